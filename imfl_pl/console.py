@@ -1,0 +1,33 @@
+"""Messages and progress bars. They go to stderr, which leaves stdout for results."""
+
+import re
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(message: str) -> None:
+    tqdm.write(printable(message), file=sys.stderr)
+
+
+def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[Any]":
+    """A bar that appears once a step proves long. In a log file it is redrawn rarely."""
+    interval = 0.2 if sys.stderr.isatty() else 20
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        disable=not description,
+        leave=False,
+        delay=1,
+        mininterval=interval,
+        file=sys.stderr,
+    )

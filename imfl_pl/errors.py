@@ -1,0 +1,35 @@
+"""The two ways in which a command ends early."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file or a setting is wrong. The message says where, what was found and what to do (exit code 2)."""
+
+
+class RunStopped(RuntimeError):
+    """The run cannot go on for now. The message gives the cause and how to resume (exit code 1)."""
+
+
+def shown(value: object, limit: int = 60) -> str:
+    """Quote a user's value for a message, on one short line."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def listed(values: Iterable[object], limit: int = 12) -> str:
+    """Quote the first few values for a message."""
+    quoted = [shown(value) for value in values]
+    return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit} more" if len(quoted) > limit else "")
+
+
+def nearest(value: str, choices: Iterable[str]) -> str:
+    """The choice that is spelt most like `value`."""
+    return max(choices, key=lambda choice: difflib.SequenceMatcher(None, value[:200].lower(), choice.lower()).ratio())
+
+
+def require_at_least(key: str, value: float | None, least: float) -> None:
+    """Refuse a setting below its bound. An unset one passes."""
+    if value is not None and not value >= least:
+        raise InputError(f"`{key}` is {value}. Set it to {least} or more.")

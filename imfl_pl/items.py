@@ -1,0 +1,100 @@
+"""The plain records that the parts hand to each other."""
+
+import hashlib
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Source = Literal["human", "llm"]
+SOURCES: tuple[Source, ...] = ("human", "llm")
+
+Purpose = Literal["train", "warm_start", "holdout", "suggestion", "initial", "correction"]
+BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout")
+
+
+@dataclass(frozen=True)
+class Item:
+    """A text to label. It never carries a gold label. `context` is for the person's eyes only."""
+
+    id: str
+    text: str
+    context: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Question:
+    """An item put to an annotator, in the `ask`-th ask of a round."""
+
+    id: int
+    item: Item
+    source: Source
+    round: int
+    ask: int
+    purpose: Purpose
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What came of a question.
+
+    With no `label` the question is closed and not charged: the person skipped it, or `note` says why the LLM's reply
+    was unusable. `undo` takes the last answer back and opens the question again.
+    """
+
+    question: Question
+    label: str | None
+    annotator: str
+    note: str = ""
+    prompt: str = ""
+    reply: str = ""
+    undo: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A paid reply as it arrived. `fault` is the server's own reason not to trust it: a refusal, or a cut."""
+
+    text: str
+    fault: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+
+
+@dataclass
+class Example:
+    """What a student trains on. `target` holds a probability for each of the task's labels."""
+
+    item: Item
+    target: tuple[float, ...]
+    weight: float
+    source: Source
+
+    @property
+    def text(self) -> str:
+        return self.item.text
+
+    @property
+    def label_index(self) -> int:
+        return self.target.index(max(self.target))
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request to a language model, before any model's format is put around it.
+
+    `prefix` is the instruction, which many prompts share. `examples` are (text, answer) pairs. `body` is the item's
+    text, the only part that may be cut. `answers` are the continuations to score.
+    """
+
+    prefix: str
+    body: str
+    answers: tuple[str, ...] = ()
+    examples: tuple[tuple[str, str], ...] = ()
+
+
+def content_id(text: str) -> str:
+    """The same id for texts that differ only in spacing. Its first letter stops a spreadsheet reading a number."""
+    canonical = unicodedata.normalize("NFC", " ".join(text.split()))
+    return "t" + hashlib.sha256(canonical.encode()).hexdigest()[:15]

@@ -1,0 +1,7 @@
+"""The one place that runs a language model: scoring answers, the training loss, and generation."""
+
+from imfl_pl.lm.hardware import Precision
+from imfl_pl.lm.model import AnswerScores, LanguageModel
+from imfl_pl.lm.prompts import PromptEncoder, PromptFormat
+
+__all__ = ["AnswerScores", "LanguageModel", "Precision", "PromptEncoder", "PromptFormat"]

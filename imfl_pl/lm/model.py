@@ -1,0 +1,199 @@
+"""A causal language model that scores, learns and writes answers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
+
+from imfl_pl.console import progress
+from imfl_pl.errors import InputError
+from imfl_pl.items import Prompt
+from imfl_pl.lm import attention, kernels
+from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
+from imfl_pl.lm.packing import Row, batches, pack
+from imfl_pl.lm.prompts import Encoded, PromptEncoder
+
+_PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
+_READS_AT_ONCE = 128  # each read is a vocabulary's worth of logits
+
+
+@dataclass(frozen=True)
+class AnswerScores:
+    """For each answer of one prompt: its summed log-probability and its length, the end marker included in both."""
+
+    sums: tuple[float, ...]
+    lengths: tuple[int, ...]
+
+    @property
+    def confidence(self) -> float:
+        """The published selectors' measure: the best mean log-probability per token."""
+        return max(total / length for total, length in zip(self.sums, self.lengths, strict=True))
+
+
+class LanguageModel(nn.Module):
+    """A Hugging Face causal LM behind packed rows, or behind plain passes if its family cannot take them.
+
+    Args:
+        encoder: The model's tokenizer and prompt format; it names the weights to load.
+        precision: The weights' type. `auto` suits the device.
+        device: Where the model will run.
+        batch_tokens: Tokens in one pass, which bounds memory. The default suits the device.
+        load_in_4bit: Quantise the frozen weights with bitsandbytes.
+    """
+
+    def __init__(
+        self,
+        encoder: PromptEncoder,
+        precision: Precision = "auto",
+        device: torch.device | None = None,
+        batch_tokens: int | None = None,
+        load_in_4bit: bool = False,
+    ) -> None:
+        super().__init__()
+        device = device or default_device()
+        fit_threads_to_quota()
+        self.encoder = encoder
+        self.packs = attention.can_pack(encoder.config)
+        self.batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 2048)
+        self._block_tokens = 128 if device.type == "cpu" else 1024  # a GPU loses more to launches than to masked work
+        dtype = choose_dtype(precision, device, encoder.config.dtype)
+        options: dict[str, Any] = {"attn_implementation": attention.NAME} if self.packs else {}
+        if load_in_4bit:
+            options["quantization_config"] = BitsAndBytesConfig(
+                load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+            )
+        name = encoder.config.name_or_path
+        try:
+            self.network: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device, **options)
+        except (OSError, ValueError, ImportError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise InputError(f"{name} could not be loaded as a causal language model: {reason}") from error
+        self.network.requires_grad_(False)
+        kernels.speed_up(self.network)
+
+    def score(self, prompts: Sequence[Prompt], description: str | None = "Scoring") -> list[AnswerScores]:
+        """Score every answer of every prompt. `description` heads the progress bar, if there is to be one."""
+        scores: list[AnswerScores] = []
+        memories: dict[tuple[int, ...], attention.PrefixMemory] = {}
+        with self._evaluating(), progress(description, len(prompts)) as bar:
+            for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
+                encoded = [self.encoder.encode(prompt) for prompt in prompts[start : start + _PROMPTS_AT_ONCE]]
+                done: dict[int, AnswerScores] = {}
+                for indices, batch in self._batches(encoded):
+                    memories = {batch[0].prefix: memories.get(batch[0].prefix, {})}
+                    sums = iter(self._answer_sums(batch, memories[batch[0].prefix]).tolist())
+                    for index, prompt in zip(indices, batch, strict=True):
+                        lengths = tuple(map(len, prompt.answers))
+                        done[index] = AnswerScores(tuple(next(sums) for _ in lengths), lengths)
+                    bar.update(len(batch))
+                scores += (done[index] for index in range(len(encoded)))
+        return scores
+
+    def losses(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[float]]) -> torch.Tensor:
+        """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,)."""
+        encoded, shares = [], []
+        for prompt, target in zip(prompts, targets, strict=True):
+            whole = self.encoder.encode(prompt)
+            wanted = [(answer, share) for answer, share in zip(whole.answers, target, strict=True) if share > 0]
+            encoded.append(replace(whole, answers=tuple(answer for answer, _ in wanted)))
+            shares.append(torch.tensor([share for _, share in wanted], device=self.network.device))
+        losses: dict[int, torch.Tensor] = {}
+        rows = list(self._batches(encoded))
+        for number, (indices, batch) in enumerate(rows, 1):
+            # Every row but the last runs again in the backward pass, so that one row's activations are held at a time.
+            again = number < len(rows)
+            sums = checkpoint(self._answer_sums, batch, use_reentrant=False) if again else self._answer_sums(batch)
+            for index, part in zip(indices, sums.split([len(prompt.answers) for prompt in batch]), strict=True):
+                losses[index] = -(part * shares[index]).sum()
+        return torch.stack([losses[index] for index in range(len(encoded))])
+
+    def generate(self, prompts: Sequence[Prompt], max_new_tokens: int = 64) -> list[str]:
+        """Greedy answers, each up to its end marker. Prompts of like length share a batch."""
+        tokenizer, end = self.encoder.tokenizer, self.encoder.end_marker.strip()
+        encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
+        rows = [list(prompt.prefix + prompt.body) for prompt in encoded]
+        waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        pad = tokenizer.eos_token_id or 0
+        config = GenerationConfig(
+            max_new_tokens=max_new_tokens,
+            do_sample=False,
+            repetition_penalty=1.0,
+            stop_strings=[end],
+            eos_token_id=tokenizer.eos_token_id,
+            pad_token_id=pad,
+        )
+        answers = [""] * len(rows)
+        with self._evaluating(), progress("Generating", len(rows)) as bar:
+            while waiting:
+                width = len(rows[waiting[0]])
+                size = max(1, 4 * self.batch_tokens // (width + max_new_tokens))
+                batch, waiting = waiting[:size], waiting[size:]
+                tokens = [[pad] * (width - len(rows[index])) + rows[index] for index in batch]
+                mask = [[0] * (width - len(rows[index])) + [1] * len(rows[index]) for index in batch]
+                written = self.network.generate(
+                    input_ids=torch.tensor(tokens, device=self.network.device),
+                    attention_mask=torch.tensor(mask, device=self.network.device),
+                    generation_config=config,
+                    tokenizer=tokenizer,
+                )
+                for index, new in zip(batch, written[:, width:].tolist(), strict=True):
+                    text = tokenizer.decode(new[: new.index(pad)] if pad in new else new)
+                    answers[index] = text.partition(end)[0].strip()
+                bar.update(len(batch))
+        return answers
+
+    def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
+        """Batches of prompts with one prefix, beside their indices."""
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for index, prompt in enumerate(prompts):
+            groups.setdefault(prompt.prefix, []).append(index)
+        for indices in groups.values():
+            remaining = iter(indices)
+            for batch in batches([prompts[index] for index in indices], self.batch_tokens if self.packs else 0):
+                yield [next(remaining) for _ in batch], batch
+
+    def _answer_sums(self, batch: Sequence[Encoded], memory: attention.PrefixMemory | None = None) -> torch.Tensor:
+        """The summed log-probability of every answer in the batch, in order. An empty `memory` gets filled."""
+        if not self.packs:
+            return torch.stack([self._plain_sum(prompt, answer) for prompt in batch for answer in prompt.answers])
+        dtype, device = self.network.dtype, self.network.device
+        row = pack(batch, not memory, self._block_tokens, dtype, device)
+        hidden = self.network.base_model(
+            input_ids=row.tokens,
+            position_ids=row.positions,
+            attention_mask=torch.zeros(1, 1, 1, 1, dtype=dtype, device=device),  # any 4D mask stops one being built
+            use_cache=False,
+            row=row,
+            prefix_memory=memory,
+        ).last_hidden_state
+        return self._read_answers(hidden[0, row.read_at], row)
+
+    def _read_answers(self, hidden: torch.Tensor, row: Row) -> torch.Tensor:
+        head = self.network.get_output_embeddings()
+        answers = torch.arange(len(row.answer_lengths), device=hidden.device).repeat_interleave(row.answer_lengths)
+        sums = torch.zeros(len(row.answer_lengths), device=hidden.device)
+        for start in range(0, len(hidden), _READS_AT_ONCE):
+            log_probs = head(hidden[start : start + _READS_AT_ONCE]).log_softmax(-1, dtype=torch.float32)
+            here = (row.token_read >= start) & (row.token_read < start + _READS_AT_ONCE)
+            sums = sums.index_add(0, answers[here], log_probs[row.token_read[here] - start, row.token_id[here]])
+        return sums
+
+    def _plain_sum(self, prompt: Encoded, answer: tuple[int, ...]) -> torch.Tensor:
+        tokens = torch.tensor([prompt.prefix + prompt.body + answer], device=self.network.device)
+        logits = self.network(input_ids=tokens[:, :-1], use_cache=False).logits[0, -len(answer) :]
+        return logits.log_softmax(-1, dtype=torch.float32).gather(1, tokens[0, -len(answer) :, None]).sum()
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        was_training = self.training
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)

@@ -1,0 +1,153 @@
+"""From a prompt to token ids, in the format that the model was trained on."""
+
+import functools
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from transformers import AutoConfig, AutoTokenizer
+
+from imfl_pl.errors import InputError, shown
+from imfl_pl.items import Prompt
+
+PromptFormat = Literal["auto", "chat", "dolly"]
+Tokens = tuple[int, ...]
+
+DOLLY_PREAMBLE = (
+    "Below is an instruction that describes a task. Write a response that appropriately completes the request."
+)
+DOLLY_END = "\n\n### End"
+_SLOT = "\ue000"  # stands where a user's text goes, so that no template ever sees that text
+_MOST_CHARACTERS_A_TOKEN = 32  # spares tokenising the whole of a text that is cut anyway
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A prompt's tokens. `body` is never empty, and each answer ends with the end marker."""
+
+    prefix: Tokens
+    body: Tokens
+    answers: tuple[Tokens, ...]
+
+
+class PromptEncoder:
+    """A model's tokenizer and prompt format. It loads no weights, so it can check a prompt before they load."""
+
+    def __init__(self, name: str, prompt_format: PromptFormat = "auto", max_text_tokens: int = 512) -> None:
+        try:
+            self.config = AutoConfig.from_pretrained(name)
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The model {shown(name, 200)} could not be opened ({str(error).splitlines()[0]}). "
+                "Set `name` to a Hugging Face id or to a folder that holds a model and its tokenizer."
+            ) from error
+        has_template = bool(self.tokenizer.chat_template)
+        if prompt_format == "chat" and not has_template:
+            raise InputError(f"`prompt_format` is chat, but {name} has no chat template. Set it to dolly.")
+        self.is_chat = has_template and prompt_format != "dolly"
+        self.max_text_tokens = max_text_tokens
+        self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 2048
+        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        self._frame = functools.cache(self._make_frame)
+        self._answer = functools.lru_cache(maxsize=4096)(self._encode_answer)
+        self._prefix = functools.lru_cache(maxsize=64)(self._encode_prefix)
+        self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
+
+    @functools.cached_property
+    def end_marker(self) -> str:
+        if not self.is_chat:
+            return DOLLY_END
+        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
+        rendered = self.tokenizer.apply_chat_template(turns, tokenize=False)
+        return str(rendered.rpartition(_SLOT)[2].rstrip() or self.tokenizer.eos_token)
+
+    def render(self, prompt: Prompt) -> str:
+        """The text that the model reads before it answers."""
+        return "".join(self._pieces(prompt))
+
+    def fits(self, prompt: Prompt) -> bool:
+        """Whether the prompt, with its text at the length allowed, fits the model's context."""
+        body = self._first_tokens(prompt.body, self.max_text_tokens)
+        return len(self._tokens(replace(prompt, body=body))) + self._longest_answer(prompt) <= self.context
+
+    def _encode(self, prompt: Prompt, spare: int = 0) -> Encoded:
+        """Tokenise, cutting the text until the longest answer and `spare` more tokens fit the context."""
+        room = self.context - self._longest_answer(prompt) - spare
+        keep = self.max_text_tokens
+        while True:
+            body = self._first_tokens(prompt.body, keep)
+            tokens = self._tokens(replace(prompt, body=body))
+            if len(tokens) <= room:
+                break
+            keep = min(keep, len(self._plain(body))) - (len(tokens) - room)
+            if keep < 1:
+                raise InputError(
+                    f"The instruction and the labels fill the model's context of {self.context} tokens and leave no "
+                    "room for a text. Shorten them in `data.task`, or choose a model with a longer context."
+                )
+        prefix = self._prefix(prompt.prefix)
+        if tokens[: len(prefix)] != prefix or len(tokens) == len(prefix):
+            prefix = ()
+        return Encoded(prefix, tokens[len(prefix) :], tuple(map(self._answer, prompt.answers)))
+
+    def _make_frame(self, examples: int) -> list[str]:
+        """The format's own text, around the instruction, each example's text and answer, and the body."""
+        if self.is_chat:
+            roles = ["user", "assistant"] * examples + ["user"]
+            turns = [{"role": role, "content": _SLOT} for role in roles]
+            turns[0]["content"] = f"{_SLOT}\n\n{_SLOT}"
+            return self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True).split(_SLOT)
+        question = f"\n\nInput:\n{_SLOT}\n\n### Response:\n"
+        shots = (question + _SLOT + DOLLY_END) * examples
+        return f"{DOLLY_PREAMBLE}\n\n### Instruction:\n{_SLOT}{shots}{question}".split(_SLOT)
+
+    def _pieces(self, prompt: Prompt) -> list[str]:
+        """The format's text at even positions, and the user's at odd ones."""
+        texts = [prompt.prefix, *(text for pair in prompt.examples for text in pair), prompt.body]
+        *frame, last = self._frame(len(prompt.examples))
+        return [piece for pair in zip(frame, texts, strict=True) for piece in pair] + [last]
+
+    def _tokens(self, prompt: Prompt) -> Tokens:
+        pieces = self._pieces(prompt)
+        if not any(self._special.search(text) for text in pieces[1::2]):
+            return self._start + self._marked("".join(pieces))
+        # A text that spells a control token must not become one.
+        parts = (self._plain(piece) if index % 2 else self._marked(piece) for index, piece in enumerate(pieces))
+        return self._start + tuple(token for part in parts for token in part)
+
+    @functools.cached_property
+    def _start(self) -> Tokens:
+        """The start token of tokenizers that add one. A chat template writes its own."""
+        first = self.tokenizer.encode("a")[0]
+        return (first,) if not self.is_chat and first == self.tokenizer.bos_token_id else ()
+
+    def _encode_prefix(self, instruction: str) -> Tokens:
+        first, second = (self._tokens(Prompt(instruction, body)) for body in ("a", "1"))
+        return first[: next(index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)]
+
+    def _encode_answer(self, answer: str) -> Tokens:
+        # Tokenised where it will stand, since some tokenizers mark the start of a string.
+        lead = self._frame(0)[-1]
+        before, whole = self._marked(lead), self._marked(lead + answer + self.end_marker)
+        if whole[: len(before)] == before and not self._special.search(answer):
+            return whole[len(before) :]
+        return self._plain(answer) + self._marked(self.end_marker)
+
+    def _longest_answer(self, prompt: Prompt) -> int:
+        return max((len(self._answer(answer)) for answer in prompt.answers), default=0)
+
+    def _first_tokens(self, text: str, count: int) -> str:
+        if len(text.encode()) <= count:
+            return text
+        tokens = self._plain(text[: count * _MOST_CHARACTERS_A_TOKEN])
+        if len(tokens) <= count:
+            return text[: count * _MOST_CHARACTERS_A_TOKEN]
+        return str(self.tokenizer.decode(tokens[:count])).rstrip("\ufffd")
+
+    def _marked(self, text: str) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _plain(self, text: str) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False))
