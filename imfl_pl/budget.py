@@ -1,0 +1,95 @@
+"""How many labels each round may buy."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import SOURCES, Source
+from imfl_pl.ledger import Ledger
+
+PAPER_HUMAN, PAPER_LLM = 200, 800
+Schedule = Literal["halving", "equal"]
+Quota = dict[Source, int]
+
+
+def halving_quotas(total: int, rounds: int) -> list[int]:
+    """Split the human budget over the rounds of IMFL (https://arxiv.org/abs/2310.20153).
+
+    Round r gets min(left, ceil(total / 2**r)), and the last takes what is left. The general rule is our choice; for
+    200 labels in 5 rounds it gives the published 100, 50, 25, 13, 12.
+    """
+    quotas: list[int] = []
+    for number in range(1, rounds):
+        quotas.append(min(total - sum(quotas), math.ceil(total / 2**number)))
+    return [*quotas, total - sum(quotas)]
+
+
+def equal_quotas(total: int, rounds: int) -> list[int]:
+    """The same in each round. The remainder goes one each to the last rounds."""
+    share, remainder = divmod(total, rounds)
+    return [share + (index >= rounds - remainder) for index in range(rounds)]
+
+
+def fill_in_budget(human: int | None, llm: int | None, pool: int) -> tuple[int, int]:
+    """The paper's budget where none is given. A small pool keeps a tenth spare, to replace unusable answers."""
+    total = PAPER_HUMAN + PAPER_LLM if pool >= PAPER_HUMAN + PAPER_LLM else pool - pool // 10
+    if human is None:
+        wanted = PAPER_HUMAN if llm == 0 else math.ceil(total * PAPER_HUMAN / (PAPER_HUMAN + PAPER_LLM))
+        human = max(0, min(wanted, total - (llm or 0)))
+    return human, max(0, min(PAPER_LLM, total - human)) if llm is None else llm
+
+
+@dataclass(frozen=True)
+class Budget:
+    human: int
+    llm: int
+    rounds: int
+    holdout: int
+    schedule: Schedule
+
+
+def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
+    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left."""
+    if ledger.get("budget") == asdict(budget):
+        return ledger.get("quotas")
+    for source in SOURCES:
+        if getattr(budget, source) < (spent := ledger.spent(source)):
+            raise InputError(
+                f"`budget.{source}` is {getattr(budget, source)}, but this run has already spent {spent}. "
+                f"The budget counts the whole run: set it to {spent} or more."
+            )
+    closed = ledger.closed_rounds()
+    past: list[Quota] = [{source: ledger.spent(source, n) for source in SOURCES} for n in range(1, closed + 1)]
+    left = {source: getattr(budget, source) - sum(quota[source] for quota in past) for source in SOURCES}
+    held = sum(
+        a.label is not None and a.question.purpose == "holdout" and a.question.round <= closed for a in ledger.answers()
+    )
+    holdout = max(0, budget.holdout - held)
+    if holdout and holdout >= left["human"] + (left["llm"] > 0):
+        raise InputError(
+            f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
+            "Lower it, or raise `budget.human`, so that some remain to train on."
+        )
+    rounds = max(1, budget.rounds - closed)
+    human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)
+    human[0] += holdout
+    pairs = zip(human, equal_quotas(left["llm"], rounds), strict=True)
+    return past + [{"human": by_human, "llm": by_llm} for by_human, by_llm in pairs if by_human or by_llm]
+
+
+def open_round(ledger: Ledger) -> int | None:
+    """The round that is buying labels, or None when the last has closed."""
+    number = ledger.closed_rounds() + 1
+    return number if number <= len(ledger.get("quotas", [])) else None
+
+
+def quota_left(ledger: Ledger) -> Quota:
+    """Usable answers that the open round still wants. It never passes the whole budget."""
+    if (number := open_round(ledger)) is None:
+        return {"human": 0, "llm": 0}
+    quota, budget = ledger.get("quotas")[number - 1], ledger.get("budget")
+    return {
+        source: max(0, min(quota[source] - ledger.spent(source, number), budget[source] - ledger.spent(source)))
+        for source in SOURCES
+    }

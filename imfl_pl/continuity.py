@@ -1,0 +1,65 @@
+"""Which changes a run can take once it has labels, and why it refuses the others."""
+
+from collections.abc import Sequence
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.items import Item, content_id
+from imfl_pl.ledger import Ledger
+from imfl_pl.pool import PoolRow
+from imfl_pl.tasks import Classification
+
+
+def renames(task: Classification, ledger: Ledger) -> dict[str, str]:
+    """Every name that a label has had in this run, to its name now."""
+    earlier = ledger.get("renamed", {})
+    names = {old: old for old in ledger.get("task", {}).get("labels", [])} | earlier
+    now = {old: task.match(old) or task.match(new) or new for old, new in names.items()}
+    return {old: new for old, new in now.items() if old != new}
+
+
+def check_task(task: Classification, ledger: Ledger, reworded: bool) -> None:
+    in_use = {answer.label for answer in ledger.answers() if answer.label is not None}
+    if lost := sorted(label for label in in_use if not task.match(label)):
+        raise InputError(
+            f"`data.task.labels` no longer has {listed(lost)}, which this run's answers use. Put it back, or say what "
+            f"it has become with `data.task.renamed: {{{lost[0]}: <new label>}}`."
+        )
+    before = ledger.get("task", {}).get("instruction", task.instruction)
+    if in_use and not reworded and before.casefold().split() != task.instruction.casefold().split():
+        raise InputError(
+            f"`data.task.instruction` has changed from {shown(before, 200)}, the question that this run's labels "
+            "answer. If it means the same, add `--reworded true`. A new question needs a new run folder."
+        )
+
+
+def check_items(rows: Sequence[PoolRow], test: Sequence[Item], ledger: Ledger) -> None:
+    """Rows may come and go, but an item that was asked about keeps its id and text and stays out of the test set."""
+    asked = [question.item for question in ledger.questions() if question.ask]
+    texts = {row.id: content_id(row.text) for row in rows if row.text}
+    ids: dict[str, set[str]] = {}
+    for row_id, key in texts.items():
+        ids.setdefault(key, set()).add(row_id)
+    tested = {content_id(item.text) for item in test}
+    for item in (question.item for question in ledger.questions()):
+        key = content_id(item.text)
+        if key in tested:
+            raise InputError(
+                f"The test set now holds {shown(item.text)}, which this run has asked about, so its metrics would "
+                "flatter. Take the text out of the test set, or start a new run folder."
+            )
+        if texts.get(item.id, key) != key:
+            raise InputError(
+                f"The id {shown(item.id)} was asked about as {shown(item.text)}, but now has another text, so its label "
+                "would no longer apply. Restore the text and `data.text_column`, or give the new text a new id."
+            )
+    for item in asked:
+        if item.id not in ids.get(content_id(item.text), {item.id}):
+            raise InputError(
+                f"{shown(item.text)} was asked about under the id {shown(item.id)}, but now has another, so it would "
+                "be bought twice. Restore the ids and `data.id_column`, or start a new run folder."
+            )
+    if asked and not any(item.id in texts for item in asked):
+        raise InputError(
+            "None of the texts that this run has asked about is in `data.pool` any more. Restore `data.pool` and "
+            "`data.text_column`, or start a new run folder."
+        )

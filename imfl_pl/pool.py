@@ -1,0 +1,121 @@
+"""The texts of a run: which rows become items, which are held out for testing, and which are left out."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from imfl_pl.errors import InputError, shown
+from imfl_pl.items import Item, content_id
+from imfl_pl.tables import Table, write_whole
+from imfl_pl.tables.write import unguarded
+from imfl_pl.tasks import Classification
+
+
+@dataclass(frozen=True)
+class PoolRow:
+    """A row of the user's file. `item` is the id under which its text is labelled: a duplicate names its first."""
+
+    id: str
+    text: str
+    item: str
+    left_out: str  # "", "empty", "duplicate" or "test"
+
+
+@dataclass
+class LabelledSet:
+    items: list[Item] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+
+
+class Pool:
+    """The items that can be asked about, held in Arrow columns. They carry no gold labels."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        import pyarrow  # here, because `export` uses this module and must start quickly
+
+        self.ids = [item.id for item in items]
+        self.positions = {item_id: position for position, item_id in enumerate(self.ids)}
+        self._texts = pyarrow.array([item.text for item in items], pyarrow.large_string())
+        self._contexts = pyarrow.array([json.dumps(dict(item.context)) for item in items], pyarrow.large_string())
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, positions: Iterable[int]) -> list[Item]:
+        return [
+            Item(self.ids[position], self._texts[position].as_py(), json.loads(self._contexts[position].as_py()))
+            for position in map(int, positions)
+        ]
+
+
+def texts_of(table: Table, columns: Sequence[str]) -> list[str]:
+    """Each row's text. Several columns are written one below the other, each after its name."""
+    if len(columns) == 1:
+        return [unguarded(text) for text in table.values(columns[0])]
+    rows = zip(*map(table.values, columns), strict=True)
+    return ["\n".join(f"{name}: {cell}" for name, cell in zip(columns, row, strict=True) if cell) for row in rows]
+
+
+def labels_of(table: Table, column: str, task: Classification) -> list[str | None]:
+    """Each row's label, or None where the cell is empty."""
+    cells = enumerate(table.values(column))
+    return [(task.match(cell) or task.require(cell, table.place(index))) if cell else None for index, cell in cells]
+
+
+def labelled_set(table: Table, text_columns: Sequence[str], label_column: str, task: Classification) -> LabelledSet:
+    """The rows that have both a text and a label."""
+    rows = zip(texts_of(table, text_columns), labels_of(table, label_column, task), strict=True)
+    usable = [(text, label) for text, label in rows if text and label]
+    if not usable:
+        raise InputError(f"{table.name} has no row with both a text and a label in {shown(label_column)}. Add some.")
+    return LabelledSet([Item(content_id(text), text) for text, _ in usable], [label for _, label in usable])
+
+
+def pool_rows(table: Table, text_columns: Sequence[str], id_column: str | None) -> list[PoolRow]:
+    """Give every row its id, and mark the empty and the repeated."""
+    rows = []
+    first_with_text: dict[str, str] = {}
+    first_with_id: dict[str, int] = {}
+    texts = texts_of(table, text_columns)
+    for index, (text, given) in enumerate(zip(texts, table.values(id_column or ""), strict=True)):
+        if not text:
+            rows.append(PoolRow(given, "", "", "empty"))
+            continue
+        key = content_id(text)
+        row_id = given if id_column else key
+        if not row_id:
+            raise InputError(f"{table.place(index)} has no id in {shown(id_column)}. Give it one.")
+        if content_id(texts[earlier := first_with_id.setdefault(row_id, index)]) != key:
+            raise InputError(
+                f"{table.place(index)} has the id {shown(row_id)}, as row {table.numbers[earlier]} does with another "
+                "text. Make the ids distinct, or leave out `data.id_column`."
+            )
+        left_out = "duplicate" if key in first_with_text else ""
+        rows.append(PoolRow(row_id, text, first_with_text.setdefault(key, row_id), left_out))
+    return rows
+
+
+def draw(keys: Iterable[str], count: int, seed: int) -> list[str]:
+    """A random few of the keys, the same whatever their order."""
+    return sorted(keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())[:count]
+
+
+def describe(table_name: str, rows: Sequence[PoolRow], blank_rows: int) -> str:
+    counts = Counter(row.left_out for row in rows)
+    counts["empty"] += blank_rows
+    kinds = {"empty": "empty", "duplicate": "duplicate", "test": "in the test set"}
+    left_out = ", ".join(f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind])
+    return f"{table_name}: {counts['']:,} texts in the pool" + (f"; left out: {left_out}." if left_out else ".")
+
+
+def save_rows(path: Path, rows: Sequence[PoolRow]) -> None:
+    with write_whole(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(asdict(row)) + "\n" for row in rows)
+
+
+def load_rows(path: Path) -> Iterator[PoolRow]:
+    with path.open(encoding="utf-8") as file:
+        yield from (PoolRow(**json.loads(line)) for line in file)

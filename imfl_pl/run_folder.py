@@ -1,0 +1,80 @@
+"""Where a run keeps its files, and the lock that lets one process work there."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.ledger import Ledger
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.ledger_path = self.path / "ledger.sqlite"
+        self.pool_path = self.path / "pool.jsonl"
+        self.config_path = self.path / "config.yaml"
+        self.sheets = self.path / "sheets"
+        self.curves = self.path / "tensorboard"
+        self._lock_path = self.path / ".lock"
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Ledger]:
+        """The ledger of a run that exists, whether or not another process is working on it."""
+        self.require()
+        with contextlib.closing(Ledger(self.ledger_path)) as ledger:
+            yield ledger
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[Ledger]:
+        """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
+        is_new = not self.path.exists()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"{self.path} cannot be a run folder: {error.strerror}. Choose another.") from error
+        lock = FileLock(self._lock_path)
+        try:
+            lock.acquire(timeout=1)  # `status` holds it for an instant
+        except Timeout:
+            raise RunStopped(
+                f"Another process is working in {self.path}. Wait for it to end, or choose another run folder."
+            ) from None
+        try:
+            with contextlib.closing(Ledger(self.ledger_path)) as ledger:
+                try:
+                    yield ledger
+                finally:
+                    is_new = is_new and ledger.get("task") is None
+        finally:
+            if is_new:
+                self.ledger_path.unlink(missing_ok=True)
+            lock.release()
+            if is_new:
+                with contextlib.suppress(OSError):
+                    self._lock_path.unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def require(self) -> None:
+        if not self.ledger_path.is_file():
+            raise InputError(f"{self.path} holds no run. Give the folder that `imfl fit` had as --run_dir.")
+
+    def refuse_to_overwrite(self, output: Path) -> None:
+        """A result must not replace the run's own files, a sheet that a person is filling in, or the run's data."""
+        with self.reading() as ledger:
+            sources = ledger.get("sources", [])
+        target = output.expanduser().resolve()
+        if target.parent == self.sheets.resolve() or target == self.pool_path.resolve() or str(target) in sources:
+            raise InputError(f"{output} is a file that this run reads. Write to another path.")
+
+    def is_busy(self) -> bool:
+        """Whether a live process holds the lock. The system frees a killed one's."""
+        try:
+            with FileLock(self._lock_path, timeout=0.1):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that cannot be written has no process writing in it
+            return False

@@ -1,0 +1,78 @@
+"""Where a run stands, read from its ledger."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from imfl_pl.items import SOURCES
+from imfl_pl.ledger import Ledger
+from imfl_pl.run_folder import RunFolder
+
+State = Literal["running", "waiting", "stopped", "done"]
+
+
+@dataclass(frozen=True)
+class Status:
+    """What `imfl status --json` prints. `docs/commands.md` describes each field."""
+
+    state: State
+    waiting_on: str | None
+    reason: str | None
+    labels: dict[str, int]
+    budget: dict[str, int]
+    other_answers: dict[str, int]
+    usd: float
+    unconfirmed_usd: float
+    tokens: dict[str, int]
+    rounds: list[dict[str, Any]]
+
+
+def read_status(run_dir: str | Path) -> Status:
+    folder = RunFolder(run_dir)
+    with folder.reading() as ledger:
+        return summarise(ledger, folder.is_busy())
+
+
+def record_state(ledger: Ledger, state: State, detail: str | None = None) -> None:
+    """`detail` is what a waiting run waits on, or why a stopped one stopped."""
+    ledger.set("state", [state, detail])
+
+
+def summarise(ledger: Ledger, busy: bool = False) -> Status:
+    state, detail = ledger.get("state", ["stopped", None])
+    if busy:
+        state = "running"
+    elif state == "running":
+        state, detail = "stopped", "The process ended before it could say why. Run the same command to go on."
+    answers = ledger.answers()
+    purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
+    unusable = Counter(answer.question.source for answer in answers if answer.label is None)
+    spending, budget = ledger.spending(), ledger.get("budget", {})
+    metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
+    return Status(
+        state=state,
+        waiting_on=detail if state == "waiting" else None,
+        reason=detail if state == "stopped" else None,
+        labels={source: ledger.spent(source) for source in SOURCES},
+        budget={source: budget.get(source, 0) for source in SOURCES},
+        other_answers={
+            "initial": purposes["initial"],
+            "corrections": purposes["correction"],
+            "holdout": purposes["holdout"],
+            "skipped": unusable["human"],
+            "unusable": unusable["llm"],
+        },
+        usd=spending.usd,
+        unconfirmed_usd=spending.unconfirmed_usd,
+        tokens={"input": spending.input_tokens, "output": spending.output_tokens},
+        rounds=[
+            {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
+            for n in sorted(metrics)
+        ],
+    )
+
+
+def round_line(entry: dict[str, Any]) -> str:
+    metrics = "".join(f"  {name} {value:.3f}" for name, value in entry["metrics"].items())
+    return f"round {entry['round']}  human {entry['human']:>4}  llm {entry['llm']:>4}{metrics}"

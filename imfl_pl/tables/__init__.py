@@ -1,0 +1,7 @@
+"""The one reader and the one writer of users' files."""
+
+from imfl_pl.tables.read import read_like, read_table
+from imfl_pl.tables.table import FileFormat, Table
+from imfl_pl.tables.write import check_output, write_table, write_whole
+
+__all__ = ["FileFormat", "Table", "check_output", "read_like", "read_table", "write_table", "write_whole"]

@@ -1,0 +1,64 @@
+"""Reading any source of rows."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError
+from imfl_pl.tables import delimited, records, workbook
+from imfl_pl.tables.table import FileFormat, Table, check_size, missing_columns
+
+_READERS = {
+    ".csv": delimited.read_delimited,
+    ".tsv": delimited.read_delimited,
+    ".txt": delimited.read_delimited,
+    ".xlsx": workbook.read_workbook,
+    ".xlsm": workbook.read_workbook,
+    ".json": records.read_json,
+    ".jsonl": records.read_json_lines,
+    ".ndjson": records.read_json_lines,
+    ".parquet": records.read_parquet,
+}
+_UNREADABLE = {".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".zip", ".gz"}
+
+
+def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None = None, split: str = "train") -> Table:
+    """Read a file, a hub id or a `datasets.Dataset`.
+
+    `needed` maps each column that must be there to the setting that names it, for the message if it is not.
+    """
+    if isinstance(source, str | Path):
+        table = _read_named(str(source), needed, stated or FileFormat(), split)
+    else:
+        table = records.read_dataset(source, "The data set", needed)
+    if not table.rows:
+        raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
+    if not all(map(table.find, needed)):
+        raise missing_columns(table.name, needed, table.columns)
+    return table
+
+
+def read_like(source: Any, needed: Mapping[str, str], stated: FileFormat, split: str = "train") -> Table:
+    """Read a file that is either self-describing, as an export is, or in the pool's `stated` format."""
+    try:
+        return read_table(source, needed, split=split)
+    except InputError:
+        if stated == FileFormat():
+            raise
+    return read_table(source, needed, stated, split)
+
+
+def _read_named(source: str, needed: Mapping[str, str], stated: FileFormat, split: str) -> Table:
+    path = Path(source).expanduser()
+    suffix = path.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
+    try:
+        if path.is_file():
+            check_size(str(path), path.stat().st_size)
+            return _READERS.get(suffix, delimited.read_delimited)(path, needed, stated)
+    except OSError as error:
+        raise InputError(f"{path} could not be read: {error.strerror or error}. Check the file.") from error
+    if path.is_dir() or (suffix not in _READERS and records.HUB_ID.fullmatch(source)):
+        return records.read_hub(source, split, needed)
+    raise InputError(f"{path} does not exist. Check the path; a relative one starts from {Path.cwd()}.")

@@ -1,0 +1,126 @@
+"""Files and data sets whose rows name their own columns: JSON, JSON Lines, Parquet and `datasets`."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError, shown
+from imfl_pl.tables.delimited import read_text
+from imfl_pl.tables.table import FileFormat, Table, check_size, check_width, column_key, too_deep
+
+HUB_ID = re.compile(r"(?P<path>[\w.-]+/[\w.-]+)(?::(?P<name>[\w.-]+))?(?:@(?P<split>[\w.\[\]:%+-]+))?")
+
+
+def read_json_lines(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+    return _json_lines(path, read_text(path, stated.encoding), needed, stated)
+
+
+def read_json(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+    text = read_text(path, stated.encoding)
+    try:
+        document = _parse(text, str(path))
+    except InputError as error:
+        if "Extra data" not in str(error):
+            raise
+        return _json_lines(path, text, needed, stated)
+    return _from_records(str(path), enumerate(_records_in(document, path, needed), 1), needed, stated)
+
+
+def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+    from pyarrow import ArrowException, parquet
+
+    def records() -> Iterable[dict[str, Any]]:
+        unpacked = 0
+        for batch in parquet.ParquetFile(path).iter_batches(batch_size=256):
+            unpacked += batch.nbytes
+            check_size(f"{path}, unpacked,", unpacked)
+            yield from batch.to_pylist()
+
+    try:
+        return _from_records(str(path), enumerate(records(), 1), needed, stated)
+    except ArrowException as error:
+        raise InputError(f"{path} is not a Parquet file ({error}). Save it again.") from error
+
+
+def read_hub(source: str, split: str, needed: Mapping[str, str]) -> Table:
+    """`source` is `owner/name[:config][@split]`, or a folder of data files."""
+    import datasets
+
+    parts = {} if Path(source).is_dir() or not (found := HUB_ID.fullmatch(source)) else found.groupdict()
+    try:
+        dataset = datasets.load_dataset(parts.get("path", source), parts.get("name"), split=parts.get("split") or split)
+    except Exception as error:  # the hub client's errors share no narrower base
+        raise InputError(
+            f"{source} is not a file, and could not be loaded as a data set ({str(error).strip().splitlines()[0]}). "
+            "Check the path, or write a hub id as owner/name, owner/name:config or owner/name:config@split."
+        ) from error
+    return read_dataset(dataset, source, needed)
+
+
+def read_dataset(dataset: Any, name: str, needed: Mapping[str, str]) -> Table:
+    """Class numbers are given their names. The hub writes -1 for no label."""
+    if not hasattr(dataset, "features"):
+        raise InputError(f"Expected a path, a hub id or one datasets.Dataset, but got a {type(dataset).__name__}.")
+    names = {column: dict(enumerate(kind.names)) for column, kind in dataset.features.items() if hasattr(kind, "names")}
+    rows = ({**row, **{column: names[column].get(row[column]) for column in names}} for row in dataset.with_format())
+    return _from_records(name, enumerate(rows, 1), needed, FileFormat())
+
+
+def _json_lines(path: Path, text: str, needed: Mapping[str, str], stated: FileFormat) -> Table:
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    records = ((number, _parse(line, f"{path}, row {number}")) for number, line in lines if line.strip())
+    return _from_records(str(path), records, needed, stated)
+
+
+def _parse(text: str, place: str) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str, strict=False)  # 1.10 stays as it was written
+    except RecursionError:
+        raise too_deep(place) from None
+    except ValueError as error:
+        raise InputError(f"{place} is not valid JSON ({error}). Correct it, or save the file again.") from error
+
+
+def _records_in(document: Any, path: Path, needed: Mapping[str, str]) -> Iterable[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and document:
+        values = list(document.values())
+        lists = [value for value in values if isinstance(value, list)]
+        names_columns = bool(set(map(column_key, needed)) & set(map(column_key, document)))
+        if names_columns and len(lists) == len(values) and len(set(map(len, lists))) == 1:
+            return (dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True))
+        if all(isinstance(value, dict) for value in values):
+            if names_columns:  # pandas writes each column as an object by row number
+                return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])
+            return ({"id": key, **record} for key, record in document.items())
+        if names_columns:
+            return [document]
+        if len(lists) == 1:
+            return lists[0]
+    raise InputError(f"{path} does not hold one list of rows. Save it as a list of objects, one for each text.")
+
+
+def _from_records(
+    name: str, records: Iterable[tuple[int, Any]], needed: Mapping[str, str], stated: FileFormat
+) -> Table:
+    table = Table(name, [])
+    columns: dict[str, None] = {}
+    for number, record in records:
+        if isinstance(record, list) and stated.columns:
+            record = dict(zip(stated.columns, record, strict=False))
+        elif isinstance(record, str):
+            record = {next(iter(needed), "text"): record}
+        elif not isinstance(record, dict):
+            raise InputError(
+                f"{name}, row {number} is {shown(type(record).__name__)}, not an object. "
+                "Save each row as an object, or name a list's cells with `columns`."
+            )
+        columns |= dict.fromkeys(record)
+        check_width(name, len(columns))
+        table.add(number, record)
+    table.columns = list(columns)
+    return table

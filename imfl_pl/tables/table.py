@@ -1,0 +1,119 @@
+"""A file's rows as text, and the limits on what is read."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from imfl_pl.errors import InputError, listed, shown
+
+MOST_BYTES = 2**30  # of a file, and of its contents once unpacked
+MOST_CELL_CHARACTERS = 1_000_000
+MOST_COLUMNS = 2000
+MOST_NESTING = 50
+HEADER_WITHIN = 50  # rows
+
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """What the user says about a file. Whatever is None is worked out."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    columns: Sequence[str] | None = None
+    worksheet: str | None = None
+
+
+@dataclass
+class Table:
+    """Rows of text by column name. A row may lack a column, which is then empty."""
+
+    name: str
+    columns: list[str]
+    rows: list[dict[str, str]] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
+    blank_rows: int = 0
+
+    def place(self, index: int) -> str:
+        return f"{self.name}, row {self.numbers[index]}"
+
+    def find(self, column: str) -> str | None:
+        """The file's own spelling of a column's name."""
+        matches = [name for name in self.columns if column_key(name) == column_key(column)]
+        if len(matches) > 1 and column not in matches:
+            raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
+        return column if column in matches else next(iter(matches), None)
+
+    def values(self, column: str) -> list[str]:
+        """A column's cells, trimmed. They are all empty if there is no such column."""
+        name = self.find(column)
+        return [row.get(name, "").strip() if name else "" for row in self.rows]
+
+    def add(self, number: int, row: Mapping[str, Any]) -> None:
+        cells = {}
+        for column, value in row.items():
+            text = value if isinstance(value, str) else as_text(value, f"{self.name}, row {number}")
+            if len(text) > MOST_CELL_CHARACTERS:
+                raise InputError(
+                    f"{self.name}, row {number}: column {shown(column)} holds {len(text):,} characters, over the limit "
+                    f"of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
+                )
+            cells[column] = _HALF_CHARACTER.sub("\ufffd", text).replace("\r\n", "\n").replace("\r", "\n")
+        self.rows.append(cells)
+        self.numbers.append(number)
+
+
+def column_key(name: str) -> str:
+    return " ".join(name.replace("_", " ").strip("\ufeff").casefold().split())
+
+
+def as_text(value: Any, place: str) -> str:
+    """Any cell as text. A list of strings becomes lines, and other structures JSON."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        return "\n".join(value)
+    if isinstance(value, list | dict):
+        _check_nesting(value, place)
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def too_deep(place: str) -> InputError:
+    return InputError(f"{place} is nested more than {MOST_NESTING} levels deep. Save it as one flat record a row.")
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{name} holds {size:,} bytes, over the limit of {MOST_BYTES:,}. Use a sample, or drop unused columns."
+        )
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{name} has over {MOST_COLUMNS:,} columns, which is the limit. Drop the unused ones.")
+
+
+def missing_columns(name: str, needed: Mapping[str, str], found: Iterable[str], advice: str = "") -> InputError:
+    """`needed` maps each column to the setting that names it, if one does."""
+    found = [column for column in found if column.strip()]
+    present = set(map(column_key, found))
+    column = next((column for column in needed if column_key(column) not in present), next(iter(needed)))
+    fix = f"Set `{needed[column]}` to one of them" if needed[column] else "Add it, or rename one of them"
+    return InputError(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
+
+
+def _check_nesting(value: Any, place: str) -> None:
+    level = [value]
+    for _ in range(MOST_NESTING):
+        children = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [child for group in children for child in group if isinstance(child, list | dict)]
+        if not level:
+            return
+    raise too_deep(place)
