@@ -1,0 +1,133 @@
+"""Putting the open questions to the person, and then to the LLM."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from imfl_pl.annotators import Annotator, GoldLabels, Job, Sheet
+from imfl_pl.callbacks.base import active_data
+from imfl_pl.console import say
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.errors import InputError, RunStopped, require_at_least
+from imfl_pl.items import Item, Question
+from imfl_pl.selection.kate import most_similar
+from imfl_pl.status import record_state
+
+
+class Annotation(Callback):
+    """Collects and saves answers. The LLM is asked once the person has finished, so that it sees those answers.
+
+    Args:
+        human: The person. The default is `Sheet`.
+        llm: The LLM. Null means people only.
+        examples: How many of the person's answers each LLM prompt shows.
+        retrieval: Show the most `similar` answers, most similar first, or `random` ones.
+        suggest: Ask the LLM about the person's items too, and show its answers. It costs money, and sways the person.
+    """
+
+    def __init__(
+        self,
+        human: Annotator | None = None,
+        llm: Annotator | None = None,
+        examples: int = 5,
+        retrieval: Literal["similar", "random"] = "similar",
+        suggest: bool = False,
+    ) -> None:
+        require_at_least("annotation.examples", examples, 0)
+        if suggest and llm is None:
+            raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
+        self.human = human or Sheet()
+        self.llm = llm
+        self.examples = examples
+        self.retrieval = retrieval
+        self.suggest = suggest
+
+    def prepare(self, data: ActiveDataModule, wanted: dict[str, bool], max_usd: float | None) -> None:
+        """Check the annotators from which labels are still `wanted`, by source."""
+        for source, annotator in (("human", self.human), ("llm", self.llm)):
+            if annotator is None or not wanted[source]:
+                continue
+            if isinstance(annotator, GoldLabels):
+                if not data.dataset.gold:
+                    raise InputError(
+                        f"`annotation.{source}` is GoldLabels, but the pool has no gold labels. Set "
+                        "`data.label_column` to the pool's column of labels, or have a person label with Sheet."
+                    )
+                annotator.gold = data.dataset.gold
+            annotator.prepare(data.task, data.dataset.pool, max_usd)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.collect(active_data(trainer))
+
+    def collect(self, data: ActiveDataModule) -> None:
+        """Save the answers that there are. If some are still to come, the run is left waiting."""
+        while questions := data.open_questions("human"):
+            job = Job(questions, data.task, data.ledger, data.folder, suggestions=self._suggestions(data, questions))
+            try:
+                self._save(self.human, job)
+            finally:
+                still_open = [question for question in data.open_questions("human") if question.ask == questions[0].ask]
+                if still_open:
+                    record_state(data.ledger, "waiting", self.human.waiting_on(job))
+            if still_open:
+                say(
+                    f"Round {questions[0].round} is waiting for {len(still_open)} answers: {self.human.waiting_on(job)}\n"
+                    + self.human.how_to_answer(replace(job, questions=still_open))
+                )
+                return
+        while questions := data.open_questions("llm"):
+            self._ask_llm(data, questions)
+
+    def llm_job(self, data: ActiveDataModule, questions: Sequence[Question]) -> Job:
+        """The questions with their examples. Only people's labels are examples, and never an item's own."""
+        shots = [(a.question.item, str(a.label)) for a in data.trainable_labels() if a.question.source == "human"]
+        examples: dict[str, list[tuple[Item, str]]] = {}
+        if shots and self.examples and self.llm is not None and self.llm.reads_prompts:
+            if self.retrieval == "similar":
+                known = data.embedder.embed([item.text for item, _ in shots])
+                asked = data.embedder.embed([question.item.text for question in questions])
+                orders = list(most_similar(known, asked, self.examples + 1))
+            else:
+                orders = [np.random.default_rng([data.seed, q.id]).permutation(len(shots)) for q in questions]
+            for question, order in zip(questions, orders, strict=True):
+                nearest = (shots[index] for index in order[: self.examples + 1])
+                examples[question.item.id] = [shot for shot in nearest if shot[0] != question.item][: self.examples]
+        return Job(questions, data.task, data.ledger, data.folder, examples)
+
+    def _ask_llm(self, data: ActiveDataModule, questions: Sequence[Question]) -> None:
+        assert self.llm is not None
+        before = data.ledger.last_answer()
+        self._save(self.llm, self.llm_job(data, questions))
+        answers = data.ledger.answers(after=before)
+        if len(answers) < len(questions):
+            raise RunStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
+        if faults := Counter(answer.note for answer in answers if answer.label is None):
+            reasons = "; ".join(f"{count}: {note}" for note, count in faults.most_common(4))
+            say(f"{faults.total()} of {len(answers)} LLM answers are unusable and cost no budget ({reasons}).")
+
+    def _suggestions(self, data: ActiveDataModule, questions: Sequence[Question]) -> dict[str, str]:
+        if not self.suggest:
+            return {}
+        ledger, first = data.ledger, questions[0]
+        asked = {question.item.id for question in ledger.questions() if question.source == "llm"}
+        new = [q.item for q in questions if q.item.id not in asked and q.purpose != "holdout"]
+        ledger.ask(new, "llm", first.round, first.ask, "suggestion")
+        if unanswered := [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]:
+            self._ask_llm(data, unanswered)
+        answers = ledger.answers()
+        return {a.question.item.id: a.label for a in answers if a.label and a.question.purpose == "suggestion"}
+
+    @staticmethod
+    def _save(annotator: Annotator, job: Job) -> None:
+        answers = annotator.answer(job)
+        try:
+            for answer in answers:
+                if answer.label is not None and answer.label not in job.task.labels:
+                    raise ValueError(f"{type(annotator).__name__} answered {answer.label!r}, which is not a label.")
+                job.ledger.add_answer(answer)
+        finally:
+            getattr(answers, "close", lambda: None)()  # lets requests in flight finish while the ledger is open

@@ -1,0 +1,24 @@
+"""What the callbacks need from the Trainer."""
+
+from collections.abc import Sequence
+
+from lightning.pytorch import LightningModule, Trainer
+
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.errors import InputError
+from imfl_pl.items import Item
+from imfl_pl.metrics import Scores, score
+
+
+def active_data(trainer: Trainer) -> ActiveDataModule:
+    data = getattr(trainer, "datamodule", None)
+    if not isinstance(data, ActiveDataModule) or not hasattr(data, "ledger"):
+        raise InputError("These callbacks need a run. Call `fit_rounds(model, data, make_trainer)` in place of `fit`.")
+    return data
+
+
+def score_after_fit(trainer: Trainer, module: LightningModule, items: Sequence[Item]) -> Scores:
+    """By `on_fit_end`, Lightning has moved the module to the CPU and turned mixed precision off."""
+    module.to(trainer.strategy.root_device)
+    with trainer.precision_plugin.forward_context():
+        return score(module, items, len(active_data(trainer).task.labels))

@@ -1,0 +1,80 @@
+"""Sharing the budget among the rounds."""
+
+from dataclasses import asdict
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from imfl_pl.budget import Budget, Quota, Schedule, fill_in_budget, open_round, plan_quotas, quota_left
+from imfl_pl.callbacks.base import active_data
+from imfl_pl.console import say
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.items import SOURCES
+
+MOST_ROUNDS = 1000
+
+
+class BudgetDecay(Callback):
+    """Closes a round once its quotas are met. The person's quota halves each round, and the LLM's stays the same.
+
+    Args:
+        human: Usable answers to get from people in the whole run. Unset: 200, or fewer for a small pool.
+        llm: Usable answers to get from the LLM. Unset: 800, or fewer for a small pool.
+        rounds: How many times the student is trained.
+        max_usd: A hard cap on what the LLM may cost in the whole run.
+        holdout: So many of the human labels are of random items and serve as the test set, where there is none.
+        schedule: `halving` is the paper's; `equal` gives the person the same quota in every round.
+    """
+
+    def __init__(
+        self,
+        human: int | None = None,
+        llm: int | None = None,
+        rounds: int = 5,
+        max_usd: float | None = None,
+        holdout: int = 0,
+        schedule: Schedule = "halving",
+    ) -> None:
+        for key, value in {"human": human, "llm": llm, "max_usd": max_usd, "holdout": holdout}.items():
+            require_at_least(f"budget.{key}", value, 0)
+        if not 1 <= rounds <= MOST_ROUNDS:
+            raise InputError(f"`budget.rounds` is {rounds}. Set it from 1 to {MOST_ROUNDS}.")
+        self.human, self.llm, self.rounds = human, llm, rounds
+        self.max_usd, self.holdout = max_usd, holdout
+        self.schedule: Schedule = schedule
+
+    def plan(self, data: ActiveDataModule, has_llm: bool) -> tuple[Budget, list[Quota]]:
+        """The whole budget and every round's quotas, checked against the pool. Nothing is written."""
+        ledger = data.ledger
+        labelled = set(ledger.labels()) | {item.id for item, _ in data.dataset.initial}
+        spent = sum(map(ledger.spent, SOURCES))
+        room = spent + sum(item_id not in labelled for item_id in data.dataset.pool.ids)
+        earlier = ledger.get("budget", {})  # a default stays what it was, however the pool grows
+        human = earlier.get("human") if self.human is None else self.human
+        llm = ledger.spent("llm") if not has_llm else earlier.get("llm") or None if self.llm is None else self.llm
+        budget = Budget(*fill_in_budget(human, llm, room), self.rounds, self.holdout, self.schedule)
+        if budget.human + budget.llm > room and asdict(budget) != earlier:
+            raise InputError(
+                f"`budget.human` ({budget.human}) and `budget.llm` ({budget.llm}) add up to {budget.human + budget.llm}, "
+                f"but the pool has only {room} texts to label. Lower them, or give a larger pool."
+            )
+        if not budget.human + budget.llm and not labelled:
+            raise InputError("The budget is 0 for both people and the LLM. Raise `budget.human` or `budget.llm`.")
+        if budget.holdout and data.dataset.test.items:
+            raise InputError("`budget.holdout` is for runs with no test set, and this one has one. Set it to 0.")
+        return budget, plan_quotas(budget, ledger)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.close_round_if_full(active_data(trainer))
+
+    def close_round_if_full(self, data: ActiveDataModule) -> None:
+        number = open_round(data.ledger)
+        if number is None or any(map(data.open_questions, SOURCES)) or data.round_awaits_fit():
+            return
+        left, free = quota_left(data.ledger), data.askable()
+        if any(left[source] and len(free[source]) for source in SOURCES):
+            return
+        for source in SOURCES:
+            if left[source]:
+                say(f"Round {number} is {left[source]} {source} labels short: no text is left to ask about.")
+        data.ledger.close_round(number)

@@ -1,0 +1,67 @@
+"""Restoring the student before a fit, and measuring and saving it after."""
+
+import json
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
+
+from imfl_pl import weights
+from imfl_pl.callbacks.base import active_data, score_after_fit
+from imfl_pl.callbacks.curves import Curves
+from imfl_pl.console import say
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.ledger import Fit
+from imfl_pl.metrics import mark
+from imfl_pl.status import round_line, summarise
+from imfl_pl.students import Student
+
+
+def describe_student(module: LightningModule, data: ActiveDataModule) -> dict[str, Any]:
+    """What builds the student again (`class_path`, `init_args`), and what its weights belong to (`identity`)."""
+    shipped = isinstance(module, Student)
+    described = {
+        "class_path": f"{type(module).__module__}.{type(module).__qualname__}",
+        "init_args": {key: value for key, value in module.hparams.items() if key[0] != "_"} if shipped else None,
+        "encoder": data.embedder.name,
+        "task": data.task.settings,
+        "identity": [type(module).__name__, data.task.labels, module.identity if shipped else None],
+    }
+    return json.loads(json.dumps(described, default=str))
+
+
+class Evaluation(Callback):
+    """`fit_rounds` puts this first among the callbacks. `record` says whether this fit makes a new student."""
+
+    def __init__(self, record: bool) -> None:
+        self.record = record
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        data = active_data(trainer)
+        last = data.ledger.last_fit()
+        # Loaded and seeded anew for every fit, so that a resumed run cannot differ from an unbroken one.
+        if last and last.student["identity"] == describe_student(pl_module, data)["identity"]:
+            weights.restore(pl_module, data.folder.path / last.checkpoint)
+        seed_everything((data.seed + len(data.ledger.fits())) % 2**32, verbose=False)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not self.record:
+            return
+        data = active_data(trainer)
+        ledger, test = data.ledger, data.evaluation_set()
+        number, fits = ledger.closed_rounds(), ledger.fits()
+        truth = [data.task.labels.index(label) for label in test.labels]
+        scores = score_after_fit(trainer, pl_module, test.items) if number and truth else None
+        fit = Fit(
+            round=number,
+            last_answer=ledger.last_answer(),
+            steps=(fits[-1].steps if fits else 0) + trainer.global_step,
+            checkpoint=f"checkpoints/fit-{len(fits) + 1}.pt",
+            student=describe_student(pl_module, data),
+            metrics=mark(scores, truth) if scores else {},
+        )
+        weights.save(pl_module, data.folder.path / fit.checkpoint)
+        if number:
+            Curves(data).draw_round(fit, scores, truth, trainer.loggers)
+        ledger.add_fit(fit)
+        if number:
+            say(round_line(summarise(ledger).rounds[-1]))

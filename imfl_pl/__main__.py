@@ -1,0 +1,5 @@
+import sys
+
+from imfl_pl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,5 @@
+from imfl_pl.annotators.base import Annotator
+
+
+class LabelStudio(Annotator):
+    pass

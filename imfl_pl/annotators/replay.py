@@ -1,0 +1,83 @@
+"""LLM answers that were recorded earlier."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, listed
+from imfl_pl.items import Answer, content_id
+from imfl_pl.pool import Pool, texts_of
+from imfl_pl.tables import FileFormat, read_table
+from imfl_pl.tasks import Classification
+
+
+class ReplayAnnotator(Annotator):
+    """Answers from a file, each parsed as a live reply would be. An item with no usable answer there is replaced.
+
+    Args:
+        path: The file of answers. Of several answers to one item, the first usable one counts.
+        text_column: The column, or columns, that match an answer to an item by its text.
+        id_column: Match by id instead.
+        label_column: The column of labels or raw replies.
+        label_map: The file's codes to the task's labels, such as {A: negative}.
+        separator: Overrules the detected separator.
+        encoding: Overrules the detected encoding.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        text_column: str | list[str] = "text",
+        id_column: str | None = None,
+        label_column: str = "label",
+        label_map: dict[str, str] | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.path = path
+        self.text_columns = [text_column] if isinstance(text_column, str) else text_column
+        self.id_column = id_column
+        self.label_column = label_column
+        self.label_map = {str(code): str(label) for code, label in (label_map or {}).items()}
+        self.stated = FileFormat(separator, encoding)
+        self._recorded: dict[str, tuple[str | None, str]] = {}
+
+    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
+        for label in self.label_map.values():
+            task.require(label, "`annotation.llm.label_map`")
+        keys = dict.fromkeys(self.text_columns, "annotation.llm.text_column")
+        if self.id_column:
+            keys = {self.id_column: "annotation.llm.id_column"}
+        table = read_table(self.path, {**keys, self.label_column: "annotation.llm.label_column"}, self.stated)
+        if self.id_column:
+            ids = table.values(self.id_column)
+        else:
+            by_text = {content_id(item.text): item.id for item in pool.take(range(len(pool)))}
+            ids = [by_text.get(content_id(text), "") for text in texts_of(table, self.text_columns)]
+        self._recorded = {}
+        for item_id, reply in zip(ids, table.values(self.label_column), strict=True):
+            if item_id in pool.positions and self._recorded.get(item_id, (None, ""))[0] is None:
+                self._recorded[item_id] = (task.parse(reply, self.label_map), reply)
+        self._report(len(pool), listed(keys))
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        for question in job.questions:
+            label, reply = self._recorded.get(question.item.id, (None, ""))
+            note = "" if label else "the reply gives no one label" if reply else "no recorded answer"
+            yield Answer(question, label, Path(self.path).name, note, question.item.text, reply)
+
+    def _report(self, pool_size: int, keys: str) -> None:
+        if not self._recorded:
+            raise InputError(
+                f"{self.path}: no row matches an item of the pool by {keys}. Check `annotation.llm.path` and its columns."
+            )
+        usable = sum(label is not None for label, _ in self._recorded.values())
+        if not usable:
+            replies = dict.fromkeys(reply for _, reply in self._recorded.values())
+            raise InputError(
+                f"{self.path}: no answer is one of the task's labels (found {listed(replies, 4)}). "
+                "Translate them with `annotation.llm.label_map`."
+            )
+        if usable < pool_size:
+            say(f"{self.path} has usable answers for {usable:,} of the pool's {pool_size:,} texts.")

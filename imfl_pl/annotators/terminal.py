@@ -1,0 +1,137 @@
+"""A person at the keyboard."""
+
+import contextlib
+import getpass
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.console import printable, say
+from imfl_pl.items import Answer, Question
+from imfl_pl.tasks import Classification
+
+_KEYS = "123456789"
+_COMMANDS = {"s": "skip", "u": "undo", "n": "note", "q": "quit"}
+_MOST_MATCHES_SHOWN = 15
+
+
+class Terminal(Annotator):
+    """Asks in the terminal: one key for each of up to nine labels, and a search by typing for more.
+
+    Args:
+        name: Who is labelling. The default is the login name.
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        who, first = self.name or getpass.getuser(), job.questions[0]
+        done = [
+            answer.question
+            for answer in job.ledger.answers()
+            if (answer.question.source, answer.question.round, answer.question.ask) == ("human", first.round, first.ask)
+        ]
+        waiting, note = list(job.questions), ""
+        say(f"\n{job.task.instruction}\n{job.task.guidelines}".rstrip())
+        while waiting:
+            _show(waiting[0], job, f"{len(done) + 1} of {len(done) + len(waiting)}")
+            command, label = (_by_key if len(job.task.labels) <= len(_KEYS) else _by_search)(job.task)
+            if command == "quit":
+                return
+            if command == "note":
+                note = (_read_line("Note: ") or "").strip()
+            elif command == "undo" and not done:
+                say("There is nothing to undo.")
+            elif command == "undo":
+                waiting.insert(0, done.pop())
+                note = ""
+                yield Answer(waiting[0], None, who, undo=True)
+            else:
+                yield Answer(waiting[0], label, who, note)
+                say(f"Saved: {label or 'skipped'}")
+                done.append(waiting.pop(0))
+                note = ""
+
+    def waiting_on(self, job: Job) -> str:
+        return "terminal"
+
+    def how_to_answer(self, job: Job) -> str:
+        return "Your answers so far are saved. Run the same command in a terminal to go on."
+
+
+def _show(question: Question, job: Job, count: str) -> None:
+    lines = [f"\n--- Round {question.round}, {count} ---", question.item.text]
+    lines += [f"  {column}: {value}" for column, value in question.item.context.items() if value]
+    if question.item.id in job.suggestions:
+        lines.append(f"  The LLM suggests: {job.suggestions[question.item.id]}")
+    say("\n".join(lines))
+
+
+def _by_key(task: Classification) -> tuple[str, str | None]:
+    labels = dict(zip(_KEYS, task.labels, strict=False))
+    with _unbuffered():
+        say("\n".join("  ".join(f"[{key}] {name}" for key, name in keys.items()) for keys in (labels, _COMMANDS)))
+        while (key := _read_key().lower()) not in ("", "\x04"):
+            if key in labels or key in _COMMANDS:
+                return _COMMANDS.get(key, "label"), labels.get(key)
+    return "quit", None
+
+
+def _by_search(task: Classification) -> tuple[str, str | None]:
+    say("Type part of a label and press Enter, or /s skip  /u undo  /n note  /q quit")
+    offered: Sequence[str] = ()
+    while (line := _read_line("> ")) is not None:
+        typed = line.strip().casefold()
+        if typed[:1] == "/" and typed[1:2] in _COMMANDS and not task.match(typed):
+            return _COMMANDS[typed[1]], None
+        if typed[:1] == "#" and typed[1:].isdecimal() and 0 < int(typed[1:]) <= len(offered):
+            return "label", offered[int(typed[1:]) - 1]
+        matches = [label for label in task.labels if all(word in label.casefold() for word in typed.split())]
+        if (label := task.match(typed)) or len(matches) == 1:
+            return "label", label or matches[0]
+        offered = matches[:_MOST_MATCHES_SHOWN] if typed else matches
+        say("\n".join(f"  #{number} {label}" for number, label in enumerate(offered, 1)) or "No label has that in it.")
+        if offered:
+            say(f"{len(matches)} labels match. Type more of one, or its number as in #1.")
+    return "quit", None
+
+
+@contextlib.contextmanager
+def _unbuffered() -> Iterator[None]:
+    """Have keys arrive without Enter."""
+    if not sys.stdin.isatty():
+        yield
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+
+
+def _read_byte() -> bytes:
+    return os.read(sys.stdin.fileno(), 1)  # no buffer, which would swallow what is typed ahead for a note
+
+
+def _read_key() -> str:
+    key = _read_byte()
+    if key == b"\x1b" and (key := _read_byte()) in (b"[", b"O"):
+        # Keys such as Delete send ESC [ 3 ~, whose digit must not count as an answer.
+        while (last := _read_byte()) and not b"@" <= last <= b"~":
+            pass
+        return "?"
+    return key.decode(errors="replace")
+
+
+def _read_line(prompt: str) -> str | None:
+    print(printable(prompt), end="", file=sys.stderr, flush=True)
+    line = b""
+    while (byte := _read_byte()) not in (b"", b"\n", b"\r"):
+        line += byte
+    return line.decode(errors="replace") if line or byte else None

@@ -1,0 +1,48 @@
+"""The spending cap, kept across threads and across kills."""
+
+import threading
+
+from imfl_pl.items import Question, Reply
+from imfl_pl.ledger import Ledger
+
+
+class Wallet:
+    """A request is written down at the most that it can cost before it is sent, and at its price once it is answered.
+
+    One whose reply never came stays at the most, since the provider may have charged for it.
+    """
+
+    def __init__(self, ledger: Ledger, cap: float | None) -> None:
+        self._ledger = ledger
+        self._cap = cap
+        spending = ledger.spending()
+        self._spent = spending.usd + spending.unconfirmed_usd
+        self._in_flight: dict[int, float] = {}
+        self._changed = threading.Condition()
+
+    def reserve(self, question: Question, model: str, most_usd: float) -> int | None:
+        """Return the request's id, or None if it cannot fit under the cap even when all others have settled."""
+        with self._changed:
+            while self._cap is not None and self._spent + sum(self._in_flight.values()) + most_usd > self._cap:
+                if not self._in_flight:
+                    return None
+                self._changed.wait()
+            request = self._ledger.add_request(question, model, most_usd)
+            self._in_flight[request] = most_usd
+            return request
+
+    def settle(self, request: int, reply: Reply | None) -> None:
+        """Save the reply. None says that the request was turned down and cost nothing."""
+        self._ledger.add_reply(request, reply)
+        self._land(request, reply.usd if reply else 0.0)
+
+    def give_up(self, request: int) -> None:
+        """Stop waiting for a request. It does nothing to one that has settled."""
+        self._land(request, None)
+
+    def _land(self, request: int, usd: float | None) -> None:
+        with self._changed:
+            if request in self._in_flight:
+                most = self._in_flight.pop(request)
+                self._spent += most if usd is None else usd
+                self._changed.notify_all()

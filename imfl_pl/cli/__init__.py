@@ -1,0 +1,59 @@
+"""The `imfl` command. A subcommand's module is imported only when it runs, so the quick ones stay quick."""
+
+import argparse
+import importlib
+import sqlite3
+import sys
+from collections.abc import Sequence
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped
+
+DONE, STOPPED, BAD_INPUT, WAITING = 0, 1, 2, 75
+
+_COMMANDS = {
+    "init": "look at a file and write a config for it",
+    "plan": "show what was read, the quotas, a prompt and the cost to expect; spends nothing",
+    "fit": "run the rounds, or resume them",
+    "status": "show where a run stands",
+    "export": "write a run's labels, or its tuned model",
+    "import": "read corrections from an edited export",
+    "predict": "label a file with a run's student",
+    "test": "measure a run's student on a labelled file",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="imfl",
+        description="Turn unlabelled texts, a little expert time and an LLM into a small tuned model.",
+        epilog="Exit codes: 0 done; 75 waiting for people; 2 bad input or config; 1 stopped for another reason.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    try:
+        command = parser.parse_args(arguments[:1]).command
+        module = "import_" if command == "import" else command
+        return importlib.import_module(f"{__name__}.{module}").main(arguments[1:])
+    except SystemExit as ending:  # from --help, --print_config, a usage error, or Lightning on Ctrl-C
+        if isinstance(ending.__context__, KeyboardInterrupt):
+            return _interrupted()
+        return int(ending.code or DONE)
+    except KeyboardInterrupt:
+        return _interrupted()
+    except InputError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except RunStopped as error:
+        say(f"Stopped: {error}\nEvery answer so far is saved. Run the same command to go on.")
+        return STOPPED
+    except (OSError, sqlite3.OperationalError) as error:
+        say(f"Stopped: a file could not be read or written ({error}). Check the free space and rights.")
+        return STOPPED
+
+
+def _interrupted() -> int:
+    say("Interrupted. Every answer so far is saved. Run the same command to go on.")
+    return STOPPED

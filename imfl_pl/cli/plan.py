@@ -1,0 +1,109 @@
+"""Show what was read, the quotas, a real prompt, where the texts will go and the cost to expect.
+
+It takes the arguments of `imfl fit`. It spends nothing, writes nothing and loads no model.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from imfl_pl.cli import DONE
+from imfl_pl.cli.options import quieten_libraries
+from imfl_pl.console import printable
+from imfl_pl.errors import listed, shown
+from imfl_pl.items import Item, Prompt
+from imfl_pl.ledger import Ledger
+from imfl_pl.pool import describe, draw
+from imfl_pl.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from imfl_pl.callbacks import Annotation
+    from imfl_pl.datamodule import ActiveDataModule
+
+_BYTES_A_TOKEN = 4  # typical of English
+_REPLY_TOKENS = 10
+_SAMPLE = 200
+
+
+def main(arguments: list[str]) -> int:
+    quieten_libraries()
+    from imfl_pl.annotators import OpenAIAnnotator
+    from imfl_pl.cli.settings import Settings
+
+    settings = Settings("plan", __doc__, arguments)
+    data, annotation, decay = settings.datamodule, settings.parts["annotation"], settings.parts["budget"]
+    folder = RunFolder(settings.run_dir)
+    with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
+        data.open(folder, ledger, settings.config["seed_everything"], settings.config["reworded"])
+        budget, quotas = decay.plan(data, has_llm=annotation.llm is not None)
+        if is_paid := isinstance(annotation.llm, OpenAIAnnotator):
+            annotation.llm.check_prices(decay.max_usd)  # a key is not needed yet
+        annotation.prepare(data, {"human": False, "llm": not is_paid and budget.llm > 0}, decay.max_usd)
+        calls = budget.llm - ledger.spent("llm") + annotation.suggest * (budget.human - ledger.spent("human"))
+        lines = [*_what_was_read(data), "", f"Student: {type(settings.model).__name__}", "round  human    llm"]
+        lines += [f"{number:>5}  {quota['human']:>5}  {quota['llm']:>5}" for number, quota in enumerate(quotas, 1)]
+        lines += [f"total  {budget.human:>5}  {budget.llm:>5}", "", *_who_sees_what(data, annotation, calls)]
+        lines += _prompt_and_cost(data, annotation, calls, decay.max_usd)
+    print(printable("\n".join(lines)))
+    return DONE
+
+
+def _what_was_read(data: "ActiveDataModule") -> Iterator[str]:
+    dataset = data.dataset
+    yield describe("Pool", dataset.rows, 0)
+    yield from (f"  {item.id}  {shown(item.text, 90)}" for item in dataset.pool.take(range(min(3, len(dataset.pool)))))
+    yield f"Test set: {len(dataset.test.items):,} texts. Initial labels: {len(dataset.initial):,}."
+    yield f"Labels: {listed(data.task.labels, 30)}"
+
+
+def _who_sees_what(data: "ActiveDataModule", annotation: "Annotation", calls: int) -> Iterator[str]:
+    texts, context = list(data.sources.text_columns), list(data.sources.context_columns)
+    for annotator, columns in (
+        (annotation.human, ["id", *texts, *context]),
+        (annotation.llm if calls else None, texts),
+    ):
+        if annotator is None:
+            continue
+        if host := getattr(annotator, "host", None):
+            examples = ", with the person's labels as examples" * bool(annotator.reads_prompts and annotation.examples)
+            yield f"{type(annotator).__name__}: {host} will receive {listed(columns)}{examples}."
+        else:
+            yield f"{type(annotator).__name__}: nothing leaves this machine."
+
+
+def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: int, cap: float | None) -> list[str]:
+    from imfl_pl.annotators.openai import OpenAIAnnotator, transcript
+
+    pool, task, llm = data.dataset.pool, data.task, annotation.llm
+    sample = pool.take(pool.positions[item_id] for item_id in draw(pool.ids, _SAMPLE, data.seed))
+    known = [(a.question.item, str(a.label)) for a in data.trainable_labels() if a.question.source == "human"]
+    shots = (known or data.dataset.initial)[: annotation.examples]
+    prompt = task.annotator_prompt(sample[0], shots) if llm and calls else task.prompt(sample[0])
+    note = f" The LLM is also shown up to {annotation.examples} of the person's answers." * bool(calls and not shots)
+    if not (isinstance(llm, OpenAIAnnotator) and calls):
+        return ["", f"A prompt.{note}", _plain(prompt), "", "Cost to expect: $0."]
+
+    def tokens(index: int, item: Item) -> float:
+        others = [(sample[(index + step + 1) % len(sample)], task.labels[0]) for step in range(annotation.examples)]
+        request: list[Any] = [llm.messages(task.annotator_prompt(item, others)), task.schema if llm.structured else ""]
+        return len(json.dumps(request, ensure_ascii=False).encode()) / _BYTES_A_TOKEN
+
+    read = calls * sum(tokens(index, item) for index, item in enumerate(sample)) / len(sample)
+    lines = ["", f"A prompt.{note}", transcript(llm.messages(prompt)), ""]
+    lines.append(
+        f"{calls:,} requests to {llm.model}: about {read:,.0f} input and {calls * _REPLY_TOKENS:,} output tokens."
+    )
+    per_input, per_output = llm.prices
+    if per_input is None or per_output is None:
+        lines.append("Cost to expect: not known. Set `usd_per_million_input` and `usd_per_million_output`.")
+    else:
+        usd, most = ((read * per_input + calls * reply * per_output) / 1e6 for reply in (_REPLY_TOKENS, llm.max_tokens))
+        lines.append(f"Cost to expect: about ${usd:.4f}, or ${most:.4f} if every reply runs to `max_tokens`.")
+        if cap is not None:
+            lines.append(f"The cap is ${cap:.2f}" + (", so the run is likely to stop at it." if usd > cap else "."))
+    return lines + [f"`imfl fit` will need a key in {llm.api_key_env}."] * llm.lacks_key
+
+
+def _plain(prompt: Prompt) -> str:
+    return "\n\n".join([prompt.prefix, *(f"{text}\n{label}" for text, label in prompt.examples), prompt.body])

@@ -1,0 +1,157 @@
+"""The LightningCLI behind `fit` and `plan`: stacked configs and overrides in, the run's parts out."""
+
+import inspect
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jsonargparse import ArgumentError, Namespace
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+import imfl_pl.students  # noqa: F401  # jsonargparse finds a short class name among the classes already imported
+from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.errors import InputError
+from imfl_pl.loop import default_trainer
+from imfl_pl.run_folder import RunFolder
+
+_CALLBACKS: dict[str, type[Callback]] = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
+_FILE_KEYS = ("data.pool", "data.test", "data.initial_labels", "annotation.llm.init_args.path")
+_MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name")
+_USAGE = "%(prog)s --config FILE [--config FILE ...] [--run_dir DIR] [--KEY VALUE ...] [--print_config]"
+_EPILOG = (
+    "Later configs and flags overrule earlier ones. --config takes a path or a shipped name, such as method/paper. "
+    "With only --run_dir, the run's own saved config is used. A part's options are listed by, for example, "
+    "--model.help LoRAModule or --annotation.llm.help OpenAIAnnotator."
+)
+
+
+class Settings(LightningCLI):
+    def __init__(self, command: str, description: str | None, arguments: Sequence[str]) -> None:
+        self._config_folders: list[Path] = []
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "LightningCLI's args parameter is intended")
+                super().__init__(
+                    LightningModule,
+                    ActiveDataModule,
+                    subclass_mode_model=True,
+                    args=self._expand(arguments),
+                    run=False,
+                    seed_everything_default=0,
+                    save_config_callback=None,
+                    auto_configure_optimizers=False,
+                    load_from_checkpoint_support=False,
+                    parser_kwargs={
+                        "prog": f"imfl {command}",
+                        "description": description,
+                        "usage": _USAGE,
+                        "epilog": _EPILOG,
+                        "exit_on_error": False,
+                    },
+                )
+        except (ArgumentError, ValueError, TypeError) as error:
+            raise _as_input_error(error, command) from None
+
+    @property
+    def run_dir(self) -> Path:
+        return Path(self.config["run_dir"] or Path("lightning_logs", Path(str(self.config["data.pool"])).stem))
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        return {key: self.config_init[key] for key in _CALLBACKS}
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--run_dir", type=str | None, help="The run's folder. Unset: lightning_logs/<the pool's name>."
+        )
+        parser.add_argument(
+            "--reworded", type=bool, default=False, help="Confirms that a changed instruction asks the same question."
+        )
+        for key, callback in _CALLBACKS.items():
+            parser.add_class_arguments(callback, key)
+
+    def _set_seed(self) -> None:
+        seed = self.config["seed_everything"]
+        if isinstance(seed, bool) or not 0 <= seed < 2**32:
+            raise InputError(f"`seed_everything` is {seed}. Set it to a whole number from 0, so that runs can resume.")
+
+    def before_instantiate_classes(self) -> None:
+        """Make paths absolute, for the saved config. One that is not there from here is looked for beside the configs."""
+        for key in _FILE_KEYS + _MODEL_KEYS:
+            if isinstance(value := self.config.get(key), str):
+                places = (folder / Path(value).expanduser() for folder in [Path(), *reversed(self._config_folders)])
+                found = next(
+                    (place for place in places if place.is_dir() or (key in _FILE_KEYS and place.exists())), None
+                )
+                self.config[key] = str(found.absolute()) if found else value
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        """There is none yet: `make_trainer` builds one for each fit."""
+
+    def make_trainer(self) -> Trainer:
+        # A parser of its own makes new callbacks, loggers and strategies each time. Lightning cannot reuse them.
+        parser = LightningArgumentParser()
+        parser.add_lightning_class_args(Trainer, "trainer")
+        defaults = inspect.signature(Trainer).parameters
+        try:
+            given = vars(parser.instantiate(Namespace(trainer=self.config["trainer"].clone()))["trainer"])
+            chosen = {key: value for key, value in given.items() if value != defaults[key].default}
+            return default_trainer(self.model, self.datamodule, **chosen)
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise InputError(f"`trainer`: {error}") from None
+
+    def as_yaml(self) -> str:
+        config = self.config.clone()
+        config["run_dir"], config["reworded"] = None, False
+        return self.parser.dump(config, skip_none=False)
+
+    def _expand(self, arguments: Sequence[str]) -> list[str]:
+        """Read configs and label lists here, and hand them on as JSON, in which nothing is open to guessing."""
+        split = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        if "--run_dir" in split[:-1] and not {"--config", "-c"} & set(split):
+            saved = RunFolder(split[split.index("--run_dir") + 1]).config_path
+            split = ["--config", str(saved), *split] if saved.is_file() else split
+        expanded: list[str] = []
+        for flag, word in zip(["", *split], split, strict=False):
+            key = flag.rpartition(".")[2]
+            if flag in ("--config", "-c"):
+                path = find_config(word)
+                self._config_folders.append(path.parent)
+                word = json.dumps(read_config(path), default=str, ensure_ascii=False)
+            elif flag.startswith("--") and is_text_key(key) and word[:1] in ("[", "{"):
+                word = json.dumps(load_yaml(word, flag, key), ensure_ascii=False)
+            elif flag != "--print_config":
+                expanded.append(word)
+                continue
+            if flag == "--print_config" and word.startswith("-"):
+                expanded.append(word)
+            else:
+                expanded[-1] = f"{flag}={word}"
+        return expanded
+
+
+def _as_input_error(error: BaseException, command: str) -> InputError:
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, InputError):
+            return cause
+        cause = cause.__cause__ or cause.__context__
+    message = re.sub(r"\bsk-[\w-]{4,}", "[key]", str(error))
+    lines = [line.strip()[:300] for line in message.splitlines() if line.strip()]
+    if any("api_key" in line and "api_key_env" not in line for line in lines):
+        return InputError(
+            "A config takes no `api_key`. Put the key in an environment variable, named by `api_key_env`."
+        )
+    kept = [
+        line
+        for line in lines
+        if not re.match(r"Does not validate|Subtypes|Errors:|Given value|- Expected a <class 'NoneType", line)
+    ]
+    return InputError(f"In the config: {' '.join(kept)[:700]}\n`imfl {command} --help` lists the keys.")

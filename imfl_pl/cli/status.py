@@ -1,0 +1,50 @@
+"""Show where a run stands. It is safe while the run is working."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from imfl_pl.cli import DONE
+from imfl_pl.cli.options import run_parser
+from imfl_pl.console import printable
+from imfl_pl.status import Status, read_status
+
+
+def main(arguments: list[str]) -> int:
+    parser = run_parser("status", __doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
+    options = parser.parse_args(arguments)
+    status = read_status(options.run_dir)
+    if options.json:
+        print(json.dumps(asdict(status), indent=2))
+    else:
+        print_status(status, options.run_dir)
+    return DONE
+
+
+def print_status(status: Status, run_dir: str | Path) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    if status.rounds:
+        names = list(dict.fromkeys(name for entry in status.rounds for name in entry["metrics"]))
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        for column in ("round", "human", "llm", *names):
+            table.add_column(column, justify="right")
+        for entry in status.rounds:
+            metrics = (f"{entry['metrics'][name]:.3f}" if name in entry["metrics"] else "" for name in names)
+            table.add_row(*(str(entry[key]) for key in ("round", "human", "llm")), *metrics)
+        Console().print(table)
+    others = ", ".join(f"{count} {kind}" for kind, count in status.other_answers.items() if count)
+    unconfirmed = f", and at most ${status.unconfirmed_usd:.4f} for requests with no reply" * bool(
+        status.unconfirmed_usd
+    )
+    lines = [
+        f"{run_dir}: {status.state}" + (f" on {status.waiting_on}" if status.waiting_on else ""),
+        status.reason,
+        f"Labels: {status.labels['human']} of {status.budget['human']} human, "
+        f"{status.labels['llm']} of {status.budget['llm']} LLM" + (f" ({others})." if others else "."),
+        f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
+    ]
+    print(printable("\n".join(filter(None, lines))))

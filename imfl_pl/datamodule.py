@@ -1,0 +1,208 @@
+"""The DataModule whose labelled set grows round by round."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule, LightningModule
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch.utils.data import DataLoader
+
+from imfl_pl import continuity
+from imfl_pl.budget import open_round, quota_left
+from imfl_pl.dataset import Dataset, Sources, read_dataset
+from imfl_pl.embeddings import Embedder
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.items import BUDGETED, SOURCES, Answer, Example, Question, Source
+from imfl_pl.ledger import Ledger
+from imfl_pl.pool import LabelledSet, draw, save_rows
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.tables import FileFormat
+from imfl_pl.targets import Targets, TwoMeans
+from imfl_pl.tasks import Classification
+
+VALIDATION_FRACTION = 0.15
+
+
+class ActiveDataModule(LightningDataModule):
+    """Reads the pool and the test set, and serves the labels that the ledger holds so far.
+
+    Args:
+        pool: The texts: a file, a hub id (owner/name:config@split) or, from Python, a `datasets.Dataset`.
+        task: The question and its labels.
+        test: Labelled texts to measure each round on. They are taken out of the pool.
+        test_fraction: Instead of `test`, the share of the pool's labelled rows to hold out.
+        text_column: The column, or columns, that the models and the person read.
+        label_column: Gold labels. Only the test set and the simulated person read them.
+        id_column: Your own ids. Without it, an id is a hash of the text.
+        context_columns: Columns that only the person sees.
+        initial_labels: A file of people's labels that you already have. They cost no budget.
+        separator: Overrules the detected separator.
+        encoding: Overrules the detected encoding.
+        columns: Names for the columns of a file with no header.
+        worksheet: The worksheet of the pool, where a workbook has several.
+        encoder: The sentence-transformers model for clustering, retrieval and `EmbeddingProbe`.
+        train_on: `all` the labels so far, or as in the paper only those of the last `round`.
+        targets: Turns answers into targets and weights. The default is the paper's `TwoMeans`.
+        collate: For your own module: makes a batch of a list of `Example`.
+        batch_size: Examples in a step. The default is the student's own, else 16.
+        validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
+    """
+
+    folder: RunFolder
+    ledger: Ledger
+    dataset: Dataset
+    seed: int
+
+    def __init__(
+        self,
+        pool: Any,
+        task: Classification,
+        test: Any = None,
+        test_fraction: float | None = None,
+        text_column: str | list[str] = "text",
+        label_column: str | None = None,
+        id_column: str | None = None,
+        context_columns: list[str] | None = None,
+        initial_labels: Any = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        columns: list[str] | None = None,
+        worksheet: str | None = None,
+        encoder: str = "sentence-transformers/all-mpnet-base-v2",
+        train_on: Literal["all", "round"] = "all",
+        targets: Targets | None = None,
+        collate: Callable[[list[Example]], Any] | None = None,
+        batch_size: int | None = None,
+        validation_fraction: float | None = None,
+    ) -> None:
+        super().__init__()
+        require_at_least("data.batch_size", batch_size, 1)
+        if not 0 <= (validation_fraction or 0) < 1:
+            raise InputError(f"`data.validation_fraction` is {validation_fraction}. Set it between 0 and 1.")
+        if pool is None:
+            raise InputError("`data.pool` is not set. Give the file that holds the texts.")
+        self.sources = Sources(
+            pool=pool,
+            test=test,
+            test_fraction=test_fraction,
+            initial_labels=initial_labels,
+            text_columns=[text_column] if isinstance(text_column, str) else text_column,
+            label_column=label_column,
+            id_column=id_column,
+            context_columns=context_columns or [],
+            stated=FileFormat(separator, encoding, columns, worksheet),
+        )
+        self.task = task
+        self.embedder = Embedder(encoder)
+        self.train_on = train_on
+        self.targets = targets or TwoMeans()
+        self.collate = collate
+        self.batch_size = batch_size
+        self.validation_fraction = validation_fraction
+        self.training: list[Example] = []
+        self.validation: list[Example] = []
+
+    def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> None:
+        """Read the files and check them against what the run has recorded. Nothing is written."""
+        self.folder, self.ledger, self.seed = folder, ledger, seed
+        continuity.check_task(self.task, ledger, reworded)
+        self.task = self.task.also_known_as(continuity.renames(self.task, ledger))
+        self.dataset = read_dataset(self.sources, self.task, ledger, seed)
+        continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
+
+    def record(self) -> None:
+        """Write down what `open` read, once every other check has passed too."""
+        ledger, stated = self.ledger, self.sources.stated
+        save_rows(self.folder.pool_path, self.dataset.rows)
+        with ledger.transaction():
+            ledger.set("renamed", continuity.renames(self.task, ledger))
+            ledger.set("task", self.task.settings)
+            ledger.set("sources", self.sources.paths)
+            ledger.set("columns", {"text": self.sources.text_columns, "label": self.sources.label_column})
+            ledger.set(
+                "format", {"separator": stated.separator, "encoding": stated.encoding, "columns": stated.columns}
+            )
+            if self.dataset.split is not None:
+                ledger.set("split", {"fraction": self.sources.test_fraction, "texts": self.dataset.split})
+            # Compared with what the file said last time, so that it does not undo a later correction.
+            known = {a.question.item.id: a.label for a in ledger.answers() if a.question.purpose == "initial"}
+            new = [(item, label, "") for item, label in self.dataset.initial if known.get(item.id) != label]
+            source = self.sources.initial_labels
+            ledger.add_labels(new, "initial", 0, Path(source).name if isinstance(source, str | Path) else "data set")
+
+    def open_questions(self, source: Source) -> list[Question]:
+        """The open round's unanswered questions, as far as its quota still wants them. The oldest ask comes first."""
+        if (number := open_round(self.ledger)) is None:
+            return []
+        questions = [q for q in self.ledger.unanswered(number, source) if q.purpose in BUDGETED]
+        return [q for q in questions[: quota_left(self.ledger)[source]] if q.ask == questions[0].ask]
+
+    def askable(self) -> dict[Source, np.ndarray]:
+        """For each source, the pool's indices that have no label and that this source has not already turned down."""
+        pool, labelled = self.dataset.pool, set(self.ledger.labels())
+        answers = self.ledger.answers()
+        free = {}
+        for source in SOURCES:
+            barred = labelled | {a.question.item.id for a in answers if a.question.source == source}
+            barred |= {a.question.item.id for a in answers if a.question.purpose == "holdout"}
+            mask = np.ones(len(pool), bool)
+            mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
+            free[source] = np.flatnonzero(mask)
+        return free
+
+    def round_awaits_fit(self) -> bool:
+        """Whether a round has closed that the student has not been trained on yet."""
+        last = self.ledger.last_fit()
+        return self.ledger.closed_rounds() > (last.round if last else 0)
+
+    def trainable_labels(self) -> list[Answer]:
+        """Each labelled item's label, less the held-out items."""
+        held = self._held_out()
+        return [answer for item_id, answer in self.ledger.labels().items() if item_id not in held]
+
+    def evaluation_set(self) -> LabelledSet:
+        """The test set, or else the items that the person labelled for `budget.holdout`."""
+        if self.dataset.test.items:
+            return self.dataset.test
+        held = self._held_out()
+        answers = [answer for item_id, answer in self.ledger.labels().items() if item_id in held]
+        return LabelledSet([answer.question.item for answer in answers], [str(answer.label) for answer in answers])
+
+    def load_examples(self, module: LightningModule, answers: Sequence[Answer]) -> None:
+        """Set what the next fit trains on. With no answers, it only acquires."""
+        fraction = self.validation_fraction
+        if fraction is None:
+            fraction = VALIDATION_FRACTION if is_overridden("validation_step", module) else 0.0
+        by_people = [answer for answer in answers if answer.question.source == "human"]
+        ids = [answer.question.item.id for answer in by_people or answers]
+        kept = set(draw(ids, max(1, round(fraction * len(ids))), self.seed)) if fraction else set()
+        validation = [answer for answer in answers if answer.question.item.id in kept]
+        training = [answer for answer in answers if answer.question.item.id not in kept] or validation
+        self.training = self.targets.examples(training, self.task.labels)
+        self.validation = Targets().examples(validation, self.task.labels)
+
+    def train_dataloader(self) -> DataLoader[Example]:
+        return self._loader(self.training, shuffle=bool(self.training))
+
+    def val_dataloader(self) -> DataLoader[Example] | list[Any]:
+        return self._loader(self.validation, shuffle=False) if self.validation else []
+
+    def _held_out(self) -> set[str]:
+        return {
+            answer.question.item.id
+            for answer in self.ledger.answers()
+            if answer.question.purpose == "holdout" and answer.label is not None
+        }
+
+    def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
+        module = self.trainer.lightning_module if self.trainer else None
+        return DataLoader(
+            examples,  # type: ignore[arg-type]
+            batch_size=self.batch_size or getattr(module, "batch_size", 16),
+            shuffle=shuffle,
+            collate_fn=self.collate or list,
+            generator=torch.Generator().manual_seed(self.seed + len(self.ledger.fits())),
+        )

@@ -1,0 +1,81 @@
+"""Sentence embeddings, computed once for each encoder and text and kept for every later run."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from imfl_pl.console import progress
+from imfl_pl.errors import InputError, shown
+from imfl_pl.lm import hardware, kernels
+
+_SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
+_MOST_CHARACTERS = 20_000  # far past what an encoder reads
+
+
+class Embedder:
+    """The encoder loads only when a text is not in the cache, which `IMFL_CACHE_DIR` can move."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors, shape (texts, width)."""
+        keys = {text: hashlib.sha256(f"{self._identity}\0{text}".encode()).digest() for text in texts}
+        folder = Path(os.environ.get("IMFL_CACHE_DIR") or platformdirs.user_cache_dir("imfl_pl"))
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(folder / "embeddings.sqlite", timeout=60)) as cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+
+            def cached(text: str) -> Any:
+                return cache.execute("SELECT vector FROM vectors WHERE key = ?", (keys[text],)).fetchone()
+
+            missing = sorted((text for text in keys if not cached(text)), key=len, reverse=True)  # least padding
+            with progress("Embedding", len(missing), "text") as bar:
+                for start in range(0, len(missing), _SAVED_EVERY):
+                    batch = missing[start : start + _SAVED_EVERY]
+                    rows = zip(map(keys.get, batch), map(np.ndarray.tobytes, self._encode(batch)), strict=True)
+                    with cache:
+                        cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+                    bar.update(len(batch))
+            return np.array([np.frombuffer(cached(text)[0], np.float32) for text in texts])
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        cut = [text[:_MOST_CHARACTERS] for text in texts]
+        vectors = self._model.encode(cut, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
+        return vectors.astype(np.float32)
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        """A folder's model may be trained again in place, so its files' sizes and times are part of its name."""
+        folder = Path(self.name)
+        if not folder.is_dir():
+            return self.name
+        files = sorted(
+            (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")
+        )
+        return hashlib.sha256(repr(files).encode()).hexdigest()
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        import torch
+        from sentence_transformers import SentenceTransformer
+
+        hardware.fit_threads_to_quota()
+        try:
+            with torch.random.fork_rng():  # whether the cache was warm must not change the run's random numbers
+                model = SentenceTransformer(self.name)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"`data.encoder` is {shown(self.name, 200)}, which could not be loaded "
+                f"({str(error).splitlines()[0]}). Set it to a sentence-transformers id or folder."
+            ) from error
+        kernels.speed_up(model)
+        return model

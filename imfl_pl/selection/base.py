@@ -1,0 +1,49 @@
+"""What a selector is given, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The pool, by index. Embeddings and scores are fetched for the indices asked about, and only then."""
+
+    available: np.ndarray
+    embeddings: Callable[[np.ndarray], np.ndarray]
+    confidence: Callable[[np.ndarray], np.ndarray]  # the student's, as a log-probability
+    labels: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Distinct available indices, in pick order."""
+
+    human: list[int]
+    llm: list[int]
+
+
+class Selector(ABC):
+    def select(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
+        """Name the next ask, of at most `human` and `llm` items."""
+        if human + llm > len(candidates.available):
+            raise ValueError(f"Cannot pick {human + llm} of {len(candidates.available)} items.")
+        return self.pick(candidates, human, llm, rng) if human + llm else Picks([], [])
+
+    @abstractmethod
+    def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
+        """Pick at least one item. While quota is left, the selector is called again with the answers in hand."""
+
+
+def finite(values: np.ndarray, name: str) -> np.ndarray:
+    if np.isnan(values).any():
+        raise ValueError(f"The {name} hold NaN.")
+    return values
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale to length 1. A zero vector stays zero, and so is similar to nothing."""
+    lengths = np.linalg.norm(finite(vectors, "embeddings"), axis=-1, keepdims=True)
+    return vectors / np.where(lengths == 0, 1, lengths)

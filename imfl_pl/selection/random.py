@@ -1,0 +1,13 @@
+"""The baseline."""
+
+import numpy as np
+
+from imfl_pl.selection.base import Candidates, Picks, Selector
+
+
+class Random(Selector):
+    """Uniform draws without replacement."""
+
+    def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
+        drawn = rng.choice(candidates.available, human + llm, replace=False).tolist()
+        return Picks(drawn[:human], drawn[human:])

@@ -1,0 +1,7 @@
+"""The models that learn from the labels."""
+
+from imfl_pl.students.base import Student
+from imfl_pl.students.lora import LoRAModule
+from imfl_pl.students.probe import EmbeddingProbe
+
+__all__ = ["EmbeddingProbe", "LoRAModule", "Student"]

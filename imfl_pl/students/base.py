@@ -1,0 +1,51 @@
+"""What the shipped students have in common. A LightningModule of your own needs none of it, only `score_items`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+
+from imfl_pl.embeddings import Embedder
+from imfl_pl.items import SOURCES, Example, Item
+from imfl_pl.metrics import Scores
+from imfl_pl.tasks import Classification
+
+
+class Student(LightningModule, ABC):
+    batches_itself = True
+    task: Classification
+    embedder: Embedder
+
+    def prepare(self, task: Classification, embedder: Embedder) -> None:
+        """Take the task, and raise `InputError` for whatever can be found wrong before the weights load."""
+        self.task, self.embedder = task, embedder
+
+    @property
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """The settings that saved weights belong to. When they change, training starts afresh."""
+
+    @abstractmethod
+    def trainer_defaults(self, examples: int) -> dict[str, Any]:
+        """Trainer arguments with which this student learns from so many examples."""
+
+    @abstractmethod
+    def losses(self, batch: Sequence[Example]) -> torch.Tensor:
+        """Each example's unweighted loss."""
+
+    @abstractmethod
+    def score_items(self, items: Sequence[Item]) -> Scores: ...
+
+    def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
+        losses = self.losses(batch)
+        loss = (losses * losses.new_tensor([example.weight for example in batch])).mean()
+        self.log("loss/weighted", loss, batch_size=len(batch), prog_bar=True)
+        for source in SOURCES:
+            if chosen := [index for index, example in enumerate(batch) if example.source == source]:
+                self.log(f"loss/{source}", losses[chosen].mean(), batch_size=len(chosen))
+        return loss
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch  # a batch is a list of examples, with no tensors in it

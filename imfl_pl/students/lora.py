@@ -1,0 +1,178 @@
+"""A causal language model tuned with LoRA."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+
+from imfl_pl.embeddings import Embedder
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.items import Example, Item
+from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels
+from imfl_pl.metrics import Scores
+from imfl_pl.students.base import Student
+from imfl_pl.tasks import Classification
+from imfl_pl.weights import load_trained, trained_state
+
+_EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
+
+
+class LoRAModule(Student):
+    """Any Hugging Face causal LM with a peft LoRA adapter. It scores the allowed labels, so it can give no other.
+
+    Args:
+        name: A Hugging Face id or a folder.
+        rank: LoRA's rank.
+        alpha: LoRA's scale is alpha / rank.
+        dropout: On the adapter's input.
+        target_modules: `all-linear`, or the names of the layers to adapt. Null is peft's choice for the family.
+        learning_rate: AdamW's peak rate. It falls linearly to zero in each fit.
+        weight_decay: AdamW's.
+        warmup_steps: The warm-up of each fit, but at most a tenth of its steps.
+        batch_size: Examples in a step.
+        prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
+        max_text_tokens: A longer text is cut. The instruction and the answer never are.
+        precision: The frozen weights' type. `auto` suits the machine. The adapter is always fp32.
+        batch_tokens: Tokens in one pass, which bounds memory. Unset: 1,024 on a CPU and 2,048 on a GPU.
+        gradient_checkpointing: Save memory by computing each layer twice.
+        load_in_4bit: Quantise the frozen weights; needs the `four-bit` extra.
+    """
+
+    def __init__(
+        self,
+        name: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+        rank: int = 8,
+        alpha: float = 16.0,
+        dropout: float = 0.0,
+        target_modules: str | list[str] | None = "all-linear",
+        learning_rate: float = 1e-3,
+        weight_decay: float = 0.0,
+        warmup_steps: int = 100,
+        batch_size: int = 16,
+        prompt_format: PromptFormat = "auto",
+        max_text_tokens: int = 512,
+        precision: Precision = "auto",
+        batch_tokens: int | None = None,
+        gradient_checkpointing: bool = False,
+        load_in_4bit: bool = False,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        for key in ("rank", "batch_size", "max_text_tokens", "batch_tokens"):
+            require_at_least(f"model.{key}", self.hparams[key], 1)
+        for key in ("alpha", "dropout", "learning_rate", "weight_decay", "warmup_steps"):
+            require_at_least(f"model.{key}", self.hparams[key], 0)
+        self.batch_size = batch_size
+        self.strict_loading = False  # checkpoints hold the adapter alone; `on_load_checkpoint` checks them
+        self.encoder: PromptEncoder | None = None
+        self._lm: LanguageModel | None = None
+
+    @property
+    def lm(self) -> LanguageModel:
+        self.configure_model()
+        assert self._lm is not None
+        return self._lm
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        keys = ("name", "rank", "alpha", "target_modules", "prompt_format")
+        return {**{key: self.hparams[key] for key in keys}, "prompt": self.task.prompt(Item("", "")).prefix}
+
+    def prepare(self, task: Classification, embedder: Embedder) -> None:
+        super().prepare(task, embedder)
+        self._encoder().encode(task.prompt(Item("", "text")))
+
+    def trainer_defaults(self, examples: int) -> dict[str, Any]:
+        defaults = {
+            "max_epochs": min(5, max(2, math.ceil(_EXAMPLES_TO_SEE / max(1, examples)))),
+            "gradient_clip_val": 1.0,
+        }
+        dtype = hardware.choose_dtype(
+            self.hparams["precision"], hardware.default_device(), self._encoder().config.dtype
+        )
+        return defaults | ({"precision": "16-mixed"} if dtype == torch.float16 else {})  # for its gradient scaling
+
+    def configure_model(self) -> None:
+        """Load the base model, once for all rounds."""
+        if self._lm is not None:
+            return
+        from peft import LoraConfig, get_peft_model
+
+        settings = self.hparams
+        device = self._trainer.strategy.root_device if self._trainer else None
+        lm = LanguageModel(
+            self._encoder(), settings["precision"], device, settings["batch_tokens"], settings["load_in_4bit"]
+        )
+        config = LoraConfig(
+            task_type="CAUSAL_LM",
+            r=settings["rank"],
+            lora_alpha=settings["alpha"],
+            lora_dropout=settings["dropout"],
+            target_modules=settings["target_modules"],
+            fan_in_fan_out=lm.network.config.model_type == "gpt2",
+        )
+        try:
+            # peft adapts the network in place. Its wrapper is kept out of the module tree, and only serves to save.
+            self.__dict__["_peft"] = get_peft_model(lm.network, config)
+        except ValueError as error:
+            raise InputError(f"`model.target_modules` does not suit {settings['name']}: {error}") from error
+        if settings["gradient_checkpointing"]:
+            lm.network.gradient_checkpointing_enable({"use_reentrant": False})
+        kernels.speed_up(lm.network)
+        self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
+
+    def losses(self, batch: Sequence[Example]) -> torch.Tensor:
+        return self.lm.losses([self.task.prompt(example.item) for example in batch], [e.target for e in batch])
+
+    def score_items(self, items: Sequence[Item]) -> Scores:
+        scores = self.lm.score([self.task.prompt(item) for item in items])
+        return Scores(torch.tensor([one.sums for one in scores]), torch.tensor([one.confidence for one in scores]))
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        steps = max(1, int(self.trainer.estimated_stepping_batches))
+        warmup = min(self.hparams["warmup_steps"], steps // 10)
+        optimizer = torch.optim.AdamW(
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
+            lr=self.hparams["learning_rate"],
+            weight_decay=self.hparams["weight_decay"],
+            foreach=True,
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = trained_state(self)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.configure_model()
+        load_trained(self, checkpoint["state_dict"])
+
+    def save_pretrained(self, folder: Path, merged: bool = False) -> None:
+        """Write a peft adapter or a whole model, with the tokenizer, and the prompt and labels in `imfl.json`.
+
+        Merging changes this module's base weights for good.
+        """
+        encoder = self.lm.encoder
+        (self._peft.merge_and_unload() if merged else self._peft).save_pretrained(folder)  # type: ignore[operator, union-attr]
+        encoder.tokenizer.save_pretrained(folder)
+        before, _, after = encoder.render(self.task.prompt(Item("", "\0"))).rpartition("\0")
+        usage = {
+            "labels": self.task.labels,
+            "before_text": before,
+            "after_text": after,
+            "end_marker": encoder.end_marker,
+            "add_special_tokens": not encoder.is_chat,
+            "max_text_tokens": encoder.max_text_tokens,
+        }
+        (folder / "imfl.json").write_text(json.dumps(usage, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    def _encoder(self) -> PromptEncoder:
+        if self.encoder is None:
+            self.encoder = PromptEncoder(*(self.hparams[key] for key in ("name", "prompt_format", "max_text_tokens")))
+        return self.encoder

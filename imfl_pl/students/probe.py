@@ -1,0 +1,82 @@
+"""A linear head on sentence embeddings."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from imfl_pl.embeddings import Embedder
+from imfl_pl.errors import require_at_least
+from imfl_pl.items import Example, Item
+from imfl_pl.metrics import Scores
+from imfl_pl.students.base import Student
+from imfl_pl.tasks import Classification
+
+
+class EmbeddingProbe(Student):
+    """Logistic regression on the embeddings of `data.encoder`. It trains in seconds on a CPU.
+
+    Args:
+        l2: The penalty on the weights, against the summed loss: 1 / C in scikit-learn's terms.
+    """
+
+    batch_size = sys.maxsize  # L-BFGS takes all the examples at once
+
+    def __init__(self, l2: float = 0.1) -> None:
+        super().__init__()
+        require_at_least("model.l2", l2, 0)
+        self.save_hyperparameters(logger=False)
+        self.l2 = l2
+        self.head: nn.Linear | None = None
+
+    def prepare(self, task: Classification, embedder: Embedder) -> None:
+        super().prepare(task, embedder)
+        self.head = None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"encoder": self.embedder.name}
+
+    def trainer_defaults(self, examples: int) -> dict[str, Any]:
+        return {"max_epochs": 5, "accelerator": "cpu"}
+
+    def configure_model(self) -> None:
+        if self.head is None:
+            self.head = nn.Linear(self.embedder.embed(["width"]).shape[1], len(self.task.labels))
+            for parameter in self.head.parameters():
+                nn.init.zeros_(parameter)
+
+    def on_train_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        texts = [example.text for example in data.training]
+        self._vectors = dict(zip(texts, self._embed(texts), strict=True))
+        self._total_weight = sum(example.weight for example in data.training)
+        # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
+        self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
+
+    def forward(self, vectors: torch.Tensor) -> torch.Tensor:
+        assert self.head is not None
+        return self.head(vectors)
+
+    def losses(self, batch: Sequence[Example]) -> torch.Tensor:
+        logits = self(torch.stack([self._vectors[example.text] for example in batch]))
+        targets = logits.new_tensor([example.target for example in batch])
+        return nn.functional.cross_entropy(logits, targets, reduction="none")
+
+    def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
+        penalty = sum(
+            (now - anchor).square().sum() for now, anchor in zip(self.parameters(), self._anchors, strict=True)
+        )
+        mean_weight = self._total_weight / len(self._vectors)
+        return super().training_step(batch, batch_index) + self.l2 * mean_weight * penalty / (2 * len(self._vectors))
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.LBFGS(self.parameters(), max_iter=20, history_size=10, line_search_fn="strong_wolfe")
+
+    def score_items(self, items: Sequence[Item]) -> Scores:
+        return Scores.from_logits(self(self._embed([item.text for item in items])).float())
+
+    def _embed(self, texts: Sequence[str]) -> torch.Tensor:
+        return torch.from_numpy(self.embedder.embed(texts)).to(next(self.parameters()))

@@ -1,0 +1,46 @@
+"""Saving and restoring the part of a student that training changes."""
+
+import io
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from imfl_pl.errors import InputError, listed
+from imfl_pl.tables import write_whole
+
+
+def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:
+    """The state without frozen parameters: for a LoRA student, the adapter alone."""
+    frozen = {name for name, weight in module.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+    return {
+        name: tensor
+        for name, tensor in module.state_dict().items()
+        if name not in frozen and name.partition(".weight.")[0] + ".weight" not in frozen  # a 4-bit weight's scales
+    }
+
+
+def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """Loading that is not strict would accept entirely wrong keys, so they are compared here."""
+    expected = trained_state(module)
+    wrong = [name for name in expected | state if name not in expected or name not in state]
+    wrong = wrong or [name for name in state if getattr(state[name], "shape", 0) != getattr(expected[name], "shape", 0)]
+    if wrong:
+        raise InputError(
+            f"The saved weights do not fit this {type(module).__name__} ({listed(wrong, 3)}). "
+            "Restore the model that they were trained with, or start a new run folder."
+        )
+    module.load_state_dict(state, strict=False)
+
+
+def save(module: nn.Module, path: Path) -> None:
+    buffer = io.BytesIO()  # torch's own writer reports a full disk as a puzzling RuntimeError
+    torch.save(trained_state(module), buffer)
+    with write_whole(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def restore(module: nn.Module, path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is missing, and the run needs those weights. Restore it from a copy of the run.")
+    load_trained(module, torch.load(path, map_location="cpu", weights_only=True))
