@@ -3,9 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
-from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import Pool
@@ -45,15 +43,3 @@ class Annotator(ABC):
     def how_to_answer(self, job: Job) -> str:
         """What the person should do about them."""
         return "Run the same command again to collect the answers."
-
-
-def checked_host(url: str, key: str) -> str:
-    """The host and port of a server's address. The address gets saved, so it must hold no secret."""
-    try:
-        parts = urlsplit(url)
-        is_plain = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_plain = False
-    if not is_plain or parts.username or parts.password or parts.query:
-        raise InputError(f"`{key}` must look like http://host:port/path, with no password or query in it.")
-    return parts.netloc

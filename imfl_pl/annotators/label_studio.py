@@ -1,5 +1,145 @@
-from imfl_pl.annotators.base import Annotator
+"""People who label in Label Studio."""
+
+import html
+import importlib.util
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.items import Answer, Question
+from imfl_pl.pool import Pool
+from imfl_pl.tasks import Classification
+
+# Every word of the user's, the labels too, arrives as task data. None can then break the form or act as markup.
+FORM = """<View>
+  <Text name="instruction" value="$instruction"/>
+  <View style="margin: 1em 0; font-size: 1.2em"><Text name="text" value="$text"/></View>
+  <View style="color: gray"><Text name="details" value="$details"/></View>
+  <Choices name="label" toName="text" value="$choices" choice="single-radio" required="true"/>
+  <TextArea name="note" toName="text" placeholder="Note (optional)" maxSubmissions="1" rows="1"/>
+</View>"""
+_PAGE_SIZE = 500
 
 
 class LabelStudio(Annotator):
-    pass
+    """Sends the questions to a project of the run's own, and collects what has been submitted. Skipping replaces an item.
+
+    Args:
+        url: The server's address.
+        api_key_env: The environment variable that holds your access token, from Account & Settings.
+    """
+
+    def __init__(self, url: str = "http://127.0.0.1:8080", api_key_env: str = "LABEL_STUDIO_API_KEY") -> None:
+        self.host = checked_host(url, "annotation.human.url")
+        self.url = url.rstrip("/")
+        self.api_key_env = checked_variable(api_key_env, "annotation.human.api_key_env")
+
+    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
+        if importlib.util.find_spec("label_studio_sdk") is None:
+            raise InputError("`annotation.human` is LabelStudio, which needs an extra: pip install '.[label-studio]'.")
+        if not read_key(self.api_key_env):
+            raise InputError(
+                f"Label Studio needs a token. Copy yours from {self.url}/user/account into the environment variable "
+                f"{self.api_key_env}."
+            )
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        import httpx
+        from label_studio_sdk import LabelStudio as Client
+        from label_studio_sdk.core.api_error import ApiError
+
+        try:
+            client = Client(base_url=self.url, api_key=read_key(self.api_key_env))
+            yield from self._exchange(client, job)
+        except httpx.HTTPError as error:
+            raise RunStopped(f"Label Studio does not answer at {self.url} ({error}). Start it.") from None
+        except ApiError as error:
+            advice = f"Check the token in {self.api_key_env}." if error.status_code in (401, 403) else "See its log."
+            raise RunStopped(f"Label Studio at {self.url} answered {error.status_code}. {advice}") from None
+
+    def waiting_on(self, job: Job) -> str:
+        project = job.ledger.get("label_studio_project")
+        return f"{self.url}/projects/{project}/data" if project else self.url
+
+    def how_to_answer(self, job: Job) -> str:
+        return 'Open it and press "Label All Tasks". Then run the same command again to collect the answers.'
+
+    def _exchange(self, client: Any, job: Job) -> Iterator[Answer]:
+        project = self._project(client, job)
+        # The server says what was sent, so a run killed just after sending does not send again.
+        sent = {int(t.data.get("question", 0)): t for t in client.tasks.list(project=project, page_size=_PAGE_SIZE)}
+        if new := [_task_data(question, job) for question in job.questions if question.id not in sent]:
+            client.projects.import_tasks(project, request=[{"data": d} for d in new], request_options={"max_retries": 0})
+        emails = {user.id: user.email for user in client.users.list()}
+        saved = {answer.question.id: (answer.label, answer.note) for answer in job.ledger.answers()}
+        faults = []
+        for question in job.ledger.questions():
+            if question.round != job.questions[0].round or (task := sent.get(question.id)) is None:
+                continue
+            try:
+                answer = _answer(question, task, job.task, emails)
+            except InputError as fault:
+                faults.append(fault)
+                answer = None
+            if answer and saved.get(question.id) != (answer.label, answer.note):
+                yield answer
+            if not answer and task.data["choices"] != (data := _task_data(question, job))["choices"]:
+                client.tasks.update(str(task.id), data=data)
+        if faults:
+            raise faults[0]
+
+    def _project(self, client: Any, job: Job) -> int:
+        """The title is saved before the project is made, so that a kill between the two cannot make a second."""
+        title = job.ledger.get("label_studio_title") or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
+        job.ledger.set("label_studio_title", title)
+        known = job.ledger.get("label_studio_project")
+        guidelines = html.escape(job.task.guidelines).replace("\n", "<br>")
+        settings = {"expert_instruction": guidelines, "show_instruction": bool(guidelines), "description": title}
+        ours = (p for p in client.projects.list() if title in (p.title, p.description))
+        project = min(ours, key=lambda p: p.id != known, default=None)
+        if project is None:
+            project = client.projects.create(
+                title=title,
+                label_config=FORM,
+                show_skip_button=True,
+                skip_queue="IGNORE_SKIPPED",
+                request_options={"max_retries": 0},
+                **settings,
+            )
+        elif (project.expert_instruction or "") != guidelines:
+            client.projects.update(project.id, **settings)
+        job.ledger.set("label_studio_project", project.id)
+        return project.id
+
+
+def _task_data(question: Question, job: Job) -> dict[str, Any]:
+    item = question.item
+    details = [f"{column}: {value}" for column, value in item.context.items() if value]
+    details += [f"The LLM suggests: {job.suggestions[item.id]}"] if item.id in job.suggestions else []
+    return {
+        "text": item.text,
+        "item": item.id,
+        "question": question.id,
+        "instruction": job.task.instruction,
+        "details": "\n".join(details),
+        "choices": [{"value": label} for label in job.task.labels],
+    }
+
+
+def _answer(question: Question, sent: Any, task: Classification, emails: dict[int, str]) -> Answer | None:
+    """The newest submitted annotation. If all were cancelled, a skip. Drafts are not annotations."""
+    annotations = [a if isinstance(a, dict) else a.dict() for a in sent.annotations or []]
+    annotations.sort(key=lambda annotation: (not annotation["was_cancelled"], str(annotation["updated_at"])))
+    if not annotations:
+        return None
+    newest = annotations[-1]
+    values = {part.get("from_name"): part["value"] for part in newest["result"] or []}
+    who = emails.get(newest["completed_by"], "Label Studio")
+    note = " ".join(values.get("note", {}).get("text", []))
+    if newest["was_cancelled"]:
+        return Answer(question, None, who, note)
+    choices = values.get("label", {}).get("choices", [])
+    return Answer(question, task.require(choices[0], f"Label Studio, task {sent.id}"), who, note) if choices else None

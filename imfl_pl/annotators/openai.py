@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
-from imfl_pl.annotators.base import Annotator, Job, checked_host
+from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
 from imfl_pl.annotators.wallet import Wallet
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError, RunStopped, require_at_least, shown
@@ -77,13 +78,11 @@ class OpenAIAnnotator(Annotator):
         for least, settings in ((1, counts), (0, {**amounts, "timeout": timeout, "max_retries": max_retries})):
             for key, value in settings.items():
                 require_at_least(f"annotation.llm.{key}", value, least)
-        if not api_key_env.isidentifier() or api_key_env.startswith(("sk_", "gsk_", "hf_")):
-            raise InputError("`annotation.llm.api_key_env` must name an environment variable, not hold the key itself.")
         self.model = model
         self.base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         self.host = checked_host(self.base_url, "annotation.llm.base_url")
         self.prices = (usd_per_million_input, usd_per_million_output)
-        self.api_key_env = api_key_env
+        self.api_key_env = checked_variable(api_key_env, "annotation.llm.api_key_env")
         self.concurrency = concurrency
         self.max_tokens = max_tokens
         self.max_text_characters = max_text_characters
@@ -105,11 +104,11 @@ class OpenAIAnnotator(Annotator):
 
     @property
     def lacks_key(self) -> bool:
-        return self._is_openai and not self._key
+        return not self._key and self._is_openai
 
     @property
     def _key(self) -> str:
-        return os.environ.get(self.api_key_env, "").strip()
+        return read_key(self.api_key_env)
 
     def check_prices(self, max_usd: float | None) -> None:
         if max_usd is not None and None in self.prices:
@@ -122,8 +121,6 @@ class OpenAIAnnotator(Annotator):
         self.check_prices(max_usd)
         if self.lacks_key:
             raise InputError(f"{self.host} needs a key. Put it in the environment variable {self.api_key_env}.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{self.api_key_env} holds characters that no key has. Copy the key again.")
         self._cap, self._unusable_in_a_row = max_usd, 0
 
     def messages(self, prompt: Prompt) -> list[dict[str, str]]:

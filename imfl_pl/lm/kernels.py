@@ -1,22 +1,12 @@
-"""Faster forward passes for a model's layers. The layers, their weights and their results stay the same."""
+"""Faster forward passes for a model's frozen linear layers and their adapters. Weights and results stay the same."""
 
 import types
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional
 
-
-def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """`functional.linear`. With frozen fp32 weights on a CPU it goes through oneDNN, which torch skips for fp32.
-
-    torch's own choice, MKL, leaves AVX-512 unused on AMD processors and reaches under half of oneDNN's rate there.
-    """
-    trains = torch.is_grad_enabled() and (weight.requires_grad or (bias is not None and bias.requires_grad))
-    if inputs.is_cpu and inputs.dtype == torch.float32 and _HAS_ONEDNN and not (trains or _autocasts()):
-        return _FrozenLinear.apply(inputs, weight, bias)
-    return functional.linear(inputs, weight, bias)
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def speed_up(model: nn.Module) -> None:
@@ -24,34 +14,59 @@ def speed_up(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Linear:
             module.forward = types.MethodType(_linear_forward, module)
-        elif type(module).__module__ == "peft.tuners.lora.layer" and hasattr(module, "lora_A"):
+        elif f"{type(module).__module__}.{type(module).__name__}" == "peft.tuners.lora.layer.Linear":
             module.forward = types.MethodType(_lora_forward, module)
 
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """`inputs @ weight.T + bias`, outside autograd.
 
-
-def _autocasts() -> bool:
-    return torch.is_autocast_enabled("cpu")
-
-
-def _onednn_linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    For fp32 on a CPU torch uses MKL, which reaches under half of oneDNN's rate on AMD processors.
+    """
+    if _HAS_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32:
+        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    return nn.functional.linear(inputs, weight, bias)
 
 
 class _FrozenLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         context.weight = weight
-        return _onednn_linear(inputs, weight, bias)
+        return product(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return _onednn_linear(gradients[0], context.weight.T, None), None, None
+        return product(gradients[0], context.weight.T), None, None
+
+
+class _AdaptedLinear(torch.autograd.Function):
+    """A frozen layer and its adapter in one step, which adds the low-rank part in place in both directions."""
+
+    @staticmethod
+    def forward(context: Any, inputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor, base: Any, scale: float) -> Any:
+        low_rank = product(inputs, down) * scale
+        context.save_for_backward(inputs, low_rank, down, up)
+        context.weight, context.scale = base.weight, scale
+        return product(inputs, base.weight, base.bias).addmm_(low_rank, up.T)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> Any:
+        inputs, low_rank, down, up = context.saved_tensors
+        outer = gradients[0].contiguous()
+        inner = product(outer, up.T) * context.scale
+        to_inputs = product(outer, context.weight.T).addmm_(inner, down) if context.needs_input_grad[0] else None
+        return to_inputs, product(inner.T, inputs.T), product(low_rank.T, outer.T).T, None, None
+
+
+def _is_frozen_on_cpu(layer: nn.Module, inputs: torch.Tensor) -> bool:
+    trains = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in layer.parameters())
+    return type(layer) is nn.Linear and inputs.is_cpu and not trains and not torch.is_autocast_enabled("cpu")
 
 
 def _linear_forward(layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    return linear(inputs, layer.weight, layer.bias)
+    if _is_frozen_on_cpu(layer, inputs):
+        return _FrozenLinear.apply(inputs, layer.weight, layer.bias)
+    return nn.functional.linear(inputs, layer.weight, layer.bias)
 
 
 def _lora_forward(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
@@ -59,8 +74,11 @@ def _lora_forward(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
     if layer.merged or layer.disable_adapters:
         return layer.base_layer(inputs)
     (adapter,) = layer.active_adapters
-    flat = inputs.reshape(-1, inputs.shape[-1])
-    outputs = layer.base_layer(flat)
-    down, up = (matrices[adapter].weight.to(outputs.dtype) for matrices in (layer.lora_A, layer.lora_B))
-    low_rank = layer.lora_dropout[adapter](flat) @ down.T
-    return torch.addmm(outputs, low_rank, up.T, alpha=layer.scaling[adapter]).view(*inputs.shape[:-1], -1)
+    flat, scale = inputs.reshape(-1, inputs.shape[-1]).contiguous(), layer.scaling[adapter]
+    down, up = (matrices[adapter].weight.to(flat.dtype) for matrices in (layer.lora_A, layer.lora_B))
+    dropped = layer.lora_dropout[adapter](flat)
+    if dropped is flat and _is_frozen_on_cpu(layer.base_layer, flat):
+        outputs = _AdaptedLinear.apply(flat, down, up, layer.base_layer, scale)
+    else:
+        outputs = torch.addmm(layer.base_layer(flat), dropped @ down.T, up.T, alpha=scale)
+    return outputs.view(*inputs.shape[:-1], -1)

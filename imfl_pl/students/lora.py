@@ -121,7 +121,7 @@ class LoRAModule(Student):
         except ValueError as error:
             raise InputError(f"`model.target_modules` does not suit {settings['name']}: {error}") from error
         if settings["gradient_checkpointing"]:
-            lm.network.gradient_checkpointing_enable({"use_reentrant": False})
+            lm.network.activation_checkpointing_enable({"use_reentrant": False})
         kernels.speed_up(lm.network)
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 

@@ -24,7 +24,7 @@ class EmbeddingProbe(Student):
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
 
-    def __init__(self, l2: float = 0.1) -> None:
+    def __init__(self, l2: float = 0.03) -> None:
         super().__init__()
         require_at_least("model.l2", l2, 0)
         self.save_hyperparameters(logger=False)
