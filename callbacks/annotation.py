@@ -74,10 +74,8 @@ class Annotation(Callback):
                 if still_open:
                     record_state(data.ledger, "waiting", self.human.waiting_on(job))
             if still_open:
-                say(
-                    f"Round {questions[0].round} is waiting for {len(still_open)} answers: {self.human.waiting_on(job)}\n"
-                    + self.human.how_to_answer(replace(job, questions=still_open))
-                )
+                say(f"Round {questions[0].round} waits for {len(still_open)} answers: {self.human.waiting_on(job)}")
+                say(self.human.how_to_answer(replace(job, questions=still_open)))
                 return
         while questions := data.open_questions("llm"):
             self._ask_llm(data, questions)

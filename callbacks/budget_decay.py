@@ -55,8 +55,9 @@ class BudgetDecay(Callback):
         budget = Budget(*fill_in_budget(human, llm, room), self.rounds, self.holdout, self.schedule)
         if budget.human + budget.llm > room and asdict(budget) != earlier:
             raise InputError(
-                f"`budget.human` ({budget.human}) and `budget.llm` ({budget.llm}) add up to {budget.human + budget.llm}, "
-                f"but the pool has only {room} texts to label. Lower them, or give a larger pool."
+                f"`budget.human` ({budget.human}) and `budget.llm` ({budget.llm}) add up to "
+                f"{budget.human + budget.llm}, but the pool has only {room} texts to label. "
+                "Lower them, or give a larger pool."
             )
         if not budget.human + budget.llm and not labelled:
             raise InputError("The budget is 0 for both people and the LLM. Raise `budget.human` or `budget.llm`.")

@@ -49,8 +49,8 @@ def check_items(rows: Sequence[PoolRow], test: Sequence[Item], ledger: Ledger) -
             )
         if texts.get(item.id, key) != key:
             raise InputError(
-                f"The id {shown(item.id)} was asked about as {shown(item.text)}, but now has another text, so its label "
-                "would no longer apply. Restore the text and `data.text_column`, or give the new text a new id."
+                f"The id {shown(item.id)} was asked about as {shown(item.text)}, but now has another text, so its "
+                "label would no longer apply. Restore the text and `data.text_column`, or give the new text a new id."
             )
     for item in asked:
         if item.id not in ids.get(content_id(item.text), {item.id}):

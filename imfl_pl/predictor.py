@@ -77,9 +77,7 @@ class Predictor:
         table = self._read(source, dict.fromkeys(columns, "--text_column"), stated)
         texts = texts_of(table, columns)
         if not all(texts) or table.blank_rows:
-            say(
-                f"{texts.count(''):,} rows have no text and get no prediction; {table.blank_rows:,} blank rows are dropped."
-            )
+            say(f"{texts.count(''):,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
         predictions = iter(self.predict([text for text in texts if text]))
         rows = []
         for row, text in zip(table.rows, texts, strict=True):
@@ -89,9 +87,8 @@ class Predictor:
             )
         names = list(table.columns)
         for added in ("prediction", "confidence"):
-            names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names] + [
-                added
-            ]
+            names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names]
+            names.append(added)
         write_table(Path(output), names, rows)
         return len(rows)
 

@@ -25,7 +25,7 @@ _PAGE_SIZE = 500
 
 
 class LabelStudio(Annotator):
-    """Sends the questions to a project of the run's own, and collects what has been submitted. Skipping replaces an item.
+    """Sends the questions to the run's own project, and collects what is submitted. A skipped item is replaced.
 
     Args:
         url: The server's address.
@@ -72,7 +72,9 @@ class LabelStudio(Annotator):
         # The server says what was sent, so a run killed just after sending does not send again.
         sent = {int(t.data.get("question", 0)): t for t in client.tasks.list(project=project, page_size=_PAGE_SIZE)}
         if new := [_task_data(question, job) for question in job.questions if question.id not in sent]:
-            client.projects.import_tasks(project, request=[{"data": d} for d in new], request_options={"max_retries": 0})
+            client.projects.import_tasks(
+                project, request=[{"data": d} for d in new], request_options={"max_retries": 0}
+            )
         emails = {user.id: user.email for user in client.users.list()}
         saved = {answer.question.id: (answer.label, answer.note) for answer in job.ledger.answers()}
         faults = []
@@ -93,7 +95,9 @@ class LabelStudio(Annotator):
 
     def _project(self, client: Any, job: Job) -> int:
         """The title is saved before the project is made, so that a kill between the two cannot make a second."""
-        title = job.ledger.get("label_studio_title") or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
+        title = (
+            job.ledger.get("label_studio_title") or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
+        )
         job.ledger.set("label_studio_title", title)
         known = job.ledger.get("label_studio_project")
         guidelines = html.escape(job.task.guidelines).replace("\n", "<br>")

@@ -113,8 +113,8 @@ class OpenAIAnnotator(Annotator):
     def check_prices(self, max_usd: float | None) -> None:
         if max_usd is not None and None in self.prices:
             raise InputError(
-                f"`budget.max_usd` is {max_usd}, but the price of {self.model} is not known. Set `usd_per_million_input` "
-                "and `usd_per_million_output` in `annotation.llm`, to 0 if the server is free."
+                f"`budget.max_usd` is {max_usd}, but the price of {self.model} is not known. Set "
+                "`usd_per_million_input` and `usd_per_million_output` in `annotation.llm`, to 0 if the server is free."
             )
 
     def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:

@@ -70,7 +70,8 @@ class ReplayAnnotator(Annotator):
     def _report(self, pool_size: int, keys: str) -> None:
         if not self._recorded:
             raise InputError(
-                f"{self.path}: no row matches an item of the pool by {keys}. Check `annotation.llm.path` and its columns."
+                f"{self.path}: no row matches an item of the pool by {keys}. "
+                "Check `annotation.llm.path` and its columns."
             )
         usable = sum(label is not None for label, _ in self._recorded.values())
         if not usable:

@@ -21,7 +21,9 @@ def checked_host(url: str, setting: str) -> str:
 
 def checked_variable(name: str, setting: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-        raise InputError(f"`{setting}` must name an environment variable, in capitals. It must not hold the key itself.")
+        raise InputError(
+            f"`{setting}` must name an environment variable, in capitals. It must not hold the key itself."
+        )
     return name
 
 

@@ -83,7 +83,7 @@ class Settings(LightningCLI):
             raise InputError(f"`seed_everything` is {seed}. Set it to a whole number from 0, so that runs can resume.")
 
     def before_instantiate_classes(self) -> None:
-        """Make paths absolute, for the saved config. One that is not there from here is looked for beside the configs."""
+        """Make paths absolute, for the saved config. One not found from here is looked for beside the configs."""
         for key in _FILE_KEYS + _MODEL_KEYS:
             if isinstance(value := self.config.get(key), str):
                 places = (folder / Path(value).expanduser() for folder in [Path(), *reversed(self._config_folders)])

@@ -43,7 +43,9 @@ class _AdaptedLinear(torch.autograd.Function):
     """A frozen layer and its adapter in one step, which adds the low-rank part in place in both directions."""
 
     @staticmethod
-    def forward(context: Any, inputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor, base: Any, scale: float) -> Any:
+    def forward(
+        context: Any, inputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor, base: Any, scale: float
+    ) -> Any:
         low_rank = product(inputs, down) * scale
         context.save_for_backward(inputs, low_rank, down, up)
         context.weight, context.scale = base.weight, scale

@@ -43,7 +43,8 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
     if separator and len(separator) != 1:
         raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab.")
     if path.suffix.lower() not in (".csv", ".tsv") and not (separator or stated.columns) and len(needed) <= 1:
-        if not needed or (separator := _sniff(text, list(needed), has_header=True, or_first=False)) == _ONE_COLUMN:
+        separator = _sniff(text, list(needed), has_header=True, or_first=False) if needed else _ONE_COLUMN
+        if separator == _ONE_COLUMN:
             return _lines(path, text, next(iter(needed), "text"))
     separator = separator or _sniff(text, list(stated.columns or needed), has_header=not stated.columns, or_first=True)
     try:

@@ -77,7 +77,7 @@ def _check_fits(rows: Sequence[Sequence[Any]]) -> None:
     for number, row in enumerate(rows, 2):
         if any(isinstance(value, str) and len(value) > MOST_CELL_CHARACTERS for value in row):
             raise InputError(
-                f"Row {number} has a text over xlsx's limit of {MOST_CELL_CHARACTERS:,} characters. Write CSV or Parquet."
+                f"Row {number} has a text over xlsx's {MOST_CELL_CHARACTERS:,} characters. Write CSV or Parquet."
             )
 
 

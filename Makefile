@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+LABEL_STUDIO_VENV ?= .venv-label-studio
+LABEL_STUDIO_DATA ?= lightning_logs/label-studio
+LABEL_STUDIO_PORT ?= 8080
+
+.PHONY: install demo test test-slow check label-studio
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/imfl fit --config demo --run_dir lightning_logs/demo
+	@echo
+	@echo "See the curves:   $(BIN)/tensorboard --logdir lightning_logs/demo"
+	@echo "Your own file:    $(BIN)/imfl init FILE    (docs/label-your-own-data.md)"
+
+test: install
+	$(BIN)/pytest
+
+# Needs `soffice` (LibreOffice) and `chromium` on the PATH.
+test-slow: install $(LABEL_STUDIO_VENV)/bin/label-studio
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[label-studio]' playwright
+	LABEL_STUDIO_VENV=$(LABEL_STUDIO_VENV) $(BIN)/pytest -m slow
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(LABEL_STUDIO_VENV)/bin/label-studio:
+	$(PYTHON) -m venv $(LABEL_STUDIO_VENV)
+	$(LABEL_STUDIO_VENV)/bin/pip install --quiet label-studio==1.23.2
+
+# The variables turn off its calls home.
+label-studio: $(LABEL_STUDIO_VENV)/bin/label-studio
+	COLLECT_ANALYTICS=false LATEST_VERSION_CHECK=false SENTRY_DSN= FRONTEND_SENTRY_DSN= \
+	$(LABEL_STUDIO_VENV)/bin/label-studio start --no-browser --internal-host 127.0.0.1 \
+		--port $(LABEL_STUDIO_PORT) --data-dir $(abspath $(LABEL_STUDIO_DATA)) $(LABEL_STUDIO_FLAGS)

@@ -1,0 +1,195 @@
+"""Real but tiny parts, built here so that no test needs the network."""
+
+import csv
+import json
+import os
+import random
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+import yaml
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from imfl_pl import cli, read_status
+from imfl_pl.run_folder import RunFolder
+
+ROOT = Path(__file__).parents[1]
+TICKETS = ROOT / "configs/demo_tickets.csv"
+WORDS = {
+    "billing": "invoice charged refund payment card price".split(),  # noqa: SIM905
+    "shipping": "parcel courier delivery late tracking address".split(),  # noqa: SIM905
+    "other": "hello question jobs opening catalogue thanks".split(),  # noqa: SIM905
+}
+LABELS = list(WORDS)
+CHAT = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 512}
+GROUPED = {"intermediate_size": 64, "num_key_value_heads": 2}
+FAMILIES = {
+    "llama": ("llama", GROUPED),
+    "gpt_neox": ("gpt_neox", {"intermediate_size": 64}),
+    "gpt2": ("gpt2", {"attn_pdrop": 0.0, "resid_pdrop": 0.0, "embd_pdrop": 0.0}),
+    "qwen2": ("qwen2", GROUPED),
+    "qwen3": ("qwen3", {**GROUPED, "head_dim": 8}),
+    "mistral": ("mistral", {**GROUPED, "sliding_window": None}),
+    "sliding": ("mistral", {**GROUPED, "sliding_window": 6}),
+    "gemma2": ("gemma2", {**GROUPED, "head_dim": 8}),
+}
+
+
+def make_rows(count, seed=0):
+    rng = random.Random(seed)
+    labels = [LABELS[index % 3] for index in range(count)]
+    return [
+        {"id": f"r{seed}n{index}", "text": f"{' '.join(rng.sample(WORDS[label], 4))} {seed}-{index}", "label": label}
+        for index, label in enumerate(labels)
+    ]
+
+
+def label_of(text):
+    return next(label for label, words in WORDS.items() if set(words) & set(text.split()))
+
+
+def write_csv(path, rows, **options):
+    with Path(path).open("w", newline="", encoding=options.pop("encoding", "utf-8")) as file:
+        writer = csv.DictWriter(file, options.pop("columns", None) or list(rows[0]), **options)
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    os.environ |= {"IMFL_CACHE_DIR": str(tmp_path_factory.mktemp("cache")), "HF_HUB_OFFLINE": "1"}
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=900,
+        special_tokens=["<|end|>", "<|start|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([row["text"] for row in make_rows(600) + read_csv(TICKETS)], trainer)
+    return tokenizer
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory, tokenizer):
+    """The folder of a random model of a family. Llama has a chat template, and the others take dolly's format."""
+    root = tmp_path_factory.mktemp("models")
+
+    def build(family="llama"):
+        if not (root / family).exists():
+            kind, options = FAMILIES.get(family, (family, {"intermediate_size": 64}))
+            ids = {"vocab_size": 900, "bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
+            config = transformers.AutoConfig.for_model(kind, **SIZE, **ids, **options, initializer_range=0.2)
+            torch.manual_seed(0)
+            builder = transformers.AutoModel if family == "bert" else transformers.AutoModelForCausalLM
+            builder.from_config(config).save_pretrained(root / family)
+            transformers.PreTrainedTokenizerFast(
+                tokenizer_object=Tokenizer.from_str(tokenizer.to_str()),
+                eos_token="<|end|>",
+                pad_token="<|end|>",
+                chat_template=CHAT if family == "llama" else None,
+            ).save_pretrained(root / family)
+        return str(root / family)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory, tokenizer):
+    """A sentence encoder that averages random word vectors."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("encoder")
+    static = StaticEmbedding(Tokenizer.from_str(tokenizer.to_str()), embedding_dim=48)
+    SentenceTransformer(modules=[static]).save(str(folder), create_model_card=False)
+    return str(folder)
+
+
+class Project:
+    """A user's folder, driven through the command line's own entry point."""
+
+    def __init__(self, folder, encoder, capfd):
+        self.folder, self.capfd, self.rows = folder, capfd, make_rows(120)
+        write_csv("pool.csv", self.rows)
+        write_csv("recorded.csv", self.rows)
+        self.task = {"instruction": "Which team?", "labels": list(LABELS)}
+        self.config = {
+            "data": {
+                "pool": "pool.csv",
+                "label_column": "label",
+                "test_fraction": 0.2,
+                "encoder": encoder,
+                "task": {"class_path": "Classification", "init_args": self.task},
+            },
+            "model": "EmbeddingProbe",
+            "budget": {"human": 12, "llm": 24, "rounds": 3},
+            "annotation": {
+                "human": "GoldLabels",
+                "llm": {"class_path": "ReplayAnnotator", "init_args": {"path": "recorded.csv"}},
+            },
+        }
+
+    def imfl(self, *arguments, code=0):
+        self.capfd.readouterr()
+        returned = cli.main([str(argument) for argument in arguments])
+        self.out, self.err = self.capfd.readouterr()
+        assert code is None or returned == code, self.err
+        return returned
+
+    def fit(self, *arguments, code=0, run="run", command="fit"):
+        Path("config.yaml").write_text(yaml.safe_dump(self.config))
+        return self.imfl(command, "--config", "config.yaml", "--run_dir", run, *arguments, code=code)
+
+    def status(self, run="run"):
+        return json.loads(json.dumps(asdict(read_status(run))))
+
+    def quotas(self, run="run"):
+        return [(entry["human"], entry["llm"]) for entry in self.status(run)["rounds"]]
+
+    def export(self, *arguments, run="run"):
+        self.imfl("export", run, "--output", "export.csv", *arguments)
+        return read_csv("export.csv")
+
+    def ledger(self, run="run"):
+        return RunFolder(run).reading()
+
+    def weights(self, run="run"):
+        with self.ledger(run) as ledger:
+            state = torch.load(Path(run, ledger.last_fit().checkpoint))
+        return torch.cat([tensor.flatten() for tensor in state.values()]).tolist()
+
+    def use_server(self, server, **options):
+        prices = {"usd_per_million_input": 1.0, "usd_per_million_output": 4.0}
+        settings = {"model": "fake", "base_url": server.url, **prices, **options}
+        self.config["annotation"]["llm"] = {"class_path": "OpenAIAnnotator", "init_args": settings}
+
+    def use_lora(self, name, **options):
+        self.config["model"] = {"class_path": "LoRAModule", "init_args": {"name": name, "precision": "fp32", **options}}
+        self.config["trainer"] = {"max_epochs": 1}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, encoder, capfd):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path, encoder, capfd)
