@@ -65,7 +65,7 @@ class Curves:
         labels, counts = self.data.task.labels, confusion(scores, truth)
         figure = Figure(figsize=(5, 5), layout="constrained")
         axes = figure.subplots()
-        axes.imshow(counts, cmap="Blues")
+        axes.imshow(counts.numpy(), cmap="Blues")
         axes.set(xlabel="predicted", ylabel="true", title=f"Round {number}")
         if len(labels) <= _MOST_NAMED_LABELS:
             names = [label[:24] for label in labels]

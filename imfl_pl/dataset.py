@@ -81,7 +81,8 @@ def read_dataset(sources: Sources, task: Classification, ledger: Ledger, seed: i
     if sources.test is not None:
         alike = Path(str(sources.test)).suffix == Path(str(sources.pool)).suffix
         stated = replace(sources.stated, worksheet=None) if alike else None
-        test = labelled_set(read_table(sources.test, text | label, stated, "test"), sources.text_columns, *label, task)
+        test_table = read_table(sources.test, text | label, stated, "test")
+        test = labelled_set(test_table, sources.text_columns, sources.label_column or "label", task)
     elif sources.test_fraction:
         known = {item.id for item, _ in initial} | {question.item.id for question in ledger.questions()}
         labelled = {content_id(row.text): row for row in rows if not row.left_out and row.item in gold}

@@ -87,7 +87,7 @@ def fit_rounds(
 def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
     """A Trainer for the next fit that suits the student and logs to the run's TensorBoard. `arguments` overrule it."""
     last = data.ledger.last_fit()
-    defaults = {
+    defaults: dict[str, Any] = {
         "logger": ContinuingLogger(data.folder.curves, last.steps if last else 0),
         "default_root_dir": data.folder.path,
         "devices": 1,

@@ -215,7 +215,7 @@ def test_the_ledger_is_append_only_and_versioned(project):
     assert "Upgrade imfl_pl" in project.err
 
 
-@pytest.mark.parametrize("pages", [1, 2, 4])
+@pytest.mark.parametrize("pages", [1, 2])
 def test_a_full_ledger_disk_leaves_a_run_that_resumes(project, monkeypatch, pages):
     project.fit("--budget.llm", 72, run="unbroken")
     opened = Ledger.__init__

@@ -40,6 +40,8 @@ def test_clear_replies(reply):
         "positive\nAnswer: negative",
         "Positive: no\nNegative: yes",
         "Positive: 0.1\nNegative: 0.9",
+        "Positive: 10%, Negative: 90%",
+        "Positive: unlikely\nNegative: likely",
         "The sentiment is not positive.",
         "positively awful",
         "posit",

@@ -178,7 +178,7 @@ class OpenAIAnnotator(Annotator):
         while (answer := self._from_saved_replies(job, question, messages)) is None:
             saved = len(job.ledger.replies(question))
             try:
-                client.chat.completions.with_raw_response.create(model=self.model, messages=messages, **options)  # type: ignore[call-overload]
+                client.chat.completions.with_raw_response.create(model=self.model, messages=messages, **options)  # type: ignore[arg-type]
             except openai.OpenAIError as error:
                 if len(job.ledger.replies(question)) == saved:  # or else it concerns this item alone
                     causes.append(self._cause(error))

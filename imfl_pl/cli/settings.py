@@ -110,11 +110,13 @@ class Settings(LightningCLI):
     def as_yaml(self) -> str:
         config = self.config.clone()
         config["run_dir"], config["reworded"] = None, False
-        return self.parser.dump(config, skip_none=False)
+        return self.parser.dump(config, skip_unset=False)
 
     def _expand(self, arguments: Sequence[str]) -> list[str]:
         """Read configs and label lists here, and hand them on as JSON, in which nothing is open to guessing."""
-        split = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        printing = [word for word in arguments if word.startswith("--print_config")]  # last, to print the whole stack
+        words = (word for word in arguments if word not in printing)
+        split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
         if "--run_dir" in split[:-1] and not {"--config", "-c"} & set(split):
             saved = RunFolder(split[split.index("--run_dir") + 1]).config_path
             split = ["--config", str(saved), *split] if saved.is_file() else split
@@ -127,14 +129,11 @@ class Settings(LightningCLI):
                 word = json.dumps(read_config(path), default=str, ensure_ascii=False)
             elif flag.startswith("--") and is_text_key(key) and word[:1] in ("[", "{"):
                 word = json.dumps(load_yaml(word, flag, key), ensure_ascii=False)
-            elif flag != "--print_config":
+            else:
                 expanded.append(word)
                 continue
-            if flag == "--print_config" and word.startswith("-"):
-                expanded.append(word)
-            else:
-                expanded[-1] = f"{flag}={word}"
-        return expanded
+            expanded[-1] = f"{flag}={word}"
+        return expanded + printing
 
 
 def _as_input_error(error: BaseException, command: str) -> InputError:

@@ -13,7 +13,7 @@ def speed_up(model: nn.Module) -> None:
     """Swap in the faster passes wherever they apply. Call it again after adding LoRA layers."""
     for module in model.modules():
         if type(module) is nn.Linear:
-            module.forward = types.MethodType(_linear_forward, module)
+            module.forward = types.MethodType(_linear_forward, module)  # type: ignore[method-assign]
         elif f"{type(module).__module__}.{type(module).__name__}" == "peft.tuners.lora.layer.Linear":
             module.forward = types.MethodType(_lora_forward, module)
 

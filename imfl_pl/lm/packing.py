@@ -24,7 +24,8 @@ class AnswerTree:
 @functools.lru_cache(maxsize=256)
 def answer_tree(answers: tuple[Tokens, ...]) -> AnswerTree:
     nodes: dict[tuple[int, int], int] = {}  # (parent, token) to node
-    depths, reads = [], []
+    depths: list[int] = []
+    reads = []
     for index, answer in enumerate(answers):
         node = -1
         for depth, token in enumerate(answer):

@@ -18,7 +18,7 @@ _DOUBT = re.compile(
     r"\b(?:sorry|as an ai|I(?: can ?not| can.t| won.t| am unable|.m unable| am not|.m not)|actually|wait|on second)\b",
     re.I,
 )
-_ALTERNATIVE = re.compile(r"\W*(?:or|not|no)\b", re.I)
+_NO_EXPLANATION = re.compile(r"\W*(?:or|not|no)\b|[\d.]+ ?%? ?(?:[,;|]|$)", re.I)  # a denial, or a score
 _DECORATION = " \t\"'`*.()[]!\u2018\u2019\u201c\u201d"
 
 Match = Callable[[str], str | None]
@@ -41,8 +41,10 @@ def find_label(reply: str, match: Match) -> str | None:
     stated = [_answer_in(line[lead.end() :], match) for line in lines if (lead := _LEAD_IN.match(line))]
     leading = _answer_in(lines[0], match)
     answers = {label for label in [leading, *stated] if label}
-    alone = {label for line in lines if (label := _bare(line, match))}
-    return answers.pop() if len(answers) == 1 and alone <= answers else None
+    # Reasoning may weigh each label in turn, but only if a line then states the answer.
+    read = _bare if any(stated) else _answer_in
+    others = {label for line in lines if (label := read(line, match))}
+    return answers.pop() if len(answers) == 1 and others <= answers else None
 
 
 def _from_json(reply: str, match: Match) -> str | None:
@@ -64,7 +66,7 @@ def _answer_in(line: str, match: Match) -> str | None:
         return label
     for separator, may_name_others in ((_EXPLANATION, True), (_SENTENCE_END, False)):
         head, *rest = separator.split(line, maxsplit=1)
-        if rest and (label := _bare(head, match)) and not _ALTERNATIVE.match(rest[0]):
+        if rest and (label := _bare(head, match)) and not _NO_EXPLANATION.match(rest[0]):
             named = [rest[0]] if may_name_others else [rest[0], *rest[0].split()]
             if all(_bare(name.strip(",;?"), match) in (None, label) for name in named):
                 return label

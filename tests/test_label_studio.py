@@ -1,0 +1,121 @@
+"""The real Label Studio, started by `make label-studio`, and labelled by clicking in Chromium."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from tests.conftest import ROOT, label_of
+from tests.spreadsheets import read_xlsx, write_xlsx
+
+pytestmark = pytest.mark.slow
+
+EMAIL, PASSWORD, TOKEN = "ada@example.org", secrets.token_hex(8), secrets.token_hex(20)
+MARKUP = "<script>document.title='ran'</script> <b>$text</b> {label}"
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("label-studio")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = f"--username {EMAIL} --password {PASSWORD} --user-token {TOKEN} --enable-legacy-api-token"
+    settings = [f"LABEL_STUDIO_PORT={port}", f"LABEL_STUDIO_DATA={folder}", f"LABEL_STUDIO_FLAGS={flags}"]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(
+            ["make", "label-studio", *settings], cwd=ROOT, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + 400
+        while not is_listening(port):
+            assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
+            time.sleep(1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def page(url):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page()
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        page.goto(f"{url}/user/login")
+        page.fill("#email", EMAIL)
+        page.fill("#password", PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+        yield page
+        browser.close()
+
+
+def click_through(page, address, actions):
+    """Submit or skip one task for each action. Returns the texts shown."""
+    page.goto(address)
+    page.get_by_text("Label All Tasks").click()
+    shown = []
+    for action in actions:
+        task = page.locator(".lsf-main-view").get_by_text(MARKUP)
+        for earlier in shown:
+            task = task.filter(has_not_text=earlier)
+        shown.append(task.inner_text())
+        page.keyboard.press("Escape")  # closes the guidelines
+        if action == "note":
+            page.get_by_placeholder("Note (optional)").fill("hard one")
+        if action != "skip":
+            page.locator(f"input[name='{label_of(shown[-1])}']").click()
+        with page.expect_response(lambda response: "/annotations" in response.url):
+            page.get_by_text("Skip" if action == "skip" else "Submit", exact=True).click()
+    assert page.title() != "ran"
+    return shown
+
+
+def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page, monkeypatch):
+    from label_studio_sdk import LabelStudio
+
+    write_xlsx("tickets.xlsx", ["Message"], [[f"{MARKUP} {row['text']} ."] for row in project.rows])
+    task = ["--instruction", "Which <i>team</i>?", "--labels", "billing,shipping,other"]
+    project.imfl("init", "tickets.xlsx", *task, "--human", "LabelStudio")
+    fit = ["fit", "--config", "imfl.yaml", "--run_dir", "run", "--data.encoder", encoder, "--annotation.human.url", url]
+    fit += ["--budget", "{human: 6, rounds: 2}", "--data.task.guidelines", "Refunds are <u>billing</u>."]
+    project.imfl(*fit, code=2)
+    assert "needs a token" in project.err
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", "wrong")
+    project.imfl(*fit, code=1)
+    assert "Check the token" in project.err
+
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", TOKEN)
+    client = LabelStudio(base_url=url, api_key=TOKEN)
+
+    def sent():
+        (ours,) = client.projects.list()
+        return len(list(client.tasks.list(project=ours.id)))
+
+    for _ in range(2):
+        project.imfl(*fit, code=75)
+        assert sent() == 4
+    address = project.status()["waiting_on"]
+    noted, skipped = click_through(page, address, ["note", "skip"])
+    project.imfl(*fit, code=75)
+    assert [(row["text"], row["note"], row["annotator"]) for row in project.export()] == [(noted, "hard one", EMAIL)]
+    for still_to_label in (2, 1, 2):  # the rest of round 1, the skipped text's replacement, round 2
+        assert project.status()["state"] == "waiting"
+        click_through(page, address, ["submit"] * still_to_label)
+        project.imfl(*fit, code=None)
+    assert project.status()["state"] == "done" and project.quotas() == [(4, 0), (2, 0)] and sent() == 7
+    assert all(row["label"] == label_of(row["text"]) and row["text"] != skipped for row in project.export())
+    project.imfl("predict", "run", "--input", "tickets.xlsx", "--output", "predictions.xlsx")
+    assert len([row for row in read_xlsx("predictions.xlsx") if row["prediction"]]) == 120
