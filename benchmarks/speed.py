@@ -43,7 +43,7 @@ class Bench:
         self.results = json.loads(options.results.read_text()) if options.results.exists() else {}
 
     def measure(self, **work: Any) -> dict:
-        work |= {key: getattr(self.options, key) for key in ("model", "precision", "device")}
+        work |= {key: getattr(self.options, key) for key in ("model", "precision", "device", "prompt_format")}
         key = " ".join(str(value) for value in work.values())
         if key not in self.results:
             job = json.dumps(work | {"data_dir": self.options.data_dir})
@@ -100,16 +100,18 @@ def main() -> None:
     parser.add_argument("--dolly-shape", action="store_true", help="first write a random dolly-v2-3b to --model")
     parser.add_argument("--precision", choices=["fp32", "bf16", "fp16"], default="fp32")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--prompt-format", choices=["dolly", "chat"], default="dolly")
+    parser.add_argument("--only", nargs=2, metavar=("KIND", "DATA"), help="one row, as in `score banking77`")
     parser.add_argument("--scale", type=int, default=1, choices=[1, 2], help="multiplies the work, for a fast device")
     parser.add_argument("--growth", action="store_true", help="also score ten times the items")
-    parser.add_argument("--results", type=Path, default=HERE / "results/speed.json")
+    parser.add_argument("--results", type=Path, required=True, help="a JSON file; use one for each machine")
     options = parser.parse_args()
     if options.dolly_shape and not Path(options.model).exists():
         write_dolly_shaped(Path(options.model))
     bench = Bench(options)
     print(f"{options.model}, {options.precision}, {options.device}")
     print("| Work | Ours /s | Peer /s | Ratio | Our GB | Peer GB | Share of GFLOP/s | Score gap | Peer's setting |")
-    for kind, data in WORK:
+    for kind, data in [options.only] if options.only else WORK:
         print(bench.compare(kind, data), flush=True)
     if options.growth:
         print(bench.growth())

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from imfl_pl.items import Example, Item
-from imfl_pl.lm import LanguageModel, PromptEncoder, kernels
+from imfl_pl.lm import LanguageModel, PromptEncoder, PromptFormat, kernels
 from imfl_pl.lm.hardware import DTYPES
 from imfl_pl.lm.packing import packed_length
 from imfl_pl.tasks import Classification
@@ -29,6 +29,7 @@ class Work:
     model: str
     precision: str
     device: str
+    prompt_format: PromptFormat
     data: str
     kind: str
     contestant: str
@@ -80,7 +81,7 @@ def share_of_matmul(work: Work, lm: LanguageModel, tokens: int, reads: int, pass
 
 def score_ours(work: Work) -> dict:
     task, rows = work.load(work.count + 2)
-    lm = LanguageModel(PromptEncoder(work.model, "dolly"), work.precision, torch.device(work.device))
+    lm = LanguageModel(PromptEncoder(work.model, work.prompt_format), work.precision, torch.device(work.device))
     *prompts, first, second = [task.prompt(item) for item, _ in rows]
     lm.score([first, second], None)
     seconds, scores = work.timed(lambda: lm.score(prompts, None))
@@ -96,7 +97,7 @@ def score_lm_eval(work: Work) -> dict:
     from lm_eval.models.huggingface import HFLM
 
     task, rows = work.load(work.count)
-    encoder = PromptEncoder(work.model, "dolly")
+    encoder = PromptEncoder(work.model, work.prompt_format)
     peer = HFLM(work.model, device=work.device, dtype=DTYPES[work.precision], **work.setting)
     # lm-eval would move the prompt's last newline into the answer. Given our tokens, it scores what we score.
     split = {}
@@ -126,7 +127,7 @@ def tune_ours(work: Work) -> dict:
     examples = [
         Example(item, tuple(float(name == label) for name in task.labels), 1.0, "human") for item, label in rows
     ]
-    student = LoRAModule(work.model, prompt_format="dolly", precision=work.precision, **work.setting)
+    student = LoRAModule(work.model, prompt_format=work.prompt_format, precision=work.precision, **work.setting)
     student.prepare(task, Embedder("unused"))
     ends: list[float] = []
 
@@ -155,7 +156,7 @@ def tune_trl(work: Work) -> dict:
     setting = dict(work.setting)
     size, warm_up = setting.pop("micro_batch"), setting.pop("warm_up_steps", 1)
     task, rows = work.load((work.count + warm_up) * EXAMPLES_A_STEP)
-    encoder = PromptEncoder(work.model, "dolly")
+    encoder = PromptEncoder(work.model, work.prompt_format)
     records = []
     for item, label in rows:
         encoded = encoder.encode(task.prompt(item))

@@ -90,7 +90,7 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     task = ["--instruction", "Which <i>team</i>?", "--labels", "billing,shipping,other"]
     project.imfl("init", "tickets.xlsx", *task, "--human", "LabelStudio")
     fit = ["fit", "--config", "imfl.yaml", "--run_dir", "run", "--data.encoder", encoder, "--annotation.human.url", url]
-    fit += ["--budget", "{human: 6, rounds: 2}", "--data.task.guidelines", "Refunds are <u>billing</u>."]
+    fit += ["--budget", "{human: 7, rounds: 2}", "--data.task.guidelines", "Refunds are <u>billing</u>."]
     project.imfl(*fit, code=2)
     assert "needs a token" in project.err
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", "wrong")
@@ -111,11 +111,11 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     noted, skipped = click_through(page, address, ["note", "skip"])
     project.imfl(*fit, code=75)
     assert [(row["text"], row["note"], row["annotator"]) for row in project.export()] == [(noted, "hard one", EMAIL)]
-    for still_to_label in (2, 1, 2):  # the rest of round 1, the skipped text's replacement, round 2
+    for still_to_label in (2, 1, 3):  # the rest of round 1, the skipped text's replacement, round 2
         assert project.status()["state"] == "waiting"
         click_through(page, address, ["submit"] * still_to_label)
         project.imfl(*fit, code=None)
-    assert project.status()["state"] == "done" and project.quotas() == [(4, 0), (2, 0)] and sent() == 7
+    assert project.status()["state"] == "done" and project.quotas() == [(4, 0), (3, 0)] and sent() == 8
     assert all(row["label"] == label_of(row["text"]) and row["text"] != skipped for row in project.export())
     project.imfl("predict", "run", "--input", "tickets.xlsx", "--output", "predictions.xlsx")
     assert len([row for row in read_xlsx("predictions.xlsx") if row["prediction"]]) == 120

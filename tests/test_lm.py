@@ -71,6 +71,18 @@ def test_loss_and_lora_gradients_equal_a_plain_pass(tiny_model, family, batch_to
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
+def test_a_prompt_longer_than_a_block_scores_and_learns_as_in_a_plain_pass(tiny_model):
+    lm, network = LanguageModel(PromptEncoder(tiny_model()), "fp32", torch.device("cpu")), plain_network(tiny_model())
+    prompt = Prompt("Which team?", "late parcel 返品 " * 30, tuple(f"card {n} payment late" for n in range(0, 400, 7)))
+    assert packed_length(lm.encoder.encode(prompt)) > 3 * 128
+    ours, theirs = (model.model.layers[0].input_layernorm.weight.requires_grad_() for model in (lm.network, network))
+    expected = plain_sums(network, lm.encoder, prompt)
+    assert lm.score([prompt])[0].sums == pytest.approx(expected.tolist(), abs=2e-3)
+    lm.losses([prompt], [[1 / len(expected)] * len(expected)]).sum().backward()
+    (-expected.mean()).backward()
+    torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-3, rtol=1e-3)
+
+
 def test_the_prefix_and_each_text_run_once(tiny_model):
     lm = LanguageModel(PromptEncoder(tiny_model()), "fp32", batch_tokens=100)
     fed = []

@@ -50,7 +50,7 @@ def packed_attention(
         "scale": kwargs.get("scaling"),
         "enable_gqa": query.shape[1] != key.shape[1],
     }
-    sizes = [row.prefix_fed, *(len(mask) for mask in row.masks)]
+    sizes = [row.prefix_fed, *(sum(len(strip.mask) for strip in block) for block in row.blocks)]
     (prefix_query, *queries), (prefix_key, *keys), (prefix_value, *values) = (
         part.split(sizes, dim=2) for part in (query, key, value)
     )
@@ -61,11 +61,11 @@ def packed_attention(
         if module.layer_idx not in prefix_memory:
             prefix_memory[module.layer_idx] = (prefix_key.clone(), prefix_value.clone())
         prefix_key, prefix_value = prefix_memory[module.layer_idx]
-    for mask, block_query, block_key, block_value in zip(row.masks, queries, keys, values, strict=True):
-        seen_keys, seen_values = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)
-        outputs.append(
-            scaled_dot_product_attention(block_query, seen_keys, seen_values, mask.to(query.dtype), **options)
-        )
+    for block, block_query, block_key, block_value in zip(row.blocks, queries, keys, values, strict=True):
+        memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)
+        for strip, strip_query in zip(block, block_query.split([len(s.mask) for s in block], dim=2), strict=True):
+            seen = memory if strip.keys is None else (part.index_select(2, strip.keys) for part in memory)
+            outputs.append(scaled_dot_product_attention(strip_query, *seen, strip.mask.to(query.dtype), **options))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1).to(dtype), None
 
 

@@ -5,6 +5,7 @@ share a branch. An answer's last token is never fed, because nothing is read aft
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -59,11 +60,19 @@ def batches(prompts: Sequence[Encoded], tokens: int) -> Iterator[Sequence[Encode
 
 
 @dataclass(frozen=True)
+class Strip:
+    """Consecutive tokens of a block. A long block has several, so that each passes over the keys that it cannot see."""
+
+    keys: torch.Tensor | None  # places in (prefix + block) that any of its tokens sees; None for all of them
+    mask: torch.Tensor  # additive: (tokens, keys)
+
+
+@dataclass(frozen=True)
 class Row:
     tokens: torch.Tensor  # (1, length)
     positions: torch.Tensor  # (1, length)
     prefix_fed: int  # 0 when the prefix's keys and values are already known
-    masks: list[torch.Tensor]  # additive, one for each block of whole prompts: (block, prefix + block)
+    blocks: list[list[Strip]]  # a block is whole prompts
     read_at: torch.Tensor  # (reads,) places in the row whose logits are needed
     token_read: torch.Tensor  # (answer tokens,) index into `read_at`
     token_id: torch.Tensor  # (answer tokens,)
@@ -93,7 +102,7 @@ def pack(
         tokens=tensor([tokens]),
         positions=tensor([positions]),
         prefix_fed=prefix_fed,
-        masks=[_mask(block, dtype).to(device) for block in batches(prompts, block_tokens)],
+        blocks=[_strips(_sees(block), block_tokens, dtype, device) for block in batches(prompts, block_tokens)],
         read_at=tensor(read_at),
         token_read=tensor(token_read),
         token_id=tensor(token_id),
@@ -101,12 +110,21 @@ def pack(
     )
 
 
-def _mask(block: Sequence[Encoded], dtype: torch.dtype) -> torch.Tensor:
+def _sees(block: Sequence[Encoded]) -> torch.Tensor:
+    """Shape: (block, prefix + block)."""
     squares = []
     for prompt in block:
         length, body = packed_length(prompt), len(prompt.body)
         square = torch.ones(length, length, dtype=torch.bool).tril()
         square[body:, body:] = answer_tree(prompt.answers).sees
         squares.append(square)
-    sees = torch.nn.functional.pad(torch.block_diag(*squares), (len(block[0].prefix), 0), value=True)
-    return torch.zeros(sees.shape, dtype=dtype).masked_fill_(~sees, -torch.inf)
+    return torch.nn.functional.pad(torch.block_diag(*squares), (len(block[0].prefix), 0), value=True)
+
+
+def _strips(sees: torch.Tensor, tokens: int, dtype: torch.dtype, device: torch.device) -> list[Strip]:
+    strips = []
+    for part in sees.tensor_split(math.ceil(len(sees) / tokens)):
+        seen = part.any(0)
+        mask = torch.zeros(len(part), int(seen.sum()), dtype=dtype).masked_fill_(~part[:, seen], -torch.inf)
+        strips.append(Strip(None if seen.all() else seen.nonzero()[:, 0].to(device), mask.to(device)))
+    return strips
