@@ -97,7 +97,10 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
         "enable_model_summary": False,
     }
     if isinstance(model, Student):
-        defaults |= model.trainer_defaults(len(data.training))
+        goes_on = last and last.student["identity"] == describe_student(model, data)["identity"]
+        fresh = data.ledger.answers(after=last.last_answer if last and goes_on else 0)
+        unseen = {answer.question.item.id for answer in fresh} & {example.item.id for example in data.training}
+        defaults |= model.trainer_defaults(len(data.training), len(unseen))
     if arguments.get("logger") is True:
         del arguments["logger"]
     callbacks = list(arguments.pop("callbacks", None) or [])

@@ -247,3 +247,11 @@ def test_init_uses_labels_that_the_file_has(project, labelled, key):
     project.imfl("init", "mine.csv", "--instruction", "Which team?", "--output", "configs/a.yaml")
     assert key in yaml.safe_load(Path("configs/a.yaml").read_text())["data"]
     project.imfl("plan", "--config", "configs/a.yaml")
+
+
+def test_a_terminal_that_cannot_show_a_text_gets_escapes(project, monkeypatch):
+    project.task["instruction"] = "Größe?"
+    screen = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", screen)
+    project.fit(command="plan")
+    assert rb"Gr\xf6\xdfe?" in screen.buffer.getvalue()

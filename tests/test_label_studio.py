@@ -15,7 +15,7 @@ from tests.spreadsheets import read_xlsx, write_xlsx
 
 pytestmark = pytest.mark.slow
 
-EMAIL, PASSWORD, TOKEN = "ada@example.org", secrets.token_hex(8), secrets.token_hex(20)
+EMAIL, PASSWORD = "ada@example.org", secrets.token_hex(8)
 MARKUP = "<script>document.title='ran'</script> <b>$text</b> {label}"
 
 
@@ -24,7 +24,7 @@ def url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("label-studio")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    flags = f"--username {EMAIL} --password {PASSWORD} --user-token {TOKEN} --enable-legacy-api-token"
+    flags = f"--username {EMAIL} --password {PASSWORD}"
     settings = [f"LABEL_STUDIO_PORT={port}", f"LABEL_STUDIO_DATA={folder}", f"LABEL_STUDIO_FLAGS={flags}"]
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(
@@ -62,6 +62,13 @@ def page(url):
         browser.close()
 
 
+def create_token(page, url):
+    page.goto(f"{url}/user/account/personal-access-token")
+    with page.expect_response(lambda r: "/api/token" in r.url and r.request.method == "POST") as created:
+        page.get_by_role("button", name="Create New Token").click()
+    return created.value.json()["token"]
+
+
 def click_through(page, address, actions):
     """Submit or skip one task for each action. Returns the texts shown."""
     page.goto(address)
@@ -97,8 +104,9 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     project.imfl(*fit, code=1)
     assert "Check the token" in project.err
 
-    monkeypatch.setenv("LABEL_STUDIO_API_KEY", TOKEN)
-    client = LabelStudio(base_url=url, api_key=TOKEN)
+    token = create_token(page, url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)
+    client = LabelStudio(base_url=url, api_key=token)
 
     def sent():
         (ours,) = client.projects.list()

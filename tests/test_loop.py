@@ -243,3 +243,13 @@ def test_weights_that_cannot_be_written_are_not_recorded(project, monkeypatch):
     assert "No space left" in project.err and project.quotas() == [] and not list(Path("run/checkpoints").iterdir())
     project.fit()
     assert project.quotas() == [(6, 8), (3, 8), (3, 8)]
+
+
+def test_a_fit_is_as_long_as_its_new_labels_need(project, tiny_model, monkeypatch):
+    monkeypatch.setattr("imfl_pl.students.lora._EXAMPLES_TO_SEE", 1)
+    project.use_lora(tiny_model(), batch_size=100)  # a step is then an epoch
+    del project.config["trainer"]
+    project.fit()
+    project.fit("--model.rank", "2")  # a new student, to which every label is new
+    with project.ledger() as ledger:
+        assert [fit.steps for fit in ledger.fits()] == [2, 3, 4, 6]

@@ -18,6 +18,7 @@ SENTIMENT = Classification("Sentiment?", ["negative", "neutral", "positive"])
         "negative - losses grew, which is not positive",
         "**Negative**: sales fell",
         "Negative. Sales fell.",
+        "NEGATIVE\nBuyers chose to wait for lower prices.",
         "The sentiment is negative.",
         "Positive signs are few.\n\nAnswer and Confidence (0-100): (A), 90%",
     ],
@@ -36,6 +37,7 @@ def test_clear_replies(reply):
         "positive - or negative",
         "positive\nnegative",
         "Positive? No.",
+        "Positive\nWait, sales fell.",
         "Positive. Though negative is closer.",
         "positive\nAnswer: negative",
         "Positive: no\nNegative: yes",
@@ -66,6 +68,11 @@ def test_labels_that_start_alike_or_look_like_numbers():
     task = Classification("?", ["card", "card_payment", "card payment?", "007", "1.10", "+"])
     names = ["Card", "card payment", "Card_Payment?", "7", "1.1", "'+"]
     assert [task.parse(name) for name in names] == task.labels
+
+
+def test_a_label_matches_however_its_letters_are_stored():
+    task = Classification("?", ["caf\u00e9", "tea"])
+    assert [task.match(name) for name in ("Cafe\u0301", "\uff54\uff45\uff41")] == task.labels
 
 
 def test_any_reply_gives_a_label_or_none():

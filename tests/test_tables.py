@@ -159,3 +159,11 @@ def test_formulas_are_written_as_text(tmp_path):
     assert (tmp_path / "a.csv").read_text().splitlines()[1] == "'=HYPERLINK(A1),-1"
     cell = openpyxl.load_workbook(tmp_path / "a.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=HYPERLINK(A1)", "s")
+
+
+def test_without_a_header_the_separator_is_the_one_that_gives_the_columns(tmp_path):
+    rows = [("up", "Sales , costs , pay ; all rose"), ("flat", "No news"), ("down", "One , two ; fell")] * 4
+    content = "".join(f'{label},"{text}"\r' for label, text in rows)
+    assert read(tmp_path / "a.csv", content, columns=["label", "text"]) == [row[::-1] for row in rows]
+    with pytest.raises(InputError, match=r"b\.csv: no one separator"):
+        read(tmp_path / "b.csv", "a, b, c@up\nd@down\n", columns=["text", "label"])

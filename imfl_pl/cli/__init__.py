@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sqlite3
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' texts may not fit the terminal's encoding
     parser = argparse.ArgumentParser(
         prog="imfl",
         description="Turn unlabelled texts, a little expert time and an LLM into a small tuned model.",

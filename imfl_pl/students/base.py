@@ -28,8 +28,8 @@ class Student(LightningModule, ABC):
         """The settings that saved weights belong to. When they change, training starts afresh."""
 
     @abstractmethod
-    def trainer_defaults(self, examples: int) -> dict[str, Any]:
-        """Trainer arguments with which this student learns from so many examples."""
+    def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
+        """Trainer arguments with which this student learns from so many examples, of which `unseen` are new to it."""
 
     @abstractmethod
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:

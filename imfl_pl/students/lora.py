@@ -1,7 +1,6 @@
 """A causal language model tuned with LoRA."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,11 +85,10 @@ class LoRAModule(Student):
         super().prepare(task, embedder)
         self._encoder().encode(task.prompt(Item("", "text")))
 
-    def trainer_defaults(self, examples: int) -> dict[str, Any]:
-        defaults = {
-            "max_epochs": min(5, max(2, math.ceil(_EXAMPLES_TO_SEE / max(1, examples)))),
-            "gradient_clip_val": 1.0,
-        }
+    def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
+        # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
+        epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
+        defaults = {"max_epochs": min(5, max(1, epochs)), "gradient_clip_val": 1.0}
         dtype = hardware.choose_dtype(
             self.hparams["precision"], hardware.default_device(), self._encoder().config.dtype
         )

@@ -39,7 +39,7 @@ class EmbeddingProbe(Student):
     def identity(self) -> dict[str, Any]:
         return {"encoder": self.embedder.name}
 
-    def trainer_defaults(self, examples: int) -> dict[str, Any]:
+    def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         return {"max_epochs": 5, "accelerator": "cpu"}
 
     def configure_model(self) -> None:

@@ -43,10 +43,12 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
     if separator and len(separator) != 1:
         raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab.")
     if path.suffix.lower() not in (".csv", ".tsv") and not (separator or stated.columns) and len(needed) <= 1:
-        separator = _sniff(text, list(needed), has_header=True, or_first=False) if needed else _ONE_COLUMN
+        separator = _sniff(path, text, list(needed), has_header=True, or_first=False) if needed else _ONE_COLUMN
         if separator == _ONE_COLUMN:
             return _lines(path, text, next(iter(needed), "text"))
-    separator = separator or _sniff(text, list(stated.columns or needed), has_header=not stated.columns, or_first=True)
+    separator = separator or _sniff(
+        path, text, list(stated.columns or needed), has_header=not stated.columns, or_first=True
+    )
     try:
         return from_grid(str(path), _rows(path, text, separator, csv.QUOTE_MINIMAL), needed, stated.columns)
     except _BadQuote:
@@ -80,17 +82,19 @@ def _rows(path: Path, text: str, separator: str, quoting: int) -> Iterator[Cells
         ) from error
 
 
-def _sniff(text: str, columns: list[str], has_header: bool, or_first: bool) -> str:
+def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first: bool) -> str:
     """The library's reading of the header line. Over a whole file, commas in the texts and titles mislead it."""
     lines = [line[:20_000] for line in itertools.islice(io.StringIO(text[:1_000_000], newline=None), HEADER_WITHIN)]
     seen = []
-    for sample in lines if has_header else ["".join(lines)]:
+    for line in [*lines, "".join(lines)]:
         with contextlib.suppress(csv.Error):
-            seen.append(csv.Sniffer().sniff(sample.replace('"', "").replace("'", ""), _SEPARATORS).delimiter)
+            seen.append(csv.Sniffer().sniff(line.replace('"', "").replace("'", ""), _SEPARATORS).delimiter)
     if not has_header and len(columns) > 1:
-        if not seen:
-            raise InputError("The separator between the `columns` could not be told from the file. Set `separator`.")
-        return seen[0]
+        counts = {one: [len(row) for row in csv.reader(lines, delimiter=one) if filled(row)] for one in seen}
+        fitting = [one for one in counts if counts[one].count(len(columns)) > 0.9 * len(counts[one])]
+        if len(fitting) != 1:
+            raise InputError(f"{path}: no one separator gives its rows {len(columns)} `columns`. Set `separator`.")
+        return fitting[0]
     widths = {}
     for separator in dict.fromkeys([_ONE_COLUMN, *seen]):
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

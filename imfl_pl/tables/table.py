@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,7 +68,7 @@ class Table:
 
 
 def column_key(name: str) -> str:
-    return " ".join(name.replace("_", " ").strip("\ufeff").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").strip("\ufeff").casefold().split())
 
 
 def as_text(value: Any, place: str) -> str:

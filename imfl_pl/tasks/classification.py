@@ -2,6 +2,7 @@
 
 import copy
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -118,4 +119,4 @@ class Classification:
 
 def _spelling(name: str) -> str:
     # A leading apostrophe is how a CSV keeps a label such as "+" from becoming a formula.
-    return " ".join(name.replace("_", " ").casefold().split()).lstrip("'")
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).lstrip("'")

@@ -15,7 +15,8 @@ _CONFIDENCE = re.compile(r", ?\d{1,3} ?%\.?$")
 _EXPLANATION = re.compile(r" [-\u2013\u2014] |: ")
 _SENTENCE_END = re.compile(r"\. | \(| because ")
 _DOUBT = re.compile(
-    r"\b(?:sorry|as an ai|I(?: can ?not| can.t| won.t| am unable|.m unable| am not|.m not)|actually|wait|on second)\b",
+    r"\b(?:sorry|as an ai|I(?: can ?not| can.t| won.t| am unable|.m unable| am not|.m not)|actually|on second)\b"
+    r"|\bwait[,.!:]",
     re.I,
 )
 _NO_EXPLANATION = re.compile(r"\W*(?:or|not|no)\b|[\d.]+ ?%? ?(?:[,;|]|$)", re.I)  # a denial, or a score
