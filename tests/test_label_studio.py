@@ -63,7 +63,8 @@ def page(url):
 
 
 def create_token(page, url):
-    page.goto(f"{url}/user/account/personal-access-token")
+    page.goto(f"{url}/user/account/personal-info")
+    page.get_by_text("Personal Access Token").click()
     with page.expect_response(lambda r: "/api/token" in r.url and r.request.method == "POST") as created:
         page.get_by_role("button", name="Create New Token").click()
     return created.value.json()["token"]
