@@ -1,4 +1,4 @@
-"""Local LLMs' accuracy on the demo's pool, each shown the 5 nearest of 30 examples. Its test set is not used."""
+"""Local LLMs' accuracy on the demo's pool, each shown the nearest 3 of 30 examples. Its test set is not used."""
 
 import argparse
 import tempfile

@@ -11,12 +11,19 @@ data:
     init_args:
       instruction: Which team of an online shop should answer this support ticket?
       labels: [account, billing, returns, shipping, technical]
+      guidelines: |
+        account: signing in, passwords, personal details, privacy and mailings.
+        billing: payments, invoices, prices, coupons and gift cards.
+        returns: sending goods back, exchanges, faulty goods and guarantees.
+        shipping: delivery, couriers and lost or late parcels.
+        technical: faults in the website or the app.
 model:
   class_path: LoRAModule
   init_args: {name: HuggingFaceTB/SmolLM2-135M-Instruct}
 budget: {human: 60, llm: 90, rounds: 3}
 annotation:
   human: GoldLabels
+  examples: 3
   llm:
     class_path: LocalAnnotator
-    init_args: {name: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+    init_args: {name: google/flan-t5-large}

@@ -1,10 +1,14 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
+from tokenizers import normalizers
+from transformers import AutoModelForCausalLM, T5Config, T5ForConditionalGeneration
 
+from imfl_pl import Classification, LoRAModule
+from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import AnswerScores, LanguageModel, PromptEncoder, hardware, kernels
@@ -154,3 +158,37 @@ def test_a_text_cannot_end_its_turn(tiny_model):
 def test_cpu_precision(monkeypatch, features, saved_as, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert hardware.choose_dtype("auto", torch.device("cpu"), saved_as) == expected
+
+
+@pytest.fixture
+def tiny_t5(tmp_path, tiny_model):
+    torch.manual_seed(0)
+    size = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "vocab_size": 900}
+    T5ForConditionalGeneration(T5Config(**size, decoder_start_token_id=1)).save_pretrained(tmp_path)
+    PromptEncoder(tiny_model("gpt2")).tokenizer.save_pretrained(tmp_path)
+    return str(tmp_path)
+
+
+def test_an_encoder_decoder_scores_as_in_a_plain_pass(tiny_t5):
+    scorer, network = (
+        LocalAnnotator(tiny_t5, precision="fp32").model,
+        T5ForConditionalGeneration.from_pretrained(tiny_t5),
+    )
+    prompts = [*PROMPTS, Prompt("Which?", "late", tuple(f"card {'late ' * n}" for n in range(11)))]
+    encode = partial(scorer.encoder.tokenizer.encode, return_tensors="pt")
+    for prompt, scores in zip(prompts, scorer.score(prompts), strict=True):
+        inputs, answers = encode(scorer.encoder.render(prompt)), [encode(f"{a}<|end|>") for a in prompt.answers]
+        expected = [-network(inputs, labels=answer).loss.item() * answer.numel() for answer in answers]
+        assert scores.sums == pytest.approx(expected, abs=2e-3)
+
+
+def test_an_encoder_decoder_is_refused_as_a_student(tiny_t5):
+    with pytest.raises(InputError, match="Choose a causal LM"):
+        LoRAModule(tiny_t5).prepare(Classification("Which?", ["a", "b"]), None)
+
+
+def test_labels_that_a_tokenizer_cannot_tell_apart_are_refused(tiny_model):
+    encoder = PromptEncoder(tiny_model())
+    encoder.tokenizer.backend_tokenizer.normalizer = normalizers.StripAccents()
+    with pytest.raises(InputError, match=r"cannot tell these labels apart: .*cote"):
+        encoder.encode(Prompt("Which?", "text", ("cote", "cote\u0301", "other")))

@@ -1,4 +1,4 @@
 annotation:
   llm:
     class_path: LocalAnnotator
-    init_args: {name: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+    init_args: {name: google/flan-t5-large}

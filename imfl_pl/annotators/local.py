@@ -7,7 +7,7 @@ from dataclasses import replace
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.console import progress
 from imfl_pl.items import Answer, Item, Prompt
-from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat
+from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, Seq2SeqScorer
 from imfl_pl.pool import Pool
 from imfl_pl.tasks import Classification
 
@@ -15,10 +15,10 @@ _SAVED_EVERY = 32
 
 
 class LocalAnnotator(Annotator):
-    """A Hugging Face causal LM that answers with the likeliest of the allowed labels. It needs no key and costs $0.
+    """A Hugging Face model that answers with the likeliest of the allowed labels. It needs no key and costs $0.
 
     Args:
-        name: A Hugging Face id or a folder.
+        name: A Hugging Face id or a folder: a causal LM, or an encoder-decoder such as Flan-T5.
         prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
         precision: The weights' type. `auto` suits the machine.
         max_text_tokens: A longer text is cut.
@@ -29,7 +29,7 @@ class LocalAnnotator(Annotator):
 
     def __init__(
         self,
-        name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        name: str = "google/flan-t5-large",
         prompt_format: PromptFormat = "auto",
         precision: Precision = "auto",
         max_text_tokens: int = 512,
@@ -47,7 +47,8 @@ class LocalAnnotator(Annotator):
 
     @functools.cached_property
     def model(self) -> LanguageModel:
-        return LanguageModel(self.encoder, self.precision, load_in_4bit=self.load_in_4bit)
+        kind = Seq2SeqScorer if self.encoder.is_seq2seq else LanguageModel
+        return kind(self.encoder, self.precision, load_in_4bit=self.load_in_4bit)
 
     def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
         self.encoder.encode(task.annotator_prompt(Item("", "text"), ()))

@@ -3,5 +3,6 @@
 from imfl_pl.lm.hardware import Precision
 from imfl_pl.lm.model import AnswerScores, LanguageModel
 from imfl_pl.lm.prompts import PromptEncoder, PromptFormat
+from imfl_pl.lm.seq2seq import Seq2SeqScorer
 
-__all__ = ["AnswerScores", "LanguageModel", "Precision", "PromptEncoder", "PromptFormat"]
+__all__ = ["AnswerScores", "LanguageModel", "Precision", "PromptEncoder", "PromptFormat", "Seq2SeqScorer"]

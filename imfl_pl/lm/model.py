@@ -46,6 +46,8 @@ class LanguageModel(nn.Module):
         load_in_4bit: Quantise the frozen weights with bitsandbytes.
     """
 
+    _builder: Any = AutoModelForCausalLM
+
     def __init__(
         self,
         encoder: PromptEncoder,
@@ -69,10 +71,10 @@ class LanguageModel(nn.Module):
             )
         name = encoder.config.name_or_path
         try:
-            self.network: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device, **options)
+            self.network: Any = self._builder.from_pretrained(name, dtype=dtype, device_map=device, **options)
         except (OSError, ValueError, ImportError) as error:
             reason = str(error).strip().splitlines()[0]
-            raise InputError(f"{name} could not be loaded as a causal language model: {reason}") from error
+            raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
         self.network.requires_grad_(False)
         kernels.speed_up(self.network)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from transformers import AutoConfig, AutoTokenizer
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
 
 PromptFormat = Literal["auto", "chat", "dolly"]
@@ -46,6 +46,7 @@ class PromptEncoder:
         if prompt_format == "chat" and not has_template:
             raise InputError(f"`prompt_format` is chat, but {name} has no chat template. Set it to dolly.")
         self.is_chat = has_template and prompt_format != "dolly"
+        self.is_seq2seq: bool = self.config.is_encoder_decoder
         self.max_text_tokens = max_text_tokens
         self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 2048
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
@@ -57,6 +58,8 @@ class PromptEncoder:
 
     @functools.cached_property
     def end_marker(self) -> str:
+        if self.is_seq2seq:
+            return str(self.tokenizer.eos_token)
         if not self.is_chat:
             return DOLLY_END
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
@@ -90,10 +93,20 @@ class PromptEncoder:
         prefix = self._prefix(prompt.prefix)
         if tokens[: len(prefix)] != prefix or len(tokens) == len(prefix):
             prefix = ()
-        return Encoded(prefix, tokens[len(prefix) :], tuple(map(self._answer, prompt.answers)))
+        answers = tuple(map(self._answer, prompt.answers))
+        if len(set(answers)) < len(set(prompt.answers)):
+            alike = [name for name, answer in zip(prompt.answers, answers, strict=True) if answers.count(answer) > 1]
+            raise InputError(
+                f"{self.config.name_or_path} cannot tell these labels apart: {listed(alike)}. "
+                "Rename them, or choose a model that knows their characters."
+            )
+        return Encoded(prefix, tokens[len(prefix) :], answers)
 
     def _make_frame(self, examples: int) -> list[str]:
         """The format's own text, around the instruction, each example's text and answer, and the body."""
+        if self.is_seq2seq:
+            question = f"\n\nInput: {_SLOT}\nAnswer:"
+            return f"{_SLOT}{f'{question} {_SLOT}' * examples}{question}{self.end_marker}".split(_SLOT)
         if self.is_chat:
             roles = ["user", "assistant"] * examples + ["user"]
             turns = [{"role": role, "content": _SLOT} for role in roles]
@@ -131,7 +144,7 @@ class PromptEncoder:
         # Tokenised where it will stand, since some tokenizers mark the start of a string.
         lead = self._frame(0)[-1]
         before, whole = self._marked(lead), self._marked(lead + answer + self.end_marker)
-        if whole[: len(before)] == before and not self._special.search(answer):
+        if whole[: len(before)] == before and not self._special.search(answer) and not self.is_seq2seq:
             return whole[len(before) :]
         return self._plain(answer) + self._marked(self.end_marker)
 

@@ -83,6 +83,8 @@ class LoRAModule(Student):
 
     def prepare(self, task: Classification, embedder: Embedder) -> None:
         super().prepare(task, embedder)
+        if self._encoder().is_seq2seq:
+            raise InputError(f"`model.name` is {self.hparams['name']}, an encoder-decoder. Choose a causal LM to tune.")
         self._encoder().encode(task.prompt(Item("", "text")))
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
