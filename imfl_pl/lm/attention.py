@@ -64,8 +64,9 @@ def packed_attention(
     for block, block_query, block_key, block_value in zip(row.blocks, queries, keys, values, strict=True):
         memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)
         for strip, strip_query in zip(block, block_query.split([len(s.mask) for s in block], dim=2), strict=True):
-            seen = memory if strip.keys is None else (part.index_select(2, strip.keys) for part in memory)
-            outputs.append(scaled_dot_product_attention(strip_query, *seen, strip.mask.to(query.dtype), **options))
+            seen_key, seen_value = (part if strip.keys is None else part.index_select(2, strip.keys) for part in memory)
+            mask = strip.mask.to(query.dtype)
+            outputs.append(scaled_dot_product_attention(strip_query, seen_key, seen_value, mask, **options))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1).to(dtype), None
 
 

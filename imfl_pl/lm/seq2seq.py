@@ -36,7 +36,7 @@ class Seq2SeqScorer(LanguageModel):
         answers = pad_sequence([torch.tensor(answer, device=device) for answer in prompt.answers], True, -1)
         sums = []
         for padded in answers.split(_ANSWERS_AT_ONCE):
-            tokens, cache = padded.clamp(min=0), copy.deepcopy(start.past_key_values)
+            tokens, cache = padded.clamp(min=0), copy.deepcopy(start.cache)
             cache.batch_repeat_interleave(len(tokens))
             rest = self.network(
                 encoder_outputs=(start.encoder_last_hidden_state.expand(len(tokens), -1, -1),),
