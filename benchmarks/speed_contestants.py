@@ -71,10 +71,10 @@ def matmul_rate(work: Work, width: int, inner: int) -> float:
 def share_of_matmul(work: Work, lm: LanguageModel, tokens: int, reads: int, passes: int, seconds: float) -> dict:
     """Counts the frozen matrices only. Attention and the adapter are taken as overhead."""
     config, head = lm.network.config, lm.network.get_output_embeddings().weight.numel()
-    layers = (
-        m for name, m in lm.network.base_model.named_modules() if type(m) is torch.nn.Linear and "lora_" not in name
-    )
-    flops = 2 * passes * (tokens * sum(layer.weight.numel() for layer in layers) + reads * head)
+    layers = lm.network.base_model.named_modules()
+    sizes = {name: m.weight.numel() for name, m in layers if type(m) is torch.nn.Linear and "lora_" not in name}
+    last_mlp = sum(size for name, size in sizes.items() if f".{config.num_hidden_layers - 1}.mlp." in name)
+    flops = 2 * passes * (tokens * (sum(sizes.values()) - last_mlp) + reads * (last_mlp + head))
     rate = matmul_rate(work, config.hidden_size, config.intermediate_size)
     return {"gflops": flops / seconds / 1e9, "matmul_gflops": rate / 1e9}
 

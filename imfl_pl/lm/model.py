@@ -15,6 +15,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import attention, kernels
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
+from imfl_pl.lm.last_layer import ReadsOnly
 from imfl_pl.lm.packing import Row, batches, pack
 from imfl_pl.lm.prompts import Encoded, PromptEncoder
 
@@ -77,6 +78,8 @@ class LanguageModel(nn.Module):
             raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
         self.network.requires_grad_(False)
         kernels.speed_up(self.network)
+        if self.packs:
+            ReadsOnly([module for module in self.network.modules() if hasattr(module, "mlp")][-1])
 
     def score(self, prompts: Sequence[Prompt], description: str | None = "Scoring") -> list[AnswerScores]:
         """Score every answer of every prompt. `description` heads the progress bar, if there is to be one."""
