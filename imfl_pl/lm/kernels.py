@@ -1,5 +1,6 @@
 """Faster forward passes for a model's frozen linear layers and their adapters. Weights and results stay the same."""
 
+import os
 import types
 from typing import Any
 
@@ -7,6 +8,11 @@ import torch
 from torch import nn
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+# oneDNN keeps a kernel for each of the last 1,024 shapes. Every packed row is a new shape, and the kept kernels
+# fragment the heap so that memory grows all through a run. Both variables are read at the first product.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "48")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
 
 
 def speed_up(model: nn.Module) -> None:
