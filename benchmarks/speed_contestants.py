@@ -64,8 +64,12 @@ class Work:
 def matmul_rate(work: Work, width: int, inner: int) -> float:
     """The best FLOP/s seen on the model's own MLP shape, through the fastest kernel that we know of."""
     inputs, weight = (torch.randn(rows, width).to(work.device, DTYPES[work.precision]) for rows in (1024, inner))
-    seconds = min(work.timed(lambda: [kernels.product(inputs, weight) for _ in range(40)])[0] for _ in range(5))
-    return 40 * 2 * 1024 * width * inner / seconds
+
+    def multiply() -> None:
+        for _ in range(10):
+            kernels.product(inputs, weight)
+
+    return 10 * 2 * 1024 * width * inner / min(work.timed(multiply)[0] for _ in range(20))
 
 
 def share_of_matmul(work: Work, lm: LanguageModel, tokens: int, reads: int, passes: int, seconds: float) -> dict:
