@@ -2,21 +2,24 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tests.conftest import LABELS, write_csv
+from tests.conftest import LABELS, ROOT, label_of, make_rows, write_csv
+from tests.spreadsheets import read_xlsx, write_xlsx
 
 
 class Session:
-    def __init__(self):
+    def __init__(self, *arguments):
         self.screen, self._read = "", 0
         self._terminal, child = pty.openpty()
-        command = [sys.executable, "-m", "imfl_pl", "fit", "--config", "config.yaml", "--run_dir", "run"]
-        self.process = subprocess.Popen(command, stdin=child, stdout=child, stderr=child)
+        arguments = arguments or ("-m", "imfl_pl", "fit", "--config", "config.yaml", "--run_dir", "run")
+        self.process = subprocess.Popen([sys.executable, *arguments], stdin=child, stdout=child, stderr=child)
         os.close(child)
 
     def wait_for(self, text):
@@ -28,6 +31,13 @@ class Session:
     def type(self, keys, after="[q] quit"):
         self.wait_for(after)
         os.write(self._terminal, keys.encode())
+
+    def label(self, count):
+        for _ in range(count):
+            start = self._read
+            self.wait_for("[q] quit")
+            text = re.search(r"(\w+ ){4}0-\d+", self.screen[start:])[0]
+            os.write(self._terminal, str(LABELS.index(label_of(text)) + 1).encode())
 
 
 @pytest.fixture
@@ -76,3 +86,32 @@ def test_many_labels_are_searched_and_a_kill_keeps_the_answers(project):
     session.process.wait()
     assert [row["label"] for row in project.export()] == ["shipping", "card_b"]
     assert project.status()["state"] == "stopped"
+
+
+def test_an_unlabelled_workbook_leads_to_predictions(project, encoder):
+    write_xlsx("tickets.xlsx", ["No", "Message"], enumerate((row["text"] for row in make_rows(60)), 1))
+    project.imfl("init", "tickets.xlsx", "--instruction", "Which team?", "--labels", *LABELS)
+    fit = ["fit", "--config", "imfl.yaml", "--data.encoder", encoder, "--model", "EmbeddingProbe"]
+    session = Session("-m", "imfl_pl", *fit, "--annotation.human", "Terminal", "--budget", "{human: 18, rounds: 2}")
+    session.label(18)
+    session.wait_for("tickets: done")
+    assert session.process.wait(60) == 0
+    project.imfl("predict", "lightning_logs/tickets", "--input", "tickets.xlsx", "--output", "predicted.xlsx")
+    assert sum(row["prediction"] == label_of(row["Message"]) for row in read_xlsx("predicted.xlsx")) > 50
+
+
+def test_the_manuals_python_example_runs(project, encoder, tiny_model):
+    # Folders with the default models' names stand in for the downloads.
+    for name, folder in {
+        "sentence-transformers/all-mpnet-base-v2": encoder,
+        "HuggingFaceTB/SmolLM2-135M-Instruct": tiny_model(),
+        "google/flan-t5-large": tiny_model(),
+    }.items():
+        Path(name).parent.mkdir()
+        Path(name).symlink_to(folder)
+    write_csv("tickets.csv", [{"text": row["text"]} for row in make_rows(200)])
+    session = Session("-c", re.search(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)[1])
+    session.label(60)
+    session.wait_for(")]\r\n")
+    assert re.search(rf"\[\('({'|'.join(LABELS)})', [01]\.\d+\)\]", session.screen)
+    assert session.process.wait(60) == 0 and project.status()["labels"] == {"human": 60, "llm": 90}
