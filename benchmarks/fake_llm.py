@@ -90,8 +90,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _choice(self, text: str, outcome: str, body: dict[str, Any]) -> dict[str, Any]:
         right = self.server.label_of(text)
-        labels = body["response_format"]["json_schema"]["schema"]["properties"]["label"]["enum"]
-        wrong = next(label for label in labels if label != right)
+        fields = body["response_format"]["json_schema"]["schema"]["properties"]
+        wrong = next(label for label in fields.get("label", {}).get("enum", ["wrong"]) if label != right)
+        answer = {"label": right} if "label" in fields else {tag: tag in right.split("; ") for tag in fields}
         contents = {
             "refusal": None,
             "empty": "",
@@ -99,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
             "broken_json": f'{{"label": "{wrong}',
             "hedge": f"not {wrong}, rather {right}",
         }
-        message = {"role": "assistant", "content": contents.get(outcome, json.dumps({"label": right}))}
+        message = {"role": "assistant", "content": contents.get(outcome, json.dumps(answer))}
         message["refusal"] = "I cannot help with that." if outcome == "refusal" else None
         return {"index": 0, "message": message, "finish_reason": "length" if outcome == "cut_off" else "stop"}
 

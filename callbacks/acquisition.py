@@ -6,10 +6,11 @@ import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.budget import Quota, open_round, quota_left
-from imfl_pl.callbacks.base import active_data, score_after_fit
+from imfl_pl.callbacks.base import active_data, predict_after_fit
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.errors import require_at_least
+from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Purpose, Source
+from imfl_pl.metrics import Prediction
 from imfl_pl.selection import EEQ, Candidates, Picks, Random, Selector
 
 Ask = list[tuple[Source, Purpose, list[int]]]
@@ -28,6 +29,13 @@ class Acquisition(Callback):
         self.strategy = strategy or EEQ()
         self.warm_start = warm_start
 
+    def check(self, data: ActiveDataModule) -> None:
+        if self.strategy.needs_distributions and not data.task.labels:
+            raise InputError(
+                f"`acquisition.strategy` is {type(self.strategy).__name__}, which compares the probabilities of fixed "
+                f"labels, and {type(data.task).__name__} has none. Use EEQ or LeastConfidence."
+            )
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
             active_data(trainer)
@@ -38,11 +46,11 @@ class Acquisition(Callback):
         if (number := open_round(ledger)) is None or any(data.open_questions(source) for source in ("human", "llm")):
             return
 
-        def confidence(indices: np.ndarray) -> np.ndarray:
-            return score_after_fit(trainer, pl_module, pool.take(indices)).confidence.double().numpy()
+        def predict(indices: np.ndarray) -> list[Prediction]:
+            return predict_after_fit(trainer, pl_module, pool.take(indices))
 
         ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
-        picks = self._choose(data, number, confidence, np.random.default_rng([data.seed, number, ask]))
+        picks = self._choose(data, number, predict, np.random.default_rng([data.seed, number, ask]))
         with ledger.transaction():
             for source, purpose, indices in picks:
                 ledger.ask(pool.take(indices), source, number, ask, purpose)
@@ -51,7 +59,7 @@ class Acquisition(Callback):
         self,
         data: ActiveDataModule,
         number: int,
-        confidence: Callable[[np.ndarray], np.ndarray],
+        predict: Callable[[np.ndarray], list[Prediction]],
         rng: np.random.Generator,
     ) -> Ask:
         ledger, pool = data.ledger, data.dataset.pool
@@ -67,7 +75,13 @@ class Acquisition(Callback):
             def embeddings(indices: np.ndarray) -> np.ndarray:
                 return data.embedder.embed([item.text for item in pool.take(indices)])
 
-            return Candidates(available, embeddings, confidence, labels)
+            return Candidates(
+                available,
+                embeddings,
+                lambda indices: np.array([one.confidence for one in predict(indices)]),
+                labels,
+                lambda indices: np.array([one.distributions for one in predict(indices)]),
+            )
 
         warm = min(self.warm_start - purposes.count("warm_start"), left["human"], len(free["human"]))
         if warm > 0 and number == 1 and "train" not in purposes:

@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
-import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, Sheet
+from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.callbacks.base import active_data
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
-from imfl_pl.items import Item, Question
-from imfl_pl.selection.kate import most_similar
+from imfl_pl.items import Question
 from imfl_pl.status import record_state
 
 
@@ -34,7 +32,7 @@ class Annotation(Callback):
         human: Annotator | None = None,
         llm: Annotator | None = None,
         examples: int = 5,
-        retrieval: Literal["similar", "random"] = "similar",
+        retrieval: Retrieval = "similar",
         suggest: bool = False,
     ) -> None:
         require_at_least("annotation.examples", examples, 0)
@@ -43,7 +41,7 @@ class Annotation(Callback):
         self.human = human or Sheet()
         self.llm = llm
         self.examples = examples
-        self.retrieval = retrieval
+        self.retrieval: Retrieval = retrieval
         self.suggest = suggest
 
     def prepare(self, data: ActiveDataModule, wanted: dict[str, bool], max_usd: float | None) -> None:
@@ -68,7 +66,7 @@ class Annotation(Callback):
         while questions := data.open_questions("human"):
             job = Job(questions, data.task, data.ledger, data.folder, suggestions=self._suggestions(data, questions))
             try:
-                self._save(self.human, job)
+                self.human.save_answers(job)
             finally:
                 still_open = [question for question in data.open_questions("human") if question.ask == questions[0].ask]
                 if still_open:
@@ -83,23 +81,15 @@ class Annotation(Callback):
     def llm_job(self, data: ActiveDataModule, questions: Sequence[Question]) -> Job:
         """The questions with their examples. Only people's labels are examples, and never an item's own."""
         shots = [(a.question.item, str(a.label)) for a in data.trainable_labels() if a.question.source == "human"]
-        examples: dict[str, list[tuple[Item, str]]] = {}
-        if shots and self.examples and self.llm is not None and self.llm.reads_prompts:
-            if self.retrieval == "similar":
-                known = data.embedder.embed([item.text for item, _ in shots])
-                asked = data.embedder.embed([question.item.text for question in questions])
-                orders = list(most_similar(known, asked, self.examples + 1))
-            else:
-                orders = [np.random.default_rng([data.seed, q.id]).permutation(len(shots)) for q in questions]
-            for question, order in zip(questions, orders, strict=True):
-                nearest = (shots[index] for index in order[: self.examples + 1])
-                examples[question.item.id] = [shot for shot in nearest if shot[0] != question.item][: self.examples]
+        count = self.examples if self.llm is not None and self.llm.reads_prompts else 0
+        items = [question.item for question in questions]
+        examples = choose_examples(items, shots, count, self.retrieval, data.embedder, data.seed)
         return Job(questions, data.task, data.ledger, data.folder, examples)
 
     def _ask_llm(self, data: ActiveDataModule, questions: Sequence[Question]) -> None:
         assert self.llm is not None
         before = data.ledger.last_answer()
-        self._save(self.llm, self.llm_job(data, questions))
+        self.llm.save_answers(self.llm_job(data, questions))
         answers = data.ledger.answers(after=before)
         if len(answers) < len(questions):
             raise RunStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
@@ -118,14 +108,3 @@ class Annotation(Callback):
             self._ask_llm(data, unanswered)
         answers = ledger.answers()
         return {a.question.item.id: a.label for a in answers if a.label and a.question.purpose == "suggestion"}
-
-    @staticmethod
-    def _save(annotator: Annotator, job: Job) -> None:
-        answers = annotator.answer(job)
-        try:
-            for answer in answers:
-                if answer.label is not None and answer.label not in job.task.labels:
-                    raise ValueError(f"{type(annotator).__name__} answered {answer.label!r}, which is not a label.")
-                job.ledger.add_answer(answer)
-        finally:
-            getattr(answers, "close", lambda: None)()  # lets requests in flight finish while the ledger is open

@@ -7,7 +7,7 @@ from lightning.pytorch import LightningModule, Trainer
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
-from imfl_pl.metrics import Scores, score
+from imfl_pl.metrics import Prediction, predict
 
 
 def active_data(trainer: Trainer) -> ActiveDataModule:
@@ -17,8 +17,8 @@ def active_data(trainer: Trainer) -> ActiveDataModule:
     return data
 
 
-def score_after_fit(trainer: Trainer, module: LightningModule, items: Sequence[Item]) -> Scores:
+def predict_after_fit(trainer: Trainer, module: LightningModule, items: Sequence[Item]) -> list[Prediction]:
     """By `on_fit_end`, Lightning has moved the module to the CPU and turned mixed precision off."""
     module.to(trainer.strategy.root_device)
     with trainer.precision_plugin.forward_context():
-        return score(module, items, len(active_data(trainer).task.labels))
+        return predict(module, items, active_data(trainer).task)

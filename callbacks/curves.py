@@ -1,17 +1,20 @@
 """One TensorBoard run for all the rounds."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import torch
+import numpy as np
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger import Fit
-from imfl_pl.metrics import Scores, confusion
+from imfl_pl.metrics import Prediction
+from imfl_pl.pool import LabelledSet
 
 _PROMPTS_SHOWN = 3
 _MOST_NAMED_LABELS = 20
@@ -32,7 +35,9 @@ class Curves:
     def __init__(self, data: ActiveDataModule) -> None:
         self.data = data
 
-    def draw_round(self, fit: Fit, scores: Scores | None, truth: Sequence[int], loggers: Sequence[Logger]) -> None:
+    def draw_round(
+        self, fit: Fit, predictions: Sequence[Prediction], test: LabelledSet, loggers: Sequence[Logger]
+    ) -> None:
         ledger = self.data.ledger
         spending, budget = ledger.spending(), ledger.get("budget")
         by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
@@ -48,33 +53,50 @@ class Curves:
             writer.add_scalar(tag, value, fit.round)
         for name, value in fit.metrics.items():
             writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
-        if scores is not None:
-            self._draw_scores(writer, scores, truth, fit.round)
+        if predictions:
+            self._draw_predictions(writer, predictions, test, fit.round)
         for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
             writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
         writer.flush() if ours else writer.close()
 
-    def _draw_scores(self, writer: SummaryWriter, scores: Scores, truth: Sequence[int], number: int) -> None:
-        from matplotlib.figure import Figure
-
-        confidence, predicted = scores.probabilities.max(-1)
-        right = predicted == torch.tensor(truth)
+    def _draw_predictions(
+        self, writer: SummaryWriter, predictions: Sequence[Prediction], test: LabelledSet, number: int
+    ) -> None:
+        task = self.data.task
+        marked = list(zip(test.items, test.labels, predictions, strict=True))
+        decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
+        confidence = np.array([one.probability for one in predictions])
+        right = np.array([true == ours for true, ours in decided])
         for tag, values in {"all": confidence, "right": confidence[right], "wrong": confidence[~right]}.items():
             if len(values):
-                writer.add_histogram(f"confidence/{tag}", values, number, bins=torch.linspace(0, 1.0001, 21).tolist())
-        labels, counts = self.data.task.labels, confusion(scores, truth)
-        figure = Figure(figsize=(5, 5), layout="constrained")
-        axes = figure.subplots()
-        axes.imshow(counts.numpy(), cmap="Blues")
-        axes.set(xlabel="predicted", ylabel="true", title=f"Round {number}")
-        if len(labels) <= _MOST_NAMED_LABELS:
-            names = [label[:24] for label in labels]
-            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
-            axes.set_yticks(range(len(names)), names, parse_math=False)
-            for row, column in counts.nonzero().tolist():
-                count = int(counts[row, column])
-                axes.text(column, row, str(count), ha="center", color="white" if count > counts.max() / 2 else "black")
-        writer.add_figure("confusion_matrix", figure, number, close=False)
+                writer.add_histogram(f"confidence/{tag}", values, number, bins=np.linspace(0, 1.0001, 21).tolist())
+        for place, (item, true, one) in enumerate(marked[:_PROMPTS_SHOWN], 1):
+            parts = (_verbatim(item.text), "Student:", _verbatim(one.label), "Gold:", _verbatim(true))
+            writer.add_text(f"student/answer_{place}", "\n\n".join(parts), number)
+        if task.labels:
+            pairs = Counter(pair for true, ours in decided for pair in zip(true, ours, strict=True))
+            writer.add_figure("confusion_matrix", _confusion_figure(pairs, f"Round {number}"), number, close=False)
+
+
+def _confusion_figure(pairs: Counter[tuple[str, str]], title: str) -> Any:
+    """`pairs` counts (true, predicted)."""
+    from matplotlib.figure import Figure
+
+    labels = sorted({label for pair in pairs for label in pair})
+    counts = np.array([[pairs[true, ours] for ours in labels] for true in labels])
+    side = 5 if len(labels) <= _MOST_NAMED_LABELS // 2 else 8
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(counts, cmap="Blues")
+    axes.set(xlabel="predicted", ylabel="true", title=title)
+    if len(labels) <= _MOST_NAMED_LABELS:
+        names = [label[:24] for label in labels]
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        for row, column in np.argwhere(counts):
+            count = counts[row, column]
+            axes.text(column, row, str(count), ha="center", color="white" if count > counts.max() / 2 else "black")
+    return figure
 
 
 def _verbatim(text: str) -> str:

@@ -1,17 +1,17 @@
 """Restoring the student before a fit, and measuring and saving it after."""
 
+import hashlib
 import json
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
 
 from imfl_pl import weights
-from imfl_pl.callbacks.base import active_data, score_after_fit
+from imfl_pl.callbacks.base import active_data, predict_after_fit
 from imfl_pl.callbacks.curves import Curves
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.ledger import Fit
-from imfl_pl.metrics import mark
 from imfl_pl.status import round_line, summarise
 from imfl_pl.students import Student
 
@@ -37,9 +37,14 @@ class Evaluation(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = active_data(trainer)
-        last = data.ledger.last_fit()
+        last, identity = data.ledger.last_fit(), describe_student(pl_module, data)["identity"]
+        first = data.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
+        if data.reinitialise and not first.exists():
+            weights.save(pl_module, first)
         # Loaded and seeded anew for every fit, so that a resumed run cannot differ from an unbroken one.
-        if last and last.student["identity"] == describe_student(pl_module, data)["identity"]:
+        if data.reinitialise and data.training:
+            weights.restore(pl_module, first)
+        elif last and last.student["identity"] == identity:
             weights.restore(pl_module, data.folder.path / last.checkpoint)
         seed_everything((data.seed + len(data.ledger.fits())) % 2**32, verbose=False)
 
@@ -49,19 +54,18 @@ class Evaluation(Callback):
         data = active_data(trainer)
         ledger, test = data.ledger, data.evaluation_set()
         number, fits = ledger.closed_rounds(), ledger.fits()
-        truth = [data.task.labels.index(label) for label in test.labels]
-        scores = score_after_fit(trainer, pl_module, test.items) if number and truth else None
+        predictions = predict_after_fit(trainer, pl_module, test.items) if number and test.items else []
         fit = Fit(
             round=number,
             last_answer=ledger.last_answer(),
             steps=(fits[-1].steps if fits else 0) + trainer.global_step,
             checkpoint=f"checkpoints/fit-{len(fits) + 1}.pt",
             student=describe_student(pl_module, data),
-            metrics=mark(scores, truth) if scores else {},
+            metrics=data.task.metrics([one.label for one in predictions], test.labels) if predictions else {},
         )
         weights.save(pl_module, data.folder.path / fit.checkpoint)
         if number:
-            Curves(data).draw_round(fit, scores, truth, trainer.loggers)
+            Curves(data).draw_round(fit, predictions, test, trainer.loggers)
         ledger.add_fit(fit)
         if number:
             say(round_line(summarise(ledger).rounds[-1]))

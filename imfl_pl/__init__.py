@@ -12,16 +12,19 @@ if TYPE_CHECKING:
     from imfl_pl.predictor import Predictor
     from imfl_pl.status import read_status
     from imfl_pl.students import EmbeddingProbe, LoRAModule
-    from imfl_pl.tasks import Classification
+    from imfl_pl.tasks import Classification, FreeText, MultipleChoice, Tags
 
 _HOMES = {
     "ActiveDataModule": "datamodule",
     "Classification": "tasks",
     "EmbeddingProbe": "students",
+    "FreeText": "tasks",
     "InputError": "errors",
     "LoRAModule": "students",
+    "MultipleChoice": "tasks",
     "Predictor": "predictor",
     "RunStopped": "errors",
+    "Tags": "tasks",
     "export_labels": "export",
     "fit_rounds": "loop",
     "import_corrections": "corrections",
@@ -31,10 +34,13 @@ __all__ = [
     "ActiveDataModule",
     "Classification",
     "EmbeddingProbe",
+    "FreeText",
     "InputError",
     "LoRAModule",
+    "MultipleChoice",
     "Predictor",
     "RunStopped",
+    "Tags",
     "export_labels",
     "fit_rounds",
     "import_corrections",

@@ -6,23 +6,26 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import PoolRow
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 
-def renames(task: Classification, ledger: Ledger) -> dict[str, str]:
+def renames(task: Task, ledger: Ledger) -> dict[str, str]:
     """Every name that a label has had in this run, to its name now."""
     earlier = ledger.get("renamed", {})
-    names = {old: old for old in ledger.get("task", {}).get("labels", [])} | earlier
+    known = [*ledger.get("task", {}).get("labels", []), *(answer.label for answer in ledger.answers() if answer.label)]
+    names = {old: old for old in known} | earlier
     now = {old: task.match(old) or task.match(new) or new for old, new in names.items()}
     return {old: new for old, new in now.items() if old != new}
 
 
-def check_task(task: Classification, ledger: Ledger, reworded: bool) -> None:
+def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
     in_use = {answer.label for answer in ledger.answers() if answer.label is not None}
+    if in_use and ledger.get("task"):
+        task.check_follows(ledger.get("task"))
     if lost := sorted(label for label in in_use if not task.match(label)):
         raise InputError(
-            f"`data.task.labels` no longer has {listed(lost)}, which this run's answers use. Put it back, or say what "
-            f"it has become with `data.task.renamed: {{{lost[0]}: <new label>}}`."
+            f"`data.task` no longer has {listed(lost)}, which this run's answers use. Put it back, or say what "
+            "it has become with `data.task.renamed: {old: new}`."
         )
     before = ledger.get("task", {}).get("instruction", task.instruction)
     if in_use and not reworded and before.casefold().split() != task.instruction.casefold().split():

@@ -7,10 +7,10 @@ from pathlib import Path
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import labels_of, load_rows, texts_of
+from imfl_pl.pool import load_rows
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.tables import FileFormat, Table, read_table
-from imfl_pl.tasks import Classification
+from imfl_pl.tables import FileFormat, Table, labels_in, read_table, texts_of
+from imfl_pl.tasks import build_task
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def import_corrections(
 
 
 def _corrections(table: Table, ledger: Ledger, folder: RunFolder) -> list[Correction]:
-    task = Classification(**ledger.get("task"))
+    task = build_task(ledger.get("task"))
     current = ledger.labels()
     # An export made before the person relabelled an item still shows the LLM's answer, which is then no edit.
     by_llm = {a.question.item.id: a.label for a in ledger.answers() if a.question.source == "llm"}
@@ -47,16 +47,15 @@ def _corrections(table: Table, ledger: Ledger, folder: RunFolder) -> list[Correc
     by_text = {content_id(item.text): item for item in by_id.values()}
     corrections: dict[str, Correction] = {}
     cells = (table.values("id"), texts_of(table, ["text"]), table.values("source"), table.values("note"))
-    for index, (label, row_id, text, source, note) in enumerate(
-        zip(labels_of(table, "label", task), *cells, strict=True)
-    ):
-        if label is None:
+    for index, (cell, row_id, text, source, note) in enumerate(zip(labels_in(table, "label"), *cells, strict=True)):
+        if not cell:
             continue
         # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
         item = by_text.get(content_id(text)) or by_id.get(row_id)
         if item is None or item.id in test_ids:
             problem = "is not in this run" if item is None else "is in the test set, which is never trained on"
             raise InputError(f"{table.place(index)}: the id {shown(row_id)} {problem}. Remove the row or its label.")
+        label = task.require(cell, table.place(index), item.text)
         old = current[item.id].label if item.id in current else None
         if label == old or (source.lower() == "llm" and label == by_llm.get(item.id)):
             continue

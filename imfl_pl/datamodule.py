@@ -21,7 +21,7 @@ from imfl_pl.pool import LabelledSet, draw, save_rows
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat
 from imfl_pl.targets import Targets, TwoMeans
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 VALIDATION_FRACTION = 0.15
 
@@ -49,6 +49,7 @@ class ActiveDataModule(LightningDataModule):
         collate: For your own module: makes a batch of a list of `Example`.
         batch_size: Examples in a step. The default is the student's own, else 16.
         validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
+        reinitialise: Start every fit from the student's first weights, and not from the last fit's.
     """
 
     folder: RunFolder
@@ -59,7 +60,7 @@ class ActiveDataModule(LightningDataModule):
     def __init__(
         self,
         pool: Any,
-        task: Classification,
+        task: Task,
         test: Any = None,
         test_fraction: float | None = None,
         text_column: str | list[str] = "text",
@@ -77,6 +78,7 @@ class ActiveDataModule(LightningDataModule):
         collate: Callable[[list[Example]], Any] | None = None,
         batch_size: int | None = None,
         validation_fraction: float | None = None,
+        reinitialise: bool = False,
     ) -> None:
         super().__init__()
         require_at_least("data.batch_size", batch_size, 1)
@@ -102,12 +104,14 @@ class ActiveDataModule(LightningDataModule):
         self.collate = collate
         self.batch_size = batch_size
         self.validation_fraction = validation_fraction
+        self.reinitialise = reinitialise
         self.training: list[Example] = []
         self.validation: list[Example] = []
 
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> None:
         """Read the files and check them against what the run has recorded. Nothing is written."""
         self.folder, self.ledger, self.seed = folder, ledger, seed
+        _ = self.task.settings  # a task that cannot be saved is refused before any work
         continuity.check_task(self.task, ledger, reworded)
         self.task = self.task.also_known_as(continuity.renames(self.task, ledger))
         self.dataset = read_dataset(self.sources, self.task, ledger, seed)
@@ -181,8 +185,8 @@ class ActiveDataModule(LightningDataModule):
         kept = set(draw(ids, max(1, round(fraction * len(ids))), self.seed)) if fraction else set()
         validation = [answer for answer in answers if answer.question.item.id in kept]
         training = [answer for answer in answers if answer.question.item.id not in kept] or validation
-        self.training = self.targets.examples(training, self.task.labels)
-        self.validation = Targets().examples(validation, self.task.labels)
+        self.training = self.targets.examples(training, self.task)
+        self.validation = Targets().examples(validation, self.task)
 
     def train_dataloader(self) -> DataLoader[Example]:
         return self._loader(self.training, shuffle=bool(self.training))

@@ -9,10 +9,10 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import LabelledSet, Pool, PoolRow, describe, draw, labelled_set, labels_of, pool_rows, texts_of
+from imfl_pl.pool import LabelledSet, Pool, PoolRow, describe, draw, labelled_set, pool_rows, read_labelled
 from imfl_pl.tables import FileFormat, Table, read_like, read_table
 from imfl_pl.tables.table import column_key
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,23 @@ class Sources:
             raise InputError("`data.test` and `data.test_fraction` are both set. Keep one.")
         if not 0 <= (self.test_fraction or 0) < 1:
             raise InputError(f"`data.test_fraction` is {self.test_fraction}. Set it between 0 and 1, such as 0.2.")
-        if self.test_fraction and not self.label_column:
+
+    def check_gold(self, task: Task) -> None:
+        gold = task.gold_columns(self.label_column)
+        if self.test_fraction and not gold:
             raise InputError(
                 "`data.test_fraction` needs gold labels, but `data.label_column` is not set. Set it, or use "
                 "`budget.holdout` to have the person label a test set."
             )
-        seen = [*self.text_columns, *self.context_columns, self.id_column or ""]
-        if self.label_column and column_key(self.label_column) in map(column_key, seen):
-            raise InputError(
-                f"`data.label_column` is {shown(self.label_column)}, which is also a text, id or context column. "
-                "Gold labels must stay hidden: take it out of those."
-            )
+        seen = {
+            *map(column_key, [*self.text_columns, *task.input_columns, *self.context_columns, self.id_column or ""])
+        }
+        for column, setting in (gold | dict.fromkeys(task.sheet_columns, "data.task.tags")).items():
+            if any(f"{column_key(column)}.".startswith(f"{name}.") for name in seen):
+                raise InputError(
+                    f"`{setting}` names {shown(column)}, which is also a text, id or context column, or part of one. "
+                    "Gold labels must stay hidden: take it out of those."
+                )
 
     @property
     def paths(self) -> list[str]:
@@ -64,16 +70,17 @@ class Dataset:
     split: list[str] | None  # content ids that `test_fraction` took
 
 
-def read_dataset(sources: Sources, task: Classification, ledger: Ledger, seed: int) -> Dataset:
+def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dataset:
     """Read and check everything, and write nothing."""
-    text = dict.fromkeys(sources.text_columns, "data.text_column")
-    label = {sources.label_column or "label": "data.label_column"}
+    sources.check_gold(task)
+    text = dict.fromkeys(sources.text_columns, "data.text_column") | task.input_columns
     needed = text | dict.fromkeys(sources.context_columns, "data.context_columns")
     needed |= {sources.id_column: "data.id_column"} if sources.id_column else {}
-    needed |= label if sources.label_column and sources.test is None and sources.initial_labels is None else {}
+    if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
+        needed |= task.gold_columns(sources.label_column)
     table = read_table(sources.pool, needed, sources.stated)
-    rows = pool_rows(table, sources.text_columns, sources.id_column)
-    labels = labels_of(table, sources.label_column or "", task)
+    texts = task.texts(table, sources.text_columns)
+    rows, labels = pool_rows(table, texts, sources.id_column), task.gold(table, sources.label_column, texts)
     gold = {row.item: label for row, label in reversed(list(zip(rows, labels, strict=True))) if label and row.text}
     initial = _initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
@@ -81,8 +88,10 @@ def read_dataset(sources: Sources, task: Classification, ledger: Ledger, seed: i
     if sources.test is not None:
         alike = Path(str(sources.test)).suffix == Path(str(sources.pool)).suffix
         stated = replace(sources.stated, worksheet=None) if alike else None
-        test_table = read_table(sources.test, text | label, stated, "test")
-        test = labelled_set(test_table, sources.text_columns, sources.label_column or "label", task)
+        test_table, column = read_labelled(
+            lambda wanted: read_table(sources.test, wanted, stated, "test"), text, task, sources.label_column
+        )
+        test = labelled_set(test_table, sources.text_columns, column, task)
     elif sources.test_fraction:
         known = {item.id for item, _ in initial} | {question.item.id for question in ledger.questions()}
         labelled = {content_id(row.text): row for row in rows if not row.left_out and row.item in gold}
@@ -128,14 +137,15 @@ def _split(labelled: Mapping[str, PoolRow], known: set[str], fraction: float, le
     return draw((key for key, row in labelled.items() if row.item not in known), count, seed)
 
 
-def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Classification) -> list[tuple[Item, str]]:
-    table, columns = _initial_table(sources)
+def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> list[tuple[Item, str]]:
+    table, columns, label_column = _initial_table(sources, task)
     by_text = {content_id(row.text): Item(row.item, row.text) for row in reversed(rows) if row.text}
     by_id = {row.id: Item(row.item, row.text) for row in rows if row.text}
-    label_column = sources.label_column if table.find(sources.label_column or "") else None
-    cells = (texts_of(table, columns), table.values(sources.id_column or "id"), table.values("source"))
+    texts = task.texts(table, columns)
+    cells = (texts, table.values(sources.id_column or "id"), table.values("source"))
     found: dict[str, tuple[Item, str]] = {}
-    labels = labels_of(table, label_column or "label", task)
+    whole = [text or by_id.get(row_id, Item("", "")).text for text, row_id in zip(texts, cells[1], strict=True)]
+    labels = task.gold(table, label_column, whole)
     for index, (label, text, row_id, source) in enumerate(zip(labels, *cells, strict=True)):
         if label is None or not (text or row_id) or source.lower() == "llm":  # an export's LLM rows are no person's
             continue
@@ -149,15 +159,19 @@ def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Classificat
     return list(found.values())
 
 
-def _initial_table(sources: Sources) -> tuple[Table, Sequence[str]]:
+def _initial_table(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:
     """The file has the pool's columns or an export's, and gives each item by its text or by its id."""
     keys = [list(sources.text_columns), ["text"], [sources.id_column or "id"]]
     errors = []
     for key in keys:
-        for label in dict.fromkeys([sources.label_column or "label", "label"]):
-            needed = dict.fromkeys(key, "data.text_column") | {label: "data.label_column"}
-            try:
-                return read_like(sources.initial_labels, needed, sources.stated), ["text"] if key is keys[2] else key
-            except InputError as error:
-                errors.append(error)
+        try:
+            table, label_column = read_labelled(
+                lambda wanted: read_like(sources.initial_labels, wanted, sources.stated),
+                dict.fromkeys(key, "data.text_column"),
+                task,
+                sources.label_column,
+            )
+            return table, ["text"] if key is keys[2] else key, label_column
+        except InputError as error:
+            errors.append(error)
     raise errors[0]

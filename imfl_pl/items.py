@@ -64,12 +64,13 @@ class Reply:
 
 @dataclass
 class Example:
-    """What a student trains on. `target` holds a probability for each of the task's labels."""
+    """What a student trains on. `target` holds a probability for each of the task's labels or tags."""
 
     item: Item
     target: tuple[float, ...]
     weight: float
     source: Source
+    label: str = ""  # as it was given; for free text, all that there is
 
     @property
     def text(self) -> str:
@@ -85,13 +86,14 @@ class Prompt:
     """A request to a language model, before any model's format is put around it.
 
     `prefix` is the instruction, which many prompts share. `examples` are (text, answer) pairs. `body` is the item's
-    text, the only part that may be cut. `answers` are the continuations to score.
+    text, the only part that may be cut, and `ending` follows it whole. `answers` are the continuations to score.
     """
 
     prefix: str
     body: str
     answers: tuple[str, ...] = ()
     examples: tuple[tuple[str, str], ...] = ()
+    ending: str = ""
 
 
 def content_id(text: str) -> str:

@@ -20,7 +20,8 @@ _TABLES = {
     "round INTEGER NOT NULL, ask INTEGER NOT NULL, purpose TEXT NOT NULL",
     "answers": "question INTEGER NOT NULL REFERENCES questions, label TEXT, annotator TEXT NOT NULL, "
     "note TEXT NOT NULL, prompt TEXT NOT NULL, reply TEXT NOT NULL, undo INTEGER NOT NULL",
-    "requests": "question INTEGER NOT NULL REFERENCES questions, model TEXT NOT NULL, most_usd REAL NOT NULL",
+    "requests": "question INTEGER NOT NULL REFERENCES questions, model TEXT NOT NULL, most_usd REAL NOT NULL, "
+    "digest TEXT NOT NULL",
     "replies": "request INTEGER NOT NULL UNIQUE REFERENCES requests, text TEXT, fault TEXT NOT NULL, "
     "input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL",
     "closed_rounds": "round INTEGER NOT NULL UNIQUE",
@@ -82,6 +83,9 @@ class Ledger:
             with self._connection:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield
+
+    def is_empty(self) -> bool:
+        return not self._rows("SELECT 1 FROM settings UNION ALL SELECT 1 FROM questions LIMIT 1")
 
     def get(self, key: str, default: Any = None) -> Any:
         rows = self._rows("SELECT value FROM settings WHERE key = ? ORDER BY id DESC LIMIT 1", key)
@@ -161,9 +165,9 @@ class Ledger:
             count,
         )
 
-    def add_request(self, question: Question, model: str, most_usd: float) -> int:
+    def add_request(self, question: Question, model: str, most_usd: float, digest: str) -> int:
         """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost."""
-        return self._add("requests", question.id, model, most_usd)
+        return self._add("requests", question.id, model, most_usd, digest)
 
     def add_reply(self, request: int, reply: Reply | None) -> None:
         """None says that the server turned the request down, so that it cost nothing."""
@@ -177,10 +181,23 @@ class Ledger:
         )
         return [Reply(*row) for row in rows]
 
-    def spending(self) -> Spending:
+    def replies_by_digest(self) -> dict[str, list[Reply]]:
+        """For each distinct request, the replies to it, in order."""
+        rows = self._rows(
+            "SELECT digest, question, text, fault, input_tokens, output_tokens, usd FROM requests r "
+            "JOIN replies ON request = r.id WHERE text IS NOT NULL ORDER BY r.id"
+        )
+        asked: dict[tuple[str, int], list[Reply]] = {}
+        for digest, question, *reply in rows:
+            asked.setdefault((digest, question), []).append(Reply(*reply))
+        return {digest: replies for (digest, _), replies in sorted(asked.items(), key=lambda pair: len(pair[1]))}
+
+    def spending(self, round: int | None = None) -> Spending:
         (row,) = self._rows(
             "SELECT total(usd), total(CASE WHEN usd IS NULL THEN most_usd END), total(input_tokens), "
-            "total(output_tokens) FROM requests r LEFT JOIN replies ON request = r.id"
+            "total(output_tokens) FROM requests r LEFT JOIN replies ON request = r.id "
+            "JOIN questions q ON q.id = r.question WHERE q.round = coalesce(?, q.round)",
+            round,
         )
         return Spending(row[0], row[1], int(row[2]), int(row[3]))
 

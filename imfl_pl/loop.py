@@ -97,7 +97,9 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
         "enable_model_summary": False,
     }
     if isinstance(model, Student):
-        goes_on = last and last.student["identity"] == describe_student(model, data)["identity"]
+        goes_on = (
+            not data.reinitialise and last and last.student["identity"] == describe_student(model, data)["identity"]
+        )
         fresh = data.ledger.answers(after=last.last_answer if last and goes_on else 0)
         unseen = {answer.question.item.id for answer in fresh} & {example.item.id for example in data.training}
         defaults |= model.trainer_defaults(len(data.training), len(unseen))
@@ -132,6 +134,7 @@ class _Rounds:
         self._last_trainer = trainer
 
     def check_and_record(self) -> None:
+        self.acquisition.check(self.data)
         budget, quotas = self.decay.plan(self.data, has_llm=self.annotation.llm is not None)
         ahead = quotas[self.ledger.closed_rounds() :]
         wanted: dict[str, bool] = {

@@ -1,15 +1,16 @@
-"""Running a student over items, and marking its answers."""
+"""Running a student over items."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torchmetrics.functional import classification as measures
 
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
+from imfl_pl.tasks import Task
 
 HOW_TO_SCORE = """Add this method to it:
 
@@ -20,57 +21,59 @@ _ITEMS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Scores:
-    """`logits` is (items, labels). `confidence` is (items,): the log-probability that selectors rank by."""
+    """What `score_items` may give in place of bare logits, to have selectors rank by a `confidence` of its own."""
 
-    logits: torch.Tensor
-    confidence: torch.Tensor
-
-    @classmethod
-    def from_logits(cls, logits: torch.Tensor) -> "Scores":
-        return cls(logits, logits.log_softmax(-1).amax(-1))
-
-    @property
-    def probabilities(self) -> torch.Tensor:
-        return self.logits.softmax(-1)
+    logits: torch.Tensor  # (items, labels)
+    confidence: torch.Tensor  # (items,), as a log-probability
 
 
-def score(student: Any, items: Sequence[Item], labels: int) -> Scores:
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    probability: float  # of the label; of a written answer, the geometric mean of its tokens'
+    confidence: float  # the log-probability that selectors rank by
+    distributions: np.ndarray | None = None  # (decisions, alternatives); a written answer has none
+
+
+def predict(student: Any, items: Sequence[Item], task: Task) -> list[Prediction]:
     """Call `student.score_items` in evaluation mode, in small batches unless it says that it batches by itself."""
     size = max(1, len(items)) if getattr(student, "batches_itself", False) else _ITEMS_AT_ONCE
-    logits, confidence = [torch.empty(0, labels)], [torch.empty(0)]
+    read = _chosen if task.labels else _written
+    predictions = []
     modes = [(module, module.training) for module in student.modules()]
     student.eval()
     try:
         with torch.no_grad(), progress("Scoring", len(items)) as bar:
             for start in range(0, len(items), size):
                 batch = list(items[start : start + size])
-                result = student.score_items(batch)
-                scores = result if isinstance(result, Scores) else Scores.from_logits(torch.as_tensor(result).float())
-                if scores.logits.shape != (len(batch), labels) or scores.logits.isnan().any():
-                    raise InputError(
-                        f"{type(student).__name__}.score_items gave shape {tuple(scores.logits.shape)} with "
-                        f"{int(scores.logits.isnan().sum())} NaN, for {len(batch)} items and {labels} labels. "
-                        "Return one logit for each item and label. NaN often means too high a learning rate."
-                    )
-                logits.append(scores.logits.cpu())
-                confidence.append(scores.confidence.cpu())
+                predictions += read(student.score_items(batch), batch, task, type(student).__name__)
                 if size < len(items):
                     bar.update(len(batch))
     finally:
         for module, mode in modes:
             module.training = mode
-    return Scores(torch.cat(logits), torch.cat(confidence))
+    return predictions
 
 
-def mark(scores: Scores, truth: Sequence[int]) -> dict[str, float]:
-    predicted, target, labels = scores.logits.argmax(-1), torch.tensor(truth), scores.logits.shape[1]
-    return {
-        "accuracy": measures.multiclass_accuracy(predicted, target, labels, average="micro").item(),
-        "f1_weighted": measures.multiclass_f1_score(predicted, target, labels, average="weighted").item(),
-        "f1_macro": measures.multiclass_f1_score(predicted, target, labels, average="macro").item(),
-    }
+def _chosen(result: Any, items: Sequence[Item], task: Task, student: str) -> list[Prediction]:
+    logits = torch.as_tensor(result.logits if isinstance(result, Scores) else result).cpu().double()
+    if logits.shape != (len(items), len(task.labels)) or logits.isnan().any():
+        raise InputError(
+            f"{student}.score_items gave shape {tuple(logits.shape)} with {int(logits.isnan().sum())} NaN, for "
+            f"{len(items)} items and {len(task.labels)} labels. Return one logit for each item and label. "
+            "NaN often means too high a learning rate."
+        )
+    log_probs = torch.from_numpy(task.decision_logits(logits.numpy(), [item.text for item in items])).log_softmax(-1)
+    best, alternatives = log_probs.max(-1)
+    confidence = result.confidence if isinstance(result, Scores) else best.sum(-1)
+    columns = (map(task.label_of, alternatives.tolist()), best.sum(-1).exp().tolist(), confidence.tolist())
+    return [Prediction(*row) for row in zip(*columns, log_probs.exp().numpy(), strict=True)]
 
 
-def confusion(scores: Scores, truth: Sequence[int]) -> torch.Tensor:
-    """Counts by (true label, predicted label)."""
-    return measures.multiclass_confusion_matrix(scores.logits.argmax(-1), torch.tensor(truth), scores.logits.shape[1])
+def _written(result: Any, items: Sequence[Item], task: Task, student: str) -> list[Prediction]:
+    if len(result) != len(items) or not all(isinstance(pair, tuple) and len(pair) == 2 for pair in result):
+        raise InputError(
+            f"For {type(task).__name__}, {student}.score_items must return a pair for each item: "
+            "the answer, and the mean log-probability of its tokens."
+        )
+    return [Prediction(answer, float(np.exp(float(mean))), float(mean)) for answer, mean in result]

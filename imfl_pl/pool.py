@@ -3,15 +3,14 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.tables import Table, write_whole
-from imfl_pl.tables.write import unguarded
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -51,35 +50,37 @@ class Pool:
         ]
 
 
-def texts_of(table: Table, columns: Sequence[str]) -> list[str]:
-    """Each row's text. Several columns are written one below the other, each after its name."""
-    if len(columns) == 1:
-        return [unguarded(text) for text in table.values(columns[0])]
-    rows = zip(*map(table.values, columns), strict=True)
-    return ["\n".join(f"{name}: {cell}" for name, cell in zip(columns, row, strict=True) if cell) for row in rows]
+def read_labelled(
+    read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
+) -> tuple[Table, str | None]:
+    """A table that has the task's gold columns or else, as an export does, `label`; and its `label_column`."""
+    try:
+        if gold := task.gold_columns(label_column):
+            return read({**needed, **gold}), label_column
+    except InputError as error:
+        try:
+            return read({**needed, "label": ""}), "label"
+        except InputError:
+            raise error from None
+    return read({**needed, "label": "data.label_column"}), "label"
 
 
-def labels_of(table: Table, column: str, task: Classification) -> list[str | None]:
-    """Each row's label, or None where the cell is empty."""
-    cells = enumerate(table.values(column))
-    return [(task.match(cell) or task.require(cell, table.place(index))) if cell else None for index, cell in cells]
-
-
-def labelled_set(table: Table, text_columns: Sequence[str], label_column: str, task: Classification) -> LabelledSet:
+def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:
     """The rows that have both a text and a label."""
-    rows = zip(texts_of(table, text_columns), labels_of(table, label_column, task), strict=True)
+    texts = task.texts(table, text_columns)
+    rows = zip(texts, task.gold(table, label_column, texts), strict=True)
     usable = [(text, label) for text, label in rows if text and label]
     if not usable:
-        raise InputError(f"{table.name} has no row with both a text and a label in {shown(label_column)}. Add some.")
+        columns = listed(task.gold_columns(label_column))
+        raise InputError(f"{table.name} has no row with both a text and a label in {columns}. Add some.")
     return LabelledSet([Item(content_id(text), text) for text, _ in usable], [label for _, label in usable])
 
 
-def pool_rows(table: Table, text_columns: Sequence[str], id_column: str | None) -> list[PoolRow]:
+def pool_rows(table: Table, texts: Sequence[str], id_column: str | None) -> list[PoolRow]:
     """Give every row its id, and mark the empty and the repeated."""
     rows = []
     first_with_text: dict[str, str] = {}
     first_with_id: dict[str, int] = {}
-    texts = texts_of(table, text_columns)
     for index, (text, given) in enumerate(zip(texts, table.values(id_column or ""), strict=True)):
         if not text:
             rows.append(PoolRow(given, "", "", "empty"))

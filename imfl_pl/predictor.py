@@ -12,12 +12,12 @@ from imfl_pl.console import say
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
-from imfl_pl.metrics import Scores, mark, score
-from imfl_pl.pool import labelled_set, texts_of
+from imfl_pl.metrics import Prediction, predict
+from imfl_pl.pool import labelled_set, read_labelled
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.students import LoRAModule, Student
 from imfl_pl.tables import FileFormat, Table, check_output, read_like, read_table, write_table
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import build_task
 
 
 class Predictor:
@@ -34,7 +34,7 @@ class Predictor:
             fit = ledger.last_fit()
             if fit is None:
                 raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
-            self.task = Classification(**fit.student["task"]).also_known_as(ledger.get("renamed"))
+            self.task = build_task(fit.student["task"]).also_known_as(ledger.get("renamed"))
             self._columns, self._stated = ledger.get("columns"), FileFormat(**ledger.get("format"))
             self._labelled = {content_id(answer.question.item.text) for answer in ledger.labels().values()}
         if model is None and fit.student["init_args"] is None:
@@ -58,11 +58,10 @@ class Predictor:
         return self._model
 
     def predict(self, texts: Sequence[str]) -> list[tuple[str, float]]:
-        """Each text's likeliest label, and its probability."""
+        """Each text's likeliest label, and its probability. A multiple-choice text ends with its options."""
         distinct = list(dict.fromkeys(texts))
-        confidence, indices = self._score(distinct).probabilities.max(-1)
-        labels = [self.task.labels[index] for index in indices.tolist()]
-        by_text = dict(zip(distinct, zip(labels, confidence.tolist(), strict=True), strict=True))
+        answers = [(one.label, one.probability) for one in self._predict(distinct)]
+        by_text = dict(zip(distinct, answers, strict=True))
         return [by_text[text] for text in texts]
 
     def predict_file(
@@ -75,7 +74,7 @@ class Predictor:
             raise InputError(f"{output} is the input file. Write to another path.")
         columns = text_columns or self._columns["text"]
         table = self._read(source, dict.fromkeys(columns, "--text_column"), stated)
-        texts = texts_of(table, columns)
+        texts = self.task.texts(table, columns)
         if not all(texts) or table.blank_rows:
             say(f"{texts.count(''):,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
         predictions = iter(self.predict([text for text in texts if text]))
@@ -96,15 +95,19 @@ class Predictor:
         self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
     ) -> dict[str, float]:
         """The metrics on a labelled file."""
-        columns, label = text_columns or self._columns["text"], label_column or self._columns["label"] or "label"
-        table = self._read(source, dict.fromkeys(columns, "--text_column") | {label: "--label_column"}, stated)
+        columns = text_columns or self._columns["text"]
+        table, label = read_labelled(
+            lambda needed: self._read(source, needed, stated),
+            dict.fromkeys(columns, "--text_column"),
+            self.task,
+            label_column or self._columns["label"],
+        )
         test = labelled_set(table, columns, label, self.task)
         if len(test.items) < len(table.rows):
             say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
         if seen := sum(item.id in self._labelled for item in test.items):
             say(f"{seen:,} of these {len(test.items):,} texts were labelled in this run, so the metrics flatter it.")
-        scores = self._score([item.text for item in test.items])
-        return mark(scores, [self.task.labels.index(label) for label in test.labels])
+        return self.task.metrics([one.label for one in self._predict([item.text for item in test.items])], test.labels)
 
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
         """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
@@ -121,9 +124,10 @@ class Predictor:
         model.save_pretrained(target, merged)
 
     def _read(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> Table:
+        needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
         if stated and stated != FileFormat():
             return read_table(source, needed, stated, "test")
         return read_like(source, needed, self._stated, "test")
 
-    def _score(self, texts: Sequence[str]) -> Scores:
-        return score(self.model, [Item(content_id(text), text) for text in texts], len(self.task.labels))
+    def _predict(self, texts: Sequence[str]) -> list[Prediction]:
+        return predict(self.model, [Item(content_id(text), text) for text in texts], self.task)

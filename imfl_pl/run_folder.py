@@ -28,9 +28,8 @@ class RunFolder:
             yield ledger
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[Ledger]:
-        """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
-        is_new = not self.path.exists()
+    def locked(self) -> Iterator[None]:
+        """The folder, for this process alone."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
@@ -43,16 +42,27 @@ class RunFolder:
                 f"Another process is working in {self.path}. Wait for it to end, or choose another run folder."
             ) from None
         try:
-            with contextlib.closing(Ledger(self.ledger_path)) as ledger:
-                try:
-                    yield ledger
-                finally:
-                    is_new = is_new and ledger.get("task") is None
+            yield
         finally:
-            if is_new:
-                self.ledger_path.unlink(missing_ok=True)
             lock.release()
-            if is_new:
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[Ledger]:
+        """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
+        is_new, is_unused = not self.path.exists(), False
+        try:
+            with self.locked():
+                try:
+                    with contextlib.closing(Ledger(self.ledger_path)) as ledger:
+                        try:
+                            yield ledger
+                        finally:
+                            is_unused = is_new and ledger.is_empty()
+                finally:
+                    if is_unused:
+                        self.ledger_path.unlink(missing_ok=True)
+        finally:
+            if is_unused:
                 with contextlib.suppress(OSError):
                     self._lock_path.unlink(missing_ok=True)
                     self.path.rmdir()

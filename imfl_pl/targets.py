@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from imfl_pl.items import Answer, Example
+from imfl_pl.tasks import Task
 
 
 class Targets:
     """Each label as it was given, all with the same weight. Subclass it to train on something else."""
 
-    def examples(self, answers: Sequence[Answer], labels: Sequence[str]) -> list[Example]:
+    def examples(self, answers: Sequence[Answer], task: Task) -> list[Example]:
         """`answers` holds one labelled answer for each item."""
         return [
-            Example(a.question.item, tuple(float(label == a.label) for label in labels), weight, a.question.source)
+            Example(a.question.item, task.target(str(a.label)), weight, a.question.source, str(a.label))
             for a, weight in zip(answers, self.weights(answers), strict=True)
         ]
 

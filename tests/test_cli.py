@@ -51,7 +51,7 @@ def no_models(monkeypatch):
         (["--annotation.llm", "OpenAIAnnotator", "--annotation.llm.api_key_env", "sk-SECRET"], "not hold the key"),
         (["--annotation.llm", "OpenAIAnnotator", "--annotation.llm.base_url", "http://a:SECRET@127.0.0.1"], "password"),
         (["--annotation.llm.label_column", "id"], "label_map"),
-        (["--config", "nothing"], "method/paper"),
+        (["--config", "nothing"], "method/{paper}"),
     ],
 )
 def test_bad_input_gets_one_message_before_any_model_loads(project, no_models, arguments, message):
@@ -69,8 +69,9 @@ def test_a_missing_key(project, key):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_config_stacks(name):
-    settings = Settings("fit", None, ["--config", "demo", "--config", name])
-    assert settings.parts["budget"].human == 60
+    base = "student/probe" if name.startswith("task/") else "demo"
+    settings = Settings("fit", None, ["--config", base, "--config", name])
+    assert settings.datamodule.task.instruction and type(settings.parts["annotation"].human).__name__ == "GoldLabels"
 
 
 def test_labels_stay_text_in_yaml(project):

@@ -12,10 +12,12 @@ import pytest
 
 from tests.conftest import ROOT, label_of
 from tests.spreadsheets import read_xlsx, write_xlsx
+from tests.tasks import CASES
 
 pytestmark = pytest.mark.slow
 
 EMAIL, PASSWORD = "ada@example.org", secrets.token_hex(8)
+TOKENS = {}
 MARKUP = "<script>document.title='ran'</script> <b>$text</b> {label}"
 
 
@@ -62,6 +64,13 @@ def page(url):
         browser.close()
 
 
+@pytest.fixture
+def token(page, url):
+    if url not in TOKENS:  # an account can hold only one
+        TOKENS[url] = create_token(page, url)
+    return TOKENS[url]
+
+
 def create_token(page, url):
     page.goto(f"{url}/user/account/personal-info")
     page.get_by_text("Personal Access Token").click()
@@ -91,7 +100,7 @@ def click_through(page, address, actions):
     return shown
 
 
-def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page, monkeypatch):
+def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page, token, monkeypatch):
     from label_studio_sdk import LabelStudio
 
     write_xlsx("tickets.xlsx", ["Message"], [[f"{MARKUP} {row['text']} ."] for row in project.rows])
@@ -105,7 +114,6 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     project.imfl(*fit, code=1)
     assert "Check the token" in project.err
 
-    token = create_token(page, url)
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)
     client = LabelStudio(base_url=url, api_key=token)
 
@@ -128,3 +136,29 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     assert all(row["label"] == label_of(row["text"]) and row["text"] != skipped for row in project.export())
     project.imfl("predict", "run", "--input", "tickets.xlsx", "--output", "predictions.xlsx")
     assert len([row for row in read_xlsx("predictions.xlsx") if row["prediction"]]) == 120
+
+
+@pytest.mark.parametrize("name", ["Tags", "MultipleChoice", "FreeText"])
+def test_the_other_tasks_by_clicking(project, tiny_model, url, page, token, monkeypatch, name):
+    case = CASES[name]
+    case.set_up(project, tiny_model)
+    project.config["annotation"] = {"human": {"class_path": "LabelStudio", "init_args": {"url": url}}}
+    project.config["budget"] = {"human": 4, "rounds": 1}
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)
+    project.fit(code=75)
+    with project.ledger() as ledger:
+        texts = [question.item.text for question in ledger.questions()]
+    page.goto(project.status()["waiting_on"])
+    page.get_by_text("Label All Tasks").click()
+    for text in texts:
+        page.locator(".lsf-main-view").get_by_text(text.partition("\n")[0]).wait_for()
+        page.keyboard.press("Escape")
+        if name == "FreeText":
+            page.get_by_placeholder("Answer").fill(case.answer(text))
+        else:
+            for choice in case.answer(text).split("; "):
+                page.locator(f"input[name='{choice}']").click()
+        with page.expect_response(lambda response: "/annotations" in response.url):
+            page.get_by_text("Submit", exact=True).click()
+    project.fit()
+    assert [row["label"].lstrip("'") for row in project.export()] == list(map(case.answer, texts))

@@ -111,13 +111,34 @@ def test_confidence_is_the_best_mean_log_probability():
 @pytest.mark.parametrize("family", ["llama", "gpt2", "sliding"])
 def test_batched_generation_equals_greedy_steps(tiny_model, family):
     encoder, network = PromptEncoder(tiny_model(family)), plain_network(tiny_model(family))
-    expected = []
-    for prompt in PROMPTS[:4]:
-        tokens = encoder.tokenizer.encode(encoder.render(prompt))
-        for _ in range(5):
-            tokens.append(network(torch.tensor([tokens])).logits[0, -1].argmax().item())
-        expected.append(encoder.tokenizer.decode(tokens[-5:]).partition("<|end|>")[0].strip())
-    assert LanguageModel(encoder, "fp32").generate(PROMPTS[:4], max_new_tokens=5) == expected
+    for prompt, written in zip(PROMPTS, LanguageModel(encoder, "fp32").generate(PROMPTS[:4], 5), strict=False):
+        tokens, log_probs = encoder.tokenizer.encode(encoder.render(prompt)), []
+        while len(log_probs) < 5 and not (log_probs and tokens[-1] == 0):
+            best = network(torch.tensor([tokens])).logits[0, -1].log_softmax(-1).max(-1)
+            tokens, log_probs = [*tokens, best.indices.item()], [*log_probs, best.values.item()]
+        assert written.text == encoder.tokenizer.decode(tokens[-len(log_probs) :]).partition("<|end|>")[0].strip()
+        assert written.finished == (tokens[-1] == 0)
+        assert written.confidence == pytest.approx(sum(log_probs) / len(log_probs), abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_neox"])
+def test_a_written_answer_ends_at_its_marker_and_is_as_confident_as_its_score(tiny_model, family):
+    lm = LanguageModel(PromptEncoder(tiny_model(family)), "fp32").requires_grad_(True)
+    prompts = [Prompt("Say", "late", ("parcel",)), Prompt("Say", "card price", ("invoice charged refund payment",))]
+    optimiser = torch.optim.Adam(lm.parameters(), 0.01)
+    for _ in range(25):
+        optimiser.zero_grad()
+        lm.losses(prompts, [[1.0]] * 2).sum().backward()
+        optimiser.step()
+    for prompt, written, scores in zip(prompts, lm.generate(prompts, 30), lm.score(prompts), strict=True):
+        assert (written.text, written.finished) == (prompt.answers[0], True)
+        assert written.confidence == pytest.approx(scores.confidence, abs=1e-4)
+
+
+def test_a_prompts_ending_is_never_cut(tiny_model):
+    encoder = PromptEncoder(tiny_model(), max_text_tokens=8)
+    body = encoder.tokenizer.decode(encoder.encode(Prompt("Which?", "late " * 900, ("A",), ending="\n\nA. card")).body)
+    assert body.count("late") < 9 and "\n\nA. card<|end|>" in body
 
 
 def test_formats(tiny_model):
@@ -180,6 +201,23 @@ def test_an_encoder_decoder_scores_as_in_a_plain_pass(tiny_t5):
         inputs, answers = encode(scorer.encoder.render(prompt)), [encode(f"{a}<|end|>") for a in prompt.answers]
         expected = [-network(inputs, labels=answer).loss.item() * answer.numel() for answer in answers]
         assert scores.sums == pytest.approx(expected, abs=2e-3)
+
+
+def test_an_encoder_decoder_writes_in_a_batch_what_it_writes_alone(tiny_t5):
+    scorer, network = (
+        LocalAnnotator(tiny_t5, precision="fp32").model,
+        T5ForConditionalGeneration.from_pretrained(tiny_t5),
+    )
+    tokenizer = scorer.encoder.tokenizer
+    for prompt, written in zip(PROMPTS, scorer.generate(PROMPTS, 4), strict=True):
+        inputs = tokenizer.encode(scorer.encoder.render(prompt), return_tensors="pt")
+        alone = network.generate(
+            inputs, max_new_tokens=4, eos_token_id=0, output_logits=True, return_dict_in_generate=True
+        )
+        assert written.text == tokenizer.decode(alone.sequences[0, 1:], skip_special_tokens=False).strip()
+        assert written.confidence == pytest.approx(
+            torch.cat(alone.logits).log_softmax(-1).amax(-1).mean().item(), abs=1e-3
+        )
 
 
 def test_an_encoder_decoder_is_refused_as_a_student(tiny_t5):

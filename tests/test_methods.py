@@ -1,16 +1,13 @@
 """The worked examples of IMFL and KATE, and the rules behind them."""
 
-import random
-
 import numpy as np
 import pytest
 import torch
-from sklearn import metrics
 
+from imfl_pl import Classification
 from imfl_pl.budget import equal_quotas, fill_in_budget, halving_quotas
 from imfl_pl.items import Answer, Item, Question
-from imfl_pl.metrics import Scores, mark
-from imfl_pl.selection import EEQ, Candidates, Random
+from imfl_pl.selection import EEQ, Candidates, CoreSet, Entropy, KMeans, LeastConfidence, Margin, Picks, Random
 from imfl_pl.selection.kate import most_similar
 from imfl_pl.selection.representatives import representatives
 from imfl_pl.students import EmbeddingProbe, Student
@@ -60,7 +57,7 @@ def test_representatives_and_eeq_on_the_fixture(seed):
     assert (picks.human, sorted(picks.llm)) == ([5], [2, 7])
 
 
-@pytest.mark.parametrize("selector", [EEQ(), EEQ(sample_size=2), Random()])
+@pytest.mark.parametrize("selector", [EEQ(), EEQ(sample_size=2), Random(), KMeans(), CoreSet(), LeastConfidence()])
 def test_picks_are_distinct_available_and_repeatable(selector):
     for seed in range(25):
         rng = np.random.default_rng(seed)
@@ -97,18 +94,37 @@ def test_the_loss_is_the_sum_of_two_means(targets, expected):
     answers = [Answer(Question(0, Item("", ""), source, 1, 1, "train"), "a", "") for source in sources]
     student = EmbeddingProbe()
     student.losses = lambda batch: torch.tensor([1, 3, 0.5, 0.5, 1, 2])
-    assert Student.training_step(student, targets.examples(answers, ["a", "b"]), 0).item() == pytest.approx(expected)
+    assert Student.training_step(
+        student, targets.examples(answers, Classification("?", ["a", "b"])), 0
+    ).item() == pytest.approx(expected)
     assert TwoMeans().weights(answers) == [3, 3, 1.5, 1.5, 1.5, 1.5]
 
 
-def test_metrics_agree_with_scikit_learn():
-    rng = random.Random(0)
-    for _ in range(20):
-        truth, predicted = ([rng.randrange(4) for _ in range(8)] for _ in range(2))
-        assert mark(Scores.from_logits(torch.eye(6)[predicted]), truth) == pytest.approx(
-            {
-                "accuracy": metrics.accuracy_score(truth, predicted),
-                "f1_weighted": metrics.f1_score(truth, predicted, average="weighted"),
-                "f1_macro": metrics.f1_score(truth, predicted, average="macro"),
-            }
-        )
+def uncertain(rows):
+    """Candidates whose student gives these distributions, of shape (items, decisions, alternatives)."""
+    table = np.array(rows)
+    return Candidates(np.arange(len(rows)), None, lambda i: np.log(table[i].max(-1)).sum(-1), {}, lambda i: table[i])
+
+
+@pytest.mark.parametrize(
+    ("selector", "order"), [(LeastConfidence, [1, 2, 0]), (Margin, [0, 1, 2]), (Entropy, [2, 1, 0])]
+)
+def test_each_uncertainty_has_its_own_order(selector, order):
+    rows = [[[0.5, 0.5, 0, 0]], [[0.4, 0.35, 0.25, 0]], [[0.45, 0.2, 0.2, 0.15]], [[0.97, 0.01, 0.01, 0.01]]]
+    assert selector().select(uncertain(rows), 1, 2, np.random.default_rng(0)) == Picks(order[:1], order[1:])
+
+
+def test_of_several_tags_the_closest_call_is_the_margin_and_entropies_add():
+    rows = [[[0.5, 0.5], [1, 0]], [[0.6, 0.4], [0.6, 0.4]]]
+    picks = [kind().select(uncertain(rows), 1, 0, np.random.default_rng(0)).human for kind in (Margin, Entropy)]
+    assert picks == [[0], [1]]
+
+
+def test_core_set_goes_farthest_from_what_is_labelled_or_picked():
+    candidates = Candidates(np.arange(1, 8), lambda indices: F[indices], None, {0: "a"})
+    assert CoreSet().select(candidates, 1, 2, np.random.default_rng(0)) == Picks([7], [4, 3])
+
+
+def test_k_means_takes_the_representatives():
+    picks = KMeans().select(Candidates(np.arange(8), lambda i: F[i], None), 1, 2, np.random.default_rng(0))
+    assert len(picks.human) == 1 and sorted(picks.human + picks.llm) == [2, 5, 7]

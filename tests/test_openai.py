@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.fake_llm import UNUSABLE, FakeLLM
 from benchmarks.kill_and_resume import survive
+from imfl_pl import Classification
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.embeddings import Embedder
 from imfl_pl.ledger import Ledger
@@ -147,4 +148,4 @@ def test_kills_lose_nothing(tmp_path, encoder):
     ],
 )
 def test_each_host_gets_the_options_that_it_takes(settings, options):
-    assert OpenAIAnnotator(**settings)._options == options
+    assert OpenAIAnnotator(**settings).options(Classification("?", LABELS)) == options

@@ -12,6 +12,7 @@ import pytest
 
 from tests.conftest import LABELS, ROOT, label_of, make_rows, write_csv
 from tests.spreadsheets import read_xlsx, write_xlsx
+from tests.tasks import CASES
 
 
 class Session:
@@ -115,3 +116,23 @@ def test_the_manuals_python_example_runs(project, encoder, tiny_model):
     session.wait_for(")]\r\n")
     assert re.search(rf"\[\('({'|'.join(LABELS)})', [01]\.\d+\)\]", session.screen)
     assert session.process.wait(60) == 0 and project.status()["labels"] == {"human": 60, "llm": 90}
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "typed", "labels"),
+    [
+        ("Tags", "> ", ["0 1\n", "3, 1\n", "0\n"], ["billing; 007", "none"]),
+        ("MultipleChoice", "[q] quit", ["42", "1"], ["B", "A"]),
+        ("FreeText", "> ", ["no end\n.\n", "a\n\n/s\n#### 2\n.\n", "7\n.\n"], ["a\n\n/s\n#### 2", "7"]),
+    ],
+)
+def test_the_other_tasks(project, tiny_model, name, prompt, typed, labels):
+    CASES[name].set_up(project, tiny_model)
+    project.config["annotation"], project.config["budget"] = {"human": "Terminal"}, {"human": 2, "rounds": 1}
+    project.fit(command="plan")
+    session = Session()
+    session.type("".join(typed[:-1]), after=prompt)
+    session.wait_for("2 of 2")
+    session.type(typed[-1], after=prompt)
+    session.wait_for("run: done")
+    assert session.process.wait(60) == 0 and [row["label"] for row in project.export()] == labels

@@ -8,7 +8,9 @@ from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import Pool
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
+
+MOST_UNUSABLE_IN_A_ROW = 12
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Job:
     """Open questions of one round, and what is needed to put them. The mappings are by item id."""
 
     questions: Sequence[Question]
-    task: Classification
+    task: Task
     ledger: Ledger
     folder: RunFolder
     examples: Mapping[str, Sequence[tuple[Item, str]]] = field(default_factory=dict)  # most similar first
@@ -28,13 +30,36 @@ class Job:
 
 class Annotator(ABC):
     reads_prompts = False  # whether examples are worth retrieving for it
+    is_a_person = False
 
-    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:  # noqa: B027
+    @property
+    def title(self) -> str:
+        return type(self).__name__
+
+    @property
+    def identity(self) -> object:
+        """The settings that its answers depend on. While they stay the same, a pilot keeps the answers that it has."""
+        return {key: value for key, value in vars(self).items() if isinstance(value, str | int | float | None)}
+
+    def release(self) -> None:  # noqa: B027
+        """Let go of a loaded model."""
+
+    def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:  # noqa: B027
         """Raise `InputError` for whatever can be found wrong before a model loads or money is spent."""
 
     @abstractmethod
     def answer(self, job: Job) -> Iterator[Answer]:
         """Yield the answers that there are so far. Each is saved before the next is asked for."""
+
+    def save_answers(self, job: Job) -> None:
+        answers = self.answer(job)
+        try:
+            for answer in answers:
+                if answer.label is not None and job.task.match(answer.label, answer.question.item.text) != answer.label:
+                    raise ValueError(f"{type(self).__name__} answered {answer.label!r}, which is not a label.")
+                job.ledger.add_answer(answer)
+        finally:
+            getattr(answers, "close", lambda: None)()  # lets requests in flight finish while the ledger is open
 
     def waiting_on(self, job: Job) -> str:
         """Where the unanswered questions wait: a path or a URL."""

@@ -11,16 +11,22 @@ from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.items import Answer, Question
 from imfl_pl.pool import Pool
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 # Every word of the user's, the labels too, arrives as task data. None can then break the form or act as markup.
 FORM = """<View>
   <Text name="instruction" value="$instruction"/>
   <View style="margin: 1em 0; font-size: 1.2em"><Text name="text" value="$text"/></View>
   <View style="color: gray"><Text name="details" value="$details"/></View>
-  <Choices name="label" toName="text" value="$choices" choice="single-radio" required="true"/>
+  {answer}
   <TextArea name="note" toName="text" placeholder="Note (optional)" maxSubmissions="1" rows="1"/>
 </View>"""
+_ANSWER_FIELDS = {
+    "one": '<Choices name="label" toName="text" value="$choices" choice="single-radio" required="true"/>',
+    "several": '<Choices name="label" toName="text" value="$choices" choice="multiple" required="true"/>',
+    "text": '<TextArea name="label" toName="text" placeholder="Answer" rows="4" maxSubmissions="1" editable="true" '
+    'required="true"/>',
+}
 _PAGE_SIZE = 500
 
 
@@ -32,12 +38,14 @@ class LabelStudio(Annotator):
         api_key_env: The environment variable that holds your access token, from Account & Settings.
     """
 
+    is_a_person = True
+
     def __init__(self, url: str = "http://127.0.0.1:8080", api_key_env: str = "LABEL_STUDIO_API_KEY") -> None:
         self.host = checked_host(url, "annotation.human.url")
         self.url = url.rstrip("/")
         self.api_key_env = checked_variable(api_key_env, "annotation.human.api_key_env")
 
-    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
+    def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         if importlib.util.find_spec("label_studio_sdk") is None:
             raise InputError("`annotation.human` is LabelStudio, which needs an extra: pip install '.[label-studio]'.")
         if not read_key(self.api_key_env):
@@ -100,14 +108,14 @@ class LabelStudio(Annotator):
         )
         job.ledger.set("label_studio_title", title)
         known = job.ledger.get("label_studio_project")
-        guidelines = html.escape(job.task.guidelines).replace("\n", "<br>")
+        guidelines = html.escape(job.task.advice).replace("\n", "<br>")
         settings = {"expert_instruction": guidelines, "show_instruction": bool(guidelines), "description": title}
         ours = (p for p in client.projects.list() if title in (p.title, p.description))
         project = min(ours, key=lambda p: p.id != known, default=None)
         if project is None:
             project = client.projects.create(
                 title=title,
-                label_config=FORM,
+                label_config=FORM.format(answer=_ANSWER_FIELDS[job.task.form]),
                 show_skip_button=True,
                 skip_queue="IGNORE_SKIPPED",
                 request_options={"max_retries": 0},
@@ -129,11 +137,11 @@ def _task_data(question: Question, job: Job) -> dict[str, Any]:
         "question": question.id,
         "instruction": job.task.instruction,
         "details": "\n".join(details),
-        "choices": [{"value": label} for label in job.task.labels],
+        "choices": [{"value": label} for label in job.task.choices(item.text)],
     }
 
 
-def _answer(question: Question, sent: Any, task: Classification, emails: dict[int, str]) -> Answer | None:
+def _answer(question: Question, sent: Any, task: Task, emails: dict[int, str]) -> Answer | None:
     """The newest submitted annotation. If all were cancelled, a skip. Drafts are not annotations."""
     annotations = [a if isinstance(a, dict) else a.dict() for a in sent.annotations or []]
     annotations.sort(key=lambda annotation: (not annotation["was_cancelled"], str(annotation["updated_at"])))
@@ -145,5 +153,8 @@ def _answer(question: Question, sent: Any, task: Classification, emails: dict[in
     note = " ".join(values.get("note", {}).get("text", []))
     if newest["was_cancelled"]:
         return Answer(question, None, who, note)
-    choices = values.get("label", {}).get("choices", [])
-    return Answer(question, task.require(choices[0], f"Label Studio, task {sent.id}"), who, note) if choices else None
+    given = values.get("label", {})
+    said = ";".join(given.get("choices", [])) or "\n".join(given.get("text", []))
+    if not said:
+        return None
+    return Answer(question, task.require(said, f"Label Studio, task {sent.id}", question.item.text), who, note)

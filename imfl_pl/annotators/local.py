@@ -1,21 +1,22 @@
 """An LLM that runs in this process."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.console import progress
-from imfl_pl.items import Answer, Item, Prompt
+from imfl_pl.errors import RunStopped, shown
+from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, Seq2SeqScorer
 from imfl_pl.pool import Pool
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 _SAVED_EVERY = 32
 
 
 class LocalAnnotator(Annotator):
-    """A Hugging Face model that answers with the likeliest of the allowed labels. It needs no key and costs $0.
+    """A Hugging Face model that picks the likeliest allowed answer, or writes one. It needs no key and costs $0.
 
     Args:
         name: A Hugging Face id or a folder: a causal LM, or an encoder-decoder such as Flan-T5.
@@ -40,6 +41,18 @@ class LocalAnnotator(Annotator):
         self.precision: Precision = precision
         self.max_text_tokens = max_text_tokens
         self.load_in_4bit = load_in_4bit
+        self._unusable_in_a_row = 0
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def identity(self) -> object:
+        return [self.name, self.prompt_format, self.precision, self.max_text_tokens, self.load_in_4bit]
+
+    def release(self) -> None:
+        vars(self).pop("model", None)
 
     @functools.cached_property
     def encoder(self) -> PromptEncoder:
@@ -50,21 +63,48 @@ class LocalAnnotator(Annotator):
         kind = Seq2SeqScorer if self.encoder.is_seq2seq else LanguageModel
         return kind(self.encoder, self.precision, load_in_4bit=self.load_in_4bit)
 
-    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
-        self.encoder.encode(task.annotator_prompt(Item("", "text"), ()))
+    def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
+        for prompt in task.local_prompts(Item("", "text"), ()):
+            self.encoder.encode(prompt, task.max_answer_tokens)
+        self._unusable_in_a_row = 0
 
     def answer(self, job: Job) -> Iterator[Answer]:
         with progress("LLM labelling", len(job.questions)) as bar:
             for start in range(0, len(job.questions), _SAVED_EVERY):
                 questions = job.questions[start : start + _SAVED_EVERY]
-                prompts = [self._fitted(job.prompt(question)) for question in questions]
-                for question, prompt, scores in zip(questions, prompts, self.model.score(prompts, None), strict=True):
-                    label = prompt.answers[scores.sums.index(max(scores.sums))]
-                    yield Answer(question, label, self.name, prompt=self.encoder.render(prompt), reply=label)
+                for answer in self._answers(job, questions):
+                    yield answer
+                    self._unusable_in_a_row = 0 if answer.label else self._unusable_in_a_row + 1
                 bar.update(len(questions))
+                if self._unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
+                    raise RunStopped(
+                        f"{self.name} gave no usable answer for {self._unusable_in_a_row} items in a row (last: "
+                        f"{answer.note}; {shown(answer.reply)}). Try another model or a higher `max_answer_tokens`."
+                    )
 
-    def _fitted(self, prompt: Prompt) -> Prompt:
+    def _answers(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer]:
+        task, spare = job.task, job.task.max_answer_tokens
+        asked = [
+            [self._fitted(prompt, spare) for prompt in task.local_prompts(q.item, job.examples.get(q.item.id, ()))]
+            for q in questions
+        ]
+        said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
+        for question, prompts in zip(questions, asked, strict=True):
+            texts, finished = zip(*(next(said) for _ in prompts), strict=True)
+            label = task.from_local_answers(texts, question.item.text) if all(finished) else None
+            note = "" if label else "the reply gives no answer" if all(finished) else "cut off at `max_answer_tokens`"
+            shown_prompts = "\n\n".join(map(self.encoder.render, prompts))
+            yield Answer(question, label, self.name, note, shown_prompts, "\n".join(texts))
+
+    def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool]]:
+        """Each reply, and whether it is whole."""
+        if not prompts[0].answers:
+            return [(one.text, one.finished) for one in self.model.generate(prompts, most_tokens, None)]
+        scored = zip(prompts, self.model.score(prompts, None), strict=True)
+        return [(prompt.answers[scores.sums.index(max(scores.sums))], True) for prompt, scores in scored]
+
+    def _fitted(self, prompt: Prompt, spare: int) -> Prompt:
         """An over-long prompt loses its least similar examples before any of the item's own text."""
-        while prompt.examples and not self.encoder.fits(prompt):
+        while prompt.examples and not self.encoder.fits(prompt, spare):
             prompt = replace(prompt, examples=prompt.examples[:-1])
         return prompt

@@ -37,12 +37,14 @@ class MeteredClient(openai.DefaultHttpxClient):
         super().__init__()
         self.wallet, self.prices, self.model, self.max_tokens, self.key = wallet, prices, model, max_tokens, key
         self.halted = threading.Event()
-        self.asking = threading.local()  # holds the thread's `question`
+        self.asking = threading.local()  # holds the thread's `question`, and the `digest` of its request
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         question: Question = self.asking.question
         most_usd = self.prices.usd(len(request.content) + _TOKENS_AROUND_A_REQUEST, self.max_tokens)  # a token a byte
-        ticket = None if self.halted.is_set() else self.wallet.reserve(question, self.model, most_usd)
+        ticket = (
+            None if self.halted.is_set() else self.wallet.reserve(question, self.model, most_usd, self.asking.digest)
+        )
         if ticket is None:
             raise Halt(
                 "The next request could pass `budget.max_usd`, so it was not sent. Raise the cap to go on, "

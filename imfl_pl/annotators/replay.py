@@ -7,9 +7,9 @@ from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, content_id
-from imfl_pl.pool import Pool, texts_of
-from imfl_pl.tables import FileFormat, read_table
-from imfl_pl.tasks import Classification
+from imfl_pl.pool import Pool
+from imfl_pl.tables import FileFormat, Table, labels_in, read_table
+from imfl_pl.tasks import Task
 
 
 class ReplayAnnotator(Annotator):
@@ -19,7 +19,7 @@ class ReplayAnnotator(Annotator):
         path: The file of answers. Of several answers to one item, the first usable one counts.
         text_column: The column, or columns, that match an answer to an item by its text.
         id_column: Match by id instead.
-        label_column: The column of labels or raw replies.
+        label_column: The column of labels or raw replies. For `Tags`, columns named after the tags will do.
         label_map: The file's codes to the task's labels, such as {A: negative}.
         separator: Overrules the detected separator.
         encoding: Overrules the detected encoding.
@@ -43,29 +43,49 @@ class ReplayAnnotator(Annotator):
         self.stated = FileFormat(separator, encoding)
         self._recorded: dict[str, tuple[str | None, str]] = {}
 
-    def prepare(self, task: Classification, pool: Pool, max_usd: float | None) -> None:
+    @property
+    def title(self) -> str:
+        return Path(self.path).name
+
+    @property
+    def identity(self) -> object:
+        return self._recorded
+
+    def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         for label in self.label_map.values():
             task.require(label, "`annotation.llm.label_map`")
         keys = dict.fromkeys(self.text_columns, "annotation.llm.text_column")
         if self.id_column:
             keys = {self.id_column: "annotation.llm.id_column"}
-        table = read_table(self.path, {**keys, self.label_column: "annotation.llm.label_column"}, self.stated)
+        table = self._read(keys, task)
+        texts = {item.id: item.text for item in pool.take(range(len(pool)))}
         if self.id_column:
             ids = table.values(self.id_column)
         else:
-            by_text = {content_id(item.text): item.id for item in pool.take(range(len(pool)))}
-            ids = [by_text.get(content_id(text), "") for text in texts_of(table, self.text_columns)]
+            by_text = {content_id(text): item_id for item_id, text in texts.items()}
+            ids = [by_text.get(content_id(text), "") for text in task.texts(table, self.text_columns)]
+        replies = labels_in(table, self.label_column)
+        if not table.find(self.label_column):
+            replies = [task.sheet_cell(table, index, "") for index in range(len(ids))]
         self._recorded = {}
-        for item_id, reply in zip(ids, table.values(self.label_column), strict=True):
-            if item_id in pool.positions and self._recorded.get(item_id, (None, ""))[0] is None:
-                self._recorded[item_id] = (task.parse(reply, self.label_map), reply)
+        for item_id, reply in zip(ids, replies, strict=True):
+            if item_id in texts and self._recorded.get(item_id, (None, ""))[0] is None:
+                self._recorded[item_id] = (task.parse(reply, self.label_map, texts[item_id]), reply)
         self._report(len(pool), listed(keys))
 
     def answer(self, job: Job) -> Iterator[Answer]:
         for question in job.questions:
             label, reply = self._recorded.get(question.item.id, (None, ""))
             note = "" if label else "the reply gives no one label" if reply else "no recorded answer"
-            yield Answer(question, label, Path(self.path).name, note, question.item.text, reply)
+            yield Answer(question, label, self.title, note, question.item.text, reply)
+
+    def _read(self, keys: dict[str, str], task: Task) -> Table:
+        try:
+            return read_table(self.path, {**keys, self.label_column: "annotation.llm.label_column"}, self.stated)
+        except InputError:
+            if not task.sheet_columns or self.label_column != "label":
+                raise
+        return read_table(self.path, keys | dict.fromkeys(task.sheet_columns, ""), self.stated)
 
     def _report(self, pool_size: int, keys: str) -> None:
         if not self._recorded:

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.errors import InputError, nearest, shown
+from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Question, content_id
-from imfl_pl.pool import texts_of
-from imfl_pl.tables import FileFormat, Table, read_table, write_table, write_whole
+from imfl_pl.tables import FileFormat, Table, labels_in, read_table, texts_of, write_table, write_whole
 from imfl_pl.tables.table import column_key
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 _SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
 _OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion")
@@ -31,6 +30,8 @@ class Sheet(Annotator):
         separator: Overrules the separator detected in a sheet that comes back.
         encoding: Overrules its detected encoding.
     """
+
+    is_a_person = True
 
     def __init__(
         self,
@@ -88,10 +89,12 @@ class Sheet(Annotator):
     def _write(self, job: Job) -> None:
         items = [question.item for question in job.questions]
         context = list(dict.fromkeys(column for item in items for column in item.context))
-        shown_as = [f"{column} (context)" if column_key(column) in _OWN_COLUMNS else column for column in context]
+        own = {*_OWN_COLUMNS, *map(column_key, job.task.sheet_columns)}
+        shown_as = [f"{column} (context)" if column_key(column) in own else column for column in context]
         suggested = ["suggestion"] if job.suggestions else []
+        blank = ["label", *job.task.sheet_columns, "note"]
         rows = [
-            [sheet_id(item.id), item.text, "", "", *(job.suggestions.get(item.id, "") for _ in suggested)]
+            [sheet_id(item.id), item.text, *("" for _ in blank), *(job.suggestions.get(item.id, "") for _ in suggested)]
             + [item.context.get(column, "") for column in context]
             for item in items
         ]
@@ -100,31 +103,39 @@ class Sheet(Annotator):
             partial.write_text(notes + "\n", encoding="utf-8")
         write_table(
             self._path(job),
-            ["id", "text", "label", "note", *suggested, *shown_as],
+            ["id", "text", *blank, *suggested, *shown_as],
             [[cell[:_MOST_CHARACTERS] for cell in row] for row in rows],
-            [*job.task.labels, _skip_word(job.task)],
+            [*dict.fromkeys(choice for item in items for choice in job.task.choices(item.text)), _skip_word(job.task)],
             notes,
         )
 
-    def _read(
-        self, table: Table, asked: Sequence[Question], task: Classification, faults: list[str]
-    ) -> dict[int, Answer]:
+    def _read(self, table: Table, asked: Sequence[Question], task: Task, faults: list[str]) -> dict[int, Answer]:
         by_id = {sheet_id(question.item.id): question for question in asked}
         by_text = {content_id(question.item.text): question for question in asked}
         answers: dict[int, Answer] = {}
         contested = set()
-        columns = (*map(table.values, ("id", "label", "note", "annotator")), texts_of(table, ["text"]))
-        for index, (row_id, cell, note, who, text) in enumerate(zip(*columns, strict=True)):
+        columns = (
+            labels_in(table, "label"),
+            *map(table.values, ("id", "note", "annotator")),
+            texts_of(table, ["text"]),
+        )
+        for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, strict=True)):
+            skipped = cell.lower() == _skip_word(task)
+            try:
+                cell = cell if skipped else task.sheet_cell(table, index, cell)
+            except InputError as fault:
+                faults.append(str(fault))
+                continue
             if not cell:
                 continue
-            place, question, label = table.place(index), by_id.get(row_id), task.match(cell)
+            place, question = table.place(index), by_id.get(row_id)
+            label = task.match(cell, question.item.text) if question and not skipped else None
             if question is None:
                 faults.append(f"{place}: the id {shown(row_id)} was not asked on this sheet. Put the row's id back.")
             elif by_text.get(content_id(text), question) is not question and len(question.item.text) < _MOST_CHARACTERS:
                 faults.append(f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?")
-            elif label is None and cell.lower() != _skip_word(task):
-                closest = nearest(cell, [*task.labels, _skip_word(task)])
-                faults.append(f"{place}: {shown(cell)} is not a label. Did you mean {shown(closest)}?")
+            elif label is None and not skipped:
+                faults.append(f"{place}: {task.fault(cell, question.item.text)}")
             else:
                 answer = Answer(question, label, who or self.name or getpass.getuser(), note)
                 if answers.setdefault(question.id, answer).label != label:
@@ -138,15 +149,15 @@ def sheet_id(item_id: str) -> str:
     return item_id if _SURVIVES.fullmatch(item_id) else f"id:{item_id}"
 
 
-def _skip_word(task: Classification) -> str:
-    return "(skip)" if task.match("skip") else "skip"
+def _skip_word(task: Task) -> str:
+    return "(skip)" if task.labels and task.match("skip") else "skip"
 
 
-def _instructions(task: Classification) -> str:
+def _instructions(task: Task) -> str:
     lines = [
         task.instruction,
-        task.guidelines,
-        f"In the label column, write one of: {', '.join(task.labels)}.",
+        task.advice,
+        task.how_to_fill_in,
         f"Write {_skip_word(task)} to have a text replaced by another. Empty rows wait for later. Notes are optional.",
     ]
     return "\n".join(filter(None, lines))

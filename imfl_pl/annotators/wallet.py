@@ -20,14 +20,14 @@ class Wallet:
         self._in_flight: dict[int, float] = {}
         self._changed = threading.Condition()
 
-    def reserve(self, question: Question, model: str, most_usd: float) -> int | None:
+    def reserve(self, question: Question, model: str, most_usd: float, digest: str) -> int | None:
         """Return the request's id, or None if it cannot fit under the cap even when all others have settled."""
         with self._changed:
             while self._cap is not None and self._spent + sum(self._in_flight.values()) + most_usd > self._cap:
                 if not self._in_flight:
                     return None
                 self._changed.wait()
-            request = self._ledger.add_request(question, model, most_usd)
+            request = self._ledger.add_request(question, model, most_usd, digest)
             self._in_flight[request] = most_usd
             return request
 

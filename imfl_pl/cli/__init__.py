@@ -21,6 +21,8 @@ _COMMANDS = {
     "import": "read corrections from an edited export",
     "predict": "label a file with a run's student",
     "test": "measure a run's student on a labelled file",
+    "pilot": "try LLM annotators on a few labelled items, before spending a budget",
+    "compare": "run configs over seeds on the same splits, and write a table and a plot",
 }
 
 
@@ -28,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' texts may not fit the terminal's encoding
+    if "" not in sys.path:
+        sys.path.append("")  # so that a `class_path` can name a class in the working folder
     parser = argparse.ArgumentParser(
         prog="imfl",
         description="Turn unlabelled texts, a little expert time and an LLM into a small tuned model.",

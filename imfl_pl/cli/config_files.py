@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.delimited import read_text
 
 SHIPPED = Path(__file__).resolve().parents[1] / "configs"
@@ -14,7 +14,8 @@ MOST_BYTES = 1_000_000
 MOST_NODES = 100_000  # counted after aliases are expanded
 
 _TEXT_KEYS = {"labels", "label_map", "renamed", "columns", "context_columns", "instruction", "guidelines"}
-_NAME_KEYS = {"text_column", "label_column", "id_column", "worksheet", "separator"}
+_TEXT_KEYS |= {"tags", "descriptions", "final_marker"}
+_NAME_KEYS = {"text_column", "label_column", "id_column", "options_column", "worksheet", "separator"}
 _STR, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 
 
@@ -31,10 +32,9 @@ def find_config(name: str) -> Path:
     for path in (Path(name).expanduser(), shipped / name, shipped / f"{name}.yaml"):
         if path.is_file():
             return path
-    names = sorted(str(path.relative_to(shipped).with_suffix("")) for path in shipped.glob("**/*.yaml"))
-    raise InputError(
-        f"--config {shown(name, 200)} is neither a file nor one of the shipped configs: {listed(names, 50)}."
-    )
+    folders = sorted({path.parent for path in shipped.glob("*/*.yaml")})
+    names = [f"{one.name}/{{{','.join(sorted(path.stem for path in one.glob('*.yaml')))}}}" for one in folders]
+    raise InputError(f"--config {shown(name, 200)} is neither a file nor a shipped config: demo, {', '.join(names)}.")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError, listed
-from imfl_pl.pool import describe, labels_of, pool_rows
-from imfl_pl.tables import Table, read_table
+from imfl_pl.pool import describe, pool_rows
+from imfl_pl.tables import Table, read_table, texts_of
 from imfl_pl.tables.table import column_key
 from imfl_pl.tasks import Classification
 
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
     id_column = options.id_column or _id_column(table)
     label_column = options.label_column or next((name for name in table.columns if column_key(name) == "label"), None)
     found = {name.casefold(): name for name in reversed(table.values(label_column or "")) if name}
-    say(describe(table.name, pool_rows(table, texts, id_column), table.blank_rows))
+    say(describe(table.name, pool_rows(table, texts_of(table, texts), id_column), table.blank_rows))
     say(f"Text: {listed(texts)}. Ids: {listed([id_column]) if id_column else 'made from the texts'}.")
     instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
     given = options.labels or (
@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
     task = Classification(
         instruction, [name for name in given[0].split(",") if name.strip()] if len(given) == 1 else given
     )
-    labelled = sum(label is not None for label in labels_of(table, label_column or "", task))
+    labelled = sum(label is not None for label in task.gold(table, label_column, texts_of(table, texts)))
     data = {
         "pool": os.path.relpath(options.file, output.parent) if Path(options.file).exists() else options.file,
         "text_column": texts[0] if len(texts) == 1 else texts,

@@ -3,17 +3,15 @@
 It takes the arguments of `imfl fit`. It spends nothing, writes nothing and loads no model.
 """
 
-import contextlib
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.console import printable
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import Item, Prompt
-from imfl_pl.ledger import Ledger
 from imfl_pl.pool import describe, draw
 from imfl_pl.run_folder import RunFolder
 
@@ -30,12 +28,14 @@ def main(arguments: list[str]) -> int:
     quieten_libraries()
     from imfl_pl.annotators import OpenAIAnnotator
     from imfl_pl.cli.settings import Settings
+    from imfl_pl.students import EmbeddingProbe
 
     settings = Settings("plan", __doc__, arguments)
     data, annotation, decay = settings.datamodule, settings.parts["annotation"], settings.parts["budget"]
-    folder = RunFolder(settings.run_dir)
-    with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
-        data.open(folder, ledger, settings.config["seed_everything"], settings.config["reworded"])
+    seed, reworded = settings.config["seed_everything"], settings.config["reworded"]
+    with settings.setup.looking(RunFolder(settings.run_dir), seed, reworded) as ledger:
+        if isinstance(settings.model, EmbeddingProbe):
+            settings.model.prepare(data.task, data.embedder)
         budget, quotas = decay.plan(data, has_llm=annotation.llm is not None)
         if is_paid := isinstance(annotation.llm, OpenAIAnnotator):
             annotation.llm.check_prices(decay.max_usd)  # a key is not needed yet
@@ -54,11 +54,12 @@ def _what_was_read(data: "ActiveDataModule") -> Iterator[str]:
     yield describe("Pool", dataset.rows, 0)
     yield from (f"  {item.id}  {shown(item.text, 90)}" for item in dataset.pool.take(range(min(3, len(dataset.pool)))))
     yield f"Test set: {len(dataset.test.items):,} texts. Initial labels: {len(dataset.initial):,}."
-    yield f"Labels: {listed(data.task.labels, 30)}"
+    choices = data.task.choices(dataset.pool.take([0])[0].text)
+    yield f"Labels: {listed(choices, 30) or 'free text'}"
 
 
 def _who_sees_what(data: "ActiveDataModule", annotation: "Annotation", calls: int) -> Iterator[str]:
-    texts, context = list(data.sources.text_columns), list(data.sources.context_columns)
+    texts, context = [*data.sources.text_columns, *data.task.input_columns], list(data.sources.context_columns)
     for annotator, columns in (
         (annotation.human, ["id", *texts, *context]),
         (annotation.llm if calls else None, texts),
@@ -84,21 +85,25 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
     if not (isinstance(llm, OpenAIAnnotator) and calls):
         return ["", f"A prompt.{note}", _plain(prompt), "", "Cost to expect: $0."]
 
+    # Before any answer is in, a written one is taken to be half as long as it may be.
+    answer = task.labels[0] if task.labels else "x" * (_BYTES_A_TOKEN * task.max_answer_tokens // 2)
+    written = max(_REPLY_TOKENS, len(task.reply(answer).encode()) // _BYTES_A_TOKEN)
+
     def tokens(index: int, item: Item) -> float:
-        others = [(sample[(index + step + 1) % len(sample)], task.labels[0]) for step in range(annotation.examples)]
-        request: list[Any] = [llm.messages(task.annotator_prompt(item, others)), task.schema if llm.structured else ""]
+        others = [(sample[(index + step + 1) % len(sample)], answer) for step in range(annotation.examples)]
+        request = [
+            llm.messages(task.annotator_prompt(item, others), task),
+            task.schema(item.text) if llm.structured else "",
+        ]
         return len(json.dumps(request, ensure_ascii=False).encode()) / _BYTES_A_TOKEN
 
     read = calls * sum(tokens(index, item) for index, item in enumerate(sample)) / len(sample)
-    lines = ["", f"A prompt.{note}", transcript(llm.messages(prompt)), ""]
-    lines.append(
-        f"{calls:,} requests to {llm.model}: about {read:,.0f} input and {calls * _REPLY_TOKENS:,} output tokens."
-    )
-    per_input, per_output = llm.prices
-    if per_input is None or per_output is None:
+    lines = ["", f"A prompt.{note}", transcript(llm.messages(prompt, task)), ""]
+    lines.append(f"{calls:,} requests to {llm.model}: about {read:,.0f} input and {calls * written:,} output tokens.")
+    usd, most = (llm.cost(read, calls * reply) for reply in (written, llm.longest_reply(task)))
+    if usd is None:
         lines.append("Cost to expect: not known. Set `usd_per_million_input` and `usd_per_million_output`.")
     else:
-        usd, most = ((read * per_input + calls * reply * per_output) / 1e6 for reply in (_REPLY_TOKENS, llm.max_tokens))
         lines.append(f"Cost to expect: about ${usd:.4f}, or ${most:.4f} if every reply runs to `max_tokens`.")
         if cap is not None:
             lines.append(f"The cap is ${cap:.2f}" + (", so the run is likely to stop at it." if usd > cap else "."))
@@ -106,4 +111,6 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
 
 
 def _plain(prompt: Prompt) -> str:
-    return "\n\n".join([prompt.prefix, *(f"{text}\n{label}" for text, label in prompt.examples), prompt.body])
+    return "\n\n".join(
+        [prompt.prefix, *(f"{text}\n{label}" for text, label in prompt.examples), prompt.body + prompt.ending]
+    )

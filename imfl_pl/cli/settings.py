@@ -1,4 +1,4 @@
-"""The LightningCLI behind `fit` and `plan`: stacked configs and overrides in, the run's parts out."""
+"""The LightningCLI behind `fit`, `plan` and the studies: stacked configs and overrides in, the run's parts out."""
 
 import inspect
 import json
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jsonargparse import ArgumentError, Namespace
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -18,6 +19,7 @@ from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
+from imfl_pl.experiments import Setup
 from imfl_pl.loop import default_trainer
 from imfl_pl.run_folder import RunFolder
 
@@ -33,7 +35,8 @@ _EPILOG = (
 
 
 class Settings(LightningCLI):
-    def __init__(self, command: str, description: str | None, arguments: Sequence[str]) -> None:
+    def __init__(self, command: str, description: str | None, arguments: Sequence[str], model: str = "") -> None:
+        """`model` is the student to assume where the arguments name none."""
         self._config_folders: list[Path] = []
         try:
             with warnings.catch_warnings():
@@ -42,7 +45,7 @@ class Settings(LightningCLI):
                     LightningModule,
                     ActiveDataModule,
                     subclass_mode_model=True,
-                    args=self._expand(arguments),
+                    args=["--model", model] * bool(model) + self._expand(arguments),
                     run=False,
                     seed_everything_default=0,
                     save_config_callback=None,
@@ -66,6 +69,11 @@ class Settings(LightningCLI):
     @property
     def parts(self) -> dict[str, Any]:
         return {key: self.config_init[key] for key in _CALLBACKS}
+
+    @property
+    def setup(self) -> Setup:
+        config = yaml.safe_load(self.as_yaml())
+        return Setup(self.model, self.datamodule, **self.parts, make_trainer=self.make_trainer, config=config)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(

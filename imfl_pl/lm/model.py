@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import attention, kernels
+from imfl_pl.lm.generation import Written, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
 from imfl_pl.lm.last_layer import ReadsOnly
 from imfl_pl.lm.packing import Row, batches, pack
@@ -117,40 +118,22 @@ class LanguageModel(nn.Module):
                 losses[index] = -(part * shares[index]).sum()
         return torch.stack([losses[index] for index in range(len(encoded))])
 
-    def generate(self, prompts: Sequence[Prompt], max_new_tokens: int = 64) -> list[str]:
+    def generate(
+        self, prompts: Sequence[Prompt], max_new_tokens: int = 64, description: str | None = "Generating"
+    ) -> list[Written]:
         """Greedy answers, each up to its end marker. Prompts of like length share a batch."""
-        tokenizer, end = self.encoder.tokenizer, self.encoder.end_marker.strip()
         encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
-        rows = [list(prompt.prefix + prompt.body) for prompt in encoded]
+        rows = [prompt.prefix + prompt.body for prompt in encoded]
         waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-        pad = tokenizer.eos_token_id or 0
-        config = GenerationConfig(
-            max_new_tokens=max_new_tokens,
-            do_sample=False,
-            repetition_penalty=1.0,
-            stop_strings=[end],
-            eos_token_id=tokenizer.eos_token_id,
-            pad_token_id=pad,
-        )
-        answers = [""] * len(rows)
-        with self._evaluating(), progress("Generating", len(rows)) as bar:
+        done: dict[int, Written] = {}
+        with self._evaluating(), progress(description, len(rows)) as bar:
             while waiting:
-                width = len(rows[waiting[0]])
-                size = max(1, 4 * self.batch_tokens // (width + max_new_tokens))
+                size = max(1, 8 * self.batch_tokens // (len(rows[waiting[0]]) + max_new_tokens))
                 batch, waiting = waiting[:size], waiting[size:]
-                tokens = [[pad] * (width - len(rows[index])) + rows[index] for index in batch]
-                mask = [[0] * (width - len(rows[index])) + [1] * len(rows[index]) for index in batch]
-                written = self.network.generate(
-                    input_ids=torch.tensor(tokens, device=self.network.device),
-                    attention_mask=torch.tensor(mask, device=self.network.device),
-                    generation_config=config,
-                    tokenizer=tokenizer,
-                )
-                for index, new in zip(batch, written[:, width:].tolist(), strict=True):
-                    text = tokenizer.decode(new[: new.index(pad)] if pad in new else new)
-                    answers[index] = text.partition(end)[0].strip()
+                written = write_batch(self.network, self.encoder, [rows[index] for index in batch], max_new_tokens)
+                done.update(zip(batch, written, strict=True))
                 bar.update(len(batch))
-        return answers
+        return [done[index] for index in range(len(rows))]
 
     def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
         """Batches of prompts with one prefix, beside their indices."""

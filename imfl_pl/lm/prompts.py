@@ -70,10 +70,10 @@ class PromptEncoder:
         """The text that the model reads before it answers."""
         return "".join(self._pieces(prompt))
 
-    def fits(self, prompt: Prompt) -> bool:
+    def fits(self, prompt: Prompt, spare: int = 0) -> bool:
         """Whether the prompt, with its text at the length allowed, fits the model's context."""
         body = self._first_tokens(prompt.body, self.max_text_tokens)
-        return len(self._tokens(replace(prompt, body=body))) + self._longest_answer(prompt) <= self.context
+        return len(self._tokens(replace(prompt, body=body))) + self._longest_answer(prompt) + spare <= self.context
 
     def _encode(self, prompt: Prompt, spare: int = 0) -> Encoded:
         """Tokenise, cutting the text until the longest answer and `spare` more tokens fit the context."""
@@ -87,8 +87,9 @@ class PromptEncoder:
             keep = min(keep, len(self._plain(body))) - (len(tokens) - room)
             if keep < 1:
                 raise InputError(
-                    f"The instruction and the labels fill the model's context of {self.context} tokens and leave no "
-                    "room for a text. Shorten them in `data.task`, or choose a model with a longer context."
+                    f"The instruction and the answer fill the model's context of {self.context} tokens and leave no "
+                    f"room for a text ({shown(prompt.body)}). Shorten the instruction, labels, options or answer, "
+                    "lower `max_answer_tokens`, or choose a model with a longer context."
                 )
         prefix = self._prefix(prompt.prefix)
         if tokens[: len(prefix)] != prefix or len(tokens) == len(prefix):
@@ -118,7 +119,7 @@ class PromptEncoder:
 
     def _pieces(self, prompt: Prompt) -> list[str]:
         """The format's text at even positions, and the user's at odd ones."""
-        texts = [prompt.prefix, *(text for pair in prompt.examples for text in pair), prompt.body]
+        texts = [prompt.prefix, *(text for pair in prompt.examples for text in pair), prompt.body + prompt.ending]
         *frame, last = self._frame(len(prompt.examples))
         return [piece for pair in zip(frame, texts, strict=True) for piece in pair] + [last]
 

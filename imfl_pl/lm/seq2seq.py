@@ -1,18 +1,15 @@
-"""Scoring with an encoder-decoder such as Flan-T5. At the sizes that a CPU can run, these follow instructions best."""
+"""An encoder-decoder such as Flan-T5. At the sizes that a CPU can run, these follow instructions best."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM
 
-from imfl_pl.items import Prompt
 from imfl_pl.lm.model import LanguageModel
-from imfl_pl.lm.prompts import Encoded
-
-_ANSWERS_AT_ONCE = 8  # each holds a copy of the prompt's keys and values
+from imfl_pl.lm.prompts import Encoded, Tokens
 
 
 class Seq2SeqScorer(LanguageModel):
@@ -20,30 +17,41 @@ class Seq2SeqScorer(LanguageModel):
 
     _builder = AutoModelForSeq2SeqLM
 
-    def generate(self, prompts: Sequence[Prompt], max_new_tokens: int = 64) -> list[str]:
-        raise NotImplementedError("An encoder-decoder only scores answers. Use a causal LM to write them.")
+    def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
+        """Prompts of like length, which need little padding."""
+        lengths = [len(prompt.prefix + prompt.body) for prompt in prompts]
+        waiting = sorted(range(len(prompts)), key=lambda index: -lengths[index])
+        while waiting:
+            size = max(1, self.batch_tokens // lengths[waiting[0]])
+            indices, waiting = waiting[:size], waiting[size:]
+            yield indices, [prompts[index] for index in indices]
 
     def _answer_sums(self, batch: Sequence[Encoded], memory: Any = None) -> torch.Tensor:
-        return torch.cat([self._sums_of(prompt) for prompt in batch])
-
-    def _sums_of(self, prompt: Encoded) -> torch.Tensor:
-        device = self.network.device
+        inputs = self._padded([prompt.prefix + prompt.body for prompt in batch])
+        first = self.network.generation_config.decoder_start_token_id
         start = self.network(
-            input_ids=torch.tensor([prompt.prefix + prompt.body], device=device),
-            decoder_input_ids=torch.tensor([[self.network.generation_config.decoder_start_token_id]], device=device),
+            input_ids=inputs.clamp(min=0),
+            attention_mask=inputs >= 0,
+            decoder_input_ids=inputs.new_full((len(batch), 1), first),
             use_cache=True,
         )
-        answers = pad_sequence([torch.tensor(answer, device=device) for answer in prompt.answers], True, -1)
+        answers = self._padded([answer for prompt in batch for answer in prompt.answers])
+        owners = inputs.new_tensor([index for index, prompt in enumerate(batch) for _ in prompt.answers])
+        at_once = max(1, 3 * self.batch_tokens // inputs.shape[1])  # each answer holds a copy of its prompt's keys
         sums = []
-        for padded in answers.split(_ANSWERS_AT_ONCE):
+        for padded, rows in zip(answers.split(at_once), owners.split(at_once), strict=True):
             tokens, cache = padded.clamp(min=0), copy.deepcopy(start.cache)
-            cache.batch_repeat_interleave(len(tokens))
+            cache.batch_select_indices(rows)
             rest = self.network(
-                encoder_outputs=(start.encoder_last_hidden_state.expand(len(tokens), -1, -1),),
+                encoder_outputs=(start.encoder_last_hidden_state[rows],),
+                attention_mask=inputs[rows] >= 0,
                 decoder_input_ids=tokens[:, :-1],
                 cache=cache,
             )
-            logits = torch.cat([start.logits.expand(len(tokens), -1, -1), rest.logits], 1)
+            logits = torch.cat([start.logits[rows], rest.logits], 1)
             log_probs = logits.log_softmax(-1, dtype=torch.float32).gather(2, tokens[..., None])[..., 0]
             sums.append(log_probs.where(padded >= 0, 0).sum(1))
         return torch.cat(sums)
+
+    def _padded(self, rows: Sequence[Tokens]) -> torch.Tensor:
+        return pad_sequence([torch.tensor(row, device=self.network.device) for row in rows], True, -1)

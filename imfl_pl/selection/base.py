@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from imfl_pl.errors import require_at_least
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -15,6 +17,7 @@ class Candidates:
     embeddings: Callable[[np.ndarray], np.ndarray]
     confidence: Callable[[np.ndarray], np.ndarray]  # the student's, as a log-probability
     labels: Mapping[int, str] = field(default_factory=dict)
+    distributions: Callable[[np.ndarray], np.ndarray] | None = None  # the student's: (items, decisions, alternatives)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Picks:
 
 
 class Selector(ABC):
+    needs_distributions = False  # which free text does not have
+
     def select(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         """Name the next ask, of at most `human` and `llm` items."""
         if human + llm > len(candidates.available):
@@ -35,6 +40,22 @@ class Selector(ABC):
     @abstractmethod
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         """Pick at least one item. While quota is left, the selector is called again with the answers in hand."""
+
+
+class SamplingSelector(Selector):
+    def __init__(self, sample_size: int = 3000) -> None:
+        """Look at a random sample of the pool, so that a large one costs no more.
+
+        Args:
+            sample_size: How many items are drawn for each ask.
+        """
+        require_at_least("acquisition.strategy.sample_size", sample_size, 1)
+        self.sample_size = sample_size
+
+    def sample(self, candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Left in random order: an untrained student ties on everything, and the file may be sorted by class."""
+        size = min(len(candidates.available), max(self.sample_size, count))
+        return rng.choice(candidates.available, size, replace=False)
 
 
 def finite(values: np.ndarray, name: str) -> np.ndarray:

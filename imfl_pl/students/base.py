@@ -10,15 +10,15 @@ from lightning.pytorch import LightningModule
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import SOURCES, Example, Item
 from imfl_pl.metrics import Scores
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 
 class Student(LightningModule, ABC):
     batches_itself = True
-    task: Classification
+    task: Task
     embedder: Embedder
 
-    def prepare(self, task: Classification, embedder: Embedder) -> None:
+    def prepare(self, task: Task, embedder: Embedder) -> None:
         """Take the task, and raise `InputError` for whatever can be found wrong before the weights load."""
         self.task, self.embedder = task, embedder
 
@@ -36,7 +36,8 @@ class Student(LightningModule, ABC):
         """Each example's unweighted loss."""
 
     @abstractmethod
-    def score_items(self, items: Sequence[Item]) -> Scores: ...
+    def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
+        """Logits; or for free text, each answer with the mean log-probability of its tokens."""
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         losses = self.losses(batch)

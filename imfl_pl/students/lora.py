@@ -14,14 +14,14 @@ from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels
 from imfl_pl.metrics import Scores
 from imfl_pl.students.base import Student
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 from imfl_pl.weights import load_trained, trained_state
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
 
 
 class LoRAModule(Student):
-    """Any Hugging Face causal LM with a peft LoRA adapter. It scores the allowed labels, so it can give no other.
+    """Any Hugging Face causal LM with a peft LoRA adapter. It scores fixed labels, so it can give no other.
 
     Args:
         name: A Hugging Face id or a folder.
@@ -81,11 +81,11 @@ class LoRAModule(Student):
         keys = ("name", "rank", "alpha", "target_modules", "prompt_format")
         return {**{key: self.hparams[key] for key in keys}, "prompt": self.task.prompt(Item("", "")).prefix}
 
-    def prepare(self, task: Classification, embedder: Embedder) -> None:
+    def prepare(self, task: Task, embedder: Embedder) -> None:
         super().prepare(task, embedder)
         if self._encoder().is_seq2seq:
             raise InputError(f"`model.name` is {self.hparams['name']}, an encoder-decoder. Choose a causal LM to tune.")
-        self._encoder().encode(task.prompt(Item("", "text")))
+        self._encoder().encode(task.prompt(Item("", "text")), task.max_answer_tokens)
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
@@ -126,11 +126,16 @@ class LoRAModule(Student):
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        return self.lm.losses([self.task.prompt(example.item) for example in batch], [e.target for e in batch])
+        return self.lm.losses(*zip(*map(self.task.lesson, batch), strict=True))
 
-    def score_items(self, items: Sequence[Item]) -> Scores:
-        scores = self.lm.score([self.task.prompt(item) for item in items])
-        return Scores(torch.tensor([one.sums for one in scores]), torch.tensor([one.confidence for one in scores]))
+    def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
+        prompts = [self.task.prompt(item) for item in items]
+        if not self.task.labels:
+            return [(one.text, one.confidence) for one in self.lm.generate(prompts, self.task.max_answer_tokens)]
+        scores = self.lm.score(prompts)
+        logits = torch.tensor([self.task.logits(one.sums, item.text) for one, item in zip(scores, items, strict=True)])
+        # The published confidence is that of one answer, which a set of tags does not have.
+        return Scores(logits, torch.tensor([one.confidence for one in scores])) if self.task.form == "one" else logits
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         steps = max(1, int(self.trainer.estimated_stepping_batches))
@@ -161,9 +166,11 @@ class LoRAModule(Student):
         encoder = self.lm.encoder
         (self._peft.merge_and_unload() if merged else self._peft).save_pretrained(folder)  # type: ignore[operator, union-attr]
         encoder.tokenizer.save_pretrained(folder)
-        before, _, after = encoder.render(self.task.prompt(Item("", "\0"))).rpartition("\0")
+        prompt = self.task.prompt(Item("", "\0"))
+        before, _, after = encoder.render(prompt).rpartition("\0")
         usage = {
             "labels": self.task.labels,
+            "answers": prompt.answers,
             "before_text": before,
             "after_text": after,
             "end_marker": encoder.end_marker,

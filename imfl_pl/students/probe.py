@@ -8,11 +8,10 @@ import torch
 from torch import nn
 
 from imfl_pl.embeddings import Embedder
-from imfl_pl.errors import require_at_least
+from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
-from imfl_pl.metrics import Scores
 from imfl_pl.students.base import Student
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Task
 
 
 class EmbeddingProbe(Student):
@@ -31,7 +30,12 @@ class EmbeddingProbe(Student):
         self.l2 = l2
         self.head: nn.Linear | None = None
 
-    def prepare(self, task: Classification, embedder: Embedder) -> None:
+    def prepare(self, task: Task, embedder: Embedder) -> None:
+        if not task.suits_a_probe:
+            raise InputError(
+                f"`model` is EmbeddingProbe, which can only choose among labels that are the same for every text, and "
+                f"`data.task` is {type(task).__name__}. Set `model` to LoRAModule."
+            )
         super().prepare(task, embedder)
         self.head = None
 
@@ -63,6 +67,8 @@ class EmbeddingProbe(Student):
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
         logits = self(torch.stack([self._vectors[example.text] for example in batch]))
         targets = logits.new_tensor([example.target for example in batch])
+        if self.task.form == "several":
+            return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
         return nn.functional.cross_entropy(logits, targets, reduction="none")
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
@@ -75,8 +81,8 @@ class EmbeddingProbe(Student):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.LBFGS(self.parameters(), max_iter=20, history_size=10, line_search_fn="strong_wolfe")
 
-    def score_items(self, items: Sequence[Item]) -> Scores:
-        return Scores.from_logits(self(self._embed([item.text for item in items])).float())
+    def score_items(self, items: Sequence[Item]) -> torch.Tensor:
+        return self(self._embed([item.text for item in items]))
 
     def _embed(self, texts: Sequence[str]) -> torch.Tensor:
         return torch.from_numpy(self.embedder.embed(texts)).to(next(self.parameters()))

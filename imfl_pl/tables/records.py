@@ -119,8 +119,21 @@ def _from_records(
                 f"{name}, row {number} is {shown(type(record).__name__)}, not an object. "
                 "Save each row as an object, or name a list's cells with `columns`."
             )
+        record = record | _nested(record, needed)
         columns |= dict.fromkeys(record)
         check_width(name, len(columns))
         table.add(number, record)
     table.columns = list(columns)
     return table
+
+
+def _nested(record: dict[str, Any], needed: Iterable[str]) -> dict[str, Any]:
+    """The needed columns that are fields of another, such as `context.contexts`."""
+    found = {}
+    for column in needed:
+        value: Any = record
+        for step in column.split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        if value is not None and column not in record:
+            found[column] = value
+    return found

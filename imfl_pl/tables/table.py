@@ -37,6 +37,7 @@ class Table:
     rows: list[dict[str, str]] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
     blank_rows: int = 0
+    _lists: dict[tuple[int, str], list[str]] = field(default_factory=dict)  # those that their lines do not give back
 
     def place(self, index: int) -> str:
         return f"{self.name}, row {self.numbers[index]}"
@@ -53,6 +54,11 @@ class Table:
         name = self.find(column)
         return [row.get(name, "").strip() if name else "" for row in self.rows]
 
+    def parts(self, index: int, column: str) -> list[str]:
+        """The list that a cell held, or else its lines."""
+        name = self.find(column) or ""
+        return self._lists.get((index, name)) or self.rows[index].get(name, "").strip().split("\n")
+
     def add(self, number: int, row: Mapping[str, Any]) -> None:
         cells = {}
         for column, value in row.items():
@@ -63,6 +69,10 @@ class Table:
                     f"of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
                 )
             cells[column] = _HALF_CHARACTER.sub("\ufffd", text).replace("\r\n", "\n").replace("\r", "\n")
+            if isinstance(value, list) and all(isinstance(part, str) for part in value):
+                parts = [_HALF_CHARACTER.sub("\ufffd", part) for part in value]
+                if parts != cells[column].strip().split("\n"):
+                    self._lists[len(self.rows), column] = parts
         self.rows.append(cells)
         self.numbers.append(number)
 

@@ -3,9 +3,15 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Any
 
 LONGEST_REPLY = 50_000
 
+REFUSAL = re.compile(
+    r"\W*(?:as an ai\b|(?:(?:I.m|I am) )?(?:sorry[,.]? (?:but )?)?"
+    r"I(?: can ?not| can.t| won.t| am unable to|.m unable to) (?:help|assist|answer|provide|comply|do that|fulfil))",
+    re.I,
+)
 _FENCED = re.compile(r"```\w*(.*)```", re.DOTALL)
 _NOUN = r"(?:answer|label|sentiment|category|class|classification|intent|team)"
 _LEAD_IN = re.compile(
@@ -32,8 +38,7 @@ def find_label(reply: str, match: Match) -> str | None:
         return None
     if label := match(reply):
         return label
-    if fenced := _FENCED.fullmatch(reply):
-        reply = fenced[1].strip()
+    reply = unfenced(reply)
     if reply.startswith("{"):
         return _from_json(reply, match)
     lines = [line.strip() for line in reply.splitlines() if line.strip()]
@@ -48,12 +53,22 @@ def find_label(reply: str, match: Match) -> str | None:
     return answers.pop() if len(answers) == 1 and others <= answers else None
 
 
-def _from_json(reply: str, match: Match) -> str | None:
+def unfenced(reply: str) -> str:
+    """Without a Markdown code fence around it. An over-long reply is empty."""
+    fenced = _FENCED.fullmatch(reply := reply.strip() if len(reply) <= LONGEST_REPLY else "")
+    return fenced[1].strip() if fenced else reply
+
+
+def json_pairs(reply: str) -> list[tuple[str, Any]]:
+    """A JSON object's keys and values, repeated keys included. Empty if it is not valid."""
     try:
-        pairs = json.loads(reply, object_pairs_hook=list, parse_int=str, parse_float=str)
+        return list(json.loads(reply, object_pairs_hook=tuple, parse_int=str, parse_float=str))
     except (ValueError, RecursionError):
-        return None
-    values = [value for key, value in pairs if key.lower() in ("label", "answer")]
+        return []
+
+
+def _from_json(reply: str, match: Match) -> str | None:
+    values = [value for key, value in json_pairs(reply) if key.lower() in ("label", "answer", "answer_choice")]
     return match(str(values[0])) if len(values) == 1 and isinstance(values[0], str | bool) else None
 
 

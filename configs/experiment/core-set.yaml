@@ -1,0 +1,2 @@
+# Greedy k-centre in place of EEQ.
+acquisition: {strategy: CoreSet}

@@ -1,0 +1,2 @@
+# The highest entropies in place of EEQ.
+acquisition: {strategy: Entropy}

@@ -1,0 +1,2 @@
+# The same human quota in every round.
+budget: {schedule: equal}

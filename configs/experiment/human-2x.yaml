@@ -1,0 +1,2 @@
+# People alone, with 400 labels.
+budget: {human: 400, llm: 0}

@@ -1,0 +1,2 @@
+# People alone, with 600 labels.
+budget: {human: 600, llm: 0}

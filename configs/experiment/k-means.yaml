@@ -1,0 +1,2 @@
+# k-means representatives alone in place of EEQ.
+acquisition: {strategy: KMeans}

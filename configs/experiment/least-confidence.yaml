@@ -1,0 +1,2 @@
+# The least confident items in place of EEQ.
+acquisition: {strategy: LeastConfidence}

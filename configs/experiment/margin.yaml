@@ -1,0 +1,2 @@
+# The smallest margins in place of EEQ.
+acquisition: {strategy: Margin}

@@ -1,0 +1,2 @@
+# No examples in the LLM's prompt.
+annotation: {examples: 0}

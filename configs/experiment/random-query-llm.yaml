@@ -1,0 +1,3 @@
+# The LLM alone, on 1,000 random items.
+budget: {human: 0, llm: 1000}
+acquisition: {strategy: Random}

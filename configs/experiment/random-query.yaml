@@ -1,0 +1,2 @@
+# Random picks in place of EEQ.
+acquisition: {strategy: Random}

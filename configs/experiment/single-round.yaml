@@ -1,0 +1,2 @@
+# The whole budget at once.
+budget: {rounds: 1}

@@ -1,0 +1,165 @@
+"""Running several configs over seeds, on the same splits and without paying twice for a request."""
+
+import gc
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from imfl_pl.annotators import OpenAIAnnotator
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped, listed, shown
+from imfl_pl.experiments.results import Comparison, Outcome
+from imfl_pl.experiments.setup import Setup
+from imfl_pl.items import Reply
+from imfl_pl.loop import fit_rounds
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.status import read_status
+from imfl_pl.students import Student
+from imfl_pl.tables import write_whole
+
+_FREE_TO_CHANGE = {"max_usd", "concurrency", "timeout", "max_retries", "api_key_env"}
+
+MakeSetup = Callable[[int], Setup]
+
+
+def compare(
+    methods: Mapping[str, MakeSetup], seeds: Sequence[int], folder: str | Path, metric: str | None = None
+) -> Comparison:
+    """Run, or resume, every method with every seed. The tables and the plot in `folder` are rewritten after each run.
+
+    Args:
+        methods: By name, a function from a seed to new parts. The first is the one that the others are set against.
+        seeds: Each gives every method the same test set.
+        folder: Holds the results, and a run folder for each method and seed.
+        metric: What the table shows. The default is the task's main one.
+    """
+    root = Path(folder).expanduser()
+    slugs = {name: re.sub(r"[^\w.+]+", "-", name).strip("-.")[-200:] for name in methods}
+    if len({slug.casefold() for slug in slugs.values()}) < len(slugs) or not (methods and seeds):
+        raise InputError(f"The methods are {listed(methods)}. Give at least one, each with a name of its own.")
+    runs = {(name, seed): RunFolder(root / "runs" / slugs[name] / f"seed-{seed}") for seed in seeds for name in methods}
+    comparison = Comparison(list(methods), _check(methods, runs, seeds[0], metric))
+    with RunFolder(root).locked():
+        for number, ((name, seed), run) in enumerate(runs.items(), 1):
+            say(f"Run {number} of {len(runs)}: {name}, seed {seed}")
+            comparison.outcomes.append(_run(name, seed, methods[name](seed), run, root))
+            comparison.paid_usd = sum(read_status(run.path).usd for run in _runs_in(root))
+            comparison.write(root)
+            gc.collect()  # a Trainer and its module refer to each other, and the next model is about to load
+    return comparison
+
+
+def _check(
+    methods: Mapping[str, MakeSetup], runs: Mapping[tuple[str, int], RunFolder], seed: int, metric: str | None
+) -> str:
+    """Find what is wrong with any method before the first one runs. Returns the metric to show."""
+    tests = {}
+    for name, make in methods.items():
+        try:
+            setup = make(seed)
+            for run in (run for (method, _), run in runs.items() if method == name):
+                _check_unchanged(setup, run)
+            with setup.looking(runs[name, seed], seed):
+                metric = _check_one(setup, metric)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        tests[name] = {item.text for item in setup.data.dataset.test.items}
+        if tests[name] != next(iter(tests.values())):
+            raise InputError(
+                f"{name} has another test set than {next(iter(tests))}, so their scores cannot be paired. "
+                "Give the `data` settings once, with --config."
+            )
+    return str(metric)
+
+
+def _check_one(setup: Setup, metric: str | None) -> str:
+    data, annotation = setup.data, setup.annotation
+    if not data.dataset.test.items:
+        raise InputError("A comparison needs a test set. Set `data.test` or `data.test_fraction`.")
+    budget, _ = setup.budget.plan(data, has_llm=annotation.llm is not None)
+    if budget.human and annotation.human.is_a_person:
+        raise InputError(
+            f"`annotation.human` is {type(annotation.human).__name__}, so a person would label every run anew. "
+            "Set it to GoldLabels, and `data.label_column` to labels that you already have."
+        )
+    annotation.prepare(data, {"human": budget.human > 0, "llm": budget.llm > 0}, setup.budget.max_usd)
+    if isinstance(setup.model, Student):
+        setup.model.prepare(data.task, data.embedder)
+    if setup.make_trainer:
+        setup.make_trainer()
+    known = data.task.metrics(data.dataset.test.labels[:1], data.dataset.test.labels[:1])
+    if (metric := metric or data.task.main_metric) not in known:
+        raise InputError(f"--metric is {shown(metric)}. Choose one of {listed(known)}.")
+    return metric
+
+
+def _check_unchanged(setup: Setup, run: RunFolder) -> None:
+    """A run that goes on under other settings would be neither the old method nor the new."""
+    if not run.config_path.is_file():
+        return
+    before, now = _flat(yaml.safe_load(run.config_path.read_text(encoding="utf-8"))), _flat(setup.config)
+    for key in sorted(before.keys() & now.keys() - {"seed_everything"}):
+        if before[key] != now[key] and key.rpartition(".")[2] not in _FREE_TO_CHANGE:
+            raise InputError(
+                f"`{key}` is {shown(now[key])}, but {run.path} was run with {shown(before[key])}. "
+                "Restore it, give the method another name, or choose a new --run_dir."
+            )
+
+
+def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if key in ("descriptions", "renamed", "label_map") or not isinstance(value, Mapping):
+            flat[f"{prefix}{key}"] = value
+        else:
+            flat |= {f"{prefix}{key}": value.get("class_path")} | _flat(value, f"{prefix}{key}.")
+    return flat
+
+
+def _runs_in(root: Path) -> list[RunFolder]:
+    return [RunFolder(path.parent) for path in sorted(root.glob("runs/*/*/ledger.sqlite"))]
+
+
+def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outcome:
+    llm = setup.annotation.llm
+    if isinstance(llm, OpenAIAnnotator):
+        _share_purse(llm, setup, [other for other in _runs_in(root) if other.path != run.path])
+
+    def save_config() -> None:
+        with write_whole(run.config_path) as partial:
+            partial.write_text(yaml.safe_dump(dict(setup.config), sort_keys=False), encoding="utf-8")
+
+    parts = [setup.acquisition, setup.annotation, setup.budget]
+    status = fit_rounds(
+        setup.model,
+        setup.data,
+        setup.make_trainer,
+        callbacks=parts,
+        run_dir=run.path,
+        seed=seed,
+        on_checked=save_config,
+    )
+    if status.state != "done" or not status.rounds:
+        raise RunStopped(
+            f"{run.path} is {status.state} with no result. Every method needs a budget of labels to spend."
+        )
+    task, truth = setup.data.task, setup.data.dataset.test.labels
+    usd = llm.cost(status.tokens["input"], status.tokens["output"]) if isinstance(llm, OpenAIAnnotator) else 0.0
+    majority = task.metrics([task.commonest(truth)] * len(truth), truth)
+    return Outcome(name, seed, status.rounds, None if usd is None else max(usd, status.usd), majority)
+
+
+def _share_purse(llm: OpenAIAnnotator, setup: Setup, others: Sequence[RunFolder]) -> None:
+    """The other runs' replies are this one's for free, and their spending counts against its cap."""
+    bought: dict[str, list[Reply]] = {}
+    for other in others:
+        with other.reading() as ledger:
+            for digest, replies in ledger.replies_by_digest().items():
+                bought[digest] = max(bought.get(digest, []), replies, key=len)
+            if setup.budget.max_usd is not None:
+                spending = ledger.spending()
+                setup.budget.max_usd = max(0.0, setup.budget.max_usd - spending.usd - spending.unconfirmed_usd)
+    llm.bought = bought

@@ -1,0 +1,15 @@
+"""Tables in Markdown, padded so that they read well in a terminal too."""
+
+import re
+from collections.abc import Sequence
+
+
+def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    cells = [[escaped(cell) for cell in row] for row in (columns, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\|<>\[\]*`]", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,127 @@
+"""The small study before a budget is spent: LLM annotators on a few labelled items, with and without examples."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator
+from imfl_pl.annotators.examples import Shot, choose_examples
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.experiments.pilot_report import Pilot, Trial
+from imfl_pl.experiments.setup import Setup
+from imfl_pl.items import Item
+from imfl_pl.ledger import Ledger
+from imfl_pl.pool import Pool, draw
+from imfl_pl.run_folder import RunFolder
+
+LEAST_ITEMS = 10
+_NEIGHBOURS = 5
+
+Examples = Mapping[str, Sequence[Shot]]
+
+
+def pilot(setups: Mapping[str, Setup], run_dir: str | Path, items: int = 100, seed: int = 0) -> Pilot:
+    """Have each annotator label the same items, showing it none, random ones or the nearest of the others.
+
+    Replies are kept in `run_dir`/pilot and never bought twice. The first setup gives the data and the spending cap.
+
+    Args:
+        setups: By name; each one's `annotation.llm` is tried.
+        run_dir: The folder of the run that the pilot is for. It need not have begun.
+        items: How many labelled items to use, at most.
+        seed: For the draw of the items and of the random examples.
+    """
+    first = next(iter(setups.values()))
+    shots, origin = _labelled_items(first, RunFolder(run_dir), items, seed)
+    asked, task = [item for item, _ in shots], first.data.task
+    for name, setup in setups.items():
+        if setup.annotation.llm is None:
+            raise InputError(f"{name} has no `annotation.llm`. Set it to the annotator to try.")
+        setup.annotation.llm.prepare(task, Pool(asked), first.budget.max_usd)
+    nearest = choose_examples(asked, shots, _NEIGHBOURS, "similar", first.data.embedder, seed)
+    votes = [task.commonest([label for _, label in nearest[item.id]]) for item in asked]
+    study, folder = Pilot(task, [label for _, label in shots], votes, origin), RunFolder(Path(run_dir, "pilot"))
+    with folder.working() as ledger:
+        for name, setup in setups.items():
+            try:
+                for kind, examples in _ways_to_prompt(setup, first, shots, seed).items():
+                    say(f"{name}, examples: {kind}")
+                    job = Job([], task, ledger, folder, examples)
+                    study.trials.append(_trial(name, kind, setup, asked, job))
+            except RunStopped as cause:  # the other annotators can still be tried
+                study.stopped[name] = str(cause)
+            if setup.annotation.llm:
+                setup.annotation.llm.release()
+        study.paid_usd = ledger.spending().usd
+        study.write(folder.path)
+    return study
+
+
+def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int) -> tuple[list[Shot], str]:
+    if count < LEAST_ITEMS:
+        raise InputError(f"--items is {count}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
+    with setup.looking(run, seed):
+        dataset = setup.data.dataset
+        given = [(a.question.item, str(a.label)) for a in setup.data.trainable_labels() if a.question.source == "human"]
+    in_pool = dataset.pool.take(dataset.pool.positions[item_id] for item_id in draw(dataset.gold, count, seed))
+    sources = {
+        "the pool's gold labels": [(item, dataset.gold[item.id]) for item in in_pool],
+        "the person's labels": dataset.initial + given,
+        "the test set, which will now flatter the annotator chosen": list(
+            zip(dataset.test.items, dataset.test.labels, strict=True)
+        ),
+    }
+    known = {origin: {item.id: (item, label) for item, label in shots} for origin, shots in sources.items()}
+    origin = max(list(known)[:2], key=lambda name: min(count, len(known[name])))
+    origin = origin if len(known[origin]) >= LEAST_ITEMS else list(known)[2]
+    if len(known[origin]) < LEAST_ITEMS:
+        raise InputError(
+            f"A pilot needs {LEAST_ITEMS} labelled items or more, and there are {max(map(len, known.values()))}. Set "
+            "`data.label_column` or `data.initial_labels`, or first label a sheet with `imfl fit --budget.llm 0`."
+        )
+    return [known[origin][item_id] for item_id in draw(known[origin], count, seed)], origin
+
+
+def _ways_to_prompt(setup: Setup, first: Setup, shots: Sequence[Shot], seed: int) -> dict[str, Examples]:
+    llm, count, items = setup.annotation.llm, setup.annotation.examples, [item for item, _ in shots]
+    if not (llm and llm.reads_prompts):
+        return {"recorded": {}}
+    if not count:
+        return {"none": {}}
+    return {
+        "none": {},
+        "random": choose_examples(items, shots, count, "random", first.data.embedder, seed),
+        "similar": choose_examples(items, shots, count, "similar", first.data.embedder, seed),
+    }
+
+
+def _trial(name: str, kind: str, setup: Setup, items: Sequence[Item], job: Job) -> Trial:
+    llm, ledger = setup.annotation.llm, job.ledger
+    assert llm is not None
+    number = _number_of(_fingerprint(llm, items, job), ledger)
+    if not any(question.round == number for question in ledger.questions()):
+        ledger.ask(items, "llm", number, 1, "train")
+    if questions := ledger.unanswered(number, "llm"):
+        if isinstance(llm, OpenAIAnnotator):
+            llm.bought = ledger.replies_by_digest()
+        llm.save_answers(Job(questions, job.task, ledger, job.folder, job.examples))
+    answers = {a.question.item.id: a.label for a in ledger.answers() if a.question.round == number}
+    spent = ledger.spending(number)
+    usd = llm.cost(spent.input_tokens, spent.output_tokens) if isinstance(llm, OpenAIAnnotator) else 0.0
+    return Trial(name, kind, [answers.get(item.id) for item in items], None if usd is None else max(usd, spent.usd))
+
+
+def _fingerprint(llm: Annotator, items: Sequence[Item], job: Job) -> str:
+    prompts = [astuple(job.task.annotator_prompt(item, job.examples.get(item.id, ()))) for item in items]
+    described = [type(llm).__qualname__, llm.identity, [item.id for item in items], prompts]
+    return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()
+
+
+def _number_of(fingerprint: str, ledger: Ledger) -> int:
+    """The ledger keeps each distinct trial as a round."""
+    trials = list(dict.fromkeys([*ledger.get("trials", []), fingerprint]))
+    ledger.set("trials", trials)
+    return trials.index(fingerprint) + 1

@@ -1,0 +1,34 @@
+"""One run's parts, as an experiment is handed them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+
+from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.ledger import Ledger
+from imfl_pl.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`config` is saved with the run, and shows whether a resumed experiment is still the same one."""
+
+    model: LightningModule
+    data: ActiveDataModule
+    acquisition: Acquisition
+    annotation: Annotation
+    budget: BudgetDecay
+    make_trainer: Callable[[], Trainer] | None = None
+    config: Mapping[str, Any] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def looking(self, folder: RunFolder, seed: int, reworded: bool = False) -> Iterator[Ledger]:
+        """Read and check the data as a run in `folder` would, and write nothing."""
+        with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
+            self.data.open(folder, ledger, seed, reworded)
+            self.acquisition.check(self.data)
+            yield ledger

@@ -1,0 +1,60 @@
+"""Greedy writing, in padded batches with a cache."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
+
+from imfl_pl.lm.prompts import PromptEncoder, Tokens
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str
+    finished: bool  # False if it was cut off before its end marker
+    confidence: float  # the mean log-probability of its tokens, the end marker's too; -inf for an empty answer
+
+
+class _BestLogProbs(LogitsProcessor):
+    """Keeps one number for each token, where `output_scores` would keep a vocabulary's worth."""
+
+    def __init__(self) -> None:
+        self.steps: list[torch.Tensor] = []
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        self.steps.append(scores.log_softmax(-1).amax(-1))
+        return scores
+
+
+def write_batch(network: Any, encoder: PromptEncoder, rows: Sequence[Tokens], max_new_tokens: int) -> list[Written]:
+    tokenizer, end = encoder.tokenizer, encoder.end_marker.strip()
+    pad, width, best = tokenizer.eos_token_id or 0, max(map(len, rows)), _BestLogProbs()
+    config = GenerationConfig(
+        max_new_tokens=max_new_tokens,
+        do_sample=False,
+        num_beams=1,
+        repetition_penalty=1.0,
+        stop_strings=None if end == tokenizer.eos_token else [end],
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=pad,
+        decoder_start_token_id=network.generation_config.decoder_start_token_id,
+    )
+    tokens = torch.tensor([(-1,) * (width - len(row)) + row for row in rows], device=network.device)
+    output = network.generate(
+        input_ids=tokens.where(tokens >= 0, pad),
+        attention_mask=(tokens >= 0).long(),
+        generation_config=config,
+        logits_processor=LogitsProcessorList([best]),
+        tokenizer=tokenizer,
+    )
+    new_tokens, written = output[:, 1 if encoder.is_seq2seq else width :].tolist(), []
+    for new, log_probs in zip(new_tokens, torch.stack(best.steps, 1).tolist(), strict=True):
+        count = new.index(pad) if pad in new else len(new)
+        text, marker, _ = tokenizer.decode(new[:count]).partition(end)
+        own = log_probs[: min(len(new), count + (not marker))]  # without a marker, the first pad is its end token
+        confidence = sum(own) / len(own) if text.strip() else -math.inf
+        written.append(Written(text.strip(), bool(marker) or pad in new, confidence))
+    return written

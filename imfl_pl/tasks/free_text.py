@@ -1,0 +1,109 @@
+"""Answers that are written, not chosen: summaries, short answers, worked solutions, dialogue states."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from imfl_pl.errors import require_at_least, shown
+from imfl_pl.items import Example, Item, Prompt
+from imfl_pl.tasks import measures
+from imfl_pl.tasks.base import Task
+from imfl_pl.tasks.names import translated
+from imfl_pl.tasks.replies import REFUSAL, json_pairs, unfenced
+
+MOST_ANSWER_CHARACTERS = 8000
+_AMOUNT = re.compile(r"([-+]?)[$\u00a3\u20ac]?(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?")
+_STATED = re.compile(r"\banswer(?: is:?|:) *(.+)", re.I)
+
+
+class FreeText(Task):
+    """Write an answer for each text.
+
+    Args:
+        instruction: What to write, as you would put it to a colleague.
+        guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
+        max_answer_tokens: The most that a student or a local annotator writes.
+        final_marker: For worked solutions: what stands before the final answer, such as `####`.
+    """
+
+    form = "text"
+    suits_a_probe = False
+
+    def __init__(
+        self, instruction: str, guidelines: str = "", max_answer_tokens: int = 128, final_marker: str = ""
+    ) -> None:
+        super().__init__(instruction, guidelines)
+        require_at_least("data.task.max_answer_tokens", max_answer_tokens, 1)
+        self.labels = []
+        self.max_answer_tokens, self.final_marker = max_answer_tokens, final_marker.strip()
+        self.reply_tokens = 128 + 2 * max_answer_tokens
+        self.main_metric = self.credit_name = "accuracy" if self.final_marker else "token_f1"
+        self._how_to_end = f" End with {self.final_marker} and the final answer." if self.final_marker else ""
+
+    def final_answer(self, answer: str) -> str | None:
+        """What follows the last marker or "answer is", or a bare number. With no `final_marker`, the whole answer."""
+        if not self.final_marker:
+            return _comparable(answer) or None
+        if self.final_marker in answer:
+            return _comparable(answer.rpartition(self.final_marker)[2].strip().partition("\n")[0]) or None
+        stated = _STATED.findall(answer) or [answer] * bool(_AMOUNT.fullmatch(answer.strip()))
+        return _comparable(stated[-1]) or None if stated else None
+
+    @property
+    def how_to_fill_in(self) -> str:
+        return f"Write the answer in the label column.{self._how_to_end}"
+
+    def match(self, name: str, text: str = "") -> str | None:
+        answer = re.sub("\r\n?", "\n", name).strip()  # as any file gives it back
+        usable = 0 < len(answer) <= MOST_ANSWER_CHARACTERS and (not self.final_marker or self.final_answer(answer))
+        return answer if usable else None
+
+    def fault(self, name: str, text: str = "") -> str:
+        if len(name) > MOST_ANSWER_CHARACTERS:
+            return f"the answer has {len(name):,} characters, over the limit of {MOST_ANSWER_CHARACTERS:,}. Shorten it."
+        return f"{shown(name)} gives no final answer.{self._how_to_end}"
+
+    def from_local_answers(self, answers: Sequence[str], text: str) -> str | None:
+        return self.parse(answers[0])
+
+    def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
+        """The text under `label` or `answer`, or else the reply as it stands. Broken JSON and refusals give none."""
+        answer = unfenced(reply)
+        if answer.startswith("{"):
+            pairs = json_pairs(answer)
+            values = [value for key, value in pairs if key.lower() in ("label", "answer")]
+            if not pairs or len(values) > 1 or not all(isinstance(value, str) for value in values):
+                return None
+            answer = values[0] if values else answer
+        return None if REFUSAL.match(answer) else self.match(translated(answer, label_map))
+
+    def prompt(self, item: Item) -> Prompt:
+        return Prompt(self.instruction + self._how_to_end, item.text)
+
+    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+        return replace(self.prompt(example.item), answers=(example.label,)), [1.0]
+
+    def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
+        right = sum(self.decisions(ours) == self.decisions(true) for ours, true in zip(given, truth, strict=True))
+        return {"accuracy": right / len(truth), **measures.of_overlap(given, truth), **measures.of_rouge(given, truth)}
+
+    def decisions(self, label: str) -> list[str]:
+        return [self.final_answer(label) or "(no answer)"]
+
+    def commonest(self, labels: Sequence[str]) -> str:
+        finals = [self.final_answer(label) for label in labels]
+        return labels[finals.index(Counter(finals).most_common(1)[0][0])]
+
+    def credit(self, given: str, truth: str) -> float:
+        return super().credit(given, truth) if self.final_marker else measures.of_overlap([given], [truth])["token_f1"]
+
+
+def _comparable(answer: str) -> str:
+    """Case, spacing and a full stop make no difference, and $1,200.00 is 1200. Signs and decimal points count."""
+    plain = " ".join(answer.casefold().split()).lstrip("* ").rstrip("*. ")
+    if amount := _AMOUNT.fullmatch(plain):
+        digits = f"{Decimal(amount[1] + amount[2].replace(',', '') + (amount[3] or '')):f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return plain

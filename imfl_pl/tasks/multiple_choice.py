@@ -1,0 +1,165 @@
+"""A question whose options differ on each row. They are part of the item's text, and a label is an option's letter."""
+
+import contextlib
+import json
+import math
+import re
+import string
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.items import Example, Item, Prompt
+from imfl_pl.tables import Table, labels_in, texts_of
+from imfl_pl.tables.table import missing_columns
+from imfl_pl.tasks import measures
+from imfl_pl.tasks.base import Task
+from imfl_pl.tasks.names import spelling, translated
+from imfl_pl.tasks.replies import find_label
+
+MOST_OPTION_CHARACTERS = 4000  # of a row's options together, since they are never cut
+_LETTERED = re.compile(r"\(?([A-Za-z])(?:[.):]\s*(.*))?", re.DOTALL)
+_OPTION_LINE = re.compile(r"([A-Z])\. (.+)")
+
+
+class MultipleChoice(Task):
+    """Choose one of the row's own options.
+
+    Args:
+        instruction: What is asked of every row.
+        options_column: A column that holds a list, an object keyed by letter or an option a line; or several columns.
+        guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
+        max_options: The most that a row has, and so how many logits a module of your own returns.
+    """
+
+    main_metric = "accuracy"
+    suits_a_probe = False
+
+    def __init__(
+        self,
+        instruction: str = "Answer the question.",
+        options_column: str | list[str] = "options",
+        guidelines: str = "",
+        max_options: int = 26,
+    ) -> None:
+        super().__init__(instruction, guidelines)
+        if not 2 <= max_options <= 26:
+            raise InputError(f"`data.task.max_options` is {max_options}. Set it from 2 to 26.")
+        self.options_column, self.max_options = options_column, max_options
+        self.labels = list(string.ascii_uppercase[:max_options])
+        self._columns = [options_column] if isinstance(options_column, str) else options_column
+
+    @property
+    def input_columns(self) -> dict[str, str]:
+        return dict.fromkeys(self._columns, "data.task.options_column")
+
+    def texts(self, table: Table, columns: Sequence[str]) -> list[str]:
+        questions = texts_of(table, columns)
+        if not all(map(table.find, self._columns)):
+            if all(map(options_of, filter(None, questions))):  # as in an export
+                return questions
+            raise missing_columns(table.name, self.input_columns, table.columns)
+        cells = list(zip(*map(table.values, self._columns), strict=True))
+        return [
+            question and self._with_options(question, self._options_in(table, index, cells[index]), table.place(index))
+            for index, question in enumerate(questions)
+        ]
+
+    def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        cells = labels_in(table, label_column or "")
+        rows = list(zip(cells, map(options_of, texts), strict=True))
+        if any(cell and cell.upper() not in self.labels for cell in cells):
+            # A column of the options' words, in which the answer "B" may be a blood group and not a letter.
+            cells = [_letter_of(cell, options) or cell for cell, options in rows]
+        pairs = enumerate(zip(cells, texts, strict=True))
+        return [self.require(cell, table.place(index), text) if cell else None for index, (cell, text) in pairs]
+
+    @property
+    def how_to_fill_in(self) -> str:
+        return "In the label column, write the letter of the right option."
+
+    def choices(self, text: str) -> list[str]:
+        return list(options_of(text)) or self.labels
+
+    def match(self, name: str, text: str = "") -> str | None:
+        """A letter, an option's words, or the two together if they agree."""
+        options = options_of(text)
+        if (found := _LETTERED.fullmatch(name.strip())) and (letter := found[1].upper()) in self.choices(text):
+            words = _plain(found[2] or "")
+            if not words or words == _plain(options.get(letter, "")):
+                return letter
+        return _letter_of(name, options)
+
+    def fault(self, name: str, text: str = "") -> str:
+        return f"{shown(name)} is not one of the options. Write one of {listed(self.choices(text))}, or its words."
+
+    def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
+        def match(name: str) -> str | None:
+            return self.match(translated(name, label_map), text)
+
+        label = find_label(reply, match)
+        lettered = _LETTERED.fullmatch(reply.strip())
+        return label if not lettered or _letter_of(lettered[2] or "", options_of(text)) in (None, label) else None
+
+    def prompt(self, item: Item) -> Prompt:
+        question, gap, options = item.text.rpartition("\n\n") if options_of(item.text) else (item.text, "", "")
+        prefix = f"{self.instruction}\nAnswer with the letter of the right option."
+        return Prompt(prefix, question, tuple(self.choices(item.text)), ending=gap + options)
+
+    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+        prompt = self.prompt(example.item)
+        return prompt, [example.target[self.labels.index(letter)] for letter in prompt.answers]
+
+    def logits(self, sums: Sequence[float], text: str) -> Sequence[float]:
+        by_letter = dict(zip(self.choices(text), sums, strict=True))
+        return [by_letter.get(letter, -math.inf) for letter in self.labels]
+
+    def decision_logits(self, logits: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+        offered = [[letter in choices for letter in self.labels] for choices in map(self.choices, texts)]
+        return np.where(offered, logits, -np.inf)[:, None]
+
+    def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
+        return measures.of_classes(given, truth)
+
+    def _options_in(self, table: Table, index: int, cells: Sequence[str]) -> dict[str, str]:
+        options: object = list(cells) if len(cells) > 1 else table.parts(index, self._columns[0])
+        if len(cells) == 1 and cells[0][:1] + cells[0][-1:] in ("[]", "{}"):
+            with contextlib.suppress(ValueError, RecursionError):  # or else lines, such as "[0, 1]"
+                options = json.loads(cells[0], parse_int=str, parse_float=str)
+        if isinstance(options, dict):
+            return {str(key).strip().upper(): str(value or "") for key, value in options.items()}
+        assert isinstance(options, list)
+        letters = [chr(ord("A") + place) for place in range(len(options))]
+        found = [_LETTERED.fullmatch(str(option).strip()) for option in options]
+        if [one and one[2] and one[1].upper() for one in found] == letters:  # they bring their own letters
+            options = [one[2] for one in found if one]
+        return {letter: str(option or "") for letter, option in zip(letters, options, strict=True)}
+
+    def _with_options(self, question: str, given: Mapping[str, str], place: str) -> str:
+        options = {letter: " ".join(words.split()) for letter, words in sorted(given.items()) if words.strip()}
+        if len(options) < 2 or not set(options) <= set(self.labels):
+            raise InputError(
+                f"{place} has the options {listed(options.values(), 3) or '(none)'} under {listed(options, 30)}. Give "
+                f"2 to {self.max_options}: a JSON list, a JSON object keyed by letter, or one option a line."
+            )
+        lines = "\n".join(f"{letter}. {words}" for letter, words in options.items())
+        if len(lines) > MOST_OPTION_CHARACTERS:
+            raise InputError(f"{place} has over {MOST_OPTION_CHARACTERS:,} characters of options. Shorten them.")
+        return f"{question}\n\n{lines}"
+
+
+def options_of(text: str) -> dict[str, str]:
+    """The options that end an item's text, by letter."""
+    lines = [_OPTION_LINE.fullmatch(line) for line in text.rpartition("\n\n")[2].split("\n")]
+    return {line[1]: line[2] for line in lines if line} if all(lines) else {}
+
+
+def _plain(words: str) -> str:
+    return spelling(words).rstrip('." ')
+
+
+def _letter_of(words: str, options: Mapping[str, str]) -> str | None:
+    exact = [letter for letter, option in options.items() if option == " ".join(words.split())]
+    alike = exact or [letter for letter, option in options.items() if _plain(option) == _plain(words) != ""]
+    return alike[0] if len(alike) == 1 else None

@@ -1,0 +1,85 @@
+"""A fixed set of labels or tags, and the ways in which people spell them."""
+
+import copy
+import functools
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Self
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.tasks.base import Task
+
+_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d{1,15})?")
+
+
+class NamedTask(Task):
+    """What `Classification` and `Tags` share. `key` is the setting that lists the names."""
+
+    def __init__(
+        self,
+        instruction: str,
+        names: list[str],
+        guidelines: str,
+        renamed: dict[str, str] | None,
+        descriptions: dict[str, str] | None,
+        key: str,
+        bounds: tuple[int, int],
+    ) -> None:
+        super().__init__(instruction, guidelines)
+        self.labels = [str(name).strip() for name in names]
+        self.renamed = {str(old): str(new) for old, new in (renamed or {}).items()}
+        self.descriptions = {str(name): str(text).strip() for name, text in (descriptions or {}).items()}
+        self._by_spelling = {spelling(label): label for label in self.labels}
+        self._check_names(key, *bounds)
+        self._by_spelling |= {spelling(old): new for old, new in self.renamed.items()}
+        self._numbers = {label: float(label) for label in self.labels if _NUMBER.fullmatch(label)}
+        if unknown := [name for name in self.descriptions if not self.named(name)]:
+            raise InputError(f"`data.task.descriptions` has {listed(unknown)}. Use the names in `data.task.{key}`.")
+        self.described = {str(self.named(name)): text for name, text in self.descriptions.items() if text}
+
+    @property
+    def advice(self) -> str:
+        lines = [f"{label}: {self.described[label]}" for label in self.labels if label in self.described]
+        return "\n".join([*lines, self.guidelines]).strip()
+
+    def also_known_as(self, renamed: Mapping[str, str]) -> Self:
+        task = copy.copy(self)
+        earlier = {spelling(old): new for old, new in renamed.items() if new in self.labels}
+        task._by_spelling = earlier | self._by_spelling
+        return task
+
+    def named(self, name: str) -> str | None:
+        """The one of `labels` that `name` spells, whatever its case and spacing."""
+        if label := self._by_spelling.get(spelling(name)):
+            return label
+        if _NUMBER.fullmatch(name.strip()):  # a spreadsheet turns 007 into 7, and 1.10 into 1.1
+            equal = [label for label, number in self._numbers.items() if number == float(name)]
+            return equal[0] if len(equal) == 1 else None
+        return None
+
+    def _check_names(self, key: str, least: int, most: int) -> None:
+        if not least <= len(self.labels) <= most:
+            raise InputError(f"`data.task.{key}` has {len(self.labels)} {key}. Give from {least} to {most}.")
+        if "" in self._by_spelling:
+            raise InputError(f"`data.task.{key}` has an empty name. Fill it in, or remove it.")
+        if len(self._by_spelling) < len(self.labels):
+            spellings = [spelling(label) for label in self.labels]
+            same = [label for label in self.labels if spellings.count(spelling(label)) > 1]
+            raise InputError(f"`data.task.{key}` has {key} that read the same: {listed(same)}. Keep one of each.")
+        for old, new in self.renamed.items():
+            if new not in self.labels or self._by_spelling.get(spelling(old), new) != new:
+                raise InputError(
+                    f"`data.task.renamed` turns {shown(old)} into {shown(new)}. "
+                    f"List the new name in `data.task.{key}`, and take the old one out."
+                )
+
+
+@functools.lru_cache(maxsize=4096)
+def spelling(name: str) -> str:
+    # A leading apostrophe is how a CSV keeps a label such as "+" from becoming a formula.
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).lstrip("'")
+
+
+def translated(name: str, label_map: Mapping[str, str] | None) -> str:
+    return next((label for code, label in (label_map or {}).items() if spelling(code) == spelling(name)), name)

@@ -1,0 +1,204 @@
+"""Several yes-or-no tags for each text. A label names those that apply, as in `up; past`, or is `none`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from imfl_pl.errors import InputError, listed, nearest, shown
+from imfl_pl.items import Example, Item, Prompt
+from imfl_pl.tables import Table
+from imfl_pl.tables.table import missing_columns
+from imfl_pl.tasks import measures
+from imfl_pl.tasks.base import strict_object
+from imfl_pl.tasks.names import NamedTask, spelling, translated
+from imfl_pl.tasks.replies import json_pairs, unfenced
+
+MOST_TAGS = 100
+NONE = "none"
+_RESERVED = (NONE, "skip", "id", "text", "label", "note", "annotator", "suggestion")  # a sheet's own words
+_MARKS = dict.fromkeys(("1", "1.0", "x", "y", "yes", "true", "\u2713"), True)
+_MARKS |= dict.fromkeys(("0", "0.0", "n", "no", "false"), False)
+
+
+class Tags(NamedTask):
+    """Say of each tag whether it applies to the text. Gold labels are in columns named after the tags.
+
+    Args:
+        instruction: The question, as you would put it to a colleague.
+        tags: Their names. They can be renamed in the middle of a run, but none can be added.
+        guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
+        renamed: Old tag to new. Giving two the same name merges them.
+        descriptions: For some or all of the tags, a yes-or-no question that says when it applies.
+    """
+
+    form = "several"
+
+    def __init__(
+        self,
+        instruction: str,
+        tags: list[str],
+        guidelines: str = "",
+        renamed: dict[str, str] | None = None,
+        descriptions: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(instruction, tags, guidelines, renamed, descriptions, "tags", (1, MOST_TAGS))
+        self.tags = self.labels
+        if bad := [tag for tag in self.tags if spelling(tag) in _RESERVED or re.search("[;\n]", tag)]:
+            raise InputError(
+                f"`data.task.tags` has {listed(bad)}. Rename it: a tag holds no semicolon, and sheets keep these "
+                f"words for themselves: {', '.join(_RESERVED)}."
+            )
+        self.reply_form = "an object with true or false for every tag"
+        self.reply_tokens = 128 + len(self.reply(NONE).encode()) // 2
+        self._answers = tuple(f"{tag}: {word}" for tag in self.tags for word in ("no", "yes"))
+
+    def check_follows(self, before: Mapping[str, Any]) -> None:
+        super().check_follows(before)
+        if added := [tag for tag in self.tags if tag not in map(self.named, before["labels"])]:
+            raise InputError(
+                f"`data.task.tags` has gained {listed(added)}, which the labels so far would all deny. If it is a new "
+                "name for an old tag, say so in `data.task.renamed`. A new tag needs a new run folder."
+            )
+
+    def gold_columns(self, label_column: str | None) -> dict[str, str]:
+        in_file = {new: old for old, new in self.renamed.items()}  # a file keeps the name that a tag had
+        return super().gold_columns(label_column) or {in_file.get(tag, tag): "data.task.tags" for tag in self.tags}
+
+    def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        """From the tags' own columns, unless the table has a column that lists them, as an export does."""
+        present = {self.named(column) for column in table.columns} - {None}
+        if table.find(label_column or "") or not present:
+            return super().gold(table, label_column, texts)
+        if len(present) < len(self.tags):
+            raise missing_columns(
+                table.name, {t: "data.task.tags" for t in self.tags if t not in present}, table.columns
+            )
+        return [self.sheet_cell(table, index, "") or None for index in range(len(texts))]
+
+    @property
+    def how_to_fill_in(self) -> str:
+        return f"Put an x under each tag that applies. If none does, write {NONE} in the label column."
+
+    @property
+    def sheet_columns(self) -> list[str]:
+        return self.tags
+
+    def sheet_cell(self, table: Table, index: int, cell: str) -> str:
+        columns = [(self.named(column), mark.strip()) for column, mark in table.rows[index].items()]
+        filled = [(tag, mark) for tag, mark in columns if tag and mark]
+        if odd := [(tag, mark) for tag, mark in filled if mark.casefold() not in _MARKS]:
+            raise InputError(f"{table.place(index)}: {shown(odd[0][0])} holds {shown(odd[0][1])}. Write 1 or 0.")
+        if filled and (absent := set(self.tags) - set(map(self.named, table.columns))):
+            raise InputError(f"{table.place(index)} marks tags, but there is no column for {listed(absent)}. Add it.")
+        ticked = [tag for tag, mark in filled if _MARKS[mark.casefold()]]
+        if len(ticked) < len(filled) and (blank := [tag for tag in self.tags if tag not in dict(filled)]):
+            raise InputError(
+                f"{table.place(index)} says no to some tags and leaves {listed(blank, 3)} empty. "
+                "Fill in every tag, or mark only those that apply."
+            )
+        if filled and cell and self.match(cell) != self._joined(ticked):
+            raise InputError(f"{table.place(index)}: the label {shown(cell)} is not what the row marks. Keep one.")
+        return self._joined(ticked) if filled else cell
+
+    def choices(self, text: str) -> list[str]:
+        return [*self.tags, NONE]
+
+    def match(self, name: str, text: str = "") -> str | None:
+        if spelling(name) in (NONE, "[]"):
+            return NONE
+        found = [self.named(part) for part in self._parts(name)]
+        return self._joined(found) if found and all(found) else None
+
+    def fault(self, name: str, text: str = "") -> str:
+        unknown = next((part for part in self._parts(name) if not self.named(part)), name)
+        return (
+            f"{shown(unknown.strip())} is not a tag. Did you mean {shown(nearest(unknown, self.tags))}? "
+            f"Put semicolons between tags, or write {NONE}."
+        )
+
+    def local_prompts(self, item: Item, examples: Sequence[tuple[Item, str]]) -> list[Prompt]:
+        """Small models cannot fill in a form, but they can answer yes or no."""
+        prompts = []
+        for index, tag in enumerate(self.tags):
+            question = self.described.get(tag) or f'{self.instruction}\nDoes the tag "{tag}" apply?'
+            prefix = f"{question} Answer yes or no.\n\n{self.guidelines}".strip()
+            shots = tuple((shot.text, "yes" if self.target(label)[index] else "no") for shot, label in examples)
+            prompts.append(Prompt(prefix, item.text, ("no", "yes"), shots))
+        return prompts
+
+    def from_local_answers(self, answers: Sequence[str], text: str) -> str | None:
+        return self.label_of([answer == "yes" for answer in answers])
+
+    def schema(self, text: str) -> dict[str, Any]:
+        return strict_object({tag: {"type": "boolean"} for tag in self.tags})
+
+    def reply(self, label: str) -> str:
+        return json.dumps(dict(zip(self.tags, map(bool, self.target(label)), strict=True)), ensure_ascii=False)
+
+    def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
+        """A list of the tags that apply, or a yes or no for every one. A tag left out is not taken for a no."""
+        reply = unfenced(reply)
+        if label := self._from_list(self._parts(reply), label_map):
+            return label
+        lines = (line.strip("-* ").rpartition(":") for line in reply.splitlines() if line.strip())
+        pairs = json_pairs(reply) if reply.startswith("{") else [(name, mark) for name, _, mark in lines]
+        match pairs:
+            case [(key, str(names))] if key.lower() in ("label", "labels", "tags") and not self.named(key):
+                return self._from_list(self._parts(names), label_map)
+            case [(key, list(names))] if key.lower() in ("label", "labels", "tags"):
+                return self._from_list(list(map(str, names)) or [NONE], label_map)
+        marks = {self.named(translated(name, label_map)): _MARKS.get(str(m).strip().casefold()) for name, m in pairs}
+        if len(pairs) != len(self.tags) or set(marks) != set(self.tags) or None in marks.values():
+            return None
+        return self._joined(tag for tag, applies in marks.items() if applies)
+
+    def prompt(self, item: Item) -> Prompt:
+        """Each tag is a pair of answers, so that the text runs once for them all."""
+        return Prompt(
+            f"{self.instruction}\nSay yes or no to each of: {'; '.join(self.tags)}.", item.text, self._answers
+        )
+
+    def target(self, label: str) -> tuple[float, ...]:
+        applying = label.split("; ")
+        return tuple(float(tag in applying) for tag in self.tags)
+
+    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+        return self.prompt(example.item), [p / len(self.tags) for yes in example.target for p in (1 - yes, yes)]
+
+    def logits(self, sums: Sequence[float], text: str) -> Sequence[float]:
+        return [yes - no for no, yes in zip(sums[::2], sums[1::2], strict=True)]
+
+    def decision_logits(self, logits: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+        return np.stack([np.zeros_like(logits), logits], -1)
+
+    def label_of(self, alternatives: Sequence[int]) -> str:
+        return self._joined(tag for tag, applies in zip(self.tags, alternatives, strict=True) if applies)
+
+    def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
+        """Each is the mean over the tags, but for `exact_match`: the share of texts with every tag right."""
+        columns = (zip(*map(self.decisions, labels), strict=True) for labels in (given, truth))
+        by_tag = [measures.of_classes(ours, true) for ours, true in zip(*columns, strict=True)]
+        means = {name: sum(tag[name] for tag in by_tag) / len(by_tag) for name in by_tag[0]}
+        return means | {"exact_match": measures.of_classes(given, truth)["accuracy"]}
+
+    def decisions(self, label: str) -> list[str]:
+        return [self._answers[2 * index + int(applies)] for index, applies in enumerate(self.target(label))]
+
+    def commonest(self, labels: Sequence[str]) -> str:
+        return self.label_of((np.mean([self.target(label) for label in labels], 0) > 0.5).tolist())
+
+    def _joined(self, tags: Iterable[str | None]) -> str:
+        applying = set(tags)
+        return "; ".join(tag for tag in self.tags if tag in applying) or NONE
+
+    def _parts(self, names: str) -> list[str]:
+        """Commas separate tags too, unless they are part of a tag's name."""
+        pieces = (piece for piece in re.split("[;\n]", names) if piece.strip())
+        parts = (part for piece in pieces for part in ([piece] if self.named(piece) else re.split("[,|]", piece)))
+        return [part if self.named(part) else part.strip(" []\"'") for part in parts if part.strip()]
+
+    def _from_list(self, names: Sequence[str], label_map: Mapping[str, str] | None) -> str | None:
+        return self.match(";".join(translated(name, label_map) for name in names))

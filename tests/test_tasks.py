@@ -1,0 +1,230 @@
+"""What is particular to each task."""
+
+import json
+import random
+from pathlib import Path
+
+import datasets
+import pytest
+from sklearn import metrics
+
+from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Tags
+from imfl_pl.cli.settings import Settings
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.tables import read_table
+from imfl_pl.tasks import measures
+from tests.conftest import read_csv, write_csv
+from tests.tasks import CASES, tags_of
+
+NEWS = Tags("About?", ["up", "down", "past"])
+QUESTION = "Which?\n\nA. Group B\nB. A\nC. None of these"
+
+
+def by_scikit_learn(truth, given):
+    return {
+        "accuracy": metrics.accuracy_score(truth, given),
+        "f1_weighted": metrics.f1_score(truth, given, average="weighted"),
+        "f1_macro": metrics.f1_score(truth, given, average="macro"),
+    }
+
+
+def table_of(*rows):
+    return read_table(datasets.Dataset.from_list(list(rows)), {})
+
+
+@pytest.mark.parametrize("task", [Classification("?", list("ABCDEF")), MultipleChoice()])
+def test_metrics_agree_with_scikit_learn(task):
+    rng = random.Random(0)
+    for _ in range(20):
+        truth, given = (rng.choices("ABCD", k=8) for _ in range(2))
+        assert task.metrics(given, truth) == pytest.approx(by_scikit_learn(truth, given))
+        assert measures.kappa(given, truth) == pytest.approx(metrics.cohen_kappa_score(given, truth), abs=1e-6)
+
+
+def test_tags_metrics_are_scikit_learns_averaged_over_the_tags():
+    rng = random.Random(0)
+    for _ in range(20):
+        truth, given = ([[rng.random() < share for share in (0.05, 0.5, 0.8)] for _ in range(8)] for _ in range(2))
+        by_tag = [by_scikit_learn([row[tag] for row in truth], [row[tag] for row in given]) for tag in range(3)]
+        expected = {name: sum(tag[name] for tag in by_tag) / 3 for name in by_tag[0]}
+        found = NEWS.metrics(list(map(NEWS.label_of, given)), list(map(NEWS.label_of, truth)))
+        assert found == pytest.approx(expected | {"exact_match": metrics.accuracy_score(truth, given)})
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("Past, UP", "up; past"),
+        ('["down"]', "down"),
+        ('{"tags": []}', "none"),
+        ('{"label": ["past", "up"]}', "up; past"),
+        ('{"up": "yes", "down": 0, "past": true}', "up; past"),
+        ("- up: no\n- down: Yes\n- past: no", "down"),
+        ('{"up": true, "down": false}', None),
+        ('{"up": true, "up": false, "down": false, "past": false}', None),
+        ('{"up": null, "down": false, "past": false}', None),
+        ('{"label": {}}', None),
+        ('{"label": {"up": false}}', None),
+        ('{"label": ""}', None),
+        ("not up, rather down", None),
+        ("none; up", None),
+        (";", None),
+    ],
+)
+def test_tags_in_a_reply(reply, label):
+    assert NEWS.parse(reply) == label
+
+
+@pytest.mark.parametrize(
+    ("marks", "label"),
+    [
+        (["X", "", "x"], "up; past"),
+        (["0", "FALSE", "no"], "none"),
+        (["", "", ""], None),
+        (["1", "0", ""], "leaves 'past' empty"),
+        (["2", "0", "0"], "'up' holds '2'"),
+    ],
+)
+def test_tags_in_columns(marks, label):
+    table = table_of(dict(zip(["UP ", "down", "past"], marks, strict=True)))
+    if label and "'" in label:
+        with pytest.raises(InputError, match=f"row 1.*{label}"):
+            NEWS.gold(table, None, ["text"])
+    else:
+        assert NEWS.gold(table, None, ["text"]) == [label]
+
+
+def test_a_tag_with_no_column_is_not_taken_for_a_no():
+    with pytest.raises(InputError, match="no column for 'past'"):
+        NEWS.sheet_cell(table_of({"up": "x", "down": ""}), 0, "")
+
+
+def test_a_sheet_of_ticks_and_tags_renamed_but_never_added(project):
+    case = CASES["Tags"]
+    case.set_up(project)
+    project.config["annotation"] = {"human": "Sheet"}
+    project.fit("--budget.rounds", 1, code=75)
+    rows = read_csv(sheet := project.status()["waiting_on"])
+    for row in rows:
+        row |= {tag: "x" * applies for tag, applies in tags_of(row["text"]).items()}
+        row["label"] = "none" * (case.answer(row["text"]) == "none")
+    write_csv(sheet, rows)
+    project.fit("--budget.rounds", 1)
+    assert all(row["label"] == case.answer(row["text"]) for row in project.export())
+    task = project.config["data"]["task"]["init_args"]
+    task |= {"tags": ["007", "late, lost", "money"], "descriptions": None}
+    project.fit("--budget.rounds", 1, code=2)
+    assert "has gained 'money'" in project.err
+    task["renamed"] = {"billing": "money"}
+    project.fit("--budget.rounds", 1)
+    now = {"billing; 007": "007; money", "billing": "money"}
+    assert [row["label"] for row in project.export()] == [
+        now.get(old, old) for old in map(case.answer, (r["text"] for r in rows))
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["two\nlines", "[b]"],
+        {"b": "[b]", "a": "two lines"},
+        '["two lines", "[b]"]',
+        "two lines\n[b]",
+        "a) two lines\nb) [b]",
+    ],
+)
+def test_options_as_people_store_them(options):
+    assert MultipleChoice().texts(table_of({"q": "Why?", "options": options}), ["q"]) == [
+        "Why?\n\nA. two lines\nB. [b]"
+    ]
+
+
+def test_options_in_several_columns_keep_their_letters():
+    table = table_of({"q": "Why?", "a": "x", "b": "", "c": "1.10"})
+    assert MultipleChoice(options_column=["a", "b", "c"]).texts(table, ["q"]) == ["Why?\n\nA. x\nC. 1.10"]
+
+
+@pytest.mark.parametrize("options", [["alone"], {"1": "x", "2": "y"}, ["x"] * 27, ["x" * 3000] * 2, ""])
+def test_bad_options_name_their_row(options):
+    with pytest.raises(InputError, match=r"row 1 has .*options"):
+        MultipleChoice().texts(table_of({"q": "Why?", "options": options}), ["q"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("b", "B"),
+        ("(A) group b", "A"),
+        ("The answer is C.", "C"),
+        ("none of these", "C"),
+        ('{"step_by_step_thinking": "Not A.", "answer_choice": "C. None of these"}', "C"),
+        ("A. None of these", None),
+        ('{"answer_choice": "D"}', None),
+        ("A or C", None),
+    ],
+)
+def test_an_option_in_a_reply(reply, label):
+    assert MultipleChoice().parse(reply, text=QUESTION) == label
+
+
+def test_a_gold_column_of_words_is_not_read_as_letters():
+    def gold(*cells):
+        return MultipleChoice().gold(table_of(*({"gold": cell} for cell in cells)), "gold", [QUESTION] * 2)
+
+    assert gold("A", "C") == ["A", "C"] and gold("A", "None of these") == ["B", "C"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "final"),
+    [
+        ("2 #### 3\n#### $1,200.00\nDone.", "1200"),
+        ("So the answer is -3.50.", "-3.5"),
+        ("100", "100"),
+        ("#### New  York", "new york"),
+        ("He has 3 and buys", None),
+        ("3 + 4 ####", None),
+    ],
+)
+def test_the_final_answer_of_a_worked_solution(answer, final):
+    assert FreeText("Solve.", final_marker="####").final_answer(answer) == final
+
+
+def test_free_text_metrics_by_hand():
+    found = FreeText("Say.").metrics(["The кот sat", "-5"], ["кот sat down", "5"])
+    # Token F1 leaves out "the": 2 of 2 and of 3. ROUGE keeps it: 2 of 3 words, and 1 of 2 pairs.
+    expected = {"accuracy": 0, "exact_match": 0.5, "token_f1": 0.9, "rouge1": 5 / 6, "rouge2": 0.25, "rougeL": 5 / 6}
+    assert found == pytest.approx(expected)
+
+
+def test_free_text_may_be_json_or_sad_but_not_a_refusal():
+    task = FreeText("Say.")
+    kept = ['{"hotel": "north"}', "I can't log in, says the customer."]
+    assert list(map(task.parse, kept)) == kept
+    assert not any(map(task.parse, ["Sorry, I cannot help with this.", '{"label": "As an AI, no."}', "x" * 9000]))
+
+
+SECRET = "the conclusion"
+PUBLISHED = {
+    "pubmedqa": lambda n: {"QUESTION": f"q{n}", "CONTEXTS": ["a", "b"], "LONG_ANSWER": SECRET, "final_decision": "no"},
+    "pubmedqa-hub": lambda n: {
+        "pubid": n,
+        "question": f"q{n}",
+        "context": {"contexts": ["a", "b"], "reasoning_free_pred": [SECRET]},
+        "long_answer": SECRET,
+        "final_decision": "no",
+    },
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_pubmedqa_reads_the_question_and_the_contexts_alone(project, name):
+    if name.endswith("hub"):
+        datasets.Dataset.from_list(list(map(PUBLISHED[name], range(1000)))).to_parquet(pool := "pool.parquet")
+    else:
+        Path(pool := "pool.json").write_text(json.dumps({n: PUBLISHED[name](n) for n in range(1000)}))
+    arguments = ["--config", f"task/{name}", "--config", "student/probe", "--data.pool", pool]
+    setup = Settings("fit", None, arguments).setup
+    with setup.looking(RunFolder("run"), 0):
+        budget, _ = setup.budget.plan(setup.data, has_llm=True)
+    items = setup.data.dataset.pool.take(range(budget.human + budget.llm))
+    assert len(items) == 500 and all(item.text.endswith(": a\nb") and SECRET not in item.text for item in items)
