@@ -92,3 +92,8 @@ def test_braces_stay_text():
 def test_bad_label_sets(labels):
     with pytest.raises(InputError, match=r"data\.task\.labels"):
         Classification("?", labels)
+
+
+def test_a_code_may_stand_before_its_own_label():
+    replies = ('{"answer_choice": "A. negative"}', '{"answer_choice": "A. neutral"}')
+    assert [SENTIMENT.parse(reply, {"A": "negative", "B": "neutral"}) for reply in replies] == ["negative", None]

@@ -144,7 +144,9 @@ def test_options_in_several_columns_keep_their_letters():
     assert MultipleChoice(options_column=["a", "b", "c"]).texts(table, ["q"]) == ["Why?\n\nA. x\nC. 1.10"]
 
 
-@pytest.mark.parametrize("options", [["alone"], {"1": "x", "2": "y"}, ["x"] * 27, ["x" * 3000] * 2, ""])
+@pytest.mark.parametrize(
+    "options", [["alone"], {"1": "x", "2": "y"}, ["x"] * 27, ["x" * 3000] * 2, "", "['a' 'b'\n 'c']"]
+)
 def test_bad_options_name_their_row(options):
     with pytest.raises(InputError, match=r"row 1 has .*options"):
         MultipleChoice().texts(table_of({"q": "Why?", "options": options}), ["q"])

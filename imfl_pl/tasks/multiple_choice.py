@@ -1,6 +1,5 @@
 """A question whose options differ on each row. They are part of the item's text, and a label is an option's letter."""
 
-import contextlib
 import json
 import math
 import re
@@ -125,8 +124,14 @@ class MultipleChoice(Task):
     def _options_in(self, table: Table, index: int, cells: Sequence[str]) -> dict[str, str]:
         options: object = list(cells) if len(cells) > 1 else table.parts(index, self._columns[0])
         if len(cells) == 1 and cells[0][:1] + cells[0][-1:] in ("[]", "{}"):
-            with contextlib.suppress(ValueError, RecursionError):  # or else lines, such as "[0, 1]"
+            try:
                 options = json.loads(cells[0], parse_int=str, parse_float=str)
+            except (ValueError, RecursionError):
+                if cells[0][1:].lstrip()[:1] in ("'", '"'):  # as Python prints a list; other brackets are options' own
+                    raise InputError(
+                        f"{table.place(index)} has options that are not valid JSON: {shown(cells[0])}. "
+                        "Save the file as JSON Lines or Parquet, which hold lists."
+                    ) from None
         if isinstance(options, dict):
             return {str(key).strip().upper(): str(value or "") for key, value in options.items()}
         assert isinstance(options, list)
@@ -140,8 +145,8 @@ class MultipleChoice(Task):
         options = {letter: " ".join(words.split()) for letter, words in sorted(given.items()) if words.strip()}
         if len(options) < 2 or not set(options) <= set(self.labels):
             raise InputError(
-                f"{place} has the options {listed(options.values(), 3) or '(none)'} under {listed(options, 30)}. Give "
-                f"2 to {self.max_options}: a JSON list, a JSON object keyed by letter, or one option a line."
+                f"{place} has {len(options)} options, marked {listed(options, 30) or 'with nothing'}. Give 2 to "
+                f"{self.max_options}: a list, an object keyed by letter, or one option a line."
             )
         lines = "\n".join(f"{letter}. {words}" for letter, words in options.items())
         if len(lines) > MOST_OPTION_CHARACTERS:

@@ -89,11 +89,11 @@ class Tags(NamedTask):
     def sheet_cell(self, table: Table, index: int, cell: str) -> str:
         columns = [(self.named(column), mark.strip()) for column, mark in table.rows[index].items()]
         filled = [(tag, mark) for tag, mark in columns if tag and mark]
-        if odd := [(tag, mark) for tag, mark in filled if mark.casefold() not in _MARKS]:
+        if odd := [(tag, mark) for tag, mark in filled if spelling(mark) not in _MARKS]:
             raise InputError(f"{table.place(index)}: {shown(odd[0][0])} holds {shown(odd[0][1])}. Write 1 or 0.")
         if filled and (absent := set(self.tags) - set(map(self.named, table.columns))):
             raise InputError(f"{table.place(index)} marks tags, but there is no column for {listed(absent)}. Add it.")
-        ticked = [tag for tag, mark in filled if _MARKS[mark.casefold()]]
+        ticked = [tag for tag, mark in filled if _MARKS[spelling(mark)]]
         if len(ticked) < len(filled) and (blank := [tag for tag in self.tags if tag not in dict(filled)]):
             raise InputError(
                 f"{table.place(index)} says no to some tags and leaves {listed(blank, 3)} empty. "
