@@ -53,7 +53,8 @@ class Annotation(Callback):
                 if not data.dataset.gold:
                     raise InputError(
                         f"`annotation.{source}` is GoldLabels, but the pool has no gold labels. Set "
-                        "`data.label_column` to the pool's column of labels, or have a person label with Sheet."
+                        "`data.label_column` to the pool's column of labels (for Tags, give each tag a column), or "
+                        "have a person label with Sheet."
                     )
                 annotator.gold = data.dataset.gold
             annotator.prepare(data.task, data.dataset.pool, max_usd)

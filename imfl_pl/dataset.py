@@ -73,8 +73,8 @@ class Dataset:
 def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dataset:
     """Read and check everything, and write nothing."""
     sources.check_gold(task)
-    text = dict.fromkeys(sources.text_columns, "data.text_column") | task.input_columns
-    needed = text | dict.fromkeys(sources.context_columns, "data.context_columns")
+    text = dict.fromkeys(sources.text_columns, "data.text_column")
+    needed = text | task.input_columns | dict.fromkeys(sources.context_columns, "data.context_columns")
     needed |= {sources.id_column: "data.id_column"} if sources.id_column else {}
     if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
         needed |= task.gold_columns(sources.label_column)

@@ -50,19 +50,29 @@ class Pool:
         ]
 
 
+def read_items(read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task) -> Table:
+    """A table with the task's own columns or, as an export is, without. The task says if it then misses them."""
+    try:
+        return read({**needed, **task.input_columns})
+    except InputError:
+        if not task.input_columns:
+            raise
+    return read(dict(needed))
+
+
 def read_labelled(
     read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
 ) -> tuple[Table, str | None]:
     """A table that has the task's gold columns or else, as an export does, `label`; and its `label_column`."""
     try:
         if gold := task.gold_columns(label_column):
-            return read({**needed, **gold}), label_column
+            return read_items(read, {**needed, **gold}, task), label_column
     except InputError as error:
         try:
-            return read({**needed, "label": ""}), "label"
+            return read_items(read, {**needed, "label": ""}, task), "label"
         except InputError:
             raise error from None
-    return read({**needed, "label": "data.label_column"}), "label"
+    return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
 
 
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:

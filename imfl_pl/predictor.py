@@ -13,7 +13,7 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.metrics import Prediction, predict
-from imfl_pl.pool import labelled_set, read_labelled
+from imfl_pl.pool import labelled_set, read_items, read_labelled
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.students import LoRAModule, Student
 from imfl_pl.tables import FileFormat, Table, check_output, read_like, read_table, write_table
@@ -73,7 +73,8 @@ class Predictor:
         if Path(output).resolve() == Path(str(source)).resolve():
             raise InputError(f"{output} is the input file. Write to another path.")
         columns = text_columns or self._columns["text"]
-        table = self._read(source, dict.fromkeys(columns, "--text_column"), stated)
+        named = dict.fromkeys(columns, "--text_column")
+        table = read_items(lambda needed: self._read(source, needed, stated), named, self.task)
         texts = self.task.texts(table, columns)
         if not all(texts) or table.blank_rows:
             say(f"{texts.count(''):,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")

@@ -80,6 +80,7 @@ def test_runs_share_their_replies_and_one_cap_and_resume(project):
         (["people.yaml", "other-split.yaml"], "another test set"),
         (["people.yaml", "--annotation.human", "Sheet"], "label every run anew"),
         (["people.yaml", "--data.test_fraction", 0], "needs a test set"),
+        (["experiment/margin", "--annotation.llm", "null"], "no `annotation.llm`"),
         (["people.yaml", "--metric", "auc"], "'f1_macro'"),
         (["people.yaml", "--seeds", 0], "--seeds is 0"),
     ],
@@ -94,6 +95,9 @@ def test_a_comparison_does_not_resume_with_other_settings(project):
     study(project, "compare", "people.yaml", "--seeds", 1)
     study(project, "compare", "people.yaml", "--seeds", 1, "--model.l2", 5, code=2)
     assert "`model.init_args.l2` is '5.0'" in project.err
+    write_csv("pool.csv", [row | {"label": "other"} for row in project.rows])
+    study(project, "compare", "experiment/margin", "people.yaml", "--seeds", 1, code=2)
+    assert "has changed since" in project.err and not Path("study/runs/margin").exists()
 
 
 @pytest.mark.parametrize("name", ["random-query", "margin"])
@@ -164,6 +168,15 @@ def test_a_pilot_says_whether_the_llm_beats_what_is_free(project, right, verdict
     assert verdict in project.out
 
 
+def test_a_pilot_tries_each_wording_and_does_not_call_an_unknown_price_free(project):
+    Path("guided.yaml").write_text("data: {task: {init_args: {guidelines: Cards are billing.}}}")
+    with FakeLLM(label_of) as server:
+        project.use_server(server, usd_per_million_input=None)
+        study(project, "pilot", "people.yaml", "guided.yaml", "--items", 10, "--annotation.examples", 0)
+    assert ["Cards are" in json.dumps(request.body) for request in server.requests] == [False] * 10 + [True] * 10
+    assert "What was paid is not known" in project.out and "$0" not in project.out
+
+
 def test_a_pilot_goes_on_past_an_annotator_that_stops(project):
     with FakeLLM(label_of, lambda text: "bad_key") as server:
         Path("dead.yaml").write_text(
@@ -179,7 +192,7 @@ def test_a_pilot_uses_the_runs_own_labels_or_says_that_there_are_none(project):
     project.config["data"] |= {"test_fraction": None}
     project.fit("--budget.llm", 0, run="study")
     project.config["data"] |= {"label_column": None}
-    study(project, "pilot")
+    study(project, "pilot", "--data.task.instruction", "Who answers?", "--reworded", "true")
     assert "12 items from the person's labels" in project.out
     study(project, "pilot", "--run_dir", "new", code=2)
     assert "there are 0" in project.err and not Path("new").exists()

@@ -94,6 +94,37 @@ def test_tags_in_columns(marks, label):
         assert NEWS.gold(table, None, ["text"]) == [label]
 
 
+def test_a_row_with_no_mark_in_a_file_of_ticks_is_ambiguous():
+    table = table_of({"up": "x"}, {"up": ""})
+    with pytest.raises(InputError, match=r"row 2 .*data\.task\.unmarked"):
+        Tags("?", ["up"]).gold(table, None, "ab")
+    assert Tags("?", ["up"], unmarked="untagged").gold(table, None, "ab") == ["up", "none"]
+    assert Tags("?", ["up"], unmarked="unlabelled").gold(table, None, "ab") == ["up", None]
+
+
+@pytest.mark.parametrize("label_column", [None, "label"])
+def test_a_filled_sheet_of_tags_is_read_whole(label_column):
+    rows = [("", "x"), ("none", ""), ("past", ""), ("skip", ""), ("", "")]
+    table = table_of(*({"label": label, "up": up, "down": "", "past": ""} for label, up in rows))
+    assert NEWS.gold(table, label_column, "abcde") == ["up", "none", "past", None, None]
+
+
+def test_one_column_that_shares_a_tags_name_is_no_gold():
+    assert NEWS.gold(table_of({"up": "12.50"}), None, "a") == [None]
+
+
+def test_nested_options_serve_for_fit_test_and_predict(project, tiny_model):
+    CASES["MultipleChoice"].set_up(project, tiny_model)
+    rows = map(json.loads, Path("pool.jsonl").read_text().splitlines())
+    Path("pool.jsonl").write_text(
+        "\n".join(json.dumps(row | {"choices": {"text": row.pop("options")}}) for row in rows)
+    )
+    project.fit("--data.task.options_column", "choices.text", "--budget.rounds", 1)
+    project.imfl("test", "run", "--input", "pool.jsonl")
+    project.imfl("predict", "run", "--input", "pool.jsonl", "--output", "predicted.csv")
+    assert {row["prediction"] for row in read_csv("predicted.csv")} <= set("ABC")
+
+
 def test_a_tag_with_no_column_is_not_taken_for_a_no():
     with pytest.raises(InputError, match="no column for 'past'"):
         NEWS.sheet_cell(table_of({"up": "x", "down": ""}), 0, "")
@@ -145,7 +176,16 @@ def test_options_in_several_columns_keep_their_letters():
 
 
 @pytest.mark.parametrize(
-    "options", [["alone"], {"1": "x", "2": "y"}, ["x"] * 27, ["x" * 3000] * 2, "", "['a' 'b'\n 'c']"]
+    "options",
+    [
+        ["alone"],
+        {"1": "x", "2": "y"},
+        [{"text": "x", "correct": True}] * 2,
+        ["x"] * 27,
+        ["x" * 3000] * 2,
+        "",
+        "['a' 'b'\n 'c']",
+    ],
 )
 def test_bad_options_name_their_row(options):
     with pytest.raises(InputError, match=r"row 1 has .*options"):
@@ -174,6 +214,10 @@ def test_a_gold_column_of_words_is_not_read_as_letters():
         return MultipleChoice().gold(table_of(*({"gold": cell} for cell in cells)), "gold", [QUESTION] * 2)
 
     assert gold("A", "C") == ["A", "C"] and gold("A", "None of these") == ["B", "C"]
+    groups, numbers = ["Group?\n\nA. O\nB. A"] * 2, ["Sum?\n\nA. 2\nB. 1"]
+    assert MultipleChoice().gold(table_of({"gold": "A"}, {"gold": "O"}), "gold", groups) == ["B", "A"]
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        MultipleChoice().gold(table_of({"gold": 1}), "gold", numbers)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +226,10 @@ def test_a_gold_column_of_words_is_not_read_as_letters():
         ("2 #### 3\n#### $1,200.00\nDone.", "1200"),
         ("So the answer is -3.50.", "-3.5"),
         ("100", "100"),
+        ("The answer is **18** dollars. Hope that helps 2.", "18"),
+        ("#### Step 2\nThe answer is 18.", "18"),
+        ("#### Step 2\nHe has 18.", None),
+        ("#### 3 1/2", "3 1/2"),
         ("#### New  York", "new york"),
         ("He has 3 and buys", None),
         ("3 + 4 ####", None),
@@ -202,6 +250,9 @@ def test_free_text_may_be_json_or_sad_but_not_a_refusal():
     task = FreeText("Say.")
     kept = ['{"hotel": "north"}', "I can't log in, says the customer."]
     assert list(map(task.parse, kept)) == kept
+    leads = ("I apologize, but I cannot", "I'm afraid I can't", "Unfortunately, I am unable to", "I'm sorry, I won't")
+    assert not any(task.parse(f"{lead} summarise that.") for lead in leads)
+    assert task.parse('Here it is:\n{"label": "Paris"}') is None
     assert not any(map(task.parse, ["Sorry, I cannot help with this.", '{"label": "As an AI, no."}', "x" * 9000]))
 
 

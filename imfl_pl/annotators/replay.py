@@ -7,7 +7,7 @@ from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, content_id
-from imfl_pl.pool import Pool
+from imfl_pl.pool import Pool, read_items
 from imfl_pl.tables import FileFormat, Table, labels_in, read_table
 from imfl_pl.tasks import Task
 
@@ -81,7 +81,8 @@ class ReplayAnnotator(Annotator):
 
     def _read(self, keys: dict[str, str], task: Task) -> Table:
         try:
-            return read_table(self.path, {**keys, self.label_column: "annotation.llm.label_column"}, self.stated)
+            named = {**keys, self.label_column: "annotation.llm.label_column"}
+            return read_items(lambda needed: read_table(self.path, needed, self.stated), named, task)
         except InputError:
             if not task.sheet_columns or self.label_column != "label":
                 raise

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     setups = {
         name or getattr(one.parts["annotation"].llm, "title", "The config"): one.setup for name, one in settings.items()
     }
-    study = pilot(setups, first.run_dir, options.items, first.config["seed_everything"])
+    study = pilot(setups, first.run_dir, options.items, first.config["seed_everything"], first.config["reworded"])
     print(printable(study.markdown()), end="")
     if study.stopped:
         raise RunStopped(next(iter(study.stopped.values())))

@@ -1,6 +1,7 @@
 """Running several configs over seeds, on the same splits and without paying twice for a request."""
 
 import gc
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -64,6 +65,7 @@ def _check(
                 _check_unchanged(setup, run)
             with setup.looking(runs[name, seed], seed):
                 metric = _check_one(setup, metric)
+                _check_same_data(setup)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         tests[name] = {item.text for item in setup.data.dataset.test.items}
@@ -79,6 +81,8 @@ def _check_one(setup: Setup, metric: str | None) -> str:
     data, annotation = setup.data, setup.annotation
     if not data.dataset.test.items:
         raise InputError("A comparison needs a test set. Set `data.test` or `data.test_fraction`.")
+    if setup.budget.llm and annotation.llm is None:
+        raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
     budget, _ = setup.budget.plan(data, has_llm=annotation.llm is not None)
     if budget.human and annotation.human.is_a_person:
         raise InputError(
@@ -109,6 +113,19 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
             )
 
 
+def _check_same_data(setup: Setup) -> str:
+    """Returns a hash of the run's texts and gold labels. Scores from before a change would not pair with later ones."""
+    data, dataset = setup.data, setup.data.dataset
+    tested = sorted(zip((item.text for item in dataset.test.items), dataset.test.labels, strict=True))
+    digest = hashlib.sha256(repr([tested, sorted(dataset.pool.ids), sorted(dataset.gold.items())]).encode()).hexdigest()
+    if data.ledger.get("compared_on", digest) != digest:
+        raise InputError(
+            f"The pool or the test set has changed since {data.folder.path} was run. "
+            "Restore it, or choose a new --run_dir."
+        )
+    return digest
+
+
 def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in config.items():
@@ -129,6 +146,7 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
         _share_purse(llm, setup, [other for other in _runs_in(root) if other.path != run.path])
 
     def save_config() -> None:
+        setup.data.ledger.set("compared_on", _check_same_data(setup))
         with write_whole(run.config_path) as partial:
             partial.write_text(yaml.safe_dump(dict(setup.config), sort_keys=False), encoding="utf-8")
 

@@ -1,7 +1,8 @@
-"""Tables in Markdown, padded so that they read well in a terminal too."""
+"""What the reports share. Tables are padded, so that they read well in a terminal too."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 
 def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -9,6 +10,12 @@ def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def paid(usd: float, parts: Sequence[Any]) -> str:
+    if any(part.usd is None for part in parts):
+        return "What was paid is not known, because `annotation.llm` has no prices."
+    return f"Paid in all: ${usd:.4f}."
 
 
 def escaped(text: str) -> str:

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from imfl_pl.errors import shown
-from imfl_pl.experiments.markdown import escaped, markdown_table
+from imfl_pl.experiments.markdown import escaped, markdown_table, paid
 from imfl_pl.experiments.statistics import mean_interval, share_interval
 from imfl_pl.tables import write_table, write_whole
 from imfl_pl.tasks import Task, measures
@@ -82,7 +82,7 @@ class Pilot:
             if row["confusions"]
         )
         parts = [
-            f"{len(self.truth)} items from {self.origin}. Paid in all: ${self.paid_usd:.4f}.",
+            f"{len(self.truth)} items from {self.origin}. {paid(self.paid_usd, self.trials)}",
             markdown_table(columns, list(map(_cells, rows))),
             textwrap.fill(f"With no LLM: {', and '.join(free)}.", 110),
             (listed := "\n".join(confusions)) and f"The commonest confusions (true, then given):\n\n{listed}",

@@ -23,24 +23,31 @@ _NEIGHBOURS = 5
 Examples = Mapping[str, Sequence[Shot]]
 
 
-def pilot(setups: Mapping[str, Setup], run_dir: str | Path, items: int = 100, seed: int = 0) -> Pilot:
+def pilot(
+    setups: Mapping[str, Setup], run_dir: str | Path, items: int = 100, seed: int = 0, reworded: bool = False
+) -> Pilot:
     """Have each annotator label the same items, showing it none, random ones or the nearest of the others.
 
     Replies are kept in `run_dir`/pilot and never bought twice. The first setup gives the data and the spending cap.
 
     Args:
-        setups: By name; each one's `annotation.llm` is tried.
+        setups: By name; each one's `annotation.llm` is tried, with its own wording of the task.
         run_dir: The folder of the run that the pilot is for. It need not have begun.
         items: How many labelled items to use, at most.
         seed: For the draw of the items and of the random examples.
+        reworded: Confirms that a changed instruction asks the same question as the run's labels answer.
     """
     first = next(iter(setups.values()))
-    shots, origin = _labelled_items(first, RunFolder(run_dir), items, seed)
+    shots, origin = _labelled_items(first, RunFolder(run_dir), items, seed, reworded)
     asked, task = [item for item, _ in shots], first.data.task
     for name, setup in setups.items():
         if setup.annotation.llm is None:
             raise InputError(f"{name} has no `annotation.llm`. Set it to the annotator to try.")
-        setup.annotation.llm.prepare(task, Pool(asked), first.budget.max_usd)
+        if setup.data.sources != first.data.sources or setup.data.task.labels != task.labels:
+            raise InputError(
+                f"{name} has other data or labels than {next(iter(setups))}. Give those once, with --config."
+            )
+        setup.annotation.llm.prepare(setup.data.task, Pool(asked), first.budget.max_usd)
     nearest = choose_examples(asked, shots, _NEIGHBOURS, "similar", first.data.embedder, seed)
     votes = [task.commonest([label for _, label in nearest[item.id]]) for item in asked]
     study, folder = Pilot(task, [label for _, label in shots], votes, origin), RunFolder(Path(run_dir, "pilot"))
@@ -49,7 +56,7 @@ def pilot(setups: Mapping[str, Setup], run_dir: str | Path, items: int = 100, se
             try:
                 for kind, examples in _ways_to_prompt(setup, first, shots, seed).items():
                     say(f"{name}, examples: {kind}")
-                    job = Job([], task, ledger, folder, examples)
+                    job = Job([], setup.data.task, ledger, folder, examples)
                     study.trials.append(_trial(name, kind, setup, asked, job))
             except RunStopped as cause:  # the other annotators can still be tried
                 study.stopped[name] = str(cause)
@@ -60,10 +67,10 @@ def pilot(setups: Mapping[str, Setup], run_dir: str | Path, items: int = 100, se
     return study
 
 
-def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int) -> tuple[list[Shot], str]:
+def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int, reworded: bool) -> tuple[list[Shot], str]:
     if count < LEAST_ITEMS:
         raise InputError(f"--items is {count}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
-    with setup.looking(run, seed):
+    with setup.looking(run, seed, reworded):
         dataset = setup.data.dataset
         given = [(a.question.item, str(a.label)) for a in setup.data.trainable_labels() if a.question.source == "human"]
     in_pool = dataset.pool.take(dataset.pool.positions[item_id] for item_id in draw(dataset.gold, count, seed))

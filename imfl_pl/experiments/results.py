@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from imfl_pl.experiments.markdown import escaped, markdown_table
+from imfl_pl.experiments.markdown import escaped, markdown_table, paid
 from imfl_pl.experiments.statistics import mean_interval
 from imfl_pl.tables import write_table, write_whole
 
@@ -72,7 +72,7 @@ class Comparison:
         return (
             f"{markdown_table(columns, [_cells(row) for row in self.summary()])}\n\n"
             f"Differences are from {escaped(self.methods[0])}, paired by seed. Always giving the commonest answer "
-            f"scores {100 * self.majority:.1f}. Paid in all: ${self.paid_usd:.4f}.\n"
+            f"scores {100 * self.majority:.1f}. {paid(self.paid_usd, self.outcomes)}\n"
         )
 
     def write(self, folder: Path) -> None:

@@ -15,7 +15,6 @@ from imfl_pl.tasks.replies import REFUSAL, json_pairs, unfenced
 
 MOST_ANSWER_CHARACTERS = 8000
 _AMOUNT = re.compile(r"([-+]?)[$\u00a3\u20ac]?(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?")
-_STATED = re.compile(r"\banswer(?: is:?|:) *(.+)", re.I)
 
 
 class FreeText(Task):
@@ -46,10 +45,13 @@ class FreeText(Task):
         """What follows the last marker or "answer is", or a bare number. With no `final_marker`, the whole answer."""
         if not self.final_marker:
             return _comparable(answer) or None
-        if self.final_marker in answer:
-            return _comparable(answer.rpartition(self.final_marker)[2].strip().partition("\n")[0]) or None
-        stated = _STATED.findall(answer) or [answer] * bool(_AMOUNT.fullmatch(answer.strip()))
-        return _comparable(stated[-1]) or None if stated else None
+        statements = re.finditer(rf"(?:{re.escape(self.final_marker)}|\banswer(?: is:?|:))\s*(?=(.*))", answer, re.I)
+        # Inside a solution only a number counts, since #### also starts a Markdown heading.
+        finals = [
+            _figure(found[1]) or _comparable(found[1]) * (found.end(1) >= len(answer.rstrip())) for found in statements
+        ]
+        bare = _figure(answer) if _AMOUNT.fullmatch(answer.strip()) else None
+        return next(filter(None, reversed(finals)), bare)
 
     @property
     def how_to_fill_in(self) -> str:
@@ -77,6 +79,8 @@ class FreeText(Task):
             if not pairs or len(values) > 1 or not all(isinstance(value, str) for value in values):
                 return None
             answer = values[0] if values else answer
+        elif re.search(r'\{\s*"(?:label|answer)"\s*:', answer):  # the form that was asked for, with talk around it
+            return None
         return None if REFUSAL.match(answer) else self.match(translated(answer, label_map))
 
     def prompt(self, item: Item) -> Prompt:
@@ -98,6 +102,12 @@ class FreeText(Task):
 
     def credit(self, given: str, truth: str) -> float:
         return super().credit(given, truth) if self.final_marker else measures.of_overlap([given], [truth])["token_f1"]
+
+
+def _figure(statement: str) -> str | None:
+    """The number that opens a statement and is the only one in its sentence, as in "18 dollars. Done"."""
+    first, _, rest = statement.strip().partition(". ")[0].partition(" ")
+    return _comparable(first) if _AMOUNT.fullmatch(first.strip("*.")) and not re.search(r"\d", rest) else None
 
 
 def _comparable(answer: str) -> str:

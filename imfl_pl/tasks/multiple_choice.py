@@ -68,7 +68,13 @@ class MultipleChoice(Task):
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         cells = labels_in(table, label_column or "")
         rows = list(zip(cells, map(options_of, texts), strict=True))
-        if any(cell and cell.upper() not in self.labels for cell in cells):
+        filled = [(cell, options) for cell, options in rows if cell]
+        if filled and all(cell in map(str, range(len(options) + 1)) for cell, options in filled):
+            raise InputError(
+                f"{table.name}: {shown(label_column)} holds numbers, which could count the options from 0 or from 1. "
+                "Write each answer's letter."
+            )
+        if any(cell.upper() not in options for cell, options in filled):
             # A column of the options' words, in which the answer "B" may be a blood group and not a letter.
             cells = [_letter_of(cell, options) or cell for cell, options in rows]
         pairs = enumerate(zip(cells, texts, strict=True))
@@ -132,9 +138,14 @@ class MultipleChoice(Task):
                         f"{table.place(index)} has options that are not valid JSON: {shown(cells[0])}. "
                         "Save the file as JSON Lines or Parquet, which hold lists."
                     ) from None
+        assert isinstance(options, list | dict)
+        if any(isinstance(one, list | dict) for one in (options.values() if isinstance(options, dict) else options)):
+            raise InputError(
+                f"{table.place(index)} has options with fields of their own, which may give the answer away. "
+                "Keep only their words, or name the field that lists them, as in `options_column: choices.text`."
+            )
         if isinstance(options, dict):
             return {str(key).strip().upper(): str(value or "") for key, value in options.items()}
-        assert isinstance(options, list)
         letters = [chr(ord("A") + place) for place in range(len(options))]
         found = [_LETTERED.fullmatch(str(option).strip()) for option in options]
         if [one and one[2] and one[1].upper() for one in found] == letters:  # they bring their own letters

@@ -7,9 +7,10 @@ from typing import Any
 
 LONGEST_REPLY = 50_000
 
+_UNABLE = r"I(?: can ?not| can.t| won.t|(?: a|.)m (?:unable|not able) to)"
 REFUSAL = re.compile(
-    r"\W*(?:as an ai\b|(?:(?:I.m|I am) )?(?:sorry[,.]? (?:but )?)?"
-    r"I(?: can ?not| can.t| won.t| am unable to|.m unable to) (?:help|assist|answer|provide|comply|do that|fulfil))",
+    rf"\W*(?:as an ai\b|(?:(?:I(?: a|.)m )?(?:sorry|afraid)|I apologi[sz]e|unfortunately)[,.!]? (?:but )?{_UNABLE}"
+    rf"|{_UNABLE} (?:help|assist|answer|provide|comply|do that|fulfil))",
     re.I,
 )
 _FENCED = re.compile(r"```\w*(.*)```", re.DOTALL)

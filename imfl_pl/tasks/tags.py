@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from imfl_pl.errors import InputError, listed, nearest, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table
-from imfl_pl.tables.table import missing_columns
+from imfl_pl.tables import Table, labels_in
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import strict_object
 from imfl_pl.tasks.names import NamedTask, spelling, translated
@@ -32,6 +31,7 @@ class Tags(NamedTask):
         guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
         renamed: Old tag to new. Giving two the same name merges them.
         descriptions: For some or all of the tags, a yes-or-no question that says when it applies.
+        unmarked: Where gold columns mark only the tags that apply: what a row with no mark is.
     """
 
     form = "several"
@@ -43,9 +43,10 @@ class Tags(NamedTask):
         guidelines: str = "",
         renamed: dict[str, str] | None = None,
         descriptions: dict[str, str] | None = None,
+        unmarked: Literal["untagged", "unlabelled"] | None = None,
     ) -> None:
         super().__init__(instruction, tags, guidelines, renamed, descriptions, "tags", (1, MOST_TAGS))
-        self.tags = self.labels
+        self.tags, self.unmarked = self.labels, unmarked
         if bad := [tag for tag in self.tags if spelling(tag) in _RESERVED or re.search("[;\n]", tag)]:
             raise InputError(
                 f"`data.task.tags` has {listed(bad)}. Rename it: a tag holds no semicolon, and sheets keep these "
@@ -68,15 +69,25 @@ class Tags(NamedTask):
         return super().gold_columns(label_column) or {in_file.get(tag, tag): "data.task.tags" for tag in self.tags}
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-        """From the tags' own columns, unless the table has a column that lists them, as an export does."""
-        present = {self.named(column) for column in table.columns} - {None}
-        if table.find(label_column or "") or not present:
+        """From the tags' own columns, from a column that lists them as an export's does, or as in a sheet from both."""
+        if not set(self.tags) <= set(map(self.named, table.columns)):
             return super().gold(table, label_column, texts)
-        if len(present) < len(self.tags):
-            raise missing_columns(
-                table.name, {t: "data.task.tags" for t in self.tags if t not in present}, table.columns
+        cells = labels_in(table, label_column or "label")
+        lists_tags = any(cells) and all(self.match(cell) or spelling(cell) in ("", "skip") for cell in cells)
+        labels: list[str | None] = []
+        for index, cell in enumerate(cells if lists_tags or label_column else [""] * len(cells)):
+            said = "" if spelling(cell) == "skip" else self.sheet_cell(table, index, cell)
+            labels.append(self.require(said, table.place(index)) if said else None)
+        blank = [index for index, label in enumerate(labels) if label is None and texts[index]]
+        if lists_tags or not blank or not any(labels):
+            return labels
+        if self.unmarked is None and not self._says_no(table):
+            raise InputError(
+                f"{table.place(blank[0])} marks no tag, and the file never writes a 0 or a no. Set "
+                "`data.task.unmarked` to untagged if no tag applies to such rows, or to unlabelled if nobody has "
+                "looked at them."
             )
-        return [self.sheet_cell(table, index, "") or None for index in range(len(texts))]
+        return [label or NONE for label in labels] if self.unmarked == "untagged" else labels
 
     @property
     def how_to_fill_in(self) -> str:
@@ -189,6 +200,10 @@ class Tags(NamedTask):
 
     def commonest(self, labels: Sequence[str]) -> str:
         return self.label_of((np.mean([self.target(label) for label in labels], 0) > 0.5).tolist())
+
+    def _says_no(self, table: Table) -> bool:
+        marks = (mark for column in table.columns if self.named(column) for mark in table.values(column))
+        return any(_MARKS.get(spelling(mark)) is False for mark in marks)
 
     def _joined(self, tags: Iterable[str | None]) -> str:
         applying = set(tags)
