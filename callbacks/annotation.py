@@ -81,7 +81,7 @@ class Annotation(Callback):
 
     def llm_job(self, data: ActiveDataModule, questions: Sequence[Question]) -> Job:
         """The questions with their examples. Only people's labels are examples, and never an item's own."""
-        shots = [(a.question.item, str(a.label)) for a in data.trainable_labels() if a.question.source == "human"]
+        shots = data.human_examples()
         count = self.examples if self.llm is not None and self.llm.reads_prompts else 0
         items = [question.item for question in questions]
         examples = choose_examples(items, shots, count, self.retrieval, data.embedder, data.seed)

@@ -15,7 +15,7 @@ from imfl_pl.budget import open_round, quota_left
 from imfl_pl.dataset import Dataset, Sources, read_dataset
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import BUDGETED, SOURCES, Answer, Example, Question, Source
+from imfl_pl.items import BUDGETED, SOURCES, Answer, Example, Item, Question, Source
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import LabelledSet, draw, save_rows
 from imfl_pl.run_folder import RunFolder
@@ -166,6 +166,10 @@ class ActiveDataModule(LightningDataModule):
         """Each labelled item's label, less the held-out items."""
         held = self._held_out()
         return [answer for item_id, answer in self.ledger.labels().items() if item_id not in held]
+
+    def human_examples(self) -> list[tuple[Item, str]]:
+        """The people's labels that an LLM may be shown."""
+        return [(a.question.item, str(a.label)) for a in self.trainable_labels() if a.question.source == "human"]
 
     def evaluation_set(self) -> LabelledSet:
         """The test set, or else the items that the person labelled for `budget.holdout`."""

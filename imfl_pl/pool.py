@@ -1,5 +1,6 @@
 """The texts of a run: which rows become items, which are held out for testing, and which are left out."""
 
+import contextlib
 import hashlib
 import json
 from collections import Counter
@@ -64,15 +65,15 @@ def read_labelled(
     read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
 ) -> tuple[Table, str | None]:
     """A table that has the task's gold columns or else, as an export does, `label`; and its `label_column`."""
+    gold = task.gold_columns(label_column)
+    if not gold:
+        return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
     try:
-        if gold := task.gold_columns(label_column):
-            return read_items(read, {**needed, **gold}, task), label_column
-    except InputError as error:
-        try:
+        return read_items(read, {**needed, **gold}, task), label_column
+    except InputError:
+        with contextlib.suppress(InputError):  # the first message names the setting to change
             return read_items(read, {**needed, "label": ""}, task), "label"
-        except InputError:
-            raise error from None
-    return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
+        raise
 
 
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:

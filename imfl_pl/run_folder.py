@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.ledger import Ledger
+from imfl_pl.tables import write_whole
 
 
 class RunFolder:
@@ -66,6 +67,10 @@ class RunFolder:
                 with contextlib.suppress(OSError):
                     self._lock_path.unlink(missing_ok=True)
                     self.path.rmdir()
+
+    def save_config(self, text: str) -> None:
+        with write_whole(self.config_path) as partial:
+            partial.write_text(text, encoding="utf-8")
 
     def require(self) -> None:
         if not self.ledger_path.is_file():

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
-from imfl_pl.annotators.wallet import Wallet
+from imfl_pl.annotators.wallet import Prices, Wallet
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError, RunStopped, require_at_least, shown
 from imfl_pl.items import Answer, Prompt, Question, Reply
@@ -126,7 +126,7 @@ class OpenAIAnnotator(Annotator):
         per_input, per_output = self.prices
         if per_input is None or per_output is None:
             return None
-        return (input_tokens * per_input + output_tokens * per_output) / 1e6
+        return Prices(per_input, per_output).usd(input_tokens, output_tokens)
 
     def check_prices(self, max_usd: float | None) -> None:
         if max_usd is not None and None in self.prices:
@@ -159,7 +159,7 @@ class OpenAIAnnotator(Annotator):
     def answer(self, job: Job) -> Iterator[Answer]:
         import openai
 
-        from imfl_pl.annotators.openai_client import MeteredClient, Prices
+        from imfl_pl.annotators.openai_client import MeteredClient
 
         key, prices = self._key or "none", Prices(self.prices[0] or 0.0, self.prices[1] or 0.0)
         meter = MeteredClient(Wallet(job.ledger, self._cap), prices, self.model, self.longest_reply(job.task), key)

@@ -2,13 +2,12 @@
 
 import json
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 import openai
 
-from imfl_pl.annotators.wallet import Wallet
+from imfl_pl.annotators.wallet import Prices, Wallet
 from imfl_pl.items import Question, Reply
 
 NO_CREDIT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active", "billing_hard_limit_reached"}
@@ -19,15 +18,6 @@ _TOKENS_AROUND_A_REQUEST = 200  # a chat template's own
 
 class Halt(openai.OpenAIError):
     """The SDK passes this kind on without retrying."""
-
-
-@dataclass(frozen=True)
-class Prices:
-    per_million_input: float
-    per_million_output: float
-
-    def usd(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.per_million_input + output_tokens * self.per_million_output) / 1e6
 
 
 class MeteredClient(openai.DefaultHttpxClient):

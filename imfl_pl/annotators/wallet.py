@@ -1,9 +1,19 @@
 """The spending cap, kept across threads and across kills."""
 
 import threading
+from dataclasses import dataclass
 
 from imfl_pl.items import Question, Reply
 from imfl_pl.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Prices:
+    per_million_input: float
+    per_million_output: float
+
+    def usd(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.per_million_input + output_tokens * self.per_million_output) / 1e6
 
 
 class Wallet:

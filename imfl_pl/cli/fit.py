@@ -7,7 +7,6 @@ from imfl_pl.cli import DONE, WAITING
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.status import print_status
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.tables import write_whole
 
 
 def main(arguments: list[str]) -> int:
@@ -16,10 +15,6 @@ def main(arguments: list[str]) -> int:
     from imfl_pl.loop import fit_rounds
 
     settings = Settings("fit", __doc__, arguments)
-
-    def save_config() -> None:
-        with write_whole(RunFolder(settings.run_dir).config_path) as partial:
-            partial.write_text(settings.as_yaml(), encoding="utf-8")
 
     with contextlib.redirect_stdout(sys.stderr):  # Lightning's own bars and summaries are progress too
         status = fit_rounds(
@@ -30,7 +25,7 @@ def main(arguments: list[str]) -> int:
             run_dir=settings.run_dir,
             seed=settings.config["seed_everything"],
             reworded=settings.config["reworded"],
-            on_checked=save_config,
+            on_checked=lambda: RunFolder(settings.run_dir).save_config(settings.as_yaml()),
         )
     print_status(status, settings.run_dir)
     return WAITING if status.state == "waiting" else DONE

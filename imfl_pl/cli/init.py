@@ -33,7 +33,8 @@ def main(arguments: list[str]) -> int:
     id_column = options.id_column or _id_column(table)
     label_column = options.label_column or next((name for name in table.columns if column_key(name) == "label"), None)
     found = {name.casefold(): name for name in reversed(table.values(label_column or "")) if name}
-    say(describe(table.name, pool_rows(table, texts_of(table, texts), id_column), table.blank_rows))
+    joined = texts_of(table, texts)
+    say(describe(table.name, pool_rows(table, joined, id_column), table.blank_rows))
     say(f"Text: {listed(texts)}. Ids: {listed([id_column]) if id_column else 'made from the texts'}.")
     instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
     given = options.labels or (
@@ -42,7 +43,7 @@ def main(arguments: list[str]) -> int:
     task = Classification(
         instruction, [name for name in given[0].split(",") if name.strip()] if len(given) == 1 else given
     )
-    labelled = sum(label is not None for label in task.gold(table, label_column, texts_of(table, texts)))
+    labelled = sum(label is not None for label in task.gold(table, label_column, joined))
     data = {
         "pool": os.path.relpath(options.file, output.parent) if Path(options.file).exists() else options.file,
         "text_column": texts[0] if len(texts) == 1 else texts,

@@ -78,7 +78,7 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
 
     pool, task, llm = data.dataset.pool, data.task, annotation.llm
     sample = pool.take(pool.positions[item_id] for item_id in draw(pool.ids, _SAMPLE, data.seed))
-    known = [(a.question.item, str(a.label)) for a in data.trainable_labels() if a.question.source == "human"]
+    known = data.human_examples()
     shots = (known or data.dataset.initial)[: annotation.examples]
     prompt = task.annotator_prompt(sample[0], shots) if llm and calls else task.prompt(sample[0])
     note = f" The LLM is also shown up to {annotation.examples} of the person's answers." * bool(calls and not shots)

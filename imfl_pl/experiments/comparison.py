@@ -19,7 +19,6 @@ from imfl_pl.loop import fit_rounds
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.status import read_status
 from imfl_pl.students import Student
-from imfl_pl.tables import write_whole
 
 _FREE_TO_CHANGE = {"max_usd", "concurrency", "timeout", "max_retries", "api_key_env"}
 
@@ -44,10 +43,12 @@ def compare(
     runs = {(name, seed): RunFolder(root / "runs" / slugs[name] / f"seed-{seed}") for seed in seeds for name in methods}
     comparison = Comparison(list(methods), _check(methods, runs, seeds[0], metric))
     with RunFolder(root).locked():
+        paid = {run.path: read_status(run.path).usd for run in _runs_in(root)}
         for number, ((name, seed), run) in enumerate(runs.items(), 1):
             say(f"Run {number} of {len(runs)}: {name}, seed {seed}")
             comparison.outcomes.append(_run(name, seed, methods[name](seed), run, root))
-            comparison.paid_usd = sum(read_status(run.path).usd for run in _runs_in(root))
+            paid[run.path] = read_status(run.path).usd
+            comparison.paid_usd = sum(paid.values())
             comparison.write(root)
             gc.collect()  # a Trainer and its module refer to each other, and the next model is about to load
     return comparison
@@ -147,8 +148,7 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
 
     def save_config() -> None:
         setup.data.ledger.set("compared_on", _check_same_data(setup))
-        with write_whole(run.config_path) as partial:
-            partial.write_text(yaml.safe_dump(dict(setup.config), sort_keys=False), encoding="utf-8")
+        run.save_config(yaml.safe_dump(dict(setup.config), sort_keys=False))
 
     parts = [setup.acquisition, setup.annotation, setup.budget]
     status = fit_rounds(
@@ -165,9 +165,9 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
             f"{run.path} is {status.state} with no result. Every method needs a budget of labels to spend."
         )
     task, truth = setup.data.task, setup.data.dataset.test.labels
-    usd = llm.cost(status.tokens["input"], status.tokens["output"]) if isinstance(llm, OpenAIAnnotator) else 0.0
+    usd = setup.cost_alone(status.tokens["input"], status.tokens["output"], status.usd)
     majority = task.metrics([task.commonest(truth)] * len(truth), truth)
-    return Outcome(name, seed, status.rounds, None if usd is None else max(usd, status.usd), majority)
+    return Outcome(name, seed, status.rounds, usd, majority)
 
 
 def _share_purse(llm: OpenAIAnnotator, setup: Setup, others: Sequence[RunFolder]) -> None:

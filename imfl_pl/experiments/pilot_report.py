@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from imfl_pl.errors import shown
-from imfl_pl.experiments.markdown import escaped, markdown_table, paid
+from imfl_pl.experiments.reporting import escaped, markdown_table, paid, write_rows
 from imfl_pl.experiments.statistics import mean_interval, share_interval
-from imfl_pl.tables import write_table, write_whole
+from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Task, measures
 
 _CONFUSIONS_SHOWN = 3
@@ -59,7 +59,8 @@ class Pilot:
             return "Not worth using as it stands: no annotator gave a usable answer for even half of the items."
         best = max(usable, key=lambda trial: fmean(self._credits(trial.labels).values()))
         ours = self._credits(best.labels)
-        free = {name: [self._credits(labels)[index] for index in ours] for name, labels in self.baselines.items()}
+        marked = {name: self._credits(labels) for name, labels in self.baselines.items()}
+        free = {name: [credits[index] for index in ours] for name, credits in marked.items()}
         rival = max(free, key=lambda name: fmean(free[name]))
         low, high = mean_interval([a - b for a, b in zip(ours.values(), free[rival], strict=True)]) or (-1, 1)
         facts = (
@@ -93,8 +94,7 @@ class Pilot:
 
     def write(self, folder: Path) -> None:
         if rows := self.summary():
-            cells = [[round(cell, 6) if isinstance(cell, float) else cell for cell in row.values()] for row in rows]
-            write_table(folder / "results.csv", list(rows[0]), cells)
+            write_rows(folder / "results.csv", rows)
         with write_whole(folder / "results.md") as partial:
             partial.write_text(self.markdown(), encoding="utf-8")
 

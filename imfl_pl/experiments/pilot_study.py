@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator
@@ -72,7 +72,7 @@ def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int, reworde
         raise InputError(f"--items is {count}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
     with setup.looking(run, seed, reworded):
         dataset = setup.data.dataset
-        given = [(a.question.item, str(a.label)) for a in setup.data.trainable_labels() if a.question.source == "human"]
+        given = setup.data.human_examples()
     in_pool = dataset.pool.take(dataset.pool.positions[item_id] for item_id in draw(dataset.gold, count, seed))
     sources = {
         "the pool's gold labels": [(item, dataset.gold[item.id]) for item in in_pool],
@@ -114,11 +114,11 @@ def _trial(name: str, kind: str, setup: Setup, items: Sequence[Item], job: Job) 
     if questions := ledger.unanswered(number, "llm"):
         if isinstance(llm, OpenAIAnnotator):
             llm.bought = ledger.replies_by_digest()
-        llm.save_answers(Job(questions, job.task, ledger, job.folder, job.examples))
+        llm.save_answers(replace(job, questions=questions))
     answers = {a.question.item.id: a.label for a in ledger.answers() if a.question.round == number}
     spent = ledger.spending(number)
-    usd = llm.cost(spent.input_tokens, spent.output_tokens) if isinstance(llm, OpenAIAnnotator) else 0.0
-    return Trial(name, kind, [answers.get(item.id) for item in items], None if usd is None else max(usd, spent.usd))
+    usd = setup.cost_alone(spent.input_tokens, spent.output_tokens, spent.usd)
+    return Trial(name, kind, [answers.get(item.id) for item in items], usd)
 
 
 def _fingerprint(llm: Annotator, items: Sequence[Item], job: Job) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from imfl_pl.experiments.markdown import escaped, markdown_table, paid
+from imfl_pl.experiments.reporting import escaped, markdown_table, paid, write_rows
 from imfl_pl.experiments.statistics import mean_interval
-from imfl_pl.tables import write_table, write_whole
+from imfl_pl.tables import write_whole
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,8 @@ class Comparison:
             for one in self.outcomes
             for entry, human, llm in zip(one.rounds, one.labels("human"), one.labels("llm"), strict=True)
         ]
-        for name, rows in {"results.csv": self.summary(), "rounds.csv": rounds}.items():
-            cells = [[round(cell, 6) if isinstance(cell, float) else cell for cell in row.values()] for row in rows]
-            write_table(folder / name, list(rows[0]), cells)
+        write_rows(folder / "results.csv", self.summary())
+        write_rows(folder / "rounds.csv", rounds)
         with write_whole(folder / "results.md") as partial:
             partial.write_text(self.markdown(), encoding="utf-8")
         with write_whole(folder / "quality.png") as partial:

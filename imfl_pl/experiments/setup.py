@@ -7,6 +7,7 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 
+from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.ledger import Ledger
@@ -24,6 +25,12 @@ class Setup:
     budget: BudgetDecay
     make_trainer: Callable[[], Trainer] | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
+
+    def cost_alone(self, input_tokens: int, output_tokens: int, paid_usd: float) -> float | None:
+        """What the replies would have cost had none been shared. None where the prices are not known."""
+        llm = self.annotation.llm
+        usd = llm.cost(input_tokens, output_tokens) if isinstance(llm, OpenAIAnnotator) else 0.0
+        return None if usd is None else max(usd, paid_usd)
 
     @contextlib.contextmanager
     def looking(self, folder: RunFolder, seed: int, reworded: bool = False) -> Iterator[Ledger]:

@@ -17,7 +17,7 @@ from imfl_pl.lm import attention, kernels
 from imfl_pl.lm.generation import Written, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
 from imfl_pl.lm.last_layer import ReadsOnly
-from imfl_pl.lm.packing import Row, batches, pack
+from imfl_pl.lm.packing import Row, batches, pack, padded_batches
 from imfl_pl.lm.prompts import Encoded, PromptEncoder
 
 _PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
@@ -124,12 +124,9 @@ class LanguageModel(nn.Module):
         """Greedy answers, each up to its end marker. Prompts of like length share a batch."""
         encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
         rows = [prompt.prefix + prompt.body for prompt in encoded]
-        waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         done: dict[int, Written] = {}
         with self._evaluating(), progress(description, len(rows)) as bar:
-            while waiting:
-                size = max(1, 8 * self.batch_tokens // (len(rows[waiting[0]]) + max_new_tokens))
-                batch, waiting = waiting[:size], waiting[size:]
+            for batch in padded_batches([len(row) + max_new_tokens for row in rows], 8 * self.batch_tokens):
                 written = write_batch(self.network, self.encoder, [rows[index] for index in batch], max_new_tokens)
                 done.update(zip(batch, written, strict=True))
                 bar.update(len(batch))

@@ -59,6 +59,15 @@ def batches(prompts: Sequence[Encoded], tokens: int) -> Iterator[Sequence[Encode
         yield prompts[start:]
 
 
+def padded_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+    """For passes that cannot pack: indices of like length, longest first, of at most `tokens` once padded."""
+    waiting = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    while waiting:
+        size = max(1, tokens // lengths[waiting[0]])
+        yield waiting[:size]
+        waiting = waiting[size:]
+
+
 @dataclass(frozen=True)
 class Strip:
     """Consecutive tokens of a block. A long block has several, so that each passes over the keys that it cannot see."""

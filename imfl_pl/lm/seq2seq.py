@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM
 
 from imfl_pl.lm.model import LanguageModel
+from imfl_pl.lm.packing import padded_batches
 from imfl_pl.lm.prompts import Encoded, Tokens
 
 
@@ -20,10 +21,7 @@ class Seq2SeqScorer(LanguageModel):
     def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
         """Prompts of like length, which need little padding."""
         lengths = [len(prompt.prefix + prompt.body) for prompt in prompts]
-        waiting = sorted(range(len(prompts)), key=lambda index: -lengths[index])
-        while waiting:
-            size = max(1, self.batch_tokens // lengths[waiting[0]])
-            indices, waiting = waiting[:size], waiting[size:]
+        for indices in padded_batches(lengths, self.batch_tokens):
             yield indices, [prompts[index] for index in indices]
 
     def _answer_sums(self, batch: Sequence[Encoded], memory: Any = None) -> torch.Tensor:

@@ -78,7 +78,10 @@ class Task(ABC):
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """Each row's label, or None where it has none."""
-        rows = enumerate(zip(labels_in(table, label_column or ""), texts, strict=True))
+        return self._labels_of(labels_in(table, label_column or ""), table, texts)
+
+    def _labels_of(self, cells: Sequence[str], table: Table, texts: Sequence[str]) -> list[str | None]:
+        rows = enumerate(zip(cells, texts, strict=True))
         return [self.require(cell, table.place(index), text) if cell else None for index, (cell, text) in rows]
 
     # For people

@@ -77,8 +77,7 @@ class MultipleChoice(Task):
         if any(cell.upper() not in options for cell, options in filled):
             # A column of the options' words, in which the answer "B" may be a blood group and not a letter.
             cells = [_letter_of(cell, options) or cell for cell, options in rows]
-        pairs = enumerate(zip(cells, texts, strict=True))
-        return [self.require(cell, table.place(index), text) if cell else None for index, (cell, text) in pairs]
+        return self._labels_of(cells, table, texts)
 
     @property
     def how_to_fill_in(self) -> str:

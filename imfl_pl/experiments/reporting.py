@@ -1,8 +1,11 @@
 """What the reports share. Tables are padded, so that they read well in a terminal too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+from imfl_pl.tables import write_table
 
 
 def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -10,6 +13,11 @@ def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    cells = [[round(cell, 6) if isinstance(cell, float) else cell for cell in row.values()] for row in rows]
+    write_table(path, list(rows[0]), cells)
 
 
 def paid(usd: float, parts: Sequence[Any]) -> str:
