@@ -1,40 +1,66 @@
 """Choosing who labels what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.budget import Quota, open_round, quota_left
 from imfl_pl.callbacks.base import active_data, predict_after_fit
+from imfl_pl.callbacks.candidates import Predict, judged_candidates, plain_candidates
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import Purpose, Source
+from imfl_pl.items import Item, Purpose, Source
+from imfl_pl.judging import can_judge
 from imfl_pl.metrics import Prediction
-from imfl_pl.selection import EEQ, Candidates, Picks, Random, Selector
+from imfl_pl.selection import EEQ, Candidates, Picks, Random, Review, Selector
 
 Ask = list[tuple[Source, Purpose, list[int]]]
+Free = dict[Source, np.ndarray]
+AUDIT_SHARE = 0.1
 
 
 class Acquisition(Callback):
     """Writes the next ask of the open round into the ledger.
 
     Args:
-        strategy: The selector. The default is `EEQ`.
+        strategy: The selector. The default is `Review` for classes and tags, and `EEQ` for other tasks.
         warm_start: So many random items are labelled by the person and trained on first, out of round 1's quota.
+        audit: The share of the human budget that goes to random texts, which the LLM answers too and nothing trains
+            on. Unset: 0.1 with the default strategy or `Review`, and otherwise 0. A run with no LLM has no audit.
     """
 
-    def __init__(self, strategy: Selector | None = None, warm_start: int = 0) -> None:
+    def __init__(self, strategy: Selector | None = None, warm_start: int = 0, audit: float | None = None) -> None:
         require_at_least("acquisition.warm_start", warm_start, 0)
-        self.strategy = strategy or EEQ()
+        if not 0 <= (audit or 0) <= 0.5:
+            raise InputError(
+                f"`acquisition.audit` is {audit}. It is a share of the human budget: set it from 0 to 0.5."
+            )
+        self.strategy = strategy or Review()
         self.warm_start = warm_start
+        self.audit = audit
+        self.audit_share = 0.0
+        self._default = None if strategy else self.strategy
 
     def check(self, data: ActiveDataModule) -> None:
+        """Settle what was left to the defaults, and refuse a strategy that does not suit the task."""
+        is_default = self.strategy is self._default
+        if is_default:
+            self.strategy = self._default = Review() if can_judge(data.task) and not data.began_with_eeq else EEQ()
+        name, task = type(self.strategy).__name__, type(data.task).__name__
+        if self.strategy.reviews and not can_judge(data.task):
+            raise InputError(
+                f"`acquisition.strategy` is {name}, which needs labels that mean the same for every text, and {task} "
+                "has none. Leave it unset."
+            )
         if self.strategy.needs_distributions and not data.task.labels:
             raise InputError(
-                f"`acquisition.strategy` is {type(self.strategy).__name__}, which compares the probabilities of fixed "
-                f"labels, and {type(data.task).__name__} has none. Use EEQ or LeastConfidence."
+                f"`acquisition.strategy` is {name}, which compares the probabilities of fixed labels, and {task} has "
+                "none. Use EEQ or LeastConfidence."
             )
+        audits = self.strategy.reviews or (is_default and not data.began_with_eeq)
+        self.audit_share = AUDIT_SHARE * audits if self.audit is None else self.audit
+        data.serve(reviews=self.strategy.reviews)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
@@ -46,68 +72,85 @@ class Acquisition(Callback):
         if (number := open_round(ledger)) is None or any(data.open_questions(source) for source in ("human", "llm")):
             return
 
-        def predict(indices: np.ndarray) -> list[Prediction]:
-            return predict_after_fit(trainer, pl_module, pool.take(indices))
+        def predict(items: Sequence[Item]) -> list[Prediction]:
+            return predict_after_fit(trainer, pl_module, items)
 
         ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
-        picks = self._choose(data, number, predict, np.random.default_rng([data.seed, number, ask]))
+        has_own_view = bool(ledger.fits()) and not getattr(pl_module, "reads_embeddings", False)
+        picks = self._choose(data, number, predict, has_own_view, np.random.default_rng([data.seed, number, ask]))
         with ledger.transaction():
             for source, purpose, indices in picks:
                 ledger.ask(pool.take(indices), source, number, ask, purpose)
 
     def _choose(
-        self,
-        data: ActiveDataModule,
-        number: int,
-        predict: Callable[[np.ndarray], list[Prediction]],
-        rng: np.random.Generator,
+        self, data: ActiveDataModule, number: int, predict: Predict, has_own_view: bool, rng: np.random.Generator
     ) -> Ask:
-        ledger, pool = data.ledger, data.dataset.pool
-        left, free = quota_left(ledger), data.askable()
+        ledger, left, free = data.ledger, quota_left(data.ledger), data.askable()
         purposes = [answer.question.purpose for answer in ledger.answers() if answer.label is not None]
-        held_count = min(ledger.get("budget")["holdout"] - purposes.count("holdout"), left["human"], len(free["human"]))
-        held = rng.choice(free["human"], max(0, held_count), replace=False).tolist()
-        left["human"] -= len(held)
-        free = {source: np.setdiff1d(indices, held) for source, indices in free.items()}
-        labels = {pool.positions[key]: str(a.label) for key, a in ledger.labels().items() if key in pool.positions}
-
-        def candidates(available: np.ndarray) -> Candidates:
-            def embeddings(indices: np.ndarray) -> np.ndarray:
-                return data.embedder.embed([item.text for item in pool.take(indices)])
-
-            return Candidates(
-                available,
-                embeddings,
-                lambda indices: np.array([one.confidence for one in predict(indices)]),
-                labels,
-                lambda indices: np.array([one.distributions for one in predict(indices)]),
-            )
-
+        held = _draw_unlabelled(data, ledger.get("budget")["holdout"] - purposes.count("holdout"), left, free, rng)
         warm = min(self.warm_start - purposes.count("warm_start"), left["human"], len(free["human"]))
         if warm > 0 and number == 1 and "train" not in purposes:
-            picks = Random().select(candidates(free["human"]), warm, 0, rng)
+            picks = Random().select(plain_candidates(data, free["human"], predict), warm, 0, rng)
             return [("human", "holdout", held), ("human", "warm_start", picks.human)]
-        picks = self._select(candidates, free, left, rng)
-        return [("human", "holdout", held), ("human", "train", picks.human), ("llm", "train", picks.llm)]
+        audit = self._audit(data, number, left, free, rng)
+        if self.strategy.reviews:
+            consulted = predict if has_own_view and getattr(self.strategy, "second_opinion", False) else None
+            picks = self._review(judged_candidates(data, free, left, consulted), free, left, rng)
+        else:
+            picks = self._select(lambda available: plain_candidates(data, available, predict), free, left, rng)
+        return [("human", "holdout", held), *audit, ("human", "train", picks.human), ("llm", "train", picks.llm)]
+
+    def _audit(self, data: ActiveDataModule, number: int, left: Quota, free: Free, rng: np.random.Generator) -> Ask:
+        """It is drawn in one round, before the doubtful texts are picked out of the pool."""
+        ledger, positions = data.ledger, data.dataset.pool.positions
+        asked = [question for question in ledger.questions() if question.purpose == "audit"]
+        answers = [answer for answer in ledger.answers() if answer.question.purpose == "audit"]
+        done = [a.question.item.id for a in answers if a.question.source == "human" and a.label is not None]
+        wanted = min(
+            round(self.audit_share * ledger.get("budget")["human"]), ledger.get("quotas")[number - 1]["human"] // 2
+        )
+        is_due = asked[0].round == number if asked else left["llm"] > 0
+        drawn = _draw_unlabelled(data, (wanted - len(done)) * is_due, left, free, rng)
+        by_llm = {answer.question.item.id for answer in answers if answer.question.source == "llm"}
+        for_llm = [*(positions[key] for key in done if key in positions and key not in by_llm), *drawn][: left["llm"]]
+        left["llm"] -= len(for_llm)
+        return [("human", "audit", drawn), ("llm", "audit", for_llm)]
 
     def _select(
-        self,
-        candidates: Callable[[np.ndarray], Candidates],
-        free: dict[Source, np.ndarray],
-        left: Quota,
-        rng: np.random.Generator,
+        self, candidates: Callable[[np.ndarray], Candidates], free: Free, left: Quota, rng: np.random.Generator
     ) -> Picks:
         human = min(left["human"], len(free["human"]))
         available = free["human"] if human else free["llm"]
         llm = min(left["llm"], len(available) - human)
         picks = self.strategy.select(candidates(available), human, llm, rng)
-        chosen = picks.human + picks.llm
+        self._require_fair(picks, human, llm, [picks.human + picks.llm], available)
+        # An item that the LLM failed on is back in the pool, but only for the person.
+        return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
+
+    def _review(self, candidates: Candidates, free: Free, left: Quota, rng: np.random.Generator) -> Picks:
+        human = min(left["human"], len(candidates.available)) if len(free["human"]) else 0
+        llm = min(left["llm"], len(np.intersect1d(candidates.available, free["llm"])))
+        picks = self.strategy.select(candidates, human, llm, rng)
+        self._require_fair(picks, human, llm, [picks.human, picks.llm], candidates.available)
+        return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
+
+    def _require_fair(self, picks: Picks, human: int, llm: int, groups: list[list[int]], available: np.ndarray) -> None:
         if (
             len(picks.human) > human
             or len(picks.llm) > llm
-            or len(np.intersect1d(chosen, available)) < len(chosen)
-            or (human + llm and not chosen)
+            or any(len(np.intersect1d(group, available)) < len(group) for group in groups)
+            or (human + llm and not picks.human + picks.llm)
         ):
             raise ValueError(f"{type(self.strategy).__name__} must pick distinct available items, within the quotas.")
-        # An item that the LLM failed on is back in the pool, but only for the person.
-        return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
+
+
+def _draw_unlabelled(
+    data: ActiveDataModule, count: int, left: Quota, free: Free, rng: np.random.Generator
+) -> list[int]:
+    """Random texts for the person, which are taken out of `left` and `free`."""
+    positions = data.dataset.pool.positions
+    unlabelled = np.setdiff1d(free["human"], [positions[key] for key in data.ledger.labels() if key in positions])
+    drawn = rng.choice(unlabelled, max(0, min(count, left["human"], len(unlabelled))), replace=False).tolist()
+    left["human"] -= len(drawn)
+    free |= {source: np.setdiff1d(indices, drawn) for source, indices in free.items()}
+    return drawn

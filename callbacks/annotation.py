@@ -12,7 +12,7 @@ from imfl_pl.callbacks.base import active_data
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
-from imfl_pl.items import Question
+from imfl_pl.items import HELD_OUT, Question
 from imfl_pl.status import record_state
 
 
@@ -102,10 +102,14 @@ class Annotation(Callback):
         if not self.suggest:
             return {}
         ledger, first = data.ledger, questions[0]
+        shown = {q.item.id: q.item for q in questions if q.purpose not in HELD_OUT}
         asked = {question.item.id for question in ledger.questions() if question.source == "llm"}
-        new = [q.item for q in questions if q.item.id not in asked and q.purpose != "holdout"]
-        ledger.ask(new, "llm", first.round, first.ask, "suggestion")
-        if unanswered := [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]:
+        ledger.ask(
+            [item for key, item in shown.items() if key not in asked], "llm", first.round, first.ask, "suggestion"
+        )
+        extra = [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]
+        # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
+        if unanswered := extra + [q for q in data.open_questions("llm") if q.item.id in shown]:
             self._ask_llm(data, unanswered)
-        answers = ledger.answers()
-        return {a.question.item.id: a.label for a in answers if a.label and a.question.purpose == "suggestion"}
+        answers = [a for a in ledger.answers() if a.question.source == "llm" and a.question.item.id in shown]
+        return {a.question.item.id: a.label for a in answers if a.label}

@@ -10,6 +10,7 @@ from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import SOURCES
+from imfl_pl.report import Finding
 
 MOST_ROUNDS = 1000
 
@@ -24,6 +25,8 @@ class BudgetDecay(Callback):
         max_usd: A hard cap on what the LLM may cost in the whole run.
         holdout: So many of the human labels are of random items and serve as the test set, where there is none.
         schedule: `halving` is the paper's; `equal` gives the person the same quota in every round.
+        stop_when_settled: End the run early once the student's predictions have settled.
+        stop_useless_llm: Stop asking the LLM while it is found to add nothing.
     """
 
     def __init__(
@@ -34,6 +37,8 @@ class BudgetDecay(Callback):
         max_usd: float | None = None,
         holdout: int = 0,
         schedule: Schedule = "halving",
+        stop_when_settled: bool = False,
+        stop_useless_llm: bool = False,
     ) -> None:
         for key, value in {"human": human, "llm": llm, "max_usd": max_usd, "holdout": holdout}.items():
             require_at_least(f"budget.{key}", value, 0)
@@ -42,6 +47,22 @@ class BudgetDecay(Callback):
         self.human, self.llm, self.rounds = human, llm, rounds
         self.max_usd, self.holdout = max_usd, holdout
         self.schedule: Schedule = schedule
+        self.stop_when_settled, self.stop_useless_llm = stop_when_settled, stop_useless_llm
+
+    def stops(self, data: ActiveDataModule, audits: bool) -> list[Finding]:
+        """The findings to act on. One that this run could never make is refused."""
+        if self.stop_when_settled and not data.task.labels:
+            raise InputError(
+                f"`budget.stop_when_settled` is true, but the written answers of {type(data.task).__name__} are not "
+                "compared between rounds. Set it to false."
+            )
+        if self.stop_useless_llm and not (audits or data.is_judged):
+            raise InputError(
+                "`budget.stop_useless_llm` is true, but nothing in this run checks the LLM. Leave "
+                "`acquisition.strategy` unset, or set `acquisition.audit` to 0.1."
+            )
+        wanted: dict[Finding, bool] = {"settled": self.stop_when_settled, "useless_llm": self.stop_useless_llm}
+        return [finding for finding, is_wanted in wanted.items() if is_wanted]
 
     def plan(self, data: ActiveDataModule, has_llm: bool) -> tuple[Budget, list[Quota]]:
         """The whole budget and every round's quotas, checked against the pool. Nothing is written."""

@@ -15,8 +15,10 @@ from imfl_pl.items import SOURCES
 from imfl_pl.ledger import Fit
 from imfl_pl.metrics import Prediction
 from imfl_pl.pool import LabelledSet
+from imfl_pl.report import Report, advice, last_report, report_lines
 
 _PROMPTS_SHOWN = 3
+_REPORT_ROWS = 10
 _MOST_NAMED_LABELS = 20
 
 
@@ -43,6 +45,8 @@ class Curves:
         by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
         by_round |= {f"budget_left/{source}": budget[source] - ledger.spent(source) for source in SOURCES}
         by_round |= {"llm/usd": spending.usd, "llm/tokens": spending.input_tokens + spending.output_tokens}
+        report = last_report(ledger) or Report(fit.round)
+        by_round |= _estimates(report)
         for logger in loggers:
             if not isinstance(logger, ContinuingLogger):
                 logger.log_metrics(by_round, step=fit.round)
@@ -57,6 +61,8 @@ class Curves:
             self._draw_predictions(writer, predictions, test, fit.round)
         for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
             writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
+        if lines := [*report_lines(report, _REPORT_ROWS), *advice(ledger)]:
+            writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
         writer.flush() if ours else writer.close()
 
     def _draw_predictions(
@@ -76,6 +82,14 @@ class Curves:
         if task.labels:
             pairs = Counter(pair for true, ours in decided for pair in zip(true, ours, strict=True))
             writer.add_figure("confusion_matrix", _confusion_figure(pairs, f"Round {number}"), number, close=False)
+
+
+def _estimates(report: Report) -> dict[str, float]:
+    values = {"report/llm_gain": report.llm_gain, "report/stability": report.stability}
+    for name, estimate in (("llm", report.llm), ("student", report.student)):
+        if estimate:
+            values |= {f"audit/{name}_{part}": getattr(estimate, part) for part in ("accuracy", "low", "high")}
+    return {tag: value for tag, value in values.items() if value is not None}
 
 
 def _confusion_figure(pairs: Counter[tuple[str, str]], title: str) -> Any:

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from dataclasses import asdict
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
 
 from imfl_pl import weights
+from imfl_pl.callbacks.assessment import assess
 from imfl_pl.callbacks.base import active_data, predict_after_fit
 from imfl_pl.callbacks.curves import Curves
 from imfl_pl.console import say
@@ -64,8 +66,12 @@ class Evaluation(Callback):
             metrics=data.task.metrics([one.label for one in predictions], test.labels) if predictions else {},
         )
         weights.save(pl_module, data.folder.path / fit.checkpoint)
+        ledger.set("fused", {"last_answer": fit.last_answer, "by_item": data.fused})
         if number:
+            report = assess(data, number, lambda items: [p.label for p in predict_after_fit(trainer, pl_module, items)])
+            ledger.set("report", asdict(report))
             Curves(data).draw_round(fit, predictions, test, trainer.loggers)
         ledger.add_fit(fit)
         if number:
-            say(round_line(summarise(ledger).rounds[-1]))
+            status = summarise(ledger)
+            say("\n".join([round_line(status.rounds[-1]), *status.advice]))

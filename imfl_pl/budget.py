@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import SOURCES, Source
+from imfl_pl.items import BUDGETED, SOURCES, Source
 from imfl_pl.ledger import Ledger
+from imfl_pl.report import stopped_by
 
 PAPER_HUMAN, PAPER_LLM = 200, 800
 Schedule = Literal["halving", "equal"]
@@ -79,8 +80,10 @@ def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
 
 
 def open_round(ledger: Ledger) -> int | None:
-    """The round that is buying labels, or None when the last has closed."""
+    """The round that is buying labels, or None when the last has closed or the run has stopped early."""
     number = ledger.closed_rounds() + 1
+    if stopped_by(ledger, "settled") and not _has_asked(ledger, number, *SOURCES):
+        return None
     return number if number <= len(ledger.get("quotas", [])) else None
 
 
@@ -89,7 +92,14 @@ def quota_left(ledger: Ledger) -> Quota:
     if (number := open_round(ledger)) is None:
         return {"human": 0, "llm": 0}
     quota, budget = ledger.get("quotas")[number - 1], ledger.get("budget")
+    if stopped_by(ledger, "useless_llm") and not _has_asked(ledger, number, "llm"):
+        quota["llm"] = 0
     return {
         source: max(0, min(quota[source] - ledger.spent(source, number), budget[source] - ledger.spent(source)))
         for source in SOURCES
     }
+
+
+def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:
+    """A round whose questions are out is always finished, so that no answer is lost to an early stop."""
+    return any(q.round == number and q.source in sources and q.purpose in BUDGETED for q in ledger.questions())

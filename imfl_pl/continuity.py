@@ -13,6 +13,7 @@ def renames(task: Task, ledger: Ledger) -> dict[str, str]:
     """Every name that a label has had in this run, to its name now."""
     earlier = ledger.get("renamed", {})
     known = [*ledger.get("task", {}).get("labels", []), *(answer.label for answer in ledger.answers() if answer.label)]
+    known += [label for label, _ in ledger.get("fused", {}).get("by_item", {}).values()]
     names = {old: old for old in known} | earlier
     now = {old: task.match(old) or task.match(new) or new for old, new in names.items()}
     return {old: new for old, new in now.items() if old != new}

@@ -15,12 +15,13 @@ from imfl_pl.budget import open_round, quota_left
 from imfl_pl.dataset import Dataset, Sources, read_dataset
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import BUDGETED, SOURCES, Answer, Example, Item, Question, Source
+from imfl_pl.items import BUDGETED, HELD_OUT, SOURCES, Answer, Example, Item, Purpose, Question, Source
+from imfl_pl.judging import Court, Hearing, can_judge
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import LabelledSet, draw, save_rows
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat
-from imfl_pl.targets import Targets, TwoMeans
+from imfl_pl.targets import Fused, Targets, TwoMeans
 from imfl_pl.tasks import Task
 
 VALIDATION_FRACTION = 0.15
@@ -45,7 +46,8 @@ class ActiveDataModule(LightningDataModule):
         worksheet: The worksheet of the pool, where a workbook has several.
         encoder: The sentence-transformers model for clustering, retrieval and `EmbeddingProbe`.
         train_on: `all` the labels so far, or as in the paper only those of the last `round`.
-        targets: Turns answers into targets and weights. The default is the paper's `TwoMeans`.
+        targets: Turns answers into targets and weights. The default is `Fused` with the strategy `Review`, and
+            the paper's `TwoMeans` with any other.
         collate: For your own module: makes a batch of a list of `Example`.
         batch_size: Examples in a step. The default is the student's own, else 16.
         validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
@@ -56,6 +58,7 @@ class ActiveDataModule(LightningDataModule):
     ledger: Ledger
     dataset: Dataset
     seed: int
+    court: Court
 
     def __init__(
         self,
@@ -101,12 +104,15 @@ class ActiveDataModule(LightningDataModule):
         self.embedder = Embedder(encoder)
         self.train_on = train_on
         self.targets = targets or TwoMeans()
+        self._default_targets = None if targets else self.targets
+        self.reviews = False
         self.collate = collate
         self.batch_size = batch_size
         self.validation_fraction = validation_fraction
         self.reinitialise = reinitialise
         self.training: list[Example] = []
         self.validation: list[Example] = []
+        self.fused: dict[str, tuple[str, float]] = {}  # by item id, the label trained on and its probability
 
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> None:
         """Read the files and check them against what the run has recorded. Nothing is written."""
@@ -116,12 +122,38 @@ class ActiveDataModule(LightningDataModule):
         self.task = self.task.also_known_as(continuity.renames(self.task, ledger))
         self.dataset = read_dataset(self.sources, self.task, ledger, seed)
         continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
+        self.court = Court(self.dataset.pool, self.task, self.embedder, ledger, seed)
+
+    @property
+    def began_with_eeq(self) -> bool:
+        """Whether a release whose default was EEQ began this run. It keeps that default to its end."""
+        return self.ledger.get("began_with_eeq", self.ledger.get("budget") is not None)
+
+    @property
+    def is_judged(self) -> bool:
+        return self.reviews or isinstance(self.targets, Fused)
+
+    def serve(self, reviews: bool) -> None:
+        """Suit a strategy that `reviews` the LLM's answers, or one that does not."""
+        self.reviews = reviews
+        if self.targets is self._default_targets:
+            self.targets = self._default_targets = Fused() if reviews else TwoMeans()
+        if isinstance(self.targets, Fused) and not can_judge(self.task):
+            raise InputError(
+                "`data.targets` is Fused, which needs labels that mean the same for every text, and "
+                f"{type(self.task).__name__} has none. Leave it unset."
+            )
+
+    def hearing(self) -> Hearing:
+        """The judge's view of every answer so far but the held-out ones."""
+        return self.court.hear(self._held_out(*HELD_OUT))
 
     def record(self) -> None:
         """Write down what `open` read, once every other check has passed too."""
         ledger, stated = self.ledger, self.sources.stated
         save_rows(self.folder.pool_path, self.dataset.rows)
         with ledger.transaction():
+            ledger.set("began_with_eeq", self.began_with_eeq)
             ledger.set("renamed", continuity.renames(self.task, ledger))
             ledger.set("task", self.task.settings)
             ledger.set("sources", self.sources.paths)
@@ -145,13 +177,16 @@ class ActiveDataModule(LightningDataModule):
         return [q for q in questions[: quota_left(self.ledger)[source]] if q.ask == questions[0].ask]
 
     def askable(self) -> dict[Source, np.ndarray]:
-        """For each source, the pool's indices that have no label and that this source has not already turned down."""
-        pool, labelled = self.dataset.pool, set(self.ledger.labels())
-        answers = self.ledger.answers()
+        """For each source, the pool's indices that have no label and that this source has not already turned down.
+
+        Where the strategy reviews, the LLM's labels do not count for the person.
+        """
+        pool, labels, answers = self.dataset.pool, self.ledger.labels(), self.ledger.answers()
         free = {}
         for source in SOURCES:
-            barred = labelled | {a.question.item.id for a in answers if a.question.source == source}
-            barred |= {a.question.item.id for a in answers if a.question.purpose == "holdout"}
+            barred = set() if self.reviews and source == "human" else set(labels)
+            barred |= {a.question.item.id for a in answers if a.question.source == source}
+            barred |= {a.question.item.id for a in answers if a.question.purpose in HELD_OUT}
             mask = np.ones(len(pool), bool)
             mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
             free[source] = np.flatnonzero(mask)
@@ -164,7 +199,7 @@ class ActiveDataModule(LightningDataModule):
 
     def trainable_labels(self) -> list[Answer]:
         """Each labelled item's label, less the held-out items."""
-        held = self._held_out()
+        held = self._held_out(*HELD_OUT)
         return [answer for item_id, answer in self.ledger.labels().items() if item_id not in held]
 
     def human_examples(self) -> list[tuple[Item, str]]:
@@ -175,7 +210,7 @@ class ActiveDataModule(LightningDataModule):
         """The test set, or else the items that the person labelled for `budget.holdout`."""
         if self.dataset.test.items:
             return self.dataset.test
-        held = self._held_out()
+        held = self._held_out("holdout")
         answers = [answer for item_id, answer in self.ledger.labels().items() if item_id in held]
         return LabelledSet([answer.question.item for answer in answers], [str(answer.label) for answer in answers])
 
@@ -189,8 +224,22 @@ class ActiveDataModule(LightningDataModule):
         kept = set(draw(ids, max(1, round(fraction * len(ids))), self.seed)) if fraction else set()
         validation = [answer for answer in answers if answer.question.item.id in kept]
         training = [answer for answer in answers if answer.question.item.id not in kept] or validation
-        self.training = self.targets.examples(training, self.task)
         self.validation = Targets().examples(validation, self.task)
+        self.fused = {}
+        if (
+            isinstance(self.targets, Fused)
+            and training
+            and any(item.id not in kept for item, _ in self.human_examples())
+        ):
+            verdicts = self.court.hear(self._held_out(*HELD_OUT) | kept).verdicts()
+            takes_steps = not getattr(module, "reads_embeddings", False)
+            self.training = self.targets.fuse(training, self.task, verdicts, repeat=takes_steps)
+            for item_id in (answer.question.item.id for answer in self.trainable_labels()):
+                if item_id not in kept:
+                    label = self.task.label_of(verdicts[item_id].argmax(-1).tolist())
+                    self.fused[item_id] = (label, round(float(verdicts[item_id].max(-1).prod()), 4))
+        else:
+            self.training = self.targets.examples(training, self.task)
 
     def train_dataloader(self) -> DataLoader[Example]:
         return self._loader(self.training, shuffle=bool(self.training))
@@ -198,11 +247,11 @@ class ActiveDataModule(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Example] | list[Any]:
         return self._loader(self.validation, shuffle=False) if self.validation else []
 
-    def _held_out(self) -> set[str]:
+    def _held_out(self, *purposes: Purpose) -> set[str]:
         return {
             answer.question.item.id
             for answer in self.ledger.answers()
-            if answer.question.purpose == "holdout" and answer.label is not None
+            if answer.question.purpose in purposes and answer.label is not None
         }
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:

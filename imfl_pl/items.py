@@ -9,8 +9,9 @@ from typing import Literal
 Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
 
-Purpose = Literal["train", "warm_start", "holdout", "suggestion", "initial", "correction"]
-BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout")
+Purpose = Literal["train", "warm_start", "holdout", "audit", "suggestion", "initial", "correction"]
+BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit")
+HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit")  # never trained on, or shown to anyone as an example
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Example:
     target: tuple[float, ...]
     weight: float
     source: Source
-    label: str = ""  # as it was given; for free text, all that there is
+    label: str = ""  # the likeliest; for free text, all that there is
 
     @property
     def text(self) -> str:

@@ -57,6 +57,7 @@ class Ledger:
 
     def __init__(self, path: Path | str) -> None:
         self._lock = threading.RLock()
+        self._last_read: tuple[object, list[Answer]] = (None, [])
         self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None)
         try:
             (version,) = self._rows("PRAGMA user_version")[0]
@@ -130,13 +131,18 @@ class Ledger:
     def answers(self, after: int = 0, through: int = 2**62) -> list[Answer]:
         """The standing answer to each question, oldest first, under the labels' present names. No prompts."""
         renamed = self.get("renamed", {})
-        rows = self._rows(
-            f"SELECT {_QUESTION}, a.label, a.annotator, a.note FROM questions q JOIN answers a ON {_NEWEST_ANSWER} "
-            "WHERE NOT a.undo AND a.id > ? AND a.id <= ? ORDER BY a.id",
-            after,
-            through,
-        )
-        return [Answer(_question(row[:-3]), renamed.get(row[-3], row[-3]), *row[-2:]) for row in rows]
+        wanted, (read, answers) = (after, through, self.last_answer(), renamed), self._last_read
+        if wanted != read:  # rows are only ever added, so what was read holds until there is a newer one
+            rows = self._rows(
+                f"SELECT {_QUESTION}, a.label, a.annotator, a.note FROM questions q JOIN answers a ON {_NEWEST_ANSWER} "
+                "WHERE NOT a.undo AND a.id > ? AND a.id <= ? ORDER BY a.id",
+                after,
+                through,
+            )
+            answers = [Answer(_question(row[:-3]), renamed.get(row[-3], row[-3]), *row[-2:]) for row in rows]
+            if not after and not self._connection.in_transaction:
+                self._last_read = (wanted, answers)
+        return list(answers)
 
     def labels(self) -> dict[str, Answer]:
         """Each labelled item's label: the person's newest, else the LLM's. In the order first asked."""

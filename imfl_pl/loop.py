@@ -135,6 +135,7 @@ class _Rounds:
 
     def check_and_record(self) -> None:
         self.acquisition.check(self.data)
+        stops = self.decay.stops(self.data, audits=self.acquisition.audit_share > 0)
         budget, quotas = self.decay.plan(self.data, has_llm=self.annotation.llm is not None)
         ahead = quotas[self.ledger.closed_rounds() :]
         wanted: dict[str, bool] = {
@@ -146,6 +147,7 @@ class _Rounds:
         with self.ledger.transaction():
             self.ledger.set("budget", asdict(budget))
             self.ledger.set("quotas", quotas)
+            self.ledger.set("stop_when", stops)
 
     def run(self) -> None:
         if self._is_done():

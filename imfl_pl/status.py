@@ -1,12 +1,13 @@
 """Where a run stands, read from its ledger."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger import Ledger
+from imfl_pl.report import Report, advice, last_report
 from imfl_pl.run_folder import RunFolder
 
 State = Literal["running", "waiting", "stopped", "done"]
@@ -26,6 +27,8 @@ class Status:
     unconfirmed_usd: float
     tokens: dict[str, int]
     rounds: list[dict[str, Any]]
+    report: Report | None = None
+    advice: list[str] = field(default_factory=list)
 
 
 def read_status(run_dir: str | Path) -> Status:
@@ -70,6 +73,8 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
             {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
             for n in sorted(metrics)
         ],
+        report=last_report(ledger),
+        advice=advice(ledger),
     )
 
 

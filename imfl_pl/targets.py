@@ -1,7 +1,10 @@
 """From the ledger's answers to what a student trains on."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from imfl_pl.items import Answer, Example
 from imfl_pl.tasks import Task
@@ -30,3 +33,24 @@ class TwoMeans(Targets):
     def weights(self, answers: Sequence[Answer]) -> list[float]:
         sizes = Counter(answer.question.source for answer in answers)
         return [len(answers) / sizes[answer.question.source] for answer in answers]
+
+
+class Fused(Targets):
+    """The judge's verdict on each item, from its text and every answer. With no person's, the LLM's stand."""
+
+    most_repeats = 3
+
+    def fuse(
+        self, answers: Sequence[Answer], task: Task, verdicts: Mapping[str, np.ndarray], repeat: bool
+    ) -> list[Example]:
+        """With `repeat`, the person's items come up to three times in an epoch, so that the LLM's do not drown them."""
+        sizes, examples = Counter(answer.question.source for answer in answers), []
+        repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if repeat else 1
+        for answer, weight in zip(answers, self.weights(answers), strict=True):
+            item, source = answer.question.item, answer.question.source
+            verdict = verdicts[item.id]
+            example = Example(
+                item, task.soft_target(verdict), weight, source, task.label_of(verdict.argmax(-1).tolist())
+            )
+            examples += [example] * (max(1, repeats) if source == "human" else 1)
+        return examples

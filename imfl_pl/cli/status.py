@@ -7,7 +7,10 @@ from pathlib import Path
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import run_parser
 from imfl_pl.console import printable
+from imfl_pl.report import report_lines
 from imfl_pl.status import Status, read_status
+
+_REPORT_ROWS = 3
 
 
 def main(arguments: list[str]) -> int:
@@ -46,5 +49,7 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         f"Labels: {status.labels['human']} of {status.budget['human']} human, "
         f"{status.labels['llm']} of {status.budget['llm']} LLM" + (f" ({others})." if others else "."),
         f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
+        *(report_lines(status.report, _REPORT_ROWS) if status.report else []),
+        *status.advice,
     ]
     print(printable("\n".join(filter(None, lines))))

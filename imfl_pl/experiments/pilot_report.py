@@ -11,7 +11,7 @@ from typing import Any
 
 from imfl_pl.errors import shown
 from imfl_pl.experiments.reporting import escaped, markdown_table, paid, write_rows
-from imfl_pl.experiments.statistics import mean_interval, share_interval
+from imfl_pl.intervals import mean_interval, share_interval
 from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Task, measures
 

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from imfl_pl.experiments.reporting import escaped, markdown_table, paid, write_rows
-from imfl_pl.experiments.statistics import mean_interval
+from imfl_pl.intervals import mean_interval
 from imfl_pl.tables import write_whole
 
 

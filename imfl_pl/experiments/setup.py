@@ -38,4 +38,5 @@ class Setup:
         with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
             self.data.open(folder, ledger, seed, reworded)
             self.acquisition.check(self.data)
+            self.budget.stops(self.data, audits=self.acquisition.audit_share > 0)
             yield ledger

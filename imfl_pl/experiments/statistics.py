@@ -1,26 +1,5 @@
-"""95% intervals."""
+"""Another name for `imfl_pl.intervals`, which programs import."""
 
-import math
-import statistics
-from collections.abc import Sequence
+from imfl_pl.intervals import Interval, mean_interval, share_interval
 
-from scipy import stats
-
-Interval = tuple[float, float]
-
-
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's t. One value has none."""
-    if len(values) < 2:
-        return None
-    margin = float(stats.t.ppf(0.975, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
-    return statistics.fmean(values) - margin, statistics.fmean(values) + margin
-
-
-def share_interval(credits: Sequence[float]) -> Interval:
-    """Wilson's where each credit is 0 or 1, since it holds for few items and near 100%."""
-    if set(credits) <= {0, 1}:
-        interval = stats.binomtest(int(sum(credits)), len(credits)).proportion_ci(method="wilson")
-        return float(interval.low), float(interval.high)
-    low, high = mean_interval(credits) or (0, 1)
-    return max(0, low), min(1, high)
+__all__ = ["Interval", "mean_interval", "share_interval"]

@@ -5,6 +5,7 @@ from imfl_pl.selection.core_set import CoreSet
 from imfl_pl.selection.eeq import EEQ
 from imfl_pl.selection.kmeans import KMeans
 from imfl_pl.selection.random import Random
+from imfl_pl.selection.review import Review
 from imfl_pl.selection.uncertainty import Entropy, LeastConfidence, Margin
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "Margin",
     "Picks",
     "Random",
+    "Review",
     "Selector",
 ]

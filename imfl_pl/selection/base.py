@@ -18,11 +18,13 @@ class Candidates:
     confidence: Callable[[np.ndarray], np.ndarray]  # the student's, as a log-probability
     labels: Mapping[int, str] = field(default_factory=dict)
     distributions: Callable[[np.ndarray], np.ndarray] | None = None  # the student's: (items, decisions, alternatives)
+    by_person: int = 0  # for a selector that `reviews`: how many of the person's labels the scores rest on
+    asked_llm: frozenset[int] = frozenset()  # and the available items that only the person can still be asked about
 
 
 @dataclass(frozen=True)
 class Picks:
-    """Distinct available indices, in pick order."""
+    """Distinct available indices, in pick order. Only a selector that `reviews` may give an item to both."""
 
     human: list[int]
     llm: list[int]
@@ -30,10 +32,11 @@ class Picks:
 
 class Selector(ABC):
     needs_distributions = False  # which free text does not have
+    reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
 
     def select(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         """Name the next ask, of at most `human` and `llm` items."""
-        if human + llm > len(candidates.available):
+        if (max(human, llm) if self.reviews else human + llm) > len(candidates.available):
             raise ValueError(f"Cannot pick {human + llm} of {len(candidates.available)} items.")
         return self.pick(candidates, human, llm, rng) if human + llm else Picks([], [])
 
@@ -56,6 +59,12 @@ class SamplingSelector(Selector):
         """Left in random order: an untrained student ties on everything, and the file may be sorted by class."""
         size = min(len(candidates.available), max(self.sample_size, count))
         return rng.choice(candidates.available, size, replace=False)
+
+
+def closest_calls(distributions: np.ndarray) -> np.ndarray:
+    """For each item, the least lead that a decision's likeliest alternative has over its next."""
+    ranked = np.sort(distributions, axis=-1)
+    return (ranked[..., -1] - ranked[..., -2]).min(-1)
 
 
 def finite(values: np.ndarray, name: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, finite
+from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, closest_calls, finite
 
 
 class _Uncertainty(SamplingSelector):
@@ -33,8 +33,7 @@ class Margin(_Uncertainty):
 
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray:
         assert candidates.distributions
-        ranked = np.sort(candidates.distributions(sample), axis=-1)
-        return (ranked[..., -1] - ranked[..., -2]).min(-1)
+        return closest_calls(candidates.distributions(sample))
 
 
 class Entropy(_Uncertainty):

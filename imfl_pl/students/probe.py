@@ -22,6 +22,7 @@ class EmbeddingProbe(Student):
     """
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
+    reads_embeddings = True  # as the judge does, so it has no second opinion to give
 
     def __init__(self, l2: float = 0.03) -> None:
         super().__init__()
@@ -54,8 +55,9 @@ class EmbeddingProbe(Student):
 
     def on_train_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        texts = [example.text for example in data.training]
+        texts = list(dict.fromkeys(example.text for example in data.training))
         self._vectors = dict(zip(texts, self._embed(texts), strict=True))
+        self._batch: Sequence[Example] = ()
         self._total_weight = sum(example.weight for example in data.training)
         # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
         self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
@@ -65,8 +67,10 @@ class EmbeddingProbe(Student):
         return self.head(vectors)
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        logits = self(torch.stack([self._vectors[example.text] for example in batch]))
-        targets = logits.new_tensor([example.target for example in batch])
+        if batch is not self._batch:  # L-BFGS comes back to one batch many times
+            self._batch, self._inputs = batch, torch.stack([self._vectors[example.text] for example in batch])
+            self._targets = self._inputs.new_tensor([example.target for example in batch])
+        logits, targets = self(self._inputs), self._targets
         if self.task.form == "several":
             return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
         return nn.functional.cross_entropy(logits, targets, reduction="none")

@@ -160,6 +160,10 @@ class Task(ABC):
     def target(self, label: str) -> tuple[float, ...]:
         return tuple(float(name == label) for name in self.labels)
 
+    def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
+        """The target for probabilities of shape (decisions, alternatives)."""
+        return tuple(distributions[0].tolist())
+
     def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         """A prompt, and the share of the loss that each of its answers carries."""
         return self.prompt(example.item), example.target

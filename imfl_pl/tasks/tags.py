@@ -176,6 +176,9 @@ class Tags(NamedTask):
         applying = label.split("; ")
         return tuple(float(tag in applying) for tag in self.tags)
 
+    def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
+        return tuple(distributions[:, 1].tolist())
+
     def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         return self.prompt(example.item), [p / len(self.tags) for yes in example.target for p in (1 - yes, yes)]
 

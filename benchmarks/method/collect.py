@@ -1,0 +1,94 @@
+"""From the run folders to the tables of figures that are kept in `results/`."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from benchmarks.method.outside import margin_sampling
+from benchmarks.method.runs import Config
+from benchmarks.method.sets import SETS
+from benchmarks.paper import RESULTS
+from imfl_pl import ActiveDataModule, Classification, read_status
+from imfl_pl.callbacks.assessment import SETTLED_KAPPA
+from imfl_pl.experiments.reporting import write_rows
+from imfl_pl.ledger import Ledger
+from imfl_pl.pool import load_rows
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.status import Status
+
+SCORES, REPORTS = RESULTS / "method-scores.csv", RESULTS / "method-reports.csv"
+OUTSIDE = "scikit-activeml"
+
+
+def run_outside(shared: Config, folder: Path, seeds: Sequence[int]) -> None:
+    curves = {}
+    for seed in seeds:
+        data = ActiveDataModule(**shared["data"] | {"task": Classification(**shared["data"]["task"]["init_args"])})
+        with contextlib.closing(Ledger(":memory:")) as ledger:
+            data.open(RunFolder(folder), ledger, seed)
+        curves[seed] = list(margin_sampling(data))
+    (folder / "outside.json").write_text(json.dumps(curves), encoding="utf-8")
+
+
+def gather(root: Path) -> None:
+    scores, reports = [], []
+    for data_set in SETS:
+        with (root / f"{data_set.name}.jsonl").open(encoding="utf-8") as file:
+            recorded = list(map(json.loads, file))
+        for method, seed, run, status in _finished(root / data_set.name):
+            key = {"set": data_set.name, "method": method, "seed": seed}
+            spent = accumulate(entry["human"] for entry in status.rounds)
+            curve = [
+                (human, entry["metrics"]["f1_weighted"]) for human, entry in zip(spent, status.rounds, strict=True)
+            ]
+            scores.append(key | _curve(curve if method.startswith(("random-", "human-only")) else curve[-1:]))
+            if ".default-" in method:
+                reports.append(key | _checked_report(run, status, recorded))
+        outside = json.loads((root / data_set.name / "outside.json").read_text(encoding="utf-8"))
+        scores += [
+            {"set": data_set.name, "method": OUTSIDE, "seed": seed} | _curve(one) for seed, one in outside.items()
+        ]
+    write_rows(SCORES, scores)
+    write_rows(REPORTS, reports)
+
+
+def _finished(folder: Path) -> Iterator[tuple[str, int, RunFolder, Status]]:
+    for path in sorted(folder.glob("runs/*/seed-*")):
+        if (status := read_status(path)).state == "done":
+            yield path.parent.name, int(path.name.removeprefix("seed-")), RunFolder(path), status
+
+
+def _curve(points: Sequence[Sequence[float]]) -> dict[str, str]:
+    return {"human": " ".join(str(n) for n, _ in points), "f1": " ".join(f"{100 * f1:.2f}" for _, f1 in points)}
+
+
+def _checked_report(run: RunFolder, status: Status, recorded: Sequence[dict[str, str]]) -> dict[str, Any]:
+    """The run's own estimates beside the truth: the LLM's accuracy on the pool, and the student's on the test set."""
+    config = yaml.safe_load(run.config_path.read_text(encoding="utf-8"))
+    task = Classification("?", config["data"]["task"]["init_args"]["labels"])
+    column = config["annotation"]["llm"]["init_args"]["label_column"]
+    pool = (row for row, kept in zip(recorded, load_rows(run.pool_path), strict=True) if not kept.left_out)
+    answers = [(task.parse(row[column] or ""), row["label"]) for row in pool]
+    truths = {
+        "llm": fmean(answer == gold for answer, gold in answers if answer),
+        "student": status.rounds[-1]["metrics"]["accuracy"],
+    }
+    report = status.report
+    assert report
+    cells: dict[str, Any] = {"llm_calls": status.labels["llm"] + status.other_answers["unusable"]}
+    for name, truth in truths.items():
+        estimate = getattr(report, name)
+        cells |= {f"{name}_true": round(truth, 3), f"{name}_items": estimate.items}
+        cells |= {f"{name}_{part}": round(getattr(estimate, part), 3) for part in ("accuracy", "low", "high")}
+    with run.reading() as ledger:
+        kappas = [ledger.get(f"watched/{entry['round']}")["kappa"] or 0 for entry in status.rounds]
+    f1 = [entry["metrics"]["f1_weighted"] for entry in status.rounds]
+    settled = next((n for n in range(1, len(f1) - 1) if min(kappas[n - 1 : n + 1]) >= SETTLED_KAPPA), None)
+    lost = None if settled is None else round(100 * (f1[-1] - f1[settled]), 2)
+    return cells | {"warned": "useless_llm" in report.findings, "f1_lost_by_stopping": lost}

@@ -1,0 +1,152 @@
+"""The tables and the picture of the docs, from `results/`."""
+
+import csv
+from statistics import fmean
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.stats import binomtest
+
+from benchmarks.method.collect import OUTSIDE, REPORTS
+from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
+from benchmarks.method.scores import Curve, Scores, recordings
+from benchmarks.method.sets import SETS
+from benchmarks.paper import RESULTS
+from imfl_pl.experiments.reporting import markdown_table
+from imfl_pl.intervals import mean_interval
+from imfl_pl.report import LEVEL
+
+PICTURE = RESULTS.parents[1] / "docs/quality.png"
+
+
+def show() -> None:
+    scores = Scores()
+    with REPORTS.open(newline="", encoding="utf-8-sig") as file:
+        reports = list(csv.DictReader(file))
+    tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
+    print("\n\n".join([*tables, _coverage(reports), _advice(reports)]))
+    _figure(scores).savefig(PICTURE, dpi=100)
+
+
+def _lead(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """A mark shows where the default is over a point behind, or behind with an interval clear of zero."""
+    low, high = mean_interval((ours - theirs).tolist()) or (np.nan, np.nan)
+    lead = (ours - theirs).mean()
+    return f"{lead:+.1f} ({low:+.1f} to {high:+.1f})" + " MISSED" * bool(lead < -1 or high < 0)
+
+
+def _rivals(scores: Scores, prefix: str) -> str:
+    rows = []
+    for data_set, name in recordings():
+        methods = [
+            f"{name}.default-200",
+            "human-only",
+            f"{name}.paper",
+            f"{name}.mixed-Targets",
+            f"{name}.mixed-TwoMeans",
+        ]
+        ours, human, paper, *mixed = (scores.curve(data_set, prefix + method).finals for method in methods)
+        leads = (_lead(ours, theirs) for theirs in (human, paper, max(mixed, key=np.mean)))
+        rows.append([f"{data_set}, {name}", f"{ours.mean():.1f} ± {ours.std(ddof=1):.1f}", *leads])
+    return markdown_table(["Data, recording", "Default", "Over human-only", "Over the paper", "Over the mix"], rows)
+
+
+def _equal_to(f1: float, random: Curve) -> str:
+    """The number of random human labels that first reaches this score."""
+    means = np.maximum.accumulate(random.f1.mean(0))
+    if not means[0] <= f1 <= means[-1]:
+        return f"under {random.human[0]}" if f1 < means[0] else f"over {random.human[-1]:,}"
+    return f"{round(float(np.interp(f1, means, random.human)), -1):,.0f}"
+
+
+def _worth(scores: Scores) -> str:
+    rows, budgets, every = [], sorted(HUMAN_BUDGETS), []
+    for data_set, name in recordings():
+        random = scores.best_random(data_set)
+        ours = [scores.curve(data_set, f"{name}.default-{human}").finals.mean() for human in budgets]
+        theirs = np.interp(np.arange(100, 1001, 100), random.human, random.f1.mean(0))
+        outside = scores.curve(data_set, OUTSIDE).finals.mean()
+        every.append((ours, theirs, outside))
+        rows.append([f"{data_set}, {name}", *_worth_cells(ours, random, theirs, outside)])
+    ours, theirs, outside = (np.mean(part, 0) for part in zip(*every, strict=True))
+    rows.append(["Mean", *_worth_cells(ours, Curve(np.arange(100, 1001, 100), theirs[None]), theirs, outside)])
+    columns = ["Data, recording", *(f"{human} human" for human in budgets), "600 random", "1,000 random", OUTSIDE]
+    return markdown_table(columns, rows)
+
+
+def _worth_cells(ours: list[float], random: Curve, theirs: np.ndarray, outside: float) -> list[str]:
+    return [
+        *(f"{f1:.1f} = {_equal_to(f1, random)}" for f1 in ours),
+        *(f"{f1:.1f}" for f1 in (*theirs[[5, 9]], outside)),
+    ]
+
+
+def _useless(scores: Scores, reports: list[dict[str, str]]) -> str:
+    rows = []
+    for data_set in SETS:
+        cells, human = [], scores.curve(data_set.name, "human-only").finals
+        for method in (f"{name}.default-200" for name in USELESS):
+            warned = [
+                _is_true(row["warned"]) for row in reports if (row["set"], row["method"]) == (data_set.name, method)
+            ]
+            cells += [_lead(scores.curve(data_set.name, method).finals, human), f"{sum(warned)} of {len(warned)}"]
+        rows.append([data_set.name, *cells])
+    return markdown_table(["Data", "Random, over human-only", "Warned", "One label, over human-only", "Warned"], rows)
+
+
+def _real(reports: list[dict[str, str]]) -> list[dict[str, str]]:
+    return [row for row in reports if not row["method"].startswith(("slipshod", *USELESS))]
+
+
+def _coverage(reports: list[dict[str, str]]) -> str:
+    rows = []
+    for name in ("llm", "student"):
+        for human in HUMAN_BUDGETS:
+            runs = [row for row in _real(reports) if row["method"].endswith(f"-{human}")]
+            parts = ("true", "accuracy", "low", "high", "items")
+            true, share, low, high, items = (np.array([float(row[f"{name}_{part}"]) for row in runs]) for part in parts)
+            exact = [binomtest(round(p * n), int(n)).proportion_ci(LEVEL) for p, n in zip(share, items, strict=True)]
+            widths = (100 * (high - low).mean(), 100 * fmean(one.high - one.low for one in exact))
+            covered = ((low <= true) & (true <= high)).mean()
+            rows.append([name, str(human), str(len(runs)), f"{covered:.0%}", *(f"{width:.0f}" for width in widths)])
+    return markdown_table(["Accuracy of", "Human budget", "Runs", "Covered", "Width", "Exact binomial's"], rows)
+
+
+def _advice(reports: list[dict[str, str]]) -> str:
+    lines = [f"The most LLM calls in a run: {max(int(row['llm_calls']) for row in reports)}."]
+    for data_set, name in recordings():
+        runs = [row for row in reports if (row["set"], row["method"]) == (data_set, f"{name}.default-200")]
+        lost = [float(row["f1_lost_by_stopping"]) for row in runs if row["f1_lost_by_stopping"]]
+        warned = sum(_is_true(row["warned"]) for row in runs)
+        lines.append(f"{data_set}, {name}: {warned} of {len(runs)} warned; stopping early would have lost {lost}.")
+    return "\n".join(lines)
+
+
+def _is_true(cell: str) -> bool:
+    return cell.lower() == "true"
+
+
+def _figure(scores: Scores) -> Figure:
+    figure = Figure(figsize=(12, 5.5), layout="constrained")
+    *panels, spare = figure.subplots(2, 4).ravel()
+    for axes, (data_set, name) in zip(panels, recordings(), strict=True):
+        budgets = sorted(HUMAN_BUDGETS)
+        ours = [scores.curve(data_set, f"{name}.default-{human}").finals.mean() for human in budgets]
+        axes.plot(budgets, ours, "o-", color="tab:red", label="imfl_pl's default, with the LLM", zorder=3)
+        others = {
+            "scikit-activeml, margin sampling": (scores.curve(data_set, OUTSIDE), "tab:blue", "-"),
+            "random human labels": (scores.best_random(data_set), "gray", "-"),
+            "the paper's rule, with the LLM": (scores.curve(data_set, f"{name}.paper"), "black", "x"),
+        }
+        for label, (curve, colour, style) in others.items():
+            axes.plot(
+                curve.human[curve.human >= 40], curve.f1.mean(0)[curve.human >= 40], style, color=colour, label=label
+            )
+        axes.set(xscale="log", title=f"{data_set}, {name}", xlabel="human labels", ylabel="weighted F1")
+        axes.set_xticks([50, 100, 200, 600, 1200], ["50", "100", "200", "600", "1,200"])
+        axes.minorticks_off()
+        axes.title.set_size("medium")
+        axes.grid(alpha=0.3)
+    spare.axis("off")
+    spare.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
+    return figure
