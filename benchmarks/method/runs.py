@@ -26,10 +26,13 @@ def replaying(table: Path, column: str, human: int, llm: int) -> Config:
     return {"annotation": {"llm": annotator}, "budget": {"human": human, "llm": llm}}
 
 
+def human_only() -> Config:
+    return stacked(read_config(find_config("experiment/human-only")), {"budget": {"human": 200}})
+
+
 def rivals(data_set: DataSet, table: Path) -> dict[str, Config]:
     """The default with 200 human labels, and the three that it must never be behind."""
-    human_only = stacked(read_config(find_config("experiment/human-only")), {"budget": {"human": 200}})
-    methods = {"human-only": human_only}
+    methods = {"human-only": human_only()}
     for name, llm in data_set.llm_budgets.items():
         methods[f"{name}.default-200"] = replaying(table, name, 200, llm)
         paper = read_config(find_config("method/paper"))
@@ -65,9 +68,14 @@ def shared_config(table: Path, labels: list[str]) -> Config:
     return {"data": data, "model": "EmbeddingProbe", "annotation": {"human": "GoldLabels"}}
 
 
+def saved(config: Config, folder: Path, name: str) -> Path:
+    path = folder / f"configs/{name}.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.safe_dump(config), encoding="utf-8")
+    return path
+
+
 def compare(methods: dict[str, Config], shared: Config, folder: Path, first_seed: int, seeds: int) -> None:
-    (folder / "configs").mkdir(parents=True, exist_ok=True)
-    paths = {name: folder / f"configs/{name}.yaml" for name in ("shared", *methods)}
-    for name, config in ({"shared": shared | {"seed_everything": first_seed}} | methods).items():
-        paths[name].write_text(yaml.safe_dump(config), encoding="utf-8")
-    imfl("compare", *map(paths.get, methods), "--config", paths["shared"], "--seeds", seeds, "--run_dir", folder)
+    paths = [saved(config, folder, name) for name, config in methods.items()]
+    shared_path = saved(shared | {"seed_everything": first_seed}, folder, "shared")
+    imfl("compare", *paths, "--config", shared_path, "--seeds", seeds, "--run_dir", folder)

@@ -43,7 +43,10 @@ def main(arguments: list[str]) -> int:
         calls = budget.llm - ledger.spent("llm") + annotation.suggest * (budget.human - ledger.spent("human"))
         lines = [*_what_was_read(data), "", f"Student: {type(settings.model).__name__}", "round  human    llm"]
         lines += [f"{number:>5}  {quota['human']:>5}  {quota['llm']:>5}" for number, quota in enumerate(quotas, 1)]
-        lines += [f"total  {budget.human:>5}  {budget.llm:>5}", "", *_who_sees_what(data, annotation, calls)]
+        lines.append(f"total  {budget.human:>5}  {budget.llm:>5}")
+        if budget.llm and budget.human and (share := settings.parts["acquisition"].audit_share):
+            lines.append(f"Up to {share:.0%} of the person's texts are random, and audit the LLM and the student.")
+        lines += ["", *_who_sees_what(data, annotation, calls)]
         lines += _prompt_and_cost(data, annotation, calls, decay.max_usd)
     print(printable("\n".join(lines)))
     return DONE
