@@ -232,8 +232,8 @@ class ActiveDataModule(LightningDataModule):
             and any(item.id not in kept for item, _ in self.human_examples())
         ):
             verdicts = self.court.hear(self._held_out(*HELD_OUT) | kept).verdicts()
-            takes_steps = not getattr(module, "reads_embeddings", False)
-            self.training = self.targets.fuse(training, self.task, verdicts, repeat=takes_steps)
+            in_steps = not getattr(module, "reads_embeddings", False)
+            self.training = self.targets.fuse(training, self.task, verdicts, in_steps)
             for item_id in (answer.question.item.id for answer in self.trainable_labels()):
                 if item_id not in kept:
                     label = self.task.label_of(verdicts[item_id].argmax(-1).tolist())

@@ -39,13 +39,24 @@ class Fused(Targets):
     """The judge's verdict on each item, from its text and every answer. With no person's, the LLM's stand."""
 
     most_repeats = 3
+    least_certainty = 0.8
 
     def fuse(
-        self, answers: Sequence[Answer], task: Task, verdicts: Mapping[str, np.ndarray], repeat: bool
+        self, answers: Sequence[Answer], task: Task, verdicts: Mapping[str, np.ndarray], in_steps: bool
     ) -> list[Example]:
-        """With `repeat`, the person's items come up to three times in an epoch, so that the LLM's do not drown them."""
+        """A student that trains `in_steps` can outgrow the judge, and would be held back by learning its doubts.
+
+        It gets only those of the LLM's items that the judge is sure of, and the person's up to three times an epoch.
+        """
+        if in_steps:
+            answers = [
+                answer
+                for answer in answers
+                if answer.question.source == "human"
+                or verdicts[answer.question.item.id].max(-1).mean() >= self.least_certainty
+            ] or answers
         sizes, examples = Counter(answer.question.source for answer in answers), []
-        repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if repeat else 1
+        repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1
         for answer, weight in zip(answers, self.weights(answers), strict=True):
             item, source = answer.question.item, answer.question.source
             verdict = verdicts[item.id]

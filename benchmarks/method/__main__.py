@@ -1,26 +1,11 @@
 import argparse
-import shutil
 from pathlib import Path
 
-from benchmarks import paper
 from benchmarks.method import __doc__ as description
-from benchmarks.method import collect, runs, tables
+from benchmarks.method import collect, lora, runs, tables
 from benchmarks.method.sets import SETS
 
 STUDIES = {"rivals": runs.rivals, "worth": runs.worth, "faults": runs.faults}
-
-
-def lora(data: Path, folder: Path, student: str) -> None:
-    """Human-only scores 1,000 texts a round, about as many as the default does."""
-    recording = paper.replaying(data / "gpt_labels/fpb_75agree/gpt35_investor.jsonl")
-    model = ["--model", "LoRAModule", "--model.name", student]
-    human_only = runs.human_only() | {
-        "acquisition": {"strategy": {"class_path": "Margin", "init_args": {"sample_size": 1000}}}
-    }
-    methods = ["method/default", "method/paper", runs.saved(human_only, folder, "human-only")]
-    budget = ["--budget.human", 200, "--budget.llm", 800]
-    paper.imfl("compare", *methods, *paper.phrasebank(data), *recording, *model, *budget, "--run_dir", folder)
-    shutil.copy(folder / "results.csv", paper.RESULTS / "method-lora.csv")
 
 
 def main() -> None:
@@ -31,15 +16,15 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=[one.name for one in SETS], help="default: all")
     parser.add_argument("--first-seed", type=int, default=0, help="tune on 100 and up, which are never reported")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--student", default="EleutherAI/pythia-70m", help="the model of the step `lora`")
     options = parser.parse_args()
     root, seeds = options.run_dir.absolute(), range(options.first_seed, options.first_seed + options.seeds)
     chosen = [one for one in SETS if one.name in (options.sets or [one.name])]
     for step in options.steps:
         if step == "lora":
-            lora(options.data_dir, root / "lora", options.student)
+            lora.run(SETS[0].read(options.data_dir / "gpt_labels"), options.data_dir, root / "lora", seeds)
         elif step == "collect":
             collect.gather(root)
+            lora.gather(root / "lora")
         elif step == "tables":
             tables.show()
         else:

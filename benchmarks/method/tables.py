@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
+from benchmarks.method import lora
 from benchmarks.method.collect import OUTSIDE, REPORTS
 from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
 from benchmarks.method.scores import Curve, Scores, recordings
@@ -24,7 +25,7 @@ def show() -> None:
     with REPORTS.open(newline="", encoding="utf-8-sig") as file:
         reports = list(csv.DictReader(file))
     tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
-    print("\n\n".join([*tables, _coverage(reports), _advice(reports)]))
+    print("\n\n".join([*tables, _lora(), _coverage(reports), _advice(reports)]))
     _figure(scores).savefig(PICTURE, dpi=100)
 
 
@@ -49,6 +50,15 @@ def _rivals(scores: Scores, prefix: str) -> str:
         leads = (_lead(ours, theirs) for theirs in (human, paper, max(mixed, key=np.mean)))
         rows.append([f"{data_set}, {name}", f"{ours.mean():.1f} ± {ours.std(ddof=1):.1f}", *leads])
     return markdown_table(["Data, recording", "Default", "Over human-only", "Over the paper", "Over the mix"], rows)
+
+
+def _lora() -> str:
+    f1 = {method: np.array(seeds) for method, seeds in lora.scores().items()}
+    rows = []
+    for method, seeds in f1.items():
+        lead = _lead(f1["default"], seeds) if method != "default" else ""
+        rows.append([method, ", ".join(f"{one:.1f}" for one in seeds), f"{seeds.mean():.1f}", lead])
+    return markdown_table(["Method", "Each seed", "Mean", "The default's lead"], rows)
 
 
 def _equal_to(f1: float, random: Curve) -> str:
