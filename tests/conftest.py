@@ -184,6 +184,10 @@ class Project:
         settings = {"model": "fake", "base_url": server.url, **prices, **options}
         self.config["annotation"]["llm"] = {"class_path": "OpenAIAnnotator", "init_args": settings}
 
+    def use_eeq(self):
+        """Each text then has one answer, and every answer is trained on."""
+        self.config["acquisition"] = {"strategy": "EEQ"}
+
     def use_lora(self, name, **options):
         self.config["model"] = {"class_path": "LoRAModule", "init_args": {"name": name, "precision": "fp32", **options}}
         self.config["trainer"] = {"max_epochs": 1}

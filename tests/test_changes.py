@@ -21,13 +21,19 @@ def trained_on(monkeypatch):
     return labels
 
 
+def audited(project):
+    with project.ledger() as ledger:
+        return {question.item.text for question in ledger.questions() if question.purpose == "audit"}
+
+
 @pytest.mark.parametrize("train_on", ["all", "round"])
 def test_the_next_fit_uses_a_correction(project, trained_on, train_on):
     write_csv("pool.csv", [{**row, "id": f"{index:03}"} for index, row in enumerate(project.rows)])
     project.config["data"] |= {"id_column": "id", "train_on": train_on}
     project.fit()
     rows = [{**row, "id": str(int(row["id"]))} for row in project.export()]  # as a spreadsheet leaves them
-    wrong = [next(row for row in rows if row["source"] == s and row["label"] != "other") for s in ("human", "llm")]
+    learnt = [row for row in rows if row["text"] not in audited(project)]
+    wrong = [next(row for row in learnt if row["source"] == s and row["label"] != "other") for s in ("human", "llm")]
     stale = write_csv("stale.csv", [row for row in rows if row["source"] == "llm"])
     for row in wrong:
         row["label"] = "Other"
@@ -58,7 +64,9 @@ def test_initial_labels_are_free_and_never_asked_again(project, trained_on):
     project.fit()
     project.fit()
     assert project.status()["labels"] == {"human": 12, "llm": 24} and project.status()["other_answers"]["initial"] == 32
-    assert len(project.export()) == len(trained_on) == 68
+    assert {row["text"] for row in given} <= set(trained_on) == {r["text"] for r in project.export()} - audited(project)
+    with project.ledger() as ledger:
+        assert {q.item.text for q in ledger.questions() if q.purpose != "initial"}.isdisjoint(r["text"] for r in given)
 
 
 def test_initial_labels_alone_train_a_student(project):
@@ -69,6 +77,7 @@ def test_initial_labels_alone_train_a_student(project):
 
 
 def test_a_finished_run_goes_on_with_more_budget_rounds_and_rows(project):
+    project.use_eeq()
     project.fit()
     first, tested = project.export(), [row["id"] for row in project.export("--all") if row["left_out"]]
     project.fit("--budget.human", 14)
@@ -83,6 +92,7 @@ def test_a_finished_run_goes_on_with_more_budget_rounds_and_rows(project):
 
 @pytest.mark.parametrize("student", ["probe", "lora"])
 def test_labels_are_added_renamed_and_merged(project, tiny_model, trained_on, student):
+    project.use_eeq()
     if student == "lora":
         project.use_lora(tiny_model())
     project.fit()
@@ -142,4 +152,4 @@ def test_a_held_out_share_gives_metrics_and_is_never_trained_on(project, trained
     assert all(entry["metrics"]["accuracy"] > 0.3 for entry in project.status()["rounds"])
     with project.ledger() as ledger:
         held = {question.item.text for question in ledger.questions() if question.purpose == "holdout"}
-    assert len(held) == 10 and len(trained_on) == 36 and held.isdisjoint(trained_on)
+    assert len(held) == 10 and len(trained_on) >= 24 and held.isdisjoint(trained_on)

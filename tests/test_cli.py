@@ -51,7 +51,7 @@ def no_models(monkeypatch):
         (["--annotation.llm", "OpenAIAnnotator", "--annotation.llm.api_key_env", "sk-SECRET"], "not hold the key"),
         (["--annotation.llm", "OpenAIAnnotator", "--annotation.llm.base_url", "http://a:SECRET@127.0.0.1"], "password"),
         (["--annotation.llm.label_column", "id"], "label_map"),
-        (["--config", "nothing"], "method/{paper}"),
+        (["--config", "nothing"], "method/{default,paper}"),
     ],
 )
 def test_bad_input_gets_one_message_before_any_model_loads(project, no_models, arguments, message):
@@ -166,7 +166,11 @@ def test_predict_and_test(project):
 def test_export_formats_agree(project, suffix):
     project.fit()
     project.imfl("export", "run", "--output", f"labels.{suffix}")
-    assert read_table(f"labels.{suffix}", {"id": ""}).rows == project.export()
+    table, rows = read_table(f"labels.{suffix}", {"id": ""}), project.export()
+    assert table.columns == list(rows[0])
+    for column in table.columns:
+        read = (lambda cell: float(cell or 0)) if column == "fused_confidence" else str
+        assert list(map(read, table.values(column))) == [read(row[column]) for row in rows]
 
 
 @pytest.mark.parametrize(

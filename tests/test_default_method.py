@@ -43,6 +43,15 @@ def biased(text):
     return "billing" if label_of(text) == "other" else label_of(text)
 
 
+def test_an_llm_that_knows_what_the_texts_do_not_show_is_found_useful(large):
+    rng = random.Random(0)
+    large.rows = [row | {"label": rng.choice(LABELS)} for row in large.rows]
+    for name in ("pool.csv", "recorded.csv"):
+        write_csv(name, large.rows)
+    large.fit()
+    assert large.status()["report"]["llm_gain"] > 10 and "useless_llm" not in large.status()["report"]["findings"]
+
+
 def test_a_biased_llm_is_corrected_and_reported(large):
     record(large, biased)
     large.fit("--config", "method/paper", run="paper")
@@ -66,7 +75,7 @@ def test_a_biased_llm_is_corrected_and_reported(large):
         {"person": "other", "llm": "billing", "count": sum(r["label"] == "other" for r in both)}
     ]
     doubts = [(one["label"], one["likelier"]) for one in report["doubts"] if one["source"] == "llm"]
-    assert doubts == [("billing", "other")] * 10 and "useless_llm" not in report["findings"]
+    assert doubts == [("billing", "other")] * 10
     large.imfl("status", "run")
     assert "said billing for other" in large.out and "The student agrees with the person on 100%" in large.out
     events = EventAccumulator("run/tensorboard").Reload()

@@ -5,10 +5,13 @@ import pytest
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
+from imfl_pl import Classification
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, smoothed
 from imfl_pl.fusion import judge as judge_module
 from imfl_pl.fusion.hints import llm_hints
+from imfl_pl.items import Answer, Item, Question
 from imfl_pl.selection import Candidates, Review
+from imfl_pl.targets import Fused
 
 ITEMS, CHECKED = 500, 80
 
@@ -133,3 +136,12 @@ def test_review_picks_close_calls_and_first_pairs_the_sources():
     later, start = picks(9), picks(0)
     assert max(later.human) < 15 and max(later.llm) < 25
     assert set(start.human) < set(start.llm) and len(start.llm) == 10
+
+
+def test_a_student_that_trains_in_steps_is_spared_the_judges_doubts():
+    sources = {"a": "human", "b": "llm", "c": "llm", "d": "llm"}
+    answers = [Answer(Question(0, Item(key, key), source, 1, 1, "train"), "x", "") for key, source in sources.items()]
+    verdicts = {key: np.array([[sure, 1 - sure]]) for key, sure in zip(sources, (0.6, 0.9, 0.7, 0.1), strict=True)}
+    task = Classification("?", ["x", "y"])
+    seen = [[one.text + one.label for one in Fused().fuse(answers, task, verdicts, steps)] for steps in (False, True)]
+    assert seen == [["ax", "bx", "cx", "dy"], ["ax", "ax", "bx", "dy"]]

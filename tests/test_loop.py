@@ -124,6 +124,7 @@ def test_budgets_at_their_edges(project, arguments, quotas):
 
 
 def test_duplicates_are_bought_once_and_never_cross_into_the_test_set(project):
+    project.use_eeq()
     rows = project.rows + [{**row, "text": row["text"].replace(" ", "  ")} for row in project.rows] * 2
     write_csv("pool.csv", [*rows, {"id": "x", "text": " ", "label": "other"}])
     write_csv("test.csv", project.rows[:30])
@@ -180,6 +181,7 @@ def test_a_local_llm_sees_the_persons_answers(project, tiny_model):
 
 
 def test_tensorboard_has_one_continuous_run(project, tiny_model):
+    project.use_eeq()
     project.use_lora(tiny_model(), batch_size=4)
     project.fit()
     events = EventAccumulator("run/tensorboard").Reload()
@@ -246,6 +248,7 @@ def test_weights_that_cannot_be_written_are_not_recorded(project, monkeypatch):
 
 
 def test_a_fit_is_as_long_as_its_new_labels_need(project, tiny_model, monkeypatch):
+    project.use_eeq()
     monkeypatch.setattr("imfl_pl.students.lora._EXAMPLES_TO_SEE", 1)
     project.use_lora(tiny_model(), batch_size=100)  # a step is then an epoch
     del project.config["trainer"]

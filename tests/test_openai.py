@@ -17,6 +17,7 @@ KEY = "sk-test-0123456789abcdef"
 
 
 def test_prompts_hold_the_nearest_human_answers_and_costs_are_counted(project, encoder):
+    project.use_eeq()
     project.task["guidelines"] = "Refunds are billing."
     with FakeLLM(label_of) as server:
         project.use_server(server)
@@ -47,8 +48,8 @@ def test_an_unusable_reply_is_tried_once_more_and_then_replaced(project, fault):
     with FakeLLM(label_of, outcome) as server:
         project.use_server(server)
         project.fit("--budget.rounds", 1)
-    rows = [row for row in project.export() if row["source"] == "llm"]
-    assert len(rows) == 24 and all(row["label"] == label_of(row["text"]) for row in rows)
+    rows = [row for row in project.export() if row["llm_label"]]
+    assert len(rows) == 24 and all(row["llm_label"] == label_of(row["text"]) for row in rows)
     assert Counter(request.text for request in server.requests) == {r["text"]: 1 for r in rows} | dict.fromkeys(
         doomed, 2
     )

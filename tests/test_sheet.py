@@ -118,6 +118,7 @@ def test_ids_that_a_spreadsheet_would_change_are_prefixed():
 
 
 def test_suggestions_are_shown_on_request_and_are_never_labels(project):
+    project.use_eeq()
     project.fit("--annotation.suggest", "true", code=75)
     assert [row["suggestion"] == label_of(row["text"]) for row in waiting_sheet(project)[1]] == [True] * 6
     assert project.status()["labels"] == {"human": 0, "llm": 0} and project.export() == []

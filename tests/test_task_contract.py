@@ -81,7 +81,8 @@ def test_from_sheets_and_an_api_to_predictions(project, tiny_model, case, suffix
     assert "changed: 0" in project.out
     project.imfl("export", "run", "--output", "labels.jsonl")
     rows = read_table("labels.jsonl", {}).rows
-    assert len(rows) == 12 and all(row["label"] == case.answer(row["text"]) for row in rows)
+    assert sum((row["source"] == "human") + bool(row["llm_label"]) for row in rows) == 12
+    assert all(row["label"] == case.answer(row["text"]) for row in rows)
     other = next(
         r["label"] for r in rows if r["label"] != rows[0]["label"] and case.task.match(r["label"], rows[0]["text"])
     )
@@ -132,8 +133,10 @@ def test_a_local_model_gives_only_what_is_allowed(project, tiny_model, name):
     case = CASES[name]
     case.set_up(project, tiny_model)
     project.fit("--annotation.llm", "LocalAnnotator", "--annotation.llm.name", tiny_model("gpt_neox"))
-    by_llm = [row for row in project.export() if row["source"] == "llm"]
-    assert len(by_llm) == 6 and all(case.task.match(row["label"], row["text"]) == row["label"] for row in by_llm)
+    by_llm = [row for row in project.export() if row["llm_label"]]
+    assert len(by_llm) == 6 and all(
+        case.task.match(row["llm_label"], row["text"]) == row["llm_label"] for row in by_llm
+    )
 
 
 def test_a_local_model_that_never_finishes_gives_no_label(project, tiny_model):
