@@ -16,14 +16,17 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=[one.name for one in SETS], help="default: all")
     parser.add_argument("--first-seed", type=int, default=0, help="tune on 100 and up, which are never reported")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--model", default="EleutherAI/pythia-70m", help="the student of `lora`")
     options = parser.parse_args()
     root, seeds = options.run_dir.absolute(), range(options.first_seed, options.first_seed + options.seeds)
     chosen = [one for one in SETS if one.name in (options.sets or [one.name])]
     for step in options.steps:
         if step == "lora":
-            lora.run(SETS[0].read(options.data_dir / "gpt_labels"), options.data_dir, root / "lora", seeds)
+            rows = SETS[0].read(options.data_dir / "gpt_labels")
+            lora.run(rows, options.data_dir, root / "lora", seeds, options.model)
         elif step == "collect":
-            collect.gather(root)
+            for data_set in chosen:
+                collect.gather(root, data_set)
             lora.gather(root / "lora")
         elif step == "tables":
             tables.show()

@@ -10,13 +10,13 @@ from typing import Any
 
 import yaml
 
+from benchmarks import kept
 from benchmarks.method.outside import margin_sampling
 from benchmarks.method.runs import Config
-from benchmarks.method.sets import SETS
+from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS
 from imfl_pl import ActiveDataModule, Classification, read_status
 from imfl_pl.callbacks.assessment import SETTLED_KAPPA
-from imfl_pl.experiments.reporting import write_rows
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import load_rows
 from imfl_pl.run_folder import RunFolder
@@ -24,38 +24,32 @@ from imfl_pl.status import Status
 
 SCORES, REPORTS = RESULTS / "method-scores.csv", RESULTS / "method-reports.csv"
 OUTSIDE = "scikit-activeml"
+_KEY = ("set", "method", "seed")
 
 
 def run_outside(shared: Config, folder: Path, seeds: Sequence[int]) -> None:
-    curves = {}
+    rows = []
     for seed in seeds:
         data = ActiveDataModule(**shared["data"] | {"task": Classification(**shared["data"]["task"]["init_args"])})
         with contextlib.closing(Ledger(":memory:")) as ledger:
             data.open(RunFolder(folder), ledger, seed)
-        curves[seed] = list(margin_sampling(data))
-    (folder / "outside.json").write_text(json.dumps(curves), encoding="utf-8")
+        rows.append({"set": folder.name, "method": OUTSIDE, "seed": seed} | _curve(list(margin_sampling(data))))
+    kept.update(SCORES, rows, _KEY)
 
 
-def gather(root: Path) -> None:
+def gather(root: Path, data_set: DataSet) -> None:
     scores, reports = [], []
-    for data_set in SETS:
-        with (root / f"{data_set.name}.jsonl").open(encoding="utf-8") as file:
-            recorded = list(map(json.loads, file))
-        for method, seed, run, status in _finished(root / data_set.name):
-            key = {"set": data_set.name, "method": method, "seed": seed}
-            spent = accumulate(entry["human"] for entry in status.rounds)
-            curve = [
-                (human, entry["metrics"]["f1_weighted"]) for human, entry in zip(spent, status.rounds, strict=True)
-            ]
-            scores.append(key | _curve(curve if method.startswith(("random-", "human-only")) else curve[-1:]))
-            if ".default-" in method:
-                reports.append(key | _checked_report(run, status, recorded))
-        outside = json.loads((root / data_set.name / "outside.json").read_text(encoding="utf-8"))
-        scores += [
-            {"set": data_set.name, "method": OUTSIDE, "seed": seed} | _curve(one) for seed, one in outside.items()
-        ]
-    write_rows(SCORES, scores)
-    write_rows(REPORTS, reports)
+    with (root / f"{data_set.name}.jsonl").open(encoding="utf-8") as file:
+        recorded = list(map(json.loads, file))
+    for method, seed, run, status in _finished(root / data_set.name):
+        key = {"set": data_set.name, "method": method, "seed": seed}
+        spent = accumulate(entry["human"] for entry in status.rounds)
+        curve = [(human, entry["metrics"]["f1_weighted"]) for human, entry in zip(spent, status.rounds, strict=True)]
+        scores.append(key | _curve(curve if method.startswith(("random-", "human-only")) else curve[-1:]))
+        if ".default-" in method:
+            reports.append(key | _checked_report(run, status, recorded))
+    kept.update(SCORES, scores, _KEY)
+    kept.update(REPORTS, reports, _KEY)
 
 
 def _finished(folder: Path) -> Iterator[tuple[str, int, RunFolder, Status]]:

@@ -1,15 +1,13 @@
 """The LoRA student on PhraseBank. Only its last round is tested, since testing each would take a fifth of the time."""
 
-import csv
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import paper
+from benchmarks import kept, paper
 from benchmarks.method import runs
 from imfl_pl import Predictor
 from imfl_pl.cli.config_files import find_config, read_config
-from imfl_pl.experiments.reporting import write_rows
 from imfl_pl.items import content_id
 from imfl_pl.pool import draw
 from imfl_pl.tables import write_table
@@ -19,7 +17,7 @@ METHODS = ("default", "human-only", "paper")
 _SCORED = 1000  # texts a round by human-only, about as many as the default scores
 
 
-def run(rows: Sequence[dict[str, str]], data: Path, folder: Path, seeds: Sequence[int]) -> None:
+def run(rows: Sequence[dict[str, str]], data: Path, folder: Path, seeds: Sequence[int], model: str) -> None:
     labelled = {content_id(row["text"]): [row["text"], row["label"]] for row in reversed(rows)}
     margin = {"acquisition": {"strategy": {"class_path": "Margin", "init_args": {"sample_size": _SCORED}}}}
     human_only = runs.saved(runs.human_only() | margin, folder, "human-only")
@@ -31,11 +29,11 @@ def run(rows: Sequence[dict[str, str]], data: Path, folder: Path, seeds: Sequenc
             write_table(path, ["text", "label"], [row for key, row in labelled.items() if (key in tested) == is_test])
         given = {"pool": str(pool), "label_column": "label", "task": task}
         shared = ["--config", runs.saved({"data": given}, folder, f"data-{seed}"), "--model", "LoRAModule"]
-        shared += ["--annotation.human", "GoldLabels"]
+        shared += ["--model.name", model, "--annotation.human", "GoldLabels"]
         shared += paper.replaying(data / "gpt_labels/fpb_75agree/gpt35_investor.jsonl")
         shared += ["--budget.human", 200, "--budget.llm", 800, "--seed_everything", seed]
         for method, config in zip(METHODS, ("method/default", human_only, "method/paper"), strict=True):
-            run_dir = folder / f"{method}/seed-{seed}"
+            run_dir = folder / model.rpartition("/")[2] / f"{method}/seed-{seed}"
             if not (result := run_dir / "test.json").is_file():
                 paper.imfl("fit", *shared, "--config", config, "--run_dir", run_dir)
                 result.write_text(json.dumps(Predictor(run_dir).test(test)), encoding="utf-8")
@@ -43,15 +41,17 @@ def run(rows: Sequence[dict[str, str]], data: Path, folder: Path, seeds: Sequenc
 
 def gather(folder: Path) -> None:
     rows = [
-        {"method": path.parents[1].name, "seed": path.parent.name.removeprefix("seed-")} | json.loads(path.read_bytes())
-        for path in sorted(folder.glob("*/seed-*/test.json"))
+        {"model": path.parents[2].name, "method": path.parents[1].name, "seed": path.parent.name.removeprefix("seed-")}
+        | json.loads(path.read_bytes())
+        for path in sorted(folder.glob("*/*/seed-*/test.json"))
     ]
-    if rows:
-        write_rows(SCORES, rows)
+    kept.update(SCORES, rows, ("model", "method", "seed"))
 
 
-def scores() -> dict[str, list[float]]:
-    """By method, each seed's weighted F1 in points."""
-    with SCORES.open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    return {method: [100 * float(row["f1_weighted"]) for row in rows if row["method"] == method] for method in METHODS}
+def scores() -> dict[str, dict[str, list[float]]]:
+    """By model and method, each seed's weighted F1 in points."""
+    found: dict[str, dict[str, list[float]]] = {}
+    for row in kept.read(SCORES):
+        methods = found.setdefault(row["model"], {method: [] for method in METHODS})
+        methods[row["method"]].append(100 * float(row["f1_weighted"]))
+    return found

@@ -1,11 +1,11 @@
 """The kept scores, as curves."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks import kept
 from benchmarks.method.collect import SCORES
 from benchmarks.method.runs import PENALTIES
 from benchmarks.method.sets import SETS
@@ -23,8 +23,7 @@ class Curve:
 
 class Scores:
     def __init__(self) -> None:
-        with SCORES.open(newline="", encoding="utf-8-sig") as file:
-            self._rows = sorted(csv.DictReader(file), key=lambda row: int(row["seed"]))
+        self._rows = sorted(kept.read(SCORES), key=lambda row: int(row["seed"]))
 
     def curve(self, data_set: str, method: str) -> Curve:
         rows = [row for row in self._rows if (row["set"], row["method"]) == (data_set, method)]

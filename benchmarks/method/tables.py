@@ -1,12 +1,12 @@
 """The tables and the picture of the docs, from `results/`."""
 
-import csv
 from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
+from benchmarks import kept
 from benchmarks.method import lora
 from benchmarks.method.collect import OUTSIDE, REPORTS
 from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
@@ -21,9 +21,7 @@ PICTURE = RESULTS.parents[1] / "docs/quality.png"
 
 
 def show() -> None:
-    scores = Scores()
-    with REPORTS.open(newline="", encoding="utf-8-sig") as file:
-        reports = list(csv.DictReader(file))
+    scores, reports = Scores(), kept.read(REPORTS)
     tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
     print("\n\n".join([*tables, _lora(), _coverage(reports), _advice(reports)]))
     _figure(scores).savefig(PICTURE, dpi=100)
@@ -53,12 +51,12 @@ def _rivals(scores: Scores, prefix: str) -> str:
 
 
 def _lora() -> str:
-    f1 = {method: np.array(seeds) for method, seeds in lora.scores().items()}
     rows = []
-    for method, seeds in f1.items():
-        lead = _lead(f1["default"], seeds) if method != "default" else ""
-        rows.append([method, ", ".join(f"{one:.1f}" for one in seeds), f"{seeds.mean():.1f}", lead])
-    return markdown_table(["Method", "Each seed", "Mean", "The default's lead"], rows)
+    for model, f1 in lora.scores().items():
+        for method, seeds in f1.items():
+            lead = _lead(np.array(f1["default"]), np.array(seeds)) if method != "default" else ""
+            rows.append([model, method, ", ".join(f"{one:.1f}" for one in seeds), f"{fmean(seeds):.1f}", lead])
+    return markdown_table(["Student", "Method", "Each seed", "Mean", "The default's lead"], rows)
 
 
 def _equal_to(f1: float, random: Curve) -> str:
