@@ -1,19 +1,30 @@
 """Choosing who labels what."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from imfl_pl.annotators import Annotator
 from imfl_pl.budget import Quota, open_round, quota_left
 from imfl_pl.callbacks.base import active_data, predict_after_fit
-from imfl_pl.callbacks.candidates import Predict, judged_candidates, plain_candidates
+from imfl_pl.callbacks.candidates import (
+    Predict,
+    judged_candidates,
+    labels_by_index,
+    plain_candidates,
+    prompted_candidates,
+    scoring_for,
+)
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item, Purpose, Source
 from imfl_pl.judging import can_judge
 from imfl_pl.metrics import Prediction
+from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
 from imfl_pl.selection import EEQ, Candidates, Picks, Random, Review, Selector
+from imfl_pl.selection.base import require_fair
+from imfl_pl.tasks import Task
 
 Ask = list[tuple[Source, Purpose, list[int]]]
 Free = dict[Source, np.ndarray]
@@ -25,19 +36,39 @@ class Acquisition(Callback):
 
     Args:
         strategy: The selector. The default is `Review` for classes and tags, and `EEQ` for other tasks.
-        warm_start: So many random items are labelled by the person and trained on first, out of round 1's quota.
+        warm_start: So many items are labelled by the person and trained on first, out of round 1's quota.
         audit: The share of the human budget that goes to random texts, which the LLM answers too and nothing trains
             on. Unset: 0.1 with the default strategy or `Review`, and otherwise 0. A run with no LLM has no audit.
+        warm_start_strategy: The selector of the warm start. The default is `Random`.
     """
 
-    def __init__(self, strategy: Selector | None = None, warm_start: int = 0, audit: float | None = None) -> None:
+    def __init__(
+        self,
+        strategy: Selector | None = None,
+        warm_start: int = 0,
+        audit: float | None = None,
+        warm_start_strategy: Selector | None = None,
+    ) -> None:
         require_at_least("acquisition.warm_start", warm_start, 0)
         if not 0 <= (audit or 0) <= 0.5:
             raise InputError(
                 f"`acquisition.audit` is {audit}. It is a share of the human budget: set it from 0 to 0.5."
             )
+        if warm_start_strategy and (warm_start_strategy.reviews or not warm_start):
+            raise InputError(
+                f"`acquisition.warm_start_strategy` is {type(warm_start_strategy).__name__}, with a warm start of "
+                f"{warm_start}. Set `acquisition.warm_start` to 1 or more, and name any selector but Review."
+            )
+        for selector in (strategy, warm_start_strategy):
+            if selector and not selector.picks_a_batch:
+                raise InputError(
+                    f"`acquisition` names {type(selector).__name__}, which builds one prompt and picks no batch. Run "
+                    "it with `imfl select`, and give that run's folder as `data.initial_labels`."
+                )
         self.strategy = strategy or Review()
         self.warm_start = warm_start
+        self.warm_start_strategy = warm_start_strategy or Random()
+        self._prompters: dict[Selector, Prompter] = {}
         self.audit = audit
         self.audit_share = 0.0
         self._default = None if strategy else self.strategy
@@ -53,14 +84,21 @@ class Acquisition(Callback):
                 f"`acquisition.strategy` is {name}, which needs labels that mean the same for every text, and {task} "
                 "has none. Leave it unset."
             )
-        if self.strategy.needs_distributions and not data.task.labels:
-            raise InputError(
-                f"`acquisition.strategy` is {name}, which compares the probabilities of fixed labels, and {task} has "
-                "none. Use EEQ or LeastConfidence."
-            )
+        require_suited(self.strategy, data.task, "acquisition.strategy")
+        require_suited(self.warm_start_strategy, data.task, "acquisition.warm_start_strategy")
         audits = self.strategy.reviews or (is_default and not data.began_with_eeq)
         self.audit_share = AUDIT_SHARE * audits if self.audit is None else self.audit
         data.serve(reviews=self.strategy.reviews)
+
+    def find_models(
+        self, data: ActiveDataModule, student: LightningModule, llm: Annotator | None, max_usd: float | None
+    ) -> None:
+        """Give a frozen model to each selector that names one, or that needs more than a student's scores."""
+        self._prompters = {
+            selector: prompter_of_selector(selector, frozen_model(student, llm), data, max_usd)
+            for selector in (self.strategy, self.warm_start_strategy)
+            if selector.model or selector.needs in ("perplexity", "answers")
+        }
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
@@ -90,14 +128,14 @@ class Acquisition(Callback):
         held = _draw_unlabelled(data, ledger.get("budget")["holdout"] - purposes.count("holdout"), left, free, rng)
         warm = min(self.warm_start - purposes.count("warm_start"), left["human"], len(free["human"]))
         if warm > 0 and number == 1 and "train" not in purposes:
-            picks = Random().select(plain_candidates(data, free["human"], predict), warm, 0, rng)
+            picks = self._select(self.warm_start_strategy, data, predict, free, {"human": warm, "llm": 0}, rng)
             return [("human", "holdout", held), ("human", "warm_start", picks.human)]
         audit = self._audit(data, number, left, free, rng)
         if self.strategy.reviews:
             consulted = predict if has_own_view and getattr(self.strategy, "second_opinion", False) else None
             picks = self._review(judged_candidates(data, free, left, consulted), free, left, rng)
         else:
-            picks = self._select(lambda available: plain_candidates(data, available, predict), free, left, rng)
+            picks = self._select(self.strategy, data, predict, free, left, rng)
         return [("human", "holdout", held), *audit, ("human", "train", picks.human), ("llm", "train", picks.llm)]
 
     def _audit(self, data: ActiveDataModule, number: int, left: Quota, free: Free, rng: np.random.Generator) -> Ask:
@@ -117,13 +155,25 @@ class Acquisition(Callback):
         return [("human", "audit", drawn), ("llm", "audit", for_llm)]
 
     def _select(
-        self, candidates: Callable[[np.ndarray], Candidates], free: Free, left: Quota, rng: np.random.Generator
+        self,
+        selector: Selector,
+        data: ActiveDataModule,
+        predict: Predict,
+        free: Free,
+        left: Quota,
+        rng: np.random.Generator,
     ) -> Picks:
         human = min(left["human"], len(free["human"]))
         available = free["human"] if human else free["llm"]
         llm = min(left["llm"], len(available) - human)
-        picks = self.strategy.select(candidates(available), human, llm, rng)
-        self._require_fair(picks, human, llm, [picks.human + picks.llm], available)
+        if prompter := self._prompters.get(selector):
+            few_shot = scoring_for(selector, prompter, data, Prompting())
+            candidates = prompted_candidates(data, available, lambda: few_shot, labels_by_index(data))
+            picks = selector.select(candidates, human, llm, rng)
+            prompter.release()  # before the student trains
+        else:
+            picks = selector.select(plain_candidates(data, available, predict), human, llm, rng)
+        require_fair(selector, picks, human, llm, available)
         # An item that the LLM failed on is back in the pool, but only for the person.
         return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
 
@@ -131,17 +181,16 @@ class Acquisition(Callback):
         human = min(left["human"], len(candidates.available)) if len(free["human"]) else 0
         llm = min(left["llm"], len(np.intersect1d(candidates.available, free["llm"])))
         picks = self.strategy.select(candidates, human, llm, rng)
-        self._require_fair(picks, human, llm, [picks.human, picks.llm], candidates.available)
+        require_fair(self.strategy, picks, human, llm, candidates.available)
         return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
 
-    def _require_fair(self, picks: Picks, human: int, llm: int, groups: list[list[int]], available: np.ndarray) -> None:
-        if (
-            len(picks.human) > human
-            or len(picks.llm) > llm
-            or any(len(np.intersect1d(group, available)) < len(group) for group in groups)
-            or (human + llm and not picks.human + picks.llm)
-        ):
-            raise ValueError(f"{type(self.strategy).__name__} must pick distinct available items, within the quotas.")
+
+def require_suited(selector: Selector, task: Task, key: str) -> None:
+    if selector.needs_distributions and not task.labels:
+        raise InputError(
+            f"`{key}` is {type(selector).__name__}, which compares the probabilities of fixed labels, and "
+            f"{type(task).__name__} has none. Use EEQ or LeastConfidence."
+        )
 
 
 def _draw_unlabelled(

@@ -23,7 +23,7 @@ class Annotation(Callback):
         human: The person. The default is `Sheet`.
         llm: The LLM. Null means people only.
         examples: How many of the person's answers each LLM prompt shows.
-        retrieval: Show the most `similar` answers, most similar first, or `random` ones.
+        retrieval: Show the most `similar` answers, best first; or the `least_similar`, `random` or `fixed` ones.
         suggest: Ask the LLM about the person's items too, and show its answers. It costs money, and sways the person.
     """
 

@@ -1,14 +1,19 @@
 """The pool as a selector sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.budget import Quota
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.items import Item, Source
+from imfl_pl.items import Answer, Item, Source
+from imfl_pl.lm.perplexity import perplexities
 from imfl_pl.metrics import Prediction
+from imfl_pl.prompting import FewShot, Prompter, Prompting
+from imfl_pl.prompting.local import LocalPrompter
+from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import Candidates, closest_calls
 
 Predict = Callable[[Sequence[Item]], list[Prediction]]
@@ -22,9 +27,67 @@ def plain_candidates(data: ActiveDataModule, available: np.ndarray, predict: Pre
         available,
         lambda indices: data.embedder.embed([item.text for item in take(indices)]),
         lambda indices: np.array([one.confidence for one in predict(take(indices))]),
-        _labels(data),
+        labels_by_index(data),
         lambda indices: np.array([one.distributions for one in predict(take(indices))]),
     )
+
+
+def prompted_candidates(
+    data: ActiveDataModule, available: np.ndarray, few_shot: Callable[[], FewShot], labels: Mapping[int, str]
+) -> Candidates:
+    """With the encoder's embeddings and a frozen model's scores. `few_shot` is called only if those are read."""
+    take = data.dataset.pool.take
+
+    def texts(indices: np.ndarray) -> list[str]:
+        return [item.text for item in take(indices)]
+
+    def distributions(indices: np.ndarray) -> np.ndarray:
+        found = [np.asarray(guess.distributions) for guess in few_shot().guess(take(indices))]
+        width = max(one.shape[1] for one in found)  # questions differ in their number of options
+        return np.array([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in found])
+
+    def perplexity(indices: np.ndarray) -> np.ndarray:
+        prompter = few_shot().prompter
+        prompter.require("Perplexity", causal=True)
+        assert isinstance(prompter, LocalPrompter)
+        return perplexities(prompter.llm.model, texts(indices), description="Scoring")
+
+    def answers(indices: np.ndarray, count: int, temperature: float) -> list[list[str | None]]:
+        samples = few_shot().sample(take(indices), count, temperature)
+        return [[label and "; ".join(data.task.decisions(label)) for label in labels] for labels in samples]
+
+    return Candidates(
+        available,
+        lambda indices: data.embedder.embed(texts(indices)),
+        lambda indices: np.array([guess.confidence for guess in few_shot().guess(take(indices))]),
+        labels,
+        distributions,
+        texts=texts,
+        perplexity=perplexity,
+        answers=answers,
+        grades=lambda indices: np.array(few_shot().doubts(take(indices))),
+    )
+
+
+def scoring_for(selector: Selector, prompter: Prompter, data: ActiveDataModule, settings: Prompting) -> FewShot:
+    """The model as a selector consults it: with the labels so far, retrieved for each text."""
+    examples = data.trainable_labels()
+    if isinstance(selector, ActivePrompt):  # its picks would change the prompts, and every reply would be bought anew
+        examples = [answer for answer in examples if answer.question.round <= data.ledger.closed_rounds()]
+    own = Prompting(
+        shots=settings.shots,
+        max_tokens=settings.max_tokens,
+        nearest_last=settings.nearest_last is not False,
+        reasoning=isinstance(selector, ActivePrompt) and selector.reasoning,
+    )
+    return FewShot(prompter, data, *as_examples(examples), settings=own)
+
+
+def as_examples(answers: Iterable[Answer]) -> tuple[list[Shot], dict[str, str]]:
+    """The labelled items, and the people's notes by item id."""
+    kept = list(answers)
+    notes = {a.question.item.id: a.note for a in kept if a.note and a.question.source == "human"}
+    return [(a.question.item, str(a.label)) for a in kept], notes
 
 
 def judged_candidates(
@@ -57,13 +120,13 @@ def judged_candidates(
         available,
         lambda indices: hearing.judge.evidence.points[rows(indices)],
         lambda indices: np.log(hearing.judge.beliefs[rows(indices)].max(-1)).sum(-1),
-        _labels(data),
+        labels_by_index(data),
         lambda indices: hearing.judge.beliefs[rows(indices)],
         by_person,
         frozenset(asked_llm.tolist()),
     )
 
 
-def _labels(data: ActiveDataModule) -> dict[int, str]:
+def labels_by_index(data: ActiveDataModule) -> dict[int, str]:
     positions = data.dataset.pool.positions
     return {positions[key]: str(answer.label) for key, answer in data.ledger.labels().items() if key in positions}

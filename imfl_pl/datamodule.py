@@ -39,7 +39,7 @@ class ActiveDataModule(LightningDataModule):
         label_column: Gold labels. Only the test set and the simulated person read them.
         id_column: Your own ids. Without it, an id is a hash of the text.
         context_columns: Columns that only the person sees.
-        initial_labels: A file of people's labels that you already have. They cost no budget.
+        initial_labels: People's labels that you already have: a file, or another run's folder. They cost no budget.
         separator: Overrules the detected separator.
         encoding: Overrules the detected encoding.
         columns: Names for the columns of a file with no header.

@@ -10,6 +10,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import LabelledSet, Pool, PoolRow, describe, draw, labelled_set, pool_rows, read_labelled
+from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat, Table, read_like, read_table
 from imfl_pl.tables.table import column_key
 from imfl_pl.tasks import Task
@@ -138,8 +139,10 @@ def _split(labelled: Mapping[str, PoolRow], known: set[str], fraction: float, le
 
 
 def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> list[tuple[Item, str]]:
-    table, columns, label_column = _initial_table(sources, task)
     by_text = {content_id(row.text): Item(row.item, row.text) for row in reversed(rows) if row.text}
+    if isinstance(sources.initial_labels, str | Path) and (run := RunFolder(sources.initial_labels)).path.is_dir():
+        return _labels_of_run(run, by_text, task)
+    table, columns, label_column = _initial_table(sources, task)
     by_id = {row.id: Item(row.item, row.text) for row in rows if row.text}
     texts = task.texts(table, columns)
     cells = (texts, table.values(sources.id_column or "id"), table.values("source"))
@@ -157,6 +160,17 @@ def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> li
     if not found:
         raise InputError(f"{table.name} has no labelled row. Check its label column, or unset `data.initial_labels`.")
     return list(found.values())
+
+
+def _labels_of_run(run: RunFolder, by_text: Mapping[str, Item], task: Task) -> list[tuple[Item, str]]:
+    with run.reading() as ledger:
+        labels = {a.question.item.text: str(a.label) for a in ledger.labels().values() if a.question.source == "human"}
+    if not labels:
+        raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
+    return [
+        (by_text.get(content_id(text), Item(content_id(text), text)), task.require(label, str(run.path), text))
+        for text, label in labels.items()
+    ]
 
 
 def _initial_table(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:

@@ -15,12 +15,16 @@ FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]
 
 
 def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False) -> int:
-    """Write each labelled item, or with `all_rows` every row of the pool's file in order. Returns the row count."""
+    """Write each labelled item, or a selection's picks; with `all_rows`, every row of the pool's file in order.
+
+    Returns the row count.
+    """
     folder = RunFolder(run_dir)
     check_output(Path(output))
     folder.refuse_to_overwrite(Path(output))
     with folder.reading() as ledger:
-        labels, fused = ledger.labels(), _fused_cells(ledger)
+        labels = ledger.picks() if ledger.get("selection") and not all_rows else ledger.labels()
+        fused = _fused_cells(ledger)
     if all_rows:
         columns = [*COLUMNS, "left_out", *FUSED_COLUMNS]
         pool = load_rows(folder.pool_path) if folder.pool_path.exists() else []

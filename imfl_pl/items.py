@@ -9,8 +9,8 @@ from typing import Literal
 Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
 
-Purpose = Literal["train", "warm_start", "holdout", "audit", "suggestion", "initial", "correction"]
-BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit")
+Purpose = Literal["train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "prompt"]
+BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study")
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit")  # never trained on, or shown to anyone as an example
 
 
@@ -88,6 +88,7 @@ class Prompt:
 
     `prefix` is the instruction, which many prompts share. `examples` are (text, answer) pairs. `body` is the item's
     text, the only part that may be cut, and `ending` follows it whole. `answers` are the continuations to score.
+    `shared` says that other prompts have the same examples, which are then run once for them all.
     """
 
     prefix: str
@@ -95,6 +96,7 @@ class Prompt:
     answers: tuple[str, ...] = ()
     examples: tuple[tuple[str, str], ...] = ()
     ending: str = ""
+    shared: bool = False
 
 
 def content_id(text: str) -> str:

@@ -106,7 +106,13 @@ class Ledger:
         return questions
 
     def questions(self) -> list[Question]:
-        return [_question(row) for row in self._rows(f"SELECT {_QUESTION} FROM questions q ORDER BY q.id")]
+        """Those that ask for a label."""
+        rows = self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose != 'prompt' ORDER BY q.id")
+        return [_question(row) for row in rows]
+
+    def prompted(self) -> list[Question]:
+        """Those that only hold the paid replies of a prompted model. Their ids are the digests of the requests."""
+        return [_question(row) for row in self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose = 'prompt'")]
 
     def unanswered(self, round: int, source: Source) -> list[Question]:
         rows = self._rows(
@@ -149,6 +155,11 @@ class Ledger:
         usable = [a for a in self.answers() if a.label is not None and a.question.purpose != "suggestion"]
         best = {a.question.item.id: a for a in sorted(usable, key=lambda a: a.question.source == "human")}
         return {a.question.item.id: best[a.question.item.id] for a in sorted(usable, key=lambda a: a.question.id)}
+
+    def picks(self) -> dict[str, Answer]:
+        """The labels of the examples that a selection has picked, in the order picked."""
+        labels, asked = self.labels(), (q.item.id for q in self.questions() if q.purpose == "train")
+        return {key: labels[key] for key in self.get("picks") or asked if key in labels}
 
     def spent(self, source: Source, round: int | None = None) -> int:
         """Usable answers charged to the budget, in one round or in all."""

@@ -20,9 +20,10 @@ from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.items import SOURCES, Answer
+from imfl_pl.ledger import Ledger
 from imfl_pl.metrics import HOW_TO_SCORE
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.status import Status, record_state, summarise
+from imfl_pl.status import Status, is_waiting, record_state, recording_stops, summarise
 from imfl_pl.students import Student
 
 _OURS = (Acquisition, Annotation, BudgetDecay)
@@ -68,18 +69,30 @@ def fit_rounds(
     """
     if not hasattr(model, "score_items"):
         raise InputError(f"{type(model).__name__} cannot score items. {HOW_TO_SCORE}")
+    with working_on(run_dir, data, seed, reworded) as ledger:
+        if ledger.get("selection"):
+            raise InputError(
+                f"{run_dir} is a run of `imfl select`. To tune on its labels, choose another --run_dir and set "
+                "`data.initial_labels` to this one."
+            )
+        if isinstance(model, Student):
+            model.prepare(data.task, data.embedder)
+        rounds = _Rounds(model, data, make_trainer or (lambda: default_trainer(model, data)), callbacks)
+        rounds.check_and_record()
+        if on_checked:
+            on_checked()
+        rounds.run()
+        return summarise(ledger)
+
+
+@contextlib.contextmanager
+def working_on(run_dir: str | Path, data: ActiveDataModule, seed: int | None, reworded: bool) -> Iterator[Ledger]:
+    """The run's ledger, for this process alone, with the data read and checked against it."""
     folder = RunFolder(run_dir)
     try:
         with folder.working() as ledger, _quiet_lightning(), _own_seed(seed) as run_seed:
             data.open(folder, ledger, run_seed, reworded)
-            if isinstance(model, Student):
-                model.prepare(data.task, data.embedder)
-            rounds = _Rounds(model, data, make_trainer or (lambda: default_trainer(model, data)), callbacks)
-            rounds.check_and_record()
-            if on_checked:
-                on_checked()
-            rounds.run()
-            return summarise(ledger)
+            yield ledger
     except (OSError, sqlite3.OperationalError) as error:
         raise RunStopped(f"A file could not be read or written ({error}). Check the free space and rights.") from error
 
@@ -143,6 +156,7 @@ class _Rounds:
         }
         wanted["llm"] |= self.annotation.suggest and wanted["human"]
         self.annotation.prepare(self.data, wanted, self.decay.max_usd)
+        self.acquisition.find_models(self.data, self.model, self.annotation.llm, self.decay.max_usd)
         self.data.record()
         with self.ledger.transaction():
             self.ledger.set("budget", asdict(budget))
@@ -153,21 +167,14 @@ class _Rounds:
         if self._is_done():
             record_state(self.ledger, "done")
             return
-        record_state(self.ledger, "running")
-        try:
+        with recording_stops(self.ledger):
             self._repeat()
-        except BaseException as error:
-            if not (isinstance(error, InputError) and self._is_waiting()):
-                reason = "Interrupted." if isinstance(error, KeyboardInterrupt | SystemExit) else str(error)
-                with contextlib.suppress(sqlite3.Error):
-                    record_state(self.ledger, "stopped", reason)
-            raise
 
     def _repeat(self) -> None:
         # Answers to questions that are already out need no student, so they are collected before it loads.
         self.annotation.collect(self.data)
         self.decay.close_round_if_full(self.data)
-        while not self._is_waiting():
+        while not is_waiting(self.ledger):
             if self._is_done():
                 record_state(self.ledger, "done")
                 return
@@ -203,9 +210,6 @@ class _Rounds:
 
     def _is_done(self) -> bool:
         return open_round(self.ledger) is None and self._answers_to_learn() is None
-
-    def _is_waiting(self) -> bool:
-        return self.ledger.get("state")[0] == "waiting"
 
 
 def _first(callbacks: Sequence[Callback], kind: type[Kind]) -> Kind:

@@ -74,7 +74,9 @@ class RunFolder:
 
     def require(self) -> None:
         if not self.ledger_path.is_file():
-            raise InputError(f"{self.path} holds no run. Give the folder that `imfl fit` had as --run_dir.")
+            raise InputError(
+                f"{self.path} holds no run. Give the folder that `imfl fit` or `imfl select` had as --run_dir."
+            )
 
     def refuse_to_overwrite(self, output: Path) -> None:
         """A result must not replace the run's own files, a sheet that a person is filling in, or the run's data."""

@@ -1,10 +1,14 @@
 """Where a run stands, read from its ledger."""
 
+import contextlib
+import sqlite3
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from imfl_pl.errors import InputError
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger import Ledger
 from imfl_pl.report import Report, advice, last_report
@@ -29,6 +33,7 @@ class Status:
     rounds: list[dict[str, Any]]
     report: Report | None = None
     advice: list[str] = field(default_factory=list)
+    selection: dict[str, Any] | None = None
 
 
 def read_status(run_dir: str | Path) -> Status:
@@ -42,6 +47,24 @@ def record_state(ledger: Ledger, state: State, detail: str | None = None) -> Non
     ledger.set("state", [state, detail])
 
 
+@contextlib.contextmanager
+def recording_stops(ledger: Ledger) -> Iterator[None]:
+    """The run is `running` inside. An error leaves it `stopped`, unless it is about a sheet that the run waits on."""
+    record_state(ledger, "running")
+    try:
+        yield
+    except BaseException as error:
+        if not (isinstance(error, InputError) and is_waiting(ledger)):
+            reason = "Interrupted." if isinstance(error, KeyboardInterrupt | SystemExit) else str(error)
+            with contextlib.suppress(sqlite3.Error):
+                record_state(ledger, "stopped", reason)
+        raise
+
+
+def is_waiting(ledger: Ledger) -> bool:
+    return ledger.get("state")[0] == "waiting"
+
+
 def summarise(ledger: Ledger, busy: bool = False) -> Status:
     state, detail = ledger.get("state", ["stopped", None])
     if busy:
@@ -51,7 +74,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
     answers = ledger.answers()
     purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
     unusable = Counter(answer.question.source for answer in answers if answer.label is None)
-    spending, budget = ledger.spending(), ledger.get("budget", {})
+    spending, budget, selection = ledger.spending(), ledger.get("budget", {}), ledger.get("selection")
     metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
     return Status(
         state=state,
@@ -75,6 +98,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         ],
         report=last_report(ledger),
         advice=advice(ledger),
+        selection=selection and selection | {"picks": len(ledger.picks()), "studied": purposes["study"]},
     )
 
 

@@ -7,24 +7,27 @@ import numpy as np
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Item
-from imfl_pl.selection.kate import most_similar
+from imfl_pl.selection.kate import least_similar, most_similar
 
-Retrieval = Literal["similar", "random"]
+Retrieval = Literal["similar", "least_similar", "random", "fixed"]
 Shot = tuple[Item, str]
 
 
 def choose_examples(
     items: Sequence[Item], shots: Sequence[Shot], count: int, retrieval: Retrieval, embedder: Embedder, seed: int
 ) -> dict[str, list[Shot]]:
-    """By item id, up to `count` of the `shots`, most similar first. An item is never its own example."""
+    """By item id, up to `count` of the `shots`, best first. An item is never its own example."""
     if not (items and shots and count):
         return {}
-    if retrieval == "similar":
+    if retrieval == "fixed":
+        orders = [np.arange(len(shots))] * len(items)
+    elif retrieval != "random":
+        ranked = most_similar if retrieval == "similar" else least_similar
         known = embedder.embed([shot.text for shot, _ in shots])
-        orders = list(most_similar(known, embedder.embed([item.text for item in items]), count + 1))
+        orders = list(ranked(known, embedder.embed([item.text for item in items]), count + 1))
     else:  # seeded by the item, so that the draw does not depend on what is asked beside it
         orders = [np.random.default_rng([seed, *item.id.encode()]).permutation(len(shots)) for item in items]
     return {
-        item.id: [shots[index] for index in order[: count + 1] if shots[index][0] != item][:count]
+        item.id: [shots[index] for index in order[: count + 1] if shots[index][0].text != item.text][:count]
         for item, order in zip(items, orders, strict=True)
     }

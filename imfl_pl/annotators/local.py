@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.console import progress
@@ -85,7 +84,10 @@ class LocalAnnotator(Annotator):
     def _answers(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer]:
         task, spare = job.task, job.task.max_answer_tokens
         asked = [
-            [self._fitted(prompt, spare) for prompt in task.local_prompts(q.item, job.examples.get(q.item.id, ()))]
+            [
+                self.encoder.fitted(prompt, spare)
+                for prompt in task.local_prompts(q.item, job.examples.get(q.item.id, ()))
+            ]
             for q in questions
         ]
         said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
@@ -102,9 +104,3 @@ class LocalAnnotator(Annotator):
             return [(one.text, one.finished) for one in self.model.generate(prompts, most_tokens, None)]
         scored = zip(prompts, self.model.score(prompts, None), strict=True)
         return [(prompt.answers[scores.sums.index(max(scores.sums))], True) for prompt, scores in scored]
-
-    def _fitted(self, prompt: Prompt, spare: int) -> Prompt:
-        """An over-long prompt loses its least similar examples before any of the item's own text."""
-        while prompt.examples and not self.encoder.fits(prompt, spare):
-            prompt = replace(prompt, examples=prompt.examples[:-1])
-        return prompt

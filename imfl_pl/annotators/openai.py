@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from imfl_pl.annotators.openai_client import MeteredClient
 
+BYTES_A_TOKEN = 4  # typical of English
 ATTEMPTS = 2  # replies bought for one item before it is given up
 _OPENAI_HOSTS = ("api.openai.com", ".api.openai.com", ".azure.com")
 _ADVICE = {
@@ -156,6 +157,19 @@ class OpenAIAnnotator(Annotator):
         turns.append(("user", prompt.body[: self.max_text_characters] + prompt.ending))
         return [{"role": role, "content": content} for role, content in turns]
 
+    def request(
+        self, prompt: Prompt, task: Task, text: str, sample: tuple[int, float] | None = None
+    ) -> tuple[list[dict[str, str]], dict[str, Any], str]:
+        """The messages, the options and a digest, which differs for each sample of one request."""
+        messages, options = self.messages(prompt, task), self.options(task)
+        if sample and "temperature" in options:  # a model that takes none always samples
+            options["temperature"] = sample[1]
+        if self.structured:
+            schema = {"name": "answer", "strict": True, "schema": task.schema(text)}
+            options["response_format"] = {"type": "json_schema", "json_schema": schema}
+        described = json.dumps([self.base_url, self.model, messages, options, *(sample or ())])
+        return messages, options, hashlib.sha256(described.encode()).hexdigest()
+
     def answer(self, job: Job) -> Iterator[Answer]:
         import openai
 
@@ -193,12 +207,7 @@ class OpenAIAnnotator(Annotator):
         """Answer from the replies that are saved, buying another only if they give no label. None once halted."""
         import openai
 
-        messages = self.messages(job.prompt(question), job.task)
-        options = self.options(job.task)
-        if self.structured:
-            schema = {"name": "answer", "strict": True, "schema": job.task.schema(question.item.text)}
-            options["response_format"] = {"type": "json_schema", "json_schema": schema}
-        digest = hashlib.sha256(json.dumps([self.base_url, self.model, messages, options]).encode()).hexdigest()
+        messages, options, digest = self.request(job.prompt(question), job.task, question.item.text, job.sample)
         meter.asking.question, meter.asking.digest = question, digest
         while (answer := self._from_saved_replies(job, question, messages)) is None:
             saved = len(job.ledger.replies(question))

@@ -21,6 +21,8 @@ _COMMANDS = {
     "import": "read corrections from an edited export",
     "predict": "label a file with a run's student",
     "test": "measure a run's student on a labelled file",
+    "select": "pick the examples for a frozen model's prompt, and have them labelled",
+    "icl": "prompt a frozen model with labelled examples: predictions, metrics or the prompt",
     "pilot": "try LLM annotators on a few labelled items, before spending a budget",
     "compare": "run configs over seeds on the same splits, and write a table and a plot",
 }

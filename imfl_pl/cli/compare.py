@@ -22,6 +22,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--run_dir", default="lightning_logs/compare", metavar="DIR", help="default: %(default)s")
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many, counting up (default: 3)")
     parser.add_argument("--metric", help="what the table shows (default: the task's main one)")
+    parser.epilog = f"{parser.epilog} A method of `imfl select` can stand for a config: its examples are prompted with."
     options, _, methods = parse_study(parser, arguments)
     if not methods:
         raise InputError(

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from imfl_pl.callbacks import Annotation
     from imfl_pl.datamodule import ActiveDataModule
 
-_BYTES_A_TOKEN = 4  # typical of English
 _REPLY_TOKENS = 10
 _SAMPLE = 200
 
@@ -77,7 +76,7 @@ def _who_sees_what(data: "ActiveDataModule", annotation: "Annotation", calls: in
 
 
 def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: int, cap: float | None) -> list[str]:
-    from imfl_pl.annotators.openai import OpenAIAnnotator, transcript
+    from imfl_pl.annotators.openai import BYTES_A_TOKEN, OpenAIAnnotator, transcript
 
     pool, task, llm = data.dataset.pool, data.task, annotation.llm
     sample = pool.take(pool.positions[item_id] for item_id in draw(pool.ids, _SAMPLE, data.seed))
@@ -89,8 +88,8 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
         return ["", f"A prompt.{note}", _plain(prompt), "", "Cost to expect: $0."]
 
     # Before any answer is in, a written one is taken to be half as long as it may be.
-    answer = task.labels[0] if task.labels else "x" * (_BYTES_A_TOKEN * task.max_answer_tokens // 2)
-    written = max(_REPLY_TOKENS, len(task.reply(answer).encode()) // _BYTES_A_TOKEN)
+    answer = task.labels[0] if task.labels else "x" * (BYTES_A_TOKEN * task.max_answer_tokens // 2)
+    written = max(_REPLY_TOKENS, len(task.reply(answer).encode()) // BYTES_A_TOKEN)
 
     def tokens(index: int, item: Item) -> float:
         others = [(sample[(index + step + 1) % len(sample)], answer) for step in range(annotation.examples)]
@@ -98,7 +97,7 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
             llm.messages(task.annotator_prompt(item, others), task),
             task.schema(item.text) if llm.structured else "",
         ]
-        return len(json.dumps(request, ensure_ascii=False).encode()) / _BYTES_A_TOKEN
+        return len(json.dumps(request, ensure_ascii=False).encode()) / BYTES_A_TOKEN
 
     read = calls * sum(tokens(index, item) for index, item in enumerate(sample)) / len(sample)
     lines = ["", f"A prompt.{note}", transcript(llm.messages(prompt, task)), ""]

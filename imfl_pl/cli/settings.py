@@ -1,4 +1,4 @@
-"""The LightningCLI behind `fit`, `plan` and the studies: stacked configs and overrides in, the run's parts out."""
+"""The LightningCLI behind the commands that take a config: stacked configs and overrides in, the run's parts out."""
 
 import inspect
 import json
@@ -15,17 +15,28 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import imfl_pl.students  # noqa: F401  # jsonargparse finds a short class name among the classes already imported
+from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.experiments import Setup
+from imfl_pl.icl import Prompting, Selection
+from imfl_pl.items import Source
 from imfl_pl.loop import default_trainer
+from imfl_pl.prompting import frozen_model
 from imfl_pl.run_folder import RunFolder
+from imfl_pl.selection import Selector
 
 _CALLBACKS: dict[str, type[Callback]] = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
-_FILE_KEYS = ("data.pool", "data.test", "data.initial_labels", "annotation.llm.init_args.path")
-_MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name")
+_FILE_KEYS = (
+    "data.pool",
+    "data.test",
+    "data.initial_labels",
+    "annotation.llm.init_args.path",
+    "method.init_args.policy",
+)
+_MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name", "method.init_args.model")
 _USAGE = "%(prog)s --config FILE [--config FILE ...] [--run_dir DIR] [--KEY VALUE ...] [--print_config]"
 _EPILOG = (
     "Later configs and flags overrule earlier ones. --config takes a path or a shipped name, such as method/paper. "
@@ -73,7 +84,27 @@ class Settings(LightningCLI):
     @property
     def setup(self) -> Setup:
         config = yaml.safe_load(self.as_yaml())
-        return Setup(self.model, self.datamodule, **self.parts, make_trainer=self.make_trainer, config=config)
+        return Setup(
+            self.model,
+            self.datamodule,
+            **self.parts,
+            make_trainer=self.make_trainer,
+            config=config,
+            selection=self.selection,
+        )
+
+    @property
+    def prompting(self) -> Prompting:
+        return self.config_init["icl"]
+
+    @property
+    def frozen(self) -> Annotator | None:
+        return frozen_model(self.model, self.parts["annotation"].llm, self.prompting.use)
+
+    @property
+    def selection(self) -> Selection | None:
+        method, count, labeller = (self.config_init[key] for key in ("method", "count", "labeller"))
+        return method and Selection(method, count, self.frozen, labeller, self.prompting, self.parts["budget"].max_usd)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -84,6 +115,10 @@ class Settings(LightningCLI):
         )
         for key, callback in _CALLBACKS.items():
             parser.add_class_arguments(callback, key)
+        parser.add_argument("--method", type=Selector | None, help="How `imfl select` picks, such as FastVoteK.")
+        parser.add_argument("--count", type=int | None, help="Examples that it picks. Unset: the method's own number.")
+        parser.add_argument("--labeller", type=Source, default="human", help="Who labels them.")
+        parser.add_class_arguments(Prompting, "icl")
 
     def _set_seed(self) -> None:
         seed = self.config["seed_everything"]

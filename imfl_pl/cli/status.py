@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import run_parser
@@ -48,8 +49,14 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         status.reason,
         f"Labels: {status.labels['human']} of {status.budget['human']} human, "
         f"{status.labels['llm']} of {status.budget['llm']} LLM" + (f" ({others})." if others else "."),
+        status.selection and _picks_line(status.selection),
         f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
         *(report_lines(status.report, _REPORT_ROWS) if status.report else []),
         *status.advice,
     ]
     print(printable("\n".join(filter(None, lines))))
+
+
+def _picks_line(selection: dict[str, Any]) -> str:
+    studied = f" It studied {selection['studied']} of the labels." * bool(selection["studied"])
+    return f"{selection['method']} has picked {selection['picks']} of {selection['count']} examples.{studied}"

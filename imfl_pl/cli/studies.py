@@ -7,6 +7,11 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError, listed
 
+METHODS = (
+    *("Random", "KMeans", "Diversity", "FacilityLocation", "FastVoteK", "VoteK", "LeastConfidence", "Perplexity"),
+    *("AdaICLBase", "AdaICL", "AdaICLPlus", "ActivePrompt", "LearnedPolicy", "BestOfN", "LatentConcept"),
+)
+
 
 def study_parser(command: str, description: str | None, variant: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(
@@ -31,5 +36,6 @@ def parse_study(
         name = "+".join(Path(config).name.removesuffix(".yaml").removesuffix(".yml") for config in configs)
         if name in variants:
             raise InputError(f"Two of {listed(words)} are both called {name}. Give each once, under its own name.")
-        variants[name] = [*shared, *(part for config in configs for part in ("--config", config))]
+        flags = (("--method" if config in METHODS else "--config", config) for config in configs)
+        variants[name] = [*shared, *(part for flag in flags for part in flag)]
     return options, shared, variants

@@ -4,20 +4,24 @@ import gc
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from imfl_pl.annotators import OpenAIAnnotator
+from imfl_pl.budget import Budget
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped, listed, shown
 from imfl_pl.experiments.results import Comparison, Outcome
 from imfl_pl.experiments.setup import Setup
+from imfl_pl.icl import PromptedModel, Selection, prompted_model, select_examples
+from imfl_pl.icl.selecting import Stages
 from imfl_pl.items import Reply
 from imfl_pl.loop import fit_rounds
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.status import read_status
+from imfl_pl.status import Status, read_status, round_line, summarise
 from imfl_pl.students import Student
 
 _FREE_TO_CHANGE = {"max_usd", "concurrency", "timeout", "max_retries", "api_key_env"}
@@ -82,23 +86,34 @@ def _check_one(setup: Setup, metric: str | None) -> str:
     data, annotation = setup.data, setup.annotation
     if not data.dataset.test.items:
         raise InputError("A comparison needs a test set. Set `data.test` or `data.test_fraction`.")
-    if setup.budget.llm and annotation.llm is None:
-        raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
-    budget, _ = setup.budget.plan(data, has_llm=annotation.llm is not None)
+    if selection := setup.selection:
+        budget = Stages(selection, data, annotation).budget
+        PromptedModel(selection.model, data, selection.prompting, selection.max_usd).prepare()
+    else:
+        budget = _check_fit(setup)
     if budget.human and annotation.human.is_a_person:
         raise InputError(
             f"`annotation.human` is {type(annotation.human).__name__}, so a person would label every run anew. "
             "Set it to GoldLabels, and `data.label_column` to labels that you already have."
         )
     annotation.prepare(data, {"human": budget.human > 0, "llm": budget.llm > 0}, setup.budget.max_usd)
-    if isinstance(setup.model, Student):
-        setup.model.prepare(data.task, data.embedder)
-    if setup.make_trainer:
-        setup.make_trainer()
     known = data.task.metrics(data.dataset.test.labels[:1], data.dataset.test.labels[:1])
     if (metric := metric or data.task.main_metric) not in known:
         raise InputError(f"--metric is {shown(metric)}. Choose one of {listed(known)}.")
     return metric
+
+
+def _check_fit(setup: Setup) -> Budget:
+    data, llm = setup.data, setup.annotation.llm
+    if setup.budget.llm and llm is None:
+        raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
+    budget, _ = setup.budget.plan(data, has_llm=llm is not None)
+    setup.acquisition.find_models(data, setup.model, llm, setup.budget.max_usd)
+    if isinstance(setup.model, Student):
+        setup.model.prepare(data.task, data.embedder)
+    if setup.make_trainer:
+        setup.make_trainer()
+    return budget
 
 
 def _check_unchanged(setup: Setup, run: RunFolder) -> None:
@@ -150,16 +165,21 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
         setup.data.ledger.set("compared_on", _check_same_data(setup))
         run.save_config(yaml.safe_dump(dict(setup.config), sort_keys=False))
 
-    parts = [setup.acquisition, setup.annotation, setup.budget]
-    status = fit_rounds(
-        setup.model,
-        setup.data,
-        setup.make_trainer,
-        callbacks=parts,
-        run_dir=run.path,
-        seed=seed,
-        on_checked=save_config,
-    )
+    if setup.selection:
+        status = _select_and_prompt(
+            replace(setup.selection, max_usd=setup.budget.max_usd), setup, run, seed, save_config
+        )
+    else:
+        parts = [setup.acquisition, setup.annotation, setup.budget]
+        status = fit_rounds(
+            setup.model,
+            setup.data,
+            setup.make_trainer,
+            callbacks=parts,
+            run_dir=run.path,
+            seed=seed,
+            on_checked=save_config,
+        )
     if status.state != "done" or not status.rounds:
         raise RunStopped(
             f"{run.path} is {status.state} with no result. Every method needs a budget of labels to spend."
@@ -168,6 +188,24 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
     usd = setup.cost_alone(status.tokens["input"], status.tokens["output"], status.usd)
     majority = task.metrics([task.commonest(truth)] * len(truth), truth)
     return Outcome(name, seed, status.rounds, usd, majority)
+
+
+def _select_and_prompt(
+    selection: Selection, setup: Setup, run: RunFolder, seed: int, on_checked: Callable[[], None]
+) -> Status:
+    """The status has one round: all the labels that the method used, and the prompted model's metrics."""
+    data = setup.data
+    select_examples(selection, data, setup.annotation, run_dir=run.path, seed=seed, on_checked=on_checked)
+    with prompted_model(
+        selection.model, data, selection.prompting, run_dir=run.path, seed=seed, max_usd=selection.max_usd
+    ) as model:
+        key = f"measured/{data.ledger.last_answer()}"
+        if data.ledger.get(key) is None:
+            data.ledger.set(key, model.measure(data.dataset.test))
+        status = summarise(data.ledger)
+        entry = {"round": 1, **status.labels, "metrics": data.ledger.get(key)}
+    say(round_line(entry))
+    return replace(status, rounds=[entry])
 
 
 def _share_purse(llm: OpenAIAnnotator, setup: Setup, others: Sequence[RunFolder]) -> None:

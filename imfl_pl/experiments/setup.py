@@ -10,6 +10,7 @@ from lightning.pytorch import LightningModule, Trainer
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.icl import Selection
 from imfl_pl.ledger import Ledger
 from imfl_pl.run_folder import RunFolder
 
@@ -25,6 +26,7 @@ class Setup:
     budget: BudgetDecay
     make_trainer: Callable[[], Trainer] | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
+    selection: Selection | None = None  # with one, examples are picked and prompted with, and nothing is tuned
 
     def cost_alone(self, input_tokens: int, output_tokens: int, paid_usd: float) -> float | None:
         """What the replies would have cost had none been shared. None where the prices are not known."""

@@ -1,4 +1,4 @@
-"""Greedy writing, in padded batches with a cache."""
+"""Writing, in padded batches with a cache."""
 
 import math
 from collections.abc import Sequence
@@ -29,18 +29,22 @@ class _BestLogProbs(LogitsProcessor):
         return scores
 
 
-def write_batch(network: Any, encoder: PromptEncoder, rows: Sequence[Tokens], max_new_tokens: int) -> list[Written]:
+def write_batch(
+    network: Any, encoder: PromptEncoder, rows: Sequence[Tokens], max_new_tokens: int, temperature: float = 0.0
+) -> list[Written]:
+    """At a `temperature` above 0, `confidence` is that of each step's likeliest token and not of the one drawn."""
     tokenizer, end = encoder.tokenizer, encoder.end_marker.strip()
     pad, width, best = tokenizer.eos_token_id or 0, max(map(len, rows)), _BestLogProbs()
     config = GenerationConfig(
         max_new_tokens=max_new_tokens,
-        do_sample=False,
+        do_sample=temperature > 0,
         num_beams=1,
         repetition_penalty=1.0,
         stop_strings=None if end == tokenizer.eos_token else [end],
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=pad,
         decoder_start_token_id=network.generation_config.decoder_start_token_id,
+        **({"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}),
     )
     tokens = torch.tensor([(-1,) * (width - len(row)) + row for row in rows], device=network.device)
     output = network.generate(

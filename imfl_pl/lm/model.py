@@ -82,13 +82,13 @@ class LanguageModel(nn.Module):
         if self.packs:
             ReadsOnly([module for module in self.network.modules() if hasattr(module, "mlp")][-1])
 
-    def score(self, prompts: Sequence[Prompt], description: str | None = "Scoring") -> list[AnswerScores]:
+    def score(self, prompts: Sequence[Prompt | Encoded], description: str | None = "Scoring") -> list[AnswerScores]:
         """Score every answer of every prompt. `description` heads the progress bar, if there is to be one."""
         scores: list[AnswerScores] = []
         memories: dict[tuple[int, ...], attention.PrefixMemory] = {}
         with self._evaluating(), progress(description, len(prompts)) as bar:
             for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
-                encoded = [self.encoder.encode(prompt) for prompt in prompts[start : start + _PROMPTS_AT_ONCE]]
+                encoded = list(map(self._encoded, prompts[start : start + _PROMPTS_AT_ONCE]))
                 done: dict[int, AnswerScores] = {}
                 for indices, batch in self._batches(encoded):
                     memories = {batch[0].prefix: memories.get(batch[0].prefix, {})}
@@ -100,11 +100,11 @@ class LanguageModel(nn.Module):
                 scores += (done[index] for index in range(len(encoded)))
         return scores
 
-    def losses(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[float]]) -> torch.Tensor:
+    def losses(self, prompts: Sequence[Prompt | Encoded], targets: Sequence[Sequence[float]]) -> torch.Tensor:
         """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,)."""
         encoded, shares = [], []
         for prompt, target in zip(prompts, targets, strict=True):
-            whole = self.encoder.encode(prompt)
+            whole = self._encoded(prompt)
             wanted = [(answer, share) for answer, share in zip(whole.answers, target, strict=True) if share > 0]
             encoded.append(replace(whole, answers=tuple(answer for answer, _ in wanted)))
             shares.append(torch.tensor([share for _, share in wanted], device=self.network.device))
@@ -119,18 +119,26 @@ class LanguageModel(nn.Module):
         return torch.stack([losses[index] for index in range(len(encoded))])
 
     def generate(
-        self, prompts: Sequence[Prompt], max_new_tokens: int = 64, description: str | None = "Generating"
+        self,
+        prompts: Sequence[Prompt],
+        max_new_tokens: int = 64,
+        description: str | None = "Generating",
+        temperature: float = 0.0,
     ) -> list[Written]:
-        """Greedy answers, each up to its end marker. Prompts of like length share a batch."""
+        """Greedy or sampled answers, each up to its end marker. Prompts of like length share a batch."""
         encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
         rows = [prompt.prefix + prompt.body for prompt in encoded]
         done: dict[int, Written] = {}
         with self._evaluating(), progress(description, len(rows)) as bar:
             for batch in padded_batches([len(row) + max_new_tokens for row in rows], 8 * self.batch_tokens):
-                written = write_batch(self.network, self.encoder, [rows[index] for index in batch], max_new_tokens)
+                tokens = [rows[index] for index in batch]
+                written = write_batch(self.network, self.encoder, tokens, max_new_tokens, temperature)
                 done.update(zip(batch, written, strict=True))
                 bar.update(len(batch))
         return [done[index] for index in range(len(rows))]
+
+    def _encoded(self, prompt: Prompt | Encoded) -> Encoded:
+        return prompt if isinstance(prompt, Encoded) else self.encoder.encode(prompt)
 
     def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
         """Batches of prompts with one prefix, beside their indices."""

@@ -72,8 +72,29 @@ class PromptEncoder:
 
     def fits(self, prompt: Prompt, spare: int = 0) -> bool:
         """Whether the prompt, with its text at the length allowed, fits the model's context."""
-        body = self._first_tokens(prompt.body, self.max_text_tokens)
-        return len(self._tokens(replace(prompt, body=body))) + self._longest_answer(prompt) + spare <= self.context
+        return self.length(prompt) + self._longest_answer(prompt) + spare <= self.context
+
+    def fitted(self, prompt: Prompt, spare: int = 0) -> Prompt:
+        """An over-long prompt loses its last examples before any of the item's own text."""
+        while prompt.examples and not self.fits(prompt, spare):
+            prompt = replace(prompt, examples=prompt.examples[:-1])
+        return prompt
+
+    def length(self, prompt: Prompt) -> int:
+        return len(self._tokens(replace(prompt, body=self.cut(prompt.body))))
+
+    def cut(self, text: str, tokens: int | None = None) -> str:
+        """The text at the length allowed, or at fewer `tokens`."""
+        return self._first_tokens(text, min(self.max_text_tokens, tokens or self.max_text_tokens))
+
+    def plain(self, text: str, tokens: int) -> Tokens:
+        """The first `tokens` of a text, with no format around it."""
+        return self._plain(text[: tokens * _MOST_CHARACTERS_A_TOKEN])[:tokens]
+
+    @property
+    def opening(self) -> Tokens:
+        """What stands before a text that has no format."""
+        return self._start or (self.tokenizer.eos_token_id or 0,)
 
     def _encode(self, prompt: Prompt, spare: int = 0) -> Encoded:
         """Tokenise, cutting the text until the longest answer and `spare` more tokens fit the context."""
@@ -91,7 +112,7 @@ class PromptEncoder:
                     f"room for a text ({shown(prompt.body)}). Shorten the instruction, labels, options or answer, "
                     "lower `max_answer_tokens`, or choose a model with a longer context."
                 )
-        prefix = self._prefix(prompt.prefix)
+        prefix = self._prefix(prompt.prefix, prompt.examples if prompt.shared else ())
         if tokens[: len(prefix)] != prefix or len(tokens) == len(prefix):
             prefix = ()
         answers = tuple(map(self._answer, prompt.answers))
@@ -137,8 +158,8 @@ class PromptEncoder:
         first = self.tokenizer.encode("a")[0]
         return (first,) if not self.is_chat and first == self.tokenizer.bos_token_id else ()
 
-    def _encode_prefix(self, instruction: str) -> Tokens:
-        first, second = (self._tokens(Prompt(instruction, body)) for body in ("a", "1"))
+    def _encode_prefix(self, instruction: str, examples: tuple[tuple[str, str], ...]) -> Tokens:
+        first, second = (self._tokens(Prompt(instruction, body, examples=examples)) for body in ("a", "1"))
         return first[: next(index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)]
 
     def _encode_answer(self, answer: str) -> Tokens:

@@ -1,12 +1,16 @@
 """What a selector is given, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from imfl_pl.errors import require_at_least
+
+Need = Literal["confidence", "perplexity", "answers"]
+Confidence = Callable[[np.ndarray, Mapping[int, str]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,12 @@ class Candidates:
     distributions: Callable[[np.ndarray], np.ndarray] | None = None  # the student's: (items, decisions, alternatives)
     by_person: int = 0  # for a selector that `reviews`: how many of the person's labels the scores rest on
     asked_llm: frozenset[int] = frozenset()  # and the available items that only the person can still be asked about
+    adapts: bool = False  # whether the scores follow each new label, as a prompted model's do, so that stages pay
+    spent: int = 0  # where they do: how many of the `labels` this selection has bought
+    texts: Callable[[np.ndarray], Sequence[str]] | None = None
+    perplexity: Callable[[np.ndarray], np.ndarray] | None = None
+    answers: Callable[[np.ndarray, int, float], Sequence[Sequence[str | None]]] | None = None  # samples, temperature
+    grades: Callable[[np.ndarray], np.ndarray] | None = None  # a model's doubt of its own answer, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,48 @@ class Picks:
 class Selector(ABC):
     needs_distributions = False  # which free text does not have
     reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
+    picks_a_batch = True  # and so can serve `imfl fit`
+    needs: Need | None = None  # of a model
+    model: str | None = None  # a frozen language model of its own
+    default_count = 18
+    prompting: Mapping[str, Any] = {}  # the settings of `icl` that its picks are made for
+
+    def choose(
+        self,
+        embeddings: np.ndarray,
+        count: int,
+        *,
+        label: Callable[[int], str] = str,
+        confidence: Confidence | None = None,
+        seed: int = 0,
+        **scores: Any,
+    ) -> list[int]:
+        """Pick `count` rows of an array, in as many stages as the method has.
+
+        Args:
+            embeddings: Of shape (items, width).
+            count: How many to pick.
+            label: Labels a pick. It is called for no other item.
+            confidence: From indices and the labels so far, a model's log-probability for its own answer to each.
+            seed: For whatever is left to chance.
+            scores: Other fields of `Candidates`, such as `perplexity`.
+        """
+        points, rng, labels = np.asarray(embeddings), np.random.default_rng(seed), dict[int, str]()
+        if not 0 <= count <= len(points):
+            raise ValueError(f"Cannot pick {count} of {len(points)} items.")
+
+        def confidence_now(indices: np.ndarray) -> np.ndarray:
+            return np.asarray(given(confidence, "confidence")(indices, dict(labels)))
+
+        while len(labels) < count:
+            available = np.delete(np.arange(len(points)), list(labels))
+            candidates = Candidates(
+                available, points.__getitem__, confidence_now, dict(labels), adapts=True, spent=len(labels), **scores
+            )
+            picks = self.select(candidates, count - len(labels), 0, rng)
+            require_fair(self, picks, count - len(labels), 0, available)
+            labels |= {index: label(index) for index in picks.human}
+        return list(labels)
 
     def select(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         """Name the next ask, of at most `human` and `llm` items."""
@@ -52,13 +104,48 @@ class SamplingSelector(Selector):
         Args:
             sample_size: How many items are drawn for each ask.
         """
-        require_at_least("acquisition.strategy.sample_size", sample_size, 1)
+        require_at_least("sample_size", sample_size, 1)
         self.sample_size = sample_size
 
     def sample(self, candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:
         """Left in random order: an untrained student ties on everything, and the file may be sorted by class."""
         size = min(len(candidates.available), max(self.sample_size, count))
         return rng.choice(candidates.available, size, replace=False)
+
+
+class OrderingSelector(SamplingSelector):
+    """Puts items in an order of preference. The person gets the first, and the LLM the next."""
+
+    @abstractmethod
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Places in the `sample`, which ascends: `count` of them, or fewer for a stage where the scores adapt."""
+
+    def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
+        sample = np.sort(self.sample(candidates, human + llm, rng))
+        chosen = sample[self.order(candidates, sample, human + llm, rng)].tolist()
+        return Picks(chosen[:human], chosen[human:])
+
+
+def require_fair(selector: Selector, picks: Picks, human: int, llm: int, available: np.ndarray) -> None:
+    groups = [picks.human, picks.llm] if selector.reviews else [picks.human + picks.llm]
+    if (
+        len(picks.human) > human
+        or len(picks.llm) > llm
+        or any(len(np.intersect1d(group, available)) < len(group) for group in groups)
+        or (human + llm and not picks.human + picks.llm)
+    ):
+        raise ValueError(f"{type(selector).__name__} must pick distinct available items, within the quotas.")
+
+
+def given(source: Callable[..., Any] | None, name: str) -> Callable[..., Any]:
+    if source is None:
+        raise ValueError(f"This selector reads `{name}`, and none was given.")
+    return source
+
+
+def lowest_first(scores: np.ndarray) -> np.ndarray:
+    """Ties keep their order."""
+    return np.argsort(finite(np.asarray(scores, np.float64), "scores").round(9), kind="stable")
 
 
 def closest_calls(distributions: np.ndarray) -> np.ndarray:

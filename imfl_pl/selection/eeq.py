@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, finite
+from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, lowest_first
 from imfl_pl.selection.representatives import representatives
 
 
@@ -16,5 +16,5 @@ class EEQ(SamplingSelector):
         sample = self.sample(candidates, human + llm, rng)
         chosen = sample[representatives(candidates.embeddings(sample), human + llm, rng)]
         if human and llm:
-            chosen = chosen[np.argsort(finite(candidates.confidence(chosen), "scores").round(9), kind="stable")]
+            chosen = chosen[lowest_first(candidates.confidence(chosen))]
         return Picks(chosen[:human].tolist(), chosen[human:].tolist())

@@ -4,19 +4,34 @@ from abc import abstractmethod
 
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, closest_calls, finite
+from imfl_pl.errors import require_at_least
+from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, closest_calls, given, lowest_first
 
 
 class _Uncertainty(SamplingSelector):
-    """The person gets the items that the student is least sure of, and the LLM the next."""
+    needs = "confidence"
+
+    def __init__(self, sample_size: int = 3000, batch: int = 10, model: str | None = None) -> None:
+        """The person gets the items that the model is least sure of, and the LLM the next.
+
+        Args:
+            sample_size: How many items are drawn for each ask.
+            batch: In `imfl select`, so many are labelled before the rest are scored again. The first are random.
+            model: A frozen language model to prompt, in place of the run's own.
+        """
+        super().__init__(sample_size)
+        require_at_least("batch", batch, 1)
+        self.batch, self.model = batch, model
 
     @abstractmethod
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray: ...
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        sample = self.sample(candidates, human + llm, rng)
-        order = sample[np.argsort(finite(self.certainty(candidates, sample), "scores").round(9), kind="stable")]
-        return Picks(order[:human].tolist(), order[human : human + llm].tolist())
+        order = self.sample(candidates, human + llm, rng)
+        if candidates.labels or not candidates.adapts:
+            order = order[lowest_first(self.certainty(candidates, order))]
+        chosen = order[: min(self.batch, human + llm) if candidates.adapts else human + llm].tolist()
+        return Picks(chosen[:human], chosen[human:])
 
 
 class LeastConfidence(_Uncertainty):
@@ -32,8 +47,7 @@ class Margin(_Uncertainty):
     needs_distributions = True
 
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray:
-        assert candidates.distributions
-        return closest_calls(candidates.distributions(sample))
+        return closest_calls(given(candidates.distributions, "distributions")(sample))
 
 
 class Entropy(_Uncertainty):
@@ -42,6 +56,5 @@ class Entropy(_Uncertainty):
     needs_distributions = True
 
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray:
-        assert candidates.distributions
-        probabilities = candidates.distributions(sample)
+        probabilities = given(candidates.distributions, "distributions")(sample)
         return (probabilities * np.log(np.where(probabilities > 0, probabilities, 1))).sum((1, 2))

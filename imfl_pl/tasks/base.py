@@ -195,6 +195,10 @@ class Task(ABC):
         pairs = list(zip(self.decisions(given), self.decisions(truth), strict=True))
         return sum(ours == true for ours, true in pairs) / len(pairs)
 
+    def miss(self, truth: str) -> str:
+        """What stands for no answer when it is marked: wrong in every decision."""
+        return ""
+
     def commonest(self, labels: Sequence[str]) -> str:
         """The majority's answer. The earliest label decides a tie."""
         return Counter(labels).most_common(1)[0][0]

@@ -201,6 +201,9 @@ class Tags(NamedTask):
     def decisions(self, label: str) -> list[str]:
         return [self._answers[2 * index + int(applies)] for index, applies in enumerate(self.target(label))]
 
+    def miss(self, truth: str) -> str:
+        return self.label_of([not applies for applies in self.target(truth)])
+
     def commonest(self, labels: Sequence[str]) -> str:
         return self.label_of((np.mean([self.target(label) for label in labels], 0) > 0.5).tolist())
 

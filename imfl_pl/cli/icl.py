@@ -1,0 +1,73 @@
+"""Prompt a frozen model with labelled examples. With no --input, print its metrics on the run's test set."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING
+
+from imfl_pl.cli import DONE
+from imfl_pl.cli.options import add_format_options, quieten_libraries, stated_format
+from imfl_pl.console import printable, say
+from imfl_pl.errors import InputError
+from imfl_pl.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from imfl_pl.icl import PromptedModel
+
+_EPILOG = (
+    "The arguments of `imfl fit` apply too, on top of the run's own config. The prompt is set by --icl.retrieval, "
+    ".shots, .nearest_last, .max_tokens, .calibrate, .channel, .samples, .temperature, .reasoning and .use, which "
+    "`imfl select --help` explains. With no run, the examples are `data.initial_labels`."
+)
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="imfl icl",
+        usage="%(prog)s [RUN_DIR] [--input FILE] [--output FILE] [--show_prompt [TEXT]] [--config FILE] [--KEY VALUE]",
+        description=__doc__,
+        epilog=_EPILOG,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--input", metavar="FILE", help="texts to predict; if it has labels, the metrics are printed")
+    parser.add_argument("--output", metavar="FILE", help="the input's rows, with `prediction` and `confidence` added")
+    parser.add_argument("--show_prompt", nargs="?", const="", metavar="TEXT", help="print a prompt, and ask nothing")
+    parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
+    parser.add_argument("--label_column", default="", metavar="NAME", help="default: the run's, else label")
+    add_format_options(parser)
+    run = RunFolder(arguments[0]) if arguments and not arguments[0].startswith("-") else None
+    options, rest = parser.parse_known_args(arguments[bool(run) :])
+    if options.output and not options.input:
+        parser.error("--output needs --input")
+    if run:
+        run.require()
+        rest = [*["--config", str(run.config_path)] * run.config_path.is_file(), "--run_dir", str(run.path), *rest]
+    quieten_libraries()
+    from imfl_pl.cli.settings import Settings
+    from imfl_pl.icl import prompted_model
+
+    settings = Settings("icl", __doc__, rest, model="EmbeddingProbe")
+    seed, cap = settings.config["seed_everything"], settings.parts["budget"].max_usd
+    with prompted_model(
+        settings.frozen, settings.datamodule, settings.prompting, run_dir=settings.run_dir, seed=seed, max_usd=cap
+    ) as model:
+        say(f"Prompting {model.title} with {len(model.examples):,} labelled examples to draw on.")
+        if options.show_prompt is not None:
+            print(printable(model.prompt(options.show_prompt)))
+        else:
+            _predict(model, options)
+    return DONE
+
+
+def _predict(model: "PromptedModel", options: argparse.Namespace) -> None:
+    reading = (options.text_column, options.label_column, stated_format(options))
+    if not options.input:
+        if not (test := model.data.evaluation_set()).items:
+            raise InputError("There is no test set to measure on. Give --input, or set `data.test`.")
+        print(json.dumps(model.measure(test), indent=2))
+        return
+    is_marked = not options.output or options.label_column or model.has_labels(options.input, *reading)
+    if options.output:
+        count = model.predict_file(options.input, options.output, options.text_column, stated_format(options))
+        say(f"Wrote {count:,} rows to {options.output}.")
+    if is_marked:
+        print(json.dumps(model.test(options.input, *reading), indent=2))

@@ -1,0 +1,83 @@
+"""Labelling and measuring whole files, whichever model answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.pool import LabelledSet, labelled_set, read_items, read_labelled
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.tables import FileFormat, Table, check_output, read_like, read_table, write_table
+from imfl_pl.tasks import Task
+
+
+class FilePredictor(ABC):
+    folder: RunFolder
+    task: Task
+    _columns: Mapping[str, Any]  # the run's `text` columns and its `label` column
+    _stated: FileFormat
+    _labelled: Collection[str]  # content ids of the texts whose labels the model has seen
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str]) -> Sequence[tuple[str | None, float | None]]:
+        """Each text's label, and its probability."""
+
+    def predict_file(
+        self, source: Any, output: str | Path, text_columns: Sequence[str] = (), stated: FileFormat | None = None
+    ) -> int:
+        """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither."""
+        check_output(Path(output))
+        self.folder.refuse_to_overwrite(Path(output))
+        if Path(output).resolve() == Path(str(source)).resolve():
+            raise InputError(f"{output} is the input file. Write to another path.")
+        columns = text_columns or self._columns["text"]
+        named = dict.fromkeys(columns, "--text_column")
+        table = read_items(lambda needed: self._read(source, needed, stated), named, self.task)
+        texts = self.task.texts(table, columns)
+        if not all(texts) or table.blank_rows:
+            say(f"{texts.count(''):,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
+        predictions = iter(self.predict([text for text in texts if text]))
+        rows = []
+        for row, text in zip(table.rows, texts, strict=True):
+            label, confidence = next(predictions) if text else (None, None)
+            rows.append(
+                [*(row.get(column, "") for column in table.columns), label, confidence and round(confidence, 6)]
+            )
+        names = list(table.columns)
+        for added in ("prediction", "confidence"):
+            names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names]
+            names.append(added)
+        write_table(Path(output), names, rows)
+        return len(rows)
+
+    def test(
+        self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
+    ) -> dict[str, float]:
+        """The metrics on a labelled file."""
+        columns = text_columns or self._columns["text"]
+        table, label = read_labelled(
+            lambda needed: self._read(source, needed, stated),
+            dict.fromkeys(columns, "--text_column"),
+            self.task,
+            label_column or self._columns["label"],
+        )
+        test = labelled_set(table, columns, label, self.task)
+        if len(test.items) < len(table.rows):
+            say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
+        if seen := sum(item.id in self._labelled for item in test.items):
+            say(f"{seen:,} of these {len(test.items):,} texts were labelled in this run, so the metrics flatter it.")
+        return self.measure(test)
+
+    def measure(self, test: LabelledSet) -> dict[str, float]:
+        """A text that gets no answer counts as wrong."""
+        labels = [label for label, _ in self.predict([item.text for item in test.items])]
+        pairs = zip(labels, test.labels, strict=True)
+        return self.task.metrics([self.task.miss(true) if ours is None else ours for ours, true in pairs], test.labels)
+
+    def _read(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> Table:
+        needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
+        if stated and stated != FileFormat():
+            return read_table(source, needed, stated, "test")
+        return read_like(source, needed, self._stated, "test")

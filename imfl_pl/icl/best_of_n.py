@@ -1,0 +1,48 @@
+"""The baseline of the learned policy, which beat it in its own paper (https://arxiv.org/abs/2211.04486)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from imfl_pl.annotators.examples import Shot
+from imfl_pl.errors import require_at_least
+from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.items import Item
+from imfl_pl.prompting import Prompter
+from imfl_pl.tasks import Task
+
+
+class BestOfN(Learner):
+    """The best of some random prompts on a labelled set. It suits any task and any model.
+
+    Args:
+        prompts: How many are tried.
+        candidates: Labelled items that the prompts are drawn from.
+        reward_size: Further labelled items that the prompts are marked on.
+        model: A frozen language model to prompt, in place of the run's own.
+    """
+
+    needs = "answers"
+    prompting: Mapping[str, Any] = {"retrieval": "fixed", "calibrate": True}
+
+    def __init__(
+        self, prompts: int = 10, candidates: int = 20, reward_size: int = 30, model: str | None = None
+    ) -> None:
+        for key, value in {"prompts": prompts, "candidates": candidates, "reward_size": reward_size}.items():
+            require_at_least(f"method.{key}", value, 1)
+        self.prompts, self.candidates, self.study_size, self.model = (
+            prompts,
+            candidates,
+            candidates + reward_size,
+            model,
+        )
+
+    def check(self, task: Task, prompter: Prompter, count: int) -> None:
+        self._require_candidates(self.candidates, count)
+
+    def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
+        rng, rewarded = np.random.default_rng(study.data.seed), study.labelled[self.candidates :]
+        draws = (rng.choice(self.candidates, study.count, replace=False) for _ in range(self.prompts))
+        prompts = ([study.labelled[index] for index in draw] for draw in draws)
+        return [item for item, _ in max(prompts, key=lambda prompt: study.accuracy(prompt, rewarded))]

@@ -1,0 +1,132 @@
+"""Latent-concept selection (Wang and others, https://arxiv.org/abs/2301.11916)."""
+
+import functools
+from collections.abc import Sequence
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+from torch.utils.data import DataLoader, RandomSampler
+
+from imfl_pl import weights
+from imfl_pl.annotators.examples import Shot
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.icl.concept_tokens import ConceptTokens, Lesson
+from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.items import Item
+from imfl_pl.lm import PromptEncoder
+from imfl_pl.lm.prompts import Tokens
+from imfl_pl.prompting import Prompter
+from imfl_pl.prompting.local import LocalPrompter
+from imfl_pl.selection.base import lowest_first
+from imfl_pl.tables import labels_in, read_table, texts_of
+from imfl_pl.tasks import Task
+
+MOST_REORDERED = 5
+_MOST_LABEL_TOKENS = 32
+
+
+def concept_scores(losses: np.ndarray, temperature: float) -> np.ndarray:
+    """Higher is better. `losses` has a column for each task, the target's first. One task has nothing to calibrate."""
+    return softmax(-losses / temperature, 1)[:, 0] if losses.shape[1] > 1 else -losses[:, 0]
+
+
+class LatentConcept(Learner):
+    """Learns tokens that stand for the task, and takes the labelled items from which the model best infers them.
+
+    Args:
+        candidates: Labelled items that the tokens are learned on and the picks are made from.
+        other_tasks: Files with the columns `text` and `label`. Each gets tokens too, against which scores calibrate.
+        channel: Learn and prompt from the label to the text. It suits sentiment and topics.
+        tokens: New tokens for each task.
+        steps: Updates of their embeddings.
+        batch_size: Examples in a step.
+        learning_rate: AdamW's. It falls linearly to zero.
+        temperature: Of the calibration across tasks.
+        reorder: Try every order of the picks, of which there may then be at most 5.
+        model: A small model with tied embeddings, in place of the run's own. Its picks serve a larger one.
+    """
+
+    needs = "perplexity"
+
+    def __init__(
+        self,
+        candidates: int = 50,
+        other_tasks: list[str] | None = None,
+        channel: bool = False,
+        tokens: int = 10,
+        steps: int = 60,
+        batch_size: int = 16,
+        learning_rate: float = 1e-2,
+        temperature: float = 50.0,
+        reorder: bool = False,
+        model: str | None = None,
+    ) -> None:
+        for key, size in {"candidates": candidates, "tokens": tokens, "steps": steps, "batch_size": batch_size}.items():
+            require_at_least(f"method.{key}", size, 1)
+        require_at_least("method.learning_rate", learning_rate, 0)
+        require_at_least("method.temperature", temperature, 0.01)
+        self.study_size, self.other_tasks, self.channel, self.tokens = candidates, other_tasks or [], channel, tokens
+        self.steps, self.batch_size, self.learning_rate = steps, batch_size, learning_rate
+        self.temperature, self.reorder, self.model = temperature, reorder, model
+        self.prompting = {"retrieval": "fixed", "channel": channel}
+
+    def check(self, task: Task, prompter: Prompter, count: int) -> None:
+        assert isinstance(prompter, LocalPrompter)
+        self._require_classes(task)
+        self._require_candidates(self.study_size, count)
+        encoder = prompter.llm.encoder
+        if not getattr(encoder.config, "tie_word_embeddings", False):
+            raise InputError(
+                f"LatentConcept needs tied input and output embeddings, which {prompter.title} lacks. Set "
+                "`method.model` to one that has them, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+            )
+        if self.reorder and count > MOST_REORDERED:
+            raise InputError(f"`method.reorder` would try every order of {count}. Set `count` to 5 or less.")
+        if self.tokens * (1 + len(self._others)) > encoder.config.vocab_size or self.tokens > encoder.context // 4:
+            raise InputError(f"`method.tokens` is {self.tokens}, more than {prompter.title} has room for. Lower it.")
+
+    def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
+        assert isinstance(study.prompter, LocalPrompter)
+        lm, tasks = study.prompter.llm.model, [[(item.text, label) for item, label in study.labelled], *self._others]
+        most = (lm.encoder.context - self.tokens - 1) // (study.count if self.reorder else 1)
+        lessons = [(n, *self._pair(lm.encoder, *pair, most)) for n, pairs in enumerate(tasks) for pair in pairs]
+        concepts = ConceptTokens(lm, len(tasks), self.tokens, self.learning_rate)
+        with concepts.in_vocabulary():
+            self._train(concepts, lessons, study)
+            texts = [read + rest for _, read, rest in lessons[: len(study.labelled)]]
+            best = lowest_first(-concept_scores(concepts.losses_after(texts), self.temperature))[: study.count].tolist()
+            if self.reorder:
+                orders = list(permutations(best))
+                joined = [tuple(token for index in order for token in texts[index]) for order in orders]
+                best = orders[concept_scores(concepts.losses_after(joined), self.temperature).argmax()]
+        return [study.labelled[index][0] for index in best]
+
+    @functools.cached_property
+    def _others(self) -> list[list[tuple[str, str]]]:
+        tasks = []
+        for path in self.other_tasks:
+            table = read_table(Path(path).expanduser(), {"text": "", "label": ""})
+            pairs = zip(texts_of(table, ["text"]), labels_in(table, "label"), strict=True)
+            tasks.append([(text, label) for text, label in pairs if text and label])
+            if not tasks[-1]:
+                raise InputError(f"{path}, in `method.other_tasks`, has no row with both a text and a label. Add some.")
+        return tasks
+
+    def _pair(self, encoder: PromptEncoder, text: str, label: str, most: int) -> tuple[Tokens, Tokens]:
+        """What is read and what follows, each on a line, in at most `most` tokens."""
+        end = encoder.plain("\n", 1)
+        answer = encoder.plain(label, min(_MOST_LABEL_TOKENS, most // 2 - 1)) + end
+        body = encoder.plain(text, min(encoder.max_text_tokens, most - len(answer) - 1)) + end
+        return (answer, body) if self.channel else (body, answer)
+
+    def _train(self, concepts: ConceptTokens, lessons: list[Lesson], study: Study) -> None:
+        settings = (self.tokens, self.steps, self.batch_size, self.learning_rate)
+        path = study.kept("concepts", lessons, *settings).with_suffix(".pt")
+        if not path.is_file():
+            trainer = study.trainer(self.steps)
+            sampler = RandomSampler(lessons, num_samples=self.steps * self.batch_size)
+            trainer.fit(concepts, DataLoader(lessons, self.batch_size, sampler=sampler, collate_fn=list))  # type: ignore[arg-type]
+            weights.save(concepts, path)
+        weights.restore(concepts, path)

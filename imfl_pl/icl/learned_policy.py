@@ -1,0 +1,128 @@
+"""Example selection by reinforcement learning (Zhang, Feng and Tan, https://arxiv.org/abs/2211.04486)."""
+
+import functools
+import pickle
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from imfl_pl import weights
+from imfl_pl.annotators.examples import Shot
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.icl import episodes
+from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.icl.q_learning import QLearning, QNetwork, Replay
+from imfl_pl.items import Item
+from imfl_pl.prompting import Prompter
+from imfl_pl.tasks import Task
+
+POLICY_FILE = "policy.pt"
+_BATCH_SIZE = 16
+
+
+class LearnedPolicy(Learner):
+    """Learns which unlabelled text is worth adding to a prompt, and adds one at a time until it chooses to stop.
+
+    Args:
+        policy: A saved `policy.pt`, or a run folder that holds one, from any task. Nothing is then studied.
+        sample_size: Unlabelled texts that the policy chooses among.
+        candidates: Labelled items that the episodes' prompts are drawn from.
+        reward_size: Further labelled items that those prompts are marked on.
+        episodes: Random prompts to learn from. They are kept, and serve a later training too.
+        steps: Updates of the network.
+        validations: How often in training the policy is marked, with the two sets swapped. The best is kept.
+        copy_every: Updates between copies to the target network.
+        learning_rate: AdamW's.
+        alpha: The weight of the conservative term.
+        dropout: In the network.
+        model: A frozen language model to prompt, in place of the run's own.
+    """
+
+    needs = "perplexity"
+    picks_from_study = False
+    prompting: Mapping[str, Any] = {"retrieval": "fixed", "calibrate": True}
+
+    def __init__(
+        self,
+        policy: str | None = None,
+        sample_size: int = 100,
+        candidates: int = 20,
+        reward_size: int = 30,
+        episodes: int = 12,
+        steps: int = 2000,
+        validations: int = 4,
+        copy_every: int = 100,
+        learning_rate: float = 3e-4,
+        alpha: float = 0.2,
+        dropout: float = 0.25,
+        model: str | None = None,
+    ) -> None:
+        sizes = {"sample_size": sample_size, "candidates": candidates, "reward_size": reward_size, "episodes": episodes}
+        sizes |= {"steps": steps, "validations": validations, "copy_every": copy_every}
+        for least, settings in ((1, sizes), (0, {"learning_rate": learning_rate, "alpha": alpha})):
+            for key, value in settings.items():
+                require_at_least(f"method.{key}", value, least)
+        if not 0 <= dropout < 1:
+            raise InputError(f"`method.dropout` is {dropout}. Set it from 0 to below 1.")
+        self.policy, self.sample_size, self.model = policy, sample_size, model
+        self.candidates, self.study_size = candidates, 0 if policy else candidates + reward_size
+        self.episodes, self.steps, self.validations, self.copy_every = episodes, steps, validations, copy_every
+        self.learning_rate, self.alpha, self.dropout = learning_rate, alpha, dropout
+
+    def check(self, task: Task, prompter: Prompter, count: int) -> None:
+        self._require_classes(task)
+        if self.policy:
+            _load(Path(self.policy).expanduser())
+        else:
+            self._require_candidates(self.candidates, count)
+
+    def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
+        network = _load(Path(self.policy).expanduser() if self.policy else self._trained(study))
+        weights.save(network, study.data.folder.path / POLICY_FILE)
+        choice = network.best(*episodes.observe(study, picked, available))
+        return [] if choice is None else [available[choice]]
+
+    def _trained(self, study: Study) -> Path:
+        training = (self.episodes, self.steps, self.validations, self.copy_every, self.learning_rate, self.alpha)
+        path = study.kept("policy", study.count, self.candidates, *training, self.dropout).with_suffix(".pt")
+        if not path.is_file():
+            weights.save(self._train(study), path)
+        return path
+
+    def _train(self, study: Study) -> QNetwork:
+        candidates, rewarded = study.labelled[: self.candidates], study.labelled[self.candidates :]
+        folder = study.kept("episodes", study.count, self.candidates)
+        played = episodes.collect(study, candidates, rewarded, self.episodes, folder)
+
+        @functools.cache
+        def observed(prompt: tuple[Shot, ...]) -> tuple[list[Shot], Any, Any]:
+            left = [shot for shot in rewarded if shot not in prompt]
+            return left, *episodes.observe(study, prompt, [item for item, _ in left])
+
+        def accuracy_of(network: QNetwork) -> float:
+            prompt: tuple[Shot, ...] = ()
+            while len(prompt) < min(study.count, len(rewarded)):
+                left, state, actions = observed(prompt)
+                if (choice := network.best(state, actions)) is None:
+                    break
+                prompt += (left[choice],)
+            return study.accuracy(prompt, candidates)
+
+        interval = max(1, self.steps // self.validations)
+        trainer = study.trainer(self.steps, val_check_interval=interval, num_sanity_val_steps=0, inference_mode=False)
+        network = QNetwork(self.dropout)
+        network.standardise_like(played)
+        module = QLearning(network, accuracy_of, self.learning_rate, self.alpha, self.copy_every)
+        trainer.fit(module, Replay(played, self.steps, _BATCH_SIZE, study.data.seed), [0])
+        return module.best[1]
+
+
+def _load(path: Path) -> QNetwork:
+    network = QNetwork()
+    try:
+        weights.restore(network, path / POLICY_FILE if path.is_dir() else path)
+    except (InputError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, KeyError, IndexError):
+        raise InputError(
+            f"{path} holds no saved policy. Set `method.policy` to the {POLICY_FILE} of a finished LearnedPolicy run."
+        ) from None
+    return network.eval()

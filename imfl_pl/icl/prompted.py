@@ -1,0 +1,107 @@
+"""A frozen model with a run's examples, used as a tuned one would be."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.annotators import Annotator
+from imfl_pl.callbacks.candidates import as_examples
+from imfl_pl.console import say
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.errors import InputError
+from imfl_pl.file_predictor import FilePredictor
+from imfl_pl.items import Item, content_id
+from imfl_pl.loop import working_on
+from imfl_pl.pool import read_labelled
+from imfl_pl.prompting import FewShot, Guess, Prompting, prompter_for
+from imfl_pl.tables import FileFormat
+
+PLACEHOLDER = "<your text>"
+_TEXTS_AT_ONCE = 2048
+
+
+class PromptedModel(FilePredictor):
+    """Its examples are a selection's picks; or else the people's labels of a run, and the initial ones."""
+
+    def __init__(
+        self, model: Annotator | None, data: ActiveDataModule, settings: Prompting, max_usd: float | None = None
+    ) -> None:
+        self.data, self.folder, self.task, self.max_usd = data, data.folder, data.task, max_usd
+        ledger, sources, method = data.ledger, data.sources, data.ledger.get("prompting", {})
+        self._columns = {"text": sources.text_columns, "label": sources.label_column}
+        self._stated = replace(sources.stated, worksheet=None)
+        people = [answer for answer in data.trainable_labels() if answer.question.source == "human"]
+        shots, notes = as_examples(ledger.picks().values() if ledger.get("selection") else people)
+        if not (ledger.get("selection") and method.get("retrieval") == "fixed"):
+            newest = dict(as_examples(people)[0])
+            shots = list(
+                ({item: newest.get(item, label) for item, label in data.dataset.initial} | dict(shots)).items()
+            )
+        tested = {content_id(item.text) for item in data.dataset.test.items}
+        self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
+        self._labelled = {content_id(item.text) for item, _ in self.examples}
+        prompter = prompter_for(model, data, "`imfl icl`")
+        settings = settings.following(method, prompter, self.task, bool(notes))
+        self._few_shot = FewShot(prompter, data, self.examples, notes, settings=settings)
+        self.title = prompter.title
+        self._guesses: dict[str, Guess] = {}
+
+    def prepare(self) -> None:
+        """Raise `InputError` if the model could not be asked."""
+        self._few_shot.prompter.prepare(self._few_shot.task, self.max_usd)
+
+    def prompt(self, text: str = "") -> str:
+        """As the model would read it. With no text, one prompt for any: its examples are not retrieved."""
+        few_shot = self._few_shot
+        if text:
+            return few_shot.render(Item(content_id(text), text))
+        return few_shot.fixed().render(Item("", PLACEHOLDER))
+
+    def predict(self, texts: Sequence[str]) -> list[tuple[str | None, float | None]]:
+        """A reply that gives no answer has no label. One reply of a server's has no probability."""
+        self.prepare()
+        new = [text for text in dict.fromkeys(texts) if text not in self._guesses]
+        for start in range(0, len(new), _TEXTS_AT_ONCE):
+            batch = new[start : start + _TEXTS_AT_ONCE]
+            items = [Item(content_id(text), text) for text in batch]
+            self._guesses |= zip(batch, self._few_shot.guess(items), strict=True)
+        if failed := sum(self._guesses[text].label is None for text in new):
+            say(f"{failed:,} of {len(new):,} replies give no answer. They are left empty, and count as wrong.")
+        return [(self._guesses[text].label, self._guesses[text].probability) for text in texts]
+
+    def predict_file(
+        self, source: Any, output: str | Path, text_columns: Sequence[str] = (), stated: FileFormat | None = None
+    ) -> int:
+        if str(Path(output).expanduser().resolve()) in self.data.sources.paths:
+            raise InputError(f"{output} is a file that this run reads. Write to another path.")
+        return super().predict_file(source, output, text_columns, stated)
+
+    def has_labels(self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat) -> bool:
+        columns = text_columns or self._columns["text"]
+        try:
+            table, label = read_labelled(
+                lambda needed: self._read(source, needed, stated),
+                dict.fromkeys(columns, "--text_column"),
+                self.task,
+                label_column or self._columns["label"],
+            )
+        except InputError:
+            return False
+        return any(self.task.gold(table, label, self.task.texts(table, columns)))
+
+
+@contextlib.contextmanager
+def prompted_model(
+    model: Annotator | None,
+    data: ActiveDataModule,
+    settings: Prompting | None = None,
+    *,
+    run_dir: str | Path = "lightning_logs/selection",
+    seed: int | None = None,
+    max_usd: float | None = None,
+) -> Iterator[PromptedModel]:
+    """The model with the examples of `run_dir`, whose ledger keeps any paid replies. No label of the run changes."""
+    with working_on(run_dir, data, seed, reworded=True):
+        yield PromptedModel(model, data, settings or Prompting(), max_usd)

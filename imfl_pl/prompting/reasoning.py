@@ -1,0 +1,35 @@
+"""Tasks that are put to a model about another task: answering with reasons, and grading an answer."""
+
+from dataclasses import replace
+
+from imfl_pl.items import Item, Prompt
+from imfl_pl.tasks import Classification, FreeText, Task
+
+_MARKER = "Answer:"
+GRADES = ["very confident", "confident", "not confident", "wrong"]
+
+
+class Reasoned(FreeText):
+    """A task with fixed labels, answered step by step."""
+
+    def __init__(self, task: Task, max_answer_tokens: int = 256) -> None:
+        super().__init__(task.instruction, task.advice, max_answer_tokens, _MARKER)
+        self.task = task
+
+    def prompt(self, item: Item) -> Prompt:
+        plain = self.task.prompt(item)
+        how = f'First think step by step. Then end with a line that has "{_MARKER}" and your answer.'
+        return replace(plain, prefix=f"{plain.prefix}\n{how}", answers=())
+
+    def written(self, label: str, reasoning: str) -> str:
+        return f"{reasoning}\n{_MARKER} {label}".strip()
+
+    def label(self, written: str | None, text: str) -> str | None:
+        final = written and self.final_answer(written)
+        return self.task.parse(final, text=text) if final else None
+
+
+def grading(task: Task) -> Classification:
+    """Its items end with the answer to grade."""
+    question = f"The task was: {task.instruction}\nHow sure are you that the answer at the end of the text is right?"
+    return Classification(question, GRADES)

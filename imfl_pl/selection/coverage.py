@@ -1,0 +1,76 @@
+"""The baselines of vote-k that need no model (https://arxiv.org/abs/2209.01975)."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from imfl_pl.selection import graph
+from imfl_pl.selection.base import Candidates, OrderingSelector
+
+
+def facilities(points: np.ndarray, free: int) -> Iterator[tuple[int, float]]:
+    """The greedy picks among the first `free` points, with their gains. The other points are already taken.
+
+    A gain can only fall, so an item is looked at again only when its old gain leads.
+    """
+    cosines = points[:free] @ points.T
+    covered = (points[free:] @ points.T).max(0, initial=-1)
+
+    def loss(item: int) -> float:
+        return -round(float(np.maximum(cosines[item] - covered, 0).sum(dtype=np.float64)), 9)
+
+    queue = sorted((loss(item), item) for item in range(free))
+    while queue:
+        item = heapq.heappop(queue)[1]
+        if (now := (loss(item), item)) > (queue[0] if queue else now):
+            heapq.heappush(queue, now)
+        else:
+            covered = np.maximum(covered, cosines[item])
+            yield item, -now[0]
+
+
+class FacilityLocation(OrderingSelector):
+    """The items that together leave every other item with the most similar pick.
+
+    Args:
+        sample_size: A larger pool is sampled down to this. Memory is 4 bytes times its square.
+        centre: Subtract the mean from the embeddings first.
+    """
+
+    prompting: Mapping[str, Any] = {"nearest_last": True}
+
+    def __init__(self, sample_size: int = 10_000, centre: bool = True) -> None:
+        super().__init__(sample_size)
+        self.centre = centre
+
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
+        return np.array([item for item, _ in islice(facilities(points, len(sample)), count)])
+
+
+class Diversity(OrderingSelector):
+    """From a random start, again and again the item whose cosines to the picks have the least sum.
+
+    Args:
+        sample_size: A larger pool is sampled down to this.
+        centre: Subtract the mean from the embeddings first.
+    """
+
+    prompting: Mapping[str, Any] = {"nearest_last": True}
+
+    def __init__(self, sample_size: int = 100_000, centre: bool = True) -> None:
+        super().__init__(sample_size)
+        self.centre = centre
+
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
+        free, chosen = points[: len(sample)], list[int]()
+        sums = (free @ points[len(sample) :].sum(0)).astype(np.float64)
+        for _ in range(count):
+            chosen.append(int(sums.round(9).argmin() if chosen or candidates.labels else rng.integers(len(sample))))
+            sums += free @ free[chosen[-1]]
+            sums[chosen[-1]] = np.inf
+        return np.array(chosen)
