@@ -172,9 +172,8 @@ class Stages:
         """Write the next ask into the ledger. False if there is none."""
         ask = 1 + max((question.ask for question in self.ledger.questions()), default=0)
         purpose, items = self._learned(self.learner) if self.learner else ("train", self._picked(ask))
-        if items:
-            self.ledger.ask(items, self.source, open_round(self.ledger) or 0, ask, purpose)  # type: ignore[arg-type]
-        return bool(items)
+        number = open_round(self.ledger)
+        return bool(number and self.ledger.ask(items, self.source, number, ask, purpose))
 
     def _picked(self, ask: int) -> list[Item]:
         spent, available = len(self._bought("train")), self._available()
@@ -198,7 +197,7 @@ class Stages:
         asked = sum(question.purpose == "train" for question in self.ledger.questions())
         return np.sort(order[np.isin(order, free)][: max(size - asked, self.count)])
 
-    def _learned(self, learner: Learner) -> tuple[str, Sequence[Item]]:
+    def _learned(self, learner: Learner) -> tuple[Purpose, Sequence[Item]]:
         pool, picks = self.data.dataset.pool, {} if learner.picks_from_study else self.ledger.picks()
         labelled = {key: answer for key, answer in self.ledger.labels().items() if key not in picks}
         if (short := learner.study_size - len(labelled)) > 0:

@@ -1,0 +1,93 @@
+"""Every way of choosing in-context examples, by `imfl compare`. The same command resumes."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from benchmarks.method.runs import saved
+from benchmarks.paper import RESULTS, imfl
+from imfl_pl.cli.studies import METHODS
+from imfl_pl.pool import draw
+from imfl_pl.tables import read_table, write_table
+
+POOL, TESTED, SOLVED = 300, 200, 30
+NO_MODEL = METHODS[:5]
+TREC = {
+    "ABBR": "abbreviation",
+    "DESC": "description",
+    "ENTY": "thing",
+    "HUM": "person",
+    "LOC": "place",
+    "NUM": "number",
+}
+SST5 = dict(zip("01234", ["terrible", "bad", "okay", "good", "great"], strict=True))
+SETS = {
+    "trec": ("trec/train_5500.label", "latin-1", TREC, "What kind of answer does this question ask for?"),
+    "sst5": ("sst5/stsa.fine.train", "utf-8", SST5, "What does this review say of the film?"),
+}
+
+
+def classes(name: str, data: Path, folder: Path, model: str, seeds: int) -> None:
+    """Each seed splits the same 500 texts anew."""
+    file, encoding, names, instruction = SETS[name]
+    lines = (line.partition(" ") for line in (data / file).read_text(encoding).split("\n") if line)
+    labels = {text: names[code.partition(":")[0]] for code, _, text in lines}
+    write_table(
+        pool := folder / "texts.jsonl", ["text", "label"], [[t, labels[t]] for t in draw(labels, POOL + TESTED, 0)]
+    )
+    task = {"class_path": "Classification", "init_args": {"instruction": instruction, "labels": list(names.values())}}
+    shared = {
+        "data": {"pool": str(pool), "label_column": "label", "test_fraction": TESTED / (POOL + TESTED), "task": task},
+        "model": {"class_path": "LoRAModule", "init_args": {"name": model}},
+        "annotation": {"human": "GoldLabels"},
+    }
+    retrieved = {"icl": {"retrieval": "similar", "shots": 5, "nearest_last": True}}
+    methods = {method: {"method": method, "count": 18} | retrieved for method in METHODS[:-3]}
+    methods |= {method: {"method": method} for method in METHODS[-3:]}
+    methods["Random-4"] = {"method": "Random", "count": 4, "icl": {"retrieval": "fixed", "calibrate": True}}
+    methods |= {f"{method}-100": {"method": method, "count": 100} | retrieved for method in NO_MODEL}
+    methods["probe-100"] = {"model": "EmbeddingProbe", "budget": {"human": 100}}
+    compare(methods, shared, folder, seeds)
+
+
+def gsm8k(data: Path, folder: Path, model: str) -> None:
+    """Picks among 30 questions, and is tested on 30 others."""
+    files = {"pool": "train_first1000.jsonl", "test": "test.jsonl"}
+    for key, file in files.items():
+        table = read_table(data / "gsm8k" / file, {})
+        write_table(folder / f"{key}.jsonl", table.columns, [list(row.values()) for row in table.rows[:SOLVED]])
+    shared = {
+        "data": {key: str(folder / f"{key}.jsonl") for key in files},
+        "model": {"class_path": "LoRAModule", "init_args": {"name": model}},
+        "icl": {"retrieval": "fixed"},
+        "count": 4,
+    }
+    methods = {method: {"method": method} for method in ("Random", "ActivePrompt")}
+    compare(methods, shared, folder, 1, "--config", "task/gsm8k")
+
+
+def compare(methods: dict[str, dict], shared: dict, folder: Path, seeds: int, *first: str) -> None:
+    paths = [saved(config, folder, name) for name, config in methods.items()]
+    arguments = [*first, "--config", saved(shared, folder, "shared"), "--metric", "accuracy"]
+    imfl("compare", *paths, *arguments, "--seeds", seeds, "--run_dir", folder)
+    shutil.copy(folder / "rounds.csv", RESULTS / f"in-context-{folder.name}.csv")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k"])
+    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
+    parser.add_argument("--run-dir", type=Path, required=True)
+    parser.add_argument("--model", default="distilbert/distilgpt2")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    for name in options.sets:
+        folder = options.run_dir.absolute() / name
+        if name == "gsm8k":
+            gsm8k(options.data_dir, folder, options.model)
+        else:
+            classes(name, options.data_dir, folder, options.model, options.seeds)
+
+
+if __name__ == "__main__":
+    main()
