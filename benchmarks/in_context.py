@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k"])
     parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
-    parser.add_argument("--model", default="distilbert/distilgpt2")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.sets:

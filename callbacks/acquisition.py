@@ -68,7 +68,7 @@ class Acquisition(Callback):
         self.strategy = strategy or Review()
         self.warm_start = warm_start
         self.warm_start_strategy = warm_start_strategy or Random()
-        self._prompters: dict[Selector, Prompter] = {}
+        self._prompters: dict[int, Prompter] = {}  # by a selector's id
         self.audit = audit
         self.audit_share = 0.0
         self._default = None if strategy else self.strategy
@@ -95,9 +95,9 @@ class Acquisition(Callback):
     ) -> None:
         """Give a frozen model to each selector that names one, or that needs more than a student's scores."""
         self._prompters = {
-            selector: prompter_of_selector(selector, frozen_model(student, llm), data, max_usd)
+            id(selector): prompter_of_selector(selector, frozen_model(student, llm), data, max_usd)
             for selector in (self.strategy, self.warm_start_strategy)
-            if selector.model or selector.needs in ("perplexity", "answers")
+            if selector.own_model or selector.needs in ("perplexity", "answers")
         }
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -166,7 +166,7 @@ class Acquisition(Callback):
         human = min(left["human"], len(free["human"]))
         available = free["human"] if human else free["llm"]
         llm = min(left["llm"], len(available) - human)
-        if prompter := self._prompters.get(selector):
+        if prompter := self._prompters.get(id(selector)):
             few_shot = scoring_for(selector, prompter, data, Prompting())
             candidates = prompted_candidates(data, available, lambda: few_shot, labels_by_index(data))
             picks = selector.select(candidates, human, llm, rng)

@@ -49,7 +49,7 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         status.reason,
         f"Labels: {status.labels['human']} of {status.budget['human']} human, "
         f"{status.labels['llm']} of {status.budget['llm']} LLM" + (f" ({others})." if others else "."),
-        status.selection and _picks_line(status.selection),
+        _picks_line(status.selection) if status.selection else None,
         f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
         *(report_lines(status.report, _REPORT_ROWS) if status.report else []),
         *status.advice,

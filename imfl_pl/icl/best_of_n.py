@@ -31,7 +31,7 @@ class BestOfN(Learner):
     ) -> None:
         for key, value in {"prompts": prompts, "candidates": candidates, "reward_size": reward_size}.items():
             require_at_least(f"method.{key}", value, 1)
-        self.prompts, self.candidates, self.study_size, self.model = (
+        self.prompts, self.candidates, self.study_size, self.own_model = (
             prompts,
             candidates,
             candidates + reward_size,

@@ -69,7 +69,7 @@ class LatentConcept(Learner):
         require_at_least("method.temperature", temperature, 0.01)
         self.study_size, self.other_tasks, self.channel, self.tokens = candidates, other_tasks or [], channel, tokens
         self.steps, self.batch_size, self.learning_rate = steps, batch_size, learning_rate
-        self.temperature, self.reorder, self.model = temperature, reorder, model
+        self.temperature, self.reorder, self.own_model = temperature, reorder, model
         self.prompting = {"retrieval": "fixed", "channel": channel}
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:

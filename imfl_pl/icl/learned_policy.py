@@ -64,7 +64,7 @@ class LearnedPolicy(Learner):
                 require_at_least(f"method.{key}", value, least)
         if not 0 <= dropout < 1:
             raise InputError(f"`method.dropout` is {dropout}. Set it from 0 to below 1.")
-        self.policy, self.sample_size, self.model = policy, sample_size, model
+        self.policy, self.sample_size, self.own_model = policy, sample_size, model
         self.candidates, self.study_size = candidates, 0 if policy else candidates + reward_size
         self.episodes, self.steps, self.validations, self.copy_every = episodes, steps, validations, copy_every
         self.learning_rate, self.alpha, self.dropout = learning_rate, alpha, dropout

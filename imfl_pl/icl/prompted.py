@@ -23,7 +23,7 @@ _TEXTS_AT_ONCE = 2048
 
 
 class PromptedModel(FilePredictor):
-    """Its examples are a selection's picks; or else the people's labels of a run, and the initial ones."""
+    """Its examples are a run's labels and the initial ones; where a method built one prompt, its picks alone."""
 
     def __init__(
         self, model: Annotator | None, data: ActiveDataModule, settings: Prompting, max_usd: float | None = None
@@ -32,13 +32,12 @@ class PromptedModel(FilePredictor):
         ledger, sources, method = data.ledger, data.sources, data.ledger.get("prompting", {})
         self._columns = {"text": sources.text_columns, "label": sources.label_column}
         self._stated = replace(sources.stated, worksheet=None)
-        people = [answer for answer in data.trainable_labels() if answer.question.source == "human"]
-        shots, notes = as_examples(ledger.picks().values() if ledger.get("selection") else people)
-        if not (ledger.get("selection") and method.get("retrieval") == "fixed"):
-            newest = dict(as_examples(people)[0])
-            shots = list(
-                ({item: newest.get(item, label) for item, label in data.dataset.initial} | dict(shots)).items()
-            )
+        if method.get("retrieval") == "fixed":
+            shots, notes = as_examples(ledger.picks().values())
+        else:
+            wanted = {"human", ledger.get("selection", {}).get("labeller")}
+            shots, notes = as_examples(a for a in data.trainable_labels() if a.question.source in wanted)
+            shots = list((dict(data.dataset.initial) | dict(shots)).items())
         tested = {content_id(item.text) for item in data.dataset.test.items}
         self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
         self._labelled = {content_id(item.text) for item, _ in self.examples}

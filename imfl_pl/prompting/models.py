@@ -37,7 +37,7 @@ def prompter_of_selector(
 ) -> Prompter:
     """The selector's own model or else `model`, checked against what the selector needs."""
     name, task = type(selector).__name__, data.task
-    prompter = prompter_for(LocalAnnotator(selector.model) if selector.model else model, data, name)
+    prompter = prompter_for(LocalAnnotator(selector.own_model) if selector.own_model else model, data, name)
     if selector.needs != "answers":
         prompter.require(name, causal=selector.needs == "perplexity")
     if isinstance(selector, ActivePrompt) and selector.measure == "variance" and task.labels:

@@ -65,7 +65,7 @@ class ActivePrompt(OrderingSelector):
         if not temperature > 0:
             raise InputError(f"`temperature` is {temperature}, at which all samples are the same. Set it above 0.")
         self.measure, self.samples, self.temperature = measure, samples, temperature
-        self.reasoning, self.model = reasoning, model
+        self.reasoning, self.own_model = reasoning, model
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         shuffled = rng.permutation(len(sample))  # few samples give many ties

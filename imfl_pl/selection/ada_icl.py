@@ -55,7 +55,7 @@ class _Adaptive(OrderingSelector):
             raise InputError(f"`hard_share` is {hard_share}. It is a share of the pool: set it above 0, and up to 1.")
         require_at_least("initial", initial, 0)
         require_at_least("rounds", rounds, 1)
-        self.hard_share, self.initial, self.rounds, self.model = hard_share, initial, rounds, model
+        self.hard_share, self.initial, self.rounds, self.own_model = hard_share, initial, rounds, model
 
     @abstractmethod
     def _among_hard(

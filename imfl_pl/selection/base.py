@@ -45,7 +45,7 @@ class Selector(ABC):
     reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
     picks_a_batch = True  # and so can serve `imfl fit`
     needs: Need | None = None  # of a model
-    model: str | None = None  # a frozen language model of its own
+    own_model: str | None = None  # the name of a frozen language model
     default_count = 18
     prompting: Mapping[str, Any] = {}  # the settings of `icl` that its picks are made for
 

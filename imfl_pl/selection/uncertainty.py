@@ -21,7 +21,7 @@ class _Uncertainty(SamplingSelector):
         """
         super().__init__(sample_size)
         require_at_least("batch", batch, 1)
-        self.batch, self.model = batch, model
+        self.batch, self.own_model = batch, model
 
     @abstractmethod
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray: ...

@@ -92,7 +92,7 @@ class VoteK(FastVoteK):
     ) -> None:
         super().__init__(sample_size, degree, discount, centre)
         require_at_least("initial", initial, 1)
-        self.initial, self.model = initial, model
+        self.initial, self.own_model = initial, model
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         if candidates.adapts:
