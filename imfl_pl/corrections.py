@@ -37,7 +37,7 @@ def import_corrections(
 
 def _corrections(table: Table, ledger: Ledger, folder: RunFolder) -> list[Correction]:
     task = build_task(ledger.get("task"))
-    current = ledger.labels()
+    current, notes_count = ledger.labels(), ledger.get("prompting", {}).get("reasoning")  # a prompt shows them
     # An export made before the person relabelled an item still shows the LLM's answer, which is then no edit.
     by_llm = {a.question.item.id: a.label for a in ledger.answers() if a.question.source == "llm"}
     rows = [row for row in load_rows(folder.pool_path) if row.text]
@@ -57,7 +57,8 @@ def _corrections(table: Table, ledger: Ledger, folder: RunFolder) -> list[Correc
             raise InputError(f"{table.place(index)}: the id {shown(row_id)} {problem}. Remove the row or its label.")
         label = task.require(cell, table.place(index), item.text)
         old = current[item.id].label if item.id in current else None
-        if label == old or (source.lower() == "llm" and label == by_llm.get(item.id)):
+        has_reasoning = bool(notes_count and note and old and note != current[item.id].note)
+        if (label == old and not has_reasoning) or (source.lower() == "llm" and label == by_llm.get(item.id)):
             continue
         if corrections.setdefault(item.id, Correction(item, old, label, note)).new != label:
             raise InputError(f"{table.place(index)} gives a repeated text a second new label. Make the rows agree.")

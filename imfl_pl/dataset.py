@@ -140,7 +140,10 @@ def _split(labelled: Mapping[str, PoolRow], known: set[str], fraction: float, le
 
 def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> list[tuple[Item, str]]:
     by_text = {content_id(row.text): Item(row.item, row.text) for row in reversed(rows) if row.text}
-    if isinstance(sources.initial_labels, str | Path) and (run := RunFolder(sources.initial_labels)).path.is_dir():
+    if (
+        isinstance(sources.initial_labels, str | Path)
+        and (run := RunFolder(sources.initial_labels)).ledger_path.is_file()
+    ):
         return _labels_of_run(run, by_text, task)
     table, columns, label_column = _initial_table(sources, task)
     by_id = {row.id: Item(row.item, row.text) for row in rows if row.text}

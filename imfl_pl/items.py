@@ -12,6 +12,7 @@ SOURCES: tuple[Source, ...] = ("human", "llm")
 Purpose = Literal["train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "prompt"]
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study")
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit")  # never trained on, or shown to anyone as an example
+NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that came from a proxy, and not from the model
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ class Ledger:
 
     def prompted(self) -> list[Question]:
         """Those that only hold the paid replies of a prompted model. Their ids are the digests of the requests."""
-        return [_question(row) for row in self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose = 'prompt'")]
+        rows = self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose = 'prompt' ORDER BY q.id")
+        return [_question(row) for row in rows]
 
     def unanswered(self, round: int, source: Source) -> list[Question]:
         rows = self._rows(

@@ -15,6 +15,7 @@ from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.items import Item
 from imfl_pl.lm.perplexity import perplexities
 from imfl_pl.prompting.local import CONTENT_FREE, LocalPrompter
+from imfl_pl.prompting.reasoning import Reasoned
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 
 TASK = Classification("Which team?", LABELS)
@@ -105,14 +106,14 @@ def test_a_server_predicts_a_file_and_is_paid_once(project):
         assert [row["prediction"] for row in read_csv("out.csv")] == ["billing", "", "other", *LABELS, "billing"]
         assert len(server.requests[0].body["messages"]) == 12
         project.imfl("icl", "run", "--input", "new.csv", "--output", "out.csv", "--icl.samples", 3)
-        assert float(read_csv("out.csv")[0]["confidence"]) == 1 and len(server.requests) == 7 + 21
+        assert float(read_csv("out.csv")[0]["confidence"]) == 1 and len(server.requests) == 7 + 18
         project.imfl("icl", "run", "--icl.calibrate", True, code=2)
         assert "needs the token probabilities" in project.err
         write_csv("bad.csv", [{"text": "hello", "label": "biling"}])
         project.imfl("icl", "run", "--input", "bad.csv", "--output", "out.csv", code=2)
         project.imfl("icl", "run", "--input", "new.csv", "--output", "pool.csv", code=2)
         status = project.status()
-        assert len(server.requests) == 28 and status["usd"] == pytest.approx(server.billed(1, 4))
+        assert len(server.requests) == 25 and status["usd"] == pytest.approx(server.billed(1, 4))
         assert (status["state"], status["labels"], len(project.export())) == ("done", {"human": 9, "llm": 0}, 9)
 
 
@@ -136,3 +137,27 @@ def test_compare_sets_prompting_beside_tuning(project):
     prompted, tuned = read_csv("lightning_logs/compare/results.csv")
     assert float(prompted["mean"]) == 1 and float(prompted["usd"]) > 0
     assert float(prompted["human_labels"]) == float(tuned["human_labels"]) == 6
+
+
+@pytest.mark.parametrize(("fault", "accuracy"), [("html", 1), ("refusal", 0.5)])
+def test_a_run_of_unusable_replies_stops_once(project, fault, accuracy):
+    with FakeLLM(label_of, lambda text: fault) as server:
+        project.use_server(server, concurrency=1)
+        selected(project)
+        project.imfl("icl", "run", code=1)
+        server.outcome_of = lambda text: "ok"
+        project.imfl("icl", "run")
+    assert json.loads(project.out)["accuracy"] == accuracy
+
+
+def test_one_long_example_does_not_push_out_the_rest(project, tiny_model):
+    project.use_lora(tiny_model("gpt2"))
+    rows = [{"text": "invoice " * 2000, "label": "billing"}, {"text": "late parcel", "label": "shipping"}]
+    project.config["data"]["initial_labels"] = write_csv("known.csv", rows)
+    project.fit("--show_prompt", command="icl")
+    assert "late parcel" in project.out and "invoice" not in project.out and "fewer examples" in project.err
+
+
+def test_a_reasoned_answer_may_start_with_a_number():
+    task = Reasoned(Classification("?", ["1 star", "2 stars"]))
+    assert [task.label(one, "") for one in ("Poor.\nAnswer: 1 star", "Answer: 3", None)] == ["1 star", None, None]

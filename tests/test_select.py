@@ -261,3 +261,45 @@ def test_a_batch_method_is_a_strategy_and_a_warm_start(project, tiny_model, meth
 def test_a_learned_method_is_no_strategy(project):
     project.fit("--acquisition.strategy", "LatentConcept", code=2)
     assert "imfl select" in project.err
+
+
+def test_a_study_that_shrinks_while_its_sheet_is_out_still_ends(project):
+    project.config["annotation"]["human"] = "Sheet"
+    select(project, "LearnedPolicy", 2, "--method.reward_size", 10, code=75)
+    for _ in range(12):
+        if select(project, "LearnedPolicy", 2, code=None) == 75:
+            fill_in(project.status()["waiting_on"])
+    status = project.status()
+    assert status["state"] == "done" and status["labels"]["human"] <= status["budget"]["human"]
+
+
+def test_new_options_pick_anew_only_where_that_costs_no_label(project):
+    select(project, "LatentConcept", 2)
+    select(project, "LatentConcept", 2, "--method.channel", True)
+    assert len(list(Path("run").glob("checkpoints/concepts-*"))) == 2 and project.status()["labels"]["human"] == 9
+    select(project, "FastVoteK", 2, run="votes")
+    select(project, "FastVoteK", 2, "--method.degree", 5, run="votes")
+    assert "options have changed" in project.err
+
+
+def test_reasoning_can_be_imported_later(project):
+    select(project, "ActivePrompt", 1)
+    write_csv("edited.csv", [row | {"note": "Because I say so."} for row in project.export()])
+    project.imfl("import", "run", "--input", "edited.csv")
+    project.imfl("icl", "run", "--show_prompt")
+    assert "Because I say so.\nAnswer: " in project.out
+
+
+def test_the_plan_names_the_requests_of_a_strategy(project):
+    project.config |= {"model": "EmbeddingProbe", "budget": {"human": 4, "llm": 0}}
+    with FakeLLM(label_of) as server:
+        project.use_server(server)
+        project.fit("--acquisition.strategy", "ActivePrompt", command="plan")
+    assert "sends texts to 127.0.0.1" in project.out and "120 requests" in project.out and not server.requests
+
+
+def test_initial_labels_may_be_a_folder_of_files(project):
+    Path("known").mkdir()
+    write_csv("known/train.csv", [{"text": row["text"], "label": row["label"]} for row in make_rows(3, 4)])
+    select(project, "Random", 1, "--data.initial_labels", "known")
+    assert project.status()["other_answers"]["initial"] == 3

@@ -209,6 +209,8 @@ class OpenAIAnnotator(Annotator):
 
         messages, options, digest = self.request(job.prompt(question), job.task, question.item.text, job.sample)
         meter.asking.question, meter.asking.digest = question, digest
+        if question.purpose == "prompt" and (answer := self._from_saved_replies(job, question, messages)):
+            return answer  # it was counted when it was bought, and must not stop every later run
         while (answer := self._from_saved_replies(job, question, messages)) is None:
             saved = len(job.ledger.replies(question))
             if saved < len(known := self.bought.get(digest, ())):
@@ -238,7 +240,7 @@ class OpenAIAnnotator(Annotator):
             return None
         last = replies[-1]
         label = None if last.fault else job.task.parse(last.text, text=question.item.text)
-        if label is None and len(replies) < ATTEMPTS:
+        if label is None and len(replies) < ATTEMPTS and not job.sample:  # a failed sample is a finding
             return None
         note = "" if label else last.fault or "the reply gives no one label"
         return Answer(question, label, self.model, note, transcript(messages), last.text)

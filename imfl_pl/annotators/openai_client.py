@@ -8,7 +8,7 @@ import httpx2
 import openai
 
 from imfl_pl.annotators.wallet import Prices, Wallet
-from imfl_pl.items import Question, Reply
+from imfl_pl.items import NOT_A_COMPLETION, Question, Reply
 
 NO_CREDIT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active", "billing_hard_limit_reached"}
 # These concern one item, so the run goes on without it.
@@ -90,7 +90,7 @@ def _content(body: Any) -> tuple[str | None, str]:
             text = message.get("content") if isinstance(message.get("content"), str) else ""
             faults = {"length": "cut off at `max_tokens`", "content_filter": "filtered"}
             return text, faults.get(str(choice.get("finish_reason")), "" if text else "empty")
-    return None, "not a chat completion"
+    return None, NOT_A_COMPLETION
 
 
 def _json(response: httpx2.Response) -> Any:

@@ -6,6 +6,7 @@ import sys
 from imfl_pl.cli import DONE, WAITING
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.status import print_status
+from imfl_pl.console import say
 from imfl_pl.run_folder import RunFolder
 
 
@@ -15,6 +16,8 @@ def main(arguments: list[str]) -> int:
     from imfl_pl.loop import fit_rounds
 
     settings = Settings("fit", __doc__, arguments)
+    if settings.selection:
+        say("`method` is for `imfl select`, and does nothing here. A fit picks by `acquisition.strategy`.")
 
     with contextlib.redirect_stdout(sys.stderr):  # Lightning's own bars and summaries are progress too
         status = fit_rounds(

@@ -9,6 +9,7 @@ from imfl_pl.cli.options import add_format_options, quieten_libraries, stated_fo
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError
 from imfl_pl.run_folder import RunFolder
+from imfl_pl.status import summarise
 
 if TYPE_CHECKING:
     from imfl_pl.icl import PromptedModel
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _EPILOG = (
     "The arguments of `imfl fit` apply too, on top of the run's own config. The prompt is set by --icl.retrieval, "
     ".shots, .nearest_last, .max_tokens, .calibrate, .channel, .samples, .temperature, .reasoning and .use, which "
-    "`imfl select --help` explains. With no run, the examples are `data.initial_labels`."
+    "`imfl select --help` explains. The examples are the run's, if there is one, and `data.initial_labels`."
 )
 
 
@@ -50,7 +51,9 @@ def main(arguments: list[str]) -> int:
     with prompted_model(
         settings.frozen, settings.datamodule, settings.prompting, run_dir=settings.run_dir, seed=seed, max_usd=cap
     ) as model:
-        say(f"Prompting {model.title} with {len(model.examples):,} labelled examples to draw on.")
+        say(f"Prompting {model.title} with {len(model.examples):,} labelled examples (run folder: {settings.run_dir}).")
+        if (status := summarise(model.data.ledger)).selection and status.state != "done":
+            say(f"The selection is not finished. `imfl select --run_dir {settings.run_dir}` goes on with it.")
         if options.show_prompt is not None:
             print(printable(model.prompt(options.show_prompt)))
         else:

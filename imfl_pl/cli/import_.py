@@ -5,6 +5,7 @@ from imfl_pl.cli.options import add_format_options, run_parser, stated_format
 from imfl_pl.console import printable
 from imfl_pl.corrections import import_corrections
 from imfl_pl.errors import shown
+from imfl_pl.status import read_status
 
 
 def main(arguments: list[str]) -> int:
@@ -16,5 +17,6 @@ def main(arguments: list[str]) -> int:
     corrections = import_corrections(options.run_dir, options.input, options.annotator, stated_format(options))
     for one in corrections:
         print(printable(f"{one.item.id}  {one.old or '(no label)'} -> {one.new}  {shown(one.item.text)}"))
-    print(f"Labels changed: {len(corrections)}." + " Run `imfl fit` to train on them." * bool(corrections))
+    is_tuned = bool(corrections) and not read_status(options.run_dir).selection
+    print(f"Labels changed: {len(corrections)}." + " Run `imfl fit` to train on them." * is_tuned)
     return DONE

@@ -17,6 +17,7 @@ from imfl_pl.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from imfl_pl.callbacks import Annotation
+    from imfl_pl.cli.settings import Settings
     from imfl_pl.datamodule import ActiveDataModule
 
 _REPLY_TOKENS = 10
@@ -47,6 +48,7 @@ def main(arguments: list[str]) -> int:
             lines.append(f"Up to {share:.0%} of the person's texts are random, and audit the LLM and the student.")
         lines += ["", *_who_sees_what(data, annotation, calls)]
         lines += _prompt_and_cost(data, annotation, calls, decay.max_usd)
+        lines += _asked_by_selectors(settings)
     print(printable("\n".join(lines)))
     return DONE
 
@@ -73,6 +75,22 @@ def _who_sees_what(data: "ActiveDataModule", annotation: "Annotation", calls: in
             yield f"{type(annotator).__name__}: {host} will receive {listed(columns)}{examples}."
         else:
             yield f"{type(annotator).__name__}: nothing leaves this machine."
+
+
+def _asked_by_selectors(settings: "Settings") -> Iterator[str]:
+    from imfl_pl.prompting import frozen_model
+
+    acquisition, selection = settings.parts["acquisition"], settings.selection
+    in_fit = frozen_model(settings.model, settings.parts["annotation"].llm)
+    users = [(one, in_fit, "each ask") for one in (acquisition.strategy, acquisition.warm_start_strategy)]
+    if selection:
+        yield "This is the plan of `imfl fit`. docs/prompting.md gives what each method of `imfl select` costs."
+        users.append((selection.method, selection.model, "all"))
+    for selector, model, period in users:
+        if selector.needs == "answers" and not selector.own_model and (host := getattr(model, "host", None)):
+            texts = min(len(settings.datamodule.dataset.pool), getattr(selector, "sample_size", 0))
+            requests = f"about {texts * selector.samples:,} requests in {period}" if texts else "further requests"
+            yield f"Not counted above: {type(selector).__name__} sends texts to {host}, and pays for {requests}."
 
 
 def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: int, cap: float | None) -> list[str]:

@@ -37,6 +37,7 @@ _FILE_KEYS = (
     "method.init_args.policy",
 )
 _MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name", "method.init_args.model")
+_OTHER_TASKS = "method.init_args.other_tasks"
 _USAGE = "%(prog)s --config FILE [--config FILE ...] [--run_dir DIR] [--KEY VALUE ...] [--print_config]"
 _EPILOG = (
     "Later configs and flags overrule earlier ones. --config takes a path or a shipped name, such as method/paper. "
@@ -129,11 +130,14 @@ class Settings(LightningCLI):
         """Make paths absolute, for the saved config. One not found from here is looked for beside the configs."""
         for key in _FILE_KEYS + _MODEL_KEYS:
             if isinstance(value := self.config.get(key), str):
-                places = (folder / Path(value).expanduser() for folder in [Path(), *reversed(self._config_folders)])
-                found = next(
-                    (place for place in places if place.is_dir() or (key in _FILE_KEYS and place.exists())), None
-                )
-                self.config[key] = str(found.absolute()) if found else value
+                self.config[key] = self._located(value, key in _FILE_KEYS)
+        if others := self.config.get(_OTHER_TASKS):
+            self.config[_OTHER_TASKS] = [self._located(path, may_be_a_file=True) for path in others]
+
+    def _located(self, name: str, may_be_a_file: bool) -> str:
+        places = (folder / Path(name).expanduser() for folder in [Path(), *reversed(self._config_folders)])
+        found = next((place for place in places if place.is_dir() or (may_be_a_file and place.exists())), None)
+        return str(found.absolute()) if found else name
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         """There is none yet: `make_trainer` builds one for each fit."""

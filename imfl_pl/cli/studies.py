@@ -37,5 +37,6 @@ def parse_study(
         if name in variants:
             raise InputError(f"Two of {listed(words)} are both called {name}. Give each once, under its own name.")
         flags = (("--method" if config in METHODS else "--config", config) for config in configs)
-        variants[name] = [*shared, *(part for flag in flags for part in flag)]
+        ahead = [part for config in configs if config in METHODS for part in ("--method", config)]  # of its own flags
+        variants[name] = [*ahead, *shared, *(part for flag in flags for part in flag)]
     return options, shared, variants

@@ -195,6 +195,7 @@ def _select_and_prompt(
 ) -> Status:
     """The status has one round: all the labels that the method used, and the prompted model's metrics."""
     data = setup.data
+    say(f"`method` is {type(selection.method).__name__}, so this run prompts a frozen model and tunes nothing.")
     select_examples(selection, data, setup.annotation, run_dir=run.path, seed=seed, on_checked=on_checked)
     with prompted_model(
         selection.model, data, selection.prompting, run_dir=run.path, seed=seed, max_usd=selection.max_usd

@@ -81,10 +81,10 @@ class Stages:
         self.name = type(self.method).__name__
         self.count = self.method.default_count if selection.count is None else selection.count
         self.learner = self.method if isinstance(self.method, Learner) else None
+        self._options = {k: v for k, v in vars(self.method).items() if _is_plain(k, v)}
         self._check_folder()
         self._check_method()
         self.budget = self._budget()
-        self.quotas = plan_quotas(self.budget, self.ledger)
         wanted: dict[str, bool] = {one: getattr(self.budget, one) > self.ledger.spent(one) for one in SOURCES}
         wanted["llm"] |= annotation.suggest and wanted["human"]
         annotation.prepare(data, wanted, selection.max_usd)
@@ -105,28 +105,47 @@ class Stages:
         self.data.record()
         with self.ledger.transaction():
             self.ledger.set("selection", {"method": self.name, "count": self.count, "labeller": self.source})
-            self.ledger.set("prompting", dict(self.method.prompting))
-            self.ledger.set("budget", asdict(self.budget))
-            self.ledger.set("quotas", self.quotas)
+            if not self._is_done():
+                self.ledger.set("prompting", dict(self.method.prompting))
+                self.ledger.set("options", self._options)
+            elif self.ledger.get("options") != self._options:
+                say(f"{self.name}'s options have changed, but its picks are made and labelled. Try another --run_dir.")
+            self._record_budget()
 
     def run(self) -> None:
+        task = self.data.task
+        wants_reasons = (
+            isinstance(self.method, ActivePrompt) and self.annotation.human.is_a_person and task.form != "several"
+        )
         while True:
+            if wants_reasons and self.data.open_questions("human"):
+                where = "as each answer's note" if task.labels else "before each final answer"
+                say(f"Write out your reasoning, step by step, {where}. The prompt will show it.")
             self.annotation.collect(self.data)
             if is_waiting(self.ledger):
-                if isinstance(self.method, ActivePrompt):
-                    where = "as each answer's note" if self.data.task.labels else "before each final answer"
-                    say(f"Write out your reasoning, step by step, {where}. The prompt will show it.")
                 return
+            self._record_budget()  # a sheet that was out may have brought more labels than the study now wants
             if self._is_done() or not self._ask():
                 break
+        if wants_reasons and task.labels and not as_examples(self.ledger.picks().values())[1]:
+            say("No answer has a note, so the prompt will show no reasoning. Add notes to an export, and import it.")
         with self.ledger.transaction():
             if number := open_round(self.ledger):
                 self.ledger.close_round(number)
             self.ledger.set("finished", self._aim())
             record_state(self.ledger, "done")
 
+    def _record_budget(self) -> None:
+        self.budget = self._budget()
+        quotas = plan_quotas(self.budget, self.ledger)
+        with self.ledger.transaction():
+            self.ledger.set("budget", asdict(self.budget))
+            self.ledger.set("quotas", quotas)
+
     def _aim(self) -> list[object]:
-        return [self.count, asdict(self.budget)]
+        """Picks that cost no label are made anew when the options change."""
+        is_free = self.learner and self.learner.picks_from_study
+        return [self.count, asdict(self.budget), self._options if is_free else None]
 
     def _is_done(self) -> bool:
         return self.ledger.get("finished") == self._aim()
@@ -215,3 +234,8 @@ class Stages:
         if available and not items:
             say(f"The policy chose to stop at {len(picks)} of {self.count} examples.")
         return "train", items
+
+
+def _is_plain(name: str, value: object) -> bool:
+    parts = value if isinstance(value, list) else [value]
+    return not name.startswith("_") and all(isinstance(part, str | int | float | None) for part in parts)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from imfl_pl.annotators.examples import Retrieval, Shot, choose_examples
+from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item
@@ -76,7 +77,7 @@ class FewShot:
         self.data, self.settings, task = data, settings, data.task
         self.task: Task = Reasoned(task) if settings.reasoning and task.labels else task
         self.prompter = self._suited(prompter)
-        self.examples = examples
+        self.examples, self._has_dropped = examples, False
         if isinstance(self.task, Reasoned):
             if task.form != "one":
                 raise InputError(f"`reasoning` is true, which {type(task).__name__} cannot do. Set it to false.")
@@ -126,7 +127,11 @@ class FewShot:
 
         if not shots or not is_over(len(shots)):
             return shots
-        return shots[: bisect.bisect_left(range(1, len(shots)), True, key=is_over)]
+        if not self._has_dropped:
+            self._has_dropped = True
+            say("Some prompts are too long for the model or for `icl.max_tokens`, and show fewer examples.")
+        shots = [shot for shot in shots if self.prompter.fits(self.task, (item, [shot]), self.settings.max_tokens)]
+        return shots[: bisect.bisect_left(range(1, len(shots) + 1), True, key=is_over)]
 
     def _suited(self, prompter: Prompter) -> Prompter:
         calibrate, channel = bool(self.settings.calibrate), bool(self.settings.channel)

@@ -28,7 +28,7 @@ def prompter_for(model: Annotator | None, data: ActiveDataModule, user: str) -> 
         return RemotePrompter(model, data)
     raise InputError(
         f"{user} needs a language model to prompt, and this config has none. Add `--model LoRAModule --model.name "
-        "NAME`, or set `annotation.llm` to OpenAIAnnotator or LocalAnnotator. `icl.use` chooses between the two."
+        "NAME`, or set `annotation.llm` to OpenAIAnnotator or LocalAnnotator. Check `icl.use`, if it is set."
     )
 
 

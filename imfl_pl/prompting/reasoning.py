@@ -25,8 +25,10 @@ class Reasoned(FreeText):
         return f"{reasoning}\n{_MARKER} {label}".strip()
 
     def label(self, written: str | None, text: str) -> str | None:
-        final = written and self.final_answer(written)
-        return self.task.parse(final, text=text) if final else None
+        if not written:
+            return None
+        stated = written.rpartition(_MARKER)[2]  # as it stands, since `final_answer` makes 1 of "1 star"
+        return self.task.parse(stated, text=text) or self.task.parse(self.final_answer(written) or "", text=text)
 
 
 def grading(task: Task) -> Classification:
