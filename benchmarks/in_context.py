@@ -1,16 +1,20 @@
 """Every way of choosing in-context examples, by `imfl compare`. The same command resumes."""
 
 import argparse
-import shutil
 from pathlib import Path
+from statistics import fmean
 
+from benchmarks import kept
 from benchmarks.method.runs import saved
 from benchmarks.paper import RESULTS, imfl
 from imfl_pl.cli.studies import METHODS
+from imfl_pl.experiments.reporting import markdown_table
+from imfl_pl.intervals import mean_interval
 from imfl_pl.pool import draw
 from imfl_pl.tables import read_table, write_table
 
 POOL, TESTED, SOLVED = 300, 200, 30
+SCORES = RESULTS / "in-context.csv"
 NO_MODEL = METHODS[:5]
 TREC = {
     "ABBR": "abbreviation",
@@ -27,7 +31,7 @@ SETS = {
 }
 
 
-def classes(name: str, data: Path, folder: Path, model: str, seeds: int) -> None:
+def classes(name: str, data: Path, folder: Path, model: str, seeds: range) -> None:
     """Each seed splits the same 500 texts anew."""
     file, encoding, names, instruction = SETS[name]
     lines = (line.partition(" ") for line in (data / file).read_text(encoding).split("\n") if line)
@@ -63,30 +67,61 @@ def gsm8k(data: Path, folder: Path, model: str) -> None:
         "count": 4,
     }
     methods = {method: {"method": method} for method in ("Random", "ActivePrompt")}
-    compare(methods, shared, folder, 1, "--config", "task/gsm8k")
+    compare(methods, shared, folder, range(1), "--config", "task/gsm8k")
 
 
-def compare(methods: dict[str, dict], shared: dict, folder: Path, seeds: int, *first: str) -> None:
+def compare(methods: dict[str, dict], shared: dict, folder: Path, seeds: range, *first: str) -> None:
     paths = [saved(config, folder, name) for name, config in methods.items()]
     arguments = [*first, "--config", saved(shared, folder, "shared"), "--metric", "accuracy"]
-    imfl("compare", *paths, *arguments, "--seeds", seeds, "--run_dir", folder)
-    shutil.copy(folder / "rounds.csv", RESULTS / f"in-context-{folder.name}.csv")
+    imfl("compare", *paths, *arguments, "--seed_everything", seeds.start, "--seeds", len(seeds), "--run_dir", folder)
+    columns = ("method", "seed", "human_labels", "accuracy")
+    rows = [{"set": folder.name} | {key: row[key] for key in columns} for row in kept.read(folder / "rounds.csv")]
+    kept.update(SCORES, rows, ("set", "method", "seed"))  # of a method's rounds, the last stays
+
+
+def table() -> str:
+    """Each method's lead is over random picks of its own kind, paired by seed."""
+    accuracy: dict[tuple[str, str], list[float]] = {}
+    labels = {}
+    for row in kept.read(SCORES):
+        accuracy.setdefault((row["set"], row["method"]), []).append(100 * float(row["accuracy"]))
+        labels[row["method"]] = row["human_labels"]
+    groups = [METHODS[:-3], ["Random-4", *METHODS[-3:]], [f"{name}-100" for name in (*NO_MODEL, "probe")]]
+    rows = []
+    for baseline, method in ((group[0], method) for group in groups for method in group):
+        cells = [method, labels[method]]
+        for name in SETS:
+            ours, theirs = accuracy[name, method], accuracy[name, baseline]
+            leads = [one - other for one, other in zip(ours, theirs, strict=True)]
+            interval = " ({:+.0f} to {:+.0f})".format(*bounds) if (bounds := mean_interval(leads)) else ""
+            cells += [f"{fmean(ours):.1f}", f"{fmean(leads):+.1f}{interval}" * (method != baseline)]
+        rows.append(cells)
+    return markdown_table(["Method", "Labels", "TREC", "Over random", "SST-5", "Over random"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k"])
+    parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k", "table"])
     parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.sets:
         folder = options.run_dir.absolute() / name
-        if name == "gsm8k":
+        if name == "table":
+            print(table())
+        elif name == "gsm8k":
             gsm8k(options.data_dir, folder, options.model)
         else:
-            classes(name, options.data_dir, folder, options.model, options.seeds)
+            classes(
+                name,
+                options.data_dir,
+                folder,
+                options.model,
+                range(options.first_seed, options.first_seed + options.seeds),
+            )
 
 
 if __name__ == "__main__":
