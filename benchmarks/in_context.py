@@ -15,6 +15,7 @@ from imfl_pl.tables import read_table, write_table
 
 POOL, TESTED, SOLVED = 300, 200, 30
 SCORES = RESULTS / "in-context.csv"
+TIED_MODEL = "distilbert/distilgpt2"  # learns the latent concepts, whichever model is prompted
 NO_MODEL = METHODS[:5]
 TREC = {
     "ABBR": "abbreviation",
@@ -48,6 +49,7 @@ def classes(name: str, data: Path, folder: Path, model: str, seeds: range) -> No
     retrieved = {"icl": {"retrieval": "similar", "shots": 5, "nearest_last": True}}
     methods = {method: {"method": method, "count": 18} | retrieved for method in METHODS[:-3]}
     methods |= {method: {"method": method} for method in METHODS[-3:]}
+    methods["LatentConcept"] = {"method": {"class_path": "LatentConcept", "init_args": {"model": TIED_MODEL}}}
     methods["Random-4"] = {"method": "Random", "count": 4, "icl": {"retrieval": "fixed", "calibrate": True}}
     methods |= {f"{method}-100": {"method": method, "count": 100} | retrieved for method in NO_MODEL}
     methods["probe-100"] = {"model": "EmbeddingProbe", "budget": {"human": 100}}
@@ -104,10 +106,11 @@ def main() -> None:
     parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k", "table"])
     parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default="EleutherAI/pythia-70m")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
     for name in options.sets:
         folder = options.run_dir.absolute() / name
         if name == "table":
@@ -115,13 +118,7 @@ def main() -> None:
         elif name == "gsm8k":
             gsm8k(options.data_dir, folder, options.model)
         else:
-            classes(
-                name,
-                options.data_dir,
-                folder,
-                options.model,
-                range(options.first_seed, options.first_seed + options.seeds),
-            )
+            classes(name, options.data_dir, folder, options.model, seeds)
 
 
 if __name__ == "__main__":
