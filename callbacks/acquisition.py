@@ -23,7 +23,7 @@ from imfl_pl.judging import can_judge
 from imfl_pl.metrics import Prediction
 from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
 from imfl_pl.selection import EEQ, Candidates, Picks, Random, Review, Selector
-from imfl_pl.selection.base import require_fair
+from imfl_pl.selection.base import among, require_fair, without
 from imfl_pl.tasks import Task
 
 Ask = list[tuple[Source, Purpose, list[int]]]
@@ -175,14 +175,14 @@ class Acquisition(Callback):
             picks = selector.select(plain_candidates(data, available, predict), human, llm, rng)
         require_fair(selector, picks, human, llm, available)
         # An item that the LLM failed on is back in the pool, but only for the person.
-        return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
+        return Picks(picks.human, among(picks.llm, free["llm"]).tolist())
 
     def _review(self, candidates: Candidates, free: Free, left: Quota, rng: np.random.Generator) -> Picks:
         human = min(left["human"], len(candidates.available)) if len(free["human"]) else 0
-        llm = min(left["llm"], len(np.intersect1d(candidates.available, free["llm"])))
+        llm = min(left["llm"], len(among(candidates.available, free["llm"])))
         picks = self.strategy.select(candidates, human, llm, rng)
         require_fair(self.strategy, picks, human, llm, candidates.available)
-        return Picks(picks.human, [index for index in picks.llm if index in free["llm"]])
+        return Picks(picks.human, among(picks.llm, free["llm"]).tolist())
 
 
 def require_suited(selector: Selector, task: Task, key: str) -> None:
@@ -198,8 +198,8 @@ def _draw_unlabelled(
 ) -> list[int]:
     """Random texts for the person, which are taken out of `left` and `free`."""
     positions = data.dataset.pool.positions
-    unlabelled = np.setdiff1d(free["human"], [positions[key] for key in data.ledger.labels() if key in positions])
+    unlabelled = without(free["human"], [positions[key] for key in data.ledger.labels() if key in positions])
     drawn = rng.choice(unlabelled, max(0, min(count, left["human"], len(unlabelled))), replace=False).tolist()
     left["human"] -= len(drawn)
-    free |= {source: np.setdiff1d(indices, drawn) for source, indices in free.items()}
+    free |= {source: without(indices, drawn) for source, indices in free.items()}
     return drawn

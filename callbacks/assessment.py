@@ -10,7 +10,6 @@ from imfl_pl.fusion import given_answers
 from imfl_pl.intervals import share_interval
 from imfl_pl.items import SOURCES, Answer, Item, Source
 from imfl_pl.judging import Hearing
-from imfl_pl.pool import draw
 from imfl_pl.report import LEVEL, Confusion, Doubt, Estimate, Finding, Report
 from imfl_pl.tasks import Task
 
@@ -113,7 +112,7 @@ def _stability(
     if not data.task.labels:  # written answers are slow to get, and seldom the same twice
         return None, False
     ledger, pool = data.ledger, data.dataset.pool
-    items = pool.take(pool.positions[key] for key in draw(pool.ids, WATCHED_TEXTS, data.seed + 1))
+    items = pool.sample(WATCHED_TEXTS, data.seed + 1)
     now = dict(zip((item.id for item in items), predict(items), strict=True))
     before = ledger.get(f"watched/{number - 1}", {"labels": {}, "kappa": None})
     shared = [key for key in now if key in before["labels"]]

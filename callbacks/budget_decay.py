@@ -69,7 +69,7 @@ class BudgetDecay(Callback):
         ledger = data.ledger
         labelled = set(ledger.labels()) | {item.id for item, _ in data.dataset.initial}
         spent = sum(map(ledger.spent, SOURCES))
-        room = spent + sum(item_id not in labelled for item_id in data.dataset.pool.ids)
+        room = spent + data.dataset.pool.count_without(labelled)
         earlier = ledger.get("budget", {})  # a default stays what it was, however the pool grows
         human = earlier.get("human") if self.human is None else self.human
         llm = ledger.spent("llm") if not has_llm else earlier.get("llm") or None if self.llm is None else self.llm

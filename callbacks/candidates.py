@@ -14,7 +14,7 @@ from imfl_pl.metrics import Prediction
 from imfl_pl.prompting import FewShot, Prompter, Prompting
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.selection import ActivePrompt, Selector
-from imfl_pl.selection.base import Candidates, closest_calls
+from imfl_pl.selection.base import Candidates, among, closest_calls, without
 
 Predict = Callable[[Sequence[Item]], list[Prediction]]
 _SCORED_FOR_EACH_QUESTION = 3
@@ -96,15 +96,15 @@ def judged_candidates(
     """With the judge's points and beliefs. A `student` is heard on a shortlist, and only that is then available."""
     pool, hearing = data.dataset.pool, data.hearing()
     heard = np.array(sorted(pool.positions[key] for key in hearing.rows if key in pool.positions), int)
-    available = np.intersect1d(heard, free["human"] if left["human"] and len(free["human"]) else free["llm"])
-    asked_llm = np.setdiff1d(available, free["llm"])
+    available = among(heard, free["human"] if left["human"] and len(free["human"]) else free["llm"])
+    asked_llm = without(available, free["llm"])
 
     def rows(indices: np.ndarray) -> list[int]:
         return [hearing.rows[pool.ids[index]] for index in indices]
 
     by_person = len(hearing.judge.evidence.by_person)
     if student and by_person:
-        new = np.setdiff1d(available, asked_llm)
+        new = without(available, asked_llm)
         doubts = closest_calls(hearing.judge.beliefs_without_student[rows(new)]).round(6)
         shortlist = new[np.argsort(doubts, kind="stable")][: _SCORED_FOR_EACH_QUESTION * sum(left.values())]
         available = np.union1d(asked_llm, shortlist)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import PoolRow
+from imfl_pl.rows import Rows
 from imfl_pl.tasks import Task
 
 
@@ -36,13 +36,9 @@ def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
         )
 
 
-def check_items(rows: Sequence[PoolRow], test: Sequence[Item], ledger: Ledger) -> None:
+def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
     """Rows may come and go, but an item that was asked about keeps its id and text and stays out of the test set."""
     asked = [question.item for question in ledger.questions() if question.ask]
-    texts = {row.id: content_id(row.text) for row in rows if row.text}
-    ids: dict[str, set[str]] = {}
-    for row_id, key in texts.items():
-        ids.setdefault(key, set()).add(row_id)
     tested = {content_id(item.text) for item in test}
     for item in (question.item for question in ledger.questions()):
         key = content_id(item.text)
@@ -51,18 +47,18 @@ def check_items(rows: Sequence[PoolRow], test: Sequence[Item], ledger: Ledger) -
                 f"The test set now holds {shown(item.text)}, which this run has asked about, so its metrics would "
                 "flatter. Take the text out of the test set, or start a new run folder."
             )
-        if texts.get(item.id, key) != key:
+        if content_id((rows.item_with_id(item.id) or item).text) != key:
             raise InputError(
                 f"The id {shown(item.id)} was asked about as {shown(item.text)}, but now has another text, so its "
                 "label would no longer apply. Restore the text and `data.text_column`, or give the new text a new id."
             )
     for item in asked:
-        if item.id not in ids.get(content_id(item.text), {item.id}):
+        if rows.item_with_text(item.text) and not rows.item_with_id(item.id):
             raise InputError(
                 f"{shown(item.text)} was asked about under the id {shown(item.id)}, but now has another, so it would "
                 "be bought twice. Restore the ids and `data.id_column`, or start a new run folder."
             )
-    if asked and not any(item.id in texts for item in asked):
+    if asked and not any(rows.item_with_id(item.id) for item in asked):
         raise InputError(
             "None of the texts that this run has asked about is in `data.pool` any more. Restore `data.pool` and "
             "`data.text_column`, or start a new run folder."

@@ -40,7 +40,8 @@ def _corrections(table: Table, ledger: Ledger, folder: RunFolder) -> list[Correc
     current, notes_count = ledger.labels(), ledger.get("prompting", {}).get("reasoning")  # a prompt shows them
     # An export made before the person relabelled an item still shows the LLM's answer, which is then no edit.
     by_llm = {a.question.item.id: a.label for a in ledger.answers() if a.question.source == "llm"}
-    rows = [row for row in load_rows(folder.pool_path) if row.text]
+    named = {*table.values("id"), *map(content_id, texts_of(table, ["text"]))}
+    rows = [row for row in load_rows(folder.pool_path) if row.text and {row.id, content_id(row.text)} & named]
     test_ids = {row.item for row in rows if row.left_out == "test"}
     by_id = {row.id: Item(row.item, row.text) for row in rows}
     by_id |= {item_id: answer.question.item for item_id, answer in current.items()}

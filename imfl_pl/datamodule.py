@@ -150,9 +150,13 @@ class ActiveDataModule(LightningDataModule):
 
     def record(self) -> None:
         """Write down what `open` read, once every other check has passed too."""
-        ledger, stated = self.ledger, self.sources.stated
-        save_rows(self.folder.pool_path, self.dataset.rows)
+        ledger, stated, rows = self.ledger, self.sources.stated, self.dataset.rows
+        if not (rows.version and rows.version == ledger.get("rows_version") and self.folder.pool_path.is_file()):
+            if ledger.get("rows_version"):  # in case of a kill between the file and the ledger
+                ledger.set("rows_version", "")
+            save_rows(self.folder.pool_path, rows)
         with ledger.transaction():
+            ledger.set("rows_version", rows.version)
             ledger.set("began_with_eeq", self.began_with_eeq)
             ledger.set("renamed", continuity.renames(self.task, ledger))
             ledger.set("task", self.task.settings)

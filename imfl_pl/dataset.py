@@ -1,17 +1,20 @@
 """Reading a run's files into a pool, a test set and the labels that the user brought."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from imfl_pl.columns import content_of_key, key_of_content, text_key
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import LabelledSet, Pool, PoolRow, describe, draw, labelled_set, pool_rows, read_labelled
+from imfl_pl.pool import LabelledSet, Pool, batches_for, draw, labelled_set, read_labelled
+from imfl_pl.row_files import stored_rows
+from imfl_pl.rows import Rows, batch_of
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.tables import FileFormat, Table, read_like, read_table
+from imfl_pl.tables import FileFormat, LongTable, Table, read_like, read_long, read_table
 from imfl_pl.tables.table import column_key
 from imfl_pl.tasks import Task
 
@@ -63,7 +66,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class Dataset:
-    rows: list[PoolRow]
+    rows: Rows
     pool: Pool
     test: LabelledSet
     gold: Mapping[str, str]  # by item id; for the simulated person alone
@@ -79,10 +82,7 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     needed |= {sources.id_column: "data.id_column"} if sources.id_column else {}
     if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
         needed |= task.gold_columns(sources.label_column)
-    table = read_table(sources.pool, needed, sources.stated)
-    texts = task.texts(table, sources.text_columns)
-    rows, labels = pool_rows(table, texts, sources.id_column), task.gold(table, sources.label_column, texts)
-    gold = {row.item: label for row, label in reversed(list(zip(rows, labels, strict=True))) if label and row.text}
+    rows = _read_rows(sources, task, needed)
     initial = _initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test, split = LabelledSet(), None
@@ -95,35 +95,47 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
         test = labelled_set(test_table, sources.text_columns, column, task)
     elif sources.test_fraction:
         known = {item.id for item, _ in initial} | {question.item.id for question in ledger.questions()}
-        labelled = {content_id(row.text): row for row in rows if not row.left_out and row.item in gold}
-        split = _split(labelled, known, sources.test_fraction, ledger, seed)
-        taken = [labelled[key] for key in split if key in labelled]
-        test = LabelledSet([Item(row.item, row.text) for row in taken], [gold[row.item] for row in taken])
+        split = _split(rows, known, sources.test_fraction, ledger, seed)
+        taken = list(filter(None, (rows.labelled_item(key_of_content(key)) for key in split)))
+        test = LabelledSet([item for item, _ in taken], [label for _, label in taken])
 
     tested = {content_id(item.text) for item in test.items}
-    rows = [replace(row, left_out="test") if row.text and content_id(row.text) in tested else row for row in rows]
-    context = {column: table.values(column) for column in sources.context_columns}
-    items = [
-        Item(row.item, row.text, {column: cells[index] for column, cells in context.items()})
-        for index, row in enumerate(rows)
-        if not row.left_out
-    ]
-    say(describe(table.name, rows, table.blank_rows) + (f" Test set: {len(test.items):,}." if test.items else ""))
-    if not items:
-        raise InputError(f"{table.name} leaves no text for the pool. Check `data.text_column` and the test set.")
+    rows.leave_out_for_testing(test.items)
+    pool, gold = rows.pool()
+    say(rows.describe() + (f" Test set: {len(test.items):,}." if test.items else ""))
+    if not len(pool):
+        raise InputError(f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set.")
     usable = [(item, label) for item, label in initial if content_id(item.text) not in tested]
     if len(usable) < len(initial):
         say(f"{len(initial) - len(usable):,} initial labels are left out, because their texts are in the test set.")
-    return Dataset(
-        rows, Pool(items), test, {item.id: gold[item.id] for item in items if item.id in gold}, usable, split
-    )
+    return Dataset(rows, pool, test, gold, usable, split)
 
 
-def _split(labelled: Mapping[str, PoolRow], known: set[str], fraction: float, ledger: Ledger, seed: int) -> list[str]:
+def _read_rows(sources: Sources, task: Task, needed: Mapping[str, str]) -> Rows:
+    def batch(table: Table) -> Any:
+        texts = task.texts(table, sources.text_columns)
+        gold = task.gold(table, sources.label_column, texts)
+        return batch_of(table, texts, sources.id_column, gold, sources.context_columns)
+
+    def read() -> tuple[LongTable, Iterator[Any]]:
+        table = read_long(sources.pool, needed, sources.stated)
+        return table, map(batch, batches_for(task, table, sources.label_column, gold=True))
+
+    is_shipped = type(task).__module__.startswith("imfl_pl.")  # other code can change with no setting to show it
+    settings = [replace(sources, pool=None, test=None, initial_labels=None), needed, task.settings]
+    return stored_rows(sources.pool, settings if is_shipped else None, read)
+
+
+def _split(rows: Rows, known: set[str], fraction: float, ledger: Ledger, seed: int) -> list[str]:
     """The first split stands for the whole run, so that later rows or another seed cannot move a text across it."""
     earlier = ledger.get("split")
-    if earlier and earlier["fraction"] == fraction and any(key in labelled for key in earlier["texts"]):
+    if (
+        earlier
+        and earlier["fraction"] == fraction
+        and any(map(rows.labelled_item, map(key_of_content, earlier["texts"])))
+    ):
         return earlier["texts"]
+    labelled = rows.labelled_keys()
     count = round(fraction * len(labelled))
     if not count:
         raise InputError(
@@ -135,27 +147,28 @@ def _split(labelled: Mapping[str, PoolRow], known: set[str], fraction: float, le
             f"`data.test_fraction` is {fraction}, but the run began with another test set, and the items that it has "
             "picked since are no random sample. Restore the setting and the pool, or start a new run folder."
         )
-    return draw((key for key, row in labelled.items() if row.item not in known), count, seed)
+    barred = {text_key(item.text) for item in map(rows.item_with_id, known) if item and item.id in known}
+    return draw((content_of_key(key) for key in map(int, labelled) if key not in barred), count, seed)
 
 
-def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> list[tuple[Item, str]]:
-    by_text = {content_id(row.text): Item(row.item, row.text) for row in reversed(rows) if row.text}
+def _initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[Item, str]]:
     if (
         isinstance(sources.initial_labels, str | Path)
         and (run := RunFolder(sources.initial_labels)).ledger_path.is_file()
     ):
-        return _labels_of_run(run, by_text, task)
+        return _labels_of_run(run, rows, task)
     table, columns, label_column = _initial_table(sources, task)
-    by_id = {row.id: Item(row.item, row.text) for row in rows if row.text}
     texts = task.texts(table, columns)
     cells = (texts, table.values(sources.id_column or "id"), table.values("source"))
     found: dict[str, tuple[Item, str]] = {}
-    whole = [text or by_id.get(row_id, Item("", "")).text for text, row_id in zip(texts, cells[1], strict=True)]
+    whole = [
+        text or (rows.item_with_id(row_id) or Item("", "")).text for text, row_id in zip(texts, cells[1], strict=True)
+    ]
     labels = task.gold(table, label_column, whole)
     for index, (label, text, row_id, source) in enumerate(zip(labels, *cells, strict=True)):
         if label is None or not (text or row_id) or source.lower() == "llm":  # an export's LLM rows are no person's
             continue
-        item = by_text.get(content_id(text), Item(content_id(text), text)) if text else by_id.get(row_id)
+        item = _item_of(text, rows) if text else rows.item_with_id(row_id)
         if item is None:
             raise InputError(f"{table.place(index)}: the id {shown(row_id)} is not in the pool. Give the row's text.")
         if found.setdefault(item.id, (item, label))[1] != label:
@@ -165,15 +178,16 @@ def _initial_labels(sources: Sources, rows: Sequence[PoolRow], task: Task) -> li
     return list(found.values())
 
 
-def _labels_of_run(run: RunFolder, by_text: Mapping[str, Item], task: Task) -> list[tuple[Item, str]]:
+def _item_of(text: str, rows: Rows) -> Item:
+    return rows.item_with_text(text) or Item(content_id(text), text)
+
+
+def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, str]]:
     with run.reading() as ledger:
         labels = {a.question.item.text: str(a.label) for a in ledger.labels().values() if a.question.source == "human"}
     if not labels:
         raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
-    return [
-        (by_text.get(content_id(text), Item(content_id(text), text)), task.require(label, str(run.path), text))
-        for text, label in labels.items()
-    ]
+    return [(_item_of(text, rows), task.require(label, str(run.path), text)) for text, label in labels.items()]
 
 
 def _initial_table(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:

@@ -3,15 +3,14 @@
 import contextlib
 import functools
 import hashlib
-import os
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
+from imfl_pl.cache import cache_folder
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
@@ -29,9 +28,7 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors, shape (texts, width)."""
         keys = {text: hashlib.sha256(f"{self._identity}\0{text}".encode()).digest() for text in texts}
-        folder = Path(os.environ.get("IMFL_CACHE_DIR") or platformdirs.user_cache_dir("imfl_pl"))
-        folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.closing(sqlite3.connect(folder / "embeddings.sqlite", timeout=60)) as cache:
+        with contextlib.closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
 
             def cached(text: str) -> Any:

@@ -25,18 +25,15 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     with folder.reading() as ledger:
         labels = ledger.picks() if ledger.get("selection") and not all_rows else ledger.labels()
         fused = _fused_cells(ledger)
-    if all_rows:
-        columns = [*COLUMNS, "left_out", *FUSED_COLUMNS]
-        pool = load_rows(folder.pool_path) if folder.pool_path.exists() else []
-        rows = [
-            [row.id, row.text, *_label_cells(labels.get(row.item)), row.left_out or None, *fused[row.item]]
-            for row in pool
-        ]
-    else:
-        columns = [*COLUMNS, *FUSED_COLUMNS]
-        rows = [[key, answer.question.item.text, *_label_cells(answer), *fused[key]] for key, answer in labels.items()]
-    write_table(Path(output), columns, rows)
-    return len(rows)
+    if not all_rows:
+        rows = ([key, answer.question.item.text, *_label_cells(answer), *fused[key]] for key, answer in labels.items())
+        return write_table(Path(output), [*COLUMNS, *FUSED_COLUMNS], rows)
+    unfused = [None] * len(FUSED_COLUMNS)
+    every_row = (
+        [row.id, row.text, *_label_cells(labels.get(row.item)), row.left_out or None, *fused.get(row.item, unfused)]
+        for row in (load_rows(folder.pool_path) if folder.pool_path.exists() else [])
+    )
+    return write_table(Path(output), [*COLUMNS, "left_out", *FUSED_COLUMNS], every_row)
 
 
 def _label_cells(answer: Answer | None) -> list[Any]:

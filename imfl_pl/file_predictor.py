@@ -1,15 +1,15 @@
 """Labelling and measuring whole files, whichever model answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.console import say
+from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError
-from imfl_pl.pool import LabelledSet, labelled_set, read_items, read_labelled
+from imfl_pl.pool import LabelledSet, batches_for, labelled_set, read_items, read_labelled
 from imfl_pl.run_folder import RunFolder
-from imfl_pl.tables import FileFormat, Table, check_output, read_like, read_table, write_table
+from imfl_pl.tables import FileFormat, LongTable, Table, check_output, read_long, read_long_like, write_table
 from imfl_pl.tasks import Task
 
 
@@ -34,23 +34,16 @@ class FilePredictor(ABC):
             raise InputError(f"{output} is the input file. Write to another path.")
         columns = text_columns or self._columns["text"]
         named = dict.fromkeys(columns, "--text_column")
-        table = read_items(lambda needed: self._read(source, needed, stated), named, self.task)
-        texts = self.task.texts(table, columns)
-        if not all(texts) or table.blank_rows:
-            say(f"{texts.count(''):,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
-        predictions = iter(self.predict([text for text in texts if text]))
-        rows = []
-        for row, text in zip(table.rows, texts, strict=True):
-            label, confidence = next(predictions) if text else (None, None)
-            rows.append(
-                [*(row.get(column, "") for column in table.columns), label, confidence and round(confidence, 6)]
-            )
+        table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
+        # Every row is checked before a model loads.
+        empty = sum(self.task.texts(batch, columns).count("") for batch in batches_for(self.task, table))
+        if empty or table.blank_rows:
+            say(f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
         names = list(table.columns)
         for added in ("prediction", "confidence"):
             names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names]
             names.append(added)
-        write_table(Path(output), names, rows)
-        return len(rows)
+        return write_table(Path(output), names, self._predicted_rows(table, columns))
 
     def test(
         self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
@@ -76,8 +69,21 @@ class FilePredictor(ABC):
         pairs = zip(labels, test.labels, strict=True)
         return self.task.metrics([self.task.miss(true) if ours is None else ours for ours, true in pairs], test.labels)
 
+    def _predicted_rows(self, table: LongTable, columns: Sequence[str]) -> Iterator[list[Any]]:
+        with progress("Predicting" if table.is_long else None, table.count, "row") as bar:
+            for batch in batches_for(self.task, table):
+                texts = self.task.texts(batch, columns)
+                predictions = iter(self.predict([text for text in texts if text]))
+                for row, text in zip(batch.rows, texts, strict=True):
+                    label, confidence = next(predictions) if text else (None, None)
+                    yield [*(row.get(name, "") for name in table.columns), label, confidence and round(confidence, 6)]
+                bar.update(len(texts))
+
     def _read(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> Table:
+        return self._read_long(source, needed, stated).whole()
+
+    def _read_long(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> LongTable:
         needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
         if stated and stated != FileFormat():
-            return read_table(source, needed, stated, "test")
-        return read_like(source, needed, self._stated, "test")
+            return read_long(source, needed, stated, "test")
+        return read_long_like(source, needed, self._stated, "test")

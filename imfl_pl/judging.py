@@ -8,10 +8,11 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, smoothed
 from imfl_pl.items import Answer, Item
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import Pool, draw
+from imfl_pl.pool import Pool
 from imfl_pl.tasks import Task
 
-SPARE_TEXTS = 3000  # that the judge sees beyond those that the budget can label
+SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default, a round then embeds at most 3,000
+_LEAST_BUDGET = 1000
 _TOPPED_UP_BY = 1000
 
 
@@ -91,9 +92,9 @@ class Court:
     def _sampled(self, wasted: int) -> list[Item]:
         budget = self.ledger.get("budget")
         lost = wasted // _TOPPED_UP_BY * _TOPPED_UP_BY  # skipped texts and unusable replies use the sample up
-        size = min(len(self.pool), SPARE_TEXTS + budget["human"] + budget["llm"] + lost)
+        size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, budget["human"] + budget["llm"]) + lost)
         if len(self._sample) != size:
-            self._sample = self.pool.take(self.pool.positions[key] for key in draw(self.pool.ids, size, self.seed))
+            self._sample = self.pool.sample(size, self.seed)
         return self._sample
 
     def _smoothed(self, items: Sequence[Item]) -> np.ndarray:

@@ -1,17 +1,26 @@
-"""The texts of a run: which rows become items, which are held out for testing, and which are left out."""
+"""The items that a run can ask about, and the labelled texts that it is measured on."""
 
 import contextlib
+import functools
 import hashlib
+import heapq
+import itertools
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
-from imfl_pl.errors import InputError, listed, shown
+import numpy as np
+
+from imfl_pl.columns import Lookup, cells_of, id_key, make_batch, text_key
+from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item, content_id
-from imfl_pl.tables import Table, write_whole
+from imfl_pl.tables import LongTable, Table, write_whole
 from imfl_pl.tasks import Task
+
+_MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
+Read = TypeVar("Read", Table, LongTable)
 
 
 @dataclass(frozen=True)
@@ -31,27 +40,103 @@ class LabelledSet:
 
 
 class Pool:
-    """The items that can be asked about, held in Arrow columns. They carry no gold labels."""
+    """The items that can be asked about, by position. They carry no gold labels.
+
+    `ids` gives a position's id, and `positions` an id's position.
+    """
 
     def __init__(self, items: Sequence[Item]) -> None:
-        import pyarrow  # here, because `export` uses this module and must start quickly
+        import pyarrow
 
-        self.ids = [item.id for item in items]
-        self.positions = {item_id: position for position, item_id in enumerate(self.ids)}
-        self._texts = pyarrow.array([item.text for item in items], pyarrow.large_string())
-        self._contexts = pyarrow.array([json.dumps(dict(item.context)) for item in items], pyarrow.large_string())
+        batch = make_batch(*([getattr(item, name) for item in items] for name in ("id", "text", "context")))
+        self._hold(pyarrow.table(batch), np.arange(len(items)))
+
+    @classmethod
+    def of_rows(cls, columns: Any, rows: np.ndarray) -> Self:
+        """Some rows of an Arrow table, which is not copied."""
+        pool = cls.__new__(cls)
+        pool._hold(columns, rows)
+        return pool
+
+    def _hold(self, columns: Any, rows: np.ndarray) -> None:
+        self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
+        self._rows, self._id_keys = rows, columns["id_key"].to_numpy()[rows]
+        self._orders: dict[int, np.ndarray] = {}
+        self.ids: Sequence[str] = _Ids(columns["id"], rows)
+        self.positions: Mapping[str, int] = _Positions(self.ids, Lookup(self._id_keys))
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self._rows)
 
     def take(self, positions: Iterable[int]) -> list[Item]:
-        return [
-            Item(self.ids[position], self._texts[position].as_py(), json.loads(self._contexts[position].as_py()))
-            for position in map(int, positions)
-        ]
+        items = []
+        for position in map(int, positions):
+            row = int(self._rows[position])  # cell by cell, since Arrow's own `take` first joins all the chunks
+            context = json.loads(self._contexts[row].as_py() or "{}")
+            items.append(Item(self.ids[position], self._texts[row].as_py(), context))
+        return items
+
+    def position_of_text(self, text: str) -> int | None:
+        return self._by_text.get(text_key(text))
+
+    def count_without(self, ids: Iterable[str]) -> int:
+        return len(self) - sum(item_id in self.positions for item_id in set(ids))
+
+    def shuffled(self, seed: int) -> np.ndarray:
+        """All the positions in a random order of their ids, whatever the order of the file."""
+        if seed not in self._orders:
+            if len(self) <= _MOST_DRAWN_BY_ID:
+                positions = {item_id: position for position, item_id in enumerate(self.ids)}
+                self._orders[seed] = np.array([positions[key] for key in draw(positions, len(self), seed)], int)
+            else:  # multiply-shift hashing of keys that are hashes already
+                odd, offset = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64) | 1
+                self._orders[seed] = np.argsort(self._id_keys.view(np.uint64) * odd + offset)
+        return self._orders[seed]
+
+    def sample(self, count: int, seed: int) -> list[Item]:
+        return self.take(self.shuffled(seed)[:count])
+
+    @functools.cached_property
+    def _by_text(self) -> Lookup:
+        return Lookup(self._text_keys.to_numpy()[self._rows])
 
 
-def read_items(read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task) -> Table:
+class _Ids(Sequence[str]):
+    def __init__(self, column: Any, rows: np.ndarray) -> None:
+        self._column, self._rows = column, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[one] for one in range(len(self))[position]]
+        return self._column[int(self._rows[position])].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.compress(cells_of(self._column), np.bincount(self._rows))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class _Positions(Mapping[str, int]):
+    def __init__(self, ids: Sequence[str], lookup: Lookup) -> None:
+        self._ids, self._lookup = ids, lookup
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, item_id: str) -> int:
+        if (position := self._lookup.get(id_key(item_id))) is None:
+            raise KeyError(item_id)
+        return position
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+
+def read_items(read: Callable[[dict[str, str]], Read], needed: Mapping[str, str], task: Task) -> Read:
     """A table with the task's own columns or, as an export is, without. The task says if it then misses them."""
     try:
         return read({**needed, **task.input_columns})
@@ -87,45 +172,22 @@ def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | 
     return LabelledSet([Item(content_id(text), text) for text, _ in usable], [label for _, label in usable])
 
 
-def pool_rows(table: Table, texts: Sequence[str], id_column: str | None) -> list[PoolRow]:
-    """Give every row its id, and mark the empty and the repeated."""
-    rows = []
-    first_with_text: dict[str, str] = {}
-    first_with_id: dict[str, int] = {}
-    for index, (text, given) in enumerate(zip(texts, table.values(id_column or ""), strict=True)):
-        if not text:
-            rows.append(PoolRow(given, "", "", "empty"))
-            continue
-        key = content_id(text)
-        row_id = given if id_column else key
-        if not row_id:
-            raise InputError(f"{table.place(index)} has no id in {shown(id_column)}. Give it one.")
-        if content_id(texts[earlier := first_with_id.setdefault(row_id, index)]) != key:
-            raise InputError(
-                f"{table.place(index)} has the id {shown(row_id)}, as row {table.numbers[earlier]} does with another "
-                "text. Make the ids distinct, or leave out `data.id_column`."
-            )
-        left_out = "duplicate" if key in first_with_text else ""
-        rows.append(PoolRow(row_id, text, first_with_text.setdefault(key, row_id), left_out))
-    return rows
+def batches_for(task: Task, table: LongTable, label_column: str | None = None, gold: bool = False) -> Iterator[Table]:
+    """The table in parts, unless the task may judge a cell by the rest of its column."""
+    kind = type(task)
+    has_gold = gold and any(map(table.find, [*task.gold_columns(label_column), *task.sheet_columns]))
+    by_row = kind.texts.__module__.startswith("imfl_pl.") and (kind.gold is Task.gold or not has_gold)
+    return table.batches() if by_row else iter([table.whole()])
 
 
 def draw(keys: Iterable[str], count: int, seed: int) -> list[str]:
     """A random few of the keys, the same whatever their order."""
-    return sorted(keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())[:count]
+    return heapq.nsmallest(count, keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())
 
 
-def describe(table_name: str, rows: Sequence[PoolRow], blank_rows: int) -> str:
-    counts = Counter(row.left_out for row in rows)
-    counts["empty"] += blank_rows
-    kinds = {"empty": "empty", "duplicate": "duplicate", "test": "in the test set"}
-    left_out = ", ".join(f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind])
-    return f"{table_name}: {counts['']:,} texts in the pool" + (f"; left out: {left_out}." if left_out else ".")
-
-
-def save_rows(path: Path, rows: Sequence[PoolRow]) -> None:
+def save_rows(path: Path, rows: Iterable[PoolRow]) -> None:
     with write_whole(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(asdict(row)) + "\n" for row in rows)
+        file.writelines(json.dumps(vars(row)) + "\n" for row in rows)
 
 
 def load_rows(path: Path) -> Iterator[PoolRow]:

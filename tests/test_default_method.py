@@ -237,6 +237,7 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
 
 def test_a_large_pool_is_only_sampled(large, monkeypatch):
     monkeypatch.setattr("imfl_pl.judging.SPARE_TEXTS", 20)
+    monkeypatch.setattr("imfl_pl.judging._LEAST_BUDGET", 0)
     monkeypatch.setattr("imfl_pl.callbacks.assessment.WATCHED_TEXTS", 5)
     seen, embed = set(), Embedder.embed
     monkeypatch.setattr(Embedder, "embed", lambda embedder, texts: seen.update(texts) or embed(embedder, texts))

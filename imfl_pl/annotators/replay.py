@@ -6,7 +6,7 @@ from pathlib import Path
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
-from imfl_pl.items import Answer, content_id
+from imfl_pl.items import Answer
 from imfl_pl.pool import Pool, read_items
 from imfl_pl.tables import FileFormat, Table, labels_in, read_table
 from imfl_pl.tasks import Task
@@ -58,19 +58,18 @@ class ReplayAnnotator(Annotator):
         if self.id_column:
             keys = {self.id_column: "annotation.llm.id_column"}
         table = self._read(keys, task)
-        texts = {item.id: item.text for item in pool.take(range(len(pool)))}
         if self.id_column:
-            ids = table.values(self.id_column)
+            positions = list(map(pool.positions.get, table.values(self.id_column)))
         else:
-            by_text = {content_id(text): item_id for item_id, text in texts.items()}
-            ids = [by_text.get(content_id(text), "") for text in task.texts(table, self.text_columns)]
+            positions = list(map(pool.position_of_text, task.texts(table, self.text_columns)))
         replies = labels_in(table, self.label_column)
         if not table.find(self.label_column):
-            replies = [task.sheet_cell(table, index, "") for index in range(len(ids))]
+            replies = [task.sheet_cell(table, index, "") for index in range(len(positions))]
         self._recorded = {}
-        for item_id, reply in zip(ids, replies, strict=True):
-            if item_id in texts and self._recorded.get(item_id, (None, ""))[0] is None:
-                self._recorded[item_id] = (task.parse(reply, self.label_map, texts[item_id]), reply)
+        for position, reply in zip(positions, replies, strict=True):
+            for item in pool.take([] if position is None else [position]):
+                if self._recorded.get(item.id, (None, ""))[0] is None:
+                    self._recorded[item.id] = (task.parse(reply, self.label_map, item.text), reply)
         self._report(len(pool), listed(keys))
 
     def answer(self, job: Job) -> Iterator[Answer]:

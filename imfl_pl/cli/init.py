@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import pyarrow
+
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError, listed
-from imfl_pl.pool import describe, pool_rows
+from imfl_pl.rows import Rows, batch_of
 from imfl_pl.tables import Table, read_table, texts_of
 from imfl_pl.tables.table import column_key
 from imfl_pl.tasks import Classification
@@ -34,7 +36,7 @@ def main(arguments: list[str]) -> int:
     label_column = options.label_column or next((name for name in table.columns if column_key(name) == "label"), None)
     found = {name.casefold(): name for name in reversed(table.values(label_column or "")) if name}
     joined = texts_of(table, texts)
-    say(describe(table.name, pool_rows(table, joined, id_column), table.blank_rows))
+    say(Rows(pyarrow.table(batch_of(table, joined, id_column)), table.name, table.blank_rows).describe())
     say(f"Text: {listed(texts)}. Ids: {listed([id_column]) if id_column else 'made from the texts'}.")
     instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
     given = options.labels or (

@@ -12,7 +12,6 @@ from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.console import printable
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import Item, Prompt
-from imfl_pl.pool import describe, draw
 from imfl_pl.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def main(arguments: list[str]) -> int:
 
 def _what_was_read(data: "ActiveDataModule") -> Iterator[str]:
     dataset = data.dataset
-    yield describe("Pool", dataset.rows, 0)
+    yield dataset.rows.describe("Pool")
     yield from (f"  {item.id}  {shown(item.text, 90)}" for item in dataset.pool.take(range(min(3, len(dataset.pool)))))
     yield f"Test set: {len(dataset.test.items):,} texts. Initial labels: {len(dataset.initial):,}."
     choices = data.task.choices(dataset.pool.take([0])[0].text)
@@ -97,7 +96,7 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
     from imfl_pl.annotators.openai import BYTES_A_TOKEN, OpenAIAnnotator, transcript
 
     pool, task, llm = data.dataset.pool, data.task, annotation.llm
-    sample = pool.take(pool.positions[item_id] for item_id in draw(pool.ids, _SAMPLE, data.seed))
+    sample = pool.sample(_SAMPLE, data.seed)
     known = data.human_examples()
     shots = (known or data.dataset.initial)[: annotation.examples]
     prompt = task.annotator_prompt(sample[0], shots) if llm and calls else task.prompt(sample[0])

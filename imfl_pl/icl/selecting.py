@@ -174,7 +174,7 @@ class Stages:
         picks = 0 if self.learner and self.learner.picks_from_study else self.count
         if picks < (spent := len(self._bought("train"))):
             raise InputError(f"`count` is {picks}, but this run already has {spent} labelled. Set it to that or more.")
-        room = len(set(self.data.dataset.pool.ids) - known)
+        room = self.data.dataset.pool.count_without(known)
         if study + picks > room:
             sizes = f", and {self.name} first studies {study} labelled texts" * bool(study)
             raise InputError(
@@ -212,7 +212,7 @@ class Stages:
         pool, free = self.data.dataset.pool, self.data.askable()[self.source]
         if (size := getattr(self.method, "sample_size", len(pool))) >= len(pool):
             return free
-        order = np.array([pool.positions[key] for key in draw(pool.ids, len(pool), self.data.seed)])
+        order = pool.shuffled(self.data.seed)
         asked = sum(question.purpose == "train" for question in self.ledger.questions())
         return np.sort(order[np.isin(order, free)][: max(size - asked, self.count)])
 
@@ -220,10 +220,10 @@ class Stages:
         pool, picks = self.data.dataset.pool, {} if learner.picks_from_study else self.ledger.picks()
         labelled = {key: answer for key, answer in self.ledger.labels().items() if key not in picks}
         if (short := learner.study_size - len(labelled)) > 0:
-            free = [pool.ids[index] for index in self.data.askable()[self.source]]
-            if not free:
+            order = pool.shuffled(self.data.seed + 1)
+            if not len(free := order[np.isin(order, self.data.askable()[self.source])]):
                 raise RunStopped(f"{self.name} lacks {short} labels to study, and no text is left. Lower its sizes.")
-            return "study", pool.take(pool.positions[key] for key in draw(free, short, self.data.seed + 1))
+            return "study", pool.take(free[:short])
         shots, _ = as_examples(labelled[key] for key in draw(labelled, learner.study_size, self.data.seed))
         study = Study(self.data, self.prompter, shots, self.count)
         if learner.picks_from_study:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from imfl_pl.errors import require_at_least
 
@@ -131,10 +132,19 @@ def require_fair(selector: Selector, picks: Picks, human: int, llm: int, availab
     if (
         len(picks.human) > human
         or len(picks.llm) > llm
-        or any(len(np.intersect1d(group, available)) < len(group) for group in groups)
+        or any(len(np.unique(among(group, available))) < len(group) for group in groups)
         or (human + llm and not picks.human + picks.llm)
     ):
         raise ValueError(f"{type(selector).__name__} must pick distinct available items, within the quotas.")
+
+
+def among(indices: ArrayLike, others: ArrayLike) -> np.ndarray:
+    """Those that are also in `others`, in their order. NumPy's set functions would sort a whole pool."""
+    return np.asarray(indices, int)[np.isin(np.asarray(indices, int), np.asarray(others, int))]
+
+
+def without(indices: np.ndarray, others: ArrayLike) -> np.ndarray:
+    return indices[~np.isin(indices, np.asarray(others, int))]
 
 
 def given(source: Callable[..., Any] | None, name: str) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,12 +13,14 @@ from charset_normalizer import from_bytes
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.grid import Cells, filled, from_grid, header_index
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Table
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import HEADER_WITHIN, FileFormat
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _MOST_CHAOS = 0.5  # charset-normalizer's measure; Cyrillic read as Windows-1252 gives about 0.9
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_text(path: Path, encoding: str | None) -> str:
@@ -34,7 +37,12 @@ def read_text(path: Path, encoding: str | None) -> str:
     return str(best).removeprefix("\ufeff")
 
 
-def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+def lines_of(text: str) -> Iterator[str]:
+    """Each with its ending. `io.StringIO` would copy the text at four bytes a character."""
+    return (found[0] for found in _LINE.finditer(text))
+
+
+def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     text = read_text(path, stated.encoding)
     if "\0" in text[:4].strip("\n") or text.startswith("PK\x03\x04"):
         raise InputError(f"{path} is not plain text in a known encoding. Save it as UTF-8 CSV, or set `encoding`.")
@@ -64,7 +72,7 @@ class _BadQuote(InputError):
 
 def _rows(path: Path, text: str, separator: str, quoting: int) -> Iterator[Cells]:
     reader = csv.reader(
-        io.StringIO(text, newline=""),
+        lines_of(text),
         delimiter=separator,
         quoting=quoting,  # type: ignore[arg-type]
         skipinitialspace=separator != " ",
@@ -105,11 +113,11 @@ def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first
     return max(widths, key=lambda separator: widths[separator])
 
 
-def _lines(path: Path, text: str, column: str) -> Table:
-    table = Table(str(path), [column])
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+def _lines(path: Path, text: str, column: str) -> LongTable:
+    table = LongTable(str(path), [column])
+    for number, line in enumerate(lines_of(text), 1):
         if not line.strip():
             table.blank_rows += 1
-        elif table.rows or line.strip().casefold() != column.casefold():
-            table.add(number, {column: line.rstrip("\n")})
+        elif table.count or line.strip().casefold() != column.casefold():
+            table.add(number, {column: line.rstrip("\r\n")})
     return table

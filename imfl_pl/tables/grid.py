@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.table import HEADER_WITHIN, Table, check_width, column_key, missing_columns
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import HEADER_WITHIN, check_width, column_key, missing_columns
 
 Cells = Sequence[str]
 
@@ -22,7 +23,7 @@ def header_index(rows: Sequence[Cells], needed: Iterable[str]) -> int | None:
     return max(holding, key=lambda index: filled(rows[index]), default=None)
 
 
-def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], columns: Cells | None) -> Table:
+def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], columns: Cells | None) -> LongTable:
     """`columns` names the cells of a file with no header."""
     rows = iter(grid)
     head = list(itertools.islice(rows, HEADER_WITHIN))
@@ -33,7 +34,7 @@ def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], colum
     while header and not header[-1]:
         header.pop()
     check_width(name, len(header))
-    table = Table(name, _distinct(name, header, needed))
+    table = LongTable(name, _distinct(name, header, needed))
     start = 0 if found is None else found + 1
     for number, cells in enumerate(itertools.chain(head[start:], rows), start + 1):
         if not filled(cells) and not len(cells) == len(header) == 1:  # a lone empty cell is a row with no text

@@ -6,6 +6,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables import delimited, records, workbook
+from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Table, check_size, missing_columns
 
 _READERS = {
@@ -27,11 +28,18 @@ def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None
 
     `needed` maps each column that must be there to the setting that names it, for the message if it is not.
     """
+    return read_long(source, needed, stated, split).whole()
+
+
+def read_long(
+    source: Any, needed: Mapping[str, str], stated: FileFormat | None = None, split: str = "train"
+) -> LongTable:
+    """As `read_table`, for a file that may be too long to hold."""
     if isinstance(source, str | Path):
         table = _read_named(str(source), needed, stated or FileFormat(), split)
     else:
         table = records.read_dataset(source, "The data set", needed)
-    if not table.rows:
+    if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
     if not all(map(table.find, needed)):
         raise missing_columns(table.name, needed, table.columns)
@@ -40,15 +48,19 @@ def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None
 
 def read_like(source: Any, needed: Mapping[str, str], stated: FileFormat, split: str = "train") -> Table:
     """Read a file that is either self-describing, as an export is, or in the pool's `stated` format."""
+    return read_long_like(source, needed, stated, split).whole()
+
+
+def read_long_like(source: Any, needed: Mapping[str, str], stated: FileFormat, split: str = "train") -> LongTable:
     try:
-        return read_table(source, needed, split=split)
+        return read_long(source, needed, split=split)
     except InputError:
         if stated == FileFormat():
             raise
-    return read_table(source, needed, stated, split)
+    return read_long(source, needed, stated, split)
 
 
-def _read_named(source: str, needed: Mapping[str, str], stated: FileFormat, split: str) -> Table:
+def _read_named(source: str, needed: Mapping[str, str], stated: FileFormat, split: str) -> LongTable:
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in _UNREADABLE:

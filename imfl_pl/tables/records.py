@@ -1,6 +1,5 @@
 """Files and data sets whose rows name their own columns: JSON, JSON Lines, Parquet and `datasets`."""
 
-import io
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -8,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.delimited import read_text
-from imfl_pl.tables.table import FileFormat, Table, check_size, check_width, column_key, too_deep
+from imfl_pl.tables.delimited import lines_of, read_text
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import FileFormat, check_size, check_width, column_key, too_deep
 
 HUB_ID = re.compile(r"(?P<path>[\w.-]+/[\w.-]+)(?::(?P<name>[\w.-]+))?(?:@(?P<split>[\w.\[\]:%+-]+))?")
 
 
-def read_json_lines(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+def read_json_lines(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     return _json_lines(path, read_text(path, stated.encoding), needed, stated)
 
 
-def read_json(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+def read_json(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     text = read_text(path, stated.encoding)
     try:
         document = _parse(text, str(path))
@@ -29,7 +29,7 @@ def read_json(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Tabl
     return _from_records(str(path), enumerate(_records_in(document, path, needed), 1), needed, stated)
 
 
-def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     from pyarrow import ArrowException, parquet
 
     def records() -> Iterable[dict[str, Any]]:
@@ -45,7 +45,7 @@ def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> T
         raise InputError(f"{path} is not a Parquet file ({error}). Save it again.") from error
 
 
-def read_hub(source: str, split: str, needed: Mapping[str, str]) -> Table:
+def read_hub(source: str, split: str, needed: Mapping[str, str]) -> LongTable:
     """`source` is `owner/name[:config][@split]`, or a folder of data files."""
     import datasets
 
@@ -60,7 +60,7 @@ def read_hub(source: str, split: str, needed: Mapping[str, str]) -> Table:
     return read_dataset(dataset, source, needed)
 
 
-def read_dataset(dataset: Any, name: str, needed: Mapping[str, str]) -> Table:
+def read_dataset(dataset: Any, name: str, needed: Mapping[str, str]) -> LongTable:
     """Class numbers are given their names. The hub writes -1 for no label."""
     if not hasattr(dataset, "features"):
         raise InputError(f"Expected a path, a hub id or one datasets.Dataset, but got a {type(dataset).__name__}.")
@@ -69,8 +69,8 @@ def read_dataset(dataset: Any, name: str, needed: Mapping[str, str]) -> Table:
     return _from_records(name, enumerate(rows, 1), needed, FileFormat())
 
 
-def _json_lines(path: Path, text: str, needed: Mapping[str, str], stated: FileFormat) -> Table:
-    lines = enumerate(io.StringIO(text, newline=None), 1)
+def _json_lines(path: Path, text: str, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
+    lines = enumerate(lines_of(text), 1)
     records = ((number, _parse(line, f"{path}, row {number}")) for number, line in lines if line.strip())
     return _from_records(str(path), records, needed, stated)
 
@@ -106,8 +106,8 @@ def _records_in(document: Any, path: Path, needed: Mapping[str, str]) -> Iterabl
 
 def _from_records(
     name: str, records: Iterable[tuple[int, Any]], needed: Mapping[str, str], stated: FileFormat
-) -> Table:
-    table = Table(name, [])
+) -> LongTable:
+    table = LongTable(name, [])
     columns: dict[str, None] = {}
     for number, record in records:
         if isinstance(record, list) and stated.columns:

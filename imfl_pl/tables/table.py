@@ -76,6 +76,11 @@ class Table:
         self.rows.append(cells)
         self.numbers.append(number)
 
+    def extend(self, other: "Table") -> None:
+        self._lists |= {(len(self.rows) + index, column): parts for (index, column), parts in other._lists.items()}
+        self.rows += other.rows
+        self.numbers += other.numbers
+
 
 def column_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").strip("\ufeff").casefold().split())

@@ -9,8 +9,10 @@ from typing import Any
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.grid import Cells, from_grid, header_index
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Table, as_text, check_size
+from imfl_pl.tables.spool import LongTable, Spool
+from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, as_text, check_size
 
+Rows = Sequence[Sequence[Any]] | Spool[Sequence[Any]]
 MOST_CELL_CHARACTERS = 32_767  # Excel's own limits
 _MOST_ROWS = 1_048_576
 # XML cannot hold control characters, so the format spells them _x001B_, and spells a real "_x001B_" _x005F_x001B_.
@@ -19,7 +21,7 @@ _SPELT = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.I)
 _FIXED_DIGITS = re.compile(r"0+(?:\.(0+))?")
 
 
-def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> Table:
+def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     import openpyxl
 
     try:
@@ -33,7 +35,7 @@ def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> 
 
 
 def write_workbook(
-    path: Path, columns: Sequence[str], rows: Sequence[Sequence[Any]], choices: Sequence[str] = (), notes: str = ""
+    path: Path, columns: Sequence[str], rows: Rows, choices: Sequence[str] = (), notes: str = ""
 ) -> None:
     """`choices` become a drop-down in the `label` column. They and `notes` stand on a second worksheet."""
     import openpyxl
@@ -66,12 +68,12 @@ def write_workbook(
         drop_down = DataValidation(type="list", formula1=f"guide!$A$1:$A${len(choices)}", allow_blank=True)
         drop_down.add(f"{letter}2:{letter}{len(rows) + 1}")
         sheet.data_validations.append(drop_down)
-    for row in [columns, *rows]:
+    for row in itertools.chain([columns], rows):
         sheet.append([cell(value) for value in row])
     book.save(path)
 
 
-def _check_fits(rows: Sequence[Sequence[Any]]) -> None:
+def _check_fits(rows: Rows) -> None:
     if len(rows) >= _MOST_ROWS:
         raise InputError(f"xlsx holds {_MOST_ROWS:,} rows, too few for these {len(rows):,}. Write CSV or Parquet.")
     for number, row in enumerate(rows, 2):

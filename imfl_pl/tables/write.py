@@ -1,16 +1,18 @@
 """Writing rows as CSV, TSV, xlsx, JSON, JSON Lines or Parquet."""
 
 import csv
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.tables.workbook import write_workbook
+from imfl_pl.tables.spool import Spool, batched
+from imfl_pl.tables.workbook import Rows, write_workbook
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -37,26 +39,22 @@ def write_whole(path: Path) -> Iterator[Path]:
 
 
 def write_table(
-    path: Path, columns: Sequence[str], rows: Sequence[Sequence[Any]], choices: Sequence[str] = (), notes: str = ""
-) -> None:
-    """Write in the format that the suffix names. `choices` and `notes` are for xlsx only."""
+    path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], choices: Sequence[str] = (), notes: str = ""
+) -> int:
+    """Write in the format that the suffix names, and return the row count. `choices` and `notes` are for xlsx only."""
     check_output(path)
     suffix = path.suffix.lower()
+    held = rows if isinstance(rows, Sequence) else Spool(rows)  # most formats need a look at every row first
     with write_whole(path) as partial:
         if suffix == ".xlsx":
-            write_workbook(partial, columns, rows, choices, notes)
+            write_workbook(partial, columns, held, choices, notes)
         elif suffix == ".parquet":
-            import pyarrow
-            from pyarrow import parquet
-
-            cells = {column: [row[index] for row in rows] for index, column in enumerate(columns)}
-            parquet.write_table(pyarrow.table(cells), partial)
+            _write_parquet(partial, columns, held)
         elif suffix in (".json", ".jsonl"):
-            lines = [json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False) for row in rows]
-            text = "[\n" + ",\n".join(lines) + "\n]\n" if suffix == ".json" else "".join(f"{line}\n" for line in lines)
-            partial.write_text(text, encoding="utf-8")
+            _write_json(partial, columns, held, as_list=suffix == ".json")
         else:
-            _write_delimited(partial, [columns, *rows], "\t" if suffix == ".tsv" else ",")
+            _write_delimited(partial, columns, held, "\t" if suffix == ".tsv" else ",")
+    return len(held)
 
 
 def guarded(value: Any) -> Any:
@@ -68,7 +66,29 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text
 
 
-def _write_delimited(path: Path, rows: Sequence[Sequence[Any]], separator: str) -> None:
-    plain = all(str(value).isascii() for row in rows for value in row)
+def _write_delimited(path: Path, columns: Sequence[str], rows: Rows, separator: str) -> None:
+    plain = all(str(value).isascii() for row in itertools.chain([columns], rows) for value in row)
     with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:  # Excel needs the mark
-        csv.writer(file, delimiter=separator).writerows([guarded(value) for value in row] for row in rows)
+        csv.writer(file, delimiter=separator).writerows(map(guarded, row) for row in itertools.chain([columns], rows))
+
+
+def _write_json(path: Path, columns: Sequence[str], rows: Rows, as_list: bool) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[\n" * as_list)
+        for number, row in enumerate(rows, 1):
+            record = json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False)
+            file.write(record + "," * (as_list and number < len(rows)) + "\n")
+        file.write("]\n" * as_list)
+
+
+def _write_parquet(path: Path, columns: Sequence[str], rows: Rows) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    def cells(batch: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+        return {column: [row[index] for row in batch] for index, column in enumerate(columns)}
+
+    schemas = [pyarrow.table(cells(batch)).schema for batch in itertools.chain([[]], batched(rows))]
+    with parquet.ParquetWriter(path, pyarrow.unify_schemas(schemas, promote_options="permissive")) as writer:
+        for batch in batched(rows):
+            writer.write_table(pyarrow.table(cells(batch), schema=writer.schema))
