@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 
 from imfl_pl.annotators import Annotator
 from imfl_pl.budget import Quota, open_round, quota_left
-from imfl_pl.callbacks.base import active_data, predict_after_fit
+from imfl_pl.callbacks.base import RoundCallback, active_data, predict_after_fit
 from imfl_pl.callbacks.candidates import (
     Predict,
     judged_candidates,
@@ -31,7 +31,7 @@ Free = dict[Source, np.ndarray]
 AUDIT_SHARE = 0.1
 
 
-class Acquisition(Callback):
+class Acquisition(RoundCallback):
     """Writes the next ask of the open round into the ledger.
 
     Args:
@@ -99,10 +99,6 @@ class Acquisition(Callback):
             for selector in (self.strategy, self.warm_start_strategy)
             if selector.own_model or selector.needs in ("perplexity", "answers")
         }
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if stage == "fit":
-            active_data(trainer)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = active_data(trainer)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, Sheet
 from imfl_pl.annotators.examples import Retrieval, choose_examples
-from imfl_pl.callbacks.base import active_data
+from imfl_pl.callbacks.base import RoundCallback, active_data
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
@@ -16,7 +16,7 @@ from imfl_pl.items import HELD_OUT, Question
 from imfl_pl.status import record_state
 
 
-class Annotation(Callback):
+class Annotation(RoundCallback):
     """Collects and saves answers. The LLM is asked once the person has finished, so that it sees those answers.
 
     Args:

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 
 from imfl_pl.budget import Budget, Quota, Schedule, fill_in_budget, open_round, plan_quotas, quota_left
-from imfl_pl.callbacks.base import active_data
+from imfl_pl.callbacks.base import RoundCallback, active_data
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
@@ -15,7 +15,7 @@ from imfl_pl.report import Finding
 MOST_ROUNDS = 1000
 
 
-class BudgetDecay(Callback):
+class BudgetDecay(RoundCallback):
     """Closes a round once its quotas are met. The person's quota halves each round, and the LLM's stays the same.
 
     Args:

@@ -17,6 +17,11 @@ from imfl_pl.ledger import Fit
 from imfl_pl.status import round_line, summarise
 from imfl_pl.students import Student
 
+_HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, give ActiveDataModule a `collate`:
+
+    def collate(examples):
+        return [example.text for example in examples], torch.tensor([example.target for example in examples])"""
+
 
 def describe_student(module: LightningModule, data: ActiveDataModule) -> dict[str, Any]:
     """What builds the student again (`class_path`, `init_args`), and what its weights belong to (`identity`)."""
@@ -31,8 +36,12 @@ def describe_student(module: LightningModule, data: ActiveDataModule) -> dict[st
     return json.loads(json.dumps(described, default=str))
 
 
+def seed_the_fit(data: ActiveDataModule) -> None:
+    seed_everything((data.seed + len(data.ledger.fits())) % 2**32, verbose=False)
+
+
 class Evaluation(Callback):
-    """`fit_rounds` puts this first among the callbacks. `record` says whether this fit makes a new student."""
+    """It stands before the callbacks that buy labels. `record` says whether this fit makes a new student."""
 
     def __init__(self, record: bool) -> None:
         self.record = record
@@ -42,18 +51,28 @@ class Evaluation(Callback):
         last, identity = data.ledger.last_fit(), describe_student(pl_module, data)["identity"]
         first = data.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
         if data.reinitialise and not first.exists():
-            weights.save(pl_module, first)
+            weights.write(data.team.everywhere("state")[0], first)
         # Loaded and seeded anew for every fit, so that a resumed run cannot differ from an unbroken one.
         if data.reinitialise and data.training:
-            weights.restore(pl_module, first)
+            data.team.everywhere("restore", weights.read(first))
         elif last and last.student["identity"] == identity:
-            weights.restore(pl_module, data.folder.path / last.checkpoint)
-        seed_everything((data.seed + len(data.ledger.fits())) % 2**32, verbose=False)
+            data.team.everywhere("restore", weights.read(data.folder.path / last.checkpoint))
+        seed_the_fit(data)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        at_first_batch = not trainer.global_step and (trainer.training or trainer.sanity_checking)
+        is_own = isinstance(exception, Exception) and not isinstance(pl_module, Student)
+        if at_first_batch and is_own and active_data(trainer).collate is None:
+            exception.add_note(_HOW_TO_COLLATE)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not self.record:
-            return
         data = active_data(trainer)
+        if not self.record:
+            if not isinstance(pl_module, Student) and not data.ledger.questions():
+                predict_after_fit(
+                    trainer, pl_module, data.dataset.pool.sample(2, data.seed)
+                )  # before anything is bought
+            return
         ledger, test = data.ledger, data.evaluation_set()
         number, fits = ledger.closed_rounds(), ledger.fits()
         predictions = predict_after_fit(trainer, pl_module, test.items) if number and test.items else []
@@ -65,7 +84,7 @@ class Evaluation(Callback):
             student=describe_student(pl_module, data),
             metrics=data.task.metrics([one.label for one in predictions], test.labels) if predictions else {},
         )
-        weights.save(pl_module, data.folder.path / fit.checkpoint)
+        weights.write(data.team.everywhere("state")[0], data.folder.path / fit.checkpoint)
         ledger.set("fused", {"last_answer": fit.last_answer, "by_item": data.fused})
         if number:
             report = assess(data, number, lambda items: [p.label for p in predict_after_fit(trainer, pl_module, items)])

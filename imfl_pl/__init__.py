@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from imfl_pl.export import export_labels
     from imfl_pl.loop import fit_rounds
     from imfl_pl.predictor import Predictor
+    from imfl_pl.rounds_cli import RoundsCLI
     from imfl_pl.status import read_status
     from imfl_pl.students import EmbeddingProbe, LoRAModule
     from imfl_pl.tasks import Classification, FreeText, MultipleChoice, Tags
@@ -23,6 +24,7 @@ _HOMES = {
     "LoRAModule": "students",
     "MultipleChoice": "tasks",
     "Predictor": "predictor",
+    "RoundsCLI": "rounds_cli",
     "RunStopped": "errors",
     "Tags": "tasks",
     "export_labels": "export",
@@ -39,6 +41,7 @@ __all__ = [
     "LoRAModule",
     "MultipleChoice",
     "Predictor",
+    "RoundsCLI",
     "RunStopped",
     "Tags",
     "export_labels",

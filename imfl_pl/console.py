@@ -7,6 +7,17 @@ from typing import Any
 from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_muted = False
+
+
+def mute() -> None:
+    """Of a run's several processes, only the first speaks."""
+    global _muted
+    _muted = True
+
+
+def is_muted() -> bool:
+    return _muted
 
 
 def printable(text: str) -> str:
@@ -15,7 +26,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    tqdm.write(printable(message), file=sys.stderr)
+    if not _muted:
+        tqdm.write(printable(message), file=sys.stderr)
 
 
 def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[Any]":
@@ -25,7 +37,7 @@ def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[A
         desc=description,
         total=total,
         unit=unit,
-        disable=not description,
+        disable=_muted or not description,
         leave=False,
         delay=1,
         mininterval=interval,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
 from imfl_pl import continuity
 from imfl_pl.budget import open_round, quota_left
@@ -23,6 +23,7 @@ from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat
 from imfl_pl.targets import Fused, Targets, TwoMeans
 from imfl_pl.tasks import Task
+from imfl_pl.team import Team
 
 VALIDATION_FRACTION = 0.15
 
@@ -49,7 +50,7 @@ class ActiveDataModule(LightningDataModule):
         targets: Turns answers into targets and weights. The default is `Fused` with the strategy `Review`, and
             the paper's `TwoMeans` with any other.
         collate: For your own module: makes a batch of a list of `Example`.
-        batch_size: Examples in a step. The default is the student's own, else 16.
+        batch_size: Examples in a step of one process. The default is the student's own, else 16.
         validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
         reinitialise: Start every fit from the student's first weights, and not from the last fit's.
     """
@@ -106,6 +107,8 @@ class ActiveDataModule(LightningDataModule):
         self.targets = targets or TwoMeans()
         self._default_targets = None if targets else self.targets
         self.reviews = False
+        self.team = Team()
+        self.is_in_a_run = False
         self.collate = collate
         self.batch_size = batch_size
         self.validation_fraction = validation_fraction
@@ -123,6 +126,10 @@ class ActiveDataModule(LightningDataModule):
         self.dataset = read_dataset(self.sources, self.task, ledger, seed)
         continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
         self.court = Court(self.dataset.pool, self.task, self.embedder, ledger, seed)
+
+    def join(self, team: Team) -> None:
+        self.team = team
+        self.embedder.share_work(team)
 
     @property
     def began_with_eeq(self) -> bool:
@@ -260,10 +267,15 @@ class ActiveDataModule(LightningDataModule):
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
         module = self.trainer.lightning_module if self.trainer else None
+        seed, sampler = self.seed + len(self.ledger.fits()), None
+        parts = self.team.size if getattr(module, "shares_batches", False) else 1
+        if parts > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
+            sampler = DistributedSampler[Example](examples, parts, self.team.rank, shuffle, seed)  # type: ignore[arg-type]
         return DataLoader(
             examples,  # type: ignore[arg-type]
-            batch_size=self.batch_size or getattr(module, "batch_size", 16),
-            shuffle=shuffle,
+            batch_size=self.batch_size or -(-getattr(module, "batch_size", 16) // parts),
+            shuffle=shuffle and sampler is None,
+            sampler=sampler,
             collate_fn=self.collate or list,
-            generator=torch.Generator().manual_seed(self.seed + len(self.ledger.fits())),
+            generator=torch.Generator().manual_seed(seed),
         )

@@ -14,6 +14,7 @@ from imfl_pl.cache import cache_folder
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
+from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
 _MOST_CHARACTERS = 20_000  # far past what an encoder reads
@@ -24,9 +25,17 @@ class Embedder:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
+        self.share_work(Team())
+
+    def share_work(self, team: Team) -> None:
+        self._team = team
+        team.jobs["embed"] = self._encode_share
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors, shape (texts, width)."""
+        if self.given and all(text in self.given for text in texts):
+            return np.array([self.given[text] for text in texts])
         keys = {text: hashlib.sha256(f"{self._identity}\0{text}".encode()).digest() for text in texts}
         with contextlib.closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
@@ -36,13 +45,22 @@ class Embedder:
 
             missing = sorted((text for text in keys if not cached(text)), key=len, reverse=True)  # least padding
             with progress("Embedding", len(missing), "text") as bar:
-                for start in range(0, len(missing), _SAVED_EVERY):
-                    batch = missing[start : start + _SAVED_EVERY]
-                    rows = zip(map(keys.get, batch), map(np.ndarray.tobytes, self._encode(batch)), strict=True)
+                step = _SAVED_EVERY * self._parts
+                for start in range(0, len(missing), step):
+                    batch = missing[start : start + step]
+                    vectors = joined(self._team.everywhere("embed", batch, self._parts), len(batch))
+                    rows = zip(map(keys.get, batch), map(np.ndarray.tobytes, vectors), strict=True)
                     with cache:
                         cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
                     bar.update(len(batch))
             return np.array([np.frombuffer(cached(text)[0], np.float32) for text in texts])
+
+    @property
+    def _parts(self) -> int:
+        return self._team.size if self._team.is_listening else 1
+
+    def _encode_share(self, texts: list[str], parts: int) -> Any:
+        return self._encode(share_of(texts, self._team.rank % parts, parts))
 
     def _encode(self, texts: list[str]) -> np.ndarray:
         cut = [text[:_MOST_CHARACTERS] for text in texts]

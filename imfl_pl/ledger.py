@@ -71,6 +71,18 @@ class Ledger:
         if version == 0:
             self._create()
 
+    def as_bytes(self) -> bytes:
+        """What `from_bytes` makes a copy in memory of."""
+        with self._lock:
+            image = self._connection.serialize()
+        return image[:18] + b"\1\1" + image[20:]  # these bytes say that it has no write-ahead log, which needs a file
+
+    @classmethod
+    def from_bytes(cls, image: bytes) -> "Ledger":
+        ledger = cls(":memory:")
+        ledger._connection.deserialize(image)
+        return ledger
+
     def close(self) -> None:
         self._connection.close()
 

@@ -1,43 +1,26 @@
 """The rounds: one `Trainer.fit` after another, until the budget is spent or a person is needed."""
 
 import contextlib
-import logging
-import os
-import sqlite3
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
 
-from imfl_pl.budget import open_round
-from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from imfl_pl import console
 from imfl_pl.callbacks.curves import ContinuingLogger
-from imfl_pl.callbacks.evaluation import Evaluation, describe_student
+from imfl_pl.callbacks.evaluation import describe_student
 from imfl_pl.callbacks.progress import FitProgress
+from imfl_pl.callbacks.rounds import Rounds, others_than_ours, prepare_student, require_pieces
+from imfl_pl.callbacks.teamwork import Convene
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped
-from imfl_pl.items import SOURCES, Answer
 from imfl_pl.ledger import Ledger
-from imfl_pl.metrics import HOW_TO_SCORE
+from imfl_pl.opening import DEFAULT_RUN_DIR, quiet_lightning, taking_part, working_on
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.status import Status, is_waiting, record_state, recording_stops, summarise
 from imfl_pl.students import Student
-
-_OURS = (Acquisition, Annotation, BudgetDecay)
-_EXPECTED_WARNINGS = (
-    ".*does not have many workers",
-    ".*You have overridden `transfer_batch_to_device`",
-    ".*Total length of .* across ranks is zero",
-    ".*You passed in a `val_dataloader` but have no",
-    ".*is smaller than the logging interval",
-    ".*Checkpoint directory .* exists and is not empty",
-    ".*Experiment logs directory .* exists and is not empty",
-    r".*isinstance\(treespec, LeafSpec\)",
-)
-Kind = TypeVar("Kind")
+from imfl_pl.team import Ended, Team, was_launched
 
 
 def fit_rounds(
@@ -46,12 +29,14 @@ def fit_rounds(
     make_trainer: Callable[[], Trainer] | None = None,
     *,
     callbacks: Sequence[Callback] = (),
-    run_dir: str | Path = "lightning_logs/run",
+    run_dir: str | Path = DEFAULT_RUN_DIR,
     seed: int | None = None,
     reworded: bool = False,
     on_checked: Callable[[], None] | None = None,
 ) -> Status:
     """Run the rounds, or resume those in `run_dir`. Returns when they are done or are waiting for a person.
+
+    With a Trainer of several processes, each makes this call and gets the same result.
 
     Args:
         model: A shipped student, or any LightningModule with a `score_items` method.
@@ -67,34 +52,31 @@ def fit_rounds(
         InputError: A file or a setting is wrong.
         RunStopped: The run cannot go on for now. Calling again resumes it.
     """
-    if not hasattr(model, "score_items"):
-        raise InputError(f"{type(model).__name__} cannot score items. {HOW_TO_SCORE}")
-    with working_on(run_dir, data, seed, reworded) as ledger:
-        if ledger.get("selection"):
-            raise InputError(
-                f"{run_dir} is a run of `imfl select`. To tune on its labels, choose another --run_dir and set "
-                "`data.initial_labels` to this one."
-            )
-        if isinstance(model, Student):
-            model.prepare(data.task, data.embedder)
-        rounds = _Rounds(model, data, make_trainer or (lambda: default_trainer(model, data)), callbacks)
-        rounds.check_and_record()
-        if on_checked:
-            on_checked()
-        rounds.run()
-        return summarise(ledger)
-
-
-@contextlib.contextmanager
-def working_on(run_dir: str | Path, data: ActiveDataModule, seed: int | None, reworded: bool) -> Iterator[Ledger]:
-    """The run's ledger, for this process alone, with the data read and checked against it."""
-    folder = RunFolder(run_dir)
+    require_pieces(model, data)
+    if make_trainer is not None and not callable(make_trainer):
+        raise InputError(
+            f"`make_trainer` is a {type(make_trainer).__name__}, but each fit needs a new Trainer. "
+            "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
+        )
+    fits = _Fits(model, data, make_trainer or (lambda: default_trainer(model, data)), callbacks)
+    data.join(fits.team)
     try:
-        with folder.working() as ledger, _quiet_lightning(), _own_seed(seed) as run_seed:
-            data.open(folder, ledger, run_seed, reworded)
-            yield ledger
-    except (OSError, sqlite3.OperationalError) as error:
-        raise RunStopped(f"A file could not be read or written ({error}). Check the free space and rights.") from error
+        if make_trainer and was_launched():  # only the lead may open the run, so the ranks must be known first
+            with contextlib.closing(Ledger(":memory:")) as data.ledger, quiet_lightning():
+                data.folder = RunFolder(run_dir)
+                fits.team.assemble(make_trainer(), model)
+        if fits.team.rank:
+            return fits.help(seed)
+        with working_on(run_dir, data, seed, reworded):
+            status = fits.lead(on_checked)
+        fits.team.end(status)
+        return status
+    except BaseException as error:
+        is_ours = type(error) in (InputError, RunStopped)
+        fits.team.end(error if is_ours else RunStopped(f"The run's first process ended with {error!r}."))
+        raise
+    finally:
+        data.join(Team())
 
 
 def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
@@ -126,7 +108,7 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
     return Trainer(**(defaults | arguments), callbacks=callbacks)
 
 
-class _Rounds:
+class _Fits:
     def __init__(
         self,
         model: LightningModule,
@@ -134,111 +116,64 @@ class _Rounds:
         make_trainer: Callable[[], Trainer],
         callbacks: Sequence[Callback],
     ) -> None:
-        self.model, self.data, self.ledger, self.make_trainer = model, data, data.ledger, make_trainer
-        trainer = make_trainer()
-        if trainer.world_size > 1:
-            raise InputError(
-                f"The Trainer has {trainer.world_size} processes, but rounds run in one. Set `devices` to 1."
-            )
-        given = [*callbacks, *trainer.callbacks]  # type: ignore[attr-defined]
-        self.acquisition, self.annotation = _first(given, Acquisition), _first(given, Annotation)
-        self.decay = _first(given, BudgetDecay)
-        self.others = [callback for callback in callbacks if not isinstance(callback, _OURS)]
-        self._last_trainer = trainer
+        self.model, self.data, self.make_trainer, self.callbacks = model, data, make_trainer, callbacks
+        self.team = Team()
+        self._last_trainer: Any = None
 
-    def check_and_record(self) -> None:
-        self.acquisition.check(self.data)
-        stops = self.decay.stops(self.data, audits=self.acquisition.audit_share > 0)
-        budget, quotas = self.decay.plan(self.data, has_llm=self.annotation.llm is not None)
-        ahead = quotas[self.ledger.closed_rounds() :]
-        wanted: dict[str, bool] = {
-            source: bool(ahead) and getattr(budget, source) > self.ledger.spent(source) for source in SOURCES
-        }
-        wanted["llm"] |= self.annotation.suggest and wanted["human"]
-        self.annotation.prepare(self.data, wanted, self.decay.max_usd)
-        self.acquisition.find_models(self.data, self.model, self.annotation.llm, self.decay.max_usd)
-        self.data.record()
-        with self.ledger.transaction():
-            self.ledger.set("budget", asdict(budget))
-            self.ledger.set("quotas", quotas)
-            self.ledger.set("stop_when", stops)
+    def lead(self, on_checked: Callable[[], None] | None) -> Status:
+        data, ledger = self.data, self.data.ledger
+        prepare_student(self.model, data)
+        self._last_trainer = self.make_trainer()
+        rounds = Rounds(self.model, data, [*self.callbacks, *self._last_trainer.callbacks])
+        self.team.check(self._last_trainer)
+        rounds.check_and_record()
+        if on_checked:
+            on_checked()
+        self.team.assemble(self._last_trainer, self.model)
+        if rounds.is_done():
+            record_state(ledger, "done")
+            return summarise(ledger)
+        with recording_stops(ledger):
+            rounds.collect()
+            while not (is_waiting(ledger) or rounds.is_done()):
+                ours = rounds.load_next_fit()
+                self._send_helpers()
+                self._fit(ours)
+                self.team.is_listening = self.team.size > 1
+            if not is_waiting(ledger):
+                record_state(ledger, "done")
+        return summarise(ledger)
 
-    def run(self) -> None:
-        if self._is_done():
-            record_state(self.ledger, "done")
-            return
-        with recording_stops(self.ledger):
-            self._repeat()
+    def help(self, seed: int | None) -> Status:
+        """A helper reads no file of the run's. For each fit it is sent the examples and a copy of the ledger."""
+        data = self.data
+        console.mute()
+        try:
+            with taking_part(data, seed):
+                while True:
+                    image, data.seed, data.training, data.validation, data.embedder.given = self.team.serve()
+                    if isinstance(self.model, Student) and self._last_trainer is None:
+                        self.model.prepare(data.task, data.embedder)
+                    with contextlib.closing(Ledger.from_bytes(image)) as data.ledger:
+                        self._fit([Convene()])
+        except Ended as ended:
+            (outcome,) = ended.args
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def _repeat(self) -> None:
-        # Answers to questions that are already out need no student, so they are collected before it loads.
-        self.annotation.collect(self.data)
-        self.decay.close_round_if_full(self.data)
-        while not is_waiting(self.ledger):
-            if self._is_done():
-                record_state(self.ledger, "done")
-                return
-            self._fit()
+    def _send_helpers(self) -> None:
+        if self.team.size > 1:
+            data, reads_embeddings = self.data, getattr(self.model, "reads_embeddings", False)
+            texts = [example.text for example in data.training if reads_embeddings]
+            vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
+            self.team.dismiss(data.ledger.as_bytes(), data.seed, data.training, data.validation, vectors)
 
-    def _fit(self) -> None:
-        answers = self._answers_to_learn()
-        self.data.load_examples(self.model, answers or [])
+    def _fit(self, ours: Sequence[Callback]) -> None:
         seed_everything(self.data.seed, verbose=False)  # for weights that are first made in this fit
         trainer: Any = self.make_trainer()
         if trainer is self._last_trainer:
             raise InputError("`make_trainer` returned the same Trainer twice. Have it build a new one each time.")
         self._last_trainer = trainer
-        theirs = [callback for callback in trainer.callbacks if not isinstance(callback, _OURS)]
-        ours = [Evaluation(record=answers is not None), self.acquisition, self.annotation, self.decay]
-        trainer.callbacks = [*self.others, *theirs, *ours]
+        trainer.callbacks = [*others_than_ours([*self.callbacks, *trainer.callbacks]), *ours]
         trainer.fit(self.model, datamodule=self.data)
-
-    def _answers_to_learn(self) -> list[Answer] | None:
-        """What the next fit trains on. None if the student is up to date, or if the round is half bought."""
-        ledger, last = self.ledger, self.ledger.last_fit()
-        labels = self.data.trainable_labels()
-        is_new = last is None or last.student["identity"] != describe_student(self.model, self.data)["identity"]
-        fresh = {a.question.id for a in ledger.answers(after=last.last_answer if last else 0) if a.label is not None}
-        if not self.data.round_awaits_fit():
-            number = open_round(ledger)
-            buying = any(q.round == number and q.purpose == "train" for q in ledger.questions())
-            if (buying and not (is_new and last)) or not labels or not (is_new or fresh):
-                return None
-        if self.data.train_on == "all" or is_new:
-            return labels
-        return [a for a in labels if a.question.id in fresh or a.question.round == max(1, ledger.closed_rounds())]
-
-    def _is_done(self) -> bool:
-        return open_round(self.ledger) is None and self._answers_to_learn() is None
-
-
-def _first(callbacks: Sequence[Callback], kind: type[Kind]) -> Kind:
-    return next((callback for callback in callbacks if isinstance(callback, kind)), None) or kind()
-
-
-@contextlib.contextmanager
-def _own_seed(seed: int | None) -> Iterator[int]:
-    """Each fit is seeded, which Lightning notes in the environment. The next run must not inherit that."""
-    before = os.environ.get("PL_GLOBAL_SEED")
-    try:
-        yield int(before or 0) if seed is None else seed
-    finally:
-        os.environ.pop("PL_GLOBAL_SEED", None)
-        os.environ.update({"PL_GLOBAL_SEED": before} if before else {})
-
-
-@contextlib.contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Lightning would repeat its banners for every fit, and warn about the fits that only acquire."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        for message in _EXPECTED_WARNINGS:
-            warnings.filterwarnings("ignore", message)
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.WARNING)
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)

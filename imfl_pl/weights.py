@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch.distributed.tensor import DTensor, distribute_tensor
 
 from imfl_pl.errors import InputError, listed
 from imfl_pl.tables import write_whole
@@ -20,6 +21,12 @@ def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
+def whole_state(module: nn.Module) -> dict[str, torch.Tensor]:
+    """With sharded weights put together, which every process must ask for at once."""
+    state = trained_state(module)
+    return state | {name: part.full_tensor().cpu() for name, part in state.items() if isinstance(part, DTensor)}
+
+
 def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
     """Loading that is not strict would accept entirely wrong keys, so they are compared here."""
     expected = trained_state(module)
@@ -30,17 +37,26 @@ def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
             f"The saved weights do not fit this {type(module).__name__} ({listed(wrong, 3)}). "
             "Restore the model that they were trained with, or start a new run folder."
         )
-    module.load_state_dict(state, strict=False)
+    shards = {
+        name: distribute_tensor(state[name], part.device_mesh, part.placements, src_data_rank=None)
+        for name, part in expected.items()
+        if isinstance(part, DTensor) and not isinstance(state[name], DTensor)
+    }
+    module.load_state_dict(state | shards, strict=False)
 
 
-def save(module: nn.Module, path: Path) -> None:
+def restore(module: nn.Module, path: Path) -> None:
+    load_trained(module, read(path))
+
+
+def write(state: dict[str, torch.Tensor], path: Path) -> None:
     buffer = io.BytesIO()  # torch's own writer reports a full disk as a puzzling RuntimeError
-    torch.save(trained_state(module), buffer)
+    torch.save(state, buffer)
     with write_whole(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 
 
-def restore(module: nn.Module, path: Path) -> None:
+def read(path: Path) -> dict[str, torch.Tensor]:
     if not path.is_file():
         raise InputError(f"{path} is missing, and the run needs those weights. Restore it from a copy of the run.")
-    load_trained(module, torch.load(path, map_location="cpu", weights_only=True))
+    return torch.load(path, map_location="cpu", weights_only=True)

@@ -7,7 +7,7 @@ import sqlite3
 import sys
 from collections.abc import Sequence
 
-from imfl_pl.console import say
+from imfl_pl.console import is_muted, say
 from imfl_pl.errors import InputError, RunStopped
 
 DONE, STOPPED, BAD_INPUT, WAITING = 0, 1, 2, 75
@@ -29,6 +29,11 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    code = _run(arguments)
+    return DONE if is_muted() else code  # a helper that failed would have the lead killed before it had said why
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' texts may not fit the terminal's encoding

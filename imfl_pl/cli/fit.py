@@ -6,7 +6,7 @@ import sys
 from imfl_pl.cli import DONE, WAITING
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.status import print_status
-from imfl_pl.console import say
+from imfl_pl.console import is_muted, say
 from imfl_pl.run_folder import RunFolder
 
 
@@ -30,5 +30,6 @@ def main(arguments: list[str]) -> int:
             reworded=settings.config["reworded"],
             on_checked=lambda: RunFolder(settings.run_dir).save_config(settings.as_yaml()),
         )
-    print_status(status, settings.run_dir)
+    if not is_muted():
+        print_status(status, settings.run_dir)
     return WAITING if status.state == "waiting" else DONE

@@ -25,6 +25,7 @@ from imfl_pl.icl import Prompting, Selection
 from imfl_pl.items import Source
 from imfl_pl.loop import default_trainer
 from imfl_pl.prompting import frozen_model
+from imfl_pl.rounds_cli import without_parser_deprecations
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.selection import Selector
 
@@ -51,7 +52,7 @@ class Settings(LightningCLI):
         """`model` is the student to assume where the arguments name none."""
         self._config_folders: list[Path] = []
         try:
-            with warnings.catch_warnings():
+            with without_parser_deprecations():
                 warnings.filterwarnings("ignore", "LightningCLI's args parameter is intended")
                 super().__init__(
                     LightningModule,

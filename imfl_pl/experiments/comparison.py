@@ -111,8 +111,8 @@ def _check_fit(setup: Setup) -> Budget:
     setup.acquisition.find_models(data, setup.model, llm, setup.budget.max_usd)
     if isinstance(setup.model, Student):
         setup.model.prepare(data.task, data.embedder)
-    if setup.make_trainer:
-        setup.make_trainer()
+    if setup.make_trainer and (processes := setup.make_trainer().world_size) > 1:
+        raise InputError(f"`trainer` has {processes} processes, but a comparison runs in one. Set `devices` to 1.")
     return budget
 
 

@@ -13,7 +13,7 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.file_predictor import FilePredictor
 from imfl_pl.items import Item, content_id
-from imfl_pl.loop import working_on
+from imfl_pl.opening import working_on
 from imfl_pl.pool import read_labelled
 from imfl_pl.prompting import FewShot, Guess, Prompting, prompter_for
 from imfl_pl.tables import FileFormat

@@ -16,7 +16,7 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import SOURCES, Answer, Item, Purpose, Source
-from imfl_pl.loop import working_on
+from imfl_pl.opening import working_on
 from imfl_pl.pool import draw
 from imfl_pl.prompting import FewShot, Prompter, Prompting, prompter_of_selector
 from imfl_pl.selection import ActivePrompt, Selector

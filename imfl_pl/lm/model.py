@@ -19,6 +19,7 @@ from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_thr
 from imfl_pl.lm.last_layer import ReadsOnly
 from imfl_pl.lm.packing import Row, batches, pack, padded_batches
 from imfl_pl.lm.prompts import Encoded, PromptEncoder
+from imfl_pl.lm.sharding import Shards
 
 _PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
 _READS_AT_ONCE = 128  # each read is a vocabulary's worth of logits
@@ -46,6 +47,7 @@ class LanguageModel(nn.Module):
         device: Where the model will run.
         batch_tokens: Tokens in one pass, which bounds memory. The default suits the device.
         load_in_4bit: Quantise the frozen weights with bitsandbytes.
+        to_be_sharded: Load on the CPU, since the device may not hold the whole model. Call `shard` next.
     """
 
     _builder: Any = AutoModelForCausalLM
@@ -57,6 +59,7 @@ class LanguageModel(nn.Module):
         device: torch.device | None = None,
         batch_tokens: int | None = None,
         load_in_4bit: bool = False,
+        to_be_sharded: bool = False,
     ) -> None:
         super().__init__()
         device = device or default_device()
@@ -71,9 +74,10 @@ class LanguageModel(nn.Module):
             options["quantization_config"] = BitsAndBytesConfig(
                 load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
             )
-        name = encoder.config.name_or_path
+        name, place = encoder.config.name_or_path, "cpu" if to_be_sharded else device
+        self._shards: Shards | None = None
         try:
-            self.network: Any = self._builder.from_pretrained(name, dtype=dtype, device_map=device, **options)
+            self.network: Any = self._builder.from_pretrained(name, dtype=dtype, device_map=place, **options)
         except (OSError, ValueError, ImportError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
@@ -81,6 +85,10 @@ class LanguageModel(nn.Module):
         kernels.speed_up(self.network)
         if self.packs:
             ReadsOnly([module for module in self.network.modules() if hasattr(module, "mlp")][-1])
+
+    def shard(self, device: torch.device) -> None:
+        """From now on, every process must call `score`, `losses` and `generate` together."""
+        self._shards = Shards(self.network, device)
 
     def score(self, prompts: Sequence[Prompt | Encoded], description: str | None = "Scoring") -> list[AnswerScores]:
         """Score every answer of every prompt. `description` heads the progress bar, if there is to be one."""
@@ -112,11 +120,12 @@ class LanguageModel(nn.Module):
         rows = list(self._batches(encoded))
         for number, (indices, batch) in enumerate(rows, 1):
             # Every row but the last runs again in the backward pass, so that one row's activations are held at a time.
-            again = number < len(rows)
+            again = number < len(rows) and not self._shards
             sums = checkpoint(self._answer_sums, batch, use_reentrant=False) if again else self._answer_sums(batch)
             for index, part in zip(indices, sums.split([len(prompt.answers) for prompt in batch]), strict=True):
                 losses[index] = -(part * shares[index]).sum()
-        return torch.stack([losses[index] for index in range(len(encoded))])
+        idle = sum(output.sum() * 0 for output in self._idle_passes())  # the backward passes must match too
+        return torch.stack([losses[index] for index in range(len(encoded))]) + idle
 
     def generate(
         self,
@@ -136,6 +145,11 @@ class LanguageModel(nn.Module):
                 done.update(zip(batch, written, strict=True))
                 bar.update(len(batch))
         return [done[index] for index in range(len(rows))]
+
+    def _idle_passes(self) -> list[torch.Tensor]:
+        if not self._shards:
+            return []
+        return self._shards.catch_up(lambda: self._answer_sums([self.encoder.encode(Prompt("a", "a", ("a",)))]))
 
     def _encoded(self, prompt: Prompt | Encoded) -> Encoded:
         return prompt if isinstance(prompt, Encoded) else self.encoder.encode(prompt)
@@ -188,5 +202,6 @@ class LanguageModel(nn.Module):
         try:
             with torch.no_grad():
                 yield
+                self._idle_passes()
         finally:
             self.train(was_training)

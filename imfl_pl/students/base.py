@@ -15,6 +15,7 @@ from imfl_pl.tasks import Task
 
 class Student(LightningModule, ABC):
     batches_itself = True
+    shares_batches = True  # its `batch_size` is that of all the processes, and each of them takes other examples
     task: Task
     embedder: Embedder
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl.embeddings import Embedder
@@ -32,7 +33,7 @@ class LoRAModule(Student):
         learning_rate: AdamW's peak rate. It falls linearly to zero in each fit.
         weight_decay: AdamW's.
         warmup_steps: The warm-up of each fit, but at most a tenth of its steps.
-        batch_size: Examples in a step.
+        batch_size: Examples in a step, of all the processes together.
         prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
         max_text_tokens: A longer text is cut. The instruction and the answer never are.
         precision: The frozen weights' type. `auto` suits the machine. The adapter is always fp32.
@@ -103,10 +104,12 @@ class LoRAModule(Student):
         from peft import LoraConfig, get_peft_model
 
         settings = self.hparams
-        device = self._trainer.strategy.root_device if self._trainer else None
-        lm = LanguageModel(
-            self._encoder(), settings["precision"], device, settings["batch_tokens"], settings["load_in_4bit"]
-        )
+        strategy = self._trainer.strategy if self._trainer else None
+        device, shards = strategy.root_device if strategy else None, isinstance(strategy, ModelParallelStrategy)
+        if shards and settings["load_in_4bit"]:
+            raise InputError("`model.load_in_4bit` is true, but such weights cannot be sharded. Use the strategy ddp.")
+        options = (settings["precision"], device, settings["batch_tokens"], settings["load_in_4bit"])
+        lm = LanguageModel(self._encoder(), *options, to_be_sharded=shards)
         config = LoraConfig(
             task_type="CAUSAL_LM",
             r=settings["rank"],
@@ -123,6 +126,8 @@ class LoRAModule(Student):
         if settings["gradient_checkpointing"]:
             lm.network.activation_checkpointing_enable({"use_reentrant": False})
         kernels.speed_up(lm.network)
+        if shards and device:
+            lm.shard(device)
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:

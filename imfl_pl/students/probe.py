@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import nn
 
 from imfl_pl.embeddings import Embedder
@@ -80,7 +81,14 @@ class EmbeddingProbe(Student):
             (now - anchor).square().sum() for now, anchor in zip(self.parameters(), self._anchors, strict=True)
         )
         mean_weight = self._total_weight / len(self._vectors)
-        return super().training_step(batch, batch_index) + self.l2 * mean_weight * penalty / (2 * len(self._vectors))
+        loss = super().training_step(batch, batch_index) + self.l2 * mean_weight * penalty / (2 * len(self._vectors))
+        # L-BFGS steers by the loss's value, so every process must see the same one.
+        return loss - loss.detach() + self.trainer.strategy.reduce(loss.detach().clone())
+
+    def on_after_backward(self) -> None:
+        if isinstance(self.trainer.strategy, ModelParallelStrategy):  # which averages only what is sharded
+            for parameter in self.parameters():
+                parameter.grad = self.trainer.strategy.reduce(parameter.grad)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.LBFGS(self.parameters(), max_iter=20, history_size=10, line_search_fn="strong_wolfe")
