@@ -10,10 +10,10 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _muted = False
 
 
-def mute() -> None:
+def mute(is_on: bool = True) -> None:
     """Of a run's several processes, only the first speaks."""
     global _muted
-    _muted = True
+    _muted = is_on
 
 
 def is_muted() -> bool:

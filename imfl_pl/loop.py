@@ -156,6 +156,9 @@ class _Fits:
                         self.model.prepare(data.task, data.embedder)
                     with contextlib.closing(Ledger.from_bytes(image)) as data.ledger:
                         self._fit([Convene()])
+        except InputError:
+            console.mute(False)  # its own, such as a model that only this machine lacks
+            raise
         except Ended as ended:
             (outcome,) = ended.args
         if isinstance(outcome, Exception):

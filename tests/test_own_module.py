@@ -1,16 +1,18 @@
 import difflib
 import functools
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 from lightning.pytorch import LightningModule, Trainer
+from torch.utils.data import DataLoader
 
 from examples.own_module import after, before
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, InputError, Predictor, fit_rounds
-from imfl_pl.annotators import GoldLabels
-from imfl_pl.callbacks import Acquisition, Annotation
-from tests.conftest import LABELS, TICKETS, read_csv, write_csv
+from imfl_pl.annotators import GoldLabels, LocalAnnotator, ReplayAnnotator, Sheet
+from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from tests.conftest import LABELS, ROOT, TICKETS, read_csv, write_csv
 
 
 def test_the_example_changes_at_most_15_lines():
@@ -19,15 +21,19 @@ def test_the_example_changes_at_most_15_lines():
     assert 0 < sum(max(b - a, d - c) for _, a, b, c, d in changes) <= 15
 
 
-def test_the_example_runs_before_and_after(project, tiny_model, encoder, monkeypatch):
-    write_csv("tickets.csv", read_csv(TICKETS)[:160])
+@pytest.fixture
+def tickets(project):
+    return write_csv("tickets.csv", read_csv(TICKETS)[:160])
+
+
+def test_the_example_runs_before_and_after(project, tickets, tiny_model, encoder, monkeypatch):
     monkeypatch.setattr(after, "ActiveDataModule", functools.partial(ActiveDataModule, encoder=encoder))
+    monkeypatch.setattr(after.annotators, "LocalAnnotator", functools.partial(LocalAnnotator, tiny_model()))
     for module, folder in ((before, "plain"), (after, "run")):
-        monkeypatch.setattr(
-            sys, "argv", ["", "--tickets", "tickets.csv", "--model", tiny_model("bert"), "--folder", folder]
-        )
+        monkeypatch.setattr(sys, "argv", ["", "--tickets", tickets, "--model", tiny_model("bert"), "--folder", folder])
         module.main()
-    assert project.quotas() == [(60, 0), (30, 0), (30, 0)]
+    assert project.status()["labels"] == {"human": 40, "llm": 80} and project.status()["report"]["llm"]
+    assert any(row["fused_label"] for row in project.export())
     assert len(list(Path("run").rglob("*.ckpt"))) == 3 and len(list(Path("plain").rglob("*.ckpt"))) == 1
     assert sum("by_round/accuracy" in path.read_text() for path in Path("run").rglob("metrics.csv")) == 3
     tested = {row["text"] for row in project.export("--all") if row["left_out"]}
@@ -36,10 +42,91 @@ def test_the_example_runs_before_and_after(project, tiny_model, encoder, monkeyp
     assert metrics == pytest.approx(project.status()["rounds"][-1]["metrics"])
 
 
-def test_a_missing_piece_is_named(project, encoder):
-    data = ActiveDataModule("pool.csv", Classification("?", LABELS), label_column="label", encoder=encoder)
+@pytest.mark.parametrize("logger", ["false", "lightning.pytorch.loggers.CSVLogger"])
+def test_a_lightning_cli_runs_every_round_with_new_callbacks(
+    project, tickets, tiny_model, encoder, monkeypatch, logger
+):
+    arguments = ["fit", "--config", ROOT / "examples/own_module/cli.yaml", "--run_dir", "run", "--data.pool", tickets]
+    arguments += ["--model.name", tiny_model("bert"), "--data.encoder", encoder, "--trainer.logger", logger]
+    arguments += ["--trainer.logger.save_dir", "logs"] * (logger != "false")
+    # No later epoch counts as better, so every fit with a new EarlyStopping has exactly two.
+    arguments += ["--trainer.callbacks+", "EarlyStopping"]
+    arguments += [
+        f"--trainer.callbacks.{pair}" for pair in ("monitor=val_loss", "patience=1", "min_delta=9", "mode=max")
+    ]
+    monkeypatch.setattr(sys, "argv", ["cli.py", *map(str, arguments)])
+    runpy.run_module("examples.own_module.cli", run_name="__main__")
+    assert project.quotas() == [(30, 0), (30, 0)]
+    with project.ledger() as ledger:
+        assert [fit.steps for fit in ledger.fits()] == [2 * 2, 2 * 2 + 2 * 4]
+    assert len(list(Path().rglob("config.yaml"))) == 1
+
+
+def test_the_examples_of_a_selector_an_annotator_and_a_task_run(project, encoder):
+    project.imfl(
+        "fit", "--config", ROOT / "examples/own_parts/config.yaml", "--run_dir", "run", "--data.encoder", encoder
+    )
+    assert project.status()["labels"] == {"human": 20, "llm": 30}
+    assert "billing_missed" in project.status()["rounds"][-1]["metrics"]
+    assert {row["annotator"] for row in project.export()} == {"simulated", "keywords"}
+    assert Predictor("run").predict(["Where is my parcel?"])[0][0] in after.LABELS
+
+
+@pytest.fixture
+def data(project, encoder):
+    task = Classification("?", LABELS)
+    return ActiveDataModule("pool.csv", task, label_column="label", test_fraction=0.2, encoder=encoder)
+
+
+def new_trainer(human=None, **options):
+    replies = ReplayAnnotator("recorded.csv")
+    callbacks = [Acquisition(), Annotation(human or GoldLabels(), replies), BudgetDecay(12, 24, rounds=2)]
+    return Trainer(max_epochs=2, callbacks=callbacks, enable_checkpointing=False, logger=False, **options)
+
+
+def test_bare_fits_take_a_round_each_and_end_where_the_loop_does(project, data, capfd):
+    write_csv("recorded.csv", project.rows[::2])  # so that a round takes several asks
+    for bought, trained in [(1, 0), (2, 1), (2, 2)]:
+        (trainer := new_trainer()).fit(EmbeddingProbe(), data)
+        status, said = project.status("lightning_logs/run"), capfd.readouterr().err
+        assert status["labels"] == {"human": 6 * bought, "llm": 12 * bought} and len(status["rounds"]) == trained
+        assert status["state"] == ("done" if trained == 2 else "stopped") and ("fit_rounds" in said) == (trained < 2)
+    with pytest.raises(InputError, match="Make a new one"):
+        trainer.fit(EmbeddingProbe(), data)
+    assert fit_rounds(EmbeddingProbe(), data, new_trainer, run_dir="run").rounds == status["rounds"]
+    assert project.weights() == project.weights("lightning_logs/run")
+
+
+def test_a_bare_fit_waits_for_a_person_and_frees_the_folder_after_an_error(project, data):
+    class Broken(EmbeddingProbe):
+        def on_fit_start(self):
+            raise OverflowError("ours")
+
+    with pytest.raises(OverflowError):
+        new_trainer().fit(Broken(), data)
+    assert project.status("lightning_logs/run")["reason"] == "ours"
+    for _ in range(2):
+        new_trainer(Sheet()).fit(EmbeddingProbe(), data)
+        assert project.status("lightning_logs/run")["state"] == "waiting"
+
+
+def test_a_missing_piece_is_named(project, data, tiny_model):
     with pytest.raises(InputError, match="def score_items"):
         fit_rounds(LightningModule(), data)
-    trainer = Trainer(callbacks=[Acquisition(), Annotation(GoldLabels())], logger=False)
+    with pytest.raises(InputError, match=r"ActiveDataModule\("):
+        new_trainer().fit(EmbeddingProbe(), DataLoader([1]))
+    with pytest.raises(InputError, match="lambda: Trainer"):
+        fit_rounds(EmbeddingProbe(), data, trainer := new_trainer())
     with pytest.raises(InputError, match="new one each time"):
         fit_rounds(EmbeddingProbe(), data, lambda: trainer)
+    with pytest.raises(InputError, match="strategy ddp"):
+        fit_rounds(EmbeddingProbe(), data, lambda: new_trainer(accelerator="cpu", devices=2, strategy="ddp_spawn"))
+    with pytest.raises(InputError, match="3 labels"):  # the module has five
+        fit_rounds(after.TicketClassifier(tiny_model("bert")), data, new_trainer, run_dir="run")
+    assert project.status()["labels"] == {"human": 0, "llm": 0}
+
+
+def test_a_batch_of_the_wrong_form_points_to_collate(project, data, tiny_model, monkeypatch):
+    monkeypatch.setattr(after, "LABELS", LABELS)
+    with pytest.raises(Exception, match="def collate"):
+        fit_rounds(after.TicketClassifier(tiny_model("bert")), data, new_trainer)

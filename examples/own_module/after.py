@@ -38,12 +38,13 @@ class TicketClassifier(LightningModule):
 
 
 def collate(rows: list) -> tuple[list[str], torch.Tensor]:
-    return [row.text for row in rows], torch.tensor([row.label_index for row in rows])
+    return [row.text for row in rows], torch.tensor([row.target for row in rows])
 
 
 def make_trainer(folder: str) -> Trainer:
     callbacks = [EarlyStopping("val_loss", patience=2), ModelCheckpoint(monitor="val_loss")]
-    callbacks += [Acquisition(), Annotation(annotators.GoldLabels()), BudgetDecay(human=120, rounds=3)]
+    callbacks += [Acquisition(), BudgetDecay(human=40, llm=80, rounds=3)]
+    callbacks += [Annotation(human=annotators.GoldLabels(), llm=annotators.LocalAnnotator())]
     return Trainer(max_epochs=6, devices=1, callbacks=callbacks, logger=CSVLogger(folder))
 
 

@@ -1,0 +1,87 @@
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from imfl_pl import pool
+from imfl_pl.embeddings import Embedder
+from imfl_pl.items import Item
+from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.write import SUFFIXES
+from tests.conftest import make_rows, read_csv, write_csv
+
+
+@pytest.fixture
+def few_at_once(monkeypatch):
+    return lambda: monkeypatch.setattr("imfl_pl.tables.spool.ROWS_AT_ONCE", 7)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_is_the_same_in_batches(tmp_path, few_at_once, suffix):
+    rows = [[f"two\nlines {n}" + "\u00e9" * (n == 29), None if n < 20 else n + 0.5] for n in range(30)]
+    write_table(whole := tmp_path / f"whole{suffix}", ["text", "number"], rows)
+    expected = read_table(whole, {"text": ""})
+    few_at_once()
+    assert write_table(streamed := tmp_path / f"streamed{suffix}", ["text", "number"], iter(rows)) == 30
+    found = read_table(streamed, {"text": ""})
+    assert (found.rows, found.numbers) == (expected.rows, expected.numbers) and found.values("number")[-1] == "29.5"
+
+
+def test_a_mapped_pool_gives_the_same_run_and_is_read_once(project, few_at_once, monkeypatch):
+    rows = [*project.rows, *project.rows[:3], {"id": "blank", "text": "", "label": ""}]
+    rows[0] = rows[0] | {"label": ""}  # its duplicate has the label
+    write_csv("pool.csv", rows)
+
+    def results(run):
+        project.fit(run=run)
+        project.imfl("predict", run, "--input", "pool.csv", "--output", "out.csv")
+        predicted = [(row["id"], row["prediction"]) for row in read_csv("out.csv")]
+        return project.status(run)["rounds"], project.export("--all", run=run), predicted
+
+    expected = results("held")
+    few_at_once()
+    assert results("mapped") == expected
+    written = Path("mapped/pool.jsonl").stat().st_mtime_ns
+    with monkeypatch.context() as patch:
+        patch.delattr("imfl_pl.dataset.read_long")
+        project.fit(run="mapped")
+    assert Path("mapped/pool.jsonl").stat().st_mtime_ns == written
+    for path in Path(os.environ["IMFL_CACHE_DIR"]).glob("pool-*.arrow"):
+        path.unlink()
+        path.write_bytes(b"damaged")
+    project.fit(run="mapped")
+    write_csv("pool.csv", rows + make_rows(5, seed=1))
+    project.fit(run="mapped")
+    assert len(project.export("--all", run="mapped")) == len(rows) + 5
+
+
+def test_a_clash_of_ids_is_found_across_batches(project, few_at_once):
+    few_at_once()
+    write_csv("pool.csv", [*project.rows, project.rows[2] | {"text": "another"}])
+    project.fit("--data.id_column", "id", code=2)
+    assert "row 122 has the id 'r0n2', as row 4 does" in project.err
+
+
+def test_a_large_pools_sample_follows_the_ids_and_the_seed(monkeypatch):
+    monkeypatch.setattr(pool, "_MOST_DRAWN_BY_ID", 10)
+    items = [Item(f"id{n}", f"text {n}") for n in range(2000)]
+    sample = pool.Pool(items).sample(200, seed=0)
+    assert pool.Pool(random.Random(0).sample(items, len(items))).sample(200, seed=0) == sample
+    assert 5 < len(set(sample) & set(pool.Pool(items).sample(200, seed=1))) < 40
+    assert 70 < len(set(sample) & set(items[:1000])) < 130
+
+
+def test_an_interrupted_embedding_pass_goes_on_where_it_stopped(encoder, monkeypatch):
+    texts, encoded, encode = [row["text"] for row in make_rows(700, seed=77)], [], Embedder._encode
+
+    def until_the_third_batch(self, batch):
+        encoded.append(len(batch))
+        if len(encoded) == 3:
+            raise KeyboardInterrupt
+        return encode(self, batch)
+
+    monkeypatch.setattr(Embedder, "_encode", until_the_third_batch)
+    with pytest.raises(KeyboardInterrupt):
+        Embedder(encoder).embed(texts)
+    assert len(Embedder(encoder).embed(texts)) == 700 and encoded == [256, 256, 188, 188]

@@ -1,0 +1,72 @@
+"""Runs that `test_processes.py` starts as one script, since each new process takes seconds to load torch."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.strategies import ModelParallelStrategy
+
+from examples.own_module import after
+from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, FreeText, InputError, LoRAModule, fit_rounds
+from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, Sheet
+from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.embeddings import Embedder
+from imfl_pl.loop import default_trainer
+
+
+def note(kind, values):
+    with Path(f"{kind}-{os.environ.get('LOCAL_RANK', 0)}.jsonl").open("a") as file:
+        file.write(json.dumps(values) + "\n")
+
+
+class Noting(LoRAModule):
+    def losses(self, batch):
+        note("trained", [example.text for example in batch])
+        return super().losses(batch)
+
+    def score_items(self, items):
+        note("scored", [item.text for item in items])
+        return super().score_items(items)
+
+
+def main(strategy, name, bert, encoder, url, labels):
+    encode = Embedder._encode
+    Embedder._encode = lambda self, texts: note("embedded", texts) or encode(self, texts)
+
+    def run(folder, model, budget, task=None, annotation=None, test="test.csv", **options):
+        task = task or Classification("Which team?", labels)
+        data = ActiveDataModule("pool.csv", task, test, label_column="label", encoder=encoder, **options)
+
+        def make_trainer():
+            chosen = {"strategy": "ddp" if strategy == "ddp" else ModelParallelStrategy(), "accelerator": "cpu"}
+            if isinstance(model, after.TicketClassifier):
+                callbacks = [EarlyStopping("val_loss"), ModelCheckpoint(monitor="val_loss")]
+                return Trainer(devices=2, max_epochs=2, callbacks=callbacks, enable_progress_bar=False, **chosen)
+            return default_trainer(model, data, devices=2, **chosen, **{"max_epochs": 1} if folder != "probe" else {})
+
+        callbacks = [annotation or Annotation(GoldLabels()), budget]
+        try:
+            outcome = fit_rounds(model, data, make_trainer, callbacks=callbacks, run_dir=folder, seed=0).state
+        except InputError as error:
+            outcome = str(error)
+        note("outcomes", outcome)
+
+    # Few tokens in a pass, so that the processes make different numbers of passes.
+    tuning = {"name": name, "precision": "fp32", "batch_tokens": 96, "gradient_checkpointing": strategy == "fsdp"}
+    llm = OpenAIAnnotator("fake", url, usd_per_million_input=1.0, usd_per_million_output=1.0)
+    run("lora", Noting(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
+    run("one", LoRAModule(**tuning), BudgetDecay(1, rounds=1), FreeText("?", max_answer_tokens=4), test="one.csv")
+    run("probe", EmbeddingProbe(), BudgetDecay(24, rounds=2))
+    run("sheet", EmbeddingProbe(), BudgetDecay(4, rounds=1), annotation=Annotation(Sheet()))
+    run("refused", EmbeddingProbe(), BudgetDecay(4000))
+    if strategy == "ddp":
+        seed_everything(0, verbose=False)
+        after.LABELS = labels
+        run("own", after.TicketClassifier(bert), BudgetDecay(20, rounds=2), collate=after.collate)
+
+
+if __name__ == "__main__":
+    main(*json.loads(sys.argv[1]))
