@@ -1,5 +1,6 @@
 """The DataModule whose labelled set grows round by round."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -85,6 +86,8 @@ class ActiveDataModule(LightningDataModule):
         reinitialise: bool = False,
     ) -> None:
         super().__init__()
+        # Ours is empty for such a module, and in a bare fit Lightning says this before any hook of ours has run.
+        warnings.filterwarnings("ignore", "You passed in a `val_dataloader` but have no")
         require_at_least("data.batch_size", batch_size, 1)
         if not 0 <= (validation_fraction or 0) < 1:
             raise InputError(f"`data.validation_fraction` is {validation_fraction}. Set it between 0 and 1.")

@@ -25,13 +25,13 @@ class RoundsCLI(LightningCLI):
     status: Status
     _config_saver: SaveConfigCallback | None = None
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        with without_parser_deprecations():
+            super().__init__(*arguments, **options)
+
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_core_arguments_to_parser(parser)
         parser.add_argument("--run_dir", type=str, default=DEFAULT_RUN_DIR, help="The run's folder.")
-
-    def instantiate_classes(self) -> None:
-        with without_parser_deprecations():
-            super().instantiate_classes()
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """Each has its own copy of the callbacks and the strategy, which would remember the fit before."""

@@ -23,7 +23,8 @@ def test_a_file_is_the_same_in_batches(tmp_path, few_at_once, suffix):
     write_table(whole := tmp_path / f"whole{suffix}", ["text", "number"], rows)
     expected = read_table(whole, {"text": ""})
     few_at_once()
-    assert write_table(streamed := tmp_path / f"streamed{suffix}", ["text", "number"], iter(rows)) == 30
+    streamed = tmp_path / f"streamed{suffix}"
+    assert write_table(streamed, ["text", "number"], iter(rows)) == 30
     found = read_table(streamed, {"text": ""})
     assert (found.rows, found.numbers) == (expected.rows, expected.numbers) and found.values("number")[-1] == "29.5"
 
