@@ -18,6 +18,7 @@ _EXPECTED_WARNINGS = (
     ".*does not have many workers",
     ".*You have overridden `transfer_batch_to_device`",
     ".*Total length of .* across ranks is zero",
+    ".*You passed in a `val_dataloader` but have no",
     ".*is smaller than the logging interval",
     ".*Checkpoint directory .* exists and is not empty",
     ".*Experiment logs directory .* exists and is not empty",

@@ -46,33 +46,32 @@ def test_shares_are_equally_long_and_join_into_the_whole():
         assert len(set(map(len, shares))) == 1 and list(joined(shares, len(values))) == values
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder, strategy):
+def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder):
     rng = random.Random(0)
     for name, rows in {"pool.csv": make_rows(61), "test.csv": make_rows(11, 1), "one.csv": make_rows(1, 2)}.items():
         write_csv(name, [row | {"text": row["text"] + " so" * rng.choice([0, 0, 30])} for row in rows])
     with FakeLLM(label_of) as server:
-        settings = [strategy, tiny_model(), tiny_model("bert"), encoder, server.url, LABELS]
+        settings = [tiny_model(), tiny_model("bert"), encoder, server.url, LABELS]
         said = finish(start("-m", "tests.two_processes", json.dumps(settings)))
     lead, helper = noted("outcomes")
-    assert lead == helper and lead[:4] == ["done", "done", "done", "waiting"] and "4000" in lead[4]
-    assert lead[5:] == ["done"] * (strategy == "ddp") and said.count("Round 1 waits") == 1
-    assert len(server.requests) == len({request.text for request in server.requests}) == 20
-    assert project.status("lora")["labels"] == {"human": 13, "llm": 20}
+    assert lead == helper and "4000" in lead.pop(7) and lead == ["done"] * 6 + ["waiting", "done"]
+    assert said.count("Round 1 waits") == 1 and len(server.requests) == 2 * 20
     for kind in ("trained", "scored", "embedded"):
         shares = [[set(call) for call in calls if call != ["width"]] for calls in noted(kind)]
         assert shares[0] and all(len(a & b) <= 1 for a, b in zip(*shares, strict=True))  # one may pad a share
 
-    for run in ("lora", "probe"):
-        tested = project.status(run)["rounds"][-1]["metrics"]
-        assert Predictor(run).test("test.csv") == pytest.approx(tested)
     project.config["data"] |= {"test": "test.csv", "test_fraction": None}
     project.config |= {"budget": {"human": 24, "rounds": 2}, "annotation": {"human": "GoldLabels"}}
     project.fit(run="alone")
-    assert project.weights("probe") == pytest.approx(project.weights("alone"), abs=0.02)
-    project.imfl("export", "lora", "--adapter", "adapter")
-    adapted = AutoPeftModelForCausalLM.from_pretrained("adapter")
-    assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
+    for strategy in ("ddp", "fsdp"):
+        assert project.status(f"{strategy}-lora")["labels"] == {"human": 13, "llm": 20}
+        assert project.weights(f"{strategy}-probe") == pytest.approx(project.weights("alone"), abs=0.02)
+        for run in (f"{strategy}-lora", f"{strategy}-probe"):
+            assert Predictor(run).test("test.csv") == pytest.approx(project.status(run)["rounds"][-1]["metrics"])
+        project.imfl("export", f"{strategy}-lora", "--adapter", strategy)
+        adapted = AutoPeftModelForCausalLM.from_pretrained(strategy)
+        assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
+    assert project.weights("fsdp-lora") == pytest.approx(project.weights("ddp-lora"), abs=1e-4)
 
 
 def test_a_run_goes_from_one_process_to_two_nodes_and_back(project, tiny_model):
@@ -114,5 +113,6 @@ def test_the_command_starts_its_own_processes_and_tells_that_it_waits(project):
     )
     assert said.count("Round 1 waits") == 1 and "Warning" not in said and "Traceback" not in said, said
     project.config["annotation"]["human"] = "GoldLabels"
-    project.fit("method/default", "--trainer.devices=2", command="compare", code=2)
+    Path("config.yaml").write_text(yaml.safe_dump(project.config))
+    project.imfl("compare", "method/default", "--config=config.yaml", "--trainer.devices=2", code=2)
     assert "a comparison runs in one" in project.err

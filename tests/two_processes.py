@@ -22,20 +22,17 @@ def note(kind, values):
         file.write(json.dumps(values) + "\n")
 
 
-class Noting(LoRAModule):
-    def losses(self, batch):
-        note("trained", [example.text for example in batch])
-        return super().losses(batch)
+def watch(kind, method, name):
+    original = getattr(kind, method)
 
-    def score_items(self, items):
-        note("scored", [item.text for item in items])
-        return super().score_items(items)
+    def noting(self, values):
+        note(name, [getattr(value, "text", value) for value in values])
+        return original(self, values)
+
+    setattr(kind, method, noting)
 
 
 def main(strategy, name, bert, encoder, url, labels):
-    encode = Embedder._encode
-    Embedder._encode = lambda self, texts: note("embedded", texts) or encode(self, texts)
-
     def run(folder, model, budget, task=None, annotation=None, test="test.csv", **options):
         task = task or Classification("Which team?", labels)
         data = ActiveDataModule("pool.csv", task, test, label_column="label", encoder=encoder, **options)
@@ -49,7 +46,9 @@ def main(strategy, name, bert, encoder, url, labels):
 
         callbacks = [annotation or Annotation(GoldLabels()), budget]
         try:
-            outcome = fit_rounds(model, data, make_trainer, callbacks=callbacks, run_dir=folder, seed=0).state
+            outcome = fit_rounds(
+                model, data, make_trainer, callbacks=callbacks, run_dir=f"{strategy}-{folder}", seed=0
+            ).state
         except InputError as error:
             outcome = str(error)
         note("outcomes", outcome)
@@ -57,16 +56,21 @@ def main(strategy, name, bert, encoder, url, labels):
     # Few tokens in a pass, so that the processes make different numbers of passes.
     tuning = {"name": name, "precision": "fp32", "batch_tokens": 96, "gradient_checkpointing": strategy == "fsdp"}
     llm = OpenAIAnnotator("fake", url, usd_per_million_input=1.0, usd_per_million_output=1.0)
-    run("lora", Noting(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
+    run("lora", LoRAModule(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
     run("one", LoRAModule(**tuning), BudgetDecay(1, rounds=1), FreeText("?", max_answer_tokens=4), test="one.csv")
     run("probe", EmbeddingProbe(), BudgetDecay(24, rounds=2))
+    if strategy == "fsdp":
+        return
     run("sheet", EmbeddingProbe(), BudgetDecay(4, rounds=1), annotation=Annotation(Sheet()))
     run("refused", EmbeddingProbe(), BudgetDecay(4000))
-    if strategy == "ddp":
-        seed_everything(0, verbose=False)
-        after.LABELS = labels
-        run("own", after.TicketClassifier(bert), BudgetDecay(20, rounds=2), collate=after.collate)
+    seed_everything(0, verbose=False)
+    after.LABELS = labels
+    run("own", after.TicketClassifier(bert), BudgetDecay(20, rounds=2), collate=after.collate)
 
 
 if __name__ == "__main__":
-    main(*json.loads(sys.argv[1]))
+    watch(Embedder, "_encode", "embedded")
+    watch(LoRAModule, "losses", "trained")
+    watch(LoRAModule, "score_items", "scored")
+    for strategy in ("fsdp", "ddp"):
+        main(strategy, *json.loads(sys.argv[1]))

@@ -83,7 +83,7 @@ class LanguageModel(nn.Module):
             raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
         self.network.requires_grad_(False)
         kernels.speed_up(self.network)
-        if self.packs:
+        if self.packs and not to_be_sharded:  # it remembers one row, and a sharded step goes back through several
             ReadsOnly([module for module in self.network.modules() if hasattr(module, "mlp")][-1])
 
     def shard(self, device: torch.device) -> None:
