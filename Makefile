@@ -5,7 +5,7 @@ LABEL_STUDIO_VENV ?= .venv-label-studio
 LABEL_STUDIO_DATA ?= lightning_logs/label-studio
 LABEL_STUDIO_PORT ?= 8080
 
-.PHONY: install demo test test-slow check label-studio
+.PHONY: install demo test test-slow check docs label-studio
 
 install: $(VENV)/installed
 
@@ -33,6 +33,9 @@ check: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m tests.config_reference
 
 $(LABEL_STUDIO_VENV)/bin/label-studio:
 	$(PYTHON) -m venv $(LABEL_STUDIO_VENV)

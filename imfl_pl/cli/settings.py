@@ -109,17 +109,9 @@ class Settings(LightningCLI):
         return method and Selection(method, count, self.frozen, labeller, self.prompting, self.parts["budget"].max_usd)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--run_dir", type=str | None, help="The run's folder. Unset: lightning_logs/<the pool's name>."
-        )
-        parser.add_argument(
-            "--reworded", type=bool, default=False, help="Confirms that a changed instruction asks the same question."
-        )
+        add_run_options(parser)
         for key, callback in _CALLBACKS.items():
             parser.add_class_arguments(callback, key)
-        parser.add_argument("--method", type=Selector | None, help="How `imfl select` picks, such as FastVoteK.")
-        parser.add_argument("--count", type=int | None, help="Examples that it picks. Unset: the method's own number.")
-        parser.add_argument("--labeller", type=Source, default="human", help="Who labels them.")
         parser.add_class_arguments(Prompting, "icl")
 
     def _set_seed(self) -> None:
@@ -182,6 +174,15 @@ class Settings(LightningCLI):
                 continue
             expanded[-1] = f"{flag}={word}"
         return expanded + printing
+
+
+def add_run_options(parser: LightningArgumentParser) -> None:
+    add = parser.add_argument
+    add("--run_dir", type=str | None, help="The run's folder. Unset: the pool's name, in lightning_logs.")
+    add("--reworded", type=bool, default=False, help="Confirms that a changed instruction asks the same question.")
+    add("--method", type=Selector | None, help="How `imfl select` picks, such as FastVoteK.")
+    add("--count", type=int | None, help="Examples that it picks. Unset: the method's own number.")
+    add("--labeller", type=Source, default="human", help="Who labels them: human or llm.")
 
 
 def _as_input_error(error: BaseException, command: str) -> InputError:
