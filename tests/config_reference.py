@@ -13,6 +13,7 @@ from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.cli.settings import add_run_options
 from imfl_pl.prompting import Prompting
+from imfl_pl.prompting.reasoning import Reasoned
 from imfl_pl.selection import Selector
 from imfl_pl.students import Student
 from imfl_pl.targets import Targets
@@ -36,6 +37,7 @@ Where a key names a class, that class's options go under its `init_args`."""
 
 def shipped(base):
     found = {base} | {kind for child in base.__subclasses__() for kind in shipped(child)}
+    found -= {Reasoned}  # made around the user's task, and never named in a config
     public = (kind for kind in found if kind.__module__.startswith("imfl_pl.") and kind.__name__[0] != "_")
     return sorted(public, key=lambda kind: kind.__name__)
 
