@@ -45,6 +45,10 @@ def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
     module.load_state_dict(state | shards, strict=False)
 
 
+def save(module: nn.Module, path: Path) -> None:
+    write(trained_state(module), path)
+
+
 def restore(module: nn.Module, path: Path) -> None:
     load_trained(module, read(path))
 
