@@ -48,7 +48,7 @@ def test_the_paper_preset_warms_up_and_trains_on_one_round(project, monkeypatch)
 
 def test_lora_learns_and_loads_its_base_once(project, tiny_model, monkeypatch):
     loads, load = [], LanguageModel.__init__
-    monkeypatch.setattr(LanguageModel, "__init__", lambda *given: loads.append(1) or load(*given))
+    monkeypatch.setattr(LanguageModel, "__init__", lambda *given, **named: loads.append(1) or load(*given, **named))
     project.use_lora(tiny_model(), learning_rate=0.01)
     project.fit("--trainer.max_epochs", 12, "--budget.llm", 72)
     assert project.status()["rounds"][-1]["metrics"]["accuracy"] > 0.7
@@ -238,9 +238,9 @@ def test_weights_that_cannot_be_written_are_not_recorded(project, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
-    save = weights.save
+    write = weights.write
     with monkeypatch.context() as patch:
-        patch.setattr(weights, "save", lambda *given: patch.setattr("os.fsync", full) or save(*given))
+        patch.setattr(weights, "write", lambda *given: patch.setattr("os.fsync", full) or write(*given))
         project.fit(code=1)
     assert "No space left" in project.err and project.quotas() == [] and not list(Path("run/checkpoints").iterdir())
     project.fit()

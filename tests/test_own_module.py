@@ -1,5 +1,6 @@
 import difflib
 import functools
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -68,6 +69,8 @@ def test_the_examples_of_a_selector_an_annotator_and_a_task_run(project, encoder
     )
     assert project.status()["labels"] == {"human": 20, "llm": 30}
     assert "billing_missed" in project.status()["rounds"][-1]["metrics"]
+    project.imfl("test", "run", "--input", ROOT / "configs/demo_tickets.csv")
+    assert 0 <= json.loads(project.out)["billing_missed"] < 0.3
     assert {row["annotator"] for row in project.export()} == {"simulated", "keywords"}
     assert Predictor("run").predict(["Where is my parcel?"])[0][0] in after.LABELS
 

@@ -11,7 +11,7 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl.items import Item
 from imfl_pl.tables import read_table, write_table
 from imfl_pl.tasks import build_task
-from tests.conftest import ROOT, read_csv, write_csv
+from tests.conftest import read_csv, write_csv
 from tests.tasks import CASES
 
 every_task = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -162,11 +162,3 @@ def test_what_makes_no_sense_is_refused(project, tiny_model, command, name, argu
     arguments = [*arguments, *["--model.name", tiny_model()] * ("LoRAModule" in arguments)]
     project.fit(*arguments, code=2, command=command)
     assert re.search(message, project.err) and not Path("run").exists()
-
-
-def test_a_task_of_your_own_is_a_small_class(project):
-    Path("my_task.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/tasks.md").read_text(), re.DOTALL)[1])
-    project.config["data"]["task"] = {"class_path": "my_task.Teams", "init_args": {"company": "Acme"}}
-    project.fit()
-    project.imfl("test", "run", "--input", "pool.csv")
-    assert json.loads(project.out)["sent_to_billing"] == pytest.approx(1 / 3, abs=0.1)

@@ -43,11 +43,14 @@ class Student(LightningModule, ABC):
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         losses = self.losses(batch)
         loss = (losses * losses.new_tensor([example.weight for example in batch])).mean()
-        self.log("loss/weighted", loss, batch_size=len(batch), prog_bar=True)
+        self._log_losses(batch, losses, loss)
+        return loss
+
+    def _log_losses(self, batch: Sequence[Example], losses: torch.Tensor, weighted: torch.Tensor) -> None:
+        self.log("loss/weighted", weighted, batch_size=len(batch), prog_bar=True)
         for source in SOURCES:
             if chosen := [index for index, example in enumerate(batch) if example.source == source]:
                 self.log(f"loss/{source}", losses[chosen].mean(), batch_size=len(chosen))
-        return loss
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # a batch is a list of examples, with no tensors in it

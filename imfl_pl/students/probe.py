@@ -85,6 +85,14 @@ class EmbeddingProbe(Student):
         # L-BFGS steers by the loss's value, so every process must see the same one.
         return loss - loss.detach() + self.trainer.strategy.reduce(loss.detach().clone())
 
+    def on_train_batch_start(self, batch: Sequence[Example], batch_index: int) -> None:
+        self._is_logged = False
+
+    def _log_losses(self, batch: Sequence[Example], losses: torch.Tensor, weighted: torch.Tensor) -> None:
+        if not self._is_logged:  # once a step: logging each of L-BFGS's tries costs more than the arithmetic
+            super()._log_losses(batch, losses, weighted)
+            self._is_logged = True
+
     def on_after_backward(self) -> None:
         if isinstance(self.trainer.strategy, ModelParallelStrategy):  # which averages only what is sharded
             for parameter in self.parameters():
