@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import signal
 import sqlite3
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +33,7 @@ def working_on(run_dir: str | Path, data: ActiveDataModule, seed: int | None, re
     """The run's ledger, for this process alone, with the data read and checked against it."""
     folder = RunFolder(run_dir)
     try:
-        with folder.working() as ledger, taking_part(data, seed) as run_seed:
+        with _stopping_when_killed(), folder.working() as ledger, taking_part(data, seed) as run_seed:
             data.open(folder, ledger, run_seed, reworded)
             yield ledger
     except (OSError, sqlite3.OperationalError) as error:
@@ -47,6 +49,16 @@ def taking_part(data: ActiveDataModule, seed: int | None) -> Iterator[int]:
             yield run_seed
     finally:
         data.is_in_a_run = False
+
+
+@contextlib.contextmanager
+def _stopping_when_killed() -> Iterator[None]:
+    """A `kill` acts as Ctrl-C. Lightning alone would ignore it while labels are bought, and else exit as if done."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
 import random
+import signal
 import sqlite3
 from pathlib import Path
 
@@ -6,8 +7,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.fake_llm import FakeLLM
+from imfl_pl import EmbeddingProbe, weights
 from imfl_pl import ledger as ledger_module
-from imfl_pl import weights
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.embeddings import Embedder
 from imfl_pl.ledger import Ledger
@@ -232,6 +233,18 @@ def test_a_full_ledger_disk_leaves_a_run_that_resumes(project, monkeypatch, page
     assert "disk is full" in project.err
     project.fit("--budget.llm", 72)
     assert project.export() == project.export(run="unbroken")
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Ledger, "add_fit"), (EmbeddingProbe, "on_train_start")])
+def test_a_kill_stops_the_run_during_training_and_after_it(project, monkeypatch, owner, step):
+    action = getattr(owner, step)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, step, lambda *given: signal.raise_signal(signal.SIGTERM) or action(*given))
+        project.fit(code=1)
+    assert project.status()["state"] == "stopped" and project.status()["labels"] == {"human": 6, "llm": 8}
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    project.fit()
+    assert project.quotas() == [(6, 8), (3, 8), (3, 8)]
 
 
 def test_weights_that_cannot_be_written_are_not_recorded(project, monkeypatch):
