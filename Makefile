@@ -21,7 +21,7 @@ demo: install
 	@echo "Your own file:    $(BIN)/imfl init FILE    (docs/label-your-own-data.md)"
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 # Needs `soffice` (LibreOffice) and `chromium` on the PATH.
 test-slow: install $(LABEL_STUDIO_VENV)/bin/label-studio
