@@ -89,16 +89,18 @@ def table() -> str:
         accuracy.setdefault((row["set"], row["method"]), []).append(100 * float(row["accuracy"]))
         labels[row["method"]] = row["human_labels"]
     groups = [METHODS[:-3], ["Random-4", *METHODS[-3:]], [f"{name}-100" for name in (*NO_MODEL, "probe")]]
+    titles = {name: title for name, title in {"trec": "TREC", "sst5": "SST-5"}.items() if (name, "Random") in accuracy}
     rows = []
     for baseline, method in ((group[0], method) for group in groups for method in group):
         cells = [method, labels[method]]
-        for name in SETS:
+        for name in titles:
             ours, theirs = accuracy[name, method], accuracy[name, baseline]
             leads = [one - other for one, other in zip(ours, theirs, strict=True)]
             interval = " ({:+.0f} to {:+.0f})".format(*bounds) if (bounds := mean_interval(leads)) else ""
             cells += [f"{fmean(ours):.1f}", f"{fmean(leads):+.1f}{interval}" * (method != baseline)]
         rows.append(cells)
-    return markdown_table(["Method", "Labels", "TREC", "Over random", "SST-5", "Over random"], rows)
+    columns = [column for title in titles.values() for column in (title, "Over random")]
+    return markdown_table(["Method", "Labels", *columns], rows)
 
 
 def main() -> None:
