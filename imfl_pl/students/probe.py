@@ -31,6 +31,7 @@ class EmbeddingProbe(Student):
         self.save_hyperparameters(logger=False)
         self.l2 = l2
         self.head: nn.Linear | None = None
+        self._is_logged = False
 
     def prepare(self, task: Task, embedder: Embedder) -> None:
         if not task.suits_a_probe:
