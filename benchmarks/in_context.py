@@ -84,15 +84,15 @@ def compare(methods: dict[str, dict], shared: dict, folder: Path, seeds: range, 
 def table() -> str:
     """Each method's lead is over random picks of its own kind, paired by seed."""
     accuracy: dict[tuple[str, str], list[float]] = {}
-    labels = {}
+    labels: dict[str, int] = {}
     for row in kept.read(SCORES):
         accuracy.setdefault((row["set"], row["method"]), []).append(100 * float(row["accuracy"]))
-        labels[row["method"]] = row["human_labels"]
+        labels[row["method"]] = max(labels.get(row["method"], 0), int(row["human_labels"]))
     groups = [METHODS[:-3], ["Random-4", *METHODS[-3:]], [f"{name}-100" for name in (*NO_MODEL, "probe")]]
     titles = {name: title for name, title in {"trec": "TREC", "sst5": "SST-5"}.items() if (name, "Random") in accuracy}
     rows = []
     for baseline, method in ((group[0], method) for group in groups for method in group):
-        cells = [method, labels[method]]
+        cells = [method, str(labels[method])]
         for name in titles:
             ours, theirs = accuracy[name, method], accuracy[name, baseline]
             leads = [one - other for one, other in zip(ours, theirs, strict=True)]
@@ -100,7 +100,7 @@ def table() -> str:
             cells += [f"{fmean(ours):.1f}", f"{fmean(leads):+.1f}{interval}" * (method != baseline)]
         rows.append(cells)
     columns = [column for title in titles.values() for column in (title, "Over random")]
-    return markdown_table(["Method", "Labels", *columns], rows)
+    return markdown_table(["Method", "Most labels", *columns], rows)
 
 
 def main() -> None:
