@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> int:
 
     settings = Settings("select", f"{__doc__} The methods: {', '.join(METHODS)}.", arguments, model="EmbeddingProbe")
     if (selection := settings.selection) is None:
-        raise InputError(f"--method is not set. FacilityLocation is a good start; all are: {', '.join(METHODS)}.")
+        raise InputError(f"--method is not set. FastVoteK is a good start; all are: {', '.join(METHODS)}.")
     with contextlib.redirect_stdout(sys.stderr):
         status = select_examples(
             selection,
