@@ -16,19 +16,20 @@ from imfl_pl.callbacks.candidates import (
     prompted_candidates,
     scoring_for,
 )
+from imfl_pl.callbacks.random_checks import Batch, Free, draw_check
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item, Purpose, Source
 from imfl_pl.judging import can_judge
 from imfl_pl.metrics import Prediction
+from imfl_pl.pool import draw
 from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
 from imfl_pl.selection import EEQ, Candidates, Picks, Random, Review, Selector
-from imfl_pl.selection.base import among, require_fair, without
+from imfl_pl.selection.base import among, require_fair
 from imfl_pl.tasks import Task
 
-Ask = list[tuple[Source, Purpose, list[int]]]
-Free = dict[Source, np.ndarray]
 AUDIT_SHARE = 0.1
+_TEXTS_FOR_A_NEW_LLM = 40
 
 
 class Acquisition(RoundCallback):
@@ -102,7 +103,7 @@ class Acquisition(RoundCallback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = active_data(trainer)
-        ledger, pool = data.ledger, data.dataset.pool
+        ledger = data.ledger
         if (number := open_round(ledger)) is None or any(data.open_questions(source) for source in ("human", "llm")):
             return
 
@@ -113,42 +114,55 @@ class Acquisition(RoundCallback):
         has_own_view = bool(ledger.fits()) and not getattr(pl_module, "reads_embeddings", False)
         picks = self._choose(data, number, predict, has_own_view, np.random.default_rng([data.seed, number, ask]))
         with ledger.transaction():
-            for source, purpose, indices in picks:
-                ledger.ask(pool.take(indices), source, number, ask, purpose)
+            for batch in picks:
+                batch.record(data, number, ask)
 
     def _choose(
         self, data: ActiveDataModule, number: int, predict: Predict, has_own_view: bool, rng: np.random.Generator
-    ) -> Ask:
+    ) -> list[Batch]:
         ledger, left, free = data.ledger, quota_left(data.ledger), data.askable()
         purposes = [answer.question.purpose for answer in ledger.answers() if answer.label is not None]
-        held = _draw_unlabelled(data, ledger.get("budget")["holdout"] - purposes.count("holdout"), left, free, rng)
+        held = draw_check(data, "holdout", ledger.get("budget")["holdout"] - purposes.count("holdout"), left, free, rng)
+
+        def batch(source: Source, purpose: Purpose, indices: list[int], selector: Selector) -> Batch:
+            return Batch(
+                source, purpose, indices, len(indices) / len(free[source]) if selector.is_random and indices else None
+            )
+
         warm = min(self.warm_start - purposes.count("warm_start"), left["human"], len(free["human"]))
         if warm > 0 and number == 1 and "train" not in purposes:
             picks = self._select(self.warm_start_strategy, data, predict, free, {"human": warm, "llm": 0}, rng)
-            return [("human", "holdout", held), ("human", "warm_start", picks.human)]
-        audit = self._audit(data, number, left, free, rng)
+            return [held, batch("human", "warm_start", picks.human, self.warm_start_strategy)]
+        checks = [held, *self._audit(data, number, left, free, rng, held)]
         if self.strategy.reviews:
+            checks.append(_try_out_llm(data, left, checks))
             consulted = predict if has_own_view and getattr(self.strategy, "second_opinion", False) else None
             picks = self._review(judged_candidates(data, free, left, consulted), free, left, rng)
         else:
             picks = self._select(self.strategy, data, predict, free, left, rng)
-        return [("human", "holdout", held), *audit, ("human", "train", picks.human), ("llm", "train", picks.llm)]
+        return [
+            *checks,
+            batch("human", "train", picks.human, self.strategy),
+            batch("llm", "train", picks.llm, self.strategy),
+        ]
 
-    def _audit(self, data: ActiveDataModule, number: int, left: Quota, free: Free, rng: np.random.Generator) -> Ask:
-        """It is drawn in one round, before the doubtful texts are picked out of the pool."""
-        ledger, positions = data.ledger, data.dataset.pool.positions
+    def _audit(
+        self, data: ActiveDataModule, number: int, left: Quota, free: Free, rng: np.random.Generator, held: Batch
+    ) -> list[Batch]:
+        """It is drawn in one round. Each LLM that the run has answers it."""
+        ledger, pool = data.ledger, data.dataset.pool
         asked = [question for question in ledger.questions() if question.purpose == "audit"]
-        answers = [answer for answer in ledger.answers() if answer.question.purpose == "audit"]
-        done = [a.question.item.id for a in answers if a.question.source == "human" and a.label is not None]
+        done = [item.id for item in data.held_out_set("audit").items]
         wanted = min(
             round(self.audit_share * ledger.get("budget")["human"]), ledger.get("quotas")[number - 1]["human"] // 2
         )
         is_due = asked[0].round == number if asked else left["llm"] > 0
-        drawn = _draw_unlabelled(data, (wanted - len(done)) * is_due, left, free, rng)
-        by_llm = {answer.question.item.id for answer in answers if answer.question.source == "llm"}
-        for_llm = [*(positions[key] for key in done if key in positions and key not in by_llm), *drawn][: left["llm"]]
+        drawn = draw_check(data, "audit", (wanted - len(done)) * is_due, left, free, rng, held)
+        ids = [*done, *(answer.question.item.id for answer in drawn.answered), *(pool.ids[i] for i in drawn.indices)]
+        answered = _answered_by_llm(data)
+        for_llm = [pool.positions[key] for key in ids if key in pool.positions and key not in answered][: left["llm"]]
         left["llm"] -= len(for_llm)
-        return [("human", "audit", drawn), ("llm", "audit", for_llm)]
+        return [drawn, Batch("llm", "audit", for_llm, asked[0].chance if asked else drawn.chance)]
 
     def _select(
         self,
@@ -189,13 +203,18 @@ def require_suited(selector: Selector, task: Task, key: str) -> None:
         )
 
 
-def _draw_unlabelled(
-    data: ActiveDataModule, count: int, left: Quota, free: Free, rng: np.random.Generator
-) -> list[int]:
-    """Random texts for the person, which are taken out of `left` and `free`."""
-    positions = data.dataset.pool.positions
-    unlabelled = without(free["human"], [positions[key] for key in data.ledger.labels() if key in positions])
-    drawn = rng.choice(unlabelled, max(0, min(count, left["human"], len(unlabelled))), replace=False).tolist()
-    left["human"] -= len(drawn)
-    free |= {source: without(indices, drawn) for source, indices in free.items()}
-    return drawn
+def _answered_by_llm(data: ActiveDataModule) -> set[str]:
+    name = data.ledger.llm_name()
+    return {a.question.item.id for a in data.ledger.answers() if a.question.source == "llm" and a.author == name}
+
+
+def _try_out_llm(data: ActiveDataModule, left: Quota, checks: Sequence[Batch]) -> Batch:
+    """An LLM that joins after round 1 answers some of the person's texts, which shows how far it can be trusted."""
+    if not data.ledger.closed_rounds() or _answered_by_llm(data):
+        return Batch("llm", "train", [])
+    positions, drawn = data.dataset.pool.positions, {a.question.item.id for one in checks for a in one.answered}
+    theirs = [a.question for a in data.trainable_labels() if a.question.source == "human" and a.question.ask]
+    ids = [question.item.id for question in theirs if question.item.id in positions and question.item.id not in drawn]
+    chosen = draw(ids, min(_TEXTS_FOR_A_NEW_LLM, left["llm"] // 2), data.seed)
+    left["llm"] -= len(chosen)
+    return Batch("llm", "train", [positions[key] for key in chosen])

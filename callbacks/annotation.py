@@ -7,12 +7,14 @@ from dataclasses import replace
 from lightning.pytorch import LightningModule, Trainer
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, Sheet
+from imfl_pl.annotators.authors import record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.callbacks.base import RoundCallback, active_data
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
 from imfl_pl.items import HELD_OUT, Question
+from imfl_pl.report import forget_llm
 from imfl_pl.status import record_state
 
 
@@ -43,9 +45,11 @@ class Annotation(RoundCallback):
         self.examples = examples
         self.retrieval: Retrieval = retrieval
         self.suggest = suggest
+        self._asks_llm = False
 
     def prepare(self, data: ActiveDataModule, wanted: dict[str, bool], max_usd: float | None) -> None:
         """Check the annotators from which labels are still `wanted`, by source."""
+        self._asks_llm = wanted["llm"]
         for source, annotator in (("human", self.human), ("llm", self.llm)):
             if annotator is None or not wanted[source]:
                 continue
@@ -58,6 +62,20 @@ class Annotation(RoundCallback):
                     )
                 annotator.gold = data.dataset.gold
             annotator.prepare(data.task, data.dataset.pool, max_usd)
+
+    def record(self, data: ActiveDataModule) -> None:
+        """Note which LLM answers from now on."""
+        if self.llm and self._asks_llm:
+            with data.ledger.transaction():
+                before = data.ledger.llm_name()
+                if record_llm(self.llm, data.task, data.ledger) != before:
+                    forget_llm(data.ledger)
+
+    def look_back(self, data: ActiveDataModule) -> None:
+        """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
+        asked = [question for question in data.ledger.questions() if question.source == "human" and question.ask]
+        for annotator in [self.human] if isinstance(self.human, Sheet) else [Sheet(), self.human]:
+            annotator.look_back(Job(asked, data.task, data.ledger, data.folder))
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.collect(active_data(trainer))

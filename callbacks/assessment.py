@@ -1,108 +1,148 @@
 """Making the report that follows each fit."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.fusion import given_answers
+from imfl_pl.fusion import UNANSWERED
 from imfl_pl.intervals import share_interval
-from imfl_pl.items import SOURCES, Answer, Item, Source
+from imfl_pl.items import Item, Source
 from imfl_pl.judging import Hearing
-from imfl_pl.report import LEVEL, Confusion, Doubt, Estimate, Finding, Report
+from imfl_pl.per_label import estimate, label_scores
+from imfl_pl.report import LEAST_DOUBT, LEVEL, Confusion, Doubt, Finding, Report
 from imfl_pl.tasks import Task
 
 WATCHED_TEXTS = 200
 SETTLED_KAPPA = 0.95  # in each of the last two rounds
 LEAST_CHECKED = 20  # of the person's labels, before the LLM can be called useless
 LEAST_GAIN = 2.0  # nats
+_LEAST_UNUSUAL = 5  # answers of the person's other than their commonest, before the LLM can be called useless
+_POOR_KAPPA = 0.5
 _MOST_LISTED = 10
-_MOST_CHARACTERS = 300
+_MOST_CHARACTERS = 1000
+
+Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 
 
-def assess(data: ActiveDataModule, number: int, predict: Callable[[Sequence[Item]], list[str]]) -> Report:
-    """`predict` gives the labels of the student of round `number`."""
-    task, answers = data.task, [answer for answer in data.ledger.answers() if answer.label is not None]
-    said = {s: {a.question.item.id: str(a.label) for a in answers if a.question.source == s} for s in SOURCES}
-    audit = [item for item in _audited(answers) if item.id in said["human"]]
-    truth = {item.id: said["human"][item.id] for item in audit}
-    both = [(label, said["llm"][key]) for key, label in said["human"].items() if key in said["llm"]]
+def assess(
+    data: ActiveDataModule,
+    number: int,
+    predict: Callable[[Sequence[Item]], list[str]],
+    tested: Sequence[str] = (),
+) -> Report:
+    """`predict` gives the labels of the student of round `number`, and `tested` those on the evaluation set."""
+    task, name = data.task, data.ledger.llm_name()
+    labelled = [a for a in data.ledger.answers() if a.label is not None]
+    by_person = {a.question.item.id: str(a.label) for a in labelled if a.question.source == "human"}
+    by_llms = [a for a in labelled if a.question.source == "llm"]
+    by_llm = {a.question.item.id: str(a.label) for a in by_llms if a.author == name}
+    both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
+    audit = data.held_out_set("audit")
+    audited = [both[item.id] for item in audit.items if item.id in both]
     hearing = data.hearing() if data.is_judged and data.human_examples() else None
-    gain = _llm_gain(hearing) if hearing else None
-    llm = _estimate(task, said["llm"], truth)
+    hearing = hearing if hearing and len(hearing.judge.sample) else None
+    sampled = [hearing.items[row].id for row in hearing.judge.sample] if hearing else []
+    checked = audited + [both[key] for key in sampled if key in both]
+    gain = (
+        hearing.judge.llm_gain()
+        if hearing and min(len(sampled), len(hearing.judge.evidence.by_llm)) >= LEAST_CHECKED
+        else None
+    )
+    low, high = kappa_interval(task, checked)
+    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
+    is_useless = seems_useless and high < _POOR_KAPPA
+    is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
     stability, is_settled = _stability(data, number, predict)
-    is_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, llm, truth)
     findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
+    on_audit, evaluation = (predict(audit.items), audit.labels), data.evaluation_set()
+    on_evaluation = (tested, evaluation.labels) if tested else on_audit
+    has_test_set = bool(tested and data.dataset.test.items)
     return Report(
         round=number,
-        llm=llm,
-        student=_estimate(task, dict(zip(truth, predict(audit), strict=True)), truth),
+        llm=estimate([task.credit(llm, person) for person, llm in audited]),
+        student=estimate(list(map(task.credit, *(on_audit if has_test_set else on_evaluation)))),
         answered_by_both=len(both),
-        confusions=_confusions(task, both) if task.labels else [],
+        confusions=_confusions(task, list(both.values())) if task.labels else [],
         doubts=_doubts(task, hearing) if hearing else [],
         llm_gain=gain,
         stability=stability,
         findings=[finding for finding, holds in findings.items() if holds],
+        llms=list(dict.fromkeys([name, *(a.author for a in reversed(by_llms))])) if name and by_llm else [],
+        llm_is_untested=bool(by_llm and (hearing or audited) and not (is_useless or is_proven)),
+        measured_on="test set" if has_test_set else "holdout" if tested else "audit",
+        by_label=label_scores(task, *on_evaluation),
+        rare_labels=hearing.rare_labels(task) if hearing else [],
+        by_tag=task.form == "several",
     )
 
 
 def kappa(task: Task, before: Sequence[str], after: Sequence[str]) -> float:
     """Cohen's, pooled over the decisions. A student that gives one answer to everything gets 0: it has not settled."""
-    old, new = (np.array([task.decisions(label) for label in labels]) for labels in (before, after))
+    differing, by_chance = _disagreement(task, before, after)
+    return float(1 - differing.mean() / by_chance) if by_chance else 0.0
+
+
+def kappa_interval(task: Task, pairs: Pairs) -> tuple[float, float]:
+    """Of the LLM with the person, from the interval on how often they differ. Texts of one label leave it wide open."""
+    theirs = [person for person, _ in pairs]
+    if len(theirs) - max(Counter(theirs).values(), default=0) < _LEAST_UNUSUAL:
+        return -1.0, 1.0
+    differing, by_chance = _disagreement(task, theirs, [llm for _, llm in pairs])
+    low, high = share_interval(differing.ravel().tolist(), LEVEL)
+    return 1 - high / by_chance, 1 - low / by_chance
+
+
+def _disagreement(task: Task, ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, float]:
+    """Which decisions differ, and the share that would if the two sides were shuffled."""
+    one, other = (np.array([task.decisions(label) for label in labels]) for labels in (ours, theirs))
     by_chance = 0.0
-    for earlier, later in zip(old.T, new.T, strict=True):
-        counts = Counter(later.tolist())
-        by_chance += 1 - sum(counts[value] for value in earlier.tolist()) / len(before) ** 2
-    return float(1 - (old != new).mean(0).sum() / by_chance) if by_chance else 0.0
+    for first, second in zip(one.T, other.T, strict=True):
+        counts = Counter(second.tolist())
+        by_chance += 1 - sum(counts[value] for value in first.tolist()) / len(ours) ** 2
+    return one != other, by_chance / one.shape[1]
 
 
-def _audited(answers: Sequence[Answer]) -> list[Item]:
-    return [a.question.item for a in answers if (a.question.source, a.question.purpose) == ("human", "audit")]
-
-
-def _estimate(task: Task, given: Mapping[str, str], truth: Mapping[str, str]) -> Estimate | None:
-    credits = [task.credit(given[key], label) for key, label in truth.items() if key in given]
-    return Estimate(float(np.mean(credits)), *share_interval(credits, LEVEL), len(credits)) if credits else None
-
-
-def _confusions(task: Task, both: Sequence[tuple[str, str]]) -> list[Confusion]:
+def _confusions(task: Task, both: Pairs) -> list[Confusion]:
     pairs = (pair for labels in both for pair in zip(*map(task.decisions, labels), strict=True))
     wrong = Counter(sorted(pair for pair in pairs if pair[0] != pair[1]))
     return [Confusion(person, llm, count) for (person, llm), count in wrong.most_common(_MOST_LISTED)]
 
 
-def _llm_gain(hearing: Hearing) -> float | None:
-    evidence = hearing.judge.evidence
-    return hearing.judge.llm_gain() if min(len(evidence.by_person), len(evidence.by_llm)) >= LEAST_CHECKED else None
-
-
-def _is_no_better_than_a_guess(task: Task, llm: Estimate | None, truth: Mapping[str, str]) -> bool:
-    if llm is None or llm.items < LEAST_CHECKED:
+def _is_no_better_than_a_guess(task: Task, audited: Pairs) -> bool:
+    if len(audited) < LEAST_CHECKED:
         return False
-    guess = task.commonest(list(truth.values()))
-    return llm.accuracy <= float(np.mean([task.credit(guess, label) for label in truth.values()]))
+    guess = task.commonest([person for person, _ in audited])
+    return sum(task.credit(llm, person) - task.credit(guess, person) for person, llm in audited) <= 0
 
 
 def _doubts(task: Task, hearing: Hearing) -> list[Doubt]:
     """The held-out labels are never doubted: changing only those that the models dispute would flatter the models."""
-    judge, evidence = hearing.judge, hearing.judge.evidence
-    checked, unchecked = evidence.by_person, np.setdiff1d(evidence.by_llm, evidence.by_person)
-    unseen = judge.unseen_beliefs
-    cases: dict[Source, tuple[np.ndarray, ...]] = {
-        "human": (checked, evidence.human[checked], unseen, given_answers(unseen, evidence.human[checked])),
-        "llm": (unchecked, evidence.llm[unchecked], judge.beliefs[unchecked], judge.beliefs[unchecked]),
+    evidence, verdicts, doubts = hearing.judge.evidence, hearing.judge.verdicts, []
+    unchecked = np.setdiff1d(np.flatnonzero(hearing.newest_llm[:, 0] != UNANSWERED), evidence.by_person)
+    cases: dict[Source, tuple[np.ndarray, np.ndarray]] = {
+        "human": (evidence.by_person, evidence.human),
+        "llm": (unchecked, hearing.newest_llm),
     }
-    doubts = []
-    for source, (rows, answers, beliefs, verdicts) in cases.items():
-        wrong = 1 - np.take_along_axis(verdicts, answers[..., None], -1).prod((1, 2))
-        disputed = np.flatnonzero((beliefs.argmax(-1) != answers).any(1))
-        for place in disputed[np.argsort(-wrong[disputed], kind="stable")][:_MOST_LISTED]:
-            item = hearing.items[rows[place]]
-            label, likelier = task.label_of(answers[place].tolist()), task.label_of(beliefs[place].argmax(-1).tolist())
-            chance = round(float(wrong[place]), 4)
-            doubts.append(Doubt(item.id, item.text[:_MOST_CHARACTERS], source, label, likelier, chance))
+    for source, (rows, answers) in cases.items():
+        wrong = 1 - np.take_along_axis(verdicts[rows], answers[rows, :, None], -1).prod((1, 2))
+        for place in np.argsort(-wrong, kind="stable")[: min(_MOST_LISTED, (wrong >= LEAST_DOUBT[source]).sum())]:
+            row = rows[place]
+            item, label = hearing.items[row], task.label_of(answers[row].tolist())
+            text = item.text if len(item.text) <= _MOST_CHARACTERS else item.text[:_MOST_CHARACTERS] + "..."
+            likelier = task.label_of(_best_other(verdicts[row], answers[row]).tolist())
+            doubts.append(Doubt(item.id, text, source, label, likelier, round(float(wrong[place]), 4)))
     return doubts
+
+
+def _best_other(verdict: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    """The likeliest alternatives that differ from the answer in some decision."""
+    best = verdict.argmax(-1)
+    if (best == answer).all():
+        weakest = verdict.max(-1).argmin()
+        best[weakest] = np.argsort(-verdict[weakest], kind="stable")[1]
+    return best
 
 
 def _stability(

@@ -95,19 +95,19 @@ def judged_candidates(
 ) -> Candidates:
     """With the judge's points and beliefs. A `student` is heard on a shortlist, and only that is then available."""
     pool, hearing = data.dataset.pool, data.hearing()
-    heard = np.array(sorted(pool.positions[key] for key in hearing.rows if key in pool.positions), int)
-    available = among(heard, free["human"] if left["human"] and len(free["human"]) else free["llm"])
+    heard = [pool.positions[key] for key in hearing.rows if key in pool.positions]
+    available = among(free["human"] if left["human"] and len(free["human"]) else free["llm"], heard)
     asked_llm = without(available, free["llm"])
 
     def rows(indices: np.ndarray) -> list[int]:
         return [hearing.rows[pool.ids[index]] for index in indices]
 
-    by_person = len(hearing.judge.evidence.by_person)
+    by_person = len(hearing.judge.sample)
     if student and by_person:
         new = without(available, asked_llm)
         doubts = closest_calls(hearing.judge.beliefs_without_student[rows(new)]).round(6)
         shortlist = new[np.argsort(doubts, kind="stable")][: _SCORED_FOR_EACH_QUESTION * sum(left.values())]
-        available = np.union1d(asked_llm, shortlist)
+        available = among(available, [*asked_llm, *shortlist])
         unchecked = [answer.question.item for answer in data.trainable_labels() if answer.question.source == "llm"]
         items = {item.id: item for item in [*pool.take(available), *unchecked]}
 
@@ -124,6 +124,8 @@ def judged_candidates(
         lambda indices: hearing.judge.beliefs[rows(indices)],
         by_person,
         frozenset(asked_llm.tolist()),
+        llm_choices=lambda indices: hearing.newest_llm[rows(indices)],
+        rare=hearing.judge.rare if by_person else (),
     )
 
 

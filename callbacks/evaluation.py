@@ -1,19 +1,25 @@
 """Restoring the student before a fit, and measuring and saving it after."""
 
+import functools
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
+from torch.nn.parameter import is_lazy
 
 from imfl_pl import weights
 from imfl_pl.callbacks.assessment import assess
 from imfl_pl.callbacks.base import active_data, predict_after_fit
+from imfl_pl.callbacks.confidence import student_temperature
 from imfl_pl.callbacks.curves import Curves
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.items import Item
 from imfl_pl.ledger import Fit
+from imfl_pl.metrics import Prediction
 from imfl_pl.status import round_line, summarise
 from imfl_pl.students import Student
 
@@ -50,13 +56,13 @@ class Evaluation(Callback):
         data = active_data(trainer)
         last, identity = data.ledger.last_fit(), describe_student(pl_module, data)["identity"]
         first = data.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
-        if data.reinitialise and not first.exists():
+        if not weights.is_whole(first) and not any(map(is_lazy, pl_module.parameters())):
             weights.write(data.team.everywhere("state")[0], first)
         # Loaded and seeded anew for every fit, so that a resumed run cannot differ from an unbroken one.
-        if data.reinitialise and data.training:
-            data.team.everywhere("restore", weights.read(first))
-        elif last and last.student["identity"] == identity:
+        if last and not data.starts_afresh:
             data.team.everywhere("restore", weights.read(data.folder.path / last.checkpoint))
+        elif last and first.exists():
+            data.team.everywhere("restore", weights.read(first))
         seed_the_fit(data)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
@@ -75,21 +81,30 @@ class Evaluation(Callback):
             return
         ledger, test = data.ledger, data.evaluation_set()
         number, fits = ledger.closed_rounds(), ledger.fits()
-        predictions = predict_after_fit(trainer, pl_module, test.items) if number and test.items else []
+        score = functools.cache(functools.partial(predict_after_fit, trainer, pl_module))
+
+        def predict(items: Sequence[Item]) -> list[Prediction]:
+            return score(tuple(items)) if items else []
+
+        predictions = predict(test.items) if number else []
+        tested = [one.label for one in predictions]
+        report = assess(data, number, lambda items: [one.label for one in predict(items)], tested) if number else None
+        temperature = student_temperature(data, pl_module, predict)
         fit = Fit(
             round=number,
             last_answer=ledger.last_answer(),
             steps=(fits[-1].steps if fits else 0) + trainer.global_step,
             checkpoint=f"checkpoints/fit-{len(fits) + 1}.pt",
-            student=describe_student(pl_module, data),
-            metrics=data.task.metrics([one.label for one in predictions], test.labels) if predictions else {},
+            student=describe_student(pl_module, data) | {"home": str(ledger.home), "temperature": temperature},
+            metrics=data.task.metrics(tested, test.labels) if tested else {},
         )
         weights.write(data.team.everywhere("state")[0], data.folder.path / fit.checkpoint)
         ledger.set("fused", {"last_answer": fit.last_answer, "by_item": data.fused})
-        if number:
-            report = assess(data, number, lambda items: [p.label for p in predict_after_fit(trainer, pl_module, items)])
+        if report:
             ledger.set("report", asdict(report))
-            Curves(data).draw_round(fit, predictions, test, trainer.loggers)
+            Curves(data).draw_round(
+                fit, [one.at_temperature(temperature) for one in predictions], test, trainer.loggers
+            )
         ledger.add_fit(fit)
         if number:
             status = summarise(ledger)

@@ -29,6 +29,7 @@ class OneRound(Callback):
             prepare_student(module, data)
             self._rounds = Rounds(module, data, trainer.callbacks)
             self._rounds.check_and_record()
+            self._rounds.annotation.look_back(data)
             stack.enter_context(recording_stops(ledger))
             self._rounds.collect()
             *ours, last = self._rounds.load_next_fit()
@@ -40,8 +41,9 @@ class OneRound(Callback):
         with self._open:
             # A round takes another ask for each batch of answers that were of no use.
             while not (is_waiting(ledger) or rounds.is_done()) and rounds.answers_to_learn() is None:
-                for callback in (rounds.acquisition, rounds.annotation, rounds.decay):
-                    callback.on_fit_end(trainer, pl_module)
+                with rounds.advancing():
+                    for callback in (rounds.acquisition, rounds.annotation, rounds.decay):
+                        callback.on_fit_end(trainer, pl_module)
             if is_waiting(ledger):
                 say(f"With those answers, fit a new Trainer in the same way. For all rounds, {_HOW_TO_RUN_ALL}.")
             elif rounds.is_done():

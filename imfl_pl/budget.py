@@ -67,10 +67,10 @@ def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
         a.label is not None and a.question.purpose == "holdout" and a.question.round <= closed for a in ledger.answers()
     )
     holdout = max(0, budget.holdout - held)
-    if holdout and holdout >= left["human"] + (left["llm"] > 0):
+    if holdout and holdout >= (room := left["human"] + bool(left["llm"] or ledger.trainable_ids())):
         raise InputError(
             f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
-            "Lower it, or raise `budget.human`, so that some remain to train on."
+            f"Lower it, or raise `budget.human` to {budget.human + holdout - room + 1} or more."
         )
     rounds = max(1, budget.rounds - closed)
     human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)

@@ -11,15 +11,17 @@ from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.utils.data import DataLoader, DistributedSampler
 
-from imfl_pl import continuity
+from imfl_pl import continuity, saved_rows
 from imfl_pl.budget import open_round, quota_left
+from imfl_pl.coverage import scope_changes
 from imfl_pl.dataset import Dataset, Sources, read_dataset
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import BUDGETED, HELD_OUT, SOURCES, Answer, Example, Item, Purpose, Question, Source
 from imfl_pl.judging import Court, Hearing, can_judge
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import LabelledSet, draw, save_rows
+from imfl_pl.pool import LabelledSet, draw
+from imfl_pl.report import forget_settling
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat
 from imfl_pl.targets import Fused, Targets, TwoMeans
@@ -118,6 +120,8 @@ class ActiveDataModule(LightningDataModule):
         self.reinitialise = reinitialise
         self.training: list[Example] = []
         self.validation: list[Example] = []
+        self.starts_afresh = False  # whether the next fit begins from the student's first weights
+        self.has_rare_label = False
         self.fused: dict[str, tuple[str, float]] = {}  # by item id, the label trained on and its probability
 
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> None:
@@ -161,16 +165,14 @@ class ActiveDataModule(LightningDataModule):
     def record(self) -> None:
         """Write down what `open` read, once every other check has passed too."""
         ledger, stated, rows = self.ledger, self.sources.stated, self.dataset.rows
-        if not (rows.version and rows.version == ledger.get("rows_version") and self.folder.pool_path.is_file()):
-            if ledger.get("rows_version"):  # in case of a kill between the file and the ledger
-                ledger.set("rows_version", "")
-            save_rows(self.folder.pool_path, rows)
+        scope_before = ledger.get("scope") or saved_rows.scope_of_format_1(self.folder, ledger)
+        saved_rows.keep(self.folder, ledger, rows, self.sources)
         with ledger.transaction():
-            ledger.set("rows_version", rows.version)
             ledger.set("began_with_eeq", self.began_with_eeq)
             ledger.set("renamed", continuity.renames(self.task, ledger))
             ledger.set("task", self.task.settings)
             ledger.set("sources", self.sources.paths)
+            self._record_scope(scope_before)
             ledger.set("columns", {"text": self.sources.text_columns, "label": self.sources.label_column})
             ledger.set(
                 "format", {"separator": stated.separator, "encoding": stated.encoding, "columns": stated.columns}
@@ -193,17 +195,19 @@ class ActiveDataModule(LightningDataModule):
     def askable(self) -> dict[Source, np.ndarray]:
         """For each source, the pool's indices that have no label and that this source has not already turned down.
 
-        Where the strategy reviews, the LLM's labels do not count for the person.
+        Where the strategy reviews, the LLM's labels do not count for the person. They come in a random order of their
+        ids, so that no selector can depend on the order of the file.
         """
         pool, labels, answers = self.dataset.pool, self.ledger.labels(), self.ledger.answers()
-        free = {}
+        free, order, llm = {}, pool.shuffled(self.seed), self.ledger.llm_name()
+        answers = [a for a in answers if a.question.source == "human" or a.author == llm]
         for source in SOURCES:
             barred = set() if self.reviews and source == "human" else set(labels)
             barred |= {a.question.item.id for a in answers if a.question.source == source}
             barred |= {a.question.item.id for a in answers if a.question.purpose in HELD_OUT}
             mask = np.ones(len(pool), bool)
             mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
-            free[source] = np.flatnonzero(mask)
+            free[source] = order[mask[order]]
         return free
 
     def round_awaits_fit(self) -> bool:
@@ -222,10 +226,12 @@ class ActiveDataModule(LightningDataModule):
 
     def evaluation_set(self) -> LabelledSet:
         """The test set, or else the items that the person labelled for `budget.holdout`."""
-        if self.dataset.test.items:
-            return self.dataset.test
-        held = self._held_out("holdout")
-        answers = [answer for item_id, answer in self.ledger.labels().items() if item_id in held]
+        return self.dataset.test if self.dataset.test.items else self.held_out_set("holdout")
+
+    def held_out_set(self, *purposes: Purpose) -> LabelledSet:
+        """The person's labels of the random texts that were drawn for these purposes."""
+        held = self._held_out(*purposes)
+        answers = [a for key, a in self.ledger.labels().items() if key in held and a.question.source == "human"]
         return LabelledSet([answer.question.item for answer in answers], [str(answer.label) for answer in answers])
 
     def load_examples(self, module: LightningModule, answers: Sequence[Answer]) -> None:
@@ -239,13 +245,16 @@ class ActiveDataModule(LightningDataModule):
         validation = [answer for answer in answers if answer.question.item.id in kept]
         training = [answer for answer in answers if answer.question.item.id not in kept] or validation
         self.validation = Targets().examples(validation, self.task)
-        self.fused = {}
+        self.fused, hearing = {}, None
         if (
             isinstance(self.targets, Fused)
             and training
             and any(item.id not in kept for item, _ in self.human_examples())
         ):
-            verdicts = self.court.hear(self._held_out(*HELD_OUT) | kept).verdicts()
+            hearing = self.court.hear(self._held_out(*HELD_OUT) | kept)
+        self.has_rare_label = False
+        if isinstance(self.targets, Fused) and hearing and len(hearing.judge.sample):
+            verdicts, self.has_rare_label = hearing.verdicts(), bool(hearing.judge.rare)
             in_steps = not getattr(module, "reads_embeddings", False)
             self.training = self.targets.fuse(training, self.task, verdicts, in_steps)
             for item_id in (answer.question.item.id for answer in self.trainable_labels()):
@@ -260,6 +269,16 @@ class ActiveDataModule(LightningDataModule):
 
     def val_dataloader(self) -> DataLoader[Example] | list[Any]:
         return self._loader(self.validation, shuffle=False) if self.validation else []
+
+    def _record_scope(self, before: dict[str, Any] | None) -> None:
+        ledger, pool = self.ledger, self.dataset.pool
+        scope = {"texts": len(pool), "ids": pool.digest, "labels": self.task.labels if can_judge(self.task) else []}
+        if before and not ledger.get("scope"):
+            for purpose in {question.purpose for question in ledger.questions()} & set(HELD_OUT):
+                ledger.set(f"scope/{purpose}", before)
+        if before and scope_changes(before, scope, ledger.get("renamed", {})):
+            forget_settling(ledger)
+        ledger.set("scope", scope)
 
     def _held_out(self, *purposes: Purpose) -> set[str]:
         return {

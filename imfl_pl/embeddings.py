@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import os
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.cache import cache_folder
-from imfl_pl.console import progress
+from imfl_pl.cache import cache_folder, stand_in
+from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
 from imfl_pl.team import Team, joined, share_of
@@ -26,6 +27,7 @@ class Embedder:
     def __init__(self, name: str) -> None:
         self.name = name
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
+        self._stand_in: Path | None = None
         self.share_work(Team())
 
     def share_work(self, team: Team) -> None:
@@ -36,24 +38,39 @@ class Embedder:
         """Unit vectors, shape (texts, width)."""
         if self.given and all(text in self.given for text in texts):
             return np.array([self.given[text] for text in texts])
+        path = self._stand_in or cache_folder() / "embeddings.sqlite"
+        try:
+            return self._embed(texts, path)
+        except sqlite3.DatabaseError as error:
+            if type(error) is sqlite3.DatabaseError and os.access(path, os.W_OK):
+                say(f"The cache {path} is damaged ({error}), so it is made anew.")
+                path.unlink()
+            else:
+                path = self._stand_in = stand_in(path, str(error)) / path.name
+        return self._embed(texts, path)
+
+    def _embed(self, texts: Sequence[str], path: Path) -> np.ndarray:
         keys = {text: hashlib.sha256(f"{self._identity}\0{text}".encode()).digest() for text in texts}
-        with contextlib.closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)) as cache:
+        with contextlib.closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
 
-            def cached(text: str) -> Any:
-                return cache.execute("SELECT vector FROM vectors WHERE key = ?", (keys[text],)).fetchone()
+            def cached(text: str) -> np.ndarray | None:
+                row = cache.execute("SELECT vector FROM vectors WHERE key = ?", (keys[text],)).fetchone()
+                return row and _unit_vector(row[0])
 
-            missing = sorted((text for text in keys if not cached(text)), key=len, reverse=True)  # least padding
+            known = {text: cached(text) for text in keys}
+            missing = sorted((text for text in keys if known[text] is None), key=len, reverse=True)  # least padding
             with progress("Embedding", len(missing), "text") as bar:
                 step = _SAVED_EVERY * self._parts
                 for start in range(0, len(missing), step):
                     batch = missing[start : start + step]
                     vectors = joined(self._team.everywhere("embed", batch, self._parts), len(batch))
-                    rows = zip(map(keys.get, batch), map(np.ndarray.tobytes, vectors), strict=True)
+                    known |= (new := dict(zip(batch, vectors, strict=True)))
                     with cache:
-                        cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+                        rows = ((keys[text], vector.tobytes()) for text, vector in new.items())
+                        cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
                     bar.update(len(batch))
-            return np.array([np.frombuffer(cached(text)[0], np.float32) for text in texts])
+        return np.array([known[text] for text in texts])
 
     @property
     def _parts(self) -> int:
@@ -94,3 +111,12 @@ class Embedder:
             ) from error
         kernels.speed_up(model)
         return model
+
+
+def _unit_vector(blob: object) -> np.ndarray | None:
+    """None for one that is damaged, which SQLite does not notice inside a value."""
+    if not isinstance(blob, bytes) or len(blob) % 4:
+        return None
+    vector = np.frombuffer(blob, np.float32)
+    with np.errstate(all="ignore"):
+        return vector if abs(np.linalg.norm(vector) - 1) < 0.01 else None

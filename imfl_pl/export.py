@@ -4,14 +4,20 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from imfl_pl.coverage import fixed_labels
 from imfl_pl.items import Answer
 from imfl_pl.ledger import Ledger
-from imfl_pl.pool import load_rows
 from imfl_pl.run_folder import RunFolder
+from imfl_pl.saved_rows import pool_rows
 from imfl_pl.tables import check_output, write_table
 
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
 FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]
+AS_EXPORTED = "exported_label"  # by which an import tells the edited rows from the others
+HOW_TO_REVIEW = (
+    "Change what is wrong in the column `{}`, and leave the other columns as they are. Then give the file to "
+    "`imfl import`, with --reviewed if you have checked every row in it."
+)
 
 
 def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False) -> int:
@@ -24,16 +30,24 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     folder.refuse_to_overwrite(Path(output))
     with folder.reading() as ledger:
         labels = ledger.picks() if ledger.get("selection") and not all_rows else ledger.labels()
-        fused = _fused_cells(ledger)
-    if not all_rows:
-        rows = ([key, answer.question.item.text, *_label_cells(answer), *fused[key]] for key, answer in labels.items())
-        return write_table(Path(output), [*COLUMNS, *FUSED_COLUMNS], rows)
-    unfused = [None] * len(FUSED_COLUMNS)
-    every_row = (
-        [row.id, row.text, *_label_cells(labels.get(row.item)), row.left_out or None, *fused.get(row.item, unfused)]
-        for row in (load_rows(folder.pool_path) if folder.pool_path.exists() else [])
-    )
-    return write_table(Path(output), [*COLUMNS, "left_out", *FUSED_COLUMNS], every_row)
+        fused, choices, instruction = (
+            _fused_cells(ledger),
+            fixed_labels(ledger),
+            ledger.get("task", {}).get("instruction", ""),
+        )
+        pool = pool_rows(folder, ledger) if all_rows and ledger.get("task") else ()
+
+    def last_cells(key: str) -> list[Any]:
+        return [*fused.get(key, [None] * len(FUSED_COLUMNS)), labels[key].label if key in labels else None]
+
+    if all_rows:
+        rows = (
+            [r.id, r.text, *_label_cells(labels.get(r.item)), r.left_out or None, *last_cells(r.item)] for r in pool
+        )
+    else:
+        rows = ([key, one.question.item.text, *_label_cells(one), *last_cells(key)] for key, one in labels.items())
+    columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
+    return write_table(Path(output), columns, rows, choices, f"{instruction}\n{HOW_TO_REVIEW.format('label')}")
 
 
 def _label_cells(answer: Answer | None) -> list[Any]:

@@ -1,16 +1,34 @@
 """Labelling and measuring whole files, whichever model answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import progress, say
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, shown
+from imfl_pl.export import HOW_TO_REVIEW
+from imfl_pl.per_label import label_scores
 from imfl_pl.pool import LabelledSet, batches_for, labelled_set, read_items, read_labelled
+from imfl_pl.report import label_lines
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.tables import FileFormat, LongTable, Table, check_output, read_long, read_long_like, write_table
 from imfl_pl.tasks import Task
+
+
+def checked_texts(texts: Sequence[str]) -> list[str]:
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(
+            f"`predict` takes a list of texts, and got the {type(texts).__name__} {shown(texts)}. "
+            "For one text, give [text]."
+        )
+    listed = list(texts)
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InputError(
+                f"`predict` takes a list of texts, and item {index} is {text!r:.60}. Leave it out, or make it a string."
+            )
+    return listed
 
 
 class FilePredictor(ABC):
@@ -43,7 +61,9 @@ class FilePredictor(ABC):
         for added in ("prediction", "confidence"):
             names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names]
             names.append(added)
-        return write_table(Path(output), names, self._predicted_rows(table, columns))
+        choices = self.task.labels if self.task.suits_a_probe else []
+        notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format('prediction')}"
+        return write_table(Path(output), names, self._predicted_rows(table, columns), choices, notes, "prediction")
 
     def test(
         self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
@@ -61,13 +81,19 @@ class FilePredictor(ABC):
             say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
         if seen := sum(item.id in self._labelled for item in test.items):
             say(f"{seen:,} of these {len(test.items):,} texts were labelled in this run, so the metrics flatter it.")
-        return self.measure(test)
+        given = self._marked(test)
+        for line in label_lines(label_scores(self.task, given, test.labels), table.name):
+            say(line)
+        return self.task.metrics(given, test.labels)
 
     def measure(self, test: LabelledSet) -> dict[str, float]:
+        return self.task.metrics(self._marked(test), test.labels)
+
+    def _marked(self, test: LabelledSet) -> list[str]:
         """A text that gets no answer counts as wrong."""
         labels = [label for label, _ in self.predict([item.text for item in test.items])]
         pairs = zip(labels, test.labels, strict=True)
-        return self.task.metrics([self.task.miss(true) if ours is None else ours for ours, true in pairs], test.labels)
+        return [self.task.miss(true) if ours is None else ours for ours, true in pairs]
 
     def _predicted_rows(self, table: LongTable, columns: Sequence[str]) -> Iterator[list[Any]]:
         with progress("Predicting" if table.is_long else None, table.count, "row") as bar:

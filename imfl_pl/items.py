@@ -9,7 +9,9 @@ from typing import Literal
 Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
 
-Purpose = Literal["train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "prompt"]
+Purpose = Literal[
+    "train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "review", "prompt"
+]
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study")
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit")  # never trained on, or shown to anyone as an example
 NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that came from a proxy, and not from the model
@@ -26,7 +28,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Question:
-    """An item put to an annotator, in the `ask`-th ask of a round."""
+    """An item put to an annotator, in the `ask`-th ask of a round. Ask 0 holds answers that nobody was asked for."""
 
     id: int
     item: Item
@@ -34,6 +36,8 @@ class Question:
     round: int
     ask: int
     purpose: Purpose
+    chance: float | None = None  # of having been drawn, where it was drawn at random
+    shown: str | None = None  # the label that the person corrected or reviewed
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,9 @@ class Answer:
     prompt: str = ""
     reply: str = ""
     undo: bool = False
+    probabilities: Mapping[str, float] | None = field(default=None, compare=False)  # the annotator's, by label or tag
+    author: str = ""  # the ledger's name for the annotator, which tells apart two LLMs that go by one name
+    via: str = ""  # where a person's answer was read from
 
 
 @dataclass(frozen=True)

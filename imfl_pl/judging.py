@@ -1,19 +1,24 @@
 """A run's answers, put before the judge."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from imfl_pl.embeddings import Embedder
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, smoothed
-from imfl_pl.items import Answer, Item
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED
+from imfl_pl.items import SOURCES, Answer, Item
 from imfl_pl.ledger import Ledger
 from imfl_pl.pool import Pool
+from imfl_pl.provenance import provenance
 from imfl_pl.tasks import Task
 
 SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default, a round then embeds at most 3,000
 _LEAST_BUDGET = 1000
 _TOPPED_UP_BY = 1000
+_MOST_LLMS = 5  # that are told apart; the oldest count as one
+_ORIGINS = {"asked": ASKED, "initial": INITIAL, "volunteered": VOLUNTEERED, "reviewed": REVIEWED}
 
 
 def can_judge(task: Task) -> bool:
@@ -24,15 +29,20 @@ def can_judge(task: Task) -> bool:
 class Hearing:
     """The judge's view at one moment. `items` are in the order of its arrays."""
 
-    def __init__(self, items: Sequence[Item], judge: Judge) -> None:
+    def __init__(self, items: Sequence[Item], judge: Judge, newest_llm: np.ndarray | None = None) -> None:
+        """`newest_llm` holds each item's last answer of any LLM's."""
         self.items, self.judge = items, judge
         self.rows = {item.id: row for row, item in enumerate(items)}
+        self.newest_llm = judge.evidence.llm if newest_llm is None else newest_llm
 
     def verdicts(self) -> dict[str, np.ndarray]:
         """By item id, the probabilities (decisions, alternatives) given every answer, the person's own included."""
-        evidence, beliefs = self.judge.evidence, self.judge.beliefs.copy()
-        beliefs[evidence.by_person] = given_answers(beliefs[evidence.by_person], evidence.human[evidence.by_person])
-        return dict(zip(self.rows, beliefs, strict=True))
+        return dict(zip(self.rows, self.judge.verdicts, strict=True))
+
+    def rare_labels(self, task: Task) -> list[str]:
+        if task.form == "several":
+            return [task.labels[tag] for tag, applies in self.judge.rare if applies]
+        return [task.label_of([alternative]) for _, alternative in self.judge.rare]
 
 
 class Court:
@@ -46,7 +56,8 @@ class Court:
 
     def hear(self, withheld: Collection[str]) -> Hearing:
         """The answers about the `withheld` items are kept from the judge."""
-        state = (self.ledger.last_answer(), self.ledger.get("budget"), frozenset(withheld))
+        settings = [self.ledger.get(key) for key in ("budget", "llm", "student")]
+        state = (self.ledger.last_answer(), settings, frozenset(withheld))
         if self._last is None or self._last[0] != state:
             self._last = (state, self._hear(withheld))
         return self._last[1]
@@ -57,7 +68,7 @@ class Court:
         Of the person's items, the opinion from before the person answered stays. That shows how good the student is.
         """
         fits, saved = len(self.ledger.fits()), self.ledger.get("opinions", {})
-        labels, opinions = self.ledger.labels(), self._opinions()
+        labels, opinions = self.ledger.labels(), self.opinions()
         if saved.get("fit") != fits:
             opinions = {k: v for k, v in opinions.items() if k in labels and labels[k].question.source == "human"}
         if new := [item for item in items if item.id not in opinions]:
@@ -65,33 +76,66 @@ class Court:
             self.ledger.set("opinions", {"fit": fits, "labels": self.task.labels, "by_item": opinions})
             self._last = None
 
+    def opinions(self) -> dict[str, list[list[float]]]:
+        """By item id, those of the present student. A replaced one's say nothing about it."""
+        saved: Mapping = self.ledger.get("opinions", {})
+        if saved.get("labels") != self.task.labels or not saved["fit"]:
+            return {}
+        giver = self.ledger.fits()[saved["fit"] - 1].student["identity"]
+        return saved["by_item"] if giver == self.ledger.get("student", giver) else {}
+
     def choices(self, answers: Sequence[Answer]) -> np.ndarray:
         """The alternative that each answer takes in each decision."""
-        signs = np.array([self.task.target(str(answer.label)) for answer in answers]).reshape(-1, len(self.task.labels))
-        return self.task.decision_logits(signs - 0.5, [answer.question.item.text for answer in answers]).argmax(-1)
+        return self.choices_of([str(a.label) for a in answers], [a.question.item for a in answers])
+
+    def choices_of(self, labels: Sequence[str], items: Sequence[Item]) -> np.ndarray:
+        targets = {label: np.array(self.task.target(label)) for label in set(labels)}
+        signs = np.array([targets[label] for label in labels]).reshape(-1, len(self.task.labels))
+        return self.task.decision_logits(signs - 0.5, [item.text for item in items]).argmax(-1)
 
     def _hear(self, withheld: Collection[str]) -> Hearing:
         answers = self.ledger.answers()
         usable = [a for a in answers if a.label is not None and a.question.item.id not in withheld]
-        wasted = len(answers) - sum(a.label is not None for a in answers)
-        known = {item.id: item for item in [*self._sampled(wasted), *(a.question.item for a in usable)]}
+        known = {item.id: item for item in [*self._sampled(answers), *(a.question.item for a in usable)]}
         items = [known[item_id] for item_id in sorted(known)]
         rows = {item.id: row for row, item in enumerate(items)}
         _, decisions, alternatives = self.task.decision_logits(np.zeros((1, len(self.task.labels))), [""]).shape
-        said = {source: np.full((len(items), decisions), UNANSWERED) for source in ("human", "llm")}
-        for answer, choice in zip(usable, self.choices(usable), strict=True):
-            said[answer.question.source][rows[answer.question.item.id]] = choice
+
+        def said(given: Sequence[Answer]) -> np.ndarray:
+            array = np.full((len(items), decisions), UNANSWERED)
+            for answer, choice in zip(given, self.choices(given), strict=True):
+                array[rows[answer.question.item.id]] = choice
+            return array
+
+        by_person, by_llms = ([a for a in usable if a.question.source == source] for source in SOURCES)
+        names = list(dict.fromkeys([self.ledger.llm_name(), *(answer.author for answer in reversed(by_llms))]))
+        places = {name: min(place, _MOST_LLMS - 1) for place, name in enumerate(names)}
+        llms = [said([a for a in by_llms if places[a.author] == place]) for place in sorted(set(places.values()))]
         opinions = None
-        if recorded := self._opinions():
+        if recorded := self.opinions():
             even = np.full((decisions, alternatives), 1 / alternatives)
             opinions = np.array([recorded.get(item.id, even) for item in items])
-        return Hearing(
-            items, Judge(Evidence(self._smoothed(items), said["human"], said["llm"], alternatives, opinions))
-        )
+        evidence = Evidence(self._smoothed(items), said(by_person), llms[0], alternatives, opinions, llms[1:])
+        return Hearing(items, Judge(self._with_origins(evidence, items)), said(by_llms))
 
-    def _sampled(self, wasted: int) -> list[Item]:
+    def _with_origins(self, evidence: Evidence, items: Sequence[Item]) -> Evidence:
+        histories, files = self.ledger.histories(), dict[str, int]()
+        origins, firm = np.full(len(items), ASKED), np.zeros(len(items), bool)
+        shown = np.full_like(evidence.human, UNANSWERED)
+        for row in evidence.by_person:
+            found = provenance(histories[items[row].id])
+            origins[row], firm[row] = _ORIGINS[found.kind], found.is_firm
+            if found.shown:
+                origins[row] += files.setdefault(found.file, len(files))
+                shown[row] = self.choices_of([found.shown], [items[row]])[0]
+        return replace(evidence, origins=origins, shown=shown, firm=firm)
+
+    def _sampled(self, answers: Sequence[Answer]) -> list[Item]:
         budget = self.ledger.get("budget")
-        lost = wasted // _TOPPED_UP_BY * _TOPPED_UP_BY  # skipped texts and unusable replies use the sample up
+        # Skipped texts, unusable replies and labels that cost no budget all use the sample up.
+        bought = {a.question.item.id for a in answers if a.label is not None and a.question.ask}
+        step = min(_TOPPED_UP_BY, max(1, SPARE_TEXTS))
+        lost = len({answer.question.item.id for answer in answers} - bought) // step * step
         size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, budget["human"] + budget["llm"]) + lost)
         if len(self._sample) != size:
             self._sample = self.pool.sample(size, self.seed)
@@ -102,7 +146,3 @@ class Court:
         if self._points is None or self._points[0] != ids:
             self._points = (ids, smoothed(self.embedder.embed([item.text for item in items])))
         return self._points[1]
-
-    def _opinions(self) -> dict[str, list[list[float]]]:
-        saved: Mapping = self.ledger.get("opinions", {})
-        return saved["by_item"] if saved.get("labels") == self.task.labels else {}

@@ -3,32 +3,20 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import BUDGETED, Answer, Item, Purpose, Question, Reply, Source
+from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Reply, Source
+from imfl_pl.ledger_format import FORMAT_VERSION, in_this_format, migration
+from imfl_pl.moving import with_paths_found
 
-FORMAT_VERSION = 1
-
-_TABLES = {
-    "settings": "key TEXT NOT NULL, value TEXT NOT NULL",
-    "questions": "item TEXT NOT NULL, text TEXT NOT NULL, context TEXT NOT NULL, source TEXT NOT NULL, "
-    "round INTEGER NOT NULL, ask INTEGER NOT NULL, purpose TEXT NOT NULL",
-    "answers": "question INTEGER NOT NULL REFERENCES questions, label TEXT, annotator TEXT NOT NULL, "
-    "note TEXT NOT NULL, prompt TEXT NOT NULL, reply TEXT NOT NULL, undo INTEGER NOT NULL",
-    "requests": "question INTEGER NOT NULL REFERENCES questions, model TEXT NOT NULL, most_usd REAL NOT NULL, "
-    "digest TEXT NOT NULL",
-    "replies": "request INTEGER NOT NULL UNIQUE REFERENCES requests, text TEXT, fault TEXT NOT NULL, "
-    "input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL",
-    "closed_rounds": "round INTEGER NOT NULL UNIQUE",
-    "fits": "round INTEGER NOT NULL, last_answer INTEGER NOT NULL, steps INTEGER NOT NULL, checkpoint TEXT NOT NULL, "
-    "student TEXT NOT NULL, metrics TEXT NOT NULL",
-}
-_QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose"
+_QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown"
+_ANSWER = "a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 
 
@@ -55,21 +43,33 @@ class Spending:
 class Ledger:
     """Each write is on the disk when its call returns. Threads may share one ledger, and other processes read it."""
 
+    home: Path | None = None  # the run folder, by which the paths in it are found again after a move
+
     def __init__(self, path: Path | str) -> None:
+        """`path` may be a `file:` URI. A ledger of an older format stays as it is until the first write."""
         self._lock = threading.RLock()
         self._last_read: tuple[object, list[Answer]] = (None, [])
-        self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None)
+        self._name = unquote(urlsplit(path).path) if isinstance(path, str) and path.startswith("file:") else path
+        self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None, uri=True)
         try:
-            (version,) = self._rows("PRAGMA user_version")[0]
-        except sqlite3.OperationalError:
+            if (version := self.format) > FORMAT_VERSION:
+                raise InputError(
+                    f"{self._name} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl."
+                )
+            if (finding := self._rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+                raise self._damaged(finding.splitlines()[-1])
+            self._rows("PRAGMA synchronous = FULL")
+            if version == 0:
+                self._rows("PRAGMA journal_mode = WAL")  # readers never wait for the run, nor it for them
+                with self.transaction():
+                    self._migrate()
+        except BaseException:
+            self.close()
             raise
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} is not a ledger ({error}). Restore it from a copy of the run.") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl.")
-        self._rows("PRAGMA synchronous = FULL")
-        if version == 0:
-            self._create()
+
+    @property
+    def format(self) -> int:
+        return self._rows("PRAGMA user_version")[0][0]
 
     def as_bytes(self) -> bytes:
         """What `from_bytes` makes a copy in memory of."""
@@ -102,43 +102,56 @@ class Ledger:
 
     def get(self, key: str, default: Any = None) -> Any:
         rows = self._rows("SELECT value FROM settings WHERE key = ? ORDER BY id DESC LIMIT 1", key)
-        return json.loads(rows[0][0]) if rows else default
+        return self._document(rows[0][0]) if rows else default
+
+    def every_value(self, key: str) -> list[Any]:
+        """That the setting has had, oldest first."""
+        return [
+            self._document(row[0]) for row in self._rows("SELECT value FROM settings WHERE key = ? ORDER BY id", key)
+        ]
 
     def set(self, key: str, value: Any) -> None:
         if self.get(key) != json.loads(json.dumps(value)):
             self._add("settings", key, json.dumps(value))
 
-    def ask(self, items: Iterable[Item], source: Source, round: int, ask: int, purpose: Purpose) -> list[Question]:
-        questions = []
+    def ask(
+        self,
+        items: Iterable[Item],
+        source: Source,
+        round: int,
+        ask: int,
+        purpose: Purpose,
+        chance: float | None = None,
+        shown: str | None = None,
+    ) -> list[Question]:
+        questions, how = [], (source, round, ask, purpose, chance, shown)
         with self.transaction():
             for item in items:
-                context = json.dumps(dict(item.context))
-                row = self._add("questions", item.id, item.text, context, source, round, ask, purpose)
-                questions.append(Question(row, item, source, round, ask, purpose))
+                row = self._add("questions", item.id, item.text, json.dumps(dict(item.context)), *how)
+                questions.append(Question(row, item, *how))
         return questions
 
     def questions(self) -> list[Question]:
         """Those that ask for a label."""
-        rows = self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose != 'prompt' ORDER BY q.id")
-        return [_question(row) for row in rows]
+        return self._questions("WHERE q.purpose != 'prompt'")
 
     def prompted(self) -> list[Question]:
         """Those that only hold the paid replies of a prompted model. Their ids are the digests of the requests."""
-        rows = self._rows(f"SELECT {_QUESTION} FROM questions q WHERE q.purpose = 'prompt' ORDER BY q.id")
-        return [_question(row) for row in rows]
+        return self._questions("WHERE q.purpose = 'prompt'")
 
     def unanswered(self, round: int, source: Source) -> list[Question]:
-        rows = self._rows(
-            f"SELECT {_QUESTION} FROM questions q LEFT JOIN answers a ON {_NEWEST_ANSWER} "
-            "WHERE q.round = ? AND q.source = ? AND coalesce(a.undo, 1) ORDER BY q.id",
+        return self._questions(
+            f"LEFT JOIN answers a ON {_NEWEST_ANSWER} WHERE q.round = ? AND q.source = ? AND coalesce(a.undo, 1)",
             round,
             source,
         )
-        return [_question(row) for row in rows]
 
     def add_answer(self, answer: Answer) -> None:
+        """An LLM's answer that names no author is that of the run's present LLM."""
+        author = answer.author or (self.get("llm") if answer.question.source == "llm" else None)
+        probabilities = json.dumps(dict(answer.probabilities)) if answer.probabilities else None
         fields = (answer.label, answer.annotator, answer.note, answer.prompt, answer.reply, answer.undo)
-        self._add("answers", answer.question.id, *fields)
+        self._add("answers", answer.question.id, *fields, probabilities, author, answer.via or None)
 
     def add_labels(self, labels: Sequence[tuple[Item, str, str]], purpose: Purpose, round: int, annotator: str) -> None:
         """Record a person's (item, label, note) that nobody asked for. They cost no budget."""
@@ -147,27 +160,50 @@ class Ledger:
             for question, (_, label, note) in zip(questions, labels, strict=True):
                 self.add_answer(Answer(question, label, annotator, note))
 
+    def add_unasked(self, answer: Answer) -> None:
+        """Record an answer with a new question, made after its own. It costs no budget."""
+        like = answer.question
+        with self.transaction():
+            (question,) = self.ask([like.item], like.source, like.round, 0, like.purpose, like.chance, like.shown)
+            self.add_answer(replace(answer, question=question))
+
     def answers(self, after: int = 0, through: int = 2**62) -> list[Answer]:
         """The standing answer to each question, oldest first, under the labels' present names. No prompts."""
-        renamed = self.get("renamed", {})
-        wanted, (read, answers) = (after, through, self.last_answer(), renamed), self._last_read
+        wanted, (read, answers) = (after, through, self.last_answer(), self.get("renamed", {})), self._last_read
         if wanted != read:  # rows are only ever added, so what was read holds until there is a newer one
-            rows = self._rows(
-                f"SELECT {_QUESTION}, a.label, a.annotator, a.note FROM questions q JOIN answers a ON {_NEWEST_ANSWER} "
-                "WHERE NOT a.undo AND a.id > ? AND a.id <= ? ORDER BY a.id",
-                after,
-                through,
-            )
-            answers = [Answer(_question(row[:-3]), renamed.get(row[-3], row[-3]), *row[-2:]) for row in rows]
+            answers = self._answers(f"{_NEWEST_ANSWER} AND a.id > ? AND a.id <= ?", after, through)
             if not after and not self._connection.in_transaction:
                 self._last_read = (wanted, answers)
         return list(answers)
+
+    def answers_via(self, place: str) -> dict[str, Answer]:
+        """By item id, the last answer that was read from a place whose name starts so."""
+        answers = self._answers("a.question = q.id AND instr(a.via, ?) = 1", place)
+        return {answer.question.item.id: answer for answer in answers}
+
+    def llm_name(self) -> str | None:
+        """The `author` of the present LLM's answers."""
+        return self.get("llm") or next((a.author for a in reversed(self.answers()) if a.question.source == "llm"), None)
+
+    def histories(self) -> dict[str, list[Answer]]:
+        """By item id, every label that anyone has given it and not undone, oldest first."""
+        undone = "SELECT 1 FROM answers WHERE question = q.id AND undo AND id > a.id"
+        histories: dict[str, list[Answer]] = {}
+        for answer in self._answers(f"a.question = q.id AND a.label IS NOT NULL AND NOT EXISTS ({undone})"):
+            histories.setdefault(answer.question.item.id, []).append(answer)
+        return histories
 
     def labels(self) -> dict[str, Answer]:
         """Each labelled item's label: the person's newest, else the LLM's. In the order first asked."""
         usable = [a for a in self.answers() if a.label is not None and a.question.purpose != "suggestion"]
         best = {a.question.item.id: a for a in sorted(usable, key=lambda a: a.question.source == "human")}
         return {a.question.item.id: best[a.question.item.id] for a in sorted(usable, key=lambda a: a.question.id)}
+
+    def trainable_ids(self, through: int = 2**62) -> frozenset[str]:
+        """The items that had a label and were not held out, as of an answer's row."""
+        usable = [a.question for a in self.answers(through=through) if a.label is not None]
+        held = {question.item.id for question in usable if question.purpose in HELD_OUT}
+        return frozenset(question.item.id for question in usable if question.purpose != "suggestion") - held
 
     def picks(self) -> dict[str, Answer]:
         """The labels of the examples that a selection has picked, in the order picked."""
@@ -178,7 +214,7 @@ class Ledger:
         """Usable answers charged to the budget, in one round or in all."""
         return self._rows(
             f"SELECT count(*) FROM questions q JOIN answers a ON {_NEWEST_ANSWER} WHERE a.label IS NOT NULL "
-            f"AND q.source = ? AND q.round = coalesce(?, q.round) AND q.purpose IN {BUDGETED}",
+            f"AND q.source = ? AND q.round = coalesce(?, q.round) AND q.purpose IN {BUDGETED} AND q.ask",
             source,
             round,
         )[0][0]
@@ -211,6 +247,13 @@ class Ledger:
         )
         return [Reply(*row) for row in rows]
 
+    def model_that_replied(self, question: Question) -> str:
+        return self._rows(
+            "SELECT model FROM requests r JOIN replies ON request = r.id WHERE r.question = ? AND text IS NOT NULL "
+            "ORDER BY r.id DESC LIMIT 1",
+            question.id,
+        )[0][0]
+
     def replies_by_digest(self) -> dict[str, list[Reply]]:
         """For each distinct request, the replies to it, in order."""
         rows = self._rows(
@@ -231,6 +274,11 @@ class Ledger:
         )
         return Spending(row[0], row[1], int(row[2]), int(row[3]))
 
+    def length(self) -> int:
+        """The rows that show progress: questions, answers, closed rounds and fits."""
+        tables = ("questions", "answers", "closed_rounds", "fits")
+        return sum(self._rows(f"SELECT coalesce(max(id), 0) FROM {table}")[0][0] for table in tables)
+
     def close_round(self, round: int) -> None:
         self._add("closed_rounds", round)
 
@@ -243,37 +291,72 @@ class Ledger:
 
     def fits(self) -> list[Fit]:
         rows = self._rows("SELECT round, last_answer, steps, checkpoint, student, metrics FROM fits ORDER BY id")
-        return [Fit(row[0], row[1], row[2], row[3], json.loads(row[4]), json.loads(row[5])) for row in rows]
+        fits = [Fit(row[0], row[1], row[2], row[3], *map(self._document, row[4:])) for row in rows]
+        return [replace(fit, student=with_paths_found(fit.student, fit.student.get("home"), self.home)) for fit in fits]
 
     def last_fit(self) -> Fit | None:
         return next(reversed(self.fits()), None)
 
-    def _create(self) -> None:
-        self._rows("PRAGMA journal_mode = WAL")  # readers never wait for the run, nor it for them
-        with self.transaction():
-            for table, columns in _TABLES.items():
-                stamp = "at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP"
-                self._rows(f"CREATE TABLE IF NOT EXISTS {table} (id INTEGER PRIMARY KEY, {stamp}, {columns})")
-                for change in ("UPDATE", "DELETE"):
-                    self._rows(
-                        f"CREATE TRIGGER IF NOT EXISTS no_{change.lower()}_{table} BEFORE {change} ON {table} "
-                        "BEGIN SELECT RAISE(ABORT, 'ledger rows are never changed'); END"
-                    )
-            for table in ("answers", "requests"):
-                self._rows(f"CREATE INDEX IF NOT EXISTS {table}_by_question ON {table} (question)")
-            self._rows(f"PRAGMA user_version = {FORMAT_VERSION}")
+    def _questions(self, clauses: str, *values: Any) -> list[Question]:
+        questions = in_this_format("questions", self.format)
+        return list(
+            map(self._question, self._rows(f"SELECT {_QUESTION} FROM {questions} q {clauses} ORDER BY q.id", *values))
+        )
+
+    def _question(self, row: Sequence[Any]) -> Question:
+        return Question(row[0], Item(row[1], row[2], self._document(row[3])), *row[4:])
+
+    def _answers(self, condition: str, *values: Any) -> list[Answer]:
+        questions, answers = (in_this_format(table, self.format) for table in ("questions", "answers"))
+        rows = self._rows(
+            f"SELECT {_QUESTION}, {_ANSWER} FROM {questions} q JOIN {answers} a ON {condition} "
+            "WHERE NOT a.undo ORDER BY a.id",
+            *values,
+        )
+        renamed = self.get("renamed", {})
+        return [
+            Answer(
+                self._question([*question, renamed.get(shown, shown)]),
+                renamed.get(label, label),
+                annotator,
+                note,
+                probabilities=probabilities and self._document(probabilities),
+                author=author or annotator,
+                via=via or "",
+            )
+            for *question, shown, label, annotator, note, probabilities, author, via in rows
+        ]
+
+    def _migrate(self) -> None:
+        if (version := self.format) < FORMAT_VERSION:
+            for statement in migration(version):
+                self._rows(statement)
 
     def _add(self, table: str, *values: Any) -> int:
         storable = [value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values]
         statement = f"INSERT INTO {table} VALUES (NULL, CURRENT_TIMESTAMP{', ?' * len(values)})"
-        with self._lock:
+        with self.transaction():
+            self._migrate()
             return self._connection.execute(statement, storable).lastrowid or 0
 
     def _rows(self, statement: str, *values: Any) -> list[Any]:
-        with self._lock:
-            return self._connection.execute(statement, values).fetchall()
+        try:
+            with self._lock:
+                return self._connection.execute(statement, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            if type(error) is sqlite3.DatabaseError:  # its subclasses are about the disk, the lock or the statement
+                raise self._damaged(error) from error
+            raise
 
+    def _document(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError as error:  # SQLite's own check does not look inside a long value
+            raise self._damaged("a saved value is cut or blanked") from error
 
-def _question(row: Sequence[Any]) -> Question:
-    context: Mapping[str, str] = json.loads(row[3])
-    return Question(row[0], Item(row[1], row[2], context), *row[4:])
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self._name} is damaged or is not a ledger ({cause}). It is the run's only record, so nothing can "
+            "rebuild it. Restore it from a copy of the run, or start a new run folder with an export as "
+            "`data.initial_labels`."
+        )

@@ -9,7 +9,6 @@ from lightning.pytorch import Callback, LightningModule, Trainer, seed_everythin
 
 from imfl_pl import console
 from imfl_pl.callbacks.curves import ContinuingLogger
-from imfl_pl.callbacks.evaluation import describe_student
 from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.callbacks.rounds import Rounds, others_than_ours, prepare_student, require_pieces
 from imfl_pl.callbacks.teamwork import Convene
@@ -21,6 +20,8 @@ from imfl_pl.run_folder import RunFolder
 from imfl_pl.status import Status, is_waiting, record_state, recording_stops, summarise
 from imfl_pl.students import Student
 from imfl_pl.team import Ended, Team, was_launched
+
+_SENT_TO_HELPERS = ("seed", "training", "validation", "starts_afresh", "has_rare_label")
 
 
 def fit_rounds(
@@ -92,10 +93,7 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
         "enable_model_summary": False,
     }
     if isinstance(model, Student):
-        goes_on = (
-            not data.reinitialise and last and last.student["identity"] == describe_student(model, data)["identity"]
-        )
-        fresh = data.ledger.answers(after=last.last_answer if last and goes_on else 0)
+        fresh = data.ledger.answers(after=last.last_answer if last and not data.starts_afresh else 0)
         unseen = {answer.question.item.id for answer in fresh} & {example.item.id for example in data.training}
         defaults |= model.trainer_defaults(len(data.training), len(unseen))
     if arguments.get("logger") is True:
@@ -129,17 +127,18 @@ class _Fits:
         rounds.check_and_record()
         if on_checked:
             on_checked()
+        rounds.annotation.look_back(data)
         self.team.assemble(self._last_trainer, self.model)
         if rounds.is_done():
             record_state(ledger, "done")
             return summarise(ledger)
         with recording_stops(ledger):
             rounds.collect()
+            if is_waiting(ledger) and rounds.has_lost_weights():
+                self._lead_fit(rounds.load_next_fit(buys=False))
             while not (is_waiting(ledger) or rounds.is_done()):
-                ours = rounds.load_next_fit()
-                self._send_helpers()
-                self._fit(ours)
-                self.team.is_listening = self.team.size > 1
+                with rounds.advancing():
+                    self._lead_fit(rounds.load_next_fit())
             if not is_waiting(ledger):
                 record_state(ledger, "done")
         return summarise(ledger)
@@ -151,7 +150,8 @@ class _Fits:
         try:
             with taking_part(data, seed):
                 while True:
-                    image, data.seed, data.training, data.validation, data.embedder.given = self.team.serve()
+                    image, data.embedder.given, sent = self.team.serve()
+                    vars(data).update(sent)
                     if isinstance(self.model, Student) and self._last_trainer is None:
                         self.model.prepare(data.task, data.embedder)
                     with contextlib.closing(Ledger.from_bytes(image)) as data.ledger:
@@ -165,12 +165,17 @@ class _Fits:
             raise outcome
         return outcome
 
+    def _lead_fit(self, ours: Sequence[Callback]) -> None:
+        self._send_helpers()
+        self._fit(ours)
+        self.team.is_listening = self.team.size > 1
+
     def _send_helpers(self) -> None:
         if self.team.size > 1:
             data, reads_embeddings = self.data, getattr(self.model, "reads_embeddings", False)
             texts = [example.text for example in data.training if reads_embeddings]
             vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
-            self.team.dismiss(data.ledger.as_bytes(), data.seed, data.training, data.validation, vectors)
+            self.team.dismiss(data.ledger.as_bytes(), vectors, {name: getattr(data, name) for name in _SENT_TO_HELPERS})
 
     def _fit(self, ours: Sequence[Callback]) -> None:
         seed_everything(self.data.seed, verbose=False)  # for weights that are first made in this fit

@@ -1,7 +1,7 @@
 """Running a student over items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from imfl_pl.console import progress
 from imfl_pl.errors import InputError
+from imfl_pl.fusion.calibration import tempered
 from imfl_pl.items import Item
 from imfl_pl.tasks import Task
 
@@ -33,6 +34,13 @@ class Prediction:
     probability: float  # of the label; of a written answer, the geometric mean of its tokens'
     confidence: float  # the log-probability that selectors rank by
     distributions: np.ndarray | None = None  # (decisions, alternatives); a written answer has none
+
+    def at_temperature(self, temperature: float) -> "Prediction":
+        """With calibrated probabilities. The label stays."""
+        if self.distributions is None or temperature == 1:
+            return self
+        distributions = tempered(self.distributions, temperature)
+        return replace(self, probability=float(distributions.max(-1).prod()), distributions=distributions)
 
 
 def predict(student: Any, items: Sequence[Item], task: Task) -> list[Prediction]:

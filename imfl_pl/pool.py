@@ -79,6 +79,11 @@ class Pool:
     def position_of_text(self, text: str) -> int | None:
         return self._by_text.get(text_key(text))
 
+    @property
+    def digest(self) -> int:
+        """The same for the same ids in any order."""
+        return int(np.bitwise_xor.reduce(self._id_keys))
+
     def count_without(self, ids: Iterable[str]) -> int:
         return len(self) - sum(item_id in self.positions for item_id in set(ids))
 

@@ -1,15 +1,18 @@
 """Using a run's newest student."""
 
+import copy
 import importlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from lightning.pytorch import LightningModule
 
 from imfl_pl import weights
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError
-from imfl_pl.file_predictor import FilePredictor
+from imfl_pl.file_predictor import FilePredictor, checked_texts
 from imfl_pl.items import Item, content_id
 from imfl_pl.metrics import Prediction, predict
 from imfl_pl.run_folder import RunFolder
@@ -34,6 +37,12 @@ class Predictor(FilePredictor):
                 raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
             if fit is None:
                 raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
+            if not ledger.trainable_ids(fit.last_answer):
+                raise InputError(
+                    f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
+                    "raising the budget if need be, and run `imfl fit` again."
+                )
+            self._earlier_fits = ledger.fits()[:-1]
             self.task = build_task(fit.student["task"]).also_known_as(ledger.get("renamed"))
             self._columns, self._stated = ledger.get("columns"), FileFormat(**ledger.get("format"))
             self._labelled = {content_id(answer.question.item.text) for answer in ledger.labels().values()}
@@ -47,6 +56,7 @@ class Predictor(FilePredictor):
     @property
     def model(self) -> LightningModule:
         if self._model is None:
+            weights.require_whole(self.folder.path / self._fit.checkpoint)
             module, _, name = self._fit.student["class_path"].rpartition(".")
             self._model = getattr(importlib.import_module(module), name)(**self._fit.student["init_args"])
         if not self._is_loaded:
@@ -59,10 +69,33 @@ class Predictor(FilePredictor):
 
     def predict(self, texts: Sequence[str]) -> list[tuple[str, float]]:
         """Each text's likeliest label, and its probability. A multiple-choice text ends with its options."""
-        distinct = list(dict.fromkeys(texts))
-        answers = [(one.label, one.probability) for one in self._predict(distinct)]
-        by_text = dict(zip(distinct, answers, strict=True))
+        return [(one.label, one.probability) for one in self.predictions(texts)]
+
+    def predictions(self, texts: Sequence[str]) -> list[Prediction]:
+        """As `predict`, with every label's probability."""
+        texts = checked_texts(texts)
+        distinct, temperature = list(dict.fromkeys(texts)), self._fit.student.get("temperature", 1.0)
+        by_text = {
+            text: one.at_temperature(temperature) for text, one in zip(distinct, self._predict(distinct), strict=True)
+        }
         return [by_text[text] for text in texts]
+
+    def probability_of(self, prediction: Prediction, label: str, text: str) -> float:
+        """That which a prediction for the `text` gives to any `label`."""
+        if prediction.distributions is None or not (own := self.task.match(label, text)):
+            return prediction.probability if label == prediction.label else -math.inf
+        choices = self.task.decision_logits(np.array([self.task.target(own)]) - 0.5, [text])[0].argmax(-1)
+        return float(np.take_along_axis(prediction.distributions, choices[:, None], -1).prod())
+
+    def with_earlier_fits(self) -> Iterator["Predictor"]:
+        """This, and then each earlier student that can still be loaded, newest first."""
+        yield self
+        for fit in reversed(self._earlier_fits):
+            if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
+                earlier = copy.copy(self)
+                earlier._fit, earlier._model, earlier._is_loaded = fit, None, False
+                earlier.task = build_task(fit.student["task"])
+                yield earlier
 
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
         """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
@@ -76,7 +109,7 @@ class Predictor(FilePredictor):
         model.prepare(self.task, Embedder(self._fit.student["encoder"]))
         model.configure_model()
         weights.restore(model, self.folder.path / self._fit.checkpoint)
-        model.save_pretrained(target, merged)
+        model.save_pretrained(target, merged, self._fit.student.get("temperature", 1.0))
 
     def _predict(self, texts: Sequence[str]) -> list[Prediction]:
         return predict(self.model, [Item(content_id(text), text) for text in texts], self.task)

@@ -1,19 +1,25 @@
 """What a run can say of itself without gold labels, and the advice that follows. `docs/method.md` describes it."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
-from imfl_pl.errors import shown
+from imfl_pl.coverage import gaps
+from imfl_pl.errors import listed
 from imfl_pl.items import Source
 from imfl_pl.ledger import Ledger
 
 Finding = Literal["settled", "useless_llm"]
 LEVEL = 0.9
+LEAST_DOUBT: dict[Source, float] = {"human": 0.25, "llm": 0.5}  # the chance of being wrong at which a label is listed
+_MOST_LABELS_SHOWN = 12
+_WIDTH = 110
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """An accuracy on the audit, with its 90% interval."""
+    """A share of some random texts, with its 90% interval."""
 
     accuracy: float
     low: float
@@ -21,7 +27,17 @@ class Estimate:
     items: int
 
     def __str__(self) -> str:
-        return f"{self.accuracy:.0%} ({self.low:.0%} to {self.high:.0%}, from {self.items} texts)"
+        texts = "1 text" if self.items == 1 else f"{self.items} texts"
+        return f"{self.accuracy:.0%} ({self.low:.0%} to {self.high:.0%}, from {texts})"
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """Each is None where it would rest on no text."""
+
+    label: str
+    recall: Estimate | None
+    precision: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Doubt:
-    """A label that the judge would change to `likelier`."""
+    """A label that may well be wrong. `likelier` is the judge's best other one."""
 
     id: str
     text: str
@@ -56,14 +72,44 @@ class Report:
     llm_gain: float | None = None
     stability: float | None = None
     findings: list[Finding] = field(default_factory=list)
+    llms: list[str] = field(default_factory=list)  # the one that the figures are of, and then those that it replaced
+    llm_is_untested: bool = False
+    measured_on: Literal["test set", "holdout", "audit"] = "audit"  # where `by_label` comes from
+    by_label: list[LabelScore] = field(default_factory=list)
+    rare_labels: list[str] = field(default_factory=list)
+    by_tag: bool = False  # whether `llm` and `student` count single tags, and not whole texts
 
 
 def last_report(ledger: Ledger) -> Report | None:
     if (saved := ledger.get("report")) is None:
         return None
-    parts = {key: Estimate(**saved[key]) for key in ("llm", "student") if saved[key]}
-    confusions, doubts = [Confusion(**one) for one in saved["confusions"]], [Doubt(**one) for one in saved["doubts"]]
-    return Report(**saved | parts | {"confusions": confusions, "doubts": doubts})
+
+    def estimates(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+        return holder | {key: Estimate(**holder[key]) for key in keys if holder[key]}
+
+    lists: dict[str, Any] = {
+        "confusions": [Confusion(**one) for one in saved["confusions"]],
+        "doubts": [Doubt(**one) for one in saved["doubts"]],
+        "by_label": [LabelScore(**estimates(one, "recall", "precision")) for one in saved.get("by_label", [])],
+    }
+    return Report(**estimates(saved, "llm", "student") | lists)
+
+
+def forget_llm(ledger: Ledger) -> None:
+    """Another LLM has taken over, so what the report says of the last one no longer holds."""
+    if report := last_report(ledger):
+        findings: list[Finding] = [finding for finding in report.findings if finding != "useless_llm"]
+        blank = replace(report, llm=None, answered_by_both=0, confusions=[], llm_gain=None, llm_is_untested=False)
+        ledger.set("report", asdict(replace(blank, findings=findings, llms=[])))
+
+
+def forget_settling(ledger: Ledger) -> None:
+    """The texts or the labels have changed, so the earlier rounds' agreement shows nothing."""
+    if report := last_report(ledger):
+        findings: list[Finding] = [finding for finding in report.findings if finding != "settled"]
+        ledger.set("report", asdict(replace(report, stability=None, findings=findings)))
+        for number in (report.round - 1, report.round):
+            ledger.set(f"watched/{number}", {"labels": {}, "kappa": None})
 
 
 def stopped_by(ledger: Ledger, finding: Finding) -> bool:
@@ -72,8 +118,8 @@ def stopped_by(ledger: Ledger, finding: Finding) -> bool:
 
 
 def advice(ledger: Ledger) -> list[str]:
-    findings, lines = ledger.get("report", {}).get("findings", []), []
-    if "useless_llm" in findings:
+    report, lines = ledger.get("report", {}), []
+    if "useless_llm" in report.get("findings", []):
         action = (
             "It is no longer asked, because `budget.stop_useless_llm` is true."
             if stopped_by(ledger, "useless_llm")
@@ -82,31 +128,65 @@ def advice(ledger: Ledger) -> list[str]:
         lines.append(
             f"Warning: the LLM is adding nothing. So far its answers do not help to foretell the person's. {action}"
         )
-    if "settled" in findings:
+    if "settled" in report.get("findings", []):
         action = (
             "No new round is begun, because `budget.stop_when_settled` is true."
             if stopped_by(ledger, "settled")
             else "More labels at this pace are unlikely to change much; `budget.stop_when_settled` ends a run here."
         )
         lines.append(f"The student's predictions have settled. {action}")
-    return lines
+    if report.get("llm_is_untested"):
+        lines.append(
+            "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
+            "person have answered, of more than one label."
+        )
+    return [*lines, *gaps(ledger)]
 
 
 def report_lines(report: Report, most: int) -> list[str]:
     """For a person to read, with up to `most` confusions, and as many doubtful labels from each source."""
     lines = [
-        f"The {name} agrees with the person on {estimate}."
+        f"The {name} agrees with the person on {estimate}{', counting each tag by itself' * report.by_tag}."
         for name, estimate in (("LLM", report.llm), ("student", report.student))
         if estimate
     ]
+    if lines:
+        lines.append(f"Those texts are random, and each range is a {LEVEL:.0%} interval.")
+    if report.rare_labels and (lines or report.by_label):
+        lines.append(f"Few texts are {listed(report.rare_labels)}, so accuracy and weighted F1 say little about them.")
+    if len(report.llms) > 1:
+        lines.append(f"What is said of the LLM is of {report.llms[0]} alone, and not of {', '.join(report.llms[1:])}.")
+    if report.measured_on != "audit" or report.rare_labels:
+        lines += label_lines(report.by_label, f"the {report.measured_on}")
     if report.confusions:
         lines.append(f"The LLM's commonest confusions, of {report.answered_by_both} texts that both answered:")
         lines += [f"  {one.count:>4}  said {one.llm} for {one.person}" for one in report.confusions[:most]]
+    doubtful = [doubt for doubt in report.doubts if doubt.chance_wrong >= LEAST_DOUBT[doubt.source]]
     for source, whose in (("human", "person's"), ("llm", "LLM's")):
-        if doubts := [doubt for doubt in report.doubts if doubt.source == source][:most]:
-            lines.append(f"The {whose} labels that are most likely wrong:")
-            lines += [
-                f"  {one.chance_wrong:>4.0%}  {one.id}  {one.label}, perhaps {one.likelier}: {shown(one.text, 70)}"
-                for one in doubts
-            ]
+        if doubts := [doubt for doubt in doubtful if doubt.source == source][:most]:
+            lines.append(f"The {whose} labels that are most likely wrong, each with its estimated chance of that:")
+            lines += [line for doubt in doubts for line in _doubt_lines(doubt)]
+    if doubtful:
+        lines.append("To correct a label, change it in its sheet, or in an export that you give to `imfl import`.")
     return lines
+
+
+def label_lines(scores: Sequence[LabelScore], place: str) -> list[str]:
+    """Of many labels, those that the student finds least often."""
+    title = f"The student on {place}, by label"
+    if len(scores) > _MOST_LABELS_SHOWN:
+        title += f" (the {_MOST_LABELS_SHOWN} weakest of {len(scores)})"
+        scores = sorted(scores, key=lambda one: one.recall.high if one.recall else 2)[:_MOST_LABELS_SHOWN]
+    lines = [
+        f"  {one.label}: "
+        + (f"finds {one.recall}" if one.recall else "no text there has it")
+        + (f"; right on {one.precision} where it gives it" if one.precision else "; never gives it")
+        for one in scores
+    ]
+    return [f"{title}:", *lines] if lines else []
+
+
+def _doubt_lines(doubt: Doubt) -> list[str]:
+    chance = "over 99%" if doubt.chance_wrong > 0.99 else f"{doubt.chance_wrong:.0%}"
+    head = f"  {chance} likely wrong: {doubt.label}, perhaps {doubt.likelier} (id {doubt.id})"
+    return [head, *textwrap.wrap(doubt.text, _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)]

@@ -1,14 +1,18 @@
 """Where a run keeps its files, and the lock that lets one process work there."""
 
 import contextlib
+import shutil
+import sqlite3
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from imfl_pl import saved_config
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.ledger import Ledger
-from imfl_pl.tables import write_whole
+from imfl_pl.moving import found_again
 
 
 class RunFolder:
@@ -25,8 +29,18 @@ class RunFolder:
     def reading(self) -> Iterator[Ledger]:
         """The ledger of a run that exists, whether or not another process is working on it."""
         self.require()
-        with contextlib.closing(Ledger(self.ledger_path)) as ledger:
-            yield ledger
+        self._require_a_record()
+        log = Path(f"{self.ledger_path}-wal")
+        with contextlib.ExitStack() as stack:
+            try:  # a connection that may write would fold a killed run's log into the ledger when it closes
+                ledger = Ledger(f"{self.ledger_path.resolve().as_uri()}?mode={'ro' if log.exists() else 'rw'}")
+            except sqlite3.OperationalError:  # even to read, SQLite makes files beside the ledger
+                copy = stack.enter_context(tempfile.TemporaryDirectory())
+                for path in filter(Path.exists, (self.ledger_path, log)):
+                    shutil.copyfile(path, Path(copy, path.name))
+                ledger = Ledger(Path(copy, self.ledger_path.name))
+            ledger.home = self.path.resolve()
+            yield stack.enter_context(contextlib.closing(ledger))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -42,6 +56,8 @@ class RunFolder:
             raise RunStopped(
                 f"Another process is working in {self.path}. Wait for it to end, or choose another run folder."
             ) from None
+        except PermissionError:
+            raise InputError(f"{self.path} cannot be written to. Get the right to, or work in a copy of it.") from None
         try:
             yield
         finally:
@@ -53,8 +69,10 @@ class RunFolder:
         is_new, is_unused = not self.path.exists(), False
         try:
             with self.locked():
+                self._require_a_record()
                 try:
                     with contextlib.closing(Ledger(self.ledger_path)) as ledger:
+                        ledger.home = self.path.resolve()
                         try:
                             yield ledger
                         finally:
@@ -69,11 +87,11 @@ class RunFolder:
                     self.path.rmdir()
 
     def save_config(self, text: str) -> None:
-        with write_whole(self.config_path) as partial:
-            partial.write_text(text, encoding="utf-8")
+        saved_config.save(self.config_path, text)
 
     def require(self) -> None:
         if not self.ledger_path.is_file():
+            self._require_a_record()
             raise InputError(
                 f"{self.path} holds no run. Give the folder that `imfl fit` or `imfl select` had as --run_dir."
             )
@@ -81,13 +99,15 @@ class RunFolder:
     def refuse_to_overwrite(self, output: Path) -> None:
         """A result must not replace the run's own files, a sheet that a person is filling in, or the run's data."""
         with self.reading() as ledger:
-            sources = ledger.get("sources", [])
+            sources = [found_again(path, ledger.get("home"), ledger.home) for path in ledger.get("sources", [])]
         target = output.expanduser().resolve()
         if target.parent == self.sheets.resolve() or target == self.pool_path.resolve() or str(target) in sources:
             raise InputError(f"{output} is a file that this run reads. Write to another path.")
 
     def is_busy(self) -> bool:
         """Whether a live process holds the lock. The system frees a killed one's."""
+        if not self._lock_path.exists():
+            return False
         try:
             with FileLock(self._lock_path, timeout=0.1):
                 return False
@@ -95,3 +115,12 @@ class RunFolder:
             return True
         except OSError:  # a folder that cannot be written has no process writing in it
             return False
+
+    def _require_a_record(self) -> None:
+        """To begin again without a word would buy every label a second time."""
+        is_lost = not (self.ledger_path.is_file() and self.ledger_path.stat().st_size)
+        if is_lost and (any(self.path.glob("checkpoints/fit-*.pt")) or any(self.sheets.glob("round-*"))):
+            raise InputError(
+                f"{self.ledger_path} is missing or empty, and it is the run's only record. Restore it from a copy of "
+                "the run, or begin again in another folder."
+            )

@@ -4,10 +4,11 @@ import contextlib
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from imfl_pl.coverage import counts_by_label
 from imfl_pl.errors import InputError
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger import Ledger
@@ -34,6 +35,7 @@ class Status:
     report: Report | None = None
     advice: list[str] = field(default_factory=list)
     selection: dict[str, Any] | None = None
+    by_label: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def read_status(run_dir: str | Path) -> Status:
@@ -73,18 +75,21 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         state, detail = "stopped", "The process ended before it could say why. Run the same command to go on."
     answers = ledger.answers()
     purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
+    unasked = [answer for answer in answers if answer.question.purpose in ("correction", "review")]
+    unchanged = Counter(answer.question.purpose for answer in unasked if answer.label == answer.question.shown)
     unusable = Counter(answer.question.source for answer in answers if answer.label is None)
     spending, budget, selection = ledger.spending(), ledger.get("budget", {}), ledger.get("selection")
     metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
     return Status(
         state=state,
-        waiting_on=detail if state == "waiting" else None,
+        waiting_on=_where_now(detail, ledger) if state == "waiting" else None,
         reason=detail if state == "stopped" else None,
         labels={source: ledger.spent(source) for source in SOURCES},
         budget={source: budget.get(source, 0) for source in SOURCES},
         other_answers={
             "initial": purposes["initial"],
-            "corrections": purposes["correction"],
+            "corrections": len(unasked) - unchanged.total(),
+            "confirmed": unchanged["review"],
             "holdout": purposes["holdout"],
             "skipped": unusable["human"],
             "unusable": unusable["llm"],
@@ -96,10 +101,24 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
             {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
             for n in sorted(metrics)
         ],
-        report=last_report(ledger),
+        report=_without_answered_doubts(last_report(ledger), ledger),
         advice=advice(ledger),
         selection=selection and selection | {"picks": len(ledger.picks()), "studied": purposes["study"]},
+        by_label=counts_by_label(ledger),
     )
+
+
+def _where_now(place: str, ledger: Ledger) -> str:
+    """A sheet moves with its run."""
+    is_sheet = Path(place).is_absolute() and Path(place).parent.name == "sheets"
+    return str(ledger.home / "sheets" / Path(place).name) if is_sheet and ledger.home else place
+
+
+def _without_answered_doubts(report: Report | None, ledger: Ledger) -> Report | None:
+    if not (report and (fit := ledger.last_fit())):
+        return report
+    answered = {a.question.item.id for a in ledger.answers(after=fit.last_answer) if a.question.source == "human"}
+    return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
 
 
 def round_line(entry: dict[str, Any]) -> str:

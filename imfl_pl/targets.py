@@ -46,14 +46,15 @@ class Fused(Targets):
     ) -> list[Example]:
         """A student that trains `in_steps` can outgrow the judge, and would be held back by learning its doubts.
 
-        It gets only those of the LLM's items that the judge is sure of, and the person's up to three times an epoch.
+        It gets only those of the LLM's items that the judge is sure of, tag by tag, and the person's up to three times
+        an epoch.
         """
         if in_steps:
             answers = [
                 answer
                 for answer in answers
                 if answer.question.source == "human"
-                or verdicts[answer.question.item.id].max(-1).mean() >= self.least_certainty
+                or verdicts[answer.question.item.id].max(-1).min() >= self.least_certainty
             ] or answers
         sizes, examples = Counter(answer.question.source for answer in answers), []
         repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1

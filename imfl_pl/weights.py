@@ -1,6 +1,8 @@
 """Saving and restoring the part of a student that training changes."""
 
+import functools
 import io
+import zipfile
 from pathlib import Path
 
 import torch
@@ -61,6 +63,27 @@ def write(state: dict[str, torch.Tensor], path: Path) -> None:
 
 
 def read(path: Path) -> dict[str, torch.Tensor]:
-    if not path.is_file():
-        raise InputError(f"{path} is missing, and the run needs those weights. Restore it from a copy of the run.")
+    require_whole(path)
     return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def require_whole(path: Path) -> None:
+    if not is_whole(path):
+        raise InputError(
+            f"{path} is missing or damaged. To train the student again from the run's labels, run "
+            f"`imfl fit --run_dir {path.parent.parent}`, or your own `fit_rounds`."
+        )
+
+
+def is_whole(path: Path) -> bool:
+    return path.is_file() and _matches_checksums(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=64)
+def _matches_checksums(path: Path, size: int, changed: int) -> bool:
+    """torch writes a zip file, and does not check it when it loads."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError):
+        return False

@@ -1,5 +1,6 @@
 """What an annotator is given, and what it answers."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,18 @@ class Annotator(ABC):
         """The settings that its answers depend on. While they stay the same, a pilot keeps the answers that it has."""
         return {key: value for key, value in vars(self).items() if isinstance(value, str | int | float | None)}
 
+    @property
+    def signature(self) -> object:
+        """What a run tells its LLMs apart by. With another signature, trust in it is learnt afresh."""
+        identity, arguments = self.identity, inspect.signature(type(self)).parameters
+        if type(self).identity is Annotator.identity and isinstance(identity, dict):  # which holds counters too
+            identity = {key: value for key, value in identity.items() if key in arguments}
+        return [type(self).__qualname__, identity]
+
+    def could_have_given(self, answers: Sequence[Answer]) -> bool:
+        """Whether these saved answers may be its own. One with no `title` of its own signs as it likes."""
+        return self.title in (type(self).__name__, answers[-1].annotator)
+
     def release(self) -> None:  # noqa: B027
         """Let go of a loaded model."""
 
@@ -61,6 +74,9 @@ class Annotator(ABC):
                 job.ledger.add_answer(answer)
         finally:
             getattr(answers, "close", lambda: None)()  # lets requests in flight finish while the ledger is open
+
+    def look_back(self, job: Job) -> None:  # noqa: B027
+        """Save what the person has changed since it was last read. The job has every question that they were asked."""
 
     def waiting_on(self, job: Job) -> str:
         """Where the unanswered questions wait: a path or a URL."""

@@ -1,13 +1,17 @@
 """People who label in Label Studio."""
 
+import contextlib
 import html
 import importlib.util
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.annotators.revisions import edited, save_revisions
 from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
+from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.items import Answer, Question
 from imfl_pl.pool import Pool
@@ -28,6 +32,7 @@ _ANSWER_FIELDS = {
     'required="true"/>',
 }
 _PAGE_SIZE = 500
+_VIA = "Label Studio"
 
 
 class LabelStudio(Annotator):
@@ -46,6 +51,9 @@ class LabelStudio(Annotator):
         self.api_key_env = checked_variable(api_key_env, "annotation.human.api_key_env")
 
     def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
+        self._require_access()
+
+    def _require_access(self) -> None:
         if importlib.util.find_spec("label_studio_sdk") is None:
             raise InputError("`annotation.human` is LabelStudio, which needs an extra: pip install '.[label-studio]'.")
         if not read_key(self.api_key_env):
@@ -55,18 +63,24 @@ class LabelStudio(Annotator):
             )
 
     def answer(self, job: Job) -> Iterator[Answer]:
-        import httpx
-        from label_studio_sdk import LabelStudio as Client
-        from label_studio_sdk.core.api_error import ApiError
-
-        try:
-            client = Client(base_url=self.url, api_key=read_key(self.api_key_env))
+        with self._connected() as client:
             yield from self._exchange(client, job)
-        except httpx.HTTPError as error:
-            raise RunStopped(f"Label Studio does not answer at {self.url} ({error}). Start it.") from None
-        except ApiError as error:
-            advice = f"Check the token in {self.api_key_env}." if error.status_code in (401, 403) else "See its log."
-            raise RunStopped(f"Label Studio at {self.url} answered {error.status_code}. {advice}") from None
+
+    def look_back(self, job: Job) -> None:
+        """A finished run has no need of the server, so one that is down is only mentioned."""
+        if not (project := job.ledger.get("label_studio_project")):
+            return
+        try:
+            self._require_access()
+            with self._connected() as client:
+                sent, emails = _sent(client, project), _emails(client)
+        except (InputError, RunStopped) as error:
+            say(f"Earlier answers were not checked for changes. {error}")
+            return
+        faults: list[InputError] = []
+        save_revisions(_answers(job.questions, sent, job.task, emails, faults), job.ledger, _VIA)
+        if faults:
+            raise faults[0]
 
     def waiting_on(self, job: Job) -> str:
         project = job.ledger.get("label_studio_project")
@@ -75,28 +89,35 @@ class LabelStudio(Annotator):
     def how_to_answer(self, job: Job) -> str:
         return 'Open it and press "Label All Tasks". Then run the same command again to collect the answers.'
 
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[Any]:
+        import httpx
+        from label_studio_sdk import LabelStudio as Client
+        from label_studio_sdk.core.api_error import ApiError
+
+        try:
+            yield Client(base_url=self.url, api_key=read_key(self.api_key_env))
+        except httpx.HTTPError as error:
+            raise RunStopped(f"Label Studio does not answer at {self.url} ({error}). Start it.") from None
+        except ApiError as error:
+            advice = f"Check the token in {self.api_key_env}." if error.status_code in (401, 403) else "See its log."
+            raise RunStopped(f"Label Studio at {self.url} answered {error.status_code}. {advice}") from None
+
     def _exchange(self, client: Any, job: Job) -> Iterator[Answer]:
         project = self._project(client, job)
         # The server says what was sent, so a run killed just after sending does not send again.
-        sent = {int(t.data.get("question", 0)): t for t in client.tasks.list(project=project, page_size=_PAGE_SIZE)}
+        sent = _sent(client, project)
         if new := [_task_data(question, job) for question in job.questions if question.id not in sent]:
             client.projects.import_tasks(
                 project, request=[{"data": d} for d in new], request_options={"max_retries": 0}
             )
-        emails = {user.id: user.email for user in client.users.list()}
-        saved = {answer.question.id: (answer.label, answer.note) for answer in job.ledger.answers()}
-        faults = []
-        for question in job.ledger.questions():
-            if question.round != job.questions[0].round or (task := sent.get(question.id)) is None:
-                continue
-            try:
-                answer = _answer(question, task, job.task, emails)
-            except InputError as fault:
-                faults.append(fault)
-                answer = None
-            if answer and saved.get(question.id) != (answer.label, answer.note):
-                yield answer
-            if not answer and task.data["choices"] != (data := _task_data(question, job))["choices"]:
+        asked = [question for question in job.ledger.questions() if question.round == job.questions[0].round]
+        faults: list[InputError] = []
+        answers = list(_answers(asked, sent, job.task, _emails(client), faults))
+        yield from edited(answers, job.ledger, _VIA)
+        for question in set(asked).difference(answer.question for answer in answers):
+            task = sent.get(question.id)
+            if task and task.data["choices"] != (data := _task_data(question, job))["choices"]:
                 client.tasks.update(str(task.id), data=data)
         if faults:
             raise faults[0]
@@ -125,6 +146,28 @@ class LabelStudio(Annotator):
             client.projects.update(project.id, **settings)
         job.ledger.set("label_studio_project", project.id)
         return project.id
+
+
+def _sent(client: Any, project: int) -> dict[int, Any]:
+    """The project's tasks, by question id."""
+    return {
+        int(task.data.get("question", 0)): task for task in client.tasks.list(project=project, page_size=_PAGE_SIZE)
+    }
+
+
+def _emails(client: Any) -> dict[int, str]:
+    return {user.id: user.email for user in client.users.list()}
+
+
+def _answers(
+    asked: Sequence[Question], sent: dict[int, Any], task: Task, emails: dict[int, str], faults: list[InputError]
+) -> Iterator[Answer]:
+    for question in asked:
+        try:
+            if question.id in sent and (answer := _answer(question, sent[question.id], task, emails)):
+                yield replace(answer, via=_VIA)
+        except InputError as fault:
+            faults.append(fault)
 
 
 def _task_data(question: Question, job: Job) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from scipy.special import softmax
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.console import progress
@@ -50,6 +53,13 @@ class LocalAnnotator(Annotator):
     def identity(self) -> object:
         return [self.name, self.prompt_format, self.precision, self.max_text_tokens, self.load_in_4bit]
 
+    @property
+    def signature(self) -> object:
+        return [Path(self.name).name, self.prompt_format]  # a folder may move
+
+    def could_have_given(self, answers: Sequence[Answer]) -> bool:
+        return Path(answers[-1].annotator).name == Path(self.name).name
+
     def release(self) -> None:
         vars(self).pop("model", None)
 
@@ -92,15 +102,31 @@ class LocalAnnotator(Annotator):
         ]
         said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
         for question, prompts in zip(questions, asked, strict=True):
-            texts, finished = zip(*(next(said) for _ in prompts), strict=True)
+            texts, finished, chances = zip(*(next(said) for _ in prompts), strict=True)
             label = task.from_local_answers(texts, question.item.text) if all(finished) else None
             note = "" if label else "the reply gives no answer" if all(finished) else "cut off at `max_answer_tokens`"
             shown_prompts = "\n\n".join(map(self.encoder.render, prompts))
-            yield Answer(question, label, self.name, note, shown_prompts, "\n".join(texts))
+            yield Answer(
+                question,
+                label,
+                self.name,
+                note,
+                shown_prompts,
+                "\n".join(texts),
+                probabilities=_by_label(task, chances),
+            )
 
-    def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool]]:
-        """Each reply, and whether it is whole."""
+    def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool, dict[str, float]]]:
+        """Each reply, whether it is whole, and the probability of each allowed answer."""
         if not prompts[0].answers:
-            return [(one.text, one.finished) for one in self.model.generate(prompts, most_tokens, None)]
+            return [(one.text, one.finished, {}) for one in self.model.generate(prompts, most_tokens, None)]
         scored = zip(prompts, self.model.score(prompts, None), strict=True)
-        return [(prompt.answers[scores.sums.index(max(scores.sums))], True) for prompt, scores in scored]
+        chances = [dict(zip(prompt.answers, softmax(one.sums).tolist(), strict=True)) for prompt, one in scored]
+        return [(max(one, key=one.__getitem__), True, one) for one in chances]
+
+
+def _by_label(task: Task, chances: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Of each allowed answer; or for tags, which have a prompt each, that each applies."""
+    if task.form == "several" and len(chances) == len(task.labels):
+        return {tag: round(one["yes"], 6) for tag, one in zip(task.labels, chances, strict=True) if "yes" in one}
+    return {label: round(chance, 6) for label, chance in chances[0].items()}

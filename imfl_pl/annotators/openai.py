@@ -1,18 +1,19 @@
 """An LLM behind OpenAI's API, or any server that speaks it."""
 
+import functools
 import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
 from imfl_pl.annotators.wallet import Prices, Wallet
-from imfl_pl.console import progress
+from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, RunStopped, require_at_least, shown
 from imfl_pl.items import Answer, Prompt, Question, Reply
 from imfl_pl.pool import Pool
@@ -115,6 +116,10 @@ class OpenAIAnnotator(Annotator):
         return [self.base_url, self.model, self._options, self.max_tokens, self.max_text_characters, self.structured]
 
     @property
+    def signature(self) -> object:
+        return [self.model, urlsplit(self.base_url).hostname, self._options.get("reasoning_effort")]
+
+    @property
     def lacks_key(self) -> bool:
         return not self._key and self._is_openai
 
@@ -185,19 +190,25 @@ class OpenAIAnnotator(Annotator):
             http_client=meter,
         )
         causes: list[str] = []
-        with client, ThreadPoolExecutor(self.concurrency) as workers, progress("LLM", len(job.questions)) as bar:
+        ask = functools.partial(self._ask, client, meter, job, causes=causes)
+        # Its threads are daemons, so that nothing waits for one that only sleeps before a retry.
+        with client, ThreadPool(self.concurrency) as workers, progress("LLM", len(job.questions)) as bar:
             try:
                 # The first request goes alone, so that a bad key or model fails once.
                 alone = 0 if self._has_answered else 1
                 for questions in (job.questions[:alone], job.questions[alone:]):
-                    asked = [workers.submit(self._ask, client, meter, job, question, causes) for question in questions]
-                    for future in as_completed(asked):
-                        if answer := future.result():
-                            self._has_answered = True
-                            yield answer
-                            bar.update()
+                    for answer in filter(None, workers.imap_unordered(ask, questions)):
+                        self._has_answered = True
+                        yield answer
+                        bar.update()
             finally:
-                meter.halted.set()  # the requests in flight still end, and save their replies
+                meter.halted.set()
+                if in_flight := meter.wallet.close():
+                    say(
+                        f"Waiting up to {self.timeout:g} s for {self.host} to answer the requests in flight "
+                        f"({in_flight}), so that they are not paid for twice. Press Ctrl-C to give them up."
+                    )
+                    meter.wallet.wait()
         if causes:
             raise RunStopped(meter.redacted(causes[0]))
 
@@ -243,7 +254,10 @@ class OpenAIAnnotator(Annotator):
         if label is None and len(replies) < ATTEMPTS and not job.sample:  # a failed sample is a finding
             return None
         note = "" if label else last.fault or "the reply gives no one label"
-        return Answer(question, label, self.model, note, transcript(messages), last.text)
+        model = job.ledger.model_that_replied(question)  # which may have been replaced since
+        return Answer(
+            question, label, model, note, transcript(messages), last.text, author=model * (model != self.model)
+        )
 
     def _cause(self, error: Exception) -> str:
         import openai

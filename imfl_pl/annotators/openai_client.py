@@ -2,18 +2,21 @@
 
 import json
 import threading
+import time
 from typing import Any
 
 import httpx2
 import openai
 
 from imfl_pl.annotators.wallet import Prices, Wallet
+from imfl_pl.console import say
 from imfl_pl.items import NOT_A_COMPLETION, Question, Reply
 
 NO_CREDIT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active", "billing_hard_limit_reached"}
 # These concern one item, so the run goes on without it.
 _ABOUT_THE_ITEM = {"content_filter", "context_length_exceeded", "exceed_context_size_error", "invalid_prompt"}
 _TOKENS_AROUND_A_REQUEST = 200  # a chat template's own
+_LONG_PAUSE = 5
 
 
 class Halt(openai.OpenAIError):
@@ -27,6 +30,7 @@ class MeteredClient(openai.DefaultHttpxClient):
         super().__init__()
         self.wallet, self.prices, self.model, self.max_tokens, self.key = wallet, prices, model, max_tokens, key
         self.halted = threading.Event()
+        self._paused_until = 0.0
         self.asking = threading.local()  # holds the thread's `question`, and the `digest` of its request
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
@@ -53,6 +57,9 @@ class MeteredClient(openai.DefaultHttpxClient):
             self.wallet.give_up(ticket)
         if error_codes(response) & NO_CREDIT:
             response.headers["x-should-retry"] = "false"  # it comes as a 429, which the SDK would wait out
+        elif response.is_error and (pause := _long_pause(response)) and time.monotonic() > self._paused_until:
+            self._paused_until = time.monotonic() + pause
+            say(f"{request.url.netloc.decode()} answered {response.status_code}, and asks for a pause of {pause} s.")
         return response
 
     def redacted(self, text: str) -> str:
@@ -79,6 +86,12 @@ def error_codes(response: httpx2.Response) -> set[str]:
         case {"error": dict(error)}:
             return {str(error.get("code")), str(error.get("type"))}
     return set()
+
+
+def _long_pause(response: httpx2.Response) -> int:
+    """The seconds of `Retry-After`, if they are enough to look like a hang."""
+    seconds = response.headers.get("retry-after", "")
+    return int(seconds) if seconds.isdecimal() and int(seconds[:9]) >= _LONG_PAUSE else 0
 
 
 def _content(body: Any) -> tuple[str | None, str]:

@@ -1,6 +1,6 @@
 """LLM answers that were recorded earlier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imfl_pl.annotators.base import Annotator, Job
@@ -50,6 +50,16 @@ class ReplayAnnotator(Annotator):
     @property
     def identity(self) -> object:
         return self._recorded
+
+    @property
+    def signature(self) -> object:
+        return type(self).__qualname__  # a file can be renamed, grow, or be written over, so its answers tell
+
+    def could_have_given(self, answers: Sequence[Answer]) -> bool:
+        known = [a for a in answers if a.label and a.question.item.id in self._recorded]
+        if not known:
+            return super().could_have_given(answers)
+        return all(self._recorded[answer.question.item.id][0] == answer.label for answer in known)
 
     def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         for label in self.label_map.values():

@@ -28,15 +28,18 @@ class Wallet:
         spending = ledger.spending()
         self._spent = spending.usd + spending.unconfirmed_usd
         self._in_flight: dict[int, float] = {}
+        self._is_closed = False
         self._changed = threading.Condition()
 
     def reserve(self, question: Question, model: str, most_usd: float, digest: str) -> int | None:
-        """Return the request's id, or None if it cannot fit under the cap even when all others have settled."""
+        """Return the request's id, or None if it is closed or the request cannot fit under the cap even alone."""
         with self._changed:
             while self._cap is not None and self._spent + sum(self._in_flight.values()) + most_usd > self._cap:
                 if not self._in_flight:
                     return None
                 self._changed.wait()
+            if self._is_closed:
+                return None
             request = self._ledger.add_request(question, model, most_usd, digest)
             self._in_flight[request] = most_usd
             return request
@@ -49,6 +52,17 @@ class Wallet:
     def give_up(self, request: int) -> None:
         """Stop waiting for a request. It does nothing to one that has settled."""
         self._land(request, None)
+
+    def close(self) -> int:
+        """Let no more requests go. Returns how many are in flight."""
+        with self._changed:
+            self._is_closed = True
+            return len(self._in_flight)
+
+    def wait(self) -> None:
+        """Until none is in flight."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._in_flight)
 
     def _land(self, request: int, usd: float | None) -> None:
         with self._changed:

@@ -7,6 +7,7 @@ import sqlite3
 import sys
 from collections.abc import Sequence
 
+from imfl_pl.cli.pipes import outliving_readers
 from imfl_pl.console import is_muted, say
 from imfl_pl.errors import InputError, RunStopped
 
@@ -18,7 +19,7 @@ _COMMANDS = {
     "fit": "run the rounds, or resume them",
     "status": "show where a run stands",
     "export": "write a run's labels, or its tuned model",
-    "import": "read corrections from an edited export",
+    "import": "read corrections from an edited export or predictions",
     "predict": "label a file with a run's student",
     "test": "measure a run's student on a labelled file",
     "select": "pick the examples for a frozen model's prompt, and have them labelled",
@@ -50,7 +51,8 @@ def _run(arguments: Sequence[str] | None) -> int:
     try:
         command = parser.parse_args(arguments[:1]).command
         module = "import_" if command == "import" else command
-        return importlib.import_module(f"{__name__}.{module}").main(arguments[1:])
+        with outliving_readers():
+            return importlib.import_module(f"{__name__}.{module}").main(arguments[1:])
     except SystemExit as ending:  # from --help, --print_config, a usage error, or Lightning on Ctrl-C
         if isinstance(ending.__context__, KeyboardInterrupt):
             return _interrupted()

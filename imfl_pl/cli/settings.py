@@ -15,6 +15,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import imfl_pl.students  # noqa: F401  # jsonargparse finds a short class name among the classes already imported
+from imfl_pl import saved_config
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
@@ -24,6 +25,7 @@ from imfl_pl.experiments import Setup
 from imfl_pl.icl import Prompting, Selection
 from imfl_pl.items import Source
 from imfl_pl.loop import default_trainer
+from imfl_pl.moving import with_paths_found
 from imfl_pl.prompting import frozen_model
 from imfl_pl.rounds_cli import without_parser_deprecations
 from imfl_pl.run_folder import RunFolder
@@ -38,6 +40,7 @@ _FILE_KEYS = (
     "method.init_args.policy",
 )
 _MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name", "method.init_args.model")
+_TRAINER_DEFAULTS = {key: one.default for key, one in inspect.signature(Trainer).parameters.items()}
 _OTHER_TASKS = "method.init_args.other_tasks"
 _USAGE = "%(prog)s --config FILE [--config FILE ...] [--run_dir DIR] [--KEY VALUE ...] [--print_config]"
 _EPILOG = (
@@ -110,6 +113,8 @@ class Settings(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         add_run_options(parser)
+        # Unset, so that a value which happens to be Lightning's default still overrules the student's or ours.
+        parser.set_defaults({f"trainer.{key}": None for key in _TRAINER_DEFAULTS})
         for key, callback in _CALLBACKS.items():
             parser.add_class_arguments(callback, key)
         parser.add_class_arguments(Prompting, "icl")
@@ -139,10 +144,9 @@ class Settings(LightningCLI):
         # A parser of its own makes new callbacks, loggers and strategies each time. Lightning cannot reuse them.
         parser = LightningArgumentParser()
         parser.add_lightning_class_args(Trainer, "trainer")
-        defaults = inspect.signature(Trainer).parameters
         try:
             given = vars(parser.instantiate(Namespace(trainer=self.config["trainer"].clone()))["trainer"])
-            chosen = {key: value for key, value in given.items() if value != defaults[key].default}
+            chosen = {key: value for key, value in given.items() if value is not None}
             return default_trainer(self.model, self.datamodule, **chosen)
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"`trainer`: {error}") from None
@@ -166,7 +170,7 @@ class Settings(LightningCLI):
             if flag in ("--config", "-c"):
                 path = find_config(word)
                 self._config_folders.append(path.parent)
-                word = json.dumps(read_config(path), default=str, ensure_ascii=False)
+                word = json.dumps(_config_at(path), default=str, ensure_ascii=False)
             elif flag.startswith("--") and is_text_key(key) and word[:1] in ("[", "{"):
                 word = json.dumps(load_yaml(word, flag, key), ensure_ascii=False)
             else:
@@ -183,6 +187,19 @@ def add_run_options(parser: LightningArgumentParser) -> None:
     add("--method", type=Selector | None, help="How `imfl select` picks, such as FastVoteK.")
     add("--count", type=int | None, help="Examples that it picks. Unset: the method's own number.")
     add("--labeller", type=Source, default="human", help="Who labels them: human or llm.")
+
+
+def _config_at(path: Path) -> dict[str, Any]:
+    """A run's own config follows its project when that moves."""
+    config, folder = read_config(path), RunFolder(path.parent)
+    if path.name != folder.config_path.name or not folder.ledger_path.is_file():
+        return config
+    home, trainer = saved_config.home_of(path), config.get("trainer") or {}
+    if home is None and trainer.keys() >= _TRAINER_DEFAULTS.keys():
+        # Format 1 saved all of Lightning's defaults. With a strategy, `devices: auto` is that of a shipped config.
+        kept = {"devices"} if trainer["strategy"] != "auto" else set()
+        config["trainer"] = {k: v for k, v in trainer.items() if k in kept or v != _TRAINER_DEFAULTS.get(k)}
+    return with_paths_found(config, home, folder.path.resolve())
 
 
 def _as_input_error(error: BaseException, command: str) -> InputError:

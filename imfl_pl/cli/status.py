@@ -12,6 +12,7 @@ from imfl_pl.report import report_lines
 from imfl_pl.status import Status, read_status
 
 _REPORT_ROWS = 3
+_MOST_LABELS = 12
 
 
 def main(arguments: list[str]) -> int:
@@ -49,12 +50,23 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         status.reason,
         f"Labels: {status.labels['human']} of {status.budget['human']} human, "
         f"{status.labels['llm']} of {status.budget['llm']} LLM" + (f" ({others})." if others else "."),
+        _counts_line(status.by_label),
         _picks_line(status.selection) if status.selection else None,
         f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
         *(report_lines(status.report, _REPORT_ROWS) if status.report else []),
         *status.advice,
     ]
     print(printable("\n".join(filter(None, lines))))
+
+
+def _counts_line(by_label: dict[str, dict[str, int]]) -> str | None:
+    """Of many labels, those with the most and the fewest texts."""
+    ranked = sorted(by_label.items(), key=lambda pair: -sum(pair[1].values()))
+    parts = [f"{label} {counts['human']} + {counts['llm']}" for label, counts in ranked]
+    if (hidden := len(parts) - _MOST_LABELS) > 1:
+        parts[_MOST_LABELS // 2 : -_MOST_LABELS // 2] = [f"{hidden} more labels (see --json)"]
+    has_any = any(any(counts.values()) for counts in by_label.values())
+    return f"Texts by label (the person's + the LLM's alone): {', '.join(parts)}." if has_any else None
 
 
 def _picks_line(selection: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from imfl_pl import saved_config
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.budget import Budget
 from imfl_pl.console import say
@@ -20,11 +21,14 @@ from imfl_pl.icl import PromptedModel, Selection, prompted_model, select_example
 from imfl_pl.icl.selecting import Stages
 from imfl_pl.items import Reply
 from imfl_pl.loop import fit_rounds
+from imfl_pl.moving import with_paths_found
+from imfl_pl.per_label import has_rare_label
 from imfl_pl.run_folder import RunFolder
 from imfl_pl.status import Status, read_status, round_line, summarise
 from imfl_pl.students import Student
 
 _FREE_TO_CHANGE = {"max_usd", "concurrency", "timeout", "max_retries", "api_key_env"}
+_SAVED_WITH_DEFAULTS = ("trainer.", "model.init_args.l2")  # in format 1, where they are now left unset
 
 MakeSetup = Callable[[int], Setup]
 
@@ -38,7 +42,7 @@ def compare(
         methods: By name, a function from a seed to new parts. The first is the one that the others are set against.
         seeds: Each gives every method the same test set.
         folder: Holds the results, and a run folder for each method and seed.
-        metric: What the table shows. The default is the task's main one.
+        metric: What the table shows. The default is the task's main one, or macro-F1 where a label is rare.
     """
     root = Path(folder).expanduser()
     slugs = {name: re.sub(r"[^\w.+]+", "-", name).strip("-.")[-200:] for name in methods}
@@ -98,6 +102,9 @@ def _check_one(setup: Setup, metric: str | None) -> str:
         )
     annotation.prepare(data, {"human": budget.human > 0, "llm": budget.llm > 0}, setup.budget.max_usd)
     known = data.task.metrics(data.dataset.test.labels[:1], data.dataset.test.labels[:1])
+    if not metric and "f1_macro" in known and has_rare_label(data.task, data.dataset.test.labels):
+        say("A label is rare, so the table shows macro-F1. The weighted F1 would hide how well it is found.")
+        metric = "f1_macro"
     if (metric := metric or data.task.main_metric) not in known:
         raise InputError(f"--metric is {shown(metric)}. Choose one of {listed(known)}.")
     return metric
@@ -120,8 +127,11 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
     """A run that goes on under other settings would be neither the old method nor the new."""
     if not run.config_path.is_file():
         return
-    before, now = _flat(yaml.safe_load(run.config_path.read_text(encoding="utf-8"))), _flat(setup.config)
+    saved, home = yaml.safe_load(run.config_path.read_text(encoding="utf-8")), saved_config.home_of(run.config_path)
+    before, now = _flat(with_paths_found(saved, home, run.path.resolve())), _flat(setup.config)
     for key in sorted(before.keys() & now.keys() - {"seed_everything"}):
+        if home is None and now[key] is None and key.startswith(_SAVED_WITH_DEFAULTS):
+            continue
         if before[key] != now[key] and key.rpartition(".")[2] not in _FREE_TO_CHANGE:
             raise InputError(
                 f"`{key}` is {shown(now[key])}, but {run.path} was run with {shown(before[key])}. "

@@ -1,21 +1,33 @@
 """What is known about some items."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 UNANSWERED = -1
+# How a person's answer came to be. Each reviewed file has a number of its own, from REVIEWED up.
+ASKED, INITIAL, VOLUNTEERED, REVIEWED = range(4)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A class is one decision among many alternatives, and each tag is a decision between two."""
+    """A class is one decision among many alternatives, and each tag is a decision between two.
+
+    An ASKED item was chosen before its answer was known. An INITIAL one may have been chosen for its label, and a
+    REVIEWED one for agreeing, or not, with what was `shown`. A VOLUNTEERED answer, such as a correction, is there only
+    because of what it says.
+    """
 
     points: np.ndarray  # (items, width), from `smoothed`
     human: np.ndarray  # (items, decisions): the alternative that the person chose, or UNANSWERED
-    llm: np.ndarray  # the same of the LLM
+    llm: np.ndarray  # the same of the present LLM
     alternatives: int
     opinions: np.ndarray | None = None  # (items, decisions, alternatives): the student's probabilities, or all equal
+    earlier_llms: Sequence[np.ndarray] = ()  # as `llm`, for each that it has replaced
+    origins: np.ndarray | None = None  # (items,): of the person's answers. None means that all were ASKED
+    shown: np.ndarray | None = None  # as `human`: the answer that the person reviewed
+    firm: np.ndarray | None = None  # (items,): whether the person corrected the label, or gave it twice
 
     @property
     def by_person(self) -> np.ndarray:
@@ -24,3 +36,11 @@ class Evidence:
     @property
     def by_llm(self) -> np.ndarray:
         return np.flatnonzero(self.llm[:, 0] != UNANSWERED)
+
+    @property
+    def origin(self) -> np.ndarray:
+        return np.full(len(self.human), ASKED) if self.origins is None else self.origins
+
+    @property
+    def llms(self) -> list[np.ndarray]:
+        return [self.llm, *self.earlier_llms]

@@ -1,36 +1,43 @@
-"""What the LLM and the student say of each item, as numbers that are zero where they say nothing."""
+"""What the LLMs and the student say of each item, as numbers that are zero where they say nothing."""
 
 import numpy as np
 from scipy import linalg
 
-from imfl_pl.fusion.evidence import Evidence
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence
 
 _RIDGE = 1.0
 _EXPECTED_SHARE = 0.5  # of the trend, taken off an answer: what the LLM says of all such texts is less of a clue
 _LEAST_PROBABILITY = 0.01  # so that a student's certainty cannot outshout everything else
+_ORDINARY_SHARE = 0.5  # of an even share; an answer that is rarer counts for more
 
 
-def llm_hints(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """What the LLM tends to say of such texts, and what it said of this one: (items, decisions, alternatives) each.
+def llm_hints(evidence: Evidence) -> list[np.ndarray]:
+    """For each LLM, what it tends to say of such texts, and what it said of this one: (items, decisions, alternatives).
 
     The trend is a ridge regression on the LLM's answers that leaves out the item's own. Both are measured from the
-    LLM's average answer, so an LLM that always says the same gives no hint at all.
+    LLM's average answer, so an LLM that always says the same gives no hint at all. Several LLMs share one design
+    matrix, so that their trends add up to what one LLM with all those answers would have.
     """
     shape = (*evidence.llm.shape, evidence.alternatives)
-    answered, said = evidence.by_llm, np.zeros(shape)
+    answered = np.flatnonzero(np.any([llm[:, 0] != UNANSWERED for llm in evidence.llms], 0))
     if not len(answered):
-        return said, said
-    chosen = evidence.llm[answered, :, None] == np.arange(evidence.alternatives)
-    answers = (chosen - chosen.mean(0)).reshape(len(answered), -1).astype(np.float32)
+        return [np.zeros(shape)] * 2 * len(evidence.llms)
     points = evidence.points[answered]
     spread = linalg.solve(
         points.T @ points + _RIDGE * np.eye(points.shape[1], dtype=np.float32), points.T, assume_a="pos"
     )
-    trend = evidence.points @ (spread @ answers)
-    own_share = (points * spread.T).sum(1, keepdims=True)
-    trend[answered] = (trend[answered] - own_share * answers) / (1 - own_share)
-    said[answered] = (answers - _EXPECTED_SHARE * trend[answered]).reshape(-1, *shape[1:])
-    return trend.reshape(shape).astype(np.float64), said
+    own_share, hints = (points * spread.T).sum(1, keepdims=True), []
+    for llm in evidence.llms:
+        chosen = llm[answered, :, None] == np.arange(evidence.alternatives)
+        spoke = chosen.any((1, 2))[:, None]
+        shares = chosen.sum(0) / max(1, spoke.sum())
+        answers = spoke * (chosen - shares).reshape(len(answered), -1).astype(np.float32)
+        trend, said = evidence.points @ (spread @ answers), np.zeros(shape)
+        trend[answered] = (trend[answered] - own_share * answers) / (1 - own_share)
+        said[answered] = (spoke * (answers - _EXPECTED_SHARE * trend[answered])).reshape(-1, *shape[1:])
+        said[answered] *= (chosen * _surprise(shares)).sum(-1, keepdims=True)
+        hints += [trend.reshape(shape).astype(np.float64), said]
+    return hints
 
 
 def student_hint(evidence: Evidence) -> np.ndarray:
@@ -39,3 +46,9 @@ def student_hint(evidence: Evidence) -> np.ndarray:
         return np.zeros((*evidence.llm.shape, evidence.alternatives))
     logs = np.log(evidence.opinions + _LEAST_PROBABILITY / evidence.alternatives)
     return logs - logs.mean(-1, keepdims=True)
+
+
+def _surprise(shares: np.ndarray) -> np.ndarray:
+    """How many times an ordinary answer's weight it takes to lift a label that is this rare to even odds."""
+    count = shares.shape[-1]
+    return np.maximum(1, np.log(np.maximum(shares, 1e-9) / _ORDINARY_SHARE) / -np.log(count))

@@ -11,7 +11,7 @@ from imfl_pl.callbacks.candidates import as_examples
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
-from imfl_pl.file_predictor import FilePredictor
+from imfl_pl.file_predictor import FilePredictor, checked_texts
 from imfl_pl.items import Item, content_id
 from imfl_pl.opening import working_on
 from imfl_pl.pool import read_labelled
@@ -60,6 +60,7 @@ class PromptedModel(FilePredictor):
 
     def predict(self, texts: Sequence[str]) -> list[tuple[str | None, float | None]]:
         """A reply that gives no answer has no label. One reply of a server's has no probability."""
+        texts = checked_texts(texts)
         self.prepare()
         new = [text for text in dict.fromkeys(texts) if text not in self._guesses]
         for start in range(0, len(new), _TEXTS_AT_ONCE):

@@ -67,6 +67,7 @@ def select_examples(
         stages.record()
         if on_checked:
             on_checked()
+        stages.annotation.look_back(data)
         with recording_stops(ledger):
             stages.run()
         return summarise(ledger)
@@ -103,6 +104,7 @@ class Stages:
 
     def record(self) -> None:
         self.data.record()
+        self.annotation.record(self.data)
         with self.ledger.transaction():
             self.ledger.set("selection", {"method": self.name, "count": self.count, "labeller": self.source})
             if not self._is_done():
@@ -212,9 +214,8 @@ class Stages:
         pool, free = self.data.dataset.pool, self.data.askable()[self.source]
         if (size := getattr(self.method, "sample_size", len(pool))) >= len(pool):
             return free
-        order = pool.shuffled(self.data.seed)
         asked = sum(question.purpose == "train" for question in self.ledger.questions())
-        return np.sort(order[np.isin(order, free)][: max(size - asked, self.count)])
+        return free[: max(size - asked, self.count)]
 
     def _learned(self, learner: Learner) -> tuple[Purpose, Sequence[Item]]:
         pool, picks = self.data.dataset.pool, {} if learner.picks_from_study else self.ledger.picks()

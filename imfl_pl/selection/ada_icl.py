@@ -71,7 +71,7 @@ class _Adaptive(OrderingSelector):
         else:
             first = 0 if candidates.labels else count
         if spent < first:
-            return np.array(representatives(candidates.embeddings(sample), first - spent, rng))
+            return _in_any_order(representatives(candidates.embeddings(sample), first - spent, rng), candidates, rng)
         if candidates.adapts:
             share, remainder = divmod(total - first, self.rounds)
             ends = accumulate((share + (number < remainder) for number in range(self.rounds)), initial=first)
@@ -86,6 +86,11 @@ class _Adaptive(OrderingSelector):
             chosen += hard[self._among_hard(points, hard, left, load, rng)].tolist() or [int(doubtful[0])]
             doubtful = doubtful[~np.isin(doubtful, chosen)]
         return np.array(chosen)
+
+
+def _in_any_order(places: list[int], candidates: Candidates, rng: np.random.Generator) -> np.ndarray:
+    """Representatives have no rank, so in a fit chance says which go to the person."""
+    return np.array(places) if candidates.adapts else rng.permutation(places)
 
 
 class AdaICLBase(_Adaptive):

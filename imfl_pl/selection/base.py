@@ -16,7 +16,10 @@ Confidence = Callable[[np.ndarray, Mapping[int, str]], np.ndarray]
 
 @dataclass(frozen=True)
 class Candidates:
-    """The pool, by index. Embeddings and scores are fetched for the indices asked about, and only then."""
+    """The pool, by index. Embeddings and scores are fetched for the indices asked about, and only then.
+
+    Ties go to the first of those `available`. A run gives them in a random order that ignores the file's.
+    """
 
     available: np.ndarray
     embeddings: Callable[[np.ndarray], np.ndarray]
@@ -31,6 +34,8 @@ class Candidates:
     perplexity: Callable[[np.ndarray], np.ndarray] | None = None
     answers: Callable[[np.ndarray, int, float], Sequence[Sequence[str | None]]] | None = None  # samples, temperature
     grades: Callable[[np.ndarray], np.ndarray] | None = None  # a model's doubt of its own answer, from 0 to 1
+    llm_choices: Callable[[np.ndarray], np.ndarray] | None = None  # (items, decisions): its alternatives, or -1
+    rare: Sequence[tuple[int, int]] = ()  # the (decision, alternative) of each label that few texts have
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Selector(ABC):
     needs_distributions = False  # which free text does not have
     reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
     picks_a_batch = True  # and so can serve `imfl fit`
+    is_random = False  # whether every available item has the same chance
     needs: Need | None = None  # of a model
     own_model: str | None = None  # the name of a frozen language model
     default_count = 18
@@ -119,10 +125,10 @@ class OrderingSelector(SamplingSelector):
 
     @abstractmethod
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Places in the `sample`, which ascends: `count` of them, or fewer for a stage where the scores adapt."""
+        """Places in the `sample`: `count` of them, or fewer for a stage where the scores adapt."""
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        sample = np.sort(self.sample(candidates, human + llm, rng))
+        sample = among(candidates.available, self.sample(candidates, human + llm, rng))
         chosen = sample[self.order(candidates, sample, human + llm, rng)].tolist()
         return Picks(chosen[:human], chosen[human:])
 

@@ -8,6 +8,8 @@ from imfl_pl.selection.base import Candidates, Picks, Selector
 class Random(Selector):
     """Uniform draws without replacement."""
 
+    is_random = True
+
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         drawn = rng.choice(candidates.available, human + llm, replace=False).tolist()
         return Picks(drawn[:human], drawn[human:])

@@ -1,20 +1,27 @@
 """The default: each source is asked where all that is known leaves the most doubt."""
 
+import itertools
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, Selector, closest_calls
+from imfl_pl.selection.base import Candidates, Picks, Selector, closest_calls, without
 from imfl_pl.selection.representatives import representatives
 
 # Texts looked at for each that is picked, so that the picks are not all the same close call.
-_PERSON_SHORTLIST, _LLM_SHORTLIST = 3, 2
+_PERSON_SHORTLIST, _LLM_SHORTLIST, _RARE_SHORTLIST = 3, 2, 4
 _MOST_PAIRED = 0.6  # of the LLM's first quota
+_MORE_IF_NAMED = 1.5  # times the rare labels' room, for texts that the LLM gave one
+_SURE = 0.9  # past it, the person's answer would teach little
 
 
 class Review(Selector):
     """The person gets varied close calls, whether or not the LLM has answered them. The LLM gets the next closest.
 
     With no label of a person's to go by, the person gets typical texts and the LLM answers those too, which shows
-    how far it can be trusted.
+    how far it can be trusted. Where a label is rare, the person first gets the texts that the LLM gave it, and then
+    those that are likeliest to have it.
 
     Args:
         second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, the
@@ -37,8 +44,15 @@ class Review(Selector):
             return among[representatives(candidates.embeddings(among), count, rng)].tolist()
 
         if candidates.by_person:
-            order = order[np.argsort(closest_calls(candidates.distributions(order)).round(6), kind="stable")]
-            chosen = varied(order[: _PERSON_SHORTLIST * human], human)
+            beliefs = candidates.distributions(order)
+            said = candidates.llm_choices(order) if candidates.llm_choices else np.full(beliefs.shape[:2], -1)
+            named, suspected = _likely_rare(beliefs, said, candidates.rare, human)
+            room = human * min(0.5, len(candidates.rare) / beliefs.shape[-1])  # the rare labels' even share
+            chosen = order[named[: math.ceil(_MORE_IF_NAMED * room)]].tolist()
+            count = max(0, math.ceil(room) - len(chosen))
+            chosen += varied(without(order[suspected], chosen)[: _RARE_SHORTLIST * count], count)
+            order = without(order[np.argsort(closest_calls(beliefs).round(6), kind="stable")], chosen)
+            chosen += varied(order[: _PERSON_SHORTLIST * (human - len(chosen))], human - len(chosen))
         else:
             chosen = varied(order, human)
             paired = [index for index in chosen if index not in candidates.asked_llm][: int(_MOST_PAIRED * llm)]
@@ -46,3 +60,21 @@ class Review(Selector):
         if candidates.by_person:
             return Picks(chosen, varied(others[: _LLM_SHORTLIST * count], count))
         return Picks(chosen, paired + (others[:count].tolist() if human else varied(others, count)))
+
+
+def _likely_rare(
+    beliefs: np.ndarray, said: np.ndarray, rare: Sequence[tuple[int, int]], quota: int
+) -> tuple[list[int], list[int]]:
+    """The places that the LLM gave a rare label, and those that may have one. Labels take turns, likeliest first."""
+    named, suspected = [], []
+    for decision, alternative in rare:
+        chance = beliefs[:, decision, alternative].round(6)
+        ranked = np.argsort(-chance, kind="stable")
+        named.append(ranked[said[ranked, decision] == alternative][:quota])
+        suspected.append(ranked[chance[ranked] <= _SURE][: _RARE_SHORTLIST * quota])
+    return _in_turns(named), _in_turns(suspected)
+
+
+def _in_turns(rankings: Sequence[np.ndarray]) -> list[int]:
+    places = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    return [int(place) for place in dict.fromkeys(places) if place is not None]

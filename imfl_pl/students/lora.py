@@ -163,7 +163,7 @@ class LoRAModule(Student):
         self.configure_model()
         load_trained(self, checkpoint["state_dict"])
 
-    def save_pretrained(self, folder: Path, merged: bool = False) -> None:
+    def save_pretrained(self, folder: Path, merged: bool = False, temperature: float = 1.0) -> None:
         """Write a peft adapter or a whole model, with the tokenizer, and the prompt and labels in `imfl.json`.
 
         Merging changes this module's base weights for good.
@@ -181,6 +181,7 @@ class LoRAModule(Student):
             "end_marker": encoder.end_marker,
             "add_special_tokens": not encoder.is_chat,
             "max_text_tokens": encoder.max_text_tokens,
+            "temperature": temperature,
         }
         (folder / "imfl.json").write_text(json.dumps(usage, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

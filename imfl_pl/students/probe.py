@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import nn
@@ -12,24 +13,28 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
 from imfl_pl.students.base import Student
+from imfl_pl.students.penalty import best_penalty
 from imfl_pl.tasks import Task
+
+_PENALTIES = (0.03, 0.15, 0.75)
 
 
 class EmbeddingProbe(Student):
     """Logistic regression on the embeddings of `data.encoder`. It trains in seconds on a CPU.
 
     Args:
-        l2: The penalty on the weights, against the summed loss: 1 / C in scikit-learn's terms.
+        l2: The penalty on the weights, against the summed loss: 1 / C in scikit-learn's terms. Unset: 0.03, or
+            where a label is rare the best of 0.03, 0.15 and 0.75 by cross-validation.
     """
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
     reads_embeddings = True  # as the judge does, so it has no second opinion to give
 
-    def __init__(self, l2: float = 0.03) -> None:
+    def __init__(self, l2: float | None = None) -> None:
         super().__init__()
         require_at_least("model.l2", l2, 0)
         self.save_hyperparameters(logger=False)
-        self.l2 = l2
+        self.l2 = _PENALTIES[0] if l2 is None else l2
         self.head: nn.Linear | None = None
         self._is_logged = False
 
@@ -61,6 +66,11 @@ class EmbeddingProbe(Student):
         self._vectors = dict(zip(texts, self._embed(texts), strict=True))
         self._batch: Sequence[Example] = ()
         self._total_weight = sum(example.weight for example in data.training)
+        self._penalty = self.l2
+        if self.hparams["l2"] is None and data.has_rare_label:  # a few dozen positives are easily overfitted
+            vectors = torch.stack([self._vectors[example.text] for example in data.training]).double().cpu().numpy()
+            targets = np.array([example.target for example in data.training])
+            self._penalty = best_penalty(vectors, targets, self.task.form == "several", _PENALTIES)
         # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
         self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
 
@@ -82,7 +92,8 @@ class EmbeddingProbe(Student):
             (now - anchor).square().sum() for now, anchor in zip(self.parameters(), self._anchors, strict=True)
         )
         mean_weight = self._total_weight / len(self._vectors)
-        loss = super().training_step(batch, batch_index) + self.l2 * mean_weight * penalty / (2 * len(self._vectors))
+        strength = self._penalty * mean_weight / (2 * len(self._vectors))
+        loss = super().training_step(batch, batch_index) + strength * penalty
         # L-BFGS steers by the loss's value, so every process must see the same one.
         return loss - loss.detach() + self.trainer.strategy.reduce(loss.detach().clone())
 

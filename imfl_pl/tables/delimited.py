@@ -58,12 +58,12 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
         path, text, list(stated.columns or needed), has_header=not stated.columns, or_first=True
     )
     try:
-        return from_grid(str(path), _rows(path, text, separator, csv.QUOTE_MINIMAL), needed, stated.columns)
+        return from_grid(str(path), _rows(path, text, separator, csv.QUOTE_MINIMAL), needed, stated)
     except _BadQuote:
         if separator in ",;":
             raise
     # Files with other separators are often written with no quoting at all.
-    return from_grid(str(path), _rows(path, text, separator, csv.QUOTE_NONE), needed, stated.columns)
+    return from_grid(str(path), _rows(path, text, separator, csv.QUOTE_NONE), needed, stated)
 
 
 class _BadQuote(InputError):

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, check_width, column_key, missing_columns
+from imfl_pl.tables.table import (
+    HEADER_WITHIN,
+    PAST_THE_HEADER,
+    FileFormat,
+    Table,
+    check_width,
+    column_key,
+    missing_columns,
+)
 
 Cells = Sequence[str]
 
@@ -23,9 +31,8 @@ def header_index(rows: Sequence[Cells], needed: Iterable[str]) -> int | None:
     return max(holding, key=lambda index: filled(rows[index]), default=None)
 
 
-def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], columns: Cells | None) -> LongTable:
-    """`columns` names the cells of a file with no header."""
-    rows = iter(grid)
+def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], stated: FileFormat) -> LongTable:
+    rows, columns = iter(grid), stated.columns
     head = list(itertools.islice(rows, HEADER_WITHIN))
     found = header_index(head, columns or needed)
     if found is None and not columns:
@@ -34,12 +41,15 @@ def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], colum
     while header and not header[-1]:
         header.pop()
     check_width(name, len(header))
-    table = LongTable(name, _distinct(name, header, needed))
+    table = LongTable(name, [*_distinct(name, header, needed), *[PAST_THE_HEADER] * stated.unnamed_cells])
     start = 0 if found is None else found + 1
     for number, cells in enumerate(itertools.chain(head[start:], rows), start + 1):
         if not filled(cells) and not len(cells) == len(header) == 1:  # a lone empty cell is a row with no text
             table.blank_rows += 1
-        elif filled(cells[len(header) :]):
+        elif filled(extra := cells[len(header) :]) and stated.unnamed_cells:
+            past = "; ".join(cell.strip() for cell in extra if cell.strip())
+            table.add(number, dict(zip(table.columns, [*cells[: len(header)], past], strict=True)))
+        elif filled(extra):
             raise InputError(
                 f"{name}, row {number} has {len(cells)} cells, but the header names {len(header)} columns. Name the "
                 "extra column, put quotes around text that holds the separator, or set `separator`."
@@ -47,6 +57,12 @@ def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], colum
         elif len(header) == 1 or list(cells) != header:  # joined files repeat their header
             table.add(number, dict(zip(table.columns, cells, strict=False)))
     return table
+
+
+def unnamed_cells(table: Table, index: int) -> list[str]:
+    """What a row holds under no header. The first column is left out: pandas writes its row numbers there."""
+    cells = (table.rows[index].get(name, "").strip() for name in table.unnamed if name != table.columns[0])
+    return list(filter(None, cells))
 
 
 def _distinct(name: str, header: Cells, needed: Iterable[str]) -> list[str]:

@@ -15,6 +15,8 @@ MOST_COLUMNS = 2000
 MOST_NESTING = 50
 HEADER_WITHIN = 50  # rows
 
+PAST_THE_HEADER = "column (unnamed)"
+_UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 
 
@@ -26,6 +28,7 @@ class FileFormat:
     encoding: str | None = None
     columns: Sequence[str] | None = None
     worksheet: str | None = None
+    unnamed_cells: bool = False  # whether cells past the header's end are kept, as a person's comments, or refused
 
 
 @dataclass
@@ -38,6 +41,11 @@ class Table:
     numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
     blank_rows: int = 0
     _lists: dict[tuple[int, str], list[str]] = field(default_factory=dict)  # those that their lines do not give back
+
+    @property
+    def unnamed(self) -> list[str]:
+        """The columns that have no header."""
+        return [name for name in self.columns if _UNNAMED.fullmatch(name)]
 
     def place(self, index: int) -> str:
         return f"{self.name}, row {self.numbers[index]}"

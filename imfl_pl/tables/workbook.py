@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,9 @@ from imfl_pl.tables.spool import LongTable, Spool
 from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, as_text, check_size
 
 Rows = Sequence[Sequence[Any]] | Spool[Sequence[Any]]
+Choices = Sequence[str] | Mapping[str, str]  # a mapping says what each means
+_ROWS, _GUIDE = "rows", "guide"
+_GUIDE_WIDTH = 110  # characters
 MOST_CELL_CHARACTERS = 32_767  # Excel's own limits
 _MOST_ROWS = 1_048_576
 # XML cannot hold control characters, so the format spells them _x001B_, and spells a real "_x001B_" _x005F_x001B_.
@@ -29,43 +33,56 @@ def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> 
             check_size(f"{path}, unpacked,", sum(member.file_size for member in archive.infolist()))
         with path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return from_grid(str(path), _rows(_choose(book, path, needed, stated)), needed, stated.columns)
+            return from_grid(str(path), _rows(_choose(book, path, needed, stated)), needed, stated)
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:  # XML's parse error is a SyntaxError
         raise InputError(f"{path} is not an xlsx workbook ({error}). Save it again, without a password.") from error
 
 
 def write_workbook(
-    path: Path, columns: Sequence[str], rows: Rows, choices: Sequence[str] = (), notes: str = ""
+    path: Path, columns: Sequence[str], rows: Rows, choices: Choices = (), notes: str = "", column: str = "label"
 ) -> None:
-    """`choices` become a drop-down in the `label` column. They and `notes` stand on a second worksheet."""
+    """`choices` become a drop-down in a `column`. A second worksheet has the `notes`, and below them the choices."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.styles import Alignment
+    from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
 
     _check_fits(rows)
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("rows")
+    sheet = book.create_sheet(_ROWS)
     wrapped = Alignment(wrap_text=True, vertical="top")
 
-    def cell(value: Any) -> Any:
+    def cell(value: Any, wraps: bool = True, is_heading: bool = False) -> Any:
         if not isinstance(value, str):
             return value
         made = WriteOnlyCell(sheet, _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", value) or None)
-        made.data_type, made.number_format, made.alignment = "s", "@", wrapped  # text, even if it starts with =
+        made.data_type, made.number_format = "s", "@"  # text, even if it starts with =
+        if wraps:
+            made.alignment = wrapped
+        if is_heading:
+            made.font = Font(bold=True)
         return made
 
     sheet.freeze_panes = "A2"
-    for number, column in enumerate(columns, 1):
-        sheet.column_dimensions[get_column_letter(number)].width = 90 if column == "text" else 20
+    for number, name in enumerate(columns, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = 90 if name == "text" else 20
     if choices:
-        guide = book.create_sheet("guide")
-        guide.column_dimensions["A"].width, guide.column_dimensions["B"].width = 30, 100
-        for choice, note in itertools.zip_longest(choices, notes.splitlines(), fillvalue=""):
-            guide.append([cell(choice), cell(note)])
-        letter = get_column_letter(columns.index("label") + 1)
-        drop_down = DataValidation(type="list", formula1=f"guide!$A$1:$A${len(choices)}", allow_blank=True)
+        guide = book.create_sheet(_GUIDE)
+        guide.column_dimensions["A"].width, guide.column_dimensions["B"].width = 30, 80
+        # Unwrapped, a line runs on across the empty cell beside it.
+        lines = [part for line in notes.splitlines() for part in textwrap.wrap(line, _GUIDE_WIDTH) or [""]]
+        head = [[cell("How to label", is_heading=True)], *([cell(line, wraps=False)] for line in lines), []]
+        meanings = choices if isinstance(choices, Mapping) else {}
+        titles = ["The answers", *["What each means"] * any(meanings.values())]
+        head.append([cell(title, is_heading=True) for title in titles])
+        for line in [*head, *([cell(choice), cell(meanings.get(choice, ""))] for choice in choices)]:
+            guide.append(line)
+        letter, cells = (
+            get_column_letter(columns.index(column) + 1),
+            f"$A${len(head) + 1}:$A${len(head) + len(choices)}",
+        )
+        drop_down = DataValidation(type="list", formula1=f"{_GUIDE}!{cells}", allow_blank=True)
         drop_down.add(f"{letter}2:{letter}{len(rows) + 1}")
         sheet.data_validations.append(drop_down)
     for row in itertools.chain([columns], rows):
@@ -89,6 +106,8 @@ def _choose(book: Any, path: Path, needed: Mapping[str, str], stated: FileFormat
         if stated.worksheet not in sheets:
             raise InputError(f"{path} has no worksheet {shown(stated.worksheet)}. Choose one of {listed(sheets)}.")
         return sheets[stated.worksheet]
+    if list(sheets) == [_ROWS, _GUIDE]:  # one of ours, where a label may read like a column's name
+        return sheets[_ROWS]
     heads = {title: list(itertools.islice(_rows(sheet), HEADER_WITHIN)) for title, sheet in sheets.items()}
     holding = [title for title, head in heads.items() if header_index(head, needed) is not None]
     if len(holding) > 1:

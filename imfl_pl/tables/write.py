@@ -12,7 +12,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.spool import Spool, batched
-from imfl_pl.tables.workbook import Rows, write_workbook
+from imfl_pl.tables.workbook import Choices, Rows, write_workbook
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -39,15 +39,20 @@ def write_whole(path: Path) -> Iterator[Path]:
 
 
 def write_table(
-    path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], choices: Sequence[str] = (), notes: str = ""
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    choices: Choices = (),
+    notes: str = "",
+    column: str = "label",
 ) -> int:
-    """Write in the format that the suffix names, and return the row count. `choices` and `notes` are for xlsx only."""
+    """Write in the format that the suffix names, and return the row count. The last three are for xlsx only."""
     check_output(path)
     suffix = path.suffix.lower()
     held = rows if isinstance(rows, Sequence) else Spool(rows)  # most formats need a look at every row first
     with write_whole(path) as partial:
         if suffix == ".xlsx":
-            write_workbook(partial, columns, held, choices, notes)
+            write_workbook(partial, columns, held, choices, notes, column)
         elif suffix == ".parquet":
             _write_parquet(partial, columns, held)
         elif suffix in (".json", ".jsonl"):

@@ -109,6 +109,11 @@ class Task(ABC):
         """What can be picked for an item."""
         return self.labels
 
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        """What some of the choices mean."""
+        return {}
+
     @abstractmethod
     def match(self, name: str, text: str = "") -> str | None:
         """The label that `name` spells, or None. `text` is the item's, where it is known."""

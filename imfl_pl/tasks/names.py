@@ -43,6 +43,10 @@ class NamedTask(Task):
         lines = [f"{label}: {self.described[label]}" for label in self.labels if label in self.described]
         return "\n".join([*lines, self.guidelines]).strip()
 
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        return self.described
+
     def also_known_as(self, renamed: Mapping[str, str]) -> Self:
         task = copy.copy(self)
         earlier = {spelling(old): new for old, new in renamed.items() if new in self.labels}

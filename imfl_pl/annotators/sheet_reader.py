@@ -1,0 +1,146 @@
+"""Reading what people have typed in a run's sheets, in whatever copy they saved."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.items import Answer, Question, content_id
+from imfl_pl.run_folder import RunFolder
+from imfl_pl.tables import FileFormat, Table, labels_in, read_table, texts_of
+from imfl_pl.tables.grid import unnamed_cells
+from imfl_pl.tables.table import column_key
+from imfl_pl.tasks import Task
+
+VIA = "sheets/"
+INSTRUCTIONS_FILE = "how-to-label.txt"
+OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion")
+MOST_CHARACTERS = 32_000  # of a cell, just under what Excel keeps
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_SURVIVES = re.compile(rf"[1-9]\d{{0,8}}|(?!{_MONTH}|true$|false$|id:)[a-z][\w.:-]*", re.I | re.A)
+_SYSTEM_FILE = re.compile(r"\.|~\$|thumbs\.db$|desktop\.ini$", re.I)  # locks and the like
+_SHEET_NAME = re.compile(r"round[-_ ]?\d", re.I)
+_MOST_FAULTS_SHOWN = 10
+
+
+def sheet_id(item_id: str) -> str:
+    """An id as it stands in a sheet. One that a spreadsheet would read as a number or a date gets a prefix."""
+    return item_id if _SURVIVES.fullmatch(item_id) else f"id:{item_id}"
+
+
+def skip_word(task: Task) -> str:
+    return "(skip)" if task.labels and task.match("skip") else "skip"
+
+
+@dataclass
+class SheetReader:
+    """Rows are matched by their ids, so a file may have any name. Copies must agree wherever both are filled in."""
+
+    asked: Sequence[Question]
+    task: Task
+    stated: FileFormat
+    name: str  # of the person, where a row gives none
+    faults: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    unreadable: dict[Path, InputError] = field(default_factory=dict)
+    left_empty: dict[int, str] = field(default_factory=dict)  # by question id, the place of a row with no answer
+
+    def read(self, folder: RunFolder) -> list[Answer]:
+        """In the order asked, so that sorting a sheet changes nothing."""
+        for path in sorted(folder.path.iterdir()):
+            if _SHEET_NAME.match(path.name):
+                self.remarks.append(f"{path} is not read. If it holds answers, move it into {folder.sheets}.")
+        found: dict[int, tuple[str, Answer]] = {}
+        contested = set()
+        for place, answer in (row for table in self._tables(folder) for row in self._rows(table)):
+            key = answer.question.id
+            first_place, first = found.setdefault(key, (place, answer))
+            if first.label != answer.label:
+                contested.add(key)
+                labels = (shown(one.label or skip_word(self.task)) for one in (answer, first))
+                self.faults.append(
+                    f"{place}: the id {shown(sheet_id(answer.question.item.id))} is {next(labels)} here, and has "
+                    f"another label, {next(labels)}, in {first_place}. Keep one, or delete the outdated copy."
+                )
+            elif answer.note not in first.note:
+                found[key] = (first_place, replace(first, note=_joined(first.note, answer.note)))
+        self.left_empty = {key: place for key, place in self.left_empty.items() if key not in found}
+        return [found[q.id][1] for q in self.asked if q.id in found and q.id not in contested]
+
+    def raise_faults(self) -> None:
+        if self.faults:
+            more = len(self.faults) - _MOST_FAULTS_SHOWN
+            raise InputError(
+                "\n".join([*self.faults[:_MOST_FAULTS_SHOWN], *[f"... and {more} more."] * (more > 0)])
+                + "\nThe other rows are saved. Correct the sheet and run the same command again."
+            )
+
+    def _tables(self, folder: RunFolder) -> Iterator[Table]:
+        for path in sorted(folder.sheets.glob("*")):
+            is_document = path.is_file() or path.suffix  # some programs save a document as a folder
+            if is_document and path.name != INSTRUCTIONS_FILE and not _SYSTEM_FILE.match(path.name):
+                try:
+                    yield read_table(path, {"id": "", "label": ""}, replace(self.stated, unnamed_cells=True))
+                except InputError as error:
+                    self.unreadable[path] = error
+
+    def _rows(self, table: Table) -> Iterator[tuple[str, Answer]]:
+        by_id = {sheet_id(question.item.id): question for question in self.asked}
+        by_text = {content_id(question.item.text): question for question in self.asked}
+        self._remark_on_columns(table)
+        columns = (
+            labels_in(table, "label"),
+            *map(table.values, ("id", "note", "annotator")),
+            texts_of(table, ["text"]),
+        )
+        for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, strict=True)):
+            place, question = table.place(index), by_id.get(row_id)
+            skipped, comments = cell.lower() == skip_word(self.task), unnamed_cells(table, index)
+            try:
+                cell = cell if skipped else self.task.sheet_cell(table, index, cell)
+            except InputError as fault:
+                self.faults.append(str(fault))
+                continue
+            if not cell:
+                if question:
+                    self.left_empty[question.id] = place
+                if note or comments:
+                    self.remarks.append(f"{place} has a note and no label. The note is saved once it has one.")
+                continue
+            if question is None:
+                self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
+                continue
+            label, is_whole = (
+                None if skipped else self.task.match(cell, question.item.text),
+                len(question.item.text) < MOST_CHARACTERS,
+            )
+            if is_whole and by_text.get(content_id(text), question).item.id != question.item.id:
+                self.faults.append(
+                    f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
+                )
+            elif (
+                is_whole
+                and comments
+                and text
+                and content_id(text) not in by_text
+                and question.item.text.startswith(text)
+            ):
+                self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
+            elif label is None and not skipped:
+                self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")
+            else:
+                via = VIA + Path(table.name).name
+                yield place, Answer(question, label, who or self.name, _joined(note, *comments), via=via)
+
+    def _remark_on_columns(self, table: Table) -> None:
+        context = {column for question in self.asked for column in question.item.context}
+        ours = {*OWN_COLUMNS, *self.task.sheet_columns, *context, *(f"{column} (context)" for column in context)}
+        known = set(map(column_key, [*ours, *table.unnamed]))
+        added = [name for name in table.columns if column_key(name) not in known and not self.task.match(name)]
+        if filled := [name for name in added if any(table.values(name))]:
+            self.remarks.append(f"{table.name}: {listed(filled)} is not read. Put what should be saved under `note`.")
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(filter(None, notes))

@@ -1,0 +1,51 @@
+"""Temperature scaling (Guo and others, https://arxiv.org/abs/1706.04599), and how often the person slips.
+
+Arrays have the shape (items, decisions, alternatives). Priors hold each figure near its default while answers are few.
+"""
+
+import math
+
+import numpy as np
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit, logit, softmax
+
+_SPREAD = 0.4  # the prior's s.d. for a temperature's logarithm
+_WIDEST = 3.0  # that logarithm's bound
+_EXPECTED_SLIP, _SLIP_SPREAD = 0.03, 1.0  # the spread is of the log-odds
+
+
+def tempered(probabilities: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
+    return softmax(np.log(np.maximum(probabilities, 1e-300)) / temperature, -1)
+
+
+def with_slips(probabilities: np.ndarray, alternatives: int, slip: float | np.ndarray) -> np.ndarray:
+    """What a person says who answers by chance with the probability `slip`."""
+    return (1 - slip) * probabilities + slip / alternatives
+
+
+def best_temperature(probabilities: np.ndarray, truth: np.ndarray, slip: float = 0.01) -> float:
+    """The temperature at which the likeliest alternatives are right as often as they say. `truth` may be soft."""
+    top = probabilities.argmax(-1)[..., None]
+    right = np.take_along_axis(truth, top, -1)
+
+    def cost(log: float) -> float:
+        sure = np.take_along_axis(tempered(probabilities, math.exp(log)), top, -1)
+        sure = with_slips(sure, probabilities.shape[-1], slip)
+        return (log / _SPREAD) ** 2 / 2 - float((right * np.log(sure) + (1 - right) * np.log(1 - sure)).sum())
+
+    found = minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), method="bounded", options={"xatol": 1e-4})
+    return round(math.exp(found.x), 3)
+
+
+def likeliest_slip(beliefs: np.ndarray, answers: np.ndarray, groups: np.ndarray) -> float:
+    """From answers that the `beliefs` never saw. Each group has a temperature, so that boldness is no sign of slips."""
+
+    def slip(values: np.ndarray) -> float:
+        return float(expit(logit(_EXPECTED_SLIP) + _SLIP_SPREAD * values[-1]))
+
+    def cost(values: np.ndarray) -> float:
+        scaled = tempered(beliefs, np.exp(_SPREAD * values[groups, None, None]))
+        said = np.take_along_axis(scaled, answers[..., None], -1)
+        return values @ values / 2 - np.log(with_slips(said, beliefs.shape[-1], slip(values))).sum()
+
+    return round(slip(minimize(cost, np.zeros(groups.max(initial=0) + 2), method="L-BFGS-B").x), 4)
