@@ -136,6 +136,8 @@ class Acquisition(RoundCallback):
         checks = [held, *self._audit(data, number, left, free, rng, held)]
         if self.strategy.reviews:
             checks.append(_try_out_llm(data, left, checks))
+            if _llm_goes_first(data, number, left, free):
+                left["human"] = 0
             consulted = predict if has_own_view and getattr(self.strategy, "second_opinion", False) else None
             picks = self._review(judged_candidates(data, free, left, consulted), free, left, rng)
         else:
@@ -206,6 +208,15 @@ def require_suited(selector: Selector, task: Task, key: str) -> None:
 def _answered_by_llm(data: ActiveDataModule) -> set[str]:
     name = data.ledger.llm_name()
     return {a.question.item.id for a in data.ledger.answers() if a.question.source == "llm" and a.author == name}
+
+
+def _llm_goes_first(data: ActiveDataModule, number: int, left: Quota, free: Free) -> bool:
+    """Where a label is rare it does so in the last round, or the person would never see what it finds there."""
+    ledger = data.ledger
+    if not (left["human"] and left["llm"] and len(free["llm"]) and 1 < number == len(ledger.get("quotas"))):
+        return False
+    judge = data.hearing().judge
+    return bool(len(judge.sample) and judge.rare) and all(q.round < number or not q.ask for q in ledger.questions())
 
 
 def _try_out_llm(data: ActiveDataModule, left: Quota, checks: Sequence[Batch]) -> Batch:

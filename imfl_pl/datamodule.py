@@ -1,5 +1,6 @@
 """The DataModule whose labelled set grows round by round."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -292,7 +293,10 @@ class ActiveDataModule(LightningDataModule):
         seed, sampler = self.seed + len(self.ledger.fits()), None
         parts = self.team.size if getattr(module, "shares_batches", False) else 1
         if parts > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
-            sampler = DistributedSampler[Example](examples, parts, self.team.rank, shuffle, seed)  # type: ignore[arg-type]
+            place = (parts, self.team.rank)
+            if parts <= len({example.item.id for example in examples}) < len(examples):
+                examples, place = _share_with_its_repeats(examples, *place, seed), (1, 0)
+            sampler = DistributedSampler[Example](examples, *place, shuffle, seed)  # type: ignore[arg-type]
         return DataLoader(
             examples,  # type: ignore[arg-type]
             batch_size=self.batch_size or -(-getattr(module, "batch_size", 16) // parts),
@@ -301,3 +305,14 @@ class ActiveDataModule(LightningDataModule):
             collate_fn=self.collate or list,
             generator=torch.Generator().manual_seed(seed),
         )
+
+
+def _share_with_its_repeats(examples: Sequence[Example], parts: int, part: int, seed: int) -> list[Example]:
+    """A text's repeats go to one process, so that no step has two work on it. Shares are padded to one length."""
+    copies: dict[str, list[Example]] = {}
+    for example in examples:
+        copies.setdefault(example.item.id, []).append(example)
+    shares: list[list[Example]] = [[] for _ in range(parts)]
+    for key in sorted(draw(copies, len(copies), seed), key=lambda key: -len(copies[key])):
+        min(shares, key=len).extend(copies[key])
+    return list(itertools.islice(itertools.cycle(shares[part]), max(map(len, shares))))

@@ -59,7 +59,7 @@ class Embedder:
                 return row and _unit_vector(row[0])
 
             known = {text: cached(text) for text in keys}
-            missing = sorted((text for text in keys if known[text] is None), key=len, reverse=True)  # least padding
+            missing = sorted((text for text in keys if known[text] is None), key=len, reverse=True)  # like with like
             with progress("Embedding", len(missing), "text") as bar:
                 step = _SAVED_EVERY * self._parts
                 for start in range(0, len(missing), step):
@@ -80,9 +80,15 @@ class Embedder:
         return self._encode(share_of(texts, self._team.rank % parts, parts))
 
     def _encode(self, texts: list[str]) -> np.ndarray:
-        cut = [text[:_MOST_CHARACTERS] for text in texts]
-        vectors = self._model.encode(cut, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
-        return vectors.astype(np.float32)
+        """Texts of one length go together. Padding would move a vector's last digits, and with them a run's picks."""
+        cut, vectors = [text[:_MOST_CHARACTERS] for text in texts], dict[int, np.ndarray]()
+        mask = self._model.preprocess(cut).get("attention_mask")
+        lengths = np.zeros(len(cut)) if mask is None else np.asarray(mask.sum(1))
+        for places in (np.flatnonzero(lengths == length) for length in np.unique(lengths)):
+            alike = [cut[place] for place in places]
+            found = self._model.encode(alike, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
+            vectors.update(zip(places, found, strict=True))
+        return np.array([vectors[place] for place in range(len(cut))], np.float32)
 
     @functools.cached_property
     def _identity(self) -> str:

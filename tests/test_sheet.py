@@ -97,12 +97,16 @@ def test_a_lost_sheet_is_written_again_with_what_is_left(project):
 
 def test_a_workbook_has_a_drop_down_guidelines_and_context_and_may_come_back_as_csv(project):
     write_csv("pool.csv", [{**row, "text": f"=1+1 {row['text']}", "shop": "York"} for row in project.rows])
-    project.task["guidelines"] = "Refunds are billing."
+    project.task |= {"guidelines": "Refunds are billing.", "descriptions": {"shipping": "Parcels."}}
     project.config["annotation"] = {"human": {"class_path": "Sheet", "init_args": {"format": "xlsx"}}}
     project.fit("--data.context_columns", "[shop]", code=75)
     path = Path(project.status()["waiting_on"])
     rows, guide = openpyxl.load_workbook(path)
-    assert [cell.value for cell in guide["A"]] == [*LABELS, "skip"] and guide["B2"].value == "Refunds are billing."
+    offered = guide[rows.data_validations.dataValidation[0].formula1.removeprefix("guide!").replace("$", "")]
+    assert [cell.value for (cell,) in offered] == [*LABELS, "skip"]
+    lines = [tuple(filter(None, line)) for line in guide.values]
+    assert lines[:3] == [("How to label",), ("Which team?",), ("Refunds are billing.",)]
+    assert ("shipping", "Parcels.") in lines and ("billing",) in lines
     assert str(rows.data_validations.dataValidation[0].sqref) == "C2:C7"
     assert (rows["B2"].data_type, rows["E1"].value, rows["E2"].value) == ("s", "shop", "York")
     write_csv(path.with_suffix(".csv"), filled({"id": row[0], "text": row[1]} for row in list(rows.values)[1:]))

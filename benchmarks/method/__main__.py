@@ -1,8 +1,9 @@
 import argparse
+import re
 from pathlib import Path
 
 from benchmarks.method import __doc__ as description
-from benchmarks.method import collect, lora, runs, tables
+from benchmarks.method import collect, lora, runs, tables, trust
 from benchmarks.method.sets import SETS
 
 STUDIES = {"rivals": runs.rivals, "worth": runs.worth, "faults": runs.faults}
@@ -10,10 +11,11 @@ STUDIES = {"rivals": runs.rivals, "worth": runs.worth, "faults": runs.faults}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("steps", nargs="+", choices=[*STUDIES, "outside", "collect", "tables", "lora"])
+    parser.add_argument("steps", nargs="+", choices=[*STUDIES, "outside", "collect", "trust", "tables", "lora"])
     parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=[one.name for one in SETS], help="default: all")
+    parser.add_argument("--methods", default="", metavar="REGEX", help="run only those whose names match")
     parser.add_argument("--first-seed", type=int, default=0, help="tune on 100 and up, which are never reported")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--model", default="EleutherAI/pythia-70m", help="the student of `lora`")
@@ -28,6 +30,9 @@ def main() -> None:
             for data_set in chosen:
                 collect.gather(root, data_set)
             lora.gather(root / "lora")
+        elif step == "trust":
+            for data_set in chosen:
+                trust.gather(root, data_set)
         elif step == "tables":
             tables.show()
         else:
@@ -37,7 +42,9 @@ def main() -> None:
                 if step == "outside":
                     collect.run_outside(shared, folder, seeds)
                 else:
-                    runs.compare(STUDIES[step](data_set, table), shared, folder, seeds.start, len(seeds))
+                    methods = STUDIES[step](data_set, table)
+                    wanted = {name: one for name, one in methods.items() if re.search(options.methods, name)}
+                    runs.compare(wanted, shared, folder, seeds.start, len(seeds))
 
 
 main()

@@ -59,6 +59,7 @@ def faults(data_set: DataSet, table: Path) -> dict[str, Config]:
     methods = {
         f"{name}.default-200": replaying(table, name, 200, max(data_set.llm_budgets.values())) for name in USELESS
     }
+    methods["no-llm"] = {"budget": {"human": 200, "llm": 0}}
     return methods | {f"slipshod.{name}": stacked(one, _SLIPSHOD) for name, one in rivals(data_set, table).items()}
 
 

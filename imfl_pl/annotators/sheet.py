@@ -81,7 +81,8 @@ class Sheet(Annotator):
 
     def _path(self, job: Job) -> Path:
         first = job.questions[0]
-        part = f"-part-{first.ask}" if first.ask > 1 else ""
+        asks = (q.ask for q in job.ledger.questions() if (q.source, q.round) == ("human", first.round))
+        part = f"-part-{first.ask}" if any(0 < ask < first.ask for ask in asks) else ""
         return job.folder.sheets / f"round-{first.round}{part}.{self.format}"
 
     def _copies(self, job: Job) -> list[Path]:

@@ -11,6 +11,7 @@ from scipy.special import expit, logit, softmax
 
 _SPREAD = 0.4  # the prior's s.d. for a temperature's logarithm
 _WIDEST = 3.0  # that logarithm's bound
+_LEAST_TO_SHARPEN = 20  # answers; a few that were all foretold are no reason to be surer
 _EXPECTED_SLIP, _SLIP_SPREAD = 0.03, 1.0  # the spread is of the log-odds
 
 
@@ -33,7 +34,9 @@ def best_temperature(probabilities: np.ndarray, truth: np.ndarray, slip: float =
         sure = with_slips(sure, probabilities.shape[-1], slip)
         return (log / _SPREAD) ** 2 / 2 - float((right * np.log(sure) + (1 - right) * np.log(1 - sure)).sum())
 
-    found = minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), method="bounded", options={"xatol": 1e-4})
+    found = minimize_scalar(
+        cost, bounds=(-_WIDEST * (len(truth) >= _LEAST_TO_SHARPEN), _WIDEST), method="bounded", options={"xatol": 1e-4}
+    )
     return round(math.exp(found.x), 3)
 
 

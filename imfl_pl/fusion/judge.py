@@ -100,6 +100,8 @@ class Judge:
         evidence, rows, count = self.evidence, self.evidence.by_person, self.evidence.alternatives
         beliefs = self.beliefs.copy()
         beliefs[rows] = self.unseen_beliefs
+        if evidence.opinions is not None:  # which are from before the answers
+            beliefs[rows] = self._out_of_fold(self._hints, self._cross_validated[0])
         # With many labels the judge is too sure of texts that an LLM has answered, and too unsure of the others.
         groups = np.any([llm[:, 0] != UNANSWERED for llm in evidence.llms], 0).astype(int)
         # Of each answer's label, how many examples the judge had. With few, its disbelief is only ignorance.
