@@ -51,6 +51,22 @@ def make_rows(count, seed=0):
     ]
 
 
+def overlapping_rows(count, seed=0, shares=(1, 1, 1), own=0.5):
+    """Only some of a text's words are its class's own, so the texts alone get about seven in ten right."""
+    rng, every_word, rows = random.Random(seed), [word for words in WORDS.values() for word in words], []
+    for index, label in enumerate(rng.choices(LABELS, shares, k=count)):
+        words = [rng.choice(WORDS[label] if rng.random() < own else every_word) for _ in range(4)]
+        rows.append({"id": f"o{seed}n{index}", "text": f"{' '.join(words)} {rng.randrange(1000)}", "label": label})
+    return rows
+
+
+def noisy(rows, accuracy, seed=0):
+    """An annotator's answers, which are right so often."""
+    rng = random.Random(seed)
+    wrong = {label: [other for other in LABELS if other != label] for label in LABELS}
+    return [row if rng.random() < accuracy else row | {"label": rng.choice(wrong[row["label"]])} for row in rows]
+
+
 def label_of(text):
     return next(label for label, words in WORDS.items() if set(words) & set(text.split()))
 
@@ -178,6 +194,20 @@ class Project:
         with self.ledger(run) as ledger:
             state = torch.load(Path(run, ledger.last_fit().checkpoint))
         return torch.cat([tensor.flatten() for tensor in state.values()]).tolist()
+
+    def use_rows(self, rows, recorded=None, **budget):
+        """A pool with no test set, and the LLM's answers if they are not the gold labels."""
+        self.rows, self.gold = rows, {row["text"]: row["label"] for row in rows}
+        write_csv("pool.csv", rows)
+        write_csv("recorded.csv", recorded or rows)
+        self.config["data"]["test_fraction"] = None
+        self.config["budget"] |= budget
+
+    def import_rows(self, rows, *arguments, name="edited.csv", code=0):
+        self.imfl("import", "run", "--input", write_csv(name, rows), *arguments, code=code)
+
+    def labels(self, run="run"):
+        return {row["text"]: row["label"] for row in self.export(run=run)}
 
     def use_server(self, server, **options):
         prices = {"usd_per_million_input": 1.0, "usd_per_million_output": 4.0}

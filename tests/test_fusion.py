@@ -1,13 +1,18 @@
 """The judge and the selector that goes by it, on arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
-from imfl_pl import Classification
+from benchmarks.method.trust import calibration
+from imfl_pl import Classification, Tags
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, smoothed
 from imfl_pl.fusion import judge as judge_module
+from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
+from imfl_pl.fusion.evidence import ASKED, REVIEWED, VOLUNTEERED
 from imfl_pl.fusion.hints import llm_hints
 from imfl_pl.items import Answer, Item, Question
 from imfl_pl.selection import Candidates, Review
@@ -108,6 +113,103 @@ def test_an_unseen_belief_does_not_know_the_answer():
 def test_a_persons_answer_outweighs_all_but_near_certainty():
     beliefs = np.array([[[0.9, 0.1]], [[0.999, 0.001]]])
     assert given_answers(beliefs, np.array([[1], [1]]))[:, 0, 1] == pytest.approx([0.8125, 0.0376], abs=1e-4)
+
+
+def revised(judge, rows, answers, origin):
+    """The judge once the person has also answered these rows, having seen the LLM's answers."""
+    evidence = judge.evidence
+    human, origins = evidence.human.copy(), np.full(ITEMS, ASKED)
+    human[rows, 0], origins[rows] = answers, origin
+    return Judge(replace(evidence, human=human, origins=origins, shown=evidence.llm))
+
+
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 3), (2, 3), (3, 5)])
+def test_only_a_fair_review_changes_what_is_believed_of_other_items(seed, classes):
+    def fallible(truth, rng):
+        return np.where(rng.random(ITEMS) < 0.75, truth, rng.integers(classes, size=ITEMS))
+
+    truth, judge = world(fallible, seed, classes)
+    seen, others = np.arange(CHECKED, 300), slice(300, None)
+    wrong = seen[judge.evidence.llm[seen, 0] != truth[seen]]
+    right = np.setdiff1d(seen, wrong)
+    for rows, origin in (
+        (wrong, VOLUNTEERED),
+        (wrong, REVIEWED),
+        (np.r_[wrong, right[:3]], REVIEWED),
+        (right, REVIEWED),
+    ):
+        assert revised(judge, rows, truth[rows], origin).verdicts[others] == pytest.approx(
+            judge.verdicts[others], abs=0.02
+        )
+    assert len(revised(judge, seen, truth[seen], REVIEWED).sample) == 300
+    misled = revised(judge, wrong, truth[wrong], ASKED)  # which shows that this world can tell the difference
+    assert np.abs(misled.verdicts[others] - judge.verdicts[others]).mean() > 0.04
+
+
+def test_a_label_that_only_corrections_give_is_still_learnt():
+    rng = np.random.default_rng(0)
+    truth = np.arange(ITEMS) % 3
+    points = smoothed(np.eye(24)[truth] * 4 + rng.normal(size=(ITEMS, 24)))
+    human = np.where(np.arange(ITEMS) < CHECKED, truth, UNANSWERED)[:, None]
+    judge = Judge(
+        Evidence(points, human, np.full_like(human, UNANSWERED), 3, origins=np.where(truth == 2, VOLUNTEERED, ASKED))
+    )
+    assert (judge.verdicts[CHECKED:, 0].argmax(-1) == 2)[truth[CHECKED:] == 2].mean() > 0.5
+
+
+def test_each_llm_is_trusted_for_itself():
+    truth, judge = world(at_random)
+    evidence, is_later = judge.evidence, (np.arange(ITEMS) % 2 == 0)[:, None]
+    earlier, later = np.where(is_later, UNANSWERED, evidence.llm), np.where(is_later, truth[:, None], UNANSWERED)
+    apart = Judge(replace(evidence, llm=later, earlier_llms=[earlier]))
+    assert (apart.verdicts[CHECKED::2, 0].argmax(-1) == truth[CHECKED::2]).mean() > 0.95 and apart.llm_gain() > 10
+    assert Judge(replace(evidence, llm=earlier, earlier_llms=[later])).llm_gain() < 2
+
+
+def test_verdicts_are_calibrated_where_classes_overlap():
+    marks = []
+    for seed in range(6):
+        truth, judge = world(lambda truth, rng: np.where(rng.random(ITEMS) < 0.6, truth, at_random(truth, rng)), seed)
+        verdicts = judge.verdicts[CHECKED:, 0]
+        marks += zip(verdicts.max(-1), verdicts.argmax(-1) == truth[CHECKED:], strict=True)
+    assert calibration(marks)["error"] < 0.05
+
+
+def test_a_temperature_and_a_slip_rate_are_recovered():
+    rng = np.random.default_rng(0)
+    true = rng.dirichlet([0.15] * 4, (3000, 1))
+    answers = (rng.random((3000, 1, 1)) > true.cumsum(-1)).sum(-1)
+    assert best_temperature(tempered(true, 0.5), answers[..., None] == np.arange(4), 1e-3) == pytest.approx(2, rel=0.1)
+    careless = np.where(rng.random(answers.shape) < 0.2, rng.integers(4, size=answers.shape), answers)
+    slips = [likeliest_slip(true, given, np.zeros(3000, int)) for given in (answers, careless)]
+    assert slips == pytest.approx([0, 0.2], abs=0.03)
+
+
+def test_the_only_example_of_a_label_is_not_overruled():
+    points = smoothed(np.random.default_rng(0).normal(size=(ITEMS, 24)))
+    human = np.where(np.arange(ITEMS) < 300, np.arange(ITEMS) == 7, UNANSWERED)[:, None]
+    assert Judge(Evidence(points, human, np.full_like(human, UNANSWERED), 2)).verdicts[7, 0, 1] > 0.9
+
+
+def test_the_weights_to_fit_grow_with_the_classes_and_not_with_their_square(monkeypatch):
+    minimize, sizes = judge_module.minimize, []
+    monkeypatch.setattr(
+        judge_module,
+        "minimize",
+        lambda cost, start, **named: sizes.append(start.size) or minimize(cost, start, **named),
+    )
+    for classes in (50, 200):
+        sizes.clear()
+        world(lambda truth, rng: truth, classes=classes)[1].llm_gain()
+        assert max(sizes) <= CHECKED * classes + 3
+
+
+def test_a_text_is_sure_only_if_each_of_its_tags_is():
+    task, sources = Tags("?", list("abcdefghi")), {"person's": "human", "sure": "llm", "three coin flips": "llm"}
+    answers = [Answer(Question(0, Item(key, key), source, 1, 1, "train"), "a", "") for key, source in sources.items()]
+    verdicts = dict.fromkeys(sources, np.array([[0.99, 0.01]] * 9))
+    verdicts["three coin flips"] = np.array([[0.99, 0.01]] * 6 + [[0.5, 0.5]] * 3)
+    assert [one.text for one in Fused().fuse(answers, task, verdicts, in_steps=True)] == ["person's", "sure"]
 
 
 def test_review_keeps_to_its_quotas_and_never_asks_the_llm_twice():

@@ -1,5 +1,6 @@
 """The LightningCLI behind the commands that take a config: stacked configs and overrides in, the run's parts out."""
 
+import functools
 import inspect
 import json
 import re
@@ -142,8 +143,7 @@ class Settings(LightningCLI):
 
     def make_trainer(self) -> Trainer:
         # A parser of its own makes new callbacks, loggers and strategies each time. Lightning cannot reuse them.
-        parser = LightningArgumentParser()
-        parser.add_lightning_class_args(Trainer, "trainer")
+        parser = _trainer_parser()
         try:
             given = vars(parser.instantiate(Namespace(trainer=self.config["trainer"].clone()))["trainer"])
             chosen = {key: value for key, value in given.items() if value is not None}
@@ -187,6 +187,13 @@ def add_run_options(parser: LightningArgumentParser) -> None:
     add("--method", type=Selector | None, help="How `imfl select` picks, such as FastVoteK.")
     add("--count", type=int | None, help="Examples that it picks. Unset: the method's own number.")
     add("--labeller", type=Source, default="human", help="Who labels them: human or llm.")
+
+
+@functools.cache
+def _trainer_parser() -> LightningArgumentParser:
+    parser = LightningArgumentParser()
+    parser.add_lightning_class_args(Trainer, "trainer")
+    return parser
 
 
 def _config_at(path: Path) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -27,6 +28,25 @@ _UNSEEN = 0.05  # the most that a label which nobody has given can have of the l
 _FEW_PEERS = 4  # examples of a label, below which the judge hardly knows it
 _FOLDS = 5
 _MOST_ITERATIONS = 60
+
+
+Hints = list[np.ndarray]  # each LLM's trend and answer, and last the student's opinion
+Model = Callable[[Hints, np.ndarray | slice], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Folds:
+    """Parts of the person's items, each with a model that was fitted without it."""
+
+    scale: float
+    models: list[tuple[np.ndarray, Model]]
+
+    def beliefs(self, hints: Hints) -> np.ndarray:
+        """For all the items. Those that the person has not answered get zeros."""
+        beliefs = np.zeros(hints[0].shape)
+        for rows, model in self.models:
+            beliefs[rows] = model(hints, rows)
+        return beliefs
 
 
 class Judge:
@@ -54,7 +74,7 @@ class Judge:
             return known
         assert evidence.shown is not None
         shown, files = evidence.shown[reviewed], evidence.origin[reviewed]
-        beliefs = self._predict(self._without(-1), known, reviewed, _TEXT_SCALE)
+        beliefs = self._fitted(self._without(-1), known, _TEXT_SCALE)(self._without(-1), reviewed)
         expected = np.take_along_axis(beliefs, shown[..., None], -1).prod((1, 2))
         agrees = (evidence.human[reviewed] == shown).all(1)
         leeway = 0.5 + 4 / math.sqrt(1 + np.isin(known, evidence.by_llm).sum())  # in log-odds
@@ -79,42 +99,41 @@ class Judge:
     @functools.cached_property
     def beliefs(self) -> np.ndarray:
         """Probabilities of shape (items, decisions, alternatives)."""
-        return self._predict(self._hints, self._taught, np.arange(len(self.evidence.points)), self._cross_validated[0])
+        return self._fitted(self._hints, self._taught, self._folds.scale)(self._hints, slice(None))
 
     @functools.cached_property
     def beliefs_without_student(self) -> np.ndarray:
         if self.evidence.opinions is None:
             return self.beliefs
-        return self._predict(
-            self._without(-1), self._taught, np.arange(len(self.evidence.points)), self._cross_validated[0]
-        )
+        hints = self._without(-1)
+        return self._fitted(hints, self._taught, self._folds.scale)(hints, slice(None))
 
-    @property
+    @functools.cached_property
     def unseen_beliefs(self) -> np.ndarray:
         """For each of the person's items, what a judge believes that was not shown its answer or the student's."""
-        return self._cross_validated[1]
+        return self._folds.beliefs(self._without(-1))[self.evidence.by_person]
 
     @functools.cached_property
     def verdicts(self) -> np.ndarray:
         """The calibrated probabilities given every answer. A person's own counts once: as evidence of its item."""
         evidence, rows, count = self.evidence, self.evidence.by_person, self.evidence.alternatives
-        beliefs = self.beliefs.copy()
-        beliefs[rows] = self.unseen_beliefs
-        if evidence.opinions is not None:  # which are from before the answers
-            beliefs[rows] = self._out_of_fold(self._hints, self._cross_validated[0])
-        # With many labels the judge is too sure of texts that an LLM has answered, and too unsure of the others.
-        groups = np.any([llm[:, 0] != UNANSWERED for llm in evidence.llms], 0).astype(int)
-        # Of each answer's label, how many examples the judge had. With few, its disbelief is only ignorance.
-        peers = np.take_along_axis(_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
-        telling = self.sample[peers[self.sample].min(1) >= _FEW_PEERS]
-        slip = likeliest_slip(beliefs[telling], evidence.human[telling], groups[telling])
+        # The student's opinions are from before the person's answers, so they may be heard here.
+        folds = self._folds if evidence.opinions is None else self._cross_validated(self._hints, self._folds.scale)
+        beliefs, sample = self.beliefs.copy(), self.sample
+        beliefs[rows] = folds.beliefs(self._hints)[rows]
         chosen = evidence.human[..., None] == np.arange(count)
-        parts = (self.sample[groups[self.sample] == group] for group in (0, 1))
-        temperatures = np.array([best_temperature(beliefs[part], chosen[part], slip) for part in parts])
-        verdicts = self._among_given(tempered(beliefs, temperatures[groups, None, None]))
-        verdicts[rows] = given_answers(
-            with_slips(verdicts[rows], count, 1 / peers[rows, :, None] ** 2), evidence.human[rows], slip
-        )
+        has_llm = np.any([llm[:, 0] != UNANSWERED for llm in evidence.llms], 0)
+        # Of each answer's label, how many examples there are. With few, the judge's disbelief is only ignorance.
+        peers = np.take_along_axis(_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
+        telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
+        slip = likeliest_slip(beliefs[telling], evidence.human[telling], has_llm[telling].astype(int))
+        # An LLM's answer changes how far the judge's certainty can be believed, so each case has its temperature.
+        unaided = folds.beliefs(self._without(*range(1, len(self._hints) - 1, 2)))
+        with_llm = best_temperature(beliefs[paired], chosen[paired], slip)
+        without = best_temperature(unaided[sample], chosen[sample], slip)
+        verdicts = self._among_given(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
+        wary = with_slips(verdicts[rows], count, 1 / peers[rows, :, None] ** 2)
+        verdicts[rows] = given_answers(wary, evidence.human[rows], slip)
         if evidence.firm is not None:
             verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, slip**2)
         return verdicts
@@ -133,69 +152,69 @@ class Judge:
 
     def llm_gain(self) -> float:
         """How much better the person's answers are foretold with the present LLM's than without, in nats."""
-        without = self._out_of_fold(self._without(0, 1, -1), self._cross_validated[0])
-        return self._log_likelihood(self.unseen_beliefs) - self._log_likelihood(without)
+        hints = self._without(0, 1, -1)
+        without = self._cross_validated(hints, self._folds.scale).beliefs(hints)
+        return self._log_likelihood(self._folds.beliefs(self._without(-1))) - self._log_likelihood(without)
 
     @functools.cached_property
-    def _cross_validated(self) -> tuple[float, np.ndarray]:
-        """The text's scale, and the unseen beliefs at it. Where classes overlap, a free text would learn only noise."""
-        usual = self._out_of_fold(self._without(-1), _TEXT_SCALE)
-        if any(hint.any() for hint in self._hints[:-1]):
-            weak = self._out_of_fold(self._without(-1), _WEAK_TEXT_SCALE)
-            if self._log_likelihood(weak) > self._log_likelihood(usual) + _WEAK_TEXT_LEAD:
-                return _WEAK_TEXT_SCALE, weak
-        return _TEXT_SCALE, usual
+    def _folds(self) -> _Folds:
+        """Where classes overlap and an LLM knows more, a text with the usual freedom would only learn noise."""
+        hints = self._without(-1)
+        usual = self._cross_validated(hints, _TEXT_SCALE)
+        if not any(hint.any() for hint in hints):
+            return usual
+        weak = self._cross_validated(hints, _WEAK_TEXT_SCALE)
+        lead = self._log_likelihood(weak.beliefs(hints)) - self._log_likelihood(usual.beliefs(hints))
+        return weak if lead > _WEAK_TEXT_LEAD else usual
+
+    def _cross_validated(self, hints: Hints, scale: float) -> _Folds:
+        labelled = self.evidence.by_person
+        folds = np.cumsum(np.isin(labelled, self.sample)) % _FOLDS  # an item outside the sample moves no other
+        parts = [labelled[folds == fold] for fold in np.unique(folds)]
+        return _Folds(scale, [(rows, self._fitted(hints, np.setdiff1d(self._taught, rows), scale)) for rows in parts])
 
     def _log_likelihood(self, beliefs: np.ndarray) -> float:
-        evidence = self.evidence
-        said = np.take_along_axis(
-            beliefs[np.isin(evidence.by_person, self.sample)], evidence.human[self.sample, :, None], -1
-        )
-        return float(np.log(with_slips(said, evidence.alternatives, SLIP)).sum())
+        said = np.take_along_axis(beliefs[self.sample], self.evidence.human[self.sample, :, None], -1)
+        return float(np.log(with_slips(said, self.evidence.alternatives, SLIP)).sum())
 
-    def _without(self, *places: int) -> list[np.ndarray]:
+    def _without(self, *places: int) -> Hints:
         hints = list(self._hints)
         for place in places:
             hints[place] = np.zeros(hints[place].shape)
         return hints
 
-    def _out_of_fold(self, hints: list[np.ndarray], scale: float) -> np.ndarray:
-        labelled = self.evidence.by_person
-        folds = np.cumsum(np.isin(labelled, self.sample)) % _FOLDS  # an item outside the sample moves no other
-        beliefs = np.zeros(hints[0][labelled].shape)
-        for fold in np.unique(folds):
-            wanted = labelled[folds == fold]
-            beliefs[folds == fold] = self._predict(hints, np.setdiff1d(self._taught, wanted), wanted, scale)
-        return beliefs
-
-    def _predict(self, hints: list[np.ndarray], known: np.ndarray, wanted: np.ndarray, scale: float) -> np.ndarray:
-        evidence, beliefs = self.evidence, []
-        is_chosen = evidence.origin[known] != ASKED  # by the person, perhaps for its label
+    def _fitted(self, hints: Hints, known: np.ndarray, scale: float) -> Model:
+        evidence, origins, fits = self.evidence, self.evidence.origin[known], []
         # A correction shows what such texts are, but not how often the model that was corrected is right.
-        is_telling = np.isin(evidence.origin[known], [ASKED, INITIAL])
-        if not is_telling.all():
-            is_telling = np.isin(known, self.sample)
-            is_chosen &= ~is_telling | (evidence.origin[known] == INITIAL)
+        is_fair = np.isin(origins, [ASKED, INITIAL])
+        is_fair = is_fair if is_fair.all() else np.isin(known, self.sample)
+        is_chosen = ~is_fair | (origins == INITIAL)  # by the person, perhaps for its label
         for decision in range(evidence.human.shape[1]):
-            own = [hint[:, decision] for hint in hints]
-            used = [hint.any() for hint in own[:-1]]
-            seen, asked = [hint[known] * is_telling[:, None] for hint in own], [hint[wanted] for hint in own]
+            used = [hint[:, decision].any() for hint in hints[:-1]]
+            seen = [hint[known, decision] * is_fair[:, None] for hint in hints]
             features = self._features(known, scale, is_chosen, itertools.compress(seen, used))
-            new = self._features(wanted, scale, np.zeros(len(wanted)), itertools.compress(asked, used))
-            if len(known) < features.shape[1]:  # the weights lie in the span of the known items, which is narrower
-                span = linalg.qr(features.T, mode="economic")[0]
-                features, new = features @ span, new @ span
-            trust, weights = _fit(features, np.stack(seen), evidence.human[known, decision])
-            logits = new @ weights + sum(weight * hint for weight, hint in zip(trust, asked, strict=True))
-            beliefs.append(softmax(logits, -1))
-        return np.stack(beliefs, 1)
+            # The weights lie in the span of the known items. With many labels that is far narrower than the features.
+            span = linalg.qr(features.T, mode="economic")[0] if len(known) < features.shape[1] else None
+            narrow = features if span is None else features @ span
+            fits.append((used, span, *_fit(narrow, np.stack(seen), evidence.human[known, decision])))
+
+        def predict(hints: Hints, rows: np.ndarray | slice) -> np.ndarray:
+            logits = []
+            for decision, (used, span, trust, weights) in enumerate(fits):
+                own = [hint[rows, decision] for hint in hints]
+                features = self._features(rows, scale, np.zeros(len(own[0])), itertools.compress(own, used))
+                trusted = sum(weight * hint for weight, hint in zip(trust, own, strict=True))
+                logits.append((features if span is None else features @ span) @ weights + trusted)
+            return softmax(np.stack(logits, 1), -1)
+
+        return predict
 
     def _features(
-        self, rows: np.ndarray, scale: float, is_chosen: np.ndarray, hints: Iterable[np.ndarray]
+        self, rows: np.ndarray | slice, scale: float, is_chosen: np.ndarray, hints: Iterable[np.ndarray]
     ) -> np.ndarray:
         """Items that the person chose have base rates of their own. An LLM's hints give a weight to each confusion."""
         rate = _RATE_SCALE if self.evidence.alternatives <= _FEW_LABELS else 1.0
-        return np.column_stack([scale * self.evidence.points[rows], np.full(len(rows), rate), is_chosen, *hints])
+        return np.column_stack([scale * self.evidence.points[rows], np.full(len(is_chosen), rate), is_chosen, *hints])
 
     def _among_given(self, beliefs: np.ndarray) -> np.ndarray:
         """A label that nobody has ever given is never the likeliest, however far a text lies from the others."""

@@ -1,0 +1,105 @@
+"""Run folders that release ab53d21 wrote, by `format_1/write.py`, in a project that has moved since."""
+
+import json
+import sqlite3
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from benchmarks.fake_llm import FakeLLM
+from imfl_pl import ledger as ledger_module
+from imfl_pl.ledger import Ledger
+from tests.conftest import label_of, read_csv, write_csv
+
+RUNS = ["finished", "waiting", "killed", "tags", "lora", "select"]
+TABLES = ["settings", "questions", "answers", "requests", "replies", "closed_rounds", "fits"]
+
+
+@pytest.fixture
+def old(project, monkeypatch):
+    with tarfile.open(Path(__file__).parent / "format_1/project.tar.xz") as archive:
+        archive.extractall(filter="data")
+    monkeypatch.chdir("project")
+    return project
+
+
+def files(run):
+    """The -shm file is SQLite's index of the log, which any reader rebuilds."""
+    return {path: path.read_bytes() for path in Path(run).rglob("*") if path.is_file() and path.suffix != ".sqlite-shm"}
+
+
+def contents(project, run):
+    with project.ledger(run) as ledger:
+        return ledger.format, {table: ledger._rows(f"SELECT * FROM {table}") for table in TABLES}
+
+
+def has(now, then):
+    """Whether all that was said then is said still. New keys and columns may stand beside it."""
+    if isinstance(then, dict):
+        return all(key in now and has(now[key], value) for key, value in then.items())
+    return len(now) == len(then) and all(map(has, now, then)) if isinstance(then, list) else now == then
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_is_read_as_it_was_and_left_as_it_is(old, name):
+    run, before = f"runs/{name}", files(f"runs/{name}")
+    status, then = old.status(run), json.loads(Path(f"said/{name}-status.json").read_text())
+    assert set(then.pop("advice")) <= set(status["advice"])
+    assert status["waiting_on"] == (then.pop("waiting_on") and str(Path(run, "sheets/round-2.csv").resolve()))
+    assert has(status, then) and has(old.export("--all", run=run), read_csv(f"said/{name}-export.csv"))
+    if name != "select":
+        old.imfl("predict", run, "--input", "new.csv", "--output", "out.csv")
+        now, then = (
+            [(r["prediction"], float(r["confidence"])) for r in read_csv(path)]
+            for path in ("out.csv", f"said/{name}-predictions.csv")
+        )
+        assert now == [(label, pytest.approx(sure, abs=1e-4)) for label, sure in then]
+    assert files(run) == before
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_goes_on_and_keeps_every_row(old, name):
+    run = f"runs/{name}"
+    (version, before), labels = contents(old, run), old.labels(run)
+    more = {"select": ["--count", 8], "waiting": [], "killed": []}.get(name, ["--budget.llm", 36, "--budget.rounds", 4])
+    if name == "waiting":
+        write_csv(sheet := old.status(run)["waiting_on"], [r | {"label": label_of(r["text"])} for r in read_csv(sheet)])
+    with FakeLLM(label_of) as server:
+        more += ["--annotation.llm.base_url", server.url] * (name == "killed")
+        old.imfl("select" if name == "select" else "fit", "--run_dir", run, *more)
+    status, (new_version, after) = old.status(run), contents(old, run)
+    assert (version, new_version, status["state"], status["labels"]) == (1, 2, "done", status["budget"])
+    for table, rows in before.items():
+        assert [new[: len(row)] for row, new in zip(rows, after[table], strict=False)] == rows
+    assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
+    if name == "killed":
+        paid = json.loads(Path("said/killed-paid.json").read_text())
+        assert len(server.requests) == 10 and {request.text for request in server.requests}.isdisjoint(paid)
+        assert status["unconfirmed_usd"] > 0
+
+
+def test_a_finished_run_is_not_trained_again_and_owns_up_to_its_holdout(old):
+    _, before = contents(old, "runs/finished")
+    old.imfl("fit", "--run_dir", "runs/finished")
+    assert contents(old, "runs/finished")[1]["fits"] == before["fits"] and "too high for new texts" in old.out
+    labels = old.labels("runs/finished")
+    old.imfl("import", "runs/finished", "--input", "before-corrections.csv")
+    assert "2 rows are older" in old.err and old.labels("runs/finished") == labels
+
+
+def test_rows_added_at_the_upgrade_make_the_audit_old(old):
+    write_csv("pool.csv", read_csv("pool.csv") + read_csv("new.csv"))
+    old.imfl("fit", "--run_dir", "runs/tags")
+    assert "from 120 texts to 129" in old.out
+
+
+def test_a_refused_fit_or_a_failed_migration_leaves_format_1(old, monkeypatch):
+    before, migration = contents(old, "runs/finished"), ledger_module.migration
+    old.imfl("fit", "--run_dir", "runs/finished", "--budget.human", 1, code=2)
+    monkeypatch.setattr(ledger_module, "migration", lambda version: [*migration(version), "no statement"])
+    ledger = Ledger("runs/finished/ledger.sqlite")
+    with pytest.raises(sqlite3.OperationalError):
+        ledger.set("state", ["running", None])
+    ledger.close()
+    assert contents(old, "runs/finished") == before
