@@ -23,7 +23,7 @@ RESULTS = Path(__file__).parent / "results/screening.csv"
 COLUMNS, LABELS = ["title", "abstract"], 200
 
 Rows = Sequence[dict[str, str]]
-Outcome = tuple[int, np.ndarray, np.ndarray]  # positives among the labels; the test rows' scores, and predictions
+Outcome = tuple[int, np.ndarray, np.ndarray | None]  # positives among the labels; the test rows' scores and labels
 
 
 def split(data: Path, seed: int) -> tuple[Rows, Rows]:
@@ -66,7 +66,7 @@ def asreview(pool: Rows, test: Rows, seed: int, folder: Path) -> Outcome:
         if len(set(truth[read])) == 2:
             cycle.fit(features[read], truth[read])
     scores = cycle.classifier.decision_function(features[len(pool) :])
-    return int(truth[read].sum()), scores, scores > 0
+    return int(truth[read].sum()), scores, None  # it ranks, and its weights put nearly every row above zero
 
 
 def show() -> None:
@@ -102,7 +102,7 @@ def main() -> None:
             "found": found,
             "in_pool": sum(row["label"] == "1" for row in pool),
             "average_precision": f"{100 * average_precision_score(truth, scores):.2f}",
-            "f1_macro": f"{100 * f1_score(truth, predicted, average='macro'):.2f}",
+            "f1_macro": "nan" if predicted is None else f"{100 * f1_score(truth, predicted, average='macro'):.2f}",
         }
         kept.update(RESULTS, [{"method": name, "seed": seed} | figures], ("method", "seed"))
 

@@ -11,6 +11,7 @@ from imfl_pl.intervals import share_interval
 from imfl_pl.items import Item, Source
 from imfl_pl.judging import Hearing
 from imfl_pl.per_label import estimate, label_scores
+from imfl_pl.provenance import provenance
 from imfl_pl.report import LEAST_DOUBT, LEVEL, Confusion, Doubt, Finding, Report
 from imfl_pl.tasks import Task
 
@@ -39,6 +40,8 @@ def assess(
     by_llms = [a for a in labelled if a.question.source == "llm"]
     by_llm = {a.question.item.id: str(a.label) for a in by_llms if a.author == name}
     both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
+    histories = data.ledger.histories()  # corrections are all disagreements, and would make any LLM look bad
+    unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
     audit = data.held_out_set("audit")
     audited = [both[item.id] for item in audit.items if item.id in both]
     hearing = data.hearing() if data.is_judged and data.human_examples() else None
@@ -63,8 +66,8 @@ def assess(
         round=number,
         llm=estimate([task.credit(llm, person) for person, llm in audited]),
         student=estimate(list(map(task.credit, *(on_audit if has_test_set else on_evaluation)))),
-        answered_by_both=len(both),
-        confusions=_confusions(task, list(both.values())) if task.labels else [],
+        answered_by_both=len(unbiased),
+        confusions=_confusions(task, unbiased) if task.labels else [],
         doubts=_doubts(task, hearing) if hearing else [],
         llm_gain=gain,
         stability=stability,

@@ -34,10 +34,11 @@ def test_right_corrections_never_lower_the_other_labels_and_confidence_is_true(p
         rows = (row for row in project.export() if row["text"] in untouched)
         return [(float(row["fused_confidence"]), row["fused_label"] == project.gold[row["text"]]) for row in rows]
 
-    before = calibration(marks())["true"]
+    before, confusions = calibration(marks())["true"], project.status()["report"]["confusions"]
     project.import_rows(fixed)
     project.fit()
     assert calibration(marks())["true"] == pytest.approx(before, abs=0.005) and before > 0.8
+    assert project.status()["report"]["confusions"] == confusions
     assert project.status()["other_answers"]["corrections"] > 35 and not project.status()["report"]["findings"]
     assert all(
         row["fused_label"] == row["label"]

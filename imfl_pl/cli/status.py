@@ -66,7 +66,7 @@ def _counts_line(by_label: dict[str, dict[str, int]]) -> str | None:
     if (hidden := len(parts) - _MOST_LABELS) > 1:
         parts[_MOST_LABELS // 2 : -_MOST_LABELS // 2] = [f"{hidden} more labels (see --json)"]
     has_any = any(any(counts.values()) for counts in by_label.values())
-    return f"Texts by label (the person's + the LLM's alone): {', '.join(parts)}." if has_any else None
+    return f"Texts by label (from the person + from the LLM only): {', '.join(parts)}." if has_any else None
 
 
 def _picks_line(selection: dict[str, Any]) -> str:

@@ -61,7 +61,7 @@ def write_workbook(
         if wraps:
             made.alignment = wrapped
         if is_heading:
-            made.font = Font(bold=True)
+            made.font = Font("Calibri", 11, bold=True)
         return made
 
     sheet.freeze_panes = "A2"
