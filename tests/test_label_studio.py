@@ -137,6 +137,20 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     project.imfl("predict", "run", "--input", "tickets.xlsx", "--output", "predictions.xlsx")
     assert len([row for row in read_xlsx("predictions.xlsx") if row["prediction"]]) == 120
 
+    (ours,) = client.projects.list()
+    first = next(task for task in client.tasks.list(project=ours.id) if task.data["text"] == noted)
+    changed = next(label for label in ("billing", "other") if label != label_of(noted))
+    page.goto(f"{address}?task={first.id}")
+    page.locator(".lsf-main-view").get_by_text(noted).wait_for()
+    page.keyboard.press("Escape")
+    page.locator(f"input[name='{changed}']").click()
+    with page.expect_response(lambda response: "/annotations" in response.url and response.request.method == "PATCH"):
+        page.get_by_text("Update", exact=True).click()
+    for _ in range(2):
+        project.imfl(*fit)
+        assert project.status()["other_answers"]["corrections"] == 1 and project.quotas() == [(4, 0), (3, 0)]
+        assert {row["text"]: row["label"] for row in project.export()}[noted] == changed
+
 
 @pytest.mark.parametrize("name", ["Tags", "MultipleChoice", "FreeText"])
 def test_the_other_tasks_by_clicking(project, tiny_model, url, page, token, monkeypatch, name):
