@@ -2,6 +2,7 @@
 
 import random
 from statistics import fmean
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from benchmarks.fake_llm import FakeLLM
 from benchmarks.method.trust import calibration
 from imfl_pl import Classification, InputError, Predictor, selection
 from imfl_pl.callbacks.assessment import kappa_interval
+from imfl_pl.callbacks.confidence import student_temperature
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.embeddings import Embedder
+from imfl_pl.fusion.calibration import tempered
 from imfl_pl.selection import Candidates
 from imfl_pl.students.penalty import best_penalty
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -51,6 +54,28 @@ def test_right_corrections_never_lower_the_other_labels_and_confidence_is_true(p
     new = overlapping_rows(1500, seed=1)
     predictions = zip(new, Predictor("run").predict([row["text"] for row in new]), strict=True)
     assert calibration([(sure, label == row["label"]) for row, (label, sure) in predictions])["error"] < 0.06
+
+
+@pytest.mark.parametrize(("llm", "learned"), [(100, {"human", "llm"}), (365, {"human"})])
+def test_a_students_own_training_texts_do_not_set_its_temperature(project, monkeypatch, llm, learned):
+    found = []
+
+    def with_a_bold_student(data, module, predict):
+        verdicts = data.hearing().verdicts()
+        known = {a.question.item.id for a in data.trainable_labels() if a.question.source in learned}
+        boldness = {key: 1 if key in known else 0.5 for key in verdicts}
+
+        def bold(items):
+            return [SimpleNamespace(distributions=tempered(verdicts[one.id], boldness[one.id])) for one in items]
+
+        found.append(student_temperature(data, module, bold))
+        return 1.0
+
+    monkeypatch.setattr("imfl_pl.callbacks.evaluation.student_temperature", with_a_bold_student)
+    rows = overlapping_rows(400)
+    project.use_rows(rows, noisy(rows, 0.85), human=30, llm=llm, rounds=1)
+    project.fit()
+    assert found[-1] == pytest.approx(2, abs=0.2)
 
 
 def test_a_review_records_agreement_once_for_each_person(project):
