@@ -12,6 +12,7 @@ from benchmarks.method.collect import OUTSIDE, REPORTS
 from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
 from benchmarks.method.scores import Curve, Scores, recordings
 from benchmarks.method.sets import SETS
+from benchmarks.method.trust import CALIBRATION, CORRECTIONS, KINDS
 from benchmarks.paper import RESULTS
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.intervals import mean_interval
@@ -23,7 +24,7 @@ PICTURE = RESULTS.parents[1] / "docs/quality.png"
 def show() -> None:
     scores, reports = Scores(), kept.read(REPORTS)
     tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
-    print("\n\n".join([*tables, _lora(), _coverage(reports), _advice(reports)]))
+    print("\n\n".join([*tables, _lora(), _calibration(), _corrections(), _coverage(reports), _advice(reports)]))
     _figure(scores).savefig(PICTURE, dpi=100)
 
 
@@ -92,14 +93,35 @@ def _worth_cells(ours: list[float], random: Curve, theirs: np.ndarray, outside: 
 def _useless(scores: Scores, reports: list[dict[str, str]]) -> str:
     rows = []
     for data_set in SETS:
-        cells, human = [], scores.curve(data_set.name, "human-only").finals
+        alone = scores.curve(data_set.name, "no-llm").finals
+        cells = [f"{alone.mean():.1f}", _lead(alone, scores.curve(data_set.name, "human-only").finals)]
         for method in (f"{name}.default-200" for name in USELESS):
             warned = [
                 _is_true(row["warned"]) for row in reports if (row["set"], row["method"]) == (data_set.name, method)
             ]
-            cells += [_lead(scores.curve(data_set.name, method).finals, human), f"{sum(warned)} of {len(warned)}"]
+            cells += [_lead(scores.curve(data_set.name, method).finals, alone), f"{sum(warned)} of {len(warned)}"]
         rows.append([data_set.name, *cells])
-    return markdown_table(["Data", "Random, over human-only", "Warned", "One label, over human-only", "Warned"], rows)
+    columns = ["Data", "No LLM", "Over human-only", "Random, over no LLM", "Warned", "One label, over no LLM", "Warned"]
+    return markdown_table(columns, rows)
+
+
+def _calibration() -> str:
+    found, rows = {(row["set"], row["recording"], row["kind"]): row for row in kept.read(CALIBRATION)}, []
+    for key in recordings():
+        parts = (found[*key, kind] for kind in KINDS)
+        cells = ("{:.3f} ({:.0%}, {:.0%})".format(*(float(p[n]) for n in ("error", "stated", "true"))) for p in parts)
+        rows.append([", ".join(key), *cells])
+    return markdown_table(["Data, recording", *(f"{kind}: error (stated, true)" for kind in KINDS)], rows)
+
+
+def _corrections() -> str:
+    rows = []
+    for key in recordings():
+        runs = [row for row in kept.read(CORRECTIONS) if (row["set"], row["recording"]) == key]
+        before, *after = (np.array([float(run[way]) for run in runs]) for way in ("before", "corrected", "reviewed"))
+        cells = ((_lead(one, before), f"{(one - before).min():+.1f}") for one in after)
+        rows.append([", ".join(key), f"{before.mean():.1f}", *(cell for pair in cells for cell in pair)])
+    return markdown_table(["Data, recording", "Before", "Corrected", "Worst seed", "Reviewed", "Worst seed"], rows)
 
 
 def _real(reports: list[dict[str, str]]) -> list[dict[str, str]]:
