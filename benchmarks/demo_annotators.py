@@ -6,7 +6,7 @@ import time
 
 from imfl_pl.cli.settings import Settings
 from imfl_pl.loop import fit_rounds
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import RunFolder
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
             fit_rounds(settings.model, settings.datamodule, callbacks=list(settings.parts.values()), run_dir=run)
             with RunFolder(run).reading() as ledger:
                 answers = [answer for answer in ledger.answers() if answer.question.source == "llm"]
-        right = sum(answer.label == settings.datamodule.dataset.gold[answer.question.item.id] for answer in answers)
+        right = sum(answer.label == settings.datamodule.run.dataset.gold[answer.question.item.id] for answer in answers)
         print(f"{model}: {right} of {len(answers)} right, {time.perf_counter() - start:.0f} s", flush=True)
 
 

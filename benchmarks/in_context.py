@@ -106,7 +106,7 @@ def table() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", choices=[*SETS, "gsm8k", "table"])
-    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
+    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks/setup.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--model", default="EleutherAI/pythia-70m")
     parser.add_argument("--first-seed", type=int, default=0)

@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.fake_llm import ODD, OVERCHARGED_TOKENS, UNUSABLE, FakeLLM
 from imfl_pl import cli
 from imfl_pl.cli.config_files import find_config
-from imfl_pl.status import read_status
+from imfl_pl.run import read_status
 
 PRICES = (1.0, 4.0)
 CONCURRENCY = 8

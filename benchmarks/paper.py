@@ -83,7 +83,7 @@ def pilots(data: Path, runs: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["phrasebank", "headline", "phrasebank-lora", "record-headline", "pilots"])
-    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
+    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks/setup.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     options = parser.parse_args()
     study, data, runs = options.study, options.data_dir, options.run_dir

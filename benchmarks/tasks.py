@@ -64,7 +64,7 @@ def main() -> None:
     jobs = [(end_to_end, name) for name in ("medqa", "gsm8k", "pubmedqa", "headline")]
     jobs += [(fitted, name) for name in ("medqa", "gsm8k")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
+    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks/setup.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     options, lines = parser.parse_args(), []
     for job, name in jobs:

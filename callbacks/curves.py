@@ -10,12 +10,11 @@ import numpy as np
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.items import SOURCES
-from imfl_pl.ledger import Fit
-from imfl_pl.metrics import Prediction
-from imfl_pl.pool import LabelledSet
-from imfl_pl.report import Report, advice, last_report, report_lines
+from imfl_pl.rounds import Run
+from imfl_pl.run import Fit, Report, report_lines
+from imfl_pl.run.advice import advice
+from imfl_pl.students import Prediction
 
 _PROMPTS_SHOWN = 3
 _REPORT_ROWS = 10
@@ -33,55 +32,48 @@ class ContinuingLogger(TensorBoardLogger):
         super().log_metrics({k: v for k, v in metrics.items() if k != "epoch"}, self.earlier_steps + (step or 0))
 
 
-class Curves:
-    def __init__(self, data: ActiveDataModule) -> None:
-        self.data = data
+def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Sequence[Prediction]) -> None:
+    """The `predictions` are those on the evaluation set."""
+    ledger, spending, budget = run.ledger, run.ledger.spending(), run.ledger.state.budget.labels
+    by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
+    by_round |= {f"budget_left/{source}": budget[source] - ledger.spent(source) for source in SOURCES}
+    by_round |= {"llm/usd": spending.usd, "llm/tokens": spending.input_tokens + spending.output_tokens}
+    report = ledger.outputs.report or Report(fit.round)
+    by_round |= _estimates(report)
+    for logger in loggers:
+        if not isinstance(logger, ContinuingLogger):
+            logger.log_metrics(by_round, step=fit.round)
+    # TensorBoard stops reading a file once a newer one appears, so an open logger's own writer is used.
+    ours = next((logger for logger in loggers if isinstance(logger, ContinuingLogger)), None)
+    writer = ours.experiment if ours else SummaryWriter(run.folder.curves)
+    for tag, value in by_round.items():
+        writer.add_scalar(tag, value, fit.round)
+    for name, value in fit.metrics.items():
+        writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
+    if predictions:
+        _draw_predictions(run, writer, predictions, fit.round)
+    for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
+        writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
+    if lines := [*report_lines(report, _REPORT_ROWS), *advice(ledger)]:
+        writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
+    writer.flush() if ours else writer.close()
 
-    def draw_round(
-        self, fit: Fit, predictions: Sequence[Prediction], test: LabelledSet, loggers: Sequence[Logger]
-    ) -> None:
-        ledger = self.data.ledger
-        spending, budget = ledger.spending(), ledger.get("budget")
-        by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
-        by_round |= {f"budget_left/{source}": budget[source] - ledger.spent(source) for source in SOURCES}
-        by_round |= {"llm/usd": spending.usd, "llm/tokens": spending.input_tokens + spending.output_tokens}
-        report = last_report(ledger) or Report(fit.round)
-        by_round |= _estimates(report)
-        for logger in loggers:
-            if not isinstance(logger, ContinuingLogger):
-                logger.log_metrics(by_round, step=fit.round)
-        # TensorBoard stops reading a file once a newer one appears, so an open logger's own writer is used.
-        ours = next((logger for logger in loggers if isinstance(logger, ContinuingLogger)), None)
-        writer = ours.experiment if ours else SummaryWriter(self.data.folder.curves)
-        for tag, value in by_round.items():
-            writer.add_scalar(tag, value, fit.round)
-        for name, value in fit.metrics.items():
-            writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
-        if predictions:
-            self._draw_predictions(writer, predictions, test, fit.round)
-        for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
-            writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
-        if lines := [*report_lines(report, _REPORT_ROWS), *advice(ledger)]:
-            writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
-        writer.flush() if ours else writer.close()
 
-    def _draw_predictions(
-        self, writer: SummaryWriter, predictions: Sequence[Prediction], test: LabelledSet, number: int
-    ) -> None:
-        task = self.data.task
-        marked = list(zip(test.items, test.labels, predictions, strict=True))
-        decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
-        confidence = np.array([one.probability for one in predictions])
-        right = np.array([true == ours for true, ours in decided])
-        for tag, values in {"all": confidence, "right": confidence[right], "wrong": confidence[~right]}.items():
-            if len(values):
-                writer.add_histogram(f"confidence/{tag}", values, number, bins=np.linspace(0, 1.0001, 21).tolist())
-        for place, (item, true, one) in enumerate(marked[:_PROMPTS_SHOWN], 1):
-            parts = (_verbatim(item.text), "Student:", _verbatim(one.label), "Gold:", _verbatim(true))
-            writer.add_text(f"student/answer_{place}", "\n\n".join(parts), number)
-        if task.labels:
-            pairs = Counter(pair for true, ours in decided for pair in zip(true, ours, strict=True))
-            writer.add_figure("confusion_matrix", _confusion_figure(pairs, f"Round {number}"), number, close=False)
+def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Prediction], number: int) -> None:
+    task, test = run.task, run.evaluation_set()
+    marked = list(zip(test.items, test.labels, predictions, strict=True))
+    decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
+    confidence = np.array([one.probability for one in predictions])
+    right = np.array([true == ours for true, ours in decided])
+    for tag, values in {"all": confidence, "right": confidence[right], "wrong": confidence[~right]}.items():
+        if len(values):
+            writer.add_histogram(f"confidence/{tag}", values, number, bins=np.linspace(0, 1.0001, 21).tolist())
+    for place, (item, true, one) in enumerate(marked[:_PROMPTS_SHOWN], 1):
+        parts = (_verbatim(item.text), "Student:", _verbatim(one.label), "Gold:", _verbatim(true))
+        writer.add_text(f"student/answer_{place}", "\n\n".join(parts), number)
+    if task.labels:
+        pairs = Counter(pair for true, ours in decided for pair in zip(true, ours, strict=True))
+        writer.add_figure("confusion_matrix", _confusion_figure(pairs, f"Round {number}"), number, close=False)
 
 
 def _estimates(report: Report) -> dict[str, float]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.callbacks.base import active_data
-from imfl_pl.callbacks.rounds import Rounds, others_than_ours, prepare_student, require_pieces
+from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
 from imfl_pl.console import say
+from imfl_pl.datamodule import require_pieces
 from imfl_pl.errors import InputError
-from imfl_pl.opening import DEFAULT_RUN_DIR, working_on
-from imfl_pl.status import is_waiting, record_state, recording_stops
+from imfl_pl.rounds import DEFAULT_RUN_DIR, prepare_student, working_on
+from imfl_pl.run import is_waiting, record_state
 
 _HOW_TO_RUN_ALL = "call `imfl_pl.fit_rounds(model, data, make_trainer)`, or use `imfl_pl.RoundsCLI`"
 _NEXT = "To train on the new labels and buy the next, fit a new Trainer in the same way."
@@ -21,38 +21,35 @@ class OneRound(Callback):
     """It holds the run open from `begin` until the fit ends."""
 
     def begin(self, trainer: Any, module: LightningModule) -> None:
-        data = active_data(trainer)
-        _require_a_plain_fit(trainer)
+        data = trainer.datamodule
         require_pieces(module, data)
+        _require_a_plain_fit(trainer)
         with contextlib.ExitStack() as stack:
-            ledger = stack.enter_context(working_on(Path(trainer.default_root_dir, DEFAULT_RUN_DIR), data, None, False))
-            prepare_student(module, data)
-            self._rounds = Rounds(module, data, trainer.callbacks)
-            self._rounds.check_and_record()
-            self._rounds.annotation.look_back(data)
-            stack.enter_context(recording_stops(ledger))
-            self._rounds.collect()
-            *ours, last = self._rounds.load_next_fit()
-            trainer.callbacks = [*others_than_ours(trainer.callbacks), *ours, self, last]
+            run = stack.enter_context(working_on(Path(trainer.default_root_dir, DEFAULT_RUN_DIR), data, None, False))
+            prepare_student(module, run)
+            self._engine = stack.enter_context(engine_of(module, data, trainer.callbacks))
+            self._engine.start()
+            stack.enter_context(self._engine.resumed())
+            begin, evaluation, *self._steps, end = plan_next_fit(self._engine, data)
+            trainer.callbacks = [*others_than_ours(trainer.callbacks), begin, evaluation, *self._steps, self, end]
             self._open = stack.pop_all()
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        rounds, ledger = self._rounds, self._rounds.ledger
+        def buy() -> None:
+            for step in self._steps:
+                step.on_fit_end(trainer, pl_module)
+
+        engine, ledger, path = self._engine, self._engine.ledger, self._engine.run.folder.path
         with self._open:
-            # A round takes another ask for each batch of answers that were of no use.
-            while not (is_waiting(ledger) or rounds.is_done()) and rounds.answers_to_learn() is None:
-                with rounds.advancing():
-                    for callback in (rounds.acquisition, rounds.annotation, rounds.decay):
-                        callback.on_fit_end(trainer, pl_module)
+            engine.repeat(buy, until=engine.fits.is_due)
             if is_waiting(ledger):
                 say(f"With those answers, fit a new Trainer in the same way. For all rounds, {_HOW_TO_RUN_ALL}.")
-            elif rounds.is_done():
-                record_state(ledger, "done")
-                say(f"All {ledger.closed_rounds()} rounds are done. The run is in {rounds.data.folder.path}.")
+            elif engine.is_done():
+                say(f"All {ledger.closed_rounds()} rounds are done. The run is in {path}.")
             else:
                 record_state(ledger, "stopped", _NEXT)
-                done = f"{ledger.closed_rounds()} of {len(ledger.get('quotas'))} rounds are labelled"
-                say(f"{done}, in {rounds.data.folder.path}. {_NEXT} For all rounds, {_HOW_TO_RUN_ALL}.")
+                done = f"{ledger.closed_rounds()} of {len(ledger.state.quotas)} rounds are labelled"
+                say(f"{done}, in {path}. {_NEXT} For all rounds, {_HOW_TO_RUN_ALL}.")
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._open.__exit__(type(exception), exception, exception.__traceback__)

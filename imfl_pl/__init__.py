@@ -3,55 +3,34 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from imfl_pl import aliases
+
 if TYPE_CHECKING:
-    from imfl_pl.corrections import import_corrections
     from imfl_pl.datamodule import ActiveDataModule
     from imfl_pl.errors import InputError, RunStopped
-    from imfl_pl.export import export_labels
     from imfl_pl.loop import fit_rounds
-    from imfl_pl.predictor import Predictor
-    from imfl_pl.rounds_cli import RoundsCLI
-    from imfl_pl.status import read_status
+    from imfl_pl.loop.rounds_cli import RoundsCLI
+    from imfl_pl.results.corrections import import_corrections
+    from imfl_pl.results.export import export_labels
+    from imfl_pl.results.predictor import Predictor
+    from imfl_pl.run import read_status
     from imfl_pl.students import EmbeddingProbe, LoRAModule
     from imfl_pl.tasks import Classification, FreeText, MultipleChoice, Tags
 
-_HOMES = {
-    "ActiveDataModule": "datamodule",
-    "Classification": "tasks",
-    "EmbeddingProbe": "students",
-    "FreeText": "tasks",
-    "InputError": "errors",
-    "LoRAModule": "students",
-    "MultipleChoice": "tasks",
-    "Predictor": "predictor",
-    "RoundsCLI": "rounds_cli",
-    "RunStopped": "errors",
-    "Tags": "tasks",
-    "export_labels": "export",
-    "fit_rounds": "loop",
-    "import_corrections": "corrections",
-    "read_status": "status",
-}
 __all__ = [
-    "ActiveDataModule",
-    "Classification",
-    "EmbeddingProbe",
-    "FreeText",
-    "InputError",
-    "LoRAModule",
-    "MultipleChoice",
-    "Predictor",
-    "RoundsCLI",
-    "RunStopped",
-    "Tags",
-    "export_labels",
-    "fit_rounds",
-    "import_corrections",
-    "read_status",
-]
+    "ActiveDataModule", "Classification", "EmbeddingProbe", "FreeText", "InputError", "LoRAModule", "MultipleChoice",
+    "Predictor", "RoundsCLI", "RunStopped", "Tags", "export_labels", "fit_rounds", "import_corrections", "read_status",
+]  # fmt: skip
+# Where they are looked for. The modules that load without torch come first.
+_HOMES = ["errors", "tasks", "run", "results.export", "results.corrections"]
+_HOMES += ["students", "results.predictor", "datamodule", "loop", "loop.rounds_cli"]
+aliases.install()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in aliases.MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    homes = (vars(importlib.import_module(f"{__name__}.{home}")) for home in _HOMES)
+    return next(home[name] for home in homes if name in home)

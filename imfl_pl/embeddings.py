@@ -13,9 +13,9 @@ import numpy as np
 
 from imfl_pl.cache import cache_folder, stand_in
 from imfl_pl.console import progress, say
-from imfl_pl.encoder_limit import MOST_CHARACTERS
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
+from imfl_pl.pool.text_limits import MOST_CHARACTERS
 from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
@@ -96,9 +96,7 @@ class Embedder:
         folder = Path(self.name)
         if not folder.is_dir():
             return self.name
-        files = sorted(
-            (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")
-        )
+        files = sorted((str(one.resolve()), one.stat().st_size, one.stat().st_mtime_ns) for one in folder.rglob("*"))
         return hashlib.sha256(repr(files).encode()).hexdigest()
 
     @functools.cached_property

@@ -59,6 +59,14 @@ class Answer:
     author: str = ""  # the ledger's name for the annotator, which tells apart two LLMs that go by one name
     via: str = ""  # where a person's answer was read from
 
+    @property
+    def item(self) -> Item:
+        return self.question.item
+
+    @property
+    def source(self) -> Source:
+        return self.question.source
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -16,7 +16,7 @@ class Targets:
     def examples(self, answers: Sequence[Answer], task: Task) -> list[Example]:
         """`answers` holds one labelled answer for each item."""
         return [
-            Example(a.question.item, task.target(str(a.label)), weight, a.question.source, str(a.label))
+            Example(a.item, task.target(str(a.label)), weight, a.source, str(a.label))
             for a, weight in zip(answers, self.weights(answers), strict=True)
         ]
 
@@ -31,8 +31,8 @@ class TwoMeans(Targets):
     """
 
     def weights(self, answers: Sequence[Answer]) -> list[float]:
-        sizes = Counter(answer.question.source for answer in answers)
-        return [len(answers) / sizes[answer.question.source] for answer in answers]
+        sizes = Counter(answer.source for answer in answers)
+        return [len(answers) / sizes[answer.source] for answer in answers]
 
 
 class Fused(Targets):
@@ -50,19 +50,13 @@ class Fused(Targets):
         an epoch.
         """
         if in_steps:
-            answers = [
-                answer
-                for answer in answers
-                if answer.question.source == "human"
-                or verdicts[answer.question.item.id].max(-1).min() >= self.least_certainty
-            ] or answers
-        sizes, examples = Counter(answer.question.source for answer in answers), []
+            sure = {key for key, verdict in verdicts.items() if verdict.max(-1).min() >= self.least_certainty}
+            answers = [a for a in answers if a.source == "human" or a.item.id in sure] or answers
+        sizes, examples = Counter(answer.source for answer in answers), []
         repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1
         for answer, weight in zip(answers, self.weights(answers), strict=True):
-            item, source = answer.question.item, answer.question.source
-            verdict = verdicts[item.id]
-            example = Example(
-                item, task.soft_target(verdict), weight, source, task.label_of(verdict.argmax(-1).tolist())
-            )
+            item, source = answer.item, answer.source
+            likeliest = task.label_of(verdicts[item.id].argmax(-1).tolist())
+            example = Example(item, task.soft_target(verdicts[item.id]), weight, source, likeliest)
             examples += [example] * (max(1, repeats) if source == "human" else 1)
         return examples

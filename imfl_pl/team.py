@@ -14,7 +14,7 @@ from imfl_pl.errors import InputError, RunStopped
 
 _PATIENCE = datetime.timedelta(days=30)  # helpers wait while a person types or an LLM answers
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
-_DISMISS, _END = "dismiss", "end"
+_RELEASE, _END = "release", "end"
 Value = TypeVar("Value")
 
 
@@ -67,10 +67,17 @@ class Team:
         self.is_listening = False
         distributed.broadcast_object_list([(name, arguments)], 0, self._group)
 
-    def dismiss(self, *arguments: Any) -> None:
+    def meet(self) -> None:
+        """From every process at once. The helpers then do the lead's jobs until it releases them."""
+        if self.rank:
+            self.serve()
+        else:
+            self.is_listening = self.size > 1
+
+    def release(self, *arguments: Any) -> None:
         """Have the helpers' `serve` return these."""
         if self.is_listening:
-            self.order(_DISMISS, *arguments)
+            self.order(_RELEASE, *arguments)
 
     def end(self, outcome: object) -> None:
         """Helpers that are in the middle of something else learn of the end when the lead's process is gone."""
@@ -79,7 +86,7 @@ class Team:
                 self.order(_END, outcome)
 
     def serve(self) -> tuple[Any, ...]:
-        """In a helper: do the lead's jobs until it dismisses them."""
+        """In a helper: do the lead's jobs until it releases them."""
         while True:
             box: list[Any] = [None]
             try:
@@ -89,7 +96,7 @@ class Team:
             name, arguments = box[0]
             if name == _END:
                 raise Ended(*arguments)
-            if name == _DISMISS:
+            if name == _RELEASE:
                 return arguments
             self._work(name, arguments)
 

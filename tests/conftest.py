@@ -15,7 +15,8 @@ import yaml
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from imfl_pl import cli, read_status
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.rounds import FitPlanner
+from imfl_pl.run import RunFolder
 
 ROOT = Path(__file__).parents[1]
 TICKETS = ROOT / "configs/demo_tickets.csv"
@@ -142,6 +143,14 @@ def encoder(tmp_path_factory, tokenizer):
     SentenceTransformer(modules=[static]).save(str(folder), create_model_card=False)
     gc.freeze()  # the libraries are loaded now, and each full collection would go through them again
     return str(folder)
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """That of every fit, in order."""
+    made, plan = [], FitPlanner.plan
+    monkeypatch.setattr(FitPlanner, "plan", lambda planner: made.append(plan(planner)) or made[-1])
+    return made
 
 
 class Project:

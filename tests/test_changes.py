@@ -2,22 +2,23 @@
 
 import pytest
 
-from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.rounds import FitPlanner
 from tests.conftest import label_of, make_rows, read_csv, write_csv
 
 
 @pytest.fixture
 def trained_on(monkeypatch):
     """The labels of the last fit that trained, by text."""
-    labels, load = {}, ActiveDataModule.load_examples
+    labels, make = {}, FitPlanner.plan
 
-    def spy(data, module, answers):
-        load(data, module, answers)
-        if answers:
+    def spy(planner):
+        plan = make(planner)
+        if plan.training:
             labels.clear()
-            labels.update({example.text: data.task.labels[example.label_index] for example in data.training})
+            labels.update({example.text: planner.run.task.labels[example.label_index] for example in plan.training})
+        return plan
 
-    monkeypatch.setattr(ActiveDataModule, "load_examples", spy)
+    monkeypatch.setattr(FitPlanner, "plan", spy)
     return labels
 
 

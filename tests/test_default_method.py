@@ -11,9 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification, Predictor
-from imfl_pl.callbacks.assessment import kappa
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.embeddings import Embedder
+from imfl_pl.rounds.assess import kappa
 from imfl_pl.students import LoRAModule
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.tasks import CASES
@@ -83,16 +82,11 @@ def test_a_biased_llm_is_corrected_and_reported(large):
     assert "report/text_summary" in events.Tags()["tensors"]
 
 
-def test_the_audit_is_blind_and_never_learnt_from(large, monkeypatch):
-    trained, load = set(), ActiveDataModule.load_examples
-    monkeypatch.setattr(
-        ActiveDataModule,
-        "load_examples",
-        lambda data, *given: load(data, *given) or trained.update(e.text for e in data.training),
-    )
+def test_the_audit_is_blind_and_never_learnt_from(large, plans):
     with FakeLLM(biased) as server:
         large.use_server(server)
         large.fit("--acquisition.audit", 0.2)
+    trained = {example.text for plan in plans for example in plan.training}
     audit = [question.item.text for question in asked(large, purpose="audit", source="human")]
     assert len(audit) == 12 and audit == [q.item.text for q in asked(large, purpose="audit", source="llm")]
     assert trained.isdisjoint(audit) and len(server.requests) == 150
@@ -211,7 +205,7 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
     large.use_lora(tiny_model())
     large.fit("--budget.rounds", 2)
     with large.ledger() as ledger:
-        opinions, first = ledger.get("opinions")["by_item"], ledger.fits()[0]
+        opinions, first = ledger.outputs.opinions["by_item"], ledger.fits()[0]
     second = asked(large, round=2)
     assert {question.item.id for question in second} <= set(opinions)
     predictor = Predictor("run")
@@ -236,9 +230,9 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
 
 
 def test_a_large_pool_is_only_sampled(large, monkeypatch):
-    monkeypatch.setattr("imfl_pl.judging.SPARE_TEXTS", 20)
-    monkeypatch.setattr("imfl_pl.judging._LEAST_BUDGET", 0)
-    monkeypatch.setattr("imfl_pl.callbacks.assessment.WATCHED_TEXTS", 5)
+    monkeypatch.setattr("imfl_pl.rounds.judging.SPARE_TEXTS", 20)
+    monkeypatch.setattr("imfl_pl.rounds.judging._LEAST_BUDGET", 0)
+    monkeypatch.setattr("imfl_pl.rounds.assess.WATCHED_TEXTS", 5)
     seen, embed = set(), Embedder.embed
     monkeypatch.setattr(Embedder, "embed", lambda embedder, texts: seen.update(texts) or embed(embedder, texts))
     large.fit("--budget", "{human: 20, llm: 40}", "--data.test_fraction", "null")

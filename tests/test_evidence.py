@@ -10,11 +10,11 @@ import pytest
 from benchmarks.fake_llm import FakeLLM
 from benchmarks.method.trust import calibration
 from imfl_pl import Classification, InputError, Predictor, selection
-from imfl_pl.callbacks.assessment import kappa_interval
-from imfl_pl.callbacks.confidence import student_temperature
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion.calibration import tempered
+from imfl_pl.rounds import FitPlanner
+from imfl_pl.rounds.assess import kappa_interval
+from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.selection import Candidates
 from imfl_pl.students.penalty import best_penalty
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -60,18 +60,18 @@ def test_right_corrections_never_lower_the_other_labels_and_confidence_is_true(p
 def test_a_students_own_training_texts_do_not_set_its_temperature(project, monkeypatch, llm, learned):
     found = []
 
-    def with_a_bold_student(data, module, predict):
-        verdicts = data.hearing().verdicts()
-        known = {a.question.item.id for a in data.trainable_labels() if a.question.source in learned}
+    def with_a_bold_student(run, predict, follows_judge):
+        verdicts = run.evidence.posterior().verdicts()
+        known = {a.question.item.id for a in run.ledger.trainable() if a.question.source in learned}
         boldness = {key: 1 if key in known else 0.5 for key in verdicts}
 
         def bold(items):
             return [SimpleNamespace(distributions=tempered(verdicts[one.id], boldness[one.id])) for one in items]
 
-        found.append(student_temperature(data, module, bold))
+        found.append(student_temperature(run, bold, follows_judge))
         return 1.0
 
-    monkeypatch.setattr("imfl_pl.callbacks.evaluation.student_temperature", with_a_bold_student)
+    monkeypatch.setattr("imfl_pl.rounds.saved_fits.student_temperature", with_a_bold_student)
     rows = overlapping_rows(400)
     project.use_rows(rows, noisy(rows, 0.85), human=30, llm=llm, rounds=1)
     project.fit()
@@ -178,12 +178,8 @@ def test_the_same_llm_at_another_port_is_not_asked_again(project):
 
 
 def test_a_replaced_students_opinions_go_with_it(project, tiny_model, monkeypatch):
-    heard, load = [], ActiveDataModule.load_examples
-    monkeypatch.setattr(
-        ActiveDataModule,
-        "load_examples",
-        lambda data, *given: heard.append(bool(data.court.opinions())) or load(data, *given),
-    )
+    heard, plan = [], FitPlanner.plan
+    monkeypatch.setattr(FitPlanner, "plan", lambda fits: heard.append(bool(fits.run.evidence.opinions())) or plan(fits))
     project.use_lora(tiny_model())
     project.fit("--budget.rounds", 2)
     project.config |= {"model": "EmbeddingProbe", "trainer": {}}
@@ -207,14 +203,7 @@ def test_a_wrong_label_has_one_chance_of_being_wrong(project):
     )
 
 
-def test_a_late_holdout_is_drawn_from_the_whole_pool_and_unlearnt(project, monkeypatch):
-    trained, load = [], ActiveDataModule.load_examples
-
-    def spy(data, *given):
-        load(data, *given)
-        trained[:] = [{example.text for example in data.training}, data]
-
-    monkeypatch.setattr(ActiveDataModule, "load_examples", spy)
+def test_a_late_holdout_is_drawn_from_the_whole_pool_and_unlearnt(project, plans):
     project.use_rows(overlapping_rows(1300, own=0.65), human=100, llm=600, rounds=3)
     project.fit()
     before = project.export()
@@ -226,8 +215,8 @@ def test_a_late_holdout_is_drawn_from_the_whole_pool_and_unlearnt(project, monke
     assert len(texts) == status["other_answers"]["holdout"] == 500 and status["labels"]["human"] == 600
     assert (
         {question.chance for question in drawn} == {500 / 1290}
-        and trained[1].starts_afresh
-        and texts.isdisjoint(trained[0])
+        and plans[-1].starts_afresh
+        and texts.isdisjoint(example.text for example in plans[-1].training)
     )
     assert fmean(row["text"] in texts for row in before) == pytest.approx(500 / 1300, abs=0.05)
     asked_again = {question.item.text for question in drawn if question.ask}
@@ -254,16 +243,17 @@ def test_new_rows_and_a_new_label_are_said_to_be_unmeasured(project):
 
 
 def test_initial_labels_do_not_use_up_the_judges_sample(project, monkeypatch):
-    monkeypatch.setattr("imfl_pl.judging.SPARE_TEXTS", 10)
-    monkeypatch.setattr("imfl_pl.judging._LEAST_BUDGET", 0)
+    monkeypatch.setattr("imfl_pl.rounds.judging.SPARE_TEXTS", 10)
+    monkeypatch.setattr("imfl_pl.rounds.judging._LEAST_BUDGET", 0)
     project.use_rows(make_rows(400), human=5, llm=30, rounds=2)
     project.fit("--data.initial_labels", write_csv("mine.csv", project.rows[:360]))
     assert project.status()["labels"] == {"human": 5, "llm": 30}
 
 
 def test_a_fit_that_records_nothing_is_not_repeated(project, monkeypatch):
-    monkeypatch.setattr("imfl_pl.judging.Court._sampled", lambda *given: project.pool.sample(20, 0))
-    monkeypatch.setattr(ActiveDataModule, "serve", lambda data, reviews: vars(project).update(pool=data.dataset.pool))
+    monkeypatch.setattr(
+        "imfl_pl.rounds.judging.RunEvidence._sampled", lambda evidence, answers: evidence.pool.sample(20, 0)
+    )
     project.fit(code=1)
     assert "found no text to ask about" in project.err
 

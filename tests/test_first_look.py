@@ -9,8 +9,7 @@ import yaml
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl.encoder_limit import encoder_limit
-from imfl_pl.text_limits import Checked, findings
+from imfl_pl.pool.text_limits import Checked, encoder_limit, findings
 from tests.conftest import WORDS, label_of, read_csv, write_csv
 from tests.tasks import CASES
 from tests.test_saved_files import workbook

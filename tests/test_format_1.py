@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl import ledger as ledger_module
-from imfl_pl.ledger import Ledger
+from imfl_pl.run import Ledger, ledger as ledger_module
 from tests.conftest import label_of, read_csv, write_csv
 
 RUNS = ["finished", "waiting", "killed", "tags", "lora", "select"]
@@ -69,14 +68,22 @@ def test_a_run_goes_on_and_keeps_every_row(old, name):
         more += ["--annotation.llm.base_url", server.url] * (name == "killed")
         old.imfl("select" if name == "select" else "fit", "--run_dir", run, *more)
     status, (new_version, after) = old.status(run), contents(old, run)
-    assert (version, new_version, status["state"], status["labels"]) == (1, 2, "done", status["budget"])
+    assert (version, new_version, status["state"], status["labels"]) == (1, 3, "done", status["budget"])
     for table, rows in before.items():
         assert [new[: len(row)] for row, new in zip(rows, after[table], strict=False)] == rows
     assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
+    assert [path.name for path in Path(run).glob("pool.*")] == ["pool.arrow"]
     if name == "killed":
         paid = json.loads(Path("said/killed-paid.json").read_text())
         assert len(server.requests) == 10 and {request.text for request in server.requests}.isdisjoint(paid)
         assert status["unconfirmed_usd"] > 0
+
+
+def test_the_migration_keeps_the_report_the_fused_labels_and_the_rows(old):
+    before = old.status("runs/tags"), old.export("--all", run="runs/tags")
+    old.imfl("fit", "--run_dir", "runs/tags")
+    assert contents(old, "runs/tags")[0] == 3 and before[0]["report"] and any(row["fused_label"] for row in before[1])
+    assert (old.status("runs/tags"), old.export("--all", run="runs/tags")) == before
 
 
 def test_a_finished_run_is_not_trained_again_and_owns_up_to_its_holdout(old):
@@ -100,6 +107,6 @@ def test_a_refused_fit_or_a_failed_migration_leaves_format_1(old, monkeypatch):
     monkeypatch.setattr(ledger_module, "migration", lambda version: [*migration(version), "no statement"])
     ledger = Ledger("runs/finished/ledger.sqlite")
     with pytest.raises(sqlite3.OperationalError):
-        ledger.set("state", ["running", None])
+        ledger.state.progress = ("running", None)
     ledger.close()
     assert contents(old, "runs/finished") == before

@@ -9,8 +9,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.method.trust import calibration
 from imfl_pl import Classification, Tags
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, smoothed
-from imfl_pl.fusion import judge as judge_module
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, judge as judge_module, smoothed
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
 from imfl_pl.fusion.evidence import ASKED, REVIEWED, VOLUNTEERED
 from imfl_pl.fusion.hints import llm_hints

@@ -1,13 +1,18 @@
 import os
 import random
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies as st
 
-from imfl_pl import pool
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Item
+from imfl_pl.pool import pool
 from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.spilled import Spilled
+from imfl_pl.tables.typed import Number, Typed
 from imfl_pl.tables.write import SUFFIXES
 from tests.conftest import make_rows, read_csv, write_csv
 
@@ -43,11 +48,11 @@ def test_a_mapped_pool_gives_the_same_run_and_is_read_once(project, few_at_once,
     expected = results("held")
     few_at_once()
     assert results("mapped") == expected
-    written = Path("mapped/pool.jsonl").stat().st_mtime_ns
+    written = Path("mapped/pool.arrow").stat().st_mtime_ns
     with monkeypatch.context() as patch:
-        patch.delattr("imfl_pl.dataset.read_long")
+        patch.delattr("imfl_pl.pool.dataset.read_long")
         project.fit(run="mapped")
-    assert Path("mapped/pool.jsonl").stat().st_mtime_ns == written
+    assert Path("mapped/pool.arrow").stat().st_mtime_ns == written
     for path in Path(os.environ["IMFL_CACHE_DIR"]).glob("pool-*.arrow"):
         path.unlink()
         path.write_bytes(b"damaged")
@@ -86,3 +91,37 @@ def test_an_interrupted_embedding_pass_goes_on_where_it_stopped(encoder, monkeyp
     with pytest.raises(KeyboardInterrupt):
         Embedder(encoder).embed(texts)
     assert len(Embedder(encoder).embed(texts)) == 700 and encoded == [256, 256, 188, 188]
+
+
+LEAVES = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.decimals(), st.uuids()),
+    *(st.dates(), st.times(), st.timedeltas(), st.integers().map(lambda number: Number(f"{number}.10"))),
+    st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1)),
+    st.floats(0, 4e9).map(lambda seconds: datetime.fromtimestamp(seconds, ZoneInfo("Europe/Berlin"))),
+)
+VALUES = st.recursive(LEAVES, lambda parts: st.lists(parts) | st.dictionaries(st.text(), parts), max_leaves=8)
+
+
+def exactly(value):
+    """Equality would take 1 for 1.0, a Number for its text, and one time zone for another."""
+    if isinstance(value, Typed):
+        return "typed", str(value), exactly(value.value), value.number_format
+    if isinstance(value, list | dict):
+        return [exactly(part) for part in value], isinstance(value, dict) and exactly(list(value.values()))
+    return type(value), str(value), getattr(value, "tzinfo", None)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.lists(VALUES | st.builds(Typed, st.text(), VALUES, st.none() | st.text()), max_size=4), max_size=3))
+def test_spilled_cells_come_back_with_their_types(batches):
+    spilled = Spilled()
+    for batch in batches:
+        spilled.append(batch)
+    assert exactly(list(spilled)) == exactly(list(spilled)) == exactly(batches)
+
+
+def test_half_an_emoji_in_a_list_does_not_stop_a_long_file(tmp_path, few_at_once):
+    few_at_once()
+    (path := tmp_path / "pool.jsonl").write_text('{"text": "a", "options": ["b", "\\ud83d"]}\n' * 20)
+    table = read_table(path, {"text": ""})
+    assert [table.parts(row, "options") for row in range(20)] == [["b", "\ufffd"]] * 20

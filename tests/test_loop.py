@@ -7,12 +7,11 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl import EmbeddingProbe, weights
-from imfl_pl import ledger as ledger_module
-from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl import EmbeddingProbe
 from imfl_pl.embeddings import Embedder
-from imfl_pl.ledger import Ledger
 from imfl_pl.lm import LanguageModel
+from imfl_pl.run import Ledger, ledger as ledger_module
+from imfl_pl.students import weights
 from tests.conftest import LABELS, label_of, make_rows, write_csv
 
 
@@ -39,12 +38,10 @@ def test_the_smallest_config_gets_the_published_quotas(project):
     assert project.quotas() == [(100, 160), (50, 160), (25, 160), (13, 160), (12, 160)]
 
 
-def test_the_paper_preset_warms_up_and_trains_on_one_round(project, monkeypatch):
-    sizes, load = [], ActiveDataModule.load_examples
-    monkeypatch.setattr(ActiveDataModule, "load_examples", lambda *given: sizes.append(len(given[2])) or load(*given))
+def test_the_paper_preset_warms_up_and_trains_on_one_round(project, plans):
     project.fit("--config", "method/paper", "--budget.human", 32, "--budget.rounds", 3)
     assert project.quotas() == [(16, 8), (8, 8), (8, 8)]
-    assert sizes == [0, 10, 24, 16, 16]
+    assert [len(plan.training) for plan in plans] == [0, 10, 24, 16, 16]
 
 
 def test_lora_learns_and_loads_its_base_once(project, tiny_model, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from imfl_pl.cli.settings import Settings
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import RunFolder
 from tests.conftest import write_csv
 
 TEXTS = [f"invoice parcel number {number}" for number in range(8)]
@@ -85,7 +85,7 @@ def save(name, records):
 def initial_labels(*arguments):
     settings = Settings("plan", None, ["--config", "imfl.yaml", *arguments])
     with settings.setup.looking(RunFolder("none"), 0):
-        return {TEXTS.index(item.text): label for item, label in settings.datamodule.dataset.initial}
+        return {TEXTS.index(item.text): label for item, label in settings.datamodule.run.dataset.initial}
 
 
 def init(project, encoder, name, *arguments):

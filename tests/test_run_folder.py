@@ -16,16 +16,13 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import InputError, Predictor, console
 from imfl_pl.cli.settings import Settings
 from imfl_pl.embeddings import Embedder
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import RunFolder
+from imfl_pl.tables import write_table
 from tests.conftest import ROOT, label_of, read_csv, write_csv
 
 
 def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-
-
-def cut_between_lines(path):
-    path.write_text("".join(path.read_text().splitlines(keepends=True)[:50]))
 
 
 def blank(path, start=0.4, end=0.7):
@@ -73,9 +70,9 @@ def test_lost_weights_are_trained_again_while_a_sheet_is_out(done):
 
 
 def test_the_runs_copy_of_the_pool_is_made_again(done):
-    path, everything = Path("run/pool.jsonl"), done.export("--all")
+    path, everything = Path("run/pool.arrow"), done.export("--all")
     whole = path.read_bytes()
-    for damage in (Path.unlink, cut, cut_between_lines, blank):
+    for damage in (Path.unlink, cut, blank):
         damage(path)
         assert done.export("--all") == everything and "missing or damaged" in done.err
         done.import_rows(everything)
@@ -85,6 +82,16 @@ def test_the_runs_copy_of_the_pool_is_made_again(done):
     Path("pool.csv").unlink()
     done.imfl("export", "run", "--all", "--output", "all.csv", code=2)
     assert "pool.csv does not exist" in done.err
+
+
+def test_a_users_own_pool_jsonl_in_the_run_folder_is_left_alone(project):
+    Path("run").mkdir()
+    write_table(mine := Path("run/pool.jsonl"), list(project.rows[0]), [list(row.values()) for row in project.rows])
+    whole, project.config["data"]["pool"] = mine.read_bytes(), str(mine)
+    for _ in range(2):
+        project.fit("--budget.rounds", 1)
+        Path("run/pool.arrow").unlink()
+        assert mine.read_bytes() == whole and len(project.export("--all")) == 120
 
 
 @pytest.mark.parametrize(
@@ -158,7 +165,7 @@ def test_a_project_that_moves_uses_its_new_place(project, encoder, monkeypatch, 
 
 def test_what_the_user_sets_reaches_the_trainer_even_if_it_is_lightnings_default(done, monkeypatch):
     given = []
-    monkeypatch.setattr("imfl_pl.loop.Trainer", lambda **named: given.append(named) or Trainer(logger=False))
+    monkeypatch.setattr("imfl_pl.loop.fit.Trainer", lambda **named: given.append(named) or Trainer(logger=False))
     for arguments in ([], ["--config", "trainer/ddp"], ["--config", "trainer/fsdp"], ["--trainer.accelerator", "auto"]):
         settings = Settings("fit", None, ["--config", "run/config.yaml", *arguments])
         with settings.setup.looking(RunFolder("run"), 0):

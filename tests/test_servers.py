@@ -161,8 +161,14 @@ def test_a_crowded_server_gets_fewer_requests_at_once(project):
         server.check = lambda body: "crowded" if server.in_flight > 4 else None
         project.use_server(server)
         project.fit("--budget", "{llm: 60, rounds: 2}")
-    assert len(llm_labels(project)) == 60 and "`concurrency` is now 4" in project.err
-    assert {len(request.body["messages"]) for request in server.requests} == {12}
+    labels = llm_labels(project)
+    assert len(labels) == 60 and "`concurrency` is now 4" in project.err
+    # If a round's last requests are the crowded ones, a spare text tests the server, and that one has no examples.
+    with project.ledger() as ledger:
+        spares = {question.item.text for question in ledger.prompted()}
+    asked = [request for request in server.requests if request.text not in spares or len(request.body["messages"]) > 2]
+    assert {request.text for request in asked} == set(labels)
+    assert {len(request.body["messages"]) for request in asked} == {12}
 
 
 @pytest.mark.parametrize("outcome", ["overcharge", "hidden_thinking"])

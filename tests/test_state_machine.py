@@ -5,8 +5,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import HealthCheck, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, seed, settings, strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -19,8 +18,7 @@ from hypothesis.stateful import (
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, fit_rounds, import_corrections, read_status
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.ledger import Ledger
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import Ledger, RunFolder
 from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
 
 ROWS = overlapping_rows(150)

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Tags
 from imfl_pl.cli.settings import Settings
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import RunFolder
 from imfl_pl.tables import read_table
 from imfl_pl.tasks import measures
 from tests.conftest import read_csv, write_csv
@@ -278,6 +278,6 @@ def test_pubmedqa_reads_the_question_and_the_contexts_alone(project, name):
     arguments = ["--config", f"task/{name}", "--config", "student/probe", "--data.pool", pool]
     setup = Settings("fit", None, arguments).setup
     with setup.looking(RunFolder("run"), 0):
-        budget, _ = setup.budget.plan(setup.data, has_llm=True)
-    items = setup.data.dataset.pool.take(range(budget.human + budget.llm))
+        budget, _ = setup.budget.plan(setup.data.run, has_llm=True)
+    items = setup.data.run.pool.take(range(budget.human + budget.llm))
     assert len(items) == 500 and all(item.text.endswith(": a\nb") and SECRET not in item.text for item in items)

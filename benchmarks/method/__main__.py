@@ -2,8 +2,7 @@ import argparse
 import re
 from pathlib import Path
 
-from benchmarks.method import __doc__ as description
-from benchmarks.method import collect, lora, runs, tables, trust
+from benchmarks.method import __doc__ as description, collect, lora, runs, tables, trust
 from benchmarks.method.sets import SETS
 
 STUDIES = {"rivals": runs.rivals, "worth": runs.worth, "faults": runs.faults}
@@ -12,7 +11,7 @@ STUDIES = {"rivals": runs.rivals, "worth": runs.worth, "faults": runs.faults}
 def main() -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("steps", nargs="+", choices=[*STUDIES, "outside", "collect", "trust", "tables", "lora"])
-    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks.md lists its files")
+    parser.add_argument("--data-dir", type=Path, required=True, help="docs/benchmarks/setup.md lists its files")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=[one.name for one in SETS], help="default: all")
     parser.add_argument("--methods", default="", metavar="REGEX", help="run only those whose names match")

@@ -16,11 +16,9 @@ from benchmarks.method.runs import Config
 from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS
 from imfl_pl import ActiveDataModule, Classification, read_status
-from imfl_pl.callbacks.assessment import SETTLED_KAPPA
-from imfl_pl.ledger import Ledger
-from imfl_pl.pool import load_rows
-from imfl_pl.run_folder import RunFolder
-from imfl_pl.status import Status
+from imfl_pl.pool.saved_rows import load_rows
+from imfl_pl.rounds.assess import SETTLED_KAPPA
+from imfl_pl.run import Ledger, RunFolder, Status
 
 SCORES, REPORTS = RESULTS / "method-scores.csv", RESULTS / "method-reports.csv"
 OUTSIDE = "scikit-activeml"
@@ -32,8 +30,8 @@ def run_outside(shared: Config, folder: Path, seeds: Sequence[int]) -> None:
     for seed in seeds:
         data = ActiveDataModule(**shared["data"] | {"task": Classification(**shared["data"]["task"]["init_args"])})
         with contextlib.closing(Ledger(":memory:")) as ledger:
-            data.open(RunFolder(folder), ledger, seed)
-        rows.append({"set": folder.name, "method": OUTSIDE, "seed": seed} | _curve(list(margin_sampling(data))))
+            run = data.open(RunFolder(folder), ledger, seed)
+        rows.append({"set": folder.name, "method": OUTSIDE, "seed": seed} | _curve(list(margin_sampling(run))))
     kept.update(SCORES, rows, _KEY)
 
 
@@ -81,7 +79,7 @@ def _checked_report(run: RunFolder, status: Status, recorded: Sequence[dict[str,
         cells |= {f"{name}_true": round(truth, 3), f"{name}_items": estimate.items}
         cells |= {f"{name}_{part}": round(getattr(estimate, part), 3) for part in ("accuracy", "low", "high")}
     with run.reading() as ledger:
-        kappas = [ledger.get(f"watched/{entry['round']}")["kappa"] or 0 for entry in status.rounds]
+        kappas = [ledger.outputs.at(entry["round"]).watched["kappa"] or 0 for entry in status.rounds]
     f1 = [entry["metrics"]["f1_weighted"] for entry in status.rounds]
     settled = next((n for n in range(1, len(f1) - 1) if min(kappas[n - 1 : n + 1]) >= SETTLED_KAPPA), None)
     lost = None if settled is None else round(100 * (f1[-1] - f1[settled]), 2)

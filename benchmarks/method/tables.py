@@ -16,7 +16,7 @@ from benchmarks.method.trust import CALIBRATION, CORRECTIONS, KINDS
 from benchmarks.paper import RESULTS
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.intervals import mean_interval
-from imfl_pl.report import LEVEL
+from imfl_pl.run.report import LEVEL
 
 PICTURE = RESULTS.parents[1] / "docs/quality.png"
 

@@ -15,8 +15,8 @@ from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS, imfl
 from imfl_pl import Predictor, export_labels, import_corrections, read_status
 from imfl_pl.items import content_id
-from imfl_pl.pool import load_rows
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.pool.saved_rows import load_rows
+from imfl_pl.run import RunFolder
 from imfl_pl.tables import read_table, write_table
 
 CALIBRATION, CORRECTIONS = RESULTS / "method-calibration.csv", RESULTS / "method-corrections.csv"

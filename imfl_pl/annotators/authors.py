@@ -6,7 +6,7 @@ import json
 
 from imfl_pl.annotators.base import Annotator
 from imfl_pl.items import Answer
-from imfl_pl.ledger import Ledger
+from imfl_pl.run import Ledger
 from imfl_pl.tasks import Task
 
 
@@ -14,18 +14,14 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Make it the run's present LLM, under the name that it had before or else a new one. Returns the name."""
     described = [llm.signature, task.advice if llm.reads_prompts else ""]
     signature = hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()[:16]
-    signatures, given = ledger.get("llms", {}), dict[str, list[Answer]]()
+    signatures, given = ledger.state.llm_signatures, dict[str, list[Answer]]()
     for answer in ledger.answers():
-        if answer.question.source == "llm":
+        if answer.source == "llm":
             given.setdefault(answer.author, []).append(answer)
-    same = (
-        name
-        for name in filter(None, [ledger.llm_name(), *reversed(given)])
-        if name in given and signatures.get(name, signature) == signature and llm.could_have_given(given[name])
-    )
+    known = (name for name in [ledger.llm_name(), *reversed(given)] if name and name in given)
+    same = (one for one in known if signatures.get(one, signature) == signature and llm.could_have_given(given[one]))
     numbered = (f"{llm.title} ({number})" for number in itertools.count(2))
     name = next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in given)
     with ledger.transaction():
-        ledger.set("llms", signatures | {name: signature})
-        ledger.set("llm", name)
+        ledger.state.llm_signatures, ledger.state.llm = signatures | {name: signature}, name
     return name

@@ -2,15 +2,13 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imfl_pl.items import Answer, Item, Prompt, Question
-from imfl_pl.ledger import Ledger
-from imfl_pl.pool import Pool
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.pool import Pool, TextLimit
+from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
 
 MOST_UNUSABLE_IN_A_ROW = 12
 
@@ -34,6 +32,7 @@ class Job:
 class Annotator(ABC):
     reads_prompts = False  # whether examples are worth retrieving for it
     is_a_person = False
+    host: str | None = None  # to which it sends the texts, if they leave this machine
 
     @property
     def title(self) -> str:
@@ -74,11 +73,12 @@ class Annotator(ABC):
         answers = self.answer(job)
         try:
             for answer in answers:
-                if answer.label is not None and job.task.match(answer.label, answer.question.item.text) != answer.label:
+                if answer.label is not None and job.task.match(answer.label, answer.item.text) != answer.label:
                     raise ValueError(f"{type(self).__name__} answered {answer.label!r}, which is not a label.")
                 job.ledger.add_answer(answer)
         finally:
-            getattr(answers, "close", lambda: None)()  # lets requests in flight finish while the ledger is open
+            if isinstance(answers, Generator):
+                answers.close()  # lets requests in flight finish while the ledger is open
 
     def look_back(self, job: Job) -> None:  # noqa: B027
         """Save what the person has changed since it was last read. The job has every question that they were asked."""

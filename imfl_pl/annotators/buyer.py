@@ -13,8 +13,7 @@ from imfl_pl.annotators.base import Job
 from imfl_pl.annotators.completions import CUT_BY_CONTEXT, CUT_WHILE_REASONING
 from imfl_pl.annotators.failures import Failure
 from imfl_pl.annotators.openai_client import Call, Halt, MeteredClient
-from imfl_pl.annotators.request_options import limit_field
-from imfl_pl.annotators.server_state import ServerState
+from imfl_pl.annotators.request_options import ServerState, limit_field
 from imfl_pl.console import say
 from imfl_pl.items import Answer, Question, transcript
 from imfl_pl.tasks.thinking import without_reasoning

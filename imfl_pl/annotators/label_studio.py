@@ -34,7 +34,6 @@ _ANSWER_FIELDS = {
 }
 _PAGE_SIZE = 500
 _VIA = "Label Studio"
-_IMPORT = "label_studio_import"
 LONGEST_IMPORT = 300  # seconds
 
 
@@ -71,7 +70,7 @@ class LabelStudio(Annotator):
 
     def look_back(self, job: Job) -> None:
         """A finished run has no need of the server, so one that is down is only mentioned."""
-        if not (project := job.ledger.get("label_studio_project")):
+        if not (project := job.ledger.state.label_studio_project):
             return
         try:
             self._require_access()
@@ -86,7 +85,7 @@ class LabelStudio(Annotator):
             raise faults[0]
 
     def waiting_on(self, job: Job) -> str:
-        project = job.ledger.get("label_studio_project")
+        project = job.ledger.state.label_studio_project
         return f"{self.url}/projects/{project}/data" if project else self.url
 
     def how_to_answer(self, job: Job) -> str:
@@ -118,7 +117,7 @@ class LabelStudio(Annotator):
                 project, request=[{"data": d} for d in new], request_options={"max_retries": 0}
             )
             if begun.import_:
-                job.ledger.set(_IMPORT, [project, begun.import_])
+                job.ledger.state.label_studio_import = [project, begun.import_]
                 self._await_import(client, job)
         asked = [question for question in job.ledger.questions() if question.round == job.questions[0].round]
         faults: list[InputError] = []
@@ -134,10 +133,10 @@ class LabelStudio(Annotator):
     def _await_import(self, client: Any, job: Job) -> None:
         """The paid editions import in the background. Until that ends, tasks that were sent are not listed."""
         deadline = time.monotonic() + LONGEST_IMPORT
-        while (begun := job.ledger.get(_IMPORT)) and begun[0] == job.ledger.get("label_studio_project"):
+        while (begun := job.ledger.state.label_studio_import) and begun[0] == job.ledger.state.label_studio_project:
             state = client.tasks.create_many_status(*begun)
             if state.status in ("completed", "failed"):
-                job.ledger.set(_IMPORT, None)
+                job.ledger.state.label_studio_import = None
             elif time.monotonic() > deadline:
                 raise RunStopped(f"Label Studio is still importing the tasks after {LONGEST_IMPORT} s. Try later.")
             else:
@@ -147,11 +146,9 @@ class LabelStudio(Annotator):
 
     def _project(self, client: Any, job: Job) -> int:
         """The title is saved before the project is made, so that a kill between the two cannot make a second."""
-        title = (
-            job.ledger.get("label_studio_title") or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
-        )
-        job.ledger.set("label_studio_title", title)
-        known = job.ledger.get("label_studio_project")
+        state = job.ledger.state
+        title = state.label_studio_title or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
+        state.label_studio_title, known = title, state.label_studio_project
         guidelines = html.escape(job.task.advice).replace("\n", "<br>")
         settings = {"expert_instruction": guidelines, "show_instruction": bool(guidelines), "description": title}
         ours = (p for p in client.projects.list() if title in (p.title, p.description))
@@ -167,7 +164,7 @@ class LabelStudio(Annotator):
             )
         elif (project.expert_instruction or "") != guidelines:
             client.projects.update(project.id, **settings)
-        job.ledger.set("label_studio_project", project.id)
+        state.label_studio_project = project.id
         return project.id
 
 

@@ -11,9 +11,8 @@ from imfl_pl.console import progress
 from imfl_pl.errors import RunStopped, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, Seq2SeqScorer
-from imfl_pl.pool import Pool
+from imfl_pl.pool import Pool, TextLimit
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
 
 _SAVED_EVERY = 32
 
@@ -97,28 +96,15 @@ class LocalAnnotator(Annotator):
 
     def _answers(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer]:
         task, spare = job.task, job.task.max_answer_tokens
-        asked = [
-            [
-                self.encoder.fitted(prompt, spare)
-                for prompt in task.local_prompts(q.item, job.examples.get(q.item.id, ()))
-            ]
-            for q in questions
-        ]
+        whole = (task.local_prompts(q.item, job.examples.get(q.item.id, ())) for q in questions)
+        asked = [[self.encoder.fitted(prompt, spare) for prompt in prompts] for prompts in whole]
         said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
         for question, prompts in zip(questions, asked, strict=True):
             texts, finished, chances = zip(*(next(said) for _ in prompts), strict=True)
             label = task.from_local_answers(texts, question.item.text) if all(finished) else None
             note = "" if label else "the reply gives no answer" if all(finished) else "cut off at `max_answer_tokens`"
-            shown_prompts = "\n\n".join(map(self.encoder.render, prompts))
-            yield Answer(
-                question,
-                label,
-                self.name,
-                note,
-                shown_prompts,
-                "\n".join(texts),
-                probabilities=_by_label(task, chances),
-            )
+            sent, reply = "\n\n".join(map(self.encoder.render, prompts)), "\n".join(texts)
+            yield Answer(question, label, self.name, note, sent, reply, probabilities=_by_label(task, chances))
 
     def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool, dict[str, float]]]:
         """Each reply, whether it is whole, and the probability of each allowed answer."""

@@ -11,17 +11,14 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.annotators.request_options import RequestOptions, can_be_strict
-from imfl_pl.annotators.server_state import ServerState
+from imfl_pl.annotators.request_options import RequestOptions, ServerState, can_be_strict
 from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
 from imfl_pl.annotators.wallet import Prices, Wallet
 from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, RunStopped, require_at_least
-from imfl_pl.items import Answer, Item, Prompt, Reply
-from imfl_pl.items import transcript as transcript
-from imfl_pl.pool import Pool
+from imfl_pl.items import Answer, Item, Prompt, Reply, transcript as transcript
+from imfl_pl.pool import Pool, TextLimit
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
 
 BYTES_A_TOKEN = 4  # typical of English
 _OPENAI_HOSTS = ("api.openai.com", ".api.openai.com", ".azure.com")
@@ -79,7 +76,7 @@ class OpenAIAnnotator(Annotator):
                 require_at_least(f"annotation.llm.{key}", value, least)
         self.model = model
         self.base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        self.host = checked_host(self.base_url, "annotation.llm.base_url")
+        self.host: str = checked_host(self.base_url, "annotation.llm.base_url")
         self.prices = (usd_per_million_input, usd_per_million_output)
         self.cache_prices = (usd_per_million_cached_input, usd_per_million_cache_write)
         self.api_key_env = checked_variable(api_key_env, "annotation.llm.api_key_env")
@@ -99,11 +96,8 @@ class OpenAIAnnotator(Annotator):
         if reasoning_effort == "auto":
             reasoning_effort = "none" if "gpt-6-luna" in model else None
         self._limit_field = token_limit_field or ("max_completion_tokens" if self._is_openai else "max_tokens")
-        options = {
-            "temperature": temperature,
-            "reasoning_effort": reasoning_effort,
-            "store": False if self._is_openai else None,
-        }
+        options: dict[str, Any] = {"temperature": temperature, "reasoning_effort": reasoning_effort}
+        options["store"] = False if self._is_openai else None
         self._options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         self.bought: Mapping[str, Sequence[Reply]] = {}  # by digest: replies that an experiment already has
         self._cap: float | None = None
@@ -152,10 +146,8 @@ class OpenAIAnnotator(Annotator):
         self._cap, self._pool, self._server.unusable_in_a_row = max_usd, pool, 0
 
     def text_limit(self) -> TextLimit:
-        most, advice = (
-            self.max_text_characters,
-            "Raise `annotation.llm.max_text_characters`, or put what matters first.",
-        )
+        most = self.max_text_characters
+        advice = "Raise `annotation.llm.max_text_characters`, or put what matters first."
         return TextLimit(f"The LLM {self.model}", f"{most:,} characters", lambda text: text[:most], advice)
 
     def longest_reply(self, task: Task) -> int:

@@ -7,7 +7,8 @@ from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
-from imfl_pl.pool import Pool, read_items
+from imfl_pl.pool import Pool
+from imfl_pl.pool.labelled_files import read_items
 from imfl_pl.tables import FileFormat, Table, labels_in, read_table
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.thinking import without_reasoning
@@ -57,10 +58,10 @@ class ReplayAnnotator(Annotator):
         return type(self).__qualname__  # a file can be renamed, grow, or be written over, so its answers tell
 
     def could_have_given(self, answers: Sequence[Answer]) -> bool:
-        known = [a for a in answers if a.label and a.question.item.id in self._recorded]
+        known = [a for a in answers if a.label and a.item.id in self._recorded]
         if not known:
             return super().could_have_given(answers)
-        return all(self._recorded[answer.question.item.id][0] == answer.label for answer in known)
+        return all(self._recorded[answer.item.id][0] == answer.label for answer in known)
 
     def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         for label in self.label_map.values():
@@ -70,9 +71,7 @@ class ReplayAnnotator(Annotator):
             keys = {self.id_column: "annotation.llm.id_column"}
         table = self._read(keys, task)
         if self.id_column:
-            known = (
-                (pool.positions.get(key) for key in spellings_of_id(cell)) for cell in table.values(self.id_column)
-            )
+            known = (map(pool.positions.get, spellings_of_id(cell)) for cell in table.values(self.id_column))
             positions = [next((place for place in places if place is not None), None) for places in known]
         else:
             positions = list(map(pool.position_of_text, task.texts(table, self.text_columns)))

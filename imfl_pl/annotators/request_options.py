@@ -1,8 +1,9 @@
-"""The options of a request, fitted to the model by what its server refuses."""
+"""What a process has learnt about a chat server, and the requests that it fits to that."""
 
 import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from imfl_pl.annotators.failures import Failure
@@ -93,6 +94,22 @@ class RequestOptions:
         changes += [f"`{name}: {value}`" for name, value in after.items() if before.get(name) != value]
         if changes:
             say(f"{self._host} {cause}, so requests now have {' and '.join(changes)}.")
+
+
+@dataclass
+class ServerState:
+    options: RequestOptions
+    concurrency: int
+    has_answered: bool = False
+    unusable_in_a_row: int = 0
+    cuts_prompts: bool = False
+
+    def in_order(self, messages: list[dict[str, str]]) -> list[dict[str, str]]:
+        """A server that cuts prompts drops the earliest turns, so the best examples then go last."""
+        if not self.cuts_prompts:
+            return messages
+        examples = [messages[start : start + 2] for start in range(1, len(messages) - 1, 2)]
+        return [messages[0], *(turn for pair in reversed(examples) for turn in pair), messages[-1]]
 
 
 def limit_field(options: Mapping[str, Any]) -> str:

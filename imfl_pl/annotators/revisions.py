@@ -6,7 +6,7 @@ from dataclasses import replace
 from imfl_pl.console import say
 from imfl_pl.errors import shown
 from imfl_pl.items import Answer
-from imfl_pl.ledger import Ledger
+from imfl_pl.run import Ledger
 
 
 def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[Answer]:
@@ -14,7 +14,7 @@ def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[An
     last_read, labels = ledger.answers_via(place), ledger.labels()
     saved = {answer.question.id: answer for answer in ledger.answers()}
     for answer in answers:
-        item = answer.question.item
+        item = answer.item
         before = last_read.get(item.id) or saved.get(answer.question.id)
         if before is None or answer.label != before.label:
             yield answer
@@ -32,17 +32,17 @@ def save_revisions(answers: Iterable[Answer], ledger: Ledger, place: str) -> Non
     closed, labels, changed = ledger.closed_rounds(), ledger.labels(), 0
     try:
         for answer in edited(answers, ledger, place):
-            old = labels.get(answer.question.item.id)
+            old = labels.get(answer.item.id)
             if answer.question.round > closed:
                 ledger.add_answer(answer)
             elif answer.label is not None:
-                was = old.label if old and old.question.source == "human" else None
+                was = old.label if old and old.source == "human" else None
                 question = replace(answer.question, round=closed, purpose="correction", chance=None, shown=was)
                 ledger.add_unasked(replace(answer, question=question))
                 changed += answer.label != was
-            elif old and old.question.source == "human":
+            elif old and old.source == "human":
                 say(
-                    f"{answer.via}: {shown(old.question.item.text)} is now skipped, but a finished round's label can "
+                    f"{answer.via}: {shown(old.item.text)} is now skipped, but a finished round's label can "
                     f"only be changed. It stays {shown(old.label)}."
                 )
     finally:

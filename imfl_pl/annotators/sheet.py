@@ -7,22 +7,13 @@ from typing import Literal
 
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.annotators.revisions import edited, save_revisions
-from imfl_pl.annotators.sheet_reader import (
-    INSTRUCTIONS_FILE,
-    MOST_CHARACTERS,
-    OWN_COLUMNS,
-    VIA,
-    SheetReader,
-    sheet_id,
-    skip_word,
-)
+from imfl_pl.annotators.sheet_reader import GUIDE, MOST_CHARACTERS, OWN_COLUMNS, VIA, SheetReader, sheet_id, skip_word
 from imfl_pl.console import say
 from imfl_pl.errors import shown
 from imfl_pl.items import Answer
-from imfl_pl.tables import FileFormat, write_table, write_whole
-from imfl_pl.tables.table import column_key
+from imfl_pl.pool import TextLimit
+from imfl_pl.tables import FileFormat, column_key, write_table, write_whole
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
 
 _SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
 
@@ -112,7 +103,7 @@ class Sheet(Annotator):
         choices = {
             choice: job.task.meanings.get(choice, "") for item in items for choice in job.task.choices(item.text)
         }
-        with write_whole(job.folder.sheets / INSTRUCTIONS_FILE) as partial:
+        with write_whole(job.folder.sheets / GUIDE) as partial:
             partial.write_text(_instructions(job.task, job.task.advice) + "\n", encoding="utf-8")
         write_table(
             self._path(job),
@@ -128,10 +119,5 @@ class Sheet(Annotator):
 
 
 def _instructions(task: Task, advice: str) -> str:
-    lines = [
-        task.instruction,
-        advice,
-        task.how_to_fill_in,
-        f"Write {skip_word(task)} to have a text replaced by another. Empty rows wait for later. Notes are optional.",
-    ]
-    return "\n".join(filter(None, lines))
+    skip = f"Write {skip_word(task)} to have a text replaced by another. Empty rows wait for later. Notes are optional."
+    return "\n".join(filter(None, [task.instruction, advice, task.how_to_fill_in, skip]))

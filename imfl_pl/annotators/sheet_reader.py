@@ -7,14 +7,12 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Answer, Question, content_id
-from imfl_pl.run_folder import RunFolder
-from imfl_pl.tables import FileFormat, Table, labels_in, read_table, texts_of
-from imfl_pl.tables.grid import unnamed_cells
-from imfl_pl.tables.table import column_key
+from imfl_pl.run import RunFolder
+from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
 from imfl_pl.tasks import Task
 
 VIA = "sheets/"
-INSTRUCTIONS_FILE = "how-to-label.txt"
+GUIDE = "how-to-label.txt"
 OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion")
 MOST_CHARACTERS = 32_000  # of a cell, just under what Excel keeps
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -60,7 +58,7 @@ class SheetReader:
                 contested.add(key)
                 labels = (shown(one.label or skip_word(self.task)) for one in (answer, first))
                 self.faults.append(
-                    f"{place}: the id {shown(sheet_id(answer.question.item.id))} is {next(labels)} here, and has "
+                    f"{place}: the id {shown(sheet_id(answer.item.id))} is {next(labels)} here, and has "
                     f"another label, {next(labels)}, in {first_place}. Keep one, or delete the outdated copy."
                 )
             elif answer.note not in first.note:
@@ -79,7 +77,7 @@ class SheetReader:
     def _tables(self, folder: RunFolder) -> Iterator[Table]:
         for path in sorted(folder.sheets.glob("*")):
             is_document = path.is_file() or path.suffix  # some programs save a document as a folder
-            if is_document and path.name != INSTRUCTIONS_FILE and not _SYSTEM_FILE.match(path.name):
+            if is_document and path.name != GUIDE and not _SYSTEM_FILE.match(path.name):
                 try:
                     yield read_table(path, {"id": "", "label": ""}, replace(self.stated, unnamed_cells=True))
                 except InputError as error:
@@ -89,14 +87,10 @@ class SheetReader:
         by_id = {sheet_id(question.item.id): question for question in self.asked}
         by_text = {content_id(question.item.text): question for question in self.asked}
         self._remark_on_columns(table)
-        columns = (
-            labels_in(table, "label"),
-            *map(table.values, ("id", "note", "annotator")),
-            texts_of(table, ["text"]),
-        )
-        for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, strict=True)):
+        columns = [labels_in(table, "label"), *map(table.values, ("id", "note", "annotator"))]
+        for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
             place, question = table.place(index), by_id.get(row_id)
-            skipped, comments = cell.lower() == skip_word(self.task), unnamed_cells(table, index)
+            skipped, comments = cell.lower() == skip_word(self.task), table.unnamed_cells(index)
             try:
                 cell = cell if skipped else self.task.sheet_cell(table, index, cell)
             except InputError as fault:
@@ -111,21 +105,14 @@ class SheetReader:
             if question is None:
                 self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
                 continue
-            label, is_whole = (
-                None if skipped else self.task.match(cell, question.item.text),
-                len(question.item.text) < MOST_CHARACTERS,
-            )
+            label = None if skipped else self.task.match(cell, question.item.text)
+            is_whole = len(question.item.text) < MOST_CHARACTERS
+            is_start = text and content_id(text) not in by_text and question.item.text.startswith(text)
             if is_whole and by_text.get(content_id(text), question).item.id != question.item.id:
                 self.faults.append(
                     f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
                 )
-            elif (
-                is_whole
-                and comments
-                and text
-                and content_id(text) not in by_text
-                and question.item.text.startswith(text)
-            ):
+            elif is_whole and comments and is_start:
                 self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
             elif label is None and not skipped:
                 self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")

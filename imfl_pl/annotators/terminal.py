@@ -31,11 +31,8 @@ class Terminal(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         who, first = self.name or getpass.getuser(), job.questions[0]
-        done = [
-            answer.question
-            for answer in job.ledger.answers()
-            if (answer.question.source, answer.question.round, answer.question.ask) == ("human", first.round, first.ask)
-        ]
+        answered = (answer.question for answer in job.ledger.answers())
+        done = [q for q in answered if (q.source, q.round, q.ask) == ("human", first.round, first.ask)]
         waiting, note = list(job.questions), ""
         say(f"\n{job.task.instruction}\n{job.task.advice}".rstrip())
         while waiting:

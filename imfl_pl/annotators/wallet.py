@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 
 from imfl_pl.items import Question, Reply
-from imfl_pl.ledger import Ledger
+from imfl_pl.run import Ledger
 
 CACHE_WRITE_RATE = 1.25  # times the price of input, at OpenAI and Anthropic
 _MARGIN = 2  # on the dearest overcharge so far

@@ -8,6 +8,7 @@ import sqlite3
 import sys
 from collections.abc import Sequence
 
+from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.pipes import outliving_readers
 from imfl_pl.console import each_remark_once, is_muted, say
 from imfl_pl.errors import InputError, RunStopped
@@ -39,6 +40,7 @@ def _run(arguments: Sequence[str] | None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' texts may not fit the terminal's encoding
+    quieten_libraries()
     if "" not in sys.path:
         sys.path.append("")  # so that a `class_path` can name a class in the working folder
     parser = argparse.ArgumentParser(

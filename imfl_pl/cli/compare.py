@@ -3,16 +3,11 @@
 import contextlib
 import functools
 import sys
-from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.studies import parse_study, study_parser
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError
-
-if TYPE_CHECKING:
-    from imfl_pl.experiments import Setup
 
 MOST_SEEDS = 1000
 
@@ -31,14 +26,13 @@ def main(arguments: list[str]) -> int:
         )
     if not 1 <= options.seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is {options.seeds}. It is how many seeds to run: set it from 1 to {MOST_SEEDS}.")
-    quieten_libraries()
     from imfl_pl.cli.settings import Settings
-    from imfl_pl.experiments import compare
+    from imfl_pl.experiments import Setup, compare
 
-    def make(words: list[str], seed: int) -> "Setup":
+    def make(words: list[str], seed: int) -> Setup:
         return Settings("fit", None, [*words, "--seed_everything", str(seed)]).setup
 
-    first = Settings("fit", None, next(iter(methods.values()))).config["seed_everything"]
+    first = Settings("fit", None, next(iter(methods.values()))).seed
     makers = {name: functools.partial(make, words) for name, words in methods.items()}
     with contextlib.redirect_stdout(sys.stderr):
         comparison = compare(makers, range(first, first + options.seeds), options.run_dir, options.metric)

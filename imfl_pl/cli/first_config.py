@@ -21,9 +21,8 @@ def student_for(chosen: str | None, suits_a_probe: bool) -> str | None:
     memory = torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
     if chosen == "EmbeddingProbe" or (chosen is None and suits_a_probe and not memory):
         return None
-    return (
-        f"HuggingFaceTB/SmolLM2-{'1.7B' if memory >= 15 * _GIB else '360M' if memory >= 6 * _GIB else '135M'}-Instruct"
-    )
+    size = "1.7B" if memory >= 15 * _GIB else "360M" if memory >= 6 * _GIB else "135M"
+    return f"HuggingFaceTB/SmolLM2-{size}-Instruct"
 
 
 def config_text(
@@ -32,9 +31,8 @@ def config_text(
     """`spare` are columns to offer as context."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
     if spare:
-        settings += (
-            f"\n  # context_columns: {_quoted(spare[:_MOST_OFFERED])}  # shown to the person only; keep those that help"
-        )
+        offered = _quoted(spare[:_MOST_OFFERED])
+        settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"
     model = "EmbeddingProbe  # trains in seconds without a GPU; LoRAModule tunes a language model"
     model = f"LoRAModule\n  init_args: {{name: {student}}}" if student else model
     return f"""\

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from imfl_pl.tables import Table, labels_in
-from imfl_pl.tables.lists import listed_in
+from imfl_pl.tables import Table, column_key, labels_in, listed_in
 from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED
-from imfl_pl.tables.table import column_key
 from imfl_pl.tasks.names import spelling
 
 _ID_NAME = re.compile(r"(?:(?i:^#|#$|(?:^|[\W_])(?:id|no|nr|number|key|ref|uuid|pmid|doi)\.?$)|[a-z]I[dD]$)")
@@ -48,8 +46,7 @@ def id_column(table: Table, texts: Sequence[str]) -> str | None:
 def label_column(table: Table, kind: str | None, taken: Collection[str | None]) -> str | None:
     names = ["label", "labels", *{"Tags": ["tags"], None: [], "Classification": []}.get(kind, ["answer_idx", "answer"])]
     if name := next((name for name in names if table.find(name) not in (None, *taken)), None):
-        found = str(table.find(name))
-        return found.removesuffix(ANSWERED)
+        return str(table.find(name)).removesuffix(ANSWERED)
     others = [name for name in table.columns if name not in (*taken, *LABEL_STUDIO_COLUMNS)]
     return others[0] if table.reading.tool == LABEL_STUDIO and len(others) == 1 else None
 
@@ -82,10 +79,8 @@ def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
     """In the first spelling of each."""
     lists = names_in(table, column) if column else []
     if kind == "Classification":
-        lists = [
-            [cell] if len(names) > 1 else names
-            for names, cell in zip(lists, labels_in(table, column or ""), strict=False)
-        ]
+        cells = labels_in(table, column or "")
+        lists = [[cell] if len(names) > 1 else names for names, cell in zip(lists, cells, strict=False)]
     names = [name for names in lists for name in names] + list(filter(None, labels_in(table, REJECTED)))
     found = {spelling(re.sub(r"^(-?\d+)\.0$", r"\1", name)): name for name in reversed(names)}
     if kind == "Tags":

@@ -5,11 +5,10 @@ import json
 from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import add_format_options, quieten_libraries, stated_format
+from imfl_pl.cli.options import add_input_options, stated_format
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError
-from imfl_pl.run_folder import RunFolder
-from imfl_pl.status import summarise
+from imfl_pl.run import RunFolder, summarise
 
 if TYPE_CHECKING:
     from imfl_pl.icl import PromptedModel
@@ -32,9 +31,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--input", metavar="FILE", help="texts to predict; if it has labels, the metrics are printed")
     parser.add_argument("--output", metavar="FILE", help="the input's rows, with `prediction` and `confidence` added")
     parser.add_argument("--show_prompt", nargs="?", const="", metavar="TEXT", help="print a prompt, and ask nothing")
-    parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
-    parser.add_argument("--label_column", default="", metavar="NAME", help="default: the run's, else label")
-    add_format_options(parser)
+    add_input_options(parser, has_labels=True)
     run = RunFolder(arguments[0]) if arguments and not arguments[0].startswith("-") else None
     options, rest = parser.parse_known_args(arguments[bool(run) :])
     if options.output and not options.input:
@@ -42,17 +39,16 @@ def main(arguments: list[str]) -> int:
     if run:
         run.require()
         rest = [*["--config", str(run.config_path)] * run.config_path.is_file(), "--run_dir", str(run.path), *rest]
-    quieten_libraries()
     from imfl_pl.cli.settings import Settings
     from imfl_pl.icl import prompted_model
 
     settings = Settings("icl", __doc__, rest, model="EmbeddingProbe")
-    seed, cap = settings.config["seed_everything"], settings.parts["budget"].max_usd
+    seed, cap = settings.seed, settings.parts["budget"].max_usd
     with prompted_model(
         settings.frozen, settings.datamodule, settings.prompting, run_dir=settings.run_dir, seed=seed, max_usd=cap
     ) as model:
         say(f"Prompting {model.title} with {len(model.examples):,} labelled examples (run folder: {settings.run_dir}).")
-        if (status := summarise(model.data.ledger)).selection and status.state != "done":
+        if (status := summarise(model.run.ledger)).selection and status.state != "done":
             say(f"The selection is not finished. `imfl select --run_dir {settings.run_dir}` goes on with it.")
         if options.show_prompt is not None:
             print(printable(model.prompt(options.show_prompt)))
@@ -64,7 +60,7 @@ def main(arguments: list[str]) -> int:
 def _predict(model: "PromptedModel", options: argparse.Namespace) -> None:
     reading = (options.text_column, options.label_column, stated_format(options))
     if not options.input:
-        if not (test := model.data.evaluation_set()).items:
+        if not (test := model.run.evaluation_set()).items:
             raise InputError("There is no test set to measure on. Give --input, or set `data.test`.")
         print(json.dumps(model.measure(test), indent=2))
         return

@@ -13,19 +13,18 @@ from typing import Any
 from imfl_pl import tasks
 from imfl_pl.cli import DONE, guessing
 from imfl_pl.cli.first_config import config_text, student_for
-from imfl_pl.cli.options import add_format_options, quieten_libraries, stated_format
+from imfl_pl.cli.label_counts import counts_line
+from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
-from imfl_pl.dataset import Dataset, read_dataset
-from imfl_pl.encoder_limit import DEFAULT_ENCODER, encoder_limit
 from imfl_pl.errors import InputError, listed
-from imfl_pl.given_labels import given_labels
-from imfl_pl.label_counts import counts_line
-from imfl_pl.ledger import Ledger
-from imfl_pl.sources import Sources
+from imfl_pl.pool import Sources
+from imfl_pl.pool.dataset import Dataset, read_dataset
+from imfl_pl.pool.labelled_files import given_labels
+from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, encoder_limit, lines_about
+from imfl_pl.run import Ledger
 from imfl_pl.tables import Table, read_table, texts_of
 from imfl_pl.tables.other_tools import DOCCANO
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import MOST_CHECKED, Checked, lines_about
 
 KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")
 _TEST_FRACTION = 0.2
@@ -59,12 +58,9 @@ def main(arguments: list[str]) -> int:
 
     pool = os.path.relpath(options.file, output.parent) if Path(options.file).exists() else options.file
     data = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column, **vars(stated)}
-    data |= {
-        "context_columns": options.context_columns,
-        "encoder": options.encoder,
-        "label_column": sources.label_column,
-    }
-    data |= {"test_fraction": sources.test_fraction, "initial_labels": sources.initial_labels and pool}
+    data |= {"context_columns": options.context_columns, "encoder": options.encoder}
+    data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
+    data["initial_labels"] = sources.initial_labels and pool
     taken += map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
     if spare := [name for name in offered if name not in taken]:
@@ -139,9 +135,8 @@ def _task_settings(
     table: Table, options: argparse.Namespace, taken: list[str | None]
 ) -> tuple[str, dict[str, Any], str | None]:
     """The kind of task, its arguments, and the column of labels."""
-    kind = options.task or (
-        "MultipleChoice" if options.options_column else "FreeText" if options.final_marker else None
-    )
+    implied = "MultipleChoice" if options.options_column else "FreeText" if options.final_marker else None
+    kind = options.task or implied
     column = options.label_column or guessing.label_column(table, kind, taken)
     if not kind:
         kind = guessing.task_kind(table, column)
@@ -151,14 +146,11 @@ def _task_settings(
     if flag := next((key for key, kinds in unsuited.items() if getattr(options, key) and kind in kinds), None):
         raise InputError(f"--{flag} has no meaning for {kind}. Leave it out, or choose another --task.")
     say(f"Task: {kind}. --task chooses from {', '.join(KINDS)}.")
-    settings: dict[str, Any] = {
-        "instruction": options.instruction or _ask("What question does a label answer?", "--instruction")
-    }
+    instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
+    settings: dict[str, Any] = {"instruction": instruction}
     if kind == "MultipleChoice":
-        found = options.options_column or [
-            table.find("options") or _ask("Which column holds the options?", "--options_column")
-        ]
-        settings["options_column"] = _one_or_all(found)
+        found = options.options_column or list(filter(None, [table.find("options")]))
+        settings["options_column"] = _one_or_all(found or [_ask("Which column holds the options?", "--options_column")])
     elif kind == "FreeText":
         settings |= {"final_marker": options.final_marker} if options.final_marker else {}
     else:
@@ -195,7 +187,6 @@ def _say_what_is_there(dataset: Dataset, task: Task, encoder: str, student: str 
         say(f"Initial labels: {counts_line(task, Counter(label for _, label in dataset.initial))}.")
     elif dataset.test.items:
         say(f"Texts with a label: {counts_line(task, dataset.rows.label_counts())}.")
-    quieten_libraries()
     from imfl_pl.lm import PromptEncoder
 
     items = dataset.pool.sample(MOST_CHECKED, 0)

@@ -20,6 +20,14 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--worksheet", help="which worksheet of a workbook to read")
 
 
+def add_input_options(parser: argparse.ArgumentParser, has_labels: bool = False) -> None:
+    """For a file that is read with a run's columns, unless these say otherwise."""
+    parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
+    if has_labels:
+        parser.add_argument("--label_column", default="", metavar="NAME", help="default: the run's, else label")
+    add_format_options(parser)
+
+
 def stated_format(options: argparse.Namespace) -> FileFormat:
     return FileFormat(options.separator, options.encoding, options.columns, options.worksheet)
 

@@ -1,7 +1,6 @@
 """Try LLM annotators on a few labelled items, with no, random and similar examples. Replies are paid for once."""
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.studies import parse_study, study_parser
 from imfl_pl.console import printable, say
 from imfl_pl.errors import RunStopped
@@ -11,19 +10,16 @@ def main(arguments: list[str]) -> int:
     parser = study_parser("pilot", __doc__, "[ANNOTATOR ...]")
     parser.add_argument("--items", type=int, default=100, metavar="N", help="labelled items to use (default: 100)")
     options, shared, variants = parse_study(parser, arguments)
-    quieten_libraries()
     from imfl_pl.cli.settings import Settings
     from imfl_pl.experiments import pilot
 
     # No student is trained, so a config need not name one.
-    settings = {
-        name: Settings("fit", None, words, "EmbeddingProbe") for name, words in (variants or {"": shared}).items()
-    }
+    configs = variants or {"": shared}
+    settings = {name: Settings("fit", None, words, "EmbeddingProbe") for name, words in configs.items()}
     first = next(iter(settings.values()))
-    setups = {
-        name or getattr(one.parts["annotation"].llm, "title", "The config"): one.setup for name, one in settings.items()
-    }
-    study = pilot(setups, first.run_dir, options.items, first.config["seed_everything"], first.config["reworded"])
+    title = llm.title if (llm := first.parts["annotation"].llm) else "The config"
+    setups = {name or title: one.setup for name, one in settings.items()}
+    study = pilot(setups, first.run_dir, options.items, first.seed, first.config["reworded"])
     print(printable(study.markdown()), end="")
     if study.stopped:
         raise RunStopped(next(iter(study.stopped.values())))

@@ -6,90 +6,79 @@ It takes the arguments of `imfl fit`. It spends nothing, writes nothing and load
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from imfl_pl.annotators.openai import BYTES_A_TOKEN, OpenAIAnnotator, transcript
+from imfl_pl.callbacks import Annotation
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import quieten_libraries
+from imfl_pl.cli.label_counts import counts_line
+from imfl_pl.cli.settings import Settings
 from imfl_pl.console import printable
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import Item, Prompt
-from imfl_pl.label_counts import counts_line
-from imfl_pl.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from imfl_pl.callbacks import Annotation
-    from imfl_pl.cli.settings import Settings
-    from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.prompting import frozen_model
+from imfl_pl.rounds import Run
+from imfl_pl.rounds.cut_texts import reading_lines
+from imfl_pl.run import RunFolder
+from imfl_pl.students import EmbeddingProbe
 
 _REPLY_TOKENS = 10
 _SAMPLE = 200
 
 
 def main(arguments: list[str]) -> int:
-    quieten_libraries()
-    from imfl_pl.annotators import OpenAIAnnotator
-    from imfl_pl.callbacks.reading import reading_lines
-    from imfl_pl.cli.settings import Settings
-    from imfl_pl.students import EmbeddingProbe
-
     settings = Settings("plan", __doc__, arguments)
-    data, annotation, decay = settings.datamodule, settings.parts["annotation"], settings.parts["budget"]
-    seed, reworded = settings.config["seed_everything"], settings.config["reworded"]
+    annotation, decay = settings.parts["annotation"], settings.parts["budget"]
+    seed, reworded = settings.seed, settings.config["reworded"]
     with settings.setup.looking(RunFolder(settings.run_dir), seed, reworded) as ledger:
+        run = settings.datamodule.run
         if isinstance(settings.model, EmbeddingProbe):
-            settings.model.prepare(data.task, data.embedder)
-        budget, quotas = decay.plan(data, has_llm=annotation.llm is not None)
+            settings.model.prepare(run.task, run.embedder)
+        budget, quotas = decay.plan(run, has_llm=annotation.llm is not None)
         if is_paid := isinstance(annotation.llm, OpenAIAnnotator):
             annotation.llm.check_prices(decay.max_usd)  # a key is not needed yet
-        annotation.prepare(data, {"human": False, "llm": not is_paid and budget.llm > 0}, decay.max_usd)
+        annotation.prepare(run, ["llm"] if budget.llm and not is_paid else [], decay.max_usd)
         calls = budget.llm - ledger.spent("llm") + annotation.suggest * (budget.human - ledger.spent("human"))
         annotators = [annotation.human, *[annotation.llm] * bool(annotation.llm and calls)]
-        lines = [*_what_was_read(data), "", *reading_lines(data, settings.model, annotators)]
+        lines = [*_what_was_read(run), "", *reading_lines(run, settings.model, annotators)]
         lines += ["", f"Student: {type(settings.model).__name__}", "round  human    llm"]
         lines += [f"{number:>5}  {quota['human']:>5}  {quota['llm']:>5}" for number, quota in enumerate(quotas, 1)]
         lines.append(f"total  {budget.human:>5}  {budget.llm:>5}")
         if budget.llm and budget.human and (share := settings.parts["acquisition"].audit_share):
             lines.append(f"Up to {share:.0%} of the person's texts are random, and audit the LLM and the student.")
-        lines += ["", *_who_sees_what(data, annotation, calls)]
-        lines += _prompt_and_cost(data, annotation, calls, decay.max_usd)
+        lines += ["", *_who_sees_what(run, annotation, calls)]
+        lines += _prompt_and_cost(run, annotation, calls, decay.max_usd)
         lines += _asked_by_selectors(settings)
     print(printable("\n".join(lines)))
     return DONE
 
 
-def _what_was_read(data: "ActiveDataModule") -> Iterator[str]:
-    dataset = data.dataset
+def _what_was_read(run: Run) -> Iterator[str]:
+    dataset = run.dataset
     yield dataset.rows.describe("Pool")
     yield from (f"  {item.id}  {shown(item.text, 90)}" for item in dataset.pool.take(range(min(3, len(dataset.pool)))))
     yield f"Test set: {len(dataset.test.items):,} texts. Initial labels: {len(dataset.initial):,}."
-    choices = data.task.choices(dataset.pool.take([0])[0].text)
+    choices = run.task.choices(dataset.pool.take([0])[0].text)
     yield f"Labels: {listed(choices, 30) or 'free text'}"
     counts = {
         "Texts with a label in the pool's file": dataset.rows.label_counts(),
         "Test texts": Counter(dataset.test.labels),
         "Initial labels": Counter(label for _, label in dataset.initial),
     }
-    yield from (f"  {title}: {counts_line(data.task, found)}" for title, found in counts.items() if any(found.values()))
+    yield from (f"  {title}: {counts_line(run.task, found)}" for title, found in counts.items() if any(found.values()))
 
 
-def _who_sees_what(data: "ActiveDataModule", annotation: "Annotation", calls: int) -> Iterator[str]:
-    texts, context = [*data.sources.text_columns, *data.task.input_columns], list(data.sources.context_columns)
-    for annotator, columns in (
-        (annotation.human, ["id", *texts, *context]),
-        (annotation.llm if calls else None, texts),
-    ):
-        if annotator is None:
-            continue
-        if host := getattr(annotator, "host", None):
+def _who_sees_what(run: Run, annotation: Annotation, calls: int) -> Iterator[str]:
+    texts, context = [*run.sources.text_columns, *run.task.input_columns], list(run.sources.context_columns)
+    readers = [(annotation.human, ["id", *texts, *context])]
+    for annotator, columns in [*readers, (annotation.llm, texts)] if annotation.llm and calls else readers:
+        if host := annotator.host:
             examples = ", with the person's labels as examples" * bool(annotator.reads_prompts and annotation.examples)
             yield f"{type(annotator).__name__}: {host} will receive {listed(columns)}{examples}."
         else:
             yield f"{type(annotator).__name__}: nothing leaves this machine."
 
 
-def _asked_by_selectors(settings: "Settings") -> Iterator[str]:
-    from imfl_pl.prompting import frozen_model
-
+def _asked_by_selectors(settings: Settings) -> Iterator[str]:
     acquisition, selection = settings.parts["acquisition"], settings.selection
     in_fit = frozen_model(settings.model, settings.parts["annotation"].llm)
     users = [(one, in_fit, "each ask") for one in (acquisition.strategy, acquisition.warm_start_strategy)]
@@ -97,19 +86,17 @@ def _asked_by_selectors(settings: "Settings") -> Iterator[str]:
         yield "This is the plan of `imfl fit`. docs/prompting.md gives what each method of `imfl select` costs."
         users.append((selection.method, selection.model, "all"))
     for selector, model, period in users:
-        if selector.needs == "answers" and not selector.own_model and (host := getattr(model, "host", None)):
-            texts = min(len(settings.datamodule.dataset.pool), getattr(selector, "sample_size", 0))
+        if selector.needs == "answers" and not selector.own_model and (host := model and model.host):
+            texts = min(len(settings.datamodule.run.pool), selector.sample_size or 0)
             requests = f"about {texts * selector.samples:,} requests in {period}" if texts else "further requests"
             yield f"Not counted above: {type(selector).__name__} sends texts to {host}, and pays for {requests}."
 
 
-def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: int, cap: float | None) -> list[str]:
-    from imfl_pl.annotators.openai import BYTES_A_TOKEN, OpenAIAnnotator, transcript
-
-    pool, task, llm = data.dataset.pool, data.task, annotation.llm
-    sample = pool.sample(_SAMPLE, data.seed)
-    known = data.human_examples()
-    shots = (known or data.dataset.initial)[: annotation.examples]
+def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | None) -> list[str]:
+    pool, task, llm = run.pool, run.task, annotation.llm
+    sample = pool.sample(_SAMPLE, run.seed)
+    known = run.human_examples()
+    shots = (known or run.dataset.initial)[: annotation.examples]
     prompt = task.annotator_prompt(sample[0], shots) if llm and calls else task.prompt(sample[0])
     note = f" The LLM is also shown up to {annotation.examples} of the person's answers." * bool(calls and not shots)
     if not (isinstance(llm, OpenAIAnnotator) and calls):
@@ -121,10 +108,8 @@ def _prompt_and_cost(data: "ActiveDataModule", annotation: "Annotation", calls: 
 
     def tokens(index: int, item: Item) -> float:
         others = [(sample[(index + step + 1) % len(sample)], answer) for step in range(annotation.examples)]
-        request = [
-            llm.messages(task.annotator_prompt(item, others), task),
-            task.schema(item.text) if llm.structured else "",
-        ]
+        schema = task.schema(item.text) if llm.structured else ""
+        request = [llm.messages(task.annotator_prompt(item, others), task), schema]
         return len(json.dumps(request, ensure_ascii=False).encode()) / BYTES_A_TOKEN
 
     read = calls * sum(tokens(index, item) for index, item in enumerate(sample)) / len(sample)

@@ -1,7 +1,7 @@
 """Label a file with a run's student. Every row is kept, in order, with `prediction` and `confidence` added."""
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import add_format_options, quieten_libraries, run_parser, stated_format
+from imfl_pl.cli.options import add_input_options, run_parser, stated_format
 from imfl_pl.console import say
 
 
@@ -9,11 +9,9 @@ def main(arguments: list[str]) -> int:
     parser = run_parser("predict", __doc__)
     parser.add_argument("--input", required=True, metavar="FILE", help="the texts")
     parser.add_argument("--output", required=True, metavar="FILE", help=".csv, .tsv, .xlsx, .json, .jsonl or .parquet")
-    parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
-    add_format_options(parser)
+    add_input_options(parser)
     options = parser.parse_args(arguments)
-    quieten_libraries()
-    from imfl_pl.predictor import Predictor
+    from imfl_pl.results.predictor import Predictor
 
     predictor = Predictor(options.run_dir)
     count = predictor.predict_file(options.input, options.output, options.text_column, stated_format(options))

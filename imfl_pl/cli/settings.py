@@ -1,11 +1,11 @@
 """The LightningCLI behind the commands that take a config: stacked configs and overrides in, the run's parts out."""
 
+import contextlib
 import functools
 import inspect
 import json
-import re
-import warnings
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +16,27 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import imfl_pl.students  # noqa: F401  # jsonargparse finds a short class name among the classes already imported
-from imfl_pl import saved_config
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from imfl_pl.cli import DONE, WAITING
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
+from imfl_pl.cli.parser_errors import as_input_error
+from imfl_pl.cli.status import print_status
+from imfl_pl.console import is_muted
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.experiments import Setup
 from imfl_pl.icl import Prompting, Selection
 from imfl_pl.items import Source
 from imfl_pl.loop import default_trainer
-from imfl_pl.moving import with_paths_found
+from imfl_pl.loop.rounds_cli import without_parser_deprecations
 from imfl_pl.prompting import frozen_model
-from imfl_pl.rounds_cli import without_parser_deprecations
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import RunFolder, Status, with_paths_found
 from imfl_pl.selection import Selector
 
 _CALLBACKS: dict[str, type[Callback]] = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
-_FILE_KEYS = (
-    "data.pool",
-    "data.test",
-    "data.initial_labels",
-    "annotation.llm.init_args.path",
-    "method.init_args.policy",
-)
+_FILE_KEYS = ["data.pool", "data.test", "data.initial_labels"]
+_FILE_KEYS += ["annotation.llm.init_args.path", "method.init_args.policy"]
 _MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name", "method.init_args.model")
 _TRAINER_DEFAULTS = {key: one.default for key, one in inspect.signature(Trainer).parameters.items()}
 _OTHER_TASKS = "method.init_args.other_tasks"
@@ -57,7 +54,6 @@ class Settings(LightningCLI):
         self._config_folders: list[Path] = []
         try:
             with without_parser_deprecations():
-                warnings.filterwarnings("ignore", "LightningCLI's args parameter is intended")
                 super().__init__(
                     LightningModule,
                     ActiveDataModule,
@@ -77,7 +73,7 @@ class Settings(LightningCLI):
                     },
                 )
         except (ArgumentError, ValueError, TypeError) as error:
-            raise _as_input_error(error, command) from None
+            raise as_input_error(error, command) from None
 
     @property
     def run_dir(self) -> Path:
@@ -89,15 +85,8 @@ class Settings(LightningCLI):
 
     @property
     def setup(self) -> Setup:
-        config = yaml.safe_load(self.as_yaml())
-        return Setup(
-            self.model,
-            self.datamodule,
-            **self.parts,
-            make_trainer=self.make_trainer,
-            config=config,
-            selection=self.selection,
-        )
+        rest = {"make_trainer": self.make_trainer, "config": yaml.safe_load(self.as_yaml())}
+        return Setup(self.model, self.datamodule, **self.parts, **rest, selection=self.selection)
 
     @property
     def prompting(self) -> Prompting:
@@ -112,6 +101,15 @@ class Settings(LightningCLI):
         method, count, labeller = (self.config_init[key] for key in ("method", "count", "labeller"))
         return method and Selection(method, count, self.frozen, labeller, self.prompting, self.parts["budget"].max_usd)
 
+    def play(self, rounds: Callable[..., Status], *parts: Any, **more: Any) -> int:
+        """Call `fit_rounds` or `select_examples` on the run's folder, and print its status. Returns the exit code."""
+        more |= {"run_dir": self.run_dir, "seed": self.seed, "reworded": self.config["reworded"]}
+        with contextlib.redirect_stdout(sys.stderr):  # Lightning's own bars and summaries are progress too
+            status = rounds(*parts, **more, on_checked=lambda: RunFolder(self.run_dir).save_config(self.as_yaml()))
+        if not is_muted():
+            print_status(status, self.run_dir)
+        return WAITING if status.state == "waiting" else DONE
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         add_run_options(parser)
         # Unset, so that a value which happens to be Lightning's default still overrules the student's or ours.
@@ -120,14 +118,19 @@ class Settings(LightningCLI):
             parser.add_class_arguments(callback, key)
         parser.add_class_arguments(Prompting, "icl")
 
-    def _set_seed(self) -> None:
-        seed = self.config["seed_everything"]
-        if isinstance(seed, bool) or not 0 <= seed < 2**32:
-            raise InputError(f"`seed_everything` is {seed}. Set it to a whole number from 0, so that runs can resume.")
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(args)
+        # Each fit is seeded by its run, so Lightning is told not to seed the process.
+        self.seed, self.config["seed_everything"] = self.config["seed_everything"], False
+        if isinstance(self.seed, bool) or not 0 <= self.seed < 2**32:
+            raise InputError(
+                f"`seed_everything` is {self.seed}. Set it to a whole number from 0, so that runs can resume."
+            )
 
     def before_instantiate_classes(self) -> None:
         """Make paths absolute, for the saved config. One not found from here is looked for beside the configs."""
-        for key in _FILE_KEYS + _MODEL_KEYS:
+        self.config["seed_everything"] = self.seed
+        for key in (*_FILE_KEYS, *_MODEL_KEYS):
             if isinstance(value := self.config.get(key), str):
                 self.config[key] = self._located(value, key in _FILE_KEYS)
         if others := self.config.get(_OTHER_TASKS):
@@ -201,29 +204,9 @@ def _config_at(path: Path) -> dict[str, Any]:
     config, folder = read_config(path), RunFolder(path.parent)
     if path.name != folder.config_path.name or not folder.ledger_path.is_file():
         return config
-    home, trainer = saved_config.home_of(path), config.get("trainer") or {}
+    home, trainer = folder.config_home(), config.get("trainer") or {}
     if home is None and trainer.keys() >= _TRAINER_DEFAULTS.keys():
         # Format 1 saved all of Lightning's defaults. With a strategy, `devices: auto` is that of a shipped config.
         kept = {"devices"} if trainer["strategy"] != "auto" else set()
         config["trainer"] = {k: v for k, v in trainer.items() if k in kept or v != _TRAINER_DEFAULTS.get(k)}
     return with_paths_found(config, home, folder.path.resolve())
-
-
-def _as_input_error(error: BaseException, command: str) -> InputError:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, InputError):
-            return cause
-        cause = cause.__cause__ or cause.__context__
-    message = re.sub(r"\bsk-[\w-]{4,}", "[key]", str(error))
-    lines = [line.strip()[:300] for line in message.splitlines() if line.strip()]
-    if any("api_key" in line and "api_key_env" not in line for line in lines):
-        return InputError(
-            "A config takes no `api_key`. Put the key in an environment variable, named by `api_key_env`."
-        )
-    kept = [
-        line
-        for line in lines
-        if not re.match(r"Does not validate|Subtypes|Errors:|Given value type|- Expected a <class 'NoneType", line)
-    ]
-    return InputError(f"In the config: {' '.join(kept)[:700]}\n`imfl {command} --help` lists the keys.")

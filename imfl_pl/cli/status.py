@@ -9,8 +9,7 @@ from imfl_pl.cli import DONE
 from imfl_pl.cli.options import run_parser
 from imfl_pl.console import printable
 from imfl_pl.errors import abridged
-from imfl_pl.report import report_lines
-from imfl_pl.status import Status, read_status
+from imfl_pl.run import Status, read_status, report_lines
 
 _REPORT_ROWS = 3
 _MOST_LABELS = 12
@@ -43,9 +42,8 @@ def print_status(status: Status, run_dir: str | Path) -> None:
             table.add_row(*(str(entry[key]) for key in ("round", "human", "llm")), *metrics)
         Console().print(table)
     others = ", ".join(f"{count} {kind}" for kind, count in status.other_answers.items() if count)
-    unconfirmed = f", and at most ${status.unconfirmed_usd:.4f} for requests with no reply" * bool(
-        status.unconfirmed_usd
-    )
+    most = status.unconfirmed_usd
+    unconfirmed = f", and at most ${most:.4f} for requests with no reply" if most else ""
     lines = [
         f"{run_dir}: {status.state}" + (f" on {status.waiting_on}" if status.waiting_on else ""),
         status.reason,

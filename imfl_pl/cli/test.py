@@ -3,18 +3,15 @@
 import json
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import add_format_options, quieten_libraries, run_parser, stated_format
+from imfl_pl.cli.options import add_input_options, run_parser, stated_format
 
 
 def main(arguments: list[str]) -> int:
     parser = run_parser("test", __doc__)
     parser.add_argument("--input", required=True, metavar="FILE", help="texts with their gold labels")
-    parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
-    parser.add_argument("--label_column", default="", metavar="NAME", help="default: the run's, else label")
-    add_format_options(parser)
+    add_input_options(parser, has_labels=True)
     options = parser.parse_args(arguments)
-    quieten_libraries()
-    from imfl_pl.predictor import Predictor
+    from imfl_pl.results.predictor import Predictor
 
     predictor = Predictor(options.run_dir)
     metrics = predictor.test(options.input, options.text_column, options.label_column, stated_format(options))

@@ -10,9 +10,7 @@ from typing import Any
 
 import yaml
 
-from imfl_pl import saved_config
 from imfl_pl.annotators import OpenAIAnnotator
-from imfl_pl.budget import Budget
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped, listed, shown
 from imfl_pl.experiments.results import Comparison, Outcome
@@ -21,10 +19,8 @@ from imfl_pl.icl import PromptedModel, Selection, prompted_model, select_example
 from imfl_pl.icl.selecting import Stages
 from imfl_pl.items import Reply
 from imfl_pl.loop import fit_rounds
-from imfl_pl.moving import with_paths_found
-from imfl_pl.per_label import has_rare_label
-from imfl_pl.run_folder import RunFolder
-from imfl_pl.status import Status, read_status, round_line, summarise
+from imfl_pl.run import Budget, RunFolder, Status, read_status, round_line, summarise, with_paths_found
+from imfl_pl.run.label_scores import has_rare_label
 from imfl_pl.students import Student
 
 _FREE_TO_CHANGE = {"max_usd", "concurrency", "timeout", "max_retries", "api_key_env"}
@@ -77,7 +73,7 @@ def _check(
                 _check_same_data(setup)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        tests[name] = {item.text for item in setup.data.dataset.test.items}
+        tests[name] = {item.text for item in setup.data.run.dataset.test.items}
         if tests[name] != next(iter(tests.values())):
             raise InputError(
                 f"{name} has another test set than {next(iter(tests))}, so their scores cannot be paired. "
@@ -88,10 +84,10 @@ def _check(
 
 def _check_one(setup: Setup, metric: str | None) -> str:
     data, annotation = setup.data, setup.annotation
-    if not data.dataset.test.items:
+    if not data.run.dataset.test.items:
         raise InputError("A comparison needs a test set. Set `data.test` or `data.test_fraction`.")
     if selection := setup.selection:
-        budget = Stages(selection, data, annotation).budget
+        budget = Stages(selection, data.run, annotation).budget
         PromptedModel(selection.model, data, selection.prompting, selection.max_usd).prepare()
     else:
         budget = _check_fit(setup)
@@ -100,9 +96,9 @@ def _check_one(setup: Setup, metric: str | None) -> str:
             f"`annotation.human` is {type(annotation.human).__name__}, so a person would label every run anew. "
             "Set it to GoldLabels, and `data.label_column` to labels that you already have."
         )
-    annotation.prepare(data, {"human": budget.human > 0, "llm": budget.llm > 0}, setup.budget.max_usd)
-    known = data.task.metrics(data.dataset.test.labels[:1], data.dataset.test.labels[:1])
-    if not metric and "f1_macro" in known and has_rare_label(data.task, data.dataset.test.labels):
+    annotation.prepare(data.run, [source for source, count in budget.labels.items() if count], setup.budget.max_usd)
+    known = data.task.metrics(data.run.dataset.test.labels[:1], data.run.dataset.test.labels[:1])
+    if not metric and "f1_macro" in known and has_rare_label(data.task, data.run.dataset.test.labels):
         say("A label is rare, so the table shows macro-F1. The weighted F1 would hide how well it is found.")
         metric = "f1_macro"
     if (metric := metric or data.task.main_metric) not in known:
@@ -114,8 +110,8 @@ def _check_fit(setup: Setup) -> Budget:
     data, llm = setup.data, setup.annotation.llm
     if setup.budget.llm and llm is None:
         raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
-    budget, _ = setup.budget.plan(data, has_llm=llm is not None)
-    setup.acquisition.find_models(data, setup.model, llm, setup.budget.max_usd)
+    budget, _ = setup.budget.plan(data.run, has_llm=llm is not None)
+    setup.acquisition.find_models(data.run, setup.model, llm, setup.budget.max_usd)
     if isinstance(setup.model, Student):
         setup.model.prepare(data.task, data.embedder)
     if setup.make_trainer and (processes := setup.make_trainer().world_size) > 1:
@@ -127,7 +123,7 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
     """A run that goes on under other settings would be neither the old method nor the new."""
     if not run.config_path.is_file():
         return
-    saved, home = yaml.safe_load(run.config_path.read_text(encoding="utf-8")), saved_config.home_of(run.config_path)
+    saved, home = yaml.safe_load(run.config_path.read_text(encoding="utf-8")), run.config_home()
     before, now = _flat(with_paths_found(saved, home, run.path.resolve())), _flat(setup.config)
     for key in sorted(before.keys() & now.keys() - {"seed_everything"}):
         if home is None and now[key] is None and key.startswith(_SAVED_WITH_DEFAULTS):
@@ -141,12 +137,12 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
 
 def _check_same_data(setup: Setup) -> str:
     """Returns a hash of the run's texts and gold labels. Scores from before a change would not pair with later ones."""
-    data, dataset = setup.data, setup.data.dataset
+    run, dataset = setup.data.run, setup.data.run.dataset
     tested = sorted(zip((item.text for item in dataset.test.items), dataset.test.labels, strict=True))
     digest = hashlib.sha256(repr([tested, sorted(dataset.pool.ids), sorted(dataset.gold.items())]).encode()).hexdigest()
-    if data.ledger.get("compared_on", digest) != digest:
+    if run.ledger.state.compared_on not in (None, digest):
         raise InputError(
-            f"The pool or the test set has changed since {data.folder.path} was run. "
+            f"The pool or the test set has changed since {run.folder.path} was run. "
             "Restore it, or choose a new --run_dir."
         )
     return digest
@@ -172,49 +168,38 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
         _share_purse(llm, setup, [other for other in _runs_in(root) if other.path != run.path])
 
     def save_config() -> None:
-        setup.data.ledger.set("compared_on", _check_same_data(setup))
+        setup.data.run.ledger.state.compared_on = _check_same_data(setup)
         run.save_config(yaml.safe_dump(dict(setup.config), sort_keys=False))
 
+    where: dict[str, Any] = {"run_dir": run.path, "seed": seed}
     if setup.selection:
-        status = _select_and_prompt(
-            replace(setup.selection, max_usd=setup.budget.max_usd), setup, run, seed, save_config
-        )
+        status = _select_and_prompt(replace(setup.selection, max_usd=setup.budget.max_usd), setup, where, save_config)
     else:
         parts = [setup.acquisition, setup.annotation, setup.budget]
         status = fit_rounds(
-            setup.model,
-            setup.data,
-            setup.make_trainer,
-            callbacks=parts,
-            run_dir=run.path,
-            seed=seed,
-            on_checked=save_config,
+            setup.model, setup.data, setup.make_trainer, callbacks=parts, on_checked=save_config, **where
         )
     if status.state != "done" or not status.rounds:
         raise RunStopped(
             f"{run.path} is {status.state} with no result. Every method needs a budget of labels to spend."
         )
-    task, truth = setup.data.task, setup.data.dataset.test.labels
+    task, truth = setup.data.task, setup.data.run.dataset.test.labels
     usd = setup.cost_alone(status.tokens["input"], status.tokens["output"], status.usd)
     majority = task.metrics([task.commonest(truth)] * len(truth), truth)
     return Outcome(name, seed, status.rounds, usd, majority)
 
 
-def _select_and_prompt(
-    selection: Selection, setup: Setup, run: RunFolder, seed: int, on_checked: Callable[[], None]
-) -> Status:
+def _select_and_prompt(selection: Selection, setup: Setup, where: dict[str, Any], save: Callable[[], None]) -> Status:
     """The status has one round: all the labels that the method used, and the prompted model's metrics."""
     data = setup.data
     say(f"`method` is {type(selection.method).__name__}, so this run prompts a frozen model and tunes nothing.")
-    select_examples(selection, data, setup.annotation, run_dir=run.path, seed=seed, on_checked=on_checked)
-    with prompted_model(
-        selection.model, data, selection.prompting, run_dir=run.path, seed=seed, max_usd=selection.max_usd
-    ) as model:
-        key = f"measured/{data.ledger.last_answer()}"
-        if data.ledger.get(key) is None:
-            data.ledger.set(key, model.measure(data.dataset.test))
-        status = summarise(data.ledger)
-        entry = {"round": 1, **status.labels, "metrics": data.ledger.get(key)}
+    select_examples(selection, data, setup.annotation, on_checked=save, **where)
+    with prompted_model(selection.model, data, selection.prompting, max_usd=selection.max_usd, **where) as model:
+        ledger = model.run.ledger
+        outputs = ledger.outputs.at(ledger.last_answer())
+        outputs.measured = outputs.measured or model.measure(model.run.dataset.test)
+        status = summarise(ledger)
+        entry = {"round": 1, **status.labels, "metrics": outputs.measured}
     say(round_line(entry))
     return replace(status, rounds=[entry])
 

@@ -77,11 +77,8 @@ class Pilot:
         columns = ["Annotator", "Examples", f"{self.task.credit_name} (%, 95%)", "Kappa", "Unusable", "$ a 1,000"]
         rows = self.summary()
         free = [f"{fmean(self._credits(labels).values()):.1%} by {name}" for name, labels in self.baselines.items()]
-        confusions = (
-            f"- {escaped(trial.title)}: {escaped(row['confusions'])}"
-            for trial, row in zip(self.trials, rows, strict=True)
-            if row["confusions"]
-        )
+        confused = [(trial, row) for trial, row in zip(self.trials, rows, strict=True) if row["confusions"]]
+        confusions = (f"- {escaped(trial.title)}: {escaped(row['confusions'])}" for trial, row in confused)
         parts = [
             f"{len(self.truth)} items from {self.origin}. {paid(self.paid_usd, self.trials)}",
             markdown_table(columns, list(map(_cells, rows))),
@@ -103,11 +100,8 @@ class Pilot:
 
     def _row(self, trial: Trial) -> dict[str, Any]:
         credits = list(self._credits(trial.labels).values())
-        decided = [
-            list(zip(self.task.decisions(true), self.task.decisions(label), strict=True))
-            for true, label in zip(self.truth, trial.labels, strict=True)
-            if label
-        ]
+        usable = (pair for pair in zip(self.truth, trial.labels, strict=True) if pair[1])
+        decided = [list(zip(*(self.task.decisions(str(one)) for one in pair), strict=True)) for pair in usable]
         kappas = [measures.kappa(*zip(*pairs, strict=True)) for pairs in zip(*decided, strict=True)]
         defined = [kappa for kappa in kappas if not math.isnan(kappa) and self.task.labels]
         wrong = Counter(pair for pairs in decided for pair in pairs if pair[0] != pair[1])

@@ -6,16 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator
-from imfl_pl.annotators.examples import Shot, choose_examples
+from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator, Retrieval, Shot, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.experiments.pilot_report import Pilot, Trial
 from imfl_pl.experiments.setup import Setup
 from imfl_pl.items import Item
-from imfl_pl.ledger import Ledger
 from imfl_pl.pool import Pool, draw
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.run import Ledger, RunFolder
 
 LEAST_ITEMS = 10
 _NEIGHBOURS = 5
@@ -71,15 +69,14 @@ def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int, reworde
     if count < LEAST_ITEMS:
         raise InputError(f"--items is {count}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
     with setup.looking(run, seed, reworded):
-        dataset = setup.data.dataset
-        given = setup.data.human_examples()
+        dataset = setup.data.run.dataset
+        given = setup.data.run.human_examples()
     in_pool = dataset.pool.take(dataset.pool.positions[item_id] for item_id in draw(dataset.gold, count, seed))
+    tested = list(zip(dataset.test.items, dataset.test.labels, strict=True))
     sources = {
         "the pool's gold labels": [(item, dataset.gold[item.id]) for item in in_pool],
         "the person's labels": dataset.initial + given,
-        "the test set, which will now flatter the annotator chosen": list(
-            zip(dataset.test.items, dataset.test.labels, strict=True)
-        ),
+        "the test set, which will now flatter the annotator chosen": tested,
     }
     known = {origin: {item.id: (item, label) for item, label in shots} for origin, shots in sources.items()}
     origin = max(list(known)[:2], key=lambda name: min(count, len(known[name])))
@@ -96,13 +93,8 @@ def _ways_to_prompt(setup: Setup, first: Setup, shots: Sequence[Shot], seed: int
     llm, count, items = setup.annotation.llm, setup.annotation.examples, [item for item, _ in shots]
     if not (llm and llm.reads_prompts):
         return {"recorded": {}}
-    if not count:
-        return {"none": {}}
-    return {
-        "none": {},
-        "random": choose_examples(items, shots, count, "random", first.data.embedder, seed),
-        "similar": choose_examples(items, shots, count, "similar", first.data.embedder, seed),
-    }
+    ways: tuple[Retrieval, ...] = ("random", "similar") if count else ()
+    return {"none": {}, **{way: choose_examples(items, shots, count, way, first.data.embedder, seed) for way in ways}}
 
 
 def _trial(name: str, kind: str, setup: Setup, items: Sequence[Item], job: Job) -> Trial:
@@ -115,7 +107,7 @@ def _trial(name: str, kind: str, setup: Setup, items: Sequence[Item], job: Job) 
         if isinstance(llm, OpenAIAnnotator):
             llm.bought = ledger.replies_by_digest()
         llm.save_answers(replace(job, questions=questions))
-    answers = {a.question.item.id: a.label for a in ledger.answers() if a.question.round == number}
+    answers = {a.item.id: a.label for a in ledger.answers() if a.question.round == number}
     spent = ledger.spending(number)
     usd = setup.cost_alone(spent.input_tokens, spent.output_tokens, spent.usd)
     return Trial(name, kind, [answers.get(item.id) for item in items], usd)
@@ -129,6 +121,5 @@ def _fingerprint(llm: Annotator, items: Sequence[Item], job: Job) -> str:
 
 def _number_of(fingerprint: str, ledger: Ledger) -> int:
     """The ledger keeps each distinct trial as a round."""
-    trials = list(dict.fromkeys([*ledger.get("trials", []), fingerprint]))
-    ledger.set("trials", trials)
+    ledger.state.trials = trials = list(dict.fromkeys([*ledger.state.trials, fingerprint]))
     return trials.index(fingerprint) + 1

@@ -11,8 +11,8 @@ from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.icl import Selection
-from imfl_pl.ledger import Ledger
-from imfl_pl.run_folder import RunFolder
+from imfl_pl.rounds import Tuning
+from imfl_pl.run import Ledger, RunFolder
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Setup:
     def looking(self, folder: RunFolder, seed: int, reworded: bool = False) -> Iterator[Ledger]:
         """Read and check the data as a run in `folder` would, and write nothing."""
         with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
-            self.data.open(folder, ledger, seed, reworded)
-            self.acquisition.check(self.data)
-            self.budget.stops(self.data, audits=self.acquisition.audit_share > 0)
+            run = self.data.open(folder, ledger, seed, reworded)
+            Tuning(run, self.model, self.data.training_options, self.acquisition, self.annotation, self.budget)
             yield ledger

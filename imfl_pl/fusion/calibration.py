@@ -34,9 +34,8 @@ def best_temperature(probabilities: np.ndarray, truth: np.ndarray, slip: float =
         sure = with_slips(sure, probabilities.shape[-1], slip)
         return (log / _SPREAD) ** 2 / 2 - float((right * np.log(sure) + (1 - right) * np.log(1 - sure)).sum())
 
-    found = minimize_scalar(
-        cost, bounds=(-_WIDEST * (len(truth) >= _LEAST_TO_SHARPEN), _WIDEST), method="bounded", options={"xatol": 1e-4}
-    )
+    bounds = (-_WIDEST * (len(truth) >= _LEAST_TO_SHARPEN), _WIDEST)
+    found = minimize_scalar(cost, bounds=bounds, method="bounded", options={"xatol": 1e-4})
     return round(math.exp(found.x), 3)
 
 

@@ -23,9 +23,8 @@ def llm_hints(evidence: Evidence) -> list[np.ndarray]:
     if not len(answered):
         return [np.zeros(shape)] * 2 * len(evidence.llms)
     points = evidence.points[answered]
-    spread = linalg.solve(
-        points.T @ points + _RIDGE * np.eye(points.shape[1], dtype=np.float32), points.T, assume_a="pos"
-    )
+    gram = points.T @ points + _RIDGE * np.eye(points.shape[1], dtype=np.float32)
+    spread = linalg.solve(gram, points.T, assume_a="pos")
     own_share, hints = (points * spread.T).sum(1, keepdims=True), []
     for llm in evidence.llms:
         chosen = llm[answered, :, None] == np.arange(evidence.alternatives)

@@ -14,7 +14,7 @@ from scipy.special import logit, softmax
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered, with_slips
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
 from imfl_pl.fusion.hints import llm_hints, student_hint
-from imfl_pl.per_label import MOST_LABELS_FOR_RARITY, RARE_SHARE
+from imfl_pl.run.label_scores import MOST_LABELS_FOR_RARITY, RARE_SHARE
 
 SLIP = 0.05  # how often a person is taken to answer by chance, while the weights are fitted
 _TEXT_SCALE = 4.0  # the prior's s.d. for a weight on the embedding; for other weights it is 1

@@ -8,12 +8,6 @@ from imfl_pl.icl.selecting import Selection, select_examples
 from imfl_pl.prompting import Prompting
 
 __all__ = [
-    "BestOfN",
-    "LatentConcept",
-    "LearnedPolicy",
-    "PromptedModel",
-    "Prompting",
-    "Selection",
-    "prompted_model",
+    "BestOfN", "LatentConcept", "LearnedPolicy", "PromptedModel", "Prompting", "Selection", "prompted_model",
     "select_examples",
-]
+]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.annotators.examples import Shot
+from imfl_pl.annotators import Shot
 from imfl_pl.errors import require_at_least
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import Item
@@ -31,12 +31,8 @@ class BestOfN(Learner):
     ) -> None:
         for key, value in {"prompts": prompts, "candidates": candidates, "reward_size": reward_size}.items():
             require_at_least(f"method.{key}", value, 1)
-        self.prompts, self.candidates, self.study_size, self.own_model = (
-            prompts,
-            candidates,
-            candidates + reward_size,
-            model,
-        )
+        self.prompts, self.candidates, self.own_model = prompts, candidates, model
+        self.study_size = candidates + reward_size
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
         self._require_candidates(self.candidates, count)

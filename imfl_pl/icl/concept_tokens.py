@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from imfl_pl.lm import LanguageModel
 from imfl_pl.lm.prompts import Encoded, Tokens
 
-Lesson = tuple[int, Tokens, Tokens]  # the task's number, what is read, and what is to follow
+TokenPair = tuple[int, Tokens, Tokens]  # the task's number, what is read, and what is to follow
 
 
 class ConceptTokens(LightningModule):
@@ -27,7 +27,7 @@ class ConceptTokens(LightningModule):
         self.learning_rate, self._first = learning_rate, len(table)
         self.tokens = [tuple(range(start, start + count)) for start in self._first + count * np.arange(tasks)]
 
-    def training_step(self, batch: Sequence[Lesson], batch_index: int) -> Tensor:
+    def training_step(self, batch: Sequence[TokenPair], batch_index: int) -> Tensor:
         prompts = [Encoded(self._lm.encoder.opening + self.tokens[task], read, (rest,)) for task, read, rest in batch]
         loss = self._lm.losses(prompts, [[1.0]] * len(batch)).sum() / sum(len(rest) for _, _, rest in batch)
         self.log("concepts/loss", loss, batch_size=len(batch), prog_bar=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import entropy
 
-from imfl_pl.annotators.examples import Shot
+from imfl_pl.annotators import Shot
 from imfl_pl.console import progress
 from imfl_pl.icl.learner import Study
 from imfl_pl.items import Item

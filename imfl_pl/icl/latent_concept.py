@@ -9,10 +9,9 @@ import numpy as np
 from scipy.special import softmax
 from torch.utils.data import DataLoader, RandomSampler
 
-from imfl_pl import weights
-from imfl_pl.annotators.examples import Shot
+from imfl_pl.annotators import Shot
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.icl.concept_tokens import ConceptTokens, Lesson
+from imfl_pl.icl.concept_tokens import ConceptTokens, TokenPair
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import Item
 from imfl_pl.lm import PromptEncoder
@@ -20,6 +19,7 @@ from imfl_pl.lm.prompts import Tokens
 from imfl_pl.prompting import Prompter
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.selection.base import lowest_first
+from imfl_pl.students import weights
 from imfl_pl.tables import labels_in, read_table, texts_of
 from imfl_pl.tasks import Task
 
@@ -91,11 +91,11 @@ class LatentConcept(Learner):
         assert isinstance(study.prompter, LocalPrompter)
         lm, tasks = study.prompter.llm.model, [[(item.text, label) for item, label in study.labelled], *self._others]
         most = (lm.encoder.context - self.tokens - 1) // (study.count if self.reorder else 1)
-        lessons = [(n, *self._pair(lm.encoder, *pair, most)) for n, pairs in enumerate(tasks) for pair in pairs]
+        examples = [(n, *self._pair(lm.encoder, *pair, most)) for n, pairs in enumerate(tasks) for pair in pairs]
         concepts = ConceptTokens(lm, len(tasks), self.tokens, self.learning_rate)
         with concepts.in_vocabulary():
-            self._train(concepts, lessons, study)
-            texts = [read + rest for _, read, rest in lessons[: len(study.labelled)]]
+            self._train(concepts, examples, study)
+            texts = [read + rest for _, read, rest in examples[: len(study.labelled)]]
             best = lowest_first(-concept_scores(concepts.losses_after(texts), self.temperature))[: study.count].tolist()
             if self.reorder:
                 orders = list(permutations(best))
@@ -121,12 +121,12 @@ class LatentConcept(Learner):
         body = encoder.plain(text, min(encoder.max_text_tokens, most - len(answer) - 1)) + end
         return (answer, body) if self.channel else (body, answer)
 
-    def _train(self, concepts: ConceptTokens, lessons: list[Lesson], study: Study) -> None:
+    def _train(self, concepts: ConceptTokens, examples: list[TokenPair], study: Study) -> None:
         settings = (self.tokens, self.steps, self.batch_size, self.learning_rate)
-        path = study.kept("concepts", lessons, *settings).with_suffix(".pt")
+        path = study.kept("concepts", examples, *settings).with_suffix(".pt")
         if not path.is_file():
             trainer = study.trainer(self.steps)
-            sampler = RandomSampler(lessons, num_samples=self.steps * self.batch_size)
-            trainer.fit(concepts, DataLoader(lessons, self.batch_size, sampler=sampler, collate_fn=list))  # type: ignore[arg-type]
+            sampler = RandomSampler(examples, num_samples=self.steps * self.batch_size)
+            trainer.fit(concepts, DataLoader(examples, self.batch_size, sampler=sampler, collate_fn=list))  # type: ignore[arg-type]
             weights.save(concepts, path)
         weights.restore(concepts, path)

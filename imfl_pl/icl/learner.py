@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from lightning.pytorch import Trainer, seed_everything
 
-from imfl_pl.annotators.examples import Shot
+from imfl_pl.annotators import Shot
 from imfl_pl.callbacks.curves import ContinuingLogger
 from imfl_pl.callbacks.progress import FitProgress
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
 from imfl_pl.prompting import FewShot, Prompter, Prompting
+from imfl_pl.prompting.base import OpenRun
 from imfl_pl.selection import Candidates, Picks, Selector
 from imfl_pl.tasks import Task
 
@@ -26,7 +26,7 @@ from imfl_pl.tasks import Task
 class Study:
     """`labelled` are paid for, and in a random order."""
 
-    data: ActiveDataModule
+    data: OpenRun
     prompter: Prompter
     labelled: Sequence[Shot]
     count: int

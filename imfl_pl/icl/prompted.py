@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.annotators import Annotator
-from imfl_pl.callbacks.candidates import as_examples
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
-from imfl_pl.file_predictor import FilePredictor, checked_texts
 from imfl_pl.items import Item, content_id
-from imfl_pl.opening import working_on
-from imfl_pl.pool import read_labelled
 from imfl_pl.prompting import FewShot, Guess, Prompting, prompter_for
+from imfl_pl.results.file_predictor import FilePredictor, checked_texts
+from imfl_pl.rounds import working_on
+from imfl_pl.rounds.candidates import as_examples
 from imfl_pl.tables import FileFormat
 
 PLACEHOLDER = "<your text>"
@@ -28,22 +27,22 @@ class PromptedModel(FilePredictor):
     def __init__(
         self, model: Annotator | None, data: ActiveDataModule, settings: Prompting, max_usd: float | None = None
     ) -> None:
-        self.data, self.folder, self.task, self.max_usd = data, data.folder, data.task, max_usd
-        ledger, sources, method = data.ledger, data.sources, data.ledger.get("prompting", {})
+        self.data, self.run, self.folder, self.task, self.max_usd = data, data.run, data.run.folder, data.task, max_usd
+        run, ledger, sources, method = data.run, data.run.ledger, data.sources, data.run.ledger.state.prompting
         self._columns = {"text": sources.text_columns, "label": sources.label_column}
         self._stated = replace(sources.stated, worksheet=None)
         if method.get("retrieval") == "fixed":
             shots, notes = as_examples(ledger.picks().values())
         else:
-            wanted = {"human", ledger.get("selection", {}).get("labeller")}
-            shots, notes = as_examples(a for a in data.trainable_labels() if a.question.source in wanted)
-            shots = list((dict(data.dataset.initial) | dict(shots)).items())
-        tested = {content_id(item.text) for item in data.dataset.test.items}
+            wanted = {"human", selection["labeller"] if (selection := ledger.state.selection) else None}
+            shots, notes = as_examples(a for a in ledger.trainable() if a.source in wanted)
+            shots = list((dict(run.dataset.initial) | dict(shots)).items())
+        tested = {content_id(item.text) for item in run.dataset.test.items}
         self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
         self._labelled = {content_id(item.text) for item, _ in self.examples}
-        prompter = prompter_for(model, data, "`imfl icl`")
+        prompter = prompter_for(model, run, "`imfl icl`")
         settings = settings.following(method, prompter, self.task, bool(notes))
-        self._few_shot = FewShot(prompter, data, self.examples, notes, settings=settings)
+        self._few_shot = FewShot(prompter, run, self.examples, notes, settings=settings)
         self.title = prompter.title
         self._guesses: dict[str, Guess] = {}
 
@@ -79,14 +78,8 @@ class PromptedModel(FilePredictor):
         return super().predict_file(source, output, text_columns, stated)
 
     def has_labels(self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat) -> bool:
-        columns = text_columns or self._columns["text"]
         try:
-            table, label = read_labelled(
-                lambda needed: self._read(source, needed, stated),
-                dict.fromkeys(columns, "--text_column"),
-                self.task,
-                label_column or self._columns["label"],
-            )
+            table, columns, label = self._read_labelled(source, text_columns, label_column, stated)
         except InputError:
             return False
         return any(self.task.gold(table, label, self.task.texts(table, columns)))

@@ -107,12 +107,8 @@ class QLearning(LightningModule):
     ) -> None:
         super().__init__()
         self.network, self.target = network, copy.deepcopy(network).requires_grad_(False)
-        self.accuracy_of, self.learning_rate, self.alpha, self.copy_every = (
-            accuracy_of,
-            learning_rate,
-            alpha,
-            copy_every,
-        )
+        self.accuracy_of, self.learning_rate = accuracy_of, learning_rate
+        self.alpha, self.copy_every = alpha, copy_every
         self.best: tuple[float, QNetwork] = (-np.inf, network)
 
     def training_step(self, batch: dict[str, Any], batch_index: int) -> Tensor:

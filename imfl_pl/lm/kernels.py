@@ -1,6 +1,11 @@
-"""Faster forward passes for a model's frozen linear layers and their adapters. Weights and results stay the same."""
+"""Faster forward passes for a model's frozen linear layers and their adapters. Weights and results stay the same.
+
+This is the one place that uses torch's private `mkldnn._linear_pointwise`, and that stands in for peft's forward pass.
+Each has the library's plain path beside it.
+"""
 
 import os
+import sys
 import types
 from typing import Any
 
@@ -8,6 +13,7 @@ import torch
 from torch import nn
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if _HAS_ONEDNN else None
 
 # oneDNN keeps a kernel for each of the last 1,024 shapes. Every packed row is a new shape, and the kept kernels
 # fragment the heap so that memory grows all through a run. Both variables are read at the first product.
@@ -17,10 +23,11 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
 
 def speed_up(model: nn.Module) -> None:
     """Swap in the faster passes wherever they apply. Call it again after adding LoRA layers."""
+    lora = sys.modules.get("peft.tuners.lora")  # peft loads slowly, and a model with an adapter has loaded it
     for module in model.modules():
         if type(module) is nn.Linear:
             module.forward = types.MethodType(_linear_forward, module)  # type: ignore[method-assign]
-        elif f"{type(module).__module__}.{type(module).__name__}" == "peft.tuners.lora.layer.Linear":
+        elif lora and type(module) is lora.Linear:
             module.forward = types.MethodType(_lora_forward, module)
 
 
@@ -29,8 +36,8 @@ def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
 
     For fp32 on a CPU torch uses MKL, which reaches under half of oneDNN's rate on AMD processors.
     """
-    if _HAS_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32:
-        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    if _ONEDNN_LINEAR and inputs.is_cpu and inputs.dtype == torch.float32:
+        return _ONEDNN_LINEAR(inputs.contiguous(), weight, bias, "none", [], "")
     return nn.functional.linear(inputs, weight, bias)
 
 
@@ -77,10 +84,10 @@ def _linear_forward(layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     return nn.functional.linear(inputs, layer.weight, layer.bias)
 
 
-def _lora_forward(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+def _lora_forward(layer: Any, inputs: torch.Tensor, **options: Any) -> torch.Tensor:
     """peft's pass without its fp32 copy of the input and its three passes over the output."""
-    if layer.merged or layer.disable_adapters:
-        return layer.base_layer(inputs)
+    if options or layer.merged or layer.disable_adapters or layer.lora_variant or len(layer.active_adapters) != 1:
+        return type(layer).forward(layer, inputs, **options)
     (adapter,) = layer.active_adapters
     flat, scale = inputs.reshape(-1, inputs.shape[-1]).contiguous(), layer.scaling[adapter]
     down, up = (matrices[adapter].weight.to(flat.dtype) for matrices in (layer.lora_A, layer.lora_B))

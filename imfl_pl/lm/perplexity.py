@@ -17,10 +17,8 @@ def perplexities(lm: LanguageModel, texts: Sequence[str], lead: str = "", descri
     """Of `lead` followed by each text. The first token has nothing to be foretold from, and is not scored."""
     encoder = lm.encoder
     room = encoder.context // 2 - 1
-    before, rows = (
-        encoder.plain(lead, room),
-        [encoder.plain(text, min(room, encoder.max_text_tokens)) for text in texts],
-    )
+    before = encoder.plain(lead, room)
+    rows = [encoder.plain(text, min(room, encoder.max_text_tokens)) for text in texts]
     if not before:
         scores = _scores(lm, [(row[:1], row[1:]) for row in rows], description)
         return np.array([perplexity(*score) for score in scores])

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
-from imfl_pl.text_limits import TextLimit
+from imfl_pl.pool import TextLimit
 
 PromptFormat = Literal["auto", "chat", "dolly"]
 Tokens = tuple[int, ...]

@@ -4,12 +4,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from imfl_pl.annotators.examples import Shot
+from imfl_pl.annotators import Shot
+from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
+from imfl_pl.pool.dataset import Dataset
+from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.tasks import Task
 
 Query = tuple[Item, Sequence[Shot]]  # the examples are in the prompt's order
@@ -21,6 +25,17 @@ class Guess:
     probability: float | None = None
     confidence: float = -np.inf  # the mean log-probability of the answer's tokens
     distributions: np.ndarray | None = None  # (decisions, alternatives)
+
+
+class OpenRun(Protocol):
+    """What prompting needs of a run."""
+
+    task: Task
+    seed: int
+    embedder: Embedder
+    dataset: Dataset
+    ledger: Ledger
+    folder: RunFolder
 
 
 class Prompter(ABC):

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from imfl_pl.annotators.examples import Retrieval, Shot, choose_examples
+from imfl_pl.annotators import Retrieval, Shot, choose_examples
 from imfl_pl.console import say
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item
-from imfl_pl.prompting.base import Guess, Prompter, Query, majority
+from imfl_pl.prompting.base import Guess, OpenRun, Prompter, Query, majority
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.prompting.reasoning import GRADES, Reasoned, grading
 from imfl_pl.tasks import Task
@@ -54,9 +53,8 @@ class Prompting:
     def following(self, method: Mapping[str, Any], prompter: Prompter, task: Task, has_notes: bool) -> "Prompting":
         """With the method's settings for those that are unset, as far as the model and the examples allow."""
         can_reason = has_notes and task.form == "one" and not (self.calibrate or self.channel)
-        can_score = (
-            prompter.gives_probabilities and task.labels and not (self.reasoning or self.calibrate or self.channel)
-        )
+        is_plain = not (self.reasoning or self.calibrate or self.channel)
+        can_score = prompter.gives_probabilities and task.labels and is_plain
         allowed = {"reasoning": can_reason, "calibrate": can_score, "channel": can_score}
         unset = [field.name for field in fields(self) if getattr(self, field.name) is None]
         return replace(self, **{key: method[key] for key in unset if key in method and allowed.get(key, True)})
@@ -68,7 +66,7 @@ class FewShot:
     def __init__(
         self,
         prompter: Prompter,
-        data: ActiveDataModule,
+        data: OpenRun,
         examples: Sequence[Shot],
         notes: Mapping[str, str] | None = None,
         *,

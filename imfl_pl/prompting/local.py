@@ -95,23 +95,17 @@ class LocalPrompter(Prompter):
     def _written(self, task: Task, queries: Sequence[Query], temperature: float) -> list[Guess]:
         prompts = [self._prompts(task, query)[0] for query in queries]
         written = self.llm.model.generate(prompts, task.max_answer_tokens, temperature=temperature)
-        labels = (
-            task.from_local_answers([one.text], item.text) if one.finished else None
-            for one, (item, _) in zip(written, queries, strict=True)
-        )
-        return [
-            Guess(label, math.exp(one.confidence), one.confidence) if label else Guess(None)
-            for label, one in zip(labels, written, strict=True)
-        ]
+        guesses = []
+        for one, (item, _) in zip(written, queries, strict=True):
+            label = task.from_local_answers([one.text], item.text) if one.finished else None
+            guesses.append(Guess(label, math.exp(one.confidence), one.confidence) if label else Guess(None))
+        return guesses
 
     def _weighed(self, task: Task, queries: Sequence[Query]) -> list[tuple[Sequence[str], np.ndarray, float]]:
         """For each query: the answers, their probabilities in each decision, and the model's confidence."""
         asked = [self._prompts(task, query) for query in queries]
-        blanks = {
-            prompt: [replace(prompt, body=text) for text in CONTENT_FREE * self.calibrate]
-            for prompts in asked
-            for prompt in prompts
-        }
+        texts = CONTENT_FREE * self.calibrate
+        blanks = {prompt: [replace(prompt, body=text) for text in texts] for prompts in asked for prompt in prompts}
         scores = self._scores([one for prompt, others in blanks.items() for one in (prompt, *others)])
 
         def chances(prompt: Prompt) -> np.ndarray:

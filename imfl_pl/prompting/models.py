@@ -3,9 +3,8 @@
 from lightning.pytorch import LightningModule
 
 from imfl_pl.annotators import Annotator, LocalAnnotator, OpenAIAnnotator
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
-from imfl_pl.prompting.base import Prompter
+from imfl_pl.prompting.base import OpenRun, Prompter
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.prompting.remote import RemotePrompter
 from imfl_pl.selection import ActivePrompt, Selector
@@ -21,7 +20,7 @@ def frozen_model(student: LightningModule | None, llm: Annotator | None, use: st
     return None if use == "model" else llm
 
 
-def prompter_for(model: Annotator | None, data: ActiveDataModule, user: str) -> Prompter:
+def prompter_for(model: Annotator | None, data: OpenRun, user: str) -> Prompter:
     if isinstance(model, LocalAnnotator):
         return LocalPrompter(model, data.seed)
     if isinstance(model, OpenAIAnnotator):
@@ -32,9 +31,7 @@ def prompter_for(model: Annotator | None, data: ActiveDataModule, user: str) -> 
     )
 
 
-def prompter_of_selector(
-    selector: Selector, model: Annotator | None, data: ActiveDataModule, max_usd: float | None
-) -> Prompter:
+def prompter_of_selector(selector: Selector, model: Annotator | None, data: OpenRun, max_usd: float | None) -> Prompter:
     """The selector's own model or else `model`, checked against what the selector needs."""
     name, task = type(selector).__name__, data.task
     prompter = prompter_for(LocalAnnotator(selector.own_model) if selector.own_model else model, data, name)

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from imfl_pl.annotators import Job, OpenAIAnnotator
 from imfl_pl.annotators.openai import BYTES_A_TOKEN, transcript
-from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.items import NOT_A_COMPLETION, Item, Question
-from imfl_pl.prompting.base import Guess, Prompter, Query
+from imfl_pl.prompting.base import Guess, OpenRun, Prompter, Query
 from imfl_pl.tasks import Task
 
 
 class RemotePrompter(Prompter):
-    def __init__(self, llm: OpenAIAnnotator, data: ActiveDataModule) -> None:
+    def __init__(self, llm: OpenAIAnnotator, data: OpenRun) -> None:
         self.llm, self.data, self.title = llm, data, llm.title
 
     def prepare(self, task: Task, max_usd: float | None) -> None:
@@ -35,15 +34,11 @@ class RemotePrompter(Prompter):
         ledger = self.data.ledger
         keys = [self.llm.request(task.annotator_prompt(*query), task, query[0].text, sample)[2] for query in queries]
         wanted, asked = dict(zip(keys, queries, strict=True)), {q.item.id: q for q in ledger.prompted()}
-        new = [
-            Item(key, item.text)
-            for key, (item, _) in wanted.items()
-            if key not in asked or self._went_astray(asked[key])
-        ]
+        new = [Item(key, wanted[key][0].text) for key in wanted if key not in asked or self._went_astray(asked[key])]
         asked |= {question.item.id: question for question in ledger.ask(new, "llm", 0, 0, "prompt")}
         examples = {key: shots for key, (_, shots) in wanted.items()}
         job = Job([asked[key] for key in wanted], task, ledger, self.data.folder, examples, sample=sample)
-        labels = {answer.question.item.id: answer.label for answer in self.llm.answer(job)}
+        labels = {answer.item.id: answer.label for answer in self.llm.answer(job)}
         return [labels[key] for key in keys]
 
     def _went_astray(self, question: Question) -> bool:

@@ -50,6 +50,8 @@ class Selector(ABC):
     needs_distributions = False  # which free text does not have
     reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
     picks_a_batch = True  # and so can serve `imfl fit`
+    second_opinion = False  # whether one that `reviews` has the judge count the student's doubts too
+    sample_size: int | None = None  # the most items that it looks at
     is_random = False  # whether every available item has the same chance
     needs: Need | None = None  # of a model
     own_model: str | None = None  # the name of a frozen language model
@@ -105,6 +107,8 @@ class Selector(ABC):
 
 
 class SamplingSelector(Selector):
+    sample_size: int
+
     def __init__(self, sample_size: int = 3000) -> None:
         """Look at a random sample of the pool, so that a large one costs no more.
 

@@ -2,6 +2,7 @@
 
 from imfl_pl.students.base import Student
 from imfl_pl.students.lora import LoRAModule
+from imfl_pl.students.prediction import Predict, Prediction, traits_of
 from imfl_pl.students.probe import EmbeddingProbe
 
-__all__ = ["EmbeddingProbe", "LoRAModule", "Student"]
+__all__ = ["EmbeddingProbe", "LoRAModule", "Predict", "Prediction", "Student", "traits_of"]

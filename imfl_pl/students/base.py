@@ -9,14 +9,13 @@ from lightning.pytorch import LightningModule
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import SOURCES, Example, Item
-from imfl_pl.metrics import Scores
+from imfl_pl.pool import TextLimit
+from imfl_pl.students.prediction import Scores, Traits
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
 
 
-class Student(LightningModule, ABC):
-    batches_itself = True
-    shares_batches = True  # its `batch_size` is that of all the processes, and each of them takes other examples
+class Student(LightningModule, Traits, ABC):
+    batches_itself = shares_batches = True
     task: Task
     embedder: Embedder
 

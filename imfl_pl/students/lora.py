@@ -13,11 +13,11 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels
-from imfl_pl.metrics import Scores
+from imfl_pl.pool import TextLimit
 from imfl_pl.students.base import Student
+from imfl_pl.students.prediction import Scores
+from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tasks import Task
-from imfl_pl.text_limits import TextLimit
-from imfl_pl.weights import load_trained, trained_state
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
 
@@ -96,9 +96,8 @@ class LoRAModule(Student):
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
         epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
         defaults = {"max_epochs": min(5, max(1, epochs)), "gradient_clip_val": 1.0}
-        dtype = hardware.choose_dtype(
-            self.hparams["precision"], hardware.default_device(), self._encoder().config.dtype
-        )
+        saved_as = self._encoder().config.dtype
+        dtype = hardware.choose_dtype(self.hparams["precision"], hardware.default_device(), saved_as)
         return defaults | ({"precision": "16-mixed"} if dtype == torch.float16 else {})  # for its gradient scaling
 
     def configure_model(self) -> None:
@@ -108,7 +107,10 @@ class LoRAModule(Student):
         from peft import LoraConfig, get_peft_model
 
         settings = self.hparams
-        strategy = self._trainer.strategy if self._trainer else None
+        try:
+            strategy = self.trainer.strategy
+        except RuntimeError:  # it has no Trainer, as when it only predicts
+            strategy = None
         device, shards = strategy.root_device if strategy else None, isinstance(strategy, ModelParallelStrategy)
         if shards and settings["load_in_4bit"]:
             raise InputError("`model.load_in_4bit` is true, but such weights cannot be sharded. Use the strategy ddp.")
@@ -135,7 +137,7 @@ class LoRAModule(Student):
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        return self.lm.losses(*zip(*map(self.task.lesson, batch), strict=True))
+        return self.lm.losses(*zip(*map(self.task.training_prompt, batch), strict=True))
 
     def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
         prompts = [self.task.prompt(item) for item in items]

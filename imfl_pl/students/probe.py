@@ -28,7 +28,7 @@ class EmbeddingProbe(Student):
     """
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
-    reads_embeddings = True  # as the judge does, so it has no second opinion to give
+    reads_embeddings = True
 
     def __init__(self, l2: float | None = None) -> None:
         super().__init__()
@@ -62,14 +62,15 @@ class EmbeddingProbe(Student):
 
     def on_train_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        texts = list(dict.fromkeys(example.text for example in data.training))
+        examples = data.plan.training
+        texts = list(dict.fromkeys(example.text for example in examples))
         self._vectors = dict(zip(texts, self._embed(texts), strict=True))
         self._batch: Sequence[Example] = ()
-        self._total_weight = sum(example.weight for example in data.training)
+        self._total_weight = sum(example.weight for example in examples)
         self._penalty = self.l2
-        if self.hparams["l2"] is None and data.has_rare_label:  # a few dozen positives are easily overfitted
-            vectors = torch.stack([self._vectors[example.text] for example in data.training]).double().cpu().numpy()
-            targets = np.array([example.target for example in data.training])
+        if self.hparams["l2"] is None and data.plan.has_rare_label:  # a few dozen positives are easily overfitted
+            vectors = torch.stack([self._vectors[example.text] for example in examples]).double().cpu().numpy()
+            targets = np.array([example.target for example in examples])
             self._penalty = best_penalty(vectors, targets, self.task.form == "several", _PENALTIES)
         # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
         self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
@@ -88,9 +89,8 @@ class EmbeddingProbe(Student):
         return nn.functional.cross_entropy(logits, targets, reduction="none")
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
-        penalty = sum(
-            (now - anchor).square().sum() for now, anchor in zip(self.parameters(), self._anchors, strict=True)
-        )
+        pairs = zip(self.parameters(), self._anchors, strict=True)
+        penalty = sum((now - anchor).square().sum() for now, anchor in pairs)
         mean_weight = self._total_weight / len(self._vectors)
         strength = self._penalty * mean_weight / (2 * len(self._vectors))
         loss = super().training_step(batch, batch_index) + strength * penalty

@@ -1,9 +1,15 @@
-"""A table's texts and labels, as they were before a file guarded them."""
+"""What a table's cells say: their texts and labels without a file's guards, and the lists that they spell."""
 
+import ast
+import json
+import re
 from collections.abc import Sequence
 
 from imfl_pl.tables.table import Table
 from imfl_pl.tables.write import unguarded
+
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
+_PRINTED_LIST = re.compile(rf"\[\s*(?:{_QUOTED},?\s*)*\]")
 
 
 def texts_of(table: Table, columns: Sequence[str]) -> list[str]:
@@ -16,3 +22,18 @@ def texts_of(table: Table, columns: Sequence[str]) -> list[str]:
 
 def labels_in(table: Table, column: str) -> list[str]:
     return [unguarded(cell) for cell in table.values(column)]
+
+
+def listed_in(cell: str) -> list[str] | None:
+    """The strings of a list that a cell spells: as JSON, as Python or NumPy print one, or as Label Studio's choices."""
+    if not (cell := cell.strip()).startswith(("[", "{")):
+        return None
+    try:
+        found = json.loads(cell, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        try:
+            return list(map(ast.literal_eval, re.findall(_QUOTED, cell))) if _PRINTED_LIST.fullmatch(cell) else None
+        except (ValueError, SyntaxError):
+            return None
+    names = found.get("choices") if isinstance(found, dict) else found
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else None

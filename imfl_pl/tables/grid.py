@@ -8,15 +8,7 @@ from typing import Any
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.other_tools import ToolRows, tool_of
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import (
-    HEADER_WITHIN,
-    PAST_THE_HEADER,
-    FileFormat,
-    Table,
-    check_width,
-    column_key,
-    missing_columns,
-)
+from imfl_pl.tables.table import HEADER_WITHIN, PAST_THE_HEADER, FileFormat, check_width, column_key, missing_columns
 
 Cells = Sequence[str]
 
@@ -82,12 +74,6 @@ def from_grid(name: str, grid: Iterable[Cells], needed: Mapping[str, str], state
     if tool_rows:
         tool_rows.finish(table.columns)
     return table
-
-
-def unnamed_cells(table: Table, index: int) -> list[str]:
-    """What a row holds under no header. The first column is left out: pandas writes its row numbers there."""
-    cells = (table.rows[index].get(name, "").strip() for name in table.unnamed if name != table.columns[0])
-    return list(filter(None, cells))
 
 
 def _width(cells: Cells) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.lists import listed_in
+from imfl_pl.tables.cells import listed_in
 from imfl_pl.tables.table import Reading, column_key
 
 Record = Mapping[str, Any]

@@ -11,31 +11,14 @@ from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Table, check_size, missing_columns
 
 _READERS = {
-    ".csv": delimited.read_delimited,
-    ".tsv": delimited.read_delimited,
-    ".txt": delimited.read_delimited,
-    ".xlsx": workbook_reader.read_workbook,
-    ".xlsm": workbook_reader.read_workbook,
-    ".json": records.read_json,
-    ".jsonl": records.read_json,
-    ".ndjson": records.read_json,
+    **dict.fromkeys((".csv", ".tsv", ".txt"), delimited.read_delimited),
+    **dict.fromkeys((".xlsx", ".xlsm"), workbook_reader.read_workbook),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), records.read_json),
     ".parquet": records.read_parquet,
 }
-_UNREADABLE = {".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".zip", ".gz", ".xlsb", ".odt", ".pages"}
-_UNREADABLE |= {
-    ".pptx",
-    ".7z",
-    ".tar",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".pkl",
-    ".pickle",
-    ".feather",
-    ".arrow",
-    ".db",
-    ".sqlite",
-}
+_UNREADABLE = {".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".odt", ".pages", ".pdf", ".pptx"}
+_UNREADABLE |= {".zip", ".gz", ".7z", ".tar", ".bz2", ".xz", ".zst"}
+_UNREADABLE |= {".pkl", ".pickle", ".feather", ".arrow", ".db", ".sqlite"}
 
 
 def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None = None, split: str = "train") -> Table:

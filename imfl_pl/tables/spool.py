@@ -1,13 +1,13 @@
 """Rows that wait on the disk, so that a long file takes no more memory than a short one."""
 
 import itertools
-import pickle
-import tempfile
-import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from imfl_pl.tables.table import Reading, Table
+
+if TYPE_CHECKING:
+    from imfl_pl.tables.spilled import Spilled
 
 ROWS_AT_ONCE = 4096
 Kind = TypeVar("Kind")
@@ -19,36 +19,30 @@ def batched(values: Iterable[Kind]) -> Iterator[list[Kind]]:
         yield batch
 
 
-class Spool(Generic[Kind]):
-    """Values in order, to go through any number of times. All but the last batch are in a temporary file."""
+def _spilled() -> "Spilled":
+    from imfl_pl.tables.spilled import Spilled  # which loads Arrow, and a short file has no need of it
 
-    def __init__(self, values: Iterable[Kind] = (), at_once: int | None = None) -> None:
-        self._at_once, self._count = at_once or ROWS_AT_ONCE, 0
-        self._last: list[Kind] = []
-        self._places: list[int] = []
-        self._file: IO[bytes] | None = None
-        for value in values:
-            self.append(value)
+    return Spilled()
 
-    def append(self, value: Kind) -> None:
-        self._last.append(value)
-        self._count += 1
-        if len(self._last) >= self._at_once:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            self._places.append(self._file.seek(0, 2))
-            pickle.dump(self._last, self._file)
-            self._last = []
+
+class Spool:
+    """Rows of cells, to go through any number of times."""
+
+    def __init__(self, rows: Iterable[Sequence[Any]]) -> None:
+        self._full: Spilled | None = None
+        self._last, self._count = list[Sequence[Any]](), 0
+        for batch in batched(rows):
+            if self._last:
+                self._full = self._full or _spilled()
+                self._full.append(list(itertools.zip_longest(*self._last)))
+            self._last, self._count = batch, self._count + len(batch)
 
     def __len__(self) -> int:
         return self._count
 
-    def __iter__(self) -> Iterator[Kind]:
-        for place in self._places:
-            assert self._file
-            self._file.seek(place)
-            yield from pickle.load(self._file)
+    def __iter__(self) -> Iterator[Sequence[Any]]:
+        for columns in self._full or ():
+            yield from zip(*columns, strict=True)
         yield from self._last
 
 
@@ -59,12 +53,13 @@ class LongTable:
         self.name, self.columns = name, columns
         self.count = self.blank_rows = 0
         self.reading = Reading()
-        self._full: Spool[Table] = Spool(at_once=1)
+        self._full: Spilled | None = None
         self._open = Table(name, [])
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
         if len(self._open.rows) >= ROWS_AT_ONCE:
-            self._full.append(self._open)
+            self._full = self._full or _spilled()
+            self._full.append(self._open.by_column())
             self._open = Table(self.name, [])
         self._open.add(number, row)
         self.count += 1
@@ -77,7 +72,7 @@ class LongTable:
         return Table(self.name, self.columns, reading=self.reading).find(column)
 
     def batches(self) -> Iterator[Table]:
-        for batch in itertools.chain(self._full, [self._open]):
+        for batch in itertools.chain((Table.of_columns(self.name, *saved) for saved in self._full or ()), [self._open]):
             batch.columns, batch.reading = self.columns, self.reading
             yield batch
 

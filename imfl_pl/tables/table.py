@@ -18,7 +18,7 @@ HEADER_WITHIN = 50  # rows
 
 PAST_THE_HEADER = "column (unnamed)"
 _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,17 @@ class Table:
     numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
     blank_rows: int = 0
     reading: Reading = field(default_factory=Reading)
-    _originals: dict[tuple[int, str], Any] = field(default_factory=dict)  # of the cells that are not just their text
+    _originals: dict[str, dict[int, Any]] = field(default_factory=dict)  # of the cells that are not just their text
 
     @property
     def unnamed(self) -> list[str]:
         """The columns that have no header."""
         return [name for name in self.columns if _UNNAMED.fullmatch(name)]
+
+    def unnamed_cells(self, index: int) -> list[str]:
+        """What a row holds under no header. The first column is left out: pandas writes its row numbers there."""
+        cells = (self.rows[index].get(name, "").strip() for name in self.unnamed if name != self.columns[0])
+        return list(filter(None, cells))
 
     def place(self, index: int) -> str:
         return f"{self.name}, row {self.numbers[index]}"
@@ -86,20 +91,20 @@ class Table:
     def parts(self, index: int, column: str) -> list[str]:
         """The list that a cell held, or else its lines."""
         name = self.find(column) or ""
-        held = self._originals.get((index, name))
+        held = self._originals.get(name, {}).get(index)
         if held and isinstance(held, list) and all(isinstance(part, str) for part in held):
-            return [_HALF_CHARACTER.sub("\ufffd", part) for part in held]
+            return [HALF_CHARACTER.sub("\ufffd", part) for part in held]
         return self.rows[index].get(name, "").strip().split("\n")
 
     def empty_lists(self, column: str) -> list[bool]:
         """For each row, whether its cell is one."""
-        name = self.find(column) or ""
-        return [cell == "[]" or self._originals.get((row, name)) == [] for row, cell in enumerate(self.values(column))]
+        held = self._originals.get(self.find(column) or "", {})
+        return [cell == "[]" or held.get(row) == [] for row, cell in enumerate(self.values(column))]
 
     def as_given(self, index: int, name: str) -> str:
         """A cell to be written out again, with its own type and line endings."""
-        text = self.rows[index].get(name, "")
-        return typed(self._originals[index, name], text) if (index, name) in self._originals else text
+        text, held = self.rows[index].get(name, ""), self._originals.get(name, {})
+        return typed(held[index], text) if index in held else text
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
         cells = {}
@@ -110,17 +115,29 @@ class Table:
                     f"{self.name}, row {number}: column {shown(column)} holds {len(text):,} characters, over the limit "
                     f"of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
                 )
-            text = _HALF_CHARACTER.sub("\ufffd", str(text))
+            text = HALF_CHARACTER.sub("\ufffd", str(text))
             cells[column] = text.replace("\r\n", "\n").replace("\r", "\n")
             if type(value) is not str or "\r" in text:
-                self._originals[len(self.rows), column] = text if type(value) is str else value
+                self._originals.setdefault(column, {})[len(self.rows)] = text if type(value) is str else value
         self.rows.append(cells)
         self.numbers.append(number)
 
     def extend(self, other: "Table") -> None:
-        self._originals |= {(len(self.rows) + index, name): held for (index, name), held in other._originals.items()}
+        for name, held in other._originals.items():
+            self._originals.setdefault(name, {}).update((len(self.rows) + row, value) for row, value in held.items())
         self.rows += other.rows
         self.numbers += other.numbers
+
+    def by_column(self) -> list[Any]:
+        """The rows as `of_columns` takes them."""
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return [{name: [row.get(name) for row in self.rows] for name in names}, self.numbers, self._originals]
+
+    @classmethod
+    def of_columns(cls, name: str, texts: dict[str, list[Any]], numbers: list[int], originals: dict) -> "Table":
+        columns = zip(*texts.values(), strict=True) if texts else [()] * len(numbers)
+        rows = [{key: cell for key, cell in zip(texts, cells, strict=True) if cell is not None} for cells in columns]
+        return cls(name, [], rows, numbers, _originals=originals)
 
 
 def column_key(name: str) -> str:

@@ -10,9 +10,6 @@ class Number(str):
 
     __slots__ = ()
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Number, (str(self),)  # a long file pickles millions, and the general way is slow
-
 
 class Typed(str):
     """It reads as its text, and a format that has the type is given its `value`."""

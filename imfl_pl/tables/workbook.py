@@ -13,7 +13,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.tables.spool import Spool
 from imfl_pl.tables.typed import Typed
 
-Rows = Sequence[Sequence[Any]] | Spool[Sequence[Any]]
+Rows = Sequence[Sequence[Any]] | Spool
 Choices = Sequence[str] | Mapping[str, str]  # a mapping says what each means
 ROWS, GUIDE = "rows", "guide"
 _GUIDE_WIDTH = 110  # characters
@@ -72,10 +72,8 @@ def write_workbook(
         head.append([cell(title, is_heading=True) for title in titles])
         for line in [*head, *([cell(choice), cell(meanings.get(choice, ""))] for choice in choices)]:
             guide.append(line)
-        letter, cells = (
-            get_column_letter(columns.index(column) + 1),
-            f"$A${len(head) + 1}:$A${len(head) + len(choices)}",
-        )
+        letter = get_column_letter(columns.index(column) + 1)
+        cells = f"$A${len(head) + 1}:$A${len(head) + len(choices)}"
         drop_down = DataValidation(type="list", formula1=f"{GUIDE}!{cells}", allow_blank=True)
         drop_down.add(f"{letter}2:{letter}{len(rows) + 1}")
         sheet.data_validations.append(drop_down)

@@ -13,7 +13,7 @@ MOST_LABELS = 1000  # the most that OpenAI's strict schemas can list
 TEMPLATE = "{instruction}\nAnswer with exactly one of: {labels}."
 
 
-class Classification(NamedTask):
+class Classification(NamedTask, caches_rows=True):
     """Choose one label for each text.
 
     Args:

@@ -20,7 +20,7 @@ _AS_ASKED = re.compile(r"""(?:\{\s*|\A\{.*)["'](?:label|answer)["']\s*:|\A<answe
 _AMOUNT = re.compile(r"([-+]?)[$\u00a3\u20ac]?(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?")
 
 
-class FreeText(Task):
+class FreeText(Task, caches_rows=True):
     """Write an answer for each text.
 
     Args:
@@ -91,7 +91,7 @@ class FreeText(Task):
     def prompt(self, item: Item) -> Prompt:
         return Prompt(self.instruction + self._how_to_end, item.text)
 
-    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+    def training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         return replace(self.prompt(example.item), answers=(example.label,)), [1.0]
 
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table, labels_in, texts_of
-from imfl_pl.tables.table import missing_columns
+from imfl_pl.tables import Table, labels_in, missing_columns, texts_of
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.names import spelling, translated
@@ -22,7 +21,7 @@ _LETTERED = re.compile(r"\(?([A-Za-z])(?:[.):]\s*(.*))?", re.DOTALL)
 _OPTION_LINE = re.compile(r"([A-Z])\. (.+)")
 
 
-class MultipleChoice(Task):
+class MultipleChoice(Task, caches_rows=True):
     """Choose one of the row's own options.
 
     Args:
@@ -64,6 +63,8 @@ class MultipleChoice(Task):
             question and self._with_options(question, self._options_in(table, index, cells[index]), table.place(index))
             for index, question in enumerate(questions)
         ]
+
+    row_by_row = (texts,)
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         cells = labels_in(table, label_column or "")
@@ -111,7 +112,7 @@ class MultipleChoice(Task):
         prefix = f"{self.instruction}\nAnswer with the letter of the right option."
         return Prompt(prefix, question, tuple(self.choices(item.text)), ending=gap + options)
 
-    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+    def training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         prompt = self.prompt(example.item)
         return prompt, [example.target[self.labels.index(letter)] for letter in prompt.answers]
 

@@ -10,13 +10,12 @@ import numpy as np
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, nearest, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table, labels_in
-from imfl_pl.tables.lists import listed_in
+from imfl_pl.tables import Table, labels_in, listed_in
 from imfl_pl.tables.other_tools import DOCCANO
 from imfl_pl.tasks import measures
-from imfl_pl.tasks.base import strict_object
 from imfl_pl.tasks.marked_answers import Marked, Pairs, marked_answers
 from imfl_pl.tasks.names import NamedTask, spelling, translated
+from imfl_pl.tasks.prompts import strict_object
 from imfl_pl.tasks.replies import BULLET, is_meant, named_in, undecorated, unfenced
 
 MOST_TAGS = 100
@@ -35,7 +34,7 @@ _MARKS = dict.fromkeys(("1", "1.0", "x", "y", "yes", "true", "\u2713"), True)
 _MARKS |= dict.fromkeys(("0", "0.0", "n", "no", "false"), False)
 
 
-class Tags(NamedTask):
+class Tags(NamedTask, caches_rows=True):
     """Say of each tag whether it applies to the text. Gold labels are in columns named after the tags.
 
     Args:
@@ -186,7 +185,7 @@ class Tags(NamedTask):
     def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
         return tuple(distributions[:, 1].tolist())
 
-    def lesson(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+    def training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         return self.prompt(example.item), [p / len(self.tags) for yes in example.target for p in (1 - yes, yes)]
 
     def logits(self, sums: Sequence[float], text: str) -> Sequence[float]:

@@ -19,8 +19,9 @@ from pathlib import Path
 RELEASE, ARCHIVE = Path.cwd(), Path(__file__).with_name("project.tar.xz").resolve()
 sys.path.insert(0, str(RELEASE))
 
-from benchmarks.fake_llm import FakeLLM  # noqa: E402
 from imfl_pl.ledger import FORMAT_VERSION  # noqa: E402
+
+from benchmarks.fake_llm import FakeLLM  # noqa: E402
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv  # noqa: E402
 
 

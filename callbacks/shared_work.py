@@ -1,0 +1,55 @@
+"""The start and the end of a fit, at which the lead's callbacks can share work with the other processes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from imfl_pl.items import Item
+from imfl_pl.rounds import Run
+from imfl_pl.students import Predict, Prediction, traits_of
+from imfl_pl.students.prediction import predict
+from imfl_pl.team import Team, joined, share_of
+
+
+class SharedWork(Callback):
+    """One that `begins` stands before our callbacks, or in a helper in their place. The other stands after them."""
+
+    def __init__(self, team: Team, begins: bool) -> None:
+        self.team, self.begins = team, begins
+
+    def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
+        self.team.jobs["score"] = functools.partial(_score_share, trainer)
+        self.on_fit_end(trainer, pl_module)
+        trainer.datamodule.plan.set_seed()
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.team.meet() if self.begins else self.team.release()
+
+
+def scorer(trainer: Trainer, run: Run) -> Predict:
+    """Each process scores a share. Of a student that reads embeddings, those are the work that is shared."""
+
+    def score(items: Sequence[Item]) -> list[Prediction]:
+        if not (items and run.team.is_listening) or traits_of(trainer.lightning_module).reads_embeddings:
+            return _score(trainer, items)
+        shares = dict(run.team.everywhere("score", items))
+        return list(joined([shares[part] for part in sorted(shares)], len(items)))
+
+    return score
+
+
+def _score_share(trainer: Trainer, items: Sequence[Item]) -> tuple[int, list[Prediction]]:
+    """Processes that hold parts of one tensor-parallel model have the same share."""
+    part, parts = trainer.global_rank, trainer.world_size
+    if not traits_of(trainer.lightning_module).shares_batches and (mesh := trainer.distributed_sampler_kwargs):
+        part, parts = mesh["rank"], mesh["num_replicas"]
+    return part, _score(trainer, share_of(items, part, parts))
+
+
+def _score(trainer: Any, items: Sequence[Item]) -> list[Prediction]:
+    """By `on_fit_end`, Lightning has moved the module to the CPU and turned mixed precision off."""
+    trainer.lightning_module.to(trainer.strategy.root_device)
+    with trainer.precision_plugin.forward_context():
+        return predict(trainer.lightning_module, items, trainer.datamodule.task)

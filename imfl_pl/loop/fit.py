@@ -1,0 +1,160 @@
+"""The rounds: one `Trainer.fit` after another, until the budget is spent or a person is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+
+from imfl_pl import console
+from imfl_pl.callbacks.curves import ContinuingLogger
+from imfl_pl.callbacks.progress import FitProgress
+from imfl_pl.callbacks.shared_work import SharedWork
+from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
+from imfl_pl.datamodule import ActiveDataModule, require_pieces
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, Tuning, prepare_student, working_on
+from imfl_pl.rounds.opening import own_seed, quiet_lightning
+from imfl_pl.rounds.saved_fits import share_weights
+from imfl_pl.run import RunFolder, Status, is_waiting, summarise
+from imfl_pl.students import Student, traits_of
+from imfl_pl.team import Ended, Team, was_launched
+
+
+def fit_rounds(
+    model: LightningModule,
+    data: ActiveDataModule,
+    make_trainer: Callable[[], Trainer] | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
+    run_dir: str | Path = DEFAULT_RUN_DIR,
+    seed: int | None = None,
+    reworded: bool = False,
+    on_checked: Callable[[], None] | None = None,
+) -> Status:
+    """Run the rounds, or resume those in `run_dir`. Returns when they are done or are waiting for a person.
+
+    With a Trainer of several processes, each makes this call and gets the same result.
+
+    Args:
+        model: A shipped student, or any LightningModule with a `score_items` method.
+        data: The pool, the task and the test set.
+        make_trainer: Builds a new Trainer for each fit, with new stateful callbacks. The default suits the student.
+        callbacks: `Acquisition`, `Annotation` and `BudgetDecay`, unless the Trainer has them. Others are added too.
+        run_dir: Where the ledger, the sheets, the weights and the curves go.
+        seed: For picks, splits and training. The default is that of `seed_everything`, else 0.
+        reworded: Confirms that a changed instruction still asks the same question.
+        on_checked: Called once everything has been checked and the folder is ours, before any work.
+
+    Raises:
+        InputError: A file or a setting is wrong.
+        RunStopped: The run cannot go on for now. Calling again resumes it.
+    """
+    require_pieces(model, data)
+    if make_trainer is not None and not callable(make_trainer):
+        raise InputError(
+            f"`make_trainer` is a {type(make_trainer).__name__}, but each fit needs a new Trainer. "
+            "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
+        )
+    fits = _Fits(model, data, make_trainer or (lambda: default_trainer(model, data)), callbacks, Team())
+    data.embedder.share_work(fits.team)
+    try:
+        if make_trainer and was_launched():  # only the lead may open the run, so the ranks must be known first
+            data.plan = FitPlan(RunFolder(run_dir))
+            with quiet_lightning():
+                fits.team.assemble(make_trainer(), model)
+        if fits.team.rank:
+            return fits.help(seed)
+        with working_on(run_dir, data, seed, reworded) as run:
+            status = fits.lead(run, on_checked)
+        fits.team.end(status)
+        return status
+    except BaseException as error:
+        is_ours = type(error) in (InputError, RunStopped)
+        fits.team.end(error if is_ours else RunStopped(f"The run's first process ended with {error!r}."))
+        raise
+    finally:
+        data.embedder.share_work(Team())
+
+
+def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
+    """A Trainer for the next fit that suits the student and logs to the run's TensorBoard. `arguments` overrule it."""
+    plan, callbacks = data.plan, list(arguments.pop("callbacks", None) or [])
+    defaults: dict[str, Any] = {
+        "logger": ContinuingLogger(plan.folder.curves, plan.earlier_steps),
+        "default_root_dir": plan.folder.path,
+        "devices": 1,
+        "max_epochs": 3,
+        "log_every_n_steps": 1,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+        "enable_model_summary": False,
+    }
+    if isinstance(model, Student):
+        defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
+    if arguments.get("logger") is True:
+        del arguments["logger"]
+    if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+        callbacks.append(FitProgress())
+    return Trainer(**(defaults | arguments), callbacks=callbacks)
+
+
+@dataclass
+class _Fits:
+    model: LightningModule
+    data: ActiveDataModule
+    make_trainer: Callable[[], Trainer]
+    callbacks: Sequence[Callback]
+    team: Team
+    _last_trainer: Any = None
+
+    def lead(self, run: Run, on_checked: Callable[[], None] | None) -> Status:
+        run.team = self.team
+        prepare_student(self.model, run)
+        self._last_trainer = trainer = self.make_trainer()
+        self.team.check(trainer)
+        with engine_of(self.model, self.data, [*self.callbacks, *self._last_trainer.callbacks]) as engine:
+            engine.start(on_checked)
+            self.team.assemble(trainer, self.model)
+            engine.play(lambda: self._lead_fit(engine))
+            if is_waiting(run.ledger) and engine.fits.has_lost_weights():  # so that `predict` works in the meantime
+                self._lead_fit(engine, buys=False)
+        return summarise(run.ledger)
+
+    def help(self, seed: int | None) -> Status:
+        """A helper reads no file of the run's. It is sent the plan of each fit."""
+        data = self.data
+        console.mute()
+        share_weights(self.team, self.model)
+        try:
+            with quiet_lightning(), own_seed(seed):
+                while True:
+                    data.plan, data.embedder.given = self.team.serve()
+                    if isinstance(self.model, Student) and self._last_trainer is None:
+                        self.model.prepare(data.task, data.embedder)
+                    self._fit([SharedWork(self.team, begins=True)])
+        except InputError:
+            console.mute(False)  # its own, such as a model that only this machine lacks
+            raise
+        except Ended as ended:
+            if isinstance(outcome := ended.args[0], Exception):
+                raise outcome from None
+            return outcome
+
+    def _lead_fit(self, engine: Tuning, buys: bool = True) -> None:
+        data, ours = self.data, plan_next_fit(engine, self.data, buys)
+        if self.team.size > 1:
+            texts = [example.text for example in data.plan.training if traits_of(self.model).reads_embeddings]
+            self.team.release(data.plan, dict(zip(texts, data.embedder.embed(texts), strict=True)))
+        self._fit(ours)
+        self.team.meet()
+
+    def _fit(self, ours: Sequence[Callback]) -> None:
+        seed_everything(self.data.plan.seed, verbose=False)  # for weights that are first made in this fit
+        trainer: Any = self.make_trainer()
+        if trainer is self._last_trainer:
+            raise InputError("`make_trainer` returned the same Trainer twice. Have it build a new one each time.")
+        self._last_trainer = trainer
+        trainer.callbacks = [*others_than_ours([*self.callbacks, *trainer.callbacks]), *ours]
+        trainer.fit(self.model, datamodule=self.data)

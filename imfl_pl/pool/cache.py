@@ -1,0 +1,59 @@
+"""A long pool as a memory-mapped Arrow file in the cache, which serves until the user's file changes."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+
+from imfl_pl.cache import cache_folder
+from imfl_pl.console import remark
+from imfl_pl.pool.arrow_rows import mapped
+from imfl_pl.pool.keys import file_digest
+from imfl_pl.pool.rows import Rows
+from imfl_pl.tables import LongTable
+from imfl_pl.tables.table import MOST_BYTES
+
+_LAYOUT = 2  # raise it when the columns, or the way that a file is read, change
+Read = Callable[[], tuple[LongTable, Iterator[pyarrow.RecordBatch]]]
+
+
+def stored_rows(source: Any, settings: object, read: Read) -> Rows:
+    """`settings` are all that the rows depend on beside the file. None says that they cannot be listed."""
+    path = Path(source).expanduser().resolve() if isinstance(source, str | Path) else None
+    version = _version(path, settings) if path and settings is not None else ""
+    name = f"pool-{hashlib.sha256(bytes(path or Path())).hexdigest()[:32]}.arrow"
+    if version:
+        with contextlib.suppress(OSError, pyarrow.ArrowException):  # there is none yet, or it is damaged
+            columns = mapped(cache_folder() / name)
+            if (notes := json.loads(columns.schema.metadata[b"notes"]))["version"] == version:
+                for note in notes["remarks"]:
+                    remark(note)
+                return Rows(columns, str(Path(source).expanduser()), notes["blank_rows"], version)
+    table, batches = read()
+    first = next(batches)
+    if not table.is_long:
+        return Rows(pyarrow.table(first), table.name, table.blank_rows)
+    notes = {"version": version, "blank_rows": table.blank_rows, "remarks": table.reading.remarks}
+    schema = first.schema.with_metadata({"notes": json.dumps(notes)})
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        partial = Path(folder, name)
+        with pyarrow.ipc.new_file(partial, schema) as writer:
+            for batch in itertools.chain([first], batches):
+                writer.write_batch(batch)
+        columns = mapped(partial)
+        if version:
+            partial.replace(cache_folder() / name)
+    return Rows(columns, table.name, table.blank_rows, version)
+
+
+def _version(path: Path, settings: object) -> str:
+    with contextlib.suppress(OSError):  # the reader has the message for it
+        if path.is_file() and path.stat().st_size <= MOST_BYTES:
+            return hashlib.sha256(repr([_LAYOUT, file_digest(path), settings]).encode()).hexdigest()
+    return ""

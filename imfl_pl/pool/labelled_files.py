@@ -1,0 +1,90 @@
+"""Reading a file's texts and labels for a task."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from imfl_pl.console import remark
+from imfl_pl.errors import InputError, listed
+from imfl_pl.items import Item, content_id
+from imfl_pl.pool import LabelledSet
+from imfl_pl.tables import LongTable, Table, labels_in
+from imfl_pl.tables.other_tools import ANSWERED, REJECTED
+from imfl_pl.tasks import Task
+
+Read = TypeVar("Read", Table, LongTable)
+
+
+def read_items(read: Callable[[dict[str, str]], Read], needed: Mapping[str, str], task: Task) -> Read:
+    """A table with the task's own columns or, as an export is, without. The task says if it then misses them."""
+    try:
+        return read({**needed, **task.input_columns})
+    except InputError:
+        if not task.input_columns:
+            raise
+    return read(dict(needed))
+
+
+def read_labelled(
+    read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
+) -> tuple[Table, str | None]:
+    """A table that has the task's gold columns or else, as an export does, `label`; and its `label_column`."""
+    gold = task.gold_columns(label_column)
+    if not gold:
+        return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
+    try:
+        return read_items(read, {**needed, **gold}, task), label_column
+    except InputError:
+        with contextlib.suppress(InputError):  # the first message names the setting to change
+            return read_items(read, {**needed, "label": ""}, task), "label"
+        raise
+
+
+def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:
+    """The rows that have both a text and a label."""
+    texts = task.texts(table, text_columns)
+    rows = zip(texts, given_labels(task, table, label_column, texts), strict=True)
+    usable = [(text, label) for text, label in rows if text and label]
+    if not usable:
+        columns = listed(task.gold_columns(label_column))
+        raise InputError(f"{table.name} has no row with both a text and a label in {columns}. Add some.")
+    return LabelledSet([Item(content_id(text), text) for text, _ in usable], [label for _, label in usable])
+
+
+def batches_for(task: Task, table: LongTable, label_column: str | None = None, gold: bool = False) -> Iterator[Table]:
+    """The table in parts, unless the task may judge a cell by the rest of its column."""
+    kind = type(task)
+    has_gold = gold and any(map(table.find, [*task.gold_columns(label_column), *task.sheet_columns]))
+    by_row = kind.texts in task.row_by_row and (
+        not has_gold or (kind.gold in task.row_by_row and not table.find(REJECTED))
+    )
+    return table.batches() if by_row else iter([table.whole()])
+
+
+def given_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+    """Each row's label, or None where it has none."""
+    if not (table.find(REJECTED) and table.find(label_column or "") == "label" + ANSWERED):
+        return task.gold(table, label_column, texts)
+    # Prodigy asked about one label at a time, so a text's rows are read together.
+    verdicts: dict[str, dict[str, set[bool]]] = {text: {} for text in texts}
+    for applies, column in ((True, label_column or ""), (False, REJECTED)):
+        for index, (cell, text) in enumerate(zip(labels_in(table, column), texts, strict=True)):
+            if cell:
+                verdicts[text].setdefault(task.require(cell, table.place(index), text), set()).add(applies)
+    labels = {text: _settled(task, text, said) for text, said in verdicts.items() if said}
+    if unsettled := sum(label is None for label in labels.values()):
+        remark(
+            f"{table.name}: {unsettled:,} texts get no label, because what was accepted and rejected for them "
+            "leaves more than one answer possible, or none."
+        )
+    return [labels.get(text) for text in texts]
+
+
+def _settled(task: Task, text: str, verdicts: dict[str, set[bool]]) -> str | None:
+    if any(len(said) > 1 for said in verdicts.values()):
+        return None
+    accepted = [label for label, said in verdicts.items() if True in said]
+    if task.form == "several":
+        return task.label_of([tag in accepted for tag in task.labels]) if verdicts.keys() == set(task.labels) else None
+    possible = accepted or [label for label in task.choices(text) if label not in verdicts]
+    return possible[0] if len(possible) == 1 else None

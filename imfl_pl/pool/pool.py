@@ -1,0 +1,141 @@
+"""The items that a run can ask about, and the labelled texts that it is measured on."""
+
+import functools
+import hashlib
+import heapq
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from imfl_pl.items import Item
+from imfl_pl.pool.arrow_rows import cells_of, make_batch
+from imfl_pl.pool.keys import Lookup, id_key, text_key
+
+_MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
+
+
+@dataclass(frozen=True)
+class PoolRow:
+    """A row of the user's file. `item` is the id under which its text is labelled: a duplicate names its first."""
+
+    id: str
+    text: str
+    item: str
+    left_out: str  # "", "empty", "duplicate" or "test"
+
+
+@dataclass
+class LabelledSet:
+    items: list[Item] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+
+
+class Pool:
+    """The items that can be asked about, by position. They carry no gold labels.
+
+    `ids` gives a position's id, and `positions` an id's position.
+    """
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        import pyarrow
+
+        batch = make_batch(*([getattr(item, name) for item in items] for name in ("id", "text", "context")))
+        self._hold(pyarrow.table(batch), np.arange(len(items)))
+
+    @classmethod
+    def of_rows(cls, columns: Any, rows: np.ndarray) -> Self:
+        """Some rows of an Arrow table, which is not copied."""
+        pool = cls.__new__(cls)
+        pool._hold(columns, rows)
+        return pool
+
+    def _hold(self, columns: Any, rows: np.ndarray) -> None:
+        self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
+        self._rows, self._id_keys = rows, columns["id_key"].to_numpy()[rows]
+        self._orders: dict[int, np.ndarray] = {}
+        self.ids: Sequence[str] = _Ids(columns["id"], rows)
+        self.positions: Mapping[str, int] = _Positions(self.ids, Lookup(self._id_keys))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, positions: Iterable[int]) -> list[Item]:
+        items = []
+        for position in map(int, positions):
+            row = int(self._rows[position])  # cell by cell, since Arrow's own `take` first joins all the chunks
+            context = json.loads(self._contexts[row].as_py() or "{}")
+            items.append(Item(self.ids[position], self._texts[row].as_py(), context))
+        return items
+
+    def position_of_text(self, text: str) -> int | None:
+        return self._by_text.get(text_key(text))
+
+    @property
+    def digest(self) -> int:
+        """The same for the same ids in any order."""
+        return int(np.bitwise_xor.reduce(self._id_keys))
+
+    def count_without(self, ids: Iterable[str]) -> int:
+        return len(self) - sum(item_id in self.positions for item_id in set(ids))
+
+    def shuffled(self, seed: int) -> np.ndarray:
+        """All the positions in a random order of their ids, whatever the order of the file."""
+        if seed not in self._orders:
+            if len(self) <= _MOST_DRAWN_BY_ID:
+                positions = {item_id: position for position, item_id in enumerate(self.ids)}
+                self._orders[seed] = np.array([positions[key] for key in draw(positions, len(self), seed)], int)
+            else:  # multiply-shift hashing of keys that are hashes already
+                odd, offset = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64) | 1
+                self._orders[seed] = np.argsort(self._id_keys.view(np.uint64) * odd + offset)
+        return self._orders[seed]
+
+    def sample(self, count: int, seed: int) -> list[Item]:
+        return self.take(self.shuffled(seed)[:count])
+
+    @functools.cached_property
+    def _by_text(self) -> Lookup:
+        return Lookup(self._text_keys.to_numpy()[self._rows])
+
+
+class _Ids(Sequence[str]):
+    def __init__(self, column: Any, rows: np.ndarray) -> None:
+        self._column, self._rows = column, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[one] for one in range(len(self))[position]]
+        return self._column[int(self._rows[position])].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.compress(cells_of(self._column), np.bincount(self._rows))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class _Positions(Mapping[str, int]):
+    def __init__(self, ids: Sequence[str], lookup: Lookup) -> None:
+        self._ids, self._lookup = ids, lookup
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, item_id: str) -> int:
+        if (position := self._lookup.get(id_key(item_id))) is None:
+            raise KeyError(item_id)
+        return position
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+
+def draw(keys: Iterable[str], count: int, seed: int) -> list[str]:
+    """A random few of the keys, the same whatever their order."""
+    return heapq.nsmallest(count, keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())

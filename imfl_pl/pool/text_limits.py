@@ -1,0 +1,153 @@
+"""How much of the texts each model reads. Only tokenizers are needed for it, and no weights."""
+
+import contextlib
+import functools
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError, shown
+
+DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+MOST_CHARACTERS = 20_000  # far past what an encoder reads
+MOST_CHECKED = 3000  # texts; of a larger pool, a random sample
+NOT_CHECKED = "Not checked for texts that it cuts"
+_WORDS_CHECKED = 60  # of a text
+_ONE_LANGUAGE = 60_000  # a vocabulary of fewer tokens serves one language
+_A_FEW = 0.02  # of the texts, which are no reason to change the encoder
+_NOT_WORDS = re.compile(r"\S{0,200}[/@#$]\S*")  # addresses, handles and tickers
+_FOR_LONG_TEXTS = (
+    "Take off any opening that the texts share, put what matters first, or choose a `data.encoder` that reads more."
+)
+_ANOTHER_ENCODER = (
+    "Set `data.encoder` to one that knows their language, such as "
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+)
+
+
+@dataclass(frozen=True)
+class TextLimit:
+    reader: str  # as a sentence starts with it
+    extent: str  # such as "512 tokens"
+    part_read: Callable[[str], str]
+    advice: str
+    tokenizer: Any = None  # where it should be asked whether it knows the texts' words
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Some or all of `total` texts."""
+
+    texts: Sequence[str]
+    total: int
+
+    def share(self, count: int) -> str:
+        if len(self.texts) == self.total:
+            return f"{count:,} of the {self.total:,} texts"
+        from imfl_pl.intervals import share_interval  # which loads SciPy
+
+        low, high = share_interval([1] * count + [0] * (len(self.texts) - count))
+        return (
+            f"{count:,} of {len(self.texts):,} texts drawn at random "
+            f"(of all {self.total:,}: {low:.1%} to {high:.1%}, with 95% confidence)"
+        )
+
+
+def encoder_limit(name: str) -> TextLimit:
+    """The limit is found where sentence-transformers looks for it."""
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # an encoder may work with no tokenizer that transformers can open, for any reason
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"The tokenizer of {shown(name, 200)} could not be opened ({cause}).") from error
+    most = _setting(name, "sentence_bert_config.json", "max_seq_length") or min(
+        tokenizer.model_max_length, _setting(name, "config.json", "max_position_embeddings") or MOST_CHARACTERS
+    )
+    room = most - tokenizer.num_special_tokens_to_add()
+
+    def part_read(text: str) -> str:
+        if len(text.encode()) <= room:
+            return text
+        tokens = tokenizer.encode(text[:MOST_CHARACTERS], add_special_tokens=False, verbose=False)
+        return text[:MOST_CHARACTERS] if len(tokens) <= room else str(tokenizer.decode(tokens[:room]))
+
+    extent = f"{most:,} tokens" if most < MOST_CHARACTERS else f"{MOST_CHARACTERS:,} characters"
+    return TextLimit(f"The encoder {Path(name).name}", extent, part_read, _FOR_LONG_TEXTS, tokenizer)
+
+
+def findings(limit: TextLimit, checked: Checked) -> list[str]:
+    """What the user should know. Empty if it reads them all, whole."""
+    parts, lines = list(map(limit.part_read, checked.texts)), []
+    if cut := [part for part, text in zip(parts, checked.texts, strict=True) if part != text]:
+        counts = Counter(parts)
+        alike = sum(counts[part] > 1 for part in cut)
+        lines.append(
+            f"{limit.reader} reads only the first {limit.extent}, and so cuts {checked.share(len(cut))}. "
+            + f"{alike:,} of them are then the same as another, so it cannot tell them apart. " * bool(alike)
+            + limit.advice
+        )
+    return lines + list(_unknown_words(limit, checked) if limit.tokenizer is not None else ())
+
+
+def lines_about(limit_of: Callable[[], TextLimit | None], checked: Checked, only_findings: bool = False) -> list[str]:
+    """The findings, or else a line that says that all is read. A tokenizer that cannot be had stops nothing."""
+    try:
+        limit = limit_of()
+    except InputError as error:
+        return [f"{NOT_CHECKED}: {error}"]
+    if limit is None:
+        return []
+    if (found := findings(limit, checked)) or only_findings:
+        return found
+    knows = " It knows their script." * (limit.tokenizer is not None)
+    return [f"{limit.reader} reads up to {limit.extent}, and cuts {checked.share(0)}.{knows}"]
+
+
+def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[str]:
+    """A tokenizer shows that it does not know a word by marking it unknown, or by taking it to pieces."""
+    tokenizer, unreadable, in_pieces = limit.tokenizer, [], Counter[bool]()
+    tokens_of = functools.cache(lambda word: tokenizer.encode(f" {word}", add_special_tokens=False, verbose=False))
+    for text in checked.texts:
+        words = _words(text)
+        tokens = [token for word in words for token in tokens_of(word)]
+        letters = sum(1 + _is_ideograph(letter) for word in words for letter in word)
+        is_spelt_out = not text.isascii() and letters >= 8 and len(tokens) >= 0.75 * letters
+        if is_spelt_out or tokens.count(tokenizer.unk_token_id) > len(tokens) / 4:
+            unreadable.append(text)
+        else:
+            in_pieces.update(len(tokens_of(word)) > 1 for word in words if not any(map(_is_ideograph, word)))
+    if unreadable:
+        advice = f" {_ANOTHER_ENCODER}" * (len(unreadable) > _A_FEW * len(checked.texts))
+        yield (
+            f"{limit.reader} cannot read {checked.share(len(unreadable))}, because it does not know their script. "
+            f"One is {shown(unreadable[0], 40)}.{advice}"
+        )
+    if len(tokenizer) < _ONE_LANGUAGE and in_pieces[True] > max(20, 0.4 * in_pieces.total()):
+        yield (
+            f"{limit.reader} knows only {in_pieces[False]:,} of the {in_pieces.total():,} words that were tried, "
+            f"so the texts seem to be in a language that it does not know. {_ANOTHER_ENCODER}"
+        )
+
+
+def _words(text: str) -> list[str]:
+    start = _NOT_WORDS.sub(" ", text[: 10 * _WORDS_CHECKED])
+    return "".join(one if unicodedata.category(one)[0] in "LM" else " " for one in start).split()[:_WORDS_CHECKED]
+
+
+def _is_ideograph(letter: str) -> bool:
+    return "\u3400" <= letter <= "\u9fff"
+
+
+def _setting(name: str, file: str, key: str) -> int | None:
+    from transformers.utils import cached_file
+
+    with contextlib.suppress(OSError, ValueError):  # it has no such file
+        return json.loads(Path(cached_file(name, file) or "").read_bytes()).get(key)
+    return None

@@ -1,0 +1,1 @@
+"""What a user takes from a run, and the corrections that they bring back."""

@@ -1,0 +1,119 @@
+"""Recording what a person has changed, or checked, in a file that the run wrote."""
+
+import getpass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, shown
+from imfl_pl.items import Answer, Item, Purpose, Question
+from imfl_pl.results.edited_file import EditedFile, EditedRow
+from imfl_pl.run import RunFolder
+from imfl_pl.tables import FileFormat
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Correction:
+    item: Item
+    old: str | None
+    new: str
+    note: str
+
+
+@dataclass
+class Imported:
+    corrections: list[Correction] = field(default_factory=list)
+    confirmed: int = 0
+    notes: int = 0  # saved with labels that did not change
+    unrecorded: int = 0  # unchanged rows that no person has labelled, which only a review records
+
+
+def import_corrections(
+    run_dir: str | Path,
+    source: str | Path,
+    annotator: str | None = None,
+    stated: FileFormat | None = None,
+    reviewed: bool = False,
+    text_columns: Sequence[str] = (),
+) -> list[Correction]:
+    """Record each label that the file changes as a person's answer, at no cost to the budget. All or none are saved.
+
+    With `reviewed`, the person has checked every row, so the unchanged ones are recorded too. Returns the changes.
+    """
+    return import_file(run_dir, source, annotator, stated, reviewed, text_columns).corrections
+
+
+def import_file(
+    run_dir: str | Path,
+    source: str | Path,
+    annotator: str | None = None,
+    stated: FileFormat | None = None,
+    reviewed: bool = False,
+    text_columns: Sequence[str] = (),
+) -> Imported:
+    """As `import_corrections`, with counts of what else the file held."""
+    folder, who, via = RunFolder(run_dir), annotator or getpass.getuser(), f"import {Path(source).name}"
+    folder.require()
+    purpose: Purpose = "review" if reviewed else "correction"
+    result, outdated, unsaved_notes = Imported(), list[str](), 0
+    with folder.working() as ledger:
+        file = EditedFile(source, folder, ledger, stated or FileFormat(), text_columns, reviewed)
+        rows, closed = _one_for_each_item(file.rows()), ledger.closed_rounds()
+        notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
+        with ledger.transaction():
+            for row in rows:
+                current, history = file.labels.get(row.item.id), file.histories.get(row.item.id, [])
+                theirs = current if current and current.source == "human" else None
+                has_new_note = bool(row.note) and row.note not in (answer.note for answer in history)
+                if theirs and theirs.label != row.label and _is_outdated(row, theirs, history, via):
+                    if reviewed or row.label in (answer.label for answer in history):
+                        outdated.append(f"{row.place} has {shown(row.label)}, now {shown(theirs.label)}")
+                    unsaved_notes += has_new_note
+                    continue
+                is_change = theirs.label != row.label if theirs else row.is_edited
+                is_known = theirs and (theirs.question.purpose, theirs.annotator) == ("review", who)
+                if not (is_change or (reviewed and not is_known) or (theirs and has_new_note)):
+                    result.unrecorded += not theirs
+                    unsaved_notes += has_new_note
+                    continue
+                note = row.note if has_new_note else theirs.note if theirs and not is_change else ""
+                old = theirs.label if theirs else row.shown
+                question = Question(0, row.item, "human", closed, 0, purpose, shown=old)
+                ledger.add_unasked(Answer(question, row.label, who, note, via=via))
+                if is_change or (notes_count and has_new_note):
+                    result.corrections.append(Correction(row.item, old, row.label, note))
+                elif reviewed:
+                    result.confirmed += 1
+                else:
+                    result.notes += 1
+    if outdated:
+        say(
+            f"{len(outdated):,} rows are older than the person's label of their text, which stays "
+            f"({'; '.join(outdated[:_MOST_NAMED])}). To change one, edit it in a new export."
+        )
+    if unsaved_notes:
+        say(
+            f"{unsaved_notes:,} notes are not saved, because their rows' labels are no person's. --reviewed saves both."
+        )
+    return result
+
+
+def _one_for_each_item(rows: Sequence[EditedRow]) -> list[EditedRow]:
+    """A text may have several rows. An edited one speaks for them all."""
+    chosen: dict[str, EditedRow] = {}
+    for row in rows:
+        first = chosen.setdefault(row.item.id, row)
+        if row.is_edited and first.is_edited and row.label != first.label:
+            raise InputError(f"{row.place} gives a repeated text a second new label. Make the rows agree.")
+        notes = "; ".join(dict.fromkeys(filter(None, (first.note, row.note))))
+        chosen[row.item.id] = replace(row if row.is_edited else first, note=notes)
+    return list(chosen.values())
+
+
+def _is_outdated(row: EditedRow, theirs: Answer, history: Sequence[Answer], via: str) -> bool:
+    """Whether the row was left as it was written, or holds an edit that was imported before `theirs` overruled it."""
+    was_imported = any((answer.via, answer.label) == (via, row.label) for answer in history)
+    return not row.is_edited or (was_imported and row.shown != theirs.label)

@@ -1,0 +1,191 @@
+"""The rows of a file that comes back to a run: an export, predictions, a sheet, or just ids and labels."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, shown
+from imfl_pl.items import Answer, Item, content_id, spellings_of_id
+from imfl_pl.pool.saved_rows import pool_rows
+from imfl_pl.results.export import AS_EXPORTED
+from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
+
+
+@dataclass(frozen=True)
+class EditedRow:
+    place: str
+    item: Item
+    label: str
+    shown: str | None  # the label that the row had when the run wrote it, as far as that is known
+    note: str
+
+    @property
+    def is_edited(self) -> bool:
+        return self.label != self.shown
+
+
+class EditedFile:
+    """Reads and checks the whole file, and says what it holds that cannot be used. It writes nothing."""
+
+    def __init__(
+        self,
+        source: str | Path,
+        folder: RunFolder,
+        ledger: Ledger,
+        stated: FileFormat,
+        text_columns: Sequence[str],
+        is_reviewed: bool,
+    ) -> None:
+        self.folder, self.ledger, self.is_reviewed = folder, ledger, is_reviewed
+        self.task = ledger.state.build_task()
+        self.labels, self.histories = ledger.labels(), ledger.histories()
+        columns = list(text_columns or ledger.state.columns["text"])
+        self.table = table = _read(source, columns, stated)
+        is_export = bool(table.find("text") and table.find("source")) or not all(map(table.find, columns))
+        self.texts = texts_of(table, ["text"]) if is_export else self.task.texts(table, columns)
+
+    def rows(self) -> list[EditedRow]:
+        """Those with a label."""
+        table, rows, unused = self.table, [], Counter[str]()
+        typed, predicted = self._typed(), self._predicted()
+        cells = zip(self._items(), typed, predicted, table.values("id"), table.values("note"), strict=True)
+        as_written = {name: labels_in(table, name) for name in ("label", AS_EXPORTED, "source", "round", "annotator")}
+        for index, ((item, is_tested), cell, (prediction, was), row_id, note) in enumerate(cells):
+            place, written = table.place(index), {name: column[index] for name, column in as_written.items()}
+            if not (cell or prediction):
+                had_one = bool(written[AS_EXPORTED] or was)
+                unused["have lost their label, which cannot be taken back: the saved one stays"] += had_one
+                unused["have a note and no label, so the note is not saved"] += bool(note and not written[AS_EXPORTED])
+                continue
+            if item is None:
+                what = f"the id {shown(row_id)}" if row_id else f"the text {shown(self.texts[index])}"
+                raise InputError(f"{place}: {what} is not in this run. Remove the row or its label.")
+            if cell.lower() in ("skip", "(skip)") and not self.task.match(cell, item.text):
+                unused["are skipped, which changes nothing"] += 1
+                continue
+            note = "; ".join(filter(None, [note, *table.unnamed_cells(index)]))
+            options = [EditedRow(place, item, prediction, was, note)] if prediction else []
+            if cell:
+                label = self.task.require(cell, place, item.text)
+                options.insert(0, EditedRow(place, item, label, self._shown(item, label, written, was), note))
+            if len({one.label for one in options if one.is_edited}) > 1:
+                raise InputError(f"{place} has one new label under `label` and another under `prediction`. Keep one.")
+            row = max(options, key=lambda one: one.is_edited)
+            if is_tested and row.is_edited:
+                raise InputError(
+                    f"{place}: {shown(item.text)} is in the test set, which is never trained on. "
+                    "Remove the row or its label."
+                )
+            unused["are in the test set, and are left out"] += is_tested and self.is_reviewed
+            rows += [row] * (not is_tested)
+            for column in self._edited_outputs(index, item):
+                unused[f"have a change under `{column}`, which is not read: put it under `label`"] += 1
+        for what, count in (+unused).items():
+            say(f"{table.name}: {count:,} rows {what}.")
+        return rows
+
+    def _items(self) -> Iterator[tuple[Item | None, bool]]:
+        """Each row's item, and whether it is in the test set."""
+        ids = [cell.removeprefix("id:") for cell in self.table.values("id")]
+        named = {*self.table.values("id"), *(key for one in ids for key in spellings_of_id(one))}
+        named |= set(map(content_id, self.texts))
+        rows = [r for r in pool_rows(self.folder, self.ledger) if r.text and {r.id, content_id(r.text)} & named]
+        tested = {row.item for row in rows if row.left_out == "test"}
+        by_id = {row.id: Item(row.item, row.text) for row in rows}
+        by_id |= {item_id: answer.item for item_id, answer in self.labels.items()}
+        by_text = {content_id(item.text): item for item in by_id.values()}
+        for cell, row_id, text in zip(self.table.values("id"), ids, self.texts, strict=True):
+            # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
+            item = by_text.get(content_id(text))
+            if self.table.find("prediction") and text:  # of any file, whose ids need not be the pool's
+                item = item or Item(content_id(text), text)
+            item = item or next(filter(None, map(by_id.get, [cell, *spellings_of_id(row_id)])), None)
+            yield item, bool(item and item.id in tested)
+
+    def _typed(self) -> list[str]:
+        table, gold = self.table, self.ledger.state.columns["label"]
+        cells = labels_in(table, "label")
+        if not table.find("prediction"):
+            return [self.task.sheet_cell(table, index, cell) for index, cell in enumerate(cells)]
+        keys = list(map(column_key, table.columns))
+        is_gold = column_key(gold or "") == "label" and "label" in keys[: keys.index("prediction")]
+        if is_gold and any(cells) and not table.find("source"):
+            say(f"{table.name}: `label` holds the gold labels of the file that was predicted, and is not read.")
+            return [""] * len(cells)
+        return cells
+
+    def _predicted(self) -> list[tuple[str, str | None]]:
+        """Each row's prediction, as it is and as it was written."""
+        table, found = self.table, [("", None)] * len(self.texts)
+        rows = [index for index, text in enumerate(self.texts) if text]
+        if not table.find("prediction"):
+            return list(found)
+        from imfl_pl.results.edited_predictions import labels_as_written  # which loads torch
+
+        cells, confidences = labels_in(table, "prediction"), table.values("confidence")
+        if orphan := next((i + 1 for i, cell in enumerate(cells) if cell and not self.texts[i]), None):
+            raise InputError(
+                f"{table.place(orphan - 1)} has a prediction and no text. "
+                "Put the text back, or name its column with --text_column."
+            )
+        labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
+        texts, sure = [self.texts[row] for row in rows], [confidences[row] for row in rows]
+        try:
+            originals = labels_as_written(self.folder.path, self.task, texts, labels, sure, self.is_reviewed)
+        except InputError as error:
+            if not (table.find("id") and table.find("label")):
+                raise InputError(f"{table.name}: {error}") from None
+            say(f"{table.name}: `prediction` is not read. {error}")
+            return list(found)
+        by_row = dict(zip(rows, zip(labels, originals, strict=True), strict=True))
+        return [by_row.get(index, ("", None)) for index in range(len(found))]
+
+    def _shown(self, item: Item, label: str, written: Mapping[str, str], predicted: str | None) -> str | None:
+        history = self.histories.get(item.id, [])
+        if self.table.find(AS_EXPORTED):
+            exported = self.task.match(written[AS_EXPORTED], item.text) if written[AS_EXPORTED] else None
+            if exported is None or exported in (answer.label for answer in history):  # or Replace All changed it too
+                return exported
+        elif any(answer.label == label and _was_exported_as(answer, written) for answer in history):
+            return label
+        elif predicted and not written["source"]:  # typed beside a prediction, to correct it or to agree
+            return None if label == predicted else predicted
+        return self.labels[item.id].label if item.id in self.labels else None
+
+    def _edited_outputs(self, index: int, item: Item) -> Iterator[str]:
+        """The columns of model output in which this row has a label that the run never wrote there."""
+        for column, written in self._outputs.items():
+            cell = self.table.rows[index].get(self.table.find(column) or "", "").strip()
+            if cell and (item.id, self.task.match(cell, item.text)) not in written:
+                yield column
+
+    @functools.cached_property
+    def _outputs(self) -> dict[str, set[tuple[str, str | None]]]:
+        fused = (pair for saved in self.ledger.fused_history() for pair in saved["by_item"].items())
+        return {
+            "llm_label": {(a.item.id, a.label) for a in self.ledger.answers() if a.source == "llm"},
+            "fused_label": {(key, self.task.match(label)) for key, (label, _) in fused},
+        }
+
+
+def _was_exported_as(answer: Answer, written: Mapping[str, str]) -> bool:
+    """For an export with no column of the labels as exported, as those of format 1 are."""
+    is_same_person = (written["round"], written["annotator"]) == (str(answer.question.round), answer.annotator)
+    return written["source"].lower() == answer.source and (answer.source == "llm" or is_same_person)
+
+
+def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:
+    texts, errors = dict.fromkeys(text_columns, "--text_column"), []
+    for needed in {"id": "", "label": ""}, texts | {"prediction": ""}, texts | {"label": ""}, {"text": "", "label": ""}:
+        try:
+            return read_table(source, needed, replace(stated, unnamed_cells=True))
+        except InputError as error:
+            errors.append(error)
+    # A fault in a row says more than that some other layout's columns are missing.
+    raise next(
+        (error for error in errors if "has no column" not in str(error)), errors["'prediction'" in str(errors[0])]
+    )

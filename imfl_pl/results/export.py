@@ -1,0 +1,71 @@
+"""A run's labels as a table."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.items import Answer
+from imfl_pl.pool.saved_rows import pool_rows
+from imfl_pl.results.own_columns import OwnColumns
+from imfl_pl.run import Ledger, RunFolder, fixed_labels
+from imfl_pl.tables import check_output, write_table
+
+COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
+FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]
+AS_EXPORTED = "exported_label"  # by which an import tells the edited rows from the others
+HOW_TO_REVIEW = (
+    "Change what is wrong in the column `{}`, and leave the other columns as they are. Then give the file to "
+    "`imfl import`, with --reviewed if you have checked every row in it."
+)
+
+
+def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False) -> int:
+    """Write each labelled item, or a selection's picks; with `all_rows`, every row of the pool's file in order.
+
+    Those keep the user's own columns. Returns the row count.
+    """
+    folder = RunFolder(run_dir)
+    check_output(Path(output))
+    folder.refuse_to_overwrite(Path(output))
+    with folder.reading() as ledger:
+        labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
+        fused, choices, task = _fused_cells(ledger), fixed_labels(ledger), ledger.state.task
+        columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
+        pool, own = (pool_rows(folder, ledger), OwnColumns(ledger, columns)) if all_rows and task else ((), None)
+
+    def last_cells(key: str) -> list[Any]:
+        return [*fused.get(key, [None] * len(FUSED_COLUMNS)), labels[key].label if key in labels else None]
+
+    if own:
+        columns += own.names
+        rows = (
+            [r.id, r.text, *_label_cells(labels.get(r.item)), r.left_out or None, *last_cells(r.item), *own.cells(r)]
+            for r in pool
+        )
+    else:
+        rows = ([key, one.item.text, *_label_cells(one), *last_cells(key)] for key, one in labels.items())
+    notes = f"{task.get('instruction', '')}\n{HOW_TO_REVIEW.format('label')}"
+    count = write_table(Path(output), columns, rows, choices, notes)
+    if own:
+        own.say_what_has_changed()
+    return count
+
+
+def _label_cells(answer: Answer | None) -> list[Any]:
+    if answer is None:
+        return [None] * 5
+    return [answer.label, answer.source, answer.question.round, answer.annotator, answer.note]
+
+
+def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
+    """By item id. A fused label is left out once a newer answer has outdated it."""
+    cells: dict[str, list[Any]] = defaultdict(lambda: [None] * len(FUSED_COLUMNS))
+    for answer in ledger.answers():
+        if answer.source == "llm" and answer.label is not None:
+            cells[answer.item.id][0] = answer.label
+    fused, renamed = ledger.outputs.fused, ledger.state.renamed
+    outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
+    for key, (label, confidence) in fused["by_item"].items():
+        if key not in outdated:
+            cells[key][1:] = [renamed.get(label, label), confidence]
+    return cells

@@ -1,0 +1,135 @@
+"""Labelling and measuring whole files, whichever model answers."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.console import progress, say
+from imfl_pl.errors import InputError, shown
+from imfl_pl.items import Item
+from imfl_pl.pool import LabelledSet, TextLimit
+from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
+from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
+from imfl_pl.results.export import HOW_TO_REVIEW
+from imfl_pl.run import RunFolder
+from imfl_pl.run.label_scores import label_scores
+from imfl_pl.run.report import label_lines
+from imfl_pl.tables import FileFormat, LongTable, Table, check_output, read_long, read_long_like, write_table
+from imfl_pl.tasks import Task
+
+
+def checked_texts(texts: Sequence[str]) -> list[str]:
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(
+            f"`predict` takes a list of texts, and got the {type(texts).__name__} {shown(texts)}. "
+            "For one text, give [text]."
+        )
+    listed = list(texts)
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InputError(
+                f"`predict` takes a list of texts, and item {index} is {text!r:.60}. Leave it out, or make it a string."
+            )
+    return listed
+
+
+class FilePredictor(ABC):
+    folder: RunFolder
+    task: Task
+    _columns: Mapping[str, Any]  # the run's `text` columns and its `label` column
+    _stated: FileFormat
+    _labelled: Collection[str]  # content ids of the texts whose labels the model has seen
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str]) -> Sequence[tuple[str | None, float | None]]:
+        """Each text's label, and its probability."""
+
+    def predict_file(
+        self, source: Any, output: str | Path, text_columns: Sequence[str] = (), stated: FileFormat | None = None
+    ) -> int:
+        """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither."""
+        check_output(Path(output))
+        self.folder.refuse_to_overwrite(Path(output))
+        if Path(output).resolve() == Path(str(source)).resolve():
+            raise InputError(f"{output} is the input file. Write to another path.")
+        columns = text_columns or self._columns["text"]
+        named = dict.fromkeys(columns, "--text_column")
+        table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
+        # Every row is checked before a model loads.
+        empty, sample, rng = 0, list[tuple[float, str]](), random.Random(0)
+        for batch in batches_for(self.task, table):
+            texts = self.task.texts(batch, columns)
+            empty += texts.count("")
+            sample = sorted([*sample, *((rng.random(), text) for text in texts if text)])[:MOST_CHECKED]
+        if empty or table.blank_rows:
+            say(f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
+        names = list(table.columns)
+        for added in ("prediction", "confidence"):
+            names = [f"{name} (input)" if name.startswith(added) and added in names else name for name in names]
+            names.append(added)
+        choices = self.task.labels if self.task.suits_a_probe else []
+        notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format('prediction')}"
+        count = write_table(Path(output), names, self._predicted_rows(table, columns), choices, notes, "prediction")
+        self._say_what_is_cut([text for _, text in sample], table.count - empty)
+        return count
+
+    def text_limit(self) -> TextLimit | None:
+        """How much of a long text the model has read, where that is known."""
+        return None
+
+    def _say_what_is_cut(self, sample: Sequence[str], rows: int) -> None:
+        bodies = Checked([self.task.prompt(Item("", text)).body for text in sample], rows)
+        for line in lines_about(self.text_limit, bodies, only_findings=True):
+            say(line)
+
+    def test(
+        self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
+    ) -> dict[str, float]:
+        """The metrics on a labelled file."""
+        table, columns, label = self._read_labelled(source, text_columns, label_column, stated)
+        test = labelled_set(table, columns, label, self.task)
+        if len(test.items) < len(table.rows):
+            say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
+        if seen := sum(item.id in self._labelled for item in test.items):
+            say(f"{seen:,} of these {len(test.items):,} texts were labelled in this run, so the metrics flatter it.")
+        given = self._marked(test)
+        for line in label_lines(label_scores(self.task, given, test.labels), table.name):
+            say(line)
+        return self.task.metrics(given, test.labels)
+
+    def measure(self, test: LabelledSet) -> dict[str, float]:
+        return self.task.metrics(self._marked(test), test.labels)
+
+    def _marked(self, test: LabelledSet) -> list[str]:
+        """A text that gets no answer counts as wrong."""
+        labels = [label for label, _ in self.predict([item.text for item in test.items])]
+        pairs = zip(labels, test.labels, strict=True)
+        return [self.task.miss(true) if ours is None else ours for ours, true in pairs]
+
+    def _predicted_rows(self, table: LongTable, columns: Sequence[str]) -> Iterator[list[Any]]:
+        with progress("Predicting" if table.is_long else None, table.count, "row") as bar:
+            for batch in batches_for(self.task, table):
+                texts = self.task.texts(batch, columns)
+                predictions = iter(self.predict([text for text in texts if text]))
+                for index, text in enumerate(texts):
+                    label, confidence = next(predictions) if text else (None, None)
+                    cells = [batch.as_given(index, name) for name in table.columns]
+                    yield [*cells, label, confidence and round(confidence, 6)]
+                bar.update(len(texts))
+
+    def _read_labelled(
+        self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat | None
+    ) -> tuple[Table, Sequence[str], str | None]:
+        """The table, with its columns of texts and its column of labels."""
+        texts, gold = text_columns or self._columns["text"], label_column or self._columns["label"]
+        named = dict.fromkeys(texts, "--text_column")
+        table, label = read_labelled(lambda some: self._read_long(source, some, stated).whole(), named, self.task, gold)
+        return table, texts, label
+
+    def _read_long(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> LongTable:
+        needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
+        if stated and stated != FileFormat():
+            return read_long(source, needed, stated, "test")
+        return read_long_like(source, needed, self._stated, "test")

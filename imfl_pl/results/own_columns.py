@@ -1,0 +1,78 @@
+"""The user's own columns of the pool, for an export. They are read from the user's file, since a run keeps no gold."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.pool import PoolRow
+from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.pool.saved_rows import recorded_sources
+from imfl_pl.run import Ledger
+from imfl_pl.tables import Table, column_key, read_long
+
+INPUT = " (input)"
+
+
+class OwnColumns:
+    """`taken` are the export's columns. One that could be read back as something else has its name marked."""
+
+    def __init__(self, ledger: Ledger, taken: Collection[str]) -> None:
+        self.names: list[str] = []
+        self._coming: Iterator[tuple[tuple[str, str], list[Any]]] = iter(())
+        self._passed: dict[tuple[str, str], deque[list[Any]]] = defaultdict(deque)
+        self._has_ids, self._missed = False, 0
+        try:
+            self._read(ledger, taken)
+        except InputError as error:
+            self.names, self._coming = [], iter(())
+            say(f"Your own columns are not in the export, because the pool could not be read again. {error}")
+
+    def cells(self, row: PoolRow) -> list[Any]:
+        """In an unchanged file, the row is the next."""
+        key = (row.id if self._has_ids else "", row.text)
+        while key not in self._passed and (following := next(self._coming, None)):
+            self._passed[following[0]].append(following[1])
+        if key not in self._passed:
+            self._missed += bool(self.names)
+            return [None] * len(self.names)
+        cells = self._passed[key].popleft()
+        if not self._passed[key]:
+            del self._passed[key]
+        return cells
+
+    def say_what_has_changed(self) -> None:
+        if self._missed:
+            say(
+                f"{self._missed:,} of the run's rows are no longer in the pool's file, so your columns are empty there."
+            )
+        if added := sum(map(len, self._passed.values())) + sum(1 for _ in self._coming):
+            say(f"{added:,} rows of the pool's file are new since the last `imfl fit`, and are not in the export.")
+
+    def _read(self, ledger: Ledger, taken: Collection[str]) -> None:
+        if not (sources := recorded_sources(ledger)):
+            raise InputError("The run has no record of a file that it came from.")
+        task = ledger.state.build_task()
+        needed = dict.fromkeys([*sources.text_columns, *task.input_columns, *filter(None, [sources.id_column])], "")
+        table = read_long(sources.pool, needed, sources.stated)
+        for batch in batches_for(task, table):  # a fault shows before anything is written
+            task.texts(batch, sources.text_columns)
+        made_of = {"id": [sources.id_column or ""], "text": [*sources.text_columns, *task.input_columns]}
+        repeated = {table.find(ours) for ours, theirs in made_of.items() if list(map(column_key, theirs)) == [ours]}
+        kept = [name for name in table.columns if name not in repeated]
+        read_back = [*taken, "prediction", *task.gold_columns(sources.label_column), *task.input_columns]
+        read_back += [name for name in kept if task.sheet_columns and task.match(name)] + Table("", kept).unnamed
+        marked = set(map(column_key, read_back))
+        for name in kept:
+            while column_key(name) in marked or name in self.names:
+                name += INPUT
+            self.names.append(name)
+        self._has_ids = bool(sources.id_column)
+        self._coming = (
+            (key, [batch.as_given(index, name) for name in kept])
+            for batch in batches_for(task, table)
+            for index, key in enumerate(
+                zip(batch.values(sources.id_column or ""), task.texts(batch, sources.text_columns), strict=True)
+            )
+        )

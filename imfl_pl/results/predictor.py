@@ -1,0 +1,118 @@
+"""Using a run's newest student."""
+
+import copy
+import math
+import pkgutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from lightning.pytorch import LightningModule
+
+from imfl_pl.embeddings import Embedder
+from imfl_pl.errors import InputError
+from imfl_pl.items import Item, content_id
+from imfl_pl.pool import TextLimit
+from imfl_pl.pool.text_limits import encoder_limit
+from imfl_pl.results.file_predictor import FilePredictor, checked_texts
+from imfl_pl.run import RunFolder
+from imfl_pl.students import LoRAModule, Prediction, Student, weights
+from imfl_pl.students.prediction import predict
+from imfl_pl.tasks import build_task
+
+
+class Predictor(FilePredictor):
+    """The student of the run's last fit. Its weights load on first use, after the input has been checked.
+
+    Args:
+        run_dir: The run's folder.
+        model: For a run with your own LightningModule: an instance, into which the weights are loaded.
+    """
+
+    def __init__(self, run_dir: str | Path, model: LightningModule | None = None) -> None:
+        self.folder = RunFolder(run_dir)
+        with self.folder.reading() as ledger:
+            fit = ledger.last_fit()
+            if ledger.state.selection:
+                raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
+            if fit is None:
+                raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
+            if not ledger.trainable_ids(fit.last_answer):
+                raise InputError(
+                    f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
+                    "raising the budget if need be, and run `imfl fit` again."
+                )
+            self._earlier_fits = ledger.fits()[:-1]
+            self.task = build_task(fit.student["task"]).also_known_as(ledger.state.renamed)
+            self._columns, self._stated = ledger.state.columns, ledger.state.file_format
+            self._labelled = {content_id(answer.item.text) for answer in ledger.labels().values()}
+        if model is None and fit.student["init_args"] is None:
+            raise InputError(
+                f"{run_dir} was trained with your own {fit.student['class_path']}, which only your code can build. "
+                "From Python, use `imfl_pl.Predictor(run_dir, model)`."
+            )
+        self._fit, self._model, self._is_loaded = fit, model, False
+
+    @property
+    def model(self) -> LightningModule:
+        if self._model is None:
+            weights.require_whole(self.folder.path / self._fit.checkpoint)
+            self._model = pkgutil.resolve_name(self._fit.student["class_path"])(**self._fit.student["init_args"])
+        if not self._is_loaded:
+            self._load(self._model)
+            self._is_loaded = True
+        return self._model
+
+    def predict(self, texts: Sequence[str]) -> list[tuple[str, float]]:
+        """Each text's likeliest label, and its probability. A multiple-choice text ends with its options."""
+        return [(one.label, one.probability) for one in self.predictions(texts)]
+
+    def text_limit(self) -> TextLimit | None:
+        if not (self._is_loaded and isinstance(model := self._model, Student)):
+            return None
+        limit = model.text_limit() or encoder_limit(model.embedder.name)
+        return replace(limit, advice="What comes after that did not count for their predictions.")
+
+    def predictions(self, texts: Sequence[str]) -> list[Prediction]:
+        """As `predict`, with every label's probability."""
+        texts = checked_texts(texts)
+        distinct, temperature = list(dict.fromkeys(texts)), self._fit.student.get("temperature", 1.0)
+        found = predict(self.model, [Item(content_id(text), text) for text in distinct], self.task)
+        by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
+        return [by_text[text] for text in texts]
+
+    def probability_of(self, prediction: Prediction, label: str, text: str) -> float:
+        """That which a prediction for the `text` gives to any `label`."""
+        if prediction.distributions is None or not (own := self.task.match(label, text)):
+            return prediction.probability if label == prediction.label else -math.inf
+        choices = self.task.decision_logits(np.array([self.task.target(own)]) - 0.5, [text])[0].argmax(-1)
+        return float(np.take_along_axis(prediction.distributions, choices[:, None], -1).prod())
+
+    def with_earlier_fits(self) -> Iterator["Predictor"]:
+        """This, and then each earlier student that can still be loaded, newest first."""
+        yield self
+        for fit in reversed(self._earlier_fits):
+            if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
+                earlier = copy.copy(self)
+                earlier._fit, earlier._model, earlier._is_loaded = fit, None, False
+                earlier.task = build_task(fit.student["task"])
+                yield earlier
+
+    def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
+        """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
+        target = Path(folder)
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{target} already exists. Give a new or an empty folder.")
+        if "rank" not in (settings := self._fit.student["init_args"] or {}):
+            raise InputError(f"Only a LoRAModule can be exported, and this run has {self._fit.student['class_path']}.")
+        # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
+        model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
+        self._load(model)
+        model.save_pretrained(target, merged, self._fit.student.get("temperature", 1.0))
+
+    def _load(self, model: LightningModule) -> None:
+        if isinstance(model, Student):
+            model.prepare(self.task, Embedder(self._fit.student["encoder"]))
+        model.configure_model()
+        weights.restore(model, self.folder.path / self._fit.checkpoint)

@@ -1,0 +1,181 @@
+"""Choosing who labels what."""
+
+from collections import Counter
+
+from lightning.pytorch import LightningModule
+
+from imfl_pl.annotators import Annotator
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.items import SOURCES, Purpose
+from imfl_pl.pool import draw
+from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
+from imfl_pl.rounds.ask import Ask, Batch
+from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
+from imfl_pl.rounds.judging import can_judge
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import open_round
+from imfl_pl.selection import EEQ, Candidates, Random, Review, Selector
+from imfl_pl.selection.base import among, require_fair
+from imfl_pl.students import Predict
+from imfl_pl.tasks import Task
+
+AUDIT_SHARE = 0.1
+_TEXTS_FOR_A_NEW_LLM = 40
+
+
+class AcquisitionStep:
+    def __init__(
+        self,
+        strategy: Selector | None = None,
+        warm_start: int = 0,
+        audit: float | None = None,
+        warm_start_strategy: Selector | None = None,
+    ) -> None:
+        """How the texts are picked.
+
+        Args:
+            strategy: The selector. The default is `Review` for classes and tags, and `EEQ` for other tasks.
+            warm_start: So many items are labelled by the person and trained on first, out of round 1's quota.
+            audit: The share of the human budget that goes to random texts, which the LLM answers too and nothing trains
+                on. Unset: 0.1 with the default strategy or `Review`, and otherwise 0. A run with no LLM has no audit.
+            warm_start_strategy: The selector of the warm start. The default is `Random`.
+        """
+        require_at_least("acquisition.warm_start", warm_start, 0)
+        if not 0 <= (audit or 0) <= 0.5:
+            raise InputError(
+                f"`acquisition.audit` is {audit}. It is a share of the human budget: set it from 0 to 0.5."
+            )
+        if warm_start_strategy and (warm_start_strategy.reviews or not warm_start):
+            raise InputError(
+                f"`acquisition.warm_start_strategy` is {type(warm_start_strategy).__name__}, with a warm start of "
+                f"{warm_start}. Set `acquisition.warm_start` to 1 or more, and name any selector but Review."
+            )
+        for selector in (strategy, warm_start_strategy):
+            if selector and not selector.picks_a_batch:
+                raise InputError(
+                    f"`acquisition` names {type(selector).__name__}, which builds one prompt and picks no batch. Run "
+                    "it with `imfl select`, and give that run's folder as `data.initial_labels`."
+                )
+        self.strategy, self.warm_start_strategy = strategy or Review(), warm_start_strategy or Random()
+        self.warm_start, self.audit, self.audit_share = warm_start, audit, 0.0
+        self._prompters: dict[int, Prompter] = {}  # by a selector's id
+        self._default = None if strategy else self.strategy
+
+    def check(self, run: Run) -> None:
+        """Settle what was left to the defaults, and refuse a strategy that does not suit the task."""
+        is_default = self.strategy is self._default
+        if is_default:
+            self.strategy = self._default = Review() if can_judge(run.task) and not run.began_with_eeq else EEQ()
+        name, task = type(self.strategy).__name__, type(run.task).__name__
+        if self.strategy.reviews and not can_judge(run.task):
+            raise InputError(
+                f"`acquisition.strategy` is {name}, which needs labels that mean the same for every text, and {task} "
+                "has none. Leave it unset."
+            )
+        require_suited(self.strategy, run.task, "acquisition.strategy")
+        require_suited(self.warm_start_strategy, run.task, "acquisition.warm_start_strategy")
+        audits = self.strategy.reviews or (is_default and not run.began_with_eeq)
+        self.audit_share = AUDIT_SHARE * audits if self.audit is None else self.audit
+
+    def find_models(self, run: Run, student: LightningModule, llm: Annotator | None, max_usd: float | None) -> None:
+        """Give a frozen model to each selector that names one, or that needs more than a student's scores."""
+        self._prompters = {
+            id(selector): prompter_of_selector(selector, frozen_model(student, llm), run, max_usd)
+            for selector in (self.strategy, self.warm_start_strategy)
+            if selector.own_model or selector.needs in ("perplexity", "answers")
+        }
+
+    def ask(self, run: Run, predict: Predict, has_own_view: bool) -> None:
+        """`predict` runs the student. It `has_own_view` if it is trained, and reads the texts for itself."""
+        if (number := open_round(run.ledger)) is None or any(map(run.open_questions, SOURCES)):
+            return
+        ask, strategy = Ask(run, number, self.strategy.reviews), self.strategy
+        labelled = Counter(answer.question.purpose for answer in run.ledger.answers() if answer.label is not None)
+        ask.add_random("holdout", run.ledger.state.budget.holdout - labelled["holdout"])
+        warm = min(self.warm_start - labelled["warm_start"], ask.left["human"], len(ask.free["human"]))
+        if warm > 0 and number == 1 and not labelled["train"]:
+            ask.left = {"human": warm, "llm": 0}
+            self._add_picks(ask, "warm_start", self.warm_start_strategy, predict)
+        else:
+            _add_audit(ask, self.audit_share)
+            if strategy.reviews:
+                _add_reviewed(ask, strategy, predict if has_own_view and strategy.second_opinion else None)
+            else:
+                self._add_picks(ask, "train", strategy, predict)
+        ask.record()
+
+    def _add_picks(self, ask: Ask, purpose: Purpose, selector: Selector, predict: Predict) -> None:
+        run, human = ask.run, min(ask.left["human"], len(ask.free["human"]))
+        available = ask.free["human" if human else "llm"]
+        if prompter := self._prompters.get(id(selector)):
+            few_shot = scoring_for(selector, prompter, run, Prompting())
+            candidates = prompted_candidates(run, available, lambda: few_shot)
+        else:
+            candidates = plain_candidates(run, available, predict)
+        _select(ask, purpose, selector, candidates, human, min(ask.left["llm"], len(available) - human))
+        if prompter:
+            prompter.release()  # before the student trains
+
+
+def require_suited(selector: Selector, task: Task, key: str) -> None:
+    if selector.needs_distributions and not task.labels:
+        raise InputError(
+            f"`{key}` is {type(selector).__name__}, which compares the probabilities of fixed labels, and "
+            f"{type(task).__name__} has none. Use EEQ or LeastConfidence."
+        )
+
+
+def _select(ask: Ask, purpose: Purpose, selector: Selector, candidates: Candidates, human: int, llm: int) -> None:
+    picks = selector.select(candidates, human, llm, ask.rng)
+    require_fair(selector, picks, human, llm, candidates.available)
+    ask.add_picks("human", purpose, picks.human, selector.is_random)
+    # An item that the LLM failed on is back in the pool, but only for the person.
+    ask.add_picks("llm", purpose, among(picks.llm, ask.free["llm"]).tolist(), selector.is_random)
+
+
+def _add_audit(ask: Ask, share: float) -> None:
+    """It is drawn in one round. Each LLM that the run has answers it."""
+    ledger, pool = ask.run.ledger, ask.run.pool
+    asked = [question for question in ledger.questions() if question.purpose == "audit"]
+    done = [item.id for item in ask.run.held_out_set("audit").items]
+    wanted = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
+    is_due = asked[0].round == ask.round if asked else ask.left["llm"] > 0
+    drawn, answered = ask.add_random("audit", (wanted - len(done)) * is_due), _answered_by_llm(ask.run)
+    ids = [*done, *(answer.item.id for answer in drawn.answered), *(pool.ids[i] for i in drawn.indices)]
+    for_llm = [pool.positions[key] for key in ids if key in pool.positions and key not in answered][: ask.left["llm"]]
+    ask.left["llm"] -= len(for_llm)
+    ask.batches.append(Batch("llm", "audit", for_llm, asked[0].chance if asked else drawn.chance))
+
+
+def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None:
+    _try_out_llm(ask)
+    if _llm_goes_first(ask):
+        ask.left["human"] = 0
+    candidates = judged_candidates(ask, student)
+    human = min(ask.left["human"], len(candidates.available)) if len(ask.free["human"]) else 0
+    llm = min(ask.left["llm"], len(among(candidates.available, ask.free["llm"])))
+    _select(ask, "train", selector, candidates, human, llm)
+
+
+def _answered_by_llm(run: Run) -> set[str]:
+    name = run.ledger.llm_name()
+    return {a.item.id for a in run.ledger.answers() if a.source == "llm" and a.author == name}
+
+
+def _llm_goes_first(ask: Ask) -> bool:
+    """Where a label is rare it does so in the last round, or the person would never see what it finds there."""
+    if not (all(ask.left.values()) and len(ask.free["llm"]) and 1 < ask.round == len(ask.run.ledger.state.quotas)):
+        return False
+    judge = ask.run.evidence.posterior().judge
+    return bool(len(judge.sample) and judge.rare) and ask.number == 1
+
+
+def _try_out_llm(ask: Ask) -> None:
+    """An LLM that joins after round 1 answers some of the person's texts, which shows how far it can be trusted."""
+    run, positions, held = ask.run, ask.run.pool.positions, ask.relabelled_ids
+    if run.ledger.closed_rounds() and not _answered_by_llm(run):
+        theirs = [a.item.id for a in run.ledger.trainable() if a.source == "human" and a.question.ask]
+        ids = [key for key in theirs if key in positions and key not in held]
+        chosen = draw(ids, min(_TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)
+        ask.left["llm"] -= len(chosen)
+        ask.batches.append(Batch("llm", "train", [positions[key] for key in chosen]))

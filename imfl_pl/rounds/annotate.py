@@ -1,0 +1,133 @@
+"""Putting the open questions to the person, and then to the LLM."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from imfl_pl.annotators import Annotator, GoldLabels, Job, Retrieval, Sheet, choose_examples
+from imfl_pl.annotators.authors import record_llm
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped, require_at_least
+from imfl_pl.items import HELD_OUT, Answer, Question, Source
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import record_state
+from imfl_pl.run.advice import forget_llm
+
+
+class AnnotationStep:
+    def __init__(
+        self,
+        human: Annotator | None = None,
+        llm: Annotator | None = None,
+        examples: int = 5,
+        retrieval: Retrieval = "similar",
+        suggest: bool = False,
+    ) -> None:
+        """Who answers, and what the LLM is shown.
+
+        Args:
+            human: The person. The default is `Sheet`.
+            llm: The LLM. Null means people only.
+            examples: How many of the person's answers each LLM prompt shows.
+            retrieval: Show the most `similar` answers, best first; or the `least_similar`, `random` or `fixed` ones.
+            suggest: Ask the LLM about the person's items too, and show its answers. It costs money, and sways them.
+        """
+        require_at_least("annotation.examples", examples, 0)
+        if suggest and llm is None:
+            raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
+        self.human, self.llm, self.examples, self.suggest = human or Sheet(), llm, examples, suggest
+        self.retrieval: Retrieval = retrieval
+        self._asks_llm = False
+
+    def prepare(self, run: Run, wanted: Sequence[Source], max_usd: float | None) -> list[Annotator]:
+        """Check the annotators of the sources from which labels are still `wanted`. Returns those annotators."""
+        self._asks_llm = "llm" in wanted or (self.suggest and "human" in wanted)
+        asked = {"human": self.human if "human" in wanted else None, "llm": self.llm if self._asks_llm else None}
+        for source, annotator in asked.items():
+            if isinstance(annotator, GoldLabels):
+                if not run.dataset.gold:
+                    raise InputError(
+                        f"`annotation.{source}` is GoldLabels, but the pool has no gold labels. Set "
+                        "`data.label_column` to the pool's column of labels (for Tags, give each tag a column), or "
+                        "have a person label with Sheet."
+                    )
+                annotator.gold = run.dataset.gold
+            if annotator is not None:
+                annotator.prepare(run.task, run.pool, max_usd)
+        return [annotator for annotator in asked.values() if annotator is not None]
+
+    def record(self, run: Run) -> None:
+        """Note which LLM answers from now on."""
+        if self.llm and self._asks_llm:
+            with run.ledger.transaction():
+                before = run.ledger.llm_name()
+                if record_llm(self.llm, run.task, run.ledger) != before:
+                    forget_llm(run.ledger)
+
+    def look_back(self, run: Run) -> None:
+        """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
+        asked = [question for question in run.ledger.questions() if question.source == "human" and question.ask]
+        for annotator in [self.human] if isinstance(self.human, Sheet) else [Sheet(), self.human]:
+            annotator.look_back(Job(asked, run.task, run.ledger, run.folder))
+
+    def collect(self, run: Run) -> None:
+        """Save the answers that there are. If some are still to come, the run is left waiting."""
+        while questions := run.open_questions("human"):
+            job = Job(questions, run.task, run.ledger, run.folder, suggestions=self._suggestions(run, questions))
+            try:
+                self.human.save_answers(job)
+            finally:
+                still_open = [question for question in run.open_questions("human") if question.ask == questions[0].ask]
+                if still_open:
+                    record_state(run.ledger, "waiting", self.human.waiting_on(job))
+            if still_open:
+                say(f"Round {questions[0].round} waits for {len(still_open)} answers: {self.human.waiting_on(job)}")
+                say(self.human.how_to_answer(replace(job, questions=still_open)))
+                return
+        while questions := run.open_questions("llm"):
+            if not _close_deleted(run, questions):
+                self._ask_llm(run, questions)
+
+    def llm_job(self, run: Run, questions: Sequence[Question]) -> Job:
+        """The questions with their examples. Only people's labels are examples, and never an item's own."""
+        shots = run.human_examples()
+        count = self.examples if self.llm is not None and self.llm.reads_prompts else 0
+        items = [question.item for question in questions]
+        examples = choose_examples(items, shots, count, self.retrieval, run.embedder, run.seed)
+        return Job(questions, run.task, run.ledger, run.folder, examples)
+
+    def _ask_llm(self, run: Run, questions: Sequence[Question]) -> None:
+        assert self.llm is not None
+        before = run.ledger.last_answer()
+        self.llm.save_answers(self.llm_job(run, questions))
+        answers = run.ledger.answers(after=before)
+        if len(answers) < len(questions):
+            raise RunStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
+        if faults := Counter(answer.note for answer in answers if answer.label is None):
+            reasons = "; ".join(f"{count}: {note}" for note, count in faults.most_common(4))
+            say(f"{faults.total()} of {len(answers)} LLM answers are unusable and cost no budget ({reasons}).")
+
+    def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
+        if not self.suggest:
+            return {}
+        ledger, first = run.ledger, questions[0]
+        shown = {q.item.id: q.item for q in questions if q.purpose not in HELD_OUT}
+        asked = {question.item.id for question in ledger.questions() if question.source == "llm"}
+        ledger.ask([shown[key] for key in shown if key not in asked], "llm", first.round, first.ask, "suggestion")
+        extra = [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]
+        # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
+        if unanswered := extra + [q for q in run.open_questions("llm") if q.item.id in shown]:
+            self._ask_llm(run, unanswered)
+        answers = [a for a in ledger.answers() if a.source == "llm" and a.item.id in shown]
+        return {a.item.id: a.label for a in answers if a.label}
+
+
+def _close_deleted(run: Run, questions: Sequence[Question]) -> bool:
+    """A row that the user has deleted since it was picked is not sent, unless its reply has been paid for."""
+    ledger, labels = run.ledger, run.ledger.labels()
+    gone = [q for q in questions if q.item.id not in run.pool.positions and q.item.id not in labels]
+    if unpaid := [question for question in gone if not any(reply.text for reply in ledger.replies(question))]:
+        say(f"{len(unpaid):,} texts picked for the LLM are no longer in the pool, so others take their place.")
+    for question in unpaid:
+        ledger.add_answer(Answer(question, None, ledger.llm_name() or "", "no longer in the pool"))
+    return bool(unpaid)

@@ -1,0 +1,78 @@
+"""One ask while it is put together, and its random texts: the holdout and the audit, which stand for new texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from imfl_pl.items import HELD_OUT, Answer, Purpose, Source
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import quota_left
+from imfl_pl.selection.base import without
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some of an ask's questions, by their places in the pool."""
+
+    source: Source
+    purpose: Purpose
+    indices: list[int]
+    chance: float | None = None  # that each had of being drawn, if they are random
+    answered: Sequence[Answer] = ()  # drawn too, but the person has labelled them already
+
+
+class Ask:
+    """By source, `left` is what the round still wants, and `free` are the places in the pool that can be picked."""
+
+    def __init__(self, run: Run, round: int, reviews: bool) -> None:
+        self.run, self.round, self.batches = run, round, list[Batch]()
+        self.number = 1 + max((q.ask for q in run.ledger.questions() if q.round == round), default=0)
+        self.rng = np.random.default_rng([run.seed, round, self.number])
+        self.left, self.free = quota_left(run.ledger), run.askable(reviews)
+
+    @property
+    def relabelled_ids(self) -> set[str]:
+        """Of the drawn texts whose labels are held out from now on."""
+        return {answer.item.id for batch in self.batches for answer in batch.answered}
+
+    def add_picks(self, source: Source, purpose: Purpose, indices: list[int], are_random: bool) -> None:
+        chance = len(indices) / len(self.free[source]) if are_random and indices else None
+        self.batches.append(Batch(source, purpose, indices, chance))
+
+    def add_random(self, purpose: Purpose, count: int) -> Batch:
+        """Random texts for the person, which are taken out of `left` and `free`.
+
+        They come from the whole pool, since picking leaves the easy texts behind. One that has a label is held out
+        from then on, and the student is trained afresh without it. The audit leaves the user's initial labels alone.
+        """
+        if count <= 0 or not self.left["human"]:
+            return Batch("human", purpose, [])
+        pool, ledger = self.run.pool, self.run.ledger
+        asked = [answer.question for answer in ledger.answers() if answer.source == "human"]
+        labels = {key: answer for key, answer in ledger.labels().items() if answer.source == "human"}
+        spared = (*HELD_OUT, "initial") if purpose == "audit" else HELD_OUT
+        barred = {q.item.id for q in asked if q.purpose in spared or q.item.id not in labels} | self.relabelled_ids
+        places = [pool.positions[key] for key in barred if key in pool.positions]
+        population = without(pool.shuffled(self.run.seed), [*places, *(i for one in self.batches for i in one.indices)])
+        drawn = self.rng.choice(population, min(count, len(population)), replace=False)
+        is_new = np.array([pool.ids[index] not in labels for index in drawn], bool)
+        affordable = is_new.cumsum() <= self.left["human"]
+        new, known = drawn[affordable & is_new].tolist(), drawn[affordable & ~is_new]
+        self.left["human"] -= len(new)
+        self.free = {source: without(indices, new) for source, indices in self.free.items()}
+        chance = affordable.sum() / len(population) if len(population) else None
+        self.batches.append(Batch("human", purpose, new, chance, [labels[pool.ids[index]] for index in known]))
+        return self.batches[-1]
+
+    def record(self) -> None:
+        ledger, pool = self.run.ledger, self.run.pool
+        with ledger.transaction():
+            for batch in self.batches:
+                purpose, chance = batch.purpose, batch.chance
+                if purpose in HELD_OUT and chance and not (then := ledger.state.when_drawn(purpose)).scope:
+                    then.scope = ledger.state.scope
+                ledger.ask(pool.take(batch.indices), batch.source, self.round, self.number, purpose, chance)
+                for answer in batch.answered:
+                    question = replace(answer.question, round=self.round, purpose=purpose, chance=chance, shown=None)
+                    ledger.add_unasked(replace(answer, question=question, via=""))

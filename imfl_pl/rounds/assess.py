@@ -1,0 +1,155 @@
+"""Making the report that follows each fit."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfl_pl.fusion import UNANSWERED
+from imfl_pl.intervals import share_interval
+from imfl_pl.items import Source
+from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import Finding, Report
+from imfl_pl.run.label_scores import estimate, label_scores
+from imfl_pl.run.provenance import provenance
+from imfl_pl.run.report import LEAST_DOUBT, LEVEL, Confusion, Doubt
+from imfl_pl.students import Predict
+from imfl_pl.tasks import Task
+
+WATCHED_TEXTS = 200
+SETTLED_KAPPA = 0.95  # in each of the last two rounds
+LEAST_CHECKED = 20  # of the person's labels, before the LLM can be called useless
+LEAST_GAIN = 2.0  # nats
+_LEAST_UNUSUAL = 5  # answers of the person's other than their commonest, before the LLM can be called useless
+_POOR_KAPPA = 0.5
+_MOST_LISTED = 10
+_MOST_CHARACTERS = 1000
+
+Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
+
+
+def assess(run: Run, number: int, is_judged: bool, predict: Predict, tested: Sequence[str]) -> Report:
+    """`predict` runs the student of round `number`, and `tested` are its labels on the evaluation set."""
+    task, name = run.task, run.ledger.llm_name()
+    labelled = [a for a in run.ledger.answers() if a.label is not None]
+    by_person = {a.item.id: str(a.label) for a in labelled if a.source == "human"}
+    by_llms = [a for a in labelled if a.source == "llm"]
+    by_llm = {a.item.id: str(a.label) for a in by_llms if a.author == name}
+    both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
+    histories = run.ledger.histories()  # corrections are all disagreements, and would make any LLM look bad
+    unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
+    audit = run.held_out_set("audit")
+    audited = [both[item.id] for item in audit.items if item.id in both]
+    posterior = run.evidence.posterior() if is_judged and run.human_examples() else None
+    posterior = posterior if posterior and len(posterior.judge.sample) else None
+    sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
+    checked = audited + [both[key] for key in sampled if key in both]
+    can_measure = posterior and min(len(sampled), len(posterior.judge.evidence.by_llm)) >= LEAST_CHECKED
+    gain = posterior.judge.llm_gain() if posterior and can_measure else None
+    low, high = kappa_interval(task, checked)
+    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
+    is_useless = seems_useless and high < _POOR_KAPPA
+    is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
+    stability, is_settled = _stability(run, number, predict)
+    findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
+    on_audit, evaluation = ([one.label for one in predict(audit.items)], audit.labels), run.evaluation_set()
+    on_evaluation = (tested, evaluation.labels) if tested else on_audit
+    has_test_set = bool(tested and run.dataset.test.items)
+    return Report(
+        round=number,
+        llm=estimate([task.credit(llm, person) for person, llm in audited]),
+        student=estimate(list(map(task.credit, *(on_audit if has_test_set else on_evaluation)))),
+        answered_by_both=len(unbiased),
+        confusions=_confusions(task, unbiased) if task.labels else [],
+        doubts=_doubts(task, posterior) if posterior else [],
+        llm_gain=gain,
+        stability=stability,
+        findings=[finding for finding, holds in findings.items() if holds],
+        llms=list(dict.fromkeys([name, *(a.author for a in reversed(by_llms))])) if name and by_llm else [],
+        llm_is_untested=bool(by_llm and (posterior or audited) and not (is_useless or is_proven)),
+        measured_on="test set" if has_test_set else "holdout" if tested else "audit",
+        by_label=label_scores(task, *on_evaluation),
+        rare_labels=posterior.rare_labels(task) if posterior else [],
+        by_tag=task.form == "several",
+    )
+
+
+def kappa(task: Task, before: Sequence[str], after: Sequence[str]) -> float:
+    """Cohen's, pooled over the decisions. A student that gives one answer to everything gets 0: it has not settled."""
+    differing, by_chance = _disagreement(task, before, after)
+    return float(1 - differing.mean() / by_chance) if by_chance else 0.0
+
+
+def kappa_interval(task: Task, pairs: Pairs) -> tuple[float, float]:
+    """Of the LLM with the person, from the interval on how often they differ. Texts of one label leave it wide open."""
+    theirs = [person for person, _ in pairs]
+    if len(theirs) - max(Counter(theirs).values(), default=0) < _LEAST_UNUSUAL:
+        return -1.0, 1.0
+    differing, by_chance = _disagreement(task, theirs, [llm for _, llm in pairs])
+    low, high = share_interval(differing.ravel().tolist(), LEVEL)
+    return 1 - high / by_chance, 1 - low / by_chance
+
+
+def _disagreement(task: Task, ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, float]:
+    """Which decisions differ, and the share that would if the two sides were shuffled."""
+    one, other = (np.array([task.decisions(label) for label in labels]) for labels in (ours, theirs))
+    by_chance = 0.0
+    for first, second in zip(one.T, other.T, strict=True):
+        counts = Counter(second.tolist())
+        by_chance += 1 - sum(counts[value] for value in first.tolist()) / len(ours) ** 2
+    return one != other, by_chance / one.shape[1]
+
+
+def _confusions(task: Task, both: Pairs) -> list[Confusion]:
+    pairs = (pair for labels in both for pair in zip(*map(task.decisions, labels), strict=True))
+    wrong = Counter(sorted(pair for pair in pairs if pair[0] != pair[1]))
+    return [Confusion(person, llm, count) for (person, llm), count in wrong.most_common(_MOST_LISTED)]
+
+
+def _is_no_better_than_a_guess(task: Task, audited: Pairs) -> bool:
+    if len(audited) < LEAST_CHECKED:
+        return False
+    guess = task.commonest([person for person, _ in audited])
+    return sum(task.credit(llm, person) - task.credit(guess, person) for person, llm in audited) <= 0
+
+
+def _doubts(task: Task, posterior: Posterior) -> list[Doubt]:
+    """The held-out labels are never doubted: changing only those that the models dispute would flatter the models."""
+    evidence, verdicts, doubts = posterior.judge.evidence, posterior.judge.verdicts, []
+    unchecked = np.setdiff1d(np.flatnonzero(posterior.newest_llm[:, 0] != UNANSWERED), evidence.by_person)
+    cases: dict[Source, tuple[np.ndarray, np.ndarray]] = {
+        "human": (evidence.by_person, evidence.human),
+        "llm": (unchecked, posterior.newest_llm),
+    }
+    for source, (rows, answers) in cases.items():
+        wrong = 1 - np.take_along_axis(verdicts[rows], answers[rows, :, None], -1).prod((1, 2))
+        for place in np.argsort(-wrong, kind="stable")[: min(_MOST_LISTED, (wrong >= LEAST_DOUBT[source]).sum())]:
+            row = rows[place]
+            item, label = posterior.items[row], task.label_of(answers[row].tolist())
+            text = item.text if len(item.text) <= _MOST_CHARACTERS else item.text[:_MOST_CHARACTERS] + "..."
+            likelier = task.label_of(_best_other(verdicts[row], answers[row]).tolist())
+            doubts.append(Doubt(item.id, text, source, label, likelier, round(float(wrong[place]), 4)))
+    return doubts
+
+
+def _best_other(verdict: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    """The likeliest alternatives that differ from the answer in some decision."""
+    best = verdict.argmax(-1)
+    if (best == answer).all():
+        weakest = verdict.max(-1).argmin()
+        best[weakest] = np.argsort(-verdict[weakest], kind="stable")[1]
+    return best
+
+
+def _stability(run: Run, number: int, predict: Predict) -> tuple[float | None, bool]:
+    """How far this round's student agrees with the last round's on a fixed sample, and whether it has settled."""
+    if not run.task.labels:  # written answers are slow to get, and seldom the same twice
+        return None, False
+    ledger, items = run.ledger, run.pool.sample(WATCHED_TEXTS, run.seed + 1)
+    now = {item.id: one.label for item, one in zip(items, predict(items), strict=True)}
+    before = ledger.outputs.at(number - 1).watched
+    shared = [key for key in now if key in before["labels"]]
+    value = kappa(run.task, [before["labels"][key] for key in shared], [now[key] for key in shared]) if shared else None
+    ledger.outputs.at(number).watched = {"labels": now, "kappa": value}
+    return value, min(value or 0, before["kappa"] or 0) >= SETTLED_KAPPA

@@ -1,0 +1,125 @@
+"""The pool as a selector sees it."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from imfl_pl.annotators import Shot
+from imfl_pl.items import Answer
+from imfl_pl.lm.perplexity import perplexities
+from imfl_pl.prompting import FewShot, Prompter, Prompting
+from imfl_pl.prompting.local import LocalPrompter
+from imfl_pl.rounds.ask import Ask
+from imfl_pl.rounds.run import Run
+from imfl_pl.selection import ActivePrompt, Selector
+from imfl_pl.selection.base import Candidates, among, closest_calls, without
+from imfl_pl.students import Predict
+
+_SCORED_FOR_EACH_QUESTION = 3
+
+
+def plain_candidates(run: Run, available: np.ndarray, predict: Predict) -> Candidates:
+    """With the encoder's embeddings and the student's scores."""
+    take = run.pool.take
+    return Candidates(
+        available,
+        lambda indices: run.embedder.embed([item.text for item in take(indices)]),
+        lambda indices: np.array([one.confidence for one in predict(take(indices))]),
+        labels_by_index(run),
+        lambda indices: np.array([one.distributions for one in predict(take(indices))]),
+    )
+
+
+def prompted_candidates(run: Run, available: np.ndarray, few_shot: Callable[[], FewShot]) -> Candidates:
+    """With the encoder's embeddings and a frozen model's scores. `few_shot` is called only if those are read."""
+    take = run.pool.take
+
+    def texts(indices: np.ndarray) -> list[str]:
+        return [item.text for item in take(indices)]
+
+    def distributions(indices: np.ndarray) -> np.ndarray:
+        found = [np.asarray(guess.distributions) for guess in few_shot().guess(take(indices))]
+        width = max(one.shape[1] for one in found)  # questions differ in their number of options
+        return np.array([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in found])
+
+    def perplexity(indices: np.ndarray) -> np.ndarray:
+        prompter = few_shot().prompter
+        prompter.require("Perplexity", causal=True)
+        assert isinstance(prompter, LocalPrompter)
+        return perplexities(prompter.llm.model, texts(indices), description="Scoring")
+
+    def answers(indices: np.ndarray, count: int, temperature: float) -> list[list[str | None]]:
+        samples = few_shot().sample(take(indices), count, temperature)
+        return [[label and "; ".join(run.task.decisions(label)) for label in labels] for labels in samples]
+
+    return Candidates(
+        available,
+        lambda indices: run.embedder.embed(texts(indices)),
+        lambda indices: np.array([guess.confidence for guess in few_shot().guess(take(indices))]),
+        labels_by_index(run),
+        distributions,
+        texts=texts,
+        perplexity=perplexity,
+        answers=answers,
+        grades=lambda indices: np.array(few_shot().doubts(take(indices))),
+    )
+
+
+def scoring_for(selector: Selector, prompter: Prompter, run: Run, settings: Prompting) -> FewShot:
+    """The model as a selector consults it: with the labels so far, retrieved for each text."""
+    examples = run.ledger.trainable()
+    if isinstance(selector, ActivePrompt):  # its picks would change the prompts, and every reply would be bought anew
+        examples = [answer for answer in examples if answer.question.round <= run.ledger.closed_rounds()]
+    own = Prompting(
+        shots=settings.shots,
+        max_tokens=settings.max_tokens,
+        nearest_last=settings.nearest_last is not False,
+        reasoning=isinstance(selector, ActivePrompt) and selector.reasoning,
+    )
+    return FewShot(prompter, run, *as_examples(examples), settings=own)
+
+
+def as_examples(answers: Iterable[Answer]) -> tuple[list[Shot], dict[str, str]]:
+    """The labelled items, and the people's notes by item id."""
+    kept = list(answers)
+    notes = {a.item.id: a.note for a in kept if a.note and a.source == "human"}
+    return [(a.item, str(a.label)) for a in kept], notes
+
+
+def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
+    """With the judge's points and beliefs. A `student` scores a shortlist, and only that is then available."""
+    run, free, left = ask.run, ask.free, ask.left
+    pool, posterior = run.pool, run.evidence.posterior()
+    judged = [pool.positions[key] for key in posterior.rows if key in pool.positions]
+    available = among(free["human"] if left["human"] and len(free["human"]) else free["llm"], judged)
+    asked_llm = without(available, free["llm"])
+
+    def rows(indices: np.ndarray) -> list[int]:
+        return [posterior.rows[pool.ids[index]] for index in indices]
+
+    by_person = len(posterior.judge.sample)
+    if student and by_person:
+        new = without(available, asked_llm)
+        doubts = closest_calls(posterior.judge.beliefs_without_student[rows(new)]).round(6)
+        shortlist = new[np.argsort(doubts, kind="stable")][: _SCORED_FOR_EACH_QUESTION * sum(left.values())]
+        available = among(available, [*asked_llm, *shortlist])
+        unchecked = [answer.item for answer in run.ledger.trainable() if answer.source == "llm"]
+        items = {item.id: item for item in [*pool.take(available), *unchecked]}
+        run.evidence.record_opinions(list(items.values()), student)
+        posterior = run.evidence.posterior()
+    return Candidates(
+        available,
+        lambda indices: posterior.judge.evidence.points[rows(indices)],
+        lambda indices: np.log(posterior.judge.beliefs[rows(indices)].max(-1)).sum(-1),
+        labels_by_index(run),
+        lambda indices: posterior.judge.beliefs[rows(indices)],
+        by_person,
+        frozenset(asked_llm.tolist()),
+        llm_choices=lambda indices: posterior.newest_llm[rows(indices)],
+        rare=posterior.judge.rare if by_person else (),
+    )
+
+
+def labels_by_index(run: Run) -> dict[int, str]:
+    positions = run.pool.positions
+    return {positions[key]: str(answer.label) for key, answer in run.ledger.labels().items() if key in positions}

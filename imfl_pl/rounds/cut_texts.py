@@ -1,0 +1,40 @@
+"""Telling the user how many texts each of a run's models cuts, or cannot read."""
+
+import hashlib
+from collections.abc import Iterator
+
+from lightning.pytorch import LightningModule
+
+from imfl_pl.annotators import Annotator
+from imfl_pl.console import say
+from imfl_pl.pool.text_limits import MOST_CHECKED, NOT_CHECKED, Checked, encoder_limit, lines_about
+from imfl_pl.rounds.fit_plan import describe_student
+from imfl_pl.rounds.run import Run
+from imfl_pl.students import Student
+
+
+def reading_lines(run: Run, model: object, annotators: list[Annotator], only_findings: bool = False) -> Iterator[str]:
+    items, total = run.pool.sample(MOST_CHECKED, run.seed), len(run.pool)
+    whole = Checked([item.text for item in items], total)
+    bodies = Checked([run.task.prompt(item).body for item in items], total)  # a question's options are never cut
+    yield from lines_about(lambda: encoder_limit(run.embedder.name), whole, only_findings)
+    if isinstance(model, Student):
+        yield from lines_about(model.text_limit, bodies, only_findings)
+    for annotator in annotators:
+        is_a_person = annotator.is_a_person
+        yield from lines_about(annotator.text_limit, whole if is_a_person else bodies, only_findings or is_a_person)
+
+
+def say_what_is_cut(run: Run, model: LightningModule, annotators: list[Annotator]) -> None:
+    """It is worked out again only when the pool or a model has changed."""
+    student = describe_student(model, run)
+    settings = [[one.title, one.identity if one.reads_prompts else None] for one in annotators]
+    texts = [item.text for item in run.pool.sample(MOST_CHECKED, run.seed)]
+    parts = [texts, len(run.pool), run.embedder.name, student["class_path"], student["init_args"], settings]
+    key, saved = hashlib.sha256(repr(parts).encode()).hexdigest(), run.ledger.state.cut_texts
+    if saved.get("key") != key:
+        saved = {"key": key, "lines": list(reading_lines(run, model, annotators, only_findings=True))}
+        if not any(line.startswith(NOT_CHECKED) for line in saved["lines"]):
+            run.ledger.state.cut_texts = saved
+    for line in saved["lines"]:
+        say(line)

@@ -1,0 +1,147 @@
+"""From the ledger's labels to what the next fit trains on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lightning.pytorch import LightningModule, seed_everything
+from lightning.pytorch.utilities.model_helpers import is_overridden
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.items import Answer, Example
+from imfl_pl.pool import draw
+from imfl_pl.rounds.judging import can_judge
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import RunFolder, open_round
+from imfl_pl.students import Student, traits_of, weights
+from imfl_pl.targets import Fused, Targets, TwoMeans
+
+VALIDATION_FRACTION = 0.15
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """Settings of `ActiveDataModule`, which describes them."""
+
+    train_on: Literal["all", "round"] = "all"
+    targets: Targets | None = None
+    validation_fraction: float | None = None
+    reinitialise: bool = False
+
+
+@dataclass
+class FitPlan:
+    """All that a process needs to take part in one fit."""
+
+    folder: RunFolder
+    seed: int = 0
+    earlier_fits: int = 0
+    earlier_steps: int = 0
+    round: int = 0  # the last closed one when the labels were loaded
+    last_answer: int = 0  # and the newest answer then. A later one is the next fit's
+    makes_a_student: bool = False  # if not, the fit only buys labels
+    starts_afresh: bool = False  # from the student's first weights, and not from the last fit's
+    training: list[Example] = field(default_factory=list)
+    validation: list[Example] = field(default_factory=list)
+    unseen: int = 0  # training texts that are new to the student
+    has_rare_label: bool = False
+    fused: dict[str, tuple[str, float]] = field(default_factory=dict)  # by item id, the judge's label and its chance
+
+    def set_seed(self) -> None:
+        """Each fit has its own, so that a resumed run cannot differ from an unbroken one."""
+        seed_everything((self.seed + self.earlier_fits) % 2**32, verbose=False)
+
+
+class FitPlanner:
+    def __init__(self, run: Run, model: LightningModule, options: TrainingOptions, reviews: bool) -> None:
+        """`reviews` says whether the strategy has the person check the LLM's answers."""
+        self.run, self.ledger, self.model, self.options = run, run.ledger, model, options
+        self.targets = options.targets or (Fused() if reviews else TwoMeans())
+        self.is_judged = reviews or isinstance(self.targets, Fused)
+        if isinstance(self.targets, Fused) and not can_judge(run.task):
+            raise InputError(
+                "`data.targets` is Fused, which needs labels that mean the same for every text, and "
+                f"{type(run.task).__name__} has none. Leave it unset."
+            )
+
+    def plan(self) -> FitPlan:
+        ledger, fits = self.ledger, self.ledger.fits()
+        so_far = (len(fits), fits[-1].steps if fits else 0, ledger.closed_rounds(), ledger.last_answer())
+        plan, answers = FitPlan(self.run.folder, self.run.seed, *so_far), self._answers_to_learn()
+        if self.has_lost_weights():
+            say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
+        self._add_examples(plan, answers or [])
+        is_reset = bool(answers) and (self.options.reinitialise or self._has_learnt_held_out_texts())
+        plan.makes_a_student, plan.starts_afresh = answers is not None, is_reset or not self._can_go_on()
+        fresh = ledger.answers(after=0 if plan.starts_afresh else fits[-1].last_answer)
+        plan.unseen = len({a.item.id for a in fresh} & {example.item.id for example in plan.training})
+        return plan
+
+    def is_due(self) -> bool:
+        return self._answers_to_learn() is not None
+
+    def has_lost_weights(self) -> bool:
+        last = self.ledger.last_fit()
+        return bool(last and not weights.is_whole(self.run.folder.path / last.checkpoint))
+
+    def _answers_to_learn(self) -> list[Answer] | None:
+        """None if the student is up to date, or if the round is half bought."""
+        ledger, last = self.ledger, self.ledger.last_fit()
+        labels, is_new = ledger.trainable(), not self._can_go_on()
+        fresh = {a.question.id for a in ledger.answers(after=last.last_answer if last else 0) if a.label is not None}
+        if not self.run.round_awaits_fit():
+            number = open_round(ledger)
+            buying = any(q.round == number and q.purpose == "train" for q in ledger.questions())
+            if (buying and not (is_new and last)) or not labels or not (is_new or fresh):
+                return None
+        if self.options.train_on == "all" or is_new or self._has_learnt_held_out_texts():
+            return labels
+        return [a for a in labels if a.question.id in fresh or a.question.round == max(1, ledger.closed_rounds())]
+
+    def _add_examples(self, plan: FitPlan, answers: Sequence[Answer]) -> None:
+        run, kept, posterior = self.run, self._validation_ids(answers), None
+        validation = [answer for answer in answers if answer.item.id in kept]
+        training = [answer for answer in answers if answer.item.id not in kept] or validation
+        plan.validation = Targets().examples(validation, run.task)
+        if isinstance(self.targets, Fused) and training and any(x.id not in kept for x, _ in run.human_examples()):
+            posterior = run.evidence.posterior(withheld=kept)
+        if not (isinstance(self.targets, Fused) and posterior and len(posterior.judge.sample)):
+            plan.training = self.targets.examples(training, run.task)
+            return
+        verdicts, plan.has_rare_label = posterior.verdicts(), bool(posterior.judge.rare)
+        plan.training = self.targets.fuse(training, run.task, verdicts, not traits_of(self.model).reads_embeddings)
+        for key in (answer.item.id for answer in self.ledger.trainable()):
+            if key not in kept:
+                label = run.task.label_of(verdicts[key].argmax(-1).tolist())
+                plan.fused[key] = (label, round(float(verdicts[key].max(-1).prod()), 4))
+
+    def _validation_ids(self, answers: Sequence[Answer]) -> set[str]:
+        fraction = self.options.validation_fraction
+        if fraction is None:
+            fraction = VALIDATION_FRACTION if is_overridden("validation_step", self.model) else 0.0
+        ids = [a.item.id for a in [a for a in answers if a.source == "human"] or answers]
+        return set(draw(ids, max(1, round(fraction * len(ids))), self.run.seed)) if fraction else set()
+
+    def _can_go_on(self) -> bool:
+        """Whether the last fit's weights are this student's, and are still there."""
+        last, identity = self.ledger.last_fit(), describe_student(self.model, self.run)["identity"]
+        return bool(last and last.student["identity"] == identity and not self.has_lost_weights())
+
+    def _has_learnt_held_out_texts(self) -> bool:
+        last = self.ledger.last_fit()
+        return bool(last and self.ledger.trainable_ids(last.last_answer) - self.ledger.trainable_ids())
+
+
+def describe_student(module: LightningModule, run: Run) -> dict[str, Any]:
+    """What builds the student again (`class_path`, `init_args`), and what its weights belong to (`identity`)."""
+    shipped = isinstance(module, Student)
+    described = {
+        "class_path": f"{type(module).__module__}.{type(module).__qualname__}",
+        "init_args": {key: value for key, value in module.hparams.items() if key[0] != "_"} if shipped else None,
+        "encoder": run.embedder.name,
+        "task": run.task.settings,
+        "identity": [type(module).__name__, run.task.labels, module.identity if shipped else None],
+    }
+    return json.loads(json.dumps(described, default=str))

@@ -1,0 +1,147 @@
+"""Fitting the judge to a run's answers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from imfl_pl.embeddings import Embedder
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED
+from imfl_pl.items import SOURCES, Answer, Item
+from imfl_pl.pool import Pool
+from imfl_pl.run import Ledger
+from imfl_pl.run.provenance import provenance
+from imfl_pl.students import Predict
+from imfl_pl.tasks import Task
+
+SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default, a round then embeds at most 3,000
+_LEAST_BUDGET = 1000
+_TOPPED_UP_BY = 1000
+_MOST_LLMS = 5  # that are told apart; the oldest count as one
+_ORIGINS = {"asked": ASKED, "initial": INITIAL, "volunteered": VOLUNTEERED, "reviewed": REVIEWED}
+
+
+def can_judge(task: Task) -> bool:
+    """The judge reads embeddings, so the labels must mean the same for every text."""
+    return task.suits_a_probe and bool(task.labels)
+
+
+class Posterior:
+    """The judge's view at one moment. `items` are in the order of its arrays."""
+
+    def __init__(self, items: Sequence[Item], judge: Judge, newest_llm: np.ndarray) -> None:
+        """`newest_llm` holds each item's last answer of any LLM's."""
+        self.items, self.judge, self.newest_llm = items, judge, newest_llm
+        self.rows = {item.id: row for row, item in enumerate(items)}
+
+    def verdicts(self) -> dict[str, np.ndarray]:
+        """By item id, the probabilities (decisions, alternatives) given every answer, the person's own included."""
+        return dict(zip(self.rows, self.judge.verdicts, strict=True))
+
+    def rare_labels(self, task: Task) -> list[str]:
+        if task.form == "several":
+            return [task.labels[tag] for tag, applies in self.judge.rare if applies]
+        return [task.label_of([alternative]) for _, alternative in self.judge.rare]
+
+
+class RunEvidence:
+    """The judge gets the answered items and a fixed sample of the pool, so that a large pool costs no more."""
+
+    def __init__(self, pool: Pool, task: Task, embedder: Embedder, ledger: Ledger, seed: int) -> None:
+        self.pool, self.task, self.embedder, self.ledger, self.seed = pool, task, embedder, ledger, seed
+        self._sample: list[Item] = []
+        self._points: tuple[list[str], np.ndarray] | None = None
+        self._last: tuple[object, Posterior] | None = None
+
+    def posterior(self, withheld: Collection[str] = ()) -> Posterior:
+        """Given every answer but those about the held-out items and the `withheld` ones."""
+        state, hidden = self.ledger.state, self.ledger.held_out_ids() | set(withheld)
+        inputs = (self.ledger.last_answer(), state.budget, state.llm, state.student, hidden)
+        if self._last is None or self._last[0] != inputs:
+            self._last = (inputs, self._fit(hidden))
+        return self._last[1]
+
+    def record_opinions(self, items: Sequence[Item], predict: Predict) -> None:
+        """Record the newest student's opinions of the `items`.
+
+        Of the person's items, the opinion from before the person answered stays. That shows how good the student is.
+        """
+        fits, saved = len(self.ledger.fits()), self.ledger.outputs.opinions
+        labels, opinions = self.ledger.labels(), self.opinions()
+        if saved["fit"] != fits:
+            opinions = {k: v for k, v in opinions.items() if k in labels and labels[k].source == "human"}
+        if new := [item for item in items if item.id not in opinions]:
+            said = (np.round(np.asarray(one.distributions), 4).tolist() for one in predict(new))
+            opinions |= zip((item.id for item in new), said, strict=True)
+            self.ledger.outputs.opinions = {"fit": fits, "labels": self.task.labels, "by_item": opinions}
+            self._last = None
+
+    def opinions(self) -> dict[str, list[list[float]]]:
+        """By item id, those of the present student. A replaced one's say nothing about it."""
+        saved = self.ledger.outputs.opinions
+        if saved["labels"] != self.task.labels or not saved["fit"]:
+            return {}
+        giver = self.ledger.fits()[saved["fit"] - 1].student["identity"]
+        return saved["by_item"] if giver == (self.ledger.state.student or giver) else {}
+
+    def choices_of(self, labels: Sequence[str], items: Sequence[Item]) -> np.ndarray:
+        """The alternative that each label takes in each decision."""
+        targets = {label: np.array(self.task.target(label)) for label in set(labels)}
+        signs = np.array([targets[label] for label in labels]).reshape(-1, len(self.task.labels))
+        return self.task.decision_logits(signs - 0.5, [item.text for item in items]).argmax(-1)
+
+    def _fit(self, withheld: Collection[str]) -> Posterior:
+        answers = self.ledger.answers()
+        usable = [a for a in answers if a.label is not None and a.item.id not in withheld]
+        known = {item.id: item for item in [*self._sampled(answers), *(a.item for a in usable)]}
+        items = [known[item_id] for item_id in sorted(known)]
+        rows = {item.id: row for row, item in enumerate(items)}
+        _, decisions, alternatives = self.task.decision_logits(np.zeros((1, len(self.task.labels))), [""]).shape
+
+        def said(given: Sequence[Answer]) -> np.ndarray:
+            array = np.full((len(items), decisions), UNANSWERED)
+            choices = self.choices_of([str(a.label) for a in given], [a.item for a in given])
+            for answer, choice in zip(given, choices, strict=True):
+                array[rows[answer.item.id]] = choice
+            return array
+
+        by_person, by_llms = ([a for a in usable if a.source == source] for source in SOURCES)
+        names = list(dict.fromkeys([self.ledger.llm_name(), *(answer.author for answer in reversed(by_llms))]))
+        places = {name: min(place, _MOST_LLMS - 1) for place, name in enumerate(names)}
+        llms = [said([a for a in by_llms if places[a.author] == place]) for place in sorted(set(places.values()))]
+        opinions = None
+        if recorded := self.opinions():
+            even = np.full((decisions, alternatives), 1 / alternatives)
+            opinions = np.array([recorded.get(item.id, even) for item in items])
+        evidence = Evidence(self._smoothed(items), said(by_person), llms[0], alternatives, opinions, llms[1:])
+        return Posterior(items, Judge(self._with_origins(evidence, items)), said(by_llms))
+
+    def _with_origins(self, evidence: Evidence, items: Sequence[Item]) -> Evidence:
+        histories, files = self.ledger.histories(), dict[str, int]()
+        origins, firm = np.full(len(items), ASKED), np.zeros(len(items), bool)
+        shown = np.full_like(evidence.human, UNANSWERED)
+        for row in evidence.by_person:
+            found = provenance(histories[items[row].id])
+            origins[row], firm[row] = _ORIGINS[found.kind], found.is_firm
+            if found.shown:
+                origins[row] += files.setdefault(found.file, len(files))
+                shown[row] = self.choices_of([found.shown], [items[row]])[0]
+        return replace(evidence, origins=origins, shown=shown, firm=firm)
+
+    def _sampled(self, answers: Sequence[Answer]) -> list[Item]:
+        budget = self.ledger.state.budget
+        # Skipped texts, unusable replies and labels that cost no budget all use the sample up.
+        bought = {a.item.id for a in answers if a.label is not None and a.question.ask}
+        step = min(_TOPPED_UP_BY, max(1, SPARE_TEXTS))
+        lost = len({answer.item.id for answer in answers} - bought) // step * step
+        size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, budget.human + budget.llm) + lost)
+        if len(self._sample) != size:
+            self._sample = self.pool.sample(size, self.seed)
+        return self._sample
+
+    def _smoothed(self, items: Sequence[Item]) -> np.ndarray:
+        ids = [item.id for item in items]
+        if self._points is None or self._points[0] != ids:
+            self._points = (ids, smoothed(self.embedder.embed([item.text for item in items])))
+        return self._points[1]

@@ -1,0 +1,76 @@
+"""A run, opened for work: its folder locked, its data read, its seed set and Lightning's repeats hushed."""
+
+import contextlib
+import logging
+import os
+import signal
+import sqlite3
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from imfl_pl.errors import RunStopped
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import Ledger, RunFolder
+
+DEFAULT_RUN_DIR = "lightning_logs/run"
+_EXPECTED_WARNINGS = (
+    ".*does not have many workers",
+    ".*You have overridden `transfer_batch_to_device`",
+    ".*Total length of .* across ranks is zero",
+    ".*You passed in a `val_dataloader` but have no",
+    ".*is smaller than the logging interval",
+    ".*Checkpoint directory .* exists and is not empty",
+    ".*Experiment logs directory .* exists and is not empty",
+    r".*isinstance\(treespec, LeafSpec\)",
+)
+
+
+class RunSource(Protocol):
+    def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run: ...
+
+
+@contextlib.contextmanager
+def working_on(run_dir: str | Path, data: RunSource, seed: int | None, reworded: bool) -> Iterator[Run]:
+    """The run, for this process alone."""
+    folder = RunFolder(run_dir)
+    try:
+        with _stopping_when_killed(), folder.working() as ledger, quiet_lightning(), own_seed(seed) as run_seed:
+            yield data.open(folder, ledger, run_seed, reworded)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise RunStopped(f"A file could not be read or written ({error}). Check the free space and rights.") from error
+
+
+@contextlib.contextmanager
+def _stopping_when_killed() -> Iterator[None]:
+    """A `kill` acts as Ctrl-C. Lightning alone would ignore it while labels are bought, and else exit as if done."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
+
+
+@contextlib.contextmanager
+def own_seed(seed: int | None) -> Iterator[int]:
+    """Each fit is seeded, which Lightning notes in the environment. The next run must not inherit that."""
+    before = os.environ.get("PL_GLOBAL_SEED")
+    try:
+        yield int(before or 0) if seed is None else seed
+    finally:
+        os.environ.pop("PL_GLOBAL_SEED", None)
+        os.environ.update({"PL_GLOBAL_SEED": before} if before else {})
+
+
+@contextlib.contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Lightning would repeat its banners for every fit, and warn about the fits that only acquire."""
+    with warnings.catch_warnings(), contextlib.ExitStack() as undo:
+        for message in _EXPECTED_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        yield

@@ -1,0 +1,73 @@
+"""Restoring the student before a fit, and measuring and saving it after."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+
+from lightning.pytorch import LightningModule
+from torch.nn.parameter import is_lazy
+
+from imfl_pl.console import say
+from imfl_pl.items import Item
+from imfl_pl.rounds.assess import assess
+from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
+from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.temperature import student_temperature
+from imfl_pl.run import Fit, round_line, summarise
+from imfl_pl.students import Predict, Prediction, traits_of, weights
+from imfl_pl.team import Team
+
+
+def share_weights(team: Team, module: LightningModule) -> None:
+    """Sharded weights can only be gathered or restored by all the processes at once."""
+
+    def state() -> object:
+        whole = weights.whole_state(module)
+        return None if team.rank else whole
+
+    team.jobs |= {"state": state, "restore": functools.partial(weights.load_trained, module)}
+
+
+def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
+    """Weights are loaded anew for every fit, so that a resumed run cannot differ from an unbroken one."""
+    last, identity = run.ledger.last_fit(), describe_student(module, run)["identity"]
+    first = run.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
+    if not weights.is_whole(first) and not any(map(is_lazy, module.parameters())):
+        weights.write(run.team.everywhere("state")[0], first)
+    if last and not plan.starts_afresh:
+        run.team.everywhere("restore", weights.read(run.folder.path / last.checkpoint))
+    elif last and first.exists():
+        run.team.everywhere("restore", weights.read(first))
+
+
+def save_fit(
+    fits: FitPlanner, plan: FitPlan, steps: int, score: Predict, draw: Callable[[Fit, list[Prediction]], None]
+) -> None:
+    """`score` runs the student, which has been trained for `steps`. `draw` gets its calibrated test predictions."""
+    run, ledger, module, cached = fits.run, fits.ledger, fits.model, functools.cache(score)
+
+    def predict(items: Sequence[Item]) -> list[Prediction]:
+        return cached(tuple(items)) if items else []
+
+    number, test = plan.round, run.evaluation_set()
+    predictions = predict(test.items) if number else []
+    tested = [one.label for one in predictions]
+    report = assess(run, number, fits.is_judged, predict, tested) if number else None
+    temperature = student_temperature(run, predict, bool(plan.fused) and traits_of(module).reads_embeddings)
+    fit = Fit(
+        round=number,
+        last_answer=plan.last_answer,
+        steps=plan.earlier_steps + steps,
+        checkpoint=f"checkpoints/fit-{plan.earlier_fits + 1}.pt",
+        student=describe_student(module, run) | {"home": str(ledger.home), "temperature": temperature},
+        metrics=run.task.metrics(tested, test.labels) if tested else {},
+    )
+    weights.write(run.team.everywhere("state")[0], run.folder.path / fit.checkpoint)
+    ledger.outputs.fused = {"last_answer": fit.last_answer, "by_item": plan.fused}
+    if report:
+        ledger.outputs.report = report
+        draw(fit, [one.at_temperature(temperature) for one in predictions])
+    ledger.add_fit(fit)
+    if report:
+        status = summarise(ledger)
+        say("\n".join([round_line(status.rounds[-1]), *status.advice]))

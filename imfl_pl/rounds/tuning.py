@@ -1,0 +1,72 @@
+"""The rounds of a run that tunes a student."""
+
+from lightning.pytorch import LightningModule
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import SOURCES
+from imfl_pl.rounds.acquire import AcquisitionStep
+from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.cut_texts import say_what_is_cut
+from imfl_pl.rounds.engine import Engine
+from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
+from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.saved_fits import share_weights
+from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.run import open_round
+from imfl_pl.students import Predict, Student, traits_of
+
+
+class Tuning(Engine):
+    """Making one settles the defaults and refuses settings that do not go together. It loads and writes nothing."""
+
+    def __init__(
+        self,
+        run: Run,
+        model: LightningModule,
+        options: TrainingOptions,
+        acquisition: AcquisitionStep,
+        annotation: AnnotationStep,
+        budget: BudgetStep,
+    ) -> None:
+        acquisition.check(run)
+        super().__init__(run, acquisition.strategy, annotation)
+        self.model, self.acquisition, self.budget = model, acquisition, budget
+        self.fits = FitPlanner(run, model, options, self.selector.reviews)
+        self._stops = budget.stops(run, checks_llm=acquisition.audit_share > 0 or self.fits.is_judged)
+        share_weights(run.team, model)
+
+    def record(self) -> None:
+        run, ledger, annotation = self.run, self.ledger, self.annotation
+        budget, quotas = self.budget.plan(run, has_llm=annotation.llm is not None)
+        ahead = quotas[ledger.closed_rounds() :]
+        wanted = [source for source in SOURCES if ahead and budget.labels[source] > ledger.spent(source)]
+        annotators = annotation.prepare(run, wanted, self.budget.max_usd)
+        self.acquisition.find_models(run, self.model, annotation.llm, self.budget.max_usd)
+        run.record()
+        with ledger.transaction():
+            ledger.state.budget, ledger.state.quotas, ledger.state.stop_when = budget, quotas, self._stops
+            ledger.state.student = describe_student(self.model, run)["identity"]
+            annotation.record(run)
+        if ahead:
+            say_what_is_cut(run, self.model, annotators)
+
+    def acquire(self, predict: Predict | None = None) -> None:
+        assert predict is not None
+        has_own_view = bool(self.ledger.fits()) and not traits_of(self.model).reads_embeddings
+        self.acquisition.ask(self.run, predict, has_own_view)
+
+    def close_round(self) -> None:
+        self.budget.close_round_if_full(self.run, self.selector.reviews)
+
+    def is_done(self) -> bool:
+        return open_round(self.ledger) is None and not self.fits.is_due()
+
+
+def prepare_student(model: LightningModule, run: Run) -> None:
+    if run.ledger.state.selection:
+        raise InputError(
+            f"{run.folder.path} is a run of `imfl select`. To tune on its labels, choose another --run_dir and set "
+            "`data.initial_labels` to this one."
+        )
+    if isinstance(model, Student):
+        model.prepare(run.task, run.embedder)

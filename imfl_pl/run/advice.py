@@ -1,0 +1,118 @@
+"""What a run advises: from its report's findings, and from what its labels and random checks do not cover."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from imfl_pl.errors import listed
+from imfl_pl.items import HELD_OUT, SOURCES
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.report import Finding, Report
+from imfl_pl.run.state import Scope
+
+# Each finding, what the user can do about it, and what the run has done if it was told to act on it.
+_FINDINGS: dict[Finding, tuple[str, str, str]] = {
+    "useless_llm": (
+        "Warning: the LLM is adding nothing. So far its answers do not help to foretell the person's.",
+        "Try another annotator or clearer guidelines, or set `budget.stop_useless_llm` to stop paying for it.",
+        "It is no longer asked, because `budget.stop_useless_llm` is true.",
+    ),
+    "settled": (
+        "The student's predictions have settled.",
+        "More labels at this pace are unlikely to change much; `budget.stop_when_settled` ends a run here.",
+        "No new round is begun, because `budget.stop_when_settled` is true.",
+    ),
+}
+
+
+def advice(ledger: Ledger) -> list[str]:
+    report, lines = ledger.outputs.report or Report(0), []
+    for finding, (found, to_do, done) in _FINDINGS.items():
+        if finding in report.findings:
+            lines.append(f"{found} {done if stopped_by(ledger, finding) else to_do}")
+    if report.llm_is_untested:
+        lines.append(
+            "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
+            "person have answered, of more than one label."
+        )
+    return [*lines, *_gaps(ledger)]
+
+
+def stopped_by(ledger: Ledger, finding: Finding) -> bool:
+    """Whether the run was told to act on this finding, and has made it."""
+    return finding in ledger.state.stop_when and finding in (ledger.outputs.report or Report(0)).findings
+
+
+def forget_llm(ledger: Ledger) -> None:
+    """Another LLM has taken over, so what the report says of the last one no longer holds."""
+    if report := ledger.outputs.report:
+        findings: list[Finding] = [finding for finding in report.findings if finding != "useless_llm"]
+        blank = replace(report, llm=None, answered_by_both=0, confusions=[], llm_gain=None, llm_is_untested=False)
+        ledger.outputs.report = replace(blank, findings=findings, llms=[])
+
+
+def forget_settling(ledger: Ledger) -> None:
+    """The texts or the labels have changed, so the earlier rounds' agreement shows nothing."""
+    if report := ledger.outputs.report:
+        findings: list[Finding] = [finding for finding in report.findings if finding != "settled"]
+        ledger.outputs.report = replace(report, stability=None, findings=findings)
+        for number in (report.round - 1, report.round):
+            ledger.outputs.at(number).watched = {"labels": {}, "kappa": None}
+
+
+def fixed_labels(ledger: Ledger) -> list[str]:
+    """The run's classes or tags. Other tasks have none that mean the same for every text."""
+    if scope := ledger.state.scope:
+        return scope["labels"]
+    task = ledger.state.task
+    return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
+
+
+def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
+    """How many texts have each label or tag, by the source of their standing answer."""
+    counts = Counter((name, a.source) for a in ledger.labels().values() for name in _names(a.label))
+    return {name: {source: counts[name, source] for source in SOURCES} for name in fixed_labels(ledger)}
+
+
+def scope_changes(then: Scope, now: Scope, renamed: dict[str, str]) -> list[str]:
+    changes = []
+    if then["ids"] != now["ids"]:
+        changes.append(f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")
+    known = {renamed.get(label, label) for label in then["labels"]}
+    if added := [label for label in now["labels"] if label not in known]:
+        changes.append(f"{listed(added)} joined the labels")
+    return changes
+
+
+def _gaps(ledger: Ledger) -> Iterator[str]:
+    if not ledger.last_fit() or not (ledger.closed_rounds() or ledger.labels()):
+        return
+    labels, trainable = ledger.labels(), ledger.trainable_ids()
+    taught = {name for key in trainable for name in _names(labels[key].label)}
+    if not trainable:
+        yield "No text has a label to train on, so the student is untrained. Raise the budget, and label some."
+    elif missing := [name for name in fixed_labels(ledger) if name not in taught]:
+        yield (
+            f"There are no examples of {listed(missing)} to train on, so the student has not learnt to give "
+            f"{'it' if len(missing) == 1 else 'them'}. Buy more labels, or add examples with `imfl import`."
+        )
+    questions = ledger.questions()
+    first_pick = next((question.id for question in questions if question.purpose == "train"), float("inf"))
+    for purpose in HELD_OUT:
+        drawn = [question for question in questions if (question.purpose, question.source) == (purpose, "human")]
+        then, now = ledger.state.when_drawn(purpose).scope, ledger.state.scope
+        if drawn and then and now and (changes := scope_changes(then, now, ledger.state.renamed)):
+            yield (
+                f"The {purpose} is older than the data: it was drawn before {' and before '.join(changes)}, so its "
+                "figures say nothing about what is new. `imfl test` measures the student on a labelled file."
+            )
+        if drawn and drawn[0].chance is None and drawn[0].id > first_pick:
+            yield (
+                f"An earlier release drew the {purpose} from the texts that picking had left over. Those are the easy "
+                "ones, so its figures are too high for new texts."
+            )
+
+
+def _names(label: str | None) -> set[str]:
+    """A label of tags names several."""
+    return {str(label), *str(label).split("; ")}

@@ -1,0 +1,92 @@
+"""How many labels each round may buy."""
+
+import math
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import BUDGETED, SOURCES, Source
+from imfl_pl.run.advice import stopped_by
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.state import Budget, Quota
+
+PAPER_HUMAN, PAPER_LLM = 200, 800
+
+
+def halving_quotas(total: int, rounds: int) -> list[int]:
+    """Split the human budget over the rounds of IMFL (https://arxiv.org/abs/2310.20153).
+
+    Round r gets min(left, ceil(total / 2**r)), and the last takes what is left. The general rule is our choice; for
+    200 labels in 5 rounds it gives the published 100, 50, 25, 13, 12.
+    """
+    quotas: list[int] = []
+    for number in range(1, rounds):
+        quotas.append(min(total - sum(quotas), math.ceil(total / 2**number)))
+    return [*quotas, total - sum(quotas)]
+
+
+def equal_quotas(total: int, rounds: int) -> list[int]:
+    """The same in each round. The remainder goes one each to the last rounds."""
+    share, remainder = divmod(total, rounds)
+    return [share + (index >= rounds - remainder) for index in range(rounds)]
+
+
+def fill_in_budget(human: int | None, llm: int | None, pool: int) -> tuple[int, int]:
+    """The paper's budget where none is given. A small pool keeps a tenth spare, to replace unusable answers."""
+    total = PAPER_HUMAN + PAPER_LLM if pool >= PAPER_HUMAN + PAPER_LLM else pool - pool // 10
+    if human is None:
+        wanted = PAPER_HUMAN if llm == 0 else math.ceil(total * PAPER_HUMAN / (PAPER_HUMAN + PAPER_LLM))
+        human = max(0, min(wanted, total - (llm or 0)))
+    return human, max(0, min(PAPER_LLM, total - human)) if llm is None else llm
+
+
+def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
+    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left."""
+    if ledger.state.budget == budget:
+        return ledger.state.quotas
+    for source, total in budget.labels.items():
+        if total < (spent := ledger.spent(source)):
+            raise InputError(
+                f"`budget.{source}` is {total}, but this run has already spent {spent}. "
+                f"The budget counts the whole run: set it to {spent} or more."
+            )
+    closed = ledger.closed_rounds()
+    past: list[Quota] = [{source: ledger.spent(source, n) for source in SOURCES} for n in range(1, closed + 1)]
+    left = {source: budget.labels[source] - sum(quota[source] for quota in past) for source in SOURCES}
+    usable = (answer.question for answer in ledger.answers() if answer.label is not None)
+    held = sum(question.purpose == "holdout" and question.round <= closed for question in usable)
+    holdout = max(0, budget.holdout - held)
+    if holdout and holdout >= (room := left["human"] + bool(left["llm"] or ledger.trainable_ids())):
+        raise InputError(
+            f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
+            f"Lower it, or raise `budget.human` to {budget.human + holdout - room + 1} or more."
+        )
+    rounds = max(1, budget.rounds - closed)
+    human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)
+    human[0] += holdout
+    pairs = zip(human, equal_quotas(left["llm"], rounds), strict=True)
+    return past + [{"human": by_human, "llm": by_llm} for by_human, by_llm in pairs if by_human or by_llm]
+
+
+def open_round(ledger: Ledger) -> int | None:
+    """The round that is buying labels, or None when the last has closed or the run has stopped early."""
+    number = ledger.closed_rounds() + 1
+    if stopped_by(ledger, "settled") and not _has_asked(ledger, number, *SOURCES):
+        return None
+    return number if number <= len(ledger.state.quotas) else None
+
+
+def quota_left(ledger: Ledger) -> Quota:
+    """Usable answers that the open round still wants. It never passes the whole budget."""
+    if (number := open_round(ledger)) is None:
+        return {"human": 0, "llm": 0}
+    quota, budget = ledger.state.quotas[number - 1], ledger.state.budget.labels
+    if stopped_by(ledger, "useless_llm") and not _has_asked(ledger, number, "llm"):
+        quota["llm"] = 0
+    return {
+        source: max(0, min(quota[source] - ledger.spent(source, number), budget[source] - ledger.spent(source)))
+        for source in SOURCES
+    }
+
+
+def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:
+    """A round whose questions are out is always finished, so that no answer is lost to an early stop."""
+    return any(q.round == number and q.source in sources and q.purpose in BUDGETED for q in ledger.questions())

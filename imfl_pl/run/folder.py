@@ -1,0 +1,140 @@
+"""Where a run keeps its files, and the lock that lets one process work there."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.moved_paths import found_again
+from imfl_pl.tables import write_whole
+
+_HOME = "# Saved in "
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.ledger_path = self.path / "ledger.sqlite"
+        self.config_path = self.path / "config.yaml"
+        self.sheets = self.path / "sheets"
+        self.curves = self.path / "tensorboard"
+        self._lock_path = self.path / ".lock"
+
+    @property
+    def pool_path(self) -> Path:
+        """The run's copy of the pool's rows. Until its next fit, a run of format 1 or 2 has it as JSON Lines."""
+        paths = [self.path / "pool.arrow", self.path / "pool.jsonl"]
+        return next(filter(Path.exists, paths), paths[0])
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Ledger]:
+        """The ledger of a run that exists, whether or not another process is working on it."""
+        self.require()
+        self._require_a_record()
+        log = Path(f"{self.ledger_path}-wal")
+        with contextlib.ExitStack() as stack:
+            try:  # a connection that may write would fold a killed run's log into the ledger when it closes
+                ledger = Ledger(f"{self.ledger_path.resolve().as_uri()}?mode={'ro' if log.exists() else 'rw'}")
+            except sqlite3.OperationalError:  # even to read, SQLite makes files beside the ledger
+                copy = stack.enter_context(tempfile.TemporaryDirectory())
+                for path in filter(Path.exists, (self.ledger_path, log)):
+                    shutil.copyfile(path, Path(copy, path.name))
+                ledger = Ledger(Path(copy, self.ledger_path.name))
+            ledger.home = self.path.resolve()
+            yield stack.enter_context(contextlib.closing(ledger))
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The folder, for this process alone."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"{self.path} cannot be a run folder: {error.strerror}. Choose another.") from error
+        lock = FileLock(self._lock_path)
+        try:
+            lock.acquire(timeout=1)  # `status` holds it for an instant
+        except Timeout:
+            raise RunStopped(
+                f"Another process is working in {self.path}. Wait for it to end, or choose another run folder."
+            ) from None
+        except PermissionError:
+            raise InputError(f"{self.path} cannot be written to. Get the right to, or work in a copy of it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[Ledger]:
+        """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
+        is_new, is_unused = not self.path.exists(), False
+        try:
+            with self.locked():
+                self._require_a_record()
+                with contextlib.closing(Ledger(self.ledger_path)) as ledger:
+                    ledger.home = self.path.resolve()
+                    try:
+                        yield ledger
+                    finally:
+                        if is_unused := is_new and ledger.is_empty():
+                            ledger.close()  # which takes its log away
+                            self.ledger_path.unlink(missing_ok=True)
+        finally:
+            if is_unused:
+                with contextlib.suppress(OSError):
+                    self._lock_path.unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def save_config(self, text: str) -> None:
+        with write_whole(self.config_path) as partial:
+            partial.write_text(f"{_HOME}{json.dumps(str(self.path.resolve()))}\n{text}", encoding="utf-8")
+
+    def config_home(self) -> str | None:
+        """Where the run was when its config was saved. Format 1 does not say."""
+        line = self.config_path.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
+        with contextlib.suppress(ValueError):
+            return json.loads(line.removeprefix(_HOME)) if line.startswith(_HOME) else None
+        return None
+
+    def require(self) -> None:
+        if not self.ledger_path.is_file():
+            self._require_a_record()
+            raise InputError(
+                f"{self.path} holds no run. Give the folder that `imfl fit` or `imfl select` had as --run_dir."
+            )
+
+    def refuse_to_overwrite(self, output: Path) -> None:
+        """A result must not replace the run's own files, a sheet that a person is filling in, or the run's data."""
+        with self.reading() as ledger:
+            sources = [found_again(path, ledger.state.home, ledger.home) for path in ledger.state.source_paths]
+        target = output.expanduser().resolve()
+        if target.parent == self.sheets.resolve() or target == self.pool_path.resolve() or str(target) in sources:
+            raise InputError(f"{output} is a file that this run reads. Write to another path.")
+
+    def is_busy(self) -> bool:
+        """Whether a live process holds the lock. The system frees a killed one's."""
+        if not self._lock_path.exists():
+            return False
+        try:
+            with FileLock(self._lock_path, timeout=0.1):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that cannot be written has no process writing in it
+            return False
+
+    def _require_a_record(self) -> None:
+        """To begin again without a word would buy every label a second time."""
+        is_lost = not (self.ledger_path.is_file() and self.ledger_path.stat().st_size)
+        if is_lost and (any(self.path.glob("checkpoints/fit-*.pt")) or any(self.sheets.glob("round-*"))):
+            raise InputError(
+                f"{self.ledger_path} is missing or empty, and it is the run's only record. Restore it from a copy of "
+                "the run, or begin again in another folder."
+            )

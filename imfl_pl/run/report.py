@@ -1,0 +1,139 @@
+"""What a run can say of itself without gold labels. `docs/method.md` describes it."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from imfl_pl.errors import listed
+from imfl_pl.items import Source
+
+Finding = Literal["settled", "useless_llm"]
+LEVEL = 0.9
+LEAST_DOUBT: dict[Source, float] = {"human": 0.25, "llm": 0.5}  # the chance of being wrong at which a label is listed
+_MOST_LABELS_SHOWN = 12
+_WIDTH = 110
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A share of some random texts, with its 90% interval."""
+
+    accuracy: float
+    low: float
+    high: float
+    items: int
+
+    def __str__(self) -> str:
+        texts = "1 text" if self.items == 1 else f"{self.items} texts"
+        return f"{self.accuracy:.0%} ({self.low:.0%} to {self.high:.0%}, from {texts})"
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """Each is None where it would rest on no text."""
+
+    label: str
+    recall: Estimate | None
+    precision: Estimate | None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    person: str
+    llm: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A label that may well be wrong. `likelier` is the judge's best other one."""
+
+    id: str
+    text: str
+    source: Source
+    label: str
+    likelier: str
+    chance_wrong: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """Made after each fit. What could not be measured is None or empty."""
+
+    round: int
+    llm: Estimate | None = None
+    student: Estimate | None = None
+    answered_by_both: int = 0
+    confusions: list[Confusion] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    llm_gain: float | None = None
+    stability: float | None = None
+    findings: list[Finding] = field(default_factory=list)
+    llms: list[str] = field(default_factory=list)  # the one that the figures are of, and then those that it replaced
+    llm_is_untested: bool = False
+    measured_on: Literal["test set", "holdout", "audit"] = "audit"  # where `by_label` comes from
+    by_label: list[LabelScore] = field(default_factory=list)
+    rare_labels: list[str] = field(default_factory=list)
+    by_tag: bool = False  # whether `llm` and `student` count single tags, and not whole texts
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Report":
+        def estimates(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+            return holder | {key: Estimate(**holder[key]) for key in keys if holder[key]}
+
+        lists: dict[str, Any] = {
+            "confusions": [Confusion(**one) for one in saved["confusions"]],
+            "doubts": [Doubt(**one) for one in saved["doubts"]],
+            "by_label": [LabelScore(**estimates(one, "recall", "precision")) for one in saved.get("by_label", [])],
+        }
+        return cls(**estimates(saved, "llm", "student") | lists)
+
+
+def report_lines(report: Report, most: int) -> list[str]:
+    """For a person to read, with up to `most` confusions, and as many doubtful labels from each source."""
+    lines = [
+        f"The {name} agrees with the person on {estimate}{', counting each tag by itself' * report.by_tag}."
+        for name, estimate in (("LLM", report.llm), ("student", report.student))
+        if estimate
+    ]
+    if lines:
+        lines.append(f"Those texts are random, and each range is a {LEVEL:.0%} interval.")
+    if report.rare_labels and (lines or report.by_label):
+        lines.append(f"Few texts are {listed(report.rare_labels)}, so accuracy and weighted F1 say little about them.")
+    if len(report.llms) > 1:
+        lines.append(f"What is said of the LLM is of {report.llms[0]} alone, and not of {', '.join(report.llms[1:])}.")
+    if report.measured_on != "audit" or report.rare_labels:
+        lines += label_lines(report.by_label, f"the {report.measured_on}")
+    if report.confusions:
+        lines.append(f"The LLM's commonest confusions, of {report.answered_by_both} texts that both answered:")
+        lines += [f"  {one.count:>4}  said {one.llm} for {one.person}" for one in report.confusions[:most]]
+    doubtful = [doubt for doubt in report.doubts if doubt.chance_wrong >= LEAST_DOUBT[doubt.source]]
+    for source, whose in (("human", "person's"), ("llm", "LLM's")):
+        if doubts := [doubt for doubt in doubtful if doubt.source == source][:most]:
+            lines.append(f"The {whose} labels that are most likely wrong, each with its estimated chance of that:")
+            lines += [line for doubt in doubts for line in _doubt_lines(doubt)]
+    if doubtful:
+        lines.append("To correct a label, change it in its sheet, or in an export that you give to `imfl import`.")
+    return lines
+
+
+def label_lines(scores: Sequence[LabelScore], place: str) -> list[str]:
+    """Of many labels, those that the student finds least often."""
+    title = f"The student on {place}, by label"
+    if len(scores) > _MOST_LABELS_SHOWN:
+        title += f" (the {_MOST_LABELS_SHOWN} weakest of {len(scores)})"
+        scores = sorted(scores, key=lambda one: one.recall.high if one.recall else 2)[:_MOST_LABELS_SHOWN]
+    lines = [
+        f"  {one.label}: "
+        + (f"finds {one.recall}" if one.recall else "no text there has it")
+        + (f"; right on {one.precision} where it gives it" if one.precision else "; never gives it")
+        for one in scores
+    ]
+    return [f"{title}:", *lines] if lines else []
+
+
+def _doubt_lines(doubt: Doubt) -> list[str]:
+    chance = "over 99%" if doubt.chance_wrong > 0.99 else f"{doubt.chance_wrong:.0%}"
+    head = f"  {chance} likely wrong: {doubt.label}, perhaps {doubt.likelier} (id {doubt.id})"
+    return [head, *textwrap.wrap(doubt.text, _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)]

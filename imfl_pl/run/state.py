@@ -1,0 +1,154 @@
+"""Every value that a ledger keeps by key, with its type. The newest row of a key counts."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
+
+from imfl_pl.items import Source
+from imfl_pl.run.report import Finding, Report
+from imfl_pl.tables import FileFormat
+from imfl_pl.tasks import Task, build_task
+
+if TYPE_CHECKING:
+    from imfl_pl.run.ledger import Ledger
+
+State = Literal["running", "waiting", "stopped", "done"]
+Schedule = Literal["halving", "equal"]
+Quota = dict[Source, int]
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Budget:
+    human: int
+    llm: int
+    rounds: int
+    holdout: int
+    schedule: Schedule
+
+    @property
+    def labels(self) -> Quota:
+        return {"human": self.human, "llm": self.llm}
+
+
+class Columns(TypedDict):
+    text: list[str]
+    label: str | None
+
+
+class Scope(TypedDict):
+    texts: int
+    ids: int  # a hash of them
+    labels: list[str]
+
+
+class Split(TypedDict):
+    fraction: float | None
+    texts: list[str]  # content ids
+
+
+class Picking(TypedDict):
+    method: str
+    count: int
+    labeller: Source
+
+
+class FusedLabels(TypedDict):
+    last_answer: int
+    by_item: dict[str, tuple[str, float]]  # the label that was trained on, and its probability
+
+
+class Opinions(TypedDict):
+    fit: int  # how many fits there had been
+    labels: list[str]
+    by_item: dict[str, list[list[float]]]  # (decisions, alternatives)
+
+
+class Watched(TypedDict):
+    labels: dict[str, str]  # the student's, by item id
+    kappa: float | None  # with the round before
+
+
+class Key(Generic[Value]):
+    """An attribute that is read from, and written to, its owner's ledger. `load` makes a dataclass of the JSON."""
+
+    def __init__(self, key: str, default: Value, load: Callable[[Any], Value] = lambda saved: saved) -> None:
+        self.key, self.default, self.load = key, default, load
+
+    def __get__(self, owner: "_Keys", kind: type | None = None) -> Value:
+        saved = owner.ledger.get(self.key + owner.suffix)
+        return copy.deepcopy(self.default) if saved is None else self.load(saved)
+
+    def __set__(self, owner: "_Keys", value: Value) -> None:
+        owner.ledger.set(self.key + owner.suffix, asdict(value) if is_dataclass(value) else value)  # type: ignore[arg-type]
+
+
+@dataclass(slots=True)  # so that a misspelt name is an error, and not a value that is never saved
+class _Keys:
+    ledger: "Ledger"
+    suffix: str = ""
+
+
+class RunState(_Keys):
+    """The `settings` table: what the user set, what was read, and where the run stands."""
+
+    __slots__ = ()
+
+    task = Key[dict[str, Any]]("task", {})  # its `settings`
+    renamed = Key[dict[str, str]]("renamed", {})  # from every name that a label has had, to its name now
+    student = Key[list[Any] | None]("student", None)  # the identity of the present one
+    llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
+    llm_signatures = Key[dict[str, str]]("llms", {})  # by author
+
+    budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
+    quotas = Key[list[Quota]]("quotas", [])
+    stop_when = Key[list[Finding]]("stop_when", [])
+    began_with_eeq = Key[bool | None]("began_with_eeq", None)
+    progress = Key[tuple[State, str | None]]("state", ("stopped", None), tuple)  # with what it waits on, or why
+
+    home = Key[str | None]("home", None)  # the run folder's path when the files were last read
+    source_paths = Key[list[str]]("sources", [])
+    reading = Key[dict[str, Any] | None]("reading", None)  # the fields of `Sources`, if they are all files
+    columns = Key[Columns]("columns", {"text": [], "label": None})
+    file_format = Key("format", FileFormat(), lambda saved: FileFormat(**saved))
+    split = Key[Split | None]("split", None)  # what `data.test_fraction` took
+    scope = Key[Scope | None]("scope", None)  # what the run's figures can speak for
+    rows_version = Key("rows_version", "")  # of the rows in the run's copy of the pool
+    rows_digest = Key[str | None]("rows_digest", None)  # of that file
+    cut_texts = Key[dict[str, Any]]("cuts", {})  # the `lines` to say about them, and a `key` of what they depend on
+
+    selection = Key[Picking | None]("selection", None)  # only in a run of `imfl select`, as the next four are
+    selector_options = Key[dict[str, Any] | None]("options", None)
+    prompting = Key[dict[str, Any]]("prompting", {})
+    picks = Key[list[str]]("picks", [])  # item ids, where they were picked among labelled items
+    finished = Key[list[Any] | None]("finished", None)  # the count, budget and options that were met
+
+    compared_on = Key[str | None]("compared_on", None)  # a hash of the data of a comparison
+    trials = Key[list[str]]("trials", [])  # a pilot's fingerprints
+
+    label_studio_title = Key("label_studio_title", "")
+    label_studio_project = Key[int | None]("label_studio_project", None)
+    label_studio_import = Key[list[int] | None]("label_studio_import", None)  # the project, and an import under way
+
+    def when_drawn(self, purpose: str) -> "RunState":
+        """Its `scope` is that of the time when the audit, or the holdout, was drawn."""
+        return RunState(self.ledger, f"/{purpose}")
+
+    def build_task(self) -> Task:
+        return build_task(self.task).also_known_as(self.renamed)
+
+
+class Outputs(_Keys):
+    """The `outputs` table: what the run's models have worked out."""
+
+    __slots__ = ()
+
+    report = Key[Report | None]("report", None, Report.from_json)
+    fused = Key[FusedLabels]("fused", {"last_answer": 0, "by_item": {}})
+    opinions = Key[Opinions]("opinions", {"fit": 0, "labels": [], "by_item": {}})
+    watched = Key[Watched]("watched", {"labels": {}, "kappa": None})  # `at` a round
+    measured = Key[dict[str, float] | None]("measured", None)  # a prompted model's metrics, `at` an answer's row
+
+    def at(self, number: int) -> "Outputs":
+        return Outputs(self.ledger, f"/{number}")

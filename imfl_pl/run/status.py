@@ -1,0 +1,125 @@
+"""Where a run stands, read from its ledger."""
+
+import contextlib
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import SOURCES
+from imfl_pl.run.advice import advice, counts_by_label
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.report import Report
+from imfl_pl.run.state import State
+
+
+@dataclass(frozen=True)
+class Status:
+    """What `imfl status --json` prints. `docs/commands.md` describes each field."""
+
+    state: State
+    waiting_on: str | None
+    reason: str | None
+    labels: dict[str, int]
+    budget: dict[str, int]
+    other_answers: dict[str, int]
+    usd: float
+    unconfirmed_usd: float
+    tokens: dict[str, int]
+    rounds: list[dict[str, Any]]
+    report: Report | None = None
+    advice: list[str] = field(default_factory=list)
+    selection: dict[str, Any] | None = None
+    by_label: dict[str, dict[str, int]] = field(default_factory=dict)
+
+
+def read_status(run_dir: str | Path) -> Status:
+    folder = RunFolder(run_dir)
+    with folder.reading() as ledger:
+        return summarise(ledger, folder.is_busy())
+
+
+def record_state(ledger: Ledger, state: State, detail: str | None = None) -> None:
+    """`detail` is what a waiting run waits on, or why a stopped one stopped."""
+    ledger.state.progress = (state, detail)
+
+
+@contextlib.contextmanager
+def recording_stops(ledger: Ledger) -> Iterator[None]:
+    """The run is `running` inside. An error leaves it `stopped`, unless it is about a sheet that the run waits on."""
+    record_state(ledger, "running")
+    try:
+        yield
+    except BaseException as error:
+        if not (isinstance(error, InputError) and is_waiting(ledger)):
+            reason = "Interrupted." if isinstance(error, KeyboardInterrupt | SystemExit) else str(error)
+            with contextlib.suppress(sqlite3.Error):
+                record_state(ledger, "stopped", reason)
+        raise
+
+
+def is_waiting(ledger: Ledger) -> bool:
+    return ledger.state.progress[0] == "waiting"
+
+
+def summarise(ledger: Ledger, busy: bool = False) -> Status:
+    state, detail = ledger.state.progress
+    if busy:
+        state = "running"
+    elif state == "running":
+        state, detail = "stopped", "The process ended before it could say why. Run the same command to go on."
+    answers = ledger.answers()
+    purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
+    unasked = [answer for answer in answers if answer.question.purpose in ("correction", "review")]
+    unchanged = Counter(answer.question.purpose for answer in unasked if answer.label == answer.question.shown)
+    unusable = Counter(answer.source for answer in answers if answer.label is None)
+    spending, selection = ledger.spending(), ledger.state.selection
+    metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
+    return Status(
+        state=state,
+        waiting_on=_where_now(detail, ledger) if state == "waiting" and detail else None,
+        reason=detail if state == "stopped" else None,
+        labels={source: ledger.spent(source) for source in SOURCES},
+        budget=dict(ledger.state.budget.labels.items()),
+        other_answers={
+            "initial": purposes["initial"],
+            "corrections": len(unasked) - unchanged.total(),
+            "confirmed": unchanged["review"],
+            "holdout": purposes["holdout"],
+            "skipped": unusable["human"],
+            "unusable": unusable["llm"],
+        },
+        usd=spending.usd,
+        unconfirmed_usd=spending.unconfirmed_usd,
+        tokens={"input": spending.input_tokens, "output": spending.output_tokens},
+        rounds=[
+            {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
+            for n in sorted(metrics)
+        ],
+        report=_without_answered_doubts(ledger.outputs.report, ledger),
+        advice=advice(ledger),
+        selection={**selection, "picks": len(ledger.picks()), "studied": purposes["study"]} if selection else None,
+        by_label=counts_by_label(ledger),
+    )
+
+
+def _where_now(place: str, ledger: Ledger) -> str:
+    """A sheet moves with its run."""
+    is_sheet = Path(place).is_absolute() and Path(place).parent.name == "sheets"
+    return str(ledger.home / "sheets" / Path(place).name) if is_sheet and ledger.home else place
+
+
+def _without_answered_doubts(report: Report | None, ledger: Ledger) -> Report | None:
+    if not (report and (fit := ledger.last_fit())):
+        return report
+    answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
+    return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
+
+
+def round_line(entry: dict[str, Any]) -> str:
+    metrics = "".join(f"  {name} {value:.3f}" for name, value in entry["metrics"].items())
+    return f"round {entry['round']}  human {entry['human']:>4}  llm {entry['llm']:>4}{metrics}"

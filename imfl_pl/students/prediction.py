@@ -1,0 +1,102 @@
+"""Running a student over items."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from imfl_pl.console import progress
+from imfl_pl.errors import InputError
+from imfl_pl.fusion.calibration import tempered
+from imfl_pl.items import Item
+from imfl_pl.tasks import Task
+
+HOW_TO_SCORE = """Add this method to it:
+
+    def score_items(self, items):
+        return ...  # logits of shape (len(items), len(labels)), from [item.text for item in items]"""
+_ITEMS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What `score_items` may give in place of bare logits, to have selectors rank by a `confidence` of its own."""
+
+    logits: torch.Tensor  # (items, labels)
+    confidence: torch.Tensor  # (items,), as a log-probability
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    probability: float  # of the label; of a written answer, the geometric mean of its tokens'
+    confidence: float  # the log-probability that selectors rank by
+    distributions: np.ndarray | None = None  # (decisions, alternatives); a written answer has none
+
+    def at_temperature(self, temperature: float) -> "Prediction":
+        """With calibrated probabilities. The label stays."""
+        if self.distributions is None or temperature == 1:
+            return self
+        distributions = tempered(self.distributions, temperature)
+        return replace(self, probability=float(distributions.max(-1).prod()), distributions=distributions)
+
+
+Predict = Callable[[Sequence[Item]], list[Prediction]]
+
+
+class Traits:
+    """What a student declares of itself. A LightningModule that does not inherit this has these defaults."""
+
+    batches_itself = False  # whether `score_items` takes any number of items
+    shares_batches = False  # whether its `batch_size` is that of all the processes, of which each takes other examples
+    reads_embeddings = False  # as the judge does, so that it has no second opinion to give
+
+
+def traits_of(module: object) -> Traits:
+    return module if isinstance(module, Traits) else Traits()
+
+
+def predict(student: Any, items: Sequence[Item], task: Task) -> list[Prediction]:
+    """Call `student.score_items` in evaluation mode, in small batches unless it says that it batches by itself."""
+    size = max(1, len(items)) if traits_of(student).batches_itself else _ITEMS_AT_ONCE
+    read = _chosen if task.labels else _written
+    predictions = []
+    modes = [(module, module.training) for module in student.modules()]
+    student.eval()
+    try:
+        with torch.no_grad(), progress("Scoring", len(items)) as bar:
+            for start in range(0, len(items), size):
+                batch = list(items[start : start + size])
+                predictions += read(student.score_items(batch), batch, task, type(student).__name__)
+                if size < len(items):
+                    bar.update(len(batch))
+    finally:
+        for module, mode in modes:
+            module.training = mode
+    return predictions
+
+
+def _chosen(result: Any, items: Sequence[Item], task: Task, student: str) -> list[Prediction]:
+    logits = torch.as_tensor(result.logits if isinstance(result, Scores) else result).cpu().double()
+    if logits.shape != (len(items), len(task.labels)) or logits.isnan().any():
+        raise InputError(
+            f"{student}.score_items gave shape {tuple(logits.shape)} with {int(logits.isnan().sum())} NaN, for "
+            f"{len(items)} items and {len(task.labels)} labels. Return one logit for each item and label. "
+            "NaN often means too high a learning rate."
+        )
+    log_probs = torch.from_numpy(task.decision_logits(logits.numpy(), [item.text for item in items])).log_softmax(-1)
+    best, alternatives = log_probs.max(-1)
+    confidence = result.confidence if isinstance(result, Scores) else best.sum(-1)
+    columns = (map(task.label_of, alternatives.tolist()), best.sum(-1).exp().tolist(), confidence.tolist())
+    return [Prediction(*row) for row in zip(*columns, log_probs.exp().numpy(), strict=True)]
+
+
+def _written(result: Any, items: Sequence[Item], task: Task, student: str) -> list[Prediction]:
+    if len(result) != len(items) or not all(isinstance(pair, tuple) and len(pair) == 2 for pair in result):
+        raise InputError(
+            f"For {type(task).__name__}, {student}.score_items must return a pair for each item: "
+            "the answer, and the mean log-probability of its tokens."
+        )
+    return [Prediction(answer, float(np.exp(float(mean))), float(mean)) for answer, mean in result]

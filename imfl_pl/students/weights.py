@@ -1,0 +1,86 @@
+"""Saving and restoring the part of a student that training changes."""
+
+import functools
+import io
+import zipfile
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from imfl_pl.errors import InputError, listed
+from imfl_pl.tables import write_whole
+
+
+def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:
+    """The state without frozen parameters: for a LoRA student, the adapter alone."""
+    frozen = {name for name, weight in module.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+    state = module.state_dict()  # which has a 4-bit weight's scales under that weight's name
+    return {name: state[name] for name in state if not {name, name.partition(".weight.")[0] + ".weight"} & frozen}
+
+
+def whole_state(module: nn.Module) -> dict[str, torch.Tensor]:
+    """With sharded weights put together, which every process must ask for at once."""
+    state = trained_state(module)
+    return state | {name: part.full_tensor().cpu() for name, part in state.items() if isinstance(part, DTensor)}
+
+
+def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """Loading that is not strict would accept entirely wrong keys, so they are compared here."""
+    expected = trained_state(module)
+    wrong = [name for name in expected | state if name not in expected or name not in state]
+    wrong = wrong or [name for name in state if getattr(state[name], "shape", 0) != getattr(expected[name], "shape", 0)]
+    if wrong:
+        raise InputError(
+            f"The saved weights do not fit this {type(module).__name__} ({listed(wrong, 3)}). "
+            "Restore the model that they were trained with, or start a new run folder."
+        )
+    shards = {
+        name: distribute_tensor(state[name], part.device_mesh, part.placements, src_data_rank=None)
+        for name, part in expected.items()
+        if isinstance(part, DTensor) and not isinstance(state[name], DTensor)
+    }
+    module.load_state_dict(state | shards, strict=False)
+
+
+def save(module: nn.Module, path: Path) -> None:
+    write(trained_state(module), path)
+
+
+def restore(module: nn.Module, path: Path) -> None:
+    load_trained(module, read(path))
+
+
+def write(state: dict[str, torch.Tensor], path: Path) -> None:
+    buffer = io.BytesIO()  # torch's own writer reports a full disk as a puzzling RuntimeError
+    torch.save(state, buffer)
+    with write_whole(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def read(path: Path) -> dict[str, torch.Tensor]:
+    require_whole(path)
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def require_whole(path: Path) -> None:
+    if not is_whole(path):
+        raise InputError(
+            f"{path} is missing or damaged. To train the student again from the run's labels, run "
+            f"`imfl fit --run_dir {path.parent.parent}`, or your own `fit_rounds`."
+        )
+
+
+def is_whole(path: Path) -> bool:
+    return path.is_file() and _matches_checksums(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=64)
+def _matches_checksums(path: Path, size: int, changed: int) -> bool:
+    """torch writes a zip file, and does not check it when it loads."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError):
+        return False

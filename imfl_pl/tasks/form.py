@@ -1,0 +1,64 @@
+"""What a task asks of a person, and how it reads the files that people make."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from imfl_pl.tables import Table, labels_in, listed_in, texts_of
+from imfl_pl.tasks.label_space import LabelSpace
+
+
+class Form(LabelSpace):
+    """What a person is given to fill in."""
+
+    @property
+    @abstractmethod
+    def how_to_fill_in(self) -> str:
+        """A sentence about a sheet's cells."""
+
+    @property
+    def sheet_columns(self) -> list[str]:
+        """Columns to answer in beside `label`."""
+        return []
+
+    def sheet_cell(self, table: Table, index: int, cell: str) -> str:
+        """What a sheet's row says in all, given its `label` cell."""
+        return cell
+
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        """What some of the choices mean."""
+        return {}
+
+
+class FileColumns(LabelSpace):
+    """How a row of a file becomes a text and a gold label."""
+
+    @property
+    def input_columns(self) -> dict[str, str]:
+        """Columns that the task reads beside the text's, each to the setting that names it."""
+        return {}
+
+    def gold_columns(self, label_column: str | None) -> dict[str, str]:
+        return {label_column: "data.label_column"} if label_column else {}
+
+    def texts(self, table: Table, columns: Sequence[str]) -> list[str]:
+        """Each row's text, as the person and the models read it. Empty where a row has none."""
+        return texts_of(table, columns)
+
+    def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        """Each row's label, or None where it has none."""
+        return self._labels_of(labels_in(table, label_column or ""), table, texts)
+
+    # The methods that read each row by itself, so that a long file can go through in parts. An override is not listed.
+    row_by_row: tuple[Callable[..., Any], ...] = (texts, gold)
+
+    def _labels_of(self, cells: Sequence[str], table: Table, texts: Sequence[str]) -> list[str | None]:
+        rows = enumerate(zip(cells, texts, strict=True))
+        return [self._label_of(cell, table.place(index), text) for index, (cell, text) in rows]
+
+    def _label_of(self, cell: str, place: str, text: str) -> str | None:
+        """Other tools write even one label as a list."""
+        if cell and not self.match(cell, text) and (names := listed_in(cell)) is not None and len(names) < 2:
+            cell = "".join(names)
+        return self.require(cell, place, text) if cell else None

@@ -1,0 +1,61 @@
+"""What a task's labels are. A label is always one string, whatever the task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self
+
+import numpy as np
+
+from imfl_pl.errors import InputError
+
+
+class LabelSpace(ABC):
+    """How labels are spelt, and how they become numbers. The task's other parts all build on it."""
+
+    instruction: str
+    guidelines: str
+    labels: list[str]  # what a student's logits stand for; empty where answers are written
+    form: Literal["one", "several", "text"] = "one"  # what a person is given to fill in
+    suits_a_probe = True  # whether a label means the same for every text
+
+    @property
+    def advice(self) -> str:
+        """What the person and the LLM annotator are told beyond the instruction."""
+        return self.guidelines
+
+    def choices(self, text: str) -> list[str]:
+        """What can be picked for an item."""
+        return self.labels
+
+    @abstractmethod
+    def match(self, name: str, text: str = "") -> str | None:
+        """The label that `name` spells, or None. `text` is the item's, where it is known."""
+
+    @abstractmethod
+    def fault(self, name: str, text: str = "") -> str:
+        """Why `match` gave None, and what to write instead."""
+
+    def require(self, name: str, place: str, text: str = "") -> str:
+        """As `match`, but an unknown name is an error that names its `place`."""
+        if label := self.match(name, text):
+            return label
+        raise InputError(f"{place}: {self.fault(name, text)}")
+
+    def also_known_as(self, renamed: Mapping[str, str]) -> Self:
+        """This task, knowing too the names that its labels had earlier in a run."""
+        return self
+
+    def target(self, label: str) -> tuple[float, ...]:
+        return tuple(float(name == label) for name in self.labels)
+
+    def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
+        """The target for probabilities of shape (decisions, alternatives)."""
+        return tuple(distributions[0].tolist())
+
+    def decision_logits(self, logits: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+        """From (items, labels) to (items, decisions, alternatives), over which a softmax runs."""
+        return logits[:, None]
+
+    def label_of(self, alternatives: Sequence[int]) -> str:
+        """The label that takes the given alternative of each decision."""
+        return self.labels[alternatives[0]]
