@@ -21,16 +21,25 @@ __all__ = [
     "ActiveDataModule", "Classification", "EmbeddingProbe", "FreeText", "InputError", "LoRAModule", "MultipleChoice",
     "Predictor", "RoundsCLI", "RunStopped", "Tags", "export_labels", "fit_rounds", "import_corrections", "read_status",
 ]  # fmt: skip
-# Where they are looked for. The modules that load without torch come first.
-_HOMES = ["errors", "tasks", "run", "results.export", "results.corrections"]
-_HOMES += ["students", "results.predictor", "datamodule", "loop", "loop.rounds_cli"]
+_HOMES = {
+    "datamodule": ["ActiveDataModule"],
+    "errors": ["InputError", "RunStopped"],
+    "loop": ["fit_rounds"],
+    "loop.rounds_cli": ["RoundsCLI"],
+    "results.corrections": ["import_corrections"],
+    "results.export": ["export_labels"],
+    "results.predictor": ["Predictor"],
+    "run": ["read_status"],
+    "students": ["EmbeddingProbe", "LoRAModule"],
+    "tasks": ["Classification", "FreeText", "MultipleChoice", "Tags"],
+}
 aliases.install()
 
 
 def __getattr__(name: str) -> Any:
     if name in aliases.MODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = (vars(importlib.import_module(f"{__name__}.{home}")) for home in _HOMES)
-    return next(home[name] for home in homes if name in home)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

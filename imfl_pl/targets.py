@@ -50,8 +50,9 @@ class Fused(Targets):
         an epoch.
         """
         if in_steps:
-            sure = {key for key, verdict in verdicts.items() if verdict.max(-1).min() >= self.least_certainty}
-            answers = [a for a in answers if a.source == "human" or a.item.id in sure] or answers
+            least = self.least_certainty
+            kept = [a for a in answers if a.source == "human" or verdicts[a.item.id].max(-1).min() >= least]
+            answers = kept or answers
         sizes, examples = Counter(answer.source for answer in answers), []
         repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1
         for answer, weight in zip(answers, self.weights(answers), strict=True):

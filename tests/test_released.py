@@ -43,6 +43,15 @@ assert budget.Budget and advice and Report and not {"torch", "pyarrow", "scipy"}
         from imfl_pl.pool import no_such_name  # noqa: F401
 
 
+def test_a_status_loads_no_numpy():
+    script = """
+import sys, imfl_pl.cli.status
+from imfl_pl import read_status
+assert "numpy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
 def test_the_examples_that_other_tests_run_are_the_released_ones():
     digest = hashlib.sha256(b"".join((ROOT / "examples" / name).read_bytes() for name in EXAMPLES)).hexdigest()
     assert digest.startswith("35c10d397bacd6c0"), "Run a copy of the released example from tests/released."

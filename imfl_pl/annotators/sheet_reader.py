@@ -106,13 +106,12 @@ class SheetReader:
                 self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
                 continue
             label = None if skipped else self.task.match(cell, question.item.text)
-            is_whole = len(question.item.text) < MOST_CHARACTERS
-            is_start = text and content_id(text) not in by_text and question.item.text.startswith(text)
-            if is_whole and by_text.get(content_id(text), question).item.id != question.item.id:
+            is_whole, owner = len(question.item.text) < MOST_CHARACTERS, by_text.get(content_id(text))
+            if is_whole and owner and owner.item.id != question.item.id:
                 self.faults.append(
                     f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
                 )
-            elif is_whole and comments and is_start:
+            elif is_whole and comments and text and not owner and question.item.text.startswith(text):
                 self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
             elif label is None and not skipped:
                 self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")

@@ -68,8 +68,9 @@ class FitPlanner:
 
     def plan(self) -> FitPlan:
         ledger, fits = self.ledger, self.ledger.fits()
-        so_far = (len(fits), fits[-1].steps if fits else 0, ledger.closed_rounds(), ledger.last_answer())
-        plan, answers = FitPlan(self.run.folder, self.run.seed, *so_far), self._answers_to_learn()
+        plan = FitPlan(self.run.folder, self.run.seed, round=ledger.closed_rounds(), last_answer=ledger.last_answer())
+        plan.earlier_fits, plan.earlier_steps = len(fits), fits[-1].steps if fits else 0
+        answers = self._answers_to_learn()
         if self.has_lost_weights():
             say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
         self._add_examples(plan, answers or [])

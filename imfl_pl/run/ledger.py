@@ -245,7 +245,8 @@ class Ledger:
 
     def request_that_replied(self, question: Question) -> tuple[str, str]:
         """The model and the digest behind a question's last reply."""
-        return self._rows(f"SELECT model, digest {_REPLIED} AND r.question = ? ORDER BY r.id DESC", question.id)[0]
+        newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
+        return self._rows(f"SELECT model, digest {_REPLIED} AND {newest}", question.id)[0]
 
     def model_that_replied(self, question: Question) -> str:
         return self.request_that_replied(question)[0]
@@ -325,12 +326,8 @@ class Ledger:
         renamed, found = self.state.renamed, []
         for *asked, shown, label, annotator, note, chances, author, via in rows:
             question = self._question([*asked, renamed.get(shown, shown)])
-            how = {
-                "probabilities": chances and self._document(chances),
-                "author": author or annotator,
-                "via": via or "",
-            }
-            found.append(Answer(question, renamed.get(label, label), annotator, note, **how))
+            label, chances, author = renamed.get(label, label), chances and self._document(chances), author or annotator
+            found.append(Answer(question, label, annotator, note, probabilities=chances, author=author, via=via or ""))
         return found
 
     def _migrate(self) -> None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 from imfl_pl.items import Source
 from imfl_pl.run.report import Finding, Report
 from imfl_pl.tables import FileFormat
-from imfl_pl.tasks import Task, build_task
 
 if TYPE_CHECKING:
     from imfl_pl.run.ledger import Ledger
+    from imfl_pl.tasks import Task
 
 State = Literal["running", "waiting", "stopped", "done"]
 Schedule = Literal["halving", "equal"]
@@ -135,7 +135,9 @@ class RunState(_Keys):
         """Its `scope` is that of the time when the audit, or the holdout, was drawn."""
         return RunState(self.ledger, f"/{purpose}")
 
-    def build_task(self) -> Task:
+    def build_task(self) -> "Task":
+        from imfl_pl.tasks import build_task  # which loads NumPy, and `status` must start quickly
+
         return build_task(self.task).also_known_as(self.renamed)
 
 
