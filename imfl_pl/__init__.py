@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from imfl_pl.results.export import export_labels
     from imfl_pl.results.predictor import Predictor
     from imfl_pl.run import read_status
-    from imfl_pl.students import EmbeddingProbe, LoRAModule
+    from imfl_pl.shipping.export import export_model
+    from imfl_pl.students import EmbeddingProbe, LoRAModule, TunedEncoder
     from imfl_pl.tasks import Classification, FreeText, MultipleChoice, Tags
 
 __all__ = [
     "ActiveDataModule", "Classification", "EmbeddingProbe", "FreeText", "InputError", "LoRAModule", "MultipleChoice",
-    "Predictor", "RoundsCLI", "RunStopped", "Tags", "certify", "evaluate", "evaluate_file", "export_labels",
-    "fit_rounds", "import_corrections", "read_status",
+    "Predictor", "RoundsCLI", "RunStopped", "Tags", "TunedEncoder", "certify", "evaluate", "evaluate_file",
+    "export_labels", "export_model", "fit_rounds", "import_corrections", "read_status",
 ]  # fmt: skip
 _HOMES = {
     "certifying.certify": ["certify"],
@@ -37,7 +38,8 @@ _HOMES = {
     "results.export": ["export_labels"],
     "results.predictor": ["Predictor"],
     "run": ["read_status"],
-    "students": ["EmbeddingProbe", "LoRAModule"],
+    "shipping.export": ["export_model"],
+    "students": ["EmbeddingProbe", "LoRAModule", "TunedEncoder"],
     "tasks": ["Classification", "FreeText", "MultipleChoice", "Tags"],
 }
 aliases.install()

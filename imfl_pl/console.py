@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_muted = False
+_muted = _is_unsaid = False
 _remarked: set[str] | None = None
 
 
@@ -29,7 +29,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    if not _muted:
+    if not (_muted or _is_unsaid):
         tqdm.write(printable(message), file=sys.stderr)
 
 
@@ -50,6 +50,17 @@ def each_remark_once() -> Iterator[None]:
         yield
     finally:
         _remarked = outer
+
+
+@contextlib.contextmanager
+def unsaid() -> Iterator[None]:
+    """For work that will be done again, and spoken of then."""
+    global _remarked, _is_unsaid
+    outer, _remarked, _is_unsaid = _remarked, set(), True
+    try:
+        yield
+    finally:
+        _remarked, _is_unsaid = outer, False
 
 
 def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[Any]":

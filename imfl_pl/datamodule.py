@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from imfl_pl import aliases
 from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.recipe import Wishes
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example
 from imfl_pl.pool import Sources, continuity, draw
@@ -18,6 +19,7 @@ from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, TrainingOptions
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.students import traits_of
+from imfl_pl.students.batching import AlikeInLength
 from imfl_pl.students.prediction import HOW_TO_SCORE
 from imfl_pl.tables import FileFormat
 from imfl_pl.targets import Targets
@@ -46,7 +48,7 @@ class ActiveDataModule(LightningDataModule):
         encoding: Overrules the detected encoding.
         columns: Names for the columns of a file with no header.
         worksheet: The worksheet of the pool, where a workbook has several.
-        encoder: The sentence-transformers model for clustering, retrieval and `EmbeddingProbe`.
+        encoder: The sentence-transformers model for clustering, retrieval, `EmbeddingProbe` and `TunedEncoder`.
         train_on: `all` the labels so far, or as in the paper only those of the last `round`.
         targets: Turns answers into targets and weights. The default is `Fused` with the strategy `Review`, and
             the paper's `TwoMeans` with any other.
@@ -54,6 +56,9 @@ class ActiveDataModule(LightningDataModule):
         batch_size: Examples in a step of one process. The default is the student's own, else 16.
         validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
         reinitialise: Start every fit from the student's first weights, and not from the last fit's.
+        encoder_prefix: What the encoder reads before each text. Unset: what its authors ask for, where that is known.
+        encoder_pieces: A text that is too long for the encoder is read in up to so many pieces. Unset: 4.
+        encoder_int8: Run the encoder in 8 bits. Unset: for three measured encoders, on a CPU where that is faster.
     """
 
     run: Run  # once it has been opened
@@ -80,6 +85,9 @@ class ActiveDataModule(LightningDataModule):
         batch_size: int | None = None,
         validation_fraction: float | None = None,
         reinitialise: bool = False,
+        encoder_prefix: str | None = None,
+        encoder_pieces: int | None = None,
+        encoder_int8: bool | None = None,
     ) -> None:
         super().__init__()
         # Ours is empty for such a module, and in a bare fit Lightning says this before any hook of ours has run.
@@ -93,7 +101,8 @@ class ActiveDataModule(LightningDataModule):
         stated = FileFormat(separator, encoding, columns, worksheet)
         files = (pool, test, test_fraction, initial_labels)
         self.sources = Sources(*files, texts, label_column, id_column, context, stated)
-        self.task, self.embedder, self.train_on, self.targets = task, Embedder(encoder), train_on, targets
+        self.embedder = Embedder(encoder, wishes=Wishes(encoder_prefix, encoder_pieces, encoder_int8))
+        self.task, self.train_on, self.targets = task, train_on, targets
         self.collate, self.batch_size = collate, batch_size
         self.validation_fraction, self.reinitialise = validation_fraction, reinitialise
         self.plan = FitPlan(RunFolder(DEFAULT_RUN_DIR))  # of the present fit
@@ -116,7 +125,8 @@ class ActiveDataModule(LightningDataModule):
         return self._loader(self.plan.validation, shuffle=False) if self.plan.validation else []
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
-        trainer, seed, sampler = self.trainer, self.plan.seed + self.plan.earlier_fits, None
+        trainer, seed = self.trainer, self.plan.seed + self.plan.earlier_fits
+        sampler: Any = None
         module = trainer.lightning_module if trainer else None
         part, parts = (
             (trainer.global_rank, trainer.world_size) if trainer and traits_of(module).shares_batches else (0, 1)
@@ -126,9 +136,12 @@ class ActiveDataModule(LightningDataModule):
             if parts <= len({example.item.id for example in examples}) < len(examples):
                 examples, place = _share_with_its_repeats(examples, *place, seed), (1, 0)
             sampler = DistributedSampler[Example](examples, *place, shuffle, seed)  # type: ignore[arg-type]
+        size = self.batch_size or -(-getattr(module, "batch_size", 16) // parts)  # Lightning's name for it
+        if shuffle and sampler is None and traits_of(module).batches_by_length:
+            sampler = AlikeInLength([example.text for example in examples], size, seed)
         return DataLoader(
             examples,  # type: ignore[arg-type]
-            batch_size=self.batch_size or -(-getattr(module, "batch_size", 16) // parts),  # Lightning's name for it
+            batch_size=size,
             shuffle=shuffle and sampler is None,
             sampler=sampler,
             collate_fn=self.collate or list,

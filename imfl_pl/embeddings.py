@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from imfl_pl.cache import cache_folder, stand_in
 from imfl_pl.console import progress, say
-from imfl_pl.errors import InputError, shown
-from imfl_pl.lm import hardware, kernels
-from imfl_pl.pool.text_limits import MOST_CHARACTERS
+from imfl_pl.encoders import int8
+from imfl_pl.encoders.network import SentenceEncoder
+from imfl_pl.encoders.recipe import Recipe, Wishes, best_recipe
+from imfl_pl.lm import kernels
 from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
@@ -24,11 +26,26 @@ _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
 class Embedder:
     """The encoder loads only when a text is not in the cache, which `IMFL_CACHE_DIR` can move."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, recipe: Recipe | None = None, wishes: Wishes | None = None) -> None:
+        """A run sets the `recipe` when it opens, with the user's `wishes` over it."""
+        self.name, self._recipe, self._wishes = name, recipe or Recipe(), wishes or Wishes()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self.share_work(Team())
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._recipe
+
+    @recipe.setter
+    def recipe(self, recipe: Recipe) -> None:
+        if recipe != self._recipe:
+            vars(self).pop("_model", None)
+        self._recipe = recipe
+
+    def follow(self, recorded: Recipe | None) -> None:
+        """Read as a run has so far, or if it has not used this encoder, in the best way."""
+        self.recipe = self._wishes.over(recorded or best_recipe(self.name))
 
     def share_work(self, team: Team) -> None:
         self._team = team
@@ -50,7 +67,8 @@ class Embedder:
         return self._embed(texts, path)
 
     def _embed(self, texts: Sequence[str], path: Path) -> np.ndarray:
-        keys = {text: hashlib.sha256(f"{self._identity}\0{text}".encode()).digest() for text in texts}
+        made_by = f"{self._identity}{self.recipe.departures or ''}"
+        keys = {text: hashlib.sha256(f"{made_by}\0{text}".encode()).digest() for text in texts}
         with contextlib.closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
 
@@ -64,7 +82,7 @@ class Embedder:
                 step = _SAVED_EVERY * self._parts
                 for start in range(0, len(missing), step):
                     batch = missing[start : start + step]
-                    vectors = joined(self._team.everywhere("embed", batch, self._parts), len(batch))
+                    vectors = joined(self._team.everywhere("embed", batch, self._parts, self.recipe), len(batch))
                     known |= (new := dict(zip(batch, vectors, strict=True)))
                     with cache:
                         rows = ((keys[text], vector.tobytes()) for text, vector in new.items())
@@ -76,19 +94,15 @@ class Embedder:
     def _parts(self) -> int:
         return self._team.size if self._team.is_listening else 1
 
-    def _encode_share(self, texts: list[str], parts: int) -> Any:
+    def _encode_share(self, texts: list[str], parts: int, recipe: Recipe) -> Any:
+        self.recipe = recipe  # a helper has it from the lead
         return self._encode(share_of(texts, self._team.rank % parts, parts))
 
     def _encode(self, texts: list[str]) -> np.ndarray:
-        """Texts of one length go together. Padding would move a vector's last digits, and with them a run's picks."""
-        cut, vectors = [text[:MOST_CHARACTERS] for text in texts], dict[int, np.ndarray]()
-        mask = self._model.preprocess(cut).get("attention_mask")
-        lengths = np.zeros(len(cut)) if mask is None else np.asarray(mask.sum(1))
-        for places in (np.flatnonzero(lengths == length) for length in np.unique(lengths)):
-            alike = [cut[place] for place in places]
-            found = self._model.encode(alike, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
-            vectors.update(zip(places, found, strict=True))
-        return np.array([vectors[place] for place in range(len(cut))], np.float32)
+        """Without padding, which would move a vector's last digits, and with them a run's picks."""
+        model = self._model
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):  # a Trainer's precision must not reach the cache
+            return model(texts, padded=False).cpu().numpy()
 
     @functools.cached_property
     def _identity(self) -> str:
@@ -100,19 +114,10 @@ class Embedder:
         return hashlib.sha256(repr(files).encode()).hexdigest()
 
     @functools.cached_property
-    def _model(self) -> Any:
-        import torch
-        from sentence_transformers import SentenceTransformer
-
-        hardware.fit_threads_to_quota()
-        try:
-            with torch.random.fork_rng():  # whether the cache was warm must not change the run's random numbers
-                model = SentenceTransformer(self.name)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"`data.encoder` is {shown(self.name, 200)}, which could not be loaded "
-                f"({str(error).splitlines()[0]}). Set it to a sentence-transformers id or folder."
-            ) from error
+    def _model(self) -> SentenceEncoder:
+        model = SentenceEncoder(self.name, self.recipe)
+        if self.recipe.int8:
+            int8.quantise(model)
         kernels.speed_up(model)
         return model
 

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file or a setting is wrong. The message says where, what was found and what to do (exit code 2)."""
 
 
+class MissingColumn(InputError):
+    """A file lacks a column that a setting names."""
+
+
 class RunStopped(RuntimeError):
     """The run cannot go on for now. The message gives the cause and how to resume (exit code 1)."""
 

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from scipy import stats
+import scipy  # whose `stats` takes a second, and so loads at its first use
 
 from imfl_pl.errors import InputError
 
@@ -16,14 +16,16 @@ def mean_interval(values: Sequence[float], level: float = 0.95) -> Interval | No
     """Student's t. One value has none."""
     if len(values) < 2:
         return None
-    margin = float(stats.t.ppf((1 + level) / 2, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
+    margin = (
+        float(scipy.stats.t.ppf((1 + level) / 2, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
+    )
     return statistics.fmean(values) - margin, statistics.fmean(values) + margin
 
 
 def share_interval(credits: Sequence[float], level: float = 0.95) -> Interval:
     """Wilson's where each credit is 0 or 1, since it holds for few items and near 100%."""
     if set(credits) <= {0, 1}:
-        interval = stats.binomtest(int(sum(credits)), len(credits)).proportion_ci(level, method="wilson")
+        interval = scipy.stats.binomtest(int(sum(credits)), len(credits)).proportion_ci(level, method="wilson")
         return float(interval.low), float(interval.high)
     low, high = mean_interval(credits, level) or (0, 1)
     return max(0, low), min(1, high)
@@ -32,8 +34,8 @@ def share_interval(credits: Sequence[float], level: float = 0.95) -> Interval:
 @functools.lru_cache(maxsize=4096)  # many labels have the same small counts
 def exact_interval(hits: float, count: int, level: float) -> Interval:
     """Clopper and Pearson's, which covers at its level for every share and count. Wilson's does so only on average."""
-    low = stats.beta.ppf((1 - level) / 2, hits, count - hits + 1) if hits > 0 else 0
-    high = stats.beta.ppf((1 + level) / 2, hits + 1, count - hits) if hits < count else 1
+    low = scipy.stats.beta.ppf((1 - level) / 2, hits, count - hits + 1) if hits > 0 else 0
+    high = scipy.stats.beta.ppf((1 + level) / 2, hits + 1, count - hits) if hits < count else 1
     return float(low), float(high)
 
 

@@ -98,7 +98,7 @@ class Example:
     item: Item
     target: tuple[float, ...]
     weight: float
-    source: Source
+    source: Source | Literal["judge"]  # the last for a text that nobody has labelled
     label: str = ""  # the likeliest; for free text, all that there is
 
     @property

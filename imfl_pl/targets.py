@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from imfl_pl.items import Answer, Example
+from imfl_pl.items import Answer, Example, Item, Source
 from imfl_pl.tasks import Task
 
 
@@ -56,8 +57,14 @@ class Fused(Targets):
         sizes, examples = Counter(answer.source for answer in answers), []
         repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1
         for answer, weight in zip(answers, self.weights(answers), strict=True):
-            item, source = answer.item, answer.source
-            likeliest = task.label_of(verdicts[item.id].argmax(-1).tolist())
-            example = Example(item, task.soft_target(verdicts[item.id]), weight, source, likeliest)
-            examples += [example] * (max(1, repeats) if source == "human" else 1)
+            example = _judged(answer.item, task, verdicts[answer.item.id], weight, answer.source)
+            examples += [example] * (max(1, repeats) if answer.source == "human" else 1)
         return examples
+
+    def unlabelled(self, items: Sequence[Item], task: Task, verdicts: Mapping[str, np.ndarray]) -> list[Example]:
+        """Texts that nobody has labelled, for a shipped student while labels are few. Return [] to teach none."""
+        return [_judged(item, task, verdicts[item.id], 1.0, "judge") for item in items]
+
+
+def _judged(item: Item, task: Task, verdict: np.ndarray, weight: float, source: Source | Literal["judge"]) -> Example:
+    return Example(item, task.soft_target(verdict), weight, source, task.label_of(verdict.argmax(-1).tolist()))

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import datetime
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -13,7 +12,6 @@ from torch import distributed
 from imfl_pl.errors import InputError, RunStopped
 
 _PATIENCE = datetime.timedelta(days=30)  # helpers wait while a person types or an LLM answers
-_RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _RELEASE, _END = "release", "end"
 Value = TypeVar("Value")
 
@@ -108,11 +106,6 @@ class Team:
         results: list[Any] = [None] * self.size
         distributed.gather_object(result, results if self.rank == 0 else None, 0, self._group)
         return results
-
-
-def was_launched() -> bool:
-    """Whether this process may be one of several that have been started already."""
-    return any(name in os.environ for name in _RANK_VARIABLES)
 
 
 def share_of(values: Sequence[Value], part: int, parts: int) -> list[Value]:

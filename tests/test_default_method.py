@@ -209,7 +209,7 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
     second = asked(large, round=2)
     assert {question.item.id for question in second} <= set(opinions)
     predictor = Predictor("run")
-    predictor._fit = first
+    predictor.fit = first
     for question, (label, probability) in zip(second, predictor.predict([q.item.text for q in second]), strict=True):
         assert opinions[question.item.id][0][LABELS.index(label)] == pytest.approx(probability, abs=1e-3)
 

@@ -24,7 +24,7 @@ class LocalAnnotator(Annotator):
         name: A Hugging Face id or a folder: a causal LM, or an encoder-decoder such as Flan-T5.
         prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
         precision: The weights' type. `auto` suits the machine.
-        max_text_tokens: A longer text is cut.
+        max_text_tokens: A longer text loses its middle.
         load_in_4bit: Quantise the weights; needs the `four-bit` extra.
     """
 
@@ -68,7 +68,7 @@ class LocalAnnotator(Annotator):
 
     @functools.cached_property
     def encoder(self) -> PromptEncoder:
-        return PromptEncoder(self.name, self.prompt_format, self.max_text_tokens)
+        return PromptEncoder(self.name, self.prompt_format, self.max_text_tokens, keeps_the_end=True)
 
     @functools.cached_property
     def model(self) -> LanguageModel:

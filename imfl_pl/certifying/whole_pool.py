@@ -11,7 +11,6 @@ from imfl_pl.fusion import Evidence, Judge, smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item, Source
 from imfl_pl.pool import draw
-from imfl_pl.pool.text_limits import MOST_CHARACTERS
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds import Run
 from imfl_pl.rounds.judging import can_judge
@@ -59,11 +58,11 @@ class WholePool:
         if not can_judge(self.run.task):  # an option's letter has nothing to do with what a text is about
             return lambda items: np.zeros((len(items), 1), np.float32)
         embed, sampled = self.run.embedder.embed, [item.text for item in sample]
-        centre, words = embed(sampled).mean(0), Words([text[:MOST_CHARACTERS] for text in sampled])
+        centre, words = embed(sampled).mean(0), Words(sampled)
 
         def points(items: Sequence[Item]) -> np.ndarray:
             texts = [item.text for item in items]
-            return np.hstack([smoothed(embed(texts), centre), words.points([one[:MOST_CHARACTERS] for one in texts])])
+            return np.hstack([smoothed(embed(texts), centre), words.points(texts)])
 
         return points
 

@@ -57,6 +57,10 @@ def _run(arguments: Sequence[str] | None) -> int:
         command = parser.parse_args(arguments[:1]).command
         module = "import_" if command == "import" else command
         with outliving_readers(), each_remark_once():
+            if command in ("plan", "fit", "select"):  # whose modules load torch
+                from imfl_pl.cli.quick_check import quick_check
+
+                quick_check(command, arguments[1:])
             return importlib.import_module(f"{__name__}.{module}").main(arguments[1:])
     except SystemExit as ending:  # from --help, --print_config, a usage error, or Lightning on Ctrl-C
         if isinstance(ending.__context__, KeyboardInterrupt):

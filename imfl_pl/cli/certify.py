@@ -9,7 +9,9 @@ import sys
 from dataclasses import asdict
 
 from imfl_pl.cli import DONE, WAITING
+from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import run_parser
+from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import printable, say
 from imfl_pl.run import read_status
 
@@ -25,10 +27,11 @@ def main(arguments: list[str]) -> int:
     add("--max_llm", type=int, metavar="N", help="the same for the LLM (default: 20,000)")
     add("--json", action="store_true", help="print one JSON object instead of the summary")
     options, overrides = parser.parse_known_args(arguments)
+    quick_check("certify", words := saved_arguments("certify", options.run_dir, overrides))
     from imfl_pl.certifying.certify import certify
-    from imfl_pl.cli.settings import saved_settings
+    from imfl_pl.cli.settings import Settings
 
-    settings = saved_settings("certify", options.run_dir, overrides)
+    settings = Settings("certify", None, words)
     named = {key: value for key, value in vars(options).items() if key != "json"}
     run = {"callbacks": list(settings.parts.values()), "seed": settings.seed, "reworded": settings.config["reworded"]}
     with contextlib.redirect_stdout(sys.stderr):

@@ -10,7 +10,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE, WAITING
+from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import add_input_options, run_parser, stated_format
+from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import is_muted, printable, say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.intervals import require_share
@@ -58,11 +60,12 @@ def main(arguments: list[str]) -> int:
 def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluation | None":
     if options.text_column or options.label_column or stated_format(options) != FileFormat():
         raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
-    from imfl_pl.cli.settings import saved_settings
+    quick_check("evaluate", words := saved_arguments("evaluate", options.run_dir, overrides))
+    from imfl_pl.cli.settings import Settings
     from imfl_pl.loop.evaluating import check_request, evaluate
 
     check_request(options.items, options.confidence)
-    settings = saved_settings("evaluate", options.run_dir, overrides)
+    settings = Settings("evaluate", None, words)
     return evaluate(
         settings.model,
         settings.datamodule,

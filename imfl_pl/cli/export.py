@@ -1,26 +1,47 @@
-"""Write a run's labels, or its tuned model."""
+"""Write a run's labels, or its model."""
+
+from pathlib import Path
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.options import run_parser
+from imfl_pl.cli.options import add_round_option, run_parser
 from imfl_pl.console import say
 from imfl_pl.results.export import export_labels
+from imfl_pl.results.saved_student import SavedStudent, require_empty
 
 
 def main(arguments: list[str]) -> int:
     parser = run_parser("export", __doc__)
-    parser.add_argument("--output", metavar="FILE", help="the labels, as .csv, .tsv, .xlsx, .json, .jsonl or .parquet")
-    parser.add_argument("--all", action="store_true", help="every row of the pool, labelled or not, with your columns")
-    parser.add_argument("--adapter", metavar="DIR", help="the LoRA student as a standard peft adapter")
-    parser.add_argument("--merged", metavar="DIR", help="the LoRA student as a model that plain transformers loads")
+    add = parser.add_argument
+    add("--output", metavar="FILE", help="the labels, as .csv, .tsv, .xlsx, .json, .jsonl or .parquet")
+    add("--all", action="store_true", help="every row of the pool, labelled or not, with your columns")
+    add("--model", metavar="DIR", help="the probe or the tuned encoder, as a model that needs no part of this package")
+    add("--format", choices=["onnx", "sentence-transformers"], help="of --model; default: onnx, which needs no torch")
+    add("--adapter", metavar="DIR", help="the LoRA student as a standard peft adapter")
+    add("--merged", "--m", metavar="DIR", help="the LoRA student as a model that plain transformers loads")
+    add_round_option(parser)
     options = parser.parse_args(arguments)
-    if not (options.output or options.adapter or options.merged):
-        parser.error("give --output, --adapter or --merged")
+    folders = [Path(folder) for folder in (options.model, options.adapter, options.merged) if folder]
+    if not (options.output or folders):
+        parser.error("give --output, --model, --adapter or --merged")
+    if (options.format and not options.model) or (options.round is not None and not folders):
+        parser.error("--format is that of --model" if options.format else "--round chooses a model, and not labels")
+    for folder in folders:
+        require_empty(folder)
+    if options.model:
+        SavedStudent(options.run_dir, round=options.round).require_an_encoder()
+    if options.adapter or options.merged:
+        SavedStudent(options.run_dir, round=options.round).require_a_language_model()
     if options.output:
         say(f"Wrote {export_labels(options.run_dir, options.output, options.all):,} rows to {options.output}.")
-    for folder, merged in ((options.adapter, False), (options.merged, True)):
-        if folder:
+    if options.model:
+        from imfl_pl.shipping.export import export_model
+
+        agreement = export_model(options.run_dir, options.model, options.format or "onnx", options.round)
+        say(f"Wrote the model to {options.model}. {agreement} README.md there says how to use it.")
+    for name, merged in ((options.adapter, False), (options.merged, True)):
+        if name:
             from imfl_pl.results.predictor import Predictor
 
-            Predictor(options.run_dir).save_pretrained(folder, merged)
-            say(f"Wrote the model to {folder}. Its prompt and labels are in imfl.json there.")
+            Predictor(options.run_dir, round=options.round).save_pretrained(name, merged)
+            say(f"Wrote the model to {name}. Its prompt and labels are in imfl.json there.")
     return DONE

@@ -2,8 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
+from imfl_pl.console import say
+
+ENCODER_STUDENTS = {
+    "TunedEncoder": "tunes for some minutes after the last round; EmbeddingProbe takes seconds, and is less accurate",
+    "EmbeddingProbe": "trains in seconds; TunedEncoder takes longer, and is usually more accurate",
+}
+_LONG_FOR_A_CPU = 1200  # characters, on average
 _GIB = 2**30
 _MOST_OFFERED = 12
 _COMMENTS = {
@@ -14,27 +22,32 @@ _COMMENTS = {
 }
 
 
-def student_for(chosen: str | None, suits_a_probe: bool) -> str | None:
-    """The language model to tune, or None for the probe."""
+def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -> str:
+    """One of `ENCODER_STUDENTS`, or the language model to tune."""
     import torch
 
+    if chosen in ENCODER_STUDENTS:
+        return chosen
+    if chosen is None and suits_a_probe:
+        if torch.accelerator.is_available() or fmean(map(len, texts)) <= _LONG_FOR_A_CPU:
+            return "TunedEncoder"
+        say("Tuning on texts this long would take a CPU over half an hour, so the student is EmbeddingProbe.")
+        return "EmbeddingProbe"
     memory = torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
-    if chosen == "EmbeddingProbe" or (chosen is None and suits_a_probe and not memory):
-        return None
     size = "1.7B" if memory >= 15 * _GIB else "360M" if memory >= 6 * _GIB else "135M"
     return f"HuggingFaceTB/SmolLM2-{size}-Instruct"
 
 
 def config_text(
-    data: Mapping[str, Any], kind: str, task: Mapping[str, Any], spare: Sequence[str], student: str | None, human: str
+    data: Mapping[str, Any], kind: str, task: Mapping[str, Any], spare: Sequence[str], student: str, human: str
 ) -> str:
     """`spare` are columns to offer as context."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
     if spare:
         offered = _quoted(spare[:_MOST_OFFERED])
         settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"
-    model = "EmbeddingProbe  # trains in seconds without a GPU; LoRAModule tunes a language model"
-    model = f"LoRAModule\n  init_args: {{name: {student}}}" if student else model
+    model = f"{student}  # {ENCODER_STUDENTS[student]}" if student in ENCODER_STUDENTS else None
+    model = model or f"LoRAModule\n  init_args: {{name: {student}}}"
     return f"""\
 data:
 {settings}

@@ -2,13 +2,16 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_input_options, stated_format
-from imfl_pl.console import printable, say
+from imfl_pl.cli.quick_check import format_of_pool, quick_check
+from imfl_pl.console import printable, say, unsaid
 from imfl_pl.errors import InputError
 from imfl_pl.run import RunFolder, summarise
+from imfl_pl.tables import FileFormat, read_long, read_long_like
 
 if TYPE_CHECKING:
     from imfl_pl.icl import PromptedModel
@@ -39,6 +42,7 @@ def main(arguments: list[str]) -> int:
     if run:
         run.require()
         rest = [*["--config", str(run.config_path)] * run.config_path.is_file(), "--run_dir", str(run.path), *rest]
+    _check_input(options, quick_check("icl", rest))
     from imfl_pl.cli.settings import Settings
     from imfl_pl.icl import prompted_model
 
@@ -55,6 +59,18 @@ def main(arguments: list[str]) -> int:
         else:
             _predict(model, options)
     return DONE
+
+
+def _check_input(options: argparse.Namespace, given: dict[str, Any]) -> None:
+    """For the columns that flags name, before torch loads."""
+    needed = dict.fromkeys(options.text_column, "--text_column")
+    needed |= {options.label_column: "--label_column"} if options.label_column else {}
+    if needed and Path(options.input or "").is_file():
+        with unsaid():
+            if (stated := stated_format(options)) == FileFormat():
+                read_long_like(options.input, needed, format_of_pool(given))
+            else:
+                read_long(options.input, needed, stated)
 
 
 def _predict(model: "PromptedModel", options: argparse.Namespace) -> None:

@@ -12,15 +12,17 @@ from typing import Any
 
 from imfl_pl import tasks
 from imfl_pl.cli import DONE, guessing
-from imfl_pl.cli.first_config import config_text, student_for
+from imfl_pl.cli.first_config import ENCODER_STUDENTS, config_text, student_for
 from imfl_pl.cli.label_counts import counts_line
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
+from imfl_pl.encoders.limit import encoder_for, encoder_limit
+from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed
 from imfl_pl.pool import Sources
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
-from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, encoder_limit, lines_about
+from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, lines_about
 from imfl_pl.run import Ledger
 from imfl_pl.tables import Table, read_table, texts_of
 from imfl_pl.tables.other_tools import DOCCANO
@@ -43,8 +45,8 @@ def main(arguments: list[str]) -> int:
     taken = [table.find(name or "") for name in (*text_columns, id_column, *options.context_columns)]
     kind, settings, label_column = _task_settings(table, options, taken)
     task: Task = getattr(tasks, kind)(**settings)
-    if options.student == "EmbeddingProbe" and not task.suits_a_probe:
-        raise InputError(f"--student EmbeddingProbe needs classes or tags, and this is {kind}. Leave it out.")
+    if options.student in ENCODER_STUDENTS and not task.suits_a_probe:
+        raise InputError(f"--student {options.student} needs classes or tags, and this is {kind}. Leave it out.")
 
     stated = replace(stated_format(options), worksheet=table.reading.worksheet)
     sources = Sources(
@@ -53,12 +55,16 @@ def main(arguments: list[str]) -> int:
     sources = _using_labels(sources, table, task)
     with contextlib.closing(Ledger(":memory:")) as ledger:  # as `plan` will, so that the config is known to run
         dataset = read_dataset(sources, task, ledger, seed=0)
-    student = student_for(options.student, task.suits_a_probe)
-    _say_what_is_there(dataset, task, options.encoder or DEFAULT_ENCODER, student)
+    sample = Checked([item.text for item in dataset.pool.sample(MOST_CHECKED, 0)], len(dataset.pool))
+    encoder = options.encoder or encoder_for(sample)
+    if encoder != (options.encoder or DEFAULT_ENCODER):
+        say(f"The texts do not seem to be English, so the encoder is {encoder}. --encoder names another.")
+    student = student_for(options.student, task.suits_a_probe, sample.texts)
+    _say_what_is_there(dataset, task, encoder, student)
 
     pool = os.path.relpath(options.file, output.parent) if Path(options.file).exists() else options.file
     data = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column, **vars(stated)}
-    data |= {"context_columns": options.context_columns, "encoder": options.encoder}
+    data |= {"context_columns": options.context_columns, "encoder": encoder}
     data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
     data["initial_labels"] = sources.initial_labels and pool
     taken += map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])
@@ -88,8 +94,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--label_column", metavar="NAME", help="labels that the file already has")
     parser.add_argument("--context_columns", nargs="+", default=[], metavar="NAME", help="shown to the person only")
     parser.add_argument("--human", choices=["Sheet", "Terminal", "LabelStudio", "GoldLabels"], default="Sheet")
-    parser.add_argument("--student", choices=["EmbeddingProbe", "LoRAModule"], help="default: what suits this machine")
-    parser.add_argument("--encoder", metavar="NAME", help=f"default: {DEFAULT_ENCODER}, which reads English")
+    parser.add_argument(
+        "--student", choices=[*ENCODER_STUDENTS, "LoRAModule"], help="default: the best for this machine"
+    )
+    parser.add_argument("--encoder", metavar="NAME", help="default: one that reads the texts' language")
     add_format_options(parser)
     return parser
 
@@ -182,7 +190,7 @@ def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     return replace(sources, initial_labels=sources.pool)
 
 
-def _say_what_is_there(dataset: Dataset, task: Task, encoder: str, student: str | None) -> None:
+def _say_what_is_there(dataset: Dataset, task: Task, encoder: str, student: str) -> None:
     if dataset.initial:
         say(f"Initial labels: {counts_line(task, Counter(label for _, label in dataset.initial))}.")
     elif dataset.test.items:
@@ -190,8 +198,10 @@ def _say_what_is_there(dataset: Dataset, task: Task, encoder: str, student: str 
     from imfl_pl.lm import PromptEncoder
 
     items = dataset.pool.sample(MOST_CHECKED, 0)
-    lines = lines_about(lambda: encoder_limit(encoder), Checked([item.text for item in items], len(dataset.pool)))
-    if student:
+    lines = lines_about(
+        lambda: encoder_limit(encoder, best_recipe(encoder)), Checked([item.text for item in items], len(dataset.pool))
+    )
+    if student not in ENCODER_STUDENTS:
         bodies = Checked([task.prompt(item).body for item in items], len(dataset.pool))
         lines += lines_about(lambda: PromptEncoder(student).text_limit("The student", "model.max_text_tokens"), bodies)
     for line in lines:

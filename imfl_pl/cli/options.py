@@ -13,6 +13,10 @@ def run_parser(command: str, description: str | None) -> argparse.ArgumentParser
     return parser
 
 
+def add_round_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--round", type=int, metavar="N", help="use that round's student; default: the newest")
+
+
 def add_format_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--separator", help="overrules the detected separator")
     parser.add_argument("--encoding", help="overrules the detected encoding")

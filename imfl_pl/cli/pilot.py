@@ -1,6 +1,7 @@
 """Try LLM annotators on a few labelled items, with no, random and similar examples. Replies are paid for once."""
 
 from imfl_pl.cli import DONE
+from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.cli.studies import parse_study, study_parser
 from imfl_pl.console import printable, say
 from imfl_pl.errors import RunStopped
@@ -10,11 +11,13 @@ def main(arguments: list[str]) -> int:
     parser = study_parser("pilot", __doc__, "[ANNOTATOR ...]")
     parser.add_argument("--items", type=int, default=100, metavar="N", help="labelled items to use (default: 100)")
     options, shared, variants = parse_study(parser, arguments)
+    configs = variants or {"": shared}
+    for words in configs.values():
+        quick_check("fit", words)
     from imfl_pl.cli.settings import Settings
     from imfl_pl.experiments import pilot
 
     # No student is trained, so a config need not name one.
-    configs = variants or {"": shared}
     settings = {name: Settings("fit", None, words, "EmbeddingProbe") for name, words in configs.items()}
     first = next(iter(settings.values()))
     title = llm.title if (llm := first.parts["annotation"].llm) else "The config"

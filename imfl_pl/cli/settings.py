@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import inspect
-import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,9 +17,10 @@ import imfl_pl.students  # noqa: F401  # jsonargparse finds a short class name a
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.cli import DONE, WAITING
-from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
+from imfl_pl.cli.config_stack import expanded, located
 from imfl_pl.cli.parser_errors import as_input_error
 from imfl_pl.cli.status import print_status
+from imfl_pl.cli.trainer_defaults import TRAINER_DEFAULTS
 from imfl_pl.console import is_muted
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
@@ -31,14 +30,13 @@ from imfl_pl.items import Source
 from imfl_pl.loop import default_trainer
 from imfl_pl.loop.rounds_cli import without_parser_deprecations
 from imfl_pl.prompting import frozen_model
-from imfl_pl.run import RunFolder, Status, with_paths_found
+from imfl_pl.run import RunFolder, Status
 from imfl_pl.selection import Selector
 
 _CALLBACKS: dict[str, type[Callback]] = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
 _FILE_KEYS = ["data.pool", "data.test", "data.initial_labels"]
 _FILE_KEYS += ["annotation.llm.init_args.path", "method.init_args.policy"]
 _MODEL_KEYS = ("data.encoder", "model.init_args.name", "annotation.llm.init_args.name", "method.init_args.model")
-_TRAINER_DEFAULTS = {key: one.default for key, one in inspect.signature(Trainer).parameters.items()}
 _OTHER_TASKS = "method.init_args.other_tasks"
 _USAGE = "%(prog)s --config FILE [--config FILE ...] [--run_dir DIR] [--KEY VALUE ...] [--print_config]"
 _EPILOG = (
@@ -51,14 +49,14 @@ _EPILOG = (
 class Settings(LightningCLI):
     def __init__(self, command: str, description: str | None, arguments: Sequence[str], model: str = "") -> None:
         """`model` is the student to assume where the arguments name none."""
-        self._config_folders: list[Path] = []
+        words, self._config_folders = expanded(arguments)
         try:
             with without_parser_deprecations():
                 super().__init__(
                     LightningModule,
                     ActiveDataModule,
                     subclass_mode_model=True,
-                    args=["--model", model] * bool(model) + self._expand(arguments),
+                    args=["--model", model] * bool(model) + words,
                     run=False,
                     seed_everything_default=0,
                     save_config_callback=None,
@@ -113,7 +111,7 @@ class Settings(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         add_run_options(parser)
         # Unset, so that a value which happens to be Lightning's default still overrules the student's or ours.
-        parser.set_defaults({f"trainer.{key}": None for key in _TRAINER_DEFAULTS})
+        parser.set_defaults({f"trainer.{key}": None for key in TRAINER_DEFAULTS})
         for key, callback in _CALLBACKS.items():
             parser.add_class_arguments(callback, key)
         parser.add_class_arguments(Prompting, "icl")
@@ -128,18 +126,13 @@ class Settings(LightningCLI):
             )
 
     def before_instantiate_classes(self) -> None:
-        """Make paths absolute, for the saved config. One not found from here is looked for beside the configs."""
+        """Make paths absolute, for the saved config."""
         self.config["seed_everything"] = self.seed
         for key in (*_FILE_KEYS, *_MODEL_KEYS):
             if isinstance(value := self.config.get(key), str):
-                self.config[key] = self._located(value, key in _FILE_KEYS)
+                self.config[key] = located(value, self._config_folders, key in _FILE_KEYS)
         if others := self.config.get(_OTHER_TASKS):
-            self.config[_OTHER_TASKS] = [self._located(path, may_be_a_file=True) for path in others]
-
-    def _located(self, name: str, may_be_a_file: bool) -> str:
-        places = (folder / Path(name).expanduser() for folder in [Path(), *reversed(self._config_folders)])
-        found = next((place for place in places if place.is_dir() or (may_be_a_file and place.exists())), None)
-        return str(found.absolute()) if found else name
+            self.config[_OTHER_TASKS] = [located(path, self._config_folders, may_be_a_file=True) for path in others]
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         """There is none yet: `make_trainer` builds one for each fit."""
@@ -159,42 +152,6 @@ class Settings(LightningCLI):
         config["run_dir"], config["reworded"] = None, False
         return self.parser.dump(config, skip_unset=False)
 
-    def _expand(self, arguments: Sequence[str]) -> list[str]:
-        """Read configs and label lists here, and hand them on as JSON, in which nothing is open to guessing."""
-        printing = [word for word in arguments if word.startswith("--print_config")]  # last, to print the whole stack
-        words = (word for word in arguments if word not in printing)
-        split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-        if "--run_dir" in split[:-1] and not {"--config", "-c"} & set(split):
-            saved = RunFolder(split[split.index("--run_dir") + 1]).config_path
-            split = ["--config", str(saved), *split] if saved.is_file() else split
-        expanded: list[str] = []
-        for flag, word in zip(["", *split], split, strict=False):
-            key = flag.rpartition(".")[2]
-            if flag in ("--config", "-c"):
-                path = find_config(word)
-                self._config_folders.append(path.parent)
-                word = json.dumps(_config_at(path), default=str, ensure_ascii=False)
-            elif flag.startswith("--") and is_text_key(key) and word[:1] in ("[", "{"):
-                word = json.dumps(load_yaml(word, flag, key), ensure_ascii=False)
-            else:
-                expanded.append(word)
-                continue
-            expanded[-1] = f"{flag}={word}"
-        return expanded + printing
-
-
-def saved_settings(command: str, run_dir: str, overrides: Sequence[str]) -> Settings:
-    """Those of the run's last `imfl fit`, with any more configs and `--KEY VALUE` pairs on top."""
-    folder = RunFolder(run_dir)
-    folder.require()
-    if not folder.config_path.is_file() and not {"--config", "-c"} & set(overrides):
-        raise InputError(
-            f"{run_dir} has no config.yaml to say who labels, as a run that was made from Python has none. "
-            f"Give a config with --config, or call `imfl_pl.{command}` from Python."
-        )
-    saved = ["--config", str(folder.config_path)] * folder.config_path.is_file()
-    return Settings(command, None, [*saved, *overrides, "--run_dir", run_dir])
-
 
 def add_run_options(parser: LightningArgumentParser) -> None:
     add = parser.add_argument
@@ -210,16 +167,3 @@ def _trainer_parser() -> LightningArgumentParser:
     parser = LightningArgumentParser()
     parser.add_lightning_class_args(Trainer, "trainer")
     return parser
-
-
-def _config_at(path: Path) -> dict[str, Any]:
-    """A run's own config follows its project when that moves."""
-    config, folder = read_config(path), RunFolder(path.parent)
-    if path.name != folder.config_path.name or not folder.ledger_path.is_file():
-        return config
-    home, trainer = folder.config_home(), config.get("trainer") or {}
-    if home is None and trainer.keys() >= _TRAINER_DEFAULTS.keys():
-        # Format 1 saved all of Lightning's defaults. With a strategy, `devices: auto` is that of a shipped config.
-        kept = {"devices"} if trainer["strategy"] != "auto" else set()
-        config["trainer"] = {k: v for k, v in trainer.items() if k in kept or v != _TRAINER_DEFAULTS.get(k)}
-    return with_paths_found(config, home, folder.path.resolve())

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
-
-from lightning.pytorch import LightningModule
+from typing import TYPE_CHECKING, Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.evaluation import wording
@@ -19,10 +17,12 @@ from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.threshold import DIGITS
-from imfl_pl.rounds.left_out import trained_texts
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.tables import FileFormat
 from imfl_pl.tables.spool import batched
+
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
 
 _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
 
@@ -30,7 +30,7 @@ _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
 def evaluate_file(
     run_dir: str | Path,
     source: Any,
-    model: LightningModule | None = None,
+    model: "LightningModule | None" = None,
     *,
     confidence: float = 0.9,
     html: str | Path | None = None,
@@ -57,7 +57,7 @@ def evaluate_file(
     with folder.working() as ledger:
         student = Predictor(run_dir, model)
         table, columns, label = student.read_labelled(source, text_columns, label_column, stated)
-        task, learnt, left_out = student.task, trained_texts(ledger, ledger.fits()[-1]), Counter[str]()
+        task, learnt, left_out = student.task, ledger.trained_texts(ledger.fits()[-1]), Counter[str]()
         texts, rows = task.texts(table, columns), dict[str, tuple[int, str, str]]()
         for number, text, truth in zip(table.numbers, texts, given_labels(task, table, label, texts), strict=True):
             if not (text and truth):

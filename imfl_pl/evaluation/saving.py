@@ -22,6 +22,8 @@ def save(evaluation: Evaluation, task: Task, marked: Sequence[Marked], ledger: L
         confidences=[one.confidence for one in marked],
         right=[one.is_right(task) for one in marked],
         warnings=evaluation.warnings,
+        notes=evaluation.notes,
+        by_label=[[name, str(x.precision), str(x.recall), f"{x.support:,}"] for name, x in evaluation.labels.items()],
         **kept,
     )
     student = f"{fits[-1].student['class_path'].rpartition('.')[2]} after round {fits[-1].round}"

@@ -29,6 +29,7 @@ class Evidence:
     shown: np.ndarray | None = None  # as `human`: the answer that the person reviewed
     firm: np.ndarray | None = None  # (items,): whether the person corrected the label, or gave it twice
     confidences: np.ndarray | None = None  # as `llm`: the probability that it gave its own answer, or NaN
+    names: np.ndarray | None = None  # (classes or tags, width): the embedding of each one's name and description
 
     @property
     def by_person(self) -> np.ndarray:

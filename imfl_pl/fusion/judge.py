@@ -14,6 +14,7 @@ from scipy.special import logit, softmax
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered, with_slips
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
+from imfl_pl.fusion.names import NameHint
 from imfl_pl.run.label_scores import MOST_LABELS_FOR_RARITY, RARE_SHARE
 
 SLIP = 0.05  # how often a person is taken to answer by chance, while the weights are fitted
@@ -22,6 +23,7 @@ _RATE_SCALE, _FEW_LABELS = 2.0, 4  # but for a base rate among few labels, which
 # The prior on the trust in an LLM's trend and in its answer. Each row of the spread is driven by a standard normal.
 # The first moves both, so an LLM's trend speaks for answers that nobody has checked.
 _LLM_TRUST, _LLM_SPREAD = np.array([2.0, 1.5]), np.array([[3.0, 1.5], [0.0, 1.5]])
+_NAME_TRUST, _NAME_SPREAD = 0.0, 1.0  # names such as 0, 1 and 2 say nothing, so all trust is earned
 _CONFIDENCE_TRUST, _CONFIDENCE_SPREAD = 0.5, 1.0
 _STUDENT_TRUST, _STUDENT_SPREAD = 0.7, 0.4
 _WEAK_TEXT_SCALE, _WEAK_TEXT_LEAD = 1.6, 2.0  # the text's s.d. where that foretells answers better by so many nats
@@ -31,7 +33,8 @@ _FOLDS = 5
 _MOST_ITERATIONS = 60
 
 
-Hints = list[np.ndarray]  # each LLM's trend and answer, the present one's confidence, and the student's opinion
+Hints = list[np.ndarray]  # each LLM's trend and answer, and then these three
+_NAMES, _CONFIDENCE, _STUDENT = -3, -2, -1
 Model = Callable[
     [Hints, np.ndarray, np.ndarray | slice], np.ndarray
 ]  # from the hints, the points and some of their rows
@@ -61,7 +64,7 @@ class Judge:
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self._llm_hints = evidence, LLMHints(evidence)
+        self.evidence, self._llm_hints, self._name_hint = evidence, LLMHints(evidence), NameHint(evidence)
         self._hints = self._hints_of(evidence)
 
     @functools.cached_property
@@ -78,7 +81,8 @@ class Judge:
             return known
         assert evidence.shown is not None
         shown, files = evidence.shown[reviewed], evidence.origin[reviewed]
-        beliefs = self._fitted(self._without(-1), known, _TEXT_SCALE)(self._without(-1), evidence.points, reviewed)
+        hints = self._without(_STUDENT)
+        beliefs = self._fitted(hints, known, _TEXT_SCALE)(hints, evidence.points, reviewed)
         expected = np.take_along_axis(beliefs, shown[..., None], -1).prod((1, 2))
         agrees = (evidence.human[reviewed] == shown).all(1)
         leeway = 0.5 + 4 / math.sqrt(1 + np.isin(known, evidence.by_llm).sum())  # in log-odds
@@ -117,13 +121,13 @@ class Judge:
     def beliefs_without_student(self) -> np.ndarray:
         if self.evidence.opinions is None:
             return self.beliefs
-        hints = self._without(-1)
+        hints = self._without(_STUDENT)
         return self._fitted(hints, self._taught, self._folds.scale)(hints, self.evidence.points, slice(None))
 
     @functools.cached_property
     def unseen_beliefs(self) -> np.ndarray:
         """For each of the person's items, what a judge believes that was not shown its answer or the student's."""
-        return self._folds.beliefs(self._without(-1))[self.evidence.by_person]
+        return self._folds.beliefs(self._without(_STUDENT))[self.evidence.by_person]
 
     @functools.cached_property
     def verdicts(self) -> np.ndarray:
@@ -140,7 +144,7 @@ class Judge:
         telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
         slip = likeliest_slip(beliefs[telling], evidence.human[telling], has_llm[telling].astype(int))
         # An LLM's answer changes how far the judge's certainty can be believed, so each case has its temperature.
-        unaided = folds.beliefs(self._without(*range(1, len(self._hints) - 1, 2), -2))
+        unaided = folds.beliefs(self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE))
         with_llm = best_temperature(beliefs[paired], chosen[paired], slip)
         without = best_temperature(unaided[sample], chosen[sample], slip)
         verdicts = self._among_given(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
@@ -164,23 +168,24 @@ class Judge:
 
     def llm_gain(self) -> float:
         """How much better the person's answers are foretold with the present LLM's than without, in nats."""
-        hints = self._without(0, 1, -2, -1)
+        hints = self._without(0, 1, _CONFIDENCE, _STUDENT)
         without = self._cross_validated(hints, self._folds.scale).beliefs(hints)
-        return self._log_likelihood(self._folds.beliefs(self._without(-1))) - self._log_likelihood(without)
+        return self._log_likelihood(self._folds.beliefs(self._without(_STUDENT))) - self._log_likelihood(without)
 
     @functools.cached_property
     def _folds(self) -> _Folds:
         """Where classes overlap and an LLM knows more, a text with the usual freedom would only learn noise."""
-        hints = self._without(-1)
+        hints = self._without(_STUDENT)
         usual = self._cross_validated(hints, _TEXT_SCALE)
-        if not any(hint.any() for hint in hints):
+        if not any(hint.any() for hint in hints[:_NAMES]):
             return usual
         weak = self._cross_validated(hints, _WEAK_TEXT_SCALE)
         lead = self._log_likelihood(weak.beliefs(hints)) - self._log_likelihood(usual.beliefs(hints))
         return weak if lead > _WEAK_TEXT_LEAD else usual
 
     def _hints_of(self, evidence: Evidence) -> Hints:
-        return [*self._llm_hints.of(evidence), confidence_hint(evidence), student_hint(evidence)]
+        others = [self._name_hint.of(evidence), confidence_hint(evidence), student_hint(evidence)]
+        return [*self._llm_hints.of(evidence), *others]
 
     def _cross_validated(self, hints: Hints, scale: float) -> _Folds:
         labelled = self.evidence.by_person
@@ -206,7 +211,8 @@ class Judge:
         is_fair = is_fair if is_fair.all() else np.isin(known, self.sample)
         is_chosen = ~is_fair | (origins == INITIAL)  # by the person, perhaps for its label
         for decision in range(evidence.human.shape[1]):
-            used = [hint[:, decision].any() for hint in hints[:-1]]
+            used = [bool(hint[:, decision].any()) for hint in hints]
+            used[_NAMES] = used[_STUDENT] = False  # which get one weight each, and none for confusions
             seen = [hint[known, decision] * is_fair[:, None] for hint in hints]
             features = self._features(evidence.points[known], scale, is_chosen, itertools.compress(seen, used))
             # The weights lie in the span of the known items. With many labels that is far narrower than the features.
@@ -255,11 +261,11 @@ def _counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
 
 def _fit(features: np.ndarray, hints: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The likeliest trust in each hint, and weights. What is optimised has a standard normal prior."""
-    count, llms = hints.shape[-1], len(hints) // 2 - 1
+    count, llms = hints.shape[-1], len(hints[:_NAMES]) // 2
     chosen = answers[:, None] == np.arange(count)
     in_llms = np.tile(_LLM_TRUST, llms) * math.log(count, 3)  # more labels, more said
-    expected = np.append(in_llms, [_CONFIDENCE_TRUST, _STUDENT_TRUST])
-    spread = linalg.block_diag(*[_LLM_SPREAD] * llms, _CONFIDENCE_SPREAD, _STUDENT_SPREAD)
+    expected = np.append(in_llms, [_NAME_TRUST, _CONFIDENCE_TRUST, _STUDENT_TRUST])
+    spread = linalg.block_diag(*[_LLM_SPREAD] * llms, _NAME_SPREAD, _CONFIDENCE_SPREAD, _STUDENT_SPREAD)
 
     def unpacked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return expected + values[: len(hints)] @ spread, values[len(hints) :].reshape(-1, count)

@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 _WIDTH = 512
 _MOST_TERMS = 30_000
+_MOST_CHARACTERS = 20_000  # of a text
 
 
 class Words:
@@ -20,7 +21,7 @@ class Words:
         )
         self._axes: np.ndarray | None = None
         try:
-            weights = self._terms.fit_transform(texts)
+            weights = self._terms.fit_transform(text[:_MOST_CHARACTERS] for text in texts)
         except ValueError:  # no word is shared, as in a script that has no spaces
             return
         self._axes = randomized_svd(weights, min(_WIDTH, *weights.shape), n_iter=2, random_state=0)[2].T
@@ -30,4 +31,5 @@ class Words:
         """Centred unit vectors."""
         if self._axes is None:
             return np.zeros((len(texts), 0), np.float32)
-        return normalize(self._terms.transform(texts) @ self._axes - self._centre)
+        weights = self._terms.transform(text[:_MOST_CHARACTERS] for text in texts)
+        return normalize(weights @ self._axes - self._centre)

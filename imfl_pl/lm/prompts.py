@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoTokenizer
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
 from imfl_pl.pool import TextLimit
+from imfl_pl.pool.text_limits import GAP
 
 PromptFormat = Literal["auto", "chat", "dolly"]
 Tokens = tuple[int, ...]
@@ -35,7 +36,9 @@ class Encoded:
 class PromptEncoder:
     """A model's tokenizer and prompt format. It loads no weights, so it can check a prompt before they load."""
 
-    def __init__(self, name: str, prompt_format: PromptFormat = "auto", max_text_tokens: int = 512) -> None:
+    def __init__(
+        self, name: str, prompt_format: PromptFormat = "auto", max_text_tokens: int = 512, keeps_the_end: bool = False
+    ) -> None:
         try:
             self.config = AutoConfig.from_pretrained(name)
             self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
@@ -49,7 +52,7 @@ class PromptEncoder:
             raise InputError(f"`prompt_format` is chat, but {name} has no chat template. Set it to dolly.")
         self.is_chat = has_template and prompt_format != "dolly"
         self.is_seq2seq: bool = self.config.is_encoder_decoder
-        self.max_text_tokens = max_text_tokens
+        self.max_text_tokens, self.keeps_the_end = max_text_tokens, keeps_the_end
         self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 2048
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
@@ -87,12 +90,14 @@ class PromptEncoder:
 
     def cut(self, text: str, tokens: int | None = None) -> str:
         """The text at the length allowed, or at fewer `tokens`."""
-        return self._first_tokens(text, min(self.max_text_tokens, tokens or self.max_text_tokens))
+        return self._shortened(text, min(self.max_text_tokens, tokens or self.max_text_tokens))
 
     def text_limit(self, role: str, setting: str) -> TextLimit:
         most, reader = min(self.max_text_tokens, self.context), f"{role} {Path(self.config.name_or_path).name}"
         advice = f"Raise `{setting}`, up to its context of {self.context:,}, or put what matters first."
-        return TextLimit(reader, f"{most:,} tokens", lambda text: self.cut(text, most), advice)
+        return TextLimit(
+            reader, f"{most:,} tokens", lambda text: self.cut(text, most), advice, None, self.keeps_the_end
+        )
 
     def plain(self, text: str, tokens: int) -> Tokens:
         """The first `tokens` of a text, with no format around it."""
@@ -108,7 +113,7 @@ class PromptEncoder:
         room = self.context - self._longest_answer(prompt) - spare
         keep = self.max_text_tokens
         while True:
-            body = self._first_tokens(prompt.body, keep)
+            body = self._shortened(prompt.body, keep)
             tokens = self._tokens(replace(prompt, body=body))
             if len(tokens) <= room:
                 break
@@ -179,6 +184,14 @@ class PromptEncoder:
 
     def _longest_answer(self, prompt: Prompt) -> int:
         return max((len(self._answer(answer)) for answer in prompt.answers), default=0)
+
+    def _shortened(self, text: str, count: int) -> str:
+        start = self._first_tokens(text, count)
+        if start == text or not self.keeps_the_end or (last := (count - len(self._plain(GAP))) // 4) < 1:
+            return start
+        end = self.tokenizer.decode(self._plain(text[-last * _MOST_CHARACTERS_A_TOKEN :])[-last:]).lstrip("\ufffd ")
+        both = self._first_tokens(text, count - len(self._plain(GAP + end)) - 1) + GAP + end
+        return self._first_tokens(both, count)  # the join may be spelt in more tokens
 
     def _first_tokens(self, text: str, count: int) -> str:
         if len(text.encode()) <= count:

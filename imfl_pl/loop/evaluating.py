@@ -12,6 +12,7 @@ from imfl_pl.evaluation.page import page_path
 from imfl_pl.evaluation.saving import save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import Item, content_id
+from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
 from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions
 from imfl_pl.results.predictor import Predictor
@@ -19,10 +20,8 @@ from imfl_pl.results.threshold import DIGITS
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
-from imfl_pl.rounds.left_out import trained_texts
 from imfl_pl.run import RunFolder, is_waiting
 from imfl_pl.students import Student, weights
-from imfl_pl.team import was_launched
 
 _MUCH_OF_THE_POOL = 0.25
 _NOTICEABLE = 0.05  # the share of the training texts that a stand-in lacks, from which it is noticeably weaker
@@ -94,9 +93,10 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     run, ledger, sample = engine.run, engine.ledger, engine.sample()
     if not sample.labelled:
         raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
-    items, learnt = [answer.item for answer in sample.labelled], trained_texts(ledger, ledger.fits()[-1])
+    items = [answer.item for answer in sample.labelled]
+    learnt = ledger.trained_texts(ledger.fits()[-1]).union(ledger.outputs.taught)
     seen = [item for item in items if content_id(item.text) in learnt]
-    folds = count_stand_ins(fits.model, len(seen), len(learnt))
+    folds = count_stand_ins(ledger.fits()[-1], len(seen), len(learnt))
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *said)
         for answer, said in zip(sample.labelled, _predictions(fits, tuning, items, seen, folds), strict=True)

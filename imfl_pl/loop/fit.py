@@ -15,13 +15,14 @@ from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.callbacks.shared_work import SharedWork
 from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
-from imfl_pl.errors import InputError, OverBudget, RunStopped
+from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
+from imfl_pl.launch import was_launched
 from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, Tuning, prepare_student, working_on
 from imfl_pl.rounds.opening import own_seed, quiet_lightning
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.run import RunFolder, Status, is_waiting, summarise
 from imfl_pl.students import Student, traits_of
-from imfl_pl.team import Ended, Team, was_launched
+from imfl_pl.team import Ended, Team
 
 Result = TypeVar("Result")
 
@@ -117,7 +118,7 @@ class Fits:
             team.end(result)
             return result
         except BaseException as error:
-            is_ours = type(error) in (InputError, RunStopped, OverBudget)
+            is_ours = type(error) in (InputError, MissingColumn, RunStopped, OverBudget)
             team.end(error if is_ours else RunStopped(f"The run's first process ended with {error!r}."))
             raise
         finally:
@@ -139,8 +140,10 @@ class Fits:
         """The fit of `data.plan`."""
         data = self.data
         if self.team.size > 1:
-            texts = [example.text for example in data.plan.training if traits_of(self.model).reads_embeddings]
-            self.team.release(data.plan, dict(zip(texts, data.embedder.embed(texts), strict=True)))
+            traits = traits_of(self.model)
+            texts = [one.text for one in data.plan.training if traits.reads_embeddings or traits.grows_from_a_probe]
+            vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
+            self.team.release(data.plan, data.embedder.recipe, vectors)
         self._fit(ours)
         self.team.meet()
 
@@ -152,9 +155,11 @@ class Fits:
         try:
             with quiet_lightning(), own_seed(seed):
                 while True:
-                    data.plan, data.embedder.given = self.team.serve()
+                    data.plan, data.embedder.recipe, data.embedder.given = self.team.serve()
                     if isinstance(self.model, Student) and self._last_trainer is None:
                         self.model.prepare(data.task, data.embedder)
+                    if data.plan.makes_a_student:
+                        traits_of(self.model).expect(data.plan.is_last)
                     self._fit([SharedWork(self.team, begins=True)])
         except InputError:
             console.mute(False)  # its own, such as a model that only this machine lacks

@@ -24,8 +24,8 @@ from imfl_pl.team import Team
 _IF_CHEAP, _IF_DEAR = (0.025, 10), (0.25, 4)
 
 
-def count_stand_ins(model: LightningModule, drawn: int, trained_on: int) -> int:
-    share, most = _IF_CHEAP if traits_of(model).reads_embeddings else _IF_DEAR
+def count_stand_ins(fit: Fit, drawn: int, trained_on: int) -> int:
+    share, most = _IF_CHEAP if fit.is_a_probe else _IF_DEAR
     return min(most, drawn, math.ceil(drawn / (share * trained_on)))
 
 
@@ -40,7 +40,7 @@ def require_first_weights(run: Run, model: LightningModule) -> None:
 
 def stand_in_predictions(fits: Fits, tuning: Tuning, items: Sequence[Item], folds: int) -> dict[Item, Prediction]:
     """Each stand-in goes through the student's fits, from its first weights. Nothing of it is saved."""
-    lineage, first = _lineage(tuning, fits.model), _first_state(tuning.run, fits.model)
+    lineage, first = _lineage(tuning), {} if tuning.fits.grows else _first_state(tuning.run, fits.model)
     found: dict[Item, Prediction] = {}
     fits.assemble()
     for fold in range(folds):
@@ -58,8 +58,9 @@ def _predictions_without(
     carried, learnt = _CarriedWeights(team, first), set[str]()
     for number, fit in enumerate(lineage):
         with run_without(tuning.run, fit, texts) as run:
-            plan = fits.data.plan = FitPlanner(run, fits.model, options, tuning.selector.reviews).plan()
-            new = [example for example in plan.training if example.item.id not in learnt]
+            planner = FitPlanner(run, fits.model, options, tuning.selector.reviews)
+            plan = fits.data.plan = planner.plan(barred=texts, is_last=not fit.is_a_probe)
+            new = [one for one in plan.training if one.item.id not in learnt and one.source != "judge"]
             new_ids = {example.item.id for example in new}
             learnt |= new_ids
             plan.is_a_stand_in, plan.earlier_fits, plan.unseen = True, number, len(new_ids)
@@ -71,10 +72,10 @@ def _predictions_without(
     return scoring[0].predictions
 
 
-def _lineage(tuning: Tuning, model: LightningModule) -> list[Fit]:
+def _lineage(tuning: Tuning) -> list[Fit]:
     """The fits that went on from each other's weights. With the last alone, a tuned stand-in gets too few steps."""
     ledger, (*earlier, last) = tuning.ledger, tuning.ledger.fits()
-    if traits_of(model).reads_embeddings or tuning.fits.options.reinitialise:
+    if last.is_a_probe or tuning.fits.grows or tuning.fits.options.reinitialise:
         return [last]
     lineage = [last]
     for fit in reversed(earlier):
@@ -86,13 +87,14 @@ def _lineage(tuning: Tuning, model: LightningModule) -> list[Fit]:
 
 
 class _CarriedWeights(Callback):
-    """Each fit starts where the last one ended."""
+    """Each fit starts where the last one ended. With no `first` weights, the first starts as it is."""
 
     def __init__(self, team: Team, first: dict[str, Any]) -> None:
         self.team, self.state = team, first
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
-        self.team.everywhere("restore", self.state)
+        if self.state:
+            self.team.everywhere("restore", self.state)
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         self.state = copy.deepcopy(self.team.everywhere("state")[0])

@@ -1,33 +1,27 @@
 """How much of the texts each model reads. Only tokenizers are needed for it, and no weights."""
 
-import contextlib
 import functools
-import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
+from imfl_pl.intervals import share_interval
 
 DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
-MOST_CHARACTERS = 20_000  # far past what an encoder reads
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MOST_CHARACTERS = 20_000  # far past what an encoder reads at once
+GAP = " [...] "  # stands for the middle of a text that an LLM is not shown
 MOST_CHECKED = 3000  # texts; of a larger pool, a random sample
 NOT_CHECKED = "Not checked for texts that it cuts"
 _WORDS_CHECKED = 60  # of a text
 _ONE_LANGUAGE = 60_000  # a vocabulary of fewer tokens serves one language
 _A_FEW = 0.02  # of the texts, which are no reason to change the encoder
 _NOT_WORDS = re.compile(r"\S{0,200}[/@#$]\S*")  # addresses, handles and tickers
-_FOR_LONG_TEXTS = (
-    "Take off any opening that the texts share, put what matters first, or choose a `data.encoder` that reads more."
-)
-_ANOTHER_ENCODER = (
-    "Set `data.encoder` to one that knows their language, such as "
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-)
+_ANOTHER_ENCODER = f"Set `data.encoder` to one that knows their language, such as {MULTILINGUAL_ENCODER}."
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class TextLimit:
     part_read: Callable[[str], str]
     advice: str
     tokenizer: Any = None  # where it should be asked whether it knows the texts' words
+    reads_the_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,6 @@ class Checked:
     def share(self, count: int) -> str:
         if len(self.texts) == self.total:
             return f"{count:,} of the {self.total:,} texts"
-        from imfl_pl.intervals import share_interval  # which loads SciPy
-
         low, high = share_interval([1] * count + [0] * (len(self.texts) - count))
         return (
             f"{count:,} of {len(self.texts):,} texts drawn at random "
@@ -58,28 +51,17 @@ class Checked:
         )
 
 
-def encoder_limit(name: str) -> TextLimit:
-    """The limit is found where sentence-transformers looks for it."""
-    from transformers import AutoTokenizer
+def start_and_end(text: str, most: int) -> str:
+    """At most so many characters: three quarters from the start, and the rest from the end."""
+    end = (most - len(GAP)) // 4
+    if len(text) <= most or end < 1:
+        return text[:most]
+    return text[: most - len(GAP) - end] + GAP + text[-end:]
 
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # an encoder may work with no tokenizer that transformers can open, for any reason
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"The tokenizer of {shown(name, 200)} could not be opened ({cause}).") from error
-    most = _setting(name, "sentence_bert_config.json", "max_seq_length") or min(
-        tokenizer.model_max_length, _setting(name, "config.json", "max_position_embeddings") or MOST_CHARACTERS
-    )
-    room = most - tokenizer.num_special_tokens_to_add()
 
-    def part_read(text: str) -> str:
-        if len(text.encode()) <= room:
-            return text
-        tokens = tokenizer.encode(text[:MOST_CHARACTERS], add_special_tokens=False, verbose=False)
-        return text[:MOST_CHARACTERS] if len(tokens) <= room else str(tokenizer.decode(tokens[:room]))
-
-    extent = f"{most:,} tokens" if most < MOST_CHARACTERS else f"{MOST_CHARACTERS:,} characters"
-    return TextLimit(f"The encoder {Path(name).name}", extent, part_read, _FOR_LONG_TEXTS, tokenizer)
+def is_foreign(limit: TextLimit, checked: Checked) -> bool:
+    """Whether the texts call for an encoder of another language."""
+    return any(line.endswith(_ANOTHER_ENCODER) for line in _unknown_words(limit, checked))
 
 
 def findings(limit: TextLimit, checked: Checked) -> list[str]:
@@ -88,8 +70,9 @@ def findings(limit: TextLimit, checked: Checked) -> list[str]:
     if cut := [part for part, text in zip(parts, checked.texts, strict=True) if part != text]:
         counts = Counter(parts)
         alike = sum(counts[part] > 1 for part in cut)
+        part = f"{limit.extent}, from the start and the end" if limit.reads_the_end else f"the first {limit.extent}"
         lines.append(
-            f"{limit.reader} reads only the first {limit.extent}, and so cuts {checked.share(len(cut))}. "
+            f"{limit.reader} reads only {part}, and so cuts {checked.share(len(cut))}. "
             + f"{alike:,} of them are then the same as another, so it cannot tell them apart. " * bool(alike)
             + limit.advice
         )
@@ -143,11 +126,3 @@ def _words(text: str) -> list[str]:
 
 def _is_ideograph(letter: str) -> bool:
     return "\u3400" <= letter <= "\u9fff"
-
-
-def _setting(name: str, file: str, key: str) -> int | None:
-    from transformers.utils import cached_file
-
-    with contextlib.suppress(OSError, ValueError):  # it has no such file
-        return json.loads(Path(cached_file(name, file) or "").read_bytes()).get(key)
-    return None

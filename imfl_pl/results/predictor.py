@@ -1,4 +1,6 @@
-"""Using a run's newest student."""
+"""Using a run's student. torch is imported where it is first needed, so that a wrong file is refused at once."""
+
+from __future__ import annotations
 
 import copy
 import math
@@ -6,70 +8,52 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from lightning.pytorch import LightningModule
 
 from imfl_pl.console import progress, say
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.limit import encoder_limit
+from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
-from imfl_pl.pool.saved_sample import sample_texts
-from imfl_pl.pool.text_limits import MOST_CHECKED, encoder_limit
+from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
+from imfl_pl.results.saved_student import SavedStudent, require_empty
 from imfl_pl.results.threshold import Threshold, saved_threshold
-from imfl_pl.results.unlike import Likeness
-from imfl_pl.run import RunFolder
-from imfl_pl.students import LoRAModule, Prediction, Student, weights
-from imfl_pl.students.prediction import predict
 from imfl_pl.tables import FileFormat
 from imfl_pl.tasks import build_task
 
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
 
-class Predictor(FilePredictor):
+    from imfl_pl.students import Prediction
+
+
+class Predictor(SavedStudent, FilePredictor):
     """The student of the run's last fit. Its weights load on first use, after the input has been checked.
 
     Args:
         run_dir: The run's folder.
         model: For a run with your own LightningModule: an instance, into which the weights are loaded.
+        round: Use the student of this earlier round instead.
     """
 
-    def __init__(self, run_dir: str | Path, model: LightningModule | None = None) -> None:
-        self.folder = RunFolder(run_dir)
-        with self.folder.reading() as ledger:
-            fit = ledger.last_fit()
-            if ledger.state.selection:
-                raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
-            if fit is None:
-                raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
-            if not ledger.trainable_ids(fit.last_answer):
-                raise InputError(
-                    f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
-                    "raising the budget if need be, and run `imfl fit` again."
-                )
-            self._earlier_fits = ledger.fits()[:-1]
-            self.task = build_task(fit.student["task"]).also_known_as(ledger.state.renamed)
-            self._columns, self._stated = ledger.state.columns, ledger.state.file_format
-            self._rows_digest = ledger.state.rows_digest
-            self._labelled = {content_id(answer.item.text) for answer in ledger.labels().values()}
-        if model is None and fit.student["init_args"] is None:
-            raise InputError(
-                f"{run_dir} was trained with your own {fit.student['class_path']}, which only your code can build. "
-                "From Python, use `imfl_pl.Predictor(run_dir, model)`."
-            )
-        self._fit, self._model, self._is_loaded = fit, model, False
-        self._said = set[str]()
+    def __init__(self, run_dir: str | Path, model: LightningModule | None = None, round: int | None = None) -> None:
+        super().__init__(run_dir, model is not None, round)
+        self._model, self._is_loaded, self._said = model, False, set[str]()
 
     @property
     def model(self) -> LightningModule:
+        from imfl_pl.students import weights
+
         if self._model is None:
-            weights.require_whole(self.folder.path / self._fit.checkpoint)
-            self._model = pkgutil.resolve_name(self._fit.student["class_path"])(**self._fit.student["init_args"])
+            weights.require_whole(self.folder.path / self.fit.checkpoint)
+            self._model = pkgutil.resolve_name(self.fit.student["class_path"])(**self.fit.student["init_args"])
         if not self._is_loaded:
-            self._load(self._model)
+            self.load_into(self._model)
             self._is_loaded = True
         return self._model
 
@@ -99,7 +83,7 @@ class Predictor(FilePredictor):
     def threshold(self, min_precision: float, confidence: float = 0.9) -> Threshold:
         """That from which, with this `confidence`, so many predictions are right. It takes a current evaluation."""
         with self.folder.reading() as ledger:
-            found, warnings = saved_threshold(ledger, self.folder.path, self._fit, min_precision, confidence)
+            found, warnings = saved_threshold(ledger, self.folder.path, self.fit, min_precision, confidence)
         warnings = [f"Warning, of the evaluation behind --min_precision: {warning}" for warning in warnings]
         for line in warnings + [f"Every prediction is left empty. {found.why_not}"] * (found.least is None):
             if line not in self._said:
@@ -143,15 +127,19 @@ class Predictor(FilePredictor):
         return count
 
     def text_limit(self) -> TextLimit | None:
+        from imfl_pl.students import Student
+
         if not (self._is_loaded and isinstance(model := self._model, Student)):
             return None
-        limit = model.text_limit() or encoder_limit(model.embedder.name)
-        return replace(limit, advice="What comes after that did not count for their predictions.")
+        limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
+        return replace(limit, advice="What was cut did not count for their predictions.")
 
     def predictions(self, texts: Sequence[str]) -> list[Prediction]:
         """As `predict`, with every label's probability."""
+        from imfl_pl.students.prediction import predict
+
         texts = checked_texts(texts)
-        distinct, temperature = list(dict.fromkeys(texts)), self._fit.student.get("temperature", 1.0)
+        distinct, temperature = list(dict.fromkeys(texts)), self.temperature
         found = predict(self.model, [Item(content_id(text), text) for text in distinct], self.task)
         by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
         return [by_text[text] for text in texts]
@@ -163,27 +151,29 @@ class Predictor(FilePredictor):
         choices = self.task.decision_logits(np.array([self.task.target(own)]) - 0.5, [text])[0].argmax(-1)
         return float(np.take_along_axis(prediction.distributions, choices[:, None], -1).prod())
 
-    def with_earlier_fits(self) -> Iterator["Predictor"]:
+    def with_earlier_fits(self) -> Iterator[Predictor]:
         """This, and then each earlier student that can still be loaded, newest first."""
+        from imfl_pl.students import weights
+
         yield self
         for fit in reversed(self._earlier_fits):
             if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
                 earlier = copy.copy(self)
-                earlier._fit, earlier._model, earlier._is_loaded = fit, None, False
+                earlier.fit, earlier._model, earlier._is_loaded = fit, None, False
                 earlier.task = build_task(fit.student["task"])
                 yield earlier
 
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
         """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
-        target = Path(folder)
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError(f"{target} already exists. Give a new or an empty folder.")
-        if "rank" not in (settings := self._fit.student["init_args"] or {}):
-            raise InputError(f"Only a LoRAModule can be exported, and this run has {self._fit.student['class_path']}.")
+        from imfl_pl.students import LoRAModule
+
+        require_empty(target := Path(folder))
+        self.require_a_language_model()
+        settings = self.fit.student["init_args"]
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
         model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
-        self._load(model)
-        model.save_pretrained(target, merged, self._fit.student.get("temperature", 1.0))
+        self.load_into(model)
+        model.save_pretrained(target, merged, self.temperature)
 
     def _require_labels(self) -> None:
         if not self.task.labels:
@@ -209,18 +199,25 @@ class Predictor(FilePredictor):
                 bar.update(len(batch.numbers))
 
     def _say_if_unlike(self, file: CheckedFile) -> None:
+        from imfl_pl.results.unlike import Likeness
+
         try:
-            pool = sample_texts(self.folder, self._rows_digest, MOST_CHECKED)
+            pool = self.pool_texts(MOST_CHECKED)
         except (OSError, ValueError, TypeError) as error:
             return say(f"{file.table.name} is not compared with the pool: {error}.")
         if (likeness := Likeness(pool, file.sample)).strange:
             say(likeness.notice(file.table.name, self._rows(file)))
 
-    def _load(self, model: LightningModule) -> None:
+    def load_into(self, model: LightningModule) -> None:
+        """Give a new instance of the student its task and its weights."""
+        from imfl_pl.embeddings import Embedder
+        from imfl_pl.students import Student, weights
+
         if isinstance(model, Student):
-            model.prepare(self.task, Embedder(self._fit.student["encoder"]))
+            saved = self.fit.student
+            model.prepare(self.task, Embedder(saved["encoder"], Recipe(**saved.get("recipe", {}))))
         model.configure_model()
-        weights.restore(model, self.folder.path / self._fit.checkpoint)
+        weights.restore(model, self.folder.path / self.fit.checkpoint)
 
 
 def _kept(prediction: Prediction, threshold: Threshold | None) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+import scipy  # whose `stats` takes a second, and so loads at its first use
 
 from imfl_pl.errors import InputError
 from imfl_pl.intervals import require_share
@@ -71,7 +71,7 @@ class Ranking:
         Cuts are tested from the surest down until one fails. One early mistake would end that, so a few starting points
         share the error rate, and a sequence that reaches the next start hands its share on.
         """
-        chances = stats.binom.cdf(self.wrong, self.kept, 1 - precision)
+        chances = scipy.stats.binom.cdf(self.wrong, self.kept, 1 - precision)
         starts = np.searchsorted(self.kept, _starts(self.items, precision, 1 - level)).tolist()
         best, allowed = None, 0.0
         for start, end in zip(starts, [*starts[1:], len(chances)], strict=False):
@@ -88,7 +88,7 @@ class Ranking:
         usable = self.kept >= min(self.items, max(_LEAST_TO_GO_BY, self.items // 20))
         kept, wrong = self.kept[usable], self.wrong[usable]
         for factor in np.geomspace(1.5, 10_000, 60) if (wrong < kept * (1 - precision)).any() else ():
-            if stats.binom.cdf(wrong * factor, np.ceil(kept * factor), 1 - precision).min() <= risk / 4:
+            if scipy.stats.binom.cdf(wrong * factor, np.ceil(kept * factor), 1 - precision).min() <= risk / 4:
                 step = 10 ** max(1, int(math.log10(self.items * factor)) - 1)  # two digits are all that it knows
                 return math.ceil(self.items * factor / step) * step
         return None
@@ -103,7 +103,9 @@ def saved_threshold(
     if (saved := ledger.outputs.evaluation) is None:
         raise InputError(f"--min_precision needs an evaluation, and {run_dir} has none. Run `imfl evaluate {run_dir}`.")
     if fit.checkpoint != ledger.fits()[-1].checkpoint:
-        raise InputError(f"{run_dir} has a newer student than this Predictor's. Make a new Predictor.")
+        raise InputError(
+            f"{run_dir} has a newer student, which an evaluation is of. Leave out --round, or make a new Predictor."
+        )
     change = saved.outdated_by(ledger)
     if saved.file and file_digest(Path(saved.file)) not in (None, saved.file_digest):
         change = change or f"{saved.file} has changed"
@@ -129,7 +131,7 @@ def _starts(items: int, precision: float, risk: float) -> tuple[int, ...]:
     """Each is the fewest predictions that pass with so many mistakes. They depend on no label, or would be no test."""
     for count in range(len(_MISTAKES_AT_STARTS), 0, -1):
         mistakes = np.array(_MISTAKES_AT_STARTS[:count])
-        starts = mistakes + 1 + stats.nbinom.isf(risk / count, mistakes + 1, 1 - precision)
+        starts = mistakes + 1 + scipy.stats.nbinom.isf(risk / count, mistakes + 1, 1 - precision)
         if starts[-1] <= items * (1 if count == 1 else _LATEST_START):
             return tuple(map(int, starts))
     return ()

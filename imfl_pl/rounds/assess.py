@@ -7,14 +7,17 @@ import numpy as np
 
 from imfl_pl.fusion import UNANSWERED
 from imfl_pl.intervals import share_interval
-from imfl_pl.items import Source
+from imfl_pl.items import Item, Source
+from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.shortfalls import shortfalls
 from imfl_pl.run import Finding, Report
+from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.label_scores import estimate, label_scores
 from imfl_pl.run.provenance import provenance
 from imfl_pl.run.report import LEAST_DOUBT, LEVEL, Confusion, Doubt
-from imfl_pl.students import Predict
+from imfl_pl.students import Predict, traits_of
 from imfl_pl.tasks import Task
 
 WATCHED_TEXTS = 200
@@ -29,9 +32,9 @@ _MOST_CHARACTERS = 1000
 Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 
 
-def assess(run: Run, number: int, is_judged: bool, predict: Predict, tested: Sequence[str]) -> Report:
-    """`predict` runs the student of round `number`, and `tested` are its labels on the evaluation set."""
-    task, name = run.task, run.ledger.llm_name()
+def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: Sequence[str]) -> Report:
+    """`predict` runs the student that the `plan` has made, and `tested` are its labels on the evaluation set."""
+    task, name, number = run.task, run.ledger.llm_name(), plan.round
     labelled = [a for a in run.ledger.answers() if a.label is not None]
     by_person = {a.item.id: str(a.label) for a in labelled if a.source == "human"}
     by_llms = [a for a in labelled if a.source == "llm"]
@@ -41,7 +44,7 @@ def assess(run: Run, number: int, is_judged: bool, predict: Predict, tested: Seq
     unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
     audit = run.held_out_set("audit")
     audited = [both[item.id] for item in audit.items if item.id in both]
-    posterior = run.evidence.posterior() if is_judged and run.human_examples() else None
+    posterior = run.evidence.posterior() if fits.is_judged and run.human_examples() else None
     posterior = posterior if posterior and len(posterior.judge.sample) else None
     sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
     checked = audited + [both[key] for key in sampled if key in both]
@@ -51,7 +54,11 @@ def assess(run: Run, number: int, is_judged: bool, predict: Predict, tested: Seq
     seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
-    stability, is_settled = _stability(run, number, predict)
+    watched = run.pool.sample(WATCHED_TEXTS, run.seed + 1)
+    stability, is_settled = _stability(run, number, predict, watched)
+    if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
+        is_settled |= stopped_by(run.ledger, "settled")
+    is_a_probe = traits_of(fits.model).reads_embeddings
     findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
     on_audit, evaluation = ([one.label for one in predict(audit.items)], audit.labels), run.evaluation_set()
     on_evaluation = (tested, evaluation.labels) if tested else on_audit
@@ -72,6 +79,7 @@ def assess(run: Run, number: int, is_judged: bool, predict: Predict, tested: Seq
         by_label=label_scores(task, *on_evaluation),
         rare_labels=posterior.rare_labels(task) if posterior else [],
         by_tag=task.form == "several",
+        shortfalls=shortfalls(run, number, predict, watched, None if is_a_probe else posterior),
     )
 
 
@@ -142,11 +150,11 @@ def _best_other(verdict: np.ndarray, answer: np.ndarray) -> np.ndarray:
     return best
 
 
-def _stability(run: Run, number: int, predict: Predict) -> tuple[float | None, bool]:
+def _stability(run: Run, number: int, predict: Predict, items: Sequence[Item]) -> tuple[float | None, bool]:
     """How far this round's student agrees with the last round's on a fixed sample, and whether it has settled."""
     if not run.task.labels:  # written answers are slow to get, and seldom the same twice
         return None, False
-    ledger, items = run.ledger, run.pool.sample(WATCHED_TEXTS, run.seed + 1)
+    ledger = run.ledger
     now = {item.id: one.label for item, one in zip(items, predict(items), strict=True)}
     before = ledger.outputs.at(number - 1).watched
     shared = [key for key in now if key in before["labels"]]

@@ -7,7 +7,8 @@ from lightning.pytorch import LightningModule
 
 from imfl_pl.annotators import Annotator
 from imfl_pl.console import say
-from imfl_pl.pool.text_limits import MOST_CHECKED, NOT_CHECKED, Checked, encoder_limit, lines_about
+from imfl_pl.encoders.limit import encoder_limit
+from imfl_pl.pool.text_limits import MOST_CHECKED, NOT_CHECKED, Checked, lines_about
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.students import Student
@@ -17,7 +18,7 @@ def reading_lines(run: Run, model: object, annotators: list[Annotator], only_fin
     items, total = run.pool.sample(MOST_CHECKED, run.seed), len(run.pool)
     whole = Checked([item.text for item in items], total)
     bodies = Checked([run.task.prompt(item).body for item in items], total)  # a question's options are never cut
-    yield from lines_about(lambda: encoder_limit(run.embedder.name), whole, only_findings)
+    yield from lines_about(lambda: encoder_limit(run.embedder.name, run.embedder.recipe), whole, only_findings)
     if isinstance(model, Student):
         yield from lines_about(model.text_limit, bodies, only_findings)
     for annotator in annotators:
@@ -30,7 +31,15 @@ def say_what_is_cut(run: Run, model: LightningModule, annotators: list[Annotator
     student = describe_student(model, run)
     settings = [[one.title, one.identity if one.reads_prompts else None] for one in annotators]
     texts = [item.text for item in run.pool.sample(MOST_CHECKED, run.seed)]
-    parts = [texts, len(run.pool), run.embedder.name, student["class_path"], student["init_args"], settings]
+    parts = [
+        texts,
+        len(run.pool),
+        run.embedder.name,
+        student["recipe"],
+        student["class_path"],
+        student["init_args"],
+        settings,
+    ]
     key, saved = hashlib.sha256(repr(parts).encode()).hexdigest(), run.ledger.state.cut_texts
     if saved.get("key") != key:
         saved = {"key": key, "lines": list(reading_lines(run, model, annotators, only_findings=True))}

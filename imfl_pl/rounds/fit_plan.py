@@ -1,8 +1,8 @@
 """From the ledger's labels to what the next fit trains on."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lightning.pytorch import LightningModule, seed_everything
@@ -13,6 +13,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
 from imfl_pl.pool import draw
 from imfl_pl.rounds.judging import can_judge
+from imfl_pl.rounds.lessons import judged_examples
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import RunFolder, open_round
 from imfl_pl.students import Student, traits_of, weights
@@ -42,6 +43,7 @@ class FitPlan:
     round: int = 0  # the last closed one when the labels were loaded
     last_answer: int = 0  # and the newest answer then. A later one is the next fit's
     makes_a_student: bool = False  # if not, the fit only buys labels
+    is_last: bool = False  # whether it makes one with no round left
     is_a_stand_in: bool = False  # an evaluation's, of which nothing is kept
     starts_afresh: bool = False  # from the student's first weights, and not from the last fit's
     training: list[Example] = field(default_factory=list)
@@ -66,16 +68,27 @@ class FitPlanner:
                 "`data.targets` is Fused, which needs labels that mean the same for every text, and "
                 f"{type(run.task).__name__} has none. Leave it unset."
             )
+        self.grows = traits_of(model).grows_from_a_probe
+        if self.grows and options.train_on == "round":
+            raise InputError(
+                f"`data.train_on` is round, but {type(model).__name__} starts anew in each fit, and would forget the "
+                "other rounds. Set it to all."
+            )
 
-    def plan(self) -> FitPlan:
+    def plan(self, barred: Collection[str] = (), is_last: bool | None = None) -> FitPlan:
+        """A stand-in's is `barred` from some texts, by content id, and `is_last` if the student's was."""
         ledger, fits = self.ledger, self.ledger.fits()
         plan = FitPlan(self.run.folder, self.run.seed, round=ledger.closed_rounds(), last_answer=ledger.last_answer())
         plan.earlier_fits, plan.earlier_steps = len(fits), fits[-1].steps if fits else 0
         answers = self._answers_to_learn()
         if self.has_lost_weights():
             say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
-        self._add_examples(plan, answers or [])
+        plan.is_last = bool(answers) and (open_round(ledger) is None if is_last is None else is_last)
+        if answers is not None:
+            traits_of(self.model).expect(plan.is_last)
+        self._add_examples(plan, answers or [], barred)
         is_reset = bool(answers) and (self.options.reinitialise or self._has_learnt_held_out_texts())
+        is_reset |= self.grows and answers is not None
         plan.makes_a_student, plan.starts_afresh = answers is not None, is_reset or not self._can_go_on()
         fresh = ledger.answers(after=0 if plan.starts_afresh else fits[-1].last_answer)
         plan.unseen = len({a.item.id for a in fresh} & {example.item.id for example in plan.training})
@@ -98,13 +111,13 @@ class FitPlanner:
         if not self.run.round_awaits_fit():
             number = open_round(ledger)
             buying = any(q.round == number and q.purpose == "train" for q in ledger.questions())
-            if (buying and not (is_new and last)) or not labels or not (is_new or fresh):
+            if (buying and not (is_new and last)) or not labels or not (is_new or fresh or self._has_yet_to_grow()):
                 return None
         if self.options.train_on == "all" or is_new or self._has_learnt_held_out_texts():
             return labels
         return [a for a in labels if a.question.id in fresh or a.question.round == max(1, ledger.closed_rounds())]
 
-    def _add_examples(self, plan: FitPlan, answers: Sequence[Answer]) -> None:
+    def _add_examples(self, plan: FitPlan, answers: Sequence[Answer], barred: Collection[str]) -> None:
         run, kept, posterior = self.run, self._validation_ids(answers), None
         validation = [answer for answer in answers if answer.item.id in kept]
         training = [answer for answer in answers if answer.item.id not in kept] or validation
@@ -114,8 +127,12 @@ class FitPlanner:
         if not (isinstance(self.targets, Fused) and posterior and len(posterior.judge.sample)):
             plan.training = self.targets.examples(training, run.task)
             return
+        lessons = traits_of(self.model).lessons
+        if self.options.train_on == "round":
+            lessons = replace(lessons, few=0)
+        posterior = posterior.with_words() if lessons.by_words else posterior
         verdicts, plan.has_rare_label = posterior.verdicts(), bool(posterior.judge.rare)
-        plan.training = self.targets.fuse(training, run.task, verdicts, not traits_of(self.model).reads_embeddings)
+        plan.training = judged_examples(run, self.targets, training, posterior, lessons, barred)
         for key in (answer.item.id for answer in self.ledger.trainable()):
             if key not in kept:
                 label = run.task.label_of(verdicts[key].argmax(-1).tolist())
@@ -133,6 +150,11 @@ class FitPlanner:
         last, identity = self.ledger.last_fit(), describe_student(self.model, self.run)["identity"]
         return bool(last and last.student["identity"] == identity and not self.has_lost_weights())
 
+    def _has_yet_to_grow(self) -> bool:
+        """A run can end with no new label, as when it has settled or its budget is lowered."""
+        last = self.ledger.last_fit()
+        return bool(self.grows and last and last.is_a_probe and open_round(self.ledger) is None)
+
     def _has_learnt_held_out_texts(self) -> bool:
         last = self.ledger.last_fit()
         return bool(last and self.ledger.trainable_ids(last.last_answer) - self.ledger.trainable_ids())
@@ -145,6 +167,8 @@ def describe_student(module: LightningModule, run: Run) -> dict[str, Any]:
         "class_path": f"{type(module).__module__}.{type(module).__qualname__}",
         "init_args": {key: value for key, value in module.hparams.items() if key[0] != "_"} if shipped else None,
         "encoder": run.embedder.name,
+        "recipe": run.embedder.recipe.departures,
+        "is_a_probe": traits_of(module).reads_embeddings,
         "task": run.task.settings,
         "identity": [type(module).__name__, run.task.labels, module.identity if shipped else None],
     }

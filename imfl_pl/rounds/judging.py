@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED
+from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item
 from imfl_pl.pool import Pool
 from imfl_pl.run import Ledger
@@ -19,6 +20,7 @@ from imfl_pl.tasks import Task
 SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default, a round then embeds at most 3,000
 _LEAST_BUDGET = 1000
 _TOPPED_UP_BY = 1000
+_FIRST_CHARACTERS, _LOOKED_AT_FOR_EACH = 100_000, 3  # before any answer: so much text, or so many for each question
 _MOST_LLMS = 5  # that are told apart; the oldest count as one
 _ORIGINS = {"asked": ASKED, "initial": INITIAL, "volunteered": VOLUNTEERED, "reviewed": REVIEWED}
 
@@ -39,6 +41,12 @@ class Posterior:
     def verdicts(self) -> dict[str, np.ndarray]:
         """By item id, the probabilities (decisions, alternatives) given every answer, the person's own included."""
         return dict(zip(self.rows, self.judge.verdicts, strict=True))
+
+    def with_words(self) -> "Posterior":
+        """That of a judge which also reads the texts' words."""
+        texts, evidence = [item.text for item in self.items], self.judge.evidence
+        points = np.hstack([evidence.points, Words(texts).points(texts)])
+        return Posterior(self.items, Judge(replace(evidence, points=points)), self.newest_llm)
 
     def rare_labels(self, task: Task) -> list[str]:
         if task.form == "several":
@@ -116,7 +124,7 @@ class RunEvidence:
         )
         held = np.array([opinions.get(item.id, even) for item in items]) if opinions else None
         evidence = Evidence(points, self._said(by_person, rows), llms[0], alternatives, held, llms[1:])
-        evidence = replace(evidence, confidences=self._confidences(of_each[0], rows))
+        evidence = replace(evidence, confidences=self._confidences(of_each[0], rows), names=self._names())
         return self._with_origins(evidence, items) if by_person else evidence
 
     def _fit(self, withheld: Collection[str]) -> Posterior:
@@ -127,6 +135,13 @@ class RunEvidence:
         judge = Judge(self.about(items, self._smoothed(items), usable, self.llm_places(usable), self.opinions()))
         rows = {item.id: row for row, item in enumerate(items)}
         return Posterior(items, judge, self._said([a for a in usable if a.source == "llm"], rows))
+
+    def _names(self) -> np.ndarray | None:
+        task = self.task
+        if not can_judge(task):
+            return None
+        named = ([label.replace("_", " "), task.meanings.get(label)] for label in task.labels)
+        return self.embedder.embed([": ".join(filter(None, words)) for words in named])
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -167,6 +182,8 @@ class RunEvidence:
 
     def _sampled(self, answers: Sequence[Answer]) -> list[Item]:
         budget = self.ledger.state.budget
+        if not answers and self.ledger.state.quotas:
+            return self._first_look()
         # Skipped texts, unusable replies and labels that cost no budget all use the sample up.
         bought = {a.item.id for a in answers if a.label is not None and a.question.ask}
         step = min(_TOPPED_UP_BY, max(1, SPARE_TEXTS))
@@ -175,6 +192,14 @@ class RunEvidence:
         if len(self._sample) != size:
             self._sample = self.pool.sample(size, self.seed)
         return self._sample
+
+    def _first_look(self) -> list[Item]:
+        """Enough to choose the first texts among, so that the first sheet does not wait for the whole sample."""
+        quota = self.ledger.state.quotas[0]
+        least = max(_LOOKED_AT_FOR_EACH * quota["human"], quota["human"] + quota["llm"])
+        sample = self.pool.sample(max(least, SPARE_TEXTS + _LEAST_BUDGET), self.seed)
+        characters = np.cumsum([len(item.text) for item in sample])
+        return sample[: max(least, int(np.searchsorted(characters, _FIRST_CHARACTERS)))]
 
     def _smoothed(self, items: Sequence[Item]) -> np.ndarray:
         ids = [item.id for item in items]

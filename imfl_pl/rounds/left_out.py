@@ -12,12 +12,6 @@ from imfl_pl.run import Fit, Ledger
 from imfl_pl.run.state import Key, RunState
 
 
-def trained_texts(ledger: Ledger, fit: Fit) -> set[str]:
-    """The content ids of the texts that the fit's student has learnt from, whoever labelled them."""
-    ids = ledger.trainable_ids(fit.last_answer)
-    return {content_id(question.item.text) for question in ledger.questions() if question.item.id in ids}
-
-
 @contextlib.contextmanager
 def run_without(run: Run, fit: Fit, texts: Collection[str]) -> Iterator[Run]:
     """Its ledger is in memory, and holds no answer about the `texts` (content ids), no later one, and no student."""

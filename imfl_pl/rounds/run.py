@@ -1,11 +1,12 @@
 """An open run."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.items import BUDGETED, HELD_OUT, SOURCES, Item, Purpose, Question, Source
 from imfl_pl.pool import LabelledSet, Sources, continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
@@ -30,6 +31,7 @@ class Run:
         self.dataset = read_dataset(sources, self.task, ledger, seed)
         continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
         self.pool = self.dataset.pool
+        embedder.follow(self._recorded_recipe())
         self.evidence = RunEvidence(self.pool, self.task, embedder, ledger, seed)
         self.team = Team()
 
@@ -46,6 +48,7 @@ class Run:
         saved_rows.keep(self.folder, ledger, self.dataset.rows, sources)
         with ledger.transaction():
             state.began_with_eeq = self.began_with_eeq
+            state.recipes = (state.recipes or {}) | {Path(self.embedder.name).name: asdict(self.embedder.recipe)}
             state.renamed, state.task = continuity.renames(self.task, ledger), self.task.settings
             state.source_paths, state.file_format = sources.paths, replace(sources.stated, worksheet=None)
             state.columns = {"text": list(sources.text_columns), "label": sources.label_column}
@@ -104,6 +107,14 @@ class Run:
         held = self.ledger.held_out_ids(purposes) - self.ledger.held_out_ids([unless] if unless else [])
         answers = [a for key, a in self.ledger.labels().items() if key in held and a.source == "human"]
         return LabelledSet([answer.item for answer in answers], [str(answer.label) for answer in answers])
+
+    def _recorded_recipe(self) -> Recipe | None:
+        """By the last part of the encoder's name, since a folder may move. Until format 5 there was only one recipe."""
+        state = self.ledger.state
+        if state.recipes is None:
+            return Recipe() if state.task else None
+        saved = state.recipes.get(Path(self.embedder.name).name)
+        return Recipe(**saved) if saved else None
 
     def _record_scope(self, before: Scope | None) -> None:
         state, labels = self.ledger.state, self.task.labels if can_judge(self.task) else []

@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 from torch.nn.parameter import is_lazy
 
 from imfl_pl.console import say
-from imfl_pl.items import Item
+from imfl_pl.items import Item, content_id
 from imfl_pl.rounds.assess import assess
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
@@ -38,7 +38,8 @@ def first_weights(run: Run, module: LightningModule) -> Path:
 def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
     """Weights are loaded anew for every fit, so that a resumed run cannot differ from an unbroken one."""
     last, first = run.ledger.last_fit(), first_weights(run, module)
-    if not weights.is_whole(first) and not any(map(is_lazy, module.parameters())):
+    has_first = not traits_of(module).grows_from_a_probe and not any(map(is_lazy, module.parameters()))
+    if has_first and not weights.is_whole(first):
         weights.write(run.team.everywhere("state")[0], first)
     if last and not plan.starts_afresh:
         run.team.everywhere("restore", weights.read(run.folder.path / last.checkpoint))
@@ -58,7 +59,7 @@ def save_fit(
     number, test = plan.round, run.evaluation_set()
     predictions = predict(test.items) if number else []
     tested = [one.label for one in predictions]
-    report = assess(run, number, fits.is_judged, predict, tested) if number else None
+    report = assess(run, plan, fits, predict, tested) if number else None
     temperature = student_temperature(run, predict, bool(plan.fused) and traits_of(module).reads_embeddings)
     fit = Fit(
         round=number,
@@ -70,6 +71,8 @@ def save_fit(
     )
     weights.write(run.team.everywhere("state")[0], run.folder.path / fit.checkpoint)
     ledger.outputs.fused = {"last_answer": fit.last_answer, "by_item": plan.fused}
+    if taught := {content_id(example.text) for example in plan.training if example.source == "judge"}:
+        ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught))
     if report:
         ledger.outputs.report = report
         draw(fit, [one.at_temperature(temperature) for one in predictions])

@@ -52,7 +52,7 @@ class Tuning(Engine):
 
     def acquire(self, predict: Predict | None = None) -> None:
         assert predict is not None
-        has_own_view = bool(self.ledger.fits()) and not traits_of(self.model).reads_embeddings
+        has_own_view = bool(self.ledger.fits()) and not (traits_of(self.model).reads_embeddings or self.fits.grows)
         self.acquisition.ask(self.run, predict, has_own_view)
 
     def close_round(self) -> None:

@@ -36,7 +36,7 @@ def advice(ledger: Ledger) -> list[str]:
             "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
             "person have answered, of more than one label."
         )
-    return [*lines, *_gaps(ledger), *_about_evaluating(ledger, report), *_about_certifying(ledger)]
+    return [*lines, *report.shortfalls, *_gaps(ledger), *_about_evaluating(ledger, report), *_about_certifying(ledger)]
 
 
 def stopped_by(ledger: Ledger, finding: Finding) -> bool:

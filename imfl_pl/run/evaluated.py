@@ -23,6 +23,8 @@ class Evaluated:
     file: str = ""
     file_digest: str | None = None
     warnings: list[str] = field(default_factory=list)  # reasons why the figures may be too high
+    notes: list[str] = field(default_factory=list)
+    by_label: list[list[str]] = field(default_factory=list)  # its name, precision, recall and texts, in words
 
     def outdated_by(self, ledger: "Ledger") -> str | None:
         """What has happened since, if the figures are no longer those of the run's student and labels."""

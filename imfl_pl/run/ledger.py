@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Reply, Source
+from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Reply, Source, content_id
 from imfl_pl.run.migrations import FORMAT_VERSION, OUTPUT_KEYS, in_this_format, migration
 from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.state import FusedLabels, Outputs, RunState
@@ -33,6 +33,11 @@ class Fit:
     checkpoint: str  # relative to the run folder
     student: dict[str, Any]
     metrics: dict[str, float]
+
+    @property
+    def is_a_probe(self) -> bool:
+        """Until format 5, only `EmbeddingProbe` could be one."""
+        return bool(self.student.get("is_a_probe", self.student["class_path"].endswith(".EmbeddingProbe")))
 
 
 @dataclass(frozen=True)
@@ -210,6 +215,11 @@ class Ledger:
         usable = [a.question for a in self.answers(through=through) if a.label is not None]
         held = {question.item.id for question in usable if question.purpose in HELD_OUT}
         return frozenset(question.item.id for question in usable if question.gives_a_label) - held
+
+    def trained_texts(self, fit: Fit) -> frozenset[str]:
+        """The content ids of the texts whose labels the fit's student has learnt, whoever gave them."""
+        ids = self.trainable_ids(fit.last_answer)
+        return frozenset(content_id(question.item.text) for question in self.questions() if question.item.id in ids)
 
     def picks(self) -> dict[str, Answer]:
         """The labels of the examples that a selection has picked, in the order picked."""

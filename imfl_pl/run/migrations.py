@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _ONCE_IN_SETTINGS = ("report", "fused", "opinions", "watched", "measured")  # until format 3
-OUTPUT_KEYS = (*_ONCE_IN_SETTINGS, "evaluation", "certificate", "staked_texts", "stakes", "final_labels")
+OUTPUT_KEYS = (
+    *_ONCE_IN_SETTINGS, "evaluation", "certificate", "staked_texts", "stakes", "final_labels", "taught", "marked",
+)  # fmt: skip
 
 _FIRST_TABLES = {
     "settings": "key TEXT NOT NULL, value TEXT NOT NULL",

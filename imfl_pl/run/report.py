@@ -76,6 +76,7 @@ class Report:
     by_label: list[LabelScore] = field(default_factory=list)
     rare_labels: list[str] = field(default_factory=list)
     by_tag: bool = False  # whether `llm` and `student` count single tags, and not whole texts
+    shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":

@@ -100,6 +100,7 @@ class RunState(_Keys):
     task = Key[dict[str, Any]]("task", {})  # its `settings`
     renamed = Key[dict[str, str]]("renamed", {})  # from every name that a label has had, to its name now
     student = Key[list[Any] | None]("student", None)  # the identity of the present one
+    recipes = Key[dict[str, dict[str, Any]] | None]("recipes", None)  # by an encoder's own name, how it reads
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
 
@@ -156,6 +157,7 @@ class Outputs(_Keys):
 
     report = Key[Report | None]("report", None, Report.from_json)
     fused = Key[FusedLabels]("fused", {"last_answer": 0, "by_item": {}})
+    taught = Key[list[str]]("taught", [])  # content ids of the texts that a student has learnt from the judge alone
     opinions = Key[Opinions]("opinions", {"fit": 0, "labels": [], "by_item": {}})
     evaluation = Key[Evaluated | None]("evaluation", None, lambda saved: Evaluated(**saved))
     certificate = Key[Certified | None]("certificate", None, lambda saved: Certified(**saved))
@@ -163,6 +165,7 @@ class Outputs(_Keys):
     stakes = Key("stakes", "")
     final_labels = Key("final_labels", "")
     watched = Key[Watched]("watched", {"labels": {}, "kappa": None})  # `at` a round
+    marked = Key[dict[str, str]]("marked", {})  # by item id, the labels of held-out texts, `at` a round
     measured = Key[dict[str, float] | None]("measured", None)  # a prompted model's metrics, `at` an answer's row
 
     def at(self, number: int) -> "Outputs":

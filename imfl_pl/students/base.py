@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import LightningModule
 
 from imfl_pl.embeddings import Embedder
-from imfl_pl.items import SOURCES, Example, Item
+from imfl_pl.items import Example, Item
 from imfl_pl.pool import TextLimit
 from imfl_pl.students.prediction import Scores, Traits
 from imfl_pl.tasks import Task
@@ -52,7 +52,7 @@ class Student(LightningModule, Traits, ABC):
 
     def _log_losses(self, batch: Sequence[Example], losses: torch.Tensor, weighted: torch.Tensor) -> None:
         self.log("loss/weighted", weighted, batch_size=len(batch), prog_bar=True)
-        for source in SOURCES:
+        for source in ("human", "llm", "judge"):
             if chosen := [index for index, example in enumerate(batch) if example.source == source]:
                 self.log(f"loss/{source}", losses[chosen].mean(), batch_size=len(chosen))
 

@@ -15,7 +15,8 @@ from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels
 from imfl_pl.pool import TextLimit
 from imfl_pl.students.base import Student
-from imfl_pl.students.prediction import Scores
+from imfl_pl.students.prediction import Lessons, Scores
+from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tasks import Task
 
@@ -42,6 +43,8 @@ class LoRAModule(Student):
         gradient_checkpointing: Save memory by computing each layer twice.
         load_in_4bit: Quantise the frozen weights; needs the `four-bit` extra.
     """
+
+    lessons = Lessons(few=400, with_pool=600, repeats=2, skips_doubts=True)
 
     def __init__(
         self,
@@ -157,10 +160,7 @@ class LoRAModule(Student):
             weight_decay=self.hparams["weight_decay"],
             foreach=True,
         )
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return rising_then_falling(optimizer, steps, warmup)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = trained_state(self)

@@ -1,6 +1,6 @@
 """Running a student over items."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,12 +46,33 @@ class Prediction:
 Predict = Callable[[Sequence[Item]], list[Prediction]]
 
 
+@dataclass(frozen=True)
+class Lessons:
+    """What a student learns best from, where the judge gives the targets."""
+
+    few: int = 0  # with fewer labels than this, unlabelled texts are taught too
+    with_pool: int = 0  # up to so many texts in all
+    repeats: int = 1  # the most times that an epoch has each of the person's texts
+    skips_doubts: bool = False  # whether, once labels are many, it is spared the LLM's texts that the judge doubts
+    by_words: bool = False  # whether that judge also reads the texts' words, which embeddings blur
+
+
 class Traits:
     """What a student declares of itself. A LightningModule that does not inherit this has these defaults."""
 
     batches_itself = False  # whether `score_items` takes any number of items
     shares_batches = False  # whether its `batch_size` is that of all the processes, of which each takes other examples
     reads_embeddings = False  # as the judge does, so that it has no second opinion to give
+    batches_by_length = False  # whether it pads a batch, and so wants texts of one length together
+    # Whether each fit starts anew from a probe. It then needs all the labels, and gives the judge no opinions.
+    grows_from_a_probe = False
+    lessons = Lessons(skips_doubts=True)
+
+    def expect(self, is_last: bool) -> None:
+        """Called before a fit that trains it is planned. `is_last` says that no round is left."""
+
+    def take_shape_of(self, state: Mapping[str, Any]) -> None:
+        """Called before saved weights are loaded, for a student that has not always the same ones."""
 
 
 def traits_of(module: object) -> Traits:

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import nn
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
 from imfl_pl.students.base import Student
+from imfl_pl.students.head import PENALTY, head_losses, zero_head
 from imfl_pl.students.penalty import best_penalty
+from imfl_pl.students.prediction import Lessons
 from imfl_pl.tasks import Task
 
-_PENALTIES = (0.03, 0.15, 0.75)
+_PENALTIES = (PENALTY, 0.15, 0.75)
 
 
 class EmbeddingProbe(Student):
@@ -29,6 +32,7 @@ class EmbeddingProbe(Student):
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
     reads_embeddings = True
+    lessons = Lessons(few=600, with_pool=3000)
 
     def __init__(self, l2: float | None = None) -> None:
         super().__init__()
@@ -41,24 +45,26 @@ class EmbeddingProbe(Student):
     def prepare(self, task: Task, embedder: Embedder) -> None:
         if not task.suits_a_probe:
             raise InputError(
-                f"`model` is EmbeddingProbe, which can only choose among labels that are the same for every text, and "
-                f"`data.task` is {type(task).__name__}. Set `model` to LoRAModule."
+                f"`model` is {type(self).__name__}, which can only choose among labels that are the same for every "
+                f"text, and `data.task` is {type(task).__name__}. Set `model` to LoRAModule."
             )
         super().prepare(task, embedder)
         self.head = None
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"encoder": self.embedder.name}
+        return {"encoder": self.embedder.name, **self.embedder.recipe.departures}
+
+    @property
+    def _are_tags(self) -> bool:
+        return self.task.form == "several"
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         return {"max_epochs": 5, "accelerator": "cpu"}
 
     def configure_model(self) -> None:
         if self.head is None:
-            self.head = nn.Linear(self.embedder.embed(["width"]).shape[1], len(self.task.labels))
-            for parameter in self.head.parameters():
-                nn.init.zeros_(parameter)
+            self.head = zero_head(self.embedder.embed(["width"]).shape[1], len(self.task.labels))
 
     def on_train_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -68,10 +74,10 @@ class EmbeddingProbe(Student):
         self._batch: Sequence[Example] = ()
         self._total_weight = sum(example.weight for example in examples)
         self._penalty = self.l2
-        if self.hparams["l2"] is None and data.plan.has_rare_label:  # a few dozen positives are easily overfitted
+        if self.hparams.get("l2") is None and data.plan.has_rare_label:  # a few dozen positives are easily overfitted
             vectors = torch.stack([self._vectors[example.text] for example in examples]).double().cpu().numpy()
             targets = np.array([example.target for example in examples])
-            self._penalty = best_penalty(vectors, targets, self.task.form == "several", _PENALTIES)
+            self._penalty = best_penalty(vectors, targets, self._are_tags, _PENALTIES)
         # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
         self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
 
@@ -83,10 +89,7 @@ class EmbeddingProbe(Student):
         if batch is not self._batch:  # L-BFGS comes back to one batch many times
             self._batch, self._inputs = batch, torch.stack([self._vectors[example.text] for example in batch])
             self._targets = self._inputs.new_tensor([example.target for example in batch])
-        logits, targets = self(self._inputs), self._targets
-        if self.task.form == "several":
-            return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
-        return nn.functional.cross_entropy(logits, targets, reduction="none")
+        return head_losses(self(self._inputs), self._targets, self._are_tags)
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         pairs = zip(self.parameters(), self._anchors, strict=True)
@@ -110,7 +113,7 @@ class EmbeddingProbe(Student):
             for parameter in self.parameters():
                 parameter.grad = self.trainer.strategy.reduce(parameter.grad)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> OptimizerLRScheduler:
         return torch.optim.LBFGS(self.parameters(), max_iter=20, history_size=10, line_search_fn="strong_wolfe")
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from imfl_pl.errors import InputError, listed
+from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables import write_whole
 
 
@@ -28,6 +29,7 @@ def whole_state(module: nn.Module) -> dict[str, torch.Tensor]:
 
 def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
     """Loading that is not strict would accept entirely wrong keys, so they are compared here."""
+    traits_of(module).take_shape_of(state)
     expected = trained_state(module)
     wrong = [name for name in expected | state if name not in expected or name not in state]
     wrong = wrong or [name for name in state if getattr(state[name], "shape", 0) != getattr(expected[name], "shape", 0)]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, MissingColumn, listed, shown
 from imfl_pl.tables.typed import typed
 
 MOST_BYTES = 2**30  # of a file, and of its contents once unpacked
@@ -180,7 +180,7 @@ def missing_columns(name: str, needed: Mapping[str, str], found: Iterable[str], 
     present = set(map(column_key, found))
     column = next((column for column in needed if column_key(column) not in present), next(iter(needed)))
     fix = f"Set `{needed[column]}` to one of them" if needed[column] else "Add it, or rename one of them"
-    return InputError(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
+    return MissingColumn(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
 
 
 def _check_nesting(value: Any, place: str) -> None:

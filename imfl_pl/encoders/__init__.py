@@ -1,0 +1,1 @@
+"""Running a sentence encoder. Only `network` and `int8` load torch."""

@@ -1,0 +1,71 @@
+"""A sentence-transformers model, with the recipe by which it reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.fabric.utilities import move_data_to_device
+from torch import nn
+
+from imfl_pl.encoders.pieces import Splitter
+from imfl_pl.encoders.recipe import Recipe
+from imfl_pl.errors import InputError, shown
+from imfl_pl.lm import hardware
+from imfl_pl.pool.text_limits import MOST_CHARACTERS
+
+_TOKENS_AT_ONCE = 2048
+
+
+class SentenceEncoder(nn.Module):
+    def __init__(self, name: str, recipe: Recipe, device: torch.device | None = None) -> None:
+        from sentence_transformers import SentenceTransformer
+        from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+        super().__init__()
+        hardware.fit_threads_to_quota()
+        try:
+            with torch.random.fork_rng():  # whether the cache was warm must not change the run's random numbers
+                self.model: Any = SentenceTransformer(name, device=str(device) if device else None).eval()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"`data.encoder` is {shown(name, 200)}, which could not be loaded "
+                f"({str(error).splitlines()[0]}). Set it to a sentence-transformers id or folder."
+            ) from error
+        self.has_layers = not isinstance(self.model[0], StaticEmbedding)
+        self.most_tokens = int(min(self.model.max_seq_length or MOST_CHARACTERS, MOST_CHARACTERS))
+        # A prompt that the model names as its default stands in wherever the recipe has none.
+        self.prefix = recipe.prefix or self.model.prompts.get(str(self.model.default_prompt_name)) or ""
+        self.splitter = Splitter(Recipe(self.prefix, recipe.pieces), self.model.tokenizer, self.most_tokens)
+
+    def forward(self, texts: Sequence[str], padded: bool = True) -> torch.Tensor:
+        """Unit vectors: of a long text, the mean of its pieces'. Padding is faster, and moves the last digits."""
+        split = [self.splitter.pieces(text) for text in texts]
+        pieces = [piece for own in split for piece in own]
+        batches = self._batches(pieces, padded)
+        vectors = torch.cat([self._vectors([pieces[place] for place in batch]) for batch in batches])
+        vectors = vectors[np.argsort(np.concatenate(batches))]
+        if len(pieces) == len(texts):
+            return vectors
+        return nn.functional.normalize(torch.stack([own.sum(0) for own in vectors.split(list(map(len, split)))]))
+
+    def _batches(self, pieces: list[str], padded: bool) -> list[list[int]]:
+        """Places, longest first. A batch is padded by at most a quarter."""
+        mask = self._tokens(pieces).get("attention_mask")
+        lengths = [1] * len(pieces) if mask is None else mask.sum(1).tolist()
+        batches: list[list[int]] = []
+        for place in sorted(range(len(pieces)), key=lambda place: -lengths[place]):
+            longest = lengths[batches[-1][0]] if batches else np.inf
+            is_alike = longest <= 1.25 * lengths[place] + 4 if padded else longest == lengths[place]
+            if is_alike and longest * len(batches[-1]) < _TOKENS_AT_ONCE:
+                batches[-1].append(place)
+            else:
+                batches.append([place])
+        return batches
+
+    def _vectors(self, pieces: list[str]) -> torch.Tensor:
+        features = move_data_to_device(dict(self._tokens(pieces)), next(self.model.parameters()).device)
+        return nn.functional.normalize(self.model(features)["sentence_embedding"].float())
+
+    def _tokens(self, pieces: list[str]) -> Any:
+        return self.model.preprocess(pieces, prompt=self.prefix or None)

@@ -1,0 +1,64 @@
+"""Everything beside an encoder's weights that its vectors depend on."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError
+
+PIECES = 4
+MOST_PIECES = 16
+# By the start of a model's name, what its authors put before a text that is to be classified.
+_PREFIXES = {
+    r"(multilingual-)?e5-(small|base|large)(?!.*instruct)": "query: ",
+    r"nomic-embed-text": "classification: ",
+    r"embeddinggemma": "task: classification | query: ",
+}
+# Those whose predictions have been compared in 8 bits and in 32.
+_KEEP_IN_8_BITS = (
+    "sentence-transformers/all-mpnet-base-v2",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are how every run read its texts until format 5."""
+
+    prefix: str = ""
+    pieces: int = 1  # of the encoder's own length, in which a long text is read
+    int8: bool = False
+
+    @property
+    def departures(self) -> dict[str, Any]:
+        """From the defaults. So an older run's cache keys and student's identity stay what they were."""
+        return {key: value for key, value in asdict(self).items() if value != getattr(Recipe, key)}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has set of a recipe."""
+
+    prefix: str | None = None
+    pieces: int | None = None
+    int8: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.pieces is not None and not 1 <= self.pieces <= MOST_PIECES:
+            raise InputError(f"`data.encoder_pieces` is {self.pieces}. Set it from 1 to {MOST_PIECES}.")
+
+    def over(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, **{key: value for key, value in asdict(self).items() if value is not None})
+
+
+def best_recipe(encoder: str) -> Recipe:
+    """For a new run on this machine."""
+    name = Path(encoder).name.lower()
+    prefix = next((prefix for pattern, prefix in _PREFIXES.items() if re.match(pattern, name)), "")
+    if encoder not in _KEEP_IN_8_BITS:
+        return Recipe(prefix, PIECES)
+    from imfl_pl.encoders.int8 import is_faster
+
+    return Recipe(prefix, PIECES, is_faster())

@@ -1,0 +1,77 @@
+"""A run's student as its ledger describes it. Nothing here loads torch, so bad input is refused at once."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import content_id
+from imfl_pl.pool.saved_sample import sample_texts
+from imfl_pl.run import RunFolder
+from imfl_pl.tasks import build_task
+
+_ENCODERS = ("EmbeddingProbe", "TunedEncoder")
+
+
+class SavedStudent:
+    """That of the run's last fit, or of an earlier `round`'s. One of the user's own can be used only if `is_given`."""
+
+    _columns: Mapping[str, Any]
+    _labelled: Collection[str]
+
+    def __init__(self, run_dir: str | Path, is_given: bool = False, round: int | None = None) -> None:
+        self.folder = RunFolder(run_dir)
+        with self.folder.reading() as ledger:
+            fits = [fit for fit in ledger.fits() if round is None or fit.round <= round]
+            if ledger.state.selection:
+                raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
+            if not ledger.fits():
+                raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
+            if round is not None and round not in (rounds := sorted({fit.round for fit in ledger.fits()})):
+                raise InputError(f"--round is {round}, and {run_dir} has students of these rounds only: {rounds}.")
+            *self._earlier_fits, self.fit = fits
+            if not ledger.trainable_ids(self.fit.last_answer):
+                raise InputError(
+                    f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
+                    "raising the budget if need be, and run `imfl fit` again."
+                )
+            self.task = build_task(self.fit.student["task"]).also_known_as(ledger.state.renamed)
+            self._columns, self._stated = ledger.state.columns, ledger.state.file_format
+            self._rows_digest = ledger.state.rows_digest
+            self._labelled = {content_id(answer.item.text) for answer in ledger.labels().values()}
+        if not is_given and self.fit.student["init_args"] is None:
+            raise InputError(
+                f"{run_dir} was trained with your own {self.fit.student['class_path']}, which only your code can "
+                "build. From Python, use `imfl_pl.Predictor(run_dir, model)`."
+            )
+
+    @property
+    def temperature(self) -> float:
+        return float(self.fit.student.get("temperature", 1.0))
+
+    def pool_texts(self, count: int) -> list[str]:
+        """Random ones. Raises `ValueError` or `OSError` if the run's copy of the pool cannot be read."""
+        return sample_texts(self.folder, self._rows_digest, count)
+
+    def require_an_encoder(self) -> None:
+        if self._kind not in _ENCODERS:
+            raise InputError(
+                f"--model writes {' or '.join(_ENCODERS)}, and this run has {self._kind}. "
+                "Export a LoRAModule with --merged, or with --adapter."
+            )
+
+    def require_a_language_model(self) -> None:
+        if "rank" not in (self.fit.student["init_args"] or {}) or self._kind in _ENCODERS:
+            raise InputError(
+                f"Only a LoRAModule can be exported as an adapter or merged, and this run has {self._kind}."
+                + " Export it with --model." * (self._kind in _ENCODERS)
+            )
+
+    @property
+    def _kind(self) -> str:
+        return str(self.fit.student["class_path"].rpartition(".")[2])
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Give a new or an empty folder.")

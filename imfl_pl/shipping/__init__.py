@@ -1,0 +1,1 @@
+"""A student as a folder that needs neither this package, torch nor the run."""

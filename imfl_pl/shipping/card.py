@@ -1,0 +1,126 @@
+"""The model card. It holds the question and the labels, and none of the user's texts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from imfl_pl.results.predictor import Predictor
+from imfl_pl.run import Fit, Ledger
+from imfl_pl.run.advice import scope_changes
+from imfl_pl.shipping.forms import Parts
+
+_USE = {
+    "onnx": """```sh
+pip install onnxruntime tokenizers numpy
+python predict.py < texts.txt    # UTF-8, one text a line
+```
+
+Each line gets a line of JSON, with `label`, `confidence` and `probabilities`. From Python:
+
+```python
+from predict import Model
+
+Model().predict(["a text", "another"])
+```""",
+    "sentence-transformers": """```python
+from sentence_transformers import SentenceTransformer
+
+logits = SentenceTransformer(".").encode(["a text", "another"], convert_to_tensor=True)
+probabilities = logits.{squash}  # in the order of labels.json
+```""",
+}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Between an exported model and the run's own student."""
+
+    texts: int
+    same: int  # of their labels
+    drift: float  # the mean, over the decisions, of the largest difference in a probability
+    bits: int
+
+    def __str__(self) -> str:
+        return (
+            f"It gives the run's own label on {self.same:,} of {self.texts:,} random texts of the pool, and its "
+            f"probabilities differ by {self.drift:.3f} on average."
+        )
+
+
+def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agreement) -> str:
+    task, are_tags = parts.task, parts.task.form == "several"
+    labels = (": ".join(map(_as_text, filter(None, [name, task.meanings.get(name)]))) for name in task.labels)
+    with predictor.folder.reading() as ledger:
+        made, quality = list(_how_made(ledger, predictor.fit)), list(_quality(ledger, predictor.fit))
+    sections = [
+        "# A text classifier",
+        f"It answers this question: {_as_text(task.instruction)}",
+        "## Tags" if are_tags else "## Labels",
+        "\n".join(f"- {label}" for label in labels),
+        *["A text's label is its tags with semicolons between them, or none."] * are_tags,
+        "## Use",
+        _USE[format].replace("{squash}", "sigmoid()" if are_tags else "softmax(-1)"),
+        _what_it_reads(parts, parts.encoder.splitter.most if format == "onnx" else 1),
+        "## How good it is",
+        *quality,
+        "## How it was made",
+        *made,
+        f"The encoder's layers are in {agreement.bits} bits. {agreement}",
+        "The encoder's own licence applies to this model too. The folder holds none of the texts that it learnt from.",
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _what_it_reads(parts: Parts, pieces: int) -> str:
+    if not parts.encoder.has_layers:
+        return "It averages the vectors of a text's words."
+    most = parts.encoder.most_tokens
+    if pieces == 1:
+        return f"It reads the first {most:,} tokens of a text."
+    return f"It reads up to {pieces} pieces of {most:,} tokens. Of a longer text it reads the start and the end."
+
+
+def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
+    encoder = fit.student["encoder"]
+    encoder = _as_text(Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).is_dir() else encoder)
+    kind = f"a linear head on {encoder}" if fit.is_a_probe else f"{encoder}, tuned together with a linear head"
+    yield f"It is {kind}. `imfl_pl` trained it after round {fit.round}."
+    learnt, given = ledger.trainable_ids(fit.last_answer), {}
+    for answer in ledger.answers(through=fit.last_answer):
+        if answer.label is not None and answer.item.id in learnt and answer.question.gives_a_label:
+            who = "an LLM" if answer.source == "llm" else "a person"
+            given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
+    counts = " and ".join(f"{count:,} by {who}" for who, count in sorted(Counter(given.values()).items()))
+    yield f"It learnt from {len(learnt):,} labelled texts. Their labels are {counts}."
+    if ledger.outputs.taught:
+        yield "While labels were few, it also learnt from unlabelled texts, with the labels that those suggested."
+
+
+def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
+    saved, scope, is_newest = ledger.outputs.evaluation, ledger.state.scope, fit == ledger.fits()[-1]
+    if saved is None or not is_newest:
+        yield "**It has not been evaluated.** Run `imfl evaluate`, and then export the newest student."
+    elif change := saved.outdated_by(ledger):
+        yield f"**It has not been evaluated.** Since the last evaluation {change}."
+    else:
+        yield _as_text(saved.finding)
+        if saved.scope and scope and (changes := scope_changes(saved.scope, scope, ledger.state.renamed)):
+            yield _as_text(f"Warning: those texts were drawn before {' and before '.join(changes)}.")
+        yield from (f"Warning: {_as_text(warning)}" for warning in saved.warnings)
+        if saved.by_label:
+            yield "\n".join(map(_row, [["Label", "Precision", "Recall", "Texts"], ["---"] * 4, *saved.by_label]))
+        yield from map(_as_text, saved.notes)
+        yield "`imfl evaluate` measured the run's student, which the end of this card compares with this model."
+    if is_newest and (report := ledger.outputs.report):
+        yield from map(_as_text, report.shortfalls)
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(_as_text, cells))} |"
+
+
+def _as_text(text: str) -> str:
+    """So that Markdown shows it as it is."""
+    return re.sub(r"[\\`*\[\]<>|&#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

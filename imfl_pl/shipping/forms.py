@@ -1,0 +1,86 @@
+"""The forms in which a student is written. Each is checked by running what was written."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit, softmax
+from torch import nn
+
+from imfl_pl.encoders.network import SentenceEncoder
+from imfl_pl.encoders.pieces import SLACK
+from imfl_pl.pool.text_limits import MOST_CHARACTERS
+from imfl_pl.tasks import Task
+
+
+@dataclass(frozen=True)
+class Parts:
+    """In fp32 and on the CPU. The `head` has the run's temperature in it."""
+
+    encoder: SentenceEncoder
+    head: nn.Linear
+    task: Task
+
+
+@dataclass(frozen=True)
+class Written:
+    bits: int
+    probabilities: Callable[[Sequence[str]], np.ndarray]  # (texts, labels)
+
+
+def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
+    """In 8 bits, and if that is not taken, then in 32."""
+    from imfl_pl.shipping import graph, predict
+
+    encoder, splitter = parts.encoder, parts.encoder.splitter
+    settings = {
+        "labels": parts.task.labels,
+        "tags": parts.task.form == "several",
+        "prefix": encoder.prefix,
+        "most_tokens": encoder.most_tokens if encoder.has_layers else None,
+        "padding": (encoder.model.tokenizer.pad_token_id or 0) if encoder.has_layers else 0,
+        "pieces": splitter.most,
+        "room": splitter.room,
+        "piece_tokens": splitter.room and splitter.room - SLACK,
+        "piece_characters": MOST_CHARACTERS,
+    }
+    (folder / "settings.json").write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    (splitter.tokenizer or encoder.model.tokenizer).save(str(folder / "tokenizer.json"))
+    np.savez(folder / "head.npz", weight=parts.head.weight.numpy(), bias=parts.head.bias.numpy())
+    shutil.copyfile(predict.__file__, folder / "predict.py")
+
+    def probabilities(texts: Sequence[str]) -> np.ndarray:
+        answers = predict.Model(folder, torch.get_num_threads()).predict(texts)
+        return np.array([list(answer["probabilities"].values()) for answer in answers])
+
+    model = graph.traced(encoder)
+    for bits in (8, 32) if encoder.has_layers else (32,):
+        graph.save(graph.in_8_bits(model) if bits == 8 else model, folder)
+        yield Written(bits, probabilities)
+
+
+def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:
+    """Its `encode` gives logits."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Normalize
+
+    head, prefix = parts.head, parts.encoder.prefix
+    dense = Dense(head.in_features, head.out_features, True, nn.Identity(), head.weight, head.bias)
+    prompts: Any = {"prompts": {"label": prefix}, "default_prompt_name": "label"} if prefix else {}
+    model = SentenceTransformer(modules=[*parts.encoder.model, Normalize(), dense], device="cpu", **prompts)
+    model.save(str(folder), create_model_card=False)
+    (folder / "labels.json").write_text(json.dumps(parts.task.labels, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    def probabilities(texts: Sequence[str]) -> np.ndarray:
+        logits = np.asarray(SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False))
+        return expit(logits) if parts.task.form == "several" else softmax(logits, 1)
+
+    yield Written(32, probabilities)
+
+
+FORMS = {"onnx": as_onnx, "sentence-transformers": as_sentence_transformer}

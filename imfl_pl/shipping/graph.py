@@ -1,0 +1,100 @@
+"""A sentence encoder as an ONNX graph, from token ids to unit vectors."""
+
+import contextlib
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from torch import nn
+
+from imfl_pl.encoders.network import SentenceEncoder
+from imfl_pl.errors import InputError
+
+INPUTS = ("input_ids", "attention_mask")
+_BLOCKS = (256, 128, 64, 32, 16)  # weights that share a scale. The more, the faster
+
+
+class _FromTokens(nn.Module):
+    def __init__(self, encoder: SentenceEncoder) -> None:
+        super().__init__()
+        self.stages, self.has_layers = nn.ModuleList(encoder.model), encoder.has_layers
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        features = {"input_ids": input_ids, "attention_mask": attention_mask}
+        first: Any
+        first, *rest = self.stages
+        if self.has_layers:
+            features = first(features)
+        else:  # its own pass takes texts end to end, and not padded
+            sums = (first.embedding.weight[input_ids] * attention_mask[..., None]).sum(1)
+            features["sentence_embedding"] = sums / attention_mask.sum(1, keepdim=True).clamp(min=1)
+        for stage in rest:
+            features = stage(features)
+        return nn.functional.normalize(features["sentence_embedding"])
+
+
+def traced(encoder: SentenceEncoder) -> onnx.ModelProto:
+    example = (torch.full((2, 8), 5), torch.tensor([[1] * 8, [1] * 5 + [0] * 3]))
+    try:
+        with _hushed():
+            program = torch.onnx.export(
+                _FromTokens(encoder).eval(),
+                example,
+                input_names=INPUTS,
+                output_names=["vectors"],
+                dynamic_shapes=[{0: "texts", 1: "tokens"}] * len(INPUTS),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise InputError(
+            f"torch cannot write this encoder as ONNX ({str(error.__cause__ or error).splitlines()[0][:200]}). "
+            "Export it with --format sentence-transformers."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    part: Any
+    for part in (model, model.graph, *model.graph.node, *model.graph.value_info, *model.graph.initializer):
+        del part.metadata_props[:]  # stack traces, with this machine's paths
+    return model
+
+
+def in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy. Inputs are rounded too, with a scale for each block of each token, which a few large features survive."""
+    with _hushed():
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        copy, weights = onnx.ModelProto(), {one.name: one.dims for one in model.graph.initializer}
+        copy.CopyFrom(model)
+        widths = [weights[node.input[1]][0] for node in model.graph.node if _has_weights(node, weights)]
+        block = next((size for size in _BLOCKS if not any(width % size for width in widths)), _BLOCKS[-1])
+        quantiser = MatMulNBitsQuantizer(copy, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
+        quantiser.process()
+    return quantiser.model.model
+
+
+def save(model: onnx.ModelProto, folder: Path) -> None:
+    """The weights go beside the graph, so that only those in use are read: few of a large vocabulary's."""
+    (folder / "model.onnx.data").unlink(missing_ok=True)  # which would be added to
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+
+
+def _has_weights(node: onnx.NodeProto, weights: dict[str, Any]) -> bool:
+    return node.op_type == "MatMul" and node.input[1] in weights
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Both libraries report each step, and warn of things that no user can act on."""
+    root = logging.getLogger()
+    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+        root.handlers, root.level = handlers, level  # onnxruntime's import sets them

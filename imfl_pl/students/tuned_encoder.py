@@ -1,0 +1,147 @@
+"""The run's sentence encoder, tuned together with a linear head."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+
+from imfl_pl.console import progress, say
+from imfl_pl.encoders.adapted import adapt
+from imfl_pl.encoders.network import SentenceEncoder
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.items import Example, Item
+from imfl_pl.lm import hardware
+from imfl_pl.students.base import Student
+from imfl_pl.students.head import fitted_head, head_losses
+from imfl_pl.students.prediction import Lessons
+from imfl_pl.students.probe import EmbeddingProbe
+from imfl_pl.students.schedule import rising_then_falling
+from imfl_pl.students.weights import load_trained, trained_state
+
+_HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
+_HEAD_RATE = 0.02
+_SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
+_LEAST_EXAMPLES, _MOST_EPOCHS = 1200, 5  # to see in a fit
+_TEXTS_AT_ONCE = 512
+
+
+class TunedEncoder(EmbeddingProbe):
+    """Tunes the top layers of `data.encoder` with LoRA, and a linear head. Until it does, it is an `EmbeddingProbe`.
+
+    Args:
+        layers: How many of the encoder's layers are tuned, from the top.
+        rank: LoRA's rank.
+        learning_rate: AdamW's peak rate. It falls linearly to zero.
+        batch_size: Examples in a step, of all the processes together.
+        when: `last` tunes after the last round, so that the person never waits for it, and `always` after every round.
+            `auto` is `last` on a CPU and `always` on a GPU.
+        precision: The frozen weights' type. `auto` suits the machine.
+    """
+
+    grows_from_a_probe = True
+
+    def __init__(
+        self,
+        layers: int = 8,
+        rank: int = 8,
+        learning_rate: float = 1e-3,
+        batch_size: int = 16,
+        when: Literal["auto", "last", "always"] = "auto",
+        precision: Literal["auto", "fp32", "bf16"] = "auto",
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        for key, least in {"layers": 1, "rank": 1, "batch_size": 1, "learning_rate": 0}.items():
+            require_at_least(f"model.{key}", self.hparams[key], least)
+        self.strict_loading = False  # checkpoints hold what is tuned alone; `on_load_checkpoint` checks them
+        self.encoder: SentenceEncoder | None = None
+        self._set_stage(tunes=False)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return super().identity | {key: self.hparams[key] for key in ("layers", "rank")}
+
+    def expect(self, is_last: bool) -> None:
+        when, has_gpu = self.hparams["when"], hardware.default_device().type != "cpu"
+        self._set_stage(tunes=is_last or when == "always" or (when == "auto" and has_gpu))
+        self.head = self.encoder = None
+
+    def take_shape_of(self, state: Mapping[str, Any]) -> None:
+        self._set_stage(tunes=any(name.startswith("encoder.") for name in state))
+        self.encoder = self.encoder if self._tunes else None
+        self.configure_model()
+
+    def _set_stage(self, tunes: bool) -> None:
+        self._tunes = self.batches_by_length = tunes
+        self.reads_embeddings = not tunes
+        self.batch_size = self.hparams["batch_size"] if tunes else sys.maxsize
+        self.lessons = Lessons(few=600, with_pool=1500, repeats=3, by_words=True) if tunes else EmbeddingProbe.lessons
+
+    def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
+        if not self._tunes:
+            return super().trainer_defaults(examples, unseen)
+        epochs = round(_LEAST_EXAMPLES / max(1, examples))
+        return {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
+
+    def configure_model(self) -> None:
+        super().configure_model()
+        if self._tunes and self.encoder is None:
+            strategy = self._trainer and self.trainer.strategy
+            if isinstance(strategy, ModelParallelStrategy):
+                raise InputError("`model` is TunedEncoder, which is small and is not sharded. Use the strategy ddp.")
+            device = strategy.root_device if strategy else hardware.default_device()
+            dtype = hardware.choose_dtype(self.hparams["precision"], device)
+            self.encoder = SentenceEncoder(self.embedder.name, self.embedder.recipe, device)
+            frozen = torch.float32 if dtype == torch.float16 else dtype  # which would need its gradients scaled
+            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], frozen)
+            self.to(device)
+
+    def on_train_start(self) -> None:
+        if not self._tunes:
+            return super().on_train_start()
+        targets = {one.text: one.target for one in self.trainer.datamodule.plan.training}  # type: ignore[attr-defined]
+        say(f"Tuning the encoder on {len(targets):,} texts. That needs nobody, and on a CPU it takes some minutes.")
+        vectors = torch.from_numpy(self.embedder.embed(list(targets)))
+        probe = fitted_head(vectors, torch.tensor(list(targets.values())), self._are_tags)
+        assert self.head is not None
+        self.head.load_state_dict({name: _HEAD_SCALE * weight for name, weight in probe.state_dict().items()})
+
+    def losses(self, batch: Sequence[Example]) -> torch.Tensor:
+        if self.encoder is None:
+            return super().losses(batch)
+        logits = self(self.encoder([example.text for example in batch]))
+        targets = torch.tensor([example.target for example in batch], device=logits.device)
+        odds = _SHARPNESS * (targets.logit() if self._are_tags else targets.log())
+        return head_losses(logits, odds.sigmoid() if self._are_tags else odds.softmax(1), self._are_tags)
+
+    def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
+        return (Student if self._tunes else EmbeddingProbe).training_step(self, batch, batch_index)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        if self.encoder is None or self.head is None:
+            return super().configure_optimizers()
+        tuned = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
+        groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": _HEAD_RATE}]
+        optimizer = torch.optim.AdamW(groups, self.hparams["learning_rate"], weight_decay=0, foreach=True)
+        steps = max(1, int(self.trainer.estimated_stepping_batches))
+        return rising_then_falling(optimizer, steps, steps // 10)
+
+    def score_items(self, items: Sequence[Item]) -> torch.Tensor:
+        if self.encoder is None:
+            return super().score_items(items)
+        order, logits = sorted(range(len(items)), key=lambda place: len(items[place].text)), []
+        with progress("Scoring", len(items), "text") as bar:
+            for start in range(0, len(items), _TEXTS_AT_ONCE):
+                texts = [items[place].text for place in order[start : start + _TEXTS_AT_ONCE]]
+                logits.append(self(self.encoder(texts, padded=False)))
+                bar.update(len(texts))
+        return torch.cat(logits)[torch.tensor(order).argsort()]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = trained_state(self)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        load_trained(self, checkpoint["state_dict"])
