@@ -153,11 +153,29 @@ def encoder(tmp_path_factory, tokenizer):
     return str(folder)
 
 
+@pytest.fixture(scope="session")
+def english_encoder(tmp_path_factory):
+    """It reads 24 tokens, knows the tests' words, and spells Latin and Cyrillic."""
+    from sentence_transformers import SentenceTransformer
+
+    torch.manual_seed(0)
+    folder, letters = tmp_path_factory.mktemp("english"), "abcdefghijklmnopqrstuvwxyz0123456789-мойкартнепшл"
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "private", *letters, *(f"##{one}" for one in letters)]
+    words += [word for own in WORDS.values() for word in own]
+    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder / "bert")
+    size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **size)).save_pretrained(folder / "bert")
+    model = SentenceTransformer(str(folder / "bert"))
+    model.max_seq_length = 24
+    model.save(str(folder / "encoder"), create_model_card=False)
+    return str(folder / "encoder")
+
+
 @pytest.fixture
 def plans(monkeypatch):
     """That of every fit, in order."""
     made, plan = [], FitPlanner.plan
-    monkeypatch.setattr(FitPlanner, "plan", lambda planner: made.append(plan(planner)) or made[-1])
+    monkeypatch.setattr(FitPlanner, "plan", lambda planner, **more: made.append(plan(planner, **more)) or made[-1])
     return made
 
 

@@ -4,34 +4,21 @@ import json
 from pathlib import Path
 
 import pytest
-import transformers
 import yaml
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl.pool.text_limits import Checked, encoder_limit, findings
-from tests.conftest import WORDS, label_of, read_csv, write_csv
+from imfl_pl.encoders import limit as limits
+from imfl_pl.encoders.limit import encoder_limit
+from imfl_pl.encoders.recipe import Recipe
+from imfl_pl.pool.text_limits import Checked, findings
+from tests.conftest import label_of, read_csv, write_csv
 from tests.tasks import CASES
 from tests.test_saved_files import workbook
 
 
-@pytest.fixture(scope="module")
-def english_encoder(tmp_path_factory):
-    """It reads 24 tokens, knows the tests' words, and spells Latin and Cyrillic."""
-    folder, letters = tmp_path_factory.mktemp("english"), "abcdefghijklmnopqrstuvwxyz0123456789-мойкартнепшл"
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "private", *letters, *(f"##{one}" for one in letters)]
-    words += [word for own in WORDS.values() for word in own]
-    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder / "bert")
-    size = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **size)).save_pretrained(folder / "bert")
-    model = SentenceTransformer(str(folder / "bert"))
-    model.max_seq_length = 24
-    model.save(str(folder / "encoder"), create_model_card=False)
-    return str(folder / "encoder")
-
-
 def test_the_encoders_cut_is_where_its_vectors_stop_changing(english_encoder):
-    model, limit = SentenceTransformer(english_encoder), encoder_limit(english_encoder)
+    model, limit = SentenceTransformer(english_encoder), encoder_limit(english_encoder, Recipe())
     for count in (20, 21, 22, 23):
         one, other = ("private " * count + word for word in ("refund", "parcel"))
         assert (limit.part_read(one) != one) == (abs(model.encode(one) - model.encode(other)).max() == 0)
@@ -40,10 +27,10 @@ def test_the_encoders_cut_is_where_its_vectors_stop_changing(english_encoder):
 def test_plan_fit_and_predict_say_how_many_texts_each_model_cuts(project, english_encoder, tiny_model):
     rows = [row | {"text": "private " * 30 * (n < 30) + row["text"]} for n, row in enumerate(project.rows)]
     project.use_rows(rows, rounds=1)
-    project.config["data"]["encoder"] = english_encoder
+    project.config["data"] |= {"encoder": english_encoder, "encoder_pieces": 1}
     cuts = [
         "24 tokens, and so cuts 30 of the 120 texts. 30 of them are then the same",
-        "200 characters, and so cuts 30 ",
+        "200 characters, from the start and the end, and so cuts 30 ",
     ]
     with FakeLLM(label_of) as server:
         project.use_server(server, max_text_characters=200)
@@ -53,6 +40,8 @@ def test_plan_fit_and_predict_say_how_many_texts_each_model_cuts(project, englis
         assert all(cut in project.err for cut in cuts)
     project.imfl("predict", "run", "--input", "pool.csv", "--output", "out.csv")
     assert cuts[0] in project.err
+    project.fit("--data.encoder_pieces", 3, "--annotation.llm", "null", command="plan", run="other")
+    assert "reads up to 72 tokens, and cuts 0 of the 120 texts" in project.out
     project.use_lora(tiny_model(), max_text_tokens=40)
     project.fit("--annotation.llm", "null", command="plan", run="other")
     assert "The student llama reads only the first 40 tokens, and so cuts 30 of" in project.out
@@ -68,8 +57,19 @@ def test_plan_fit_and_predict_say_how_many_texts_each_model_cuts(project, englis
     ],
 )
 def test_texts_that_the_encoder_cannot_read(english_encoder, text, finding):
-    found = findings(encoder_limit(english_encoder), Checked([text] * 30, 30))
+    found = findings(encoder_limit(english_encoder, Recipe()), Checked([text] * 30, 30))
     assert len(found) == bool(finding) and all(finding in line and "`data.encoder`" in line for line in found)
+
+
+@pytest.mark.parametrize(("text", "is_foreign"), [("refund payment card", False), ("bitte meine karte sperren", True)])
+def test_init_writes_an_encoder_that_reads_the_texts(project, english_encoder, encoder, monkeypatch, text, is_foreign):
+    monkeypatch.setattr(limits, "DEFAULT_ENCODER", english_encoder)
+    monkeypatch.setattr(limits, "MULTILINGUAL_ENCODER", encoder)
+    write_csv("mine.csv", [{"text": f"{text} {number}"} for number in range(30)])
+    project.imfl("init", "mine.csv", "--instruction", "Which?", "--labels", "a,b")
+    written = yaml.safe_load(Path("imfl.yaml").read_text())
+    assert written["data"]["encoder"] == (encoder if is_foreign else english_encoder)
+    assert written["model"]["class_path"] == "TunedEncoder"
 
 
 def test_a_count_from_a_sample_has_its_interval():

@@ -46,15 +46,15 @@ def test_shares_are_equally_long_and_join_into_the_whole():
         assert len(set(map(len, shares))) == 1 and list(joined(shares, len(values))) == values
 
 
-def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder):
+def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder, english_encoder):
     rng = random.Random(0)
     for name, rows in {"pool.csv": make_rows(61), "test.csv": make_rows(11, 1), "one.csv": make_rows(1, 2)}.items():
         write_csv(name, [row | {"text": row["text"] + " so" * rng.choice([0, 0, 30])} for row in rows])
     with FakeLLM(label_of) as server:
-        settings = [tiny_model(), tiny_model("bert"), encoder, server.url, LABELS]
+        settings = [tiny_model(), tiny_model("bert"), encoder, english_encoder, server.url, LABELS]
         said = finish(start("-m", "tests.two_processes", json.dumps(settings)))
     lead, helper = noted("outcomes")
-    assert lead == helper and "4000" in lead.pop(7) and lead == ["done"] * 6 + ["waiting", "done"]
+    assert lead == helper and "4000" in lead.pop(8) and lead == ["done"] * 7 + ["waiting", "done"]
     assert said.count("Round 1 waits") == 1 and len(server.requests) == 2 * 20
     for kind in ("trained", "scored", "embedded"):
         shares = [[set(call) for call in calls if call != ["width"]] for calls in noted(kind)]
@@ -71,6 +71,7 @@ def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder)
         project.imfl("export", f"{strategy}-lora", "--adapter", strategy)
         adapted = AutoPeftModelForCausalLM.from_pretrained(strategy)
         assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
+    assert Predictor("ddp-tuned").test("test.csv") == pytest.approx(project.status("ddp-tuned")["rounds"][0]["metrics"])
     assert project.weights("fsdp-lora") == pytest.approx(project.weights("ddp-lora"), abs=1e-4)
 
 

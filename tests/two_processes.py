@@ -15,6 +15,7 @@ from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, Sheet
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.embeddings import Embedder
 from imfl_pl.loop import default_trainer
+from imfl_pl.students import TunedEncoder
 
 
 def note(kind, values):
@@ -32,8 +33,8 @@ def watch(kind, method, name):
     setattr(kind, method, noting)
 
 
-def main(strategy, name, bert, encoder, url, labels):
-    def run(folder, model, budget, task=None, annotation=None, test="test.csv", **options):
+def main(strategy, name, bert, encoder, layered, url, labels):
+    def run(folder, model, budget, task=None, annotation=None, test="test.csv", encoder=encoder, **options):
         task = task or Classification("Which team?", labels)
         data = ActiveDataModule("pool.csv", task, test, label_column="label", encoder=encoder, **options)
 
@@ -61,6 +62,7 @@ def main(strategy, name, bert, encoder, url, labels):
     run("probe", EmbeddingProbe(), BudgetDecay(24, rounds=2))
     if strategy == "fsdp":
         return
+    run("tuned", TunedEncoder(precision="fp32"), BudgetDecay(12, rounds=1), encoder=layered)
     run("sheet", EmbeddingProbe(), BudgetDecay(4, rounds=1), annotation=Annotation(Sheet()))
     run("refused", EmbeddingProbe(), BudgetDecay(4000))
     seed_everything(0, verbose=False)

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_CONFIGURABLE = (".", "annotators", "icl", "prompting", "rounds", "selection", "students", "tasks")
 
 
 @functools.cache
@@ -30,7 +31,7 @@ def _homes() -> dict[str, Path | None]:
     """By class. A name that two classes have has none."""
     lightning = importlib.util.find_spec("lightning")
     assert lightning and lightning.origin
-    paths = [*_PACKAGE.glob("*.py"), *_PACKAGE.glob("*/*.py")]
+    paths = [path for folder in _CONFIGURABLE for path in (_PACKAGE / folder).glob("*.py")]
     homes: dict[str, Path | None] = {}
     for path in [*paths, *Path(lightning.origin).parent.glob("pytorch/trainer/trainer.py")]:
         for name in re.findall(r"(?m)^class (\w+)", path.read_text(encoding="utf-8")):

@@ -1,6 +1,8 @@
 """What the judge has to teach a student: its verdicts on the labelled texts, and on others while those are few."""
 
+from bisect import bisect
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 from imfl_pl.items import Answer, Example, content_id
 from imfl_pl.rounds.judging import Posterior
@@ -24,7 +26,9 @@ def judged_examples(
     if are_few:
         answered = {answer.item.id for answer in run.ledger.answers() if answer.label} | run.ledger.held_out_ids()
         others = [x for x in posterior.items if x.id not in answered and content_id(x.text) not in barred]
-        examples += fused.unlabelled(others[: max(0, lessons.with_pool - len(answers))], task, verdicts)
+        room = lessons.characters - sum(len(example.text) for example in examples)
+        count = min(lessons.with_pool - len(answers), bisect(list(accumulate(len(x.text) for x in others)), room))
+        examples += fused.unlabelled(others[: max(0, count)], task, verdicts)
     theirs = [example for example in examples if example.source == "human"]
     repeats = min(lessons.repeats, -(-(len(examples) - len(theirs)) // max(1, len(theirs))))
     return examples + theirs * (repeats - 1)

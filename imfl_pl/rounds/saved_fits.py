@@ -61,18 +61,20 @@ def save_fit(
     tested = [one.label for one in predictions]
     report = assess(run, plan, fits, predict, tested) if number else None
     temperature = student_temperature(run, predict, bool(plan.fused) and traits_of(module).reads_embeddings)
+    taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
+    of_this_fit = {"home": str(ledger.home), "temperature": temperature, "unlabelled": len(taught)}
     fit = Fit(
         round=number,
         last_answer=plan.last_answer,
         steps=plan.earlier_steps + steps,
         checkpoint=f"checkpoints/fit-{plan.earlier_fits + 1}.pt",
-        student=describe_student(module, run) | {"home": str(ledger.home), "temperature": temperature},
+        student=describe_student(module, run) | of_this_fit,
         metrics=run.task.metrics(tested, test.labels) if tested else {},
     )
     weights.write(run.team.everywhere("state")[0], run.folder.path / fit.checkpoint)
     ledger.outputs.fused = {"last_answer": fit.last_answer, "by_item": plan.fused}
-    if taught := {content_id(example.text) for example in plan.training if example.source == "judge"}:
-        ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught))
+    remembers = not (plan.starts_afresh or fit.is_a_probe)  # what earlier fits were taught
+    ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught if remembers else ()))
     if report:
         ledger.outputs.report = report
         draw(fit, [one.at_temperature(temperature) for one in predictions])

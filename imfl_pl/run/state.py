@@ -157,7 +157,7 @@ class Outputs(_Keys):
 
     report = Key[Report | None]("report", None, Report.from_json)
     fused = Key[FusedLabels]("fused", {"last_answer": 0, "by_item": {}})
-    taught = Key[list[str]]("taught", [])  # content ids of the texts that a student has learnt from the judge alone
+    taught = Key[list[str]]("taught", [])  # content ids of the texts that the student has learnt from the judge alone
     opinions = Key[Opinions]("opinions", {"fit": 0, "labels": [], "by_item": {}})
     evaluation = Key[Evaluated | None]("evaluation", None, lambda saved: Evaluated(**saved))
     certificate = Key[Certified | None]("certificate", None, lambda saved: Certified(**saved))

@@ -92,10 +92,10 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
         if answer.label is not None and answer.item.id in learnt and answer.question.gives_a_label:
             who = "an LLM" if answer.source == "llm" else "a person"
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
-    counts = " and ".join(f"{count:,} by {who}" for who, count in sorted(Counter(given.values()).items()))
-    yield f"It learnt from {len(learnt):,} labelled texts. Their labels are {counts}."
-    if ledger.outputs.taught:
-        yield "While labels were few, it also learnt from unlabelled texts, with the labels that those suggested."
+    counts = " and ".join(f"{who} labelled {count:,}" for who, count in sorted(Counter(given.values()).items()))
+    yield f"It learnt from {len(learnt):,} labelled texts, of which {counts}."
+    if taught := fit.student.get("unlabelled"):
+        yield f"It also learnt from {taught:,} other texts, whose labels were estimated from those."
 
 
 def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Running a student over items."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,8 +51,9 @@ Predict = Callable[[Sequence[Item]], list[Prediction]]
 class Lessons:
     """What a student learns best from, where the judge gives the targets."""
 
-    few: int = 0  # with fewer labels than this, unlabelled texts are taught too
+    few: float = 0  # with fewer labels than this, unlabelled texts are taught too
     with_pool: int = 0  # up to so many texts in all
+    characters: float = math.inf  # and only as far as they then have no more text than this
     repeats: int = 1  # the most times that an epoch has each of the person's texts
     skips_doubts: bool = False  # whether, once labels are many, it is spared the LLM's texts that the judge doubts
     by_words: bool = False  # whether that judge also reads the texts' words, which embeddings blur

@@ -1,6 +1,8 @@
 """The run's sentence encoder, tuned together with a linear head."""
 
+import math
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -26,6 +28,7 @@ _HEAD_RATE = 0.02
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1200, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
+_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=150_000, repeats=3, by_words=True)
 
 
 class TunedEncoder(EmbeddingProbe):
@@ -47,13 +50,14 @@ class TunedEncoder(EmbeddingProbe):
         self,
         layers: int = 8,
         rank: int = 8,
-        learning_rate: float = 1e-3,
+        learning_rate: float = 5e-4,
         batch_size: int = 16,
         when: Literal["auto", "last", "always"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
+        del self.hparams["l2"]  # which is the probe's argument
         for key, least in {"layers": 1, "rank": 1, "batch_size": 1, "learning_rate": 0}.items():
             require_at_least(f"model.{key}", self.hparams[key], least)
         self.strict_loading = False  # checkpoints hold what is tuned alone; `on_load_checkpoint` checks them
@@ -78,7 +82,7 @@ class TunedEncoder(EmbeddingProbe):
         self._tunes = self.batches_by_length = tunes
         self.reads_embeddings = not tunes
         self.batch_size = self.hparams["batch_size"] if tunes else sys.maxsize
-        self.lessons = Lessons(few=600, with_pool=1500, repeats=3, by_words=True) if tunes else EmbeddingProbe.lessons
+        self.lessons = _LESSONS if tunes else EmbeddingProbe.lessons
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         if not self._tunes:
@@ -98,6 +102,10 @@ class TunedEncoder(EmbeddingProbe):
             frozen = torch.float32 if dtype == torch.float16 else dtype  # which would need its gradients scaled
             adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], frozen)
             self.to(device)
+
+    def on_fit_start(self) -> None:
+        # Dropout is left off. A fit is too short to gain by it, and it is slow on a CPU.
+        warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")
 
     def on_train_start(self) -> None:
         if not self._tunes:

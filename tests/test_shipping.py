@@ -1,0 +1,77 @@
+"""`imfl export --model`."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sentence_transformers import SentenceTransformer
+
+from imfl_pl import Predictor
+from imfl_pl.shipping.predict import Model
+from tests.tasks import CASES
+
+ALONE = """import runpy, sys
+sys.modules.update(dict.fromkeys(["imfl_pl", "torch", "transformers", "scipy", "onnx"]))
+sys.argv = sys.argv[:1]
+runpy.run_path("elsewhere/predict.py", run_name="__main__")"""
+LONG = ["private " * count + "parcel courier late" for count in (30, 70, 200)]
+
+
+def chances(answers):
+    return np.array([list(answer.values()) for answer in answers])
+
+
+def test_a_tuned_encoder_predicts_alike_with_nothing_else(project, english_encoder):
+    project.config["data"] |= {"encoder": english_encoder, "encoder_prefix": "hello "}
+    project.config |= {"model": "TunedEncoder", "trainer": {"max_epochs": 1}, "budget": {"human": 30, "rounds": 1}}
+    project.task["instruction"] = "Which <b>team</b>?"
+    project.fit("--model.learning_rate", 0.01, "--model.precision", "fp32", "--budget.llm", 10)
+    project.imfl("evaluate", "run", "--items", 10)
+    finding = project.out.splitlines()[0]
+    project.imfl("export", "run", "--model", "model")
+    project.imfl("export", "run", "--model", "other", "--format", "sentence-transformers")
+    texts = [row["text"] for row in project.rows[:9]] + LONG + ["йй [SEP]"]
+    own = chances(Predictor("run").probabilities(texts))
+    logits = SentenceTransformer("other").encode(texts[:9], convert_to_tensor=True)
+    assert logits.softmax(1).numpy() == pytest.approx(own[:9], abs=1e-4)
+
+    shutil.rmtree("run")
+    folder, lines = Path("model").rename("elsewhere"), "\ufeff" + "\r\n".join([texts[0], "", *texts[1:]])
+    said = subprocess.run([sys.executable, "-c", ALONE], input=lines.encode(), capture_output=True, check=True)
+    answers = list(map(json.loads, said.stdout.splitlines()))
+    assert answers.pop(1)["label"] is None and not said.stderr
+    assert chances(answer["probabilities"] for answer in answers) == pytest.approx(own, abs=0.005)
+    assert all(one["probabilities"][one["label"]] == one["confidence"] > 1 / 3 for one in answers)
+
+    card, everything = (folder / "README.md").read_text(), b"".join(map(Path.read_bytes, folder.iterdir()))
+    assert all(part in card for part in (finding, "| billing |", "a simulated person labelled 27", "8 bits", r"\<b\>"))
+    private = [*(row["text"] for row in project.rows), str(project.folder.parent), sys.prefix]
+    assert not any(text.encode() in everything for text in private)
+
+
+def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):
+    CASES["Tags"].set_up(project)
+    project.fit("--budget.human", 30, "--budget.rounds", 1)
+    project.imfl("export", "run", "--model", "model")
+    texts = [row["text"] for row in project.rows] + LONG
+    found, own = Model("model").predict(texts), Predictor("run").predict(texts)
+    assert [one["label"] for one in found] == [label for label, _ in own] and len({label for label, _ in own}) > 3
+    assert [one["confidence"] for one in found] == pytest.approx([chance for _, chance in own], abs=1e-4)
+    assert "has not been evaluated" in Path("model/README.md").read_text()
+
+    project.imfl("export", "run", "--model", "model", code=2)
+    assert "already exists" in project.err
+    project.imfl("export", "run", "--merged", "merged", code=2)
+    assert "Export it with --model" in project.err
+    monkeypatch.setattr(Model, "_tokens", lambda *_: [5])
+    project.imfl("export", "run", "--model", "wrong", code=1)
+    assert "did not predict as the run does" in project.err and not [*Path().glob("wrong"), *Path().glob(".imfl*")]
+
+    project.use_lora(tiny_model())
+    project.fit("--budget.human", 30, "--budget.rounds", 1, "--trainer.limit_train_batches", 1)
+    project.imfl("export", "run", "--model", "lora", code=2)
+    assert "--merged" in project.err

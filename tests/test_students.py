@@ -1,0 +1,136 @@
+"""`TunedEncoder`, what the judge teaches, and the warnings about a student that is behind."""
+
+import json
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from imfl_pl import EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.students.batching import AlikeInLength
+from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
+from tests.tasks import CASES
+
+
+@pytest.fixture
+def tuned(project, english_encoder):
+    project.config["data"]["encoder"] = english_encoder
+    project.config["model"] = {"class_path": "TunedEncoder", "init_args": {"precision": "fp32", "layers": 1}}
+    project.config["budget"]["rounds"] = 2
+    return project
+
+
+def stages(project, run="run"):
+    with project.ledger(run) as ledger:
+        return ["probe" if fit.is_a_probe else "tuned" for fit in ledger.fits()]
+
+
+def test_it_is_a_probe_until_the_last_round_and_then_tunes_its_top_layers(tuned, plans):
+    tuned.fit()
+    assert stages(tuned) == ["probe", "tuned"]
+    state = torch.load("run/checkpoints/fit-2.pt")
+    adapters = {name: weight for name, weight in state.items() if "lora_B" in name}
+    assert len(adapters) == 6 and all(".layer.1." in name and weight.any() for name, weight in adapters.items())
+    assert len(state) == 2 * 6 + 2
+    tested = [row for row in tuned.export("--all") if row["left_out"]]
+    write_csv("test.csv", [{"text": row["text"], "label": label_of(row["text"])} for row in tested])
+    for number, entry in enumerate(tuned.status()["rounds"], 1):
+        tuned.imfl("test", "run", "--input", "test.csv", "--round", number)
+        assert json.loads(tuned.out) == pytest.approx(entry["metrics"])
+    assert entry["metrics"]["accuracy"] > 0.9
+    tuned.imfl("predict", "run", "--input", "test.csv", "--output", "out.csv", "--round", 3, code=2)
+    assert "of these rounds only: [1, 2]" in tuned.err
+
+    # Its stand-in has seen none of the drawn texts, labelled or not.
+    tuned.imfl("evaluate", "run", "--items", 20)
+    with tuned.ledger() as ledger:
+        drawn = ledger.held_out_ids(["evaluation"])
+    taught = [{example.item.id for example in plan.training} for plan in plans[-2:]]
+    assert len(drawn & taught[0]) >= 18 and not drawn & taught[1] and plans[-1].is_last
+
+    tuned.fit("--budget.human", 18, "--budget.rounds", 3, "--annotation.human", "Sheet", code=75)
+    assert stages(tuned) == ["probe", "tuned"]
+    tuned.fit()  # the budget is lowered again, and nothing new is there to learn
+    assert tuned.status()["state"] == "done" and stages(tuned)[-1] == "tuned"
+
+
+def test_a_run_that_is_killed_while_tuning_ends_as_an_unbroken_one(tuned, monkeypatch):
+    tuned.config["trainer"] = {"max_epochs": 1}
+    tuned.fit(run="unbroken")
+    with monkeypatch.context() as patch:
+        patch.setattr(TunedEncoder, "on_train_batch_end", lambda self, *_: self.encoder and 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            tuned.fit()
+    assert stages(tuned) == ["probe"] and Predictor("run").predict(["invoice refund"])[0][0] == "billing"
+    tuned.fit()
+    assert tuned.weights() == tuned.weights("unbroken")
+
+
+def test_a_run_that_has_settled_is_tuned_and_buys_no_more(project, monkeypatch):
+    project.config |= {"model": "TunedEncoder", "budget": {"human": 60, "llm": 0, "rounds": 6}}
+    score = TunedEncoder.score_items
+    monkeypatch.setattr(TunedEncoder, "score_items", lambda self, x: score(self, x) * (-1 if self.encoder else 1))
+    project.fit("--budget.stop_when_settled", True)
+    assert stages(project) == ["probe"] * 3 + ["tuned"] and len(project.quotas()) == 3
+    warning, earlier = [line for line in project.status()["advice"] if "clearly worse" in line]
+    assert "than a probe on the same labels: it scores 0% against 100% on 24 " in warning and warning in project.err
+    assert "than round 2's" in earlier and "--round 2" in earlier
+
+
+def test_it_refuses_what_it_cannot_learn(tuned):
+    tuned.fit("--data.train_on", "round", code=2)
+    assert "starts anew in each fit" in tuned.err
+    CASES["FreeText"].set_up(tuned)
+    tuned.fit(code=2)
+    assert "`model` is TunedEncoder" in tuned.err
+
+
+@pytest.mark.parametrize("is_good", [True, False])
+def test_a_student_far_behind_the_probe_is_noticed_with_no_held_out_label(project, tiny_model, monkeypatch, is_good):
+    def score(self, items):
+        return torch.eye(3)[[LABELS.index(label_of(item.text)) * is_good for item in items]]
+
+    project.use_rows(make_rows(90), human=30, llm=0, rounds=1)
+    project.use_lora(tiny_model())
+    monkeypatch.setattr(LoRAModule, "score_items", score)
+    project.fit("--trainer.limit_train_batches", 1)
+    assert ("differs from the probe on 67% of 90 texts" in project.err) != is_good
+    assert ("clearly worse" in project.err) != is_good
+
+
+def test_the_pool_is_taught_only_while_labels_are_few(project, plans, monkeypatch):
+    monkeypatch.setattr(EmbeddingProbe, "lessons", replace(EmbeddingProbe.lessons, few=30))
+    project.fit("--budget.human", 20)
+    with project.ledger() as ledger:
+        held_out = ledger.held_out_ids()
+    first, *_, last = ([one for one in plan.training if one.source == "judge"] for plan in plans if plan.training)
+    assert len(plans[1].training) == 96 - len(held_out) and not held_out & {one.item.id for one in first}
+    assert len(first) > 60 and np.mean([one.label == label_of(one.text) for one in first]) > 0.9 and not last
+    assert len(project.export()) < 45 and len(read_csv("pool.csv")) == 120  # such a text gets no label
+
+
+def test_names_help_where_they_mean_something_and_else_do_no_harm():
+    rng, count = np.random.default_rng(0), 30
+    centres, truth = rng.normal(size=(count, 32)), np.arange(600) % count
+    points = smoothed(centres[truth] + rng.normal(size=(600, 32)))
+    human = np.where((np.arange(600) < 120) & (truth < 20), truth, UNANSWERED)[:, None]
+
+    def accuracy(names):
+        evidence = Evidence(points, human, np.full_like(human, UNANSWERED), count, names=names)
+        return (Judge(evidence).beliefs[:, 0].argmax(1) == truth).mean()
+
+    without = accuracy(None)
+    assert accuracy(centres + rng.normal(size=centres.shape)) > without + 0.1
+    assert accuracy(rng.normal(size=centres.shape)) > without - 0.01 and accuracy(np.ones_like(centres)) == without
+
+
+def test_batches_are_alike_in_length_and_hold_every_example_once():
+    rng = random.Random(0)
+    for count in (1, 7, 8, 83, 400):
+        texts = ["x" * rng.randrange(100) for _ in range(count)]
+        order = list(AlikeInLength(texts, 8, 0))
+        assert sorted(order) == list(range(count))
+    assert np.ptp(np.array([len(texts[place]) for place in order]).reshape(-1, 8), 1).mean() < 15
