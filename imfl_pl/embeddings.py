@@ -117,7 +117,7 @@ class Embedder:
     def _model(self) -> SentenceEncoder:
         model = SentenceEncoder(self.name, self.recipe)
         if self.recipe.int8:
-            int8.quantise(model)
+            int8.quantise(model.requires_grad_(False))
         kernels.speed_up(model)
         return model
 

@@ -11,7 +11,8 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl.annotators import Sheet
 from imfl_pl.certifying import whole_pool
 from imfl_pl.certifying.book import Book
-from imfl_pl.cli.settings import saved_settings
+from imfl_pl.cli.config_stack import saved_arguments
+from imfl_pl.cli.settings import Settings
 from imfl_pl.embeddings import Embedder
 from imfl_pl.guarantee.bets import Draw
 from imfl_pl.rounds import working_on
@@ -178,7 +179,7 @@ def test_a_limit_and_skips_lower_what_it_states(fitted):
 
 
 def test_a_label_that_the_model_changes_loses_its_winnings(fitted):
-    settings = saved_settings("certify", "run", [])
+    settings = Settings("certify", None, saved_arguments("certify", "run", []))
     with working_on("run", settings.datamodule, 0, False) as run:
         book, texts = Book(run), np.arange(500)
         book.relabel(texts, book.codes(["billing"] * 500), np.full(500, 0.1))

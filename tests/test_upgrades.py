@@ -14,7 +14,7 @@ from imfl_pl.cli.settings import Settings
 from imfl_pl.lm import kernels
 
 
-@pytest.mark.skipif(not kernels._HAS_ONEDNN, reason="this processor has no oneDNN path")
+@pytest.mark.skipif(not kernels.HAS_ONEDNN, reason="this processor has no oneDNN path")
 def test_torch_still_has_its_onednn_product_and_we_can_do_without(monkeypatch):
     inputs, weight, bias = torch.randn(5, 8), torch.randn(3, 8), torch.randn(3)
     assert kernels._ONEDNN_LINEAR is not None

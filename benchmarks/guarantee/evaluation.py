@@ -16,7 +16,8 @@ from scipy import stats
 from benchmarks import kept
 from benchmarks.guarantee import runs
 from imfl_pl import Predictor, evaluate
-from imfl_pl.cli.settings import saved_settings
+from imfl_pl.cli.config_stack import saved_arguments
+from imfl_pl.cli.settings import Settings
 from imfl_pl.evaluation import Evaluation, Marked, Share, measure
 from imfl_pl.items import content_id
 from imfl_pl.loop.fit import Fits
@@ -83,7 +84,7 @@ def _predictions(original: Path, folder: Path) -> list[list[Marked]]:
     """On the whole pool, with each training text scored by a stand-in; and on the texts that were never in it."""
     if not (path := folder / "predictions.json").exists():
         copy = _copy(original, folder / "run")
-        settings, student = saved_settings("evaluate", str(copy), []), Predictor(copy)
+        settings, student = Settings("evaluate", None, saved_arguments("evaluate", str(copy), [])), Predictor(copy)
         fits = Fits(settings.model, settings.datamodule, settings.make_trainer, list(settings.parts.values()))
 
         def cross_fitted(run: Run) -> list[Marked]:
@@ -158,7 +159,7 @@ def _whole_command(original: Path, folder: Path, repeat: int, task: Task, pool: 
     """With its own stand-ins, beside what the cross-fitted predictions give for the same texts."""
     if not (path := folder / f"whole-{repeat}.json").exists():
         copy = _copy(original, folder / "run")
-        settings = saved_settings("evaluate", str(copy), [])
+        settings = Settings("evaluate", None, saved_arguments("evaluate", str(copy), []))
         parts = {"callbacks": list(settings.parts.values()), "run_dir": copy, "seed": settings.seed}
         with RunFolder(copy).working() as ledger:
             ledger.state.evaluation_draw = (2**33 + repeat, SIZES[0])

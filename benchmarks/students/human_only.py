@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.method.runs import shared_config
+from benchmarks.method.runs import Config, shared_config
 from benchmarks.method.sets import SETS
 from benchmarks.students.common import Row, both_students, measure_once, parser, rows_of
 from imfl_pl import Classification
@@ -17,12 +17,13 @@ from imfl_pl.tables import write_table
 
 NAMES = ("banking77-official", "phrasebank-75", "fomc", "banking77-numbered")
 HUMAN = 200
+_TIMED_STEPS = 6
 Pairs = list[tuple[str, str]]
 
 
 def split(name: str, data: Path, seed: int) -> tuple[Pairs, Pairs]:
     """The pool and the test set. A seed for tuning never sees Banking77's official test set."""
-    if not name.startswith("banking77"):
+    if not name.startswith("banking77-"):
         rows = [
             (r["text"], r["label"]) for r in next(one for one in SETS if one.name == name).read(data / "gpt_labels")
         ]
@@ -41,12 +42,16 @@ def _banking(path: Path, name: str) -> Pairs:
     return [(text, str(names.index(label))) for text, label in rows] if name.endswith("numbered") else rows
 
 
-def ours(pool: Pairs, test: Pairs, seed: int, folder: Path) -> Row:
+def config_of(pool: Pairs, test: Pairs, folder: Path) -> Config:
     for name, rows in (("pool", pool), ("test", test)):
         write_table(folder / f"{name}.jsonl", ["text", "label"], rows)
     config = shared_config(folder / "pool.jsonl", sorted({label for _, label in pool}))
     config["data"] |= {"test": str(folder / "test.jsonl"), "test_fraction": None}
-    return both_students(config | {"budget": {"human": HUMAN, "llm": 0}}, folder, seed)
+    return config | {"budget": {"human": HUMAN, "llm": 0}}
+
+
+def ours(pool: Pairs, test: Pairs, seed: int, folder: Path) -> Row:
+    return both_students(config_of(pool, test, folder), folder, seed)
 
 
 def setfit(pool: Pairs, test: Pairs, seed: int, seconds: float, folder: Path) -> Row:
@@ -72,9 +77,6 @@ def setfit(pool: Pairs, test: Pairs, seed: int, seconds: float, folder: Path) ->
     given = list(map(str, trainer.model.predict([text for text, _ in test])))
     metrics = Classification("?", sorted({label for _, label in pool})).metrics(given, [label for _, label in test])
     return {"f1": round(100 * metrics["f1_weighted"], 2), "steps": steps, "seconds": round(spent)}
-
-
-_TIMED_STEPS = 6
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from imfl_pl.encoders.int8 import quantise
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.lm import kernels
 
@@ -14,7 +15,7 @@ def adapt(encoder: SentenceEncoder, layers: int, rank: int, dtype: torch.dtype) 
     if not encoder.has_layers:
         return
     stacks: list[nn.Module] = [one for one in encoder.model[0].modules() if isinstance(one, nn.ModuleList)]
-    encoder.requires_grad_(False).to(dtype)
+    encoder.requires_grad_(False).to(torch.float32 if dtype == torch.int8 else dtype)
     stack = max(stacks or [encoder], key=lambda stack: sum(map(torch.numel, stack.parameters())))
     top = {part for layer in list(stack.children())[-layers:] for part in layer.modules()}
     names = [name for name, one in encoder.named_modules() if one in top and type(one) is nn.Linear]
@@ -22,6 +23,8 @@ def adapt(encoder: SentenceEncoder, layers: int, rank: int, dtype: torch.dtype) 
     for parameter in encoder.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()
+    if dtype == torch.int8:
+        quantise(encoder)
     kernels.speed_up(encoder)
 
 

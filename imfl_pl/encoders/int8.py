@@ -3,10 +3,14 @@
 A few of a transformer's features are far larger than the rest, and would use up the 8 bits. So inputs and weights are
 first turned by the same Hadamard rotation, which spreads those out and leaves the product as it was. The idea is
 QuaRot's (Ashkboos and others, https://arxiv.org/abs/2404.00456).
+
+Weights use 7 of their bits. AVX2 adds pairs of products in 16 bits, and so these never overflow: the sums are exact,
+and the same on every processor.
 """
 
 import functools
 import math
+from typing import Any
 
 import torch
 from scipy.linalg import hadamard
@@ -15,46 +19,75 @@ from torch import nn
 from imfl_pl.lm import hardware, kernels
 
 _BLOCK = 32  # features that are turned together
-
-
-@functools.cache
-def _has_instructions() -> bool:
-    """Without them, torch's integer product is a plain loop."""
-    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+_MOST_INPUT, _MOST_WEIGHT = 127, 63
+_ZERO = 128  # of the inputs, which oneDNN takes without a sign
 
 
 def is_faster() -> bool:
-    return _has_instructions() and hardware.default_device().type == "cpu"
+    return kernels.HAS_ONEDNN and hardware.default_device().type == "cpu"
 
 
 def quantise(model: nn.Module) -> None:
+    """Its frozen linear layers."""
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
-            if type(layer) is nn.Linear:
+            if type(layer) is nn.Linear and not layer.weight.requires_grad:
                 setattr(parent, name, Int8Linear(layer))
 
 
 class Int8Linear(nn.Module):
-    """Where there are no instructions for it, the same whole numbers are multiplied as floats."""
+    """Gradients pass through it in 8 bits too, to the adapters below."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        block, weight = math.gcd(_BLOCK, layer.in_features), layer.weight.detach().float()
-        self.rotation = torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight)
-        whole, scales = self._rounded(weight)
-        self.whole = whole.to(torch.int8) if weight.is_cpu and _has_instructions() else whole
-        self.scales = scales[:, 0]
-        self.bias = torch.zeros_like(self.scales) if layer.bias is None else layer.bias.detach().float()
+        self.weight, self.bias = layer.weight, layer.bias
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        whole, scales = self._rounded(inputs.reshape(-1, inputs.shape[-1]).float())
-        if self.whole.is_floating_point():
-            sums = kernels.product(whole, self.whole)
-        else:
-            sums = torch._int_mm(whole.to(torch.int8), self.whole.T)
-        return torch.addcmul(self.bias, sums * scales, self.scales).view(*inputs.shape[:-1], -1).to(inputs.dtype)
+        outputs = _Product.apply(inputs.reshape(-1, inputs.shape[-1]).float(), self)
+        return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
-    def _rounded(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    @functools.cached_property
+    def matrix(self) -> "_Matrix":
+        return _Matrix(self.weight)
+
+    @functools.cached_property
+    def transposed(self) -> "_Matrix":
+        return _Matrix(self.weight.T)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: torch.Tensor, layer: Int8Linear) -> torch.Tensor:
+        context.layer, outputs = layer, layer.matrix.times(inputs)
+        return outputs if layer.bias is None else outputs.add_(layer.bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return context.layer.transposed.times(gradients[0]), None
+
+
+class _Matrix:
+    """Where there are no instructions for it, the same whole numbers are multiplied as floats."""
+
+    def __init__(self, weight: torch.Tensor) -> None:
+        block = math.gcd(_BLOCK, weight.shape[1])
+        self.rotation = torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight.device, torch.float32)
+        whole, scales = self._rounded(weight.float(), _MOST_WEIGHT)
+        self.is_packed = weight.is_cpu and kernels.HAS_ONEDNN
+        self.whole = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None) if self.is_packed else whole
+        self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
+
+    def times(self, rows: torch.Tensor) -> torch.Tensor:
+        """`rows @ weight.T`"""
+        with torch.autocast(rows.device.type, enabled=False):
+            whole, scales = self._rounded(rows, _MOST_INPUT)
+            if not self.is_packed:
+                return kernels.product(whole, self.whole).mul_(self.scales).mul_(scales)
+        unsigned = whole.to(torch.int8).view(torch.uint8).bitwise_xor_(_ZERO)
+        factors = (unsigned, 1.0, _ZERO, self.whole, self.scales, self.zeros)
+        return torch.ops.onednn.qlinear_pointwise(*factors, None, 1.0, 0, torch.float32, "none", [], "").mul_(scales)
+
+    def _rounded(self, rows: torch.Tensor, most: int) -> tuple[torch.Tensor, torch.Tensor]:
         turned = kernels.product(rows.reshape(-1, len(self.rotation)), self.rotation).view(rows.shape)
-        scales = turned.abs().amax(1, keepdim=True).clamp_(min=1e-12) / 127
+        scales = torch.maximum(turned.amax(1, keepdim=True), -turned.amin(1, keepdim=True)).clamp_(min=1e-30) / most
         return turned.div_(scales).round_(), scales

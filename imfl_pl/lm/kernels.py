@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-_ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if _HAS_ONEDNN else None
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if HAS_ONEDNN else None
 
 # oneDNN keeps a kernel for each of the last 1,024 shapes. Every packed row is a new shape, and the kept kernels
 # fragment the heap so that memory grows all through a run. Both variables are read at the first product.

@@ -26,7 +26,7 @@ from imfl_pl.students.weights import load_trained, trained_state
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
 _HEAD_RATE = 0.02
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
-_LEAST_EXAMPLES, _MOST_EPOCHS = 1200, 5  # to see in a fit
+_LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
 _LESSONS = Lessons(few=math.inf, with_pool=3000, characters=150_000, repeats=3, by_words=True)
 
@@ -41,7 +41,8 @@ class TunedEncoder(EmbeddingProbe):
         batch_size: Examples in a step, of all the processes together.
         when: `last` tunes after the last round, so that the person never waits for it, and `always` after every round.
             `auto` is `last` on a CPU and `always` on a GPU.
-        precision: The frozen weights' type. `auto` suits the machine.
+        precision: The frozen weights' type. `auto` is 8 bits on a CPU if the run embeds in 8 bits, and otherwise
+            what suits the machine.
     """
 
     grows_from_a_probe = True
@@ -50,7 +51,7 @@ class TunedEncoder(EmbeddingProbe):
         self,
         layers: int = 8,
         rank: int = 8,
-        learning_rate: float = 5e-4,
+        learning_rate: float = 1e-3,
         batch_size: int = 16,
         when: Literal["auto", "last", "always"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
@@ -97,11 +98,15 @@ class TunedEncoder(EmbeddingProbe):
             if isinstance(strategy, ModelParallelStrategy):
                 raise InputError("`model` is TunedEncoder, which is small and is not sharded. Use the strategy ddp.")
             device = strategy.root_device if strategy else hardware.default_device()
-            dtype = hardware.choose_dtype(self.hparams["precision"], device)
             self.encoder = SentenceEncoder(self.embedder.name, self.embedder.recipe, device)
-            frozen = torch.float32 if dtype == torch.float16 else dtype  # which would need its gradients scaled
-            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], frozen)
+            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], self._frozen_type(device))
             self.to(device)
+
+    def _frozen_type(self, device: torch.device) -> torch.dtype:
+        if self.hparams["precision"] == "auto" and self.embedder.recipe.int8 and device.type == "cpu":
+            return torch.int8
+        dtype = hardware.choose_dtype(self.hparams["precision"], device)
+        return torch.float32 if dtype == torch.float16 else dtype  # which would need its gradients scaled
 
     def on_fit_start(self) -> None:
         # Dropout is left off. A fit is too short to gain by it, and it is slow on a CPU.
