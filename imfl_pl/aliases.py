@@ -47,6 +47,7 @@ NAMES = {
     "tables.workbook": ["tables.workbook_reader"],
     "tasks.base": ["tasks.prompts"],
     "tasks.replies": ["tasks.marked_answers"],
+    "team": ["launch"],
 }
 TASK_METHODS = {"lesson": "training_prompt"}
 

@@ -4,28 +4,32 @@ import functools
 import math
 import statistics
 from collections.abc import Sequence
-
-import scipy  # whose `stats` takes a second, and so loads at its first use
+from typing import Any
 
 from imfl_pl.errors import InputError
 
 Interval = tuple[float, float]
 
 
+def _stats() -> Any:
+    """It takes a second to load, which a refusal should not wait for."""
+    from scipy import stats
+
+    return stats
+
+
 def mean_interval(values: Sequence[float], level: float = 0.95) -> Interval | None:
     """Student's t. One value has none."""
     if len(values) < 2:
         return None
-    margin = (
-        float(scipy.stats.t.ppf((1 + level) / 2, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
-    )
+    margin = float(_stats().t.ppf((1 + level) / 2, len(values) - 1)) * statistics.stdev(values) / math.sqrt(len(values))
     return statistics.fmean(values) - margin, statistics.fmean(values) + margin
 
 
 def share_interval(credits: Sequence[float], level: float = 0.95) -> Interval:
     """Wilson's where each credit is 0 or 1, since it holds for few items and near 100%."""
     if set(credits) <= {0, 1}:
-        interval = scipy.stats.binomtest(int(sum(credits)), len(credits)).proportion_ci(level, method="wilson")
+        interval = _stats().binomtest(int(sum(credits)), len(credits)).proportion_ci(level, method="wilson")
         return float(interval.low), float(interval.high)
     low, high = mean_interval(credits, level) or (0, 1)
     return max(0, low), min(1, high)
@@ -34,8 +38,8 @@ def share_interval(credits: Sequence[float], level: float = 0.95) -> Interval:
 @functools.lru_cache(maxsize=4096)  # many labels have the same small counts
 def exact_interval(hits: float, count: int, level: float) -> Interval:
     """Clopper and Pearson's, which covers at its level for every share and count. Wilson's does so only on average."""
-    low = scipy.stats.beta.ppf((1 - level) / 2, hits, count - hits + 1) if hits > 0 else 0
-    high = scipy.stats.beta.ppf((1 + level) / 2, hits + 1, count - hits) if hits < count else 1
+    low = _stats().beta.ppf((1 - level) / 2, hits, count - hits + 1) if hits > 0 else 0
+    high = _stats().beta.ppf((1 + level) / 2, hits + 1, count - hits) if hits < count else 1
     return float(low), float(high)
 
 

@@ -15,7 +15,8 @@ def trained_on(monkeypatch):
         plan = make(planner)
         if plan.training:
             labels.clear()
-            labels.update({example.text: planner.run.task.labels[example.label_index] for example in plan.training})
+            labelled = (example for example in plan.training if example.source != "judge")
+            labels.update({example.text: planner.run.task.labels[example.label_index] for example in labelled})
         return plan
 
     monkeypatch.setattr(FitPlanner, "plan", spy)

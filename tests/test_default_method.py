@@ -236,7 +236,7 @@ def test_a_large_pool_is_only_sampled(large, monkeypatch):
     seen, embed = set(), Embedder.embed
     monkeypatch.setattr(Embedder, "embed", lambda embedder, texts: seen.update(texts) or embed(embedder, texts))
     large.fit("--budget", "{human: 20, llm: 40}", "--data.test_fraction", "null")
-    assert large.status()["labels"] == {"human": 20, "llm": 40} and len(seen) <= 80 + 5 + 2 + 1
+    assert large.status()["labels"] == {"human": 20, "llm": 40} and len(seen - set(LABELS)) <= 80 + 5 + 2 + 1
 
 
 def test_a_named_strategy_means_itself(project):

@@ -70,7 +70,7 @@ def test_an_answer_that_arrives_during_a_fit_is_left_for_the_next(project, data,
 
     steps = [Annotation(GoldLabels()), BudgetDecay(12, rounds=1), Colleague()]
     fit_rounds(EmbeddingProbe(), data, callbacks=steps, run_dir="run")
-    assert [len(plan.training) for plan in plans] == [0, 12, 13]
+    assert [sum(one.source == "human" for one in plan.training) for plan in plans] == [0, 12, 13]
     with project.ledger() as ledger:
         assert [fit.last_answer for fit in ledger.fits()] == [12, 13]
     assert data.targets is None  # nothing has put the default in its place

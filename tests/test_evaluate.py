@@ -62,16 +62,18 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
     monkeypatch.setattr(RunEvidence, "_fit", lambda one, x: judged.append(one.ledger.answers()) or fit_judge(one, x))
     with project.ledger() as ledger:
         fits, trained, theirs = ledger.fits(), ledger.trainable_ids(), ledger.labels()
+        taught = set(ledger.outputs.taught)
     assert "imfl evaluate" in project.status()["advice"][-1]
     late = next(row for row in project.rows if not any(a.item.text == row["text"] for a in theirs.values()))
     project.import_rows([{"text": late["text"], "label": late["label"]}])
     before = checkpoints()
     result, first = evaluated(project, "--items", 60), saved(project)
-    seen = [key for key in first.ids if key in trained]
+    seen = [key for key in first.ids if key in trained | taught]
     assert result["items"] == 60 and len(seen) > len(plans) > 1 and "has not learnt" in project.err
     for fold, (plan, answers) in enumerate(zip(plans, judged, strict=True)):
         left_out = set(seen[fold :: len(plans)])
-        assert {example.item.id for example in plan.training} == trained - left_out
+        assert {example.item.id for example in plan.training if example.source != "judge"} == trained - left_out
+        assert left_out.isdisjoint(example.item.id for example in plan.training)
         assert {answer.item.id for answer in answers} == set(theirs) - left_out
     assert set(asked(project)) == {key for key in first.ids if key not in theirs or theirs[key].source == "llm"}
     assert result["accuracy"]["value"] == pytest.approx(1 - len(result["mistakes"]) / 60)

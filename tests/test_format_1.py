@@ -68,7 +68,7 @@ def test_a_run_goes_on_and_keeps_every_row(old, name):
         more += ["--annotation.llm.base_url", server.url] * (name == "killed")
         old.imfl("select" if name == "select" else "fit", "--run_dir", run, *more)
     status, (new_version, after) = old.status(run), contents(old, run)
-    assert (version, new_version, status["state"], status["labels"]) == (1, 4, "done", status["budget"])
+    assert (version, new_version, status["state"], status["labels"]) == (1, 5, "done", status["budget"])
     for table, rows in before.items():
         assert [new[: len(row)] for row, new in zip(rows, after[table], strict=False)] == rows
     assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
@@ -93,7 +93,7 @@ def test_a_run_can_be_evaluated_and_certified(old, name):
 def test_the_migration_keeps_the_report_the_fused_labels_and_the_rows(old):
     before = old.status("runs/tags"), old.export("--all", run="runs/tags")
     old.imfl("fit", "--run_dir", "runs/tags")
-    assert contents(old, "runs/tags")[0] == 4 and before[0]["report"] and any(row["fused_label"] for row in before[1])
+    assert contents(old, "runs/tags")[0] == 5 and before[0]["report"] and any(row["fused_label"] for row in before[1])
     assert (old.status("runs/tags"), old.export("--all", run="runs/tags")) == before
 
 

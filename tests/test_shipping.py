@@ -47,6 +47,7 @@ def test_a_tuned_encoder_predicts_alike_with_nothing_else(project, english_encod
     assert chances(answer["probabilities"] for answer in answers) == pytest.approx(own, abs=0.005)
     assert all(one["probabilities"][one["label"]] == one["confidence"] > 1 / 3 for one in answers)
 
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
     card, everything = (folder / "README.md").read_text(), b"".join(map(Path.read_bytes, folder.iterdir()))
     assert all(part in card for part in (finding, "| billing |", "a simulated person labelled 27", "8 bits", r"\<b\>"))
     private = [*(row["text"] for row in project.rows), str(project.folder.parent), sys.prefix]

@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 
 from imfl_pl import EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.balance import evening_factors
+from imfl_pl.selection import Candidates, Review
 from imfl_pl.students.batching import AlikeInLength
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.tasks import CASES
@@ -47,9 +50,9 @@ def test_it_is_a_probe_until_the_last_round_and_then_tunes_its_top_layers(tuned,
     # Its stand-in has seen none of the drawn texts, labelled or not.
     tuned.imfl("evaluate", "run", "--items", 20)
     with tuned.ledger() as ledger:
-        drawn = ledger.held_out_ids(["evaluation"])
+        drawn = ledger.held_out_ids(["evaluation"]) - ledger.held_out_ids(["audit"])
     taught = [{example.item.id for example in plan.training} for plan in plans[-2:]]
-    assert len(drawn & taught[0]) >= 18 and not drawn & taught[1] and plans[-1].is_last
+    assert len(drawn) > 10 and drawn <= taught[0] and not drawn & taught[1] and plans[-1].is_last
 
     tuned.fit("--budget.human", 18, "--budget.rounds", 3, "--annotation.human", "Sheet", code=75)
     assert stages(tuned) == ["probe", "tuned"]
@@ -125,6 +128,24 @@ def test_names_help_where_they_mean_something_and_else_do_no_harm():
     without = accuracy(None)
     assert accuracy(centres + rng.normal(size=centres.shape)) > without + 0.1
     assert accuracy(rng.normal(size=centres.shape)) > without - 0.01 and accuracy(np.ones_like(centres)) == without
+
+
+def test_shares_are_evened_only_as_far_as_few_examples_can_have_bent_them():
+    rng, count = np.random.default_rng(0), 30
+    truth, bias = np.arange(1500) % count, rng.normal(size=count)
+    beliefs = softmax(3 * np.eye(count)[truth] + rng.normal(size=(1500, count)) + bias, 1)
+    after_few, after_many = (evening_factors(beliefs, examples) for examples in (60, 6000))
+    assert ((beliefs * after_few).argmax(1) == truth).mean() > (beliefs.argmax(1) == truth).mean() + 0.1
+    assert np.log(after_many).std() == pytest.approx((count / 6000) ** 0.5)
+
+
+def test_the_person_is_asked_about_a_label_that_only_its_name_speaks_for():
+    beliefs = np.array([[[0.5, 0.45, 0.05, 0]]] * 30 + [[[0.05, 0.05, 0.9, 0]], [[0, 0.01, 0.99, 0]]])
+    points = np.random.default_rng(0).normal(size=(32, 4))
+    candidates = Candidates(np.arange(32), points.__getitem__, None, {}, beliefs.__getitem__, by_person=5)
+    for never_given, sure_texts in (([], set()), ([(0, 2), (0, 3)], {31})):
+        picks = Review().pick(replace(candidates, never_given=never_given), 4, 0, np.random.default_rng(0))
+        assert len(set(picks.human)) == 4 and {30, 31} & set(picks.human) == sure_texts
 
 
 def test_batches_are_alike_in_length_and_hold_every_example_once():

@@ -1,6 +1,6 @@
 """The kept scores, as curves."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +22,9 @@ class Curve:
 
 
 class Scores:
-    def __init__(self) -> None:
-        self._rows = sorted(kept.read(SCORES), key=lambda row: int(row["seed"]))
+    def __init__(self, seeds: Container[int] = range(100)) -> None:
+        rows = (row for row in kept.read(SCORES) if int(row["seed"]) in seeds)
+        self._rows = sorted(rows, key=lambda row: int(row["seed"]))
 
     def curve(self, data_set: str, method: str) -> Curve:
         rows = [row for row in self._rows if (row["set"], row["method"]) == (data_set, method)]

@@ -1,9 +1,8 @@
-"""The tables and the picture of the docs, from `results/`."""
+"""The tables of the docs, from `results/`."""
 
 from statistics import fmean
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from benchmarks import kept
@@ -13,19 +12,15 @@ from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
 from benchmarks.method.scores import Curve, Scores, recordings
 from benchmarks.method.sets import SETS
 from benchmarks.method.trust import CALIBRATION, CORRECTIONS, KINDS
-from benchmarks.paper import RESULTS
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.intervals import mean_interval
 from imfl_pl.run.report import LEVEL
-
-PICTURE = RESULTS.parents[1] / "docs/quality.png"
 
 
 def show() -> None:
     scores, reports = Scores(), kept.read(REPORTS)
     tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
     print("\n\n".join([*tables, _lora(), _calibration(), _corrections(), _coverage(reports), _advice(reports)]))
-    _figure(scores).savefig(PICTURE, dpi=100)
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray) -> str:
@@ -60,7 +55,7 @@ def _lora() -> str:
     return markdown_table(["Student", "Method", "Each seed", "Mean", "The default's lead"], rows)
 
 
-def _equal_to(f1: float, random: Curve) -> str:
+def equal_to(f1: float, random: Curve) -> str:
     """The number of random human labels that first reaches this score."""
     means = np.maximum.accumulate(random.f1.mean(0))
     if not means[0] <= f1 <= means[-1]:
@@ -85,7 +80,7 @@ def _worth(scores: Scores) -> str:
 
 def _worth_cells(ours: list[float], random: Curve, theirs: np.ndarray, outside: float) -> list[str]:
     return [
-        *(f"{f1:.1f} = {_equal_to(f1, random)}" for f1 in ours),
+        *(f"{f1:.1f} = {equal_to(f1, random)}" for f1 in ours),
         *(f"{f1:.1f}" for f1 in (*theirs[[5, 9]], outside)),
     ]
 
@@ -154,29 +149,3 @@ def _advice(reports: list[dict[str, str]]) -> str:
 
 def _is_true(cell: str) -> bool:
     return cell.lower() == "true"
-
-
-def _figure(scores: Scores) -> Figure:
-    figure = Figure(figsize=(12, 5.5), layout="constrained")
-    *panels, spare = figure.subplots(2, 4).ravel()
-    for axes, (data_set, name) in zip(panels, recordings(), strict=True):
-        budgets = sorted(HUMAN_BUDGETS)
-        ours = [scores.curve(data_set, f"{name}.default-{human}").finals.mean() for human in budgets]
-        axes.plot(budgets, ours, "o-", color="tab:red", label="imfl_pl's default, with the LLM", zorder=3)
-        others = {
-            "scikit-activeml, margin sampling": (scores.curve(data_set, OUTSIDE), "tab:blue", "-"),
-            "random human labels": (scores.best_random(data_set), "gray", "-"),
-            "the paper's rule, with the LLM": (scores.curve(data_set, f"{name}.paper"), "black", "x"),
-        }
-        for label, (curve, colour, style) in others.items():
-            axes.plot(
-                curve.human[curve.human >= 40], curve.f1.mean(0)[curve.human >= 40], style, color=colour, label=label
-            )
-        axes.set(xscale="log", title=f"{data_set}, {name}", xlabel="human labels", ylabel="weighted F1")
-        axes.set_xticks([50, 100, 200, 600, 1200], ["50", "100", "200", "600", "1,200"])
-        axes.minorticks_off()
-        axes.title.set_size("medium")
-        axes.grid(alpha=0.3)
-    spare.axis("off")
-    spare.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
-    return figure

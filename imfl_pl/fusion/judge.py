@@ -11,6 +11,7 @@ from scipy import linalg
 from scipy.optimize import minimize
 from scipy.special import logit, softmax
 
+from imfl_pl.fusion.balance import evening_factors
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered, with_slips
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
@@ -147,12 +148,19 @@ class Judge:
         unaided = folds.beliefs(self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE))
         with_llm = best_temperature(beliefs[paired], chosen[paired], slip)
         without = best_temperature(unaided[sample], chosen[sample], slip)
-        verdicts = self._among_given(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
+        verdicts = self._evened(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
+        verdicts = self._among_given(verdicts)
         wary = with_slips(verdicts[rows], count, 1 / peers[rows, :, None] ** 2)
         verdicts[rows] = given_answers(wary, evidence.human[rows], slip)
         if evidence.firm is not None:
             verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, slip**2)
         return verdicts
+
+    @functools.cached_property
+    def given(self) -> np.ndarray:
+        """Whether anybody has given each label, of shape (decisions, alternatives)."""
+        evidence = self.evidence
+        return np.any([_counts(answers, evidence.alternatives) for answers in (evidence.human, *evidence.llms)], 0)
 
     @functools.cached_property
     def rare(self) -> list[tuple[int, int]]:
@@ -238,10 +246,15 @@ class Judge:
         rate = _RATE_SCALE if self.evidence.alternatives <= _FEW_LABELS else 1.0
         return np.column_stack([scale * points, np.full(len(is_chosen), rate), is_chosen, *hints])
 
+    def _evened(self, beliefs: np.ndarray) -> np.ndarray:
+        """Not normalised."""
+        if (given := self.given[0]).sum() > MOST_LABELS_FOR_RARITY:
+            beliefs[:, 0, given] *= evening_factors(beliefs[:, 0, given], len(self.sample))
+        return beliefs
+
     def _among_given(self, beliefs: np.ndarray) -> np.ndarray:
         """A label that nobody has ever given is never the likeliest, however far a text lies from the others."""
-        evidence = self.evidence
-        given = np.any([_counts(answers, evidence.alternatives) for answers in (evidence.human, *evidence.llms)], 0)
+        given = self.given
         best_given = (beliefs * given).max(-1, keepdims=True)
         beliefs = np.where(given | ~given.any(), beliefs, np.minimum(beliefs, _UNSEEN * best_given))
         return beliefs / beliefs.sum(-1, keepdims=True)

@@ -117,6 +117,7 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
         frozenset(asked_llm.tolist()),
         llm_choices=lambda indices: posterior.newest_llm[rows(indices)],
         rare=posterior.judge.rare if by_person else (),
+        never_given=[(decision, label) for decision, label in np.argwhere(~posterior.judge.given).tolist()],
     )
 
 

@@ -21,7 +21,7 @@ class Review(Selector):
 
     With no label of a person's to go by, the person gets typical texts and the LLM answers those too, which shows
     how far it can be trusted. Where a label is rare, the person first gets the texts that the LLM gave it, and then
-    those that are likeliest to have it.
+    those that are likeliest to have it. They also get a text for each label that is believed in but was never given.
 
     Args:
         second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, the
@@ -51,6 +51,8 @@ class Review(Selector):
             chosen = order[named[: math.ceil(_MORE_IF_NAMED * room)]].tolist()
             count = max(0, math.ceil(room) - len(chosen))
             chosen += varied(without(order[suspected], chosen)[: _RARE_SHORTLIST * count], count)
+            believed = without(order[_believed_unasked(beliefs, candidates.never_given)], chosen)
+            chosen += believed[: (human - len(chosen)) // 2].tolist()
             order = without(order[np.argsort(closest_calls(beliefs).round(6), kind="stable")], chosen)
             chosen += varied(order[: _PERSON_SHORTLIST * (human - len(chosen))], human - len(chosen))
         else:
@@ -73,6 +75,15 @@ def _likely_rare(
         named.append(ranked[said[ranked, decision] == alternative][:quota])
         suspected.append(ranked[chance[ranked] <= _SURE][: _RARE_SHORTLIST * quota])
     return _in_turns(named), _in_turns(suspected)
+
+
+def _believed_unasked(beliefs: np.ndarray, never_given: Sequence[tuple[int, int]]) -> list[int]:
+    """For each label that is some texts' likeliest on its name alone, the surest. No close call would confirm it."""
+    likeliest, surest = beliefs.argmax(-1), []
+    for decision, alternative in never_given:
+        if (has_it := likeliest[:, decision] == alternative).any():
+            surest.append(int(np.argmax(has_it * beliefs[:, decision, alternative].round(6))))
+    return list(dict.fromkeys(surest))
 
 
 def _in_turns(rankings: Sequence[np.ndarray]) -> list[int]:

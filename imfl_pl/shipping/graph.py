@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -80,6 +81,7 @@ def save(model: onnx.ModelProto, folder: Path) -> None:
     """The weights go beside the graph, so that only those in use are read: few of a large vocabulary's."""
     (folder / "model.onnx.data").unlink(missing_ok=True)  # which would be added to
     onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+    shutil.copymode(folder / "model.onnx", folder / "model.onnx.data")  # onnx lets only its owner read it
 
 
 def _has_weights(node: onnx.NodeProto, weights: dict[str, Any]) -> bool:
