@@ -4,13 +4,12 @@ import os
 import pty
 import re
 import select
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.conftest import LABELS, ROOT, label_of, make_rows, write_csv
+from tests.forked import Forked
 from tests.spreadsheets import read_xlsx, write_xlsx
 from tests.tasks import CASES
 
@@ -18,14 +17,13 @@ from tests.tasks import CASES
 class Session:
     def __init__(self, *arguments):
         self.screen, self._read = "", 0
-        self._terminal, child = pty.openpty()
+        self._terminal, self._child = pty.openpty()
         arguments = arguments or ("-m", "imfl_pl", "fit", "--config", "config.yaml", "--run_dir", "run")
-        self.process = subprocess.Popen([sys.executable, *arguments], stdin=child, stdout=child, stderr=child)
-        os.close(child)
+        self.process = Forked(arguments, os.ttyname(self._child))
 
     def wait_for(self, text):
         while (found := self.screen.find(text, self._read)) < 0:
-            assert select.select([self._terminal], [], [], 120)[0], self.screen
+            assert self._terminal in select.select([self._terminal, self.process.ended], [], [], 120)[0], self.screen
             self.screen += os.read(self._terminal, 65536).decode(errors="replace")
         self._read = found + len(text)
 

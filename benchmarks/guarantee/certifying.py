@@ -20,13 +20,15 @@ from benchmarks.paper import RESULTS, imfl
 from imfl_pl import Predictor
 from imfl_pl.certifying.engine import Certifying
 from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.guarantee.proof import Goal, Proof
 from imfl_pl.guarantee.shares import label_counts
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.run import RunFolder
 
-TABLE, KEY = RESULTS / "certify.csv", ("set", "recording", "seed")
+TABLES = {"EmbeddingProbe": RESULTS / "certify.csv", "TunedEncoder": RESULTS / "certify-tuned.csv"}
+KEY = ("set", "recording", "seed")
 ACCURACY, LEVEL = 0.95, 0.9
 REPEATS, RIVAL_REPEATS = 40, 4  # for each seed
 Row = dict[str, Any]
@@ -41,16 +43,18 @@ def main() -> None:
     parser.add_argument(
         "--seeds", type=int, nargs="+", default=range(5), help="100 and up are for tuning, and not kept"
     )
+    parser.add_argument("--student", choices=list(TABLES), default="EmbeddingProbe")
     options = parser.parse_args()
+    root = options.run_dir.absolute() / options.student
     for seed, name in itertools.product(options.seeds, options.sets):
         for recording in (one for one in runs.RECORDINGS[name] if one in (options.recordings or [one])):
-            run = options.run_dir.absolute() / name / recording / f"seed-{seed}"
+            run = root / name / recording / f"seed-{seed}"
             if not (saved := run.with_suffix(".json")).exists():
-                runs.make(name, recording, [seed], options.data_dir, options.run_dir.absolute())
+                runs.make(name, recording, [seed], options.data_dir, root, options.student)
                 saved.write_text(json.dumps(_measured(run, recording, seed)))
             row = {"set": name, "recording": recording, "seed": seed} | json.loads(saved.read_text())
             print(row, flush=True)
-            kept.update(TABLE, [row] * (seed < 100), KEY)
+            kept.update(TABLES[options.student], [row] * (seed < 100), KEY)
 
 
 def _measured(run: Path, recording: str, seed: int) -> Row:
@@ -139,7 +143,8 @@ def _of_rivals(run: Path, rows: list[Row], column: str, truth: np.ndarray, llm: 
     with RunFolder(run).reading() as ledger:
         theirs = {answer.item.text for answer in ledger.answers() if answer.source == "human"}
     texts, labels = [row["text"].strip() for row in rows], np.eye(truth.max() + 1)
-    known, points = np.isin(texts, list(theirs)), smoothed(Embedder(DEFAULT_ENCODER).embed(texts))
+    embedder = Embedder(DEFAULT_ENCODER, best_recipe(DEFAULT_ENCODER))
+    known, points = np.isin(texts, list(theirs)), smoothed(embedder.embed(texts))
     sure = np.where(llm == UNANSWERED, np.nan, [float(row.get(column) or "nan") for row in rows])
     human = np.where(known, truth, UNANSWERED)[:, None]
     beliefs = Judge(Evidence(points, human, llm[:, None], len(labels), confidences=sure[:, None])).verdicts[:, 0]

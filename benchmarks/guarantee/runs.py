@@ -1,4 +1,4 @@
-"""The finished runs that the checks start from: the default method, a linear student and a simulated person."""
+"""The finished runs that the checks start from: the default method and a simulated person."""
 
 import csv
 import json
@@ -45,7 +45,9 @@ def _with_confidences_and_bad_llms(rows: Rows, data: Path) -> Iterator[dict[str,
         yield row | {column: values[row["text"]] for column, values in stated.items()} | bad
 
 
-def make(name: str, recording: str, seeds: Sequence[int], data: Path, root: Path) -> None:
+def make(
+    name: str, recording: str, seeds: Sequence[int], data: Path, root: Path, student: str = "EmbeddingProbe"
+) -> None:
     """A fifth of each set but stance stays out of the pool, as new texts."""
     rows, folder = rows_of(name, data), root / name
     unseen = set(draw((row["text"] for row in rows), round(_UNSEEN_SHARE * len(rows)) * (name != "stance"), 0))
@@ -58,7 +60,7 @@ def make(name: str, recording: str, seeds: Sequence[int], data: Path, root: Path
         config["annotation"]["llm"]["init_args"]["confidence_column"] = column
     shared = shared_config(pool, sorted({row["label"] for row in rows}))
     shared["data"]["test_fraction"], shared["annotation"] = None, shared["annotation"] | config["annotation"]
-    path = saved(shared | {"budget": config["budget"]}, folder, recording)
+    path = saved(shared | {"budget": config["budget"], "model": student}, folder, recording)
     for seed in seeds:
         run = folder / recording / f"seed-{seed}"
         if not (run.exists() and read_status(run).state == "done"):

@@ -42,11 +42,10 @@ def _recordings(scores: Scores, human: int) -> str:
         before = scores.curve(data_set, f"{name}.default-{human}").finals
         cases.append((before, *ours, np.interp(_RANDOM, random.human, random.f1.mean(0))))
     cases.append(tuple(np.mean(part, 0) for part in zip(*cases, strict=True)))
-    rows = [
-        [name, *_means(old, probe, tuned), _lead(tuned, old), equal_to(tuned.mean(), Curve(_RANDOM, random[None]))]
-        + [f"{np.median(seconds) / 60:.1f}"]
-        for name, (old, probe, tuned, seconds, random) in zip([*names, "Mean"], cases, strict=True)
-    ]
+    rows = []
+    for name, (old, probe, tuned, seconds, random) in zip([*names, "Mean"], cases, strict=True):
+        worth = equal_to(tuned.mean(), Curve(_RANDOM, random[None]))
+        rows.append([name, *_means(old, probe, tuned), _lead(tuned, old), worth, f"{np.median(seconds) / 60:.1f}"])
     return markdown_table([f"{human} human", "Before", "Probe", "Tuned", "Lead", "Random labels", "Minutes"], rows)
 
 
