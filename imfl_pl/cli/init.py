@@ -19,6 +19,7 @@ from imfl_pl.console import printable, say
 from imfl_pl.encoders.limit import encoder_for, encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed
+from imfl_pl.items import Item
 from imfl_pl.pool import Sources
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
@@ -55,12 +56,13 @@ def main(arguments: list[str]) -> int:
     sources = _using_labels(sources, table, task)
     with contextlib.closing(Ledger(":memory:")) as ledger:  # as `plan` will, so that the config is known to run
         dataset = read_dataset(sources, task, ledger, seed=0)
-    sample = Checked([item.text for item in dataset.pool.sample(MOST_CHECKED, 0)], len(dataset.pool))
+    items = dataset.pool.sample(MOST_CHECKED, 0)
+    sample = Checked([item.text for item in items], len(dataset.pool))
     encoder = options.encoder or encoder_for(sample)
     if encoder != (options.encoder or DEFAULT_ENCODER):
         say(f"The texts do not seem to be English, so the encoder is {encoder}. --encoder names another.")
     student = student_for(options.student, task.suits_a_probe, sample.texts)
-    _say_what_is_there(dataset, task, encoder, student)
+    _say_what_is_there(dataset, task, encoder, student, items, sample)
 
     pool = os.path.relpath(options.file, output.parent) if Path(options.file).exists() else options.file
     data = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column, **vars(stated)}
@@ -190,17 +192,16 @@ def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     return replace(sources, initial_labels=sources.pool)
 
 
-def _say_what_is_there(dataset: Dataset, task: Task, encoder: str, student: str) -> None:
+def _say_what_is_there(
+    dataset: Dataset, task: Task, encoder: str, student: str, items: list[Item], sample: Checked
+) -> None:
     if dataset.initial:
         say(f"Initial labels: {counts_line(task, Counter(label for _, label in dataset.initial))}.")
     elif dataset.test.items:
         say(f"Texts with a label: {counts_line(task, dataset.rows.label_counts())}.")
     from imfl_pl.lm import PromptEncoder
 
-    items = dataset.pool.sample(MOST_CHECKED, 0)
-    lines = lines_about(
-        lambda: encoder_limit(encoder, best_recipe(encoder)), Checked([item.text for item in items], len(dataset.pool))
-    )
+    lines = lines_about(lambda: encoder_limit(encoder, best_recipe(encoder)), sample)
     if student not in ENCODER_STUDENTS:
         bodies = Checked([task.prompt(item).body for item in items], len(dataset.pool))
         lines += lines_about(lambda: PromptEncoder(student).text_limit("The student", "model.max_text_tokens"), bodies)

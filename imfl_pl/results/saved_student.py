@@ -22,14 +22,14 @@ class SavedStudent:
     def __init__(self, run_dir: str | Path, is_given: bool = False, round: int | None = None) -> None:
         self.folder = RunFolder(run_dir)
         with self.folder.reading() as ledger:
-            fits = [fit for fit in ledger.fits() if round is None or fit.round <= round]
+            fits = ledger.fits()
             if ledger.state.selection:
                 raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
-            if not ledger.fits():
+            if not fits:
                 raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
-            if round is not None and round not in (rounds := sorted({fit.round for fit in ledger.fits()})):
+            if round is not None and round not in (rounds := sorted({fit.round for fit in fits})):
                 raise InputError(f"--round is {round}, and {run_dir} has students of these rounds only: {rounds}.")
-            *self._earlier_fits, self.fit = fits
+            *self._earlier_fits, self.fit = [fit for fit in fits if round is None or fit.round <= round]
             if not ledger.trainable_ids(self.fit.last_answer):
                 raise InputError(
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
