@@ -1,6 +1,7 @@
 """Recipes: prefixes, pieces and 8 bits."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -36,6 +37,22 @@ def test_each_recipe_has_its_own_vectors_in_the_cache(english_encoder):
     for recipe, vectors in expected.items():
         assert Embedder(english_encoder, recipe).embed(texts) == pytest.approx(np.array(vectors), abs=1e-6)
     assert 0 < abs(Embedder(english_encoder, Recipe(int8=True)).embed(texts) - expected[Recipe()]).max() < 0.01
+
+
+def test_streams_change_no_vector_and_give_the_threads_back(english_encoder):
+    rng, before, vectors = random.Random(0), torch.get_num_threads(), []
+    texts, embedder = (
+        [words(rng.randrange(1, 40), rng) for _ in range(30)],
+        Embedder(english_encoder, Recipe("", 3, True)),
+    )
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            vectors.append(embedder._encode(texts))
+            assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert np.array_equal(*vectors)
 
 
 def test_pieces_fit_the_encoder_and_lose_nothing_or_the_middle(english_encoder):

@@ -10,6 +10,7 @@ from torch import nn
 
 from imfl_pl.encoders.pieces import Splitter
 from imfl_pl.encoders.recipe import Recipe
+from imfl_pl.encoders.streams import in_streams
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware
 from imfl_pl.pool.text_limits import MOST_CHARACTERS
@@ -43,8 +44,9 @@ class SentenceEncoder(nn.Module):
         split = [self.splitter.pieces(text) for text in texts]
         pieces = [piece for own in split for piece in own]
         batches = self._batches(pieces, padded)
-        vectors = torch.cat([self._vectors([pieces[place] for place in batch]) for batch in batches])
-        vectors = vectors[np.argsort(np.concatenate(batches))]
+        tokens = [self._tokens([pieces[place] for place in batch]) for batch in batches]
+        parts = in_streams(self._vectors, tokens) if self._device.type == "cpu" else list(map(self._vectors, tokens))
+        vectors = torch.cat(parts)[np.argsort(np.concatenate(batches))]
         if len(pieces) == len(texts):
             return vectors
         return nn.functional.normalize(torch.stack([own.sum(0) for own in vectors.split(list(map(len, split)))]))
@@ -63,8 +65,12 @@ class SentenceEncoder(nn.Module):
                 batches.append([place])
         return batches
 
-    def _vectors(self, pieces: list[str]) -> torch.Tensor:
-        features = move_data_to_device(dict(self._tokens(pieces)), next(self.model.parameters()).device)
+    @property
+    def _device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def _vectors(self, tokens: Any) -> torch.Tensor:
+        features = move_data_to_device(dict(tokens), self._device)
         return nn.functional.normalize(self.model(features)["sentence_embedding"].float())
 
     def _tokens(self, pieces: list[str]) -> Any:
