@@ -7,10 +7,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+import torch
 from sentence_transformers import SentenceTransformer
 
 from imfl_pl import Predictor
+from imfl_pl.encoders.int8 import Int8Linear
+from imfl_pl.shipping.int8_graph import in_8_bits
 from imfl_pl.shipping.predict import Model
 from tests.tasks import CASES
 
@@ -52,6 +57,19 @@ def test_a_tuned_encoder_predicts_alike_with_nothing_else(project, english_encod
     assert all(part in card for part in (finding, "| billing |", "a simulated person labelled 27", "8 bits", r"\<b\>"))
     private = [*(row["text"] for row in project.rows), str(project.folder.parent), sys.prefix]
     assert not any(text.encode() in everything for text in private)
+
+
+@pytest.mark.parametrize("width", [128, 24])
+def test_the_graph_rounds_as_the_run_does(width):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(width, 16, bias=False).requires_grad_(False), torch.randn(2, 5, width)
+    inputs[..., 3], inputs[0, 0] = 60, 0
+    header = '<ir_version: 10, opset_import: ["": 20]>'
+    model = onnx.parser.parse_model(f"{header} g (float[a, b, c] x) => (float[a, b, 16] y) {{ y = MatMul(x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(layer.weight.T.numpy(), "w"))
+    (outputs,) = onnxruntime.InferenceSession(in_8_bits(model).SerializeToString()).run(None, {"x": inputs.numpy()})
+    assert outputs == pytest.approx(Int8Linear(layer)(inputs).numpy(), abs=1e-4)
+    assert outputs != pytest.approx(layer(inputs).numpy(), abs=1e-3)
 
 
 def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):

@@ -19,8 +19,9 @@ from torch import nn
 from imfl_pl.lm import hardware, kernels
 
 _BLOCK = 32  # features that are turned together
-_MOST_INPUT, _MOST_WEIGHT = 127, 63
-_ZERO = 128  # of the inputs, which oneDNN takes without a sign
+MOST_INPUT, MOST_WEIGHT = 127, 63
+ZERO = 128  # of the inputs, which the processor takes without a sign
+LEAST_SIZE = 1e-30  # so that a row of zeros has a scale
 
 
 def is_faster() -> bool:
@@ -33,6 +34,18 @@ def quantise(model: nn.Module) -> None:
         for name, layer in parent.named_children():
             if type(layer) is nn.Linear and not layer.weight.requires_grad:
                 setattr(parent, name, Int8Linear(layer))
+
+
+def rotation(weight: torch.Tensor) -> torch.Tensor:
+    block = math.gcd(_BLOCK, weight.shape[1])
+    return torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight.device, torch.float32)
+
+
+def rounded(rows: torch.Tensor, rotation: torch.Tensor, most: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The turned rows as whole numbers up to `most`, and each row's scale."""
+    turned = kernels.product(rows.reshape(-1, len(rotation)), rotation).view(rows.shape)
+    scales = torch.maximum(turned.amax(1, keepdim=True), -turned.amin(1, keepdim=True)).clamp_(min=LEAST_SIZE) / most
+    return turned.div_(scales).round_(), scales
 
 
 class Int8Linear(nn.Module):
@@ -70,9 +83,8 @@ class _Matrix:
     """Where there are no instructions for it, the same whole numbers are multiplied as floats."""
 
     def __init__(self, weight: torch.Tensor) -> None:
-        block = math.gcd(_BLOCK, weight.shape[1])
-        self.rotation = torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight.device, torch.float32)
-        whole, scales = self._rounded(weight.float(), _MOST_WEIGHT)
+        self.rotation = rotation(weight)
+        whole, scales = rounded(weight.float(), self.rotation, MOST_WEIGHT)
         self.is_packed = weight.is_cpu and kernels.HAS_ONEDNN
         self.whole = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None) if self.is_packed else whole
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
@@ -80,14 +92,9 @@ class _Matrix:
     def times(self, rows: torch.Tensor) -> torch.Tensor:
         """`rows @ weight.T`"""
         with torch.autocast(rows.device.type, enabled=False):
-            whole, scales = self._rounded(rows, _MOST_INPUT)
+            whole, scales = rounded(rows, self.rotation, MOST_INPUT)
             if not self.is_packed:
                 return kernels.product(whole, self.whole).mul_(self.scales).mul_(scales)
-        unsigned = whole.to(torch.int8).view(torch.uint8).bitwise_xor_(_ZERO)
-        factors = (unsigned, 1.0, _ZERO, self.whole, self.scales, self.zeros)
+        unsigned = whole.to(torch.int8).view(torch.uint8).bitwise_xor_(ZERO)
+        factors = (unsigned, 1.0, ZERO, self.whole, self.scales, self.zeros)
         return torch.ops.onednn.qlinear_pointwise(*factors, None, 1.0, 0, torch.float32, "none", [], "").mul_(scales)
-
-    def _rounded(self, rows: torch.Tensor, most: int) -> tuple[torch.Tensor, torch.Tensor]:
-        turned = kernels.product(rows.reshape(-1, len(self.rotation)), self.rotation).view(rows.shape)
-        scales = torch.maximum(turned.amax(1, keepdim=True), -turned.amin(1, keepdim=True)).clamp_(min=1e-30) / most
-        return turned.div_(scales).round_(), scales

@@ -35,7 +35,7 @@ class Written:
 
 def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     """In 8 bits, and if that is not taken, then in 32."""
-    from imfl_pl.shipping import graph, predict
+    from imfl_pl.shipping import graph, int8_graph, predict
 
     encoder, splitter = parts.encoder, parts.encoder.splitter
     settings = {
@@ -60,7 +60,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
 
     model = graph.traced(encoder)
     for bits in (8, 32) if encoder.has_layers else (32,):
-        graph.save(graph.in_8_bits(model) if bits == 8 else model, folder)
+        graph.save(int8_graph.in_8_bits(model) if bits == 8 else model, folder)
         yield Written(bits, probabilities)
 
 

@@ -16,7 +16,6 @@ from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.errors import InputError
 
 INPUTS = ("input_ids", "attention_mask")
-_BLOCKS = (256, 128, 64, 32, 16)  # weights that share a scale. The more, the faster
 
 
 class _FromTokens(nn.Module):
@@ -63,20 +62,6 @@ def traced(encoder: SentenceEncoder) -> onnx.ModelProto:
     return model
 
 
-def in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy. Inputs are rounded too, with a scale for each block of each token, which a few large features survive."""
-    with _hushed():
-        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-        copy, weights = onnx.ModelProto(), {one.name: one.dims for one in model.graph.initializer}
-        copy.CopyFrom(model)
-        widths = [weights[node.input[1]][0] for node in model.graph.node if _has_weights(node, weights)]
-        block = next((size for size in _BLOCKS if not any(width % size for width in widths)), _BLOCKS[-1])
-        quantiser = MatMulNBitsQuantizer(copy, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
-        quantiser.process()
-    return quantiser.model.model
-
-
 def save(model: onnx.ModelProto, folder: Path) -> None:
     """The weights go beside the graph, so that only those in use are read: few of a large vocabulary's."""
     (folder / "model.onnx.data").unlink(missing_ok=True)  # which would be added to
@@ -84,19 +69,13 @@ def save(model: onnx.ModelProto, folder: Path) -> None:
     shutil.copymode(folder / "model.onnx", folder / "model.onnx.data")  # onnx lets only its owner read it
 
 
-def _has_weights(node: onnx.NodeProto, weights: dict[str, Any]) -> bool:
-    return node.op_type == "MatMul" and node.input[1] in weights
-
-
 @contextlib.contextmanager
 def _hushed() -> Iterator[None]:
-    """Both libraries report each step, and warn of things that no user can act on."""
-    root = logging.getLogger()
-    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    """The exporter reports each step, and warns of things that no user can act on."""
+    disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(disabled)
-        root.handlers, root.level = handlers, level  # onnxruntime's import sets them

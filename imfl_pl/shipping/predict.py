@@ -18,6 +18,7 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 TOKENS_AT_ONCE = 512
+SLOWER_WHEN_FUSED = ["SkipLayerNormFusion"]
 
 
 class Model:
@@ -27,7 +28,9 @@ class Model:
         options.intra_op_num_threads = threads
         self.settings = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.encoder = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        self.encoder = onnxruntime.InferenceSession(
+            folder / "model.onnx", options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_WHEN_FUSED
+        )
         self.head = dict(np.load(folder / "head.npz"))
 
     def predict(self, texts: Sequence[str]) -> list[dict[str, Any]]:
