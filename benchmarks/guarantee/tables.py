@@ -57,6 +57,17 @@ def _labels(runs: Runs) -> dict[str, str]:
     }
 
 
+def _tuned(runs: Runs) -> dict[str, str]:
+    return {
+        "The command": f"{100 * (runs['by_person'] / runs['rows']).mean():.1f}",
+        "Its repeats": runs.percent("mean_by_person"),
+        "BARGAIN, LLM's confidence": runs.percent("bargain_own"),
+        "BARGAIN, our judge": runs.percent("bargain_judge"),
+        "The bound failed": f"{runs['failed'].sum():.0f} of {runs['repeats'].sum():.0f}",
+        "The file's true accuracy": runs.percent("accuracy"),
+    }
+
+
 def _failures(runs: Runs) -> dict[str, str]:
     return {
         "Repeats": f"{runs['repeats'].sum():.0f}",
@@ -104,16 +115,21 @@ def _picture(cases: dict[str, Runs]) -> Figure:
     return figure
 
 
+def _by_recording(rows: list[dict[str, str]]) -> dict[str, Runs]:
+    found = {name: [row for row in rows if (row["set"], row["recording"]) == key] for key, name in NAMES.items()}
+    return {name: Runs(own) for name, own in found.items() if own}
+
+
 def main() -> None:
     rows = kept.read(RESULTS / "certify.csv")
-    cases = {name: Runs([r for r in rows if (r["set"], r["recording"]) == key]) for key, name in NAMES.items()}
-    for cells_of in (_labels, _failures, _unseen, _widths):
+    tuned, linear = _by_recording(kept.read(RESULTS / "certify-tuned.csv")), _by_recording(rows)
+    for cases, cells_of in [(tuned, _tuned), *((linear, one) for one in (_labels, _failures, _unseen, _widths))]:
         cells = [{"Data, LLM": name} | cells_of(runs) for name, runs in cases.items()]
         print(markdown_table(list(cells[0]), [list(row.values()) for row in cells]), end="\n\n")
     every = Runs(rows)
     print(f"The range of labels left held for {every['ranges_held'].sum():.0f} of {every['sheets'].sum():.0f} sheets.")
     print(f"The command's bound failed in {(every['accuracy'] < every['stated']).sum()} of {len(rows)} runs.")
-    _picture(cases).savefig(PICTURE, dpi=110)
+    _picture(tuned).savefig(PICTURE, dpi=110)
 
 
 if __name__ == "__main__":

@@ -25,12 +25,18 @@ def by_seed(table: str, column: str, **key: object) -> np.ndarray:
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray) -> str:
-    low, high = mean_interval((ours - theirs).tolist()) if np.isfinite(ours - theirs).all() else (np.nan, np.nan)
-    return f"{(ours - theirs).mean():+.1f} ({low:+.1f} to {high:+.1f})"
+    """Over the seeds that both have."""
+    leads = (ours - theirs)[np.isfinite(ours - theirs)]
+    interval = mean_interval(leads.tolist())
+    return f"{leads.mean():+.1f}" + (" ({:+.1f} to {:+.1f})".format(*interval) if interval else "")
 
 
 def _means(*columns: np.ndarray) -> list[str]:
-    return [f"{column.mean():.1f}" for column in columns]
+    return [f"{np.nanmean(column):.1f}" for column in columns]
+
+
+def _each(*columns: np.ndarray) -> list[str]:
+    return [", ".join(f"{value:.1f}" for value in column[np.isfinite(column)]) for column in columns]
 
 
 def _recordings(scores: Scores, human: int) -> str:
@@ -63,10 +69,21 @@ def _distinct(table: str, column: str) -> list[str]:
 def _human_only() -> str:
     rows = []
     for name in _distinct("human-only", "set"):
-        probe, tuned, seconds = (by_seed("human-only", column, set=name) for column in ("probe", "tuned", "seconds"))
+        probe, tuned = (by_seed("human-only", column, set=name) for column in ("probe", "tuned"))
+        rows.append([name, *_means(probe, tuned), *_each(tuned)])
+    return markdown_table(["No LLM", "Probe", "Tuned", "Tuned, by seed"], rows)
+
+
+def _setfit() -> str:
+    rows = []
+    for name in _distinct("setfit", "set"):
         f1, steps, spent = (by_seed("setfit", column, set=name) for column in ("f1", "steps", "seconds"))
-        rows.append([name, *_means(probe, tuned, f1), _lead(tuned, f1), *_means(seconds, spent, steps)])
-    return markdown_table(["Data", "Probe", "Tuned", "SetFit", "Lead", "Our seconds", "Its seconds", "Its steps"], rows)
+        tuned, seconds = (
+            np.where(np.isfinite(f1), by_seed("human-only", column, set=name), np.nan)
+            for column in ("tuned", "seconds")
+        )
+        rows.append([name, *_each(tuned, f1), _lead(tuned, f1), *_means(seconds / 60, spent / 60, steps)])
+    return markdown_table(["Data", "Tuned", "SetFit", "Lead", "Our minutes", "Its minutes", "Its steps"], rows)
 
 
 def _pairs(table: str, columns: Sequence[str], cases: dict[str, dict[str, str]]) -> str:
@@ -103,7 +120,7 @@ def _picture(scores: Scores) -> Figure:
 
 def main() -> None:
     scores = Scores(SEEDS)
-    tables = [*(_recordings(scores, human) for human in HUMAN_BUDGETS), *_rivals(scores), _human_only()]
+    tables = [*(_recordings(scores, human) for human in HUMAN_BUDGETS), *_rivals(scores), _human_only(), _setfit()]
     tables += [_pairs("demo", ["lora", "probe"], {"demo": {}})]
     tables += [_pairs("reading", ["with", "without"], {case: {"case": case} for case in _distinct("reading", "case")})]
     print("\n\n".join(tables))
