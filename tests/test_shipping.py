@@ -1,9 +1,11 @@
 """`imfl export --model`."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,20 @@ def test_a_tuned_encoder_predicts_alike_with_nothing_else(project, english_encod
     assert not any(text.encode() in everything for text in private)
 
 
+@pytest.mark.slow
+def test_it_runs_on_the_newest_packages_that_its_card_names(project, english_encoder):
+    project.config["data"] |= {"encoder": english_encoder, "encoder_prefix": "hello "}
+    project.fit("--budget.human", 30, "--budget.rounds", 1)
+    project.imfl("export", "run", "--model", "model")
+    (packages,) = re.findall(r"pip install (.*)", Path("model/README.md").read_text())
+    venv.create("newest", with_pip=True)
+    subprocess.run(["newest/bin/pip", "install", "--quiet", *packages.split()], check=True)
+    texts = [row["text"] for row in project.rows[:9]] + LONG + ["йй [SEP]"]
+    said = subprocess.check_output(["newest/bin/python", "model/predict.py"], input="\n".join(texts).encode())
+    found = chances(json.loads(line)["probabilities"] for line in said.splitlines())
+    assert found == pytest.approx(chances(Predictor("run").probabilities(texts)), abs=0.005)
+
+
 @pytest.mark.parametrize("width", [128, 24])
 def test_the_graph_rounds_as_the_run_does(width):
     torch.manual_seed(0)
@@ -86,7 +102,7 @@ def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):
     assert "already exists" in project.err
     project.imfl("export", "run", "--merged", "merged", code=2)
     assert "Export it with --model" in project.err
-    monkeypatch.setattr(Model, "_tokens", lambda *_: [5])
+    monkeypatch.setattr(Model, "_pieces", lambda *_: [[5]])
     project.imfl("export", "run", "--model", "wrong", code=1)
     assert "did not predict as the run does" in project.err and not [*Path().glob("wrong"), *Path().glob(".imfl*")]
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from imfl_pl.results.predictor import Predictor
@@ -11,6 +12,10 @@ from imfl_pl.run import Fit, Ledger
 from imfl_pl.run.advice import scope_changes
 from imfl_pl.shipping.forms import Parts
 
+_PACKAGES = {
+    "onnx": ("onnxruntime", "tokenizers", "numpy"),
+    "sentence-transformers": ("sentence-transformers", "transformers"),
+}
 _USE = {
     "onnx": """```sh
 pip install onnxruntime tokenizers numpy
@@ -62,6 +67,7 @@ def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agree
         *["A text's label is its tags with semicolons between them, or none."] * are_tags,
         "## Use",
         _USE[format].replace("{squash}", "sigmoid()" if are_tags else "softmax(-1)"),
+        f"It was checked with {', '.join(f'{name} {version(name)}' for name in _PACKAGES[format])}.",
         _what_it_reads(parts, parts.encoder.splitter.most if format == "onnx" else 1),
         "## How good it is",
         *quality,

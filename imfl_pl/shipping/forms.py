@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import expit, softmax
+from tokenizers import Tokenizer
 from torch import nn
 
 from imfl_pl.encoders.network import SentenceEncoder
@@ -38,10 +39,13 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     from imfl_pl.shipping import graph, int8_graph, predict
 
     encoder, splitter = parts.encoder, parts.encoder.splitter
+    tokenizer = splitter.tokenizer or encoder.model.tokenizer
     settings = {
         "labels": parts.task.labels,
         "tags": parts.task.form == "several",
         "prefix": encoder.prefix,
+        "prefix_tokens": len(tokenizer.encode(encoder.prefix.rstrip(), add_special_tokens=False)),
+        "special_tokens": _special_tokens(tokenizer),
         "most_tokens": encoder.most_tokens if encoder.has_layers else None,
         "padding": (encoder.model.tokenizer.pad_token_id or 0) if encoder.has_layers else 0,
         "pieces": splitter.most,
@@ -50,7 +54,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
         "piece_characters": MOST_CHARACTERS,
     }
     (folder / "settings.json").write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    (splitter.tokenizer or encoder.model.tokenizer).save(str(folder / "tokenizer.json"))
+    tokenizer.save(str(folder / "tokenizer.json"))
     np.savez(folder / "head.npz", weight=parts.head.weight.numpy(), bias=parts.head.bias.numpy())
     shutil.copyfile(predict.__file__, folder / "predict.py")
 
@@ -62,6 +66,13 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     for bits in (8, 32) if encoder.has_layers else (32,):
         graph.save(int8_graph.in_8_bits(model) if bits == 8 else model, folder)
         yield Written(bits, probabilities)
+
+
+def _special_tokens(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """The ids that it puts before a text, and after."""
+    encoding = tokenizer.encode("a")
+    own = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+    return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
 
 def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:

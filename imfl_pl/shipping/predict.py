@@ -9,7 +9,6 @@ Model().predict(["a text", "another"])
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,8 @@ class Model:
         folder, options = Path(folder), onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self.settings = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from its version 1 on
         self.encoder = onnxruntime.InferenceSession(
             folder / "model.onnx", options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_WHEN_FUSED
         )
@@ -55,43 +55,38 @@ class Model:
         probabilities = dict(zip(labels, chances.round(6).tolist(), strict=True))
         return {"label": label, "confidence": round(float(confidence), 6), "probabilities": probabilities}
 
-    def _pieces(self, text: str) -> list[str]:
-        """A long text is read in even pieces. If it is too long for them all, it loses what comes before the last."""
-        most, room, characters = (self.settings[key] for key in ("pieces", "room", "piece_characters"))
-        if most == 1:
-            return [text[:characters]]
+    def _pieces(self, text: str) -> list[list[int]]:
+        """The token ids of each. A text that is too long for all the pieces loses what comes before the last."""
+        settings = self.settings
+        most, characters, size = settings["pieces"], settings["piece_characters"], settings["piece_tokens"]
         if len(text) > most * characters:
-            text = text[: (most - 1) * characters] + text[-characters:]
-        starts = [start for start, _ in self.tokenizer.encode(text, add_special_tokens=False).offsets]
-        if not room or len(starts) <= room:
-            return [text]
-        size = self.settings["piece_tokens"]
-        if (count := -(-len(starts) // size)) <= most:
-            cuts = [0, *(starts[len(starts) * number // count] for number in range(1, count)), len(text)]
-            return [text[start:end] for start, end in pairwise(cuts)]
-        cuts = [0, *starts[size : most * size : size]]
-        return [*(text[start:end] for start, end in pairwise(cuts)), text[starts[-size] :]]
+            text = text[:characters] if most == 1 else text[: (most - 1) * characters] + text[-characters:]
+        ids = self.tokenizer.encode(settings["prefix"] + text, add_special_tokens=False).ids
+        if size is None:  # an encoder of word vectors reads any number
+            return [ids]
+        prefix, ids = ids[: settings["prefix_tokens"]], ids[settings["prefix_tokens"] :]
+        if most == 1 or len(ids) <= settings["room"]:
+            parts = [ids]
+        elif (count := -(-len(ids) // size)) <= most:
+            parts = [ids[len(ids) * number // count : len(ids) * (number + 1) // count] for number in range(count)]
+        else:
+            parts = [*(ids[number * size : (number + 1) * size] for number in range(most - 1)), ids[-size:]]
+        opening, closing = settings["special_tokens"]
+        return [(opening + prefix + part)[: settings["most_tokens"] - len(closing)] + closing for part in parts]
 
-    def _vectors(self, pieces: list[str]) -> list[np.ndarray]:
-        tokens, vectors = list(map(self._tokens, pieces)), dict[int, np.ndarray]()
-        waiting = sorted(range(len(pieces)), key=lambda place: -len(tokens[place]))  # so that there is little padding
+    def _vectors(self, pieces: list[list[int]]) -> list[np.ndarray]:
+        vectors = dict[int, np.ndarray]()
+        waiting = sorted(range(len(pieces)), key=lambda place: -len(pieces[place]))  # so that there is little padding
         while len(vectors) < len(pieces):
-            width = max(1, len(tokens[waiting[len(vectors)]]))
+            width = max(1, len(pieces[waiting[len(vectors)]]))
             batch = waiting[len(vectors) : len(vectors) + max(1, TOKENS_AT_ONCE // width)]
             ids = np.array(
-                [tokens[place] + [self.settings["padding"]] * (width - len(tokens[place])) for place in batch]
+                [pieces[place] + [self.settings["padding"]] * (width - len(pieces[place])) for place in batch]
             )
-            mask = np.arange(width) < np.array([[len(tokens[place])] for place in batch])
+            mask = np.arange(width) < np.array([[len(pieces[place])] for place in batch])
             inputs = {"input_ids": ids.astype(np.int64), "attention_mask": mask.astype(np.int64)}
             vectors.update(zip(batch, self.encoder.run(None, inputs)[0], strict=True))
         return [vectors[place] for place in range(len(pieces))]
-
-    def _tokens(self, piece: str) -> list[int]:
-        encoding = self.tokenizer.encode(self.settings["prefix"] + piece, add_special_tokens=False)
-        if most := self.settings["most_tokens"]:  # None for an encoder of word vectors, which has no marks either
-            encoding.truncate(most - self.tokenizer.num_special_tokens_to_add(False))
-            encoding = self.tokenizer.post_process(encoding)
-        return encoding.ids
 
 
 def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:
