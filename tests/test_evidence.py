@@ -61,7 +61,7 @@ def test_right_corrections_never_lower_the_other_labels_and_confidence_is_true(p
 def test_a_students_own_training_texts_do_not_set_its_temperature(project, monkeypatch, llm, learned):
     found = []
 
-    def with_a_bold_student(run, predict, follows_judge):
+    def with_a_bold_student(run, predict, *kind):
         verdicts = run.evidence.posterior().verdicts()
         known = {a.question.item.id for a in run.ledger.trainable() if a.question.source in learned}
         boldness = {key: 1 if key in known else 0.5 for key in verdicts}
@@ -69,7 +69,7 @@ def test_a_students_own_training_texts_do_not_set_its_temperature(project, monke
         def bold(items):
             return [SimpleNamespace(distributions=tempered(verdicts[one.id], boldness[one.id])) for one in items]
 
-        found.append(student_temperature(run, bold, follows_judge))
+        found.append(student_temperature(run, bold, *kind))
         return 1.0
 
     monkeypatch.setattr("imfl_pl.rounds.saved_fits.student_temperature", with_a_bold_student)
@@ -77,6 +77,26 @@ def test_a_students_own_training_texts_do_not_set_its_temperature(project, monke
     project.use_rows(rows, noisy(rows, 0.85), human=30, llm=llm, rounds=1)
     project.fit()
     assert found[-1] == pytest.approx(2, abs=0.2)
+
+
+def test_confidence_allows_for_a_person_who_often_slips(project):
+    rows, new = (noisy(overlapping_rows(count, seed, own=0.8), 0.75, seed) for count, seed in ((400, 0), (600, 1)))
+    project.use_rows(rows, human=150, llm=0, rounds=1)
+    project.fit()
+    predictions = zip(new, Predictor("run").predict([row["text"] for row in new]), strict=True)
+    stated, right = np.mean([(sure, label == row["label"]) for row, (label, sure) in predictions], 0)
+    assert stated == pytest.approx(right, abs=0.06)
+
+
+def test_a_bold_tuned_encoder_is_scaled_with_no_audit(project, english_encoder, monkeypatch):
+    monkeypatch.setattr("imfl_pl.students.tuned_encoder._SHARPNESS", 6)
+    project.use_rows(overlapping_rows(300), human=100, llm=0, rounds=1)
+    project.config["data"]["encoder"] = english_encoder
+    project.fit("--model", "TunedEncoder", "--model.learning_rate", 0.01)
+    predictor, new = Predictor("run"), overlapping_rows(600, 1)
+    predictions = zip(new, predictor.predict([row["text"] for row in new]), strict=True)
+    stated, right = np.mean([(sure, label == row["label"]) for row, (label, sure) in predictions], 0)
+    assert predictor.temperature > 1.3 and stated == pytest.approx(right, abs=0.06)
 
 
 def test_a_review_records_agreement_once_for_each_person(project):

@@ -130,9 +130,18 @@ class Judge:
         """For each of the person's items, what a judge believes that was not shown its answer or the student's."""
         return self._folds.beliefs(self._without(_STUDENT))[self.evidence.by_person]
 
-    @functools.cached_property
+    @property
     def verdicts(self) -> np.ndarray:
         """The calibrated probabilities given every answer. A person's own counts once: as evidence of its item."""
+        return self._verdicts_and_slip[0]
+
+    def expected_answers(self, rows: list[int]) -> np.ndarray:
+        """What the person would say of these items, slips included."""
+        verdicts, slip = self._verdicts_and_slip
+        return with_slips(verdicts[rows], self.evidence.alternatives, slip)
+
+    @functools.cached_property
+    def _verdicts_and_slip(self) -> tuple[np.ndarray, float]:
         evidence, rows, count = self.evidence, self.evidence.by_person, self.evidence.alternatives
         # The student's opinions are from before the person's answers, so they may be heard here.
         folds = self._folds if evidence.opinions is None else self._cross_validated(self._hints, self._folds.scale)
@@ -154,7 +163,7 @@ class Judge:
         verdicts[rows] = given_answers(wary, evidence.human[rows], slip)
         if evidence.firm is not None:
             verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, slip**2)
-        return verdicts
+        return verdicts, slip
 
     @functools.cached_property
     def given(self) -> np.ndarray:

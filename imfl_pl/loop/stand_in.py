@@ -110,8 +110,8 @@ class _Scoring(Callback):
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         run, score = self.run, scorer(trainer, self.run)
-        follows_judge = bool(trainer.datamodule.plan.fused) and traits_of(pl_module).reads_embeddings
-        temperature = student_temperature(run, lambda items: score(items) if items else [], follows_judge)
+        traits, is_judged = traits_of(pl_module), bool(trainer.datamodule.plan.fused)
+        temperature = student_temperature(run, lambda items: score(items) if items else [], traits, is_judged)
         if temperature == 1:  # it had too little to go by
             temperature = self.fit.student.get("temperature", 1.0)
         self.predictions = [one.at_temperature(temperature) for one in score(self.items)]

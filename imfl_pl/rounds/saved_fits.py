@@ -60,7 +60,7 @@ def save_fit(
     predictions = predict(test.items) if number else []
     tested = [one.label for one in predictions]
     report = assess(run, plan, fits, predict, tested) if number else None
-    temperature = student_temperature(run, predict, bool(plan.fused) and traits_of(module).reads_embeddings)
+    temperature = student_temperature(run, predict, traits_of(module), bool(plan.fused))
     taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
     of_this_fit = {"home": str(ledger.home), "temperature": temperature, "unlabelled": len(taught)}
     fit = Fit(
