@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from benchmarks.fake_llm import FakeLLM
+from imfl_pl.shipping.predict import Model
 from tests.conftest import ROOT, label_of, make_rows
 from tests.spreadsheets import fill_xlsx, read_xlsx, write_xlsx
 
@@ -16,7 +17,7 @@ def guide_commands():
     return [shlex.split(line) for block in blocks for line in block.splitlines()]
 
 
-def test_the_guide_leads_from_a_workbook_to_a_certified_file(project, encoder, monkeypatch):
+def test_the_guide_leads_from_a_workbook_to_a_certified_file_and_a_model(project, encoder, monkeypatch):
     texts = [row["text"] for row in make_rows(600)]
     write_xlsx("tickets.xlsx", ["Ticket ID", "Message"], enumerate(texts, 1))
     # A folder with the default encoder's name stands in for the download.
@@ -36,7 +37,7 @@ def test_the_guide_leads_from_a_workbook_to_a_certified_file(project, encoder, m
                 config.write_text(re.sub(r"# (llm:$|max_usd|holdout|  \w)", r"\1", config.read_text(), flags=re.M))
             elif command == "plan":
                 assert not server.requests
-            elif command == "export":
+            elif "labels.xlsx" in arguments and command == "export":
                 corrected = next(row["text"] for row in read_xlsx("labels.xlsx") if row["source"] == "llm")
                 fill_xlsx("labels.xlsx", {corrected: "billing" if label_of(corrected) == "other" else "other"}.get)
     names = [*(f"round-{number}" for number in range(1, 6)), "evaluation-1", "certificate-1"]
@@ -48,3 +49,4 @@ def test_the_guide_leads_from_a_workbook_to_a_certified_file(project, encoder, m
     assert [row["Message"] for row in predictions] == texts
     assert sum(row["prediction"] == label_of(row["Message"]) for row in predictions) > 0.9 * len(texts)
     assert sum(row["final_label"] == label_of(row["Message"]) for row in read_xlsx("final.xlsx")) >= 0.95 * len(texts)
+    assert [answer["label"] for answer in Model("model").predict(texts[:5])] == list(map(label_of, texts[:5]))

@@ -40,7 +40,10 @@ def test_a_tuned_encoder_predicts_alike_with_nothing_else(project, english_encod
     project.imfl("evaluate", "run", "--items", 10)
     finding = project.out.splitlines()[0]
     project.imfl("export", "run", "--model", "model")
+    assert "export again" not in project.err
+    project.import_rows([next(row for row in project.export() if row["label"] == "other") | {"label": "billing"}])
     project.imfl("export", "run", "--model", "other", "--format", "sentence-transformers")
+    assert "corrected 1 of the texts" in project.err
     texts = [row["text"] for row in project.rows[:9]] + LONG + ["йй [SEP]"]
     own = chances(Predictor("run").probabilities(texts))
     logits = SentenceTransformer("other").encode(texts[:9], convert_to_tensor=True)

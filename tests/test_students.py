@@ -3,15 +3,17 @@
 import json
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
 
-from imfl_pl import EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
+from imfl_pl import Classification, EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.balance import evening_factors
+from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.selection import Candidates, Review
 from imfl_pl.students.batching import AlikeInLength
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
@@ -128,6 +130,15 @@ def test_names_help_where_they_mean_something_and_else_do_no_harm():
     without = accuracy(None)
     assert accuracy(centres + rng.normal(size=centres.shape)) > without + 0.1
     assert accuracy(rng.normal(size=centres.shape)) > without - 0.01 and accuracy(np.ones_like(centres)) == without
+
+
+@pytest.mark.parametrize(
+    ("names", "are_read"), [(["0", "-1", "B2"], False), (["0", "1", "no"], True), (["好", "坏"], True)]
+)
+def test_codes_are_not_read_as_names(names, are_read):
+    embedder = SimpleNamespace(embed=lambda texts: texts)
+    evidence = RunEvidence(None, Classification("Which?", names), embedder, None, 0)
+    assert evidence._names() == (names if are_read else None)
 
 
 def test_shares_are_evened_only_as_far_as_few_examples_can_have_bent_them():

@@ -19,6 +19,7 @@ from imfl_pl.icl import PromptedModel, Selection, prompted_model, select_example
 from imfl_pl.icl.selecting import Stages
 from imfl_pl.items import Reply
 from imfl_pl.loop import fit_rounds
+from imfl_pl.rounds.opening import quiet_lightning
 from imfl_pl.run import Budget, RunFolder, Status, read_status, round_line, summarise, with_paths_found
 from imfl_pl.run.label_scores import has_rare_label
 from imfl_pl.students import Student
@@ -114,7 +115,9 @@ def _check_fit(setup: Setup) -> Budget:
     setup.acquisition.find_models(data.run, setup.model, llm, setup.budget.max_usd)
     if isinstance(setup.model, Student):
         setup.model.prepare(data.task, data.embedder)
-    if setup.make_trainer and (processes := setup.make_trainer().world_size) > 1:
+    with quiet_lightning():
+        processes = setup.make_trainer().world_size if setup.make_trainer else 1
+    if processes > 1:
         raise InputError(f"`trainer` has {processes} processes, but a comparison runs in one. Set `devices` to 1.")
     return budget
 

@@ -1,5 +1,7 @@
 """What the labels' own names say: how near each text lies to each of them."""
 
+import re
+
 import numpy as np
 from sklearn.preprocessing import normalize
 
@@ -7,6 +9,11 @@ from imfl_pl.fusion.evidence import Evidence
 
 _NEIGHBOURS = 10
 _STEPS = 2
+
+
+def is_a_code(name: str) -> bool:
+    """Such as 0, -1 or B. Its embedding would only be noise, which a few answers can mistake for meaning."""
+    return name.isascii() and not re.search("[a-zA-Z]{2}", name)
 
 
 class NameHint:

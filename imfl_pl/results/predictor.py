@@ -169,6 +169,7 @@ class Predictor(SavedStudent, FilePredictor):
 
         require_empty(target := Path(folder))
         self.require_a_language_model()
+        self.say_if_behind()
         settings = self.fit.student["init_args"]
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
         model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import content_id
 from imfl_pl.pool.saved_sample import sample_texts
@@ -52,6 +53,17 @@ class SavedStudent:
     def pool_texts(self, count: int) -> list[str]:
         """Random ones. Raises `ValueError` or `OSError` if the run's copy of the pool cannot be read."""
         return sample_texts(self.folder, self._rows_digest, count)
+
+    def say_if_behind(self) -> None:
+        """Before it leaves the run. An earlier round's student is meant to be behind."""
+        with self.folder.reading() as ledger:
+            is_newest, since = self.fit == ledger.last_fit(), ledger.answers(after=self.fit.last_answer)
+        theirs = (one for one in since if one.source == "human" and one.label is not None)
+        if is_newest and (texts := {one.item.id for one in theirs if one.question.purpose != "evaluation"}):
+            say(
+                f"Since this student was trained, the person has labelled or corrected {len(texts):,} of the texts. "
+                "For a model that has learnt that, run `imfl fit` and export again."
+            )
 
     def require_an_encoder(self) -> None:
         if self._kind not in _ENCODERS:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED
+from imfl_pl.fusion.names import is_a_code
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item
 from imfl_pl.pool import Pool
@@ -141,7 +142,8 @@ class RunEvidence:
         if not can_judge(task):
             return None
         named = ([label.replace("_", " "), task.meanings.get(label)] for label in task.labels)
-        return self.embedder.embed([": ".join(filter(None, words)) for words in named])
+        names = [": ".join(filter(None, words)) for words in named]
+        return None if all(map(is_a_code, names)) else self.embedder.embed(names)
 
     @property
     def _shape(self) -> tuple[int, ...]:

@@ -46,6 +46,7 @@ def export_model(
     require_empty(target)
     if format not in FORMS:
         raise InputError(f"`format` is {format}. Choose {' or '.join(FORMS)}.")
+    predictor.say_if_behind()
     parts = _parts(predictor)
     texts = _texts_to_check(predictor, parts, whole=format == "onnx")
     own = np.array([list(one.values()) for one in predictor.probabilities(texts)])
