@@ -1,5 +1,6 @@
 """`imfl export --model`."""
 
+import io
 import json
 import re
 import shutil
@@ -18,7 +19,7 @@ from sentence_transformers import SentenceTransformer
 from imfl_pl import Predictor
 from imfl_pl.encoders.int8 import Int8Linear
 from imfl_pl.shipping.int8_graph import in_8_bits
-from imfl_pl.shipping.predict import Model
+from imfl_pl.shipping.predict import Model, lines_as_they_come
 from tests.tasks import CASES
 
 ALONE = """import runpy, sys
@@ -76,6 +77,12 @@ def test_it_runs_on_the_newest_packages_that_its_card_names(project, english_enc
     said = subprocess.check_output(["newest/bin/python", "model/predict.py"], input="\n".join(texts).encode())
     found = chances(json.loads(line)["probabilities"] for line in said.splitlines())
     assert found == pytest.approx(chances(Predictor("run").probabilities(texts)), abs=0.005)
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_every_line_gets_its_own_answer(end):
+    for data in (end.join([b"a", b"", b"b"]), end.join([b"a", b"", b"b", b""])):
+        assert [line.strip() for lines in lines_as_they_come(io.BytesIO(data)) for line in lines] == [b"a", b"", b"b"]
 
 
 @pytest.mark.parametrize("width", [128, 24])

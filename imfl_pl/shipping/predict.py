@@ -95,7 +95,7 @@ def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:
     while chunk := stream.read1(1 << 16):
         *lines, rest = (rest + chunk).split(b"\n")
         yield lines
-    yield [rest] if rest else []
+    yield rest.splitlines()  # the last line, or all of a file whose lines end with a carriage return alone
 
 
 def main() -> None:
