@@ -2,10 +2,13 @@
 
 import csv
 import functools
+from operator import eq
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from benchmarks.students.human_only import Pairs, config_of, split
+from imfl_pl import Predictor
 from imfl_pl.encoders.limit import encoder_for
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Checked
 
@@ -39,7 +42,15 @@ def measure(case: str, data: Path, seed: int, folder: Path) -> Row:
     config = config_of(pool, test, folder)
     config["data"]["encoder"] = encoder or encoder_for(Checked([text for text, _ in pool[:3000]], len(pool)))  # as init
     config["data"]["encoder_int8"] = change == _IN_32_BITS or None
-    return {"with": fitted(config, folder, seed)[0], "without": fitted(config, folder, seed, *change)[0]}
+    scores = {"with": fitted(config, folder, seed)[0], "without": fitted(config, folder, seed, *change)[0]}
+    return scores | calibration(folder / "run", test)
+
+
+def calibration(run: Path, test: Pairs) -> Row:
+    """The newest student's mean confidence and its accuracy, in percent."""
+    texts, labels = zip(*test, strict=True)
+    given, chances = zip(*Predictor(run).predict(texts), strict=True)
+    return {"stated": round(100 * fmean(chances), 2), "right": round(100 * fmean(map(eq, given, labels)), 2)}
 
 
 def main() -> None:

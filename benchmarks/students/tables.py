@@ -122,7 +122,8 @@ def main() -> None:
     scores = Scores(SEEDS)
     tables = [*(_recordings(scores, human) for human in HUMAN_BUDGETS), *_rivals(scores), _human_only(), _setfit()]
     tables += [_pairs("demo", ["lora", "probe"], {"demo": {}})]
-    tables += [_pairs("reading", ["with", "without"], {case: {"case": case} for case in _distinct("reading", "case")})]
+    cases = {case: {"case": case} for case in _distinct("reading", "case")}
+    tables += [_pairs("reading", columns, cases) for columns in (["with", "without"], ["stated", "right"])]
     print("\n\n".join(tables))
     _picture(scores).savefig(PICTURE, dpi=100)
 
