@@ -2,10 +2,9 @@
 
 import csv
 import functools
-from operator import eq
 from pathlib import Path
-from statistics import fmean
 
+from benchmarks.method.trust import calibration
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from benchmarks.students.human_only import Pairs, config_of, split
 from imfl_pl import Predictor
@@ -43,14 +42,9 @@ def measure(case: str, data: Path, seed: int, folder: Path) -> Row:
     config["data"]["encoder"] = encoder or encoder_for(Checked([text for text, _ in pool[:3000]], len(pool)))  # as init
     config["data"]["encoder_int8"] = change == _IN_32_BITS or None
     scores = {"with": fitted(config, folder, seed)[0], "without": fitted(config, folder, seed, *change)[0]}
-    return scores | calibration(folder / "run", test)
-
-
-def calibration(run: Path, test: Pairs) -> Row:
-    """The newest student's mean confidence and its accuracy, in percent."""
-    texts, labels = zip(*test, strict=True)
-    given, chances = zip(*Predictor(run).predict(texts), strict=True)
-    return {"stated": round(100 * fmean(chances), 2), "right": round(100 * fmean(map(eq, given, labels)), 2)}
+    predictions = zip(test, Predictor(folder / "run").predict([text for text, _ in test]), strict=True)
+    found = calibration([(sure, given == label) for (_, label), (given, sure) in predictions])
+    return scores | {"stated": round(100 * found["stated"], 2), "right": round(100 * found["true"], 2)}
 
 
 def main() -> None:

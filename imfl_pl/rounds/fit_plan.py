@@ -130,7 +130,7 @@ class FitPlanner:
         lessons = traits_of(self.model).lessons
         if self.options.train_on == "round":
             lessons = replace(lessons, few=0)
-        posterior = posterior.with_words() if lessons.by_words else posterior
+        posterior = posterior.with_words if lessons.by_words else posterior
         verdicts, plan.has_rare_label = posterior.verdicts(), bool(posterior.judge.rare)
         plan.training = judged_examples(run, self.targets, training, posterior, lessons, barred)
         for key in (answer.item.id for answer in self.ledger.trainable()):

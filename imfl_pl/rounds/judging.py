@@ -1,5 +1,6 @@
 """Fitting the judge to a run's answers."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -43,6 +44,7 @@ class Posterior:
         """By item id, the probabilities (decisions, alternatives) given every answer, the person's own included."""
         return dict(zip(self.rows, self.judge.verdicts, strict=True))
 
+    @functools.cached_property
     def with_words(self) -> "Posterior":
         """That of a judge which also reads the texts' words."""
         texts, evidence = [item.text for item in self.items], self.judge.evidence

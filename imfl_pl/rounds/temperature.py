@@ -31,7 +31,7 @@ def student_temperature(run: Run, predict: Predict, traits: Traits, is_judged: b
     start = 1.0
     if is_judged and (traits.reads_embeddings or traits.grows_from_a_probe):
         posterior = run.evidence.posterior()
-        posterior = posterior.with_words() if traits.lessons.by_words else posterior
+        posterior = posterior.with_words if traits.lessons.by_words else posterior
         rows = _unlearned_rows(posterior, run.ledger.trainable())
         rows = rows[: _MOST_TEXTS if traits.reads_embeddings else _MOST_IF_TUNED]
         if min(len(posterior.judge.sample), len(rows)) >= _LEAST_ANSWERS:
