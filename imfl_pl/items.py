@@ -11,9 +11,10 @@ SOURCES: tuple[Source, ...] = ("human", "llm")
 
 Purpose = Literal[
     "train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "review", "prompt",
-    "evaluation", "certificate",
+    "evaluation", "certificate", "overlap", "ahead", "found", "revisit",
 ]  # fmt: skip
-BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study")
+BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study", "overlap", "ahead")
+SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
 CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the rounds, and on top of their budget
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit", "evaluation")  # never trained on, or shown to anyone as an example
 NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that was billed, and holds no message
@@ -40,6 +41,7 @@ class Question:
     purpose: Purpose
     chance: float | None = None  # of having been drawn, where it was drawn at random
     shown: str | None = None  # the label that the person corrected or reviewed
+    person: str | None = None  # whom it is for, where several people label
 
     @property
     def occasion(self) -> str:

@@ -5,17 +5,19 @@ import html
 import importlib.util
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.annotators.label_studio_answers import VIA, Accounts, submitted
 from imfl_pl.annotators.revisions import edited, save_revisions
 from imfl_pl.annotators.servers import checked_host, checked_variable, read_key
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped, shown
 from imfl_pl.items import Answer, Question
 from imfl_pl.pool import Pool
+from imfl_pl.run.state import RunState
 from imfl_pl.tasks import Task
 
 # Every word of the user's, the labels too, arrives as task data. None can then break the form or act as markup.
@@ -33,12 +35,13 @@ _ANSWER_FIELDS = {
     'required="true"/>',
 }
 _PAGE_SIZE = 500
-_VIA = "Label Studio"
 LONGEST_IMPORT = 300  # seconds
 
 
 class LabelStudio(Annotator):
     """Sends the questions to the run's own project, and collects what is submitted. A skipped item is replaced.
+
+    Each of `annotation.people` has a project of their own, so that nobody is shown another's answers.
 
     Args:
         url: The server's address.
@@ -66,30 +69,48 @@ class LabelStudio(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         with self._connected() as client:
-            yield from self._exchange(client, job)
+            faults: list[InputError] = []
+            for person, questions in _by_person(job).items():
+                yield from self._exchange(client, replace(job, questions=questions), person, faults)
+            if faults:
+                raise faults[0]
 
     def look_back(self, job: Job) -> None:
         """A finished run has no need of the server, so one that is down is only mentioned."""
-        if not (project := job.ledger.state.label_studio_project):
+        state = job.ledger.state
+        projects = {name: state.of_person(name).label_studio_project for name in (None, *state.people.known)}
+        if not any(projects.values()):
             return
         try:
             self._require_access()
             with self._connected() as client:
-                sent, emails = _sent(client, project), _emails(client)
+                sent = {person: _sent(client, project) for person, project in projects.items() if project}
+                emails = _emails(client)
         except (InputError, RunStopped) as error:
             say(f"Earlier answers were not checked for changes. {error}")
             return
         faults: list[InputError] = []
-        save_revisions(_answers(job.questions, sent, job.task, emails, faults), job.ledger, _VIA)
+        for person, tasks in sent.items():
+            answers = submitted(job.questions, tasks, job.task, Accounts(emails, state.people, person), faults)
+            save_revisions(answers, job.ledger, VIA)
         if faults:
             raise faults[0]
 
     def waiting_on(self, job: Job) -> str:
-        project = job.ledger.state.label_studio_project
-        return f"{self.url}/projects/{project}/data" if project else self.url
+        return f"{self.url}/projects" if job.ledger.state.people.names else self._address(job, None)
 
     def how_to_answer(self, job: Job) -> str:
-        return 'Open it and press "Label All Tasks". Then run the same command again to collect the answers.'
+        each = (
+            f"  {name}: {len(q)} to go at {self._address(job, name)}\n" for name, q in _by_person(job).items() if name
+        )
+        return (
+            "".join(each)
+            + 'Open it and press "Label All Tasks". Then run the same command again to collect the answers.'
+        )
+
+    def _address(self, job: Job, person: str | None) -> str:
+        project = job.ledger.state.of_person(person).label_studio_project
+        return f"{self.url}/projects/{project}/data" if project else self.url
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -107,9 +128,9 @@ class LabelStudio(Annotator):
             advice = f"Check the token in {self.api_key_env}." if error.status_code in (401, 403) else "See its log."
             raise RunStopped(f"Label Studio at {self.url} answered {error.status_code} ({words}). {advice}") from None
 
-    def _exchange(self, client: Any, job: Job) -> Iterator[Answer]:
-        project = self._project(client, job)
-        self._await_import(client, job)
+    def _exchange(self, client: Any, job: Job, person: str | None, faults: list[InputError]) -> Iterator[Answer]:
+        project, state = self._project(client, job, person), job.ledger.state.of_person(person)
+        self._await_import(client, state)
         # The server says what was sent, so a run killed just after sending does not send again.
         sent = _sent(client, project)
         if new := [_task_data(question, job) for question in job.questions if question.id not in sent]:
@@ -117,26 +138,24 @@ class LabelStudio(Annotator):
                 project, request=[{"data": d} for d in new], request_options={"max_retries": 0}
             )
             if begun.import_:
-                job.ledger.state.label_studio_import = [project, begun.import_]
-                self._await_import(client, job)
+                state.label_studio_import = [project, begun.import_]
+                self._await_import(client, state)
         asked = [question for question in job.ledger.questions() if question.round == job.questions[0].round]
-        faults: list[InputError] = []
-        answers = list(_answers(asked, sent, job.task, _emails(client), faults))
-        yield from edited(answers, job.ledger, _VIA)
+        accounts = Accounts(_emails(client), job.ledger.state.people, person)
+        answers = list(submitted(asked, sent, job.task, accounts, faults))
+        yield from edited(answers, job.ledger, VIA)
         for question in set(asked).difference(answer.question for answer in answers):
             task = sent.get(question.id)
             if task and task.data["choices"] != (data := _task_data(question, job))["choices"]:
                 client.tasks.update(str(task.id), data=data)
-        if faults:
-            raise faults[0]
 
-    def _await_import(self, client: Any, job: Job) -> None:
+    def _await_import(self, client: Any, saved: RunState) -> None:
         """The paid editions import in the background. Until that ends, tasks that were sent are not listed."""
         deadline = time.monotonic() + LONGEST_IMPORT
-        while (begun := job.ledger.state.label_studio_import) and begun[0] == job.ledger.state.label_studio_project:
+        while (begun := saved.label_studio_import) and begun[0] == saved.label_studio_project:
             state = client.tasks.create_many_status(*begun)
             if state.status in ("completed", "failed"):
-                job.ledger.state.label_studio_import = None
+                saved.label_studio_import = None
             elif time.monotonic() > deadline:
                 raise RunStopped(f"Label Studio is still importing the tasks after {LONGEST_IMPORT} s. Try later.")
             else:
@@ -144,10 +163,11 @@ class LabelStudio(Annotator):
             if state.status == "failed":
                 raise RunStopped(f"Label Studio could not import the tasks ({shown(state.error, 300)}). See its log.")
 
-    def _project(self, client: Any, job: Job) -> int:
+    def _project(self, client: Any, job: Job, person: str | None) -> int:
         """The title is saved before the project is made, so that a kill between the two cannot make a second."""
-        state = job.ledger.state
-        title = state.label_studio_title or f"imfl {job.folder.path.resolve().name[:30]} {secrets.token_hex(4)}"
+        state, run = job.ledger.state.of_person(person), job.folder.path.resolve().name
+        name = f"{person[:18]} {run[:17]}" if person else run[:30]  # a title has at most 50 characters
+        title = state.label_studio_title or f"imfl {name} {secrets.token_hex(4)}"
         state.label_studio_title, known = title, state.label_studio_project
         guidelines = html.escape(job.task.advice).replace("\n", "<br>")
         settings = {"expert_instruction": guidelines, "show_instruction": bool(guidelines), "description": title}
@@ -178,15 +198,11 @@ def _emails(client: Any) -> dict[int, str]:
     return {user.id: user.email for user in client.users.list()}
 
 
-def _answers(
-    asked: Sequence[Question], sent: dict[int, Any], task: Task, emails: dict[int, str], faults: list[InputError]
-) -> Iterator[Answer]:
-    for question in asked:
-        try:
-            if question.id in sent and (answer := _answer(question, sent[question.id], task, emails)):
-                yield replace(answer, via=_VIA)
-        except InputError as fault:
-            faults.append(fault)
+def _by_person(job: Job) -> dict[str | None, list[Question]]:
+    people, found = job.ledger.state.people, dict[str | None, list[Question]]()
+    for question in job.questions:
+        found.setdefault(question.person or people.expert if people.names else None, []).append(question)
+    return found
 
 
 def _task_data(question: Question, job: Job) -> dict[str, Any]:
@@ -201,22 +217,3 @@ def _task_data(question: Question, job: Job) -> dict[str, Any]:
         "details": "\n".join(details),
         "choices": [{"value": label} for label in job.task.choices(item.text)],
     }
-
-
-def _answer(question: Question, sent: Any, task: Task, emails: dict[int, str]) -> Answer | None:
-    """The newest submitted annotation. If all were cancelled, a skip. Drafts are not annotations."""
-    annotations = [a if isinstance(a, dict) else a.dict() for a in sent.annotations or []]
-    annotations.sort(key=lambda annotation: (not annotation["was_cancelled"], str(annotation["updated_at"])))
-    if not annotations:
-        return None
-    newest = annotations[-1]
-    values = {part.get("from_name"): part["value"] for part in newest["result"] or []}
-    who = emails.get(newest["completed_by"], "Label Studio")
-    note = " ".join(values.get("note", {}).get("text", []))
-    if newest["was_cancelled"]:
-        return Answer(question, None, who, note)
-    given = values.get("label", {})
-    said = ";".join(given.get("choices", [])) or "\n".join(given.get("text", []))
-    if not said:
-        return None
-    return Answer(question, task.require(said, f"Label Studio, task {sent.id}", question.item.text), who, note)

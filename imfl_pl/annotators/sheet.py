@@ -1,7 +1,8 @@
 """A person with a spreadsheet."""
 
 import getpass
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ from imfl_pl.annotators.revisions import edited, save_revisions
 from imfl_pl.annotators.sheet_reader import GUIDE, MOST_CHARACTERS, OWN_COLUMNS, VIA, SheetReader, sheet_id, skip_word
 from imfl_pl.console import say
 from imfl_pl.errors import shown
-from imfl_pl.items import CHECKS, Answer
+from imfl_pl.items import CHECKS, Answer, Question
 from imfl_pl.pool import TextLimit
 from imfl_pl.tables import FileFormat, column_key, write_table, write_whole
 
@@ -51,8 +52,11 @@ class Sheet(Annotator):
         first, reader = job.questions[0], self._reader(job)
         found = [a for a in reader.read(job.folder) if (a.question.round, a.question.ask) == (first.round, first.ask)]
         yield from edited(found, job.ledger, VIA)
-        if not (copies := self._copies(job)):
-            self._write(job)
+        copies = []
+        for path, questions in self._sheets(job).items():
+            copies += (found_copies := _copies(path))
+            if not found_copies:
+                self._write(replace(job, questions=questions), path)
         reader.raise_faults()
         if broken := [reader.unreadable[path] for path in copies if path in reader.unreadable]:
             raise broken[0]
@@ -60,39 +64,38 @@ class Sheet(Annotator):
     def look_back(self, job: Job) -> None:
         reader = self._reader(job)
         save_revisions(reader.read(job.folder), job.ledger, VIA)
-        saved, by_id = job.ledger.answers_via(VIA), {question.id: question.item for question in job.questions}
+        saved = {answer.question.id: answer for answer in job.ledger.answers_via(VIA).values()}
         for key, place in reader.left_empty.items():
-            if (answer := saved.get(by_id[key].id)) and answer.label and answer.via in place:
+            if (answer := saved.get(key)) and answer.label and answer.via in place:
                 say(f"{place} has lost its label. The saved one, {shown(answer.label)}, stays until you type another.")
         for remark in [*reader.remarks, *(f"Not read: {error}" for error in reader.unreadable.values())]:
             say(remark)
         reader.raise_faults()
 
     def waiting_on(self, job: Job) -> str:
-        return str((self._copies(job) or [self._path(job)])[-1].resolve())
+        path = next(iter(self._sheets(job)))
+        return str((job.folder.sheets if job.ledger.state.people.names else (_copies(path) or [path])[-1]).resolve())
 
     def how_to_answer(self, job: Job) -> str:
-        return (
+        sheets = self._sheets(job).items() if job.ledger.state.people.names else ()
+        return "".join(f"  {path.name}: {len(questions)} to go\n" for path, questions in sheets) + (
             f"{_instructions(job, job.task.advice)}\nSave the file where it is, then run the same command again. "
             "If rows have gone from it, move it away and a new sheet is written for what is left."
         )
 
-    def _path(self, job: Job) -> Path:
-        first = job.questions[0]
-        if first.purpose in CHECKS:
-            asked = (q for q in job.ledger.questions() if (q.source, q.purpose) == ("human", first.purpose))
-            number = len({(q.round, q.ask) for q in asked if q.id <= first.id})
-            return job.folder.sheets / f"{first.purpose}-{number}.{self.format}"
-        asks = (q.ask for q in job.ledger.questions() if (q.source, q.round) == ("human", first.round))
-        part = f"-part-{first.ask}" if any(0 < ask < first.ask for ask in asks) else ""
-        return job.folder.sheets / f"round-{first.round}{part}.{self.format}"
+    def _sheets(self, job: Job) -> dict[Path, list[Question]]:
+        """Each person has their own, and another for what they take over, since a sheet is never written again."""
+        people, asked, sheets = job.ledger.state.people, job.ledger.questions(), dict[Path, list[Question]]()
+        stem, first_for = _stem(job.questions[0], asked), {question.id: question.person for question in asked}
+        for question in job.questions:
+            person, before = question.person or people.expert, first_for[question.id]
+            whose = f"-{person}" + f"-from-{before}" * (before not in (None, person)) if people.names else ""
+            sheets.setdefault(job.folder.sheets / f"{stem}{whose}.{self.format}", []).append(question)
+        return sheets
 
-    def _copies(self, job: Job) -> list[Path]:
-        """The sheet in each format that it was saved in, oldest first. Numbers, for one, cannot save in place."""
-        paths = [self._path(job).with_suffix(suffix) for suffix in _SUFFIXES]
-        return sorted((path for path in paths if path.is_file()), key=lambda path: path.stat().st_mtime_ns)
-
-    def _write(self, job: Job) -> None:
+    def _write(self, job: Job, path: Path) -> None:
+        people = job.ledger.state.people
+        signed = [job.questions[0].person or people.expert] if people.names else []
         items = [question.item for question in job.questions]
         context = list(dict.fromkeys(column for item in items for column in item.context))
         own = {*OWN_COLUMNS, *map(column_key, job.task.sheet_columns)}
@@ -102,6 +105,7 @@ class Sheet(Annotator):
         rows = [
             [sheet_id(item.id), item.text, *("" for _ in blank), *(job.suggestions.get(item.id, "") for _ in suggested)]
             + [item.context.get(column, "") for column in context]
+            + signed
             for item in items
         ]
         choices = {
@@ -111,8 +115,8 @@ class Sheet(Annotator):
         with write_whole(job.folder.sheets / GUIDE) as partial:
             partial.write_text(_instructions(job, job.task.advice) + "\n", encoding="utf-8")
         write_table(
-            self._path(job),
-            ["id", "text", *blank, *suggested, *shown_as],
+            path,
+            ["id", "text", *blank, *suggested, *shown_as, *("annotator" for _ in signed)],
             [[cell[:MOST_CHARACTERS] for cell in row] for row in rows],
             choices | {skip_word(job.task): f"You cannot judge this text. {skipping}"},
             _instructions(job, job.task.guidelines if job.task.meanings else job.task.advice),
@@ -120,7 +124,24 @@ class Sheet(Annotator):
 
     def _reader(self, job: Job) -> SheetReader:
         asked = [question for question in job.ledger.questions() if question.source == "human" and question.ask]
-        return SheetReader(asked, job.task, self.stated, self.name or getpass.getuser())
+        people = job.ledger.state.people
+        answered_by = {answer.question.id: people.who(answer) for answer in job.ledger.by_people()}
+        return SheetReader(asked, job.task, self.stated, self.name or getpass.getuser(), people, answered_by)
+
+
+def _stem(first: Question, asked: Sequence[Question]) -> str:
+    theirs = [question for question in asked if question.source == "human" and question.purpose != "ahead"]
+    if first.purpose in CHECKS:
+        asks = {(q.round, q.ask) for q in theirs if q.purpose == first.purpose and q.id <= first.id}
+        return f"{first.purpose}-{len(asks)}"
+    is_a_part = any(question.round == first.round and 0 < question.ask < first.ask for question in theirs)
+    return f"round-{first.round}" + f"-part-{first.ask}" * is_a_part
+
+
+def _copies(sheet: Path) -> list[Path]:
+    """The sheet in each format that it was saved in, oldest first. Numbers, for one, cannot save in place."""
+    paths = [sheet.with_suffix(suffix) for suffix in _SUFFIXES]
+    return sorted((path for path in paths if path.is_file()), key=lambda path: path.stat().st_mtime_ns)
 
 
 def _certifies(job: Job) -> bool:

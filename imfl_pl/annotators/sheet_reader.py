@@ -1,13 +1,14 @@
 """Reading what people have typed in a run's sheets, in whatever copy they saved."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Answer, Question, content_id
 from imfl_pl.run import RunFolder
+from imfl_pl.run.people import People
 from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
 from imfl_pl.tasks import Task
 
@@ -19,6 +20,7 @@ _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SURVIVES = re.compile(rf"[1-9]\d{{0,8}}|(?!{_MONTH}|true$|false$|id:)[a-z][\w.:-]*", re.I | re.A)
 _SYSTEM_FILE = re.compile(r"\.|~\$|thumbs\.db$|desktop\.ini$", re.I)  # locks and the like
 _SHEET_NAME = re.compile(r"(round|evaluation|certificate)[-_ ]?\d", re.I)
+_SHEET_NUMBER = re.compile(r"(round|evaluation|certificate|part)[-_ ]?\d+", re.I)
 _MOST_FAULTS_SHOWN = 10
 
 
@@ -39,6 +41,8 @@ class SheetReader:
     task: Task
     stated: FileFormat
     name: str  # of the person, where a row gives none
+    people: People = field(default_factory=People)
+    answered_by: Mapping[int, str] = field(default_factory=dict)  # by question id
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     unreadable: dict[Path, InputError] = field(default_factory=dict)
@@ -49,10 +53,10 @@ class SheetReader:
         for path in sorted(folder.path.iterdir()):
             if _SHEET_NAME.match(path.name):
                 self.remarks.append(f"{path} is not read. If it holds answers, move it into {folder.sheets}.")
-        found: dict[int, tuple[str, Answer]] = {}
+        found: dict[tuple[int, str], tuple[str, Answer]] = {}
         contested = set()
         for place, answer in (row for table in self._tables(folder) for row in self._rows(table)):
-            key = answer.question.id
+            key = (answer.question.id, self.people.who(answer))
             first_place, first = found.setdefault(key, (place, answer))
             if first.label != answer.label:
                 contested.add(key)
@@ -63,8 +67,8 @@ class SheetReader:
                 )
             elif answer.note not in first.note:
                 found[key] = (first_place, replace(first, note=_joined(first.note, answer.note)))
-        self.left_empty = {key: place for key, place in self.left_empty.items() if key not in found}
-        return [found[q.id][1] for q in self.asked if q.id in found and q.id not in contested]
+        self.left_empty = {key: place for key, place in self.left_empty.items() if key not in dict(found.keys())}
+        return [found[key][1] for key in sorted(found) if key not in contested]
 
     def raise_faults(self) -> None:
         if self.faults:
@@ -84,12 +88,15 @@ class SheetReader:
                     self.unreadable[path] = error
 
     def _rows(self, table: Table) -> Iterator[tuple[str, Answer]]:
-        by_id = {sheet_id(question.item.id): question for question in self.asked}
+        by_id, named_in_file = dict[str, list[Question]](), self._person_of(table)
+        for one in reversed(self.asked):
+            by_id.setdefault(sheet_id(one.item.id), []).append(one)
         by_text = {content_id(question.item.text): question for question in self.asked}
         self._remark_on_columns(table)
         columns = [labels_in(table, "label"), *map(table.values, ("id", "note", "annotator"))]
         for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
-            place, question = table.place(index), by_id.get(row_id)
+            place, person = table.place(index), self.people.named(who) or named_in_file
+            question = min(by_id.get(row_id, ()), key=lambda one: self._distance(one, person), default=None)
             skipped, comments = cell.lower() == skip_word(self.task), table.unnamed_cells(index)
             try:
                 cell = cell if skipped else self.task.sheet_cell(table, index, cell)
@@ -113,11 +120,24 @@ class SheetReader:
                 )
             elif is_whole and comments and text and not owner and question.item.text.startswith(text):
                 self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
+            elif not person and len({one.person for one in by_id[row_id]}) > 1:
+                self.faults.append(f"{place}: two people were asked this. Write whose it is in the `annotator` column.")
             elif label is None and not skipped:
                 self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")
             else:
                 via = VIA + Path(table.name).name
-                yield place, Answer(question, label, who or self.name, _joined(note, *comments), via=via)
+                yield place, Answer(question, label, person or who or self.name, _joined(note, *comments), via=via)
+
+    def _person_of(self, table: Table) -> str | None:
+        """The first, and then the longest, of the people's names that stands in the file's."""
+        stem = _SHEET_NUMBER.sub("", Path(table.name).stem)
+        places = {name: re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I) for name in self.people.known}
+        return min(((at.start(), -len(name), name) for name, at in places.items() if at), default=[None])[-1]
+
+    def _distance(self, question: Question, person: str | None) -> tuple[bool, ...]:
+        """Of a text's questions, a person's row answers their own, or else one that has been left to anybody."""
+        holder = self.answered_by.get(question.id, question.person)
+        return (holder != person, question.id in self.answered_by, holder in self.people.names) if person else ()
 
     def _remark_on_columns(self, table: Table) -> None:
         context = {column for question in self.asked for column in question.item.context}

@@ -18,7 +18,7 @@ MOST_NODES = 100_000  # counted after aliases are expanded, as the characters ar
 MOST_CHARACTERS = 2 * MOST_BYTES
 
 _TEXT_KEYS = {"labels", "label_map", "renamed", "columns", "context_columns", "instruction", "guidelines"}
-_TEXT_KEYS |= {"tags", "descriptions", "final_marker"}
+_TEXT_KEYS |= {"tags", "descriptions", "final_marker", "people"}
 _NAME_KEYS = {"text_column", "label_column", "id_column", "options_column", "worksheet", "separator"}
 _NUMBER_WITH_A_COMMA = re.compile(r"-?\d+(?:,\d+)+")
 _STR, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"

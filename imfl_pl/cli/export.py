@@ -14,6 +14,7 @@ def main(arguments: list[str]) -> int:
     add = parser.add_argument
     add("--output", metavar="FILE", help="the labels, as .csv, .tsv, .xlsx, .json, .jsonl or .parquet")
     add("--all", action="store_true", help="every row of the pool, labelled or not, with your columns")
+    add("--disagreements", action="store_true", help="only the texts on which the people differ, with each answer")
     add("--model", metavar="DIR", help="the probe or the tuned encoder, as a model that needs no part of this package")
     add("--format", choices=["onnx", "sentence-transformers"], help="of --model; default: onnx, which needs no torch")
     add("--adapter", metavar="DIR", help="the LoRA student as a standard peft adapter")
@@ -32,7 +33,10 @@ def main(arguments: list[str]) -> int:
     if options.adapter or options.merged:
         SavedStudent(options.run_dir, round=options.round).require_a_language_model()
     if options.output:
-        say(f"Wrote {export_labels(options.run_dir, options.output, options.all):,} rows to {options.output}.")
+        count = export_labels(options.run_dir, options.output, options.all, options.disagreements)
+        say(f"Wrote {count:,} rows to {options.output}.")
+        if options.disagreements and count:
+            say("Put the right label in each row's `label`, and give the file to `imfl import` with --reviewed.")
     if options.model:
         from imfl_pl.shipping.export import export_model
 

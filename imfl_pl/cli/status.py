@@ -10,6 +10,7 @@ from imfl_pl.cli.options import run_parser
 from imfl_pl.console import printable
 from imfl_pl.errors import abridged
 from imfl_pl.run import Status, read_status, report_lines
+from imfl_pl.run.agreement import agreement_lines
 
 _REPORT_ROWS = 3
 _MOST_LABELS = 12
@@ -52,6 +53,7 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         _counts_line(status.by_label),
         _picks_line(status.selection) if status.selection else None,
         f"Cost: ${status.usd:.4f} for {sum(status.tokens.values()):,} tokens{unconfirmed}.",
+        *(agreement_lines(status.agreement) if status.agreement else []),
         *map(_batch_lines, status.batches),
         *(report_lines(status.report, _REPORT_ROWS) if status.report else []),
         *status.advice,

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logit, softmax
 
-_SPREAD = 0.4  # the prior's s.d. for a temperature's logarithm
+TEMPERATURE_SPREAD = 0.4  # the prior's s.d. for a temperature's logarithm
 _WIDEST = 3.0  # that logarithm's bound
 _LEAST_TO_SHARPEN = 20  # answers; a few that were all foretold are no reason to be surer
 _EXPECTED_SLIP, _SLIP_SPREAD = 0.03, 1.0  # the spread is of the log-odds
@@ -32,7 +32,9 @@ def best_temperature(probabilities: np.ndarray, truth: np.ndarray, slip: float =
     def cost(log: float) -> float:
         sure = np.take_along_axis(tempered(probabilities, math.exp(log)), top, -1)
         sure = with_slips(sure, probabilities.shape[-1], slip)
-        return (log / _SPREAD) ** 2 / 2 - float((right * np.log(sure) + (1 - right) * np.log(1 - sure)).sum())
+        return (log / TEMPERATURE_SPREAD) ** 2 / 2 - float(
+            (right * np.log(sure) + (1 - right) * np.log(1 - sure)).sum()
+        )
 
     bounds = (-_WIDEST * (len(truth) >= _LEAST_TO_SHARPEN), _WIDEST)
     found = minimize_scalar(cost, bounds=bounds, method="bounded", options={"xatol": 1e-4})
@@ -46,7 +48,7 @@ def likeliest_slip(beliefs: np.ndarray, answers: np.ndarray, groups: np.ndarray)
         return float(expit(logit(_EXPECTED_SLIP) + _SLIP_SPREAD * values[-1]))
 
     def cost(values: np.ndarray) -> float:
-        scaled = tempered(beliefs, np.exp(_SPREAD * values[groups, None, None]))
+        scaled = tempered(beliefs, np.exp(TEMPERATURE_SPREAD * values[groups, None, None]))
         said = np.take_along_axis(scaled, answers[..., None], -1)
         return values @ values / 2 - np.log(with_slips(said, beliefs.shape[-1], slip(values))).sum()
 

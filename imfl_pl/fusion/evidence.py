@@ -11,6 +11,27 @@ ASKED, INITIAL, VOLUNTEERED, REVIEWED = range(4)
 
 
 @dataclass(frozen=True)
+class Votes:
+    """Each person's answer to each item that they have answered. Person 0 is the expert."""
+
+    rows: np.ndarray  # (votes,): the items
+    people: np.ndarray  # (votes,)
+    choices: np.ndarray  # (votes, decisions)
+    headcount: int
+
+    def about(self, rows: np.ndarray) -> "Votes":
+        """Those of some items, in ascending order, which are numbered anew."""
+        kept = np.isin(self.rows, rows)
+        return Votes(rows.searchsorted(self.rows[kept]), self.people[kept], self.choices[kept], self.headcount)
+
+    def shares(self, items: int, decisions: int, alternatives: int) -> np.ndarray:
+        """Of each item's votes, for each alternative."""
+        counts = np.zeros((items, decisions, alternatives))
+        np.add.at(counts, (self.rows[:, None], np.arange(decisions), self.choices), 1)
+        return counts / counts.sum(-1, keepdims=True).clip(1)
+
+
+@dataclass(frozen=True)
 class Evidence:
     """A class is one decision among many alternatives, and each tag is a decision between two.
 
@@ -30,6 +51,7 @@ class Evidence:
     firm: np.ndarray | None = None  # (items,): whether the person corrected the label, or gave it twice
     confidences: np.ndarray | None = None  # as `llm`: the probability that it gave its own answer, or NaN
     names: np.ndarray | None = None  # (classes or tags, width): the embedding of each one's name and description
+    votes: Votes | None = None  # where several people answer. `human` then has the expert's, or else another's
 
     @property
     def by_person(self) -> np.ndarray:

@@ -16,9 +16,10 @@ from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempere
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
 from imfl_pl.fusion.names import NameHint
+from imfl_pl.fusion.reliability import Reliability, likeliest_reliability
 from imfl_pl.run.label_scores import MOST_LABELS_FOR_RARITY, RARE_SHARE
 
-SLIP = 0.05  # how often a person is taken to answer by chance, while the weights are fitted
+SLIP = 0.05  # how often a lone person is taken to answer by chance, while the weights are fitted
 _TEXT_SCALE = 4.0  # the prior's s.d. for a weight on the embedding; for other weights it is 1
 _RATE_SCALE, _FEW_LABELS = 2.0, 4  # but for a base rate among few labels, which can be far from even
 # The prior on the trust in an LLM's trend and in its answer. Each row of the spread is driven by a standard normal.
@@ -83,7 +84,7 @@ class Judge:
         assert evidence.shown is not None
         shown, files = evidence.shown[reviewed], evidence.origin[reviewed]
         hints = self._without(_STUDENT)
-        beliefs = self._fitted(hints, known, _TEXT_SCALE)(hints, evidence.points, reviewed)
+        beliefs = self._fitted(hints, known, _TEXT_SCALE, self._assumed_likelihoods)(hints, evidence.points, reviewed)
         expected = np.take_along_axis(beliefs, shown[..., None], -1).prod((1, 2))
         agrees = (evidence.human[reviewed] == shown).all(1)
         leeway = 0.5 + 4 / math.sqrt(1 + np.isin(known, evidence.by_llm).sum())  # in log-odds
@@ -148,28 +149,59 @@ class Judge:
         beliefs, sample = self.beliefs.copy(), self.sample
         beliefs[rows] = folds.beliefs(self._hints)[rows]
         chosen = evidence.human[..., None] == np.arange(count)
-        has_llm = np.any([llm[:, 0] != UNANSWERED for llm in evidence.llms], 0)
+        has_llm = self._has_llm
         # Of each answer's label, how many examples there are. With few, the judge's disbelief is only ignorance.
         peers = np.take_along_axis(_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
         telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
-        slip = likeliest_slip(beliefs[telling], evidence.human[telling], has_llm[telling].astype(int))
+        if evidence.votes:
+            people = likeliest_reliability(evidence.votes.about(telling), beliefs[telling], has_llm[telling])
+            slip, experts_slip = float(people.slips[evidence.votes.people].mean()), float(people.slips[0])
+            said, likelihoods = evidence.votes.shares(*chosen.shape), people.likelihoods(evidence.votes, len(chosen))
+        else:
+            slip = experts_slip = likeliest_slip(
+                beliefs[telling], evidence.human[telling], has_llm[telling].astype(int)
+            )
+            said, likelihoods = chosen, with_slips(chosen, count, slip)
         # An LLM's answer changes how far the judge's certainty can be believed, so each case has its temperature.
         unaided = folds.beliefs(self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE))
-        with_llm = best_temperature(beliefs[paired], chosen[paired], slip)
-        without = best_temperature(unaided[sample], chosen[sample], slip)
+        with_llm = best_temperature(beliefs[paired], said[paired], slip)
+        without = best_temperature(unaided[sample], said[sample], slip)
         verdicts = self._evened(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
         verdicts = self._among_given(verdicts)
         wary = with_slips(verdicts[rows], count, 1 / peers[rows, :, None] ** 2)
-        verdicts[rows] = given_answers(wary, evidence.human[rows], slip)
+        verdicts[rows] = _normalised(wary * likelihoods[rows])
         if evidence.firm is not None:
-            verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, slip**2)
-        return verdicts, slip
+            verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, experts_slip**2)
+        return verdicts, experts_slip
+
+    @functools.cached_property
+    def _has_llm(self) -> np.ndarray:
+        return np.any([llm[:, 0] != UNANSWERED for llm in self.evidence.llms], 0)
+
+    @functools.cached_property
+    def _assumed_likelihoods(self) -> np.ndarray:
+        """For each item and label, the chance of the people's answers, before anything is known of the people."""
+        votes, count = self.evidence.votes, self.evidence.alternatives
+        if votes:
+            return Reliability.assumed(votes, count).likelihoods(votes, len(self.evidence.human))
+        return with_slips(self.evidence.human[..., None] == np.arange(count), count, SLIP)
+
+    @functools.cached_property
+    def _likelihoods(self) -> np.ndarray:
+        """Among several people, a first fit shows how reliable each is, so that a careless one teaches less."""
+        if not (votes := self.evidence.votes):
+            return self._assumed_likelihoods
+        hints, rows = self._without(_STUDENT), self.sample
+        beliefs = self._cross_validated(hints, _TEXT_SCALE, self._assumed_likelihoods).beliefs(hints)
+        people = likeliest_reliability(votes.about(rows), beliefs[rows], self._has_llm[rows])
+        return people.likelihoods(votes, len(beliefs))
 
     @functools.cached_property
     def given(self) -> np.ndarray:
         """Whether anybody has given each label, of shape (decisions, alternatives)."""
         evidence = self.evidence
-        return np.any([_counts(answers, evidence.alternatives) for answers in (evidence.human, *evidence.llms)], 0)
+        by_people = evidence.votes.choices if evidence.votes else evidence.human
+        return np.any([_counts(answers, evidence.alternatives) for answers in (by_people, *evidence.llms)], 0)
 
     @functools.cached_property
     def rare(self) -> list[tuple[int, int]]:
@@ -204,16 +236,15 @@ class Judge:
         others = [self._name_hint.of(evidence), confidence_hint(evidence), student_hint(evidence)]
         return [*self._llm_hints.of(evidence), *others]
 
-    def _cross_validated(self, hints: Hints, scale: float) -> _Folds:
+    def _cross_validated(self, hints: Hints, scale: float, likelihoods: np.ndarray | None = None) -> _Folds:
         labelled = self.evidence.by_person
         folds = np.cumsum(np.isin(labelled, self.sample)) % _FOLDS  # an item outside the sample moves no other
         parts = [labelled[folds == fold] for fold in np.unique(folds)]
-        models = [(rows, self._fitted(hints, np.setdiff1d(self._taught, rows), scale)) for rows in parts]
+        models = [(rows, self._fitted(hints, np.setdiff1d(self._taught, rows), scale, likelihoods)) for rows in parts]
         return _Folds(scale, self.evidence.points, models)
 
     def _log_likelihood(self, beliefs: np.ndarray) -> float:
-        said = np.take_along_axis(beliefs[self.sample], self.evidence.human[self.sample, :, None], -1)
-        return float(np.log(with_slips(said, self.evidence.alternatives, SLIP)).sum())
+        return float(np.log((beliefs[self.sample] * self._likelihoods[self.sample]).sum(-1)).sum())
 
     def _without(self, *places: int) -> Hints:
         hints = list(self._hints)
@@ -221,7 +252,8 @@ class Judge:
             hints[place] = np.zeros(hints[place].shape)
         return hints
 
-    def _fitted(self, hints: Hints, known: np.ndarray, scale: float) -> Model:
+    def _fitted(self, hints: Hints, known: np.ndarray, scale: float, likelihoods: np.ndarray | None = None) -> Model:
+        likelihoods = self._likelihoods if likelihoods is None else likelihoods
         evidence, origins, fits = self.evidence, self.evidence.origin[known], []
         # A correction shows what such texts are, but not how often the model that was corrected is right.
         is_fair = np.isin(origins, [ASKED, INITIAL])
@@ -235,7 +267,7 @@ class Judge:
             # The weights lie in the span of the known items. With many labels that is far narrower than the features.
             span = linalg.qr(features.T, mode="economic")[0] if len(known) < features.shape[1] else None
             narrow = features if span is None else features @ span
-            fits.append((used, span, *_fit(narrow, np.stack(seen), evidence.human[known, decision])))
+            fits.append((used, span, *_fit(narrow, np.stack(seen), likelihoods[known, decision])))
 
         def predict(hints: Hints, points: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
             logits = []
@@ -265,15 +297,17 @@ class Judge:
         """A label that nobody has ever given is never the likeliest, however far a text lies from the others."""
         given = self.given
         best_given = (beliefs * given).max(-1, keepdims=True)
-        beliefs = np.where(given | ~given.any(), beliefs, np.minimum(beliefs, _UNSEEN * best_given))
-        return beliefs / beliefs.sum(-1, keepdims=True)
+        return _normalised(np.where(given | ~given.any(), beliefs, np.minimum(beliefs, _UNSEEN * best_given)))
 
 
 def given_answers(beliefs: np.ndarray, answers: np.ndarray, slip: float = SLIP) -> np.ndarray:
     """The beliefs once the person has given these `answers`, of shape (items, decisions)."""
     count = beliefs.shape[-1]
-    joint = beliefs * with_slips(answers[..., None] == np.arange(count), count, slip)
-    return joint / joint.sum(-1, keepdims=True)
+    return _normalised(beliefs * with_slips(answers[..., None] == np.arange(count), count, slip))
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def _counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
@@ -281,10 +315,9 @@ def _counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
     return np.array([np.bincount(column[column != UNANSWERED], minlength=alternatives) for column in answers.T])
 
 
-def _fit(features: np.ndarray, hints: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit(features: np.ndarray, hints: np.ndarray, likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The likeliest trust in each hint, and weights. What is optimised has a standard normal prior."""
     count, llms = hints.shape[-1], len(hints[:_NAMES]) // 2
-    chosen = answers[:, None] == np.arange(count)
     in_llms = np.tile(_LLM_TRUST, llms) * math.log(count, 3)  # more labels, more said
     expected = np.append(in_llms, [_NAME_TRUST, _CONFIDENCE_TRUST, _STUDENT_TRUST])
     spread = linalg.block_diag(*[_LLM_SPREAD] * llms, _NAME_SPREAD, _CONFIDENCE_SPREAD, _STUDENT_SPREAD)
@@ -295,10 +328,10 @@ def _fit(features: np.ndarray, hints: np.ndarray, answers: np.ndarray) -> tuple[
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         trust, weights = unpacked(values)
         beliefs = softmax(features @ weights + np.tensordot(trust, hints, 1), -1)
-        likelihoods = with_slips(beliefs[chosen], count, SLIP)
-        errors = (beliefs - chosen) * ((1 - SLIP) * beliefs[chosen] / likelihoods)[:, None]
+        chances = (beliefs * likelihoods).sum(-1, keepdims=True)
+        errors = beliefs * (1 - likelihoods / chances)
         slopes = [spread @ np.tensordot(hints, errors, 2), (features.T @ errors).ravel()]
-        return values @ values / 2 - np.log(likelihoods).sum(), values + np.concatenate(slopes)
+        return values @ values / 2 - np.log(chances).sum(), values + np.concatenate(slopes)
 
     start = np.zeros(len(hints) + features.shape[1] * count)
     options = {"maxiter": _MOST_ITERATIONS, "maxcor": 5, "ftol": 1e-5}

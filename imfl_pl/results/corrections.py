@@ -10,6 +10,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, Purpose, Question
 from imfl_pl.results.edited_file import EditedFile, EditedRow
 from imfl_pl.run import RunFolder
+from imfl_pl.run.agreement import disagreements
 from imfl_pl.tables import FileFormat
 
 _MOST_NAMED = 5
@@ -63,6 +64,7 @@ def import_file(
         file = EditedFile(source, folder, ledger, stated or FileFormat(), text_columns, reviewed)
         rows, closed = _one_for_each_item(file.rows()), ledger.closed_rounds()
         notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
+        disputed = disagreements(ledger)
         with ledger.transaction():
             for row in rows:
                 current, history = file.labels.get(row.item.id), file.histories.get(row.item.id, [])
@@ -75,6 +77,7 @@ def import_file(
                     continue
                 is_change = theirs.label != row.label if theirs else row.is_edited
                 is_known = theirs and (theirs.question.purpose, theirs.annotator) == ("review", who)
+                is_known = is_known and row.item.id not in disputed
                 if not (is_change or (reviewed and not is_known) or (theirs and has_new_note)):
                     result.unrecorded += not theirs
                     unsaved_notes += has_new_note
@@ -89,6 +92,10 @@ def import_file(
                     result.confirmed += 1
                 else:
                     result.notes += 1
+        if opened := disagreements(ledger).keys() - disputed.keys():
+            say(
+                f"{len(opened):,} of these labels differ from another person's, and wait for the expert to settle them."
+            )
     if outdated:
         say(
             f"{len(outdated):,} rows are older than the person's label of their text, which stays "

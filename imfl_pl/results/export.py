@@ -4,10 +4,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from imfl_pl.errors import InputError
 from imfl_pl.items import Answer
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.own_columns import OwnColumns
 from imfl_pl.run import Ledger, RunFolder, fixed_labels
+from imfl_pl.run.agreement import disagreements
 from imfl_pl.tables import check_output, write_table
 
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
@@ -19,22 +21,29 @@ HOW_TO_REVIEW = (
 )
 
 
-def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False) -> int:
+def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False, disputed: bool = False) -> int:
     """Write each labelled item, or a selection's picks; with `all_rows`, every row of the pool's file in order.
 
-    Those keep the user's own columns. Returns the row count.
+    Those keep the user's own columns. With `disputed`, it writes only the unsettled disagreements.
+    Returns the row count.
     """
     folder = RunFolder(run_dir)
     check_output(Path(output))
+    if all_rows and disputed:
+        raise InputError("--all writes every row, and --disagreements only some. Leave one out.")
     folder.refuse_to_overwrite(Path(output))
     with folder.reading() as ledger:
         labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
         fused, choices, task = _fused_cells(ledger), fixed_labels(ledger), ledger.state.task
         columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
+        votes = disagreements(ledger) if disputed else {}
+        if disputed:
+            labels, columns = {key: labels[key] for key in votes}, [*columns, "answers"]
         pool, own = (pool_rows(folder, ledger), OwnColumns(ledger, columns)) if all_rows and task else ((), None)
 
     def last_cells(key: str) -> list[Any]:
-        return [*fused.get(key, [None] * len(FUSED_COLUMNS)), labels[key].label if key in labels else None]
+        each = ["\n".join(f"{name}: {answer.label}" for name, answer in votes[key].items())] if disputed else []
+        return [*fused.get(key, [None] * len(FUSED_COLUMNS)), labels[key].label if key in labels else None, *each]
 
     if own:
         columns += own.names

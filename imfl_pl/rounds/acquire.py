@@ -98,6 +98,7 @@ class AcquisitionStep:
             self._add_picks(ask, "warm_start", self.warm_start_strategy, predict)
         else:
             _add_audit(ask, self.audit_share)
+            ask.keep_for_second_opinions()
             if strategy.reviews:
                 _add_reviewed(ask, strategy, predict if has_own_view and strategy.second_opinion else None)
             else:
@@ -150,7 +151,7 @@ def _add_audit(ask: Ask, share: float) -> None:
 def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None:
     _try_out_llm(ask)
     if _llm_goes_first(ask):
-        ask.left["human"] = 0
+        ask.leave_out_people()
     candidates = judged_candidates(ask, student)
     human = min(ask.left["human"], len(candidates.available)) if len(ask.free["human"]) else 0
     llm = min(ask.left["llm"], len(among(candidates.available, ask.free["llm"])))
@@ -167,7 +168,7 @@ def _llm_goes_first(ask: Ask) -> bool:
     if not (all(ask.left.values()) and len(ask.free["llm"]) and 1 < ask.round == len(ask.run.ledger.state.quotas)):
         return False
     judge = ask.run.evidence.posterior().judge
-    return bool(len(judge.sample) and judge.rare) and ask.number == 1
+    return bool(len(judge.sample) and judge.rare) and ask.is_first
 
 
 def _try_out_llm(ask: Ask) -> None:

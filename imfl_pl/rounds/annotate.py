@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Retrieval, Sheet, choose_examples
+from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Retrieval, Sheet, Terminal, choose_examples
 from imfl_pl.annotators.authors import record_llm
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped, Waiting, require_at_least
@@ -14,6 +14,7 @@ from imfl_pl.rounds.run import Run
 from imfl_pl.run import record_state
 from imfl_pl.run.advice import forget_llm
 from imfl_pl.run.batches import open_batches
+from imfl_pl.run.people import checked_overlap
 
 
 class AnnotationStep:
@@ -24,6 +25,8 @@ class AnnotationStep:
         examples: int = 5,
         retrieval: Retrieval = "similar",
         suggest: bool = False,
+        people: list[str] | None = None,
+        overlap: float | None = None,
     ) -> None:
         """Who answers, and what the LLM is shown.
 
@@ -33,13 +36,22 @@ class AnnotationStep:
             examples: How many of the person's answers each LLM prompt shows.
             retrieval: Show the most `similar` answers, best first; or the `least_similar`, `random` or `fixed` ones.
             suggest: Ask the LLM about the person's items too, and show its answers. It costs money, and sways them.
+            people: The names of those who label. The first is the expert, who settles their disagreements.
+            overlap: The share of the people's texts that two of them get. Unset: 0.1 where there are several.
         """
+        self.people = list(people or [])
+        self.overlap = checked_overlap(self.people, overlap)
         require_at_least("annotation.examples", examples, 0)
         if suggest and llm is None:
             raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
         self.human, self.llm, self.examples, self.suggest = human or Sheet(), llm, examples, suggest
         self.retrieval: Retrieval = retrieval
         self._asks_llm = False
+        self._answered_before: list[Annotator] = []
+
+    def move_to(self, place: Annotator) -> None:
+        """Have the people answer there. What they have changed where they were is still read."""
+        self._answered_before, self.human = [self.human], place
 
     def prepare(
         self, run: Run, wanted: Sequence[Source], max_usd: float | None, suggests: bool = True
@@ -47,6 +59,11 @@ class AnnotationStep:
         """Check the annotators of the sources from which labels are still `wanted`. Returns those annotators."""
         self._asks_llm = "llm" in wanted or (self.suggest and suggests and "human" in wanted)
         asked = {"human": self.human if "human" in wanted else None, "llm": self.llm if self._asks_llm else None}
+        if isinstance(asked["human"], Terminal) and len(self.people) > 1:
+            raise InputError(
+                "`annotation.people` names several, and a Terminal has room for one. Label with `imfl label`, or set "
+                "`annotation.human` to Sheet or LabelStudio."
+            )
         for source, annotator in asked.items():
             if isinstance(annotator, GoldLabels):
                 if not run.dataset.gold:
@@ -61,7 +78,12 @@ class AnnotationStep:
         return [annotator for annotator in asked.values() if annotator is not None]
 
     def record(self, run: Run) -> None:
-        """Note which LLM answers from now on."""
+        """Note which people, and which LLM, answer from now on."""
+        state = run.ledger.state
+        if self.people or state.people.known:
+            state.people = state.people.changed_to(self.people, self.overlap)
+        if self.suggest != state.suggests:
+            state.suggests = self.suggest
         if self.llm and self._asks_llm:
             with run.ledger.transaction():
                 before = run.ledger.llm_name()
@@ -71,7 +93,8 @@ class AnnotationStep:
     def look_back(self, run: Run) -> None:
         """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
         asked = [question for question in run.ledger.questions() if question.source == "human" and question.ask]
-        for annotator in [self.human] if isinstance(self.human, Sheet) else [Sheet(), self.human]:
+        places = [*self._answered_before, self.human]
+        for annotator in places if any(isinstance(place, Sheet) for place in places) else [Sheet(), *places]:
             annotator.look_back(Job(asked, run.task, run.ledger, run.folder))
         if open_batches(run.ledger) and not (self._asks_llm and isinstance(self.llm, OpenAIAnnotator)):
             from imfl_pl.annotators.batch_results import collect_unneeded  # which loads the SDK
@@ -118,9 +141,9 @@ class AnnotationStep:
         try:
             self.llm.save_answers(replace(self.llm_job(run, questions), may_wait=may_wait))
         except Waiting:
-            _say_what_is_unusable(run.ledger.answers(after=before))
+            _say_what_is_unusable(_by_llm_since(run, before))
             raise
-        answers = run.ledger.answers(after=before)
+        answers = _by_llm_since(run, before)
         if len(answers) < len(questions):
             raise RunStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
         _say_what_is_unusable(answers)
@@ -139,6 +162,10 @@ class AnnotationStep:
                 self._ask_llm(run, unanswered)
         answers = [a for a in ledger.answers() if a.source == "llm" and a.item.id in shown]
         return {a.item.id: a.label for a in answers if a.label}
+
+
+def _by_llm_since(run: Run, row: int) -> list[Answer]:
+    return [answer for answer in run.ledger.answers(after=row) if answer.source == "llm"]
 
 
 def _say_what_is_unusable(answers: Sequence[Answer]) -> None:

@@ -1,11 +1,12 @@
 """One ask while it is put together, and its random texts: the holdout and the audit, which stand for new texts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT, Answer, Purpose, Source
+from imfl_pl.items import HELD_OUT, Answer, Purpose, Question, Source
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import quota_left
 from imfl_pl.selection.base import without
@@ -27,9 +28,24 @@ class Ask:
 
     def __init__(self, run: Run, round: int, reviews: bool) -> None:
         self.run, self.round, self.batches = run, round, list[Batch]()
-        self.number = 1 + max((q.ask for q in run.ledger.questions() if q.round == round), default=0)
+        earlier = [q for q in run.ledger.questions() if q.round == round and q.ask and q.purpose != "ahead"]
+        self.number = 1 + max((question.ask for question in earlier), default=0)
+        self.is_first = all(question.purpose == "overlap" for question in earlier)
+        self._last_answer = run.ledger.last_answer()
         self.rng = np.random.default_rng([run.seed, round, self.number])
         self.left, self.free = quota_left(run.ledger), run.askable(reviews)
+        self._second_opinions = 0
+
+    def keep_for_second_opinions(self) -> None:
+        """Take out of `left` the answers that go to texts of this ask which another person gets too."""
+        ledger, drawn = self.run.ledger, sum(len(one.indices) for one in self.batches if one.source == "human")
+        labelled = [answer.question for answer in ledger.by_people() if answer.label is not None]
+        due = ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
+        self._second_opinions = min(due, self.left["human"])
+        self.left["human"] -= self._second_opinions
+
+    def leave_out_people(self) -> None:
+        self.left["human"] = self._second_opinions = 0
 
     @property
     def relabelled_ids(self) -> set[str]:
@@ -49,8 +65,8 @@ class Ask:
         if count <= 0 or not self.left["human"]:
             return Batch("human", purpose, [])
         pool, ledger = self.run.pool, self.run.ledger
-        asked = [answer.question for answer in ledger.answers() if answer.source == "human"]
-        labels = {key: answer for key, answer in ledger.labels().items() if answer.source == "human"}
+        people, labels = ledger.state.people, self.run.experts_labels()
+        asked = [answer.question for answer in ledger.by_people() if people.who(answer) == people.expert]
         # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
         spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
         barred = {q.item.id for q in asked if q.purpose in spared or q.item.id not in labels} | self.relabelled_ids
@@ -69,11 +85,24 @@ class Ask:
     def record(self) -> None:
         ledger, pool = self.run.ledger, self.run.pool
         with ledger.transaction():
+            people, first_opinions = ledger.state.people, []
+            load = Counter[str | None](map(people.who, ledger.by_people()))
+            meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.source == "human"}
             for batch in self.batches:
                 purpose, chance = batch.purpose, batch.chance
                 if purpose in HELD_OUT and chance and not (then := ledger.state.when_drawn(purpose)).scope:
                     then.scope = ledger.state.scope
-                ledger.ask(pool.take(batch.indices), batch.source, self.round, self.number, purpose, chance)
+                for item in pool.take(batch.indices):
+                    question = Question(0, item, batch.source, self.round, self.number, purpose, chance)
+                    if batch.source == "llm":
+                        ledger.ask_like(question)
+                    elif item.id not in meanwhile:  # on the page, people answer while this is put together
+                        person = people.least_busy(load, among=people.names[:1] if purpose in HELD_OUT else None)
+                        first_opinions.append(ledger.ask_like(replace(question, person=person)))
                 for answer in batch.answered:
                     question = replace(answer.question, round=self.round, purpose=purpose, chance=chance, shown=None)
                     ledger.add_unasked(replace(answer, question=question, via=""))
+            for place in self.rng.permutation(len(first_opinions))[: self._second_opinions]:
+                first = first_opinions[place]
+                person = people.least_busy(load, among=[name for name in people.names if name != first.person])
+                ledger.ask_like(replace(first, purpose="overlap", chance=None, person=person))

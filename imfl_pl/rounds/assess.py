@@ -35,12 +35,13 @@ Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: Sequence[str]) -> Report:
     """`predict` runs the student that the `plan` has made, and `tested` are its labels on the evaluation set."""
     task, name, number = run.task, run.ledger.llm_name(), plan.round
-    labelled = [a for a in run.ledger.answers() if a.label is not None]
-    by_person = {a.item.id: str(a.label) for a in labelled if a.source == "human"}
+    with run.ledger.snapshot():
+        labelled, histories = [a for a in run.ledger.answers() if a.label is not None], run.ledger.histories()
+        by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.source == "human"}
     by_llms = [a for a in labelled if a.source == "llm"]
     by_llm = {a.item.id: str(a.label) for a in by_llms if a.author == name}
     both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
-    histories = run.ledger.histories()  # corrections are all disagreements, and would make any LLM look bad
+    # Corrections are all disagreements, and would make any LLM look bad.
     unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
     audit = run.held_out_set("audit")
     audited = [both[item.id] for item in audit.items if item.id in both]
@@ -79,6 +80,7 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: 
         by_label=label_scores(task, *on_evaluation),
         rare_labels=posterior.rare_labels(task) if posterior else [],
         by_tag=task.form == "several",
+        tested=estimate(list(map(task.credit, *on_evaluation))) if has_test_set else None,
         shortfalls=shortfalls(run, number, predict, watched, None if is_a_probe else posterior),
     )
 

@@ -47,13 +47,15 @@ class Checking(Engine):
         """Save one ask: texts by their places in the pool, each with its chance of having been drawn."""
         ledger, number = self.ledger, self.ledger.closed_rounds()
         ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
+        person = self.ledger.state.people.expert if source == "human" else ""
         with ledger.transaction():
             for item, chance in zip(self.run.pool.take(places), chances, strict=True):
-                ledger.ask([item], source, number, ask, self.purpose, chance)
+                ledger.ask([item], source, number, ask, self.purpose, chance, person=person or None)
 
     def persons_answers(self) -> dict[str, Answer]:
-        """By item id, the person's newest label, wherever it was given; or else their skip."""
-        theirs = (answer for answer in self.ledger.answers() if answer.source == "human")
+        """By item id, the expert's newest label, wherever it was given; or else their skip."""
+        people = self.ledger.state.people
+        theirs = (a for a in self.ledger.answers() if a.source == "human" and people.who(a) == people.expert)
         return {answer.item.id: answer for answer in sorted(theirs, key=lambda answer: answer.label is not None)}
 
     def asked(self, source: Source) -> list[Question]:

@@ -77,6 +77,10 @@ class FitPlanner:
 
     def plan(self, barred: Collection[str] = (), is_last: bool | None = None) -> FitPlan:
         """A stand-in's is `barred` from some texts, by content id, and `is_last` if the student's was."""
+        with self.ledger.snapshot():
+            return self._plan(barred, is_last)
+
+    def _plan(self, barred: Collection[str], is_last: bool | None) -> FitPlan:
         ledger, fits = self.ledger, self.ledger.fits()
         plan = FitPlan(self.run.folder, self.run.seed, round=ledger.closed_rounds(), last_answer=ledger.last_answer())
         plan.earlier_fits, plan.earlier_steps = len(fits), fits[-1].steps if fits else 0

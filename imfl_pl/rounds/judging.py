@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
-from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED
+from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, VOLUNTEERED, Votes
 from imfl_pl.fusion.names import is_a_code
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item
@@ -68,10 +68,11 @@ class RunEvidence:
 
     def posterior(self, withheld: Collection[str] = ()) -> Posterior:
         """Given every answer but those about the held-out items and the `withheld` ones."""
-        state, hidden = self.ledger.state, self.ledger.held_out_ids() | set(withheld)
-        inputs = (self.ledger.last_answer(), state.budget, state.llm, state.student, hidden)
-        if self._last is None or self._last[0] != inputs:
-            self._last = (inputs, self._fit(hidden))
+        with self.ledger.snapshot():
+            state, hidden = self.ledger.state, self.ledger.held_out_ids() | set(withheld)
+            inputs = (self.ledger.last_answer(), state.budget, state.llm, state.student, state.people, hidden)
+            if self._last is None or self._last[0] != inputs:
+                self._last = (inputs, self._fit(hidden))
         return self._last[1]
 
     def record_opinions(self, items: Sequence[Item], predict: Predict) -> None:
@@ -120,6 +121,8 @@ class RunEvidence:
         """The `answers` are labels of these items. The student's `opinions` are by item id."""
         rows, (decisions, alternatives) = {item.id: row for row, item in enumerate(items)}, self._shape
         by_person, by_llms = ([a for a in answers if a.source == source] for source in SOURCES)
+        people = self.ledger.state.people
+        by_person.sort(key=lambda answer: people.who(answer) == people.expert)  # the last about an item stands
         of_each = [[a for a in by_llms if places[a.author] == place] for place in sorted(set(places.values()))]
         llms, even = (
             [self._said(given, rows) for given in of_each],
@@ -128,7 +131,19 @@ class RunEvidence:
         held = np.array([opinions.get(item.id, even) for item in items]) if opinions else None
         evidence = Evidence(points, self._said(by_person, rows), llms[0], alternatives, held, llms[1:])
         evidence = replace(evidence, confidences=self._confidences(of_each[0], rows), names=self._names())
-        return self._with_origins(evidence, items) if by_person else evidence
+        if not by_person:
+            return evidence
+        return replace(self._with_origins(evidence, items), votes=self._votes(by_person, rows))
+
+    def _votes(self, answers: Sequence[Answer], rows: Mapping[str, int]) -> Votes | None:
+        """None while all are the expert's."""
+        people = self.ledger.state.people
+        cast = [vote for given in people.votes(answers).values() for vote in given.items()]
+        if all(name == people.expert for name, _ in cast):
+            return None
+        choices = self.choices_of([str(answer.label) for _, answer in cast], [answer.item for _, answer in cast])
+        places = np.array([(rows[answer.item.id], people.known.index(name)) for name, answer in cast])
+        return Votes(places[:, 0], places[:, 1], choices, len(people.known))
 
     def _fit(self, withheld: Collection[str]) -> Posterior:
         answers = self.ledger.answers()
@@ -173,11 +188,11 @@ class RunEvidence:
         return confidences
 
     def _with_origins(self, evidence: Evidence, items: Sequence[Item]) -> Evidence:
-        histories, files = self.ledger.histories(), dict[str, int]()
+        histories, people, files = self.ledger.histories(), self.ledger.state.people, dict[str, int]()
         origins, firm = np.full(len(items), ASKED), np.zeros(len(items), bool)
         shown = np.full_like(evidence.human, UNANSWERED)
         for row in evidence.by_person:
-            found = provenance(histories[items[row].id])
+            found = provenance(histories[items[row].id], people)
             origins[row], firm[row] = _ORIGINS[found.kind], found.is_firm
             if found.shown:
                 origins[row] += files.setdefault(found.file, len(files))

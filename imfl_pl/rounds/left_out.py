@@ -22,10 +22,8 @@ def run_without(run: Run, fit: Fit, texts: Collection[str]) -> Iterator[Run]:
             for setting in vars(RunState).values():
                 if isinstance(setting, Key):
                     ledger.set(setting.key, real.get(setting.key))
-            asked = {
-                q.id: ledger.ask([q.item], q.source, q.round, q.ask, q.purpose, q.chance, q.shown)[0]
-                for q in sorted((answer.question for answer in answers), key=lambda question: question.id)
-            }
+            questions = sorted((answer.question for answer in answers), key=lambda question: question.id)
+            asked = {question.id: ledger.ask_like(question) for question in questions}
             for answer in answers:
                 ledger.add_answer(replace(answer, question=asked[answer.question.id]))
             for number in range(1, fit.round + 1):

@@ -7,12 +7,14 @@ import numpy as np
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders.recipe import Recipe
-from imfl_pl.items import BUDGETED, HELD_OUT, SOURCES, Item, Purpose, Question, Source
+from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source
 from imfl_pl.pool import LabelledSet, Sources, continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.rounds.judging import RunEvidence, can_judge
-from imfl_pl.run import Ledger, RunFolder, Scope, open_round, quota_left
-from imfl_pl.run.advice import forget_settling, scope_changes
+from imfl_pl.run import Ledger, RunFolder, Scope, open_round
+from imfl_pl.run.advice import forget_settling, labels_added, scope_changes
+from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.budget import waiting_questions
 from imfl_pl.tasks import Task
 from imfl_pl.team import Team
 
@@ -65,8 +67,8 @@ class Run:
         """The open round's unanswered questions, as far as its quota still wants them. The oldest ask comes first."""
         if (number := open_round(self.ledger)) is None:
             return []
-        questions = [q for q in self.ledger.unanswered(number, source) if q.purpose in BUDGETED]
-        return [q for q in questions[: quota_left(self.ledger)[source]] if q.ask == questions[0].ask]
+        questions = waiting_questions(self.ledger, number, source)
+        return [question for question in questions if question.ask == questions[0].ask]
 
     def askable(self, reviews: bool = False) -> dict[Source, np.ndarray]:
         """For each source, the pool's indices that have no label and that this source has not already turned down.
@@ -96,16 +98,21 @@ class Run:
 
     def human_examples(self) -> list[tuple[Item, str]]:
         """The people's labels that an LLM may be shown."""
-        return [(a.item, str(a.label)) for a in self.ledger.trainable() if a.source == "human"]
+        theirs, disputed = [a for a in self.ledger.trainable() if a.source == "human"], disagreements(self.ledger)
+        return [(a.item, str(a.label)) for a in [a for a in theirs if a.item.id not in disputed] or theirs]
+
+    def experts_labels(self) -> dict[str, Answer]:
+        people, labels = self.ledger.state.people, self.ledger.labels()
+        return {key: a for key, a in labels.items() if a.source == "human" and people.who(a) == people.expert}
 
     def evaluation_set(self) -> LabelledSet:
         """The test set, or else the items that the person labelled for `budget.holdout`."""
         return self.dataset.test if self.dataset.test.items else self.held_out_set("holdout")
 
     def held_out_set(self, *purposes: Purpose, unless: Purpose | None = None) -> LabelledSet:
-        """The person's labels of the random texts that were drawn for these purposes, and not for the other too."""
+        """The expert's labels of the random texts that were drawn for these purposes, and not for the other too."""
         held = self.ledger.held_out_ids(purposes) - self.ledger.held_out_ids([unless] if unless else [])
-        answers = [a for key, a in self.ledger.labels().items() if key in held and a.source == "human"]
+        answers = [answer for key, answer in self.experts_labels().items() if key in held]
         return LabelledSet([answer.item for answer in answers], [str(answer.label) for answer in answers])
 
     def _recorded_recipe(self) -> Recipe | None:
@@ -124,4 +131,6 @@ class Run:
                 state.when_drawn(purpose).scope = before
         if before and scope_changes(before, scope, state.renamed):
             forget_settling(self.ledger)
+            if added := labels_added(before, scope, state.renamed):
+                state.added_labels = {"labels": added, "last_answer": self.ledger.last_answer()}
         state.scope = scope

@@ -79,10 +79,14 @@ def scope_changes(then: Scope, now: Scope, renamed: dict[str, str]) -> list[str]
     changes = []
     if then["ids"] != now["ids"]:
         changes.append(f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")
-    known = {renamed.get(label, label) for label in then["labels"]}
-    if added := [label for label in now["labels"] if label not in known]:
+    if added := labels_added(then, now, renamed):
         changes.append(f"{listed(added)} joined the labels")
     return changes
+
+
+def labels_added(then: Scope, now: Scope, renamed: dict[str, str]) -> list[str]:
+    known = {renamed.get(label, label) for label in then["labels"]}
+    return [label for label in now["labels"] if label not in known]
 
 
 def _gaps(ledger: Ledger) -> Iterator[str]:

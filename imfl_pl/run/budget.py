@@ -3,7 +3,7 @@
 import math
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import BUDGETED, SOURCES, Source
+from imfl_pl.items import BUDGETED, SOURCES, Question, Source
 from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.state import Budget, Quota
@@ -74,9 +74,9 @@ def open_round(ledger: Ledger) -> int | None:
     return number if number <= len(ledger.state.quotas) else None
 
 
-def quota_left(ledger: Ledger) -> Quota:
-    """Usable answers that the open round still wants. It never passes the whole budget."""
-    if (number := open_round(ledger)) is None:
+def quota_left(ledger: Ledger, round: int | None = None) -> Quota:
+    """Usable answers that the open round, or a later one, still wants. It never passes the whole budget."""
+    if (number := round or open_round(ledger)) is None:
         return {"human": 0, "llm": 0}
     quota, budget = ledger.state.quotas[number - 1], ledger.state.budget.labels
     if stopped_by(ledger, "useless_llm") and not _has_asked(ledger, number, "llm"):
@@ -87,6 +87,19 @@ def quota_left(ledger: Ledger) -> Quota:
     }
 
 
+def waiting_questions(ledger: Ledger, round: int, source: Source) -> list[Question]:
+    """A round's unanswered questions, as far as its quota still wants them."""
+    questions = [question for question in ledger.unanswered(round, source) if _was_picked(question)]
+    if questions and source == "human" and (people := ledger.state.people).known:
+        questions = people.handed_on(questions, ledger.by_people())
+    return questions and questions[: quota_left(ledger, round)[source]]
+
+
+def _was_picked(question: Question) -> bool:
+    """By a round. The page records what the person answers ahead of the rounds only with its answer."""
+    return question.purpose in BUDGETED and question.purpose != "ahead"
+
+
 def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:
     """A round whose questions are out is always finished, so that no answer is lost to an early stop."""
-    return any(q.round == number and q.source in sources and q.purpose in BUDGETED for q in ledger.questions())
+    return any(q.round == number and q.source in sources and _was_picked(q) for q in ledger.questions())

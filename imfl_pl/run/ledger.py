@@ -14,9 +14,10 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Reply, Source, content_id
 from imfl_pl.run.migrations import FORMAT_VERSION, OUTPUT_KEYS, in_this_format, migration
 from imfl_pl.run.moved_paths import with_paths_found
+from imfl_pl.run.report import Report
 from imfl_pl.run.state import FusedLabels, Outputs, RunState
 
-_QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown"
+_QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
 _ANSWER = "a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
 _REPLY = "text, fault, input_tokens, output_tokens, usd, coalesce(tokens, '')"
 _OVERCHARGED = "FROM requests o JOIN replies ON request = o.id WHERE usd > most_usd + 1e-12"
@@ -55,7 +56,7 @@ class Ledger:
 
     def __init__(self, path: Path | str) -> None:
         """`path` may be a `file:` URI. A ledger of an older format stays as it is until the first write."""
-        self._lock = threading.RLock()
+        self._lock, self._is_a_snapshot = threading.RLock(), False
         self._last_read: tuple[object, list[Answer]] = (None, [])
         self._name = unquote(urlsplit(path).path) if isinstance(path, str) and path.startswith("file:") else path
         self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None, uri=True)
@@ -93,6 +94,21 @@ class Ledger:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """The reads inside are all of one moment, although the page goes on saving answers. Write nothing there."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            with self._connection:
+                self._connection.execute("BEGIN")
+                self._is_a_snapshot = True
+                try:
+                    yield
+                finally:
+                    self._is_a_snapshot = False
+
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM settings UNION ALL SELECT 1 FROM questions LIMIT 1")
 
@@ -116,6 +132,10 @@ class Ledger:
         """Those of every fit, oldest first."""
         return self._values("fused", "ASC")
 
+    def reports(self) -> list[Report]:
+        """Those of every fit, oldest first."""
+        return list(map(Report.from_json, self._values("report", "ASC")))
+
     def final_labels_history(self) -> list[str]:
         """Those of every certified file, newest first."""
         return self._values("final_labels", "DESC")
@@ -129,13 +149,19 @@ class Ledger:
         purpose: Purpose,
         chance: float | None = None,
         shown: str | None = None,
+        person: str | None = None,
     ) -> list[Question]:
-        questions, how = [], (source, round, ask, purpose, chance, shown)
+        questions, how = [], (source, round, ask, purpose, chance, shown, person)
         with self.transaction():
             for item in items:
                 row = self._add("questions", item.id, item.text, json.dumps(dict(item.context)), *how)
                 questions.append(Question(row, item, *how))
         return questions
+
+    def ask_like(self, like: Question) -> Question:
+        """Record a question that has no row yet."""
+        how = (like.source, like.round, like.ask, like.purpose, like.chance, like.shown, like.person)
+        return self.ask([like.item], *how)[0]
 
     def questions(self) -> list[Question]:
         """Those that ask for a label."""
@@ -165,24 +191,26 @@ class Ledger:
 
     def add_unasked(self, answer: Answer) -> None:
         """Record an answer with a new question, made after its own. It costs no budget."""
-        like = answer.question
         with self.transaction():
-            (question,) = self.ask([like.item], like.source, like.round, 0, like.purpose, like.chance, like.shown)
-            self.add_answer(replace(answer, question=question))
+            self.add_answer(replace(answer, question=self.ask_like(replace(answer.question, ask=0))))
 
     def answers(self, after: int = 0, through: int = 2**62) -> list[Answer]:
         """The standing answer to each question, oldest first, under the labels' present names. No prompts."""
         wanted, (read, answers) = (after, through, self.last_answer(), self.state.renamed), self._last_read
         if wanted != read:  # rows are only ever added, so what was read holds until there is a newer one
             answers = self._answers(f"{_NEWEST_ANSWER} AND a.id > ? AND a.id <= ?", after, through)
-            if not after and not self._connection.in_transaction:
+            if not after and (self._is_a_snapshot or not self._connection.in_transaction):
                 self._last_read = (wanted, answers)
         return list(answers)
 
-    def answers_via(self, place: str) -> dict[str, Answer]:
-        """By item id, the last answer that was read from a place whose name starts so."""
-        answers = self._answers("a.question = q.id AND instr(a.via, ?) = 1", place)
-        return {answer.item.id: answer for answer in answers}
+    def by_people(self) -> list[Answer]:
+        """Their `answers` alone, which is quick however many an LLM has given."""
+        return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER}")
+
+    def answers_via(self, place: str) -> dict[tuple[str, str], Answer]:
+        """By item id and person, the last answer that was read from a place whose name starts so."""
+        answers, people = self._answers("a.question = q.id AND instr(a.via, ?) = 1", place), self.state.people
+        return {(answer.item.id, people.who(answer)): answer for answer in answers}
 
     def llm_name(self) -> str | None:
         """The `author` of the present LLM's answers."""
@@ -197,9 +225,11 @@ class Ledger:
         return histories
 
     def labels(self) -> dict[str, Answer]:
-        """Each labelled item's label: the person's newest, else the LLM's. In the order first asked."""
+        """Each labelled item's label: the expert's newest, else a colleague's, else the LLM's. In the order asked."""
+        people = self.state.people
         usable = [a for a in self.answers() if a.label is not None and a.question.gives_a_label]
-        best = {a.item.id: a for a in sorted(usable, key=lambda a: a.source == "human")}
+        ranked = sorted(usable, key=lambda a: a.source == "human" and 1 + (people.who(a) == people.expert))
+        best = {answer.item.id: answer for answer in ranked}
         return {a.item.id: best[a.item.id] for a in sorted(usable, key=lambda a: a.question.id)}
 
     def held_out_ids(self, purposes: Sequence[Purpose] = HELD_OUT) -> frozenset[str]:
@@ -356,8 +386,8 @@ class Ledger:
         standing = f"{questions} q JOIN {answers} a ON {condition} WHERE NOT a.undo"
         rows = self._rows(f"SELECT {_QUESTION}, {_ANSWER} FROM {standing} ORDER BY a.id", *values)
         renamed, found = self.state.renamed, []
-        for *asked, shown, label, annotator, note, chances, author, via in rows:
-            question = self._question([*asked, renamed.get(shown, shown)])
+        for *asked, shown, person, label, annotator, note, chances, author, via in rows:
+            question = self._question([*asked, renamed.get(shown, shown), person])
             label, chances, author = renamed.get(label, label), chances and self._document(chances), author or annotator
             found.append(Answer(question, label, annotator, note, probabilities=chances, author=author, via=via or ""))
         return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _ONCE_IN_SETTINGS = ("report", "fused", "opinions", "watched", "measured")  # until format 3
 OUTPUT_KEYS = (
     *_ONCE_IN_SETTINGS, "evaluation", "certificate", "staked_texts", "stakes", "final_labels", "taught", "marked",
@@ -29,6 +29,7 @@ _ADDED_COLUMNS = {
         "answers": {"probabilities": "TEXT", "author": "TEXT", "via": "TEXT"},
     },
     4: {"replies": {"tokens": "TEXT"}},
+    6: {"questions": {"person": "TEXT"}},
 }
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from imfl_pl.items import BUDGETED, CHECKS, Answer
+from imfl_pl.items import BUDGETED, CHECKS, SECOND_LOOKS, Answer
+from imfl_pl.run.people import People
 
 
 @dataclass(frozen=True)
@@ -17,18 +18,24 @@ class Provenance:
     file: str = ""
 
 
-def provenance(history: Sequence[Answer]) -> Provenance:
+def provenance(history: Sequence[Answer], people: People | None = None) -> Provenance:
     """`history` has the item's labels, oldest first, with at least one of a person's."""
     theirs = [answer for answer in history if answer.source == "human"]
     first, last, purposes = theirs[0], theirs[-1], {answer.question.purpose for answer in theirs}
-    is_changed = last.question.purpose in ("correction", "review") and last.label != last.question.shown
-    is_repeated = last.question.purpose == "review" and len(theirs) > 1
-    is_firm = is_changed or is_repeated or len({a.annotator for a in theirs if a.label == last.label}) > 1
+    if people and len(people.known) > 1:  # the judge weighs a colleague's answers, and only the expert's can be final
+        is_firm = any(people.who(a) == people.expert and _is_insisted_on(a, len(theirs)) for a in theirs)
+    else:
+        is_firm = _is_insisted_on(last, len(theirs)) or len({a.annotator for a in theirs if a.label == last.label}) > 1
     if purposes & {*BUDGETED, *CHECKS}:
         return Provenance("asked", is_firm)
     review = next((answer for answer in theirs if answer.question.purpose == "review"), None)
     by_llm = [answer.label for answer in history if answer.source == "llm"]
     shown = first.question.shown or next(reversed(by_llm), None)
-    if "initial" in purposes or (review and not shown):
+    if purposes & {"initial", "found"} or (review and not shown):
         return Provenance("initial", is_firm)
     return Provenance("reviewed", is_firm, shown, review.via) if review else Provenance("volunteered", is_firm)
+
+
+def _is_insisted_on(answer: Answer, labels_by_people: int) -> bool:
+    purpose, is_changed = answer.question.purpose, answer.label != answer.question.shown
+    return purpose in SECOND_LOOKS and (is_changed or (purpose != "correction" and labels_by_people > 1))

@@ -77,18 +77,19 @@ class Report:
     rare_labels: list[str] = field(default_factory=list)
     by_tag: bool = False  # whether `llm` and `student` count single tags, and not whole texts
     shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
+    tested: Estimate | None = None  # the student on the test set
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":
         def estimates(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
-            return holder | {key: Estimate(**holder[key]) for key in keys if holder[key]}
+            return holder | {key: Estimate(**holder[key]) for key in keys if holder.get(key)}
 
         lists: dict[str, Any] = {
             "confusions": [Confusion(**one) for one in saved["confusions"]],
             "doubts": [Doubt(**one) for one in saved["doubts"]],
             "by_label": [LabelScore(**estimates(one, "recall", "precision")) for one in saved.get("by_label", [])],
         }
-        return cls(**estimates(saved, "llm", "student") | lists)
+        return cls(**estimates(saved, "llm", "student", "tested") | lists)
 
 
 def report_lines(report: Report, most: int) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 from imfl_pl.items import Source
 from imfl_pl.run.certified import Certified
 from imfl_pl.run.evaluated import Evaluated
+from imfl_pl.run.people import People
 from imfl_pl.run.report import Finding, Report
 from imfl_pl.tables import FileFormat
 
@@ -43,6 +44,11 @@ class Scope(TypedDict):
     texts: int
     ids: int  # a hash of them
     labels: list[str]
+
+
+class AddedLabels(TypedDict):
+    labels: list[str]
+    last_answer: int  # of those given without them
 
 
 class Split(TypedDict):
@@ -103,6 +109,9 @@ class RunState(_Keys):
     recipes = Key[dict[str, dict[str, Any]] | None]("recipes", None)  # by an encoder's own name, how it reads
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
+    people = Key("people", People(), lambda saved: People(**saved))
+    suggests = Key("suggests", False)  # whether the people are shown the LLM's answers
+    added_labels = Key[AddedLabels | None]("added_labels", None)  # the last that joined in the middle of the run
 
     budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
     quotas = Key[list[Quota]]("quotas", [])
@@ -136,13 +145,16 @@ class RunState(_Keys):
     batches = Key[list[dict[str, Any]]]("batches", [])  # the fields of each `Batch`
     batch_options = Key[dict[str, list[Any]]]("batch_options", {})  # what a server takes, by a hash of the settings
 
-    label_studio_title = Key("label_studio_title", "")
+    label_studio_title = Key("label_studio_title", "")  # these three are kept `of_person`
     label_studio_project = Key[int | None]("label_studio_project", None)
     label_studio_import = Key[list[int] | None]("label_studio_import", None)  # the project, and an import under way
 
     def when_drawn(self, purpose: str) -> "RunState":
         """Its `scope` is that of the time when the audit, or the holdout, was drawn."""
         return RunState(self.ledger, f"/{purpose}")
+
+    def of_person(self, name: str | None) -> "RunState":
+        return RunState(self.ledger, f"/person/{name}" if name else "")
 
     def build_task(self) -> "Task":
         from imfl_pl.tasks import build_task  # which loads NumPy, and `status` must start quickly

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import CHECKS, SOURCES
+from imfl_pl.items import CHECKS, SECOND_LOOKS, SOURCES
 from imfl_pl.run.advice import advice, counts_by_label
+from imfl_pl.run.agreement import Agreement, read_agreement
 from imfl_pl.run.batches import described, open_batches
 from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.ledger import Ledger
@@ -37,6 +38,7 @@ class Status:
     selection: dict[str, Any] | None = None
     by_label: dict[str, dict[str, int]] = field(default_factory=dict)
     batches: list[dict[str, Any]] = field(default_factory=list)
+    agreement: Agreement | None = None
 
 
 def read_status(run_dir: str | Path) -> Status:
@@ -76,7 +78,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         state, detail = "stopped", "The process ended before it could say why. Run the same command to go on."
     answers = ledger.answers()
     purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
-    unasked = [answer for answer in answers if answer.question.purpose in ("correction", "review")]
+    unasked = [answer for answer in answers if answer.question.purpose in SECOND_LOOKS]
     unchanged = Counter(answer.question.purpose for answer in unasked if answer.label == answer.question.shown)
     checks = Counter(answer.question.purpose for answer in answers if answer.label and answer.source == "human")
     unusable = Counter(answer.source for answer in answers if answer.label is None)
@@ -91,11 +93,12 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         other_answers={
             "initial": purposes["initial"],
             "corrections": len(unasked) - unchanged.total(),
-            "confirmed": unchanged["review"],
+            "confirmed": unchanged["review"] + unchanged["revisit"],
             "holdout": purposes["holdout"],
             **{purpose: checks[purpose] for purpose in CHECKS},
             "skipped": unusable["human"],
             "unusable": unusable["llm"],
+            **({"found": purposes["found"]} if purposes["found"] else {}),
         },
         usd=spending.usd,
         unconfirmed_usd=spending.unconfirmed_usd,
@@ -109,13 +112,18 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         selection={**selection, "picks": len(ledger.picks()), "studied": purposes["study"]} if selection else None,
         by_label=counts_by_label(ledger),
         batches=[described(batch, ledger) for batch in open_batches(ledger)],
+        agreement=read_agreement(ledger),
     )
 
 
 def _where_now(place: str, ledger: Ledger) -> str:
     """A sheet moves with its run."""
-    is_sheet = Path(place).is_absolute() and Path(place).parent.name == "sheets"
-    return str(ledger.home / "sheets" / Path(place).name) if is_sheet and ledger.home else place
+    path = Path(place)
+    if not (path.is_absolute() and ledger.home):
+        return place
+    if path.name == "sheets":  # of several people
+        return str(ledger.home / "sheets")
+    return str(ledger.home / "sheets" / path.name) if path.parent.name == "sheets" else place
 
 
 def _without_answered_doubts(report: Report | None, ledger: Ledger) -> Report | None:

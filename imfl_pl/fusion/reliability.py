@@ -1,0 +1,85 @@
+"""How reliable each of several people is.
+
+A person either knows a text's label, or slips and answers by habits of their own, as in MACE (Hovy and others,
+https://aclanthology.org/N13-1132). Unlike there, each text starts from what the judge believes of it, and a person with
+few answers is taken to be like their colleagues. The priors are our choice.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, tempered
+from imfl_pl.fusion.evidence import Votes
+
+# Each prior is a slip rate, and the number of answers that it counts as.
+_EXPERT, _COLLEAGUES = (0.05, 20.0), (0.15, 10.0)
+_LIKE_COLLEAGUES = 10.0  # answers, after which a person's own count as much as their colleagues'
+_HABIT_WEIGHT = 10.0  # slips
+_STEPS, _TEMPERED_EVERY = 40, 8
+
+
+@dataclass(frozen=True)
+class Reliability:
+    slips: np.ndarray  # (people,): how often each answers by habit
+    habits: np.ndarray  # (people, decisions, alternatives): what they then say
+
+    @classmethod
+    def assumed(cls, votes: Votes, alternatives: int) -> "Reliability":
+        slips = np.where(np.arange(votes.headcount), _COLLEAGUES[0], _EXPERT[0])
+        return cls(slips, np.full((len(slips), votes.choices.shape[1], alternatives), 1 / alternatives))
+
+    def likelihoods(self, votes: Votes, items: int) -> np.ndarray:
+        """(items, decisions, alternatives): the chance of an item's votes if that is its label, up to a factor."""
+        logs = np.zeros((items, *self.habits.shape[1:]))
+        np.add.at(logs, _places(votes.rows, votes), np.log1p(self._odds_of_knowing(votes)))
+        return np.exp(logs - logs.max(-1, keepdims=True))
+
+    def updated(self, votes: Votes, verdicts: np.ndarray) -> "Reliability":
+        """A step of expectation maximisation."""
+        odds, count = self._odds_of_knowing(votes), len(self.slips)
+        slipped = 1 - verdicts[_places(votes.rows, votes)] * odds / (1 + odds)
+        own, answers = np.bincount(votes.people, slipped.mean(1), count), np.bincount(votes.people, minlength=count)
+        usual = _shrunk(own[1:].sum(), answers[1:].sum(), *_COLLEAGUES)
+        slips = _shrunk(own, answers, usual, _LIKE_COLLEAGUES)
+        slips[0] = _shrunk(own[0], answers[0], *_EXPERT)
+        said = np.zeros_like(self.habits)
+        np.add.at(said, _places(votes.people, votes), slipped)
+        shared = _shrunk(said.sum(0), said.sum((0, 2))[:, None], 1 / said.shape[-1], _HABIT_WEIGHT * said.shape[-1])
+        return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shared, _HABIT_WEIGHT * said.shape[-1]))
+
+    def _odds_of_knowing(self, votes: Votes) -> np.ndarray:
+        """(votes, decisions): that a right answer was known, and not a lucky slip."""
+        slips = self.slips[votes.people, None]
+        return (1 - slips) / (slips * self.habits[_places(votes.people, votes)])
+
+
+def likeliest_reliability(votes: Votes, beliefs: np.ndarray, groups: np.ndarray) -> Reliability:
+    """From `beliefs` that never saw these votes. Each group of items has a temperature, so boldness is no slip."""
+    reliability, scaled = Reliability.assumed(votes, beliefs.shape[-1]), beliefs.copy()
+    for step in range(_STEPS if len(beliefs) else 0):
+        likelihoods = reliability.likelihoods(votes, len(beliefs))
+        for group in np.unique(groups) if step % _TEMPERED_EVERY == 0 else ():
+            scaled[groups == group] = _best_tempered(beliefs[groups == group], likelihoods[groups == group])
+        joint = scaled * likelihoods
+        reliability = reliability.updated(votes, joint / joint.sum(-1, keepdims=True))
+    return reliability
+
+
+def _best_tempered(beliefs: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
+    def cost(log: float) -> float:
+        chances = (tempered(beliefs, math.exp(log)) * likelihoods).sum(-1)
+        return (log / TEMPERATURE_SPREAD) ** 2 / 2 - float(np.log(chances).sum())
+
+    return tempered(beliefs, math.exp(minimize_scalar(cost, bounds=(-3, 3), options={"xatol": 1e-2}).x))
+
+
+def _places(first: np.ndarray, votes: Votes) -> tuple[np.ndarray, ...]:
+    """Indexes an array whose last two axes are decisions and alternatives, by each vote's choices."""
+    return first[:, None], np.arange(votes.choices.shape[1]), votes.choices
+
+
+def _shrunk(hits: np.ndarray, count: np.ndarray, prior: float | np.ndarray, weight: float) -> np.ndarray:
+    return (hits + weight * prior) / (count + weight)
