@@ -3,12 +3,13 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+listeners: list[Callable[[str], None]] = []  # each is also given what is said
 _muted = _is_unsaid = False
 _remarked: set[str] | None = None
 
@@ -31,6 +32,8 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     if not (_muted or _is_unsaid):
         tqdm.write(printable(message), file=sys.stderr)
+        for listener in listeners:
+            listener(message)
 
 
 def remark(message: str) -> None:

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import sqlite3
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from imfl_pl.lm import kernels
 from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
+_ONE_AT_A_TIME = threading.RLock()  # behind the page, two threads want the same texts
 
 
 class Embedder:
@@ -55,6 +57,14 @@ class Embedder:
         """Unit vectors, shape (texts, width)."""
         if self.given and all(text in self.given for text in texts):
             return np.array([self.given[text] for text in texts])
+        with _ONE_AT_A_TIME:
+            return self._through_the_cache(texts)
+
+    def load(self) -> None:
+        """Now, and not when a text is first missing from the cache."""
+        _ = self._model
+
+    def _through_the_cache(self, texts: Sequence[str]) -> np.ndarray:
         path = self._stand_in or cache_folder() / "embeddings.sqlite"
         try:
             return self._embed(texts, path)

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imfl_pl.items import Answer, Item, Prompt, Question
@@ -25,6 +25,7 @@ class Job:
     suggestions: Mapping[str, str] = field(default_factory=dict)
     sample: tuple[int, float] | None = None  # for one of several sampled answers: its number, and the temperature
     may_wait: bool = False  # whether the caller catches `Waiting`, so that an LLM may answer in a later command
+    still_open: Callable[[], Sequence[Question]] | None = None  # for a person: the questions as the ledger has them now
 
     def prompt(self, question: Question) -> Prompt:
         return self.task.annotator_prompt(question.item, self.examples.get(question.item.id, ()))

@@ -1,6 +1,6 @@
 """The whole of `imfl certify`, for a program to call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule
@@ -32,6 +32,7 @@ def certify(
     run_dir: str | Path = DEFAULT_RUN_DIR,
     seed: int | None = None,
     reworded: bool = False,
+    on_checked: Callable[[], None] | None = None,
 ) -> Certificate | None:
     """Write a finished run's pool with a final label in every row. Returns None while it waits for answers.
 
@@ -60,7 +61,7 @@ def certify(
     max_usd = next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
     with working_on(run_dir, data, seed, reworded) as run:
         engine, ledger = Certifying(run, model, annotation, max_usd, request), run.ledger
-        engine.start()
+        engine.start(on_checked)
         run.folder.refuse_to_overwrite(output)  # again, since the pool may be another file now
         engine.play()
         if is_waiting(ledger):

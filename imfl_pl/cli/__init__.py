@@ -18,7 +18,8 @@ DONE, STOPPED, BAD_INPUT, WAITING = 0, 1, 2, 75
 _COMMANDS = {
     "init": "look at a file and write a config for it",
     "plan": "show what was read, the quotas, a prompt and the cost to expect; spends nothing",
-    "fit": "run the rounds, or resume them",
+    "label": "run the rounds, with a page on which you label",
+    "fit": "run the rounds with sheets, the terminal or Label Studio, or resume them",
     "status": "show where a run stands",
     "export": "write a run's labels, or its tuned model",
     "import": "read corrections from an edited export or predictions",
@@ -81,7 +82,7 @@ def _run(arguments: Sequence[str] | None) -> int:
 
 def _in_flags(message: str, command: str) -> str:
     """These commands take a file's format from flags, and not from a config."""
-    takes_flags = command in ("init", "import", "predict", "test", "evaluate")
+    takes_flags = command in ("init", "label", "import", "predict", "test", "evaluate")
     return re.sub("`(worksheet|separator|encoding|columns)`", r"`--\1`", message) if takes_flags else message
 
 

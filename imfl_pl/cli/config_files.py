@@ -33,13 +33,21 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(
 
 def find_config(name: str) -> Path:
     """A path, or the name of a shipped config such as `method/paper`."""
-    shipped = SHIPPED if SHIPPED.is_dir() else SHIPPED.parents[1] / "configs"
+    shipped = _shipped_folder()
     for path in (Path(name).expanduser(), shipped / name, shipped / f"{name}.yaml"):
         if path.is_file():
             return path
     folders = sorted({path.parent for path in shipped.glob("*/*.yaml")})
     names = [f"{one.name}/{{{','.join(sorted(path.stem for path in one.glob('*.yaml')))}}}" for one in folders]
     raise InputError(f"--config {shown(name, 200)} is neither a file nor a shipped config: demo, {', '.join(names)}.")
+
+
+def is_shipped(path: Path) -> bool:
+    return path.resolve().is_relative_to(_shipped_folder().resolve())
+
+
+def _shipped_folder() -> Path:
+    return SHIPPED if SHIPPED.is_dir() else SHIPPED.parents[1] / "configs"
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def config_text(
     """`spare` are columns to offer as context."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
     if spare:
-        offered = _quoted(spare[:_MOST_OFFERED])
+        offered = quoted(spare[:_MOST_OFFERED])
         settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"
     model = f"{student}  # {ENCODER_STUDENTS[student]}" if student in ENCODER_STUDENTS else None
     model = model or f"LoRAModule\n  init_args: {{name: {student}}}"
@@ -74,9 +74,9 @@ annotation:
 
 def _block(settings: Mapping[str, Any], indent: str) -> str:
     comments = {key: f"  # {comment}" for key, comment in _COMMENTS.items()}
-    return "\n".join(f"{indent}{key}: {_quoted(value)}{comments.get(key, '')}" for key, value in settings.items())
+    return "\n".join(f"{indent}{key}: {quoted(value)}{comments.get(key, '')}" for key, value in settings.items())
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return "".join(one if one.isprintable() or one > "\uffff" else f"\\u{ord(one):04x}" for one in text)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 
+from imfl_pl.errors import InputError, listed
 from imfl_pl.tables import Table, column_key, labels_in, listed_in
 from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED
 from imfl_pl.tasks.names import spelling
 
+KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")
 _ID_NAME = re.compile(r"(?:(?i:^#|#$|(?:^|[\W_])(?:id|no|nr|number|key|ref|uuid|pmid|doi)\.?$)|[a-z]I[dD]$)")
 _ROWS_LOOKED_AT = 1000
 _BINARY = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "x", ""}
@@ -25,12 +27,19 @@ def plain_columns(table: Table) -> list[str]:
     ]
 
 
+def named_text_column(table: Table, leave_out: Collection[str | None]) -> str | None:
+    return next((name for name in map(table.find, ("text", "question")) if name not in (None, *leave_out)), None)
+
+
 def by_wordiness(table: Table, leave_out: Collection[str | None]) -> list[tuple[str, int]]:
     """Characters count too, since some scripts have no spaces."""
     names = [name for name in plain_columns(table) if name not in leave_out] or table.columns
     cells = {name: set(table.values(name)[:_ROWS_LOOKED_AT]) for name in names}
     words = {name: sum(len(c.split()) + sum(one > "\u0e00" for one in c) // 2 for c in cells[name]) for name in names}
-    return sorted(words.items(), key=lambda pair: -pair[1])
+    ranked = sorted(words.items(), key=lambda pair: -pair[1])
+    if len((first := ranked[0][0]).split()) > 5:
+        raise InputError(f"{table.name} seems to have no header: it starts with {listed([first])}. Pass --columns.")
+    return ranked
 
 
 def id_column(table: Table, texts: Sequence[str]) -> str | None:

@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from imfl_pl import tasks
 from imfl_pl.cli import DONE, guessing
 from imfl_pl.cli.first_config import ENCODER_STUDENTS, config_text, student_for
+from imfl_pl.cli.guessing import KINDS
 from imfl_pl.cli.label_counts import counts_line
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
@@ -29,12 +31,23 @@ from imfl_pl.tables import Table, read_table, texts_of
 from imfl_pl.tables.other_tools import DOCCANO
 from imfl_pl.tasks import Task
 
-KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")
 _TEST_FRACTION = 0.2
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    write_config(options := _parser().parse_args(arguments))
+    commands = (f"  imfl {command} --config {shlex.quote(options.output)}" for command in ("plan", "fit"))
+    page = f"To label in a browser, run `imfl label --config {shlex.quote(options.output)}` in place of `fit`."
+    print(printable("\n".join([f"Wrote {Path(options.output)}. Next:", *commands, page])))
+    return DONE
+
+
+def options_with(answers: Mapping[str, Any]) -> argparse.Namespace:
+    """As the command line would give them."""
+    return argparse.Namespace(**vars(_parser().parse_args([""])) | dict(answers))
+
+
+def write_config(options: argparse.Namespace) -> None:
     output = Path(options.output)
     if output.exists():
         raise InputError(f"{output} already exists. Give another --output, or remove it.")
@@ -77,9 +90,6 @@ def main(arguments: list[str]) -> int:
     human = f"{{class_path: Sheet, init_args: {{format: {sheet}}}}}" if options.human == "Sheet" else options.human
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(config_text(data, kind, settings, spare, student, human), encoding="utf-8")
-    config = shlex.quote(str(output))
-    print(printable(f"Wrote {output}. Next:\n  imfl plan --config {config}\n  imfl fit --config {config}"))
-    return DONE
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -88,6 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--output", default="imfl.yaml", help="the config to write (default: imfl.yaml)")
     parser.add_argument("--task", type=_kind, choices=KINDS, help="default: what the file's columns show")
     parser.add_argument("--instruction", help="the question that a label answers")
+    parser.add_argument("--guidelines", default="", help="advice on hard cases, for the person and the LLM")
     parser.add_argument("--labels", "--tags", nargs="+", metavar="LABEL", help="the allowed answers, or the tags")
     parser.add_argument("--options_column", nargs="+", metavar="NAME", help="for MultipleChoice")
     parser.add_argument("--final_marker", help="for FreeText: what stands before a solution's final answer")
@@ -128,11 +139,9 @@ def _one_or_all(names: list[str]) -> str | list[str]:
 def _text_column(table: Table, options: argparse.Namespace) -> str:
     """The one called text or question, or one that is clearly the wordiest."""
     named = list(map(table.find, [*_named_columns(options), "options"]))
-    if name := next((name for name in map(table.find, ("text", "question")) if name not in (None, *named)), None):
+    if name := guessing.named_text_column(table, named):
         return name
     (first, words), *others = guessing.by_wordiness(table, named)
-    if len(first.split()) > 5:
-        raise InputError(f"{table.name} seems to have no header: it starts with {listed([first])}. Pass --columns.")
     if not others or words > 2 * others[0][1]:
         return first
     answer = _ask(f"Which column holds the texts? ({listed(table.columns)})", "--text_column")
@@ -172,7 +181,7 @@ def _task_settings(
         settings[key] = found
         if kind == "Tags" and (table.reading.tool == DOCCANO or (not column and all(map(table.find, found)))):
             settings["unmarked"] = "unlabelled"
-    return kind, settings | {"guidelines": ""}, column
+    return kind, settings | {"guidelines": options.guidelines}, column
 
 
 def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:

@@ -36,6 +36,14 @@ def quick_check(command: str, arguments: Sequence[str]) -> dict[str, Any]:
     """Takes the arguments of `imfl fit`. Returns what they set, by dotted key."""
     if any(word == "-h" or word.startswith("--print_") or word.split("=")[0].endswith("help") for word in arguments):
         return {}
+    given, folders = given_settings(arguments, command)
+    if "torch" not in sys.modules and not was_launched():  # or there is no wait to spare, or it may be a helper
+        _check_columns(given, folders)
+    return given
+
+
+def given_settings(arguments: Sequence[str], command: str = "fit") -> tuple[dict[str, Any], list[Path]]:
+    """By dotted key. Also the configs' folders."""
     (words, folders), given = expanded(arguments), dict[str, Any]()
     for key, value, is_a_flag in _settings(words):
         if wrong := _wrong_key(key, given, is_a_flag):
@@ -43,9 +51,7 @@ def quick_check(command: str, arguments: Sequence[str]) -> dict[str, Any]:
         if key in _PARTS and value != given.get(key):  # another class has other arguments
             given = {other: kept for other, kept in given.items() if not other.startswith(f"{key}.")}
         given[key] = value
-    if "torch" not in sys.modules and not was_launched():  # or there is no wait to spare, or it may be a helper
-        _check_columns(given, folders)
-    return given
+    return given, folders
 
 
 def format_of_pool(given: dict[str, Any]) -> FileFormat:
@@ -58,16 +64,16 @@ def _settings(words: Sequence[str]) -> Iterator[tuple[str, Any, bool]]:
     for word, following in zip(words, [*words[1:], ""], strict=True):
         flag, has_value, value = word.partition("=")
         if flag in ("--config", "-c") and has_value:
-            yield from ((*pair, False) for pair in _flat("", json.loads(value)))
+            yield from ((*pair, False) for pair in flat("", json.loads(value)))
         elif flag.startswith("--") and flag[2:3].isalpha():
             value = value if has_value else following
             if value[:1] in ("[", "{") or value == "null" or not is_text_key(flag.rpartition(".")[2]):
                 with contextlib.suppress(InputError):
                     value = load_yaml(value, flag, flag.rpartition(".")[2])
-            yield from ((*pair, True) for pair in _flat(flag[2:], value))
+            yield from ((*pair, True) for pair in flat(flag[2:], value))
 
 
-def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+def flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A part's class stands under the part's own key, and its arguments directly below that."""
     key = ".".join(name for name in key.rstrip("+").split(".") if name not in ("", "class_path", "init_args"))
     if not (isinstance(value, dict) and key in ("", *SECTIONS, *_PARTS)):
@@ -75,7 +81,7 @@ def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         return
     for name in sorted(value, key=lambda name: name != "class_path"):
         if value[name] is not None or name != "init_args":
-            yield from _flat(f"{key}.{name}", value[name])
+            yield from flat(f"{key}.{name}", value[name])
 
 
 def _wrong_key(key: str, given: dict[str, Any], is_a_flag: bool) -> str | None:

@@ -39,6 +39,7 @@ def evaluate(
     items: int | None = None,
     confidence: float = 0.9,
     html: str | Path | None = None,
+    on_checked: Callable[[], None] | None = None,
 ) -> Evaluation | None:
     """Measure the student of a finished run, and write the page. Returns None while it waits for the person.
 
@@ -48,6 +49,7 @@ def evaluate(
         items: How many random texts. The default is as many as last time, and at first 200.
         confidence: The level of the intervals.
         html: Where the page goes. The default is `evaluation.html` in the run's folder.
+        on_checked: As for `fit_rounds`.
 
     Raises:
         InputError: A file or a setting is wrong, or the run is not finished.
@@ -64,7 +66,7 @@ def evaluate(
         with fits.engine(run) as tuning:
             _require_the_runs_student(run, model)
             engine = Evaluating(run, tuning.annotation, items)
-            engine.start()
+            engine.start(on_checked)
             engine.play()
             return None if is_waiting(run.ledger) else _conclude(fits, tuning, engine, confidence, page)
 

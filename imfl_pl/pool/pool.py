@@ -7,13 +7,15 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from imfl_pl.items import Item
-from imfl_pl.pool.arrow_rows import cells_of, make_batch
+from imfl_pl.pool.arrow_rows import cells_of, make_batch, mapped
 from imfl_pl.pool.keys import Lookup, id_key, text_key
+from imfl_pl.tables import write_whole
 
 _MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
 
@@ -53,9 +55,30 @@ class Pool:
         pool._hold(columns, rows)
         return pool
 
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """What `save` wrote, in its order."""
+        columns = mapped(path)
+        return cls.of_rows(columns, np.arange(len(columns)))
+
+    def save(self, path: Path, order: np.ndarray) -> None:
+        """These positions, with their context and no gold label."""
+        import pyarrow
+
+        columns = self._columns.select(["id", "text", "context", "id_key", "text_key"])
+        with write_whole(path) as partial, pyarrow.ipc.new_file(partial, columns.schema) as writer:
+            writer.write_table(columns.take(self._rows[order]))
+
+    def search(self, words: Sequence[str]) -> np.ndarray:
+        """The positions of the texts that hold all these words, in any case."""
+        from pyarrow import compute
+
+        found = (compute.match_substring(self._texts, word, ignore_case=True).to_numpy() for word in words)
+        return np.flatnonzero(functools.reduce(np.logical_and, found)[self._rows])
+
     def _hold(self, columns: Any, rows: np.ndarray) -> None:
         self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
-        self._rows, self._id_keys = rows, columns["id_key"].to_numpy()[rows]
+        self._columns, self._rows, self._id_keys = columns, rows, columns["id_key"].to_numpy()[rows]
         self._orders: dict[int, np.ndarray] = {}
         self.ids: Sequence[str] = _Ids(columns["id"], rows)
         self.positions: Mapping[str, int] = _Positions(self.ids, Lookup(self._id_keys))

@@ -107,13 +107,17 @@ class AnnotationStep:
         The questions are the open round's, unless `open_questions` gives others.
         """
         open_questions = open_questions or run.open_questions
+
+        def of_this_ask() -> list[Question]:
+            return [question for question in open_questions("human") if question.ask == questions[0].ask]
+
         while questions := open_questions("human"):
-            job = Job(questions, run.task, run.ledger, run.folder, suggestions=self._suggestions(run, questions))
+            suggestions = self._suggestions(run, questions)
+            job = Job(questions, run.task, run.ledger, run.folder, suggestions=suggestions, still_open=of_this_ask)
             try:
                 self.human.save_answers(job)
             finally:
-                still_open = [question for question in open_questions("human") if question.ask == questions[0].ask]
-                if still_open:
+                if still_open := of_this_ask():
                     record_state(run.ledger, "waiting", self.human.waiting_on(job))
             if still_open:
                 say(f"{questions[0].occasion} waits for {len(still_open)} answers: {self.human.waiting_on(job)}")

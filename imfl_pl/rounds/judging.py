@@ -75,6 +75,10 @@ class RunEvidence:
                 self._last = (inputs, self._fit(hidden))
         return self._last[1]
 
+    def sample(self) -> list[Item]:
+        """The texts that the judge reads beside the answered ones."""
+        return self._sampled(self.ledger.answers())
+
     def record_opinions(self, items: Sequence[Item], predict: Predict) -> None:
         """Record the newest student's opinions of the `items`.
 

@@ -27,7 +27,12 @@ _FINDINGS: dict[Finding, tuple[str, str, str]] = {
 
 
 def advice(ledger: Ledger) -> list[str]:
-    report, lines = ledger.outputs.report or Report(0), []
+    report = ledger.outputs.report or Report(0)
+    return [*about_rounds(ledger, report), *about_evaluating(ledger, report), *about_certifying(ledger)]
+
+
+def about_rounds(ledger: Ledger, report: Report) -> list[str]:
+    lines = []
     for finding, (found, to_do, done) in _FINDINGS.items():
         if finding in report.findings:
             lines.append(f"{found} {done if stopped_by(ledger, finding) else to_do}")
@@ -36,7 +41,7 @@ def advice(ledger: Ledger) -> list[str]:
             "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
             "person have answered, of more than one label."
         )
-    return [*lines, *report.shortfalls, *_gaps(ledger), *_about_evaluating(ledger, report), *_about_certifying(ledger)]
+    return [*lines, *report.shortfalls, *_gaps(ledger)]
 
 
 def stopped_by(ledger: Ledger, finding: Finding) -> bool:
@@ -118,7 +123,7 @@ def _gaps(ledger: Ledger) -> Iterator[str]:
             )
 
 
-def _about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
+def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
     state, saved = ledger.state, ledger.outputs.evaluation
     if saved is None:
         is_rough = report.measured_on != "test set" and (not report.student or report.student.items < _ROUGH_BELOW)
@@ -132,7 +137,7 @@ def _about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
         yield " ".join([f"Evaluated: {saved.finding}", *saved.warnings])
 
 
-def _about_certifying(ledger: Ledger) -> Iterator[str]:
+def about_certifying(ledger: Ledger) -> Iterator[str]:
     if not ((saved := ledger.outputs.certificate) and (scope := ledger.state.scope)):
         return
     changes = scope_changes(saved.scope, scope, ledger.state.renamed)

@@ -25,6 +25,9 @@ class RunFolder:
         self.config_path = self.path / "config.yaml"
         self.sheets = self.path / "sheets"
         self.curves = self.path / "tensorboard"
+        self.downloads = self.path / "downloads"
+        self.page = self.path / "page"
+        self.page_pool = self.page / "pool.arrow"
         self._lock_path = self.path / ".lock"
 
     @property
@@ -53,10 +56,7 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The folder, for this process alone."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"{self.path} cannot be a run folder: {error.strerror}. Choose another.") from error
+        self._make(self.path)
         lock = FileLock(self._lock_path)
         try:
             lock.acquire(timeout=1)  # `status` holds it for an instant
@@ -90,6 +90,22 @@ class RunFolder:
             if is_unused:
                 with contextlib.suppress(OSError):
                     self._lock_path.unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    @contextlib.contextmanager
+    def hosting(self) -> Iterator[None]:
+        """The folder, for the page. A new one in which nothing gets recorded is taken away again."""
+        is_new = not self.path.exists()
+        self._require_a_record()
+        self._make(self.page)
+        try:
+            yield
+        finally:
+            if is_new and self._is_unused():
+                shutil.rmtree(self.page)
+                for path in (self.ledger_path, self._lock_path):
+                    path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
                     self.path.rmdir()
 
     def save_config(self, text: str) -> None:
@@ -129,6 +145,18 @@ class RunFolder:
             return True
         except OSError:  # a folder that cannot be written has no process writing in it
             return False
+
+    def _make(self, path: Path) -> None:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"{self.path} cannot be a run folder: {error.strerror}. Choose another.") from error
+
+    def _is_unused(self) -> bool:
+        if not self.ledger_path.exists():
+            return True
+        with self.reading() as ledger:
+            return ledger.is_empty() and not self.is_busy()
 
     def _require_a_record(self) -> None:
         """To begin again without a word would buy every label a second time."""

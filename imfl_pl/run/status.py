@@ -107,7 +107,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
             {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
             for n in sorted(metrics)
         ],
-        report=_without_answered_doubts(ledger.outputs.report, ledger),
+        report=current_report(ledger),
         advice=advice(ledger),
         selection={**selection, "picks": len(ledger.picks()), "studied": purposes["study"]} if selection else None,
         by_label=counts_by_label(ledger),
@@ -126,8 +126,9 @@ def _where_now(place: str, ledger: Ledger) -> str:
     return str(ledger.home / "sheets" / path.name) if path.parent.name == "sheets" else place
 
 
-def _without_answered_doubts(report: Report | None, ledger: Ledger) -> Report | None:
-    if not (report and (fit := ledger.last_fit())):
+def current_report(ledger: Ledger) -> Report | None:
+    """Without the doubts that a person has answered since."""
+    if not ((report := ledger.outputs.report) and (fit := ledger.last_fit())):
         return report
     answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
     return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])

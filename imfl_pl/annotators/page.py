@@ -1,0 +1,34 @@
+"""The people on the page of `imfl label`."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.items import CHECKS, Answer
+
+_LOOKS_EVERY = 0.1  # seconds
+
+
+class Page(Annotator):
+    """The page's server writes their answers to the ledger itself, so this only waits for them."""
+
+    is_a_person = True
+    WAITING_ON = "the page"
+
+    def __init__(self, tell: Callable[..., None]) -> None:
+        self._tell = tell
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        assert job.still_open
+        asking, seen = [question.id for question in job.questions if question.purpose in CHECKS], None
+        self._tell(asking=asking, doing="")
+        while seen == (seen := job.ledger.last_answer()) or job.still_open():
+            time.sleep(_LOOKS_EVERY)
+        self._tell(asking=[], doing="Working")
+        return iter(())
+
+    def waiting_on(self, job: Job) -> str:
+        return self.WAITING_ON
+
+    def how_to_answer(self, job: Job) -> str:
+        return "Answer them there."

@@ -1,0 +1,80 @@
+"""Run the rounds, with a page on which the people label. The LLM and the training go on behind it. With a FILE and no
+config yet, the page asks what `imfl init` would. Any --KEY VALUE is added to the config, as for `imfl fit`.
+"""
+
+import argparse
+import contextlib
+import signal
+import threading
+import time
+import webbrowser
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from urllib.parse import urlsplit
+
+from imfl_pl.cli import BAD_INPUT, DONE, STOPPED, WAITING
+from imfl_pl.cli.label_config import LabelConfig
+from imfl_pl.cli.options import add_format_options, stated_format
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, shown
+from imfl_pl.page.links import OWNER
+from imfl_pl.page.server import DEFAULT_PORT, serving
+from imfl_pl.page.site import Site
+from imfl_pl.run import RunFolder, read_status
+
+_TIME_TO_SHOW_AN_ERROR = 1.5  # seconds
+
+
+def main(arguments: list[str]) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), labelling(arguments) as site:
+        try:
+            site.refused.wait()
+            time.sleep(_TIME_TO_SHOW_AN_ERROR)
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            say("Closing the page. Every answer is saved. Run the same command to go on.")
+    if "site" not in locals() or not site.folder.ledger_path.exists():
+        return STOPPED
+    status = read_status(site.folder.path)
+    return DONE if status.state == "done" else WAITING if status.labels["human"] < status.budget["human"] else STOPPED
+
+
+@contextlib.contextmanager
+def labelling(arguments: list[str]) -> Iterator[Site]:
+    """The page, for as long as the block lasts."""
+    has_file = bool(arguments) and not arguments[0].startswith("-")
+    options, overrides = _parser().parse_known_args(arguments[has_file:])
+    url = urlsplit(options.public_url or "http://unset")
+    if url.scheme not in ("http", "https") or not url.netloc or url.query or url.fragment:
+        raise InputError(f"--public_url is {shown(options.public_url)}. Write it as in https://labels.example.org.")
+    config = LabelConfig(arguments[0] if has_file else None, overrides, options.run_dir, stated_format(options))
+    with serving(RunFolder(config.run_dir), config, _serve, (options.host, options.port, options.public_url)) as site:
+        link = f"{site.address.own_url}/{site.links.secret_of(OWNER)}/"
+        print(link, flush=True)
+        say(f"That link is yours alone. The run is in {config.run_dir}. Ctrl-C closes the page, and loses nothing.")
+        if not site.address.is_local:
+            say("The page has no TLS, so others on this network could read it. docs/page.md shows how to add a proxy.")
+        if not options.no_browser:  # in a thread, since a browser that runs in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        yield site
+
+
+def _parser() -> argparse.ArgumentParser:
+    usage = "%(prog)s (FILE | --config F) [--run_dir D] [--host H] [--port P] [--no_browser] [--KEY VALUE ...]"
+    parser = argparse.ArgumentParser(prog="imfl label", usage=usage, description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--run_dir", metavar="D", help="default: the pool's name, in lightning_logs")
+    add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (default: this machine alone)")
+    add("--port", type=int, metavar="P", help=f"default: that of last time, and at first {DEFAULT_PORT}; 0 for any")
+    add("--public_url", metavar="URL", help="the address of a proxy in front of the page")
+    add("--no_browser", action="store_true", help="only print the link")
+    add_format_options(parser)
+    return parser
+
+
+def _serve(pipe: Connection) -> None:
+    """In the other process, which alone loads torch."""
+    from imfl_pl.cli.label_process import serve
+
+    serve(pipe)

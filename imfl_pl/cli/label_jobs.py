@@ -1,0 +1,114 @@
+"""The jobs that the page gives: the commands' own work, with the people on the page."""
+
+import contextlib
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from imfl_pl.annotators.page import Page
+from imfl_pl.certifying.certify import certify
+from imfl_pl.cli import init
+from imfl_pl.cli.settings import Settings
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.loop import fit_rounds
+from imfl_pl.loop.evaluating import evaluate
+from imfl_pl.page.worker import Job
+from imfl_pl.results.predictor import Predictor
+from imfl_pl.rounds.lookahead import Lookahead
+from imfl_pl.run import RunFolder, read_status
+from imfl_pl.run.moved_paths import found_again
+from imfl_pl.students import LoRAModule
+from imfl_pl.tables import write_whole
+
+Tell = Callable[..., None]
+_BATCH_SECONDS = 60  # between looks at an LLM's batch
+
+
+class _Progress(Callback):
+    def __init__(self, tell: Tell) -> None:
+        self._tell = tell
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *arguments: Any) -> None:
+        self._tell(doing=f"Training ({trainer.global_step / max(1, trainer.estimated_stepping_batches):.0%})")
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._tell(doing="Working")
+
+
+def do(job: Job, arguments: list[str], tell: Tell) -> None:
+    if job.kind == "rest":
+        return
+    if job.kind == "init":
+        tell(doing="Looking at the file")
+        return init.write_config(init.options_with(job.options))
+    while True:
+        settings = Settings("label", None, arguments)
+        folder = RunFolder(settings.run_dir)
+        while folder.is_busy():
+            tell(doing="Waiting for another command to finish with this run")
+            time.sleep(0.5)
+        tell(doing="Working")
+        if job.kind in ("predict", "model"):
+            return (_predict if job.kind == "predict" else _pack_model)(settings, Path(job.options["output"]))
+        _with_people(job, settings, tell)
+        if (status := read_status(folder.path)).state != "waiting":
+            return
+        if status.waiting_on != Page.WAITING_ON:
+            tell(doing="Waiting for the LLM's batch")
+            time.sleep(_BATCH_SECONDS)
+
+
+def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
+    if (processes := settings.make_trainer().world_size) > 1:
+        raise InputError(
+            f"`trainer` asks for {processes} processes, and the page trains in one. Set `trainer.devices` to 1 here. "
+            "`imfl fit` can train on the same labels with more."
+        )
+    folder, model, data = RunFolder(settings.run_dir), settings.model, settings.datamodule
+    settings.parts["annotation"].move_to(Page(tell))
+    common = {"run_dir": folder.path, "seed": settings.seed, "reworded": settings.config["reworded"]}
+    common["callbacks"] = [*settings.parts.values(), _Progress(tell)]
+    with contextlib.ExitStack() as stack:
+
+        def on_checked() -> None:
+            data.run.pool.save(folder.page_pool, order=data.run.pool.shuffled(settings.seed))
+            tell(pool_copies=1)
+            if job.kind == "fit":
+                folder.save_config(settings.as_yaml())
+            lookahead = Lookahead(data.run, settings.parts["acquisition"].strategy, tell)
+            lookahead.start()
+            stack.callback(lookahead.stop)
+
+        if job.kind == "fit":
+            fit_rounds(model, data, settings.make_trainer, **common, on_checked=on_checked)
+        elif job.kind == "evaluate":
+            evaluate(model, data, settings.make_trainer, **common, **job.options, on_checked=on_checked)
+        else:
+            folder.downloads.mkdir(exist_ok=True)
+            if certificate := certify(model, data, **common, **job.options, on_checked=on_checked):
+                say(str(certificate))
+
+
+def _predict(settings: Settings, output: Path) -> None:
+    output.parent.mkdir(exist_ok=True)
+    with RunFolder(settings.run_dir).reading() as ledger:
+        pool = found_again(ledger.state.source_paths[0], ledger.state.home, ledger.home)
+    Predictor(settings.run_dir).predict_file(pool, output, stated=settings.datamodule.sources.stated)
+
+
+def _pack_model(settings: Settings, output: Path) -> None:
+    output.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch, write_whole(output) as partial:
+        if isinstance(settings.model, LoRAModule):
+            Predictor(settings.run_dir).save_pretrained(Path(scratch, "model"), merged=False)
+        else:
+            from imfl_pl.shipping.export import export_model  # which loads ONNX
+
+            say(str(export_model(settings.run_dir, Path(scratch, "model"))))
+        Path(shutil.make_archive(str(Path(scratch, "packed")), "zip", scratch, "model")).replace(partial)

@@ -1,0 +1,168 @@
+"""The page's requests. Each handler takes the site, the person, and the fields that were sent."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from starlette.responses import FileResponse, Response
+
+from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.intervals import require_share
+from imfl_pl.page import views
+from imfl_pl.page.desk import Desk, Outcome
+from imfl_pl.page.results import results_view
+from imfl_pl.page.site import Site
+from imfl_pl.page.views import Json
+from imfl_pl.page.worker import Job
+from imfl_pl.results.export import export_labels
+
+Fields = Mapping[str, Any]
+Handler = Callable[[Site, str, Fields], Json | Response]
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
+
+
+def state(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock, site.ledger.snapshot():
+        return views.state_view(site, person, is_labelling="labelling" in fields)
+
+
+def task(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return views.task_view(site)
+
+
+def history(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock, site.ledger.snapshot():
+        return views.history_view(Desk(site, person), fields.get("words", ""), _start(fields))
+
+
+def search(site: Site, person: str, fields: Fields) -> Json:
+    places = views.search_view(site, fields.get("words", ""))
+    with site.lock, site.ledger.snapshot():
+        return views.found_view(Desk(site, person), places, _start(fields))
+
+
+def review(site: Site, person: str, fields: Fields) -> Json:
+    with site.folder.reading() as ledger, ledger.snapshot():
+        return views.review_view(Desk(site, person, ledger))
+
+
+def save(site: Site, person: str, fields: Fields) -> Json:
+    """It is on the disk before the reply, which holds the next text."""
+    kind, key = _field(fields, "kind", str), _field(fields, "id", str)
+    label, note = _field(fields, "label", str | None), (_field(fields, "note", str | None) or "").strip()
+    actions: dict[str, Callable[[Desk], Outcome]] = {
+        "answer": lambda desk: desk.answer(key, label, note),
+        "found": lambda desk: desk.answer(key, _field(fields, "label", str), note, is_found=True),
+        "change": lambda desk: desk.change(key, label, note, _field(fields, "was", str | None)),
+        "revisit": lambda desk: desk.revisit(key, label, note),
+        "undo": lambda desk: desk.undo(key),
+    }
+    if kind not in actions:
+        raise InputError(f"`kind` must be one of {', '.join(actions)}.")
+    with site.lock:
+        with site.ledger.transaction():
+            outcome = actions[kind](Desk(site, person))
+        return {
+            "outcome": outcome,
+            "state": state(site, person, {"labelling": 1} if kind in ("answer", "undo") else {}),
+        }
+
+
+def results(site: Site, person: str, fields: Fields) -> Json:
+    with site.folder.reading() as ledger, ledger.snapshot():
+        return results_view(site, ledger)
+
+
+def download(site: Site, person: str, fields: Fields) -> Response:
+    name, files = fields.get("file", ""), site.files()
+    if name == "labels":
+        site.folder.downloads.mkdir(exist_ok=True)
+        export_labels(site.folder.path, files[name])
+    if name not in files or not files[name].is_file():
+        raise InputError("That file has not been made yet. Make it under Results.")
+    if name == "evaluate":
+        return FileResponse(files[name], headers={"content-security-policy": _REPORT_POLICY})
+    return FileResponse(files[name], filename=files[name].name)
+
+
+def start(site: Site, person: str, fields: Fields) -> Json:
+    kind, options = _field(fields, "job", str), dict[str, Any]()
+    if kind == "evaluate":
+        options["items"] = _field(fields, "items", int)
+        require_at_least("items", options["items"], 1)
+    elif kind == "certify":
+        options["accuracy"] = _field(fields, "accuracy", int | float)
+        if options["accuracy"] != 1:
+            require_share("The accuracy", options["accuracy"])
+    elif kind not in ("fit", "predict", "model", "again", "none"):
+        raise InputError("There is no such job.")
+    with site.lock:
+        running = site.worker.job
+        if kind == "none":
+            site.put_check_aside()
+        elif running and running.kind != kind:
+            raise InputError("The run is still at work. Wait until it has finished.")
+        elif kind == "again":
+            site.try_again()
+        elif not running:
+            output = {"output": str(site.files()[kind].resolve())} if kind in ("predict", "model", "certify") else {}
+            site.start(Job(kind, options | output))
+    return {}
+
+
+def setup_questions(site: Site, person: str, fields: Fields) -> Json:
+    return site.config.questions or {}
+
+
+def set_up(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        if site.config.questions is not None and not site.worker.job:
+            site.start(Job("init", site.config.init_options(fields)))
+    return {}
+
+
+def add_label(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return {"where": site.add_label(_field(fields, "name", str))}
+
+
+def set_budget(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return {"where": site.set_budget(_field(fields, "human", int))}
+
+
+def people(site: Site, person: str, fields: Fields) -> Json:
+    return views.people_view(site)
+
+
+def add_colleague(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return {"where": site.add_colleague(_field(fields, "name", str), _field(fields, "own_name", str | None) or "")}
+
+
+def change_link(site: Site, person: str, fields: Fields) -> Json:
+    if (name := _field(fields, "name", str)) not in site.ledger.state.people.names[1:]:
+        raise InputError("That is no colleague's name. Reload the page.")
+    (site.links.withdraw if _field(fields, "withdraw", bool) else site.links.renew)(name)
+    return {}
+
+
+FOR_EVERYONE: dict[str, Handler] = {
+    "GET state": state, "GET task": task, "GET history": history, "GET search": search, "GET review": review,
+    "POST save": save,
+}  # fmt: skip
+FOR_THE_EXPERT: dict[str, Handler] = {
+    "GET results": results, "GET download": download, "GET setup": setup_questions, "GET people": people,
+    "POST start": start, "POST setup": set_up, "POST label": add_label, "POST budget": set_budget,
+    "POST people": add_colleague, "POST link": change_link,
+}  # fmt: skip
+
+
+def _field(fields: Fields, name: str, kind: Any) -> Any:
+    if not isinstance(value := fields.get(name), kind):
+        raise InputError(f"`{name}` is missing, or is not of the right kind.")
+    return value
+
+
+def _start(fields: Fields) -> int:
+    return int(given) if (given := fields.get("start", "")[:9]).isdecimal() else 0

@@ -1,0 +1,77 @@
+"""The figures of the Results view."""
+
+from dataclasses import asdict
+from typing import Any
+
+from imfl_pl.page.site import Site
+from imfl_pl.run import Ledger, Report, open_round, summarise
+from imfl_pl.run.advice import about_certifying, about_evaluating, about_rounds
+
+_AS_BUTTONS = {
+    "Run `imfl evaluate` again.": "Evaluate again.",
+    "Run `imfl certify` again.": "Certify again.",
+    "have `imfl evaluate` measure it": "evaluate it",
+    "add examples with `imfl import`": "find examples under Search",
+    "; `budget.stop_when_settled` ends a run here.": ". To stop here, lower the budget to what has been given.",
+}
+
+
+def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
+    """`ledger` is a connection of its own, so that this holds up nobody's answer."""
+    status, fit, files = summarise(ledger), ledger.last_fit(), site.files()
+    report, evaluation, certificate = status.report or Report(0), ledger.outputs.evaluation, ledger.outputs.certificate
+    newer = ledger.answers(after=fit.last_answer) if fit else []
+    theirs = (answer for answer in newer if answer.source == "human" and answer.label is not None)
+    is_made = {
+        "predict": True,
+        "model": True,
+        "evaluate": bool(evaluation and not evaluation.outdated_by(ledger)),
+        "certify": bool(certificate and certificate.output == str(files["certify"].resolve())),
+    }
+    return {
+        **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "usd", "unconfirmed_usd")},
+        "other_answers": status.other_answers,
+        "most_usd": site.config.get("budget.max_usd"),
+        "rounds": {"closed": ledger.closed_rounds(), "all": len(ledger.state.quotas)},
+        "is_finished": bool(fit and open_round(ledger) is None and fit.round == ledger.closed_rounds()),
+        "unlearnt": len({answer.item.id for answer in theirs if answer.question.purpose != "evaluation"}),
+        "curve": _curve(ledger),
+        "llm": report.llm and asdict(report.llm),
+        "by_tag": report.by_tag,
+        "agreement": status.agreement and asdict(status.agreement),
+        "is_settled": "settled" in report.findings,
+        "advice": _for_the_page(about_rounds(ledger, report)),
+        "evaluation": _for_the_page(list(about_evaluating(ledger, report))),
+        "certificate": _for_the_page(list(about_certifying(ledger))),
+        "can_certify": bool(site.task.labels),
+        "files": [name for name, holds in is_made.items() if holds and files[name].is_file()],
+        "messages": list(site.news.messages),
+    }
+
+
+def _curve(ledger: Ledger) -> list[dict[str, Any]]:
+    """A point for each round, at the number of the people's labels that its student had really been given."""
+    fits, reports = {fit.round: fit for fit in ledger.fits()}, {report.round: report for report in ledger.reports()}
+    points, before = [], dict[str, str]()
+    for number in sorted(fits.keys() & reports.keys()):
+        known, report = ledger.answers(through=fits[number].last_answer), reports[number]
+        theirs = {answer.item.id for answer in known if answer.source == "human" and answer.label is not None}
+        now, measured = ledger.outputs.at(number).watched["labels"], report.tested or report.student
+        changed = [now[key] != before[key] for key in now if key in before]
+        points.append(
+            {
+                "round": number,
+                "labels": len(theirs & ledger.trainable_ids(fits[number].last_answer)),
+                "accuracy": measured and asdict(measured),
+                "on": "test set" if report.tested else "holdout" if report.measured_on == "holdout" else "audit",
+                "changed": {"count": sum(changed), "of": len(changed)} if changed else None,
+            }
+        )
+        before = now
+    return points
+
+
+def _for_the_page(lines: list[str]) -> list[str]:
+    for command, button in _AS_BUTTONS.items():
+        lines = [line.replace(command, button) for line in lines]
+    return lines

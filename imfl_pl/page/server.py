@@ -1,0 +1,126 @@
+"""The HTTP server: Starlette's routes behind the guard, on uvicorn in a thread of its own."""
+
+import contextlib
+import json
+import socket
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from filelock import FileLock, Timeout
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.page import api
+from imfl_pl.page.desk import Conflict
+from imfl_pl.page.guard import MOST_BYTES, Address, Guard
+from imfl_pl.page.links import Links
+from imfl_pl.page.site import Config, NotReady, Site
+from imfl_pl.run import RunFolder
+
+DEFAULT_PORT = 8642
+_STATIC = Path(__file__).parent / "static"
+
+
+@contextlib.contextmanager
+def serving(
+    folder: RunFolder, config: Config, serve: Callable[[Connection], None], wanted: tuple[str, int | None, str | None]
+) -> Iterator[Site]:
+    """`wanted` holds the host, the port and the public URL, and `serve` is the main function of the other process."""
+    host, port, public_url = wanted
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(folder.hosting())
+        try:
+            stack.enter_context(FileLock(folder.page / ".lock", timeout=0))
+        except Timeout:
+            raise RunStopped(f"`imfl label` is open for {folder.path} already. Use its link, or end it.") from None
+        links = Links(folder.page / "links.json")
+        listener = stack.enter_context(_listening(host, port, links.port))
+        links.keep_port(listener.getsockname()[1])
+        address = Address(host, listener.getsockname()[1], public_url)
+        site = stack.enter_context(contextlib.closing(Site(folder, links, address, config, serve)))
+        options: dict[str, Any] = {"ws": "none", "lifespan": "off", "proxy_headers": False, "timeout_keep_alive": 60}
+        logs: dict[str, Any] = {"log_config": None, "access_log": False}  # a log of paths would hold the secrets
+        server = uvicorn.Server(uvicorn.Config(_app(site), timeout_graceful_shutdown=5, **options, **logs))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield site
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listening(host: str, port: int | None, last_port: int | None) -> socket.socket:
+    """The links hold the port, so the last one is taken again if it is free."""
+    family, first = socket.AF_INET6 if ":" in host else socket.AF_INET, last_port or DEFAULT_PORT
+    for number in [first, 0] if port is None else [port]:
+        try:
+            listener = socket.create_server((host, number), family=family)
+        except (OSError, OverflowError) as error:
+            fault = error
+            continue
+        if port is None and last_port not in (None, listener.getsockname()[1]):
+            say(f"Port {last_port} is taken, so the links have changed. Send your colleagues their new ones.")
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms
+        return listener
+    raise InputError(
+        f"The page cannot listen on {host}, port {port or first} ({fault}). Give another --host or --port."
+    )
+
+
+def _app(site: Site) -> Guard:
+    async def endpoint(request: Request) -> Response:
+        fields: Any = request.query_params
+        if request.method == "POST":
+            length = request.headers.get("content-length", "")
+            if not length.isdecimal() or int(length) > MOST_BYTES:
+                return _json({"error": f"A request must state its length, and hold at most {MOST_BYTES:,} bytes."}, 413)
+            fields = None
+            with contextlib.suppress(ValueError, RecursionError):
+                fields = await request.json()
+            if not isinstance(fields, dict):
+                return _json({"error": "The request is not a JSON object."}, 400)
+        name = f"{request.method} {request.path_params['name']}"
+        return await run_in_threadpool(_reply, site, name, request.user, fields)
+
+    routes = [
+        Route("/{secret}/api/{name}", endpoint, methods=["GET", "POST"]),
+        Mount("/{secret}", StaticFiles(directory=_STATIC, html=True)),
+    ]
+    return Guard(Starlette(routes=routes), site.address, site.holder)
+
+
+def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
+    """The page sends an answer again after a 503, and after no other reply."""
+    try:
+        expert = site.ledger.state.people.expert
+        if not (handler := api.FOR_EVERYONE.get(name) or api.FOR_THE_EXPERT.get(name)):
+            return _json({"error": "There is no such request."}, 404)
+        if name in api.FOR_THE_EXPERT and (holder or expert) != expert:
+            return _json({"error": "Only the expert can do that."}, 403)
+        reply = handler(site, holder or expert, fields)
+        return reply if isinstance(reply, Response) else _json(reply, 200)
+    except Conflict as conflict:
+        return _json({"error": str(conflict), "standing": conflict.standing.label}, 409)
+    except InputError as error:
+        return _json({"error": str(error)}, 400)
+    except NotReady:
+        return _json({"error": "The run is still reading its files."}, 503)
+    except (OSError, sqlite3.OperationalError) as error:
+        return _json({"error": f"A file could not be read or written ({error}). Check the free space."}, 503)
+
+
+def _json(body: object, status: int) -> Response:
+    """In ASCII, since a user's text may hold half of a surrogate pair."""
+    return Response(json.dumps(body), status, media_type="application/json")

@@ -1,0 +1,163 @@
+"""All that the page's requests share: the run, the links, the process behind the page and the settings it runs on."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Protocol
+
+from imfl_pl.errors import InputError, shown
+from imfl_pl.page.guard import Address
+from imfl_pl.page.links import OWNER, Links
+from imfl_pl.page.turns import Turns
+from imfl_pl.page.worker import Job, Worker
+from imfl_pl.pool import Pool
+from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.people import checked_overlap
+from imfl_pl.tables import write_whole
+from imfl_pl.tasks import Classification, Task, build_task
+
+
+class NotReady(Exception):
+    """The process behind the page has yet to read the user's files. The page asks again."""
+
+
+class Config(Protocol):
+    """The user's settings."""
+
+    @property
+    def questions(self) -> dict[str, Any] | None:
+        """While there is no config: what the page needs to ask for one."""
+
+    def init_options(self, answers: Mapping[str, Any]) -> dict[str, Any]: ...
+
+    def arguments(self) -> list[str]: ...
+
+    def get(self, key: str) -> Any: ...
+
+    def change(self, key: str, value: Any) -> str:
+        """Returns a sentence on where it was written."""
+
+
+class Site:
+    def __init__(
+        self, folder: RunFolder, links: Links, address: Address, config: Config, serve: Callable[[Connection], None]
+    ) -> None:
+        self.folder, self.links, self.address, self.config = folder, links, address, config
+        self.ledger, self.lock, self.refused = Ledger(folder.ledger_path), threading.RLock(), threading.Event()
+        self.ledger.home = folder.path.resolve()
+        self._task: tuple[object, Task] | None = None
+        self._pool: tuple[int, Pool | None] = (0, None)
+        self._check_path, self._began_with_a_config = folder.page / "check.json", config.questions is None
+        self.worker = Worker(serve, config.arguments, self._on_end)
+        self.news = self.worker.news
+        self.turns, self._last_job = Turns(self.ledger, self.news), Job("fit")
+        if self._began_with_a_config:
+            self.start(Job(**json.loads(self._check_path.read_bytes())) if self._check_path.exists() else Job("fit"))
+
+    def close(self) -> None:
+        self.worker.close()
+        self.ledger.close()
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.ledger.state.task)
+
+    @property
+    def task(self) -> Task:
+        state = self.ledger.state
+        if not (settings := state.task):
+            raise NotReady
+        if self._task is None or self._task[0] != (settings, state.renamed):
+            self._task = ((settings, state.renamed), state.build_task())
+        return self._task[1]
+
+    @property
+    def pool(self) -> Pool | None:
+        """None until this start's check of the user's files, since an older copy may have texts that have changed."""
+        if self._pool[0] != (copies := self.news.pool_copies):
+            self._pool = (copies, Pool.load(self.folder.page_pool))
+        return self._pool[1]
+
+    def holder(self, secret: str) -> str | None:
+        """A colleague's link works only while they are among `annotation.people`."""
+        name = self.links.holder(secret)
+        return name if name in (None, OWNER) or name in self.ledger.state.people.names else None
+
+    def link_of(self, name: str) -> str | None:
+        secret = self.links.secret_of(name)
+        return secret and f"{self.address.shared_url}/{secret}/"
+
+    def start(self, job: Job) -> None:
+        """An evaluation or a certificate is noted, so that it goes on after a restart."""
+        self._check_path.unlink(missing_ok=True)
+        if job.kind in ("evaluate", "certify"):
+            with write_whole(self._check_path) as partial:
+                partial.write_text(json.dumps(asdict(job)), encoding="utf-8")
+        self._last_job = job
+        self.worker.give(job)
+
+    def put_check_aside(self) -> None:
+        """Its answers are kept, and count when it is started again."""
+        if self._check_path.exists():
+            self.start(Job("rest"))
+
+    def try_again(self) -> None:
+        self.start(replace(self._last_job))
+
+    def add_label(self, name: str) -> str:
+        task, name = self.task, " ".join(name.split())
+        if not isinstance(task, Classification):
+            raise InputError("Only a class can be added in the middle of a run.")
+        if not name or task.match(name):
+            raise InputError(f"{shown(name)} is a label already." if name else "Write the new label's name.")
+        labels = [*task.labels, name]
+        settings = build_task(task.settings | {"init_args": task.settings["init_args"] | {"labels": labels}}).settings
+        where = self._change("data.task.labels", labels)
+        self.ledger.state.task, self.news.affected = settings, []  # so that it can be given at once
+        return where
+
+    def add_colleague(self, name: str, own_name: str) -> str:
+        people = self.ledger.state.people
+        names = [*(people.names or [people.expert or own_name.strip()]), name.strip()]
+        overlap = checked_overlap(names, self.config.get("annotation.overlap"))
+        where = self._change("annotation.people", names)
+        self.ledger.state.people = people.changed_to(names, overlap)
+        return where
+
+    def set_budget(self, human: int) -> str:
+        if human < (spent := self.ledger.spent("human")):
+            raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
+        if (pool := self.pool) is not None and human > (most := len(pool) - self.ledger.state.budget.llm):
+            raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
+        self.news.ahead = None
+        return self._change("budget.human", human)
+
+    def files(self) -> dict[str, Path]:
+        """Where each download is written. A student's has its number, so that none passes for a later student's."""
+        downloads, fit = self.folder.downloads, len(self.ledger.fits())
+        suffix = (
+            ".xlsx" if any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1]) else ".csv"
+        )
+        return {
+            "labels": downloads / f"labels{suffix}",
+            "predict": downloads / f"predictions-{fit}{suffix}",
+            "model": downloads / f"model-{fit}.zip",
+            "certify": downloads / f"final{suffix}",
+            "evaluate": self.folder.path / "evaluation.html",
+        }
+
+    def _change(self, key: str, value: Any) -> str:
+        where = self.config.change(key, value)
+        self.start(Job("fit"))
+        return where
+
+    def _on_end(self, job: Job) -> None:
+        if not self.news.error or self.news.is_bad_input:
+            self._check_path.unlink(missing_ok=True)
+        if job.kind == "init" and not self.news.error:
+            self.start(Job("fit"))
+        if self.news.is_bad_input and job.kind == "fit" and self._began_with_a_config and not self.news.pool_copies:
+            self.refused.set()

@@ -1,0 +1,79 @@
+// Building the page. A string only ever becomes a text node, so no text of the user's can act as markup.
+
+export function h(tag, properties = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const node = document.createElement(name);
+  if (classes.length) node.classList.add(...classes);
+  for (const [key, value] of Object.entries(properties)) {
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    else if (key === "value") node.value = value;
+    else if (value === true) node.setAttribute(key, "");
+    else if (value !== false && value != null) node.setAttribute(key, value);
+  }
+  return fill(node, ...children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  return node;
+}
+
+export const own = (text) => h("bdi", {}, text);
+export const chip = (label) => h("bdi.chip", {}, label ?? "skipped");
+export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
+export const field = (name, input, hint) => h("label.field", {}, h("span", {}, name), input, hint && h("small", {}, hint));
+export const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const estimate = (one) => `${percent(one.accuracy)} (${percent(one.low)} to ${percent(one.high)})`;
+export const isTyping = (event) => event.target.matches("input, textarea, select");
+
+// Each paragraph takes its own direction.
+export const paragraphs = (text) => text.split("\n").map((line) => h("p", { dir: "auto" }, line));
+
+export function table(head, rows) {
+  const line = (cell, cells) => h("tr", {}, cells.map((content) => h(cell, {}, content)));
+  const body = h("tbody", {}, rows.map((cells) => line("td", cells)));
+  return h("div.scroll", {}, h("table", {}, h("thead", {}, line("th", head)), body));
+}
+
+let fading;
+
+export function notice(...children) {
+  const place = fill(document.getElementById("notice"), h("p", {}, children));
+  clearTimeout(fading);
+  fading = setTimeout(() => fill(place), 7000);
+}
+
+// An alert stays until it is called again with nothing to say.
+export function alert(name, ...children) {
+  const old = document.getElementById(`alert-${name}`);
+  const made = children.some(Boolean) ? h("div.alert", { id: `alert-${name}` }, children) : null;
+  if (old?.textContent === made?.textContent) return;
+  old?.remove();
+  if (made) document.getElementById("alerts").append(made);
+}
+
+// A form that shows the server's refusal under its fields.
+export function form(tag, submit, ...children) {
+  const fault = h("p.fault", { role: "alert" });
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    fill(fault);
+    try {
+      await submit();
+    } catch (error) {
+      fill(fault, error.message);
+    }
+  };
+  return h(tag, { onsubmit }, children, fault);
+}
+
+export function dialog(title, ...children) {
+  const close = h("button.quiet", { type: "button", onclick: () => box.close() }, "Close", key("Esc"));
+  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() });
+  document.body.append(fill(box, children, h("div.closer", {}, close)));
+  box.showModal();
+  return box;
+}

@@ -1,0 +1,127 @@
+// The Label view: one text at a time.
+
+import { card, openCard } from "./card.js";
+import { chip, count, dialog, field, fill, form, h, isTyping, notice, number, own, paragraphs } from "./dom.js";
+import { isSaving, post, save } from "./server.js";
+
+const TITLES = { rounds: "Labelled", evaluation: "Evaluation", certificate: "Checks for the certificate" };
+const MOST_MEANINGS = 40;
+
+export function labelView(app) {
+  const [progress, stage, last, side] = [h("div.progress"), h("div.card.stage"), h("p.last"), h("aside")];
+  let shown = null; // the text on the screen, with its card
+  let version = null;
+
+  async function send(answer) {
+    try {
+      const { state, outcome } = await save(answer);
+      if (outcome === "repeated" && answer.kind === "answer") notice("That answer was saved already, and counts once.");
+      shown = null;
+      await app.take(state);
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      const change = { ...answer, kind: "change", was: error.body.standing };
+      const overrule = () => save(change).then(() => notice("Changed."), (refusal) => notice(refusal.message));
+      notice(error.message, answer.label && h("button", { onclick: overrule }, "Change it to ", own(answer.label)));
+      shown = null;
+      await app.refresh();
+    }
+  }
+
+  async function undo() {
+    const answer = app.state.last;
+    if (!answer) return notice("There is nothing to undo.");
+    if (answer.can_undo) {
+      await send({ kind: "undo", id: answer.id });
+      return notice("Undone. It was ", chip(answer.label), ".");
+    }
+    const above = h("p.hint", {}, "This answer can no longer be taken back, but you can change it.");
+    const onAnswer = async (label, note) => {
+      await save({ kind: "change", id: answer.id, label, note, was: answer.label });
+      return () => (app.refresh(), shown?.card.focus());
+    };
+    openCard(app.task, answer, { given: answer.label, note: answer.note, above, onAnswer });
+  }
+
+  function ask(turn) {
+    const answer = (label, note) => send({ kind: "answer", id: turn.id, label, note });
+    const commands = [
+      { letter: "S", name: "Skip", run: (note) => answer(null, note) },
+      { letter: "U", name: "Undo", run: undo },
+    ];
+    const above = turn.skipping_costs && h("p.hint", {}, "Here a skipped text counts as wrong, and costs further labels.");
+    shown = { turn, card: card(app.task, turn, { above, commands, onAnswer: answer }) };
+    fill(stage, shown.card.node);
+    if (document.querySelector("dialog")) return;
+    scrollTo(0, 0);
+    shown.card.focus();
+  }
+
+  // A text is never swapped while the person may be reading it, or their next key would label the wrong one.
+  function update(state, mayMoveOn) {
+    if (version !== app.task.version) {
+      version = app.task.version;
+      fill(side, guide(app));
+      if (shown) ask(shown.turn);
+    }
+    if (shown && mayMoveOn && !isSaving() && state.turn?.id !== shown.turn.id) {
+      notice("The text that was here has been answered elsewhere.");
+      shown = null;
+    }
+    if (!shown && state.turn) ask(state.turn);
+    else if (!shown) {
+      const made = idle(state);
+      if (made.textContent !== stage.textContent) fill(stage, made);
+    }
+    const { of, done, total } = state.progress;
+    const bar = h("progress", { max: Math.max(total, 1), "aria-label": TITLES[of] });
+    fill(progress, h("span", {}, TITLES[of]), Object.assign(bar, { value: done }), h("b", {}, `${number(done)} of ${number(total)}`));
+    fill(last, state.last && [h("span", {}, "Saved"), chip(state.last.label), h("bdi.clipped", {}, state.last.text.slice(0, 200))]);
+  }
+
+  function onKey(event) {
+    if (shown) shown.card.onKey(event);
+    else if (event.code === "KeyU" && !isTyping(event) && !event.ctrlKey && !event.metaKey && !isSaving()) {
+      undo().catch((error) => notice(error.message));
+    }
+  }
+
+  const node = h("div.labelling", {}, h("div", {}, progress, stage, last), side);
+  return { node, update, onKey, isLabelling: true, isWaiting: () => !shown };
+}
+
+function idle(state) {
+  const others = Object.entries(state.waiting_for).map(([name, left]) => `${name} (${count(left, "text")})`);
+  const isComing = state.more_will_come || (state.rounds_are_over && ["evaluate", "certify"].includes(state.job));
+  let [title, words] = ["That is all of your labels", "Thank you. Everything is saved, and the model is trained."];
+  if (isComing && state.job) [title, words] = ["Choosing your next texts", "They will appear here by themselves."];
+  else if (others.length) words = `Thank you. The run now waits for ${others.join(", ")}.`;
+  else if (state.job) words = "Thank you. Everything is saved. The model is still being made, for as long as imfl runs.";
+  else if (!state.rounds_are_over) [title, words] = ["The run has stopped", "Everything is saved. It goes on when the expert starts it again."];
+  const results = state.is_expert && !isComing && h("a.button.primary", { href: "#results" }, "See the results");
+  return h("div.idle", {}, isComing && state.job && h("div.spinner"), h("h1", {}, title), h("p", {}, words), results);
+}
+
+function guide(app) {
+  const { task, state } = app;
+  const described = task.choices.length > 9 ? task.choices.filter((choice) => choice.meaning) : [];
+  const meanings = described.map((one) => [h("dt", { dir: "auto" }, one.value), h("dd", { dir: "auto" }, one.meaning)]);
+  const none = h("p.muted", {}, "There are none. Answer as you see fit, and skip what you cannot judge.");
+  return [
+    h("h2", {}, "Guidelines"),
+    task.guidelines ? paragraphs(task.guidelines) : none,
+    meanings.length > 0 && meanings.length <= MOST_MEANINGS && h("dl", {}, meanings),
+    task.can_add && state.is_expert && h("button", { type: "button", onclick: () => addLabel(app) }, "Add a label"),
+  ];
+}
+
+function addLabel(app) {
+  const name = h("input", { dir: "auto", required: true });
+  const submit = async () => {
+    const { where } = await post("label", { name: name.value });
+    box.close();
+    notice(`You can give it now. ${where} Earlier answers that it may affect will be under Review.`);
+    await app.refresh();
+  };
+  const box = dialog("Add a label", form("form", submit, field("The new label", name), h("button.primary", {}, "Add it")));
+}

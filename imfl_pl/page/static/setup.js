@@ -1,0 +1,88 @@
+// Before the first text: the questions that make a config, and the wait for the run to start.
+
+import { count, field, fill, form, h, own, table } from "./dom.js";
+import { get, post } from "./server.js";
+
+const KINDS = {
+  Classification: "One label for each text",
+  Tags: "Any number of tags",
+  MultipleChoice: "One of the row’s own options",
+  FreeText: "A written answer",
+};
+
+export function setupView(app) {
+  const [asking, said] = [h("div"), h("pre")];
+  const waiting = h("div.card.idle", {}, h("div.spinner"), h("h1", {}, "Choosing your first texts"),
+    h("p", {}, "This takes under a minute, and longer the first time, when the models are downloaded."), said);
+
+  function update(state) {
+    if (state.needs_setup && !asking.dataset.isAsked) {
+      asking.dataset.isAsked = "yes";
+      get("setup").then((file) => fill(asking, questions(app, file)).querySelector("[required]").focus());
+    }
+    asking.hidden = !state.needs_setup || Boolean(state.job);
+    waiting.hidden = !state.job;
+    fill(said, state.messages.join("\n")).hidden = !state.messages.length;
+  }
+
+  return { node: h("div.narrow", {}, asking, waiting), update, isWaiting: () => true };
+}
+
+function ticks(title, columns, ticked) {
+  const boxes = columns.map((name) => h("input", { type: "checkbox", value: name, checked: name === ticked }));
+  const node = h("fieldset", {}, h("legend", {}, title), boxes.map((box) => h("label.tick", {}, box, own(box.value))));
+  return { node, chosen: () => boxes.filter((box) => box.checked).map((box) => box.value) };
+}
+
+function menu(options, chosen) {
+  return h("select", {}, options.map(([value, name]) => h("option", { value, selected: value === chosen }, name)));
+}
+
+function questions(app, file) {
+  const names = file.columns.map((column) => column.name);
+  const texts = ticks("Which column holds the texts?", names, file.text_column);
+  const context = ticks("Which others should you see while you label? No model reads them.", names);
+  const options = ticks("Which columns hold each row’s options?", names, file.options_column);
+  const kind = menu(Object.entries(KINDS), file.task);
+  const unset = file.label_column ? [] : [["", "No"]];
+  const known = menu([...unset, ...[...new Set([...names, file.label_column])].filter(Boolean).map((name) => [name, name])], file.label_column ?? "");
+  const instruction = h("input", { dir: "auto", required: true, placeholder: "Which team should answer this ticket?" });
+  const labels = h("textarea", { dir: "auto", rows: 5, value: file.labels.join("\n") });
+  const guidelines = h("textarea", { dir: "auto", rows: 3 });
+  const labelsField = field("The labels, one on each line", labels);
+  const adapt = () => {
+    labelsField.hidden = !["Classification", "Tags"].includes(kind.value);
+    options.node.hidden = kind.value !== "MultipleChoice";
+  };
+  kind.addEventListener("change", adapt);
+  adapt();
+
+  async function submit() {
+    await post("setup", {
+      text_column: texts.chosen(),
+      context_columns: context.chosen(),
+      task: kind.value,
+      instruction: instruction.value,
+      labels: labelsField.hidden ? [] : labels.value.split("\n"),
+      options_column: options.node.hidden ? [] : options.chosen(),
+      label_column: known.value,
+      guidelines: guidelines.value,
+    });
+    await app.refresh();
+  }
+
+  const rows = file.columns[0].cells.map((_, row) => file.columns.map((column) => h("bdi.cell", {}, column.cells[row])));
+  return [
+    h("h1", {}, "Set up ", own(file.file)),
+    h("p.muted", {}, `It has ${count(file.rows, "row")}, and begins like this.`),
+    h("div.card.preview", {}, table(names.map(own), rows)),
+    form(
+      "form.card", submit, texts.node,
+      field("What question does a label answer?", instruction),
+      field("What is an answer?", kind), labelsField, options.node,
+      field("Guidelines", guidelines, "Optional advice on hard cases. It stays in view while you label."),
+      names.length > 1 && [context.node, field("Does a column hold labels already?", known)],
+      h("button.primary", {}, "Start labelling"),
+    ),
+  ];
+}

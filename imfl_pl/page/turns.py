@@ -1,0 +1,108 @@
+"""Which text each person gets next."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Question
+from imfl_pl.page.worker import News
+from imfl_pl.pool import Pool
+from imfl_pl.run import Ledger, open_round
+from imfl_pl.run.budget import waiting_questions
+from imfl_pl.run.people import FOR_THE_EXPERT
+
+_AWAY_AFTER = 90  # seconds with no word from a person's page. A browser wakes a hidden tab once a minute
+
+
+class Standing:
+    """What the people have answered, and what is still wanted of them, at one moment."""
+
+    def __init__(self, ledger: Ledger, news: News) -> None:
+        state, first = ledger.state, open_round(ledger)
+        self.people, self.answers, self.budget = state.people, ledger.by_people(), state.budget.human
+        charged = (answer.question for answer in self.answers if answer.label is not None)
+        self.charged = [question for question in charged if question.purpose in BUDGETED and question.ask]
+        self.rounds = range(first, len(state.quotas) + 1) if first else range(0)
+        by_round = (waiting_questions(ledger, number, "human") for number in self.rounds)
+        self.waiting = list(chain(*by_round))[: max(0, self.budget - len(self.charged))]
+        used, quotas = Counter(question.round for question in [*self.charged, *self.waiting]), state.quotas
+        self.room = {number: max(0, quotas[number - 1]["human"] - used[number]) for number in self.rounds}
+        self.all_room = min(sum(self.room.values()), self.budget - used.total())
+        if not first and (asking := set(news.asking)):
+            self.waiting = [q for q in ledger.unanswered(ledger.closed_rounds(), "human") if q.id in asking]
+
+    def answers_of(self, person: str) -> dict[str, Answer]:
+        """By item id, their last label, or else their skip. The newest comes last."""
+        theirs: dict[str, Answer] = {}
+        for answer in (answer for answer in self.answers if self.people.who(answer) == person):
+            before = theirs.pop(answer.item.id, None)
+            theirs[answer.item.id] = before if before and before.label and not answer.label else answer
+        return theirs
+
+    def own(self, person: str) -> list[Question]:
+        return [question for question in self.waiting if (question.person or self.people.expert) == person]
+
+    def open_to(self, person: str) -> list[Question]:
+        """Round by round: their own questions, and then from the end those of others that they can take over."""
+        own = self.own(person)
+        seen = {question.item.id for question in own} | self.answers_of(person).keys()
+        others = (q for q in reversed(self.waiting) if q.item.id not in seen and q.purpose not in FOR_THE_EXPERT)
+        return sorted([*own, *others], key=lambda question: question.round)
+
+    def round_with_room(self) -> int | None:
+        """Room in a round that has asked already is a skipped text's, which the round would rather fill itself."""
+        asked = [*(answer.question for answer in self.answers), *self.waiting]
+        begun = {q.round for q in asked if q.ask and q.purpose not in ("ahead", "overlap")}
+        rounds = (number for number, room in self.room.items() if room and self.all_room > 0)
+        return min(rounds, key=lambda number: number in begun, default=None)
+
+
+@dataclass(frozen=True)
+class Turn:
+    item: Item
+    question: Question | None  # None for a text that is labelled ahead of the rounds
+
+
+class Turns:
+    """It remembers what is on each person's screen, so that a reload shows the same text and nobody else gets it."""
+
+    def __init__(self, ledger: Ledger, news: News) -> None:
+        self.ledger, self.news = ledger, news
+        self._shown: dict[str, tuple[Turn, float]] = {}
+
+    def next_for(self, person: str, now: Standing, pool: Pool | None) -> Turn | None:
+        others = [t for name, (t, at) in self._shown.items() if name != person and time.monotonic() - at < _AWAY_AFTER]
+        held = {turn.question.id for turn in others if turn.question}
+        turns = [Turn(question.item, question) for question in now.open_to(person) if question.id not in held]
+        has_room = now.all_room > sum(turn.question is None for turn in others)
+        last = self._shown.pop(person, (None,))[0]
+        turn = next((one for one in turns if last and one.item.id == last.item.id), None)
+        if not turn and last and not last.question and has_room and last.item.id not in self._taken(now):
+            turn = last
+        turn = turn or next(iter(turns), None)
+        if not turn and has_room and pool is not None:
+            taken = self._taken(now) | {other.item.id for other in others}
+            turn = next((Turn(item, None) for item in self._ahead(pool, taken)), None)
+        if turn:
+            self.show(person, turn)
+        return turn
+
+    def show(self, person: str, turn: Turn) -> None:
+        self._shown[person] = (turn, time.monotonic())
+
+    def _taken(self, now: Standing) -> set[str]:
+        return {one.item.id for one in now.answers} | {one.item.id for one in now.waiting}
+
+    def _ahead(self, pool: Pool, taken: set[str]) -> Iterator[Item]:
+        """The judge's picks, and when those are used up, random texts that nobody was asked about."""
+        if (picks := self.news.ahead) is None:
+            return
+        for key in picks:
+            if key not in taken and key in pool.positions:
+                yield from pool.take([pool.positions[key]])
+        asked = self.ledger.questions()
+        held, spare = {q.item.id for q in asked if q.purpose in HELD_OUT}, {q.item.id for q in asked}
+        for barred in (taken | spare, taken | held):
+            yield from (pool.take([place])[0] for place in range(len(pool)) if pool.ids[place] not in barred)

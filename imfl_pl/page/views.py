@@ -1,0 +1,173 @@
+"""What a person is shown: their next text, their history, a search, and what is up for review.
+
+Before someone has answered a text, nothing here gives them another person's answer to it.
+"""
+
+import getpass
+import hashlib
+from collections import Counter
+from typing import Any
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import CHECKS, Answer, Item
+from imfl_pl.page.desk import Desk
+from imfl_pl.page.site import NotReady, Site
+from imfl_pl.page.turns import Turn
+from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.people import FOR_THE_EXPERT
+from imfl_pl.run.report import LEAST_DOUBT
+from imfl_pl.run.status import current_report
+from imfl_pl.tasks import Classification, MultipleChoice, Task
+from imfl_pl.tasks.multiple_choice import options_of
+
+PAGE_SIZE = 30
+_MOST_WORDS = 20  # of a search
+Json = dict[str, Any]
+
+
+def task_view(site: Site) -> Json:
+    task = site.task
+    return {
+        "version": _task_version(site),
+        "instruction": task.instruction,
+        "guidelines": task.guidelines,
+        "form": task.form,
+        "choices": [{"value": label, "meaning": task.meanings.get(label, "")} for label in task.labels],
+        "final_marker": getattr(task, "final_marker", ""),
+        "can_add": isinstance(task, Classification),
+    }
+
+
+def state_view(site: Site, person: str, is_labelling: bool) -> Json:
+    """A person who `is_labelling` gets a text, which is then theirs for a while."""
+    news, job, is_expert = site.news, site.worker.job, person == site.ledger.state.people.expert
+    view: Json = {"run": site.folder.path.resolve().name, "person": person, "is_expert": is_expert}
+    view |= {"job": job and job.kind, "doing": news.doing, "error": news.error if is_expert else ""}
+    if not site.has_begun:
+        return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
+    desk = Desk(site, person)
+    now, last = desk.now, desk.last_asked()
+    turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
+    others = Counter(question.person or now.people.expert for question in now.waiting)
+    return view | {
+        "task": _task_version(site),
+        "turn": turn and _turn_view(site, turn),
+        "last": last and _answer_view(desk.mine[last.item.id], site.task) | {"can_undo": desk.can_undo(last)},
+        "progress": _progress(desk),
+        "rounds_are_over": not now.rounds,
+        "more_will_come": now.all_room > 0,
+        "waiting_for": {name: count for name, count in others.items() if name != person},
+    }
+
+
+def history_view(desk: Desk, words: str, start: int) -> Json:
+    def matches(answer: Answer) -> bool:
+        held = f"{answer.item.text} {answer.label or 'skipped'} {answer.note}".casefold()
+        return all(word in held for word in words.casefold().split())
+
+    found = list(filter(matches, reversed(desk.mine.values())))
+    return {"total": len(found), "rows": [_answer_view(a, desk.site.task) for a in found[start : start + PAGE_SIZE]]}
+
+
+def search_view(site: Site, words: str) -> list[int]:
+    """Places in the pool. It reads no ledger, so that a search of a large pool holds up nobody's answer."""
+    if len(words.split()) > _MOST_WORDS:
+        raise InputError(f"Search for up to {_MOST_WORDS} words.")
+    if (pool := site.pool) is None:
+        raise NotReady
+    return pool.search(words.split()).tolist() if words.split() else []
+
+
+def found_view(desk: Desk, places: list[int], start: int) -> Json:
+    pool = desk.site.pool
+    assert pool is not None
+    items, task = pool.take(places[start : start + PAGE_SIZE]), desk.site.task
+    rows = [_answer_view(desk.mine[x.id], task) if x.id in desk.mine else _item_view(x, task) for x in items]
+    return {"total": len(places), "rows": rows}
+
+
+def review_view(desk: Desk) -> Json:
+    is_expert, added = desk.person == desk.now.people.expert, desk.ledger.state.added_labels
+    unseen = {question.item.id for question in desk.now.own(desk.person)}
+    lists = {"disagreements": _disagreements(desk), "doubts": _doubts(desk)} if is_expert else {}
+    lists = {name: [row for row in rows if row["id"] not in unseen] for name, rows in lists.items()}
+    return lists | {"affected": _affected(desk), "added": added["labels"] if added else []}
+
+
+def people_view(site: Site) -> Json:
+    people = site.ledger.state.people
+    return {
+        "expert": people.expert,
+        "login": getpass.getuser(),
+        "overlap": people.overlap,
+        "colleagues": [{"name": name, "link": site.link_of(name)} for name in people.names[1:]],
+        "is_local": site.address.is_local and not site.address.public_url,
+    }
+
+
+def _task_version(site: Site) -> str:
+    return hashlib.sha256(repr(site.ledger.state.task).encode()).hexdigest()[:12]
+
+
+def _item_view(item: Item, task: Task) -> Json:
+    view: Json = {"id": item.id, "text": item.text, "context": [pair for pair in item.context.items() if pair[1]]}
+    if isinstance(task, MultipleChoice) and (options := options_of(item.text)):
+        choices = [{"value": letter, "words": words} for letter, words in options.items()]
+        return view | {"text": item.text.rpartition("\n\n")[0], "choices": choices}
+    if task.form == "one" and (own := task.choices(item.text)) != task.labels:
+        view["choices"] = [{"value": label} for label in own]
+    return view
+
+
+def _answer_view(answer: Answer, task: Task) -> Json:
+    return _item_view(answer.item, task) | {"is_answered": True, "label": answer.label, "note": answer.note}
+
+
+def _turn_view(site: Site, turn: Turn) -> Json:
+    view, purpose = _item_view(turn.item, site.task), turn.question.purpose if turn.question else "ahead"
+    if site.ledger.state.suggests and purpose not in FOR_THE_EXPERT:
+        by_llm = [a for a in site.ledger.answers() if a.source == "llm" and a.item.id == turn.item.id]
+        if not any(answer.question.purpose in FOR_THE_EXPERT for answer in by_llm):
+            view["suggestion"] = next((answer.label for answer in reversed(by_llm) if answer.label), None)
+    return view | {"skipping_costs": purpose == "certificate"}
+
+
+def _progress(desk: Desk) -> Json:
+    now = desk.now
+    if now.waiting and (first := now.waiting[0]).purpose in CHECKS:
+        asked = (answer.question for answer in now.answers)
+        done = sum((question.round, question.ask) == (first.round, first.ask) for question in asked)
+        return {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
+    return {"of": "rounds", "done": len(now.charged), "total": now.budget}
+
+
+def _disagreements(desk: Desk) -> list[Json]:
+    return [
+        _item_view(next(iter(votes.values())).item, desk.site.task)
+        | {"votes": [{"name": name, "label": a.label, "note": a.note} for name, a in votes.items()]}
+        for votes in disagreements(desk.ledger).values()
+    ]
+
+
+def _doubts(desk: Desk) -> list[Json]:
+    if not ((report := current_report(desk.ledger)) and report.doubts):
+        return []
+    labels, hidden = desk.ledger.labels(), desk.ledger.held_out_ids() | disagreements(desk.ledger).keys()
+    hidden |= {question.item.id for question in desk.now.waiting}
+    return [
+        _item_view(labels[doubt.id].item, desk.site.task)
+        | {"label": labels[doubt.id].label, "likelier": doubt.likelier, "source": doubt.source}
+        for doubt in report.doubts
+        if doubt.chance_wrong >= LEAST_DOUBT[doubt.source] and doubt.id in labels and doubt.id not in hidden
+    ]
+
+
+def _affected(desk: Desk) -> list[Json]:
+    """Their answers from before the newest label that lie nearest to it."""
+    if not (added := desk.ledger.state.added_labels):
+        return []
+    people, since = desk.now.people, desk.ledger.answers(after=added["last_answer"])
+    again = {answer.item.id for answer in since if answer.source == "human" and people.who(answer) == desk.person}
+    nearest = [desk.mine[key] for key in desk.site.news.affected if key in desk.mine][:PAGE_SIZE]
+    left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added["labels"])
+    return [_answer_view(answer, desk.site.task) for answer in left if answer.label]

@@ -1,0 +1,103 @@
+"""The process behind the page, as the server sees it: it is given one job at a time, and sends news."""
+
+import contextlib
+import multiprocessing
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import Any, Literal
+
+from imfl_pl.console import say
+
+CONTEXT: Any = multiprocessing.get_context("spawn")
+_MOST_MESSAGES = 60
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["init", "fit", "evaluate", "certify", "predict", "model", "rest"]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class News:
+    """The process sends changes to these fields, lines that it has `said`, and how a job has `ended`."""
+
+    doing: str = ""
+    pool_copies: int = 0  # how often it has checked the settings, and written the page's copy of the pool
+    ahead: list[str] | None = None  # ids of the texts to label while a round has none, best first. None: none may be
+    affected: list[str] = field(default_factory=list)  # ids of labelled texts, those nearest a new label first
+    asking: list[int] = field(default_factory=list)  # ids of the open questions of an evaluation or a certificate
+    error: str = ""
+    is_bad_input: bool = False
+    messages: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_MESSAGES))
+
+
+class Worker:
+    def __init__(
+        self, serve: Callable[[Connection], None], arguments: Callable[[], list[str]], on_end: Callable[[Job], None]
+    ) -> None:
+        """`serve` is the process's main function, and `arguments` gives those of `imfl fit` when a job begins."""
+        self.news, self._serve, self._arguments, self._on_end = News(), serve, arguments, on_end
+        self.job: Job | None = None  # the last that was given, until it ends
+        self._jobs, self._lock = queue.Queue[Job | None](), threading.RLock()
+        self._is_at_work = self._is_interrupted = False
+        self._start()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def give(self, job: Job | None) -> None:
+        """A job under way is interrupted, as by Ctrl-C. None ends the process."""
+        with self._lock:
+            if not self._is_interrupted and (self._is_at_work or job is None):
+                self._is_interrupted = True  # a second signal would cut off the paid replies that are still to come
+                self._process.terminate()
+            self.job, self.news.error, self.news.doing = job, "", "Starting"
+            self._jobs.put(job)
+
+    def close(self) -> None:
+        self.give(None)
+        self._thread.join()
+        self._process.join()
+
+    def _start(self) -> None:
+        self._pipe, theirs = CONTEXT.Pipe()
+        self._process = CONTEXT.Process(target=self._serve, args=(theirs,))
+        self._process.start()
+        theirs.close()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            if self._is_interrupted:
+                self._process.join()
+            with self._lock:
+                if job is not self.job:
+                    continue
+                if not self._process.is_alive():
+                    self._start()
+                self._is_at_work, self._is_interrupted = True, False
+            error, is_bad_input = self._follow(job)
+            with self._lock:
+                self._is_at_work, self.news.asking = False, []
+                if job is self.job:
+                    self.news.error, self.news.is_bad_input, self.news.doing = error, is_bad_input, ""
+                    self._on_end(job)  # which may give the next
+                    self.job = None if job is self.job else self.job
+
+    def _follow(self, job: Job) -> tuple[str, bool]:
+        with contextlib.suppress(EOFError, OSError):
+            self._pipe.send((job, self._arguments()))
+            while "ended" not in (changes := self._pipe.recv()):
+                if "said" in changes:
+                    self.news.messages.append(changes.pop("said"))
+                self.news.pool_copies += changes.pop("pool_copies", 0)
+                vars(self.news).update(changes)
+            return changes["ended"]
+        self._process.join()
+        error = f"The process that trains has ended with code {self._process.exitcode}, perhaps for lack of memory."
+        if not self._is_interrupted:
+            say(f"Stopped: {error}")
+        return error, False
