@@ -6,8 +6,8 @@ import runpy
 import sys
 from pathlib import Path
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["lightning.pytorch.cli", "sentence_transformers", "peft", "sklearn.cluster"])
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["lightning.pytorch.cli", "sentence_transformers", "peft", "sklearn.cluster"])
 
 
 def _run(arguments, terminal, folder, environment):
@@ -29,7 +29,7 @@ class Forked:
     """As `python -m MODULE ...` or `python -c PROGRAM` on this terminal."""
 
     def __init__(self, arguments, terminal):
-        self._process = _CONTEXT.Process(target=_run, args=(arguments, terminal, Path.cwd(), dict(os.environ)))
+        self._process = CONTEXT.Process(target=_run, args=(arguments, terminal, Path.cwd(), dict(os.environ)))
         self._process.daemon = True
         self._process.start()
         self.ended, self.kill = self._process.sentinel, self._process.kill

@@ -68,7 +68,7 @@ def test_a_run_goes_on_and_keeps_every_row(old, name):
         more += ["--annotation.llm.base_url", server.url] * (name == "killed")
         old.imfl("select" if name == "select" else "fit", "--run_dir", run, *more)
     status, (new_version, after) = old.status(run), contents(old, run)
-    assert (version, new_version, status["state"], status["labels"]) == (1, 5, "done", status["budget"])
+    assert (version, new_version, status["state"], status["labels"]) == (1, 6, "done", status["budget"])
     for table, rows in before.items():
         assert [new[: len(row)] for row, new in zip(rows, after[table], strict=False)] == rows
     assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)

@@ -26,22 +26,24 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def rows_of(table: str) -> list[dict[str, str]]:
-    path = RESULTS / f"students-{table}.csv"
+def rows_of(table: str, study: str = "students") -> list[dict[str, str]]:
+    path = RESULTS / f"{study}-{table}.csv"
     return kept.read(path) if path.is_file() else []
 
 
-def measure_once(table: str, key: Mapping[str, Any], root: Path, measure: Callable[[Path], Row]) -> None:
+def measure_once(
+    table: str, key: Mapping[str, Any], root: Path, measure: Callable[[Path], Row], study: str = "students"
+) -> None:
     """Unless the table has this case, or another process is at it. `measure` gets a folder of its own."""
     folder = root / table / "-".join(map(str, key.values()))
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(Timeout), FileLock(folder / "lock", timeout=0):
-        if any(all(row[name] == str(value) for name, value in key.items()) for row in rows_of(table)):
+        if any(all(row[name] == str(value) for name, value in key.items()) for row in rows_of(table, study)):
             return
         row = {**key, **measure(folder)}
         print(row, flush=True)
         with FileLock(root / "lock"):
-            kept.update(RESULTS / f"students-{table}.csv", [row] * (key.get("seed", 0) < 100), list(key))
+            kept.update(RESULTS / f"{study}-{table}.csv", [row] * (key.get("seed", 0) < 100), list(key))
 
 
 def fitted(

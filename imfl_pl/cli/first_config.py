@@ -39,7 +39,13 @@ def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -
 
 
 def config_text(
-    data: Mapping[str, Any], kind: str, task: Mapping[str, Any], spare: Sequence[str], student: str, human: str
+    data: Mapping[str, Any],
+    kind: str,
+    task: Mapping[str, Any],
+    spare: Sequence[str],
+    student: str,
+    human: str,
+    holdout: int = 0,
 ) -> str:
     """`spare` are columns to offer as context."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
@@ -61,7 +67,7 @@ budget:
   rounds: 5
   # human: 200    # unset: 200 and 800, or fewer for a small pool
   # llm: 800
-  # holdout: 40   # with no test set, so many of the human labels measure each round
+  {f"holdout: {holdout}" if holdout else "# holdout: 40"}   # with no test set, so many of the human labels measure each round
   # max_usd: 5.0  # a cap on the LLM's cost
 annotation:
   human: {human}  # or Sheet, Terminal, LabelStudio

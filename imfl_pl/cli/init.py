@@ -88,8 +88,11 @@ def write_config(options: argparse.Namespace) -> None:
         say(f"Not used: {listed(spare)}. --context_columns shows some to the person; --label_column names labels.")
     sheet = "xlsx" if Path(options.file).suffix.lower() == ".xlsx" else "csv"
     human = f"{{class_path: Sheet, init_args: {{format: {sheet}}}}}" if options.human == "Sheet" else options.human
+    if options.holdout and sources.test_fraction:
+        say("No holdout is set aside, since the test set measures each round.")
+    holdout = 0 if sources.test_fraction else options.holdout
     output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(config_text(data, kind, settings, spare, student, human), encoding="utf-8")
+    output.write_text(config_text(data, kind, settings, spare, student, human, holdout), encoding="utf-8")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -110,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--student", choices=[*ENCODER_STUDENTS, "LoRAModule"], help="default: the best for this machine"
     )
+    parser.add_argument("--holdout", type=int, default=0, metavar="N", help="human labels that measure each round")
     parser.add_argument("--encoder", metavar="NAME", help="default: one that reads the texts' language")
     add_format_options(parser)
     return parser

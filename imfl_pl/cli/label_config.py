@@ -18,6 +18,7 @@ from imfl_pl.run import RunFolder
 from imfl_pl.tables import FileFormat, read_table, texts_of, write_whole
 from imfl_pl.tables.text_files import read_text
 
+_HOLDOUT = 40
 _ROWS_SHOWN, _CHARACTERS_SHOWN = 3, 300
 _ANSWERS = {"task": str, "instruction": str, "guidelines": str, "label_column": str, "final_marker": str}
 _LISTS = ("text_column", "labels", "context_columns", "options_column")
@@ -59,6 +60,7 @@ class LabelConfig:
             raise InputError(f"Write {'two labels' if least > 1 else 'one tag'} or more, one on each line.")
         if options["task"] == "MultipleChoice" and not options.get("options_column"):
             raise InputError("Choose the column, or the columns, with each row's options.")
+        options["holdout"] = _HOLDOUT * (answers.get("holdout") is True)
         given = {key: value for key, value in options.items() if value}
         where = {"file": self._file, "output": str(self._unwritten[0]), "encoder": self.get("data.encoder")}
         return given | where | asdict(self._stated)
@@ -118,5 +120,6 @@ class LabelConfig:
             "options_column": table.find("options"),
             "label_column": column,
             "task": kind,
+            "holdout": _HOLDOUT if len(table.rows) >= 10 * _HOLDOUT else 0,
             "labels": guessing.labels_found(table, column, kind) if kind in guessing.KINDS[:2] else [],
         }

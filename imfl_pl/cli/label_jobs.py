@@ -21,6 +21,7 @@ from imfl_pl.loop.evaluating import evaluate
 from imfl_pl.page.worker import Job
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds.lookahead import Lookahead
+from imfl_pl.rounds.opening import quiet_lightning
 from imfl_pl.run import RunFolder, read_status
 from imfl_pl.run.moved_paths import found_again
 from imfl_pl.students import LoRAModule
@@ -65,7 +66,9 @@ def do(job: Job, arguments: list[str], tell: Tell) -> None:
 
 
 def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
-    if (processes := settings.make_trainer().world_size) > 1:
+    with quiet_lightning():
+        processes = settings.make_trainer().world_size
+    if processes > 1:
         raise InputError(
             f"`trainer` asks for {processes} processes, and the page trains in one. Set `trainer.devices` to 1 here. "
             "`imfl fit` can train on the same labels with more."

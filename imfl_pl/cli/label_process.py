@@ -25,15 +25,16 @@ def serve(pipe: Connection) -> None:
         with lock, contextlib.suppress(OSError):
             pipe.send(changes)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server passes a Ctrl-C on, once
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server passes a Ctrl-C on, once, as a SIGTERM
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     os.nice(_NICENESS)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # stdout holds the link alone
     quieten_libraries()
-    from imfl_pl.cli.label_jobs import do
-
     console.listeners.append(lambda line: tell(said=line))
     with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt), console.each_remark_once():
+        from imfl_pl.cli.label_jobs import do
+
         while True:
             job, arguments = pipe.recv()
             error, is_bad_input = "", False

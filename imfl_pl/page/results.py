@@ -57,7 +57,7 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
         known, report = ledger.answers(through=fits[number].last_answer), reports[number]
         theirs = {answer.item.id for answer in known if answer.source == "human" and answer.label is not None}
         now, measured = ledger.outputs.at(number).watched["labels"], report.tested or report.student
-        changed = [now[key] != before[key] for key in now if key in before]
+        changed = [now[key] != before[key] for key in now if key in before and report.stability is not None]
         points.append(
             {
                 "round": number,

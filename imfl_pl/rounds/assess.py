@@ -56,7 +56,7 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: 
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
     watched = run.pool.sample(WATCHED_TEXTS, run.seed + 1)
-    stability, is_settled = _stability(run, number, predict, watched)
+    stability, is_settled = _stability(run, plan, predict, watched)
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
     is_a_probe = traits_of(fits.model).reads_embeddings
@@ -152,14 +152,22 @@ def _best_other(verdict: np.ndarray, answer: np.ndarray) -> np.ndarray:
     return best
 
 
-def _stability(run: Run, number: int, predict: Predict, items: Sequence[Item]) -> tuple[float | None, bool]:
+def _had_learnt_the_round(run: Run, plan: FitPlan) -> bool:
+    """The last student may have had most of this round's answers from the page. Then it is no news that they agree."""
+    earlier = max((fit.last_answer for fit in run.ledger.fits() if fit.round < plan.round), default=0)
+    known = (answer for answer in run.ledger.answers(through=earlier) if answer.source == "human" and answer.label)
+    ahead = sum(answer.question.round == plan.round and answer.question.ask > 0 for answer in known)
+    return 2 * ahead > run.ledger.spent("human", plan.round)
+
+
+def _stability(run: Run, plan: FitPlan, predict: Predict, items: Sequence[Item]) -> tuple[float | None, bool]:
     """How far this round's student agrees with the last round's on a fixed sample, and whether it has settled."""
     if not run.task.labels:  # written answers are slow to get, and seldom the same twice
         return None, False
-    ledger = run.ledger
+    ledger, number = run.ledger, plan.round
     now = {item.id: one.label for item, one in zip(items, predict(items), strict=True)}
     before = ledger.outputs.at(number - 1).watched
-    shared = [key for key in now if key in before["labels"]]
+    shared = [] if _had_learnt_the_round(run, plan) else [key for key in now if key in before["labels"]]
     value = kappa(run.task, [before["labels"][key] for key in shared], [now[key] for key in shared]) if shared else None
     ledger.outputs.at(number).watched = {"labels": now, "kappa": value}
     return value, min(value or 0, before["kappa"] or 0) >= SETTLED_KAPPA

@@ -91,6 +91,4 @@ class BudgetStep:
         for source in SOURCES:
             if left[source]:
                 say(f"Round {number} is {left[source]} {source} labels short: no text is left to ask about.")
-        with run.ledger.transaction():
-            if quota_left(run.ledger)["human"] <= left["human"]:  # or an answer has just been undone on the page
-                run.ledger.close_round(number)
+        run.ledger.close_round(number, lambda: quota_left(run.ledger)["human"] <= left["human"])

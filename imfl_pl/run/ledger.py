@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -347,8 +347,11 @@ class Ledger:
         tables = ("questions", "answers", "closed_rounds", "fits")
         return sum(self._rows(f"SELECT coalesce(max(id), 0) FROM {table}")[0][0] for table in tables)
 
-    def close_round(self, round: int) -> None:
-        self._add("closed_rounds", round)
+    def close_round(self, round: int, is_still_full: Callable[[], bool] = lambda: True) -> None:
+        """On the page, an answer can be undone at any moment."""
+        with self.transaction():
+            if is_still_full():
+                self._add("closed_rounds", round)
 
     def closed_rounds(self) -> int:
         return self._rows("SELECT count(*) FROM closed_rounds")[0][0]

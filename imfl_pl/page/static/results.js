@@ -109,10 +109,10 @@ export function agreement(results) {
 }
 
 function stopping(results, app) {
-  const changed = results.curve.at(-1)?.changed;
+  const { round, changed } = results.curve.findLast((point) => point.changed) ?? {};
   const moving = !results.is_settled && (changed
-    ? `The model’s answers have not settled. The last round changed ${changed.count} of ${changed.of} watched ones (${percent(changed.count / changed.of)}). They count as settled after two rounds that change hardly any.`
-    : "It is too early to say. That takes at least two rounds, and answers that are chosen and not written.");
+    ? `The model’s answers have not settled. Round ${round} changed ${changed.count} of ${changed.of} watched ones (${percent(changed.count / changed.of)}). They count as settled after two rounds that change hardly any.`
+    : "There is nothing to go by yet. That takes two rounds whose models were trained on different labels, and labels that are chosen and not written.");
   const budget = h("input", { type: "number", min: 0, required: true, value: results.budget.human });
   const submit = async () => {
     notice(`The budget is changed. ${(await post("budget", { human: Number(budget.value) })).where}`);

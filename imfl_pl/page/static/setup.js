@@ -49,6 +49,8 @@ function questions(app, file) {
   const instruction = h("input", { dir: "auto", required: true, placeholder: "Which team should answer this ticket?" });
   const labels = h("textarea", { dir: "auto", rows: 5, value: file.labels.join("\n") });
   const guidelines = h("textarea", { dir: "auto", rows: 3 });
+  const holdout = h("input", { type: "checkbox" });
+  const curve = `Spend ${file.holdout} of my labels on random texts, to see the accuracy after each round`;
   const labelsField = field("The labels, one on each line", labels);
   const adapt = () => {
     labelsField.hidden = !["Classification", "Tags"].includes(kind.value);
@@ -67,6 +69,7 @@ function questions(app, file) {
       options_column: options.node.hidden ? [] : options.chosen(),
       label_column: known.value,
       guidelines: guidelines.value,
+      holdout: holdout.checked,
     });
     await app.refresh();
   }
@@ -82,6 +85,7 @@ function questions(app, file) {
       field("What is an answer?", kind), labelsField, options.node,
       field("Guidelines", guidelines, "Optional advice on hard cases. It stays in view while you label."),
       names.length > 1 && [context.node, field("Does a column hold labels already?", known)],
+      file.holdout > 0 && h("p.field", {}, h("label.tick", {}, holdout, curve)),
       h("button.primary", {}, "Start labelling"),
     ),
   ];
