@@ -57,7 +57,7 @@ class GatedLLM(ReplayAnnotator):
 
 @contextlib.contextmanager
 def chromium(**options):
-    """A browser's context. A script's error, a refusal by the page's policy or a request to elsewhere fails the test."""
+    """A browser's context. A script's error, a breach of the page's policy or a request elsewhere fails the test."""
     from playwright.sync_api import sync_playwright
 
     program = shutil.which(os.environ.get("CHROMIUM", "chromium"))

@@ -54,6 +54,7 @@ def config_text(
         settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"
     model = f"{student}  # {ENCODER_STUDENTS[student]}" if student in ENCODER_STUDENTS else None
     model = model or f"LoRAModule\n  init_args: {{name: {student}}}"
+    held_out = f"holdout: {holdout}" if holdout else "# holdout: 40"
     return f"""\
 data:
 {settings}
@@ -67,7 +68,7 @@ budget:
   rounds: 5
   # human: 200    # unset: 200 and 800, or fewer for a small pool
   # llm: 800
-  {f"holdout: {holdout}" if holdout else "# holdout: 40"}   # with no test set, so many of the human labels measure each round
+  {held_out}   # with no test set, so many of the human labels measure each round
   # max_usd: 5.0  # a cap on the LLM's cost
 annotation:
   human: {human}  # or Sheet, Terminal, LabelStudio

@@ -31,6 +31,7 @@ def serve(pipe: Connection) -> None:
     os.nice(_NICENESS)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # stdout holds the link alone
     quieten_libraries()
+    sys.path.append("")  # so that a `class_path` can name a class in the working folder
     console.listeners.append(lambda line: tell(said=line))
     with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt), console.each_remark_once():
         from imfl_pl.cli.label_jobs import do
