@@ -26,7 +26,7 @@ test: install
 
 # Needs `soffice` (LibreOffice), `chromium` and `micromamba` on the PATH, and downloads SmolLM2-360M.
 test-slow: install $(LABEL_STUDIO_VENV)/bin/label-studio $(LLM_SERVERS)/llama.cpp $(LLM_SERVERS)/ollama
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[label-studio]' gguf playwright
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[label-studio]' gguf
 	LABEL_STUDIO_VENV=$(LABEL_STUDIO_VENV) LLM_SERVERS=$(LLM_SERVERS) $(BIN)/pytest -m slow
 
 check: install

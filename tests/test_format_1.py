@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl.run import Ledger, ledger as ledger_module
+from imfl_pl.run import Ledger, store
 from tests.conftest import label_of, read_csv, write_csv
 
 RUNS = ["finished", "waiting", "killed", "tags", "lora", "select"]
@@ -93,7 +93,7 @@ def test_a_run_can_be_evaluated_and_certified(old, name):
 def test_the_migration_keeps_the_report_the_fused_labels_and_the_rows(old):
     before = old.status("runs/tags"), old.export("--all", run="runs/tags")
     old.imfl("fit", "--run_dir", "runs/tags")
-    assert contents(old, "runs/tags")[0] == 5 and before[0]["report"] and any(row["fused_label"] for row in before[1])
+    assert contents(old, "runs/tags")[0] == 6 and before[0]["report"] and any(row["fused_label"] for row in before[1])
     assert (old.status("runs/tags"), old.export("--all", run="runs/tags")) == before
 
 
@@ -113,9 +113,9 @@ def test_rows_added_at_the_upgrade_make_the_audit_old(old):
 
 
 def test_a_refused_fit_or_a_failed_migration_leaves_format_1(old, monkeypatch):
-    before, migration = contents(old, "runs/finished"), ledger_module.migration
+    before, migration = contents(old, "runs/finished"), store.migration
     old.imfl("fit", "--run_dir", "runs/finished", "--budget.human", 1, code=2)
-    monkeypatch.setattr(ledger_module, "migration", lambda version: [*migration(version), "no statement"])
+    monkeypatch.setattr(store, "migration", lambda version: [*migration(version), "no statement"])
     ledger = Ledger("runs/finished/ledger.sqlite")
     with pytest.raises(sqlite3.OperationalError):
         ledger.state.progress = ("running", None)

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.method.trust import calibration
 from imfl_pl import Classification, Tags
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, judge as judge_module, smoothed
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, regression, smoothed
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
 from imfl_pl.fusion.evidence import ASKED, REVIEWED, VOLUNTEERED
 from imfl_pl.fusion.hints import llm_hints
@@ -87,14 +87,14 @@ def test_the_trend_leaves_out_an_items_own_answer():
 
 
 def test_the_gradient_is_that_of_the_cost(monkeypatch):
-    minimize, gaps = judge_module.minimize, []
+    minimize, gaps = regression.minimize, []
 
     def checking(cost, start, **options):
         values = np.random.default_rng(0).normal(size=start.shape)
         gaps.append(np.abs(approx_fprime(values, lambda at: cost(at)[0], 1e-6) - cost(values)[1]).max())
         return minimize(cost, start, **options)
 
-    monkeypatch.setattr(judge_module, "minimize", checking)
+    monkeypatch.setattr(regression, "minimize", checking)
     assert world(mostly_right, opinion=mostly_right)[1].beliefs.sum(-1) == pytest.approx(1)
     assert max(gaps) < 1e-3
 
@@ -191,9 +191,9 @@ def test_the_only_example_of_a_label_is_not_overruled():
 
 
 def test_the_weights_to_fit_grow_with_the_classes_and_not_with_their_square(monkeypatch):
-    minimize, sizes = judge_module.minimize, []
+    minimize, sizes = regression.minimize, []
     monkeypatch.setattr(
-        judge_module,
+        regression,
         "minimize",
         lambda cost, start, **named: sizes.append(start.size) or minimize(cost, start, **named),
     )

@@ -1,5 +1,6 @@
 """The real Label Studio, started by `make label-studio`, and labelled by clicking in Chromium."""
 
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -163,3 +164,21 @@ def test_the_other_tasks_by_clicking(project, tiny_model, url, page, token, monk
             page.get_by_text("Submit", exact=True).click()
     project.fit()
     assert [row["label"].lstrip("'") for row in project.export()] == list(map(case.answer, texts))
+
+
+def test_each_person_has_a_project_and_every_answer_is_kept(project, url, page, token, monkeypatch):
+    project.use_rows([row | {"text": f"{MARKUP} {row['text']} ."} for row in project.rows], human=6, llm=0, rounds=1)
+    human = {"class_path": "LabelStudio", "init_args": {"url": url}}
+    project.config["annotation"] = {"human": human, "people": ["ana", "bob"], "overlap": 0.5}
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)
+    project.fit(code=75)
+    addresses = dict(re.findall(r"  (\w+): 3 to go at (\S+)", project.err))
+    anas = click_through(page, addresses["ana"], ["submit"] * 3)
+    project.fit(code=75)
+    assert "ana: " not in project.err and addresses["bob"] in project.err
+    bobs = click_through(page, addresses["bob"], ["note", "submit", "submit"])
+    for _ in range(2):
+        project.fit()
+        status = project.status()
+        assert status["labels"]["human"] == 6 and status["agreement"]["items"] == len(set(anas) & set(bobs)) == 2
+        assert [one["answers"] for one in status["agreement"]["people"].values()] == [3, 3]

@@ -10,7 +10,7 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import EmbeddingProbe
 from imfl_pl.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
-from imfl_pl.run import Ledger, ledger as ledger_module
+from imfl_pl.run import Ledger, store
 from imfl_pl.students import weights
 from tests.conftest import LABELS, label_of, make_rows, write_csv
 
@@ -211,7 +211,7 @@ def test_the_ledger_is_append_only_and_versioned(project):
         for statement in ("UPDATE answers SET label = 'x'", "DELETE FROM answers"):
             with pytest.raises(sqlite3.IntegrityError, match="never changed"):
                 connection.execute(statement)
-        connection.execute(f"PRAGMA user_version = {ledger_module.FORMAT_VERSION + 1}")
+        connection.execute(f"PRAGMA user_version = {store.FORMAT_VERSION + 1}")
     project.imfl("status", "run", code=2)
     assert "Upgrade imfl_pl" in project.err
 

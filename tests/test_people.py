@@ -4,14 +4,19 @@ import itertools
 import random
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from imfl_pl import Classification
+from imfl_pl.annotators.label_studio_answers import Accounts, submitted
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge
 from imfl_pl.fusion.evidence import Votes
 from imfl_pl.fusion.reliability import likeliest_reliability
+from imfl_pl.items import Item, Question
 from imfl_pl.run.agreement import krippendorffs_alpha
+from imfl_pl.run.people import People
 from tests.conftest import LABELS, label_of, read_csv, write_csv
 
 
@@ -165,3 +170,23 @@ def test_the_judge_sides_with_the_careful_person_even_against_the_expert():
     human, points = votes.choices[::2], np.random.default_rng(0).normal(size=(300, 4)) / 10
     verdicts = Judge(Evidence(points, human, np.full_like(human, UNANSWERED), 3, votes=votes)).verdicts
     assert (human[:, 0] == truth).mean() < 0.8 and (verdicts[:, 0].argmax(-1) == truth).mean() > 0.95
+
+
+def test_label_studio_keeps_each_named_accounts_answer_and_says_when_it_cannot(capfd):
+    def annotation(account, label, at):
+        result = [{"from_name": "label", "value": {"choices": [label]}}]
+        return {"completed_by": account, "result": result, "updated_at": at, "was_cancelled": False}
+
+    question, emails = Question(1, Item("a", "text"), "human", 1, 1, "train"), {1: "Ana@x.org", 2: "bob@x.org"}
+    given = [annotation(1, "billing", "1"), annotation(2, "other", "2"), annotation(1, "shipping", "3")]
+    sent, task = {1: SimpleNamespace(id=9, annotations=given)}, Classification("?", LABELS)
+
+    def read(people, owner):
+        return [(a.annotator, a.label) for a in submitted([question], sent, task, Accounts(emails, people, owner), [])]
+
+    assert read(People().changed_to(["ana", "bob@x.org"], 0), "bob@x.org") == [
+        ("bob@x.org", "other"),
+        ("ana", "shipping"),
+    ]
+    assert not capfd.readouterr().err
+    assert read(People(), None) == [("Ana@x.org", "shipping")] and "several accounts" in capfd.readouterr().err

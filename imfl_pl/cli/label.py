@@ -27,14 +27,14 @@ _TIME_TO_SHOW_AN_ERROR = 1.5  # seconds
 
 def main(arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), labelling(arguments) as site:
+    with labelling(arguments) as site:
         try:
             site.refused.wait()
             time.sleep(_TIME_TO_SHOW_AN_ERROR)
             return BAD_INPUT
         except KeyboardInterrupt:
             say("Closing the page. Every answer is saved. Run the same command to go on.")
-    if "site" not in locals() or not site.folder.ledger_path.exists():
+    if not site.folder.ledger_path.exists():
         return STOPPED
     status = read_status(site.folder.path)
     return DONE if status.state == "done" else WAITING if status.labels["human"] < status.budget["human"] else STOPPED
@@ -43,12 +43,12 @@ def main(arguments: list[str]) -> int:
 @contextlib.contextmanager
 def labelling(arguments: list[str]) -> Iterator[Site]:
     """The page, for as long as the block lasts."""
-    has_file = bool(arguments) and not arguments[0].startswith("-")
-    options, overrides = _parser().parse_known_args(arguments[has_file:])
+    options, overrides = _parser().parse_known_args(arguments)
+    file = overrides.pop(0) if overrides and not overrides[0].startswith("-") else None
     url = urlsplit(options.public_url or "http://unset")
     if url.scheme not in ("http", "https") or not url.netloc or url.query or url.fragment:
         raise InputError(f"--public_url is {shown(options.public_url)}. Write it as in https://labels.example.org.")
-    config = LabelConfig(arguments[0] if has_file else None, overrides, options.run_dir, stated_format(options))
+    config = LabelConfig(file, overrides, options.run_dir, stated_format(options))
     with serving(RunFolder(config.run_dir), config, _serve, (options.host, options.port, options.public_url)) as site:
         link = f"{site.address.own_url}/{site.links.secret_of(OWNER)}/"
         print(link, flush=True)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.optimize import minimize
 from scipy.special import logit, softmax
 
 from imfl_pl.fusion.balance import evening_factors
@@ -16,23 +15,17 @@ from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempere
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
 from imfl_pl.fusion.names import NameHint
+from imfl_pl.fusion.regression import likeliest_weights
 from imfl_pl.fusion.reliability import Reliability, likeliest_reliability
 from imfl_pl.run.label_scores import MOST_LABELS_FOR_RARITY, RARE_SHARE
 
 SLIP = 0.05  # how often a lone person is taken to answer by chance, while the weights are fitted
 _TEXT_SCALE = 4.0  # the prior's s.d. for a weight on the embedding; for other weights it is 1
 _RATE_SCALE, _FEW_LABELS = 2.0, 4  # but for a base rate among few labels, which can be far from even
-# The prior on the trust in an LLM's trend and in its answer. Each row of the spread is driven by a standard normal.
-# The first moves both, so an LLM's trend speaks for answers that nobody has checked.
-_LLM_TRUST, _LLM_SPREAD = np.array([2.0, 1.5]), np.array([[3.0, 1.5], [0.0, 1.5]])
-_NAME_TRUST, _NAME_SPREAD = 0.0, 1.0  # names such as 0, 1 and 2 say nothing, so all trust is earned
-_CONFIDENCE_TRUST, _CONFIDENCE_SPREAD = 0.5, 1.0
-_STUDENT_TRUST, _STUDENT_SPREAD = 0.7, 0.4
 _WEAK_TEXT_SCALE, _WEAK_TEXT_LEAD = 1.6, 2.0  # the text's s.d. where that foretells answers better by so many nats
 _UNSEEN = 0.05  # the most that a label which nobody has given can have of the likeliest one's probability
 _FEW_PEERS = 4  # examples of a label, below which the judge hardly knows it
 _FOLDS = 5
-_MOST_ITERATIONS = 60
 
 
 Hints = list[np.ndarray]  # each LLM's trend and answer, and then these three
@@ -267,7 +260,7 @@ class Judge:
             # The weights lie in the span of the known items. With many labels that is far narrower than the features.
             span = linalg.qr(features.T, mode="economic")[0] if len(known) < features.shape[1] else None
             narrow = features if span is None else features @ span
-            fits.append((used, span, *_fit(narrow, np.stack(seen), likelihoods[known, decision])))
+            fits.append((used, span, *likeliest_weights(narrow, np.stack(seen), likelihoods[known, decision])))
 
         def predict(hints: Hints, points: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
             logits = []
@@ -313,26 +306,3 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
 def _counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
     """Of shape (decisions, alternatives)."""
     return np.array([np.bincount(column[column != UNANSWERED], minlength=alternatives) for column in answers.T])
-
-
-def _fit(features: np.ndarray, hints: np.ndarray, likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest trust in each hint, and weights. What is optimised has a standard normal prior."""
-    count, llms = hints.shape[-1], len(hints[:_NAMES]) // 2
-    in_llms = np.tile(_LLM_TRUST, llms) * math.log(count, 3)  # more labels, more said
-    expected = np.append(in_llms, [_NAME_TRUST, _CONFIDENCE_TRUST, _STUDENT_TRUST])
-    spread = linalg.block_diag(*[_LLM_SPREAD] * llms, _NAME_SPREAD, _CONFIDENCE_SPREAD, _STUDENT_SPREAD)
-
-    def unpacked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return expected + values[: len(hints)] @ spread, values[len(hints) :].reshape(-1, count)
-
-    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-        trust, weights = unpacked(values)
-        beliefs = softmax(features @ weights + np.tensordot(trust, hints, 1), -1)
-        chances = (beliefs * likelihoods).sum(-1, keepdims=True)
-        errors = beliefs * (1 - likelihoods / chances)
-        slopes = [spread @ np.tensordot(hints, errors, 2), (features.T @ errors).ravel()]
-        return values @ values / 2 - np.log(chances).sum(), values + np.concatenate(slopes)
-
-    start = np.zeros(len(hints) + features.shape[1] * count)
-    options = {"maxiter": _MOST_ITERATIONS, "maxcor": 5, "ftol": 1e-5}
-    return unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x)

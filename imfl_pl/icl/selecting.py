@@ -78,6 +78,8 @@ class Stages(Engine):
 
     def __init__(self, selection: Selection, run: Run, annotation: Annotation) -> None:
         super().__init__(run, selection.method, annotation)
+        if annotation.overlap:
+            say("A selection gives each text to one person, so `annotation.overlap` does nothing here.")
         self.selection, self.source = selection, selection.labeller
         can_explain = annotation.human.is_a_person and run.task.form != "several"
         self.wants_reasons = can_explain and isinstance(self.selector, ActivePrompt)

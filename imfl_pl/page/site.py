@@ -14,7 +14,7 @@ from imfl_pl.page.links import OWNER, Links
 from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Job, Worker
 from imfl_pl.pool import Pool
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run import Ledger, RunFolder, open_round
 from imfl_pl.run.people import checked_overlap
 from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Classification, Task, build_task
@@ -55,7 +55,8 @@ class Site:
         self.news = self.worker.news
         self.turns, self._last_job = Turns(self.ledger, self.news), Job("fit")
         if self._began_with_a_config:
-            self.start(Job(**json.loads(self._check_path.read_bytes())) if self._check_path.exists() else Job("fit"))
+            is_checking = self._check_path.exists() and not open_round(self.ledger)
+            self.start(Job(**json.loads(self._check_path.read_bytes())) if is_checking else Job("fit"))
 
     def close(self) -> None:
         self.worker.close()
@@ -63,7 +64,7 @@ class Site:
 
     @property
     def has_begun(self) -> bool:
-        return bool(self.ledger.state.task)
+        return bool(self.ledger.state.budget.rounds)
 
     @property
     def task(self) -> Task:

@@ -1,26 +1,20 @@
 """The run's only record: one SQLite file whose rows are added and never changed. `docs/run-folder.md` lists them."""
 
 import json
-import sqlite3
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from imfl_pl.errors import InputError
-from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Reply, Source, content_id
-from imfl_pl.run.migrations import FORMAT_VERSION, OUTPUT_KEYS, in_this_format, migration
+from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Source, content_id
+from imfl_pl.run.migrations import OUTPUT_KEYS, in_this_format
 from imfl_pl.run.moved_paths import with_paths_found
+from imfl_pl.run.payments import Payments, Spending as Spending
 from imfl_pl.run.report import Report
 from imfl_pl.run.state import FusedLabels, Outputs, RunState
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
 _ANSWER = "a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
-_REPLY = "text, fault, input_tokens, output_tokens, usd, coalesce(tokens, '')"
-_OVERCHARGED = "FROM requests o JOIN replies ON request = o.id WHERE usd > most_usd + 1e-12"
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 
 
@@ -41,73 +35,11 @@ class Fit:
         return bool(self.student.get("is_a_probe", self.student["class_path"].endswith(".EmbeddingProbe")))
 
 
-@dataclass(frozen=True)
-class Spending:
-    usd: float
-    unconfirmed_usd: float  # the most that requests with no reply can have cost
-    input_tokens: int
-    output_tokens: int
-
-
-class Ledger:
+class Ledger(Payments):
     """Each write is on the disk when its call returns. Threads may share one ledger, and other processes read it."""
 
     home: Path | None = None  # the run folder, by which the paths in it are found again after a move
-
-    def __init__(self, path: Path | str) -> None:
-        """`path` may be a `file:` URI. A ledger of an older format stays as it is until the first write."""
-        self._lock, self._is_a_snapshot = threading.RLock(), False
-        self._last_read: tuple[object, list[Answer]] = (None, [])
-        self._name = unquote(urlsplit(path).path) if isinstance(path, str) and path.startswith("file:") else path
-        self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None, uri=True)
-        try:
-            if (version := self.format) > FORMAT_VERSION:
-                raise InputError(
-                    f"{self._name} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl."
-                )
-            if (finding := self._rows("PRAGMA quick_check(1)")[0][0]) != "ok":
-                raise self._damaged(finding.splitlines()[-1])
-            self._rows("PRAGMA synchronous = FULL")
-            if version == 0:
-                self._rows("PRAGMA journal_mode = WAL")  # readers never wait for the run, nor it for them
-                with self.transaction():
-                    self._migrate()
-        except BaseException:
-            self.close()
-            raise
-
-    @property
-    def format(self) -> int:
-        return self._rows("PRAGMA user_version")[0][0]
-
-    def close(self) -> None:
-        self._connection.close()
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """The writes inside are saved together or not at all."""
-        with self._lock:
-            if self._connection.in_transaction:
-                yield
-                return
-            with self._connection:
-                self._connection.execute("BEGIN IMMEDIATE")
-                yield
-
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """The reads inside are all of one moment, although the page goes on saving answers. Write nothing there."""
-        with self._lock:
-            if self._connection.in_transaction:
-                yield
-                return
-            with self._connection:
-                self._connection.execute("BEGIN")
-                self._is_a_snapshot = True
-                try:
-                    yield
-                finally:
-                    self._is_a_snapshot = False
+    _last_read: tuple[object, Sequence[Answer]] = (None, ())
 
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM settings UNION ALL SELECT 1 FROM questions LIMIT 1")
@@ -270,78 +202,6 @@ class Ledger:
         theirs = "answers a JOIN questions q ON q.id = a.question WHERE q.round = ? AND q.source = 'llm'"
         return self._rows(f"SELECT a.prompt, a.reply FROM {theirs} ORDER BY q.id LIMIT ?", round, count)
 
-    def add_request(self, question: Question, model: str, most_usd: float, digest: str) -> int:
-        """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost."""
-        return self._add("requests", question.id, model, most_usd, digest)
-
-    def add_reply(self, request: int, reply: Reply | None) -> None:
-        """None says that the request reached no server, so that it cost nothing."""
-        self._add("replies", request, *(astuple(reply) if reply else (None, "", 0, 0, 0.0, "")))
-
-    def add_failure(self, request: int, cause: str, usd: float) -> None:
-        """Record that the server gave an error in place of a reply."""
-        self._add("replies", request, None, cause, 0, 0, usd, "")
-
-    def replies(self, question: Question) -> list[Reply]:
-        rows = self._rows(f"SELECT {_REPLY} {self._replied} AND r.question = ? ORDER BY r.id", question.id)
-        return [Reply(*row) for row in rows]
-
-    def request_that_replied(self, question: Question) -> tuple[str, str]:
-        """The model and the digest behind a question's last reply."""
-        newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
-        return self._rows(f"SELECT model, digest {self._replied} AND {newest}", question.id)[0]
-
-    def model_that_replied(self, question: Question) -> str:
-        return self.request_that_replied(question)[0]
-
-    def was_sent(self, question: Question) -> bool:
-        return bool(self._rows("SELECT 1 FROM requests WHERE question = ? LIMIT 1", question.id))
-
-    def last_request(self) -> int:
-        return self._rows("SELECT coalesce(max(id), 0) FROM requests")[0][0]
-
-    def unsettled(self, requests: range) -> dict[int, tuple[int, float]]:
-        """Those that have neither a reply nor an error, each with its question's id and what is reserved for it."""
-        clauses = "WHERE r.id >= ? AND r.id < ? AND NOT EXISTS (SELECT 1 FROM replies WHERE request = r.id)"
-        rows = self._rows(f"SELECT id, question, most_usd FROM requests r {clauses}", requests.start, requests.stop)
-        return {request: (question, most_usd) for request, question, most_usd in rows}
-
-    def failed(self, requests: range) -> list[int]:
-        """The question's id of each that the server answered with an error."""
-        clauses = "JOIN replies ON request = r.id WHERE r.id >= ? AND r.id < ? AND text IS NULL AND fault != ''"
-        rows = self._rows(f"SELECT question FROM requests r {clauses}", requests.start, requests.stop)
-        return [question for (question,) in rows]
-
-    def has_replied_with(self, model: str, fault: str) -> bool:
-        clauses = "JOIN replies ON request = r.id WHERE model = ? AND fault = ? LIMIT 1"
-        return bool(self._rows(f"SELECT 1 FROM requests r {clauses}", model, fault))
-
-    def overcharges(self, model: str) -> list[tuple[float, float]]:
-        """What was reserved and what was billed, for each request that cost more than it should have."""
-        return self._rows(f"SELECT most_usd, usd {_OVERCHARGED} AND model = ?", model)
-
-    def requests_with_no_reply(self) -> int:
-        return self._rows("SELECT count(*) FROM requests WHERE id NOT IN (SELECT request FROM replies)")[0][0]
-
-    def replies_by_digest(self) -> dict[str, list[Reply]]:
-        """For each distinct request, the replies to it, in order."""
-        rows = self._rows(f"SELECT digest, question, {_REPLY} {self._replied} ORDER BY r.id")
-        asked: dict[tuple[str, int], list[Reply]] = {}
-        for digest, question, *reply in rows:
-            asked.setdefault((digest, question), []).append(Reply(*reply))
-        return {digest: replies for (digest, _), replies in sorted(asked.items(), key=lambda pair: len(pair[1]))}
-
-    def spending(self, round: int | None = None) -> Spending:
-        """A request with no reply counts at what was reserved, plus any overcharge that this did not allow for."""
-        (row,) = self._rows(
-            "SELECT total(usd), total(CASE WHEN usd IS NULL THEN most_usd + iif(most_usd < dearest, dearest, 0) END), "
-            "total(input_tokens), total(output_tokens) FROM requests r LEFT JOIN replies ON request = r.id "
-            f"LEFT JOIN (SELECT model, max(usd) AS dearest {_OVERCHARGED} GROUP BY model) USING (model) "
-            "JOIN questions q ON q.id = r.question WHERE q.round = coalesce(?, q.round)",
-            round,
-        )
-        return Spending(row[0], row[1], int(row[2]), int(row[3]))
-
     def length(self) -> int:
         """The rows that show progress: questions, answers, closed rounds and fits."""
         tables = ("questions", "answers", "closed_rounds", "fits")
@@ -368,10 +228,6 @@ class Ledger:
     def last_fit(self) -> Fit | None:
         return next(reversed(self.fits()), None)
 
-    @property
-    def _replied(self) -> str:
-        return f"FROM requests r JOIN {in_this_format('replies', self.format)} ON request = r.id WHERE text IS NOT NULL"
-
     def _values(self, key: str, order: str) -> list[Any]:
         statement = f"SELECT value FROM {in_this_format(_table_of(key), self.format)} WHERE key = ? ORDER BY id {order}"
         return [self._document(value) for (value,) in self._rows(statement, key)]
@@ -394,40 +250,6 @@ class Ledger:
             label, chances, author = renamed.get(label, label), chances and self._document(chances), author or annotator
             found.append(Answer(question, label, annotator, note, probabilities=chances, author=author, via=via or ""))
         return found
-
-    def _migrate(self) -> None:
-        if (version := self.format) < FORMAT_VERSION:
-            for statement in migration(version):
-                self._rows(statement)
-
-    def _add(self, table: str, *values: Any) -> int:
-        storable = [value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values]
-        statement = f"INSERT INTO {table} VALUES (NULL, CURRENT_TIMESTAMP{', ?' * len(values)})"
-        with self.transaction():
-            self._migrate()
-            return self._connection.execute(statement, storable).lastrowid or 0
-
-    def _rows(self, statement: str, *values: Any) -> list[Any]:
-        try:
-            with self._lock:
-                return self._connection.execute(statement, values).fetchall()
-        except sqlite3.DatabaseError as error:
-            if type(error) is sqlite3.DatabaseError:  # its subclasses are about the disk, the lock or the statement
-                raise self._damaged(error) from error
-            raise
-
-    def _document(self, text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError as error:  # SQLite's own check does not look inside a long value
-            raise self._damaged("a saved value is cut or blanked") from error
-
-    def _damaged(self, cause: object) -> InputError:
-        return InputError(
-            f"{self._name} is damaged or is not a ledger ({cause}). It is the run's only record, so nothing can "
-            "rebuild it. Restore it from a copy of the run, or start a new run folder with an export as "
-            "`data.initial_labels`."
-        )
 
 
 def _table_of(key: str) -> str:

@@ -92,9 +92,11 @@ export function labelView(app) {
 
 function idle(state) {
   const others = Object.entries(state.waiting_for).map(([name, left]) => `${name} (${count(left, "text")})`);
-  const isComing = state.more_will_come || (state.rounds_are_over && ["evaluate", "certify"].includes(state.job));
+  const isChecking = state.is_expert && ["evaluate", "certify"].includes(state.job);
+  const isComing = state.more_will_come || isChecking;
   let [title, words] = ["That is all of your labels", "Thank you. Everything is saved, and the model is trained."];
-  if (isComing && state.job) [title, words] = ["Choosing your next texts", "They will appear here by themselves."];
+  if (isChecking) [title, words] = ["Working on it", "Any texts for you will appear here by themselves, and the outcome under Results."];
+  else if (isComing && state.job) [title, words] = ["Choosing your next texts", "They will appear here by themselves."];
   else if (others.length) words = `Thank you. The run now waits for ${others.join(", ")}.`;
   else if (state.job) words = "Thank you. Everything is saved. The model is still being made, for as long as imfl runs.";
   else if (!state.rounds_are_over) [title, words] = ["The run has stopped", "Everything is saved. It goes on when the expert starts it again."];
