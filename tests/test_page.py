@@ -12,9 +12,11 @@ import pytest
 
 from imfl_pl.cli.config_edit import with_value
 from imfl_pl.cli.config_files import load_yaml
+from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.errors import RunStopped
 from imfl_pl.page.guard import MOST_BYTES, Address
 from imfl_pl.run.provenance import provenance
+from imfl_pl.tables import FileFormat
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import Gated, colleague, page_of
 from tests.test_people import fill, wrong
@@ -183,6 +185,19 @@ def test_evaluating_certifying_and_the_downloads(project):
         expert.post("budget", 400, human=19)
         expert.post("budget", human=23)
         assert len(finish(expert)) == 3 and expert.get("results")["files"] == ["certify"]
+
+
+def test_a_file_alone_gets_inits_questions_and_a_config_of_its_own(project):
+    Path("imfl.yaml").write_text("data: {pool: recorded.csv}")
+    config = LabelConfig("pool.csv", [], None, FileFormat())
+    assert (config.questions["text_column"], config.questions["labels"]) == ("text", sorted(LABELS))
+    options = config.init_options(config.questions | {"text_column": ["text"], "instruction": "Which?"})
+    assert (options["output"], options["encoder"], config.run_dir) == (
+        "imfl-pool.yaml",
+        None,
+        Path("lightning_logs/pool"),
+    )
+    project.imfl("fit", code=2)  # no arguments at all
 
 
 def test_only_its_own_origin_host_and_secret_are_served(project):

@@ -42,7 +42,7 @@ STOPWATCH = """() => {
 def tab() -> Iterator[Page]:
     with sync_playwright() as playwright:
         made = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        made.set_default_timeout(600_000)
+        made.set_default_timeout(200_000)
         yield made
 
 

@@ -1,6 +1,7 @@
 """Refusing a wrong key or column before torch loads. Whatever is not certainly wrong is left to the full checks."""
 
 import contextlib
+import itertools
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -61,7 +62,7 @@ def format_of_pool(given: dict[str, Any]) -> FileFormat:
 
 def _settings(words: Sequence[str]) -> Iterator[tuple[str, Any, bool]]:
     """Each key with its value, in order, and whether a flag set it."""
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
         flag, has_value, value = word.partition("=")
         if flag in ("--config", "-c") and has_value:
             yield from ((*pair, False) for pair in flat("", json.loads(value)))
