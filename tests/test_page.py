@@ -14,6 +14,7 @@ from imfl_pl.cli.config_edit import with_value
 from imfl_pl.cli.config_files import load_yaml
 from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.errors import RunStopped
+from imfl_pl.page import turns
 from imfl_pl.page.guard import MOST_BYTES, Address
 from imfl_pl.run.provenance import provenance
 from imfl_pl.tables import FileFormat
@@ -82,10 +83,10 @@ def test_searching_reviewing_and_a_new_label_are_not_taken_for_random(project):
     project.config["annotation"]["suggest"] = True
     with page_of(project) as expert:
         expert.until(lambda state: state.get("turn") and not state["doing"])
-        turns = {turn["id"]: turn for turn in finish(expert)}
+        shown = {turn["id"]: turn for turn in finish(expert)}
         with project.ledger() as ledger:
             audit = ledger.held_out_ids()
-        assert len(audit) == 3 and {key for key, turn in turns.items() if not turn.get("suggestion")} == audit
+        assert len(audit) == 3 and {key for key, turn in shown.items() if not turn.get("suggestion")} == audit
 
         found = expert.get("search", words="REFUND card")
         assert found["total"] == sum({"refund", "card"} <= set(row["text"].split()) for row in rows) > 0
@@ -123,9 +124,10 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         ana.turn()
         bob = colleague(ana, "bob")
         stale = bob.turn()
-        anas = {turn["id"] for turn in ana.label(label_of, 5)}
-        assert stale["id"] not in anas or bob.turn() == stale
-        assert not any("label" in row for turn in anas for row in bob.get("search", words="0-")["rows"])
+        anas = ana.label(label_of, 5)
+        assert bob.turn() == stale
+        found = [row for turn in anas for row in bob.get("search", words=turn["text"])["rows"]]
+        assert len(found) >= 5 and not any("label" in row for row in found)
         assert bob.get("history")["total"] == 0 and bob.get("review") == {"affected": [], "added": []}
         for request in ("results", "people", "download?file=labels"):
             assert bob.client.get(request).status_code == 403
@@ -156,7 +158,10 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         ana.post("link", name="bob", withdraw=False)
         assert colleague(ana, "bob").get("state")["person"] == "bob" and bob.client.get("state").status_code == 403
         ana.post("people", name="Cy Ö")
-        assert colleague(ana, "Cy Ö").get("state")["person"] == "Cy Ö"
+        assert (cy := colleague(ana, "Cy Ö")).get("state")["person"] == "Cy Ö"
+        assert all("config.yaml" in ana.post("remove", name=name)["where"] for name in ("bob", "Cy Ö"))
+        assert cy.client.get("state").status_code == 403 and not finish(ana)
+    assert load_yaml(Path("config.yaml").read_text(), "")["annotation"]["people"] == ["ana"]
 
 
 def test_evaluating_certifying_and_the_downloads(project):
@@ -263,3 +268,26 @@ def test_a_config_keeps_its_comments_when_the_page_changes_it(text):
     assert "# mine" in text and config["budget"]["human"] == 7 and config["annotation"]["people"] == ["007", "yes"]
     assert repr(changes["data.task.labels"]) in repr(config)
     assert with_value(f"x: &a {LABELS}\ndata: {{task: {{labels: *a}}}}", "data.task.labels", [*LABELS, "c"]) is None
+
+
+def test_a_holdout_that_is_added_late_gets_its_share_and_then_the_person_goes_on(project):
+    project.use_rows(make_rows(40), human=24, llm=4, rounds=1)
+    project.fit("--acquisition.audit", 0)
+    Gated(project)
+    project.config["budget"] |= {"human": 34, "llm": 6, "holdout": 8, "rounds": 3}
+    with page_of(project, "--acquisition.audit", 0) as expert:
+        expert.until(lambda state: state["progress"]["total"] == 34)
+        assert len(expert.label(label_of, 10)) == 10 and project.status()["other_answers"]["holdout"] == 8
+
+
+def test_an_answer_to_a_text_that_was_taken_over_is_kept(project, monkeypatch):
+    project.config["annotation"] |= {"people": ["ana", "bob"], "overlap": 0}
+    monkeypatch.setattr(turns, "_AWAY_AFTER", 0)
+    with page_of(project) as ana:
+        ana.turn()
+        stale = (bob := colleague(ana, "bob")).turn()
+        assert stale in finish(ana)
+        late = {"kind": "answer", "id": stale["id"], "label": wrong(stale["text"])}
+        assert [bob.post("save", **late)["outcome"] for _ in range(2)] == ["saved", "repeated"]
+    assert project.labels()[stale["text"]] == label_of(stale["text"])
+    assert (project.status()["labels"]["human"], project.status()["agreement"]["unsettled"]) == (12, 1)

@@ -25,9 +25,11 @@ def with_value(text: str, key: str, value: Any) -> str | None:
 def _edited(text: str, key: str, value: Any, old: Any) -> str:
     nodes, (section, _, name) = dict(_entries(yaml.compose(text, yaml.SafeLoader), "")), key.rpartition(".")
     node, block = nodes.get(key), nodes.get(section)
-    if isinstance(node, yaml.SequenceNode) and not node.flow_style and old == value[:-1]:
-        start = end = (text + "\n").index("\n", node.value[-1].end_mark.index)
-        new = f"\n{' ' * node.start_mark.column}- {quoted(value[-1])}"
+    if isinstance(node, yaml.SequenceNode) and not node.flow_style:
+        end, gap = (text + "\n").index("\n", node.value[-1].end_mark.index), "\n" + " " * node.start_mark.column
+        start, new = node.start_mark.index, gap.join(f"- {quoted(one)}" for one in value)
+        if old == value[:-1]:  # the other lines may have comments
+            start, new = end, f"{gap}- {quoted(value[-1])}"
     elif node:
         start, end, new = node.start_mark.index, node.end_mark.index, quoted(value)
         new = f" {new}" if start == end else new

@@ -35,6 +35,9 @@ class _Progress(Callback):
     def __init__(self, tell: Tell) -> None:
         self._tell = tell
 
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._tell(doing="Training")
+
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *arguments: Any) -> None:
         self._tell(doing=f"Training ({trainer.global_step / max(1, trainer.estimated_stepping_batches):.0%})")
 

@@ -141,10 +141,13 @@ def add_colleague(site: Site, person: str, fields: Fields) -> Json:
 
 
 def change_link(site: Site, person: str, fields: Fields) -> Json:
-    if (name := _field(fields, "name", str)) not in site.ledger.state.people.names[1:]:
-        raise InputError("That is no colleague's name. Reload the page.")
-    (site.links.withdraw if _field(fields, "withdraw", bool) else site.links.renew)(name)
+    (site.links.withdraw if _field(fields, "withdraw", bool) else site.links.renew)(_colleague(site, fields))
     return {}
+
+
+def remove_colleague(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return {"where": site.remove_colleague(_colleague(site, fields))}
 
 
 FOR_EVERYONE: dict[str, Handler] = {
@@ -154,7 +157,7 @@ FOR_EVERYONE: dict[str, Handler] = {
 FOR_THE_EXPERT: dict[str, Handler] = {
     "GET results": results, "GET download": download, "GET setup": setup_questions, "GET people": people,
     "POST start": start, "POST setup": set_up, "POST label": add_label, "POST budget": set_budget,
-    "POST people": add_colleague, "POST link": change_link,
+    "POST people": add_colleague, "POST link": change_link, "POST remove": remove_colleague,
 }  # fmt: skip
 
 
@@ -162,6 +165,12 @@ def _field(fields: Fields, name: str, kind: Any) -> Any:
     if not isinstance(value := fields.get(name), kind):
         raise InputError(f"`{name}` is missing, or is not of the right kind.")
     return value
+
+
+def _colleague(site: Site, fields: Fields) -> str:
+    if (name := _field(fields, "name", str)) not in site.ledger.state.people.names[1:]:
+        raise InputError("That is no colleague's name. Reload the page.")
+    return name
 
 
 def _start(fields: Fields) -> int:

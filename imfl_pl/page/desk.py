@@ -1,6 +1,5 @@
 """Saving what people do on the page. A request that comes twice is saved once."""
 
-import getpass
 from collections import Counter
 from dataclasses import replace
 from typing import Literal
@@ -103,7 +102,7 @@ class Desk:
 
     @property
     def _name(self) -> str:
-        return self.person or getpass.getuser()
+        return self.person or self.site.lone_name
 
     def _save(self, question: Question, label: str | None, note: str) -> None:
         self.ledger.add_answer(Answer(question, label, self._name, note, via=VIA))

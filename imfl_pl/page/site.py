@@ -1,5 +1,7 @@
 """All that the page's requests share: the run, the links, the process behind the page and the settings it runs on."""
 
+import functools
+import getpass
 import json
 import threading
 from collections.abc import Callable, Mapping
@@ -82,6 +84,11 @@ class Site:
             self._pool = (copies, Pool.load(self.folder.page_pool))
         return self._pool[1]
 
+    @functools.cached_property
+    def lone_name(self) -> str:
+        """Of a person who labels alone, as their sheets would be signed."""
+        return str(self.config.get("annotation.human.name") or getpass.getuser())
+
     def holder(self, secret: str) -> str | None:
         """A colleague's link works only while they are among `annotation.people`."""
         name = self.links.holder(secret)
@@ -122,10 +129,19 @@ class Site:
 
     def add_colleague(self, name: str, own_name: str) -> str:
         people = self.ledger.state.people
-        names = [*(people.names or [people.expert or own_name.strip()]), name.strip()]
+        return self._set_people([*(people.names or [people.expert or own_name.strip()]), name.strip()])
+
+    def remove_colleague(self, name: str) -> str:
+        names = [other for other in self.ledger.state.people.names if other != name]
+        if len(names) < 2 and self.config.get("annotation.overlap"):
+            self.config.change("annotation.overlap", None)
+        self.links.withdraw(name)
+        return self._set_people(names)
+
+    def _set_people(self, names: list[str]) -> str:
         overlap = checked_overlap(names, self.config.get("annotation.overlap"))
         where = self._change("annotation.people", names)
-        self.ledger.state.people = people.changed_to(names, overlap)
+        self.ledger.state.people = self.ledger.state.people.changed_to(names, overlap)
         return where
 
     def set_budget(self, human: int) -> str:

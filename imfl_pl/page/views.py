@@ -3,7 +3,6 @@
 Before someone has answered a text, nothing here gives them another person's answer to it.
 """
 
-import getpass
 import hashlib
 from collections import Counter
 from typing import Any
@@ -98,7 +97,7 @@ def people_view(site: Site) -> Json:
     people = site.ledger.state.people
     return {
         "expert": people.expert,
-        "login": getpass.getuser(),
+        "login": site.lone_name,
         "overlap": people.overlap,
         "colleagues": [{"name": name, "link": site.link_of(name)} for name in people.names[1:]],
         "is_local": site.address.is_local and not site.address.public_url,

@@ -58,8 +58,9 @@ class Lookahead:
         if not (number := open_round(ledger)):
             return
         if not self._is_allowed:  # the first ask, and a holdout, need their share of the budget
-            asked = [question.purpose for question in ledger.questions() if question.source == "human" and question.ask]
-            if not asked or asked.count("holdout") < ledger.state.budget.holdout:
+            asked = [question for question in ledger.questions() if question.source == "human"]
+            held = sum(question.purpose == "holdout" for question in asked)
+            if not any(question.ask for question in asked) or held < ledger.state.budget.holdout:
                 return
             self._is_allowed = True
             self._tell(ahead=[])

@@ -83,7 +83,7 @@ function drawFrame() {
 
 async function poll() {
   if (!isSaving()) await app.refresh();
-  if (app.state?.task && Date.now() - countedAt > REVIEWS_EVERY) app.countReviews();
+  if (app.state?.progress?.of === "rounds" && Date.now() - countedAt > REVIEWS_EVERY) app.countReviews();
   setTimeout(poll, view.isWaiting?.() && app.state.job ? QUICKLY : SLOWLY);
 }
 

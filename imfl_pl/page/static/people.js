@@ -12,9 +12,11 @@ export function peopleView(app) {
     const change = (withdraw) => () => post("link", { name, withdraw }).then(load, failed);
     const box = h("input", { readonly: true, value: link ?? "", "aria-label": `The link of ${name}`, onfocus: () => box.select() });
     const copy = () => navigator.clipboard.writeText(link).then(() => notice("Copied."), () => box.focus());
+    const removed = ({ where }) => (notice("They are off the list, and their answers stay. ", where), load());
+    const remove = () => post("remove", { name }).then(removed, failed);
     const buttons = link
       ? [navigator.clipboard && h("button", { onclick: copy }, "Copy"), h("button", { onclick: change(true) }, "Withdraw")]
-      : h("button", { onclick: change(false) }, "Make a new link");
+      : [h("button", { onclick: change(false) }, "Make a new link"), h("button", { onclick: remove }, "Hand their texts on")];
     return h("div.colleague", {}, h("b", {}, own(name)), link ? box : h("span.muted", {}, "Their link is withdrawn."), buttons);
   }
 

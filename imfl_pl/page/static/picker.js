@@ -69,7 +69,9 @@ function searching(choices, isChosen, onPick) {
   const combobox = { role: "combobox", "aria-controls": list.id, "aria-expanded": "true", "aria-label": words };
   const input = h("input", { placeholder: words, dir: "auto", autocomplete: "off", ...combobox, oninput: () => draw() });
   const pick = (choice) => {
+    const was = isChosen(choice.value);
     onPick(choice.value);
+    if (was === isChosen(choice.value)) return; // an answer, after which the next text comes
     input.value = "";
     draw();
   };
@@ -77,7 +79,7 @@ function searching(choices, isChosen, onPick) {
     list.children[active]?.setAttribute("aria-selected", "false");
     const row = list.children[(active = place)];
     input.setAttribute("aria-activedescendant", row?.id ?? "");
-    if (!row) return;
+    if (!row) return list.isConnected && list.scrollTo(0, 0);
     row.setAttribute("aria-selected", "true");
     list.scrollTop = row.offsetTop - list.clientHeight / 2;
   };
@@ -89,7 +91,7 @@ function searching(choices, isChosen, onPick) {
       const row = option(choice, null, isChosen(choice.value), () => pick(choice));
       return Object.assign(row, { id: `${list.id}-${place}`, tabIndex: -1, role: "option" });
     });
-    fill(list, rows).scrollTop = 0;
+    fill(list, rows);
     fill(rest, !all.length ? "No label has that in it." : all.length > found.length && `${all.length - found.length} more. Type to narrow them down.`);
     mark(isSearch ? 0 : -1);
   };
