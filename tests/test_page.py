@@ -43,7 +43,7 @@ def test_the_person_goes_on_while_the_llm_is_silent_and_nothing_is_doubled(proje
         assert expert.post("save", kind="undo", id=done[-1]["id"])["state"]["turn"] == done[-1]  # one picked ahead
         done = [first, *done[:-1], *expert.label(label_of, 4)]
         state = expert.get("state", labelling=1)
-        assert (state["turn"], state["progress"]["done"], state["job"]) == (None, 12, "fit")
+        assert (state["turn"], state["progress"]["done"], state["job"]) == (None, 12, "open")
         assert project.status()["labels"] == {"human": 12, "llm": 0} and not project.status()["rounds"]
         llm.open()
         assert not finish(expert)
@@ -186,7 +186,12 @@ def test_evaluating_certifying_and_the_downloads(project):
         assert [len(files[name].text.splitlines()) for name in ("certify", "predict")] == [121, 121]
         assert first["text"] in files["labels"].text
         assert "model/predict.py" in zipfile.ZipFile(io.BytesIO(files["model"].content)).namelist()
-
+        expert.post("save", kind="change", id=first["id"], label="other", note="x", was=label_of(first["text"]))
+        expert.post("start", job="evaluate", items=30)
+        finish(expert)
+    with page_of(project) as expert:
+        finish(expert)
+        assert (results := expert.get("results"))["unlearnt"] and "evaluate" in results["files"]
         expert.post("budget", 400, human=19)
         expert.post("budget", human=23)
         assert len(finish(expert)) == 3 and expert.get("results")["files"] == ["certify"]

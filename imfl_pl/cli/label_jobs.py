@@ -22,13 +22,17 @@ from imfl_pl.page.worker import Job
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
-from imfl_pl.run import RunFolder, read_status
+from imfl_pl.run import Ledger, RunFolder, open_round, read_status
 from imfl_pl.run.moved_paths import found_again
 from imfl_pl.students import LoRAModule
 from imfl_pl.tables import write_whole
 
 Tell = Callable[..., None]
 _BATCH_SECONDS = 60  # between looks at an LLM's batch
+
+
+class _NothingToDo(Exception):
+    pass
 
 
 class _Progress(Callback):
@@ -80,18 +84,22 @@ def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
     settings.parts["annotation"].move_to(Page(tell))
     common = {"run_dir": folder.path, "seed": settings.seed, "reworded": settings.config["reworded"]}
     common["callbacks"] = [*settings.parts.values(), _Progress(tell)]
-    with contextlib.ExitStack() as stack:
+    trains = job.kind in ("open", "fit")
+    with contextlib.suppress(_NothingToDo), contextlib.ExitStack() as stack:
 
         def on_checked() -> None:
             data.run.pool.save(folder.page_pool, order=data.run.pool.shuffled(settings.seed))
             tell(pool_copies=1)
-            if job.kind == "fit":
+            if trains:
                 folder.save_config(settings.as_yaml())
+            if job.kind == "open" and _would_outdate_an_evaluation(data.run.ledger):
+                settings.parts["annotation"].look_back(data.run)
+                raise _NothingToDo
             lookahead = Lookahead(data.run, settings.parts["acquisition"].strategy, tell)
             lookahead.start()
             stack.callback(lookahead.stop)
 
-        if job.kind == "fit":
+        if trains:
             fit_rounds(model, data, settings.make_trainer, **common, on_checked=on_checked)
         elif job.kind == "evaluate":
             evaluate(model, data, settings.make_trainer, **common, **job.options, on_checked=on_checked)
@@ -99,6 +107,15 @@ def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
             folder.downloads.mkdir(exist_ok=True)
             if certificate := certify(model, data, **common, **job.options, on_checked=on_checked):
                 say(str(certificate))
+
+
+def _would_outdate_an_evaluation(ledger: Ledger) -> bool:
+    """Someone who only comes back for the model must find the one that was measured."""
+    fit, evaluation = ledger.last_fit(), ledger.outputs.evaluation
+    if not (fit and evaluation) or open_round(ledger) or fit.round != ledger.closed_rounds():
+        return False
+    is_the_same = fit.student["identity"] == ledger.state.student and not evaluation.outdated_by(ledger)
+    return is_the_same and bool(ledger.unlearnt_by(fit))
 
 
 def _predict(settings: Settings, output: Path) -> None:

@@ -7,7 +7,8 @@ from imfl_pl.page.site import Site
 from imfl_pl.run import Ledger, Report, open_round, summarise
 from imfl_pl.run.advice import about_certifying, about_evaluating, about_rounds
 
-_AS_BUTTONS = {
+_IN_THE_PAGES_WORDS = {
+    "he student": "he model",
     "Run `imfl evaluate` again.": "Evaluate again.",
     "Run `imfl certify` again.": "Certify again.",
     "have `imfl evaluate` measure it": "evaluate it",
@@ -20,8 +21,6 @@ def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
     """`ledger` is a connection of its own, so that this holds up nobody's answer."""
     status, fit, files = summarise(ledger), ledger.last_fit(), site.files()
     report, evaluation, certificate = status.report or Report(0), ledger.outputs.evaluation, ledger.outputs.certificate
-    newer = ledger.answers(after=fit.last_answer) if fit else []
-    theirs = (answer for answer in newer if answer.source == "human" and answer.label is not None)
     is_made = {
         "predict": True,
         "model": True,
@@ -34,7 +33,7 @@ def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
         "most_usd": site.config.get("budget.max_usd"),
         "rounds": {"closed": ledger.closed_rounds(), "all": len(ledger.state.quotas)},
         "is_finished": bool(fit and open_round(ledger) is None and fit.round == ledger.closed_rounds()),
-        "unlearnt": len({answer.item.id for answer in theirs if answer.question.purpose != "evaluation"}),
+        "unlearnt": len(ledger.unlearnt_by(fit)) if fit else 0,
         "curve": _curve(ledger),
         "llm": report.llm and asdict(report.llm),
         "by_tag": report.by_tag,
@@ -72,6 +71,6 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _for_the_page(lines: list[str]) -> list[str]:
-    for command, button in _AS_BUTTONS.items():
-        lines = [line.replace(command, button) for line in lines]
+    for theirs, ours in _IN_THE_PAGES_WORDS.items():
+        lines = [line.replace(theirs, ours) for line in lines]
     return lines

@@ -58,7 +58,7 @@ class Site:
         self.turns, self._last_job = Turns(self.ledger, self.news), Job("fit")
         if self._began_with_a_config:
             is_checking = self._check_path.exists() and not open_round(self.ledger)
-            self.start(Job(**json.loads(self._check_path.read_bytes())) if is_checking else Job("fit"))
+            self.start(Job(**json.loads(self._check_path.read_bytes())) if is_checking else Job("open"))
 
     def close(self) -> None:
         self.worker.close()
@@ -176,5 +176,10 @@ class Site:
             self._check_path.unlink(missing_ok=True)
         if job.kind == "init" and not self.news.error:
             self.start(Job("fit"))
-        if self.news.is_bad_input and job.kind == "fit" and self._began_with_a_config and not self.news.pool_copies:
+        if (
+            self.news.is_bad_input
+            and job.kind in ("open", "fit")
+            and self._began_with_a_config
+            and not self.news.pool_copies
+        ):
             self.refused.set()

@@ -18,7 +18,9 @@ _MOST_MESSAGES = 60
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["init", "fit", "evaluate", "certify", "predict", "model", "rest"]
+    """`open` is a `fit` that leaves an evaluated student as it is, and `rest` does nothing."""
+
+    kind: Literal["init", "open", "fit", "evaluate", "certify", "predict", "model", "rest"]
     options: dict[str, Any] = field(default_factory=dict)
 
 

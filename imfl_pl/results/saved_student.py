@@ -57,9 +57,8 @@ class SavedStudent:
     def say_if_behind(self) -> None:
         """Before it leaves the run. An earlier round's student is meant to be behind."""
         with self.folder.reading() as ledger:
-            is_newest, since = self.fit == ledger.last_fit(), ledger.answers(after=self.fit.last_answer)
-        theirs = (one for one in since if one.source == "human" and one.label is not None)
-        if is_newest and (texts := {one.item.id for one in theirs if one.question.purpose != "evaluation"}):
+            texts = ledger.unlearnt_by(self.fit) if self.fit == ledger.last_fit() else ()
+        if texts:
             say(
                 f"Since this student was trained, the person has labelled or corrected {len(texts):,} of the texts. "
                 "For a model that has learnt that, run `imfl fit` and export again."

@@ -183,6 +183,11 @@ class Ledger(Payments):
         ids = self.trainable_ids(fit.last_answer)
         return frozenset(content_id(question.item.text) for question in self.questions() if question.item.id in ids)
 
+    def unlearnt_by(self, fit: Fit) -> frozenset[str]:
+        """The items that people have labelled since. An evaluation's call for no new student."""
+        theirs = (a for a in self.answers(after=fit.last_answer) if a.source == "human" and a.label is not None)
+        return frozenset(answer.item.id for answer in theirs if answer.question.purpose != "evaluation")
+
     def picks(self) -> dict[str, Answer]:
         """The labels of the examples that a selection has picked, in the order picked."""
         labels, asked = self.labels(), (q.item.id for q in self.questions() if q.purpose == "train")

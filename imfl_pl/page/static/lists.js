@@ -104,7 +104,7 @@ export function reviewView(app) {
     const parts = [
       part("Disagreements", "People gave these texts different answers. Yours settles each. The run does not wait for this.", found.disagreements, disputed),
       part("Answers that a new label may affect", ["You gave these before ", added, "joined the labels, and they are the most like it."], found.affected, answered),
-      part("Labels that may be wrong", "All the other answers speak against these. Confirm or change each.", found.doubts, doubted),
+      part("Labels that may be wrong", "Going by the other answers, these are in doubt. Confirm or change each.", found.doubts, doubted),
     ];
     fill(lists, parts.some(Boolean) ? parts : h("div.card.idle", {}, h("p", {}, "There is nothing to review at the moment.")));
   }

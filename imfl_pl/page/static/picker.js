@@ -145,5 +145,5 @@ function writing(task, item, given, onAnswer) {
     if (isSent) send();
     return isSent;
   };
-  return { node: h("div", {}, box, h("div.buttons", {}, done)), onKey, focus: () => !box.focus(), takesTyping: true };
+  return { node: h("div", {}, box, h("div.buttons", {}, done)), onKey, focus: () => !box.focus({ preventScroll: true }), takesTyping: true };
 }

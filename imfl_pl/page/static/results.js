@@ -119,7 +119,8 @@ function stopping(results, app) {
     await app.refresh();
   };
   const behind = results.is_finished && results.unlearnt > 0 && !results.job && h(
-    "div.buttons", {}, h("span", {}, `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`), starter(app, "fit", "Train again"),
+    "div.buttons", {}, h("span", {}, `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`,
+      results.files.includes("evaluate") && " A new one would have to be evaluated anew."), starter(app, "fit", "Train again"),
   );
   const change = form("form.inline", submit, field(`People’s labels in all (now ${number(results.budget.human)})`, budget), h("button", {}, "Change the budget"));
   return section("When to stop", lines([moving, ...results.advice].filter(Boolean)), behind, change);
