@@ -1,9 +1,11 @@
 """The page's server and the process behind it, through the requests that the page makes."""
 
+import contextlib
 import io
 import json
 import socket
 import stat
+import traceback
 import zipfile
 from pathlib import Path
 
@@ -14,8 +16,11 @@ from imfl_pl.cli.config_edit import with_value
 from imfl_pl.cli.config_files import load_yaml
 from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.errors import RunStopped
+from imfl_pl.items import Item, content_id
 from imfl_pl.page import turns
 from imfl_pl.page.guard import MOST_BYTES, Address
+from imfl_pl.rounds import judging
+from imfl_pl.run import Ledger
 from imfl_pl.run.provenance import provenance
 from imfl_pl.tables import FileFormat
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
@@ -296,3 +301,27 @@ def test_an_answer_to_a_text_that_was_taken_over_is_kept(project, monkeypatch):
         assert [bob.post("save", **late)["outcome"] for _ in range(2)] == ["saved", "repeated"]
     assert project.labels()[stale["text"]] == label_of(stale["text"])
     assert (project.status()["labels"]["human"], project.status()["agreement"]["unsettled"]) == (12, 1)
+
+
+def test_an_answer_may_arrive_between_any_two_reads_of_the_engines(project, monkeypatch):
+    project.use_rows(rows := make_rows(900), human=30, llm=30, rounds=2, holdout=4)
+    monkeypatch.setattr(judging, "SPARE_TEXTS", -800)  # so that most texts are outside the judge's sample
+    places, unlabelled, last_answer = set(), iter(rows), Ledger.last_answer
+
+    def after_an_answer(ledger):
+        """Once for each chain of calls that leads here."""
+        place = tuple((frame.f_code, line) for frame, line in traceback.walk_stack(None) if "imfl_pl" in str(frame))
+        is_writing = ledger._connection.in_transaction and not ledger._is_a_snapshot
+        if place not in places and not is_writing and ledger.closed_rounds():
+            places.add(place)
+            with contextlib.closing(Ledger("run/ledger.sqlite")) as page:
+                row = next(unlabelled)
+                page.add_labels([(Item(content_id(row["text"]), row["text"]), row["label"], "")], "found", 0, "ana")
+        return last_answer(ledger)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "last_answer", after_an_answer)
+        project.fit()
+        project.export()
+    assert len(places) > 50 and project.status()["other_answers"]["found"] == len(places)
+    assert project.quotas() == [(17, 15), (13, 15)]

@@ -32,7 +32,7 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     if all_rows and disputed:
         raise InputError("--all writes every row, and --disagreements only some. Leave one out.")
     folder.refuse_to_overwrite(Path(output))
-    with folder.reading() as ledger:
+    with folder.reading() as ledger, ledger.snapshot():
         labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
         fused, choices, task = _fused_cells(ledger), fixed_labels(ledger), ledger.state.task
         columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]

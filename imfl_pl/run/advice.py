@@ -27,8 +27,9 @@ _FINDINGS: dict[Finding, tuple[str, str, str]] = {
 
 
 def advice(ledger: Ledger) -> list[str]:
-    report = ledger.outputs.report or Report(0)
-    return [*about_rounds(ledger, report), *about_evaluating(ledger, report), *about_certifying(ledger)]
+    with ledger.snapshot():
+        report = ledger.outputs.report or Report(0)
+        return [*about_rounds(ledger, report), *about_evaluating(ledger, report), *about_certifying(ledger)]
 
 
 def about_rounds(ledger: Ledger, report: Report) -> list[str]:

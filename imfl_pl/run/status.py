@@ -71,6 +71,11 @@ def is_waiting(ledger: Ledger) -> bool:
 
 
 def summarise(ledger: Ledger, busy: bool = False) -> Status:
+    with ledger.snapshot():
+        return _summarise(ledger, busy)
+
+
+def _summarise(ledger: Ledger, busy: bool) -> Status:
     state, detail = ledger.state.progress
     if busy:
         state = "running"

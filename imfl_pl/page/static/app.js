@@ -8,7 +8,14 @@ import { resultsView } from "./results.js";
 import { get, isSaving, post, saveWhatIsUnsent } from "./server.js";
 import { setupView } from "./setup.js";
 
-const VIEWS = { label: labelView, history: historyView, search: searchView, review: reviewView, results: resultsView, people: peopleView };
+const VIEWS = {
+  label: labelView,
+  history: historyView,
+  search: searchView,
+  review: reviewView,
+  results: resultsView,
+  people: peopleView,
+};
 const FOR_THE_EXPERT = ["results", "people"];
 const [QUICKLY, SLOWLY, REVIEWS_EVERY] = [300, 2000, 6000]; // milliseconds
 
@@ -70,13 +77,20 @@ function drawFrame() {
   fill(document.getElementById("run"), run);
   fill(document.getElementById("activity"), doing && h("span.doing", {}, doing), person && own(person));
   if (nav.children.length !== names.length) {
-    fill(nav, names.map((name) => h("a", { href: `#${name}` }, name[0].toUpperCase() + name.slice(1), h("span.badge"))));
+    fill(
+      nav,
+      names.map((name) => h("a", { href: `#${name}` }, name[0].toUpperCase() + name.slice(1), h("span.badge"))),
+    );
   }
   for (const link of nav.children) {
     link.ariaCurrent = link.hash === `#${wantedView()}` ? "page" : null;
     fill(link.lastChild, link.hash === "#review" && app.reviews > 0 && String(app.reviews));
   }
-  const again = () => post("start", { job: "again" }).then(() => app.refresh(), (refusal) => notice(refusal.message));
+  const again = () =>
+    post("start", { job: "again" }).then(
+      () => app.refresh(),
+      (refusal) => notice(refusal.message),
+    );
   const retry = !app.state.needs_setup && h("button", { onclick: again }, "Try again");
   alert("run", error && [h("span", {}, h("b", {}, "The run has stopped. "), error), retry]);
 }

@@ -33,7 +33,10 @@ export function card(task, item, { given, note = "", above, commands = [], onAns
   const buttons = all.map(({ letter, name, onclick }) =>
     h("button.quiet", { type: "button", onclick }, name, key(picking.takesTyping ? `Alt ${letter}` : letter)),
   );
-  const context = item.context.map(([name, value]) => [h("dt", { dir: "auto" }, name), h("dd", { dir: "auto" }, value)]);
+  const context = item.context.map(([name, value]) => [
+    h("dt", { dir: "auto" }, name),
+    h("dd", { dir: "auto" }, value),
+  ]);
   const node = h(
     "article.question",
     { tabindex: -1, "data-id": item.id },

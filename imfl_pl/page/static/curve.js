@@ -24,7 +24,9 @@ export function curve(points, title, top = 1) {
   for (const labels of new Set([0, Math.round(most / 2), most])) {
     svg.append(shape("text", { x: x(labels), y: y(0) + 18, "text-anchor": "middle" }, String(labels)));
   }
-  svg.append(shape("text", { x: x(most / 2), y: HEIGHT - 4, "text-anchor": "middle" }, "Training texts that people labelled"));
+  svg.append(
+    shape("text", { x: x(most / 2), y: HEIGHT - 4, "text-anchor": "middle" }, "Training texts that people labelled"),
+  );
   for (const { labels, low, high } of points.filter((point) => "low" in point)) {
     svg.append(shape("line", { x1: x(labels), x2: x(labels), y1: y(low), y2: y(high), class: "interval" }));
   }

@@ -21,7 +21,8 @@ export function fill(node, ...children) {
 export const own = (text) => h("bdi", {}, text);
 export const chip = (label) => h("bdi.chip", {}, label ?? "skipped");
 export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
-export const field = (name, input, hint) => h("label.field", {}, h("span", {}, name), input, hint && h("small", {}, hint));
+export const field = (name, input, hint) =>
+  h("label.field", {}, h("span", {}, name), input, hint && h("small", {}, hint));
 export const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -33,8 +34,17 @@ export const isTyping = (event) => event.target.matches("input, textarea, select
 export const paragraphs = (text) => text.split("\n").map((line) => h("p", { dir: "auto" }, line));
 
 export function table(head, rows) {
-  const line = (cell, cells) => h("tr", {}, cells.map((content) => h(cell, {}, content)));
-  const body = h("tbody", {}, rows.map((cells) => line("td", cells)));
+  const line = (cell, cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((content) => h(cell, {}, content)),
+    );
+  const body = h(
+    "tbody",
+    {},
+    rows.map((cells) => line("td", cells)),
+  );
   return h("div.scroll", {}, h("table", {}, h("thead", {}, line("th", head)), body));
 }
 

@@ -21,7 +21,11 @@ export function labelView(app) {
     } catch (error) {
       if (error.status !== 409) throw error;
       const change = { ...answer, kind: "change", was: error.body.standing };
-      const overrule = () => save(change).then(() => notice("Changed."), (refusal) => notice(refusal.message));
+      const overrule = () =>
+        save(change).then(
+          () => notice("Changed."),
+          (refusal) => notice(refusal.message),
+        );
       notice(error.message, answer.label && h("button", { onclick: overrule }, "Change it to ", own(answer.label)));
       shown = null;
       await app.refresh();
@@ -49,7 +53,8 @@ export function labelView(app) {
       { letter: "S", name: "Skip", run: (note) => answer(null, note) },
       { letter: "U", name: "Undo", run: undo },
     ];
-    const above = turn.skipping_costs && h("p.hint", {}, "Here a skipped text counts as wrong, and costs further labels.");
+    const above =
+      turn.skipping_costs && h("p.hint", {}, "Here a skipped text counts as wrong, and costs further labels.");
     shown = { turn, card: card(app.task, turn, { above, commands, onAnswer: answer }) };
     fill(stage, shown.card.node);
     if (document.querySelector("dialog")) return;
@@ -75,8 +80,20 @@ export function labelView(app) {
     }
     const { of, done, total } = state.progress;
     const bar = h("progress", { max: Math.max(total, 1), "aria-label": TITLES[of] });
-    fill(progress, h("span", {}, TITLES[of]), Object.assign(bar, { value: done }), h("b", {}, `${number(done)} of ${number(total)}`));
-    fill(last, state.last && [h("span", {}, "Saved"), chip(state.last.label), h("bdi.clipped", {}, state.last.text.slice(0, 200))]);
+    fill(
+      progress,
+      h("span", {}, TITLES[of]),
+      Object.assign(bar, { value: done }),
+      h("b", {}, `${number(done)} of ${number(total)}`),
+    );
+    fill(
+      last,
+      state.last && [
+        h("span", {}, "Saved"),
+        chip(state.last.label),
+        h("bdi.clipped", {}, state.last.text.slice(0, 200)),
+      ],
+    );
   }
 
   function onKey(event) {
@@ -95,11 +112,17 @@ function idle(state) {
   const isChecking = state.is_expert && ["evaluate", "certify"].includes(state.job);
   const isComing = state.more_will_come || isChecking;
   let [title, words] = ["That is all of your labels", "Thank you. Everything is saved, and the model is trained."];
-  if (isChecking) [title, words] = ["Working on it", "Any texts for you will appear here by themselves, and the outcome under Results."];
+  if (isChecking)
+    [title, words] = [
+      "Working on it",
+      "Any texts for you will appear here by themselves, and the outcome under Results.",
+    ];
   else if (isComing && state.job) [title, words] = ["Choosing your next texts", "They will appear here by themselves."];
   else if (others.length) words = `Thank you. The run now waits for ${others.join(", ")}.`;
-  else if (state.job) words = "Thank you. Everything is saved. The model is still being made, for as long as imfl runs.";
-  else if (!state.rounds_are_over) [title, words] = ["The run has stopped", "Everything is saved. It goes on when the expert starts it again."];
+  else if (state.job)
+    words = "Thank you. Everything is saved. The model is still being made, for as long as imfl runs.";
+  else if (!state.rounds_are_over)
+    [title, words] = ["The run has stopped", "Everything is saved. It goes on when the expert starts it again."];
   const results = state.is_expert && !isComing && h("a.button.primary", { href: "#results" }, "See the results");
   return h("div.idle", {}, isComing && state.job && h("div.spinner"), h("h1", {}, title), h("p", {}, words), results);
 }
@@ -125,5 +148,8 @@ function addLabel(app) {
     notice(`You can give it now. ${where} Earlier answers that it may affect will be under Review.`);
     await app.refresh();
   };
-  const box = dialog("Add a label", form("form", submit, field("The new label", name), h("button.primary", {}, "Add it")));
+  const box = dialog(
+    "Add a label",
+    form("form", submit, field("The new label", name), h("button.primary", {}, "Add it")),
+  );
 }

@@ -32,7 +32,10 @@ function entry(app, row, describe, request) {
 // As the server spells it.
 function stored(task, label) {
   if (task.form !== "several" || label === "none") return label.trim();
-  return task.choices.map((choice) => choice.value).filter((tag) => label.split("; ").includes(tag)).join("; ");
+  return task.choices
+    .map((choice) => choice.value)
+    .filter((tag) => label.split("; ").includes(tag))
+    .join("; ");
 }
 
 const answered = (row) => [
@@ -75,38 +78,85 @@ function searchable(app, name, title, about, placeholder, summary) {
 }
 
 export const historyView = (app) =>
-  searchable(app, "history", "Your answers", "The newest come first. Open one to change it, at no cost to the budget.",
-    "Find by words, label or note", (total) => count(total, "answer"));
+  searchable(
+    app,
+    "history",
+    "Your answers",
+    "The newest come first. Open one to change it, at no cost to the budget.",
+    "Find by words, label or note",
+    (total) => count(total, "answer"),
+  );
 
 export const searchView = (app) =>
-  searchable(app, "search", "Search the texts",
+  searchable(
+    app,
+    "search",
+    "Search the texts",
     "Use this to find examples of a rare label. What you label here is trained on, and costs no budget.",
-    "Words that a text must hold", (total, words) => words && `${count(total, "text")} found`);
+    "Words that a text must hold",
+    (total, words) => words && `${count(total, "text")} found`,
+  );
 
 const doubted = (row) => [
-  h("span.muted", {}, row.source === "llm" ? "The LLM said" : "Labelled"), chip(row.label),
-  h("span.muted", {}, "Perhaps"), chip(row.likelier),
+  h("span.muted", {}, row.source === "llm" ? "The LLM said" : "Labelled"),
+  chip(row.label),
+  h("span.muted", {}, "Perhaps"),
+  chip(row.likelier),
 ];
-const disputed = (row) => row.votes.map((vote) => [h("bdi.muted", {}, vote.name), chip(vote.label), vote.note && h("i", { dir: "auto" }, vote.note)]);
+const disputed = (row) =>
+  row.votes.map((vote) => [
+    h("bdi.muted", {}, vote.name),
+    chip(vote.label),
+    vote.note && h("i", { dir: "auto" }, vote.note),
+  ]);
 
 export function reviewView(app) {
   const lists = h("div");
 
   function part(title, about, rows, describe) {
     if (!rows?.length) return null;
-    const entries = rows.map((row) => entry(app, row, (one) => (one.is_done ? answered : describe)(one), () => ({ kind: "revisit" })));
-    return section([title, h("span.badge", {}, number(rows.length))], h("p.muted", {}, about), h("div.entries", {}, entries));
+    const entries = rows.map((row) =>
+      entry(
+        app,
+        row,
+        (one) => (one.is_done ? answered : describe)(one),
+        () => ({ kind: "revisit" }),
+      ),
+    );
+    return section(
+      [title, h("span.badge", {}, number(rows.length))],
+      h("p.muted", {}, about),
+      h("div.entries", {}, entries),
+    );
   }
 
   async function load() {
     const found = await get("review");
     const added = found.added.map((label) => ["“", own(label), "” "]);
     const parts = [
-      part("Disagreements", "People gave these texts different answers. Yours settles each. The run does not wait for this.", found.disagreements, disputed),
-      part("Answers that a new label may affect", ["You gave these before ", added, "joined the labels, and they are the most like it."], found.affected, answered),
-      part("Labels that may be wrong", "Going by the other answers, these are in doubt. Confirm or change each.", found.doubts, doubted),
+      part(
+        "Disagreements",
+        "People gave these texts different answers. Yours settles each. The run does not wait for this.",
+        found.disagreements,
+        disputed,
+      ),
+      part(
+        "Answers that a new label may affect",
+        ["You gave these before ", added, "joined the labels, and they are the most like it."],
+        found.affected,
+        answered,
+      ),
+      part(
+        "Labels that may be wrong",
+        "Going by the other answers, these are in doubt. Confirm or change each.",
+        found.doubts,
+        doubted,
+      ),
     ];
-    fill(lists, parts.some(Boolean) ? parts : h("div.card.idle", {}, h("p", {}, "There is nothing to review at the moment.")));
+    fill(
+      lists,
+      parts.some(Boolean) ? parts : h("div.card.idle", {}, h("p", {}, "There is nothing to review at the moment.")),
+    );
   }
 
   const reload = () => load().catch((error) => fill(lists, h("p.fault", {}, error.message)));

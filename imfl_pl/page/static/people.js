@@ -10,23 +10,53 @@ export function peopleView(app) {
 
   function colleague({ name, link }) {
     const change = (withdraw) => () => post("link", { name, withdraw }).then(load, failed);
-    const box = h("input", { readonly: true, value: link ?? "", "aria-label": `The link of ${name}`, onfocus: () => box.select() });
-    const copy = () => navigator.clipboard.writeText(link).then(() => notice("Copied."), () => box.focus());
+    const box = h("input", {
+      readonly: true,
+      value: link ?? "",
+      "aria-label": `The link of ${name}`,
+      onfocus: () => box.select(),
+    });
+    const copy = () =>
+      navigator.clipboard.writeText(link).then(
+        () => notice("Copied."),
+        () => box.focus(),
+      );
     const removed = ({ where }) => (notice("They are off the list, and their answers stay. ", where), load());
     const remove = () => post("remove", { name }).then(removed, failed);
     const buttons = link
-      ? [navigator.clipboard && h("button", { onclick: copy }, "Copy"), h("button", { onclick: change(true) }, "Withdraw")]
-      : [h("button", { onclick: change(false) }, "Make a new link"), h("button", { onclick: remove }, "Hand their texts on")];
-    return h("div.colleague", {}, h("b", {}, own(name)), link ? box : h("span.muted", {}, "Their link is withdrawn."), buttons);
+      ? [
+          navigator.clipboard && h("button", { onclick: copy }, "Copy"),
+          h("button", { onclick: change(true) }, "Withdraw"),
+        ]
+      : [
+          h("button", { onclick: change(false) }, "Make a new link"),
+          h("button", { onclick: remove }, "Hand their texts on"),
+        ];
+    return h(
+      "div.colleague",
+      {},
+      h("b", {}, own(name)),
+      link ? box : h("span.muted", {}, "Their link is withdrawn."),
+      buttons,
+    );
   }
 
   function adding(people) {
-    const [name, ownName] = [h("input", { dir: "auto", required: true }), h("input", { dir: "auto", required: true, value: people.login })];
+    const [name, ownName] = [
+      h("input", { dir: "auto", required: true }),
+      h("input", { dir: "auto", required: true, value: people.login }),
+    ];
     const submit = async () => {
       notice((await post("people", { name: name.value, own_name: ownName.value })).where);
       await Promise.all([load(), app.refresh()]);
     };
-    return form("form.inline", submit, !people.expert && field("Your name", ownName), field("A colleague’s name", name), h("button.primary", {}, "Add"));
+    return form(
+      "form.inline",
+      submit,
+      !people.expert && field("Your name", ownName),
+      field("A colleague’s name", name),
+      h("button.primary", {}, "Add"),
+    );
   }
 
   async function load() {
@@ -34,9 +64,19 @@ export function peopleView(app) {
     const about = people.colleagues.length
       ? `Each has a link of their own. ${percent(people.overlap)} of the texts go to two people, and nobody sees another’s answer first. You settle the disagreements.`
       : "Colleagues share the texts and the budget with you. Some texts then go to two people, which shows how far you agree.";
-    const local = people.is_local && people.colleagues.length > 0 &&
-      h("p.hint", {}, "These links work only on this machine. For others to reach it, start imfl label with --host, or behind a proxy with --public_url.");
-    fill(body, section("Colleagues", h("p.muted", {}, about), people.colleagues.map(colleague), local, adding(people)), agreement(results));
+    const local =
+      people.is_local &&
+      people.colleagues.length > 0 &&
+      h(
+        "p.hint",
+        {},
+        "These links work only on this machine. For others to reach it, start imfl label with --host, or behind a proxy with --public_url.",
+      );
+    fill(
+      body,
+      section("Colleagues", h("p.muted", {}, about), people.colleagues.map(colleague), local, adding(people)),
+      agreement(results),
+    );
   }
 
   load().catch(failed);

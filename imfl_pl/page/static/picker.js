@@ -31,7 +31,9 @@ function keyed(choices, isChosen, onPick) {
     onPick(choices[place].value);
     buttons[place].setAttribute("aria-pressed", isChosen(choices[place].value));
   };
-  const buttons = choices.map((choice, place) => option(choice, KEYS[place], isChosen(choice.value), () => pick(place)));
+  const buttons = choices.map((choice, place) =>
+    option(choice, KEYS[place], isChosen(choice.value), () => pick(place)),
+  );
   const onKey = (event) => {
     if (isTyping(event) || event.altKey) return false;
     // By its place too, since some keyboards have other signs on the row of digits.
@@ -44,7 +46,13 @@ function keyed(choices, isChosen, onPick) {
   return { node: h(choices[0].words ? "div.choices.wide" : "div.choices", {}, buttons), onKey, focus: () => false };
 }
 
-const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[_\s-]+/g, " ").trim();
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[_\s-]+/g, " ")
+    .trim();
 
 // The whole name first, then names that start so, then other names, and last descriptions.
 function matching(choices, typed) {
@@ -53,7 +61,11 @@ function matching(choices, typed) {
   const rank = (choice) => {
     const name = plain(choice.value);
     const all = `${name} ${plain(choice.words ?? choice.meaning ?? "")}`;
-    const tests = [name === wanted, name.startsWith(wanted), ...[name, all].map((one) => words.every((w) => one.includes(w)))];
+    const tests = [
+      name === wanted,
+      name.startsWith(wanted),
+      ...[name, all].map((one) => words.every((w) => one.includes(w))),
+    ];
     return choice.value === typed.trim() ? 0 : tests.indexOf(true) + 1 || null;
   };
   const ranked = choices.map((choice) => [rank(choice), choice]).filter(([place]) => place !== null);
@@ -63,11 +75,21 @@ function matching(choices, typed) {
 function searching(choices, isChosen, onPick) {
   let found = [];
   let active = -1;
-  const list = h("div.matches", { id: `matches-${Math.random().toString(36).slice(2)}`, role: "listbox", "aria-label": "Labels" });
+  const list = h("div.matches", {
+    id: `matches-${Math.random().toString(36).slice(2)}`,
+    role: "listbox",
+    "aria-label": "Labels",
+  });
   const rest = h("small");
   const words = `Type to find one of ${count(choices.length, "label")}, then Enter`;
   const combobox = { role: "combobox", "aria-controls": list.id, "aria-expanded": "true", "aria-label": words };
-  const input = h("input", { placeholder: words, dir: "auto", autocomplete: "off", ...combobox, oninput: () => draw() });
+  const input = h("input", {
+    placeholder: words,
+    dir: "auto",
+    autocomplete: "off",
+    ...combobox,
+    oninput: () => draw(),
+  });
   const pick = (choice) => {
     const was = isChosen(choice.value);
     onPick(choice.value);
@@ -85,14 +107,21 @@ function searching(choices, isChosen, onPick) {
   };
   const draw = () => {
     const isSearch = Boolean(input.value.trim());
-    const all = isSearch ? matching(choices, input.value) : choices.toSorted((a, b) => isChosen(b.value) - isChosen(a.value));
+    const all = isSearch
+      ? matching(choices, input.value)
+      : choices.toSorted((a, b) => isChosen(b.value) - isChosen(a.value));
     found = all.slice(0, MOST_LISTED);
     const rows = found.map((choice, place) => {
       const row = option(choice, null, isChosen(choice.value), () => pick(choice));
       return Object.assign(row, { id: `${list.id}-${place}`, tabIndex: -1, role: "option" });
     });
     fill(list, rows);
-    fill(rest, !all.length ? "No label has that in it." : all.length > found.length && `${all.length - found.length} more. Type to narrow them down.`);
+    fill(
+      rest,
+      !all.length
+        ? "No label has that in it."
+        : all.length > found.length && `${all.length - found.length} more. Type to narrow them down.`,
+    );
     mark(isSearch ? 0 : -1);
   };
   const onKey = (event) => {
@@ -114,13 +143,27 @@ function searching(choices, isChosen, onPick) {
 function ticking(choices, given, onAnswer) {
   const ticked = new Set(given && given !== NONE ? given.split("; ") : []);
   const send = () => ticked.size && onAnswer([...ticked].join("; "));
-  const done = h("button.primary", { type: "button", disabled: !ticked.size, onclick: send }, "Save these tags", key("Enter"));
-  const tags = among(choices, (value) => ticked.has(value), (value) => {
-    ticked.delete(value) || ticked.add(value);
-    done.disabled = !ticked.size;
-  });
+  const done = h(
+    "button.primary",
+    { type: "button", disabled: !ticked.size, onclick: send },
+    "Save these tags",
+    key("Enter"),
+  );
+  const tags = among(
+    choices,
+    (value) => ticked.has(value),
+    (value) => {
+      ticked.delete(value) || ticked.add(value);
+      done.disabled = !ticked.size;
+    },
+  );
   tags.node.addEventListener("click", () => tags.focus() || done.focus()); // so that Enter saves, and unticks nothing
-  const none = h("button", { type: "button", onclick: () => onAnswer(NONE) }, "None applies", key(tags.takesTyping ? "Alt 0" : "0"));
+  const none = h(
+    "button",
+    { type: "button", onclick: () => onAnswer(NONE) },
+    "None applies",
+    key(tags.takesTyping ? "Alt 0" : "0"),
+  );
   const onKey = (event) => {
     if (tags.onKey(event)) return true;
     const isFree = !isTyping(event) || (tags.node.contains(event.target) && !event.target.value);
@@ -134,7 +177,9 @@ function ticking(choices, given, onAnswer) {
 
 function writing(task, item, given, onAnswer) {
   const draft = `draft ${location.pathname} ${item.id}`;
-  const placeholder = task.final_marker ? `Your answer, ending with ${task.final_marker} and the final answer` : "Your answer";
+  const placeholder = task.final_marker
+    ? `Your answer, ending with ${task.final_marker} and the final answer`
+    : "Your answer";
   const box = h("textarea", { rows: 5, dir: "auto", placeholder, "aria-label": "Your answer" });
   box.value = given ?? sessionStorage.getItem(draft) ?? "";
   box.addEventListener("input", () => sessionStorage.setItem(draft, box.value));
@@ -145,5 +190,10 @@ function writing(task, item, given, onAnswer) {
     if (isSent) send();
     return isSent;
   };
-  return { node: h("div", {}, box, h("div.buttons", {}, done)), onKey, focus: () => !box.focus({ preventScroll: true }), takesTyping: true };
+  return {
+    node: h("div", {}, box, h("div.buttons", {}, done)),
+    onKey,
+    focus: () => !box.focus({ preventScroll: true }),
+    takesTyping: true,
+  };
 }

@@ -29,7 +29,8 @@ export function resultsView(app) {
 
   const [top, byLabel, progress, ...rest] = places;
   const columns = h("div.columns", {}, byLabel, progress);
-  const update = (state) => (Date.now() - loadedAt > FRESH_FOR || (state.job !== job && loadedAt < Infinity)) && load().catch(() => {});
+  const update = (state) =>
+    (Date.now() - loadedAt > FRESH_FOR || (state.job !== job && loadedAt < Infinity)) && load().catch(() => {});
   return { node: h("div.results", {}, h("h1", {}, "Results"), top, columns, rest), update };
 }
 
@@ -44,34 +45,59 @@ const starter = (app, job, name) =>
 const download = (file, name) => h("a.button", { href: `api/download?file=${file}` }, name);
 
 function figures(results) {
-  const figure = (value, name, more) => h("div.card.figure", {}, h("b", {}, value), h("span", {}, name), more && h("small", {}, more));
+  const figure = (value, name, more) =>
+    h("div.card.figure", {}, h("b", {}, value), h("span", {}, name), more && h("small", {}, more));
   const { initial = 0, found = 0, corrections, skipped } = results.other_answers;
-  const extra = Object.entries({ "brought along": initial, found, corrected: corrections, skipped }).filter(([, n]) => n);
+  const extra = Object.entries({ "brought along": initial, found, corrected: corrections, skipped }).filter(
+    ([, n]) => n,
+  );
   const money = [
     results.most_usd != null && `The cap is ${dollars(Number(results.most_usd))}.`,
-    results.unconfirmed_usd > 0 && `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
+    results.unconfirmed_usd > 0 &&
+      `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
   ];
   const of = (source) => `${number(results.labels[source])} of ${number(results.budget[source])}`;
-  const llm = results.llm && `It agrees with the expert on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}${results.by_tag ? ", tag by tag" : ""}.`;
+  const llm =
+    results.llm &&
+    `It agrees with the expert on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}${results.by_tag ? ", tag by tag" : ""}.`;
   return h(
-    "div.figures", {},
-    figure(of("human"), "labels from people", extra.length > 0 && `Also ${extra.map(([name, n]) => `${number(n)} ${name}`).join(", ")}.`),
-    results.budget.llm ? figure(of("llm"), "labels from the LLM", llm) : figure("None", "from an LLM", "To use one, set annotation.llm in the config."),
+    "div.figures",
+    {},
+    figure(
+      of("human"),
+      "labels from people",
+      extra.length > 0 && `Also ${extra.map(([name, n]) => `${number(n)} ${name}`).join(", ")}.`,
+    ),
+    results.budget.llm
+      ? figure(of("llm"), "labels from the LLM", llm)
+      : figure("None", "from an LLM", "To use one, set annotation.llm in the config."),
     figure(dollars(results.usd), "spent on the LLM", money.filter(Boolean).join(" ")),
     figure(`${results.rounds.closed} of ${results.rounds.all}`, "rounds labelled"),
   );
 }
 
 function labels(results) {
-  const rows = Object.entries(results.by_label).sort(([, one], [, other]) => other.human + other.llm - one.human - one.llm);
+  const rows = Object.entries(results.by_label).sort(
+    ([, one], [, other]) => other.human + other.llm - one.human - one.llm,
+  );
   if (!rows.length) return null;
   const most = Math.max(1, ...rows.map(([, { human, llm }]) => human + llm));
-  const bar = (counts) => h("div.stack", {}, ["human", "llm"].map((source) => {
-    const part = h(`span.${source}`);
-    part.style.width = `${(100 * counts[source]) / most}%`;
-    return part;
-  }));
-  const cells = rows.map(([label, counts]) => [own(label), bar(counts), number(counts.human), results.budget.llm > 0 && number(counts.llm)]);
+  const bar = (counts) =>
+    h(
+      "div.stack",
+      {},
+      ["human", "llm"].map((source) => {
+        const part = h(`span.${source}`);
+        part.style.width = `${(100 * counts[source]) / most}%`;
+        return part;
+      }),
+    );
+  const cells = rows.map(([label, counts]) => [
+    own(label),
+    bar(counts),
+    number(counts.human),
+    results.budget.llm > 0 && number(counts.llm),
+  ]);
   const about = h("p.muted", {}, "The run chose these texts, so this is not how common each label is.");
   const made = table(["Label", "", "People", results.budget.llm > 0 && "LLM only"], cells);
   made.tabIndex = 0;
@@ -87,9 +113,15 @@ function learning(results) {
     const about = `The newest model is right on ${estimate(accuracy)} of the ${on}’s ${count(accuracy.items, "text")}${results.by_tag ? ", tag by tag" : ""}. Ranges are 90% intervals.`;
     return section("Learning curve", curve(points, about), h("p.muted", {}, about));
   }
-  const points = results.curve.filter((point) => point.changed).map(({ labels, changed }) => ({ labels, value: changed.count / changed.of }));
+  const points = results.curve
+    .filter((point) => point.changed)
+    .map(({ labels, changed }) => ({ labels, value: changed.count / changed.of }));
   const why = "No random texts are set aside in this run, so accuracy is known only once you evaluate.";
-  if (!points.length) return section("Learning curve", h("p.muted", {}, results.curve.length ? why : "It begins when the first round has been trained on."));
+  if (!points.length)
+    return section(
+      "Learning curve",
+      h("p.muted", {}, results.curve.length ? why : "It begins when the first round has been trained on."),
+    );
   const about = "The share of some fixed texts on which each round changed the model’s answer.";
   const top = Math.max(0.2, Math.ceil(5 * Math.max(...points.map((point) => point.value))) / 5);
   return section("How much each round changed", curve(points, about, top), h("p.muted", {}, `${about} ${why}`));
@@ -99,36 +131,68 @@ export function agreement(results) {
   if (!results.agreement) return null;
   const { alpha, low, high, items, unsettled, people } = results.agreement;
   const rows = Object.entries(people).map(([name, one]) => [
-    own(name), number(one.answers), one.with_others ? `${estimate(one.with_others)} of ${count(one.with_others.items, "text")}` : "Not known yet",
+    own(name),
+    number(one.answers),
+    one.with_others ? `${estimate(one.with_others)} of ${count(one.with_others.items, "text")}` : "Not known yet",
   ]);
-  const finding = alpha === null
-    ? "Krippendorff’s alpha is not known yet. It takes texts that two people have answered, of more than one label."
-    : `Krippendorff’s alpha is ${alpha.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)}) on ${count(items, "text")} that several people answered. 1 is full agreement, and 0 is chance. Ranges are 90% intervals.`;
-  const queue = unsettled > 0 && h("p", {}, h("a", { href: "#review" }, `${count(unsettled, "disagreement")} to settle`));
-  return section("Agreement", h("p", {}, finding), table(["Person", "Texts", "Agrees with the others on"], rows), queue);
+  const finding =
+    alpha === null
+      ? "Krippendorff’s alpha is not known yet. It takes texts that two people have answered, of more than one label."
+      : `Krippendorff’s alpha is ${alpha.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)}) on ${count(items, "text")} that several people answered. 1 is full agreement, and 0 is chance. Ranges are 90% intervals.`;
+  const queue =
+    unsettled > 0 && h("p", {}, h("a", { href: "#review" }, `${count(unsettled, "disagreement")} to settle`));
+  return section(
+    "Agreement",
+    h("p", {}, finding),
+    table(["Person", "Texts", "Agrees with the others on"], rows),
+    queue,
+  );
 }
 
 function stopping(results, app) {
   const { round, changed } = results.curve.findLast((point) => point.changed) ?? {};
-  const moving = !results.is_settled && (changed
-    ? `The model’s answers have not settled. Round ${round} changed ${changed.count} of ${changed.of} watched ones (${percent(changed.count / changed.of)}). They count as settled after two rounds that change hardly any.`
-    : "There is nothing to go by yet. That takes two rounds whose models were trained on different labels, and labels that are chosen and not written.");
+  const moving =
+    !results.is_settled &&
+    (changed
+      ? `The model’s answers have not settled. Round ${round} changed ${changed.count} of ${changed.of} watched ones (${percent(changed.count / changed.of)}). They count as settled after two rounds that change hardly any.`
+      : "There is nothing to go by yet. That takes two rounds whose models were trained on different labels, and labels that are chosen and not written.");
   const budget = h("input", { type: "number", min: 0, required: true, value: results.budget.human });
   const submit = async () => {
     notice(`The budget is changed. ${(await post("budget", { human: Number(budget.value) })).where}`);
     await app.refresh();
   };
-  const behind = results.is_finished && results.unlearnt > 0 && !results.job && h(
-    "div.buttons", {}, h("span", {}, `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`,
-      results.files.includes("evaluate") && " A new one would have to be evaluated anew."), starter(app, "fit", "Train again"),
+  const behind =
+    results.is_finished &&
+    results.unlearnt > 0 &&
+    !results.job &&
+    h(
+      "div.buttons",
+      {},
+      h(
+        "span",
+        {},
+        `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`,
+        results.files.includes("evaluate") && " A new one would have to be evaluated anew.",
+      ),
+      starter(app, "fit", "Train again"),
+    );
+  const change = form(
+    "form.inline",
+    submit,
+    field(`People’s labels in all (now ${number(results.budget.human)})`, budget),
+    h("button", {}, "Change the budget"),
   );
-  const change = form("form.inline", submit, field(`People’s labels in all (now ${number(results.budget.human)})`, budget), h("button", {}, "Change the budget"));
   return section("When to stop", lines([moving, ...results.advice].filter(Boolean)), behind, change);
 }
 
 function check(results, app, job, controls) {
   if (results.job === job) {
-    return h("div.buttons", {}, h("a.button.primary", { href: "#label" }, "Go on labelling"), starter(app, "none", "Put it aside"));
+    return h(
+      "div.buttons",
+      {},
+      h("a.button.primary", { href: "#label" }, "Go on labelling"),
+      starter(app, "none", "Put it aside"),
+    );
   }
   if (!results.is_finished) return h("p.muted", {}, "You can do this once the last round has been trained on.");
   return results.job ? h("p.muted", {}, "You can do this once the run has finished what it is doing.") : controls;
@@ -137,20 +201,49 @@ function check(results, app, job, controls) {
 function evaluating(results, app) {
   const items = h("input", { type: "number", min: 1, required: true, value: 200 });
   const submit = () => start(app, "evaluate", { items: Number(items.value) });
-  const report = results.files.includes("evaluate") && h("p", {}, h("a", { href: "api/download?file=evaluate", target: "_blank" }, "Open the full report"));
-  const about = h("p.muted", {}, "You label random texts, and the model is measured on them. Texts that you have labelled already are not asked again.");
+  const report =
+    results.files.includes("evaluate") &&
+    h("p", {}, h("a", { href: "api/download?file=evaluate", target: "_blank" }, "Open the full report"));
+  const about = h(
+    "p.muted",
+    {},
+    "You label random texts, and the model is measured on them. Texts that you have labelled already are not asked again.",
+  );
   const controls = form("form.inline", submit, field("Random texts", items), h("button.primary", {}, "Evaluate"));
-  return section("How good is the model?", about, lines(results.evaluation), report, check(results, app, "evaluate", controls));
+  return section(
+    "How good is the model?",
+    about,
+    lines(results.evaluation),
+    report,
+    check(results, app, "evaluate", controls),
+  );
 }
 
 function certifying(results, app) {
   if (!results.can_certify) return null;
   const accuracy = h("input", { type: "number", min: 1, max: 100, step: "any", required: true, value: 95 });
   const submit = () => start(app, "certify", { accuracy: Number((accuracy.value / 100).toFixed(6)) });
-  const about = h("p.muted", {}, "Every row gets a label, with a guarantee on how many are right. You are asked about as few as that takes, and the LLM where it helps.");
-  const controls = form("form.inline", submit, field("Rows that must be right (%)", accuracy), h("button.primary", {}, "Certify"));
-  const file = results.files.includes("certify") && h("p", {}, h("a", { href: "api/download?file=certify" }, "Download the certified file"));
-  return section("Label the whole file", about, lines(results.certificate), file, check(results, app, "certify", controls));
+  const about = h(
+    "p.muted",
+    {},
+    "Every row gets a label, with a guarantee on how many are right. You are asked about as few as that takes, and the LLM where it helps.",
+  );
+  const controls = form(
+    "form.inline",
+    submit,
+    field("Rows that must be right (%)", accuracy),
+    h("button.primary", {}, "Certify"),
+  );
+  const file =
+    results.files.includes("certify") &&
+    h("p", {}, h("a", { href: "api/download?file=certify" }, "Download the certified file"));
+  return section(
+    "Label the whole file",
+    about,
+    lines(results.certificate),
+    file,
+    check(results, app, "certify", controls),
+  );
 }
 
 function downloads(results, app) {
@@ -160,8 +253,19 @@ function downloads(results, app) {
     return results.is_finished && !results.job && starter(app, job, `Prepare the ${name}`);
   };
   const later = !results.is_finished && h("span.muted", {}, "The predictions and the model come after the last round.");
-  return section("Downloads", h("div.buttons", {}, download("labels", "Download the labels"), made("predict", "predictions"), made("model", "model"), later));
+  return section(
+    "Downloads",
+    h(
+      "div.buttons",
+      {},
+      download("labels", "Download the labels"),
+      made("predict", "predictions"),
+      made("model", "model"),
+      later,
+    ),
+  );
 }
 
 const messages = (results) =>
-  results.messages.length > 0 && section("The run’s latest messages", h("pre", { tabindex: 0 }, results.messages.toReversed().join("\n")));
+  results.messages.length > 0 &&
+  section("The run’s latest messages", h("pre", { tabindex: 0 }, results.messages.toReversed().join("\n")));

@@ -21,7 +21,9 @@ async function request(path, options, patience) {
     throw new Refusal(0, { error: "The page has no connection to imfl. Check that `imfl label` is running." });
   }
   const isJson = reply.headers.get("content-type") === "application/json";
-  const body = isJson ? JSON.parse(text) : { error: reply.status === 403 ? text : `The server answered ${reply.status}.` };
+  const body = isJson
+    ? JSON.parse(text)
+    : { error: reply.status === 403 ? text : `The server answered ${reply.status}.` };
   if (!reply.ok) throw new Refusal(reply.status, body);
   return body;
 }
@@ -46,7 +48,10 @@ export async function save(answer) {
     } catch (error) {
       if (error.status >= 400 && error.status < 500) throw settled(error);
       alert("connection");
-      alert("unsent", `Your last answer is not saved yet. ${error.message} Keep this tab open: it is sent again by itself.`);
+      alert(
+        "unsent",
+        `Your last answer is not saved yet. ${error.message} Keep this tab open: it is sent again by itself.`,
+      );
       await new Promise((resolve) => setTimeout(resolve, Math.min(250 * tries, 1500)));
     }
   }

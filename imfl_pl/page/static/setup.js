@@ -12,8 +12,14 @@ const KINDS = {
 
 export function setupView(app) {
   const [asking, said] = [h("div"), h("pre")];
-  const waiting = h("div.card.idle", {}, h("div.spinner"), h("h1", {}, "Choosing your first texts"),
-    h("p", {}, "This takes under a minute, and longer the first time, when the models are downloaded."), said);
+  const waiting = h(
+    "div.card.idle",
+    {},
+    h("div.spinner"),
+    h("h1", {}, "Choosing your first texts"),
+    h("p", {}, "This takes under a minute, and longer the first time, when the models are downloaded."),
+    said,
+  );
 
   function update(state) {
     if (state.needs_setup && !asking.dataset.isAsked) {
@@ -30,12 +36,21 @@ export function setupView(app) {
 
 function ticks(title, columns, ticked) {
   const boxes = columns.map((name) => h("input", { type: "checkbox", value: name, checked: name === ticked }));
-  const node = h("fieldset", {}, h("legend", {}, title), boxes.map((box) => h("label.tick", {}, box, own(box.value))));
+  const node = h(
+    "fieldset",
+    {},
+    h("legend", {}, title),
+    boxes.map((box) => h("label.tick", {}, box, own(box.value))),
+  );
   return { node, chosen: () => boxes.filter((box) => box.checked).map((box) => box.value) };
 }
 
 function menu(options, chosen) {
-  return h("select", {}, options.map(([value, name]) => h("option", { value, selected: value === chosen }, name)));
+  return h(
+    "select",
+    {},
+    options.map(([value, name]) => h("option", { value, selected: value === chosen }, name)),
+  );
 }
 
 function questions(app, file) {
@@ -45,7 +60,10 @@ function questions(app, file) {
   const options = ticks("Which columns hold each row’s options?", names, file.options_column);
   const kind = menu(Object.entries(KINDS), file.task);
   const unset = file.label_column ? [] : [["", "No"]];
-  const known = menu([...unset, ...[...new Set([...names, file.label_column])].filter(Boolean).map((name) => [name, name])], file.label_column ?? "");
+  const known = menu(
+    [...unset, ...[...new Set([...names, file.label_column])].filter(Boolean).map((name) => [name, name])],
+    file.label_column ?? "",
+  );
   const instruction = h("input", { dir: "auto", required: true, placeholder: "Which team should answer this ticket?" });
   const labels = h("textarea", { dir: "auto", rows: 5, value: file.labels.join("\n") });
   const guidelines = h("textarea", { dir: "auto", rows: 3 });
@@ -74,15 +92,21 @@ function questions(app, file) {
     await app.refresh();
   }
 
-  const rows = file.columns[0].cells.map((_, row) => file.columns.map((column) => h("bdi.cell", {}, column.cells[row])));
+  const rows = file.columns[0].cells.map((_, row) =>
+    file.columns.map((column) => h("bdi.cell", {}, column.cells[row])),
+  );
   return [
     h("h1", {}, "Set up ", own(file.file)),
     h("p.muted", {}, `It has ${count(file.rows, "row")}, and begins like this.`),
     h("div.card.preview", {}, table(names.map(own), rows)),
     form(
-      "form.card", submit, texts.node,
+      "form.card",
+      submit,
+      texts.node,
       field("What question does a label answer?", instruction),
-      field("What is an answer?", kind), labelsField, options.node,
+      field("What is an answer?", kind),
+      labelsField,
+      options.node,
       field("Guidelines", guidelines, "Optional advice on hard cases. It stays in view while you label."),
       names.length > 1 && [context.node, field("Does a column hold labels already?", known)],
       file.holdout > 0 && h("p.field", {}, h("label.tick", {}, holdout, curve)),
