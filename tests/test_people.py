@@ -161,8 +161,17 @@ def crowd(slips, items, seed=0):
 def test_each_persons_slip_rate_is_found():
     slips = [0.02, 0.1, 0.1, 0.7]
     truth, votes = crowd(slips, 1500)
-    found = likeliest_reliability(votes, np.full((len(truth), 1, 3), 1 / 3), np.zeros(len(truth)))
+    found, _ = likeliest_reliability(votes, np.full((len(truth), 1, 3), 1 / 3), np.zeros(len(truth)))
     assert found.slips == pytest.approx(slips, abs=0.07)
+
+
+def test_texts_that_mislead_the_judge_are_not_blamed_on_people_who_agree():
+    truth, votes = crowd([0.02, 0.02, 0.02], 600)
+    believed = np.where(np.arange(600) % 6, truth, (truth + 1) % 3)
+    beliefs = np.where(believed[:, None, None] == np.arange(3), 1 - 2e-6, 1e-6)
+    found, calibrated = likeliest_reliability(votes, beliefs, np.zeros(600))
+    assert found.slips.max() < 0.06 and calibrated.max(-1).mean() == pytest.approx(5 / 6, abs=0.03)
+    assert ((calibrated * found.likelihoods(votes, 600))[:, 0].argmax(-1) == truth).mean() > 0.98
 
 
 def test_the_judge_sides_with_the_careful_person_even_against_the_expert():

@@ -11,7 +11,7 @@ _PEOPLE = "benchmarks.method.people"
 
 def main() -> None:
     made = parser(__doc__)
-    made.set_defaults(seeds=range(10))
+    made.set_defaults(seeds=range(30))
     options = made.parse_args()
     fomc, root = next(one for one in SETS if one.name == "fomc"), options.run_dir
     root.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -82,7 +82,7 @@ def by_dawid_skene(votes: Votes) -> dict[str, list[str]]:
     return {key: [found[key]] for key in votes}
 
 
-def credits(crowd: Crowd, each: int) -> Iterator[tuple[str, list[float]]]:
+def credits(crowd: Crowd, each: int) -> dict[str, dict[str, float]]:
     """By method, each text's share of the draws in which it is right. A tied vote gets its chance of being right."""
     embedder, scores = Embedder(crowd.encoder), defaultdict(lambda: defaultdict(list))
     embedder.follow(None)
@@ -96,7 +96,16 @@ def credits(crowd: Crowd, each: int) -> Iterator[tuple[str, list[float]]]:
             for key, truth in truths.items():
                 if len(truth) == 1:
                     scores[name][key].append((truth[0] in said[key]) / len(said[key]))
-    return ((name, [fmean(found) for found in by_text.values()]) for name, by_text in scores.items())
+    return {name: {key: fmean(found) for key, found in by_text.items()} for name, by_text in scores.items()}
+
+
+def figures(found: Mapping[str, Mapping[str, float]], keys: list[str]) -> dict[str, object]:
+    row: dict[str, object] = {"texts": len(keys)}
+    row |= {method: f"{100 * fmean(scores[key] for key in keys):.1f}" for method, scores in found.items()}
+    for rival in ("majority", "dawid_skene"):
+        leads = [100 * (found["judge"][key] - found[rival][key]) for key in keys]
+        row[f"over_{rival}"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(fmean(leads), *mean_interval(leads))
+    return row
 
 
 def main() -> None:
@@ -108,14 +117,13 @@ def main() -> None:
     crowds |= {} if options.tuning else {"ecosent": ecosent(options.data_dir)}
     for name, crowd in crowds.items():
         for each in (2, 3):
-            found = dict(credits(crowd, each))
-            row: dict[str, object] = {"set": name, "answers": each, "texts": len(found["judge"])}
-            row |= {method: f"{100 * fmean(scores):.1f}" for method, scores in found.items()}
-            for rival in ("majority", "dawid_skene"):
-                leads = [100 * (ours - theirs) for ours, theirs in zip(found["judge"], found[rival], strict=True)]
-                row[f"over_{rival}"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(fmean(leads), *mean_interval(leads))
-            print(row, flush=True)
-            kept.update(TABLE, [row] * (not options.tuning), ("set", "answers"))
+            found = credits(crowd, each)
+            full = [key for key in found["judge"] if len(dict(crowd.votes[key])) >= each]
+            rows = [{"set": name, "answers": str(each)} | figures(found, full)]
+            if len(full) < len(found["judge"]):
+                rows.append({"set": name, "answers": f"1 to {each}"} | figures(found, list(found["judge"])))
+            print(*rows, sep="\n", flush=True)
+            kept.update(TABLE, rows * (not options.tuning), ("set", "answers"))
 
 
 if __name__ == "__main__":

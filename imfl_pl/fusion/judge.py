@@ -147,7 +147,7 @@ class Judge:
         peers = np.take_along_axis(_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
         telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
         if evidence.votes:
-            people = likeliest_reliability(evidence.votes.about(telling), beliefs[telling], has_llm[telling])
+            people, own = likeliest_reliability(evidence.votes.about(telling), beliefs[telling], has_llm[telling])
             slip, experts_slip = float(people.slips[evidence.votes.people].mean()), float(people.slips[0])
             said, likelihoods = evidence.votes.shares(*chosen.shape), people.likelihoods(evidence.votes, len(chosen))
         else:
@@ -159,8 +159,10 @@ class Judge:
         unaided = folds.beliefs(self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE))
         with_llm = best_temperature(beliefs[paired], said[paired], slip)
         without = best_temperature(unaided[sample], said[sample], slip)
-        verdicts = self._evened(tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None]))
-        verdicts = self._among_given(verdicts)
+        verdicts = tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None])
+        if evidence.votes:
+            verdicts[telling] = own  # as they were when the people's reliability was fitted
+        verdicts = self._among_given(self._evened(verdicts))
         wary = with_slips(verdicts[rows], count, 1 / peers[rows, :, None] ** 2)
         verdicts[rows] = _normalised(wary * likelihoods[rows])
         if evidence.firm is not None:
@@ -186,7 +188,7 @@ class Judge:
             return self._assumed_likelihoods
         hints, rows = self._without(_STUDENT), self.sample
         beliefs = self._cross_validated(hints, _TEXT_SCALE, self._assumed_likelihoods).beliefs(hints)
-        people = likeliest_reliability(votes.about(rows), beliefs[rows], self._has_llm[rows])
+        people, _ = likeliest_reliability(votes.about(rows), beliefs[rows], self._has_llm[rows])
         return people.likelihoods(votes, len(beliefs))
 
     @functools.cached_property

@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, tempered
 from imfl_pl.fusion.evidence import Votes
@@ -18,7 +19,8 @@ from imfl_pl.fusion.evidence import Votes
 _EXPERT, _COLLEAGUES = (0.05, 20.0), (0.15, 10.0)
 _LIKE_COLLEAGUES = 10.0  # answers, after which a person's own count as much as their colleagues'
 _HABIT_WEIGHT = 10.0  # slips
-_STEPS, _TEMPERED_EVERY = 40, 8
+_MISLEADING = -2.5  # the expected log-odds that a text misleads the judge
+_STEPS, _CALIBRATED_EVERY = 40, 8
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,12 @@ class Reliability:
         usual = _shrunk(own[1:].sum(), answers[1:].sum(), *_COLLEAGUES)
         slips = _shrunk(own, answers, usual, _LIKE_COLLEAGUES)
         slips[0] = _shrunk(own[0], answers[0], *_EXPERT)
-        said = np.zeros_like(self.habits)
+        said, alternatives = np.zeros_like(self.habits), self.habits.shape[-1]
         np.add.at(said, _places(votes.people, votes), slipped)
-        shared = _shrunk(said.sum(0), said.sum((0, 2))[:, None], 1 / said.shape[-1], _HABIT_WEIGHT * said.shape[-1])
-        return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shared, _HABIT_WEIGHT * said.shape[-1]))
+        # Not the shares among slips: a label that the judge foretells badly would become everybody's habit.
+        given, weight = (votes.choices[..., None] == np.arange(alternatives)).sum(0), _HABIT_WEIGHT * alternatives
+        shares = _shrunk(given, answers.sum(), 1 / alternatives, weight)
+        return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shares, weight))
 
     def _odds_of_knowing(self, votes: Votes) -> np.ndarray:
         """(votes, decisions): that a right answer was known, and not a lucky slip."""
@@ -56,24 +60,32 @@ class Reliability:
         return (1 - slips) / (slips * self.habits[_places(votes.people, votes)])
 
 
-def likeliest_reliability(votes: Votes, beliefs: np.ndarray, groups: np.ndarray) -> Reliability:
-    """From `beliefs` that never saw these votes. Each group of items has a temperature, so boldness is no slip."""
-    reliability, scaled = Reliability.assumed(votes, beliefs.shape[-1]), beliefs.copy()
+def likeliest_reliability(votes: Votes, beliefs: np.ndarray, groups: np.ndarray) -> tuple[Reliability, np.ndarray]:
+    """From `beliefs` that never saw these votes, which are returned calibrated, each group of items by itself.
+
+    Otherwise beliefs that are too bold would pass for slips.
+    """
+    reliability, calibrated = Reliability.assumed(votes, beliefs.shape[-1]), beliefs.copy()
     for step in range(_STEPS if len(beliefs) else 0):
         likelihoods = reliability.likelihoods(votes, len(beliefs))
-        for group in np.unique(groups) if step % _TEMPERED_EVERY == 0 else ():
-            scaled[groups == group] = _best_tempered(beliefs[groups == group], likelihoods[groups == group])
-        joint = scaled * likelihoods
+        for group in np.unique(groups) if step % _CALIBRATED_EVERY == 0 else ():
+            calibrated[groups == group] = _calibrated(beliefs[groups == group], likelihoods[groups == group])
+        joint = calibrated * likelihoods
         reliability = reliability.updated(votes, joint / joint.sum(-1, keepdims=True))
-    return reliability
+    return reliability, calibrated
 
 
-def _best_tempered(beliefs: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
-    def cost(log: float) -> float:
-        chances = (tempered(beliefs, math.exp(log)) * likelihoods).sum(-1)
-        return (log / TEMPERATURE_SPREAD) ** 2 / 2 - float(np.log(chances).sum())
+def _calibrated(beliefs: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
+    """With a temperature, and a share of texts that mislead the judge altogether. Both have normal priors."""
 
-    return tempered(beliefs, math.exp(minimize_scalar(cost, bounds=(-3, 3), options={"xatol": 1e-2}).x))
+    def adjusted(values: np.ndarray) -> np.ndarray:
+        scaled, misleading = tempered(beliefs, math.exp(TEMPERATURE_SPREAD * values[0])), expit(_MISLEADING + values[1])
+        return (1 - misleading) * scaled + misleading * scaled.mean(0)
+
+    def cost(values: np.ndarray) -> float:
+        return values @ values / 2 - np.log((adjusted(values) * likelihoods).sum(-1)).sum()
+
+    return adjusted(minimize(cost, np.zeros(2), method="L-BFGS-B").x)
 
 
 def _places(first: np.ndarray, votes: Votes) -> tuple[np.ndarray, ...]:
