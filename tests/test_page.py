@@ -64,6 +64,18 @@ def test_the_person_goes_on_while_the_llm_is_silent_and_nothing_is_doubled(proje
     )
 
 
+def test_a_text_picked_ahead_stays_when_the_last_round_asks_for_all_the_rest(project):
+    llm = Gated(project)
+    with page_of(project, "--budget.rounds", 2, "--acquisition.strategy", "Random") as expert:
+        expert.label(label_of, 9)
+        ahead = expert.turn()
+        llm.open()
+        expert.until(lambda state: turns.Standing(expert.site.ledger, expert.site.news).waiting)
+        assert expert.turn() == ahead
+        assert finish(expert)[0] == ahead
+    assert project.status()["labels"]["human"] == 12 and project.labels()[ahead["text"]] == label_of(ahead["text"])
+
+
 def test_a_run_moves_from_sheets_to_the_page_and_back(project):
     project.config["annotation"]["human"] = "Sheet"
     project.fit(code=75)

@@ -139,9 +139,7 @@ class Desk:
         now, people = self.now, self.now.people
         if any(answer.item.id == item.id for answer in now.answers):
             return self._unasked(item, "overlap")
-        # Where the rounds have just asked for all the rest, it takes the place of their last question.
-        last = (question.round for question in reversed(now.waiting) if question.purpose in ("train", "warm_start"))
-        if (number := now.round_with_room() or next(last, None)) is None:
+        if (number := now.round_to_charge()) is None:
             return self._unasked(item, "ahead")
         question = self.ledger.ask_like(Question(0, item, "human", number, 1, "ahead", person=self.person or None))
         has_room = not is_skipped and min(now.room[number], now.all_room) > 1

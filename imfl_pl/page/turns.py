@@ -51,12 +51,16 @@ class Standing:
         others = (q for q in reversed(self.waiting) if q.item.id not in seen and q.purpose not in FOR_THE_EXPERT)
         return sorted([*own, *others], key=lambda question: question.round)
 
-    def round_with_room(self) -> int | None:
-        """Room in a round that has asked already is a skipped text's, which the round would rather fill itself."""
+    def round_to_charge(self) -> int | None:
+        """For a text labelled ahead. Where the rounds have asked for all the rest, it displaces their last question.
+
+        Room in a round that has asked already is a skipped text's, which the round would rather fill itself.
+        """
         asked = [*(answer.question for answer in self.answers), *self.waiting]
         begun = {q.round for q in asked if q.ask and q.purpose not in ("ahead", "overlap")}
         rounds = (number for number, room in self.room.items() if room and self.all_room > 0)
-        return min(rounds, key=lambda number: number in begun, default=None)
+        last = (question.round for question in reversed(self.waiting) if question.purpose in ("train", "warm_start"))
+        return min(rounds, key=lambda number: number in begun, default=next(last, None))
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Turns:
         has_room = now.all_room > sum(turn.question is None for turn in others)
         last = self._shown.pop(person, (None,))[0]
         turn = next((one for one in turns if last and one.item.id == last.item.id), None)
-        if not turn and last and not last.question and has_room and last.item.id not in self._taken(now):
+        if not turn and last and not last.question and now.round_to_charge() and last.item.id not in self._taken(now):
             turn = last
         turn = turn or next(iter(turns), None)
         if not turn and has_room and pool is not None:
