@@ -302,6 +302,13 @@ def test_a_holdout_that_is_added_late_gets_its_share_and_then_the_person_goes_on
         assert len(expert.label(label_of, 10)) == 10 and project.status()["other_answers"]["holdout"] == 8
 
 
+def test_the_expert_keeps_their_text_when_they_take_a_name(project):
+    with page_of(project) as expert:
+        first = expert.turn()
+        expert.post("people", name="bob", own_name="ana")
+        assert expert.turn() == first
+
+
 def test_an_answer_to_a_text_that_was_taken_over_is_kept(project, monkeypatch):
     project.config["annotation"] |= {"people": ["ana", "bob"], "overlap": 0}
     monkeypatch.setattr(turns, "_AWAY_AFTER", 0)

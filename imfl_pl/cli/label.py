@@ -53,6 +53,8 @@ def labelling(arguments: list[str]) -> Iterator[Site]:
         link = f"{site.address.own_url}/{site.links.secret_of(OWNER)}/"
         print(link, flush=True)
         say(f"That link is yours alone. The run is in {config.run_dir}. Ctrl-C closes the page, and loses nothing.")
+        if options.public_url:
+            say(f"Through the proxy, your link is {site.link_of(OWNER)}")
         if not site.address.is_local:
             say("The page has no TLS, so others on this network could read it. docs/page.md shows how to add a proxy.")
         if not options.no_browser:  # in a thread, since a browser that runs in the terminal would not return
