@@ -71,6 +71,15 @@ def test_each_has_a_sheet_and_the_expert_settles_what_they_disagree_on(pair):
     pair.imfl("evaluate", "run")
 
 
+def test_a_certificates_doubtful_texts_do_not_lower_the_agreement(pair):
+    fill("round-1-ana"), fill("round-1-bob", wrong)
+    pair.fit()
+    before = pair.status()["agreement"]
+    pair.imfl("certify", "run", "--accuracy", 1, "--output", "final.csv", "--annotation.human", "GoldLabels")
+    after = pair.status()["agreement"]
+    assert (after["items"], after["alpha"]) == (4, before["alpha"]) and after["unsettled"] > before["unsettled"]
+
+
 def test_a_colleague_who_leaves_is_replaced_and_a_late_sheet_is_kept(pair):
     anas = fill("round-1-ana")
     pair.config["annotation"] |= {"people": ["ana"], "overlap": None}

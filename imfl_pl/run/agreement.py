@@ -35,7 +35,10 @@ class Agreement:
 
 
 def read_agreement(ledger: Ledger) -> Agreement | None:
-    """Of each person's first answer to a text. A later one may have been given with another's in view."""
+    """Of each person's first answer to a text. A later one may have been given with another's in view.
+
+    A certificate's answers are not compared, since it seeks out the labels that look wrong.
+    """
     people = ledger.state.people
     if not people.known:
         return None
@@ -43,7 +46,8 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
 
     unswayed = (a for a in reversed(ledger.by_people()) if a.question.purpose not in (*SECOND_LOOKS, "initial"))
     votes, split = people.votes(unswayed).values(), _splitter(ledger)
-    shared = [{name: split(str(a.label)) for name, a in given.items()} for given in votes if len(given) > 1]
+    fair = ({name: a for name, a in given.items() if a.question.purpose != "certificate"} for given in votes)
+    shared = [{name: split(str(a.label)) for name, a in given.items()} for given in fair if len(given) > 1]
     counts = Counter(name for given in votes for name in given)
 
     def with_others(name: str) -> Estimate | None:
