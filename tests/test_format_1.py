@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fake_llm import FakeLLM
+from benchmarks.people.visitor import Visitor
+from imfl_pl.cli.label import labelling
 from imfl_pl.run import Ledger, store
 from tests.conftest import label_of, read_csv, write_csv
 
@@ -55,6 +57,16 @@ def test_a_run_is_read_as_it_was_and_left_as_it_is(old, name):
         )
         assert now == [(label, pytest.approx(sure, abs=1e-4)) for label, sure in then]
     assert files(run) == before
+
+
+@pytest.mark.slow
+def test_a_waiting_run_is_finished_on_the_page(old):
+    labels = old.labels(run := "runs/waiting")
+    with labelling(["--run_dir", run, "--port", "0", "--no_browser"]) as site:
+        assert Visitor(site.link_of("")).label(label_of)
+    status = old.status(run)
+    assert (status["state"], status["labels"]) == ("done", status["budget"])
+    assert old.labels(run).items() >= labels.items()
 
 
 @pytest.mark.parametrize("name", RUNS)
