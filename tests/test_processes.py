@@ -75,6 +75,7 @@ def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder,
     assert project.weights("fsdp-lora") == pytest.approx(project.weights("ddp-lora"), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_goes_from_one_process_to_two_nodes_and_back(project, tiny_model):
     project.use_lora(tiny_model("gpt_neox"))
     project.config["budget"] = {"human": 6, "llm": 6, "rounds": 2}

@@ -104,7 +104,10 @@ def test_from_sheets_and_an_api_to_predictions(project, tiny_model, case, suffix
     assert ("confusion_matrix" in tags["images"]) == bool(case.task.labels)
 
 
-@every_task
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, id=n, marks=[pytest.mark.slow] * (n in ("Classification", "Tags"))) for n, c in CASES.items()],
+)
 def test_a_lora_student_fits_what_it_is_shown(project, tiny_model, case):
     case.set_up(project)
     project.use_lora(tiny_model(), learning_rate=0.02, rank=16)
