@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import socket
 import stat
 import traceback
@@ -181,7 +182,7 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
     assert load_yaml(Path("config.yaml").read_text(), "")["annotation"]["people"] == ["ana"]
 
 
-def test_evaluating_certifying_and_the_downloads(project):
+def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_factory):
     project.use_rows(make_rows(120), human=20, llm=20, rounds=1)
     project.fit()
     with page_of(project) as expert:
@@ -206,6 +207,7 @@ def test_evaluating_certifying_and_the_downloads(project):
         expert.post("save", kind="change", id=first["id"], label="other", note="x", was=label_of(first["text"]))
         expert.post("start", job="evaluate", items=30)
         finish(expert)
+    monkeypatch.chdir(shutil.copytree(".", tmp_path_factory.mktemp("moved") / "project"))
     with page_of(project) as expert:
         finish(expert)
         assert (results := expert.get("results"))["unlearnt"] and "evaluate" in results["files"]

@@ -1,6 +1,7 @@
 """The figures of the Results view."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from imfl_pl.page.site import Site
@@ -25,7 +26,8 @@ def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
         "predict": True,
         "model": True,
         "evaluate": bool(evaluation and not evaluation.outdated_by(ledger)),
-        "certify": bool(certificate and certificate.output == str(files["certify"].resolve())),
+        # By the path from the run's folder on, since the project may have moved.
+        "certify": bool(certificate and Path(certificate.output).parts[-3:] == files["certify"].resolve().parts[-3:]),
     }
     return {
         **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "usd", "unconfirmed_usd")},
