@@ -68,3 +68,8 @@ class Evidence:
     @property
     def llms(self) -> list[np.ndarray]:
         return [self.llm, *self.earlier_llms]
+
+
+def answer_counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
+    """Of shape (decisions, alternatives)."""
+    return np.array([np.bincount(column[column != UNANSWERED], minlength=alternatives) for column in answers.T])

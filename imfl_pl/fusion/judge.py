@@ -12,7 +12,7 @@ from scipy.special import logit, softmax
 
 from imfl_pl.fusion.balance import evening_factors
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered, with_slips
-from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence
+from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence, answer_counts
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
 from imfl_pl.fusion.names import NameHint
 from imfl_pl.fusion.regression import likeliest_weights
@@ -92,7 +92,8 @@ class Judge:
     def _taught(self) -> np.ndarray:
         """The sample, and a few volunteered examples of each label that it hardly has, such as one added later."""
         evidence, rows = self.evidence, self.sample.tolist()
-        counts, decisions = _counts(evidence.human[self.sample], evidence.alternatives), range(evidence.human.shape[1])
+        counts = answer_counts(evidence.human[self.sample], evidence.alternatives)
+        decisions = range(evidence.human.shape[1])
         for row in np.setdiff1d(evidence.by_person, self.sample):
             if counts[decisions, evidence.human[row]].min() < _FEW_PEERS:
                 counts[decisions, evidence.human[row]] += 1
@@ -144,7 +145,7 @@ class Judge:
         chosen = evidence.human[..., None] == np.arange(count)
         has_llm = self._has_llm
         # Of each answer's label, how many examples there are. With few, the judge's disbelief is only ignorance.
-        peers = np.take_along_axis(_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
+        peers = np.take_along_axis(answer_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
         telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
         if evidence.votes:
             people, own = likeliest_reliability(evidence.votes.about(telling), beliefs[telling], has_llm[telling])
@@ -196,7 +197,7 @@ class Judge:
         """Whether anybody has given each label, of shape (decisions, alternatives)."""
         evidence = self.evidence
         by_people = evidence.votes.choices if evidence.votes else evidence.human
-        return np.any([_counts(answers, evidence.alternatives) for answers in (by_people, *evidence.llms)], 0)
+        return np.any([answer_counts(answers, evidence.alternatives) for answers in (by_people, *evidence.llms)], 0)
 
     @functools.cached_property
     def rare(self) -> list[tuple[int, int]]:
@@ -204,7 +205,7 @@ class Judge:
         evidence, count = self.evidence, self.evidence.alternatives
         if count > MOST_LABELS_FOR_RARITY:
             return []
-        by_person, by_llm = (_counts(answers, count) for answers in (evidence.human, evidence.llm))
+        by_person, by_llm = (answer_counts(answers, count) for answers in (evidence.human, evidence.llm))
         shares = (by_person + by_llm) / max(1, len(evidence.by_person) + len(evidence.by_llm))
         shares = np.maximum(shares, (by_person - 1) / max(1, len(evidence.by_person)))
         is_rare = np.minimum(shares, self.beliefs_without_student.mean(0)) < RARE_SHARE / count
@@ -303,8 +304,3 @@ def given_answers(beliefs: np.ndarray, answers: np.ndarray, slip: float = SLIP) 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
-
-
-def _counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
-    """Of shape (decisions, alternatives)."""
-    return np.array([np.bincount(column[column != UNANSWERED], minlength=alternatives) for column in answers.T])

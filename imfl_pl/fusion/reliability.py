@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, tempered
-from imfl_pl.fusion.evidence import Votes
+from imfl_pl.fusion.evidence import Votes, answer_counts
 
 # Each prior is a slip rate, and the number of answers that it counts as.
 _EXPERT, _COLLEAGUES = (0.05, 20.0), (0.15, 10.0)
@@ -50,7 +50,7 @@ class Reliability:
         said, alternatives = np.zeros_like(self.habits), self.habits.shape[-1]
         np.add.at(said, _places(votes.people, votes), slipped)
         # Not the shares among slips: a label that the judge foretells badly would become everybody's habit.
-        given, weight = (votes.choices[..., None] == np.arange(alternatives)).sum(0), _HABIT_WEIGHT * alternatives
+        given, weight = answer_counts(votes.choices, alternatives), _HABIT_WEIGHT * alternatives
         shares = _shrunk(given, answers.sum(), 1 / alternatives, weight)
         return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shares, weight))
 
