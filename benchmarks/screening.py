@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks import kept
+from benchmarks.leads import mean_lead
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.intervals import mean_interval
 from imfl_pl.items import content_id
 from imfl_pl.pool import draw
 from imfl_pl.tables import read_table, texts_of, write_table
@@ -77,9 +77,8 @@ def show() -> None:
     for method, runs in by_method.items():
         pairs = zip(by_method["ours"], runs, strict=True)
         leads = [float(mine["average_precision"]) - float(other["average_precision"]) for mine, other in pairs]
-        low, high = mean_interval(leads) or (0, 0)
         means = (f"{fmean(float(run[figure]) for run in runs):.1f}" for figure in figures)
-        rows.append([method, *means, f"{fmean(leads):+.1f} ({low:+.1f} to {high:+.1f})" * (method != "ours")])
+        rows.append([method, *means, mean_lead(leads) * (method != "ours")])
     print(markdown_table(["Method", *figures, "Our lead in average precision"], rows))
 
 

@@ -13,10 +13,10 @@ import pandas
 from crowdkit.aggregation import DawidSkene
 
 from benchmarks import kept
+from benchmarks.leads import mean_lead
 from benchmarks.paper import RESULTS
 from imfl_pl import Classification
 from imfl_pl.embeddings import Embedder
-from imfl_pl.intervals import mean_interval
 from imfl_pl.items import Answer, Item, Question, content_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
@@ -104,7 +104,7 @@ def figures(found: Mapping[str, Mapping[str, float]], keys: list[str]) -> dict[s
     row |= {method: f"{100 * fmean(scores[key] for key in keys):.1f}" for method, scores in found.items()}
     for rival in ("majority", "dawid_skene"):
         leads = [100 * (found["judge"][key] - found[rival][key]) for key in keys]
-        row[f"over_{rival}"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(fmean(leads), *mean_interval(leads))
+        row[f"over_{rival}"] = mean_lead(leads)
     return row
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import kept
+from benchmarks.leads import mean_lead
 from benchmarks.method.runs import Config, replaying, saved, shared_config
 from benchmarks.method.sets import SETS
 from benchmarks.paper import RESULTS
@@ -18,7 +19,6 @@ from benchmarks.people.visitor import Visitor
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from imfl_pl import read_status
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.intervals import mean_interval
 from imfl_pl.run import RunFolder
 
 CASES = {"phrasebank-75": "o4mini_investor", "fomc": "gpt4", "banking77": "gpt-label"}
@@ -69,8 +69,7 @@ def table() -> str:
     for key, rows in groups.items():
         leads = [float(row["page"]) - float(row["sheets"]) for row in rows]
         means = (f"{fmean(float(row[name]) for row in rows):.1f}" for name in ("ahead", "sheets", "page"))
-        lead = "{:+.1f} ({:+.1f} to {:+.1f})".format(fmean(leads), *mean_interval(leads) or (0, 0))
-        lines.append([*key, str(len(rows)), *means, lead])
+        lines.append([*key, str(len(rows)), *means, mean_lead(leads)])
     return markdown_table(["Data", "Seconds a text", "Runs", "Picked ahead", "Sheets", "Page", "Difference"], lines)
 
 
