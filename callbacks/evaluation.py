@@ -9,7 +9,7 @@ from imfl_pl.callbacks.curves import draw_round
 from imfl_pl.callbacks.shared_work import scorer
 from imfl_pl.rounds import FitPlanner
 from imfl_pl.rounds.saved_fits import restore_student, save_fit
-from imfl_pl.students import Student
+from imfl_pl.students import Student, traits_of
 
 _HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, give ActiveDataModule a `collate`:
 
@@ -35,6 +35,7 @@ class Evaluation(Callback):
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         run, plan, score = self.run, trainer.datamodule.plan, scorer(trainer, self.run)
         if plan.makes_a_student:
-            save_fit(self.fits, plan, trainer.global_step, score, partial(draw_round, run, trainer.loggers))
+            label = scorer(trainer, run, likeliest_at=1.0) if traits_of(pl_module).searches else None
+            save_fit(self.fits, plan, trainer.global_step, score, partial(draw_round, run, trainer.loggers), label)
         elif not isinstance(pl_module, Student) and not run.ledger.questions():
             score(run.pool.sample(2, run.seed))  # a faulty `score_items` shows before anything is bought

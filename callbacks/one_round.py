@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
 from imfl_pl.console import say
 from imfl_pl.datamodule import require_pieces
+from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
 from imfl_pl.rounds import DEFAULT_RUN_DIR, prepare_student, working_on
 from imfl_pl.run import is_waiting, record_state
@@ -25,6 +26,7 @@ class OneRound(Callback):
         require_pieces(module, data)
         _require_a_plain_fit(trainer)
         with contextlib.ExitStack() as stack:
+            stack.enter_context(running_on(str(trainer.strategy.root_device)))
             run = stack.enter_context(working_on(Path(trainer.default_root_dir, DEFAULT_RUN_DIR), data, None, False))
             prepare_student(module, run)
             self._engine = stack.enter_context(engine_of(module, data, trainer.callbacks))

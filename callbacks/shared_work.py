@@ -28,28 +28,28 @@ class SharedWork(Callback):
         self.team.meet() if self.begins else self.team.release()
 
 
-def scorer(trainer: Trainer, run: Run) -> Predict:
+def scorer(trainer: Trainer, run: Run, likeliest_at: float | None = None) -> Predict:
     """Each process scores a share. Of a student that reads embeddings, those are the work that is shared."""
 
     def score(items: Sequence[Item]) -> list[Prediction]:
         if not (items and run.team.is_listening) or traits_of(trainer.lightning_module).reads_embeddings:
-            return _score(trainer, items)
-        shares = dict(run.team.everywhere("score", items))
+            return _score(trainer, items, likeliest_at)
+        shares = dict(run.team.everywhere("score", items, likeliest_at))
         return list(joined([shares[part] for part in sorted(shares)], len(items)))
 
     return score
 
 
-def _score_share(trainer: Trainer, items: Sequence[Item]) -> tuple[int, list[Prediction]]:
+def _score_share(trainer: Trainer, items: Sequence[Item], likeliest_at: float | None) -> tuple[int, list[Prediction]]:
     """Processes that hold parts of one tensor-parallel model have the same share."""
     part, parts = trainer.global_rank, trainer.world_size
     if not traits_of(trainer.lightning_module).shares_batches and (mesh := trainer.distributed_sampler_kwargs):
         part, parts = mesh["rank"], mesh["num_replicas"]
-    return part, _score(trainer, share_of(items, part, parts))
+    return part, _score(trainer, share_of(items, part, parts), likeliest_at)
 
 
-def _score(trainer: Any, items: Sequence[Item]) -> list[Prediction]:
-    """By `on_fit_end`, Lightning has moved the module to the CPU and turned mixed precision off."""
+def _score(trainer: Any, items: Sequence[Item], likeliest_at: float | None) -> list[Prediction]:
+    """By `on_fit_end`, Lightning has moved most modules to the CPU and turned mixed precision off."""
     trainer.lightning_module.to(trainer.strategy.root_device)
     with trainer.precision_plugin.forward_context():
-        return predict(trainer.lightning_module, items, trainer.datamodule.task)
+        return predict(trainer.lightning_module, items, trainer.datamodule.task, likeliest_at)

@@ -40,6 +40,7 @@ MODULES = {
 }
 # From a module that is still there to the modules that have taken some of its names.
 NAMES = {
+    "lm.attention": ["lm.families"],
     "annotators.openai": ["annotators.buyer"],
     "callbacks.evaluation": ["rounds.fit_plan"],
     "datamodule": ["rounds.fit_plan"],

@@ -18,7 +18,7 @@ from imfl_pl.console import progress, say
 from imfl_pl.encoders import int8
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.encoders.recipe import Recipe, Wishes, best_recipe
-from imfl_pl.lm import kernels
+from imfl_pl.lm import hardware, kernels
 from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
@@ -111,7 +111,8 @@ class Embedder:
     def _encode(self, texts: list[str]) -> np.ndarray:
         """Without padding, which would move a vector's last digits, and with them a run's picks."""
         model = self._model
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):  # a Trainer's precision must not reach the cache
+        place = next(model.parameters()).device.type
+        with torch.no_grad(), torch.autocast(place, enabled=False):  # a Trainer's precision must not reach the cache
             return model(texts, padded=False).cpu().numpy()
 
     @functools.cached_property
@@ -125,7 +126,7 @@ class Embedder:
 
     @functools.cached_property
     def _model(self) -> SentenceEncoder:
-        model = SentenceEncoder(self.name, self.recipe)
+        model = SentenceEncoder(self.name, self.recipe, hardware.default_device())
         if self.recipe.int8:
             int8.quantise(model.requires_grad_(False))
         kernels.speed_up(model)

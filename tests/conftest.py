@@ -33,6 +33,20 @@ CHAT = (
 )
 SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 512}
 GROUPED = {"intermediate_size": 64, "num_key_value_heads": 2}
+WINDOWED = {**GROUPED, "head_dim": 8, "sliding_window": 6}
+ALTERNATING = {**WINDOWED, "layer_types": ["sliding_attention", "full_attention"]}
+GEMMA4 = {"global_head_dim": 16, "vocab_size_per_layer_input": 900, "hidden_size_per_layer_input": 8}
+GEMMA4 |= {"num_hidden_layers": 4, "layer_types": ALTERNATING["layer_types"] * 2, "num_kv_shared_layers": 2}
+GEMMA4 |= {"final_logit_softcapping": 2.0}
+GRANITE = {**GROUPED, "logits_scaling": 0.5, "attention_multiplier": 0.2, "embedding_multiplier": 2.0}
+GRANITE4 = {**GRANITE, "num_local_experts": 0, "shared_intermediate_size": 64, "position_embedding_type": "rope"}
+GRANITE4 |= {"mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 16}
+DELTA_NET = {"head_dim": 8, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+DELTA_NET |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+LONG_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+SCALED_BY_PLACE = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 16.0, "original_max_position_embeddings": 32}
+SCALED_BY_PLACE |= {"llama_4_scaling_beta": 0.5}
+VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
 FAMILIES = {
     "llama": ("llama", GROUPED),
     "gpt_neox": ("gpt_neox", {"intermediate_size": 64}),
@@ -41,8 +55,31 @@ FAMILIES = {
     "qwen3": ("qwen3", {**GROUPED, "head_dim": 8}),
     "mistral": ("mistral", {**GROUPED, "sliding_window": None}),
     "sliding": ("mistral", {**GROUPED, "sliding_window": 6}),
-    "gemma2": ("gemma2", {**GROUPED, "head_dim": 8}),
+    "ministral": ("ministral", WINDOWED),
+    "ministral3": ("ministral3", {**GROUPED, "head_dim": 8, "rope_parameters": SCALED_BY_PLACE}),
+    "qwen3_moe": ("qwen3_moe", {**GROUPED, "moe_intermediate_size": 16, "num_experts": 4, "num_experts_per_tok": 2}),
+    "smollm3": ("smollm3", {**GROUPED, "no_rope_layer_interval": 2}),
+    "gemma": ("gemma", {**GROUPED, "head_dim": 8}),
+    "gemma2": ("gemma2", {**WINDOWED, "attn_logit_softcapping": 0.2, "final_logit_softcapping": 2.0}),
+    "gemma3_text": ("gemma3_text", ALTERNATING),
+    "gemma3": ("gemma3", ALTERNATING),
+    "gemma4_text": ("gemma4_text", {**ALTERNATING, **GEMMA4}),
+    "phi": ("phi", GROUPED),
+    "phi3": ("phi3", {**GROUPED, "sliding_window": 40}),
+    "longrope": ("phi3", {**GROUPED, "original_max_position_embeddings": 200, "rope_parameters": LONG_ROPE}),
+    "olmo": ("olmo", {**GROUPED, "clip_qkv": 1.0}),
+    "olmo2": ("olmo2", GROUPED),
+    "olmo3": ("olmo3", ALTERNATING),
+    "granite": ("granite", GRANITE),
+    "granitemoe": ("granitemoe", {**GRANITE, "num_local_experts": 4}),
+    "granite4": ("granitemoehybrid", {**GRANITE4, "layer_types": ["attention"] * 2}),
+    "granite4_mamba": ("granitemoehybrid", {**GRANITE4, "layer_types": ["mamba", "attention"]}),
+    "lfm2": ("lfm2", {**GROUPED, "layer_types": ["conv", "full_attention"]}),
+    "qwen3_5": ("qwen3_5_text", {**GROUPED, **DELTA_NET, "layer_types": ["linear_attention", "full_attention"]}),
+    "gpt_oss": ("gpt_oss", {**WINDOWED, "num_local_experts": 4}),
+    "jamba": ("jamba", {**GROUPED, "attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1}),
 }
+NOT_PACKED = ("granite4_mamba", "lfm2", "qwen3_5", "gpt_oss", "jamba")
 
 
 def make_rows(count, seed=0):
@@ -124,7 +161,10 @@ def tiny_model(tmp_path_factory, tokenizer):
         if not (root / family).exists():
             kind, options = FAMILIES.get(family, (family, {"intermediate_size": 64}))
             ids = {"vocab_size": 900, "bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
-            config = transformers.AutoConfig.for_model(kind, **SIZE, **ids, **options, initializer_range=0.2)
+            settings = {**SIZE, **ids, **options, "initializer_range": 0.2}
+            if kind == "gemma3":  # which reads images too
+                settings = {"text_config": settings, "vision_config": VISION, "mm_tokens_per_image": 4}
+            config = transformers.AutoConfig.for_model(kind, **settings)
             torch.manual_seed(0)
             builder = transformers.AutoModel if family == "bert" else transformers.AutoModelForCausalLM
             builder.from_config(config).save_pretrained(root / family)

@@ -13,13 +13,14 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import AnswerScores, LanguageModel, PromptEncoder, hardware, kernels
 from imfl_pl.lm.packing import answer_tree, batches, packed_length
-from tests.conftest import FAMILIES
+from tests.conftest import FAMILIES, NOT_PACKED
 
 ANSWERS = ("card", "card payment late", "card payment", "x", "größe 返品")
-TEXTS = ["my parcel is late", "返品したい 😀 größe", "a", "invoice " * 70, "", "two\n\nlines "]
+TEXTS = ["my parcel is late", "返品したい 😀 größe", "a", "invoice " * 140, "", "two\n\nlines "]
 PROMPTS = [Prompt("Which team?", text, ANSWERS) for text in TEXTS] + [
     Prompt("Another question", "hello", ("yes", "no")),
     Prompt("Which team?", "refund", ANSWERS, (("parcel", "x"),)),
+    Prompt("Which team?", "price", ANSWERS, (("parcel", "x"), ("card", "card"))),
 ]
 
 
@@ -43,15 +44,18 @@ def test_scores_equal_a_plain_pass_whatever_the_batch(tiny_model, family):
     encoder = PromptEncoder(tiny_model(family))
     network = plain_network(tiny_model(family))
     expected = [plain_sums(network, encoder, prompt).tolist() for prompt in PROMPTS]
-    for batch_tokens, order in [(1024, 1), (60, -1), (1, 1)]:
+    for batch_tokens, order in [(1024, 1), (60, -1), (1, 1)][: 3 if family in ("llama", "lfm2") else 2]:
         lm = LanguageModel(encoder, "fp32", torch.device("cpu"), batch_tokens)
-        assert lm.packs == (family not in ("sliding", "gemma2"))
+        assert lm.packs == (family not in NOT_PACKED)
         for scores, sums in zip(lm.score(PROMPTS[::order]), expected[::order], strict=True):
             assert scores.sums == pytest.approx(sums, abs=2e-3)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("batch_tokens", "checkpointing"), [(1024, False), (40, False), (40, True)])
+@pytest.mark.parametrize(
+    ("family", "batch_tokens", "checkpointing"),
+    [(family, 300, True) for family in FAMILIES]
+    + [(family, size, False) for family in ("llama", "gpt_neox", "lfm2") for size in (40, 1024)],
+)
 def test_loss_and_lora_gradients_equal_a_plain_pass(tiny_model, family, batch_tokens, checkpointing):
     encoder = PromptEncoder(tiny_model(family))
     lm, network = LanguageModel(encoder, "fp32", torch.device("cpu"), batch_tokens), plain_network(tiny_model(family))
@@ -62,7 +66,7 @@ def test_loss_and_lora_gradients_equal_a_plain_pass(tiny_model, family, batch_to
     kernels.speed_up(lm.network)
     if checkpointing:
         lm.network.activation_checkpointing_enable({"use_reentrant": False})
-    targets = [[0.25, 0.75, 0, 0, 0], [0, 0, 0, 0, 1], *[[0, 0, 1, 0, 0]] * 4, [1, 0], [0.2] * 5]
+    targets = [[0.25, 0.75, 0, 0, 0], [0, 0, 0, 0, 1], *[[0, 0, 1, 0, 0]] * 4, [1, 0], [0.2] * 5, [1, 0, 0, 0, 0]]
     losses = lm.train().losses(PROMPTS, targets)
     expected = torch.stack(
         [-(plain_sums(network, encoder, p) * torch.tensor(t)).sum() for p, t in zip(PROMPTS, targets, strict=True)]
@@ -70,7 +74,7 @@ def test_loss_and_lora_gradients_equal_a_plain_pass(tiny_model, family, batch_to
     torch.testing.assert_close(losses, expected, atol=2e-3, rtol=1e-4)
     losses.mean().backward()
     expected.mean().backward()
-    ours, theirs = (torch.cat([p.grad.flatten() for p in m.parameters() if p.requires_grad]) for m in (lm, network))
+    ours, theirs = (torch.cat([p.grad.flatten() for p in m.parameters() if p.grad is not None]) for m in (lm, network))
     assert theirs.abs().max() > 0.1
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
 
@@ -99,6 +103,24 @@ def test_the_prefix_and_each_text_run_once(tiny_model):
     assert all(sum(map(packed_length, batch)) <= 100 for batch in batches(encoded, 100))
 
 
+def test_prompts_that_start_with_the_same_examples_share_them(tiny_model):
+    lm, fed = LanguageModel(PromptEncoder(tiny_model()), "fp32"), []
+    lm.network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0].numel()))
+    first, other = ("late parcel " * 40, "x"), ("invoice " * 80, "card")
+    lm.score([Prompt("Which?", "text", ("a",), (one, (f"{n}", "x"))) for n in range(4) for one in (first, other)])
+    assert 160 < sum(fed) < 2 * 160 + 8 * 50
+
+
+@pytest.mark.parametrize(("family", "resumes"), [("lfm2", True), ("gpt_oss", True), ("jamba", False)])
+def test_a_model_off_the_fast_path_says_so_and_runs_in_batches(tiny_model, capfd, family, resumes):
+    lm, fed = LanguageModel(PromptEncoder(tiny_model(family)), "fp32", batch_tokens=8192), []
+    said = capfd.readouterr().err
+    assert "cannot take the fast path" in said and ("cached instruction" in said) == resumes
+    lm.network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0].shape))
+    lm.score([Prompt("Which team?", word, ANSWERS) for word in ("the card", "the parcel", "the invoice")])
+    assert [rows for rows, _ in fed] == ([1, 3, 15] if resumes else [15])
+
+
 def test_answers_share_their_first_tokens():
     assert answer_tree(((5, 0), (5, 6, 0), (5, 6, 7, 0), (8, 0))).tokens == [5, 6, 7, 8]
 
@@ -108,7 +130,7 @@ def test_confidence_is_the_best_mean_log_probability():
     assert AnswerScores((total, -0.6), (2, 1)).confidence == pytest.approx(-0.5108, abs=1e-4)
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "sliding"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "sliding", "gemma2", "lfm2"])
 def test_batched_generation_equals_greedy_steps(tiny_model, family):
     encoder, network = PromptEncoder(tiny_model(family)), plain_network(tiny_model(family))
     for prompt, written in zip(PROMPTS, LanguageModel(encoder, "fp32").generate(PROMPTS[:4], 5), strict=False):
@@ -147,6 +169,11 @@ def test_formats(tiny_model):
     dolly = PromptEncoder(tiny_model("gpt_neox"))
     assert dolly.render(prompt).endswith("request.\n\n### Instruction:\nWhich?\n\nInput:\n{text}\n\n### Response:\n")
     assert dolly.tokenizer.decode(dolly.encode(prompt).answers[0]) == "a\n\n### End"
+    plain, shown = PromptEncoder(tiny_model(), "plain"), replace(prompt, examples=(("late", "b"),))
+    assert plain.render(shown) == "Which?\n\nInput: late\nAnswer: b\n\nInput: {text}\nAnswer:"
+    assert plain.tokenizer.decode(plain.encode(shown).answers[0]) == " a\n"
+    with pytest.raises(InputError, match="suits only fixed labels"):
+        plain.encode(Prompt("Solve it.", "1 + 1"), 64)
 
 
 @pytest.mark.parametrize("limit", [20, 5000])

@@ -22,7 +22,8 @@ class LocalAnnotator(Annotator):
 
     Args:
         name: A Hugging Face id or a folder: a causal LM, or an encoder-decoder such as Flan-T5.
-        prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
+        prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not. `plain` is the
+            shortest, and suits a model that has had no instruction tuning, with fixed labels.
         precision: The weights' type. `auto` suits the machine.
         max_text_tokens: A longer text loses its middle.
         load_in_4bit: Quantise the weights; needs the `four-bit` extra.

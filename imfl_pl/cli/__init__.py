@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.cli.pipes import outliving_readers
 from imfl_pl.console import each_remark_once, is_muted, say
+from imfl_pl.device import running_on
 from imfl_pl.errors import InputError, RunStopped
 
 DONE, STOPPED, BAD_INPUT, WAITING = 0, 1, 2, 75
@@ -57,7 +58,7 @@ def _run(arguments: Sequence[str] | None) -> int:
     try:
         command = parser.parse_args(arguments[:1]).command
         module = "import_" if command == "import" else command
-        with outliving_readers(), each_remark_once():
+        with outliving_readers(), each_remark_once(), running_on(None):
             if command in ("plan", "fit", "select"):  # whose modules load torch
                 from imfl_pl.cli.quick_check import quick_check
 

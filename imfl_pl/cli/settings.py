@@ -23,6 +23,7 @@ from imfl_pl.cli.status import print_status
 from imfl_pl.cli.trainer_defaults import TRAINER_DEFAULTS
 from imfl_pl.console import is_muted
 from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.device import choose
 from imfl_pl.errors import InputError
 from imfl_pl.experiments import Setup
 from imfl_pl.icl import Prompting, Selection
@@ -72,6 +73,7 @@ class Settings(LightningCLI):
                 )
         except (ArgumentError, ValueError, TypeError) as error:
             raise as_input_error(error, command) from None
+        choose("cpu" if self.config["trainer.accelerator"] == "cpu" else None)  # also for commands that train nothing
 
     @property
     def run_dir(self) -> Path:

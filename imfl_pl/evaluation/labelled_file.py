@@ -73,10 +73,10 @@ def evaluate_file(
             raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
         warnings = _about_leftovers(folder, ledger, rows)
         marked = [
-            Marked(f"row {number}", text, truth, given, round(probability, DIGITS))
+            Marked(f"row {number}", text, truth, given.label, round(given.probability, DIGITS))
             for batch in batched(rows.values())
-            for (number, text, truth), (given, probability) in zip(
-                batch, student.predict([text for _, text, _ in batch]), strict=True
+            for (number, text, truth), given in zip(
+                batch, student.predictions([text for _, text, _ in batch]), strict=True
             )
         ]
         evaluation = measure(task, marked, confidence)

@@ -4,28 +4,24 @@ Prompts in a row never attend to each other, so the row is attended in small blo
 The cost then grows with the row's length, not with its square.
 """
 
+import functools
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import dropout, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers.masking_utils import eager_mask, sdpa_mask
 
+from imfl_pl.lm.families import caps_attention
 from imfl_pl.lm.packing import Row
 
-NAME = "imfl_packed"
-PrefixMemory = dict[int, tuple[torch.Tensor, torch.Tensor]]  # the prefix's keys and values, by layer
-
-# Families whose scores and gradients the tests compare with a plain pass. Others may scale logits, cap attention or
-# look through a window, and a packed row would then give wrong numbers without any error.
-_FAMILIES = {"gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3"}
-_FIXED_ROPE = {"default", "linear", "llama3", "yarn"}
+NAME, _CAPPED = "imfl_packed", "imfl_packed_capped"  # they differ in the masks that transformers builds to generate
+PrefixMemory = dict[int, tuple[torch.Tensor, torch.Tensor]]  # the keys and values of what has been fed, by layer
 
 
-def can_pack(config: Any) -> bool:
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    return config.model_type in _FAMILIES and rope in _FIXED_ROPE and not getattr(config, "sliding_window", None)
+def name_for(config: Any) -> str:
+    return _CAPPED if caps_attention(config) else NAME
 
 
 def packed_attention(
@@ -38,37 +34,61 @@ def packed_attention(
     prefix_memory: PrefixMemory | None = None,
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
+    cap, options = kwargs.get("softcap"), {"dropout_p": kwargs.get("dropout", 0.0), "scale": kwargs.get("scaling")}
+    if row is None and cap:
+        return _capped(query, key, value, attention_mask, cap=cap, **options).transpose(1, 2).contiguous(), None
     if row is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
-    dtype, groups = query.dtype, query.shape[1] // key.shape[1]
+    dtype, groups, window = query.dtype, query.shape[1] // key.shape[1], kwargs.get("sliding_window")
     if query.is_cpu:  # the CPU kernel is slower in bf16, three times so in the backward pass
         query, key, value = query.float(), key.float(), value.float()
     elif groups > 1:  # the fused GPU kernel that takes a mask wants equal head counts
         key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
-    options = {
-        "dropout_p": kwargs.get("dropout", 0.0),
-        "scale": kwargs.get("scaling"),
-        "enable_gqa": query.shape[1] != key.shape[1],
-    }
+    fused = functools.partial(scaled_dot_product_attention, enable_gqa=query.shape[1] != key.shape[1], **options)
+    attend: Any = functools.partial(_capped, cap=cap, **options) if cap else fused
     sizes = [row.prefix_fed, *(sum(len(strip.mask) for strip in block) for block in row.blocks)]
     (prefix_query, *queries), (prefix_key, *keys), (prefix_value, *values) = (
         part.split(sizes, dim=2) for part in (query, key, value)
     )
     outputs = []
-    if row.prefix_fed:
-        outputs.append(scaled_dot_product_attention(prefix_query, prefix_key, prefix_value, is_causal=True, **options))
+    if row.prefix_fed and (cap or (window and window < row.prefix_fed)):
+        outputs.append(attend(prefix_query, prefix_key, prefix_value, _causal_mask(prefix_query, window)))
+    elif row.prefix_fed:
+        outputs.append(fused(prefix_query, prefix_key, prefix_value, is_causal=True))
     if prefix_memory is not None:
         if module.layer_idx not in prefix_memory:
             prefix_memory[module.layer_idx] = (prefix_key.clone(), prefix_value.clone())
         prefix_key, prefix_value = prefix_memory[module.layer_idx]
+        if row.kept is not None:
+            more_key, more_value = key.index_select(2, row.kept), value.index_select(2, row.kept)
+            prefix_memory[module.layer_idx] = (
+                torch.cat([prefix_key, more_key], 2),
+                torch.cat([prefix_value, more_value], 2),
+            )
     for block, block_query, block_key, block_value in zip(row.blocks, queries, keys, values, strict=True):
         memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)
         for strip, strip_query in zip(block, block_query.split([len(s.mask) for s in block], dim=2), strict=True):
             seen_key, seen_value = (part if strip.keys is None else part.index_select(2, strip.keys) for part in memory)
-            mask = strip.mask.to(query.dtype)
-            outputs.append(scaled_dot_product_attention(strip_query, seen_key, seen_value, mask, **options))
+            outputs.append(attend(strip_query, seen_key, seen_value, strip.mask_within(window).to(query.dtype)))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1).to(dtype), None
 
 
+def _causal_mask(query: torch.Tensor, window: int | None) -> torch.Tensor:
+    hidden = query.new_full((query.shape[2], query.shape[2]), -torch.inf)
+    return hidden.triu(1) + hidden.tril(-window) if window else hidden.triu(1)
+
+
+def _capped(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any, cap: float, dropout_p: float, scale: Any
+) -> torch.Tensor:
+    """Gemma 2 bounds each attention score, which the fused kernels cannot do."""
+    key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value))
+    scores = torch.tanh(query @ key.mT * (scale / cap)) * cap
+    weights = (scores if mask is None else scores + mask).softmax(-1, dtype=torch.float32)
+    return dropout(weights.to(value.dtype), dropout_p) @ value
+
+
 AttentionInterface.register(NAME, packed_attention)
+AttentionInterface.register(_CAPPED, packed_attention)
 AttentionMaskInterface.register(NAME, sdpa_mask)
+AttentionMaskInterface.register(_CAPPED, eager_mask)

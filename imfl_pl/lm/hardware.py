@@ -1,17 +1,32 @@
 """Precision and threads that suit the machine."""
 
+import ctypes
 import os
+import platform
 from typing import Literal
 
 import joblib
 import torch
 
+from imfl_pl.device import chosen
+
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
+_MOST_ON_THE_HEAP = 32 * 2**20  # the highest that glibc's own threshold rises to
 
 
 def default_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """The user's choice, or else the best that there is."""
+    return torch.device(chosen() or _accelerator() or "cpu")
+
+
+def spares_an_accelerator() -> bool:
+    return chosen() == "cpu" and _accelerator() is not None
+
+
+def _accelerator() -> torch.device | None:
+    return torch.accelerator.current_accelerator(check_available=True)
 
 
 def choose_dtype(precision: Precision, device: torch.device, saved_as: object = None) -> torch.dtype:
@@ -26,8 +41,18 @@ def choose_dtype(precision: Precision, device: torch.device, saved_as: object = 
         has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if has_bf16 and saved_as != torch.float16 else torch.float16
     features = torch.cpu.get_capabilities()
-    has_bf16 = device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    cpu_has_bf16 = device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    has_bf16 = cpu_has_bf16 or device.type == "mps"  # since macOS 14, the oldest that torch runs on
     return torch.bfloat16 if has_bf16 and saved_as != torch.float16 else torch.float32
+
+
+def hold_freed_memory(holds: bool) -> None:
+    """glibc gives a step's activations back to the system, and the next step then faults in each page again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, _MOST_ON_THE_HEAP)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1 if holds else 2 * _MOST_ON_THE_HEAP)
+        libc.malloc_trim(0)
 
 
 def fit_threads_to_quota() -> None:

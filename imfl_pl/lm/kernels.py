@@ -31,6 +31,13 @@ def speed_up(model: nn.Module) -> None:
             module.forward = types.MethodType(_lora_forward, module)
 
 
+def keep_4bit_trainable(model: nn.Module) -> None:
+    """On some CPUs bitsandbytes repacks a weight when it is first scored with, in a form that passes no gradient."""
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            vars(module)["support_avx512bf16_for_cpu"] = False
+
+
 def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """`inputs @ weight.T + bias`, outside autograd.
 

@@ -1,6 +1,6 @@
 """A causal language model that scores, learns and writes answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,19 +10,23 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
-from imfl_pl.console import progress
+from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
-from imfl_pl.lm import attention, kernels
+from imfl_pl.lm import attention, families, kernels, padded, search
 from imfl_pl.lm.generation import Written, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
 from imfl_pl.lm.last_layer import ReadsOnly
 from imfl_pl.lm.packing import Row, batches, pack, padded_batches
 from imfl_pl.lm.prompts import Encoded, PromptEncoder
 from imfl_pl.lm.sharding import Shards
+from imfl_pl.lm.stretches import Feeder
 
 _PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
 _READS_AT_ONCE = 128  # each read is a vocabulary's worth of logits
+_ROWS_REMEMBERED = 4  # by a search
+
+Batch = tuple[list[int], Sequence[Encoded]]  # prompts, beside their indices
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class AnswerScores:
 
 
 class LanguageModel(nn.Module):
-    """A Hugging Face causal LM behind packed rows, or behind plain passes if its family cannot take them.
+    """A Hugging Face causal LM behind packed rows, or behind padded batches if its family cannot take them.
 
     Args:
         encoder: The model's tokenizer and prompt format; it names the weights to load.
@@ -65,11 +69,11 @@ class LanguageModel(nn.Module):
         device = device or default_device()
         fit_threads_to_quota()
         self.encoder = encoder
-        self.packs = attention.can_pack(encoder.config)
+        self.packs = families.can_pack(encoder.config)
         self.batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 2048)
         self._block_tokens = 128 if device.type == "cpu" else 1024  # a GPU loses more to launches than to masked work
         dtype = choose_dtype(precision, device, encoder.config.dtype)
-        options: dict[str, Any] = {"attn_implementation": attention.NAME} if self.packs else {}
+        options: dict[str, Any] = {"attn_implementation": attention.name_for(encoder.config)} if self.packs else {}
         if load_in_4bit:
             options["quantization_config"] = BitsAndBytesConfig(
                 load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
@@ -83,8 +87,17 @@ class LanguageModel(nn.Module):
             raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
         self.network.requires_grad_(False)
         kernels.speed_up(self.network)
+        self._short_context = families.short_context(encoder.config)
+        self._resumes = not (self.packs or encoder.is_seq2seq) and padded.can_resume(self.network)
         if self.packs and not to_be_sharded:  # it remembers one row, and a sharded step goes back through several
-            ReadsOnly([module for module in self.network.modules() if hasattr(module, "mlp")][-1])
+            for last in [module for module in self.network.get_decoder().modules() if hasattr(module, "mlp")][-1:]:
+                ReadsOnly(last)
+        if not (self.packs or encoder.is_seq2seq):
+            scoring = "scores in batches after a cached instruction, and " * self._resumes
+            say(
+                f"{name} ({encoder.config.model_type}) cannot take the fast path, so it will be slower. "
+                f"It {scoring}reads the whole prompt again for each label{' in training' * self._resumes}."
+            )
 
     def shard(self, device: torch.device) -> None:
         """From now on, every process must call `score`, `losses` and `generate` together."""
@@ -92,21 +105,32 @@ class LanguageModel(nn.Module):
 
     def score(self, prompts: Sequence[Prompt | Encoded], description: str | None = "Scoring") -> list[AnswerScores]:
         """Score every answer of every prompt. `description` heads the progress bar, if there is to be one."""
-        scores: list[AnswerScores] = []
-        memories: dict[tuple[int, ...], attention.PrefixMemory] = {}
-        with self._evaluating(), progress(description, len(prompts)) as bar:
-            for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
-                encoded = list(map(self._encoded, prompts[start : start + _PROMPTS_AT_ONCE]))
-                done: dict[int, AnswerScores] = {}
-                for indices, batch in self._batches(encoded):
-                    memories = {batch[0].prefix: memories.get(batch[0].prefix, {})}
-                    sums = iter(self._answer_sums(batch, memories[batch[0].prefix]).tolist())
-                    for index, prompt in zip(indices, batch, strict=True):
-                        lengths = tuple(map(len, prompt.answers))
-                        done[index] = AnswerScores(tuple(next(sums) for _ in lengths), lengths)
-                    bar.update(len(batch))
-                scores += (done[index] for index in range(len(encoded)))
-        return scores
+        return self._collected(prompts, description, self._full_sums)
+
+    def likeliest(
+        self,
+        prompts: Sequence[Prompt | Encoded],
+        leftover: float = search.LEFTOVER,
+        temperature: float = 1.0,
+        description: str | None = "Scoring",
+    ) -> list[AnswerScores]:
+        """As `score`, but among many answers only the likely ones are scored to their end, and the rest are estimated.
+
+        The likeliest is that of `score`. In a softmax of the sums at the `temperature`, the estimated ones hold at
+        most the share `leftover`, both as estimated and in truth.
+        """
+
+        def sums(encoded: Sequence[Encoded]) -> Iterator[tuple[int, Sequence[float]]]:
+            if not (self.packs and all(search.trunk(one.answers) and not self._is_long(one) for one in encoded)):
+                yield from self._full_sums(encoded)
+                return
+            sizes, most = (self.batch_tokens, self._block_tokens), _ROWS_REMEMBERED * self.batch_tokens
+            for indices in self._groups(encoded):
+                feeder = Feeder(self._row_sums, *sizes, self.network.dtype, self.network.device, {})
+                found = search.searched([encoded[index] for index in indices], feeder, most, leftover, temperature)
+                yield from zip(indices, found, strict=True)
+
+        return self._collected(prompts, description, sums)
 
     def losses(self, prompts: Sequence[Prompt | Encoded], targets: Sequence[Sequence[float]]) -> torch.Tensor:
         """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,)."""
@@ -117,7 +141,7 @@ class LanguageModel(nn.Module):
             encoded.append(replace(whole, answers=tuple(answer for answer, _ in wanted)))
             shares.append(torch.tensor([share for _, share in wanted], device=self.network.device))
         losses: dict[int, torch.Tensor] = {}
-        rows = list(self._batches(encoded))
+        rows = list(self._batches(encoded, trains=True))
         for number, (indices, batch) in enumerate(rows, 1):
             # Every row but the last runs again in the backward pass, so that one row's activations are held at a time.
             again = number < len(rows) and not self._shards
@@ -146,54 +170,97 @@ class LanguageModel(nn.Module):
                 bar.update(len(batch))
         return [done[index] for index in range(len(rows))]
 
+    def _collected(
+        self,
+        prompts: Sequence[Prompt | Encoded],
+        description: str | None,
+        sums: Callable[[Sequence[Encoded]], Iterator[tuple[int, Sequence[float]]]],
+    ) -> list[AnswerScores]:
+        scores: list[AnswerScores] = []
+        with self._evaluating(), progress(description, len(prompts)) as bar:
+            for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
+                encoded = list(map(self._encoded, prompts[start : start + _PROMPTS_AT_ONCE]))
+                done: dict[int, AnswerScores] = {}
+                for index, own in sums(encoded):
+                    done[index] = AnswerScores(tuple(own), tuple(map(len, encoded[index].answers)))
+                    bar.update()
+                scores += (done[index] for index in range(len(encoded)))
+        return scores
+
+    def _full_sums(self, prompts: Sequence[Encoded]) -> Iterator[tuple[int, Sequence[float]]]:
+        memories: dict[tuple[int, ...], attention.PrefixMemory] = {}
+        for indices, batch in self._batches(prompts, trains=False):
+            memories = {batch[0].prefix: memories.get(batch[0].prefix, {})}
+            sums = iter(self._answer_sums(batch, memories[batch[0].prefix]).tolist())
+            for index, prompt in zip(indices, batch, strict=True):
+                yield index, [next(sums) for _ in prompt.answers]
+
     def _idle_passes(self) -> list[torch.Tensor]:
         if not self._shards:
             return []
         return self._shards.catch_up(lambda: self._answer_sums([self.encoder.encode(Prompt("a", "a", ("a",)))]))
 
     def _encoded(self, prompt: Prompt | Encoded) -> Encoded:
-        return prompt if isinstance(prompt, Encoded) else self.encoder.encode(prompt)
+        one = prompt if isinstance(prompt, Encoded) else self.encoder.encode(prompt)
+        return Encoded((), one.prefix + one.body, one.answers) if self._is_long(one) else one
 
-    def _batches(self, prompts: Sequence[Encoded]) -> Iterator[tuple[list[int], Sequence[Encoded]]]:
-        """Batches of prompts with one prefix, beside their indices."""
-        groups: dict[tuple[int, ...], list[int]] = {}
+    def _is_long(self, prompt: Encoded) -> bool:
+        """Such a prompt can share neither a prefix nor a row with short ones."""
+        if not self._short_context:
+            return False
+        return len(prompt.prefix + prompt.body) + max(map(len, prompt.answers), default=0) - 1 > self._short_context
+
+    def _groups(self, prompts: Sequence[Encoded]) -> list[list[int]]:
+        """The indices of prompts that can go in one row."""
+        groups: dict[object, list[int]] = {}
         for index, prompt in enumerate(prompts):
-            groups.setdefault(prompt.prefix, []).append(index)
-        for indices in groups.values():
-            remaining = iter(indices)
-            for batch in batches([prompts[index] for index in indices], self.batch_tokens if self.packs else 0):
-                yield [next(remaining) for _ in batch], batch
+            groups.setdefault((prompt.prefix, self._is_long(prompt)), []).append(index)
+        return list(groups.values())
+
+    def _batches(self, prompts: Sequence[Encoded], trains: bool) -> Iterator[Batch]:
+        for indices in self._groups(prompts):
+            if not trains:
+                indices.sort(key=lambda index: prompts[index].body)  # those that start alike become neighbours
+            group = [prompts[index] for index in indices]
+            for places in self._divided(group, trains):
+                yield [indices[place] for place in places], [group[place] for place in places]
+
+    def _divided(self, group: Sequence[Encoded], trains: bool) -> Iterable[list[int]]:
+        if self.packs:
+            places = iter(range(len(group)))
+            return ([next(places) for _ in batch] for batch in batches(group, self.batch_tokens))
+        if self._resumes and not trains:
+            return padded.alike_in_length(group, self.batch_tokens)
+        lengths = [sum(len(one.prefix + one.body + answer) for answer in one.answers) for one in group]
+        return padded_batches(lengths, self.batch_tokens)
 
     def _answer_sums(self, batch: Sequence[Encoded], memory: attention.PrefixMemory | None = None) -> torch.Tensor:
         """The summed log-probability of every answer in the batch, in order. An empty `memory` gets filled."""
-        if not self.packs:
-            return torch.stack([self._plain_sum(prompt, answer) for prompt in batch for answer in prompt.answers])
-        dtype, device = self.network.dtype, self.network.device
-        row = pack(batch, not memory, self._block_tokens, dtype, device)
+        if self.packs:
+            row = pack(batch, not memory, self._block_tokens, self.network.dtype, self.network.device)
+            return self._row_sums(row, memory)
+        if self._resumes and memory is not None:
+            return padded.cached_sums(self.network, batch, memory, self.batch_tokens)
+        return padded.whole_sums(self.network, batch, self.batch_tokens)
+
+    def _row_sums(self, row: Row, memory: attention.PrefixMemory | None) -> torch.Tensor:
         hidden = self.network.base_model(
             input_ids=row.tokens,
             position_ids=row.positions,
-            attention_mask=torch.zeros(1, 1, 1, 1, dtype=dtype, device=device),  # any 4D mask stops one being built
+            attention_mask=row.tokens.new_zeros(1, 1, 1, 1, dtype=self.network.dtype),  # so that none is built
             use_cache=False,
             row=row,
             prefix_memory=memory,
-        ).last_hidden_state
-        return self._read_answers(hidden[0, row.read_at], row)
-
-    def _read_answers(self, hidden: torch.Tensor, row: Row) -> torch.Tensor:
-        head = self.network.get_output_embeddings()
+        ).last_hidden_state[0, row.read_at]
+        head, config = self.network.get_output_embeddings(), self.network.config
         answers = torch.arange(len(row.answer_lengths), device=hidden.device).repeat_interleave(row.answer_lengths)
         sums = torch.zeros(len(row.answer_lengths), device=hidden.device)
         for start in range(0, len(hidden), _READS_AT_ONCE):
-            log_probs = head(hidden[start : start + _READS_AT_ONCE]).log_softmax(-1, dtype=torch.float32)
+            logits = families.final_logits(config, head(hidden[start : start + _READS_AT_ONCE]))
+            log_probs = logits.log_softmax(-1, dtype=torch.float32)
             here = (row.token_read >= start) & (row.token_read < start + _READS_AT_ONCE)
             sums = sums.index_add(0, answers[here], log_probs[row.token_read[here] - start, row.token_id[here]])
         return sums
-
-    def _plain_sum(self, prompt: Encoded, answer: tuple[int, ...]) -> torch.Tensor:
-        tokens = torch.tensor([prompt.prefix + prompt.body + answer], device=self.network.device)
-        logits = self.network(input_ids=tokens[:, :-1], use_cache=False).logits[0, -len(answer) :]
-        return logits.log_softmax(-1, dtype=torch.float32).gather(1, tokens[0, -len(answer) :, None]).sum()
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

@@ -1,17 +1,20 @@
 """Prompts laid end to end in one row, with no padding.
 
 A row is the shared prefix, then for each prompt its body and a tree of its answers' tokens. Answers that start alike
-share a branch. An answer's last token is never fed, because nothing is read after it.
+share a branch. An answer's last token is never fed, because nothing is read after it. Neighbours whose bodies start
+alike, as with the same first examples, share that start too.
 """
 
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from imfl_pl.lm.prompts import Encoded, Tokens
+
+_LEAST_SHARED = 8  # tokens; fewer are not worth tying two prompts into one block
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ def answer_tree(answers: tuple[Tokens, ...]) -> AnswerTree:
     return AnswerTree([token for _, token in nodes], depths, sees, reads)
 
 
+def common_length(first: Tokens, second: Tokens) -> int:
+    differing = (place for place, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
 def packed_length(prompt: Encoded) -> int:
     return len(prompt.body) + len(answer_tree(prompt.answers).tokens)
 
@@ -49,12 +57,11 @@ def packed_length(prompt: Encoded) -> int:
 def batches(prompts: Sequence[Encoded], tokens: int) -> Iterator[Sequence[Encoded]]:
     """Consecutive prompts of at most `tokens` packed tokens in all. A longer prompt goes alone."""
     start = used = 0
-    for index, prompt in enumerate(prompts):
-        length = packed_length(prompt)
-        if index > start and used + length > tokens:
+    for index, (prompt, shared) in enumerate(zip(prompts, _shared_starts(prompts), strict=True)):
+        used += packed_length(prompt) - shared
+        if index > start and used > tokens:
             yield prompts[start:index]
-            start, used = index, 0
-        used += length
+            start, used = index, packed_length(prompt)
     if prompts:
         yield prompts[start:]
 
@@ -74,6 +81,16 @@ class Strip:
 
     keys: torch.Tensor | None  # places in (prefix + block) that any of its tokens sees; None for all of them
     mask: torch.Tensor  # additive: (tokens, keys)
+    _windowed: dict[int, torch.Tensor] = field(default_factory=dict)
+
+    def mask_within(self, window: int | None) -> torch.Tensor:
+        """For a layer that sees so many tokens at most. What a token sees stands in the order of its text."""
+        if not window or window >= self.mask.shape[1]:
+            return self.mask
+        if window not in self._windowed:
+            from_the_end = (self.mask == 0).flip(1).cumsum(1).flip(1)
+            self._windowed[window] = self.mask.masked_fill(from_the_end > window, -torch.inf)
+        return self._windowed[window]
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,7 @@ class Row:
     token_read: torch.Tensor  # (answer tokens,) index into `read_at`
     token_id: torch.Tensor  # (answer tokens,)
     answer_lengths: torch.Tensor  # (answers,) how the answer tokens divide among the answers, in order
+    kept: torch.Tensor | None = None  # places in the row that later rows see too, as they do the prefix
 
 
 def pack(
@@ -98,20 +116,20 @@ def pack(
     positions = list(range(prefix_fed))
     read_at: list[int] = []
     token_read, token_id = [], []
-    for prompt in prompts:
+    for prompt, shared in zip(prompts, _shared_starts(prompts), strict=True):
         tree = answer_tree(prompt.answers)
         end = len(prefix) + len(prompt.body)
         token_read += [len(read_at) + node + 1 for _, node, _ in tree.reads]
         token_id += [token for _, _, token in tree.reads]
-        tokens += [*prompt.body, *tree.tokens]
-        positions += [*range(len(prefix), end), *(end + depth for depth in tree.depths)]
+        tokens += [*prompt.body[shared:], *tree.tokens]
+        positions += [*range(len(prefix) + shared, end), *(end + depth for depth in tree.depths)]
         read_at += range(len(tokens) - len(tree.tokens) - 1, len(tokens))
     tensor = functools.partial(torch.tensor, dtype=torch.long, device=device)
     return Row(
         tokens=tensor([tokens]),
         positions=tensor([positions]),
         prefix_fed=prefix_fed,
-        blocks=[_strips(_sees(block), block_tokens, dtype, device) for block in batches(prompts, block_tokens)],
+        blocks=[strips(_sees(block), block_tokens, dtype, device) for block in _blocks(prompts, block_tokens)],
         read_at=tensor(read_at),
         token_read=tensor(token_read),
         token_id=tensor(token_id),
@@ -119,21 +137,47 @@ def pack(
     )
 
 
+def _shared_starts(prompts: Sequence[Encoded]) -> Iterator[int]:
+    """How many tokens each body takes over from the one before. Its last is always its own, since it is read."""
+    before: Tokens = ()
+    for prompt in prompts:
+        count = common_length(before, prompt.body[:-1])
+        yield count if count >= _LEAST_SHARED else 0
+        before = prompt.body
+
+
+def _blocks(prompts: Sequence[Encoded], tokens: int) -> list[list[Encoded]]:
+    """As `batches`, but prompts that share a start stay together."""
+    blocks: list[list[Encoded]] = []
+    used = math.inf
+    for prompt, shared in zip(prompts, _shared_starts(prompts), strict=True):
+        if not shared and used + packed_length(prompt) > tokens:
+            blocks.append([])
+            used = 0
+        blocks[-1].append(prompt)
+        used += packed_length(prompt) - shared
+    return blocks
+
+
 def _sees(block: Sequence[Encoded]) -> torch.Tensor:
     """Shape: (block, prefix + block)."""
-    squares = []
-    for prompt in block:
-        length, body = packed_length(prompt), len(prompt.body)
-        square = torch.ones(length, length, dtype=torch.bool).tril()
-        square[body:, body:] = answer_tree(prompt.answers).sees
-        squares.append(square)
-    return torch.nn.functional.pad(torch.block_diag(*squares), (len(block[0].prefix), 0), value=True)
+    starts = list(_shared_starts(block))
+    size = sum(map(packed_length, block)) - sum(starts)
+    sees, places, start = torch.ones(size, size, dtype=torch.bool).tril(), list[int](), 0
+    for prompt, shared in zip(block, starts, strict=True):
+        body_end, end = start + len(prompt.body) - shared, start + packed_length(prompt) - shared
+        sees[start:end, :start] = False
+        sees[start:end, places[:shared]] = True
+        sees[body_end:end, body_end:end] = answer_tree(prompt.answers).sees
+        places, start = [*places[:shared], *range(start, body_end)], end
+    return torch.nn.functional.pad(sees, (len(block[0].prefix), 0), value=True)
 
 
-def _strips(sees: torch.Tensor, tokens: int, dtype: torch.dtype, device: torch.device) -> list[Strip]:
-    strips = []
+def strips(sees: torch.Tensor, tokens: int, dtype: torch.dtype, device: torch.device) -> list[Strip]:
+    """`sees` has a row for each of a block's tokens, and a column for each key."""
+    found = []
     for part in sees.tensor_split(math.ceil(len(sees) / tokens)):
         seen = part.any(0)
         mask = torch.zeros(len(part), int(seen.sum()), dtype=dtype).masked_fill_(~part[:, seen], -torch.inf)
-        strips.append(Strip(None if seen.all() else seen.nonzero()[:, 0].to(device), mask.to(device)))
-    return strips
+        found.append(Strip(None if seen.all() else seen.nonzero()[:, 0].to(device), mask.to(device)))
+    return found

@@ -10,17 +10,18 @@ from transformers import AutoConfig, AutoTokenizer
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
+from imfl_pl.lm import chat
+from imfl_pl.lm.chat import SLOT
 from imfl_pl.pool import TextLimit
 from imfl_pl.pool.text_limits import GAP
 
-PromptFormat = Literal["auto", "chat", "dolly"]
+PromptFormat = Literal["auto", "chat", "dolly", "plain"]
 Tokens = tuple[int, ...]
 
 DOLLY_PREAMBLE = (
     "Below is an instruction that describes a task. Write a response that appropriately completes the request."
 )
 DOLLY_END = "\n\n### End"
-_SLOT = "\ue000"  # stands where a user's text goes, so that no template ever sees that text
 _MOST_CHARACTERS_A_TOKEN = 32  # spares tokenising the whole of a text that is cut anyway
 
 
@@ -37,7 +38,12 @@ class PromptEncoder:
     """A model's tokenizer and prompt format. It loads no weights, so it can check a prompt before they load."""
 
     def __init__(
-        self, name: str, prompt_format: PromptFormat = "auto", max_text_tokens: int = 512, keeps_the_end: bool = False
+        self,
+        name: str,
+        prompt_format: PromptFormat = "auto",
+        max_text_tokens: int = 512,
+        keeps_the_end: bool = False,
+        closes_thinking: bool = True,
     ) -> None:
         try:
             self.config = AutoConfig.from_pretrained(name)
@@ -50,9 +56,11 @@ class PromptEncoder:
         has_template = bool(self.tokenizer.chat_template)
         if prompt_format == "chat" and not has_template:
             raise InputError(f"`prompt_format` is chat, but {name} has no chat template. Set it to dolly.")
-        self.is_chat = has_template and prompt_format != "dolly"
+        self.is_chat = has_template and prompt_format in ("auto", "chat")
         self.is_seq2seq: bool = self.config.is_encoder_decoder
-        self.max_text_tokens, self.keeps_the_end = max_text_tokens, keeps_the_end
+        self.is_plain = prompt_format == "plain" and not self.is_seq2seq
+        self.before_answer = " " * self.is_plain  # it goes with the answer's first token
+        self.max_text_tokens, self.keeps_the_end, self.closes_thinking = max_text_tokens, keeps_the_end, closes_thinking
         self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 2048
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
@@ -66,10 +74,15 @@ class PromptEncoder:
         if self.is_seq2seq:
             return str(self.tokenizer.eos_token)
         if not self.is_chat:
-            return DOLLY_END
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
-        rendered = self.tokenizer.apply_chat_template(turns, tokenize=False)
-        return str(rendered.rpartition(_SLOT)[2].rstrip() or self.tokenizer.eos_token)
+            return "\n" if self.is_plain else DOLLY_END
+        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": SLOT}]
+        return str(chat.rendered(self.tokenizer, turns).rpartition(SLOT)[2].rstrip() or self.tokenizer.eos_token)
+
+    @functools.cached_property
+    def would_think(self) -> bool:
+        """Whether the chat template, left to itself, asks for something before the answer."""
+        turns = [{"role": "user", "content": SLOT}]
+        return self.is_chat and chat.up_to_the_answer(self.tokenizer, turns) != self._left_open(turns)
 
     def render(self, prompt: Prompt) -> str:
         """The text that the model reads before it answers."""
@@ -110,6 +123,11 @@ class PromptEncoder:
 
     def _encode(self, prompt: Prompt, spare: int = 0) -> Encoded:
         """Tokenise, cutting the text until the longest answer and `spare` more tokens fit the context."""
+        if spare and self.is_plain:
+            raise InputError(
+                "`prompt_format` is plain, in which a line break ends an answer, so it suits only fixed labels. "
+                "Here the model writes its answers. Set it to auto."
+            )
         room = self.context - self._longest_answer(prompt) - spare
         keep = self.max_text_tokens
         while True:
@@ -138,17 +156,21 @@ class PromptEncoder:
 
     def _make_frame(self, examples: int) -> list[str]:
         """The format's own text, around the instruction, each example's text and answer, and the body."""
-        if self.is_seq2seq:
-            question = f"\n\nInput: {_SLOT}\nAnswer:"
-            return f"{_SLOT}{f'{question} {_SLOT}' * examples}{question}{self.end_marker}".split(_SLOT)
+        if self.is_seq2seq or self.is_plain:
+            question, end = f"\n\nInput: {SLOT}\nAnswer:", self.end_marker * self.is_seq2seq
+            return f"{SLOT}{f'{question} {SLOT}' * examples}{question}{end}".split(SLOT)
         if self.is_chat:
             roles = ["user", "assistant"] * examples + ["user"]
-            turns = [{"role": role, "content": _SLOT} for role in roles]
-            turns[0]["content"] = f"{_SLOT}\n\n{_SLOT}"
-            return self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True).split(_SLOT)
-        question = f"\n\nInput:\n{_SLOT}\n\n### Response:\n"
-        shots = (question + _SLOT + DOLLY_END) * examples
-        return f"{DOLLY_PREAMBLE}\n\n### Instruction:\n{_SLOT}{shots}{question}".split(_SLOT)
+            turns = [{"role": role, "content": SLOT} for role in roles]
+            turns[0]["content"] = f"{SLOT}\n\n{SLOT}"
+            whole = chat.up_to_the_answer(self.tokenizer, turns) if self.closes_thinking else self._left_open(turns)
+            return whole.split(SLOT)
+        question = f"\n\nInput:\n{SLOT}\n\n### Response:\n"
+        shots = (question + SLOT + DOLLY_END) * examples
+        return f"{DOLLY_PREAMBLE}\n\n### Instruction:\n{SLOT}{shots}{question}".split(SLOT)
+
+    def _left_open(self, turns: list[dict[str, str]]) -> str:
+        return chat.rendered(self.tokenizer, turns, add_generation_prompt=True)
 
     def _pieces(self, prompt: Prompt) -> list[str]:
         """The format's text at even positions, and the user's at odd ones."""
@@ -176,7 +198,7 @@ class PromptEncoder:
 
     def _encode_answer(self, answer: str) -> Tokens:
         # Tokenised where it will stand, since some tokenizers mark the start of a string.
-        lead = self._frame(0)[-1]
+        lead, answer = self._frame(0)[-1], self.before_answer + answer
         before, whole = self._marked(lead), self._marked(lead + answer + self.end_marker)
         if whole[: len(before)] == before and not self._special.search(answer) and not self.is_seq2seq:
             return whole[len(before) :]

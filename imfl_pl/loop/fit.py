@@ -1,5 +1,6 @@
 """The rounds: one `Trainer.fit` after another, until the budget is spent or a person is needed."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -15,6 +16,7 @@ from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.callbacks.shared_work import SharedWork
 from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
+from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
 from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, Tuning, prepare_student, working_on
@@ -25,6 +27,7 @@ from imfl_pl.students import Student, traits_of
 from imfl_pl.team import Ended, Team
 
 Result = TypeVar("Result")
+_PLACED_BY_A_STUDENT = weakref.WeakSet[Trainer]()  # a probe trains on the CPU, which says nothing of its encoder
 
 
 def fit_rounds(
@@ -73,12 +76,16 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
         "enable_model_summary": False,
     }
     if isinstance(model, Student):
-        defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
+        with running_on("cpu" if arguments.get("accelerator") == "cpu" else None):
+            defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
     if arguments.get("logger") is True:
         del arguments["logger"]
     if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
         callbacks.append(FitProgress())
-    return Trainer(**(defaults | arguments), callbacks=callbacks)
+    trainer = Trainer(**(defaults | arguments), callbacks=callbacks)
+    if "accelerator" in defaults.keys() - arguments.keys():
+        _PLACED_BY_A_STUDENT.add(trainer)
+    return trainer
 
 
 class Fits:
@@ -113,7 +120,7 @@ class Fits:
                     team.assemble(self.make_trainer(), self.model)
             if team.rank:
                 return self._help(seed)
-            with working_on(run_dir, data, seed, reworded) as run:
+            with working_on(run_dir, data, seed, reworded) as run, running_on(None):
                 result = lead(run)
             team.end(result)
             return result
@@ -128,7 +135,7 @@ class Fits:
         """With the settings of our callbacks, whether the Trainer has them or they were given apart."""
         run.team = self.team
         prepare_student(self.model, run)
-        self._last_trainer = self.make_trainer()
+        self._last_trainer = self._new_trainer()
         self.team.check(self._last_trainer)
         return engine_of(self.model, self.data, [*self.callbacks, *self._last_trainer.callbacks])
 
@@ -153,7 +160,7 @@ class Fits:
         console.mute()
         share_weights(self.team, self.model)
         try:
-            with quiet_lightning(), own_seed(seed):
+            with quiet_lightning(), own_seed(seed), running_on(None):
                 while True:
                     data.plan, data.embedder.recipe, data.embedder.given = self.team.serve()
                     if isinstance(self.model, Student) and self._last_trainer is None:
@@ -169,9 +176,16 @@ class Fits:
                 raise outcome from None
             return outcome
 
+    def _new_trainer(self) -> Trainer:
+        """The encoder and the local LLMs run where it does."""
+        trainer = self.make_trainer()
+        if trainer not in _PLACED_BY_A_STUDENT:
+            choose(str(trainer.strategy.root_device))
+        return trainer
+
     def _fit(self, ours: Sequence[Callback]) -> None:
         seed_everything(self.data.plan.seed, verbose=False)  # for weights that are first made in this fit
-        trainer: Any = self.make_trainer()
+        trainer: Any = self._new_trainer()
         if trainer is self._last_trainer:
             raise InputError("`make_trainer` returned the same Trainer twice. Have it build a new one each time.")
         self._last_trainer = trainer

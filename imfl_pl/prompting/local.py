@@ -18,6 +18,7 @@ from imfl_pl.tasks import Task
 
 CONTENT_FREE = ("N/A", "[MASK]", "")
 _CHANNEL = "You are given the answer. Write a text that has it."
+_MANY = 16  # prompts with the same examples get rows of their own. Fewer share them within a row.
 
 
 def calibrated(probabilities: np.ndarray, content_free: np.ndarray) -> np.ndarray:
@@ -124,5 +125,5 @@ class LocalPrompter(Prompter):
     def _scores(self, prompts: Sequence[Prompt]) -> dict[Prompt, AnswerScores]:
         distinct = list(dict.fromkeys(prompts))
         uses = Counter((prompt.prefix, prompt.examples) for prompt in distinct)
-        marked = [replace(prompt, shared=uses[prompt.prefix, prompt.examples] > 1) for prompt in distinct]
+        marked = [replace(prompt, shared=uses[prompt.prefix, prompt.examples] >= _MANY) for prompt in distinct]
         return dict(zip(distinct, self.llm.model.score(marked), strict=True))

@@ -22,7 +22,7 @@ def labels_as_written(
     tried = np.flatnonzero(~np.isnan(written))[:_ROWS_TRIED]
     best, least_gap = Predictor(run_dir), math.inf
     for predictor in best.with_earlier_fits() if len(tried) else ():
-        found = [one.probability for one in predictor.predictions([texts[row] for row in tried])]
+        found = [one.probability for one in predictor.predictions([texts[row] for row in tried], in_full=False)]
         if (gap := float(np.median(np.abs(found - written[tried])))) < least_gap:
             best, least_gap = predictor, gap
         if gap < _SAME:
@@ -32,7 +32,7 @@ def labels_as_written(
             "Its `confidence` column is missing or matches no saved student of this run, so edited predictions cannot "
             "be told from the others. Keep only the rows that you have checked, and add --reviewed."
         )
-    predictions, originals = best.predictions(texts), list[str | None]()
+    predictions, originals = best.predictions(texts, in_full=False), list[str | None]()
     gaps = np.abs([one.probability for one in predictions] - written)
     noise = 2 * float(np.nanquantile(gaps, 0.9)) if least_gap <= _NEAR else 0.0
     for text, label, one in zip(texts, labels, predictions, strict=True):

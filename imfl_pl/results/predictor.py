@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from imfl_pl.console import progress, say
+from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.errors import InputError
@@ -73,7 +74,7 @@ class Predictor(SavedStudent, FilePredictor):
         With `min_precision`, the label is None where the probability is under the `threshold`.
         """
         bar = None if min_precision is None else self.threshold(min_precision, confidence)
-        return [(_kept(one, bar), one.probability) for one in self.predictions(texts)]
+        return [(_kept(one, bar), one.probability) for one in self.predictions(texts, in_full=bar is not None)]
 
     def probabilities(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text, the probability of every label, tag or option."""
@@ -134,13 +135,15 @@ class Predictor(SavedStudent, FilePredictor):
         limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
         return replace(limit, advice="What was cut did not count for their predictions.")
 
-    def predictions(self, texts: Sequence[str]) -> list[Prediction]:
-        """As `predict`, with every label's probability."""
+    def predictions(self, texts: Sequence[str], in_full: bool = True) -> list[Prediction]:
+        """As `predict`, with every label's probability. Unless `in_full`, those of unlikely labels may be estimates."""
         from imfl_pl.students.prediction import predict
 
         texts = checked_texts(texts)
         distinct, temperature = list(dict.fromkeys(texts)), self.temperature
-        found = predict(self.model, [Item(content_id(text), text) for text in distinct], self.task)
+        items = [Item(content_id(text), text) for text in distinct]
+        with running_on(self.fit.student.get("accelerator")):
+            found = predict(self.model, items, self.task, None if in_full else temperature)
         by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
         return [by_text[text] for text in texts]
 
@@ -214,11 +217,13 @@ class Predictor(SavedStudent, FilePredictor):
         from imfl_pl.embeddings import Embedder
         from imfl_pl.students import Student, weights
 
-        if isinstance(model, Student):
-            saved = self.fit.student
-            model.prepare(self.task, Embedder(saved["encoder"], Recipe(**saved.get("recipe", {}))))
-        model.configure_model()
-        weights.restore(model, self.folder.path / self.fit.checkpoint)
+        saved = self.fit.student
+        with running_on(saved.get("accelerator")):
+            if isinstance(model, Student):
+                model.prepare(self.task, Embedder(saved["encoder"], Recipe(**saved.get("recipe", {}))))
+                model.read_as(saved["identity"][-1] or {})
+            model.configure_model()
+            weights.restore(model, self.folder.path / self.fit.checkpoint)
 
 
 def _kept(prediction: Prediction, threshold: Threshold | None) -> str | None:

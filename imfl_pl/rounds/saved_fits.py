@@ -2,14 +2,15 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from lightning.pytorch import LightningModule
 from torch.nn.parameter import is_lazy
 
 from imfl_pl.console import say
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import content_id
+from imfl_pl.lm import hardware
 from imfl_pl.rounds.assess import assess
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
@@ -48,21 +49,27 @@ def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
 
 
 def save_fit(
-    fits: FitPlanner, plan: FitPlan, steps: int, score: Predict, draw: Callable[[Fit, list[Prediction]], None]
+    fits: FitPlanner,
+    plan: FitPlan,
+    steps: int,
+    score: Predict,
+    draw: Callable[[Fit, list[Prediction]], None],
+    label: Predict | None = None,
 ) -> None:
-    """`score` runs the student, which has been trained for `steps`. `draw` gets its calibrated test predictions."""
-    run, ledger, module, cached = fits.run, fits.ledger, fits.model, functools.cache(score)
+    """`score` runs the student, which has been trained for `steps`. `draw` gets its calibrated test predictions.
 
-    def predict(items: Sequence[Item]) -> list[Prediction]:
-        return cached(tuple(items)) if items else []
-
+    `label` is a faster way to the likeliest labels, if the student has one.
+    """
+    run, ledger, module, in_full = fits.run, fits.ledger, fits.model, _remembering(score)
+    predict = _remembering(label) if label else in_full
     number, test = plan.round, run.evaluation_set()
     predictions = predict(test.items) if number else []
     tested = [one.label for one in predictions]
     report = assess(run, plan, fits, predict, tested) if number else None
-    temperature = student_temperature(run, predict, traits_of(module), bool(plan.fused))
+    temperature = student_temperature(run, in_full, traits_of(module), bool(plan.fused))
     taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
     of_this_fit = {"home": str(ledger.home), "temperature": temperature, "unlabelled": len(taught)}
+    of_this_fit |= {"accelerator": "cpu"} if hardware.spares_an_accelerator() else {}
     fit = Fit(
         round=number,
         last_answer=plan.last_answer,
@@ -82,3 +89,8 @@ def save_fit(
     if report:
         status = summarise(ledger)
         say("\n".join([round_line(status.rounds[-1]), *status.advice]))
+
+
+def _remembering(score: Predict) -> Predict:
+    cached = functools.cache(score)
+    return lambda items: cached(tuple(items)) if items else []

@@ -1,18 +1,19 @@
 """A causal language model tuned with LoRA."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning.pytorch.trainer.states import TrainerStatus
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
-from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels
+from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels, search
 from imfl_pl.pool import TextLimit
 from imfl_pl.students.base import Student
 from imfl_pl.students.prediction import Lessons, Scores
@@ -36,7 +37,8 @@ class LoRAModule(Student):
         weight_decay: AdamW's.
         warmup_steps: The warm-up of each fit, but at most a tenth of its steps.
         batch_size: Examples in a step, of all the processes together.
-        prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not.
+        prompt_format: `auto` uses the model's chat template if it has one, and dolly's format if not. `plain` is the
+            shortest, and suits a model that has had no instruction tuning, with fixed labels.
         max_text_tokens: A longer text is cut. The instruction and the answer never are.
         precision: The frozen weights' type. `auto` suits the machine. The adapter is always fp32.
         batch_tokens: Tokens in one pass, which bounds memory. Unset: 1,024 on a CPU and 2,048 on a GPU.
@@ -84,13 +86,22 @@ class LoRAModule(Student):
     @property
     def identity(self) -> dict[str, Any]:
         keys = ("name", "rank", "alpha", "target_modules", "prompt_format")
-        return {**{key: self.hparams[key] for key in keys}, "prompt": self.task.prompt(Item("", "")).prefix}
+        identity = {**{key: self.hparams[key] for key in keys}, "prompt": self.task.prompt(Item("", "")).prefix}
+        encoder = self._encoder()
+        return identity | ({"thinking": "closed"} if encoder.would_think and encoder.closes_thinking else {})
+
+    def read_as(self, identity: Mapping[str, Any]) -> None:
+        if "thinking" not in identity and self._encoder().would_think:  # as earlier releases trained it
+            self.encoder = self.lm.encoder = self._new_encoder(closes_thinking=False)
 
     def prepare(self, task: Task, embedder: Embedder) -> None:
         super().prepare(task, embedder)
         if self._encoder().is_seq2seq:
             raise InputError(f"`model.name` is {self.hparams['name']}, an encoder-decoder. Choose a causal LM to tune.")
-        self._encoder().encode(task.prompt(Item("", "text")), task.max_answer_tokens)
+        answers = self._encoder().encode(task.prompt(Item("", "text")), task.max_answer_tokens).answers
+        # A search bounds the answers' own sums, and so not what a subclass makes of them.
+        as_summed = type(task).logits is Task.logits and type(self).score_items is LoRAModule.score_items
+        self.searches = as_summed and task.form == "one" and search.trunk(answers) is not None
 
     def text_limit(self) -> TextLimit:
         return self._encoder().text_limit("The student", "model.max_text_tokens")
@@ -99,9 +110,10 @@ class LoRAModule(Student):
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
         epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
         defaults = {"max_epochs": min(5, max(1, epochs)), "gradient_clip_val": 1.0}
-        saved_as = self._encoder().config.dtype
-        dtype = hardware.choose_dtype(self.hparams["precision"], hardware.default_device(), saved_as)
-        return defaults | ({"precision": "16-mixed"} if dtype == torch.float16 else {})  # for its gradient scaling
+        device, saved_as = hardware.default_device(), self._encoder().config.dtype
+        is_fp16 = hardware.choose_dtype(self.hparams["precision"], device, saved_as) == torch.float16
+        # For its gradient scaling. On a CPU, Lightning would put bf16 in its place, which fp16 weights cannot take.
+        return defaults | ({"precision": "16-mixed"} if is_fp16 and device.type != "cpu" else {})
 
     def configure_model(self) -> None:
         """Load the base model, once for all rounds."""
@@ -135,6 +147,7 @@ class LoRAModule(Student):
         if settings["gradient_checkpointing"]:
             lm.network.activation_checkpointing_enable({"use_reentrant": False})
         kernels.speed_up(lm.network)
+        kernels.keep_4bit_trainable(lm.network)
         if shards and device:
             lm.shard(device)
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
@@ -150,6 +163,21 @@ class LoRAModule(Student):
         logits = torch.tensor([self.task.logits(one.sums, item.text) for one, item in zip(scores, items, strict=True)])
         # The published confidence is that of one answer, which a set of tags does not have.
         return Scores(logits, torch.tensor([one.confidence for one in scores])) if self.task.form == "one" else logits
+
+    def score_likeliest(self, items: Sequence[Item], temperature: float) -> torch.Tensor:
+        scores = self.lm.likeliest([self.task.prompt(item) for item in items], temperature=temperature)
+        return torch.tensor([one.sums for one in scores])
+
+    def on_train_start(self) -> None:
+        hardware.hold_freed_memory(self.device.type == "cpu")
+
+    def on_train_end(self) -> None:
+        hardware.hold_freed_memory(False)
+
+    def cpu(self) -> Self:
+        """Lightning calls this at the end of each fit. The weights stay, since the round and the next fit need them."""
+        is_fitting = self._trainer is not None and self._trainer.state.status == TrainerStatus.RUNNING
+        return self if is_fitting else super().cpu()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         steps = max(1, int(self.trainer.estimated_stepping_batches))
@@ -181,7 +209,7 @@ class LoRAModule(Student):
         before, _, after = encoder.render(prompt).rpartition("\0")
         usage = {
             "labels": self.task.labels,
-            "answers": prompt.answers,
+            "answers": [encoder.before_answer + answer for answer in prompt.answers],
             "before_text": before,
             "after_text": after,
             "end_marker": encoder.end_marker,
@@ -193,5 +221,9 @@ class LoRAModule(Student):
 
     def _encoder(self) -> PromptEncoder:
         if self.encoder is None:
-            self.encoder = PromptEncoder(*(self.hparams[key] for key in ("name", "prompt_format", "max_text_tokens")))
+            self.encoder = self._new_encoder(closes_thinking=True)
         return self.encoder
+
+    def _new_encoder(self, closes_thinking: bool) -> PromptEncoder:
+        name, prompt_format, most = (self.hparams[key] for key in ("name", "prompt_format", "max_text_tokens"))
+        return PromptEncoder(name, prompt_format, most, closes_thinking=closes_thinking)

@@ -69,9 +69,13 @@ class Traits:
     # Whether each fit starts anew from a probe. It then needs all the labels, and gives the judge no opinions.
     grows_from_a_probe = False
     lessons = Lessons(skips_doubts=True)
+    searches = False  # whether it has `score_likeliest`, which is faster than `score_items` among many labels
 
     def expect(self, is_last: bool) -> None:
         """Called before a fit that trains it is planned. `is_last` says that no round is left."""
+
+    def read_as(self, identity: Mapping[str, Any]) -> None:
+        """Called before it predicts with saved weights, with the `identity` that they were trained under."""
 
     def take_shape_of(self, state: Mapping[str, Any]) -> None:
         """Called before saved weights are loaded, for a student that has not always the same ones."""
@@ -81,8 +85,12 @@ def traits_of(module: object) -> Traits:
     return module if isinstance(module, Traits) else Traits()
 
 
-def predict(student: Any, items: Sequence[Item], task: Task) -> list[Prediction]:
-    """Call `student.score_items` in evaluation mode, in small batches unless it says that it batches by itself."""
+def predict(student: Any, items: Sequence[Item], task: Task, likeliest_at: float | None = None) -> list[Prediction]:
+    """Call `student.score_items` in evaluation mode, in small batches unless it says that it batches by itself.
+
+    `likeliest_at` is a temperature. It says that only each label matters, and its probability at that temperature.
+    """
+    searches = likeliest_at is not None and traits_of(student).searches
     size = max(1, len(items)) if traits_of(student).batches_itself else _ITEMS_AT_ONCE
     read = _chosen if task.labels else _written
     predictions = []
@@ -92,7 +100,8 @@ def predict(student: Any, items: Sequence[Item], task: Task) -> list[Prediction]
         with torch.no_grad(), progress("Scoring", len(items)) as bar:
             for start in range(0, len(items), size):
                 batch = list(items[start : start + size])
-                predictions += read(student.score_items(batch), batch, task, type(student).__name__)
+                scores = student.score_likeliest(batch, likeliest_at) if searches else student.score_items(batch)
+                predictions += read(scores, batch, task, type(student).__name__)
                 if size < len(items):
                     bar.update(len(batch))
     finally:

@@ -1,0 +1,37 @@
+"""Which families of models take a packed row, and what each does unlike the others."""
+
+from typing import Any
+
+import torch
+
+# Those whose scores and gradients the tests compare with a plain pass. Another may do something that a packed row
+# leaves out, such as carry a state from token to token, and would then give wrong numbers without any error.
+PACKED = {
+    *("gpt2", "gpt_neox", "llama", "smollm3", "mistral", "ministral", "ministral3", "qwen2", "qwen3", "qwen3_moe"),
+    *("gemma", "gemma2", "gemma3", "gemma3_text", "gemma4_text", "phi", "phi3", "olmo", "olmo2", "olmo3"),
+    *("granite", "granitemoe", "granitemoehybrid"),
+}
+_ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
+
+
+def can_pack(config: Any) -> bool:
+    text = config.get_text_config()
+    only_attends = set(getattr(text, "layer_types", None) or ()) <= _ATTENTION_LAYERS
+    return config.model_type in PACKED and only_attends and not getattr(text, "use_bidirectional_attention", False)
+
+
+def caps_attention(config: Any) -> bool:
+    return getattr(config.get_text_config(), "attn_logit_softcapping", None) is not None
+
+
+def short_context(config: Any) -> int | None:
+    """With LongRoPE, a pass that is longer than this encodes all its positions in another way."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+
+
+def final_logits(config: Any, logits: torch.Tensor) -> torch.Tensor:
+    """What the model's own forward pass does after its head."""
+    if cap := getattr(config, "final_logit_softcapping", None):
+        return torch.tanh(logits / cap) * cap
+    return logits / scaling if (scaling := getattr(config, "logits_scaling", None)) else logits

@@ -1,0 +1,94 @@
+"""For models that cannot take a packed row. Padding only ever comes last, where no token that counts can see it."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from imfl_pl.lm.packing import padded_batches
+from imfl_pl.lm.prompts import Encoded, Tokens
+
+_CACHED_FOR_EACH_FED = 8  # tokens in a cache that count as one in a pass
+# A state that is carried from token to token can be taken up again only by some. Mamba and Jamba silently restart it.
+_RESUME_A_STATE = {"lfm2", "qwen3_5", "qwen3_5_text", "granitemoehybrid"}
+
+
+def can_resume(network: Any) -> bool:
+    """Whether it goes on rightly from a cache, several tokens at a time."""
+    with torch.no_grad():
+        cache = network(input_ids=padded([(0,)], network.device), use_cache=True).get("cache")
+    layers = getattr(cache, "layers", [None])
+    only_attends = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
+    return only_attends or network.config.model_type in _RESUME_A_STATE
+
+
+def alike_in_length(prompts: Sequence[Encoded], batch_tokens: int) -> list[list[int]]:
+    """Batches for `cached_sums`."""
+    groups: dict[int, list[int]] = {}
+    for index, prompt in enumerate(prompts):
+        groups.setdefault(len(prompt.body), []).append(index)
+    held = len(prompts[0].prefix) // _CACHED_FOR_EACH_FED
+    return [
+        [group[place] for place in batch]
+        for length, group in groups.items()
+        for batch in padded_batches([length + held] * len(group), batch_tokens)
+    ]
+
+
+def whole_sums(network: Any, batch: Sequence[Encoded], batch_tokens: int) -> torch.Tensor:
+    """Each answer after its whole prompt. Training is so, since a cache does not carry gradients."""
+    pairs = [(prompt.prefix + prompt.body, answer) for prompt in batch for answer in prompt.answers]
+    sums: dict[int, torch.Tensor] = {}
+    for indices in padded_batches([len(read + answer) for read, answer in pairs], batch_tokens):
+        chosen = [pairs[index] for index in indices]
+        fed = padded([read + answer[:-1] for read, answer in chosen], network.device).clamp(min=0)
+        first = min(len(read) for read, _ in chosen)
+        wanted = padded([(-1,) * (len(read) - first) + answer for read, answer in chosen], network.device)
+        logits = network(input_ids=fed, use_cache=False, logits_to_keep=wanted.shape[1]).logits
+        sums.update(zip(indices, summed(logits[:, -wanted.shape[1] :], wanted), strict=True))
+    return torch.stack([sums[index] for index in range(len(pairs))])
+
+
+def cached_sums(network: Any, batch: Sequence[Encoded], memory: dict[Any, Any], batch_tokens: int) -> torch.Tensor:
+    """For prompts of one prefix and one length. The prefix runs once, into an empty `memory`, and each body once."""
+    prefix, device = batch[0].prefix, network.device
+    if prefix and not memory:
+        memory["cache"] = network(input_ids=padded([prefix], device), use_cache=True, logits_to_keep=1).cache
+    bodies = padded([prompt.body for prompt in batch], device)
+    cache = _copies(memory["cache"], bodies.new_zeros(len(batch))) if prefix else None
+    start = network(input_ids=bodies, cache=cache, use_cache=True, logits_to_keep=1)
+    answers = padded([answer for prompt in batch for answer in prompt.answers], device)
+    owners = bodies.new_tensor([index for index, prompt in enumerate(batch) for _ in prompt.answers])
+    # Each answer holds a copy of its prompt's keys, and a vocabulary's worth of logits for each of its tokens.
+    at_once = math.ceil(
+        batch_tokens / max((len(prefix) + bodies.shape[1]) / _CACHED_FOR_EACH_FED, 4 * answers.shape[1])
+    )
+    sums = []
+    for tokens, rows in zip(answers.split(at_once), owners.split(at_once), strict=True):
+        logits = start.logits[rows, -1:]
+        if tokens.shape[1] > 1:
+            rest = network(input_ids=tokens[:, :-1].clamp(min=0), cache=_copies(start.cache, rows), use_cache=True)
+            logits = torch.cat([logits, rest.logits], 1)
+        sums.append(summed(logits, tokens))
+    return torch.cat(sums)
+
+
+def padded(rows: Sequence[Tokens], device: torch.device) -> torch.Tensor:
+    """With -1."""
+    return pad_sequence([torch.tensor(row, device=device) for row in rows], True, -1)
+
+
+def summed(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    """Each row's log-probability of its `tokens`, but for those that are -1."""
+    log_probs = logits.log_softmax(-1, dtype=torch.float32).gather(2, tokens.clamp(min=0)[..., None])[..., 0]
+    return log_probs.where(tokens >= 0, 0).sum(1)
+
+
+def _copies(cache: Any, rows: torch.Tensor) -> Any:
+    cache = copy.deepcopy(cache)  # a pass changes it
+    cache.reorder_cache(rows)
+    return cache
