@@ -6,7 +6,7 @@ LLM_SERVERS ?= .venv-llm-servers
 LABEL_STUDIO_DATA ?= lightning_logs/label-studio
 LABEL_STUDIO_PORT ?= 8080
 
-.PHONY: install demo test test-slow check docs label-studio
+.PHONY: install demo test test-slow check gpu-check docs label-studio
 
 install: $(VENV)/installed
 
@@ -26,7 +26,7 @@ test: install
 
 # Needs `soffice` (LibreOffice), `chromium` and `micromamba` on the PATH, and downloads SmolLM2-360M.
 test-slow: install $(LABEL_STUDIO_VENV)/bin/label-studio $(LLM_SERVERS)/llama.cpp $(LLM_SERVERS)/ollama
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[label-studio]' gguf
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[label-studio,four-bit]' gguf
 	LABEL_STUDIO_VENV=$(LABEL_STUDIO_VENV) LLM_SERVERS=$(LLM_SERVERS) $(BIN)/pytest -m slow
 
 check: install
@@ -34,6 +34,10 @@ check: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-check: install
+	$(BIN)/pip install --quiet --constraint constraints.txt bitsandbytes
+	$(BIN)/python -m benchmarks.gpu_check $(GPU_CHECK_FLAGS)
 
 docs: install
 	$(BIN)/python -m tests.config_reference

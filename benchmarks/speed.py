@@ -28,13 +28,6 @@ WORK = {
         [{"micro_batch": 1, "warm_up_steps": 0}, {"micro_batch": 2, "warm_up_steps": 0}],
     ),
 }
-DOLLY_3B_SHAPE = {
-    "hidden_size": 2560,
-    "intermediate_size": 10240,
-    "num_hidden_layers": 32,
-    "num_attention_heads": 32,
-    "vocab_size": 50280,
-}
 
 
 class Bench:
@@ -87,6 +80,8 @@ def write_dolly_shaped(folder: Path) -> None:
     """Random weights take as long as real ones, and as much memory."""
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+    from benchmarks.gpu_check.parts import DOLLY_3B_SHAPE
 
     config = AutoConfig.from_pretrained("EleutherAI/pythia-160m", **DOLLY_3B_SHAPE)
     AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
