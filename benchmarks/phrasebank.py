@@ -21,7 +21,6 @@ def main() -> None:
     options, further = parser.parse_known_args()
     recording = options.data_dir / "gpt_labels/fpb_75agree/o4mini_investor.jsonl"
     command = [sys.executable, "-m", "imfl_pl", "fit", "--config", "task/phrasebank", "--model", "LoRAModule"]
-    command += ["--acquisition.strategy", "EEQ"]  # these figures are of the loop; benchmarks.method has the default's
     command += ["--data.pool", str(options.data_dir / "financial_phrasebank/Sentences_75Agree.txt")]
     command += ["--annotation.llm", "ReplayAnnotator", "--annotation.llm.path", str(recording)]
     was_new, start = not options.run_dir.exists(), time.perf_counter()

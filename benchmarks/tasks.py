@@ -25,7 +25,7 @@ def split(source: Path, folder: Path, pool_size: int, ids: set[str] | None = Non
 def arguments_of(name: str, data: Path, folder: Path) -> list[object]:
     """The recordings of MedQA and PubMedQA cover only the official test items, so those are split again."""
     if name == "headline":
-        return [*recorded_headline(data, folder, TEST_ITEMS), "--budget", MIXED, "--acquisition.strategy", "EEQ"]
+        return [*recorded_headline(data, folder, TEST_ITEMS), "--budget", MIXED]
     task, recording = ["--config", f"task/{name}"], replaying(data / f"gpt_labels/{name}/gpt4o_mini.jsonl")
     task += ["--trainer.max_epochs", 2]
     if name == "pubmedqa":
