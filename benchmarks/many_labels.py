@@ -56,7 +56,7 @@ def measure(data: Path, run: Path) -> dict[str, Any]:
         rates[name], _ = timed(lambda some: lm.score(some, None), [own.prompt(item) for item, _ in texts])
     rates["in full"], sums = timed(lambda some: lm.score(some, None), prompts)
     exact, searches = softmax(sums / temperature, 1), {}
-    for leftover in (search.LEFTOVER, search.LEFTOVER / 10):
+    for leftover in (search.LEFTOVER, 0.01):
         rate, found = timed(lambda some, most=leftover: lm.likeliest(some, most, temperature, None), prompts)
         gaps = np.abs(softmax(found / temperature, 1).max(1) - exact.max(1))
         same = int((found.argmax(1) == sums.argmax(1)).sum())

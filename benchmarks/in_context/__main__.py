@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import kept
 from benchmarks.in_context.sets import SETS
-from benchmarks.in_context.tables import SCORES, table
+from benchmarks.in_context.tables import KEY, SCORES, table
 from benchmarks.method.runs import saved
 from benchmarks.paper import imfl
 from imfl_pl.cli.studies import METHODS
@@ -13,7 +13,6 @@ from imfl_pl.pool import draw
 from imfl_pl.tables import read_table, write_table
 
 POOL, TESTED, SOLVED = 300, 200, 30
-KEY = ("model", "set", "method", "seed")
 RETRIEVED = {"icl": {"retrieval": "similar", "shots": 5, "nearest_last": True}}
 ROWS: dict[str, dict] = {
     **{method: {"method": method, "count": 18} | RETRIEVED for method in METHODS[:-3]},

@@ -14,7 +14,7 @@ from imfl_pl.lm.packing import answer_tree, common_length
 from imfl_pl.lm.prompts import Encoded, Tokens
 from imfl_pl.lm.stretches import Fed, Feeder, Stretch
 
-LEFTOVER = 0.01
+LEFTOVER = 0.05
 _LEAST_NODES = 64  # a smaller tree is scored whole, in one pass
 
 
