@@ -81,5 +81,5 @@ def test_the_gpu_check_finds_texts_that_see_each_other(tmp_path, monkeypatch):
     parts.write_models(tmp_path / "student", tmp_path / "encoder", parts.TINY_SHAPE)
     student = LoRAModule(str(tmp_path / "student"), precision="bf16")
     student.lm._block_tokens = 1024  # as on a GPU, so that the texts lie in one block
-    errors = numbers.errors(student)
-    assert min(errors.scores, errors.gradients) > gpu_check.MOST_ERROR > errors.searched_scores
+    errors = vars(numbers.errors(student))
+    assert [name for name, most in gpu_check.MOST_ERRORS.items() if errors[name] > most] == ["scores", "gradients"]

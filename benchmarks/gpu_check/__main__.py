@@ -29,7 +29,8 @@ FORMS: dict[str, dict[str, Any]] = {
     "4-bit": {"precision": "bf16", "load_in_4bit": True},
 }
 FULL, TINY = Size(3200, 200, 150, 320), Size(60, 10, 12, 12)  # FULL is about the paper's first two rounds
-MOST_ERROR = 0.2
+# At this shape in bf16, on a CPU, the errors are 0.2 and 0.011. With texts made to see each other they are 3.5 and 0.13.
+MOST_ERRORS = {"scores": 0.7, "searched_scores": 0.7, "gradients": 0.05}
 AIM_SECONDS, AIM_GB = 60, 16
 COLUMNS = ["Weights", "Score error", "Search error", "Gradient error", "Loss", "Seconds a round", "Peak GB", "Verdict"]
 
@@ -46,7 +47,9 @@ def check(form: str, folder: Path, size: Size) -> list[str]:
     watch = two_rounds(LoRAModule(**settings), folder / "pool.csv", folder / "encoder", size, folder / form)
     peak = torch.cuda.max_memory_reserved() / 1e9 if device.type == "cuda" else None
     first, last, seconds = fmean(watch.losses[:3]), fmean(watch.losses[-3:]), max(watch.seconds)
-    faults = [f"the {name.replace('_', ' ')} differ" for name, error in errors.items() if not error <= MOST_ERROR]
+    faults = [
+        f"the {name.replace('_', ' ')} differ" for name, error in errors.items() if not error <= MOST_ERRORS[name]
+    ]
     faults += ["the loss did not fall"] * (not last < first)
     faults += ["the weights left the device"] * (watch.places != {device.type})
     missed = [f"over {AIM_SECONDS} s"] * (seconds > AIM_SECONDS) + [f"over {AIM_GB} GB"] * ((peak or 0) > AIM_GB)

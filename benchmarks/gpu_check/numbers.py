@@ -18,7 +18,7 @@ _TEXTS = 4
 
 @dataclass(frozen=True)
 class Errors:
-    """Each is a share, which is near 1 where a token sees the wrong text."""
+    """Each is a share."""
 
     scores: float  # of how much a score varies from text to text
     searched_scores: float  # the same, of the best-first search
