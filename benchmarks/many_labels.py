@@ -19,7 +19,7 @@ from benchmarks.speed_contestants import Work, score_lm_eval
 from imfl_pl import Classification, LoRAModule, Predictor
 from imfl_pl.lm import AnswerScores, search
 
-MODEL, TUNED_ON, TEXTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 1000, 200
+MODEL, TUNED_ON, TEXTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 1000, 100
 
 
 def work(data: Path, name: str, count: int) -> Work:
@@ -61,7 +61,7 @@ def measure(data: Path, run: Path) -> dict[str, Any]:
         gaps = np.abs(softmax(found / temperature, 1).max(1) - exact.max(1))
         same = int((found.argmax(1) == sums.argmax(1)).sum())
         searches[leftover] = {"rate": rate, "same_label": same, "largest_gap": gaps.max(), "mean_gap": gaps.mean()}
-    peers = [replace(work(data, "banking77", 2), setting={"batch_size": size}) for size in (1, 4)]
+    peers = [replace(work(data, "banking77", 1), setting={"batch_size": size}) for size in (1, 4)]
     rates["lm-eval"] = score_lm_eval(max(peers, key=lambda one: score_lm_eval(replace(one, requests=8))["rate"]))[
         "rate"
     ]
