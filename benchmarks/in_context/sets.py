@@ -8,7 +8,7 @@ from pathlib import Path
 from imfl_pl.pool import draw
 from imfl_pl.tasks import Classification
 
-DEVELOPMENT = 600
+DEVELOPMENT, POOL, TESTED = 600, 300, 200
 TREC = {
     "ABBR": "abbreviation",
     "DESC": "description",

@@ -14,7 +14,8 @@ SCORES, PICKS = RESULTS / "in-context.csv", RESULTS / "in-context-picks.csv"
 KEY = ("model", "set", "method", "seed")
 GROUPS = [
     [*METHODS[:-3], "none", "probe"],
-    ["Random-4", *METHODS[-3:]],
+    ["Random-4", "LearnedPolicy", "BestOfN"],
+    ["Random-4-uncalibrated", "LatentConcept"],  # which does not calibrate
     ["Random-100", "FastVoteK-100", "probe-100"],
 ]
 Accuracies = dict[str, dict[str, float]]  # by method and seed
