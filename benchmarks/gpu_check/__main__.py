@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 from unittest import mock
 
@@ -29,7 +28,7 @@ FORMS: dict[str, dict[str, Any]] = {
     "4-bit": {"precision": "bf16", "load_in_4bit": True},
 }
 FULL, TINY = Size(3200, 200, 150, 320), Size(60, 10, 12, 12)  # FULL is about the paper's first two rounds
-# At this shape in bf16, on a CPU, the errors are 0.2 and 0.011. With texts made to see each other they are 3.5 and 0.13.
+# At full size in bf16, on a CPU, the errors are 0.2 and 0.011. With texts made to see each other, 3.5 and 0.13.
 MOST_ERRORS = {"scores": 0.7, "searched_scores": 0.7, "gradients": 0.05}
 AIM_SECONDS, AIM_GB = 60, 16
 COLUMNS = ["Weights", "Score error", "Search error", "Gradient error", "Loss", "Seconds a round", "Peak GB", "Verdict"]
@@ -46,7 +45,7 @@ def check(form: str, folder: Path, size: Size) -> list[str]:
         torch.cuda.reset_peak_memory_stats()
     watch = two_rounds(LoRAModule(**settings), folder / "pool.csv", folder / "encoder", size, folder / form)
     peak = torch.cuda.max_memory_reserved() / 1e9 if device.type == "cuda" else None
-    first, last, seconds = fmean(watch.losses[:3]), fmean(watch.losses[-3:]), max(watch.seconds)
+    first, last, seconds = watch.losses[0], watch.losses[-1], max(watch.seconds)
     faults = [
         f"the {name.replace('_', ' ')} differ" for name, error in errors.items() if not error <= MOST_ERRORS[name]
     ]

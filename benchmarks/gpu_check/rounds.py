@@ -11,6 +11,7 @@ from benchmarks.gpu_check.parts import tickets
 from imfl_pl import ActiveDataModule, Classification, LoRAModule, fit_rounds
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.items import Item
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,20 @@ class Watch(Callback):
 
     def __init__(self) -> None:
         self.seconds: list[float] = []
-        self.losses: list[float] = []
+        self.losses: list[float] = []  # on the same few texts, after each fit; the first trains nothing
         self.places: set[str] = set()  # of the weights, once Lightning has torn a fit down
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._start = time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *batch: Any) -> None:
-        self.losses.append(float(outputs["loss"]))
-
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.places |= {weight.device.type for weight in pl_module.parameters()}
 
-    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+    def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         if trainer.global_step:
             self.seconds.append(time.perf_counter() - self._start)
+        items = [Item(label, texts[0]) for label, texts in sorted(tickets().items())]
+        self.losses.append(-float(pl_module.score_items(items).logits.diagonal().mean()))
 
 
 def two_rounds(student: LoRAModule, pool: Path, encoder: Path, size: Size, run_dir: Path) -> Watch:
