@@ -66,6 +66,16 @@ def test_a_search_to_the_end_gives_the_full_scores(tiny_model, family):
         assert searched.sums == pytest.approx(whole.sums, abs=2e-3) and searched.lengths == whole.lengths
 
 
+def test_in_bf16_a_close_call_is_left_to_full_scoring(tiny_model):
+    lm = LanguageModel(PromptEncoder(tiny_model()), "bf16")
+    answers = tuple((first, second, 7, 0) for first, second in itertools.product(range(10, 17), repeat=2))
+    prompts = [Encoded((3, 4), (token, token + 1), answers) for token in range(20, 50)]
+    pairs = list(zip(lm.likeliest(prompts, leftover=0.5), lm.score(prompts), strict=True))
+    close = [(ours, full) for ours, full in pairs if search.is_a_close_call(ours.sums, 2**-7)]
+    assert 0 < len(close) < len(pairs) and all(ours.sums == pytest.approx(full.sums, abs=0.2) for ours, full in close)
+    assert all(np.argmax(ours.sums) == np.argmax(full.sums) for ours, full in pairs)
+
+
 def test_few_answers_and_nested_ones_are_scored_whole():
     many = tuple((first, second, 7, 0) for first, second in itertools.product(range(1, 8), repeat=2))
     assert search.trunk(many) and not search.trunk(many[:3]) and not search.trunk((*many, (1, 1)))

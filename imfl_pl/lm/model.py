@@ -125,10 +125,16 @@ class LanguageModel(nn.Module):
                 yield from self._full_sums(encoded)
                 return
             sizes, most = (self.batch_tokens, self._block_tokens), _ROWS_REMEMBERED * self.batch_tokens
+            close = []
             for indices in self._groups(encoded):
                 feeder = Feeder(self._row_sums, *sizes, self.network.dtype, self.network.device, {})
                 found = search.searched([encoded[index] for index in indices], feeder, most, leftover, temperature)
-                yield from zip(indices, found, strict=True)
+                for index, own in zip(indices, found, strict=True):
+                    if search.is_a_close_call(own, torch.finfo(self.network.dtype).eps):
+                        close.append(index)
+                    else:
+                        yield index, own
+            yield from ((close[place], own) for place, own in self._full_sums([encoded[index] for index in close]))
 
         return self._collected(prompts, description, sums)
 

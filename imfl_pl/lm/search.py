@@ -16,6 +16,7 @@ from imfl_pl.lm.stretches import Fed, Feeder, Stretch
 
 LEFTOVER = 0.05
 _LEAST_NODES = 64  # a smaller tree is scored whole, in one pass
+_ROUNDING = 50  # times the weights' epsilon: about the most that it moves the gap between two sums
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,12 @@ def _stretch(one: _Open) -> Stretch:
     tokens, branches = one.branch.tokens, one.branch.branches
     reads = [*enumerate(tokens[1:]), *((len(tokens) - 1, child.tokens[0]) for child in branches)]
     return Stretch(tokens if branches else tokens[:-1], one.after, reads[one.unscored :], bool(branches))
+
+
+def is_a_close_call(sums: Sequence[float], epsilon: float) -> bool:
+    """Whether rounding may have chosen the winner. Full scoring rounds in another order, and then has the last word."""
+    second, first = sorted(sums)[-2:]
+    return first - second < _ROUNDING * epsilon
 
 
 def searched(
