@@ -45,7 +45,7 @@ def packed_attention(
     elif groups > 1:  # the fused GPU kernel that takes a mask wants equal head counts
         key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
     fused: Any = functools.partial(scaled_dot_product_attention, enable_gqa=query.shape[1] != key.shape[1], **options)
-    attend = functools.partial(_capped, cap=cap, **options) if cap else fused
+    attend: Any = functools.partial(_capped, cap=cap, **options) if cap else fused
     sizes = [row.prefix_fed, *(sum(len(strip.mask) for strip in block) for block in row.blocks)]
     (prefix_query, *queries), (prefix_key, *keys), (prefix_value, *values) = (
         part.split(sizes, dim=2) for part in (query, key, value)
