@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from imfl_pl.lm.prompts import Encoded, Tokens
+from imfl_pl.lm.prompts import Encoded, Tokens, common_length
 
 _LEAST_SHARED = 8  # tokens; fewer are not worth tying two prompts into one block
 
@@ -45,25 +45,29 @@ def answer_tree(answers: tuple[Tokens, ...]) -> AnswerTree:
     return AnswerTree([token for _, token in nodes], depths, sees, reads)
 
 
-def common_length(first: Tokens, second: Tokens) -> int:
-    differing = (place for place, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
-
-
 def packed_length(prompt: Encoded) -> int:
     return len(prompt.body) + len(answer_tree(prompt.answers).tokens)
 
 
 def batches(prompts: Sequence[Encoded], tokens: int) -> Iterator[Sequence[Encoded]]:
     """Consecutive prompts of at most `tokens` packed tokens in all. A longer prompt goes alone."""
+    lengths = list(map(packed_length, prompts))
+    return (prompts[part] for part in consecutive_batches(lengths, tokens, list(_shared_starts(prompts))))
+
+
+def consecutive_batches(lengths: Sequence[int], tokens: int, shared: Sequence[int] = ()) -> Iterator[slice]:
+    """Neighbours of at most `tokens` in all. A longer one goes alone.
+
+    Each has `shared` tokens in common with the one before, which count once if the two go together.
+    """
     start = used = 0
-    for index, (prompt, shared) in enumerate(zip(prompts, _shared_starts(prompts), strict=True)):
-        used += packed_length(prompt) - shared
+    for index, length in enumerate(lengths):
+        used += length - (shared[index] if shared else 0)
         if index > start and used > tokens:
-            yield prompts[start:index]
-            start, used = index, packed_length(prompt)
-    if prompts:
-        yield prompts[start:]
+            yield slice(start, index)
+            start, used = index, length
+    if lengths:
+        yield slice(start, len(lengths))
 
 
 def padded_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:

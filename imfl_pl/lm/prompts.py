@@ -25,6 +25,11 @@ DOLLY_END = "\n\n### End"
 _MOST_CHARACTERS_A_TOKEN = 32  # spares tokenising the whole of a text that is cut anyway
 
 
+def common_length(first: Tokens, second: Tokens) -> int:
+    differing = (place for place, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
 @dataclass(frozen=True)
 class Encoded:
     """A prompt's tokens. `body` is never empty, and each answer ends with the end marker."""
@@ -194,7 +199,7 @@ class PromptEncoder:
 
     def _encode_prefix(self, instruction: str, examples: tuple[tuple[str, str], ...]) -> Tokens:
         first, second = (self._tokens(Prompt(instruction, body, examples=examples)) for body in ("a", "1"))
-        return first[: next(index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)]
+        return first[: common_length(first, second)]
 
     def _encode_answer(self, answer: str) -> Tokens:
         # Tokenised where it will stand, since some tokenizers mark the start of a string.

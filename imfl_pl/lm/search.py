@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from imfl_pl.lm.packing import answer_tree, common_length
-from imfl_pl.lm.prompts import Encoded, Tokens
+from imfl_pl.lm.packing import answer_tree
+from imfl_pl.lm.prompts import Encoded, Tokens, common_length
 from imfl_pl.lm.stretches import Fed, Feeder, Stretch
 
 LEFTOVER = 0.05

@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 
 from imfl_pl.lm.attention import PrefixMemory
-from imfl_pl.lm.packing import Row, strips
+from imfl_pl.lm.packing import Row, consecutive_batches, strips
 from imfl_pl.lm.prompts import Tokens
 
 
@@ -39,22 +39,12 @@ class Feeder:
     size: int = 0  # of the memory
 
     def feed(self, stretches: Sequence[Stretch]) -> Iterator[Fed]:
-        for batch in self._batches(stretches):
+        for part in consecutive_batches([len(stretch.tokens) for stretch in stretches], self.row_tokens):
+            batch = stretches[part]
             log_probs = iter(self.run(self._row(batch), self.memory).tolist())
             for stretch in batch:
                 start, self.size = self.size, self.size + len(stretch.tokens) * stretch.is_kept
                 yield Fed(list(islice(log_probs, len(stretch.reads))), [*stretch.after, *range(start, self.size)])
-
-    def _batches(self, stretches: Sequence[Stretch]) -> list[list[Stretch]]:
-        batches: list[list[Stretch]] = []
-        used = 0
-        for stretch in stretches:
-            used += len(stretch.tokens)
-            if not batches or used > self.row_tokens:
-                batches.append([])
-                used = len(stretch.tokens)
-            batches[-1].append(stretch)
-        return batches
 
     def _row(self, batch: Sequence[Stretch]) -> Row:
         tokens = [token for stretch in batch for token in stretch.tokens]
