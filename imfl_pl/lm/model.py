@@ -3,27 +3,28 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import AutoModelForCausalLM
 
 from imfl_pl.console import progress, say
-from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
-from imfl_pl.lm import attention, families, kernels, padded, search
+from imfl_pl.lm import attention, families, padded, search
 from imfl_pl.lm.generation import Written, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
 from imfl_pl.lm.last_layer import ReadsOnly
-from imfl_pl.lm.packing import Row, batches, pack, padded_batches
+from imfl_pl.lm.loading import load_frozen
+from imfl_pl.lm.packed import row_sums
+from imfl_pl.lm.packing import batches, pack, padded_batches
 from imfl_pl.lm.prompts import Encoded, PromptEncoder
 from imfl_pl.lm.sharding import Shards
 from imfl_pl.lm.stretches import Feeder
 
 _PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
-_READS_AT_ONCE = 128  # each read is a vocabulary's worth of logits
 _ROWS_REMEMBERED = 4  # by a search
 
 Batch = tuple[list[int], Sequence[Encoded]]  # prompts, beside their indices
@@ -73,20 +74,9 @@ class LanguageModel(nn.Module):
         self.batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 2048)
         self._block_tokens = 128 if device.type == "cpu" else 1024  # a GPU loses more to launches than to masked work
         dtype = choose_dtype(precision, device, encoder.config.dtype)
-        options: dict[str, Any] = {"attn_implementation": attention.name_for(encoder.config)} if self.packs else {}
-        if load_in_4bit:
-            options["quantization_config"] = BitsAndBytesConfig(
-                load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
-            )
         name, place = encoder.config.name_or_path, "cpu" if to_be_sharded else device
+        self.network = load_frozen(self._builder, encoder.config, dtype, place, load_in_4bit)
         self._shards: Shards | None = None
-        try:
-            self.network: Any = self._builder.from_pretrained(name, dtype=dtype, device_map=place, **options)
-        except (OSError, ValueError, ImportError) as error:
-            reason = str(error).strip().splitlines()[0]
-            raise InputError(f"{name} could not be loaded as a language model: {reason}") from error
-        self.network.requires_grad_(False)
-        kernels.speed_up(self.network)
         self._short_context = families.short_context(encoder.config)
         self._resumes = not (self.packs or encoder.is_seq2seq) and padded.can_resume(self.network)
         if self.packs and not to_be_sharded:  # it remembers one row, and a sharded step goes back through several
@@ -127,7 +117,7 @@ class LanguageModel(nn.Module):
             sizes, most = (self.batch_tokens, self._block_tokens), _ROWS_REMEMBERED * self.batch_tokens
             close = []
             for indices in self._groups(encoded):
-                feeder = Feeder(self._row_sums, *sizes, self.network.dtype, self.network.device, {})
+                feeder = Feeder(partial(row_sums, self.network), *sizes, self.network.dtype, self.network.device, {})
                 found = search.searched([encoded[index] for index in indices], feeder, most, leftover, temperature)
                 for index, own in zip(indices, found, strict=True):
                     if search.is_a_close_call(own, torch.finfo(self.network.dtype).eps):
@@ -244,29 +234,10 @@ class LanguageModel(nn.Module):
         """The summed log-probability of every answer in the batch, in order. An empty `memory` gets filled."""
         if self.packs:
             row = pack(batch, not memory, self._block_tokens, self.network.dtype, self.network.device)
-            return self._row_sums(row, memory)
+            return row_sums(self.network, row, memory)
         if self._resumes and memory is not None:
             return padded.cached_sums(self.network, batch, memory, self.batch_tokens)
         return padded.whole_sums(self.network, batch, self.batch_tokens)
-
-    def _row_sums(self, row: Row, memory: attention.PrefixMemory | None) -> torch.Tensor:
-        hidden = self.network.base_model(
-            input_ids=row.tokens,
-            position_ids=row.positions,
-            attention_mask=row.tokens.new_zeros(1, 1, 1, 1, dtype=self.network.dtype),  # so that none is built
-            use_cache=False,
-            row=row,
-            prefix_memory=memory,
-        ).last_hidden_state[0, row.read_at]
-        head, config = self.network.get_output_embeddings(), self.network.config
-        answers = torch.arange(len(row.answer_lengths), device=hidden.device).repeat_interleave(row.answer_lengths)
-        sums = torch.zeros(len(row.answer_lengths), device=hidden.device)
-        for start in range(0, len(hidden), _READS_AT_ONCE):
-            logits = families.final_logits(config, head(hidden[start : start + _READS_AT_ONCE]))
-            log_probs = logits.log_softmax(-1, dtype=torch.float32)
-            here = (row.token_read >= start) & (row.token_read < start + _READS_AT_ONCE)
-            sums = sums.index_add(0, answers[here], log_probs[row.token_read[here] - start, row.token_id[here]])
-        return sums
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -61,18 +61,30 @@ def cached_sums(network: Any, batch: Sequence[Encoded], memory: dict[Any, Any], 
     bodies = padded([prompt.body for prompt in batch], device)
     cache = _copies(memory["cache"], bodies.new_zeros(len(batch))) if prefix else None
     start = network(input_ids=bodies, cache=cache, use_cache=True, logits_to_keep=1)
-    answers = padded([answer for prompt in batch for answer in prompt.answers], device)
-    owners = bodies.new_tensor([index for index, prompt in enumerate(batch) for _ in prompt.answers])
+    longest = max(len(answer) for prompt in batch for answer in prompt.answers)
     # Each answer holds a copy of its prompt's keys, and a vocabulary's worth of logits for each of its tokens.
-    at_once = math.ceil(
-        batch_tokens / max((len(prefix) + bodies.shape[1]) / _CACHED_FOR_EACH_FED, 4 * answers.shape[1])
-    )
+    at_once = math.ceil(batch_tokens / max((len(prefix) + bodies.shape[1]) / _CACHED_FOR_EACH_FED, 4 * longest))
+
+    def go_on(tokens: torch.Tensor, rows: torch.Tensor) -> Any:
+        return network(input_ids=tokens, cache=_copies(start.cache, rows), use_cache=True).logits
+
+    return continued_sums(batch, start.logits[:, -1:], go_on, at_once)
+
+
+def continued_sums(
+    batch: Sequence[Encoded], first: torch.Tensor, go_on: Callable[[torch.Tensor, torch.Tensor], Any], at_once: int
+) -> torch.Tensor:
+    """`first` has each prompt's logits for an answer's first token.
+
+    `go_on` gives the logits after some answers' tokens, from these and the row of each one's prompt.
+    """
+    answers = padded([answer for prompt in batch for answer in prompt.answers], first.device)
+    owners = answers.new_tensor([index for index, prompt in enumerate(batch) for _ in prompt.answers])
     sums = []
     for tokens, rows in zip(answers.split(at_once), owners.split(at_once), strict=True):
-        logits = start.logits[rows, -1:]
+        logits = first[rows]
         if tokens.shape[1] > 1:
-            rest = network(input_ids=tokens[:, :-1].clamp(min=0), cache=_copies(start.cache, rows), use_cache=True)
-            logits = torch.cat([logits, rest.logits], 1)
+            logits = torch.cat([logits, go_on(tokens[:, :-1].clamp(min=0), rows)], 1)
         sums.append(summed(logits, tokens))
     return torch.cat(sums)
 

@@ -9,7 +9,7 @@ from transformers import AutoModelForSeq2SeqLM
 
 from imfl_pl.lm.model import Batch, LanguageModel
 from imfl_pl.lm.packing import padded_batches
-from imfl_pl.lm.padded import padded, summed
+from imfl_pl.lm.padded import continued_sums, padded
 from imfl_pl.lm.prompts import Encoded
 
 
@@ -33,18 +33,16 @@ class Seq2SeqScorer(LanguageModel):
             decoder_input_ids=inputs.new_full((len(batch), 1), first),
             use_cache=True,
         )
-        answers = padded([answer for prompt in batch for answer in prompt.answers], inputs.device)
-        owners = inputs.new_tensor([index for index, prompt in enumerate(batch) for _ in prompt.answers])
-        at_once = max(1, 3 * self.batch_tokens // inputs.shape[1])  # each answer holds a copy of its prompt's keys
-        sums = []
-        for tokens, rows in zip(answers.split(at_once), owners.split(at_once), strict=True):
+
+        def go_on(tokens: torch.Tensor, rows: torch.Tensor) -> Any:
             cache = copy.deepcopy(start.cache)
             cache.batch_select_indices(rows)
-            rest = self.network(
+            return self.network(
                 encoder_outputs=(start.encoder_last_hidden_state[rows],),
                 attention_mask=inputs[rows] >= 0,
-                decoder_input_ids=tokens[:, :-1].clamp(min=0),
+                decoder_input_ids=tokens,
                 cache=cache,
-            )
-            sums.append(summed(torch.cat([start.logits[rows], rest.logits], 1), tokens))
-        return torch.cat(sums)
+            ).logits
+
+        at_once = max(1, 3 * self.batch_tokens // inputs.shape[1])  # each answer holds a copy of its prompt's keys
+        return continued_sums(batch, start.logits, go_on, at_once)

@@ -1,0 +1,32 @@
+"""A network's pass over one packed row."""
+
+from typing import Any
+
+import torch
+
+from imfl_pl.lm import families
+from imfl_pl.lm.attention import PrefixMemory
+from imfl_pl.lm.packing import Row
+
+_READS_AT_ONCE = 128  # each read is a vocabulary's worth of logits
+
+
+def row_sums(network: Any, row: Row, memory: PrefixMemory | None) -> torch.Tensor:
+    """The summed log-probability of each of the row's answers. An empty `memory` gets filled."""
+    hidden = network.base_model(
+        input_ids=row.tokens,
+        position_ids=row.positions,
+        attention_mask=row.tokens.new_zeros(1, 1, 1, 1, dtype=network.dtype),  # so that none is built
+        use_cache=False,
+        row=row,
+        prefix_memory=memory,
+    ).last_hidden_state[0, row.read_at]
+    head, config = network.get_output_embeddings(), network.config
+    answers = torch.arange(len(row.answer_lengths), device=hidden.device).repeat_interleave(row.answer_lengths)
+    sums = torch.zeros(len(row.answer_lengths), device=hidden.device)
+    for start in range(0, len(hidden), _READS_AT_ONCE):
+        logits = families.final_logits(config, head(hidden[start : start + _READS_AT_ONCE]))
+        log_probs = logits.log_softmax(-1, dtype=torch.float32)
+        here = (row.token_read >= start) & (row.token_read < start + _READS_AT_ONCE)
+        sums = sums.index_add(0, answers[here], log_probs[row.token_read[here] - start, row.token_id[here]])
+    return sums
