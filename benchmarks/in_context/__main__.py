@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks import kept
-from benchmarks.in_context.sets import POOL, SETS, TESTED
+from benchmarks.in_context.sets import PICKS, POOL, SETS, SHOTS, TESTED
 from benchmarks.in_context.tables import KEY, SCORES, table
 from benchmarks.method.runs import saved
 from benchmarks.paper import imfl
@@ -13,11 +13,11 @@ from imfl_pl.pool import draw
 from imfl_pl.tables import read_table, write_table
 
 SOLVED = 30
-RETRIEVED = {"icl": {"retrieval": "similar", "shots": 5, "nearest_last": True}}
+RETRIEVED = {"icl": {"retrieval": "similar", "shots": SHOTS, "nearest_last": True}}
 ROWS: dict[str, dict] = {
-    **{method: {"method": method, "count": 18} | RETRIEVED for method in METHODS[:-3]},
+    **{method: {"method": method, "count": PICKS} | RETRIEVED for method in METHODS[:-3]},
     "none": {"method": "Random", "count": 0},
-    "probe": {"model": "EmbeddingProbe", "budget": {"human": 18, "rounds": 1}},
+    "probe": {"model": "EmbeddingProbe", "budget": {"human": PICKS, "rounds": 1}},
     "Random-4": {"method": "Random", "count": 4, "icl": {"retrieval": "fixed", "calibrate": True}},
     "Random-4-uncalibrated": {"method": "Random", "count": 4, "icl": {"retrieval": "fixed"}},
     **{method: {"method": method} for method in METHODS[-3:]},

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.in_context.sets import POOL, SETS, TESTED
+from benchmarks.in_context.sets import PICKS, POOL, SETS, TESTED
 from benchmarks.leads import mean_lead
 from imfl_pl import selection
 from imfl_pl.cli.studies import METHODS
@@ -13,7 +13,7 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 
-TEXTS, DRAWS, PICKS = 2000, 200, 18
+TEXTS, DRAWS = 2000, 200
 NO_MODEL = METHODS[:5]
 
 

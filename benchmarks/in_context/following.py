@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.in_context.models import PICKS, SHOTS
-from benchmarks.in_context.sets import POOL, SETS
+from benchmarks.in_context.sets import PICKS, POOL, SETS, SHOTS
 from imfl_pl import selection
 from imfl_pl.annotators import LocalAnnotator, choose_examples
 from imfl_pl.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.items import Item, content_id
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.prompting.local import LocalPrompter
 
@@ -22,7 +20,7 @@ MANY = 3  # examples with the right label, from which on the texts are counted t
 
 def outcomes(llm: LocalAnnotator, name: str, data: Path, embedder: Embedder, method: str) -> Iterator[tuple[int, bool]]:
     """For each text of each draw: how many of its examples have its label, and whether the model gave that label."""
-    labelled = [(Item(content_id(text), text), label) for text, label in SETS[name].texts(data, True).items()]
+    labelled = SETS[name].development_items(data)
     task, points = SETS[name].task(data), embedder.embed([item.text for item, _ in labelled])
     for draw in range(DRAWS):
         pool, test, _ = np.split(np.random.default_rng(draw).permutation(len(labelled)), [POOL, POOL + TESTED])

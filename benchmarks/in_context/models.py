@@ -6,23 +6,22 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import kept
-from benchmarks.in_context.sets import DEVELOPMENT, SETS
+from benchmarks.in_context.sets import DEVELOPMENT, PICKS, SETS, SHOTS
 from benchmarks.leads import mean_lead
 from benchmarks.paper import RESULTS
 from imfl_pl.annotators import LocalAnnotator, choose_examples
 from imfl_pl.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.items import Item, content_id
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.prompting.local import LocalPrompter
 
 SCORES = RESULTS / "in-context-models.csv"
 KEY = ("model", "format", "set", "draw")
-PICKS, TESTED, SHOTS = 18, 20, 5  # each draw has its own picks and its own texts
+TESTED = 20  # each draw has its own picks and its own texts
 
 
 def measure(llm: LocalAnnotator, name: str, data: Path, embedder: Embedder, draw: int) -> dict[str, object]:
-    labelled = [(Item(content_id(text), text), label) for text, label in SETS[name].texts(data, True).items()]
+    labelled = SETS[name].development_items(data)
     task, own = SETS[name].task(data), labelled[draw * (PICKS + TESTED) :]
     picks, tested = own[:PICKS], own[PICKS : PICKS + TESTED]
     similar = choose_examples([item for item, _ in tested], picks, SHOTS, "similar", embedder, draw)

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from imfl_pl.items import Item, content_id
 from imfl_pl.pool import draw
 from imfl_pl.tasks import Classification
 
 DEVELOPMENT, POOL, TESTED = 600, 300, 200
+PICKS, SHOTS = 18, 5
 TREC = {
     "ABBR": "abbreviation",
     "DESC": "description",
@@ -43,6 +45,9 @@ class Set:
         labels = self.read(data)
         order = draw(labels, len(labels), 0)
         return {text: labels[text] for text in (order[:DEVELOPMENT] if development else order[DEVELOPMENT:])}
+
+    def development_items(self, data: Path) -> list[tuple[Item, str]]:
+        return [(Item(content_id(text), text), label) for text, label in self.texts(data, development=True).items()]
 
     def task(self, data: Path) -> Classification:
         return Classification(self.instruction, sorted(set(self.read(data).values())))
