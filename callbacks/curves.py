@@ -51,7 +51,7 @@ def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Seque
     for name, value in fit.metrics.items():
         writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
     if predictions:
-        _draw_predictions(run, writer, predictions, fit.round)
+        _draw_predictions(run, writer, predictions, fit)
     for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
         writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
     if lines := [*report_lines(report, _REPORT_ROWS), *advice(ledger)]:
@@ -59,8 +59,8 @@ def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Seque
     writer.flush() if ours else writer.close()
 
 
-def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Prediction], number: int) -> None:
-    task, test = run.task, run.evaluation_set()
+def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Prediction], fit: Fit) -> None:
+    task, test, number = run.task, run.evaluation_set(fit.last_answer), fit.round
     marked = list(zip(test.items, test.labels, predictions, strict=True))
     decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
     confidence = np.array([one.probability for one in predictions])

@@ -36,11 +36,16 @@ def share_interval(credits: Sequence[float], level: float = 0.95) -> Interval:
 
 
 @functools.lru_cache(maxsize=4096)  # many labels have the same small counts
-def exact_interval(hits: float, count: int, level: float) -> Interval:
+def exact_interval(hits: float, count: float, level: float) -> Interval:
     """Clopper and Pearson's, which covers at its level for every share and count. Wilson's does so only on average."""
     low = _stats().beta.ppf((1 - level) / 2, hits, count - hits + 1) if hits > 0 else 0
     high = _stats().beta.ppf((1 + level) / 2, hits + 1, count - hits) if hits < count else 1
     return float(low), float(high)
+
+
+def risk_of_look(level: float, look: int) -> float:
+    """Share the risk of a figure that is too high among all the looks at a growing sample: 1/2, 1/6, 1/12 and so on."""
+    return (1 - level) / (look * (look + 1))
 
 
 def require_share(name: str, value: float) -> None:

@@ -17,6 +17,7 @@ BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "stu
 SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
 CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the rounds, and on top of their budget
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit", "evaluation")  # never trained on, or shown to anyone as an example
+LIVE = ("page", "terminal")  # the places, as an answer's `via`, that always show today's task
 NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that was billed, and holds no message
 
 
@@ -71,6 +72,7 @@ class Answer:
     probabilities: Mapping[str, float] | None = field(default=None, compare=False)  # the annotator's, by label or tag
     author: str = ""  # the ledger's name for the annotator, which tells apart two LLMs that go by one name
     via: str = ""  # where a person's answer was read from
+    task_version: int = field(default=0, compare=False)  # under which it was given. The ledger fills it in
 
     @property
     def item(self) -> Item:

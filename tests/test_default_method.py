@@ -64,7 +64,8 @@ def test_a_biased_llm_is_corrected_and_reported(large):
     )
     assert large.quotas() == [(30, 50), (15, 50), (15, 50)]
     wrong = [row for row in rows if row["source"] == "llm" and label_of(row["text"]) == "other"]
-    assert {(row["label"], row["llm_label"]) for row in wrong} == {("billing", "billing")}
+    assert {row["llm_label"] for row in wrong} == {"billing"}
+    assert all(row["label"] == row["exported_label"] == row["fused_label"] for row in wrong)
     assert sum(row["fused_label"] == "other" for row in wrong) > 0.9 * len(wrong) > 10
     assert all(1 / 3 < float(row["fused_confidence"]) <= 1 for row in wrong)
     both = [row for row in rows if row["source"] == "human" and row["llm_label"]]
@@ -93,7 +94,7 @@ def test_the_audit_is_blind_and_never_learnt_from(large, plans):
     assert all(sum(json.dumps(text) in json.dumps(request.body) for request in server.requests) == 1 for text in audit)
     report = large.status()["report"]
     assert report["llm"]["accuracy"] == pytest.approx(sum(biased(text) == label_of(text) for text in audit) / 12)
-    assert report["student"] == pytest.approx({"accuracy": 1, "low": 0.816, "high": 1, "items": 12}, abs=1e-3)
+    assert report["student"] == pytest.approx({"accuracy": 1, "low": 0.779, "high": 1, "items": 12}, abs=1e-3)
 
     write_csv("pool.csv", [{**row, "label": NEXT[row["label"]]} if row["text"] in audit else row for row in large.rows])
     with FakeLLM(biased) as server:
@@ -184,7 +185,7 @@ def test_tags_are_fused_one_by_one(project):
     project.config["annotation"]["llm"] = {"class_path": "ReplayAnnotator", "init_args": {"path": "recorded.csv"}}
     project.fit("--budget.human", 50, "--budget.llm", 120)
     by_llm = [row for row in project.export() if row["source"] == "llm"]
-    assert not any(row["label"] == case.answer(row["text"]) for row in by_llm)
+    assert not any(row["llm_label"] == case.answer(row["text"]) for row in by_llm)
     assert sum(row["fused_label"] == case.answer(row["text"]) for row in by_llm) > 0.9 * len(by_llm) > 50
     assert {one["llm"] for one in project.status()["report"]["confusions"]} == {"billing: yes", "billing: no"}
 

@@ -31,7 +31,7 @@ def evaluated(project, *arguments):
 
 def saved(project):
     with project.ledger() as ledger:
-        return ledger.outputs.evaluation
+        return ledger.evaluations()[-1]
 
 
 def asked(project):
@@ -91,7 +91,7 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
     predict(project, "--min_precision", 0.6, code=2)
     assert "trained again" in project.err and "trained again" in project.status()["advice"][-1]
     evaluated(project)
-    assert asked(project) == questions and saved(project).fit > len(fits)
+    assert asked(project) == questions and saved(project).basis.fits > len(fits)
 
 
 def test_a_sheet_with_a_skip_a_smaller_sample_and_a_correction(fitted):
@@ -128,8 +128,8 @@ def test_a_labelled_file_sets_the_threshold_that_predict_uses(fitted):
     hostile = [{"id": "", "text": f"invoice refund card {HOSTILE}", "label": "other"}]
     write_csv("test.csv", [*rows, *learnt, rows[0], rows[1] | {"text": "unlabelled", "label": ""}, *hostile])
     result = evaluated(project, "--input", "test.csv", "--html", "pages/a.html")
-    assert all(words in project.err for words in ("rows hold a text", "repeat the text", "1 rows lack"))
-    assert result["items"] == len({row["text"] for row in rows} - set(project.labels())) + 1 and not result["warnings"]
+    assert all(words in project.err for words in ("rows hold a text", "repeat an earlier one", "1 rows lack"))
+    assert result["items"] == sum(row["text"] not in project.labels() for row in rows) + 2 and not result["warnings"]
     page = Path("pages/a.html").read_text()
     assert "<svg" in page and "&lt;script&gt;" in page and not re.search(r"<script|\x1b|https?:|src=", page)
 
@@ -170,8 +170,8 @@ def test_its_labels_set_no_temperature_and_added_rows_get_their_share(project):
     first = saved(project).ids
     write_csv("pool.csv", rows + overlapping_rows(300, 1))
     project.fit()
-    predict(project, "--min_precision", 0.5, file="pool.csv")
-    assert "drawn before the pool's rows changed" in project.err and "drawn before" in project.status()["advice"][-1]
+    predict(project, "--min_precision", 0.5, file="pool.csv", code=2)
+    assert "the pool's rows changed" in project.err and "the pool's rows changed" in project.status()["advice"][-1]
     project.fit("--budget.human", 4)
     evaluated(project)
     older = [key for key in saved(project).ids if key in first]

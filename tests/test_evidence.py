@@ -208,7 +208,7 @@ def test_a_replaced_students_opinions_go_with_it(project, tiny_model, monkeypatc
     assert heard == [False, False, True, False]
 
 
-def test_a_wrong_label_has_one_chance_of_being_wrong(project):
+def test_a_wrong_label_is_listed_with_no_chance_beside_it(project):
     project.use_rows(make_rows(300), human=60, llm=100, rounds=1)
     project.fit(run="first")
     slip = next(row for row in project.export(run="first") if row["source"] == "human" and row["fused_label"])
@@ -216,12 +216,8 @@ def test_a_wrong_label_has_one_chance_of_being_wrong(project):
     write_csv("pool.csv", [row | {"label": wrong} if row["text"] == slip["text"] else row for row in project.rows])
     project.fit()
     said, (doubt,) = project.out, project.status()["report"]["doubts"]
-    row = next(row for row in project.export() if row["id"] == slip["id"])
-    chance_wrong = 1 - float(row["fused_confidence"]) if row["fused_label"] == wrong else float(row["fused_confidence"])
-    assert (doubt["id"], doubt["chance_wrong"]) == (slip["id"], pytest.approx(chance_wrong, abs=0.02))
-    assert (
-        f"{doubt['chance_wrong']:.0%} likely wrong: {wrong}, perhaps {slip['label']}" in said and slip["text"] in said
-    )
+    assert (doubt["id"], doubt["chance_wrong"]) == (slip["id"], None)
+    assert f"first:\n  {wrong}, perhaps {slip['label']}" in said and slip["text"] in said and "likely wrong" not in said
 
 
 def test_a_late_holdout_is_drawn_from_the_whole_pool_and_unlearnt(project, plans):

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,35 +10,16 @@ from benchmarks.fake_llm import FakeLLM
 from benchmarks.people.visitor import Visitor
 from imfl_pl.cli.label import labelling
 from imfl_pl.run import Ledger, store
+from imfl_pl.run.migrations import FORMAT_VERSION
 from tests.conftest import label_of, read_csv, write_csv
+from tests.old_runs import assert_answers_as_it_did, contents, files, has, keeps_every_row, unpack
 
 RUNS = ["finished", "waiting", "killed", "tags", "lora", "select"]
-TABLES = ["settings", "questions", "answers", "requests", "replies", "closed_rounds", "fits"]
 
 
 @pytest.fixture
-def old(project, monkeypatch):
-    with tarfile.open(Path(__file__).parent / "format_1/project.tar.xz") as archive:
-        archive.extractall(filter="data")
-    monkeypatch.chdir("project")
-    return project
-
-
-def files(run):
-    """The -shm file is SQLite's index of the log, which any reader rebuilds."""
-    return {path: path.read_bytes() for path in Path(run).rglob("*") if path.is_file() and path.suffix != ".sqlite-shm"}
-
-
-def contents(project, run):
-    with project.ledger(run) as ledger:
-        return ledger.format, {table: ledger._rows(f"SELECT * FROM {table}") for table in TABLES}
-
-
-def has(now, then):
-    """Whether all that was said then is said still. New keys and columns may stand beside it."""
-    if isinstance(then, dict):
-        return all(key in now and has(now[key], value) for key, value in then.items())
-    return len(now) == len(then) and all(map(has, now, then)) if isinstance(then, list) else now == then
+def old(project):
+    return unpack("format_1", project)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -48,14 +28,8 @@ def test_a_run_is_read_as_it_was_and_left_as_it_is(old, name):
     status, then = old.status(run), json.loads(Path(f"said/{name}-status.json").read_text())
     assert set(then.pop("advice")) <= set(status["advice"])
     assert status["waiting_on"] == (then.pop("waiting_on") and str(Path(run, "sheets/round-2.csv").resolve()))
-    assert has(status, then) and has(old.export("--all", run=run), read_csv(f"said/{name}-export.csv"))
-    if name != "select":
-        old.imfl("predict", run, "--input", "new.csv", "--output", "out.csv")
-        now, then = (
-            [(r["prediction"], float(r["confidence"])) for r in read_csv(path)]
-            for path in ("out.csv", f"said/{name}-predictions.csv")
-        )
-        assert now == [(label, pytest.approx(sure, abs=1e-4)) for label, sure in then]
+    assert has(status, then)
+    assert_answers_as_it_did(old, name)
     assert files(run) == before
 
 
@@ -80,9 +54,8 @@ def test_a_run_goes_on_and_keeps_every_row(old, name):
         more += ["--annotation.llm.base_url", server.url] * (name == "killed")
         old.imfl("select" if name == "select" else "fit", "--run_dir", run, *more)
     status, (new_version, after) = old.status(run), contents(old, run)
-    assert (version, new_version, status["state"], status["labels"]) == (1, 6, "done", status["budget"])
-    for table, rows in before.items():
-        assert [new[: len(row)] for row, new in zip(rows, after[table], strict=False)] == rows
+    assert (version, new_version, status["state"], status["labels"]) == (1, FORMAT_VERSION, "done", status["budget"])
+    assert keeps_every_row(after, before)
     assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
     assert [path.name for path in Path(run).glob("pool.*")] == ["pool.arrow"]
     if name == "killed":
@@ -105,7 +78,11 @@ def test_a_run_can_be_evaluated_and_certified(old, name):
 def test_the_migration_keeps_the_report_the_fused_labels_and_the_rows(old):
     before = old.status("runs/tags"), old.export("--all", run="runs/tags")
     old.imfl("fit", "--run_dir", "runs/tags")
-    assert contents(old, "runs/tags")[0] == 6 and before[0]["report"] and any(row["fused_label"] for row in before[1])
+    assert (
+        contents(old, "runs/tags")[0] == FORMAT_VERSION
+        and before[0]["report"]
+        and any(row["fused_label"] for row in before[1])
+    )
     assert (old.status("runs/tags"), old.export("--all", run="runs/tags")) == before
 
 

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 from imfl_pl.evaluation import Share
+from imfl_pl.evaluation.figures import level_of_look
 from imfl_pl.intervals import exact_interval
 from imfl_pl.results.threshold import Ranking
-from imfl_pl.results.unlike import Likeness
+from imfl_pl.results.unlike import Likeness, Reference
 from tests.conftest import TICKETS, read_csv
 
 
@@ -39,13 +40,42 @@ def test_a_threshold_fails_no_more_often_than_it_says(chance_right, precision_fr
     assert np.mean([one.kept for one in found]) / 600 >= least_kept
 
 
+def test_a_promise_holds_however_often_the_sample_is_enlarged():
+    """The student is just short of the precision, and the user follows the advice until it is promised."""
+    rng, false = np.random.default_rng(0), 0
+    for _ in range(600):
+        confidences, right, size = rng.random(6400), rng.random(6400) < 0.899, 200
+        for look in range(1, 6):
+            found = Ranking(confidences[:size], right[:size]).threshold(0.9, 0.9, look)
+            if found.least is not None:
+                false += 1
+                break
+            size = min(found.items_needed or 2 * size, 2 * size)
+    assert 0 < false <= 60
+
+
+def test_no_look_at_a_growing_sample_flatters_the_accuracy_more_often_than_it_says():
+    right = np.random.default_rng(0).random((1000, 1600)) < 0.8
+    is_flattered = np.zeros(1000, bool)
+    for look, size in enumerate([50, 100, 200, 400, 800, 1600], 1):
+        is_flattered |= [Share.of(hits, size, level_of_look(0.9, look)).low > 0.8 for hits in right[:, :size].sum(1)]
+    assert 0.02 < is_flattered.mean() <= 0.1
+
+
+def test_repeats_count_in_a_share_and_add_no_certainty():
+    once = Share.of_rows(np.array([1] * 45 + [0] * 5), np.ones(50, int), 0.9)
+    assert once == Share.of(45, 50, 0.9) == Share.of_rows(np.array([1] * 45 + [0] * 5), np.full(50, 7), 0.9)
+    assert Share.of_rows(np.array([1] * 49 + [0]), np.array([1] * 49 + [51]), 0.9).value == 0.49
+    assert Ranking([0.9] * 20, [True] * 20, [50] * 20).threshold(0.9, 0.9).least is None
+
+
 def test_ties_an_early_mistake_and_too_few_texts():
     tied = Ranking([1.0] * 100 + [0.5] * 100, [True] * 130 + [False] * 70).threshold(0.9, 0.9)
     assert (tied.least, tied.kept) == (1.0, 100) and tied.keeps(0.9999999) and not tied.keeps(0.99)
     assert Ranking(np.linspace(1, 0.5, 200), [False] * 2 + [True] * 198).threshold(0.9, 0.9).least == 0
-    assert Ranking([0.9] * 45, [True] * 45).threshold(0.95, 0.9).least == 0
-    few = Ranking([0.9] * 44, [True] * 44).threshold(0.95, 0.9)
-    assert few.least is None and 45 <= few.items_needed <= 100
+    assert Ranking([0.9] * 59, [True] * 59).threshold(0.95, 0.9).least == 0
+    few = Ranking([0.9] * 58, [True] * 58).threshold(0.95, 0.9)
+    assert few.least is None and 59 <= few.items_needed <= 150
     assert "better student" in Ranking(np.linspace(1, 0, 90), [False, True] * 45).threshold(0.9, 0.9).why_not
 
 
@@ -53,6 +83,7 @@ def test_texts_like_the_pool_get_no_notice():
     texts = [row["text"] for row in read_csv(TICKETS)]
     for seed, size in enumerate([1, 5, 25, 100, 200] * 3):
         random.Random(seed).shuffle(texts)
-        assert not Likeness(texts[size:], texts[:size] * 3).strange
-    assert not Likeness(texts, texts).strange and not Likeness(texts[:200], texts).strange
-    assert Likeness(texts, ["Die Notenbank erhöhte gestern überraschend ihren Leitzins", "株価が急落した"]).strange == 2
+        assert not Likeness(Reference.of(texts[size:]), texts[:size] * 3).strange
+    every = Reference.unpacked(Reference.of(texts).packed())
+    assert not Likeness(every, texts).strange and not Likeness(Reference.of(texts[:200]), texts).strange
+    assert Likeness(every, ["Die Notenbank erhöhte gestern überraschend ihren Leitzins", "株価が急落した"]).strange == 2

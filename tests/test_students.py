@@ -52,7 +52,7 @@ def test_it_is_a_probe_until_the_last_round_and_then_tunes_its_top_layers(tuned,
     # Its stand-in has seen none of the drawn texts, labelled or not.
     tuned.imfl("evaluate", "run", "--items", 20)
     with tuned.ledger() as ledger:
-        drawn = ledger.held_out_ids(["evaluation"]) - ledger.held_out_ids(["audit"])
+        drawn = ledger.drawn_ids(["evaluation"]) - ledger.drawn_ids(["audit"])
     taught = [{example.item.id for example in plan.training} for plan in plans[-2:]]
     assert len(drawn) > 10 and drawn <= taught[0] and not drawn & taught[1] and plans[-1].is_last
 

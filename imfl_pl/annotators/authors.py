@@ -18,10 +18,19 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     for answer in ledger.answers():
         if answer.source == "llm":
             given.setdefault(answer.author, []).append(answer)
-    known = (name for name in [ledger.llm_name(), *reversed(given)] if name and name in given)
-    same = (one for one in known if signatures.get(one, signature) == signature and llm.could_have_given(given[one]))
+    names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too
+
+    def is_the_same(name: str) -> bool:
+        answers = given.get(name)
+        version = ledger.state.llm_tasks.get(name, answers[-1].task_version if answers else ledger.tasks.now)
+        if llm.reads_prompts and ledger.tasks.changes_since(version).added:
+            return False
+        return signatures.get(name, signature) == signature and (not answers or llm.could_have_given(answers))
+
+    same = (name for name in [ledger.llm_name(), *reversed(names)] if name and name in names and is_the_same(name))
     numbered = (f"{llm.title} ({number})" for number in itertools.count(2))
-    name = next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in given)
+    name = next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in names)
     with ledger.transaction():
         ledger.state.llm_signatures, ledger.state.llm = signatures | {name: signature}, name
+        ledger.state.llm_tasks |= {name: ledger.tasks.now}
     return name

@@ -14,7 +14,7 @@ from imfl_pl.annotators.buyer import Buyer
 from imfl_pl.annotators.failures import Failure
 from imfl_pl.console import say
 from imfl_pl.errors import RunStopped
-from imfl_pl.items import Question
+from imfl_pl.items import Question, transcript
 from imfl_pl.run.batches import Batch, open_batches, save_batch
 
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
@@ -26,7 +26,7 @@ class BatchFile:
     def __init__(self, buyer: Buyer, questions: Sequence[Question], lines: IO[bytes]) -> None:
         self._llm, self._ledger, self._lines = buyer.llm, buyer.job.ledger, lines
         self._prices, self._first = buyer.meter.prices.in_a_batch(), self._ledger.last_request() + 1
-        self._requests: list[tuple[Question, float, str]] = []  # each with the most that it can cost, and its digest
+        self._requests: list[tuple[Question, float, str, str]] = []  # each with its most cost, digest and prompt
         self._max_tokens, self.most_usd, self.is_at_the_cap = 0, 0.0, False
         self._wallet = wallet = buyer.meter.wallet
         for question in questions[:MOST_REQUESTS]:
@@ -38,7 +38,7 @@ class BatchFile:
             if self.is_at_the_cap or (self._requests and lines.tell() + len(line) > MOST_BYTES):
                 break
             lines.write(line)
-            self._requests.append((question, most_usd, call.digest))
+            self._requests.append((question, most_usd, call.digest, transcript(body["messages"])))
             self._max_tokens, self.most_usd = call.max_tokens, self.most_usd + most_usd
 
     def __len__(self) -> int:
@@ -79,7 +79,10 @@ class BatchFile:
             sent_at=time.time(),
         )
         with ledger.transaction():
-            ids = [ledger.add_request(question, llm.model, usd, digest) for question, usd, digest in self._requests]
+            ids = [
+                ledger.add_request(question, llm.model, usd, digest, prompt)
+                for question, usd, digest, prompt in self._requests
+            ]
             assert ids == list(batch.request_ids)  # which the file names
             save_batch(ledger, batch)
         self._wallet.set_aside(self.most_usd)

@@ -142,10 +142,16 @@ class Buyer:
             return None
         note = "" if label else last.fault or "the reply gives no one label"
         model = job.ledger.model_that_replied(question)  # which may have been replaced since
-        prompt = transcript(self._request(question, self._examples_shown(question))[0])
+        author, prompt = job.ledger.origin_of_reply(question)
+        prompt = prompt or self._prompt_again(question)
         chances = label_chances(last.tokens, job.task, question.item.text, label) if label else None
-        author = model * (model != self.llm.model)
+        author = author or ("" if model == self.llm.model else model)  # formats up to 6 kept no request's author
         return Answer(question, label, model, note, prompt, last.text, probabilities=chances, author=author)
+
+    def _prompt_again(self, question: Question) -> str:
+        """Write out the prompt that got the last reply. It is empty if the run no longer sends that one."""
+        messages, _, digest = self._request(question, self._examples_shown(question))
+        return transcript(messages) if digest == self.job.ledger.request_that_replied(question)[1] else ""
 
     def _learn_from_reply(
         self, question: Question, messages: Sequence[Mapping[str, str]], options: Mapping[str, Any]

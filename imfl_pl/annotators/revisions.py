@@ -1,13 +1,30 @@
 """Saving what a person has changed, in a place where they answered earlier."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from imfl_pl.console import say
 from imfl_pl.errors import shown
-from imfl_pl.items import CHECKS, Answer
+from imfl_pl.items import CHECKS, Answer, Question
 from imfl_pl.run import Ledger
 from imfl_pl.run.people import FOR_THE_EXPERT
+
+
+def asked_again(questions: Iterable[Question], ledger: Ledger) -> dict[str, list[Question]]:
+    """By item id, the questions that put a text to the expert anew, because the task had changed since the last."""
+    tasks, versions, again = ledger.tasks, dict[str, int](), dict[str, list[Question]]()
+    for question in questions if tasks.now else ():
+        if question.source == "human" and question.ask:
+            key, version = question.item.id, tasks.version_of("questions", question.id)
+            if versions.get(key, version) < version and question.purpose in FOR_THE_EXPERT:
+                again.setdefault(key, []).append(question)
+            versions[key] = version
+    return again
+
+
+def _are_of_one_asking(one: Question, other: Question, again: Sequence[int]) -> bool:
+    return bisect(again, one.id) == bisect(again, other.id)
 
 
 def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[Answer]:
@@ -15,14 +32,28 @@ def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[An
 
     An answer to a question that is someone else's is saved here, beside theirs and at no cost to the budget.
     """
-    last_read, people = ledger.answers_via(place), ledger.state.people
+    people, readings = ledger.state.people, dict[tuple[str, str], list[Answer]]()
+    for answer in ledger.answers_via(place):
+        readings.setdefault((answer.item.id, people.who(answer)), []).append(answer)
+    repeats = asked_again(ledger.questions(), ledger)
     saved, votes = {answer.question.id: answer for answer in ledger.by_people()}, people.votes(ledger.by_people())
     for answer in answers:
         item, question, who = answer.item, answer.question, people.who(answer)
+        asked_under = ledger.tasks.version_of("questions", question.id)
         owner = people.expert if question.purpose in FOR_THE_EXPERT else who
         owner = people.who(saved[question.id]) if question.id in saved else owner
         theirs = votes.get(item.id, {}).get(who)
-        before = last_read.get((item.id, who)) or (saved.get(question.id) if owner == who else theirs)
+        # A text that was asked anew has a row in two sheets, and each is compared with its own last reading.
+        again = [one.id for one in repeats.get(item.id, []) if who == people.expert]
+        own = [one for one in readings.get((item.id, who), []) if _are_of_one_asking(one.question, question, again)]
+        before = own[-1] if own else saved.get(question.id) if owner == who else theirs
+        if before and answer.label and ledger.says_the_same(answer.label, replace(before, task_version=asked_under)):
+            answer = replace(answer, label=before.label)
+        is_replaced = any(later > question.id for later in again)
+        if before and is_replaced:
+            if answer.label != before.label:
+                say(f"{answer.via}: {shown(item.text)} has since been asked again, so change it in the newer sheet.")
+            continue
         if before and answer.label == before.label:
             if answer.note in ("", before.note):
                 continue
@@ -42,10 +73,12 @@ def save_revisions(answers: Iterable[Answer], ledger: Ledger, place: str) -> Non
     """In a finished round they are corrections, and cost no budget."""
     closed, people, changed = ledger.closed_rounds(), ledger.state.people, 0
     votes = people.votes(ledger.by_people())
+    labelled = {answer.question.id for answer in ledger.by_people() if answer.label is not None}
     try:
         for answer in edited(answers, ledger, place):
+            is_first = answer.question.id not in labelled
             old = votes.get(answer.item.id, {}).get(people.who(answer))
-            if answer.question.round > closed or (answer.question.purpose in CHECKS and not old):
+            if answer.question.round > closed or (answer.question.purpose in CHECKS and is_first):
                 ledger.add_answer(answer)
             elif answer.label is not None:
                 was = old.label if old else None

@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import Literal
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.annotators.revisions import edited, save_revisions
-from imfl_pl.annotators.sheet_reader import GUIDE, MOST_CHARACTERS, OWN_COLUMNS, VIA, SheetReader, sheet_id, skip_word
+from imfl_pl.annotators.revisions import asked_again, edited, save_revisions
+from imfl_pl.annotators.sheet_reader import (
+    ASKED_IN,
+    GUIDE,
+    MOST_CHARACTERS,
+    OWN_COLUMNS,
+    VIA,
+    SheetReader,
+    sheet_id,
+    skip_word,
+)
 from imfl_pl.console import say
 from imfl_pl.errors import shown
 from imfl_pl.items import CHECKS, Answer, Question
@@ -62,9 +71,11 @@ class Sheet(Annotator):
             raise broken[0]
 
     def look_back(self, job: Job) -> None:
+        if job.questions and (job.folder.sheets / GUIDE).exists():  # the task may have changed
+            _write_guide(replace(job, questions=job.questions[-1:]))
         reader = self._reader(job)
         save_revisions(reader.read(job.folder), job.ledger, VIA)
-        saved = {answer.question.id: answer for answer in job.ledger.answers_via(VIA).values()}
+        saved = {answer.question.id: answer for answer in job.ledger.answers_via(VIA)}
         for key, place in reader.left_empty.items():
             if (answer := saved.get(key)) and answer.label and answer.via in place:
                 say(f"{place} has lost its label. The saved one, {shown(answer.label)}, stays until you type another.")
@@ -97,6 +108,8 @@ class Sheet(Annotator):
         people = job.ledger.state.people
         signed = [job.questions[0].person or people.expert] if people.names else []
         items = [question.item for question in job.questions]
+        again = self._reader(job).sheets_asking_again
+        stem = next(([again[question.id]] for question in job.questions if question.id in again), [])
         context = list(dict.fromkeys(column for item in items for column in item.context))
         own = {*OWN_COLUMNS, *map(column_key, job.task.sheet_columns)}
         shown_as = [f"{column} (context)" if column_key(column) in own else column for column in context]
@@ -106,17 +119,17 @@ class Sheet(Annotator):
             [sheet_id(item.id), item.text, *("" for _ in blank), *(job.suggestions.get(item.id, "") for _ in suggested)]
             + [item.context.get(column, "") for column in context]
             + signed
+            + stem
             for item in items
         ]
         choices = {
             choice: job.task.meanings.get(choice, "") for item in items for choice in job.task.choices(item.text)
         }
         skipping = _SKIPS_COST if _certifies(job) else "Another takes its place."
-        with write_whole(job.folder.sheets / GUIDE) as partial:
-            partial.write_text(_instructions(job, job.task.advice) + "\n", encoding="utf-8")
+        _write_guide(job)
         write_table(
             path,
-            ["id", "text", *blank, *suggested, *shown_as, *("annotator" for _ in signed)],
+            ["id", "text", *blank, *suggested, *shown_as, *("annotator" for _ in signed), *(ASKED_IN for _ in stem)],
             [[cell[:MOST_CHARACTERS] for cell in row] for row in rows],
             choices | {skip_word(job.task): f"You cannot judge this text. {skipping}"},
             _instructions(job, job.task.guidelines if job.task.meanings else job.task.advice),
@@ -126,7 +139,16 @@ class Sheet(Annotator):
         asked = [question for question in job.ledger.questions() if question.source == "human" and question.ask]
         people = job.ledger.state.people
         answered_by = {answer.question.id: people.who(answer) for answer in job.ledger.by_people()}
-        return SheetReader(asked, job.task, self.stated, self.name or getpass.getuser(), people, answered_by)
+        repeats = [question for questions in asked_again(asked, job.ledger).values() for question in questions]
+        stems = {(one.round, one.ask): one for one in repeats}
+        names = {ask: _stem(question, asked) for ask, question in stems.items()}
+        again = {question.id: names[question.round, question.ask] for question in repeats}
+        return SheetReader(asked, job.task, self.stated, self.name or getpass.getuser(), people, answered_by, again)
+
+
+def _write_guide(job: Job) -> None:
+    with write_whole(job.folder.sheets / GUIDE) as partial:
+        partial.write_text(_instructions(job, job.task.advice) + "\n", encoding="utf-8")
 
 
 def _stem(first: Question, asked: Sequence[Question]) -> str:

@@ -14,7 +14,8 @@ from imfl_pl.tasks import Task
 
 VIA = "sheets/"
 GUIDE = "how-to-label.txt"
-OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion")
+ASKED_IN = "asked_in"  # the column that names a sheet, in one that repeats texts of an earlier sheet
+OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion", ASKED_IN)
 MOST_CHARACTERS = 32_000  # of a cell, just under what Excel keeps
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SURVIVES = re.compile(rf"[1-9]\d{{0,8}}|(?!{_MONTH}|true$|false$|id:)[a-z][\w.:-]*", re.I | re.A)
@@ -43,6 +44,7 @@ class SheetReader:
     name: str  # of the person, where a row gives none
     people: People = field(default_factory=People)
     answered_by: Mapping[int, str] = field(default_factory=dict)  # by question id
+    sheets_asking_again: Mapping[int, str] = field(default_factory=dict)  # by question id, where the task has changed
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     unreadable: dict[Path, InputError] = field(default_factory=dict)
@@ -93,10 +95,12 @@ class SheetReader:
             by_id.setdefault(sheet_id(one.item.id), []).append(one)
         by_text = {content_id(question.item.text): question for question in self.asked}
         self._remark_on_columns(table)
+        sheet_names = table.values(ASKED_IN)
         columns = [labels_in(table, "label"), *map(table.values, ("id", "note", "annotator"))]
         for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
             place, person = table.place(index), self.people.named(who) or named_in_file
-            question = min(by_id.get(row_id, ()), key=lambda one: self._distance(one, person), default=None)
+            meant = self._meant(by_id.get(row_id, []), sheet_names[index] or Path(table.name).stem)
+            question = min(meant, key=lambda one: self._distance(one, person), default=None)
             skipped, comments = cell.lower() == skip_word(self.task), table.unnamed_cells(index)
             try:
                 cell = cell if skipped else self.task.sheet_cell(table, index, cell)
@@ -114,19 +118,25 @@ class SheetReader:
                 continue
             label = None if skipped else self.task.match(cell, question.item.text)
             is_whole, owner = len(question.item.text) < MOST_CHARACTERS, by_text.get(content_id(text))
-            if is_whole and owner and owner.item.id != question.item.id:
+            if is_whole and owner and content_id(text) != content_id(question.item.text):
                 self.faults.append(
                     f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
                 )
             elif is_whole and comments and text and not owner and question.item.text.startswith(text):
                 self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
-            elif not person and len({one.person for one in by_id[row_id]}) > 1:
+            elif not person and len({one.person for one in meant}) > 1:
                 self.faults.append(f"{place}: two people were asked this. Write whose it is in the `annotator` column.")
             elif label is None and not skipped:
                 self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")
             else:
                 via = VIA + Path(table.name).name
                 yield place, Answer(question, label, person or who or self.name, _joined(note, *comments), via=via)
+
+    def _meant(self, questions: Sequence[Question], sheet: str) -> list[Question]:
+        """A row answers a text that was asked anew only in the new sheet, or an old answer would pass for a new one."""
+        again = self.sheets_asking_again
+        named = [one for one in questions if one.id in again and re.match(rf"{again[one.id]}(?!\d)", sheet, re.I)]
+        return named or [one for one in questions if one.id not in again]
 
     def _person_of(self, table: Table) -> str | None:
         """The first, and then the longest, of the people's names that stands in the file's."""

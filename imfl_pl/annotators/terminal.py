@@ -47,9 +47,9 @@ class Terminal(Annotator):
             elif command == "undo":
                 waiting.insert(0, done.pop())
                 note = ""
-                yield Answer(waiting[0], None, who, undo=True)
+                yield Answer(waiting[0], None, who, undo=True, via="terminal")
             else:
-                yield Answer(waiting[0], label, who, note)
+                yield Answer(waiting[0], label, who, note, via="terminal")
                 say(f"Saved: {label or 'skipped'}")
                 done.append(waiting.pop(0))
                 note = ""

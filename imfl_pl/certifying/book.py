@@ -6,37 +6,38 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from imfl_pl.console import say
-from imfl_pl.errors import listed
 from imfl_pl.guarantee.bets import Stakes
 from imfl_pl.guarantee.proof import Proof
 from imfl_pl.items import Answer, Item
-from imfl_pl.pool.keys import NO_TEXT, text_key
+from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.rounds import Run
+from imfl_pl.run.freshness import expert_changes, in_words, task_changes
 from imfl_pl.run.packed import packed, unpacked
 
 UNLABELLED = -1
 
 
 class Book:
-    """Its entries are in the order of the texts' hashes, so that neither the file's order nor its ids matter.
+    """It has an entry for each item of the file, in the order of their keys, so that the file's order does not matter.
 
     A text that leaves the file keeps its entry, because what was lost on it must still count.
     """
 
     def __init__(self, run: Run) -> None:
-        self.run, outputs, in_pool = run, run.ledger.outputs, run.pool.text_keys
+        self.run, outputs = run, run.ledger.outputs
+        self.pool, in_pool = run.dataset.rows.all_items()
         saved = unpacked(outputs.stakes) if outputs.stakes else None
-        if saved and (added := self._added_labels(saved["labels"].tolist())):
-            say(f"The earlier checks were made before {listed(added)} joined the labels, so they begin again.")
+        if saved and (changes := self._changes_of_the_truth(saved)):
+            say(f"The earlier checks were made before {changes}, so they begin again.")
             saved = None
         earlier = unpacked(outputs.staked_texts)["keys"] if saved else in_pool[:0]
         self.keys = np.union1d(earlier, in_pool)
         self.entries = self.keys.searchsorted(in_pool)  # by position in the pool
         self.positions = np.full(len(self.keys), -1)
         self.positions[self.entries] = np.arange(len(in_pool))
-        of_rows = run.dataset.rows.text_keys
-        self.rows = np.bincount(self.keys.searchsorted(of_rows[np.isin(of_rows, in_pool)]), minlength=len(self.keys))
-        self.filled_rows = int((of_rows != NO_TEXT).sum())  # those of the test set too
+        self.rows = np.zeros(len(self.keys), int)
+        self.rows[self.entries] = self.pool.row_counts
+        self.filled_rows = int(self.rows.sum())
 
         self._codes: dict[str, int] = {}
         self.model, self.doubts = np.full(len(self.keys), UNLABELLED), np.zeros(len(self.keys))
@@ -55,10 +56,16 @@ class Book:
 
     def entries_of(self, items: Sequence[Item]) -> tuple[np.ndarray, np.ndarray]:
         """The entries of those that have one, and which those are."""
-        keys = np.array([text_key(item.text) for item in items], np.int64)
-        entries = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        is_found = self.keys[entries] == keys
-        return entries[is_found], is_found
+        entries = self._find([text_key(item.text) for item in items])
+        if self.run.dataset.rows.has_variants:
+            by_id = self._find([id_key(item.id) for item in items])
+            entries = np.where(by_id >= 0, by_id, entries)
+        return entries[entries >= 0], entries >= 0
+
+    def _find(self, keys: Sequence[int]) -> np.ndarray:
+        """A key that has no entry gets -1."""
+        entries = self.keys.searchsorted(np.array(keys, np.int64)).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[entries] == np.array(keys, np.int64), entries, -1)
 
     def relabel(self, entries: np.ndarray, codes: np.ndarray, doubts: np.ndarray) -> None:
         """What was won on a text's old label says nothing of its new one."""
@@ -70,7 +77,7 @@ class Book:
         self.model[entries], self.doubts[entries] = codes, doubts.astype(np.float16).clip(min=1e-6)
 
     def proof(self, theirs: Sequence[Answer], asked: Sequence[Item]) -> tuple[Proof, np.ndarray]:
-        """From the person's standing answers, and the texts that the checks `asked`. Also the final labels' codes."""
+        """Work it out from the true answers and the texts that the checks `asked`. Also give the final codes."""
         is_answered, is_skipped, is_asked = np.zeros((3, len(self.keys)), bool)
         labelled, final = [answer for answer in theirs if answer.label is not None], self.model.copy()
         entries, is_found = self.entries_of([answer.item for answer in labelled])
@@ -103,7 +110,8 @@ class Book:
         with ledger.transaction():
             ledger.outputs.staked_texts = packed(keys=self.keys)
             ledger.outputs.stakes = packed(
-                labels=self.run.task.labels,
+                task=ledger.tasks.now,
+                expert=ledger.state.people.expert,
                 names=self.names,
                 model=self.model.astype(np.int32),
                 doubts=self.doubts.astype(np.float16),
@@ -112,13 +120,23 @@ class Book:
                 basis=[self.scored_for, self.llm_asked_for],
             )
 
-    def _added_labels(self, earlier: Sequence[str]) -> list[str]:
-        known = set(map(self.run.task.match, earlier))
-        return [label for label in self.run.task.labels if label not in known]
+    def _version_of(self, saved: dict[str, np.ndarray]) -> int:
+        """Of the task that the stakes were saved under. Formats up to 6 tell it only by the row's place."""
+        ledger = self.run.ledger
+        if "task" in saved:
+            return int(saved["task"])
+        return ledger.tasks.version_of("outputs", ledger.saved_rows("stakes")[-1].id)
+
+    def _changes_of_the_truth(self, saved: dict[str, np.ndarray]) -> str:
+        """The bets were made on what one expert would answer to one task."""
+        ledger = self.run.ledger
+        changes = [one for one in task_changes(self._version_of(saved), ledger) if one.kind != "labels renamed"]
+        return in_words([*changes, *expert_changes(str(saved.get("expert", "")), ledger)])
 
     def _restore(self, saved: dict[str, np.ndarray], entries: np.ndarray) -> None:
         """A label that has been taken out of the task leaves its texts unlabelled."""
-        names = map(self.run.task.match, saved["names"].tolist())
+        tasks, version = self.run.ledger.tasks, self._version_of(saved)
+        names = [self.run.task.match(tasks.today(name, version)) for name in saved["names"].tolist()]
         codes = np.array([*(self.codes([name])[0] if name else UNLABELLED for name in names), UNLABELLED])
         self.model[entries], self.doubts[entries] = codes[saved["model"]], saved["doubts"]
         stakes = np.zeros((3, len(self.keys)))

@@ -1,22 +1,30 @@
 """What `certify` states of the file that it has written."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from imfl_pl.certifying.engine import Certifying
+from imfl_pl.certifying.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
+from imfl_pl.certifying.final_file import label_sources
 from imfl_pl.errors import abridged
 from imfl_pl.guarantee.proof import Goal, Proof
 from imfl_pl.guarantee.shares import label_counts
-from imfl_pl.pool.keys import text_key
 
 ASSUMPTION = (
     "This takes the expert's answers as the truth, and assumes that they would answer the unchecked rows in the same "
     "way. It is about the file as a whole: one label, or one part of the file, can be worse."
 )
 _MOST_SHARES_SHOWN = 12
+_WHOSE = {
+    EARLIER: "the expert's answer to an earlier version of the task",
+    COLLEAGUE: "a colleague's label",
+    INITIAL: "their initial label",
+    TEST_SET: "their label in the test set",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Certificate:
         return "\n".join(
             [
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}), "
-                f"and the model the others. The checks for this asked about {self.asked:,} texts.",
+                f"and the others were checked by sampling. The checks for this asked about {self.asked:,} texts.",
                 f"Each label's share of the rows, with its {100 * self.confidence:g}% interval:",
                 *(f"  {line}" for line in abridged(lines, _MOST_SHARES_SHOWN, "labels (see --json)")),
                 *self.notes,
@@ -58,17 +66,17 @@ class Certificate:
 
 def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certificate:
     book, request, goal = engine.book, engine.request, engine.goal
-    rows, wrong, tested = book.filled_rows, proof.most_wrong(goal.risk), _test_rows(engine)
+    rows, wrong = book.filled_rows, proof.most_wrong(goal.risk)
     accuracy = (rows - wrong) / rows
     stated = f"{100 * request.accuracy:g}%" if wrong <= goal.allowed else _down(accuracy)
-    task, codes = engine.run.task, book.codes(tested)
+    task = engine.run.task
     members = np.array([task.target(name) for name in book.names])
     counts = label_counts(proof, book.model, final, members, book.relabelled_weights(), request.confidence)
-    shares = zip(task.labels, ((counts + members[codes].sum(0)) / rows).T.tolist(), members.sum(0), strict=True)
+    shares = zip(task.labels, (counts / rows).T.tolist(), members.sum(0), strict=True)
     whole = ", with every tag right" * (task.form == "several")
     return Certificate(
         rows=rows,
-        by_person=int(proof.rows[proof.is_answered].sum()) + len(tested),
+        by_person=int(proof.rows[proof.is_answered].sum()),
         accuracy_at_least=accuracy,
         confidence=request.confidence,
         is_reached=wrong <= goal.allowed,
@@ -76,19 +84,11 @@ def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certi
         shares={name: Share(*share) for name, share, is_used in shares if is_used or task.suits_a_probe},
         statement=f"With {100 * request.confidence:g}% confidence, at least {stated} of these labels are what the "
         f"expert would say{whole}.",
-        notes=[*_notes(engine, proof, len(tested)), ASSUMPTION],
+        notes=[*_notes(engine, proof, final), ASSUMPTION],
     )
 
 
-def _test_rows(engine: Certifying) -> list[str]:
-    """The label of each row that is left out of the pool for being in the test set."""
-    dataset = engine.run.dataset
-    labels = {text_key(item.text): label for item, label in zip(dataset.test.items, dataset.test.labels, strict=True)}
-    keys = dataset.rows.text_keys
-    return [labels[key] for key in keys[np.isin(keys, np.array(list(labels), np.int64))].tolist()]
-
-
-def _notes(engine: Certifying, proof: Proof, tested: int) -> Iterator[str]:
+def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]:
     goal, rows, wanted = engine.goal, engine.run.dataset.rows, f"{100 * engine.request.accuracy:g}%"
     if proof.skipped_rows > goal.allowed:
         yield (
@@ -100,8 +100,14 @@ def _notes(engine: Certifying, proof: Proof, tested: int) -> Iterator[str]:
         yield f"It stopped at --max_human, short of {wanted}. That would take perhaps {low:,} to {high:,} more labels."
     if proof.skipped_rows:
         yield f"The person skipped {proof.skipped_rows:,} rows. They have the model's label, and count as wrong."
-    if tested:
-        yield f"{tested:,} rows are in the test set. They keep its labels, which count as the person's."
+    by_source = Counter[str]()
+    for source, count in zip(label_sources(engine.book, proof, final), proof.rows.tolist(), strict=True):
+        by_source[source] += count
+    for source, whose in _WHOSE.items():
+        if by_source[source]:
+            yield f"{by_source[source]:,} rows keep {whose}. Such labels are sampled like the model's."
+    if repeated := rows.much_repeated():
+        yield repeated
     if empty := len(rows) - engine.book.filled_rows:
         yield f"{empty:,} rows have no text, so they have no label and are not counted."
     if rows.blank_rows:

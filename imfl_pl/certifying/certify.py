@@ -1,6 +1,7 @@
 """The whole of `imfl certify`, for a program to call."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule
@@ -15,7 +16,9 @@ from imfl_pl.rounds import DEFAULT_RUN_DIR, working_on
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.schedule import BudgetStep
 from imfl_pl.run import RunFolder, is_waiting
-from imfl_pl.run.certified import Certified
+from imfl_pl.run.freshness import basis_now
+from imfl_pl.run.results import Certified
+from imfl_pl.run.stamps import Stamp
 from imfl_pl.tables import check_output
 
 
@@ -66,12 +69,13 @@ def certify(
         engine.play()
         if is_waiting(ledger):
             return None
-        proof, final = engine.proof()
-        certificate, scope = certificate_of(engine, proof, final), ledger.state.scope
+        with ledger.snapshot():
+            basis = basis_now(ledger)
+            proof, final = engine.proof()
+        certificate = certificate_of(engine, proof, final)
         write_final_file(engine.book, proof, final, output)
-        assert scope
-        known = (ledger.last_answer(), scope, ledger.state.rows_digest)
-        ledger.outputs.certificate = Certified(str(output), certificate.statement, *known)
+        basis = replace(basis, file=Stamp.of(output, ledger.home))
+        ledger.outputs.certificate = Certified(basis, str(output), certificate.statement)
         return certificate
 
 

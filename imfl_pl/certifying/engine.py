@@ -1,8 +1,7 @@
 """Asking the LLM and then the person, until the file's accuracy is proved."""
 
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,19 +48,23 @@ class Certifying(Checking):
         super().__init__(run, annotation, sources, max_usd)
         self.model, self.request = model, request
 
-    @functools.cached_property
-    def book(self) -> Book:
-        return Book(self.run)
+    book: Book  # once the task has been recorded
+
+    def record(self) -> None:
+        super().record()
+        self.book = Book(self.run)
+        self.pool = self.book.pool
 
     @property
     def goal(self) -> Goal:
         allowed = math.floor((1 - self.request.accuracy) * self.book.filled_rows + 1e-9)
-        most = math.inf if self.request.max_human is None else self.request.max_human - len(self.asked("human"))
+        most = math.inf if self.request.max_human is None else self.request.max_human - len(self._charged())
         return Goal(allowed, 1 - self.request.confidence, max(0, most))
 
     def proof(self) -> tuple[Proof, np.ndarray]:
         """Also the codes of the final labels."""
-        return self.book.proof(list(self.persons_answers().values()), [q.item for q in self.asked("human")])
+        asked = [question.item for question in self.asked("human") if self.ledger.is_to_todays_task(question)]
+        return self.book.proof(list(self.ledger.truths().values()), asked)
 
     def start(self, on_checked: Callable[[], None] | None = None) -> None:
         super().start(on_checked)
@@ -81,8 +84,12 @@ class Certifying(Checking):
             return questions if questions and not is_capped and self._is_short(self.proof()[0]) else []
         if most is None:
             return questions
-        answered = self.persons_answers()
-        return questions[: max(0, most - sum(question.item.id in answered for question in self.asked("human")))]
+        return questions[: max(0, most - len(self._charged()) + len(self.unanswered("human")))]
+
+    def _charged(self) -> list[Question]:
+        """Those that count towards `max_human`: all but the ones that a change of the task left unanswered."""
+        answered = {answer.question.id for answer in self.ledger.by_people()}
+        return [q for q in self.asked("human") if q.id in answered or self.ledger.is_to_todays_task(q)]
 
     def annotate(self) -> None:
         try:
@@ -120,7 +127,7 @@ class Certifying(Checking):
             return
         # A drawn text keeps the label that it was drawn with, until it is answered.
         is_open = ~proof.is_answered & ((book.stakes.log_factor >= 0) | (book.model == UNLABELLED))
-        for places, labels, doubts in WholePool(self.run, self.model).labels():
+        for places, labels, doubts in WholePool(self.run, book.pool, self.model).labels():
             entries, codes = book.entries[places], book.codes(labels)
             book.relabel(*(array[is_open[entries]] for array in (entries, codes, doubts)))
         book.scored_for = basis
@@ -136,12 +143,14 @@ class Certifying(Checking):
         tried = [a.item for a in self.ledger.answers() if a.source == "llm" and a.author == name]
         tried += [question.item for question in self.unanswered("llm")]
         tried += [question.item for question in self.ledger.prompted() if self.ledger.replies(question)]
-        is_new = np.ones(len(book.keys), bool)
+        tried += book.pool.take(map(book.pool.positions.__getitem__, run.dataset.tested))
+        is_new = np.zeros(len(book.keys), bool)
+        is_new[book.entries] = book.pool.is_first_of_its_text
         is_new[book.entries_of(tried)[0]] = False
         room = max(0, (MOST_REQUESTS if most is None else most) - len(self.asked("llm")))
         places = book.positions[worth_asking(proof, self.goal, is_new, room)]
         if len(places):
-            sample = run.pool.take(places[:: -(-len(places) // _PRICED)])
+            sample = book.pool.take(places[:: -(-len(places) // _PRICED)])
             say(price_line(run, llm, sample, len(places), self.annotation.examples, self.max_usd))
         book.llm_asked_for = basis
         with self.ledger.transaction():
@@ -157,12 +166,18 @@ class Certifying(Checking):
             book.stakes = book.stakes.after(sheet.draw, np.isin(np.arange(len(book.keys)), texts))
         with self.ledger.transaction():
             book.save()
+            self._keep_from_training(book.pool.ids[place] for place in book.positions[texts])
             self.ask("human", book.positions[texts], sheet.draw.chances[texts] if sheet.draw else [None] * len(texts))
         if count := len(texts):
             kind = "drawn at random" if sheet.draw else "among the most doubtful"
             rest = _AT_THE_LIMIT if count >= goal.most_labels else _to_follow(max(0, low - count), high - count)
             say(f"The person is asked about {count:,} texts, {kind}. {rest}")
         return bool(count)
+
+    def _keep_from_training(self, ids: Iterable[str]) -> None:
+        """A row of the test set is checked like any other, and must stay unknown to every student."""
+        if tested := [key for key in ids if key in self.run.dataset.tested]:
+            self.ledger.state.tested_ids = [*self.ledger.state.tested_ids, *tested]
 
 
 def _to_follow(low: int, high: int) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from imfl_pl.certifying.book import Book
+from imfl_pl.certifying.evidence import peoples_evidence
 from imfl_pl.console import progress
 from imfl_pl.errors import RunStopped
 from imfl_pl.guarantee.proof import Proof
-from imfl_pl.pool.keys import text_key
+from imfl_pl.pool.keys import NO_TEXT, text_key
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.results.certified_labels import CERTIFIED, COLUMNS, DIGITS, record_written
 from imfl_pl.results.export import HOW_TO_REVIEW
@@ -18,22 +19,36 @@ from imfl_pl.results.file_predictor import with_added_columns
 from imfl_pl.tables import read_long, write_table
 
 
+def label_sources(book: Book, proof: Proof, final: np.ndarray) -> list[str]:
+    """Say of each entry whose label it has."""
+    sources, names = ["model"] * len(book.keys), book.names
+    for (kind, _), said in reversed(peoples_evidence(book.run).items()):
+        for key, label in said.items():
+            if key in book.pool.positions:
+                entry = book.entries[book.pool.positions[key]]
+                if names[final[entry]] == label:
+                    sources[entry] = kind
+    for entry in np.flatnonzero(proof.is_answered):
+        sources[entry] = "human"
+    return sources
+
+
 def write_final_file(book: Book, proof: Proof, final: np.ndarray, output: Path) -> None:
     run, names = book.run, book.names
-    sources, task, test = run.sources, run.task, run.dataset.test
+    sources, task = run.sources, run.task
     table = read_long(sources.pool, dict.fromkeys([*sources.text_columns, *task.input_columns], ""), sources.stated)
-    tested = {text_key(item.text): label for item, label in zip(test.items, test.labels, strict=True)}
+    whose = label_sources(book, proof, final)
+    keys = zip(run.dataset.rows.text_keys, run.dataset.rows.item_keys, strict=True)  # of each row in turn
     sure = np.where(proof.is_answered, 1, (1 - proof.chances_wrong).round(DIGITS))
 
     def cells(text: str) -> list[Any]:
+        of_text, of_item = next(keys, (None, NO_TEXT))
+        if of_text != text_key(text):
+            raise RunStopped(f"{table.name} has changed since this command began.")
         if not text:
             return [None] * len(COLUMNS)
-        if (key := text_key(text)) in tested:
-            return [tested[key], "human", 1.0]
-        entry = book.keys.searchsorted(key)
-        if entry == len(book.keys) or book.keys[entry] != key or not book.rows[entry]:
-            raise RunStopped(f"{table.name} has changed since this command began.")
-        return [names[final[entry]], "human" if proof.is_answered[entry] else "model", float(sure[entry])]
+        entry = book.keys.searchsorted(of_item)
+        return [names[final[entry]], whose[entry], float(sure[entry])]
 
     def rows() -> Iterator[list[Any]]:
         with progress("Writing" if table.is_long else None, table.count, "row") as bar:

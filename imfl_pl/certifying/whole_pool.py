@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from lightning.pytorch import LightningModule
 
+from imfl_pl.certifying.evidence import peoples_evidence, weighed
 from imfl_pl.console import progress, remark
 from imfl_pl.fusion import Evidence, Judge, smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item, Source
-from imfl_pl.pool import draw
+from imfl_pl.pool import Pool, draw
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds import Run
 from imfl_pl.rounds.judging import can_judge
@@ -24,8 +25,9 @@ _MOST_LEARNT = 3000  # texts of each kind
 class WholePool:
     """The judge learns from the first part and from the answered texts, the held-out ones too."""
 
-    def __init__(self, run: Run, model: LightningModule | None) -> None:
-        """`model` is an instance of the user's own module, if the student is one."""
+    def __init__(self, run: Run, pool: Pool, model: LightningModule | None) -> None:
+        """`pool` has the file's items. `model` is an instance of the user's own module, if the student is one."""
+        self.pool = pool
         self.run, self.student = run, _student_worth_hearing(run, model)
         self._trained = run.ledger.trainable_ids(run.ledger.fits()[-1].last_answer)
 
@@ -35,8 +37,8 @@ class WholePool:
         answers = [answer for answer in run.ledger.answers() if answer.label is not None]
         for answer in answers:
             by_item.setdefault(answer.item.id, []).append(answer)
-        parts = np.array_split(run.pool.shuffled(run.seed), -(-len(run.pool) // PART))
-        first, places = run.pool.take(parts[0]), run.evidence.llm_places(answers)
+        parts = np.array_split(self.pool.shuffled(run.seed), -(-len(self.pool) // PART))
+        first, places = self.pool.take(parts[0]), run.evidence.llm_places(answers)
         more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
         points_of = self._placing(first)
 
@@ -45,12 +47,15 @@ class WholePool:
             opinions = self._opinions(own, more, by_item)
             return run.evidence.about(own + more, points_of(own + more), heard, places, opinions)
 
-        with progress("Labelling", len(run.pool), "text") as bar:
+        said = list(peoples_evidence(run).values())
+        with progress("Labelling", len(self.pool), "text") as bar:
             judge = Judge(evidence(first, more, SOURCES))
+            unseen = _beliefs_before_their_labels(judge, first + more) if any(said) else {}
             for part in parts:
-                own = first if part is parts[0] else run.pool.take(part)
+                own = first if part is parts[0] else self.pool.take(part)
                 beliefs = judge.beliefs[: len(own)] if own is first else judge.beliefs_of(evidence(own, [], ["llm"]))
-                yield part, *self._likeliest(beliefs, own)
+                beliefs = np.array([unseen.get(item.id, belief) for item, belief in zip(own, beliefs, strict=True)])
+                yield part, *self._likeliest(weighed(run, beliefs, own, said), own)
                 bar.update(len(own))
 
     def _placing(self, sample: Sequence[Item]) -> Callable[[Sequence[Item]], np.ndarray]:
@@ -97,6 +102,12 @@ class WholePool:
         with write_whole(path) as partial, partial.open("wb") as file:
             np.save(file, scores)
         return scores.astype(float)
+
+
+def _beliefs_before_their_labels(judge: Judge, items: Sequence[Item]) -> dict[str, np.ndarray]:
+    """By item id. The judge has learnt these labels, and would only repeat them."""
+    rows = judge.evidence.by_person
+    return dict(zip((items[row].id for row in rows), judge.unseen_beliefs, strict=True)) if len(rows) else {}
 
 
 def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
 from imfl_pl.run import Ledger, RunFolder, open_round, read_status
+from imfl_pl.run.freshness import basis_now, quoted_finding, standing_evaluation
 from imfl_pl.run.moved_paths import found_again
+from imfl_pl.run.results import Download
+from imfl_pl.run.stamps import Stamp
 from imfl_pl.students import LoRAModule
 from imfl_pl.tables import write_whole
 
@@ -63,7 +67,7 @@ def do(job: Job, arguments: list[str], tell: Tell) -> None:
             time.sleep(0.5)
         tell(doing="Working")
         if job.kind in ("predict", "model"):
-            return (_predict if job.kind == "predict" else _pack_model)(settings, Path(job.options["output"]))
+            return _make_download(job, settings)
         _with_people(job, settings, tell)
         if (status := read_status(folder.path)).state != "waiting":
             return
@@ -111,11 +115,20 @@ def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
 
 def _would_outdate_an_evaluation(ledger: Ledger) -> bool:
     """Someone who only comes back for the model must find the one that was measured."""
-    fit, evaluation = ledger.last_fit(), ledger.outputs.evaluation
-    if not (fit and evaluation) or open_round(ledger) or fit.round != ledger.closed_rounds():
+    fit = ledger.last_fit()
+    if not (fit and standing_evaluation(ledger)) or open_round(ledger) or fit.round != ledger.closed_rounds():
         return False
-    is_the_same = fit.student["identity"] == ledger.state.student and not evaluation.outdated_by(ledger)
-    return is_the_same and bool(ledger.unlearnt_by(fit))
+    return fit.student["identity"] == ledger.state.student and bool(ledger.unlearnt_by(fit))
+
+
+def _make_download(job: Job, settings: Settings) -> None:
+    """The ledger keeps what it rests on, so that the page offers it only while that holds."""
+    folder, output = RunFolder(settings.run_dir), Path(job.options["output"])
+    with folder.reading() as ledger:
+        basis, finding = basis_now(ledger), quoted_finding(ledger)
+    (_predict if job.kind == "predict" else _pack_model)(settings, output)
+    with folder.working() as ledger:
+        ledger.outputs.of(job.kind).download = Download(replace(basis, file=Stamp.of(output, ledger.home)), finding)
 
 
 def _predict(settings: Settings, output: Path) -> None:

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfl_pl.intervals import exact_interval
+from imfl_pl.intervals import exact_interval, risk_of_look
 from imfl_pl.results.threshold import Ranking, Threshold
 from imfl_pl.tasks import Task
 
@@ -22,6 +22,7 @@ class Marked:
     label: str
     prediction: str
     confidence: float
+    rows: int = 1  # of a labelled file, which have this text and label
 
     def is_right(self, task: Task) -> bool:
         return task.decisions(self.prediction) == task.decisions(self.label)
@@ -38,6 +39,14 @@ class Share:
     @classmethod
     def of(cls, hits: float, count: int, level: float) -> "Share":
         return cls(hits / max(1, count), *exact_interval(hits, count, level))
+
+    @classmethod
+    def of_rows(cls, credits: np.ndarray, rows: np.ndarray, level: float) -> "Share":
+        """Count each text for its `rows`. Repeats add no certainty, so the interval is for Kish's effective size."""
+        if not (total := int(rows.sum())):
+            return cls.of(0, 0, level)
+        hits, size = float(credits @ rows), total**2 / int(rows @ rows)
+        return cls(hits / total, *exact_interval(min(size, hits * size / total), size, level))
 
     @property
     def is_known(self) -> bool:
@@ -91,29 +100,44 @@ class Evaluation:
     confusions: list[Confusion]
     mistakes: list[Marked]  # the surest first
     thresholds: list[Offer]
+    look: int = 1  # how many sizes of this sample have been looked at
     source: str = ""  # what the texts are, as in "200 random texts of the pool"
+    stands_for: str = "texts like them"
     warnings: list[str] = field(default_factory=list)  # reasons why the figures may be too high
     notes: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     html: str = ""
 
 
-def measure(task: Task, marked: Sequence[Marked], level: float) -> Evaluation:
-    right = [one.is_right(task) for one in marked]
+def level_of_look(level: float, look: int) -> float:
+    """The first look's intervals are at the `level`. Later ones are wider, so that looking again flatters no figure."""
+    return level if look == 1 else 1 - 2 * risk_of_look(level, look)
+
+
+def measure(task: Task, marked: Sequence[Marked], level: float, look: int = 1) -> Evaluation:
+    right, rows = np.array([one.is_right(task) for one in marked]), np.array([one.rows for one in marked])
     mistakes = [one for one, is_right in zip(marked, right, strict=True) if not is_right]
-    ranking, overlap = Ranking([one.confidence for one in marked], right), None
+    ranking, overlap = Ranking([one.confidence for one in marked], right.tolist(), rows.tolist()), None
+    own_level = level_of_look(level, look)
     if task.credit_name == "token_f1":
-        overlap = Share.of(sum(task.credit(one.prediction, one.label) for one in marked), len(marked), level)
+        overlap = Share.of_rows(np.array([task.credit(one.prediction, one.label) for one in marked]), rows, own_level)
     return Evaluation(
-        items=len(marked),
+        items=int(rows.sum()),
         confidence=level,
-        accuracy=Share.of(sum(right), len(marked), level),
-        labels=_by_label(task, marked, level) if task.suits_a_probe else {},
+        accuracy=Share.of_rows(right, rows, own_level),
+        labels=_by_label(task, marked, own_level) if task.suits_a_probe else {},
         token_f1=overlap,
         confusions=_confusions(task, mistakes) if task.suits_a_probe else [],
-        mistakes=sorted(mistakes, key=lambda one: -one.confidence),
-        thresholds=[_offer(ranking.threshold(precision, level)) for precision in PRECISIONS],
+        mistakes=_surest_first(mistakes),
+        thresholds=[_offer(ranking.threshold(precision, level, look)) for precision in PRECISIONS],
+        look=look,
     )
+
+
+def _surest_first(mistakes: Sequence[Marked]) -> list[Marked]:
+    """A text that a sample holds several times is listed once, with all its rows."""
+    listed = [replace(one, rows=one.rows * times) for one, times in Counter(mistakes).items()]
+    return sorted(listed, key=lambda one: -one.confidence)
 
 
 def whole_percent(share: float, rounding: Callable[[float], float]) -> str:
@@ -131,17 +155,26 @@ def _offer(threshold: Threshold) -> Offer:
 
 
 def _by_label(task: Task, marked: Sequence[Marked], level: float) -> dict[str, LabelFigures]:
-    pairs = Counter((one.label, one.prediction) for one in marked)
-    has, said = (np.array([task.target(pair[side]) for pair in pairs], bool) for side in (0, 1))
-    counts = np.array(list(pairs.values()))
-    columns = ((counts @ cells).tolist() for cells in (has & said, has, said))
+    targets = {label: task.target(label) for one in marked for label in (one.label, one.prediction)}
+    has = np.array([targets[one.label] for one in marked], bool)
+    said = np.array([targets[one.prediction] for one in marked], bool)
+    rows = np.array([one.rows for one in marked])
     return {
-        label: LabelFigures(Share.of(hits, predicted, level), Share.of(hits, support, level), support, predicted)
-        for label, hits, support, predicted in zip(task.labels, *columns, strict=True)
+        label: LabelFigures(
+            precision=Share.of_rows(true[given], rows[given], level),
+            recall=Share.of_rows(given[true], rows[true], level),
+            support=int(rows[true].sum()),
+            predicted=int(rows[given].sum()),
+        )
+        for label, true, given in zip(task.labels, has.T, said.T, strict=True)
     }
 
 
 def _confusions(task: Task, mistakes: Sequence[Marked]) -> list[Confusion]:
-    pairs = (pair for one in mistakes for pair in zip(*map(task.decisions, (one.label, one.prediction)), strict=True))
-    wrong = Counter(sorted(pair for pair in pairs if pair[0] != pair[1]))
-    return [Confusion(label, said, count) for (label, said), count in wrong.most_common()]
+    wrong = Counter[tuple[str, str]]()
+    for one in mistakes:
+        for true, given in zip(task.decisions(one.label), task.decisions(one.prediction), strict=True):
+            if true != given:
+                wrong[true, given] += one.rows
+    confusions = [Confusion(label, said, count) for (label, said), count in sorted(wrong.items())]
+    return sorted(confusions, key=lambda confusion: -confusion.count)

@@ -1,30 +1,42 @@
 """Evaluating a run's student on a file that has its labels already."""
 
+import random
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, shown
 from imfl_pl.evaluation import wording
 from imfl_pl.evaluation.figures import Evaluation, Marked, measure
 from imfl_pl.evaluation.page import page_path
-from imfl_pl.evaluation.saving import save
+from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import content_id
-from imfl_pl.pool.keys import file_digest
 from imfl_pl.pool.labelled_files import given_labels
+from imfl_pl.pool.near_copies import originals
 from imfl_pl.pool.saved_rows import pool_rows
+from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.results.edited_predictions import number_in
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.threshold import DIGITS
+from imfl_pl.results.unlike import Reference
 from imfl_pl.run import Ledger, RunFolder
-from imfl_pl.tables import FileFormat
+from imfl_pl.run.freshness import basis_now, in_words, task_changes
+from imfl_pl.run.stamps import Stamp
+from imfl_pl.tables import FileFormat, Table, column_key
 from imfl_pl.tables.spool import batched
+from imfl_pl.tasks import Task
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
+    from imfl_pl.students import Prediction
+
 _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
+_MODELS_COLUMNS = ("prediction", "final_label", "fused_label", "llm_label")
+_SAME_CONFIDENCE = 0.01  # which allows for another machine's arithmetic
+_WANTED = "Give a file whose labels a person gave without seeing the model's."
 
 
 def evaluate_file(
@@ -52,48 +64,91 @@ def evaluate_file(
     """
     require_share("--confidence", confidence)
     folder = RunFolder(run_dir)
-    page, path = page_path(folder, html, source), Path(str(source)).expanduser()
-    digest = file_digest(path) if isinstance(source, str | Path) else None
+    page = page_path(folder, html, source)
     with folder.working() as ledger:
+        basis = basis_now(ledger, Stamp.of(source, ledger.home), is_of_the_pool=False)
         student = Predictor(run_dir, model)
+        _require_todays_labels(student, ledger)
         table, columns, label = student.read_labelled(source, text_columns, label_column, stated)
-        task, learnt, left_out = student.task, ledger.trained_texts(ledger.fits()[-1]), Counter[str]()
-        texts, rows = task.texts(table, columns), dict[str, tuple[int, str, str]]()
-        for number, text, truth in zip(table.numbers, texts, given_labels(task, table, label, texts), strict=True):
-            if not (text and truth):
-                left_out["lack a text or a label"] += 1
-            elif (key := content_id(text)) in learnt:
-                left_out["hold a text that the student was trained on"] += 1
-            elif key in rows:  # which would narrow the intervals, and show nothing new
-                left_out["repeat the text of an earlier row"] += 1
-            else:
-                rows[key] = (number, text, truth)
+        if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
+            raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
+        task, texts = student.task, student.task.texts(table, columns)
+        labels = given_labels(task, table, label, texts)
+        rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
         reasons = [f"{count:,} rows {reason}" for reason, count in left_out.items()]
         if not rows:
             raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
-        warnings = _about_leftovers(folder, ledger, rows)
         marked = [
-            Marked(f"row {number}", text, truth, given.label, round(given.probability, DIGITS))
-            for batch in batched(rows.values())
-            for (number, text, truth), given in zip(
-                batch, student.predictions([text for _, text, _ in batch]), strict=True
-            )
+            Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *_said(given), rows[row])
+            for batch in batched(rows)
+            for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
         ]
-        evaluation = measure(task, marked, confidence)
-        evaluation.source, evaluation.warnings = f"{len(marked):,} texts of {Path(table.name).name}", warnings
+        _refuse_own_predictions(table, list(rows), marked, task)
+        evaluation = measure(task, marked, confidence, count_look(marked, ledger))
+        evaluation.source = f"{evaluation.items:,} texts of {Path(table.name).name}"
+        evaluation.warnings = _about_leftovers(folder, ledger, marked)
+        if evaluation.warnings:
+            evaluation.stands_for = "the pool's texts that were not picked, and it may do worse on new ones"
         evaluation.notes = [f"Left out: {reason}." for reason in reasons]
+        if repeats := evaluation.items - len(marked):
+            evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
-        save(evaluation, task, marked, ledger, page, file=str(path.resolve()) if digest else "", file_digest=digest)
+        kept = {"words": _reference(marked).packed(), "is_of_leftovers": bool(evaluation.warnings)}
+        save(evaluation, task, marked, ledger, page, basis, **kept)
     return evaluation
 
 
-def _about_leftovers(folder: RunFolder, ledger: Ledger, texts: Collection[str]) -> list[str]:
-    count = sum(not row.left_out and content_id(row.text) in texts for row in pool_rows(folder, ledger))
-    if count <= _FEW_LEFTOVERS * len(texts):
+def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
+    if changes := [one for one in task_changes(student.fit.task_version, ledger) if one.kind != "guidelines"]:
+        raise InputError(
+            f"Since the student was trained, {in_words(changes)}. Train it again with `imfl fit` before you measure it."
+        )
+
+
+def _usable_rows(
+    texts: Sequence[str], labels: Sequence[str | None], learnt: Mapping[str, str]
+) -> tuple[Counter[int], Counter[str]]:
+    """Count the rows of each text and label under the first of them, and the other rows by why they are left out."""
+    distinct = tuple(dict.fromkeys(text for text, label in zip(texts, labels, strict=True) if text and label))
+    copied = dict(zip(distinct, originals(distinct, tuple(learnt.values())), strict=True))
+    firsts, rows, left_out = dict[tuple[str, str], int](), Counter[int](), Counter[str]()
+    for row, (text, label) in enumerate(zip(texts, labels, strict=True)):
+        if not (text and label):
+            left_out["lack a text or a label"] += 1
+        elif content_id(text) in learnt:
+            left_out["hold a text that the student was trained on"] += 1
+        elif copied[text]:
+            left_out["hold a near-copy of a text that the student was trained on"] += 1
+        else:
+            rows[firsts.setdefault((content_id(text), label), row)] += 1
+    return rows, left_out
+
+
+def _said(prediction: "Prediction") -> tuple[str, float]:
+    return prediction.label, round(prediction.probability, DIGITS)
+
+
+def _refuse_own_predictions(table: Table, rows: Sequence[int], marked: Sequence[Marked], task: Task) -> None:
+    """A file that `predict` wrote is known by its confidences, whatever its columns are called now."""
+    written = table.values("confidence")
+    gaps = [abs(number_in(written[row]) - one.confidence) for row, one in zip(rows, marked, strict=True)]
+    if all(one.is_right(task) for one in marked) and all(gap < _SAME_CONFIDENCE for gap in gaps):
+        raise InputError(f"{table.name} holds the student's own predictions as its labels. {_WANTED}")
+
+
+def _reference(marked: Sequence[Marked]) -> Reference:
+    texts, rows = [one.text for one in marked], [one.rows for one in marked]
+    return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows))
+
+
+def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]) -> list[str]:
+    texts = {content_id(one.text) for one in marked}
+    in_pool = {content_id(row.text) for row in pool_rows(folder, ledger) if not row.left_out} & texts
+    if len(in_pool) <= _FEW_LEFTOVERS * len(texts):
         return []
     return [
-        f"{count:,} of the {len(texts):,} texts that it was measured on are in the pool, and were not picked for "
-        "training. Picking leaves the easy texts, so the figures are likely to be too high for new ones. "
+        f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in the pool, and were not picked "
+        "for training. Picking leaves the easy texts, so --min_precision can use this only for the pool's own rows. "
         "`imfl evaluate` with no --input draws a fair sample."
     ]

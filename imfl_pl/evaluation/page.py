@@ -22,6 +22,7 @@ from imfl_pl.run import RunFolder
 from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Task
 
+PAGE, OTHER_PAGE = "evaluation.html", "evaluation-other.html"  # of the one that the run quotes, and of a weaker one
 _MOST_IN_A_MATRIX = 12  # labels
 _MOST_CONFUSIONS, _MOST_MISTAKES, _MOST_CHARACTERS = 15, 500, 1500
 _MOST_POINTS = 200
@@ -30,7 +31,7 @@ _BLUE, _GREEN = "#2563a8", "#1b7f5c"
 
 def page_path(folder: RunFolder, html: str | Path | None, source: object = None) -> Path:
     """Checked before any work. `source` is the labelled file, if there is one."""
-    path = Path(html).expanduser() if html else folder.path / "evaluation.html"
+    path = Path(html).expanduser() if html else folder.path / PAGE
     folder.refuse_to_overwrite(path)
     if source is not None and path.resolve() == Path(str(source)).expanduser().resolve():
         raise InputError(f"--html is {path}, which is the input file. Write to another path.")
@@ -54,6 +55,11 @@ def write_page(path: Path, evaluation: Evaluation, task: Task, marked: Sequence[
     templates.filters |= {"percent": percent, "code": _with_code, "why_nothing": wording.why_nothing}
     has_matrix = task.form == "one" and 0 < len(evaluation.labels) <= _MOST_IN_A_MATRIX
     is_long = len(evaluation.labels) > _MOST_IN_A_MATRIX
+    matrix = Counter[tuple[str, str]]()
+    for one in marked:
+        matrix[one.label, one.prediction] += one.rows
+    right = [one.is_right(task) for one in marked]
+    ranking = Ranking([one.confidence for one in marked], right, [one.rows for one in marked])
     page = templates.get_template("page.html").render(
         e=evaluation,
         task=task,
@@ -62,8 +68,8 @@ def write_page(path: Path, evaluation: Evaluation, task: Task, marked: Sequence[
         labels=wording.weakest_first(evaluation) if is_long else list(evaluation.labels.items()),
         is_long=is_long,
         few=wording.FEW_TEXTS,
-        matrix=Counter((one.label, one.prediction) for one in marked) if has_matrix else None,
-        plot=_plot(Ranking([one.confidence for one in marked], [one.is_right(task) for one in marked]), evaluation),
+        matrix=matrix if has_matrix else None,
+        plot=_plot(ranking, evaluation),
         most={"confusions": _MOST_CONFUSIONS, "mistakes": _MOST_MISTAKES, "characters": _MOST_CHARACTERS},
     )
     with write_whole(path) as partial:
@@ -81,14 +87,14 @@ def _plot(ranking: Ranking, evaluation: Evaluation) -> Markup:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    cuts = np.flatnonzero(ranking.kept >= min(ranking.items, 5))
+    cuts = np.flatnonzero(ranking.texts >= min(ranking.texts[-1], 5))
     cuts = cuts[np.unique(np.linspace(0, len(cuts) - 1, _MOST_POINTS).astype(int))]
     kept, right = ranking.kept[cuts], (ranking.kept - ranking.wrong)[cuts]
     low, high = np.array([exact_interval(*pair, evaluation.confidence) for pair in zip(right, kept, strict=True)]).T
     offers = [offer for offer in evaluation.thresholds if offer.threshold is not None]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "page", "text.usetex": False}):
         figure = Figure((7.6, 3.6), layout="constrained")
-        axes, coverage = figure.subplots(), kept / ranking.items
+        axes, coverage = figure.subplots(), ranking.rows[cuts] / ranking.items
         level = percent(evaluation.confidence)
         axes.fill_between(coverage, low, high, color=_BLUE, alpha=0.14, lw=0, label=f"{level} interval at each point")
         axes.plot(coverage, right / kept, color=_BLUE, marker="o" if len(cuts) == 1 else "", label="Measured")

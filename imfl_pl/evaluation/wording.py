@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from imfl_pl.errors import listed, shown
-from imfl_pl.evaluation.figures import Evaluation, LabelFigures, Offer, Share
+from imfl_pl.evaluation.figures import Evaluation, LabelFigures, Offer, Share, level_of_look
 from imfl_pl.results.threshold import percent
 from imfl_pl.tasks import Task
 
@@ -18,7 +18,7 @@ def finding(evaluation: Evaluation) -> str:
     level, accuracy = percent(evaluation.confidence), evaluation.accuracy
     return (
         f"The student is right on {accuracy.figure} of {evaluation.source}. "
-        f"With {level} confidence, it is right on {accuracy.range} of texts like them."
+        f"With {level} confidence, it is right on {accuracy.range} of {evaluation.stands_for}."
     )
 
 
@@ -30,6 +30,15 @@ def what_is_right(task: Task) -> list[str]:
     if task.credit_name == "token_f1":
         return ["An answer counts as right only if it has the same words, so a good one in other words is a mistake."]
     return ["An answer counts as right if its final answer is."]
+
+
+def about_looks(evaluation: Evaluation) -> list[str]:
+    if evaluation.look == 1:
+        return []
+    return [
+        f"These texts have now been evaluated at {evaluation.look} sizes. The intervals and thresholds allow for "
+        "that, so that they hold however often you look."
+    ]
 
 
 def summary(evaluation: Evaluation) -> str:
@@ -108,14 +117,16 @@ def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iter
 
 def _about_more_labels(evaluation: Evaluation, run_dir: str, most_items: int | None) -> str:
     def width(count: int) -> float:
-        share = Share.of(evaluation.accuracy.value * count, count, evaluation.confidence)
+        level = level_of_look(evaluation.confidence, evaluation.look + 1)
+        share = Share.of(evaluation.accuracy.value * count, count, level)
         return 100 * (share.high - share.low)
 
-    items = evaluation.items
-    now = f"The accuracy's interval is {width(items):.1f} points wide."
-    sizes = sorted({min(factor * items, most_items or factor * items) for factor in (2, 4)} - {items})
+    items, present = evaluation.items, 100 * (evaluation.accuracy.high - evaluation.accuracy.low)
+    now = f"The accuracy's interval is {present:.1f} points wide."
+    sizes = sorted({min(factor * items, most_items or factor * items) for factor in (2, 4)})
+    sizes = [size for size in sizes if size > items and width(size) < present]
     if not sizes:
-        return f"{now} The pool has no more texts to draw, so only a larger pool or a labelled file would narrow it."
+        return f"{now} The pool has too few texts left, so only a larger pool or a labelled file would narrow it."
     gains = ", and ".join(f"{size - items:,} more to about {width(size):.1f}" for size in sizes)
     how = f"`imfl evaluate {run_dir} --items {sizes[-1]}` asks for them" if most_items else "add them to the file"
     return f"{now} {gains.replace('more', 'more labels would narrow it', 1)}: {how}."

@@ -39,7 +39,7 @@ class PromptedModel(FilePredictor):
             shots = list((dict(run.dataset.initial) | dict(shots)).items())
         tested = {content_id(item.text) for item in run.dataset.test.items}
         self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
-        self._labelled = {content_id(item.text) for item, _ in self.examples}
+        self._learnt, self._peoples = [item.text for item, _ in self.examples], {}
         prompter = prompter_for(model, run, "`imfl icl`")
         settings = settings.following(method, prompter, self.task, bool(notes))
         self._few_shot = FewShot(prompter, run, self.examples, notes, settings=settings)

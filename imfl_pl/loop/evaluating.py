@@ -1,6 +1,6 @@
 """Measuring a run's student on a random sample of the pool, which the person labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -9,18 +9,21 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.evaluation import Evaluation, Marked, measure, wording
 from imfl_pl.evaluation.page import page_path
-from imfl_pl.evaluation.saving import save
+from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import Item, content_id
 from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
 from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions
+from imfl_pl.pool.near_copies import originals
 from imfl_pl.results.predictor import Predictor
+from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.results.threshold import DIGITS
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.run import RunFolder, is_waiting
+from imfl_pl.run.freshness import basis_now
 from imfl_pl.students import Student, weights
 
 _MUCH_OF_THE_POOL = 0.25
@@ -62,7 +65,7 @@ def evaluate(
 
     def lead(run: Run) -> Evaluation | None:
         page = page_path(run.folder, html)
-        Predictor(run.folder.path, model)  # which refuses a run with no student, and loads nothing yet
+        SavedStudent(run.folder.path, is_given=True)  # which refuses a run with no student
         with fits.engine(run) as tuning:
             _require_the_runs_student(run, model)
             engine = Evaluating(run, tuning.annotation, items)
@@ -92,25 +95,34 @@ def _require_the_runs_student(run: Run, model: LightningModule) -> None:
 
 
 def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page: Path) -> Evaluation:
-    run, ledger, sample = engine.run, engine.ledger, engine.sample()
+    run, ledger = engine.run, engine.ledger
+    with ledger.snapshot():
+        basis, sample = basis_now(ledger), engine.sample()
     if not sample.labelled:
         raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
     items = [answer.item for answer in sample.labelled]
-    learnt = ledger.trained_texts(ledger.fits()[-1]).union(ledger.outputs.taught)
-    seen = [item for item in items if content_id(item.text) in learnt]
-    folds = count_stand_ins(ledger.fits()[-1], len(seen), len(learnt))
+    trained = ledger.learnt_texts(ledger.fits()[-1].last_answer)
+    learnt = trained.keys() | ledger.outputs.taught
+    # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
+    unique = [item for item in dict.fromkeys(items) if not run.pool.is_much_repeated(item)]
+    seen = _texts_to_forget(unique, trained, learnt)
+    forgotten = len(set().union(*seen.values()))
+    folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *said)
         for answer, said in zip(sample.labelled, _predictions(fits, tuning, items, seen, folds), strict=True)
     ]
-    evaluation = measure(run.task, marked, level)
+    evaluation = measure(run.task, marked, level, count_look(marked, ledger))
     evaluation.source = f"{len(marked):,} random texts of the pool"
     evaluation.warnings = list(_warnings(run, sample))
     if len(marked) < engine.items:
         evaluation.notes.append(f"The pool has only {len(marked):,} texts to draw, and not {engine.items:,}.")
+    if repeats := len(items) - len(set(items)):
+        evaluation.notes.append(f"The rows were drawn, so {repeats:,} of the texts repeat another, as in the pool.")
     if seen:
-        evaluation.notes.append(_about_stand_ins(len(seen), folds, len(learnt)))
-    if (held := len(ledger.held_out_ids(["evaluation"]))) > _MUCH_OF_THE_POOL * len(run.pool):
+        copies = sum(content_id(item.text) not in learnt for item in seen)
+        evaluation.notes.append(_about_stand_ins(len(seen) - copies, copies, -(-forgotten // folds) / len(learnt)))
+    if (held := len(ledger.drawn_ids(["evaluation"]))) > _MUCH_OF_THE_POOL * len(run.pool):
         evaluation.notes.append(
             f"{held:,} of the pool's {len(run.pool):,} texts are now kept for evaluating, and no later student is "
             "trained on them. Add rows to the pool before you buy more labels."
@@ -119,19 +131,35 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
         evaluation.notes.append(
             "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
         )
-    evaluation.advice = list(wording.advice(evaluation, str(run.folder.path), len(run.pool) - sample.skipped))
+    most_rows = int(run.pool.row_counts.sum()) - sample.skipped
+    evaluation.advice = list(wording.advice(evaluation, str(run.folder.path), most_rows))
     ids, truths, given = map(list, zip(*((one.id, one.label, one.prediction) for one in marked), strict=True))
-    save(evaluation, run.task, marked, ledger, page, ids=ids, truths=truths, given=given, scope=ledger.state.scope)
+    save(evaluation, run.task, marked, ledger, page, basis, ids=ids, truths=truths, given=given)
     return evaluation
 
 
+def _texts_to_forget(
+    items: Sequence[Item], trained: Mapping[str, str], learnt: Collection[str]
+) -> dict[Item, set[str]]:
+    """For each item that the student has seen, or all but seen, give the content ids that its stand-in must lack.
+
+    `trained` are the labelled ones among the `learnt` texts. Only those can give a label away to a near-copy.
+    """
+    keys, found = list(trained), dict[Item, set[str]]()
+    for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
+        if places or content_id(item.text) in learnt:
+            found[item] = {content_id(item.text), *(keys[place] for place in places)}
+    return found
+
+
 def _predictions(
-    fits: Fits, tuning: Tuning, items: Sequence[Item], seen: Sequence[Item], folds: int
+    fits: Fits, tuning: Tuning, items: Sequence[Item], seen: Mapping[Item, set[str]], folds: int
 ) -> list[tuple[str, float]]:
     """The student's, and for the texts that it has `seen` a stand-in's. Neither depends on the sample's labels."""
-    saved = tuning.ledger.outputs.evaluation
-    if saved and saved.fit == len(tuning.ledger.fits()) and saved.ids == [item.id for item in items]:
-        return list(zip(saved.given, saved.confidences, strict=True))
+    ids = [item.id for item in items]
+    for saved in tuning.ledger.evaluations():
+        if saved.basis.fits == len(tuning.ledger.fits()) and saved.ids == ids and saved.marks:
+            return list(zip(saved.given, saved.confidences, strict=True))
     new = sorted(set(items) - set(seen), key=lambda item: item.id)
     own = None if isinstance(fits.model, Student) else fits.model
     found = dict(zip(new, Predictor(tuning.run.folder.path, own).predictions([x.text for x in new]), strict=True))
@@ -140,11 +168,12 @@ def _predictions(
     return [(found[item].label, round(found[item].probability, DIGITS)) for item in items]
 
 
-def _about_stand_ins(seen: int, folds: int, learnt: int) -> str:
-    lacking = -(-seen // folds) / learnt
+def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:
+    also = f", and on near-copies of {copies:,} more" if copies else ""
     note = (
-        f"The student was trained on {seen:,} of these texts, so each of those was scored by a stand-in: the same "
-        f"model, fitted without that text and without up to {max(lacking, 0.01):.0%} of the training texts."
+        f"The student was trained on {seen:,} of these texts{also}, so each of those was scored by a stand-in: the "
+        f"same model, fitted without that text, its near-copies and up to {max(lacking, 0.01):.0%} of the training "
+        "texts."
     )
     if lacking > _NOTICEABLE:
         note += " Such a stand-in is weaker than the student, so the figures are likely to be too low."
@@ -157,8 +186,9 @@ def _warnings(run: Run, sample: Sample) -> Iterator[str]:
             f"The person skipped {sample.skipped:,} of the {sample.drawn:,} texts that were drawn, and others took "
             "their place. The figures are of texts that the person can label, and say nothing of the skipped kind."
         )
-    first = {a.item.id: a.label for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation"}
-    if changed := sum(first.get(answer.item.id) not in (None, answer.label) for answer in sample.labelled):
+    asked = (a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation")
+    first = {answer.item.id: answer.label for answer in asked if run.ledger.is_to_todays_task(answer.question)}
+    if changed := sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled)):
         yield (
             f"The person has changed {changed:,} of these labels since giving them. If they looked again only at the "
             "student's mistakes, the figures are too high."

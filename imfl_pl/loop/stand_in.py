@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule
@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, LightningModule
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item
 from imfl_pl.loop.fit import Fits
 from imfl_pl.rounds import FitPlanner, Run, Tuning
 from imfl_pl.rounds.left_out import run_without
@@ -38,23 +38,29 @@ def require_first_weights(run: Run, model: LightningModule) -> None:
         )
 
 
-def stand_in_predictions(fits: Fits, tuning: Tuning, items: Sequence[Item], folds: int) -> dict[Item, Prediction]:
-    """Each stand-in goes through the student's fits, from its first weights. Nothing of it is saved."""
+def stand_in_predictions(
+    fits: Fits, tuning: Tuning, seen: Mapping[Item, set[str]], folds: int
+) -> dict[Item, Prediction]:
+    """Each stand-in goes through the student's fits, from its first weights. Nothing of it is saved.
+
+    `seen` has, for each item, the content ids of the texts that its stand-in must lack.
+    """
     lineage, first = _lineage(tuning), {} if tuning.fits.grows else _first_state(tuning.run, fits.model)
     found: dict[Item, Prediction] = {}
     fits.assemble()
     for fold in range(folds):
-        part = items[fold::folds]
+        part = list(seen)[fold::folds]
+        texts = set[str]().union(*(seen[item] for item in part))
         say(f"Fitting stand-in {fold + 1} of {folds}, which leaves out {len(part):,} of the drawn training texts.")
-        found |= zip(part, _predictions_without(fits, tuning, part, lineage, first), strict=True)
+        found |= zip(part, _predictions_without(fits, tuning, part, texts, lineage, first), strict=True)
     return found
 
 
 def _predictions_without(
-    fits: Fits, tuning: Tuning, items: Sequence[Item], lineage: Sequence[Fit], first: dict[str, Any]
+    fits: Fits, tuning: Tuning, items: Sequence[Item], texts: set[str], lineage: Sequence[Fit], first: dict[str, Any]
 ) -> list[Prediction]:
-    """Those of one stand-in, for the `items` that it is fitted without."""
-    team, options, texts = tuning.run.team, tuning.fits.options, {content_id(item.text) for item in items}
+    """Those of one stand-in, which is fitted without the `texts`."""
+    team, options = tuning.run.team, tuning.fits.options
     carried, learnt = _CarriedWeights(team, first), set[str]()
     for number, fit in enumerate(lineage):
         with run_without(tuning.run, fit, texts) as run:

@@ -9,7 +9,7 @@ from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.intervals import require_share
 from imfl_pl.page import views
 from imfl_pl.page.desk import Desk, Outcome
-from imfl_pl.page.results import results_view
+from imfl_pl.page.results import current_files, results_view
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import Json
 from imfl_pl.page.worker import Job
@@ -78,8 +78,10 @@ def download(site: Site, person: str, fields: Fields) -> Response:
     if name == "labels":
         site.folder.downloads.mkdir(exist_ok=True)
         export_labels(site.folder.path, files[name])
-    if name not in files or not files[name].is_file():
-        raise InputError("That file has not been made yet. Make it under Results.")
+    else:
+        with site.folder.reading() as ledger, ledger.snapshot():
+            if name not in current_files(site, ledger):
+                raise InputError("That file has not been made yet, or is out of date. Make it under Results.")
     if name == "evaluate":
         return FileResponse(files[name], headers={"content-security-policy": _REPORT_POLICY})
     return FileResponse(files[name], filename=files[name].name)

@@ -39,11 +39,11 @@ class Desk:
         question = next((question for question in questions if question.item.id == key), None)
         item = question.item if question else self._item(key)
         label = self._checked(label, note, item)
+        question = question or self._open_check(key)
         if not question and (earlier := self.mine.get(key)):
             if earlier.label != label:
                 raise Conflict(earlier)
             return self.change(key, label, note, label) if label and note else "repeated"
-        question = question or self._open_check(key)
         if not question and is_found:
             question = self._unasked(item, "found")
         self._save(question or self._ahead(item, is_skipped=label is None), label, note)
@@ -128,7 +128,8 @@ class Desk:
         if self.now.rounds or self.person != self.now.people.expert:
             return None
         unanswered = self.ledger.unanswered(self.ledger.closed_rounds(), "human")
-        return next((q for q in reversed(unanswered) if q.item.id == key and q.purpose in CHECKS), None)
+        checks = [q for q in unanswered if q.item.id == key and q.purpose in CHECKS]
+        return checks[-1] if checks and key not in self.ledger.truths() else None
 
     def _unasked(self, item: Item, purpose: Purpose, shown: str | None = None) -> Question:
         closed = self.ledger.closed_rounds()

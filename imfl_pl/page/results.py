@@ -1,17 +1,18 @@
 """The figures of the Results view."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from imfl_pl.page.site import Site
 from imfl_pl.run import Ledger, Report, open_round, summarise
 from imfl_pl.run.advice import about_certifying, about_evaluating, about_rounds
+from imfl_pl.run.freshness import changes_since, standing_evaluation
 
 _IN_THE_PAGES_WORDS = {
     "he student": "he model",
     "Run `imfl evaluate` again.": "Evaluate again.",
     "Run `imfl certify` again.": "Certify again.",
+    " `imfl fit` trains it again.": "",
     "have `imfl evaluate` measure it": "evaluate it",
     "add examples with `imfl import`": "find examples under Search",
     "; `budget.stop_when_settled` ends a run here.": ". To stop here, lower the budget to what has been given.",
@@ -20,15 +21,8 @@ _IN_THE_PAGES_WORDS = {
 
 def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
     """`ledger` is a connection of its own, so that this holds up nobody's answer."""
-    status, fit, files = summarise(ledger), ledger.last_fit(), site.files()
-    report, evaluation, certificate = status.report or Report(0), ledger.outputs.evaluation, ledger.outputs.certificate
-    is_made = {
-        "predict": True,
-        "model": True,
-        "evaluate": bool(evaluation and not evaluation.outdated_by(ledger)),
-        # By the path from the run's folder on, since the project may have moved.
-        "certify": bool(certificate and Path(certificate.output).parts[-3:] == files["certify"].resolve().parts[-3:]),
-    }
+    status, fit = summarise(ledger), ledger.last_fit()
+    report = status.report or Report(0)
     return {
         **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "usd", "unconfirmed_usd")},
         "other_answers": status.other_answers,
@@ -37,17 +31,34 @@ def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
         "is_finished": bool(fit and open_round(ledger) is None and fit.round == ledger.closed_rounds()),
         "unlearnt": len(ledger.unlearnt_by(fit)) if fit else 0,
         "curve": _curve(ledger),
-        "llm": report.llm and asdict(report.llm),
-        "by_tag": report.by_tag,
+        "llm": asdict(report.llm) if report.llm and not report.by_tag else None,
         "agreement": status.agreement and asdict(status.agreement),
         "is_settled": "settled" in report.findings,
         "advice": _for_the_page(about_rounds(ledger, report)),
         "evaluation": _for_the_page(list(about_evaluating(ledger, report))),
         "certificate": _for_the_page(list(about_certifying(ledger))),
         "can_certify": bool(site.task.labels),
-        "files": [name for name, holds in is_made.items() if holds and files[name].is_file()],
+        "files": current_files(site, ledger),
         "messages": list(site.news.messages),
     }
+
+
+def current_files(site: Site, ledger: Ledger) -> list[str]:
+    """Name the downloads that have been made, and that are still of the run as it stands."""
+    results = {
+        "predict": ledger.outputs.of("predict").download,
+        "model": ledger.outputs.of("model").download,
+        "certify": ledger.last_certificate(),
+    }
+    stamps = {name: one.basis.file for name, one in results.items() if one and not changes_since(one, ledger)}
+    if evaluation := standing_evaluation(ledger):
+        stamps["evaluate"] = evaluation.page
+    files = site.files()
+    return [
+        name
+        for name, stamp in stamps.items()
+        if stamp and stamp.place(ledger.home) == files[name].resolve() and stamp.state(ledger.home) == "same"
+    ]
 
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:
@@ -57,7 +68,9 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
     for number in sorted(fits.keys() & reports.keys()):
         known, report = ledger.answers(through=fits[number].last_answer), reports[number]
         theirs = {answer.item.id for answer in known if answer.source == "human" and answer.label is not None}
-        now, measured = ledger.outputs.at(number).watched["labels"], report.tested or report.student
+        is_of_an_earlier_task = ledger.tasks.changes_since(fits[number].task_version).outdates_answers
+        measured = None if is_of_an_earlier_task or report.by_tag else report.tested or report.student
+        now = ledger.watched_labels(number)
         changed = [now[key] != before[key] for key in now if key in before and report.stability is not None]
         points.append(
             {

@@ -16,10 +16,12 @@ from imfl_pl.page.links import OWNER, Links
 from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Job, Worker
 from imfl_pl.pool import Pool
+from imfl_pl.pool.continuity import record_task
 from imfl_pl.run import Ledger, RunFolder, open_round
 from imfl_pl.run.people import checked_overlap
 from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Classification, Task, build_task
+from imfl_pl.tasks.names import spelling
 
 
 class NotReady(Exception):
@@ -70,11 +72,11 @@ class Site:
 
     @property
     def task(self) -> Task:
-        state = self.ledger.state
+        state, version = self.ledger.state, self.ledger.tasks.now
         if not (settings := state.task):
             raise NotReady
-        if self._task is None or self._task[0] != (settings, state.renamed):
-            self._task = ((settings, state.renamed), state.build_task())
+        if self._task is None or self._task[0] != (settings, version):
+            self._task = ((settings, version), state.build_task())
         return self._task[1]
 
     @property
@@ -119,12 +121,19 @@ class Site:
         task, name = self.task, " ".join(name.split())
         if not isinstance(task, Classification):
             raise InputError("Only a class can be added in the middle of a run.")
-        if not name or task.match(name):
+        if not name or spelling(name) in map(spelling, task.labels):
             raise InputError(f"{shown(name)} is a label already." if name else "Write the new label's name.")
         labels = [*task.labels, name]
-        settings = build_task(task.settings | {"init_args": task.settings["init_args"] | {"labels": labels}}).settings
+        renamed = {old: new for old, new in task.renamed.items() if spelling(old) != spelling(name)}
+        arguments = task.settings["init_args"] | {"labels": labels, "renamed": renamed}
+        extended = build_task(task.settings | {"init_args": arguments})
+        if renamed != task.renamed:  # the name was another label's, whose answers the ledger keeps apart
+            self.config.change("data.task.renamed", renamed)
         where = self._change("data.task.labels", labels)
-        self.ledger.state.task, self.news.affected = settings, []  # so that it can be given at once
+        record_task(extended, self.ledger)  # so that it can be given at once
+        self.news.affected = []
+        return where
+
         return where
 
     def add_colleague(self, name: str, own_name: str) -> str:
@@ -153,7 +162,7 @@ class Site:
         return self._change("budget.human", human)
 
     def files(self) -> dict[str, Path]:
-        """Where each download is written. A student's has its number, so that none passes for a later student's."""
+        """Where each download is written. A student's has its number, to tell it from another's once it is saved."""
         downloads, fit = self.folder.downloads, len(self.ledger.fits())
         suffix = (
             ".xlsx" if any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1]) else ".csv"

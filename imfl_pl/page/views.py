@@ -14,7 +14,6 @@ from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Turn
 from imfl_pl.run.agreement import disagreements
 from imfl_pl.run.people import FOR_THE_EXPERT
-from imfl_pl.run.report import LEAST_DOUBT
 from imfl_pl.run.status import current_report
 from imfl_pl.tasks import Classification, MultipleChoice, Task
 from imfl_pl.tasks.multiple_choice import options_of
@@ -86,11 +85,11 @@ def found_view(desk: Desk, places: list[int], start: int) -> Json:
 
 
 def review_view(desk: Desk) -> Json:
-    is_expert, added = desk.person == desk.now.people.expert, desk.ledger.state.added_labels
+    is_expert, added = desk.person == desk.now.people.expert, desk.ledger.tasks.last_addition()
     unseen = {question.item.id for question in desk.now.own(desk.person)}
     lists = {"disagreements": _disagreements(desk), "doubts": _doubts(desk)} if is_expert else {}
     lists = {name: [row for row in rows if row["id"] not in unseen] for name, rows in lists.items()}
-    return lists | {"affected": _affected(desk), "added": added["labels"] if added else []}
+    return lists | {"affected": _affected(desk), "added": added.labels if added else []}
 
 
 def people_view(site: Site) -> Json:
@@ -157,16 +156,16 @@ def _doubts(desk: Desk) -> list[Json]:
         _item_view(labels[doubt.id].item, desk.site.task)
         | {"label": labels[doubt.id].label, "likelier": doubt.likelier, "source": doubt.source}
         for doubt in report.doubts
-        if doubt.chance_wrong >= LEAST_DOUBT[doubt.source] and doubt.id in labels and doubt.id not in hidden
+        if doubt.is_listed and doubt.id in labels and doubt.id not in hidden
     ]
 
 
 def _affected(desk: Desk) -> list[Json]:
     """Their answers from before the newest label that lie nearest to it."""
-    if not (added := desk.ledger.state.added_labels):
+    if not (added := desk.ledger.tasks.last_addition()):
         return []
-    people, since = desk.now.people, desk.ledger.answers(after=added["last_answer"])
+    people, since = desk.now.people, desk.ledger.answers(after=added.last_answer)
     again = {answer.item.id for answer in since if answer.source == "human" and people.who(answer) == desk.person}
     nearest = [desk.mine[key] for key in desk.site.news.affected if key in desk.mine][:PAGE_SIZE]
-    left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added["labels"])
+    left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added.labels)
     return [_answer_view(answer, desk.site.task) for answer in left if answer.label]

@@ -1,27 +1,58 @@
 """Which changes a run can take once it has labels, and why it refuses the others."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.rows import Rows
 from imfl_pl.run import Ledger
+from imfl_pl.run.advice import forget_settling
+from imfl_pl.run.task_history import TABLES, TaskHistory, TaskVersion
 from imfl_pl.tasks import Task
 
 
 def renames(task: Task, ledger: Ledger) -> dict[str, str]:
-    """Every name that a label has had in this run, to its name now."""
-    earlier = ledger.state.renamed
-    known = [*ledger.state.task.get("labels", []), *(answer.label for answer in ledger.answers() if answer.label)]
-    known += [label for label, _ in ledger.outputs.fused["by_item"].values()]
-    names = {old: old for old in known} | earlier
-    now = {old: task.match(old) or task.match(new) or new for old, new in names.items()}
-    return {old: new for old, new in now.items() if old != new}
+    """Map each name that a label of this run has lost to that label's name in the `task`."""
+    return _history_with(task, ledger).former_names
+
+
+def record_task(task: Task, ledger: Ledger) -> None:
+    """Make it today's task. The answers so far belong to the versions before it."""
+    with ledger.transaction():
+        before, history = ledger.tasks, _history_with(task, ledger)
+        ledger.state.task_versions = [asdict(version) for version in history.versions]
+        ledger.state.task = task.settings
+        if before.is_recorded and history.changes_since(before.now).outdates_answers:
+            forget_settling(ledger)
+
+
+def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
+    version = TaskVersion(
+        labels=list(task.labels),
+        guidelines=task.guidelines if task.meanings else task.advice,  # which otherwise holds the labels' names
+        descriptions=dict(task.meanings),
+        has_tags=task.form == "several",
+        became=_successors(task, ledger.tasks),
+        after={table: ledger.last_row(table) for table in TABLES},
+    )
+    return ledger.tasks.followed_by(version)
+
+
+def _successors(task: Task, history: TaskHistory) -> dict[str, str]:
+    """Find each of today's labels in the task: by its name, or else by its former ones, as when a rename is undone."""
+    found = {}
+    for label in history.labels:
+        former = {task.match(old) for old, new in history.former_names.items() if new == label} - {None}
+        if successor := task.match(label) or (former.pop() if len(former) == 1 else None):
+            found[label] = successor
+    return found
 
 
 def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
     _ = task.settings  # a task that cannot be saved is refused before any work
     in_use = {answer.label for answer in ledger.answers() if answer.label is not None}
+    task = task.also_known_as(renames(task, ledger))
     if in_use and ledger.state.task:
         task.check_follows(ledger.state.task)
     if lost := sorted(label for label in in_use if not task.match(label)):
@@ -41,9 +72,10 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
     """Rows may come and go, but an item that was asked about keeps its id and text and stays out of the test set."""
     asked = [question.item for question in ledger.questions() if question.ask]
     tested = {content_id(item.text) for item in test}
+    never_learnt = set(ledger.state.tested_ids)
     for item in (question.item for question in ledger.questions()):
         key = content_id(item.text)
-        if key in tested:
+        if key in tested and item.id not in never_learnt:
             raise InputError(
                 f"The test set now holds {shown(item.text)}, which this run has asked about, so its metrics would "
                 "flatter. Take the text out of the test set, or start a new run folder."
@@ -54,7 +86,8 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
                 "label would no longer apply. Restore the text and `data.text_column`, or give the new text a new id."
             )
     for item in asked:
-        if rows.item_with_text(item.text) and not rows.item_with_id(item.id):
+        is_there = any(not item.context or other.context == item.context for other in rows.items_with_text(item.text))
+        if is_there and not rows.item_with_id(item.id):
             raise InputError(
                 f"{shown(item.text)} was asked about under the id {shown(item.id)}, but now has another, so it would "
                 "be bought twice. Restore the ids and `data.id_column`, or start a new run folder."

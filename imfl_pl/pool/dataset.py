@@ -1,5 +1,6 @@
 """Reading a run's files into a pool, a test set and the labels that the user brought."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,12 @@ class Dataset:
     initial: list[tuple[Item, str]]
     split: list[str] | None  # content ids that `test_fraction` took
 
+    @functools.cached_property
+    def tested(self) -> dict[str, str]:
+        """By item id, the gold labels of the file's rows that are in the test set."""
+        by_text = {content_id(item.text): label for item, label in zip(self.test.items, self.test.labels, strict=True)}
+        return {item.id: label or by_text[content_id(item.text)] for item, label in self.rows.tested_items()}
+
 
 @each_remark_once()
 def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dataset:
@@ -40,6 +47,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
         needed |= task.gold_columns(sources.label_column)
     rows = _read_rows(sources, task, needed)
+    if sources.context_columns:
+        rows.tell_apart({one.item.id: one.item for one in reversed(ledger.questions())}, bool(sources.id_column))
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test, split = LabelledSet(), None
@@ -64,6 +73,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if sources.initial_labels is None and (disputed := rows.disputed()):
         say(f"{rows.name}: {disputed:,} texts have different labels in different rows. Each takes that of its first.")
     remark(rows.describe() + (f" Test set: {len(test.items):,}." if test.items else ""))
+    if repeated := rows.much_repeated():
+        remark(f"{rows.name}: {repeated}")
     if not len(pool):
         raise InputError(f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set.")
     usable = [(item, label) for item, label in initial if content_id(item.text) not in tested]

@@ -10,6 +10,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id, spellings_of_id
 from imfl_pl.pool.labelled_files import given_labels, read_labelled
 from imfl_pl.pool.rows import Rows
+from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.sources import Sources
 from imfl_pl.run import RunFolder
 from imfl_pl.tables import Table, read_like
@@ -25,15 +26,14 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
         return _labels_of_run(run, rows, task)
     table, columns, label_column = _read(sources, task)
     texts, ids = task.texts(table, columns), table.values(sources.id_column or "id")
-    items = [
-        _item_of(text, rows) if text else next(filter(None, map(rows.item_with_id, spellings_of_id(row_id))), None)
-        for text, row_id in zip(texts, ids, strict=True)
-    ]
+    items = [_item_of(text, row_id, rows) for text, row_id in zip(texts, ids, strict=True)]
     labels = given_labels(task, table, label_column, [item.text if item else "" for item in items])
     found, disputed, left_out = dict[str, tuple[Item, str]](), set[str](), Counter[str]()
     for index, (label, item, is_llms) in enumerate(zip(labels, items, _are_the_llms(table, sources), strict=True)):
         if label is None:
             continue
+        if len(variants := rows.items_with_text(texts[index])) > 1:
+            item = item_of_row(variants, table, index, ids[index])
         if is_llms:
             left_out["have llm under `source`, as the LLM's labels do in an export"] += 1
         elif item is None and ids[index] and not any(map(table.find, columns)):
@@ -64,16 +64,25 @@ def _are_the_llms(table: Table, sources: Sources) -> list[bool]:
     return [is_ours and cell == "llm" for cell in cells]
 
 
-def _item_of(text: str, rows: Rows) -> Item:
-    return rows.item_with_text(text) or Item(content_id(text), text)
+def _item_of(text: str, row_id: str, rows: Rows) -> Item | None:
+    if not text:
+        return next(filter(None, map(rows.item_with_id, spellings_of_id(row_id))), None)
+    return next(iter(rows.items_with_text(text)), Item(content_id(text), text))
 
 
 def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, str]]:
     with run.reading() as ledger:
-        labels = {a.item.text: str(a.label) for a in ledger.labels().values() if a.source == "human"}
-    if not labels:
+        answers = [answer for answer in ledger.labels().values() if answer.source == "human"]
+    if not answers:
         raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
-    return [(_item_of(text, rows), task.require(label, str(run.path), text)) for text, label in labels.items()]
+    found = {}
+    for answer in answers:
+        text = answer.item.text
+        items = rows.items_with_text(text) or [Item(content_id(text), text)]
+        for item in items:
+            if len(items) == 1 or item.context == answer.item.context:
+                found[item] = task.require(str(answer.label), str(run.path), text)
+    return list(found.items())
 
 
 def _read(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:

@@ -1,7 +1,6 @@
-"""Hashes of ids, texts and files, and finding a row by one."""
+"""Hashes of ids and texts, and finding a row by one."""
 
 import hashlib
-from pathlib import Path
 
 import numpy as np
 
@@ -24,13 +23,6 @@ def key_of_content(content: str) -> int:
 
 def content_of_key(key: int) -> str:
     return f"t{key:015x}"
-
-
-def file_digest(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Lookup:

@@ -18,28 +18,31 @@ from imfl_pl.pool.keys import Lookup, id_key, text_key
 from imfl_pl.tables import write_whole
 
 _MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
+MUCH_REPEATED = 5  # times a usual text's rows
 
 
 @dataclass(frozen=True)
 class PoolRow:
-    """A row of the user's file. `item` is the id under which its text is labelled: a duplicate names its first."""
+    """A row of the user's file. `item` is the id under which it is labelled: a duplicate names its first."""
 
     id: str
     text: str
     item: str
     left_out: str  # "", "empty", "duplicate" or "test"
+    context: str = ""  # as JSON, and only where it tells the row from another of the same text
 
 
 @dataclass
 class LabelledSet:
     items: list[Item] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
+    copies: int = 0  # further texts, which were left out for being all but the same as a learnt one
 
 
 class Pool:
     """The items that can be asked about, by position. They carry no gold labels.
 
-    `ids` gives a position's id, and `positions` an id's position.
+    `ids` gives a position's id, `positions` an id's position, and `row_counts` how many rows of the file each is.
     """
 
     def __init__(self, items: Sequence[Item]) -> None:
@@ -49,10 +52,12 @@ class Pool:
         self._hold(pyarrow.table(batch), np.arange(len(items)))
 
     @classmethod
-    def of_rows(cls, columns: Any, rows: np.ndarray) -> Self:
+    def of_rows(cls, columns: Any, rows: np.ndarray, row_counts: np.ndarray | None = None) -> Self:
         """Some rows of an Arrow table, which is not copied."""
         pool = cls.__new__(cls)
         pool._hold(columns, rows)
+        if row_counts is not None:
+            pool.row_counts = row_counts
         return pool
 
     @classmethod
@@ -79,6 +84,7 @@ class Pool:
     def _hold(self, columns: Any, rows: np.ndarray) -> None:
         self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
         self._columns, self._rows, self._id_keys = columns, rows, columns["id_key"].to_numpy()[rows]
+        self.row_counts = np.ones(len(rows), int)
         self._orders: dict[int, np.ndarray] = {}
         self.ids: Sequence[str] = _Ids(columns["id"], rows)
         self.positions: Mapping[str, int] = _Positions(self.ids, Lookup(self._id_keys))
@@ -107,19 +113,50 @@ class Pool:
         """The same for the same ids in any order."""
         return int(np.bitwise_xor.reduce(self._id_keys))
 
+    @property
+    def digest_of_rows(self) -> int:
+        """As `digest`, but it changes with a text, and with the number of its repeats."""
+        keys = _mixed(self._id_keys.view(np.uint64) + _mixed(self.text_keys.view(np.uint64)))
+        return int((keys * self.row_counts.astype(np.uint64)).sum())
+
+    @functools.cached_property
+    def is_first_of_its_text(self) -> np.ndarray:
+        """For each position. Only context tells the others apart, and no model reads that."""
+        return self._by_text.of(self.text_keys) == np.arange(len(self))
+
+    def is_much_repeated(self, item: Item) -> bool:
+        return bool(self.row_counts[self.positions[item.id]] >= MUCH_REPEATED * self._usual_rows)
+
+    @functools.cached_property
+    def _usual_rows(self) -> float:
+        return float(np.median(self.row_counts))
+
     def count_without(self, ids: Iterable[str]) -> int:
         return len(self) - sum(item_id in self.positions for item_id in set(ids))
 
     def shuffled(self, seed: int) -> np.ndarray:
         """All the positions in a random order of their ids, whatever the order of the file."""
         if seed not in self._orders:
-            if len(self) <= _MOST_DRAWN_BY_ID:
-                positions = {item_id: position for position, item_id in enumerate(self.ids)}
-                self._orders[seed] = np.array([positions[key] for key in draw(positions, len(self), seed)], int)
-            else:  # multiply-shift hashing of keys that are hashes already
-                odd, offset = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64) | 1
-                self._orders[seed] = np.argsort(self._id_keys.view(np.uint64) * odd + offset)
+            self._orders[seed] = np.argsort(self._lots(seed))
         return self._orders[seed]
+
+    def shuffled_rows(self, seed: int) -> np.ndarray:
+        """As `shuffled`, but a position comes up once for each of its rows, so the start is a random sample of rows."""
+        if self.row_counts.max() == 1:
+            return self.shuffled(seed)
+        positions = np.repeat(np.arange(len(self)), self.row_counts)
+        starts = np.repeat(self.row_counts.cumsum() - self.row_counts, self.row_counts)
+        repeat = (np.arange(len(positions)) - starts).astype(np.uint64)
+        lots = self._lots(seed)[positions]
+        return positions[np.argsort(np.where(repeat == 0, lots, _mixed(lots + _mixed(repeat))))]
+
+    def _lots(self, seed: int) -> np.ndarray:
+        """A random number for each position, which depends only on its id."""
+        if len(self) <= _MOST_DRAWN_BY_ID:
+            return np.array([int.from_bytes(_lot(key, seed)[:8]) for key in self.ids], np.uint64)
+        # This is multiply-shift hashing, of keys that are hashes already.
+        odd, offset = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64) | 1
+        return self._id_keys.view(np.uint64) * odd + offset
 
     def sample(self, count: int, seed: int) -> list[Item]:
         return self.take(self.shuffled(seed)[:count])
@@ -166,4 +203,15 @@ class _Positions(Mapping[str, int]):
 
 def draw(keys: Iterable[str], count: int, seed: int) -> list[str]:
     """A random few of the keys, the same whatever their order."""
-    return heapq.nsmallest(count, keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())
+    return heapq.nsmallest(count, keys, key=lambda key: _lot(key, seed))
+
+
+def _lot(key: str, seed: int) -> bytes:
+    return hashlib.sha256(f"{seed}:{key}".encode()).digest()
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """Scatter 64-bit numbers, by the last step of the generator SplitMix64."""
+    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> 31)

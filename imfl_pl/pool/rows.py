@@ -1,6 +1,7 @@
 """Every row of the pool's file: its id, its gold label, and whether it is left out."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,10 +13,12 @@ from imfl_pl.items import Item
 from imfl_pl.pool import Pool, PoolRow
 from imfl_pl.pool.arrow_rows import cells_of, make_batch
 from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, text_key
+from imfl_pl.pool.same_text import id_with_context, ids_of_variants
 from imfl_pl.tables import Table
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)
+_MANY_ROWS, _LEAST_ROWS, _LEAST_SHARE = 20, 3, 0.02  # a text of many rows is named, and in a short file one of a few
 
 
 def batch_of(
@@ -35,7 +38,11 @@ def batch_of(
 
 
 class Rows(Sequence[PoolRow]):
-    """A text's item is its first row. `version` tells the columns from any others, where that is known."""
+    """An item is the first of the rows that look the same to the person.
+
+    `version` tells the columns from any others, where that is known. `item_keys` has a hash of each row's item: that of
+    its text, unless the text has several.
+    """
 
     def __init__(self, columns: pyarrow.Table, name: str, blank_rows: int, version: str = "") -> None:
         self.name, self.blank_rows, self._columns, self._version = name, blank_rows, columns, version
@@ -48,12 +55,53 @@ class Rows(Sequence[PoolRow]):
             raise self._clash(int(filled[clashes[0]]), int(earlier[clashes[0]]))
         self._firsts = np.arange(len(columns))
         self._firsts[filled] = self._by_text.of(self.text_keys[filled])
-        self._left_out = np.full(len(columns), _EMPTY, np.int8)
+        self._variants: dict[int, list[int]] = {}  # by the key of a text that has several items, their rows
+        self.item_keys = self.text_keys
+        self._find_items()
+
+    def _find_items(self) -> None:
+        filled = np.flatnonzero(self.text_keys != NO_TEXT)
+        self._left_out = np.full(len(self), _EMPTY, np.int8)
         self._left_out[filled] = np.where(self._firsts[filled] == filled, _KEPT, _DUPLICATE)
         labelled = filled[self._labels.is_valid().to_numpy()[filled]]
         items, firsts = np.unique(self._firsts[labelled], return_index=True)
-        self._gold_rows = np.full(len(columns), -1)
+        self._gold_rows = np.full(len(self), -1)
         self._gold_rows[items] = labelled[firsts]
+
+    def tell_apart(self, asked: Mapping[str, Item], has_ids: bool) -> None:
+        """Make an item of each context that a text appears in. Rows to which the user gave one id stay one item."""
+        contexts = self._columns["context"].combine_chunks().dictionary_encode().indices.to_numpy()
+        keys = set(self.text_keys[(contexts != contexts[self._firsts])].tolist())
+        keys.update(text_key(item.text) for key, item in asked.items() if item.context and key == id_with_context(item))
+        firsts: dict[int, dict[int, int]] = {}  # by a text's key and a context
+        for row in np.flatnonzero(np.isin(self.text_keys, np.array(list(keys), np.int64))).tolist():
+            named = self._by_id.get(id_key(self._ids[row].as_py())) if has_ids else row
+            self._firsts[row] = firsts.setdefault(int(self.text_keys[row]), {}).setdefault(contexts[named], row)
+        if not firsts:
+            return
+        self._variants = {key: list(rows.values()) for key, rows in firsts.items()}
+        if not has_ids:
+            self._name_variants(asked)
+        is_variant = np.isin(self.text_keys, np.array(list(self._variants), np.int64))
+        self.item_keys = np.where(is_variant, self._columns["id_key"].to_numpy()[self._firsts], self.text_keys)
+        self._find_items()
+
+    def _name_variants(self, asked: Mapping[str, Item]) -> None:
+        ids = np.array(self._ids.to_pylist(), object)
+        id_keys = self._columns["id_key"].to_numpy().copy()
+        for rows in self._variants.values():
+            ids[rows] = ids_of_variants([self._with_context(row) for row in rows], asked)
+            id_keys[rows] = list(map(id_key, ids[rows]))
+        for name, cells in {"id": ids[self._firsts], "id_key": id_keys[self._firsts]}.items():
+            place = self._columns.column_names.index(name)
+            self._columns = self._columns.set_column(place, name, pyarrow.array(cells, self._columns[name].type))
+        self._ids = self._columns["id"]
+        self._by_id = Lookup(id_keys[self._firsts], np.flatnonzero(self.text_keys != NO_TEXT))
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether any text has several items."""
+        return bool(self._variants)
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -66,22 +114,25 @@ class Rows(Sequence[PoolRow]):
     def __iter__(self) -> Iterator[PoolRow]:
         return map(self._row, range(len(self)), cells_of(self._ids), cells_of(self._texts))
 
-    def item_with_text(self, text: str) -> Item | None:
-        return self._item(self._by_text.get(text_key(text)))
+    def items_with_text(self, text: str) -> list[Item]:
+        key = text_key(text)
+        first = self._by_text.get(key)
+        return [] if first is None else [self._with_context(row) for row in self._variants.get(key, [first])]
 
     def item_with_id(self, row_id: str) -> Item | None:
-        """It bears the id of its text's first row."""
+        """It bears the id of its item's first row."""
         return self._item(self._by_id.get(id_key(row_id)))
 
     def labelled_item(self, key: int) -> tuple[Item, str] | None:
         """By the key of its text."""
-        row = self._by_text.get(key)
-        if row is None or self._gold_rows[row] < 0:
+        first = self._by_text.get(key)
+        rows = [] if first is None else self._variants.get(key, [first])
+        if (row := next((row for row in rows if self._gold_rows[row] >= 0), None)) is None:
             return None
         return Item(self._ids[row].as_py(), self._texts[row].as_py()), self._labels[int(self._gold_rows[row])].as_py()
 
     def labelled_keys(self) -> np.ndarray:
-        return self.text_keys[self._gold_rows >= 0]
+        return np.unique(self.text_keys[self._gold_rows >= 0])
 
     def label_counts(self) -> dict[str, int]:
         """Of the distinct texts that have a gold label."""
@@ -107,12 +158,40 @@ class Rows(Sequence[PoolRow]):
     def pool(self) -> tuple[Pool, Mapping[str, str]]:
         """The items that are not left out, and their gold labels by id."""
         kept = np.flatnonzero(self._left_out == _KEPT)
-        pool = Pool.of_rows(self._columns.drop_columns("gold"), kept)
+        pool = self._pool_of(kept)
         return pool, _Gold(pool, self._labels, self._gold_rows[kept])
+
+    def all_items(self) -> tuple[Pool, np.ndarray]:
+        """Give the items of the whole file, those in the test set too, and the key of each."""
+        rows = np.flatnonzero((self._firsts == np.arange(len(self))) & (self._left_out != _EMPTY))
+        return self._pool_of(rows), self.item_keys[rows]
+
+    def tested_items(self) -> Iterator[tuple[Item, str | None]]:
+        """Give each item that is in the test set, with its gold label in this file."""
+        for row in np.flatnonzero((self._firsts == np.arange(len(self))) & (self._left_out == _TEST)).tolist():
+            gold = int(self._gold_rows[row])
+            yield self._with_context(row), self._labels[gold].as_py() if gold >= 0 else None
+
+    def _pool_of(self, rows: np.ndarray) -> Pool:
+        counts = np.bincount(self._firsts, minlength=len(self))
+        return Pool.of_rows(self._columns.drop_columns("gold"), rows, counts[rows])
+
+    def much_repeated(self) -> str | None:
+        """Name the text with the most rows, if it has so many that it may be a placeholder."""
+        counts = np.bincount(self._firsts, minlength=1)
+        row = int(counts.argmax())
+        if counts[row] < min(_MANY_ROWS, max(_LEAST_ROWS, _LEAST_SHARE * len(self))):
+            return None
+        return (
+            f"{counts[row]:,} rows have the text {shown(self._texts[row].as_py())} and look the same to the person, so "
+            "one answer labels them all. If they are different things, add a column that tells them apart, such as a "
+            "title, to `data.context_columns`, or in a new run to `data.text_column`."
+        )
 
     @property
     def version(self) -> str:
-        return self._version and hashlib.sha256(self._version.encode() + self._left_out.tobytes()).hexdigest()
+        items = self._left_out.tobytes() + self.item_keys.tobytes()
+        return self._version and hashlib.sha256(self._version.encode() + items).hexdigest()
 
     def describe(self, title: str = "") -> str:
         counts = np.bincount(self._left_out, minlength=len(_LEFT_OUT))
@@ -125,7 +204,13 @@ class Rows(Sequence[PoolRow]):
     def _row(self, row: int, row_id: str, text: str) -> PoolRow:
         first = int(self._firsts[row])
         item = (row_id if first == row else self._ids[first].as_py()) if text else ""
-        return PoolRow(row_id, text, item, _LEFT_OUT[self._left_out[row]])
+        is_variant = self._variants and int(self.text_keys[row]) in self._variants
+        context = self._columns["context"][first].as_py() if is_variant else ""
+        return PoolRow(row_id, text, item, _LEFT_OUT[self._left_out[row]], context)
+
+    def _with_context(self, row: int) -> Item:
+        context = json.loads(self._columns["context"][row].as_py() or "{}")
+        return Item(self._ids[row].as_py(), self._texts[row].as_py(), context)
 
     def _item(self, row: int | None) -> Item | None:
         return None if row is None else Item(self._ids[int(self._firsts[row])].as_py(), self._texts[row].as_py())

@@ -12,10 +12,11 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.pool import PoolRow
 from imfl_pl.pool.arrow_rows import cells_of, mapped
-from imfl_pl.pool.keys import file_digest, id_key
+from imfl_pl.pool.keys import id_key
 from imfl_pl.pool.sources import Sources
 from imfl_pl.run import Ledger, RunFolder, Scope, fixed_labels, with_paths_found
 from imfl_pl.run.moved_paths import found_again
+from imfl_pl.run.stamps import file_digest
 from imfl_pl.tables import FileFormat, write_whole
 from imfl_pl.tables.spool import batched
 
@@ -29,7 +30,7 @@ def keep(folder: RunFolder, ledger: Ledger, rows: "Rows", sources: Sources) -> N
     digest = file_digest(found)
     is_older_copy = found != path and state.task and state.rows_digest in (None, digest)
     if not (rows.version and [rows.version, digest, found] == [state.rows_version, state.rows_digest, path]):
-        save_rows(path, rows)
+        save_rows(path, rows, rows.has_variants)
         digest = file_digest(path)
     with ledger.transaction():
         state.rows_version, state.rows_digest = rows.version, digest
@@ -73,10 +74,11 @@ def scope_of_format_1(folder: RunFolder, ledger: Ledger) -> Scope | None:
     return {"texts": len(keys), "ids": functools.reduce(operator.xor, keys, 0), "labels": fixed_labels(ledger)}
 
 
-def save_rows(path: Path, rows: Iterable[PoolRow]) -> None:
+def save_rows(path: Path, rows: Iterable[PoolRow], with_context: bool = False) -> None:
     import pyarrow
 
-    schema = pyarrow.schema((field.name, pyarrow.large_string()) for field in fields(PoolRow))
+    names = [field.name for field in fields(PoolRow) if with_context or field.name != "context"]
+    schema = pyarrow.schema((name, pyarrow.large_string()) for name in names)
     with write_whole(path) as partial, pyarrow.ipc.new_file(partial, schema) as writer:
         for batch in batched(rows):
             writer.write_batch(pyarrow.RecordBatch.from_pylist(list(map(vars, batch)), schema))

@@ -1,12 +1,14 @@
-"""A few random texts from the run's copy of the pool, however long that is."""
+"""The texts of a few random rows of the run's copy of the pool, however long that is."""
 
 import numpy as np
 
 from imfl_pl.pool.arrow_rows import mapped
-from imfl_pl.pool.keys import file_digest
 from imfl_pl.pool.pool import draw
 from imfl_pl.pool.saved_rows import load_rows
 from imfl_pl.run import RunFolder
+from imfl_pl.run.stamps import file_digest
+
+_IN_THE_POOL = ("", "duplicate")
 
 
 def sample_texts(folder: RunFolder, digest: str | None, count: int) -> list[str]:
@@ -15,10 +17,11 @@ def sample_texts(folder: RunFolder, digest: str | None, count: int) -> list[str]
     if not path.is_file() or digest not in (None, file_digest(path)):
         raise ValueError(f"{path} is missing or damaged")
     if path.suffix == ".jsonl":
-        return draw((row.text for row in load_rows(path) if not row.left_out), count, 0)
+        return draw((row.text for row in load_rows(path) if row.left_out in _IN_THE_POOL), count, 0)
+    import pyarrow
     from pyarrow import compute
 
     rows = mapped(path)
-    usable = np.flatnonzero(compute.equal(rows["left_out"], "").to_numpy())
+    usable = np.flatnonzero(compute.is_in(rows["left_out"], pyarrow.array(_IN_THE_POOL)).to_numpy())
     drawn = np.random.default_rng(0).choice(usable, min(count, len(usable)), replace=False)
     return [rows["text"][int(row)].as_py() for row in drawn]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfl_pl.errors import InputError
-from imfl_pl.pool.keys import text_key
+from imfl_pl.items import Item
+from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.run import Ledger
 from imfl_pl.run.packed import packed, unpacked
 
@@ -15,17 +16,19 @@ DIGITS = 4
 
 
 def record_written(ledger: Ledger, keys: np.ndarray, names: Sequence[str], codes: np.ndarray, sure: np.ndarray) -> None:
-    """`keys` are the texts' hashes, in order."""
+    """`keys` are those of the items, in order."""
     steps = (sure * 10**DIGITS).round().astype(np.int16)
     ledger.outputs.final_labels = packed(keys=keys, names=names, codes=codes.astype(np.int32), steps=steps)
 
 
-def labels_as_certified(ledger: Ledger, texts: Sequence[str], confidences: Sequence[str]) -> list[str | None]:
-    """Each text's, in the certified file that had these confidences. None for a text that was not in it."""
-    keys = np.array([text_key(text) for text in texts], np.int64)
+def labels_as_certified(ledger: Ledger, items: Sequence[Item], confidences: Sequence[str]) -> list[str | None]:
+    """Each item's, in the certified file that had these confidences. None for one that was not in it."""
+    by_id = np.array([id_key(item.id) for item in items], np.int64)  # the key of an item that shares its text
+    by_text = np.array([text_key(item.text) for item in items], np.int64)
     steps = np.array([_steps(cell) for cell in confidences])
     best: tuple[int, list[str | None]] | None = None
     for written in map(unpacked, history := ledger.final_labels_history()):
+        keys = np.where(np.isin(by_id, written["keys"]), by_id, by_text)
         entries = written["keys"].searchsorted(keys).clip(max=len(written["keys"]) - 1)
         is_there = written["keys"][entries] == keys
         if (matches := int((is_there & (written["steps"][entries] == steps)).sum())) > (best[0] if best else -1):

@@ -8,6 +8,7 @@ from pathlib import Path
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, Purpose, Question
+from imfl_pl.results.certified_labels import CERTIFIED
 from imfl_pl.results.edited_file import EditedFile, EditedRow
 from imfl_pl.run import RunFolder
 from imfl_pl.run.agreement import disagreements
@@ -64,11 +65,16 @@ def import_file(
         file = EditedFile(source, folder, ledger, stated or FileFormat(), text_columns, reviewed)
         rows, closed = _one_for_each_item(file.rows()), ledger.closed_rounds()
         notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
-        disputed = disagreements(ledger)
+        disputed, people = disagreements(ledger), ledger.state.people
+        is_a_stranger = bool(annotator and people.known and not people.named(annotator))
+        truths = ledger.truths()
+        standing = truths if file.output == CERTIFIED else file.labels  # a certified file may overrule any other label
         with ledger.transaction():
+            if is_a_stranger:  # whose labels would otherwise pass for the expert's
+                ledger.state.people = replace(people, known=[*people.known, who])
             for row in rows:
-                current, history = file.labels.get(row.item.id), file.histories.get(row.item.id, [])
-                theirs = current if current and current.source == "human" else None
+                current, history = standing.get(row.item.id), file.histories.get(row.item.id, [])
+                theirs = current if current and current.source == "human" and current.label else None
                 has_new_note = bool(row.note) and row.note not in (answer.note for answer in history)
                 if theirs and theirs.label != row.label and _is_outdated(row, theirs, history, via):
                     if reviewed or row.label in (answer.label for answer in history):
@@ -78,6 +84,7 @@ def import_file(
                 is_change = theirs.label != row.label if theirs else row.is_edited
                 is_known = theirs and (theirs.question.purpose, theirs.annotator) == ("review", who)
                 is_known = is_known and row.item.id not in disputed
+                is_known = is_known and (row.item.id in truths or people.named(who) not in (None, people.expert))
                 if not (is_change or (reviewed and not is_known) or (theirs and has_new_note)):
                     result.unrecorded += not theirs
                     unsaved_notes += has_new_note

@@ -1,6 +1,7 @@
 """The rows of a file that comes back to a run: an export, predictions, final labels, a sheet, or ids and labels."""
 
 import functools
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id, spellings_of_id
+from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, labels_as_certified
 from imfl_pl.results.export import AS_EXPORTED
@@ -54,8 +56,9 @@ class EditedFile:
     def rows(self) -> list[EditedRow]:
         """Those with a label."""
         table, rows, unused = self.table, [], Counter[str]()
-        typed, predicted, sources = self._typed(), self._predicted(), table.values(SOURCE)
-        cells = zip(self._items(), typed, predicted, table.values("id"), table.values("note"), strict=True)
+        items = list(self._items())
+        typed, predicted, sources = self._typed(), self._predicted([item for item, _ in items]), table.values(SOURCE)
+        cells = zip(items, typed, predicted, table.values("id"), table.values("note"), strict=True)
         as_written = {name: labels_in(table, name) for name in ("label", AS_EXPORTED, "source", "round", "annotator")}
         for index, ((item, is_tested), cell, (prediction, was), row_id, note) in enumerate(cells):
             place, written = table.place(index), {name: column[index] for name, column in as_written.items()}
@@ -78,6 +81,8 @@ class EditedFile:
             options = [EditedRow(place, item, prediction, was, note)] if prediction else []
             if cell:
                 label = self.task.require(cell, place, item.text)
+                if cell == written[AS_EXPORTED]:  # untouched, so it means the label that then bore this name
+                    label = self._as_exported(item, cell) or label
                 options.insert(0, EditedRow(place, item, label, self._shown(item, label, written, was), note))
             if len({one.label for one in options if one.is_edited}) > 1:
                 raise InputError(
@@ -107,9 +112,16 @@ class EditedFile:
         by_id = {row.id: Item(row.item, row.text) for row in rows}
         by_id |= {item_id: answer.item for item_id, answer in self.labels.items()}
         by_text = {content_id(item.text): item for item in by_id.values()}
-        for cell, row_id, text in zip(self.table.values("id"), ids, self.texts, strict=True):
+        variants: dict[str, dict[str, Item]] = {}  # by content id and item id, where a text has several items
+        for row in (row for row in rows if row.context):
+            variants.setdefault(content_id(row.text), {})[row.item] = Item(row.item, row.text, json.loads(row.context))
+        own_ids = self.table.values((self.ledger.state.reading or {}).get("id_column") or "id")
+        for index, (cell, row_id, text) in enumerate(zip(self.table.values("id"), ids, self.texts, strict=True)):
             # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
             item = by_text.get(content_id(text))
+            if shared := variants.get(content_id(text)):
+                named_item = by_id.get(own_ids[index] or row_id)  # which is the first row's, for a repeat
+                item = item_of_row(list(shared.values()), self.table, index, named_item.id if named_item else row_id)
             if self.output and text:  # of any file, whose ids need not be the pool's
                 item = item or Item(content_id(text), text)
             item = item or next(filter(None, map(by_id.get, [cell, *spellings_of_id(row_id)])), None)
@@ -129,7 +141,7 @@ class EditedFile:
             return [""] * len(cells)
         return cells
 
-    def _predicted(self) -> list[tuple[str, str | None]]:
+    def _predicted(self, items: Sequence[Item | None]) -> list[tuple[str, str | None]]:
         """Each row's prediction, as it is and as it was written."""
         table, found = self.table, [("", None)] * len(self.texts)
         rows = [index for index, text in enumerate(self.texts) if text]
@@ -142,9 +154,9 @@ class EditedFile:
                 "Put the text back, or name its column with --text_column."
             )
         labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
-        texts, sure = [self.texts[row] for row in rows], [confidences[row] for row in rows]
+        own, sure = [items[row] or Item("", self.texts[row]) for row in rows], [confidences[row] for row in rows]
         try:
-            originals = self._as_written(texts, labels, sure)
+            originals = self._as_written(own, [self.texts[row] for row in rows], labels, sure)
         except InputError as error:
             if self.output == CERTIFIED or not (table.find("id") and table.find("label")):
                 raise InputError(f"{table.name}: {error}") from None
@@ -153,9 +165,11 @@ class EditedFile:
         by_row = dict(zip(rows, zip(labels, originals, strict=True), strict=True))
         return [by_row.get(index, ("", None)) for index in range(len(found))]
 
-    def _as_written(self, texts: Sequence[str], labels: Sequence[str], sure: Sequence[str]) -> Sequence[str | None]:
+    def _as_written(
+        self, items: Sequence[Item], texts: Sequence[str], labels: Sequence[str], sure: Sequence[str]
+    ) -> Sequence[str | None]:
         if self.output == CERTIFIED:
-            return [label and self.task.match(label) for label in labels_as_certified(self.ledger, texts, sure)]
+            return [label and self.task.match(label) for label in labels_as_certified(self.ledger, items, sure)]
         from imfl_pl.results.edited_predictions import labels_as_written  # which loads torch
 
         return labels_as_written(self.folder.path, self.task, texts, labels, sure, self.is_reviewed)
@@ -163,14 +177,24 @@ class EditedFile:
     def _shown(self, item: Item, label: str, written: Mapping[str, str], predicted: str | None) -> str | None:
         history = self.histories.get(item.id, [])
         if self.table.find(AS_EXPORTED):
-            exported = self.task.match(written[AS_EXPORTED], item.text) if written[AS_EXPORTED] else None
-            if exported is None or exported in (answer.label for answer in history):  # or Replace All changed it too
+            cell = written[AS_EXPORTED]
+            if not (cell and self.task.match(cell, item.text)):
+                return None
+            if exported := self._as_exported(item, cell):  # or else Replace All has changed it too
                 return exported
         elif any(answer.label == label and _was_exported_as(answer, written) for answer in history):
             return label
         elif predicted and not written["source"]:  # typed beside a prediction, to correct it or to agree
             return None if label == predicted else predicted
         return self.labels[item.id].label if item.id in self.labels else None
+
+    def _as_exported(self, item: Item, cell: str) -> str | None:
+        """Give today's name of the label that an export wrote as this `cell`, if the run ever gave it to the item."""
+        had = {answer.label for answer in self.histories.get(item.id, [])}
+        tasks, name = self.ledger.tasks, self.task.match(cell, item.text) or cell
+        meanings = [name, *(tasks.today(name, version) for version in reversed(range(tasks.now)))]
+        known = (label for label in meanings if label in had)
+        return next(known, name if (item.id, name) in self._outputs["fused_label"] else None)
 
     def _edited_outputs(self, index: int, item: Item) -> Iterator[str]:
         """The columns of model output in which this row has a label that the run never wrote there."""

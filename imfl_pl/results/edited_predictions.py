@@ -18,7 +18,7 @@ def labels_as_written(
     run_dir: Path, task: Task, texts: Sequence[str], labels: Sequence[str], confidences: Sequence[str], is_lenient: bool
 ) -> list[str | None]:
     """What `predict` wrote for each text. The `confidences` show which fit it was; `is_lenient` takes the nearest."""
-    written = np.array(list(map(_number, confidences)))
+    written = np.array(list(map(number_in, confidences)))
     tried = np.flatnonzero(~np.isnan(written))[:_ROWS_TRIED]
     best, least_gap = Predictor(run_dir), math.inf
     for predictor in best.with_earlier_fits() if len(tried) else ():
@@ -41,7 +41,8 @@ def labels_as_written(
     return originals
 
 
-def _number(cell: str) -> float:
+def number_in(cell: str) -> float:
+    """Read a confidence as a spreadsheet may have saved it. NaN if the cell has none."""
     try:
         return float(cell.rstrip("% ").replace(",", ".")) / (100 if cell.endswith("%") else 1)
     except ValueError:

@@ -1,6 +1,7 @@
 """A run's labels as a table."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     with folder.reading() as ledger, ledger.snapshot():
         labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
         fused, choices, task = _fused_cells(ledger), fixed_labels(ledger), ledger.state.task
+        if not ledger.state.selection:
+            labels = {key: _as_the_run_believes(answer, fused) for key, answer in labels.items()}
         columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
         votes = disagreements(ledger) if disputed else {}
         if disputed:
@@ -60,10 +63,16 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     return count
 
 
+def _as_the_run_believes(answer: Answer, fused: dict[str, list[Any]]) -> Answer:
+    """The judge may overrule an LLM, and never a person."""
+    verdict = fused.get(answer.item.id, [None, None])[1]
+    return replace(answer, label=verdict) if answer.source == "llm" and verdict else answer
+
+
 def _label_cells(answer: Answer | None) -> list[Any]:
     if answer is None:
         return [None] * 5
-    return [answer.label, answer.source, answer.question.round, answer.annotator, answer.note]
+    return [answer.label, answer.source, answer.question.round, answer.author, answer.note]
 
 
 def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
@@ -72,9 +81,9 @@ def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
     for answer in ledger.answers():
         if answer.source == "llm" and answer.label is not None:
             cells[answer.item.id][0] = answer.label
-    fused, renamed = ledger.outputs.fused, ledger.state.renamed
+    fused, fit = ledger.outputs.fused, ledger.last_fit()
     outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
     for key, (label, confidence) in fused["by_item"].items():
         if key not in outdated:
-            cells[key][1:] = [renamed.get(label, label), confidence]
+            cells[key][1:] = [ledger.tasks.today(label, fit.task_version if fit else 0), confidence]
     return cells

@@ -2,16 +2,18 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, shown
-from imfl_pl.items import Item
+from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.pool import LabelledSet, TextLimit
 from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
+from imfl_pl.pool.near_copies import without_copies
+from imfl_pl.pool.same_text import has_context_of
 from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
 from imfl_pl.results.export import HOW_TO_REVIEW
 from imfl_pl.results.threshold import DIGITS
@@ -30,6 +32,7 @@ from imfl_pl.tables import (
 )
 from imfl_pl.tasks import Task
 
+HUMAN_LABEL = "human_label"
 Answers = Callable[[Sequence[str]], Sequence[Sequence[Any]]]
 
 
@@ -38,10 +41,16 @@ class CheckedFile:
     table: LongTable
     columns: Sequence[str]  # that hold the text
     with_text: int  # rows
-    sample: list[str]  # random texts of it
+    sample: list[str]  # the texts of random rows
+    has_labelled_texts: bool  # which a person has labelled in this run
 
 
 def checked_texts(texts: Sequence[str]) -> list[str]:
+    if hasattr(texts, "columns"):  # iterating over a DataFrame gives the names of its columns
+        raise InputError(
+            f"`predict` takes a list of texts, and got a whole {type(texts).__name__}. Give its column of texts, as "
+            'in frame["text"], or give a file to `predict_file`.'
+        )
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError(
             f"`predict` takes a list of texts, and got the {type(texts).__name__} {shown(texts)}. "
@@ -70,7 +79,8 @@ class FilePredictor(ABC):
     task: Task
     _columns: Mapping[str, Any]  # the run's `text` columns and its `label` column
     _stated: FileFormat
-    _labelled: Collection[str]  # content ids of the texts whose labels the model has seen
+    _learnt: Sequence[str]  # the texts whose labels the model has seen
+    _peoples: Mapping[str, Sequence[Answer]]  # the run's labels that people gave, by content id
 
     @abstractmethod
     def predict(self, texts: Sequence[str]) -> Sequence[tuple[str | None, float | None]]:
@@ -95,13 +105,15 @@ class FilePredictor(ABC):
         named = dict.fromkeys(columns, "--text_column")
         table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
         empty, sample, rng = 0, list[tuple[float, str]](), random.Random(0)
+        has_labelled_texts = False
         for batch in batches_for(self.task, table):
             texts = self.task.texts(batch, columns)
+            has_labelled_texts = has_labelled_texts or any(content_id(text) in self._peoples for text in texts)
             empty += texts.count("")
             sample = sorted([*sample, *((rng.random(), text) for text in texts if text)])[:MOST_CHECKED]
         if empty or table.blank_rows:
             say(f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
-        return CheckedFile(table, columns, table.count - empty, [text for _, text in sample])
+        return CheckedFile(table, columns, table.count - empty, [text for _, text in sample], has_labelled_texts)
 
     def _write(self, file: CheckedFile, output: str | Path, more: Sequence[str], answer: Answers) -> int:
         """`answer` gives each text's label and probability, and then its figures for the columns named in `more`."""
@@ -109,6 +121,8 @@ class FilePredictor(ABC):
         choices = self.task.labels if self.task.suits_a_probe else []
         notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format('prediction')}"
         rows = self._predicted_rows(file, answer, len(added))
+        if file.has_labelled_texts:
+            added = [*added, HUMAN_LABEL]
         count = write_table(
             Path(output), with_added_columns(file.table.columns, added), rows, choices, notes, "prediction"
         )
@@ -132,8 +146,12 @@ class FilePredictor(ABC):
         test = labelled_set(table, columns, label, self.task)
         if len(test.items) < len(table.rows):
             say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
-        if seen := sum(item.id in self._labelled for item in test.items):
-            say(f"{seen:,} of these {len(test.items):,} texts were labelled in this run, so the metrics flatter it.")
+        test = without_copies(test, self._learnt)
+        copies = f"{test.copies:,} rows are copies or near-copies of texts that the model has learnt"
+        if not test.items:
+            raise InputError(f"{table.name} has no row to measure on: {copies}. Give a file of other texts.")
+        if test.copies:
+            say(f"{copies}, and are left out.")
         given = self._marked(test)
         for line in label_lines(label_scores(self.task, given, test.labels), table.name):
             say(line)
@@ -156,9 +174,15 @@ class FilePredictor(ABC):
                 answers = iter(answer([text for text in texts if text]))
                 for index, text in enumerate(texts):
                     label, *figures = next(answers) if text else [None] * width
-                    cells = [batch.as_given(index, name) for name in table.columns]
-                    yield [*cells, label, *(figure and round(figure, DIGITS) for figure in figures)]
+                    cells: list[Any] = [batch.as_given(index, name) for name in table.columns]
+                    cells += [label, *(figure and round(figure, DIGITS) for figure in figures)]
+                    yield [*cells, self._human_label(text, batch, index)] if file.has_labelled_texts else cells
                 bar.update(len(texts))
+
+    def _human_label(self, text: str, table: Table, index: int) -> str | None:
+        answers = self._peoples.get(content_id(text), ())
+        labels = {answer.label for answer in answers if has_context_of(answer.item, table, index)}
+        return labels.pop() if len(labels) == 1 else None
 
     def read_labelled(
         self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat | None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import pkgutil
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +23,9 @@ from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
+from imfl_pl.results.promise import Promise, Promises
 from imfl_pl.results.saved_student import SavedStudent, require_empty
-from imfl_pl.results.threshold import Threshold, saved_threshold
+from imfl_pl.results.threshold import Threshold
 from imfl_pl.tables import FileFormat
 from imfl_pl.tasks import build_task
 
@@ -34,17 +36,21 @@ if TYPE_CHECKING:
 
 
 class Predictor(SavedStudent, FilePredictor):
-    """The student of the run's last fit. Its weights load on first use, after the input has been checked.
+    """The student of the run's last fit. A shipped one loads on first use, after the input has been checked.
 
     Args:
         run_dir: The run's folder.
-        model: For a run with your own LightningModule: an instance, into which the weights are loaded.
+        model: For a run with your own LightningModule: an instance, into which the weights are loaded at once.
         round: Use the student of this earlier round instead.
     """
 
     def __init__(self, run_dir: str | Path, model: LightningModule | None = None, round: int | None = None) -> None:
         super().__init__(run_dir, model is not None, round)
-        self._model, self._is_loaded, self._said = model, False, set[str]()
+        self._model = model
+        self._promises = Promises(self)
+        self._said: set[str] = set()
+        if model is not None:
+            self.load_into(model)
 
     @property
     def model(self) -> LightningModule:
@@ -52,10 +58,9 @@ class Predictor(SavedStudent, FilePredictor):
 
         if self._model is None:
             weights.require_whole(self.folder.path / self.fit.checkpoint)
-            self._model = pkgutil.resolve_name(self.fit.student["class_path"])(**self.fit.student["init_args"])
-        if not self._is_loaded:
-            self.load_into(self._model)
-            self._is_loaded = True
+            model = pkgutil.resolve_name(self.fit.student["class_path"])(**self.fit.student["init_args"])
+            self.load_into(model)
+            self._model = model
         return self._model
 
     @overload
@@ -71,10 +76,15 @@ class Predictor(SavedStudent, FilePredictor):
     ) -> Sequence[tuple[str | None, float]]:
         """Each text's likeliest label, and its probability. A multiple-choice text ends with its options.
 
-        With `min_precision`, the label is None where the probability is under the `threshold`.
+        With `min_precision`, the label is None where the evaluation cannot vouch for it.
         """
-        bar = None if min_precision is None else self.threshold(min_precision, confidence)
-        return [(_kept(one, bar), one.probability) for one in self.predictions(texts, in_full=bar is not None)]
+        texts = checked_texts(texts)
+        if min_precision is None:
+            return [(one.label, one.probability) for one in self.predictions(texts, in_full=False)]
+        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+        promise = self._promise(sample, min_precision, confidence)
+        found = zip(texts, self.predictions(texts), strict=True)
+        return [(_kept(text, one, promise), one.probability) for text, one in found]
 
     def probabilities(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text, the probability of every label, tag or option."""
@@ -83,14 +93,15 @@ class Predictor(SavedStudent, FilePredictor):
 
     def threshold(self, min_precision: float, confidence: float = 0.9) -> Threshold:
         """That from which, with this `confidence`, so many predictions are right. It takes a current evaluation."""
-        with self.folder.reading() as ledger:
-            found, warnings = saved_threshold(ledger, self.folder.path, self.fit, min_precision, confidence)
-        warnings = [f"Warning, of the evaluation behind --min_precision: {warning}" for warning in warnings]
-        for line in warnings + [f"Every prediction is left empty. {found.why_not}"] * (found.least is None):
+        return self._promise([], min_precision, confidence).threshold
+
+    def _promise(self, texts: Sequence[str], min_precision: float, confidence: float) -> Promise:
+        promise = self._promises.about(texts, min_precision, confidence)
+        for line in promise.remarks:
             if line not in self._said:
                 self._said.add(line)
                 say(line)
-        return found
+        return promise
 
     def predict_file(
         self,
@@ -108,29 +119,32 @@ class Predictor(SavedStudent, FilePredictor):
         """
         if probabilities:
             self._require_labels()
-        bar = None if min_precision is None else self.threshold(min_precision, confidence)
         file, kept = self._checked_file(source, output, text_columns, stated), 0
+        promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
+        self.say_if_behind()
         labels = self._labels_on_offer(file) if probabilities else []
 
         def answer(texts: Sequence[str]) -> list[list[Any]]:
             nonlocal kept
             found = self.predictions(texts)
-            rows = [[_kept(one, bar), one.probability] for one in found]
+            rows = [[_kept(text, one, promise), one.probability] for text, one in zip(texts, found, strict=True)]
             kept += sum(label is not None for label, _ in rows)
             for row, chances in zip(rows, map(self._by_label, found), strict=True) if labels else ():
                 row.extend(chances[label] for label in labels)
             return rows
 
-        count = self._write(file, output, [f"p_{label}" for label in labels], answer if labels or bar else self.predict)
-        if bar and bar.least is not None:
-            say(f"Kept {kept:,} of {file.with_text:,} predictions{bar.promise}")
-        self._say_if_unlike(file)
+        more = [f"p_{label}" for label in labels]
+        count = self._write(file, output, more, answer if labels or promise else self.predict)
+        if promise and promise.threshold.least is not None:
+            say(f"Kept {kept:,} of {file.with_text:,} predictions{promise.threshold.promise}")
+        if not (promise and promise.covers_the_rows):
+            self._say_if_unlike(file)
         return count
 
     def text_limit(self) -> TextLimit | None:
         from imfl_pl.students import Student
 
-        if not (self._is_loaded and isinstance(model := self._model, Student)):
+        if not isinstance(model := self._model, Student):
             return None
         limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
         return replace(limit, advice="What was cut did not count for their predictions.")
@@ -162,7 +176,7 @@ class Predictor(SavedStudent, FilePredictor):
         for fit in reversed(self._earlier_fits):
             if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
                 earlier = copy.copy(self)
-                earlier.fit, earlier._model, earlier._is_loaded = fit, None, False
+                earlier.fit, earlier._model = fit, None
                 earlier.task = build_task(fit.student["task"])
                 yield earlier
 
@@ -203,13 +217,13 @@ class Predictor(SavedStudent, FilePredictor):
                 bar.update(len(batch.numbers))
 
     def _say_if_unlike(self, file: CheckedFile) -> None:
-        from imfl_pl.results.unlike import Likeness
+        from imfl_pl.results.unlike import Likeness, Reference
 
         try:
             pool = self.pool_texts(MOST_CHECKED)
         except (OSError, ValueError, TypeError) as error:
             return say(f"{file.table.name} is not compared with the pool: {error}.")
-        if (likeness := Likeness(pool, file.sample)).strange:
+        if (likeness := Likeness(Reference.of(pool), file.sample)).strange:
             say(likeness.notice(file.table.name, self._rows(file)))
 
     def load_into(self, model: LightningModule) -> None:
@@ -226,5 +240,5 @@ class Predictor(SavedStudent, FilePredictor):
             weights.restore(model, self.folder.path / self.fit.checkpoint)
 
 
-def _kept(prediction: Prediction, threshold: Threshold | None) -> str | None:
-    return prediction.label if threshold is None or threshold.keeps(prediction.probability) else None
+def _kept(text: str, prediction: Prediction, promise: Promise | None) -> str | None:
+    return prediction.label if promise is None or promise.keeps(text, prediction.probability) else None

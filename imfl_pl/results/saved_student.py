@@ -1,14 +1,15 @@
 """A run's student as its ledger describes it. Nothing here loads torch, so bad input is refused at once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.items import content_id
+from imfl_pl.items import Answer, content_id
 from imfl_pl.pool.saved_sample import sample_texts
-from imfl_pl.run import RunFolder
+from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.freshness import changes_since, in_words
 from imfl_pl.tasks import build_task
 
 _ENCODERS = ("EmbeddingProbe", "TunedEncoder")
@@ -18,7 +19,8 @@ class SavedStudent:
     """That of the run's last fit, or of an earlier `round`'s. One of the user's own can be used only if `is_given`."""
 
     _columns: Mapping[str, Any]
-    _labelled: Collection[str]
+    _learnt: Sequence[str]
+    _peoples: Mapping[str, Sequence[Answer]]
 
     def __init__(self, run_dir: str | Path, is_given: bool = False, round: int | None = None) -> None:
         self.folder = RunFolder(run_dir)
@@ -36,10 +38,11 @@ class SavedStudent:
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
                     "raising the budget if need be, and run `imfl fit` again."
                 )
-            self.task = build_task(self.fit.student["task"]).also_known_as(ledger.state.renamed)
+            self.task = build_task(self.fit.student["task"]).also_known_as(ledger.tasks.former_names)
             self._columns, self._stated = ledger.state.columns, ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
-            self._labelled = {content_id(answer.item.text) for answer in ledger.labels().values()}
+            self._learnt = list(ledger.learnt_texts(self.fit.last_answer).values())
+            self._peoples = _labels_of_people(ledger)
         if not is_given and self.fit.student["init_args"] is None:
             raise InputError(
                 f"{run_dir} was trained with your own {self.fit.student['class_path']}, which only your code can "
@@ -55,14 +58,11 @@ class SavedStudent:
         return sample_texts(self.folder, self._rows_digest, count)
 
     def say_if_behind(self) -> None:
-        """Before it leaves the run. An earlier round's student is meant to be behind."""
+        """Before it is used. An earlier round's student is meant to be behind."""
         with self.folder.reading() as ledger:
-            texts = ledger.unlearnt_by(self.fit) if self.fit == ledger.last_fit() else ()
-        if texts:
-            say(
-                f"Since this student was trained, the person has labelled or corrected {len(texts):,} of the texts. "
-                "For a model that has learnt that, run `imfl fit` and export again."
-            )
+            changes = changes_since(self.fit, ledger) if self.fit == ledger.last_fit() else []
+        if changes:
+            say(f"Since this student was trained, {in_words(changes)}. For one that has learnt that, run `imfl fit`.")
 
     def require_an_encoder(self) -> None:
         if self._kind not in _ENCODERS:
@@ -81,6 +81,15 @@ class SavedStudent:
     @property
     def _kind(self) -> str:
         return str(self.fit.student["class_path"].rpartition(".")[2])
+
+
+def _labels_of_people(ledger: Ledger) -> dict[str, list[Answer]]:
+    """By content id. A text has several where context tells its rows apart."""
+    found: dict[str, list[Answer]] = {}
+    for answer in ledger.labels().values():
+        if answer.source == "human":
+            found.setdefault(content_id(answer.item.text), []).append(answer)
+    return found
 
 
 def require_empty(folder: Path) -> None:

@@ -4,16 +4,11 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import scipy  # whose `stats` takes a second, and so loads at its first use
 
-from imfl_pl.errors import InputError
-from imfl_pl.intervals import require_share
-from imfl_pl.pool.keys import file_digest
-from imfl_pl.run import Fit, Ledger
-from imfl_pl.run.advice import scope_changes
+from imfl_pl.intervals import risk_of_look
 
 DIGITS = 6  # of a confidence as it is written, so that a file agrees with its threshold
 _MISTAKES_AT_STARTS = (0, 2, 6, 14, 30)
@@ -28,7 +23,7 @@ class Threshold:
     precision: float
     level: float
     least: float | None
-    kept: int  # of the evaluation's predictions
+    kept: int  # of the evaluation's rows
     items: int
     items_needed: int | None = None  # where none is kept and a larger evaluation might change that
 
@@ -58,67 +53,52 @@ class Threshold:
 class Ranking:
     """An evaluation's predictions, from the surest down. Each cut between two confidences is a possible threshold."""
 
-    def __init__(self, confidences: Sequence[float], right: Sequence[bool]) -> None:
+    def __init__(self, confidences: Sequence[float], right: Sequence[bool], rows: Sequence[int] | None = None) -> None:
+        """A text counts for each of its `rows` in the share that is right, but its repeats add no certainty."""
         order = np.argsort(confidences)[::-1]
         ranked = np.array([round(float(value), DIGITS) for value in np.asarray(confidences)[order]])
         last = np.flatnonzero(np.append(ranked[:-1] > ranked[1:], True))
-        self.items, self.kept, self.wrong = len(order), last + 1, np.cumsum(~np.asarray(right, bool)[order])[last]
+        weights = np.ones(len(order), int) if rows is None else np.asarray(rows)[order]
+        self.texts, self.rows = last + 1, np.cumsum(weights)[last]  # that each cut keeps
+        self.kept = self.rows**2 / np.cumsum(weights**2)[last]  # Kish's effective sample size
+        self.wrong = np.cumsum(weights * ~np.asarray(right, bool)[order])[last] * self.kept / self.rows
+        self.items = int(self.rows[-1])
         self.thresholds = np.append(ranked[last][:-1], 0.0)  # the last cut keeps everything
 
-    def threshold(self, precision: float, level: float) -> Threshold:
+    def threshold(self, precision: float, level: float, look: int = 1) -> Threshold:
         """Learn then Test (Angelopoulos and others, https://arxiv.org/abs/2110.01052), with exact binomial tests.
 
         Cuts are tested from the surest down until one fails. One early mistake would end that, so a few starting points
-        share the error rate, and a sequence that reaches the next start hands its share on.
+        share the error rate, and a sequence that reaches the next start hands its share on. So do all the looks at
+        a sample that grows, of which this is the `look`-th.
         """
-        chances = scipy.stats.binom.cdf(self.wrong, self.kept, 1 - precision)
-        starts = np.searchsorted(self.kept, _starts(self.items, precision, 1 - level)).tolist()
+        risk, chances = risk_of_look(level, look), _chance_of_so_few(self.wrong, self.kept, precision)
+        starts = np.searchsorted(self.texts, _starts(int(self.texts[-1]), precision, risk)).tolist()
         best, allowed = None, 0.0
         for start, end in zip(starts, [*starts[1:], len(chances)], strict=False):
-            allowed += (1 - level) / len(starts)
+            allowed += risk / len(starts)
             passed = int(np.argmax(np.append(chances[start:end] > allowed, True)))
             best = start + passed - 1 if passed else best
             allowed *= start + passed == end
         if best is None:
-            return Threshold(precision, level, None, 0, self.items, self._items_needed(precision, 1 - level))
-        return Threshold(precision, level, float(self.thresholds[best]), int(self.kept[best]), self.items)
+            needed = self._items_needed(precision, risk_of_look(level, look + 1))
+            return Threshold(precision, level, None, 0, self.items, needed)
+        return Threshold(precision, level, float(self.thresholds[best]), int(self.rows[best]), self.items)
 
     def _items_needed(self, precision: float, risk: float) -> int | None:
         """The size at which some cut would pass, with a part of the `risk`, if its share of mistakes stayed."""
-        usable = self.kept >= min(self.items, max(_LEAST_TO_GO_BY, self.items // 20))
+        usable = self.texts >= min(self.texts[-1], max(_LEAST_TO_GO_BY, self.texts[-1] // 20))
         kept, wrong = self.kept[usable], self.wrong[usable]
         for factor in np.geomspace(1.5, 10_000, 60) if (wrong < kept * (1 - precision)).any() else ():
-            if scipy.stats.binom.cdf(wrong * factor, np.ceil(kept * factor), 1 - precision).min() <= risk / 4:
+            if _chance_of_so_few(wrong * factor, kept * factor, precision).min() <= risk / 4:
                 step = 10 ** max(1, int(math.log10(self.items * factor)) - 1)  # two digits are all that it knows
                 return math.ceil(self.items * factor / step) * step
         return None
 
 
-def saved_threshold(
-    ledger: Ledger, run_dir: Path, fit: Fit, precision: float, level: float
-) -> tuple[Threshold, list[str]]:
-    """For the student of the `fit`, with what the user should know of the evaluation behind it."""
-    require_share("--min_precision", precision)
-    require_share("--confidence", level)
-    if (saved := ledger.outputs.evaluation) is None:
-        raise InputError(f"--min_precision needs an evaluation, and {run_dir} has none. Run `imfl evaluate {run_dir}`.")
-    if fit.checkpoint != ledger.fits()[-1].checkpoint:
-        raise InputError(
-            f"{run_dir} has a newer student, which an evaluation is of. Leave out --round, or make a new Predictor."
-        )
-    change = saved.outdated_by(ledger)
-    if saved.file and file_digest(Path(saved.file)) not in (None, saved.file_digest):
-        change = change or f"{saved.file} has changed"
-    if change:
-        again = f" --input {saved.file}`" if saved.file else "`, which uses the labels that it has"
-        raise InputError(
-            f"--min_precision needs an evaluation of the present student, and since the last one {change}. "
-            f"Run `imfl evaluate {run_dir}{again}."
-        )
-    warnings, now = list(saved.warnings), ledger.state.scope
-    if saved.scope and now and (changes := scope_changes(saved.scope, now, ledger.state.renamed)):
-        warnings.append(f"It was drawn before {' and before '.join(changes)}, and says nothing about what is new.")
-    return Ranking(saved.confidences, saved.right).threshold(precision, level), warnings
+def _chance_of_so_few(wrong: np.ndarray, kept: np.ndarray, precision: float) -> np.ndarray:
+    """Give the binomial chance of so few mistakes at this precision, for counts that need not be whole."""
+    return np.where(wrong < kept, scipy.special.betainc((kept - wrong).clip(min=1e-9), wrong + 1, precision), 1.0)
 
 
 def percent(share: float) -> str:

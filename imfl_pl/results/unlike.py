@@ -1,8 +1,11 @@
-"""Whether a file's texts look unlike the pool's. It goes by their words, so that no model has to load."""
+"""Whether a file's texts look unlike others, such as the pool's. It goes by their words, and loads no model."""
 
 import heapq
 import re
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
@@ -13,28 +16,53 @@ from sklearn.preprocessing import normalize
 
 from imfl_pl.errors import shown
 from imfl_pl.items import content_id
+from imfl_pl.pool.near_copies import UNSPACED
+from imfl_pl.run.packed import packed, unpacked
 
 USUAL = 0.98  # a text is strange if it scores above this share of the pool's
 _LEAST_STRANGE = 0.08  # of a file's texts. In a long file, even a difference that is of no account is significant
 _SIGNIFICANCE = 0.001
 _LEAST_TEXTS, _FOLDS = 20, 5
 _MOST_CHARACTERS, _MOST_LISTED = 1000, 5
-# Scripts that are written without spaces go character by character.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD, _NUMBER = re.compile(rf"[^\W\d{_UNSPACED}]+|\S"), re.compile(r"\d+")
+_WORD, _NUMBER = re.compile(rf"[^\W\d{UNSPACED}]+|\S"), re.compile(r"\d+")
+Words = tuple[int, ...]  # hashed
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Random rows to compare others with. It holds only hashes, so that a run can keep it of a labelled file."""
+
+    rows: Counter[str]  # of each distinct text, by content id
+    words: list[Words]  # of each distinct text
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Reference":
+        distinct = {content_id(text): text for text in texts}
+        return cls(Counter(map(content_id, texts)), list(map(_words, distinct.values())))
+
+    @classmethod
+    def unpacked(cls, text: str) -> "Reference":
+        saved = unpacked(text)
+        rows = Counter(dict(zip(saved["texts"].tolist(), saved["rows"].tolist(), strict=True)))
+        return cls(rows, [tuple(words.tolist()) for words in np.split(saved["words"], saved["ends"][:-1])])
+
+    def packed(self) -> str:
+        words = np.array([word for words in self.words for word in words], np.uint32)
+        ends = np.cumsum(list(map(len, self.words)))
+        return packed(texts=list(self.rows), rows=list(self.rows.values()), words=words, ends=ends)
 
 
 class Likeness:
     """Two scores are tried on random samples of both. One finds rare words, and the other a different use of words."""
 
-    def __init__(self, pool: Sequence[str], texts: Sequence[str]) -> None:
-        known, distinct = set(map(content_id, pool)), {content_id(text): text for text in texts}
-        new = [text for key, text in distinct.items() if key not in known]
+    def __init__(self, reference: Reference, texts: Sequence[str]) -> None:
+        pool, distinct = reference.words, {content_id(text): text for text in texts}
+        new = [_words(text) for key, text in distinct.items() if key not in reference.rows]
         self.compared, self.strange = len(distinct), 0  # counted only if they are more than chance would give
         if len(pool) < _LEAST_TEXTS or not new:
             return
         self._words = CountVectorizer(analyzer=list, binary=True)
-        words = self._words.fit_transform(map(_words, [*pool, *new]))
+        words = self._words.fit_transform([*pool, *new])
         is_new = np.arange(len(pool) + len(new)) >= len(pool)
         self._counts, self._pool_size = np.asarray(words[~is_new].sum(0))[0], len(pool)
         lengths = np.asarray(words.sum(1))[:, 0]
@@ -56,7 +84,7 @@ class Likeness:
 
     def notice(self, name: str, batches: Iterable[Sequence[tuple[int, str]]]) -> str:
         """`batches` are the file's rows, each as its number and its text."""
-        strangest = dict[tuple[str, ...], tuple[float, int, str]]()  # by their words, so that no two are alike
+        strangest = dict[Words, tuple[float, int, str]]()  # by their words, so that no two are alike
         for rows in filter(None, batches):
             texts = [_words(text) for _, text in rows]
             for words, score, row in zip(texts, self._strangeness(texts), rows, strict=True):
@@ -70,7 +98,7 @@ class Likeness:
             *lines,
         ])  # fmt: skip
 
-    def _strangeness(self, texts: Sequence[tuple[str, ...]]) -> np.ndarray:
+    def _strangeness(self, texts: Sequence[Words]) -> np.ndarray:
         words, lengths = self._words.transform(texts), np.array(list(map(len, texts)))
         unseen = lengths - np.asarray(words.sum(1))[:, 0]
         scores = [self._rarity(words @ self._surprise(self._counts) + unseen * self._surprise(np.zeros(1)), lengths)]
@@ -85,6 +113,7 @@ class Likeness:
         return (sums + 2 * self._mean) / (lengths + 2)
 
 
-def _words(text: str) -> tuple[str, ...]:
+def _words(text: str) -> Words:
     """Each once. All numbers are one word, since dates and ids move on from one file to the next."""
-    return tuple(dict.fromkeys(_WORD.findall(_NUMBER.sub("0", text[:_MOST_CHARACTERS].casefold()))))
+    words = dict.fromkeys(_WORD.findall(_NUMBER.sub("0", text[:_MOST_CHARACTERS].casefold())))
+    return tuple(zlib.crc32(word.encode(errors="replace")) for word in words)

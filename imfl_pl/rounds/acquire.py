@@ -138,7 +138,8 @@ def _add_audit(ask: Ask, share: float) -> None:
     """It is drawn in one round. Each LLM that the run has answers it."""
     ledger, pool = ask.run.ledger, ask.run.pool
     asked = [question for question in ledger.questions() if question.purpose == "audit"]
-    done = [item.id for item in ask.run.held_out_set("audit").items]
+    audited = ledger.drawn_ids(["audit"])
+    done = [key for key, answer in ledger.labels().items() if key in audited and answer.source == "human"]
     wanted = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
     is_due = asked[0].round == ask.round if asked else ask.left["llm"] > 0
     drawn, answered = ask.add_random("audit", (wanted - len(done)) * is_due), _answered_by_llm(ask.run)

@@ -1,7 +1,7 @@
 """Putting the open questions to the person, and then to the LLM."""
 
 import contextlib
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -72,7 +72,7 @@ class AnnotationStep:
                         "`data.label_column` to the pool's column of labels (for Tags, give each tag a column), or "
                         "have a person label with Sheet."
                     )
-                annotator.gold = run.dataset.gold
+                annotator.gold = ChainMap(run.dataset.tested, run.dataset.gold)  # type: ignore[arg-type]
             if annotator is not None:
                 annotator.prepare(run.task, run.pool, max_usd)
         return [annotator for annotator in asked.values() if annotator is not None]

@@ -1,8 +1,8 @@
 """One ask while it is put together, and its random texts: the holdout and the audit, which stand for new texts."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,8 +19,9 @@ class Batch:
     source: Source
     purpose: Purpose
     indices: list[int]
-    chance: float | None = None  # that each had of being drawn, if they are random
+    chance: float | None = None  # that each row had of being drawn, if they are random
     answered: Sequence[Answer] = ()  # drawn too, but the person has labelled them already
+    repeats: Mapping[str, int] = field(default_factory=dict)  # by item id, how many of its rows came up, if several
 
 
 class Ask:
@@ -59,28 +60,42 @@ class Ask:
     def add_random(self, purpose: Purpose, count: int) -> Batch:
         """Random texts for the person, which are taken out of `left` and `free`.
 
-        They come from the whole pool, since picking leaves the easy texts behind. One that has a label is held out
+        They come from all the pool's rows, since picking leaves the easy texts behind. One that has a label is held out
         from then on, and the student is trained afresh without it. The audit leaves the user's initial labels alone.
         """
         if count <= 0 or not self.left["human"]:
             return Batch("human", purpose, [])
         pool, ledger = self.run.pool, self.run.ledger
-        people, labels = ledger.state.people, self.run.experts_labels()
-        asked = [answer.question for answer in ledger.by_people() if people.who(answer) == people.expert]
+        people, labels = ledger.state.people, self.run.true_labels()
+        theirs = [answer for answer in ledger.by_people() if people.who(answer) == people.expert]
         # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
         spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
-        barred = {q.item.id for q in asked if q.purpose in spared or q.item.id not in labels} | self.relabelled_ids
+        skipped = {answer.item.id for answer in theirs} - {answer.item.id for answer in theirs if answer.label}
+        barred = {answer.item.id for answer in theirs if answer.question.purpose in spared}
+        barred |= skipped | self.relabelled_ids
         places = [pool.positions[key] for key in barred if key in pool.positions]
         population = without(pool.shuffled(self.run.seed), [*places, *(i for one in self.batches for i in one.indices)])
-        drawn = self.rng.choice(population, min(count, len(population)), replace=False)
+        rows = self._random_rows(population, min(count, len(population)))
+        drawn = np.array(list(dict.fromkeys(rows)), int)
         is_new = np.array([pool.ids[index] not in labels for index in drawn], bool)
         affordable = is_new.cumsum() <= self.left["human"]
         new, known = drawn[affordable & is_new].tolist(), drawn[affordable & ~is_new]
         self.left["human"] -= len(new)
         self.free = {source: without(indices, new) for source, indices in self.free.items()}
-        chance = affordable.sum() / len(population) if len(population) else None
-        self.batches.append(Batch("human", purpose, new, chance, [labels[pool.ids[index]] for index in known]))
+        repeats = Counter(rows[: rows.index(drawn[affordable.sum()])] if not affordable.all() else rows)
+        chance = repeats.total() / pool.row_counts[population].sum() if len(population) else None
+        answered = [labels[pool.ids[index]] for index in known]
+        several = {pool.ids[index]: times for index, times in repeats.items() if times > 1}
+        self.batches.append(Batch("human", purpose, new, chance, answered, several))
         return self.batches[-1]
+
+    def _random_rows(self, population: np.ndarray, count: int) -> list[int]:
+        """Draw rows until they hold so many different items, and give each row's place in the pool."""
+        rows = np.repeat(population, self.run.pool.row_counts[population])
+        repeats = len(rows) - len(population)
+        drawn = self.rng.choice(rows, count + repeats, replace=False)
+        firsts = np.sort(np.unique(drawn, return_index=True)[1])
+        return drawn[: firsts[count - 1] + 1].tolist() if count else []
 
     def record(self) -> None:
         ledger, pool = self.run.ledger, self.run.pool
@@ -88,10 +103,13 @@ class Ask:
             people, first_opinions = ledger.state.people, []
             load = Counter[str | None](map(people.who, ledger.by_people()))
             meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.source == "human"}
+            truths = self.run.true_labels()  # read anew, since a label may have been corrected on the page meanwhile
             for batch in self.batches:
                 purpose, chance = batch.purpose, batch.chance
                 if purpose in HELD_OUT and chance and not (then := ledger.state.when_drawn(purpose)).scope:
                     then.scope = ledger.state.scope
+                if batch.repeats:
+                    ledger.state.when_drawn(purpose).repeats |= batch.repeats
                 for item in pool.take(batch.indices):
                     question = Question(0, item, batch.source, self.round, self.number, purpose, chance)
                     if batch.source == "llm":
@@ -99,7 +117,7 @@ class Ask:
                     elif item.id not in meanwhile:  # on the page, people answer while this is put together
                         person = people.least_busy(load, among=people.names[:1] if purpose in HELD_OUT else None)
                         first_opinions.append(ledger.ask_like(replace(question, person=person)))
-                for answer in batch.answered:
+                for answer in filter(None, (truths.get(drawn.item.id) for drawn in batch.answered)):
                     question = replace(answer.question, round=self.round, purpose=purpose, chance=chance, shown=None)
                     ledger.add_unasked(replace(answer, question=question, via=""))
             for place in self.rng.permutation(len(first_opinions))[: self._second_opinions]:

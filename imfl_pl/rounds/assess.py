@@ -1,5 +1,6 @@
 """Making the report that follows each fit."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -32,8 +33,8 @@ _MOST_CHARACTERS = 1000
 Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 
 
-def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: Sequence[str]) -> Report:
-    """`predict` runs the student that the `plan` has made, and `tested` are its labels on the evaluation set."""
+def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Report:
+    """`predict` runs the student that the `plan` has made."""
     task, name, number = run.task, run.ledger.llm_name(), plan.round
     with run.ledger.snapshot():
         labelled, histories = [a for a in run.ledger.answers() if a.label is not None], run.ledger.histories()
@@ -59,15 +60,18 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: 
     stability, is_settled = _stability(run, plan, predict, watched)
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
-    is_a_probe = traits_of(fits.model).reads_embeddings
+    rival = None if traits_of(fits.model).reads_embeddings else posterior  # a probe is not set against itself
     findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
-    on_audit, evaluation = ([one.label for one in predict(audit.items)], audit.labels), run.evaluation_set()
+    new_in_audit, evaluation = run.unseen(audit, plan.last_answer), run.evaluation_set(plan.last_answer)
+    on_audit = ([one.label for one in predict(new_in_audit.items)], new_in_audit.labels)
+    tested = [one.label for one in predict(evaluation.items)]
     on_evaluation = (tested, evaluation.labels) if tested else on_audit
     has_test_set = bool(tested and run.dataset.test.items)
+    score = functools.partial(_score, task)
     return Report(
         round=number,
-        llm=estimate([task.credit(llm, person) for person, llm in audited]),
-        student=estimate(list(map(task.credit, *(on_audit if has_test_set else on_evaluation)))),
+        llm=estimate([score(llm, person) for person, llm in audited]),
+        student=estimate(list(map(score, *(on_audit if has_test_set else on_evaluation)))),
         answered_by_both=len(unbiased),
         confusions=_confusions(task, unbiased) if task.labels else [],
         doubts=_doubts(task, posterior) if posterior else [],
@@ -79,10 +83,15 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict, tested: 
         measured_on="test set" if has_test_set else "holdout" if tested else "audit",
         by_label=label_scores(task, *on_evaluation),
         rare_labels=posterior.rare_labels(task) if posterior else [],
-        by_tag=task.form == "several",
-        tested=estimate(list(map(task.credit, *on_evaluation))) if has_test_set else None,
-        shortfalls=shortfalls(run, number, predict, watched, None if is_a_probe else posterior),
+        near_copies=evaluation.copies + new_in_audit.copies,
+        tested=estimate(list(map(score, *on_evaluation))) if has_test_set else None,
+        shortfalls=shortfalls(run, number, predict, [evaluation, new_in_audit], watched, rival),
     )
+
+
+def _score(task: Task, given: str, truth: str) -> float:
+    """Most tags apply to few texts, so counting each by itself would give a high figure for never tagging."""
+    return float(given == truth) if task.form == "several" else task.credit(given, truth)
 
 
 def kappa(task: Task, before: Sequence[str], after: Sequence[str]) -> float:
@@ -139,7 +148,7 @@ def _doubts(task: Task, posterior: Posterior) -> list[Doubt]:
             item, label = posterior.items[row], task.label_of(answers[row].tolist())
             text = item.text if len(item.text) <= _MOST_CHARACTERS else item.text[:_MOST_CHARACTERS] + "..."
             likelier = task.label_of(_best_other(verdicts[row], answers[row]).tolist())
-            doubts.append(Doubt(item.id, text, source, label, likelier, round(float(wrong[place]), 4)))
+            doubts.append(Doubt(item.id, text, source, label, likelier))
     return doubts
 
 
@@ -166,8 +175,9 @@ def _stability(run: Run, plan: FitPlan, predict: Predict, items: Sequence[Item])
         return None, False
     ledger, number = run.ledger, plan.round
     now = {item.id: one.label for item, one in zip(items, predict(items), strict=True)}
-    before = ledger.outputs.at(number - 1).watched
-    shared = [] if _had_learnt_the_round(run, plan) else [key for key in now if key in before["labels"]]
-    value = kappa(run.task, [before["labels"][key] for key in shared], [now[key] for key in shared]) if shared else None
+    before = ledger.watched_labels(number - 1)
+    shared = [] if _had_learnt_the_round(run, plan) else [key for key in now if key in before]
+    value = kappa(run.task, [before[key] for key in shared], [now[key] for key in shared]) if shared else None
+    earlier_value = ledger.outputs.at(number - 1).watched["kappa"]
     ledger.outputs.at(number).watched = {"labels": now, "kappa": value}
-    return value, min(value or 0, before["kappa"] or 0) >= SETTLED_KAPPA
+    return value, min(value or 0, earlier_value or 0) >= SETTLED_KAPPA

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import Answer, Purpose, Question, Source
+from imfl_pl.items import Purpose, Question, Source
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.run import Run
@@ -22,6 +22,7 @@ class Checking(Engine):
         """`sources` are those that it may ask."""
         super().__init__(run, Random(), annotation)
         self.sources, self.max_usd = sources, max_usd
+        self.pool = run.pool  # the items that it may ask about
 
     def record(self) -> None:
         run, path = self.run, self.run.folder.path
@@ -49,23 +50,19 @@ class Checking(Engine):
         ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
         person = self.ledger.state.people.expert if source == "human" else ""
         with ledger.transaction():
-            for item, chance in zip(self.run.pool.take(places), chances, strict=True):
+            for item, chance in zip(self.pool.take(places), chances, strict=True):
                 ledger.ask([item], source, number, ask, self.purpose, chance, person=person or None)
-
-    def persons_answers(self) -> dict[str, Answer]:
-        """By item id, the expert's newest label, wherever it was given; or else their skip."""
-        people = self.ledger.state.people
-        theirs = (a for a in self.ledger.answers() if a.source == "human" and people.who(a) == people.expert)
-        return {answer.item.id: answer for answer in sorted(theirs, key=lambda answer: answer.label is not None)}
 
     def asked(self, source: Source) -> list[Question]:
         return [q for q in self.ledger.questions() if (q.source, q.purpose) == (source, self.purpose) and q.ask]
 
     def unanswered(self, source: Source) -> list[Question]:
-        """A question needs no answer if its row has gone, or the person has answered it elsewhere."""
-        theirs, answered = self.persons_answers(), {answer.question.id for answer in self.ledger.answers()}
-        waiting = (q for q in self.asked(source) if q.id not in answered and q.item.id in self.run.pool.positions)
-        return [question for question in waiting if source == "llm" or question.item.id not in theirs]
+        """A question needs no answer if the task has changed, its row has gone, or it was answered elsewhere."""
+        truths, answered = self.ledger.truths(), {answer.question.id for answer in self.ledger.answers()}
+        waiting = [q for q in self.asked(source) if q.id not in answered and q.item.id in self.pool.positions]
+        if source == "llm":
+            return waiting
+        return [q for q in waiting if q.item.id not in truths and self.ledger.is_to_todays_task(q)]
 
     def open_questions(self, source: Source) -> list[Question]:
         """Those of the oldest ask."""

@@ -14,6 +14,8 @@ _OWN_SEEDS = int.from_bytes(b"evaluation")  # beyond any run's, whose order has 
 
 @dataclass
 class Sample:
+    """Random rows. A text is listed as often as its rows came up."""
+
     labelled: list[Answer] = field(default_factory=list)
     unanswered: list[int] = field(default_factory=list)  # places in the pool
     skipped: int = 0
@@ -24,7 +26,7 @@ class Sample:
 
 
 class Evaluating(Checking):
-    """The sample is the start of the whole pool, in a random order of its ids.
+    """The sample is the start of all the pool's rows, in a random order of their ids.
 
     So a larger one extends it, added rows get their share, and a later student is measured on the same labels.
     """
@@ -41,9 +43,9 @@ class Evaluating(Checking):
         self.ledger.state.evaluation_draw = (self.seed, self.items)
 
     def sample(self) -> Sample:
-        """A label that the person has given anywhere counts, and the next text takes the place of a skipped one."""
-        pool, theirs, sample = self.run.pool, self.persons_answers(), Sample()
-        for place in pool.shuffled(self.seed):
+        """The expert's label under today's task counts wherever it was given. The next row replaces a skipped one."""
+        pool, theirs, sample = self.run.pool, self.ledger.truths(), Sample()
+        for place in pool.shuffled_rows(self.seed):
             if sample.drawn - sample.skipped == self.items:
                 break
             if (answer := theirs.get(pool.ids[place])) is None:
@@ -56,12 +58,14 @@ class Evaluating(Checking):
 
     def acquire(self, predict: Predict | None = None) -> None:
         sample = self.sample()
-        self.ask("human", sample.unanswered, [sample.drawn / len(self.run.pool)] * len(sample.unanswered))
+        places, counts = list(dict.fromkeys(sample.unanswered)), self.pool.row_counts
+        missed = 1 - sample.drawn / counts.sum()  # the chance that one row is not drawn
+        self.ask("human", places, (1 - missed ** counts[places]).tolist())
 
     def unanswered(self, source: Source) -> list[Question]:
         """Only those that the sample still wants, since it may have been made smaller."""
         wanted = {self.run.pool.ids[place] for place in self.sample().unanswered}
-        return [question for question in self.asked(source) if question.item.id in wanted]
+        return [question for question in super().unanswered(source) if question.item.id in wanted]
 
     def is_done(self) -> bool:
         return not self.sample().unanswered

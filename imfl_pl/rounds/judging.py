@@ -125,8 +125,8 @@ class RunEvidence:
         """The `answers` are labels of these items. The student's `opinions` are by item id."""
         rows, (decisions, alternatives) = {item.id: row for row, item in enumerate(items)}, self._shape
         by_person, by_llms = ([a for a in answers if a.source == source] for source in SOURCES)
-        people = self.ledger.state.people
-        by_person.sort(key=lambda answer: people.who(answer) == people.expert)  # the last about an item stands
+        standing = self.ledger.labels() if by_person else {}
+        by_person.sort(key=lambda answer: answer == standing.get(answer.item.id))  # the last about an item counts
         of_each = [[a for a in by_llms if places[a.author] == place] for place in sorted(set(places.values()))]
         llms, even = (
             [self._said(given, rows) for given in of_each],

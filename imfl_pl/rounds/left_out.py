@@ -20,7 +20,7 @@ def run_without(run: Run, fit: Fit, texts: Collection[str]) -> Iterator[Run]:
     with contextlib.closing(Ledger(":memory:")) as ledger:
         with ledger.transaction():
             for setting in vars(RunState).values():
-                if isinstance(setting, Key):
+                if isinstance(setting, Key) and setting.key != "task_versions":  # the copies have today's names
                     ledger.set(setting.key, real.get(setting.key))
             questions = sorted((answer.question for answer in answers), key=lambda question: question.id)
             asked = {question.id: ledger.ask_like(question) for question in questions}

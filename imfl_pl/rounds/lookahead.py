@@ -53,7 +53,7 @@ class Lookahead:
 
     def _look(self) -> None:
         ledger = self.run.ledger
-        if ledger.state.added_labels:
+        if ledger.tasks.last_addition():
             self._tell(affected=self._nearest_to_new_labels())
         if not (number := open_round(ledger)):
             return
@@ -96,10 +96,10 @@ class Lookahead:
 
     def _nearest_to_new_labels(self) -> list[str]:
         """The people's texts, by how like they are to a new label's name and to the examples of it so far."""
-        run, added = self.run, self.run.ledger.state.added_labels
+        run, added = self.run, self.run.ledger.tasks.last_addition()
         assert added
         theirs = {answer.item.id: answer for answer in run.ledger.by_people() if answer.label}
-        if not (theirs and (labels := [label for label in added["labels"] if label in run.task.labels])):
+        if not (theirs and (labels := [label for label in added.labels if label in run.task.labels])):
             return []
         points, likeness = run.embedder.embed([answer.item.text for answer in theirs.values()]), []
         for label in labels:

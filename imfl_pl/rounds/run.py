@@ -10,11 +10,14 @@ from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source
 from imfl_pl.pool import LabelledSet, Sources, continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
+from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.rounds.judging import RunEvidence, can_judge
 from imfl_pl.run import Ledger, RunFolder, Scope, open_round
-from imfl_pl.run.advice import forget_settling, labels_added, scope_changes
+from imfl_pl.run.advice import forget_settling
 from imfl_pl.run.agreement import disagreements
 from imfl_pl.run.budget import waiting_questions
+from imfl_pl.run.freshness import pool_changes
+from imfl_pl.run.stamps import Stamp
 from imfl_pl.tasks import Task
 from imfl_pl.team import Team
 
@@ -30,6 +33,7 @@ class Run:
     ) -> None:
         self.folder, self.ledger, self.seed, self.sources, self.embedder = folder, ledger, seed, sources, embedder
         self.task = task.also_known_as(continuity.renames(task, ledger))
+        self._pool_file = Stamp.of(sources.pool, ledger.home, ledger.state.pool_file)
         self.dataset = read_dataset(sources, self.task, ledger, seed)
         continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
         self.pool = self.dataset.pool
@@ -51,17 +55,25 @@ class Run:
         with ledger.transaction():
             state.began_with_eeq = self.began_with_eeq
             state.recipes = (state.recipes or {}) | {Path(self.embedder.name).name: asdict(self.embedder.recipe)}
-            state.renamed, state.task = continuity.renames(self.task, ledger), self.task.settings
+            continuity.record_task(self.task, ledger)
+            state.pool_file = self._pool_file
             state.source_paths, state.file_format = sources.paths, replace(sources.stated, worksheet=None)
             state.columns = {"text": list(sources.text_columns), "label": sources.label_column}
             self._record_scope(scope_before)
             if self.dataset.split is not None:
                 state.split = {"fraction": sources.test_fraction, "texts": self.dataset.split}
-            # Compared with what the file said last time, so that it does not undo a later correction.
-            known = {a.item.id: a.label for a in ledger.answers() if a.question.purpose == "initial"}
-            new = [(item, label, "") for item, label in self.dataset.initial if known.get(item.id) != label]
-            source = sources.initial_labels
-            ledger.add_labels(new, "initial", 0, Path(source).name if isinstance(source, str | Path) else "data set")
+            self._record_initial_labels()
+
+    def _record_initial_labels(self) -> None:
+        """Each is compared with what the file said last time, so that it does not undo a later correction."""
+        ledger, source = self.ledger, self.sources.initial_labels
+        known = {answer.item.id: answer for answer in ledger.answers() if answer.question.purpose == "initial"}
+        new = [
+            (item, label, "")
+            for item, label in self.dataset.initial
+            if not (item.id in known and ledger.says_the_same(label, known[item.id]))
+        ]
+        ledger.add_labels(new, "initial", 0, Path(source).name if isinstance(source, str | Path) else "data set")
 
     def open_questions(self, source: Source) -> list[Question]:
         """The open round's unanswered questions, as far as its quota still wants them. The oldest ask comes first."""
@@ -86,7 +98,7 @@ class Run:
             if source == "llm":  # a text that has tested the server is not bought again
                 tests = (q for q in self.ledger.prompted() if q.item.id in pool.positions)
                 barred |= {question.item.id for question in tests if self.ledger.replies(question)}
-            mask = np.ones(len(pool), bool)
+            mask = pool.is_first_of_its_text.copy() if source == "llm" else np.ones(len(pool), bool)
             mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
             free[source] = order[mask[order]]
         return free
@@ -101,18 +113,30 @@ class Run:
         theirs, disputed = [a for a in self.ledger.trainable() if a.source == "human"], disagreements(self.ledger)
         return [(a.item, str(a.label)) for a in [a for a in theirs if a.item.id not in disputed] or theirs]
 
-    def experts_labels(self) -> dict[str, Answer]:
-        people, labels = self.ledger.state.people, self.ledger.labels()
-        return {key: a for key, a in labels.items() if a.source == "human" and people.who(a) == people.expert}
+    def true_labels(self) -> dict[str, Answer]:
+        """By item id, the expert's labels under today's task."""
+        return {key: answer for key, answer in self.ledger.truths().items() if answer.label is not None}
 
-    def evaluation_set(self) -> LabelledSet:
-        """The test set, or else the items that the person labelled for `budget.holdout`."""
-        return self.dataset.test if self.dataset.test.items else self.held_out_set("holdout")
+    def evaluation_set(self, through: int | None = None) -> LabelledSet:
+        """The test set, or else the holdout, for a student that has learnt the labels up to the row `through`."""
+        test = self.dataset.test if self.dataset.test.items else self.held_out_set("holdout")
+        return self.unseen(test, through)
+
+    def unseen(self, test: LabelledSet, through: int | None = None) -> LabelledSet:
+        """Leave out the near-copies of the texts that had a label to train on, as of the row `through`."""
+        if not test.items:
+            return test
+        learnt = self.ledger.learnt_texts(self.ledger.last_answer() if through is None else through)
+        return without_copies(test, list(learnt.values()))
 
     def held_out_set(self, *purposes: Purpose, unless: Purpose | None = None) -> LabelledSet:
-        """The expert's labels of the random texts that were drawn for these purposes, and not for the other too."""
-        held = self.ledger.held_out_ids(purposes) - self.ledger.held_out_ids([unless] if unless else [])
-        answers = [answer for key, answer in self.experts_labels().items() if key in held]
+        """The true labels of the random rows that were drawn for these purposes, and not for the other too."""
+        ledger = self.ledger
+        held = ledger.drawn_ids(purposes) - ledger.drawn_ids([unless] if unless else [])
+        repeats = {key: count for one in purposes for key, count in ledger.state.when_drawn(one).repeats.items()}
+        truths = self.true_labels()
+        answers = [truths[key] for key in ledger.labels() if key in held and key in truths]
+        answers = [answer for answer in answers for _ in range(repeats.get(answer.item.id, 1))]
         return LabelledSet([answer.item for answer in answers], [str(answer.label) for answer in answers])
 
     def _recorded_recipe(self) -> Recipe | None:
@@ -125,12 +149,10 @@ class Run:
 
     def _record_scope(self, before: Scope | None) -> None:
         state, labels = self.ledger.state, self.task.labels if can_judge(self.task) else []
-        scope = Scope(texts=len(self.pool), ids=self.pool.digest, labels=labels)
+        scope = Scope(texts=len(self.pool), ids=self.pool.digest, labels=labels, rows=self.pool.digest_of_rows)
         if before and not state.scope:
             for purpose in {question.purpose for question in self.ledger.questions()} & set(HELD_OUT):
                 state.when_drawn(purpose).scope = before
-        if before and scope_changes(before, scope, state.renamed):
+        if pool_changes(before, scope):
             forget_settling(self.ledger)
-            if added := labels_added(before, scope, state.renamed):
-                state.added_labels = {"labels": added, "last_answer": self.ledger.last_answer()}
         state.scope = scope

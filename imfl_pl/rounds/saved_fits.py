@@ -62,10 +62,10 @@ def save_fit(
     """
     run, ledger, module, in_full = fits.run, fits.ledger, fits.model, _remembering(score)
     predict = _remembering(label) if label else in_full
-    number, test = plan.round, run.evaluation_set()
+    number, test = plan.round, run.evaluation_set(plan.last_answer)
     predictions = predict(test.items) if number else []
     tested = [one.label for one in predictions]
-    report = assess(run, plan, fits, predict, tested) if number else None
+    report = assess(run, plan, fits, predict) if number else None
     temperature = student_temperature(run, in_full, traits_of(module), bool(plan.fused))
     taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
     of_this_fit = {"home": str(ledger.home), "temperature": temperature, "unlabelled": len(taught)}

@@ -8,6 +8,7 @@ import torch
 from scipy.stats import binomtest
 
 from imfl_pl.items import Item
+from imfl_pl.pool import LabelledSet
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
 from imfl_pl.students import Predict, weights
@@ -22,10 +23,15 @@ Labels = Mapping[str, str]  # by item id
 
 
 def shortfalls(
-    run: Run, number: int, predict: Predict, watched: Sequence[Item], posterior: Posterior | None
+    run: Run,
+    number: int,
+    predict: Predict,
+    sets: Sequence[LabelledSet],
+    watched: Sequence[Item],
+    posterior: Posterior | None,
 ) -> list[str]:
     """Warnings about the student of round `number`. Without a `posterior`, it is not set against the probe."""
-    sets, items, truths, ours = (run.evaluation_set(), run.held_out_set("audit")), [], {}, {}
+    items, truths, ours = [], {}, {}
     for one in sets:
         for item, truth, guess in list(zip(one.items, one.labels, predict(one.items), strict=True))[:_MOST_MARKED]:
             items.append(item)

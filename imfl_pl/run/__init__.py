@@ -6,7 +6,8 @@ from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.ledger import Fit, Ledger
 from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.report import Finding, Report, report_lines
-from imfl_pl.run.state import Budget, Quota, Scope
+from imfl_pl.run.results import Scope
+from imfl_pl.run.state import Budget, Quota
 from imfl_pl.run.status import Status, is_waiting, read_status, record_state, recording_stops, round_line, summarise
 
 __all__ = [

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from imfl_pl.errors import listed
-from imfl_pl.items import SOURCES
+from imfl_pl.items import SOURCES, Question
+from imfl_pl.run.freshness import changes_since, in_words, pool_changes, standing_evaluation, task_changes
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.report import Finding, Report
-from imfl_pl.run.state import Scope
 
 _ROUGH_BELOW = 100  # texts
 # Each finding, what the user can do about it, and what the run has done if it was told to act on it.
@@ -70,7 +70,7 @@ def forget_settling(ledger: Ledger) -> None:
 def fixed_labels(ledger: Ledger) -> list[str]:
     """The run's classes or tags. Other tasks have none that mean the same for every text."""
     if scope := ledger.state.scope:
-        return scope["labels"]
+        return ledger.tasks.labels if scope["labels"] else []
     task = ledger.state.task
     return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
 
@@ -81,23 +81,11 @@ def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
     return {name: {source: counts[name, source] for source in SOURCES} for name in fixed_labels(ledger)}
 
 
-def scope_changes(then: Scope, now: Scope, renamed: dict[str, str]) -> list[str]:
-    changes = []
-    if then["ids"] != now["ids"]:
-        changes.append(f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")
-    if added := labels_added(then, now, renamed):
-        changes.append(f"{listed(added)} joined the labels")
-    return changes
-
-
-def labels_added(then: Scope, now: Scope, renamed: dict[str, str]) -> list[str]:
-    known = {renamed.get(label, label) for label in then["labels"]}
-    return [label for label in now["labels"] if label not in known]
-
-
 def _gaps(ledger: Ledger) -> Iterator[str]:
-    if not ledger.last_fit() or not (ledger.closed_rounds() or ledger.labels()):
+    if not (fit := ledger.last_fit()) or not (ledger.closed_rounds() or ledger.labels()):
         return
+    if changes := [change for change in changes_since(fit, ledger) if change.kind != "unlearnt"]:
+        yield f"The student is out of date, since {in_words(changes)}. `imfl fit` trains it again."
     labels, trainable = ledger.labels(), ledger.trainable_ids()
     taught = {name for key in trainable for name in _names(labels[key].label)}
     if not trainable:
@@ -111,11 +99,10 @@ def _gaps(ledger: Ledger) -> Iterator[str]:
     first_pick = next((question.id for question in questions if question.purpose == "train"), float("inf"))
     for purpose in ("holdout", "audit"):
         drawn = [question for question in questions if (question.purpose, question.source) == (purpose, "human")]
-        then, now = ledger.state.when_drawn(purpose).scope, ledger.state.scope
-        if drawn and then and now and (changes := scope_changes(then, now, ledger.state.renamed)):
+        if drawn and (since := _changes_since_drawn(drawn[0], ledger)):
             yield (
-                f"The {purpose} is older than the data: it was drawn before {' and before '.join(changes)}, so its "
-                "figures say nothing about what is new. `imfl evaluate` measures the student on the pool as it is."
+                f"The {purpose} is older than the data: it was drawn before {since}, so its figures say nothing "
+                "about what is new. `imfl evaluate` measures the student on the pool as it is."
             )
         if drawn and drawn[0].chance is None and drawn[0].id > first_pick:
             yield (
@@ -124,31 +111,30 @@ def _gaps(ledger: Ledger) -> Iterator[str]:
             )
 
 
+def _changes_since_drawn(first: Question, ledger: Ledger) -> str:
+    """Of the audit or the holdout, whose answers follow a label that is renamed."""
+    of_the_task = task_changes(ledger.tasks.version_of("questions", first.id), ledger)
+    changes = pool_changes(ledger.state.when_drawn(first.purpose).scope, ledger.state.scope)
+    changes += [change for change in of_the_task if change.kind != "labels renamed"]
+    return " and before ".join(change.words for change in changes)
+
+
 def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
-    state, saved = ledger.state, ledger.outputs.evaluation
-    if saved is None:
-        is_rough = report.measured_on != "test set" and (not report.student or report.student.items < _ROUGH_BELOW)
-        if is_rough and state.progress[0] == "done" and ledger.last_fit() and ledger.trainable_ids():
-            yield "Before you rely on the student, have `imfl evaluate` measure it on a larger random sample."
-    elif change := saved.outdated_by(ledger):
-        yield f"Since the last evaluation {change}. Run `imfl evaluate` again."
-    elif saved.scope and state.scope and (changes := scope_changes(saved.scope, state.scope, state.renamed)):
-        yield f"The evaluation was drawn before {' and before '.join(changes)}. Run `imfl evaluate` again."
+    if standing := standing_evaluation(ledger):
+        yield " ".join([f"Evaluated: {standing.finding}", *standing.warnings])
+    elif earlier := ledger.evaluations():
+        yield f"Since the last evaluation {in_words(changes_since(earlier[-1], ledger))}. Run `imfl evaluate` again."
     else:
-        yield " ".join([f"Evaluated: {saved.finding}", *saved.warnings])
+        is_rough = report.measured_on != "test set" and (not report.student or report.student.items < _ROUGH_BELOW)
+        if is_rough and ledger.state.progress[0] == "done" and ledger.last_fit() and ledger.trainable_ids():
+            yield "Before you rely on the student, have `imfl evaluate` measure it on a larger random sample."
 
 
 def about_certifying(ledger: Ledger) -> Iterator[str]:
-    if not ((saved := ledger.outputs.certificate) and (scope := ledger.state.scope)):
+    if not (saved := ledger.last_certificate()):
         return
-    changes = scope_changes(saved.scope, scope, ledger.state.renamed)
-    if not changes and saved.rows_digest != ledger.state.rows_digest:
-        changes.append("the pool's file changed")
-    if newer := {a.item.id for a in ledger.answers(after=saved.last_answer) if a.source == "human"}:
-        changes.append(f"the person answered or corrected {len(newer):,} more of the texts")
-    if changes:
-        since = " and ".join(changes)
-        yield f"The certificate of {saved.output} is out of date, since {since}. Run `imfl certify` again."
+    if changes := changes_since(saved, ledger):
+        yield f"The certificate of {saved.output} is out of date, since {in_words(changes)}. Run `imfl certify` again."
     else:
         yield f"Certified in {saved.output}: {saved.statement}"
 

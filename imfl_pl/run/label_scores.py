@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfl_pl.intervals import share_interval
+from imfl_pl.intervals import exact_interval, share_interval
 from imfl_pl.run.report import LEVEL, Estimate, LabelScore
 from imfl_pl.tasks import Task
 
@@ -13,7 +13,12 @@ MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
 
 
 def estimate(credits: Sequence[float]) -> Estimate | None:
-    return Estimate(float(np.mean(credits)), *share_interval(credits, LEVEL), len(credits)) if len(credits) else None
+    """Its interval is exact where each credit is 0 or 1, since an approximate one covers too seldom on so few texts."""
+    if not (count := len(credits)):
+        return None
+    is_binary = set(credits) <= {0, 1}
+    low, high = exact_interval(sum(credits), count, LEVEL) if is_binary else share_interval(credits, LEVEL)
+    return Estimate(float(np.mean(credits)), low, high, count)
 
 
 def label_scores(task: Task, given: Sequence[str], truth: Sequence[str]) -> list[LabelScore]:

@@ -2,20 +2,35 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Purpose, Question, Source, content_id
+from imfl_pl.items import BUDGETED, HELD_OUT, LIVE, Answer, Item, Purpose, Question, Source, content_id
+from imfl_pl.run import upgrade
 from imfl_pl.run.migrations import OUTPUT_KEYS, in_this_format
 from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.payments import Payments, Spending as Spending
+from imfl_pl.run.people import People
 from imfl_pl.run.report import Report
+from imfl_pl.run.results import Basis, Certified, Evaluated
 from imfl_pl.run.state import FusedLabels, Outputs, RunState
+from imfl_pl.run.task_history import Table, TaskHistory, TaskVersion
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
-_ANSWER = "a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
+_ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
+_NEWEST_THROUGH = "a.id = (SELECT max(id) FROM answers WHERE question = q.id AND id <= ?)"
+_ALL = 2**62  # beyond any row
+
+
+@dataclass(frozen=True)
+class SavedRow:
+    """One of the values that a key has had."""
+
+    id: int
+    at: str
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,7 @@ class Fit:
     checkpoint: str  # relative to the run folder
     student: dict[str, Any]
     metrics: dict[str, float]
+    task_version: int = field(default=0, compare=False)  # whose names its labels have. The ledger fills it in
 
     @property
     def is_a_probe(self) -> bool:
@@ -40,6 +56,7 @@ class Ledger(Payments):
 
     home: Path | None = None  # the run folder, by which the paths in it are found again after a move
     _last_read: tuple[object, Sequence[Answer]] = (None, ())
+    _last_tasks: tuple[object, TaskHistory] = (None, TaskHistory())
 
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM settings UNION ALL SELECT 1 FROM questions LIMIT 1")
@@ -52,6 +69,17 @@ class Ledger(Payments):
     def outputs(self) -> Outputs:
         return Outputs(self)
 
+    @property
+    def tasks(self) -> TaskHistory:
+        """The versions of the task, by which every stored label is read under today's name."""
+        (newest,) = self._rows("SELECT max(id), max(at) FROM settings WHERE key IN ('task', 'task_versions')")
+        read, tasks = self._last_tasks
+        if newest != read:
+            versions = [TaskVersion(**saved) for saved in self.state.task_versions]
+            tasks = TaskHistory(versions) if versions else upgrade.task_history(self)
+            self._last_tasks = (newest, tasks)
+        return tasks
+
     def get(self, key: str, default: Any = None) -> Any:
         """For a key of your own. `state` and `outputs` own the package's."""
         return next(iter(self._values(key, "DESC LIMIT 1")), default)
@@ -59,6 +87,31 @@ class Ledger(Payments):
     def set(self, key: str, value: Any) -> None:
         if self.get(key) != json.loads(json.dumps(value)):
             self._add(_table_of(key), key, json.dumps(value))
+
+    def saved_rows(self, key: str) -> list[SavedRow]:
+        """List every value that a key has had, oldest first."""
+        statement = f"SELECT id, at, value FROM {in_this_format(_table_of(key), self.format)} WHERE key = ? ORDER BY id"
+        return [SavedRow(row, at, self._document(value)) for row, at, value in self._rows(statement, key)]
+
+    def last_row(self, table: Table, until: str | None = None) -> int:
+        """Give the id of a table's newest row, or of the newest that was written `until` some time."""
+        rows = in_this_format(table, self.format)
+        return self._rows(f"SELECT coalesce(max(id), 0) FROM {rows} WHERE at <= coalesce(?, at)", until)[0][0]
+
+    def evaluations(self) -> list[Evaluated]:
+        """List all that were made, oldest first. `freshness` says which of them still hold."""
+        return [
+            Evaluated.from_json(row.value) if "basis" in row.value else upgrade.evaluated(row.value, row.id, self)
+            for row in self.saved_rows("evaluation")
+        ]
+
+    def last_certificate(self) -> Certified | None:
+        if not (rows := self.saved_rows("certificate")):
+            return None
+        saved = rows[-1].value
+        if "basis" not in saved:
+            return upgrade.certified(saved, rows[-1].id, self)
+        return Certified(**saved | {"basis": Basis.from_json(saved["basis"])})
 
     def fused_history(self) -> list[FusedLabels]:
         """Those of every fit, oldest first."""
@@ -126,11 +179,12 @@ class Ledger(Payments):
         with self.transaction():
             self.add_answer(replace(answer, question=self.ask_like(replace(answer.question, ask=0))))
 
-    def answers(self, after: int = 0, through: int = 2**62) -> list[Answer]:
-        """The standing answer to each question, oldest first, under the labels' present names. No prompts."""
-        wanted, (read, answers) = (after, through, self.last_answer(), self.state.renamed), self._last_read
+    def answers(self, after: int = 0, through: int = _ALL) -> list[Answer]:
+        """Each question's answer as it stood at the row `through`, oldest first, under today's names. No prompts."""
+        wanted = (after, through, self.last_answer(), self.tasks.versions)
+        read, answers = self._last_read
         if wanted != read:  # rows are only ever added, so what was read holds until there is a newer one
-            answers = self._answers(f"{_NEWEST_ANSWER} AND a.id > ? AND a.id <= ?", after, through)
+            answers = self._answers(f"{_NEWEST_THROUGH} AND a.id > ?", through, after)
             if not after and (self._is_a_snapshot or not self._connection.in_transaction):
                 self._last_read = (wanted, answers)
         return list(answers)
@@ -139,10 +193,23 @@ class Ledger(Payments):
         """Their `answers` alone, which is quick however many an LLM has given."""
         return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER}")
 
-    def answers_via(self, place: str) -> dict[tuple[str, str], Answer]:
-        """By item id and person, the last answer that was read from a place whose name starts so."""
-        answers, people = self._answers("a.question = q.id AND instr(a.via, ?) = 1", place), self.state.people
-        return {(answer.item.id, people.who(answer)): answer for answer in answers}
+    def answers_via(self, place: str) -> list[Answer]:
+        """List every answer that was read from a place whose name starts so, oldest first."""
+        return self._answers("a.question = q.id AND instr(a.via, ?) = 1", place)
+
+    def truths(self, through: int = _ALL) -> dict[str, Answer]:
+        """By item id, the expert's newest label under today's task, or else their skip. All else is only evidence."""
+        people, tasks = self.state.people, self.tasks
+        theirs = [answer for answer in self.answers(through=through) if _is_truth(answer, people, tasks)]
+        return {answer.item.id: answer for answer in sorted(theirs, key=lambda answer: answer.label is not None)}
+
+    def says_the_same(self, label: str, earlier: Answer) -> bool:
+        """Whether a label from a file still says what was read there `earlier`, if by a name since reused."""
+        return earlier.label in (label, self.tasks.today(label, earlier.task_version))
+
+    def is_to_todays_task(self, question: Question) -> bool:
+        tasks = self.tasks
+        return not tasks.changes_since(tasks.version_of("questions", question.id)).outdates_answers
 
     def llm_name(self) -> str | None:
         """The `author` of the present LLM's answers."""
@@ -157,36 +224,51 @@ class Ledger(Payments):
         return histories
 
     def labels(self) -> dict[str, Answer]:
-        """Each labelled item's label: the expert's newest, else a colleague's, else the LLM's. In the order asked."""
-        people = self.state.people
+        """Each labelled item's label, in the order asked.
+
+        It is the truth, else the newest other label under the expert's name, else a colleague's, else the LLM's.
+        """
+        people, tasks = self.state.people, self.tasks
+
+        def rank(answer: Answer) -> tuple[bool, bool, bool]:
+            is_human = answer.source == "human"
+            return is_human, is_human and people.who(answer) == people.expert, _is_truth(answer, people, tasks)
+
         usable = [a for a in self.answers() if a.label is not None and a.question.gives_a_label]
-        ranked = sorted(usable, key=lambda a: a.source == "human" and 1 + (people.who(a) == people.expert))
+        ranked = sorted(usable, key=rank)
         best = {answer.item.id: answer for answer in ranked}
         return {a.item.id: best[a.item.id] for a in sorted(usable, key=lambda a: a.question.id)}
 
-    def held_out_ids(self, purposes: Sequence[Purpose] = HELD_OUT) -> frozenset[str]:
+    def drawn_ids(self, purposes: Sequence[Purpose]) -> frozenset[str]:
+        """The items that were labelled for any of these purposes."""
         return frozenset(a.item.id for a in self.answers() if a.question.purpose in purposes and a.label)
+
+    def held_out_ids(self) -> frozenset[str]:
+        """The items that no student may learn."""
+        return self.drawn_ids(HELD_OUT).union(self.state.tested_ids)
 
     def trainable(self) -> list[Answer]:
         """The `labels` of the items that are not held out."""
         held = self.held_out_ids()
         return [answer for item_id, answer in self.labels().items() if item_id not in held]
 
-    def trainable_ids(self, through: int = 2**62) -> frozenset[str]:
+    def trainable_ids(self, through: int = _ALL) -> frozenset[str]:
         """The items that had a label and were not held out, as of an answer's row."""
         usable = [a.question for a in self.answers(through=through) if a.label is not None]
         held = {question.item.id for question in usable if question.purpose in HELD_OUT}
+        held.update(self.state.tested_ids)
         return frozenset(question.item.id for question in usable if question.gives_a_label) - held
 
-    def trained_texts(self, fit: Fit) -> frozenset[str]:
-        """The content ids of the texts whose labels the fit's student has learnt, whoever gave them."""
-        ids = self.trainable_ids(fit.last_answer)
-        return frozenset(content_id(question.item.text) for question in self.questions() if question.item.id in ids)
+    def learnt_texts(self, through: int) -> dict[str, str]:
+        """By content id, the texts whose labels a student has learnt if it loaded the answers up to that row."""
+        ids = self.trainable_ids(through)
+        return {content_id(one.item.text): one.item.text for one in self.questions() if one.item.id in ids}
 
     def unlearnt_by(self, fit: Fit) -> frozenset[str]:
         """The items that people have labelled since. An evaluation's call for no new student."""
         theirs = (a for a in self.answers(after=fit.last_answer) if a.source == "human" and a.label is not None)
-        return frozenset(answer.item.id for answer in theirs if answer.question.purpose != "evaluation")
+        ids = frozenset(answer.item.id for answer in theirs if answer.question.purpose != "evaluation")
+        return ids.difference(self.state.tested_ids)
 
     def picks(self) -> dict[str, Answer]:
         """The labels of the examples that a selection has picked, in the order picked."""
@@ -226,9 +308,19 @@ class Ledger(Payments):
         self._add("fits", fit.round, fit.last_answer, fit.steps, fit.checkpoint, *documents)
 
     def fits(self) -> list[Fit]:
-        rows = self._rows("SELECT round, last_answer, steps, checkpoint, student, metrics FROM fits ORDER BY id")
-        fits = [Fit(row[0], row[1], row[2], row[3], *map(self._document, row[4:])) for row in rows]
-        return [replace(fit, student=with_paths_found(fit.student, fit.student.get("home"), self.home)) for fit in fits]
+        rows = self._rows("SELECT id, round, last_answer, steps, checkpoint, student, metrics FROM fits ORDER BY id")
+        tasks, fits = self.tasks, []
+        for row, number, last_answer, steps, checkpoint, described, measured in rows:
+            student = self._document(described)
+            student = with_paths_found(student, student.get("home"), self.home)
+            metrics = self._document(measured)
+            fits.append(Fit(number, last_answer, steps, checkpoint, student, metrics, tasks.version_of("fits", row)))
+        return fits
+
+    def watched_labels(self, round: int) -> dict[str, str]:
+        """By item id and under today's names, what a round's student said of the texts that every round's labels."""
+        version = next((fit.task_version for fit in reversed(self.fits()) if fit.round == round), 0)
+        return self.tasks.all_today(self.outputs.at(round).watched["labels"], version)
 
     def last_fit(self) -> Fit | None:
         return next(reversed(self.fits()), None)
@@ -249,13 +341,36 @@ class Ledger(Payments):
         questions, answers = (in_this_format(table, self.format) for table in ("questions", "answers"))
         standing = f"{questions} q JOIN {answers} a ON {condition} WHERE NOT a.undo"
         rows = self._rows(f"SELECT {_QUESTION}, {_ANSWER} FROM {standing} ORDER BY a.id", *values)
-        renamed, found = self.state.renamed, []
-        for *asked, shown, person, label, annotator, note, chances, author, via in rows:
-            question = self._question([*asked, renamed.get(shown, shown), person])
-            label, chances, author = renamed.get(label, label), chances and self._document(chances), author or annotator
-            found.append(Answer(question, label, annotator, note, probabilities=chances, author=author, via=via or ""))
-        return found
+        tasks = self.tasks
+        return [self._answer(row, tasks) for row in rows]
+
+    def _answer(self, row: Sequence[Any], tasks: TaskHistory) -> Answer:
+        *asked, shown, person, answer_id, label, annotator, note, chances, author, via = row
+        asked_under = tasks.version_of("questions", asked[0])
+        written_under = tasks.version_of("answers", answer_id)
+        if chances:
+            chances = {tasks.today(name, written_under): chance for name, chance in self._document(chances).items()}
+        return Answer(
+            self._question([*asked, shown and tasks.today(shown, asked_under), person]),
+            label and tasks.today(label, written_under),
+            annotator,
+            note,
+            probabilities=chances,
+            author=author or annotator,
+            via=via or "",
+            # A sheet may have been filled in long before it is read, so it answers the task that it was written for.
+            task_version=written_under if via in LIVE else asked_under,
+        )
+
+
+def _is_truth(answer: Answer, people: People, tasks: TaskHistory) -> bool:
+    """A random draw that comes upon a labelled text records a copy of the label, which is no new answer."""
+    question = answer.question
+    is_a_copy = question.purpose in HELD_OUT and not question.ask
+    if answer.source != "human" or question.purpose == "initial" or is_a_copy:
+        return False
+    return people.who(answer) == people.expert and not tasks.changes_since(answer.task_version).outdates_answers
 
 
 def _table_of(key: str) -> str:
-    return "outputs" if key.rstrip("/0123456789") in OUTPUT_KEYS else "settings"
+    return "outputs" if key.partition("/")[0] in OUTPUT_KEYS else "settings"

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 _ONCE_IN_SETTINGS = ("report", "fused", "opinions", "watched", "measured")  # until format 3
 OUTPUT_KEYS = (
     *_ONCE_IN_SETTINGS, "evaluation", "certificate", "staked_texts", "stakes", "final_labels", "taught", "marked",
+    "download",
 )  # fmt: skip
 
 _FIRST_TABLES = {
@@ -30,6 +31,7 @@ _ADDED_COLUMNS = {
     },
     4: {"replies": {"tokens": "TEXT"}},
     6: {"questions": {"person": "TEXT"}},
+    7: {"requests": {"author": "TEXT", "prompt": "TEXT"}},
 }
 
 

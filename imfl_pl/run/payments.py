@@ -19,9 +19,14 @@ class Spending:
 
 
 class Payments(Store):
-    def add_request(self, question: Question, model: str, most_usd: float, digest: str) -> int:
-        """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost."""
-        return self._add("requests", question.id, model, most_usd, digest)
+    def add_request(self, question: Question, model: str, most_usd: float, digest: str, prompt: str = "") -> int:
+        """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost.
+
+        The `prompt` is for a request whose reply may come when the run no longer sends such prompts.
+        """
+        saved = self._rows("SELECT value FROM settings WHERE key = 'llm' ORDER BY id DESC LIMIT 1")
+        author = self._document(saved[0][0]) if saved else None
+        return self._add("requests", question.id, model, most_usd, digest, author, prompt or None)
 
     def add_reply(self, request: int, reply: Reply | None) -> None:
         """None says that the request reached no server, so that it cost nothing."""
@@ -39,6 +44,15 @@ class Payments(Store):
         """The model and the digest behind a question's last reply."""
         newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
         return self._rows(f"SELECT model, digest {self._replied} AND {newest}", question.id)[0]
+
+    def origin_of_reply(self, question: Question) -> tuple[str | None, str | None]:
+        """Give the author and the prompt of the request behind a question's last reply, as far as they were kept."""
+        newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
+        return self._rows(f"SELECT author, prompt {self._replied} AND {newest}", question.id)[0]
+
+    def authors_of_requests(self) -> list[str]:
+        requests = in_this_format("requests", self.format)
+        return [name for (name,) in self._rows(f"SELECT DISTINCT author FROM {requests} WHERE author IS NOT NULL")]
 
     def model_that_replied(self, question: Question) -> str:
         return self.request_that_replied(question)[0]
@@ -93,4 +107,5 @@ class Payments(Store):
 
     @property
     def _replied(self) -> str:
-        return f"FROM requests r JOIN {in_this_format('replies', self.format)} ON request = r.id WHERE text IS NOT NULL"
+        requests, replies = (in_this_format(table, self.format) for table in ("requests", "replies"))
+        return f"FROM {requests} r JOIN {replies} ON request = r.id WHERE text IS NOT NULL"

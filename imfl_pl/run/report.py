@@ -10,7 +10,7 @@ from imfl_pl.items import Source
 
 Finding = Literal["settled", "useless_llm"]
 LEVEL = 0.9
-LEAST_DOUBT: dict[Source, float] = {"human": 0.25, "llm": 0.5}  # the chance of being wrong at which a label is listed
+LEAST_DOUBT: dict[Source, float] = {"human": 0.25, "llm": 0.5}  # the judge's doubt from which a label is listed
 _MOST_LABELS_SHOWN = 12
 _WIDTH = 110
 
@@ -47,14 +47,22 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Doubt:
-    """A label that may well be wrong. `likelier` is the judge's best other one."""
+    """A label that the judge disputes. `likelier` is its best other one.
+
+    The judge takes a hard text for a slip, so its doubt serves to rank the labels and is no chance that one is wrong.
+    """
 
     id: str
     text: str
     source: Source
     label: str
     likelier: str
-    chance_wrong: float
+    chance_wrong: float | None = None  # only in the reports of formats up to 6, and never shown
+
+    @property
+    def is_listed(self) -> bool:
+        """The first format kept slight doubts too."""
+        return self.chance_wrong is None or self.chance_wrong >= LEAST_DOUBT[self.source]
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,8 @@ class Report:
     measured_on: Literal["test set", "holdout", "audit"] = "audit"  # where `by_label` comes from
     by_label: list[LabelScore] = field(default_factory=list)
     rare_labels: list[str] = field(default_factory=list)
-    by_tag: bool = False  # whether `llm` and `student` count single tags, and not whole texts
+    by_tag: bool = False  # only in formats up to 6, whose figures count single tags and are not shown
+    near_copies: int = 0  # of training texts, which are left out of the texts that the student is measured on
     shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
     tested: Estimate | None = None  # the student on the test set
 
@@ -95,12 +104,17 @@ class Report:
 def report_lines(report: Report, most: int) -> list[str]:
     """For a person to read, with up to `most` confusions, and as many doubtful labels from each source."""
     lines = [
-        f"The {name} agrees with the person on {estimate}{', counting each tag by itself' * report.by_tag}."
+        f"The {name} agrees with the person on {estimate}."
         for name, estimate in (("LLM", report.llm), ("student", report.student))
-        if estimate
+        if estimate and not report.by_tag
     ]
     if lines:
         lines.append(f"Those texts are random, and each range is a {LEVEL:.0%} interval.")
+    if report.near_copies:
+        lines.append(
+            f"{report.near_copies:,} texts that the student would be measured on are near-copies of its training "
+            "texts, and are left out."
+        )
     if report.rare_labels and (lines or report.by_label):
         lines.append(f"Few texts are {listed(report.rare_labels)}, so accuracy and weighted F1 say little about them.")
     if len(report.llms) > 1:
@@ -110,10 +124,10 @@ def report_lines(report: Report, most: int) -> list[str]:
     if report.confusions:
         lines.append(f"The LLM's commonest confusions, of {report.answered_by_both} texts that both answered:")
         lines += [f"  {one.count:>4}  said {one.llm} for {one.person}" for one in report.confusions[:most]]
-    doubtful = [doubt for doubt in report.doubts if doubt.chance_wrong >= LEAST_DOUBT[doubt.source]]
+    doubtful = [doubt for doubt in report.doubts if doubt.is_listed]
     for source, whose in (("human", "person's"), ("llm", "LLM's")):
         if doubts := [doubt for doubt in doubtful if doubt.source == source][:most]:
-            lines.append(f"The {whose} labels that are most likely wrong, each with its estimated chance of that:")
+            lines.append(f"The {whose} labels that are most worth a second look, the most doubtful first:")
             lines += [line for doubt in doubts for line in _doubt_lines(doubt)]
     if doubtful:
         lines.append("To correct a label, change it in its sheet, or in an export that you give to `imfl import`.")
@@ -136,6 +150,5 @@ def label_lines(scores: Sequence[LabelScore], place: str) -> list[str]:
 
 
 def _doubt_lines(doubt: Doubt) -> list[str]:
-    chance = "over 99%" if doubt.chance_wrong > 0.99 else f"{doubt.chance_wrong:.0%}"
-    head = f"  {chance} likely wrong: {doubt.label}, perhaps {doubt.likelier} (id {doubt.id})"
+    head = f"  {doubt.label}, perhaps {doubt.likelier} (id {doubt.id})"
     return [head, *textwrap.wrap(doubt.text, _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)]

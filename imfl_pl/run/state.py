@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 from imfl_pl.items import Source
-from imfl_pl.run.certified import Certified
-from imfl_pl.run.evaluated import Evaluated
 from imfl_pl.run.people import People
 from imfl_pl.run.report import Finding, Report
+from imfl_pl.run.results import Basis, Download, Scope
+from imfl_pl.run.stamps import Stamp
 from imfl_pl.tables import FileFormat
 
 if TYPE_CHECKING:
@@ -38,17 +38,6 @@ class Budget:
 class Columns(TypedDict):
     text: list[str]
     label: str | None
-
-
-class Scope(TypedDict):
-    texts: int
-    ids: int  # a hash of them
-    labels: list[str]
-
-
-class AddedLabels(TypedDict):
-    labels: list[str]
-    last_answer: int  # of those given without them
 
 
 class Split(TypedDict):
@@ -104,14 +93,14 @@ class RunState(_Keys):
     __slots__ = ()
 
     task = Key[dict[str, Any]]("task", {})  # its `settings`
-    renamed = Key[dict[str, str]]("renamed", {})  # from every name that a label has had, to its name now
+    task_versions = Key[list[dict[str, Any]]]("task_versions", [])  # which `Ledger.tasks` reads
     student = Key[list[Any] | None]("student", None)  # the identity of the present one
     recipes = Key[dict[str, dict[str, Any]] | None]("recipes", None)  # by an encoder's own name, how it reads
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
+    llm_tasks = Key[dict[str, int]]("llm_tasks", {})  # by author, the version of the task that it was last asked
     people = Key("people", People(), lambda saved: People(**saved))
     suggests = Key("suggests", False)  # whether the people are shown the LLM's answers
-    added_labels = Key[AddedLabels | None]("added_labels", None)  # the last that joined in the middle of the run
 
     budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
     quotas = Key[list[Quota]]("quotas", [])
@@ -126,6 +115,9 @@ class RunState(_Keys):
     file_format = Key("format", FileFormat(), lambda saved: FileFormat(**saved))
     split = Key[Split | None]("split", None)  # what `data.test_fraction` took
     scope = Key[Scope | None]("scope", None)  # what the run's figures can speak for
+    pool_file = Key[Stamp | None]("pool_file", None, lambda saved: Stamp(**saved))  # as it was when last read
+    tested_ids = Key[list[str]]("tested_ids", [])  # the items of the test set that a certificate has asked about
+    repeats = Key[dict[str, int]]("repeats", {})  # `when_drawn`: by item id, how often it came up, if more than once
     rows_version = Key("rows_version", "")  # of the rows in the run's copy of the pool
     rows_digest = Key[str | None]("rows_digest", None)  # of that file
     cut_texts = Key[dict[str, Any]]("cuts", {})  # the `lines` to say about them, and a `key` of what they depend on
@@ -159,7 +151,11 @@ class RunState(_Keys):
     def build_task(self) -> "Task":
         from imfl_pl.tasks import build_task  # which loads NumPy, and `status` must start quickly
 
-        return build_task(self.task).also_known_as(self.renamed)
+        return build_task(self.task).also_known_as(self.ledger.tasks.former_names)
+
+
+def _download(saved: dict[str, Any]) -> Download:
+    return Download(Basis.from_json(saved["basis"]), saved["finding"])
 
 
 class Outputs(_Keys):
@@ -171,14 +167,18 @@ class Outputs(_Keys):
     fused = Key[FusedLabels]("fused", {"last_answer": 0, "by_item": {}})
     taught = Key[list[str]]("taught", [])  # content ids of the texts that the student has learnt from the judge alone
     opinions = Key[Opinions]("opinions", {"fit": 0, "labels": [], "by_item": {}})
-    evaluation = Key[Evaluated | None]("evaluation", None, lambda saved: Evaluated(**saved))
-    certificate = Key[Certified | None]("certificate", None, lambda saved: Certified(**saved))
+    evaluation = Key[Any]("evaluation", None)  # these two are written here, and read by the ledger's own methods
+    certificate = Key[Any]("certificate", None)
+    download = Key[Download | None]("download", None, _download)  # `of` a job of the page's
     staked_texts = Key("staked_texts", "")  # these three hold packed arrays, with an entry for each text
     stakes = Key("stakes", "")
     final_labels = Key("final_labels", "")
     watched = Key[Watched]("watched", {"labels": {}, "kappa": None})  # `at` a round
     marked = Key[dict[str, str]]("marked", {})  # by item id, the labels of held-out texts, `at` a round
     measured = Key[dict[str, float] | None]("measured", None)  # a prompted model's metrics, `at` an answer's row
+
+    def of(self, job: str) -> "Outputs":
+        return Outputs(self.ledger, f"/{job}")
 
     def at(self, number: int) -> "Outputs":
         return Outputs(self.ledger, f"/{number}")

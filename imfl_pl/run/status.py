@@ -14,6 +14,7 @@ from imfl_pl.run.advice import advice, counts_by_label
 from imfl_pl.run.agreement import Agreement, read_agreement
 from imfl_pl.run.batches import described, open_batches
 from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.freshness import task_changes
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.report import Report
 from imfl_pl.run.state import State
@@ -132,9 +133,14 @@ def _where_now(place: str, ledger: Ledger) -> str:
 
 
 def current_report(ledger: Ledger) -> Report | None:
-    """Without the doubts that a person has answered since."""
+    """The last fit's, without the doubts that a person has answered since and what no longer fits the task."""
     if not ((report := ledger.outputs.report) and (fit := ledger.last_fit())):
         return report
+    changes = {change.kind for change in task_changes(fit.task_version, ledger)}
+    if changes:
+        report = replace(report, confusions=[], doubts=[], by_label=[], rare_labels=[])
+    if changes - {"labels renamed"}:
+        report = replace(report, llm=None, student=None, tested=None)
     answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
     return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.run import Fit, Ledger
-from imfl_pl.run.advice import scope_changes
+from imfl_pl.run.freshness import changes_since, in_words, standing_evaluation
 from imfl_pl.shipping.forms import Parts
 
 _PACKAGES = {
@@ -105,15 +105,16 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
 
 
 def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
-    saved, scope, is_newest = ledger.outputs.evaluation, ledger.state.scope, fit == ledger.fits()[-1]
-    if saved is None or not is_newest:
+    is_newest, earlier = fit == ledger.fits()[-1], ledger.evaluations()
+    if is_newest and (changes := changes_since(fit, ledger)):
+        yield _as_text(f"Since it was trained, {in_words(changes)}.")
+    if not (earlier and is_newest):
         yield "**It has not been evaluated.** Run `imfl evaluate`, and then export the newest student."
-    elif change := saved.outdated_by(ledger):
-        yield f"**It has not been evaluated.** Since the last evaluation {change}."
+    elif not (saved := standing_evaluation(ledger)):
+        reasons = _as_text(in_words(changes_since(earlier[-1], ledger)))
+        yield f"**It has not been evaluated.** Since the last evaluation {reasons}."
     else:
         yield _as_text(saved.finding)
-        if saved.scope and scope and (changes := scope_changes(saved.scope, scope, ledger.state.renamed)):
-            yield _as_text(f"Warning: those texts were drawn before {' and before '.join(changes)}.")
         yield from (f"Warning: {_as_text(warning)}" for warning in saved.warnings)
         if saved.by_label:
             yield "\n".join(map(_row, [["Label", "Precision", "Recall", "Texts"], ["---"] * 4, *saved.by_label]))

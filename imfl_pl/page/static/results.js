@@ -59,7 +59,7 @@ function figures(results) {
   const of = (source) => `${number(results.labels[source])} of ${number(results.budget[source])}`;
   const llm =
     results.llm &&
-    `It agrees with the expert on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}${results.by_tag ? ", tag by tag" : ""}.`;
+    `It agrees with the expert on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}.`;
   return h(
     "div.figures",
     {},
@@ -107,10 +107,11 @@ function labels(results) {
 function learning(results) {
   const measured = results.curve.filter((point) => point.accuracy);
   if (measured.length) {
-    const { on, accuracy } = measured.at(-1);
+    const { round, on, accuracy } = measured.at(-1);
+    const model = round === results.curve.at(-1).round ? "The newest model" : `The model of round ${round}`;
     const same = measured.filter((point) => point.on === on);
     const points = same.map((point) => ({ labels: point.labels, value: point.accuracy.accuracy, ...point.accuracy }));
-    const about = `The newest model is right on ${estimate(accuracy)} of the ${on}’s ${count(accuracy.items, "text")}${results.by_tag ? ", tag by tag" : ""}. Ranges are 90% intervals.`;
+    const about = `${model} is right on ${estimate(accuracy)} of the ${on}’s ${count(accuracy.items, "text")}. Ranges are 90% intervals.`;
     return section("Learning curve", curve(points, about), h("p.muted", {}, about));
   }
   const points = results.curve

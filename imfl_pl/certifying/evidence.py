@@ -1,0 +1,54 @@
+"""What people have said of a text, short of the expert's answer to today's task, and how far that is to be believed."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from imfl_pl.fusion import given_answers
+from imfl_pl.fusion.calibration import likeliest_slip
+from imfl_pl.items import Item
+from imfl_pl.rounds import Run
+
+# Each is also the `label_source` of a row that keeps such a label. Where several agree, the first is named.
+KINDS = EARLIER, COLLEAGUE, INITIAL, TEST_SET = ("earlier task", "colleague", "initial", "test set")
+Said = Mapping[str, str]  # labels by item id
+
+
+def peoples_evidence(run: Run) -> dict[tuple[str, str], Said]:
+    """Gather the labels of each source, by its kind and its name, in the order of `KINDS`."""
+    people, truths = run.ledger.state.people, run.true_labels()
+    found: dict[tuple[str, str], dict[str, str]] = {(TEST_SET, ""): run.dataset.tested}
+    for answer in run.ledger.by_people():
+        who, key = people.who(answer), answer.item.id
+        if answer.label is None or key in run.dataset.tested:
+            continue
+        if answer.question.purpose == "initial":
+            found.setdefault((INITIAL, ""), {})[key] = answer.label
+        elif who != people.expert:
+            found.setdefault((COLLEAGUE, who), {})[key] = answer.label
+        elif key not in truths or run.ledger.tasks.changes_since(answer.task_version).outdates_answers:
+            found.setdefault((EARLIER, ""), {})[key] = answer.label
+    return dict(sorted(found.items(), key=lambda pair: KINDS.index(pair[0][0])))
+
+
+def weighed(run: Run, beliefs: np.ndarray, items: Sequence[Item], sources: Sequence[Said]) -> np.ndarray:
+    """Join the judge's `beliefs`, which have not seen these labels, with each source as far as it proves reliable.
+
+    That is learnt from the texts that the expert has answered too, and from how often the judge disputes the others.
+    """
+    truths, beliefs = run.true_labels(), beliefs.copy()
+    for said in sources:
+        rows = [row for row, item in enumerate(items) if item.id in said]
+        if not rows:
+            continue
+        own = [items[row] for row in rows]
+        answers = run.evidence.choices_of([said[item.id] for item in own], own)
+        expected = beliefs[rows]
+        known = [place for place, item in enumerate(own) if item.id in truths]
+        if known:
+            checked = [own[place] for place in known]
+            true = run.evidence.choices_of([str(truths[item.id].label) for item in checked], checked)
+            expected[known] = true[..., None] == np.arange(beliefs.shape[-1])
+        slip = likeliest_slip(expected, answers, np.zeros(len(rows), int))
+        beliefs[rows] = given_answers(beliefs[rows], answers, slip)
+    return beliefs

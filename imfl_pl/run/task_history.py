@@ -1,0 +1,136 @@
+"""The versions that a run's task has had. They give each label an identity apart from its name."""
+
+import functools
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Table = Literal["questions", "answers", "fits", "outputs"]
+TABLES: tuple[Table, ...] = ("questions", "answers", "fits", "outputs")
+_BETWEEN_TAGS = "; "
+
+
+@dataclass(frozen=True)
+class TaskVersion:
+    """What the annotators were told for a time, and what became of the labels of the version before."""
+
+    labels: list[str]
+    guidelines: str = ""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    has_tags: bool = False
+    became: dict[str, str] = field(default_factory=dict)  # a label that was dropped has no entry
+    after: dict[Table, int] = field(default_factory=dict)  # each table's last row under the earlier versions
+
+    def reads_as(self, other: "TaskVersion") -> bool:
+        """Whether an annotator would see no difference."""
+        is_told_the_same = self.guidelines == other.guidelines and self.descriptions == other.descriptions
+        return is_told_the_same and self.labels == other.labels
+
+
+@dataclass(frozen=True)
+class TaskChanges:
+    """How today's task differs from an earlier version. A change that was taken back is none."""
+
+    added: list[str]
+    renamed: list[str]  # the earlier names of labels that were renamed, merged or dropped
+    has_new_guidelines: bool
+
+    @property
+    def outdates_answers(self) -> bool:
+        """Whether the expert might now answer otherwise. A renamed or merged label takes its answers with it."""
+        return bool(self.added) or self.has_new_guidelines
+
+
+@dataclass(frozen=True)
+class Addition:
+    labels: list[str]  # that joined together in the middle of the run
+    last_answer: int  # that was given without them
+
+
+class TaskHistory:
+    """Versions are numbered from 0. The ledger keeps a label under the name that it had when its row was written."""
+
+    def __init__(self, versions: Sequence[TaskVersion] = ()) -> None:
+        self.versions = list(versions) or [TaskVersion([])]
+        self.is_recorded = bool(versions)
+        self.names = functools.cache(self._names)
+        self.changes_since = functools.cache(self._changes_since)
+
+    @property
+    def now(self) -> int:
+        return len(self.versions) - 1
+
+    @property
+    def labels(self) -> list[str]:
+        return self.versions[-1].labels
+
+    @property
+    def former_names(self) -> dict[str, str]:
+        """From each name that is no longer in use to today's name of the label that bore it last."""
+        return {old: new for old, new in self.names(self.now).items() if old != new}
+
+    def followed_by(self, version: TaskVersion) -> "TaskHistory":
+        if not self.is_recorded:
+            return TaskHistory([version])
+        return self if version.reads_as(self.versions[-1]) else TaskHistory([*self.versions, version])
+
+    def version_of(self, table: Table, row: int) -> int:
+        """Find the version under which a row was written."""
+        return bisect_left(self.versions, row, lo=1, key=lambda version: version.after[table]) - 1
+
+    def today(self, label: str, version: int) -> str:
+        """Give today's name of a label that was written under a version. A label of tags names several."""
+        if self.now == 0:
+            return label
+        names = self.names(version)
+        if not self.versions[-1].has_tags:
+            return names.get(label, label)
+        tags = {names.get(tag, tag) for tag in label.split(_BETWEEN_TAGS)}
+        return _BETWEEN_TAGS.join(tag for tag in self.labels if tag in tags) or label
+
+    def all_today(self, labels: Mapping[str, str], version: int) -> dict[str, str]:
+        return {key: self.today(label, version) for key, label in labels.items()}
+
+    def last_addition(self) -> Addition | None:
+        for number in reversed(range(1, len(self.versions))):
+            version, today = self.versions[number], self._successors(number)
+            kept = set(version.became.values())
+            added = [today[label] for label in version.labels if label not in kept and label in today]
+            if added:
+                return Addition(added, version.after["answers"])
+        return None
+
+    def _successors(self, version: int) -> dict[str, str]:
+        """From each label of a version to its name today, unless it has been dropped."""
+        names = {label: label for label in self.versions[version].labels}
+        for later in self.versions[version + 1 :]:
+            names = {label: later.became[name] for label, name in names.items() if name in later.became}
+        return names
+
+    def _names(self, version: int) -> dict[str, str]:
+        """From every name that was ever in use to today's name of the label that it meant under a version.
+
+        A name that the version lacks means the label that bore it last before, or else first after.
+        """
+        names: dict[str, str] = {}
+        for number in [*range(self.now, version, -1), *range(version + 1)]:
+            names |= self._successors(number)
+        return names
+
+    def _changes_since(self, version: int) -> TaskChanges:
+        then, now = self.versions[version], self.versions[-1]
+        successors = self._successors(version)
+        described = {(new, _words(then.descriptions.get(old, ""))) for old, new in successors.items()}
+        kept = set(successors.values())
+        is_described_anew = any((label, _words(now.descriptions.get(label, ""))) not in described for label in kept)
+        return TaskChanges(
+            added=[label for label in now.labels if label not in kept],
+            renamed=[label for label in then.labels if successors.get(label) != label],
+            has_new_guidelines=is_described_anew or _words(then.guidelines) != _words(now.guidelines),
+        )
+
+
+def _words(text: str) -> str:
+    """Spacing and letter case tell an annotator nothing new."""
+    return " ".join(text.casefold().split())
