@@ -89,9 +89,11 @@ def main() -> None:
     study, data, runs = options.study, options.data_dir, options.run_dir
     if study == "phrasebank-lora":
         compare(MAIN_ROWS, 3, runs / study, *recorded_phrasebank(data), "--config", "student/smollm2-135m")
-    elif study in ("phrasebank", "headline"):
-        task = recorded_phrasebank(data) if study == "phrasebank" else recorded_headline(data, runs)
-        compare(ALL_ROWS, 5, runs / study, *task, "--config", "student/probe")
+    elif study == "phrasebank":
+        compare(ALL_ROWS, 5, runs / study, *recorded_phrasebank(data), "--config", "student/probe")
+    elif study == "headline":
+        task = recorded_headline(data, runs)
+        compare(ALL_ROWS, 5, runs / study, *task, "--config", "student/probe", "--metric", "f1_paper")
     elif study == "record-headline":
         record_headline(data, runs)
     else:

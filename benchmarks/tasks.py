@@ -45,7 +45,8 @@ def end_to_end(name: str, data: Path, folder: Path) -> dict:
     test = read_table(next(folder.glob("*test.jsonl")), {})
     column = {"pubmedqa": "final_decision", "medqa": "answer_idx", "gsm8k": "answer"}.get(name)
     truth = task.gold(test, column, [""] * len(test.rows))
-    majority = task.metrics([task.commonest(truth)] * len(truth), truth)[task.main_metric]
+    metric = "f1_paper" if name == "headline" else task.main_metric
+    majority = task.metrics([task.commonest(truth)] * len(truth), truth)[metric]
     return {"labels": status.labels, "metrics": status.rounds[-1]["metrics"], "majority": majority}
 
 

@@ -72,7 +72,7 @@ def test_samples_follow_the_scores_and_the_seed(llm):
 
 def test_no_answer_is_wrong_in_every_tag():
     task = Tags("?", ["a", "b"])
-    assert task.metrics([task.miss("a"), task.miss("none")], ["a", "none"])["accuracy"] == 0
+    assert task.metrics([task.miss("a"), task.miss("none")], ["a", "none"])["tag_accuracy"] == 0
 
 
 def test_retrieval_order_and_the_token_budget(project, tiny_model):

@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.fake_llm import FakeLLM
+from imfl_pl import Tags
 from imfl_pl.cli.settings import Settings
 from tests.conftest import LABELS, label_of, read_csv, write_csv
 from tests.tasks import CASES
@@ -207,3 +208,17 @@ def test_both_studies_take_every_task(project, tiny_model, case):
     assert [float(row["accuracy"]) for row in read_csv("study/pilot/results.csv")] == [1] * 3
     study(project, "compare", "people.yaml", "--seeds", 1)
     assert read_csv("study/results.csv")[0]["metric"] == case.task.main_metric
+
+
+def test_a_comparison_goes_on_only_by_a_metric_that_its_runs_have(project, monkeypatch):
+    CASES["Tags"].set_up(project)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Tags, "metrics", lambda *_: {"f1_paper": 0.5, "accuracy": 0.25})
+        study(project, "compare", "people.yaml", "--seeds", 1, "--metric", "f1_paper")
+    study(project, "compare", "people.yaml", "--seeds", 2, code=2)
+    assert "Set --metric to one of 'f1_paper'" in project.err
+    study(project, "compare", "people.yaml", "--seeds", 2, "--metric", "f1_paper")
+    rows = read_csv("study/rounds.csv")
+    newest = project.status("study/runs/people/seed-1")["rounds"][-1]["metrics"]
+    assert (rows[0]["f1_paper"], rows[0]["f1_macro"]) == ("0.5", "")
+    assert {name: float(rows[-1][name]) for name in newest} == pytest.approx(newest, abs=1e-5)

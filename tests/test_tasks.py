@@ -5,15 +5,17 @@ import random
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pytest
 from sklearn import metrics
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Tags
 from imfl_pl.cli.settings import Settings
 from imfl_pl.run import RunFolder
 from imfl_pl.tables import read_table
 from imfl_pl.tasks import measures
-from tests.conftest import read_csv, write_csv
+from tests.conftest import make_rows, read_csv, write_csv
 from tests.tasks import CASES, tags_of
 
 NEWS = Tags("About?", ["up", "down", "past"])
@@ -41,14 +43,41 @@ def test_metrics_agree_with_scikit_learn(task):
         assert measures.kappa(given, truth) == pytest.approx(metrics.cohen_kappa_score(given, truth), abs=1e-6)
 
 
-def test_tags_metrics_are_scikit_learns_averaged_over_the_tags():
-    rng = random.Random(0)
-    for _ in range(20):
-        truth, given = ([[rng.random() < share for share in (0.05, 0.5, 0.8)] for _ in range(8)] for _ in range(2))
-        by_tag = [by_scikit_learn([row[tag] for row in truth], [row[tag] for row in given]) for tag in range(3)]
-        expected = {name: sum(tag[name] for tag in by_tag) / 3 for name in by_tag[0]}
-        found = NEWS.metrics(list(map(NEWS.label_of, given)), list(map(NEWS.label_of, truth)))
-        assert found == pytest.approx(expected | {"exact_match": metrics.accuracy_score(truth, given)})
+@pytest.mark.filterwarnings("ignore:F-score is ill-defined")
+@pytest.mark.parametrize("true_shares", [(0.05, 0.5, 0.8), (0, 0.3, 1), (0, 0, 0)])
+@pytest.mark.parametrize("given_shares", [(0.05, 0.5, 0.8), (0, 0, 1), (0, 0, 0)])
+def test_the_usual_metrics_of_tags_are_scikit_learns(true_shares, given_shares):
+    rng = np.random.default_rng(0)
+    for count in (1, 2, 8, 50):
+        truth = rng.random((count, 3)) < true_shares
+        given = rng.random((count, 3)) < given_shares
+        by_tag = [by_scikit_learn(truth[:, tag], given[:, tag]) for tag in range(3)]
+        expected = by_scikit_learn(truth, given) | {
+            "f1_paper": np.mean([tag["f1_weighted"] for tag in by_tag]),
+            "tag_accuracy": 1 - metrics.hamming_loss(truth, given),
+            "exact_match": metrics.accuracy_score(truth, given),
+        }
+        assert NEWS.metrics(list(map(NEWS.label_of, given)), list(map(NEWS.label_of, truth))) == pytest.approx(expected)
+
+
+def test_metrics_of_tags_that_an_earlier_release_saved_get_todays_names():
+    now = NEWS.metrics(["up", "none", "none"], ["up", "past", "none"]) | {"own": 0.1}
+    then = {"accuracy": 8 / 9, "f1_weighted": 38 / 45, "f1_macro": 0.8, "exact_match": 2 / 3, "own": 0.1}
+    kept = {name: value for name, value in now.items() if name not in ("f1_weighted", "f1_macro")}
+    assert measures.upgraded_tag_metrics(then) == pytest.approx(kept)
+    assert measures.upgraded_tag_metrics(now) == now and measures.upgraded_tag_metrics({}) == {}
+
+
+def test_a_run_of_tags_shows_no_figure_by_tag_as_its_accuracy(project):
+    case = CASES["Tags"]
+    case.set_up(project)
+    rows = [{"text": row["text"], "label": case.answer(row["text"])} for row in make_rows(60)]
+    replay = ["--annotation.llm", "ReplayAnnotator", "--annotation.llm.path", write_csv("said.csv", rows)]
+    project.fit(*replay, "--budget.human", 20)
+    project.imfl("status", "run")
+    assert all(name in project.out for name in project.status()["rounds"][-1]["metrics"])
+    curves = EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
+    assert {"by_round/f1_paper", "audit/llm_tag_accuracy"} <= set(curves) and "audit/llm_accuracy" not in curves
 
 
 @pytest.mark.parametrize(

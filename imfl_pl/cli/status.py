@@ -41,7 +41,7 @@ def print_status(status: Status, run_dir: str | Path) -> None:
         for entry in status.rounds:
             metrics = (f"{entry['metrics'][name]:.3f}" if name in entry["metrics"] else "" for name in names)
             table.add_row(*(str(entry[key]) for key in ("round", "human", "llm")), *metrics)
-        Console().print(table)
+        Console(width=1000).print(table)  # a narrow terminal would cut the metrics' names short
     others = ", ".join(f"{count} {kind}" for kind, count in status.other_answers.items() if count)
     most = status.unconfirmed_usd
     unconfirmed = f", and at most ${most:.4f} for requests with no reply" if most else ""

@@ -67,11 +67,14 @@ def _check(
     for name, make in methods.items():
         try:
             setup = make(seed)
-            for run in (run for (method, _), run in runs.items() if method == name):
+            own_runs = [run for (method, _), run in runs.items() if method == name]
+            for run in own_runs:
                 _check_unchanged(setup, run)
             with setup.looking(runs[name, seed], seed):
                 metric = _check_one(setup, metric)
                 _check_same_data(setup)
+            for run in own_runs:
+                _check_measured(run, metric)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         tests[name] = {item.text for item in setup.data.run.dataset.test.items}
@@ -98,13 +101,18 @@ def _check_one(setup: Setup, metric: str | None) -> str:
             "Set it to GoldLabels, and `data.label_column` to labels that you already have."
         )
     annotation.prepare(data.run, [source for source, count in budget.labels.items() if count], setup.budget.max_usd)
-    known = data.task.metrics(data.run.dataset.test.labels[:1], data.run.dataset.test.labels[:1])
+    known = _metric_names(setup)
     if not metric and "f1_macro" in known and has_rare_label(data.task, data.run.dataset.test.labels):
         say("A label is rare, so the table shows macro-F1. The weighted F1 would hide how well it is found.")
         metric = "f1_macro"
     if (metric := metric or data.task.main_metric) not in known:
         raise InputError(f"--metric is {shown(metric)}. Choose one of {listed(known)}.")
     return metric
+
+
+def _metric_names(setup: Setup) -> list[str]:
+    one_label = setup.data.run.dataset.test.labels[:1]
+    return list(setup.data.task.metrics(one_label, one_label))
 
 
 def _check_fit(setup: Setup) -> Budget:
@@ -135,6 +143,17 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
             raise InputError(
                 f"`{key}` is {shown(now[key])}, but {run.path} was run with {shown(before[key])}. "
                 "Restore it, give the method another name, or choose a new --run_dir."
+            )
+
+
+def _check_measured(run: RunFolder, metric: str) -> None:
+    """A finished round is not measured again, and an earlier release or task may have had other metrics."""
+    rounds = read_status(run.path).rounds if run.ledger_path.is_file() else []
+    for saved in (entry["metrics"] for entry in rounds):
+        if saved and metric not in saved:
+            raise InputError(
+                f"{run.path} was run without the metric {shown(metric)}. "
+                f"Set --metric to one of {listed(saved)}, or choose a new --run_dir."
             )
 
 
@@ -201,7 +220,8 @@ def _select_and_prompt(selection: Selection, setup: Setup, where: dict[str, Any]
     with prompted_model(selection.model, data, selection.prompting, max_usd=selection.max_usd, **where) as model:
         ledger = model.run.ledger
         outputs = ledger.outputs.at(ledger.last_answer())
-        outputs.measured = outputs.measured or model.measure(model.run.dataset.test)
+        if (outputs.measured or {}).keys() != set(_metric_names(setup)):  # an earlier release's meant other things
+            outputs.measured = model.measure(model.run.dataset.test)
         status = summarise(ledger)
         entry = {"round": 1, **status.labels, "metrics": outputs.measured}
     say(round_line(entry))

@@ -16,8 +16,10 @@ def markdown_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    cells = [[round(cell, 6) if isinstance(cell, float) else cell for cell in row.values()] for row in rows]
-    write_table(path, list(rows[0]), cells)
+    """Write a column for every key that any row has."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[round(cell, 6) if isinstance(cell, float) else cell for cell in map(row.get, columns)] for row in rows]
+    write_table(path, columns, cells)
 
 
 def paid(usd: float, parts: Sequence[Any]) -> str:

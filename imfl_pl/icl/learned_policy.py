@@ -112,7 +112,8 @@ class LearnedPolicy(Learner):
         trainer = study.trainer(self.steps, val_check_interval=interval, num_sanity_val_steps=0, inference_mode=False)
         network = QNetwork(self.dropout)
         network.standardise_like(played)
-        module = QLearning(network, accuracy_of, self.learning_rate, self.alpha, self.copy_every)
+        credit_name = study.data.task.credit_name
+        module = QLearning(network, accuracy_of, self.learning_rate, self.alpha, self.copy_every, credit_name)
         trainer.fit(module, Replay(played, self.steps, _BATCH_SIZE, study.data.seed), [0])
         return module.best[1]
 

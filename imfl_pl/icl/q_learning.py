@@ -104,11 +104,13 @@ class QLearning(LightningModule):
         learning_rate: float,
         alpha: float,
         copy_every: int,
+        credit_name: str = "accuracy",
     ) -> None:
         super().__init__()
         self.network, self.target = network, copy.deepcopy(network).requires_grad_(False)
         self.accuracy_of, self.learning_rate = accuracy_of, learning_rate
         self.alpha, self.copy_every = alpha, copy_every
+        self.credit_name = credit_name  # the task's name for what `accuracy_of` gives
         self.best: tuple[float, QNetwork] = (-np.inf, network)
 
     def training_step(self, batch: dict[str, Any], batch_index: int) -> Tensor:
@@ -121,7 +123,7 @@ class QLearning(LightningModule):
 
     def validation_step(self, batch: Any, batch_index: int) -> None:
         accuracy = self.accuracy_of(self.network)
-        self.log("policy/accuracy", accuracy, batch_size=1)
+        self.log(f"policy/{self.credit_name}", accuracy, batch_size=1)
         if accuracy >= self.best[0]:
             self.best = (accuracy, copy.deepcopy(self.network))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 class Marking(ABC):
     main_metric = "f1_weighted"
-    credit_name = "accuracy"
+    credit_name = "accuracy"  # the metric that is the mean of `credit`
 
     @abstractmethod
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:

@@ -1,8 +1,10 @@
-"""torchmetrics on labels as strings. It is imported late, because commands that only read files use tasks too."""
+"""The tasks' metrics. torchmetrics is imported late, because commands that only read files use tasks too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 
 def of_classes(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
@@ -14,6 +16,41 @@ def of_classes(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
         "f1_weighted": multiclass_f1_score(*numbered, average="weighted").item(),
         "f1_macro": multiclass_f1_score(*numbered, average="macro").item(),
     }
+
+
+def of_tags(given: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Measure boolean arrays of shape (texts, tags), which say whether each tag applies.
+
+    `accuracy`, `f1_weighted` and `f1_macro` are scikit-learn's for several labels: a text is right if every tag is,
+    a tag's F1 is that of finding it, and a tag that nobody has or gives has an F1 of 0. `f1_paper` is the measure of
+    IMFL (https://arxiv.org/abs/2310.20153): the F1s of a tag's yes and of its no are weighted by how often each is
+    true, and the tags are averaged. Like `tag_accuracy`, it is high for never tagging where tags are rare.
+    """
+    is_right = given == truth
+    accuracy = float(is_right.all(1).mean())
+    of_yes = _f1_by_tag(given, truth)
+    of_no = _f1_by_tag(~given, ~truth)
+    shares = truth.mean(0)
+    return {
+        "accuracy": accuracy,
+        "f1_weighted": float(np.average(of_yes, weights=shares)) if shares.any() else 0.0,
+        "f1_macro": float(of_yes.mean()),
+        "f1_paper": float((shares * of_yes + (1 - shares) * of_no).mean()),
+        "tag_accuracy": float(is_right.mean()),
+        "exact_match": accuracy,
+    }
+
+
+def upgraded_tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
+    """Give today's names to the metrics of `Tags` that a release without `f1_paper` saved. Others stay as they are.
+
+    Its `f1_macro` counted each tag's no too, and has no name now. Today's two F1s cannot be worked out from the rest.
+    """
+    if "f1_paper" in saved or not {"accuracy", "f1_weighted", "exact_match"} <= saved.keys():
+        return dict(saved)
+    unchanged = {name: value for name, value in saved.items() if name not in ("accuracy", "f1_weighted", "f1_macro")}
+    renamed = {"accuracy": saved["exact_match"], "f1_paper": saved["f1_weighted"], "tag_accuracy": saved["accuracy"]}
+    return renamed | unchanged
 
 
 def kappa(given: Sequence[str], truth: Sequence[str]) -> float:
@@ -40,6 +77,10 @@ def of_rouge(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
     words = re.compile(r"\w+").findall  # the default drops every letter outside a to z
     scores = rouge_score(given, [[text] for text in truth], normalizer=str.casefold, tokenizer=words, rouge_keys=keys)
     return {key: scores[f"{key}_fmeasure"].item() for key in keys}
+
+
+def _f1_by_tag(given: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return 2 * (given & truth).sum(0) / np.maximum(1, given.sum(0) + truth.sum(0))
 
 
 def _numbered(given: Sequence[str], truth: Sequence[str]) -> tuple[Any, Any, int]:

@@ -47,6 +47,7 @@ class Tags(NamedTask, caches_rows=True):
     """
 
     form = "several"
+    credit_name = "tag_accuracy"
 
     def __init__(
         self,
@@ -198,11 +199,9 @@ class Tags(NamedTask, caches_rows=True):
         return self._joined(tag for tag, applies in zip(self.tags, alternatives, strict=True) if applies)
 
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
-        """Each is the mean over the tags, but for `exact_match`: the share of texts with every tag right."""
-        columns = (zip(*map(self.decisions, labels), strict=True) for labels in (given, truth))
-        by_tag = [measures.of_classes(ours, true) for ours, true in zip(*columns, strict=True)]
-        means = {name: sum(tag[name] for tag in by_tag) / len(by_tag) for name in by_tag[0]}
-        return means | {"exact_match": measures.of_classes(given, truth)["accuracy"]}
+        ours = np.array([self.target(label) for label in given], bool)
+        true = np.array([self.target(label) for label in truth], bool)
+        return measures.of_tags(ours, true)
 
     def decisions(self, label: str) -> list[str]:
         return [self._answers[2 * index + int(applies)] for index, applies in enumerate(self.target(label))]
