@@ -71,7 +71,7 @@ class Answer:
     undo: bool = False
     probabilities: Mapping[str, float] | None = field(default=None, compare=False)  # the annotator's, by label or tag
     author: str = ""  # the ledger's name for the annotator, which tells apart two LLMs that go by one name
-    via: str = ""  # where a person's answer was read from
+    via: str = ""  # where a person's answer, or a recorded one, was read from
     task_version: int = field(default=0, compare=False)  # under which it was given. The ledger fills it in
 
     @property

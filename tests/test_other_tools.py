@@ -7,9 +7,10 @@ import pandas
 import pytest
 import yaml
 
+from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.cli.settings import Settings
 from imfl_pl.run import RunFolder
-from tests.conftest import write_csv
+from tests.conftest import noisy, write_csv
 
 TEXTS = [f"invoice parcel number {number}" for number in range(8)]
 # By row, what each annotator chose.
@@ -169,3 +170,34 @@ def test_a_text_with_two_gold_labels_is_counted(project):
     project.fit(command="plan")
     assert "1 texts have different labels" in project.err
     assert "in the pool's file: 120 (billing: 40; shipping: 40; other: 40)" in project.out
+
+
+def replay(project, column, budget):
+    project.config["annotation"]["llm"]["init_args"]["label_column"] = column
+    project.fit("--budget", budget)
+
+
+@pytest.mark.parametrize(("first", "name"), [("small", "recorded.csv:small"), ("label", "recorded.csv")])
+@pytest.mark.parametrize("accuracy", [0.5, 1])
+def test_each_replayed_column_is_an_llm_of_its_own(project, first, name, accuracy):
+    pairs = zip(project.rows, noisy(project.rows, accuracy), strict=True)
+    write_csv(
+        "recorded.csv", [{"text": row["text"], first: said["label"], "large": row["label"]} for row, said in pairs]
+    )
+    replay(project, first, "{human: 12, llm: 24, rounds: 1}")
+    replay(project, "large", "{human: 12, llm: 48, rounds: 2}")
+    assert project.status()["report"]["llms"] == ["recorded.csv:large", name]
+    assert {row["annotator"] for row in project.export()} == {"simulated", name, "recorded.csv:large"}
+    replay(project, first, "{human: 12, llm: 60, rounds: 3}")
+    assert project.status()["report"]["llms"] == [name, "recorded.csv:large"]
+
+
+def test_a_column_that_an_earlier_release_named_by_its_file_is_the_same_llm(project, monkeypatch):
+    write_csv("recorded.csv", [{"text": row["text"], "said": row["label"]} for row in project.rows])
+    with monkeypatch.context() as earlier:
+        earlier.setattr(ReplayAnnotator, "title", "recorded.csv")
+        earlier.setattr(ReplayAnnotator, "_via", "")
+        replay(project, "said", "{human: 12, llm: 24, rounds: 1}")
+    for budget in ("{human: 12, llm: 36, rounds: 2}", "{human: 12, llm: 48, rounds: 3}"):
+        replay(project, "said", budget)
+        assert project.status()["report"]["llms"] == ["recorded.csv"]

@@ -10,7 +10,7 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.labelled_files import read_items
-from imfl_pl.tables import FileFormat, Table, labels_in, read_table
+from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.thinking import without_reasoning
 
@@ -52,7 +52,9 @@ class ReplayAnnotator(Annotator):
 
     @property
     def title(self) -> str:
-        return Path(self.path).name
+        """The file's name, and the column's unless that is the default, since one file may hold several LLMs."""
+        name = Path(self.path).name
+        return name if column_key(self.label_column) == "label" else f"{name}:{self.label_column}"
 
     @property
     def identity(self) -> object:
@@ -63,10 +65,16 @@ class ReplayAnnotator(Annotator):
         return type(self).__qualname__  # a file can be renamed, grow, or be written over, so its answers tell
 
     def could_have_given(self, answers: Sequence[Answer]) -> bool:
+        if any(answer.via not in ("", self._via) for answer in answers):  # two LLMs may well agree on a few texts
+            return False
         known = [a for a in answers if a.label and a.item.id in self._recorded]
         if not known:
-            return super().could_have_given(answers)
+            return answers[-1].annotator in (self.title, Path(self.path).name)  # earlier releases named no column
         return all(self._recorded[answer.item.id][0] == answer.label for answer in known)
+
+    @property
+    def _via(self) -> str:
+        return f"column {column_key(self.label_column)}"
 
     def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         for label in self.label_map.values():
@@ -101,7 +109,8 @@ class ReplayAnnotator(Annotator):
             note = "" if label else "the reply gives no one label" if reply else "no recorded answer"
             confidence = self._confidences.get(question.item.id)
             chances = as_probabilities(job.task, label, confidence) if label and confidence is not None else None
-            yield Answer(question, label, self.title, note, question.item.text, reply, probabilities=chances)
+            prompt = question.item.text
+            yield Answer(question, label, self.title, note, prompt, reply, probabilities=chances, via=self._via)
 
     def _read(self, keys: dict[str, str], task: Task) -> Table:
         try:
