@@ -7,9 +7,12 @@ import pandas
 import pytest
 import yaml
 
+from imfl_pl import InputError, Tags
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.cli.settings import Settings
+from imfl_pl.pool.labelled_files import labelled_set
 from imfl_pl.run import RunFolder
+from imfl_pl.tables import read_table
 from tests.conftest import noisy, write_csv
 
 TEXTS = [f"invoice parcel number {number}" for number in range(8)]
@@ -135,6 +138,21 @@ def test_doccanos_empty_rows_need_a_word_on_what_they_mean(project, encoder):
     assert initial_labels("--data.task.unmarked", "untagged")[7] == "none"
     project.imfl("plan", "--config", "imfl.yaml", "--data.task.unmarked", "null")
     assert "Initial labels: 2." in project.out and "6 rows list no tag, and are taken as unlabelled" in project.err
+
+
+@pytest.mark.parametrize(
+    ("tool", "suffix", "untagged"), [(label_studio, "json", 1), (label_studio_flat, "csv", 5), (doccano, "jsonl", 6)]
+)
+def test_a_tools_rows_with_nothing_chosen_are_not_dropped_from_a_test_set(project, tool, suffix, untagged):
+    rows = [row for pair in enumerate(TAGS) for row in tool(*pair) if tool is not label_studio_flat or pair[0] != 2]
+    if tool is label_studio:  # whose other rows are disputed, skipped or unseen
+        rows[4]["annotations"] = [{"result": [], "was_cancelled": False}]
+    table = read_table(save(f"export.{suffix}", rows), {"text": ""})
+    column = "label" if tool is doccano else "mood"
+    with pytest.raises(InputError, match="unmarked"):
+        labelled_set(table, ["text"], column, Tags("?", ["a, b", "c"]))
+    test = labelled_set(table, ["text"], column, Tags("?", ["a, b", "c"], unmarked="untagged"))
+    assert test.labels == ["a, b; c", "c", *["none"] * untagged]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv"])

@@ -10,7 +10,7 @@ import pytest
 from sklearn import metrics
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Tags
+from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Predictor, Tags
 from imfl_pl.cli.settings import Settings
 from imfl_pl.run import RunFolder
 from imfl_pl.tables import read_table
@@ -136,6 +136,69 @@ def test_a_filled_sheet_of_tags_is_read_whole(label_column):
     rows = [("", "x"), ("none", ""), ("past", ""), ("skip", ""), ("", "")]
     table = table_of(*({"label": label, "up": up, "down": "", "past": ""} for label, up in rows))
     assert NEWS.gold(table, label_column, "abcde") == ["up", "none", "past", None, None]
+
+
+def listed_tags(count, seed, empty=""):
+    """A third of the texts have no tag."""
+    rows = [{"text": row["text"], "codes": CASES["Tags"].answer(row["text"])} for row in make_rows(count, seed)]
+    return [row | {"codes": empty} if row["codes"] == "none" else row for row in rows]
+
+
+def ticked_tags(count, seed):
+    texts = [row["text"] for row in make_rows(count, seed)]
+    return [{"text": text} | {tag: "x" if applies else "" for tag, applies in tags_of(text).items()} for text in texts]
+
+
+@pytest.fixture
+def tagged(project):
+    CASES["Tags"].set_up(project)
+    project.config["data"] |= {"pool": write_csv("pool.csv", listed_tags(60, 0, "none")), "label_column": "codes"}
+    return project
+
+
+@pytest.mark.parametrize("of_the_run", ["null", "unlabelled"])
+@pytest.mark.parametrize("rows", [listed_tags(30, 1), ticked_tags(30, 1)], ids=["listed", "ticked"])
+def test_a_file_to_measure_on_never_loses_its_untagged_rows_unasked(project, rows, of_the_run):
+    CASES["Tags"].set_up(project)
+    project.fit("--data.task.unmarked", of_the_run)
+    given = ["run", "--input", write_csv("new.csv", rows), *(["--label_column", "codes"] if "codes" in rows[0] else [])]
+    for command in ("test", "evaluate"):
+        project.imfl(command, *given, code=2)
+        assert "new.csv, row 4" in project.err and "--unmarked untagged" in project.err
+    for meaning, count in {"untagged": 30, "unlabelled": 20}.items():
+        project.imfl("evaluate", *given, "--unmarked", meaning, "--json")
+        assert json.loads(project.out)["items"] == count
+    project.imfl("test", *given, "--unmarked", "untagged")
+    written_out = write_csv("whole.csv", listed_tags(30, 1, "none"))
+    assert json.loads(project.out) == Predictor("run").test(written_out, label_column="codes")
+
+
+@pytest.mark.parametrize("name", ["pool.csv", "test.csv"])
+def test_a_test_set_never_loses_its_untagged_rows_unasked(tagged, name):
+    write_csv(name, listed_tags(60, 1))
+    if name == "test.csv":
+        tagged.config["data"] |= {"test": name, "test_fraction": None}
+    tagged.fit(code=2)
+    assert f"{name}, row 4" in tagged.err and "data.task.unmarked" in tagged.err
+    whole = 60 if name == "test.csv" else 12
+    for meaning, count in {"untagged": whole, "unlabelled": whole * 2 // 3}.items():
+        tagged.fit("--data.task.unmarked", meaning, run=meaning)
+        assert f"Test set: {count}." in tagged.err
+    assert "20 rows have no tag, and are left out since `unmarked`" in tagged.err
+
+
+def test_empty_rows_of_a_partly_labelled_pool_and_of_an_export_are_unlabelled(tagged):
+    rows = listed_tags(60, 0, "none")
+    write_csv("pool.csv", rows[:15] + [row | {"codes": ""} for row in rows[15:]])
+    tagged.config["data"] |= {"initial_labels": "pool.csv", "test_fraction": None}
+    tagged.config["budget"] = {"human": 0, "llm": 0}
+    tagged.fit()
+    assert tagged.status()["other_answers"]["initial"] == 15 and len(tagged.export("--all")) == 60
+    tagged.imfl("test", "run", "--input", "export.csv")
+    assert "45 rows lack a text or a label" in tagged.err
+    write_csv("pool.csv", [{"text": row["text"]} for row in rows])
+    tagged.fit("--data.initial_labels", "export.csv", "--data.task.unmarked", "untagged", run="next")
+    assert tagged.status("next")["other_answers"]["initial"] == 15
 
 
 def test_one_column_that_shares_a_tags_name_is_no_gold():

@@ -58,7 +58,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluation | None":
-    if options.text_column or options.label_column or stated_format(options) != FileFormat():
+    if options.text_column or options.label_column or options.unmarked or stated_format(options) != FileFormat():
         raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
     quick_check("evaluate", words := saved_arguments("evaluate", options.run_dir, overrides))
     from imfl_pl.cli.settings import Settings
@@ -93,4 +93,5 @@ def _of_a_file(options: argparse.Namespace, overrides: list[str]) -> "Evaluation
         text_columns=options.text_column,
         label_column=options.label_column,
         stated=stated_format(options),
+        unmarked=options.unmarked,
     )

@@ -39,6 +39,8 @@ def main(arguments: list[str]) -> int:
     options, rest = parser.parse_known_args(arguments[bool(run) :])
     if options.output and not options.input:
         parser.error("--output needs --input")
+    if options.unmarked and not options.input:
+        parser.error("--unmarked needs --input; for the test set, give --data.task.unmarked")
     if run:
         run.require()
         rest = [*["--config", str(run.config_path)] * run.config_path.is_file(), "--run_dir", str(run.path), *rest]
@@ -74,7 +76,7 @@ def _check_input(options: argparse.Namespace, given: dict[str, Any]) -> None:
 
 
 def _predict(model: "PromptedModel", options: argparse.Namespace) -> None:
-    reading = (options.text_column, options.label_column, stated_format(options))
+    reading = (options.text_column, options.label_column, stated_format(options), options.unmarked)
     if not options.input:
         if not (test := model.run.evaluation_set()).items:
             raise InputError("There is no test set to measure on. Give --input, or set `data.test`.")

@@ -29,6 +29,7 @@ def add_input_options(parser: argparse.ArgumentParser, has_labels: bool = False)
     parser.add_argument("--text_column", nargs="+", default=(), metavar="NAME", help="default: the run's")
     if has_labels:
         parser.add_argument("--label_column", default="", metavar="NAME", help="default: the run's, else label")
+        parser.add_argument("--unmarked", choices=["untagged", "unlabelled"], help="for tags: what a row with none is")
     add_format_options(parser)
 
 

@@ -13,7 +13,7 @@ from imfl_pl.evaluation.page import page_path
 from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import content_id
-from imfl_pl.pool.labelled_files import given_labels
+from imfl_pl.pool.labelled_files import true_labels
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
@@ -27,6 +27,7 @@ from imfl_pl.run.stamps import Stamp
 from imfl_pl.tables import FileFormat, Table, column_key
 from imfl_pl.tables.spool import batched
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.form import Unmarked
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
@@ -49,6 +50,7 @@ def evaluate_file(
     text_columns: Sequence[str] = (),
     label_column: str = "",
     stated: FileFormat | None = None,
+    unmarked: Unmarked | None = None,
 ) -> Evaluation:
     """Measure the run's newest student on a labelled file, and write the page. The run need not be finished.
 
@@ -61,6 +63,7 @@ def evaluate_file(
         text_columns: The default is the run's.
         label_column: The default is the run's, or else `label`.
         stated: Overrules the detected format.
+        unmarked: For `Tags`: what a row of this file with no tag is.
     """
     require_share("--confidence", confidence)
     folder = RunFolder(run_dir)
@@ -73,7 +76,7 @@ def evaluate_file(
         if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
             raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
         task, texts = student.task, student.task.texts(table, columns)
-        labels = given_labels(task, table, label, texts)
+        labels = true_labels(task.for_input_file(unmarked), table, label, texts)
         rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
         reasons = [f"{count:,} rows {reason}" for reason, count in left_out.items()]
         if not rows:

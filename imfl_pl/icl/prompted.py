@@ -16,6 +16,7 @@ from imfl_pl.results.file_predictor import FilePredictor, checked_texts
 from imfl_pl.rounds import working_on
 from imfl_pl.rounds.candidates import as_examples
 from imfl_pl.tables import FileFormat
+from imfl_pl.tasks.form import Unmarked
 
 PLACEHOLDER = "<your text>"
 _TEXTS_AT_ONCE = 2048
@@ -77,12 +78,19 @@ class PromptedModel(FilePredictor):
             raise InputError(f"{output} is a file that this run reads. Write to another path.")
         return super().predict_file(source, output, text_columns, stated)
 
-    def has_labels(self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat) -> bool:
+    def has_labels(
+        self,
+        source: Any,
+        text_columns: Sequence[str],
+        label_column: str,
+        stated: FileFormat,
+        unmarked: Unmarked | None = None,
+    ) -> bool:
         try:
             table, columns, label = self.read_labelled(source, text_columns, label_column, stated)
         except InputError:
             return False
-        return any(self.task.gold(table, label, self.task.texts(table, columns)))
+        return any(self.task.for_input_file(unmarked).gold(table, label, self.task.texts(table, columns)))
 
 
 @contextlib.contextmanager

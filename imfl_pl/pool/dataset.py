@@ -13,7 +13,7 @@ from imfl_pl.pool import LabelledSet, Pool, draw
 from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.initial_labels import read_initial_labels
 from imfl_pl.pool.keys import content_of_key, key_of_content, text_key
-from imfl_pl.pool.labelled_files import batches_for, given_labels, labelled_set, read_labelled
+from imfl_pl.pool.labelled_files import batches_for, given_labels, labelled_set, read_labelled, true_labels
 from imfl_pl.pool.rows import Rows, batch_of
 from imfl_pl.pool.sources import Sources as Sources
 from imfl_pl.run import Ledger
@@ -84,16 +84,19 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
 
 
 def _read_rows(sources: Sources, task: Task, needed: Mapping[str, str]) -> Rows:
+    labels_of = given_labels if sources.pool_is_initial else true_labels
+
     def batch(table: Table) -> Any:
         texts = task.texts(table, sources.text_columns)
-        gold = given_labels(task, table, sources.label_column, texts)
+        gold = labels_of(task, table, sources.label_column, texts)
         return batch_of(table, texts, sources.id_column, gold, sources.context_columns)
 
     def read() -> tuple[LongTable, Iterator[Any]]:
         table = read_long(sources.pool, needed, sources.stated)
         return table, map(batch, batches_for(task, table, sources.label_column, gold=True))
 
-    settings = [replace(sources, pool=None, test=None, initial_labels=None), needed, task.settings]
+    without_files = replace(sources, pool=None, test=None, initial_labels=None)
+    settings = [without_files, needed, task.settings, sources.pool_is_initial]
     return stored_rows(sources.pool, settings if task.caches_rows else None, read)
 
 

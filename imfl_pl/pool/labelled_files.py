@@ -43,7 +43,7 @@ def read_labelled(
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:
     """The rows that have both a text and a label."""
     texts = task.texts(table, text_columns)
-    rows = zip(texts, given_labels(task, table, label_column, texts), strict=True)
+    rows = zip(texts, true_labels(task, table, label_column, texts), strict=True)
     usable = [(text, label) for text, label in rows if text and label]
     if not usable:
         columns = listed(task.gold_columns(label_column))
@@ -59,6 +59,13 @@ def batches_for(task: Task, table: LongTable, label_column: str | None = None, g
         not has_gold or (kind.gold in task.row_by_row and not table.find(REJECTED))
     )
     return table.batches() if by_row else iter([table.whole()])
+
+
+def true_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+    """Return the `given_labels` of a file that is measured on, where it matters which rows have none."""
+    labels = given_labels(task, table, label_column, texts)
+    task.check_left_out(table, label_column, texts, labels)
+    return labels
 
 
 def given_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:

@@ -52,3 +52,10 @@ class Sources:
     def paths(self) -> list[str]:
         named = (source for source in (self.pool, self.test, self.initial_labels) if isinstance(source, str | Path))
         return [str(Path(source).expanduser().resolve()) for source in named]
+
+    @property
+    def pool_is_initial(self) -> bool:
+        """Say whether the pool's own labels are the initial ones, so that it is meant to be partly labelled."""
+        if isinstance(self.pool, str | Path) and isinstance(self.initial_labels, str | Path):
+            return Path(self.pool).expanduser().resolve() == Path(self.initial_labels).expanduser().resolve()
+        return self.pool is self.initial_labels

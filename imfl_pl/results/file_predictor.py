@@ -31,6 +31,7 @@ from imfl_pl.tables import (
     write_table,
 )
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.form import Unmarked
 
 HUMAN_LABEL = "human_label"
 Answers = Callable[[Sequence[str]], Sequence[Sequence[Any]]]
@@ -139,11 +140,16 @@ class FilePredictor(ABC):
             say(line)
 
     def test(
-        self, source: Any, text_columns: Sequence[str] = (), label_column: str = "", stated: FileFormat | None = None
+        self,
+        source: Any,
+        text_columns: Sequence[str] = (),
+        label_column: str = "",
+        stated: FileFormat | None = None,
+        unmarked: Unmarked | None = None,
     ) -> dict[str, float]:
-        """The metrics on a labelled file."""
+        """The metrics on a labelled file. For `Tags`, `unmarked` says what a row of it with no tag is."""
         table, columns, label = self.read_labelled(source, text_columns, label_column, stated)
-        test = labelled_set(table, columns, label, self.task)
+        test = labelled_set(table, columns, label, self.task.for_input_file(unmarked))
         if len(test.items) < len(table.rows):
             say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
         test = without_copies(test, self._learnt)

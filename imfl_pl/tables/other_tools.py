@@ -4,13 +4,14 @@ A row keeps its own columns. It gains its nested fields, and for each question a
 """
 
 import ast
+import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.cells import listed_in
-from imfl_pl.tables.table import Reading, column_key
+from imfl_pl.tables.table import Reading, Table, column_key
 
 Record = Mapping[str, Any]
 DOCCANO, PRODIGY, LABEL_STUDIO, ARGILLA = "doccano", "Prodigy", "Label Studio", "Argilla"
@@ -32,6 +33,25 @@ def tool_of(columns: Collection[str]) -> str:
     if any(f"{column}.users" in columns for column in columns if column.endswith(_RESPONSES)):
         return ARGILLA
     return DOCCANO if all(key in columns for key in ("id", "text", "label", "Comments")) else ""
+
+
+def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
+    """For each row, say whether an empty cell in `column` could come from a person who chose none of the choices.
+
+    Prodigy and Argilla write an empty list for that. Label Studio leaves the question out of the annotation.
+    """
+    tool = table.reading.tool
+    if tool != LABEL_STUDIO:
+        return [tool in ("", DOCCANO)] * len(table.rows)
+    if table.find("annotation_id"):
+        return [bool(cell) for cell in table.values("annotation_id")]
+    question = (table.find(column) or "").removesuffix(ANSWERED)
+    found = []
+    for cell in table.values("annotations" if table.find("annotations") else "completions"):
+        submitted = _submitted(json.loads(cell or "[]"))
+        answered = {part.get("from_name", "label") for one in submitted for part in one.get("result") or []}
+        found.append(bool(submitted) and question not in answered)
+    return found
 
 
 class ToolRows:
@@ -85,7 +105,7 @@ class ToolRows:
         if not isinstance(task.get("data"), dict):  # its CSV and JSON-MIN are flat already
             return {}, {}
         annotations = task.get("annotations") or task.get("completions") or []
-        submitted = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+        submitted = _submitted(annotations)
         self._unread["skips"] += len(annotations) - len(submitted)
         self._unread["rows with only a prediction or a draft"] += bool(
             not annotations and (task.get("predictions") or task.get("drafts"))
@@ -120,6 +140,10 @@ class ToolRows:
             answers.setdefault(question, []).extend([value] * is_submitted)
         fields = (_structure(record.get(key)) or {} for key in ("metadata", "inputs", "fields"))
         return {name: value for group in fields for name, value in group.items()}, answers
+
+
+def _submitted(annotations: Sequence[Record]) -> list[Record]:
+    return [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
 
 
 def _label_studio_value(value: Record) -> Any:

@@ -2,10 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, Self
 
+from imfl_pl.errors import InputError
 from imfl_pl.tables import Table, labels_in, listed_in, texts_of
 from imfl_pl.tasks.label_space import LabelSpace
+
+Unmarked = Literal["untagged", "unlabelled"]
 
 
 class Form(LabelSpace):
@@ -49,6 +52,17 @@ class FileColumns(LabelSpace):
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """Each row's label, or None where it has none."""
         return self._labels_of(labels_in(table, label_column or ""), table, texts)
+
+    def check_left_out(
+        self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]
+    ) -> None:
+        """Raise `InputError` if measuring on the rows that have `labels` could leave out rows that someone answered."""
+
+    def for_input_file(self, unmarked: Unmarked | None) -> Self:
+        """Return the task as it reads a file that is none of the run's. `unmarked` is what the user says of it."""
+        if unmarked:
+            raise InputError(f"--unmarked is for Tags, and this run's task is {type(self).__name__}. Leave it out.")
+        return self
 
     # The methods that read each row by itself, so that a long file can go through in parts. An override is not listed.
     row_by_row: tuple[Callable[..., Any], ...] = (texts, gold)

@@ -1,18 +1,20 @@
 """Several yes-or-no tags for each text. A label names those that apply, as in `up; past`, or is `none`."""
 
+import copy
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, nearest, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table, labels_in, listed_in
-from imfl_pl.tables.other_tools import DOCCANO
+from imfl_pl.tables import Table, column_key, labels_in, listed_in
+from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing
 from imfl_pl.tasks import measures
+from imfl_pl.tasks.form import Unmarked
 from imfl_pl.tasks.marked_answers import Marked, Pairs, marked_answers
 from imfl_pl.tasks.names import NamedTask, spelling, translated
 from imfl_pl.tasks.prompts import strict_object
@@ -25,6 +27,10 @@ _SET_UNMARKED = (
     "Set `data.task.unmarked` to untagged if no tag applies to such rows, "
     "or to unlabelled if nobody has looked at them."
 )
+_ADD_UNMARKED = (
+    "Add `--unmarked untagged` if no tag applies to such rows, or `--unmarked unlabelled` if nobody has looked at them."
+)
+_EXPORTS_COLUMNS = ("source", "round", "annotator")
 _LIST_KEYS = ("label", "labels", "tags", "answer")
 _ASIDE = re.compile("reason|explanation|rationale|thinking|confidence", re.I)
 _SEPARATOR = re.compile("[,|#\u3001\uff0c]")
@@ -48,6 +54,7 @@ class Tags(NamedTask, caches_rows=True):
 
     form = "several"
     credit_name = "tag_accuracy"
+    _how_to_settle = _SET_UNMARKED
 
     def __init__(
         self,
@@ -56,7 +63,7 @@ class Tags(NamedTask, caches_rows=True):
         guidelines: str = "",
         renamed: dict[str, str] | None = None,
         descriptions: dict[str, str] | None = None,
-        unmarked: Literal["untagged", "unlabelled"] | None = None,
+        unmarked: Unmarked | None = None,
     ) -> None:
         super().__init__(instruction, tags, guidelines, renamed, descriptions, "tags", (1, MOST_TAGS))
         self.tags, self.unmarked = self.labels, unmarked
@@ -83,22 +90,36 @@ class Tags(NamedTask, caches_rows=True):
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """From the tags' own columns, from a column that lists them as an export's does, or as in a sheet from both."""
-        if not set(self.tags) <= set(map(self.named, table.columns)):
-            return self._listed_gold(table, label_column or "", texts)
-        cells = labels_in(table, label_column or "label")
-        lists_tags = any(cells) and all(self.match(cell) or spelling(cell) in ("", "skip") for cell in cells)
-        labels: list[str | None] = []
-        for index, cell in enumerate(cells if lists_tags or label_column else [""] * len(cells)):
-            said = "" if spelling(cell) == "skip" else self.sheet_cell(table, index, cell)
-            labels.append(self.require(said, table.place(index)) if said else None)
-        blank = [index for index, label in enumerate(labels) if label is None and texts[index]]
-        if lists_tags or not blank or not any(labels):
-            return labels
-        if self.unmarked is None and not self._says_no(table):
+        if self._has_own_columns(table):
+            labels = self._marked_gold(table, label_column, texts)
+        else:
+            labels = self._listed_gold(table, label_column or "", texts)
+        if self.unmarked == "untagged":
+            for row in self._unmarked_rows(table, label_column, texts, labels):
+                labels[row] = NONE
+        return labels
+
+    def check_left_out(
+        self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]
+    ) -> None:
+        """Without the texts that have no tag, a model would never be seen to tag one of them wrongly."""
+        rows = self._unmarked_rows(table, label_column, texts, labels)
+        if not rows or self._says_no(table):
+            return
+        if self.unmarked is None:
             raise InputError(
-                f"{table.place(blank[0])} marks no tag, and the file never writes a 0 or a no. {_SET_UNMARKED}"
+                f"{table.place(rows[0])} has no tag, and may just be unlabelled ({len(rows):,} such rows in all). "
+                f"{self._how_to_settle}"
             )
-        return [label or NONE for label in labels] if self.unmarked == "untagged" else labels
+        remark(f"{table.name}: {len(rows):,} rows have no tag, and are left out since `unmarked` is unlabelled.")
+
+    def for_input_file(self, unmarked: Unmarked | None) -> Self:
+        """A run says `unlabelled` of a partly labelled pool, which is no reason to drop another file's rows."""
+        task = copy.copy(self)
+        task._how_to_settle = _ADD_UNMARKED
+        if unmarked or self.unmarked == "unlabelled":
+            task.unmarked = unmarked
+        return task
 
     @property
     def how_to_fill_in(self) -> str:
@@ -212,23 +233,66 @@ class Tags(NamedTask, caches_rows=True):
     def commonest(self, labels: Sequence[str]) -> str:
         return self.label_of((np.mean([self.target(label) for label in labels], 0) > 0.5).tolist())
 
+    def _has_own_columns(self, table: Table) -> bool:
+        return set(self.tags) <= set(map(self.named, table.columns))
+
+    def _lists_tags(self, cells: Sequence[str]) -> bool:
+        return any(cells) and all(self.match(cell) or spelling(cell) in ("", "skip") for cell in cells)
+
+    def _marked_gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        cells = labels_in(table, label_column or "label")
+        lists_tags = self._lists_tags(cells)
+        labels: list[str | None] = []
+        for index, cell in enumerate(cells if lists_tags or label_column else [""] * len(cells)):
+            said = "" if spelling(cell) == "skip" else self.sheet_cell(table, index, cell)
+            labels.append(self.require(said, table.place(index)) if said else None)
+        if lists_tags or self.unmarked or self._says_no(table):
+            return labels
+        if rows := self._unmarked_rows(table, label_column, texts, labels):
+            raise InputError(
+                f"{table.place(rows[0])} marks no tag, and the file never writes a 0 or a no. {self._how_to_settle}"
+            )
+        return labels
+
     def _listed_gold(self, table: Table, column: str, texts: Sequence[str]) -> list[str | None]:
         """An empty list says that no tag applies. doccano writes the same for a text that nobody has seen."""
-        labels, is_doccano = super().gold(table, column, texts), table.reading.tool == DOCCANO
+        labels = super().gold(table, column, texts)
+        is_doccano = table.reading.tool == DOCCANO
         rows = enumerate(table.empty_lists(column) if table.find(column) else ())
         empty = [row for row, is_empty in rows if is_empty or (is_doccano and labels[row] is None)]
         meaning = self.unmarked or ("unlabelled" if is_doccano else "untagged")
         if table.reading.tool not in ("", DOCCANO):  # these write a list only where someone has answered
             meaning = "untagged"
         elif empty and not self.unmarked:
-            remark(f"{table.name}: {len(empty):,} rows list no tag, and are taken as {meaning}. {_SET_UNMARKED}")
+            remark(f"{table.name}: {len(empty):,} rows list no tag, and are taken as {meaning}. {self._how_to_settle}")
         for row in empty:
             labels[row] = NONE if meaning == "untagged" else None
         return labels
 
+    def _unmarked_rows(
+        self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]
+    ) -> list[int]:
+        """Return the rows without a label whose emptiness may be an answer: that no tag applies."""
+        column = label_column or "label"
+        if not any(labels) or self._is_ours(table, column):
+            return []
+        rows = zip(texts, labels, labels_in(table, column), may_have_chosen_nothing(table, column), strict=True)
+        return [
+            row
+            for row, (text, label, cell, may_be_an_answer) in enumerate(rows)
+            if text and label is None and may_be_an_answer and spelling(cell) != "skip"
+        ]
+
+    def _is_ours(self, table: Table, column: str) -> bool:
+        """Say whether this is the label column of an export or a sheet, which write `none` where no tag applies."""
+        if column_key(column) != "label" or not table.find("label"):
+            return False
+        is_a_sheet = self._has_own_columns(table) and table.find("note") and self._lists_tags(labels_in(table, column))
+        return bool(is_a_sheet) or all(map(table.find, _EXPORTS_COLUMNS))
+
     def _says_no(self, table: Table) -> bool:
         marks = (mark for column in table.columns if self.named(column) for mark in table.values(column))
-        return any(_MARKS.get(spelling(mark)) is False for mark in marks)
+        return self._has_own_columns(table) and any(_MARKS.get(spelling(mark)) is False for mark in marks)
 
     def _joined(self, tags: Iterable[str | None]) -> str:
         applying = set(tags)
