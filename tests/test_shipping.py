@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pandas
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
@@ -20,6 +21,7 @@ from imfl_pl import Predictor
 from imfl_pl.encoders.int8 import Int8Linear
 from imfl_pl.shipping.int8_graph import in_8_bits
 from imfl_pl.shipping.predict import Model, lines_as_they_come
+from tests.conftest import read_csv
 from tests.tasks import CASES
 
 ALONE = """import runpy, sys
@@ -106,6 +108,9 @@ def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):
     found, own = Model("model").predict(texts), Predictor("run").predict(texts)
     assert [one["label"] for one in found] == [label for label, _ in own] and len({label for label, _ in own}) > 3
     assert [one["confidence"] for one in found] == pytest.approx([chance for _, chance in own], abs=1e-4)
+    for wrong in (texts[0], [{"text": texts[0]}], pandas.DataFrame({"text": texts})):
+        with pytest.raises(TypeError, match="texts"):
+            Model("model").predict(wrong)
     assert "has not been evaluated" in Path("model/README.md").read_text()
 
     project.imfl("export", "run", "--model", "model", code=2)
@@ -120,3 +125,65 @@ def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):
     project.fit("--budget.human", 30, "--budget.rounds", 1, "--trainer.limit_train_batches", 1)
     project.imfl("export", "run", "--model", "lora", code=2)
     assert "--merged" in project.err
+
+
+FIELDS = ["Subject line", "mail.body", "order"]
+
+
+@pytest.fixture
+def mails(project):
+    """The run joins three fields of these rows, of which some are nested, lists, numbers or empty."""
+    rows = []
+    for number, row in enumerate(project.rows):
+        first, *others = row["text"].split()
+        body = [others, " ".join(others) + "\r\nbye "][number % 2]
+        order = [7, None, True, {"é": ["x"]}, ""][number % 5]
+        rows.append({"subject_line": f" {first}", "mail": {"body": body}, "order": order, "label": row["label"]})
+    Path("mails.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    project.config["data"] |= {"pool": "mails.jsonl", "text_column": FIELDS}
+    project.config |= {"budget": {"human": 30, "rounds": 1}, "annotation": {"human": "GoldLabels"}}
+    return rows
+
+
+def run_predict(lines):
+    return subprocess.run([sys.executable, "model/predict.py"], input=lines, capture_output=True, text=True)
+
+
+def test_a_model_of_joined_columns_takes_the_named_fields(project, mails):
+    project.fit()
+    project.imfl("export", "run", "--model", "model")
+    project.imfl("predict", "run", "--input", "mails.jsonl", "--output", "own.csv")
+    model, texts = Model("model"), [row["text"] for row in project.export("--all")]
+    assert list(map(model.text_of, mails)) == texts
+    found, own = model.predict(mails), read_csv("own.csv")
+    assert [one["label"] for one in found] == [row["prediction"] for row in own]
+    assert [one["confidence"] for one in found] == pytest.approx([float(row["confidence"]) for row in own], abs=1e-3)
+    assert model.predict(pandas.DataFrame(mails)) == found and model.predict(texts[:1]) == found[:1]
+    assert list(map(json.loads, run_predict(Path("mails.jsonl").read_text()).stdout.splitlines())) == found
+
+    for wrong in (["invoice charged"], [texts[0].replace("\n", " ")], [("a", "b", "c")], [{"order": 1}], mails[0]):
+        with pytest.raises((TypeError, ValueError), match="Subject line"):
+            model.predict(wrong)
+    for line in ("invoice charged", '"invoice"', '{"order": 1}'):
+        refused = run_predict(f"{json.dumps(mails[0])}\n{line}\n")
+        assert refused.returncode and re.fullmatch("Line 2: .*Subject line.*\n", refused.stderr)
+    assert "reads the fields Subject line, mail.body, order" in Path("model/README.md").read_text()
+
+
+def test_the_other_forms_say_how_the_columns_are_joined(project, mails, tiny_model, monkeypatch):
+    project.fit()
+    project.imfl("export", "run", "--model", "model", "--format", "sentence-transformers")
+    (example,) = re.findall("```python(.*?)```", Path("model/README.md").read_text(), re.DOTALL)
+    with monkeypatch.context() as inside:
+        inside.chdir("model")
+        exec(example, made := {})
+    Path("rows.json").write_text(json.dumps(made["rows"]))
+    project.imfl("predict", "run", "--input", "rows.json", "--output", "own.csv")
+    assert float(read_csv("own.csv")[0]["confidence"]) == pytest.approx(made["probabilities"].max().item(), abs=1e-3)
+
+    project.use_lora(tiny_model())
+    project.fit("--trainer.limit_train_batches", 1)
+    project.imfl("export", "run", "--adapter", "adapter", "--merged", "merged")
+    for folder in ("adapter", "merged"):
+        usage = json.loads(Path(folder, "imfl.json").read_text())
+        assert usage["fields"] == FIELDS and "colon" in usage["how_to_join"]

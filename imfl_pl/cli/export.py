@@ -5,6 +5,7 @@ from pathlib import Path
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_round_option, run_parser
 from imfl_pl.console import say
+from imfl_pl.errors import listed
 from imfl_pl.results.export import export_labels
 from imfl_pl.results.saved_student import SavedStudent, require_empty
 
@@ -46,6 +47,9 @@ def main(arguments: list[str]) -> int:
         if name:
             from imfl_pl.results.predictor import Predictor
 
-            Predictor(options.run_dir, round=options.round).save_pretrained(name, merged)
+            predictor = Predictor(options.run_dir, round=options.round)
+            predictor.save_pretrained(name, merged)
             say(f"Wrote the model to {name}. Its prompt and labels are in imfl.json there.")
+            if predictor.fields:
+                say(f"It reads the columns {listed(predictor.fields)} as one text. imfl.json says how to join them.")
     return DONE

@@ -191,7 +191,7 @@ class Predictor(SavedStudent, FilePredictor):
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
         model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
         self.load_into(model)
-        model.save_pretrained(target, merged, self.temperature)
+        model.save_pretrained(target, merged, self.temperature, self.fields)
 
     def _require_labels(self) -> None:
         if not self.task.labels:

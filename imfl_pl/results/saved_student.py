@@ -10,7 +10,7 @@ from imfl_pl.items import Answer, content_id
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.freshness import changes_since, in_words
-from imfl_pl.tasks import build_task
+from imfl_pl.tasks import MultipleChoice, Task, build_task
 
 _ENCODERS = ("EmbeddingProbe", "TunedEncoder")
 
@@ -52,6 +52,13 @@ class SavedStudent:
     @property
     def temperature(self) -> float:
         return float(self.fit.student.get("temperature", 1.0))
+
+    @property
+    def fields(self) -> list[str]:
+        """The columns that `texts_of` joined into each text. None were if it had one, or a task has its own way."""
+        columns = self._columns["text"]
+        is_joined = len(columns) > 1 and type(self.task).texts in (Task.texts, MultipleChoice.texts)
+        return list(columns) if is_joined else []
 
     def pool_texts(self, count: int) -> list[str]:
         """Random ones. Raises `ValueError` or `OSError` if the run's copy of the pool cannot be read."""

@@ -1,5 +1,6 @@
 """The model card. It holds the question and the labels, and none of the user's texts."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,8 @@ from imfl_pl.results.predictor import Predictor
 from imfl_pl.run import Fit, Ledger
 from imfl_pl.run.freshness import changes_since, in_words, standing_evaluation
 from imfl_pl.shipping.forms import Parts
+from imfl_pl.tables.cells import HOW_TO_JOIN
+from imfl_pl.tasks import Task
 
 _PACKAGES = {
     "onnx": ("onnxruntime", "tokenizers", "numpy"),
@@ -33,6 +36,29 @@ Model().predict(["a text", "another"])
 from sentence_transformers import SentenceTransformer
 
 logits = SentenceTransformer(".").encode(["a text", "another"], convert_to_tensor=True)
+probabilities = logits.{squash}  # in the order of labels.json
+```""",
+}
+_USE_WITH_FIELDS = {
+    "onnx": """```sh
+pip install onnxruntime tokenizers numpy
+python predict.py < rows.jsonl    # UTF-8, one JSON object a line
+```
+
+Each line gets a line of JSON, with `label`, `confidence` and `probabilities`. From Python, give dicts or a DataFrame:
+
+```python
+from predict import Model
+
+Model().predict([{row}])
+```""",
+    "sentence-transformers": """```python
+from sentence_transformers import SentenceTransformer
+
+fields = {fields}
+rows = [{row}]
+texts = ["\\n".join(f"{name}: {row[name].strip()}" for name in fields if row[name].strip()) for row in rows]
+logits = SentenceTransformer(".").encode(texts, convert_to_tensor=True)
 probabilities = logits.{squash}  # in the order of labels.json
 ```""",
 }
@@ -66,7 +92,7 @@ def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agree
         "\n".join(f"- {label}" for label in labels),
         *["A text's label is its tags with semicolons between them, or none."] * are_tags,
         "## Use",
-        _USE[format].replace("{squash}", "sigmoid()" if are_tags else "softmax(-1)"),
+        *_how_to_use(parts, format),
         f"It was checked with {', '.join(f'{name} {version(name)}' for name in _PACKAGES[format])}.",
         _what_it_reads(parts, parts.encoder.splitter.most if format == "onnx" else 1),
         "## How good it is",
@@ -77,6 +103,25 @@ def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agree
         "The encoder's own licence applies to this model too. The folder holds none of the texts that it learnt from.",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
+    task, fields = parts.task, parts.fields
+    if type(task).texts is not Task.texts:
+        yield (
+            f"**Its texts were made from rows by your own `{type(task).__name__}.texts`**. "
+            "That code is not in this folder, so make each text in the same way before you give it to the model."
+        )
+    elif fields:
+        who_joins = "`predict.py` joins them as in training." if format == "onnx" else "You must join them as below."
+        yield f"**It reads the fields {', '.join(map(_as_text, fields))} of a row.** {who_joins} {HOW_TO_JOIN}"
+    values = {
+        "squash": "sigmoid()" if task.form == "several" else "softmax(-1)",
+        "fields": json.dumps(fields, ensure_ascii=False),
+        "row": json.dumps(dict.fromkeys(fields, "a text"), ensure_ascii=False),
+    }
+    example = _USE_WITH_FIELDS[format] if fields else _USE[format]
+    yield re.sub(r"\{(squash|fields|row)\}", lambda found: values[found[1]], example)
 
 
 def _what_it_reads(parts: Parts, pieces: int) -> str:

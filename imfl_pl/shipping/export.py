@@ -81,7 +81,7 @@ def _parts(predictor: Predictor) -> Parts:
     head = copy.deepcopy(student.head).cpu().requires_grad_(False)
     for parameter in head.parameters():
         parameter.div_(predictor.temperature)
-    return Parts(encoder.requires_grad_(False), head, predictor.task)
+    return Parts(encoder.requires_grad_(False), head, predictor.task, predictor.fields)
 
 
 def _texts_to_check(predictor: Predictor, parts: Parts, whole: bool) -> Sequence[str]:

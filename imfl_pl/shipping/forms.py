@@ -26,6 +26,7 @@ class Parts:
     encoder: SentenceEncoder
     head: nn.Linear
     task: Task
+    fields: list[str]  # the columns that were joined into each text, if there were several
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     settings = {
         "labels": parts.task.labels,
         "tags": parts.task.form == "several",
+        "fields": parts.fields,
         "prefix": encoder.prefix,
         "prefix_tokens": len(tokenizer.encode(encoder.prefix.rstrip(), add_special_tokens=False)),
         "special_tokens": _special_tokens(tokenizer),
@@ -59,7 +61,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     shutil.copyfile(predict.__file__, folder / "predict.py")
 
     def probabilities(texts: Sequence[str]) -> np.ndarray:
-        answers = predict.Model(folder, torch.get_num_threads()).predict(texts)
+        answers = predict.Model(folder, torch.get_num_threads()).predict_joined(texts)
         return np.array([list(answer["probabilities"].values()) for answer in answers])
 
     model = graph.traced(encoder)
@@ -86,6 +88,8 @@ def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:
     model = SentenceTransformer(modules=[*parts.encoder.model, Normalize(), dense], device="cpu", **prompts)
     model.save(str(folder), create_model_card=False)
     (folder / "labels.json").write_text(json.dumps(parts.task.labels, ensure_ascii=False) + "\n", encoding="utf-8")
+    if parts.fields:
+        (folder / "fields.json").write_text(json.dumps(parts.fields, ensure_ascii=False) + "\n", encoding="utf-8")
 
     def probabilities(texts: Sequence[str]) -> np.ndarray:
         logits = np.asarray(SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False))

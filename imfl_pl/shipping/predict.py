@@ -4,11 +4,14 @@ python predict.py < texts.txt       # one text a line in, and one line of JSON f
 
 from predict import Model
 Model().predict(["a text", "another"])
+
+If settings.json lists `fields`, the model reads rows that have those, and not plain texts. Give a JSON object on each
+line, or from Python a list of dicts or a DataFrame. README.md has an example.
 """
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +36,34 @@ class Model:
         )
         self.head = dict(np.load(folder / "head.npz"))
 
-    def predict(self, texts: Sequence[str]) -> list[dict[str, Any]]:
-        """For each text: its `label`, the `confidence` in it, and the `probabilities` of all. A blank gets None."""
-        if isinstance(texts, str):
-            raise TypeError("predict takes a list of texts. For one text, give [text].")
+    def predict(self, texts: Any) -> list[dict[str, Any]]:
+        """For each text or row: its `label`, the `confidence` in it, and the `probabilities` of all.
+
+        A blank gets None. An input of another form than the model was trained on raises `TypeError` or `ValueError`.
+        """
+        if hasattr(texts, "columns") and self.settings["fields"]:  # a DataFrame
+            texts = texts.astype(object).where(texts.notna(), None).to_dict("records")
+        if isinstance(texts, (str, Mapping)) or hasattr(texts, "columns"):
+            raise TypeError(f"predict takes a list, and got a {type(texts).__name__}. Give a list of {self.takes}.")
+        return self.predict_joined([self.text_of(one) for one in texts])
+
+    @property
+    def takes(self) -> str:
+        fields = self.settings["fields"]
+        return f"rows with the fields {json.dumps(fields, ensure_ascii=False)}" if fields else "texts"
+
+    def text_of(self, given: Any) -> str:
+        """Return the text that the model reads. A row's fields are joined as they were in training."""
+        fields = self.settings["fields"]
+        if fields and isinstance(given, Mapping):
+            cells = {name: cell_text(field_of(given, name)) for name in fields}
+            return "\n".join(f"{name}: {cell}" for name, cell in cells.items() if cell)
+        if isinstance(given, str) and (not fields or not given.strip() or is_joined(given, fields)):
+            return given
+        raise TypeError(f"This model reads {self.takes}, and got {given!r:.60}. README.md has an example.")
+
+    def predict_joined(self, texts: Sequence[str]) -> list[dict[str, Any]]:
+        """Label texts as they stand, with no check that they have the form of those in training."""
         split = [self._pieces(text.strip()) if text.strip() else [] for text in texts]
         vectors = iter(self._vectors([piece for pieces in split for piece in pieces]))
         blank: dict[str, Any] = {"label": None, "confidence": None, "probabilities": {}}
@@ -89,6 +116,46 @@ class Model:
         return [vectors[place] for place in range(len(pieces))]
 
 
+def is_joined(text: str, fields: Sequence[str]) -> bool:
+    """Say whether a text has every field already, each after its name at the start of a line."""
+    places = [f"\n{text}".find(f"\n{name}: ") for name in fields]
+    return places[0] == 0 and places == sorted(places)
+
+
+def field_of(row: Mapping[str, Any], name: str) -> Any:
+    """Find a field whatever its case and spacing. A name with dots may reach into nested objects."""
+    if name in row:
+        return row[name]
+    for key in row:
+        if spelling(str(key)) == spelling(name):
+            return row[key]
+    outer, dot, inner = name.partition(".")
+    if dot and outer in row and row[outer] is None:
+        return None
+    if dot and isinstance(row.get(outer), Mapping):
+        return field_of(row[outer], inner)
+    raise ValueError(f"A row has no field {name!r}, only {list(row)!r:.200}. Add it, with null or None if it is empty.")
+
+
+def spelling(name: str) -> str:
+    return " ".join(name.replace("_", " ").strip("\ufeff").casefold().split())
+
+
+def cell_text(value: Any) -> str:
+    """Write a value as it was read in training: a list of strings as lines, and other structures as JSON."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    elif isinstance(value, list) and all(isinstance(part, str) for part in value):
+        value = "\n".join(value)
+    elif isinstance(value, (list, dict, bool)):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
 def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:
     """Many at a time from a file, and one at a time from a program that waits for each answer."""
     rest = b""
@@ -98,16 +165,33 @@ def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:
     yield rest.splitlines()  # the last line, or all of a file whose lines end with a carriage return alone
 
 
+def text_of_line(model: Model, line: bytes) -> str:
+    try:
+        text = line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"This line is not UTF-8: {line[:60]!r}. Save the texts as UTF-8.") from None
+    if not (model.settings["fields"] and text.strip()):
+        return text
+    try:
+        return model.text_of(json.loads(text, parse_int=str, parse_float=str))  # 1.10 was read as it is spelt
+    except json.JSONDecodeError:
+        raise ValueError(f"{text!r:.60} is not JSON. Give {model.takes}, as one JSON object a line.") from None
+
+
 def main() -> None:
     if sys.argv[1:]:
         sys.exit(__doc__)
     model = Model()
+    number = 0
     for lines in lines_as_they_come(sys.stdin.buffer):
-        try:
-            texts = [line.decode("utf-8-sig") for line in lines]
-        except UnicodeDecodeError as error:
-            sys.exit(f"This line is not UTF-8: {error.object[:60]!r}. Save the texts as UTF-8.")
-        for answer in model.predict(texts):
+        texts = []
+        for line in lines:
+            number += 1
+            try:
+                texts.append(text_of_line(model, line))
+            except (TypeError, ValueError) as error:
+                sys.exit(f"Line {number}: {error}")
+        for answer in model.predict_joined(texts):
             print(json.dumps(answer), flush=True)
 
 

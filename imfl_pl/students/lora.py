@@ -19,6 +19,7 @@ from imfl_pl.students.base import Student
 from imfl_pl.students.prediction import Lessons, Scores
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
+from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.tasks import Task
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
@@ -197,10 +198,12 @@ class LoRAModule(Student):
         self.configure_model()
         load_trained(self, checkpoint["state_dict"])
 
-    def save_pretrained(self, folder: Path, merged: bool = False, temperature: float = 1.0) -> None:
+    def save_pretrained(
+        self, folder: Path, merged: bool = False, temperature: float = 1.0, fields: Sequence[str] = ()
+    ) -> None:
         """Write a peft adapter or a whole model, with the tokenizer, and the prompt and labels in `imfl.json`.
 
-        Merging changes this module's base weights for good.
+        `fields` are the columns that were joined into each text. Merging changes this module's base weights for good.
         """
         encoder = self.lm.encoder
         (self._peft.merge_and_unload() if merged else self._peft).save_pretrained(folder)  # type: ignore[operator, union-attr]
@@ -216,7 +219,10 @@ class LoRAModule(Student):
             "add_special_tokens": not encoder.is_chat,
             "max_text_tokens": encoder.max_text_tokens,
             "temperature": temperature,
+            "fields": list(fields),
         }
+        if fields:
+            usage["how_to_join"] = HOW_TO_JOIN
         (folder / "imfl.json").write_text(json.dumps(usage, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
     def _encoder(self) -> PromptEncoder:

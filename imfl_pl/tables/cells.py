@@ -8,6 +8,10 @@ from collections.abc import Sequence
 from imfl_pl.tables.table import Table
 from imfl_pl.tables.write import unguarded
 
+HOW_TO_JOIN = (
+    "A text has a line for each field, in their order: its name, a colon, a space and its trimmed value. "
+    "An empty field is left out, and a list gives a line for each entry."
+)
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _PRINTED_LIST = re.compile(rf"\[\s*(?:{_QUOTED},?\s*)*\]")
 
