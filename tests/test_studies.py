@@ -13,7 +13,7 @@ from sklearn.metrics import cohen_kappa_score
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Tags
 from imfl_pl.cli.settings import Settings
-from tests.conftest import LABELS, label_of, read_csv, write_csv
+from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
 
 METHODS = ["experiment/random-query", "experiment/random-query+experiment/equal-quotas", "people.yaml"]
@@ -189,14 +189,73 @@ def test_a_pilot_goes_on_past_an_annotator_that_stops(project):
     assert "dead stopped" in project.out and "| people" in project.out and len(server.requests) == 1
 
 
-def test_a_pilot_uses_the_runs_own_labels_or_says_that_there_are_none(project):
-    project.config["data"] |= {"test_fraction": None}
-    project.fit("--budget.llm", 0, run="study")
-    project.config["data"] |= {"label_column": None}
-    study(project, "pilot", "--data.task.instruction", "Who answers?", "--reworded", "true")
-    assert "12 items from the person's labels" in project.out
-    study(project, "pilot", "--run_dir", "new", code=2)
+def pilot_of_the_person(project, *arguments, code=0):
+    """Return the report's first row, with the pool's gold labels out of sight."""
+    study(project, "pilot", "--data.label_column", "null", *arguments, code=code)
+    return None if code else read_csv("study/pilot/results.csv")[0]
+
+
+def test_a_pilot_never_marks_an_llm_on_the_texts_that_were_picked(project):
+    rows = overlapping_rows(400)
+    project.use_rows(rows, human=30, llm=0)
+    project.fit(run="study")
+    project.imfl("certify", "study", "--accuracy", 0.8, "--output", "final.csv")
+    picked = set(project.labels("study"))
+    wrong = {row["text"]: row for row in noisy(rows, 0) if row["text"] in picked}
+    write_csv("recorded.csv", [wrong.get(row["text"], row) for row in rows])
+    pilot_of_the_person(project, code=2)
+    assert "there are 0" in project.err and "imfl evaluate study" in project.err
+
+    project.imfl("evaluate", "study", "--items", 120, "--annotation.human", "Sheet", code=75)
+    pilot_of_the_person(project, code=2)  # the sample's answered texts are the picked ones
+    project.imfl("evaluate", "study", "--annotation.human", "GoldLabels")
+    row = pilot_of_the_person(project, "--items", 300, "--data.task.instruction", "Who answers?", "--reworded", "true")
+    assert "120 items from the person's labels of random texts" in project.out
+    assert float(row["accuracy_low"]) < 1 - len(picked) / len(project.gold) < float(row["accuracy_high"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "count"),
+    [
+        (["--budget.llm", 0, "--budget.holdout", 15], 15),
+        (["--acquisition.audit", 0.3, "--budget.rounds", 1], 12),
+        (["--budget.llm", 0, "--acquisition.warm_start", 14], 14),
+        (["--acquisition.strategy", "Random"], 40),
+    ],
+)
+def test_a_pilot_uses_a_runs_random_texts_while_they_stand_for_the_pool(project, arguments, count):
+    project.use_rows(project.rows, human=40)
+    project.fit(*arguments, run="study")
+    project.config["annotation"]["human"] = "Sheet"
+    assert pilot_of_the_person(project)["items"] == str(count)
+    write_csv("pool.csv", project.rows + make_rows(60, 1))
+    pilot_of_the_person(project, code=2)
+
+
+@pytest.mark.parametrize("origin", ["the initial labels", "the part of the pool that has gold labels"])
+def test_a_pilot_states_no_interval_from_labels_that_may_have_been_chosen(project, origin):
+    project.use_rows(project.rows)
+    write_csv("pool.csv", [row | {"label": ""} if row["label"] == "other" else row for row in project.rows])
+    study(project, "pilot", *(["--data.initial_labels", "pool.csv"] if "initial" in origin else []))
+    (row,) = read_csv("study/pilot/results.csv")
+    assert (row["accuracy"], row["accuracy_low"], row["accuracy_high"]) == ("1.0", "", "")
+    assert f"80 items from {origin}" in project.out and "On these items alone" in project.out
+    assert "orth using" not in project.out and "--budget.holdout" in project.err
+    pilot_of_the_person(project, "--run_dir", "new", code=2)
     assert "there are 0" in project.err and not Path("new").exists()
+
+
+def test_a_pilots_accuracy_for_tags_is_that_of_whole_texts(project):
+    case = CASES["Tags"]
+    case.set_up(project)
+    project.config["data"]["test_fraction"] = None
+    write_csv("never.csv", [{"text": row["text"], "label": "none"} for row in make_rows(60)])
+    study(project, "pilot", "--annotation.llm", "ReplayAnnotator", "--annotation.llm.path", "never.csv")
+    expected = case.task.metrics(["none"] * 60, [case.answer(row["text"]) for row in make_rows(60)])
+    (row,) = read_csv("study/pilot/results.csv")
+    for name in ("accuracy", "tag_accuracy"):
+        assert float(row[name]) == pytest.approx(expected[name], abs=1e-5) and f" {name} (%, 95%)" in project.out
+    assert "With no LLM in tag_accuracy" in project.out
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)

@@ -11,7 +11,7 @@ from typing import Any
 
 from imfl_pl.errors import shown
 from imfl_pl.experiments.reporting import escaped, markdown_table, paid, write_rows
-from imfl_pl.intervals import mean_interval, share_interval
+from imfl_pl.intervals import exact_interval, mean_interval, share_interval
 from imfl_pl.tables import write_whole
 from imfl_pl.tasks import Task, measures
 
@@ -42,6 +42,7 @@ class Pilot:
     trials: list[Trial] = field(default_factory=list)
     stopped: dict[str, str] = field(default_factory=dict)  # by annotator, the cause
     paid_usd: float = 0.0
+    are_random: bool = True  # the items, without which no interval would hold for other texts
 
     @property
     def baselines(self) -> dict[str, Sequence[str]]:
@@ -62,11 +63,14 @@ class Pilot:
         marked = {name: self._credits(labels) for name, labels in self.baselines.items()}
         free = {name: [credits[index] for index in ours] for name, credits in marked.items()}
         rival = max(free, key=lambda name: fmean(free[name]))
-        low, high = mean_interval([a - b for a, b in zip(ours.values(), free[rival], strict=True)]) or (-1, 1)
-        facts = (
-            f"{best.title} scores {fmean(ours.values()):.0%}, where {rival} scores {fmean(free[rival]):.0%} for "
-            f"nothing (a difference of {100 * low:+.0f} to {100 * high:+.0f} points)."
+        scores = (
+            f"{best.title} scores {fmean(ours.values()):.0%}{self._by_what}, where {rival} scores "
+            f"{fmean(free[rival]):.0%} for nothing"
         )
+        if not self.are_random:
+            return f"On these items alone, {scores}. They may have been chosen, so other texts may give other figures."
+        low, high = mean_interval([a - b for a, b in zip(ours.values(), free[rival], strict=True)]) or (-1, 1)
+        facts = f"{scores} (a difference of {100 * low:+.0f} to {100 * high:+.0f} points)."
         if low > 0:
             return f"Worth using: {facts}"
         if high <= 0:
@@ -74,15 +78,17 @@ class Pilot:
         return f"Not shown to be worth using: at best, {facts} More items would narrow that down."
 
     def markdown(self) -> str:
-        columns = ["Annotator", "Examples", f"{self.task.credit_name} (%, 95%)", "Kappa", "Unusable", "$ a 1,000"]
+        unit = "(%, 95%)" if self.are_random else "(%)"
+        scores = [f"{name} {unit}" for name in self._measures]
+        columns = ["Annotator", "Examples", *scores, "Kappa", "Unusable", "$ a 1,000"]
         rows = self.summary()
         free = [f"{fmean(self._credits(labels).values()):.1%} by {name}" for name, labels in self.baselines.items()]
         confused = [(trial, row) for trial, row in zip(self.trials, rows, strict=True) if row["confusions"]]
         confusions = (f"- {escaped(trial.title)}: {escaped(row['confusions'])}" for trial, row in confused)
         parts = [
             f"{len(self.truth)} items from {self.origin}. {paid(self.paid_usd, self.trials)}",
-            markdown_table(columns, list(map(_cells, rows))),
-            textwrap.fill(f"With no LLM: {', and '.join(free)}.", 110),
+            markdown_table(columns, [_cells(row, self._measures) for row in rows]),
+            textwrap.fill(f"With no LLM{self._by_what}: {', and '.join(free)}.", 110),
             (listed := "\n".join(confusions)) and f"The commonest confusions (true, then given):\n\n{listed}",
             *(f"{escaped(name)} stopped: {escaped(cause)}" for name, cause in self.stopped.items()),
             textwrap.fill(self.verdict(), 110, break_on_hyphens=False) if self.trials else "",
@@ -95,6 +101,23 @@ class Pilot:
         with write_whole(folder / "results.md") as partial:
             partial.write_text(self.markdown(), encoding="utf-8")
 
+    @property
+    def _measures(self) -> list[str]:
+        """Accuracy, and the task's own measure if it gives credit for a part of an answer."""
+        return list(dict.fromkeys(["accuracy", self.task.credit_name]))
+
+    @property
+    def _by_what(self) -> str:
+        return "" if self.task.credit_name == "accuracy" else f" in {self.task.credit_name}"
+
+    def _estimate(self, name: str, credits: Sequence[float]) -> dict[str, float | None]:
+        low = high = None
+        if credits and self.are_random:
+            # Student's interval is too narrow for a few shares that are nearly all 1.
+            is_whole = name == "accuracy"
+            low, high = share_interval(credits) if is_whole else exact_interval(sum(credits), len(credits), 0.95)
+        return {name: fmean(credits) if credits else None, f"{name}_low": low, f"{name}_high": high}
+
     def _credits(self, labels: Sequence[str | None]) -> dict[int, float]:
         return {index: self.task.credit(label, self.truth[index]) for index, label in enumerate(labels) if label}
 
@@ -105,14 +128,13 @@ class Pilot:
         kappas = [measures.kappa(*zip(*pairs, strict=True)) for pairs in zip(*decided, strict=True)]
         defined = [kappa for kappa in kappas if not math.isnan(kappa) and self.task.labels]
         wrong = Counter(pair for pairs in decided for pair in pairs if pair[0] != pair[1])
-        low, high = share_interval(credits) if credits else (None, None)
+        are_right = [float(all(true == given for true, given in pairs)) for pairs in decided]
+        estimates = self._estimate("accuracy", are_right) | self._estimate(self.task.credit_name, credits)
         return {
             "annotator": trial.annotator,
             "examples": trial.examples,
             "items": len(self.truth),
-            "accuracy": fmean(credits) if credits else None,
-            "accuracy_low": low,
-            "accuracy_high": high,
+            **estimates,
             "kappa": fmean(defined) if defined else None,
             "unusable": len(self.truth) - len(credits),
             "usd_per_1000": 1000 * trial.usd / len(credits) if credits and trial.usd is not None else None,
@@ -123,12 +145,19 @@ class Pilot:
         }
 
 
-def _cells(row: Mapping[str, Any]) -> list[str]:
-    accuracy = [100 * (row[key] or 0) for key in ("accuracy", "accuracy_low", "accuracy_high")]
+def _score(row: Mapping[str, Any], name: str) -> str:
+    if row[name] is None:
+        return ""
+    if row[f"{name}_low"] is None:
+        return f"{100 * row[name]:.1f}"
+    return f"{100 * row[name]:.1f} ({100 * row[f'{name}_low']:.1f} to {100 * row[f'{name}_high']:.1f})"
+
+
+def _cells(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     return [
         row["annotator"],
         row["examples"],
-        "" if row["accuracy"] is None else "{:.1f} ({:.1f} to {:.1f})".format(*accuracy),
+        *(_score(row, name) for name in names),
         "" if row["kappa"] is None else f"{row['kappa']:.2f}",
         str(row["unusable"]),
         "not known" if row["usd_per_1000"] is None else f"{row['usd_per_1000']:.2f}",

@@ -9,13 +9,13 @@ from pathlib import Path
 from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator, Retrieval, Shot, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.experiments.pilot_items import LEAST_ITEMS, how_to_get_random_labels, pilot_items
 from imfl_pl.experiments.pilot_report import Pilot, Trial
 from imfl_pl.experiments.setup import Setup
 from imfl_pl.items import Item
-from imfl_pl.pool import Pool, draw
+from imfl_pl.pool import Pool
 from imfl_pl.run import Ledger, RunFolder
 
-LEAST_ITEMS = 10
 _NEIGHBOURS = 5
 
 Examples = Mapping[str, Sequence[Shot]]
@@ -35,8 +35,13 @@ def pilot(
         seed: For the draw of the items and of the random examples.
         reworded: Confirms that a changed instruction asks the same question as the run's labels answer.
     """
+    if items < LEAST_ITEMS:
+        raise InputError(f"--items is {items}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
     first = next(iter(setups.values()))
-    shots, origin = _labelled_items(first, RunFolder(run_dir), items, seed, reworded)
+    with first.looking(RunFolder(run_dir), seed, reworded):
+        chosen = pilot_items(first.data.run, first.annotation, items, seed)
+        how_to_get_random = how_to_get_random_labels(first.data.run)
+    shots = chosen.shots
     asked, task = [item for item, _ in shots], first.data.task
     for name, setup in setups.items():
         if setup.annotation.llm is None:
@@ -50,7 +55,8 @@ def pilot(
         setup.annotation.llm.prepare(setup.data.task, Pool(asked), first.budget.max_usd)
     nearest = choose_examples(asked, shots, _NEIGHBOURS, "similar", first.data.embedder, seed)
     votes = [task.commonest([label for _, label in nearest[item.id]]) for item in asked]
-    study, folder = Pilot(task, [label for _, label in shots], votes, origin), RunFolder(Path(run_dir, "pilot"))
+    study = Pilot(task, [label for _, label in shots], votes, chosen.origin, are_random=chosen.are_random)
+    folder = RunFolder(Path(run_dir, "pilot"))
     with folder.working() as ledger:
         for name, setup in setups.items():
             try:
@@ -64,31 +70,9 @@ def pilot(
                 setup.annotation.llm.release()
         study.paid_usd = ledger.spending().usd
         study.write(folder.path)
+    if not chosen.are_random:
+        say(f"Intervals and a verdict need random texts. {how_to_get_random}")
     return study
-
-
-def _labelled_items(setup: Setup, run: RunFolder, count: int, seed: int, reworded: bool) -> tuple[list[Shot], str]:
-    if count < LEAST_ITEMS:
-        raise InputError(f"--items is {count}. Set it to {LEAST_ITEMS} or more; about 100 tell annotators apart.")
-    with setup.looking(run, seed, reworded):
-        dataset = setup.data.run.dataset
-        given = setup.data.run.human_examples()
-    in_pool = dataset.pool.take(dataset.pool.positions[item_id] for item_id in draw(dataset.gold, count, seed))
-    tested = list(zip(dataset.test.items, dataset.test.labels, strict=True))
-    sources = {
-        "the pool's gold labels": [(item, dataset.gold[item.id]) for item in in_pool],
-        "the person's labels": dataset.initial + given,
-        "the test set, which will now flatter the annotator chosen": tested,
-    }
-    known = {origin: {item.id: (item, label) for item, label in shots} for origin, shots in sources.items()}
-    origin = max(list(known)[:2], key=lambda name: min(count, len(known[name])))
-    origin = origin if len(known[origin]) >= LEAST_ITEMS else list(known)[2]
-    if len(known[origin]) < LEAST_ITEMS:
-        raise InputError(
-            f"A pilot needs {LEAST_ITEMS} labelled items or more, and there are {max(map(len, known.values()))}. Set "
-            "`data.label_column` or `data.initial_labels`, or first label a sheet with `imfl fit --budget.llm 0`."
-        )
-    return [known[origin][item_id] for item_id in draw(known[origin], count, seed)], origin
 
 
 def _ways_to_prompt(setup: Setup, first: Setup, shots: Sequence[Shot], seed: int) -> dict[str, Examples]:
