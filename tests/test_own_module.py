@@ -6,14 +6,25 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from torch.utils.data import DataLoader
 
 from examples.own_module import after, before
-from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, InputError, Predictor, fit_rounds
+from imfl_pl import (
+    ActiveDataModule,
+    Classification,
+    EmbeddingProbe,
+    InputError,
+    LoRAModule,
+    Predictor,
+    evaluate,
+    fit_rounds,
+)
 from imfl_pl.annotators import GoldLabels, LocalAnnotator, ReplayAnnotator, Sheet
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
-from tests.conftest import LABELS, ROOT, TICKETS, read_csv, write_csv
+from imfl_pl.students import TunedEncoder, weights
+from tests.conftest import LABELS, ROOT, TICKETS, WORDS, read_csv, write_csv
 
 
 def test_the_example_changes_at_most_15_lines():
@@ -56,7 +67,8 @@ def test_a_lightning_cli_runs_every_round_with_new_callbacks(
         f"--trainer.callbacks.{pair}" for pair in ("monitor=val_loss", "patience=1", "min_delta=9", "mode=max")
     ]
     monkeypatch.setattr(sys, "argv", ["cli.py", *map(str, arguments)])
-    runpy.run_module("examples.own_module.cli", run_name="__main__")
+    for _ in range(2):  # the second only loads the weights
+        runpy.run_module("examples.own_module.cli", run_name="__main__")
     assert project.quotas() == [(30, 0), (30, 0)]
     with project.ledger() as ledger:
         assert [fit.steps for fit in ledger.fits()] == [2 * 2, 2 * 2 + 2 * 4]
@@ -133,3 +145,75 @@ def test_a_batch_of_the_wrong_form_points_to_collate(project, data, tiny_model, 
     monkeypatch.setattr(after, "LABELS", LABELS)
     with pytest.raises(Exception, match="def collate"):
         fit_rounds(after.TicketClassifier(tiny_model("bert")), data, new_trainer)
+
+
+class Counting(LightningModule):
+    """It counts each label's words."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 3)
+
+    def score_items(self, items):
+        counts = [[len(set(words) & set(item.text.split())) for words in WORDS.values()] for item in items]
+        return self.layer(torch.tensor(counts, dtype=torch.float))
+
+    def training_step(self, batch, batch_index):
+        return torch.nn.functional.cross_entropy(self.score_items(batch), torch.tensor([one.target for one in batch]))
+
+    def transfer_batch_to_device(self, batch, device, dataloader_idx):
+        return batch
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def held_by(model):
+    return torch.cat([tensor.flatten() for tensor in weights.trained_state(model).values()]).tolist()
+
+
+@pytest.mark.parametrize("kind", ["own", "probe", "tuned", "lora"])
+def test_the_model_has_the_runs_weights_after_a_call_with_nothing_to_train(project, tiny_model, english_encoder, kind):
+    build = {
+        "own": Counting,
+        "probe": EmbeddingProbe,
+        "tuned": functools.partial(TunedEncoder, precision="fp32"),
+        "lora": functools.partial(LoRAModule, tiny_model(), precision="fp32"),
+    }[kind]
+
+    def weights_after(function, human, budget, **more):
+        model = build()
+        data = ActiveDataModule("pool.csv", Classification("?", LABELS), label_column="label", encoder=english_encoder)
+        callbacks = [Annotation(human), budget]
+        function(model, data, lambda: Trainer(max_epochs=1), callbacks=callbacks, run_dir="run", **more)
+        return held_by(model)
+
+    done, longer = functools.partial(BudgetDecay, 9, rounds=1), functools.partial(BudgetDecay, 14, rounds=2)
+    trained = weights_after(fit_rounds, GoldLabels(), done())
+    logged, status = set(Path("lightning_logs").rglob("*")), project.status()
+    assert weights_after(fit_rounds, GoldLabels(), done()) == trained == project.weights()
+    assert (set(Path("lightning_logs").rglob("*")), project.status()) == (logged, status)
+    for _ in range(2):
+        assert weights_after(evaluate, GoldLabels(), done(), items=3) == trained
+    for _ in range(2):
+        assert weights_after(fit_rounds, Sheet(), longer()) == project.weights()
+        assert project.status()["state"] == "waiting"
+
+
+def test_weights_are_loaded_into_layers_that_only_a_trainer_builds(project, data):
+    class Late(Counting):
+        def setup(self, stage):
+            if not hasattr(self, "extra"):
+                self.extra = torch.nn.Linear(3, 3)
+
+    for _ in range(2):
+        fit_rounds(model := Late(), data, new_trainer, run_dir="run")
+        assert held_by(model) == project.weights()
+
+
+def test_the_commands_load_no_model_where_they_have_nothing_to_train(project, tiny_model, monkeypatch):
+    project.use_lora(tiny_model())
+    project.fit("--budget.rounds", 1)
+    monkeypatch.setattr(LoRAModule, "configure_model", lambda _: pytest.fail("It was loaded."))
+    project.fit("--budget.rounds", 1)
+    project.imfl("evaluate", "run", "--annotation.human", "Sheet", code=75)

@@ -54,6 +54,8 @@ def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder,
         settings = [tiny_model(), tiny_model("bert"), encoder, english_encoder, server.url, LABELS]
         said = finish(start("-m", "tests.two_processes", json.dumps(settings)))
     lead, helper = noted("outcomes")
+    assert noted("repeats") == [["done"] * 2] * 2
+    assert noted("held") == [[project.weights("fsdp-lora"), project.weights("ddp-lora")]] * 2
     assert lead == helper and "4000" in lead.pop(8) and lead == ["done"] * 7 + ["waiting", "done"]
     assert said.count("Round 1 waits") == 1 and len(server.requests) == 2 * 20
     for kind in ("trained", "scored", "embedded"):

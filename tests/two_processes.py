@@ -15,7 +15,7 @@ from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, Sheet
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.embeddings import Embedder
 from imfl_pl.loop import default_trainer
-from imfl_pl.students import TunedEncoder
+from imfl_pl.students import TunedEncoder, weights
 
 
 def note(kind, values):
@@ -34,6 +34,8 @@ def watch(kind, method, name):
 
 
 def main(strategy, name, bert, encoder, layered, url, labels):
+    begun = set()
+
     def run(folder, model, budget, task=None, annotation=None, test="test.csv", encoder=encoder, **options):
         task = task or Classification("Which team?", labels)
         data = ActiveDataModule("pool.csv", task, test, label_column="label", encoder=encoder, **options)
@@ -45,6 +47,8 @@ def main(strategy, name, bert, encoder, layered, url, labels):
                 return Trainer(devices=2, max_epochs=2, callbacks=callbacks, enable_progress_bar=False, **chosen)
             return default_trainer(model, data, devices=2, **chosen, **{"max_epochs": 1} if folder != "probe" else {})
 
+        is_new = folder not in begun
+        begun.add(folder)
         callbacks = [annotation or Annotation(GoldLabels()), budget]
         try:
             outcome = fit_rounds(
@@ -52,11 +56,14 @@ def main(strategy, name, bert, encoder, layered, url, labels):
             ).state
         except InputError as error:
             outcome = str(error)
-        note("outcomes", outcome)
+        note("outcomes" if is_new else "repeats", outcome)
+        if not is_new:
+            note("held", [value for part in weights.whole_state(model).values() for value in part.flatten().tolist()])
 
     # Few tokens in a pass, so that the processes make different numbers of passes.
     tuning = {"name": name, "precision": "fp32", "batch_tokens": 96, "gradient_checkpointing": strategy == "fsdp"}
     llm = OpenAIAnnotator("fake", url, usd_per_million_input=1.0, usd_per_million_output=1.0)
+    run("lora", LoRAModule(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
     run("lora", LoRAModule(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
     run("one", LoRAModule(**tuning), BudgetDecay(1, rounds=1), FreeText("?", max_answer_tokens=4), test="one.csv")
     run("probe", EmbeddingProbe(), BudgetDecay(24, rounds=2))

@@ -77,6 +77,7 @@ def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluati
         items=options.items,
         confidence=options.confidence,
         html=options.html,
+        load_weights=False,
     )
 
 

@@ -10,4 +10,6 @@ def main(arguments: list[str]) -> int:
     if settings.selection:
         say("`method` is for `imfl select`, and does nothing here. A fit picks by `acquisition.strategy`.")
     callbacks = list(settings.parts.values())
-    return settings.play(fit_rounds, settings.model, settings.datamodule, settings.make_trainer, callbacks=callbacks)
+    return settings.play(
+        fit_rounds, settings.model, settings.datamodule, settings.make_trainer, callbacks=callbacks, load_weights=False
+    )

@@ -104,9 +104,11 @@ def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
             stack.callback(lookahead.stop)
 
         if trains:
-            fit_rounds(model, data, settings.make_trainer, **common, on_checked=on_checked)
+            fit_rounds(model, data, settings.make_trainer, **common, on_checked=on_checked, load_weights=False)
         elif job.kind == "evaluate":
-            evaluate(model, data, settings.make_trainer, **common, **job.options, on_checked=on_checked)
+            evaluate(
+                model, data, settings.make_trainer, **common, **job.options, on_checked=on_checked, load_weights=False
+            )
         else:
             folder.downloads.mkdir(exist_ok=True)
             if certificate := certify(model, data, **common, **job.options, on_checked=on_checked):

@@ -200,7 +200,13 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
     else:
         parts = [setup.acquisition, setup.annotation, setup.budget]
         status = fit_rounds(
-            setup.model, setup.data, setup.make_trainer, callbacks=parts, on_checked=save_config, **where
+            setup.model,
+            setup.data,
+            setup.make_trainer,
+            callbacks=parts,
+            on_checked=save_config,
+            load_weights=False,
+            **where,
         )
     if status.state != "done" or not status.rounds:
         raise RunStopped(

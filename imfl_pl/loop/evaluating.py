@@ -43,6 +43,7 @@ def evaluate(
     confidence: float = 0.9,
     html: str | Path | None = None,
     on_checked: Callable[[], None] | None = None,
+    load_weights: bool = True,
 ) -> Evaluation | None:
     """Measure the student of a finished run, and write the page. Returns None while it waits for the person.
 
@@ -53,6 +54,7 @@ def evaluate(
         confidence: The level of the intervals.
         html: Where the page goes. The default is `evaluation.html` in the run's folder.
         on_checked: As for `fit_rounds`.
+        load_weights: Whether the `model` must hold the student's weights afterwards.
 
     Raises:
         InputError: A file or a setting is wrong, or the run is not finished.
@@ -71,7 +73,10 @@ def evaluate(
             engine = Evaluating(run, tuning.annotation, items)
             engine.start(on_checked)
             engine.play()
-            return None if is_waiting(run.ledger) else _conclude(fits, tuning, engine, confidence, page)
+            evaluation = None if is_waiting(run.ledger) else _conclude(fits, tuning, engine, confidence, page)
+            if load_weights:
+                fits.load_student(run)
+            return evaluation
 
     return fits.work(run_dir, seed, reworded, lead)
 

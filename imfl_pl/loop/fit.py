@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.cli import SaveConfigCallback
 from lightning.pytorch.loggers.logger import DummyLogger
 
 from imfl_pl import console
@@ -20,13 +21,15 @@ from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
 from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, Tuning, prepare_student, working_on
+from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.opening import own_seed, quiet_lightning
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.run import RunFolder, Status, is_waiting, summarise
-from imfl_pl.students import Student, traits_of
+from imfl_pl.students import Student, traits_of, weights
 from imfl_pl.team import Ended, Team
 
 Result = TypeVar("Result")
+_SAVERS = (Checkpoint, SaveConfigCallback)
 _PLACED_BY_A_STUDENT = weakref.WeakSet[Trainer]()  # a probe trains on the CPU, which says nothing of its encoder
 
 
@@ -40,9 +43,11 @@ def fit_rounds(
     seed: int | None = None,
     reworded: bool = False,
     on_checked: Callable[[], None] | None = None,
+    load_weights: bool = True,
 ) -> Status:
     """Run the rounds, or resume those in `run_dir`. Returns when they are done or are waiting for a person.
 
+    The `model` then holds the weights of the run's newest student, also if this call had nothing to train.
     With a Trainer of several processes, each makes this call and gets the same result.
 
     Args:
@@ -54,13 +59,14 @@ def fit_rounds(
         seed: For picks, splits and training. The default is that of `seed_everything`, else 0.
         reworded: Confirms that a changed instruction still asks the same question.
         on_checked: Called once everything has been checked and the folder is ours, before any work.
+        load_weights: If false, a call with nothing to train leaves the `model` as it is, and loads no model.
 
     Raises:
         InputError: A file or a setting is wrong.
         RunStopped: The run cannot go on for now. Calling again resumes it.
     """
     fits = Fits(model, data, make_trainer, callbacks)
-    return fits.work(run_dir, seed, reworded, lambda run: _play(fits, run, on_checked))
+    return fits.work(run_dir, seed, reworded, lambda run: _play(fits, run, on_checked, load_weights))
 
 
 def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
@@ -108,6 +114,7 @@ class Fits:
         self.make_trainer = make_trainer or (lambda: default_trainer(model, data))
         self._may_have_helpers = make_trainer is not None
         self._last_trainer: Any = None
+        self._has_fitted = False
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
         """The first process opens the run and calls `lead`. The others help with its fits, and get its result."""
@@ -152,7 +159,24 @@ class Fits:
             vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
             self.team.release(data.plan, data.embedder.recipe, vectors)
         self._fit(ours)
+        self._has_fitted = True
         self.team.meet()
+
+    def load_student(self, run: Run) -> None:
+        """Give the module the weights of the run's newest student, unless a fit has left it with them.
+
+        It takes a fit with no examples, since a Trainer may build, freeze or shard what the weights belong to.
+        """
+        last = run.ledger.last_fit()
+        if self._has_fitted or last is None:
+            return
+        if last.student["identity"] != describe_student(self.model, run)["identity"]:
+            console.say("The run's student is of another model or other labels, so `model` has not got its weights.")
+            return
+        restoring = _Restoring(self.team, run.folder.path / last.checkpoint)
+        self.data.plan = FitPlan(run.folder, run.seed, is_a_stand_in=True)  # so that it saves and logs nothing
+        self.assemble()
+        self.lead_fit([SharedWork(self.team, begins=True), restoring, SharedWork(self.team, begins=False)])
 
     def _help(self, seed: int | None) -> Any:
         """A helper reads no file of the run's. It is sent the plan of each fit."""
@@ -191,16 +215,27 @@ class Fits:
         self._last_trainer = trainer
         trainer.callbacks = [*others_than_ours([*self.callbacks, *trainer.callbacks]), *ours]
         if self.data.plan.is_a_stand_in:  # whose weights and curves would pass for the student's
-            trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, Checkpoint)]
+            trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, _SAVERS)]
             trainer.loggers = [DummyLogger() for _ in trainer.loggers]
         trainer.fit(self.model, datamodule=self.data)
 
 
-def _play(fits: Fits, run: Run, on_checked: Callable[[], None] | None) -> Status:
+class _Restoring(Callback):
+    def __init__(self, team: Team, checkpoint: Path) -> None:
+        self.team = team
+        self.checkpoint = checkpoint
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.team.everywhere("restore", weights.read(self.checkpoint))
+
+
+def _play(fits: Fits, run: Run, on_checked: Callable[[], None] | None, load_weights: bool) -> Status:
     with fits.engine(run) as engine:
         engine.start(on_checked)
         fits.assemble()
         engine.play(lambda: fits.lead_fit(plan_next_fit(engine, fits.data)))
         if is_waiting(run.ledger) and engine.fits.has_lost_weights():  # so that `predict` works in the meantime
             fits.lead_fit(plan_next_fit(engine, fits.data, buys=False))
+        if load_weights:
+            fits.load_student(run)
     return summarise(run.ledger)
