@@ -80,8 +80,7 @@ def _estimates(report: Report) -> dict[str, float]:
     values = {"report/llm_gain": report.llm_gain, "report/stability": report.stability}
     for name, estimate in (("llm", report.llm), ("student", report.student)):
         if estimate:
-            prefix = f"audit/{name}_tag" if report.by_tag else f"audit/{name}"
-            values |= {f"{prefix}_{part}": getattr(estimate, part) for part in ("accuracy", "low", "high")}
+            values |= {f"audit/{name}_{part}": getattr(estimate, part) for part in ("accuracy", "low", "high")}
     return {tag: value for tag, value in values.items() if value is not None}
 
 

@@ -30,7 +30,7 @@ def pilot_items(run: Run, annotation: AnnotationStep, count: int, seed: int) -> 
 
     The texts that the run has picked are no source: they were picked as hard, and an LLM does worse on them.
     """
-    truths = Evaluating(run, annotation, None).persons_answers()
+    truths = run.ledger.truths()
     dataset = run.dataset
     gold = _gold_labels(run, count, seed)
     covers_the_pool = len(dataset.gold) >= _NEARLY_ALL * len(dataset.pool)

@@ -314,6 +314,8 @@ class Ledger(Payments):
             student = self._document(described)
             student = with_paths_found(student, student.get("home"), self.home)
             metrics = self._document(measured)
+            if student.get("task", {}).get("form") == "several":
+                metrics = upgrade.tag_metrics(metrics)
             fits.append(Fit(number, last_answer, steps, checkpoint, student, metrics, tasks.version_of("fits", row)))
         return fits
 

@@ -5,6 +5,7 @@ the task changed counts as earlier, so that no answer passes for one to a task t
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,6 +69,18 @@ def evaluated(saved: dict[str, Any], row: int, ledger: "Ledger") -> Evaluated:
         is_of_leftovers=bool(not saved["ids"] and saved["warnings"]),  # a file had no other warning
         **{key: saved[key] for key in kept if key in saved},
     )
+
+
+def tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
+    """Give today's names to the metrics of `Tags` that a release without `f1_paper` saved. Others stay as they are.
+
+    Its `f1_macro` counted each tag's no too, and has no name now. Today's two F1s cannot be worked out from the rest.
+    """
+    if "f1_paper" in saved or not {"accuracy", "f1_weighted", "exact_match"} <= saved.keys():
+        return dict(saved)
+    unchanged = {name: value for name, value in saved.items() if name not in ("accuracy", "f1_weighted", "f1_macro")}
+    renamed = {"accuracy": saved["exact_match"], "f1_paper": saved["f1_weighted"], "tag_accuracy": saved["accuracy"]}
+    return renamed | unchanged
 
 
 def _basis(saved: dict[str, Any], row: int, ledger: "Ledger", file: Stamp | None) -> Basis:

@@ -1,7 +1,7 @@
 """The tasks' metrics. torchmetrics is imported late, because commands that only read files use tasks too."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,18 +39,6 @@ def of_tags(given: np.ndarray, truth: np.ndarray) -> dict[str, float]:
         "tag_accuracy": float(is_right.mean()),
         "exact_match": accuracy,
     }
-
-
-def upgraded_tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
-    """Give today's names to the metrics of `Tags` that a release without `f1_paper` saved. Others stay as they are.
-
-    Its `f1_macro` counted each tag's no too, and has no name now. Today's two F1s cannot be worked out from the rest.
-    """
-    if "f1_paper" in saved or not {"accuracy", "f1_weighted", "exact_match"} <= saved.keys():
-        return dict(saved)
-    unchanged = {name: value for name, value in saved.items() if name not in ("accuracy", "f1_weighted", "f1_macro")}
-    renamed = {"accuracy": saved["exact_match"], "f1_paper": saved["f1_weighted"], "tag_accuracy": saved["accuracy"]}
-    return renamed | unchanged
 
 
 def kappa(given: Sequence[str], truth: Sequence[str]) -> float:
