@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import kept
 from benchmarks.guarantee.runs import rows_of
 from imfl_pl.pool.text_limits import MOST_CHECKED
-from imfl_pl.results.unlike import Likeness
+from imfl_pl.results.unlike import Likeness, Reference
 
 RESULTS = Path(__file__).parent / "results/unlike.csv"
 SETS = ("phrasebank-75", "banking77", "fomc", "stance")
@@ -31,7 +31,7 @@ def main() -> None:
                 rng, count = random.Random(seed), round(share * size)
                 own = rng.sample(texts[name], len(texts[name]))
                 file = [*rng.sample(texts[others[seed % len(others)]], count), *own[: size - count]]
-                if (likeness := Likeness(own[size:][:MOST_CHECKED], file)).strange:
+                if (likeness := Likeness(Reference.of(own[size:][:MOST_CHECKED]), file)).strange:
                     numbers = re.findall(r"^  row (\d+)", likeness.notice("", [list(enumerate(file))]), re.M)
                     notices, listed = notices + 1, listed + len(numbers)
                     foreign_listed += sum(int(number) < count for number in numbers)

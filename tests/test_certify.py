@@ -97,7 +97,11 @@ def test_sheets_end_as_the_simulated_person_does_and_corrections_count(fitted):
     shutil.copytree("run", "unbroken")
     expected, written = certify(project, run="unbroken"), read_csv("final.csv")
     waiting = certify(project, *BY_SHEET, code=75)
-    assert "more will follow" in project.err and "counts as wrong" in project.err and "replaced" not in project.err
+    assert (
+        "so far prove an accuracy of 6%." in project.err
+        and "counts as wrong" in project.err
+        and "replaced" not in project.err
+    )
     half = read_csv(waiting["waiting_on"])
     write_csv(waiting["waiting_on"], [row | {"label": project.gold[row["text"]]} for row in half[:7]] + half[7:])
     result, sheets = by_sheets(project)

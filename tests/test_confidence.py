@@ -168,8 +168,9 @@ def test_replies_of_format_3_are_read_and_kept_by_the_migration(job, tmp_path):
         served(server, replace(job, questions=job.questions[:4]))
         with contextlib.closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as older:
             older.executescript("ALTER TABLE replies DROP COLUMN tokens; ALTER TABLE questions DROP COLUMN person")
+            older.executescript("ALTER TABLE requests DROP COLUMN author; ALTER TABLE requests DROP COLUMN prompt")
             older.executescript("PRAGMA user_version = 3")
         assert len(job.ledger.replies_by_digest()) == 4 and job.ledger.format == 3
         answers = served(server, job)
-    assert len(server.requests) == 6 and job.ledger.format == 6
+    assert len(server.requests) == 6 and job.ledger.format == 7
     assert [bool(answer.probabilities) for answer in answers] == [False] * 4 + [True] * 2

@@ -21,7 +21,8 @@ DISGUISES = [
     "RE: {}".format,
     "Fwd: Re: {}".format,
     lambda text: text.replace(",", "").rstrip(".?!") + "!!",
-    "{} Sent from my phone".format,
+    "Hello, {} Kind regards, Jane Doe, Example Ltd, 12 High Street. This message is confidential.".format,
+    lambda text: text.replace("e", "", 1),
 ]
 
 
@@ -111,6 +112,15 @@ def test_figures_about_another_file_count_its_rows(fitted):
     assert len(kept) > 250 and np.mean([row["prediction"] == row["label"] for row in kept]) >= 0.95
     assert "far more" in fitted.err
     assert evaluated(fitted, "--input", "new.csv")["accuracy"]["value"] == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_row_that_the_expert_would_skip_counts_against_the_promise(project):
+    rows = [row | {"label": ""} if number % 5 == 0 else row for number, row in enumerate(make_rows(300))]
+    project.use_rows(rows, human=20, llm=0, rounds=1)
+    project.fit()
+    assert evaluated(project)["accuracy"]["low"] > 0.9 and "that the person can label" in project.status()["advice"][-1]
+    assert not any(row["prediction"] for row in predict(project, "--min_precision", 0.9, file="pool.csv"))
+    assert all(row["prediction"] for row in predict(project, "--min_precision", 0.6, file="pool.csv"))
 
 
 def test_no_promise_is_made_of_texts_that_no_evaluation_stands_for(fitted):

@@ -22,6 +22,12 @@ def old(project):
     return unpack("format_1", project)
 
 
+def given(project, run):
+    """By text, the labels as the annotators gave them."""
+    with project.ledger(run) as ledger:
+        return {answer.item.text: answer.label for answer in ledger.labels().values()}
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_is_read_as_it_was_and_left_as_it_is(old, name):
     run, before = f"runs/{name}", files(f"runs/{name}")
@@ -46,7 +52,7 @@ def test_a_waiting_run_is_finished_on_the_page(old):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_goes_on_and_keeps_every_row(old, name):
     run = f"runs/{name}"
-    (version, before), labels = contents(old, run), old.labels(run)
+    (version, before), labels = contents(old, run), given(old, run)
     more = {"select": ["--count", 8], "waiting": [], "killed": []}.get(name, ["--budget.llm", 36, "--budget.rounds", 4])
     if name == "waiting":
         write_csv(sheet := old.status(run)["waiting_on"], [r | {"label": label_of(r["text"])} for r in read_csv(sheet)])
@@ -56,7 +62,7 @@ def test_a_run_goes_on_and_keeps_every_row(old, name):
     status, (new_version, after) = old.status(run), contents(old, run)
     assert (version, new_version, status["state"], status["labels"]) == (1, FORMAT_VERSION, "done", status["budget"])
     assert keeps_every_row(after, before)
-    assert old.labels(run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
+    assert given(old, run).items() >= labels.items() and (name == "select" or len(status["report"]["llms"]) == 1)
     assert [path.name for path in Path(run).glob("pool.*")] == ["pool.arrow"]
     if name == "killed":
         paid = json.loads(Path("said/killed-paid.json").read_text())

@@ -4,7 +4,12 @@ import tomllib
 from tests import config_reference
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "benchmarks/README.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 
 def test_the_config_reference_is_what_the_code_says():

@@ -213,7 +213,7 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
         assert (results := expert.get("results"))["unlearnt"] and "evaluate" in results["files"]
         expert.post("budget", 400, human=19)
         expert.post("budget", human=23)
-        assert len(finish(expert)) == 3 and expert.get("results")["files"] == ["certify"]
+        assert len(finish(expert)) == 3 and not expert.get("results")["files"]
 
 
 def test_a_file_alone_gets_inits_questions_and_a_config_of_its_own(project):

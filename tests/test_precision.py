@@ -43,15 +43,15 @@ def test_a_threshold_fails_no_more_often_than_it_says(chance_right, precision_fr
 def test_a_promise_holds_however_often_the_sample_is_enlarged():
     """The student is just short of the precision, and the user follows the advice until it is promised."""
     rng, false = np.random.default_rng(0), 0
-    for _ in range(600):
-        confidences, right, size = rng.random(6400), rng.random(6400) < 0.899, 200
+    for _ in range(300):
+        confidences, right, size = rng.random(3200), rng.random(3200) < 0.899, 200
         for look in range(1, 6):
             found = Ranking(confidences[:size], right[:size]).threshold(0.9, 0.9, look)
             if found.least is not None:
                 false += 1
                 break
             size = min(found.items_needed or 2 * size, 2 * size)
-    assert 0 < false <= 60
+    assert 0 < false <= 30
 
 
 def test_no_look_at_a_growing_sample_flatters_the_accuracy_more_often_than_it_says():

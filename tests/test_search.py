@@ -15,7 +15,7 @@ from imfl_pl.lm import LanguageModel, PromptEncoder, search
 from imfl_pl.lm.packing import answer_tree
 from imfl_pl.lm.prompts import Encoded
 from imfl_pl.lm.stretches import Fed
-from tests.conftest import LABELS, WORDS, read_csv, write_csv
+from tests.conftest import LABELS, WORDS, make_rows, read_csv, write_csv
 
 MANY = [f"{first} {second} issue" for first in WORDS["billing"] for second in WORDS["shipping"]]
 
@@ -90,7 +90,7 @@ def test_predict_searches_and_whatever_ranks_or_lists_probabilities_does_not(pro
     project.fit()
     searches, likeliest = [], LanguageModel.likeliest
     monkeypatch.setattr(LanguageModel, "likeliest", lambda *a, **k: searches.append(k) or likeliest(*a, **k))
-    write_csv("new.csv", [{"text": f"{row['text']} again", "label": row["label"]} for row in project.rows[:10]])
+    write_csv("new.csv", make_rows(10, seed=1))
     project.imfl("predict", "run", "--input", "new.csv", "--output", "full.csv", "--probabilities")
     project.imfl("evaluate", "run", "--input", "new.csv", "--json")
     accuracy = json.loads(project.out)["accuracy"]["value"]

@@ -83,7 +83,7 @@ def test_from_sheets_and_an_api_to_predictions(project, tiny_model, case, suffix
     project.imfl("export", "run", "--output", "labels.jsonl")
     rows = read_table("labels.jsonl", {}).rows
     assert sum((row["source"] == "human") + bool(row["llm_label"]) for row in rows) == 12
-    assert all(row["label"] == case.answer(row["text"]) for row in rows)
+    assert all(row["label" if row["source"] == "human" else "llm_label"] == case.answer(row["text"]) for row in rows)
     other = next(
         r["label"] for r in rows if r["label"] != rows[0]["label"] and case.task.match(r["label"], rows[0]["text"])
     )
@@ -115,8 +115,8 @@ def test_a_lora_student_fits_what_it_is_shown(project, tiny_model, case):
     project.config["model"]["init_args"]["target_modules"] = ["q_proj", "v_proj", "up_proj", "down_proj", "lm_head"]
     project.fit("--budget", "{human: 6, llm: 0, rounds: 1}", "--trainer.max_epochs", 80)
     assert len({row["label"] for row in project.export()}) > 1
-    project.imfl("test", "run", "--input", "export.csv")
-    assert json.loads(project.out)["accuracy"] == 1
+    project.imfl("predict", "run", "--input", "export.csv", "--output", "out.csv")
+    assert all(case.task.credit(row["prediction"], row["human_label"]) == 1 for row in read_csv("out.csv"))
 
 
 @every_task

@@ -194,7 +194,7 @@ def test_empty_rows_of_a_partly_labelled_pool_and_of_an_export_are_unlabelled(ta
     tagged.config["budget"] = {"human": 0, "llm": 0}
     tagged.fit()
     assert tagged.status()["other_answers"]["initial"] == 15 and len(tagged.export("--all")) == 60
-    tagged.imfl("test", "run", "--input", "export.csv")
+    tagged.imfl("test", "run", "--input", "export.csv", code=2)  # since the student has learnt all the others
     assert "45 rows lack a text or a label" in tagged.err
     write_csv("pool.csv", [{"text": row["text"]} for row in rows])
     tagged.fit("--data.initial_labels", "export.csv", "--data.task.unmarked", "untagged", run="next")

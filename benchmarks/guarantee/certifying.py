@@ -59,12 +59,11 @@ def main() -> None:
 
 def _measured(run: Path, recording: str, seed: int) -> Row:
     """One run of the whole command on a copy, and repeats of its random sheets."""
-    before: list[tuple[Certifying, Proof, Goal, np.ndarray, tuple[int, int], int]] = []
+    before: list[tuple[Certifying, Proof, Goal, np.ndarray]] = []
     ask_person = Certifying._ask_person
 
     def watched(engine: Certifying, proof: Proof, rng: np.random.Generator) -> bool:
-        goal, asked = engine.goal, len(engine.asked("human"))
-        before.append((engine, proof, goal, engine.book.model.copy(), proof.labels_left(goal), asked))
+        before.append((engine, proof, engine.goal, engine.book.model.copy()))
         return ask_person(engine, proof, rng)
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Certifying, "_ask_person", watched):
@@ -82,14 +81,13 @@ def _measured(run: Path, recording: str, seed: int) -> Row:
     is_model = np.array([row["label_source"] == "model" for row in rows])
     both = is_model & (llm != UNANSWERED)
     # The last state in which nothing had been drawn.
-    _, proof, goal, model, _, _ = [one for one in before if not one[1].stakes.weight.any()][-1]
+    _, proof, goal, model = [one for one in before if not one[1].stakes.weight.any()][-1]
     in_book, recoded = np.zeros(len(model), int), np.array([*(code[name] for name in engine.book.names), UNANSWERED])
     in_book[engine.book.entries] = truth
     return {
         "rows": stated["rows"],
         "by_person": stated["by_person"],
         "sheets": len(before),
-        "ranges_held": sum(low <= stated["asked"] - asked <= high for *_, (low, high), asked in before),
         "llm_answers": requests,
         "stated": stated["accuracy_at_least"],
         "accuracy": (final == truth).mean(),

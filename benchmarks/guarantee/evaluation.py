@@ -19,12 +19,10 @@ from imfl_pl import Predictor, evaluate
 from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.settings import Settings
 from imfl_pl.evaluation import Evaluation, Marked, Share, measure
-from imfl_pl.items import content_id
 from imfl_pl.loop.fit import Fits
-from imfl_pl.loop.stand_in import stand_in_predictions
+from imfl_pl.loop.stand_in import stand_in_predictions, texts_to_forget
 from imfl_pl.pool import draw
 from imfl_pl.rounds import Run
-from imfl_pl.rounds.left_out import trained_texts
 from imfl_pl.run import RunFolder
 from imfl_pl.tables import write_table, write_whole
 from imfl_pl.tasks import Task
@@ -88,10 +86,11 @@ def _predictions(original: Path, folder: Path) -> list[list[Marked]]:
         fits = Fits(settings.model, settings.datamodule, settings.make_trainer, list(settings.parts.values()))
 
         def cross_fitted(run: Run) -> list[Marked]:
-            items, learnt = run.pool.sample(len(run.pool), 2**32), trained_texts(run.ledger, run.ledger.fits()[-1])
+            items = run.pool.sample(len(run.pool), 2**32)
+            trained = run.ledger.learnt_texts(run.ledger.fits()[-1].last_answer)
             found = dict(zip(items, student.predictions([item.text for item in items]), strict=True))
             with fits.engine(run) as tuning:
-                found |= stand_in_predictions(fits, tuning, [x for x in items if content_id(x.text) in learnt], FOLDS)
+                found |= stand_in_predictions(fits, tuning, texts_to_forget(items, trained, trained), FOLDS)
             return [Marked(x.id, "", run.dataset.gold[x.id], one.label, one.probability) for x, one in found.items()]
 
         pool = fits.work(copy, settings.seed, False, cross_fitted)
@@ -165,7 +164,7 @@ def _whole_command(original: Path, folder: Path, repeat: int, task: Task, pool: 
             ledger.state.evaluation_draw = (2**33 + repeat, SIZES[0])
         result = evaluate(settings.model, settings.datamodule, settings.make_trainer, **parts)
         with RunFolder(copy).reading() as ledger:
-            drawn = set(ledger.outputs.evaluation.ids)
+            drawn = set(ledger.evaluations()[-1].ids)
         shortcut = measure(task, [one for one in pool if one.id in drawn], LEVEL).accuracy.value
         row = {"repeat": repeat, **vars(result.accuracy), "cross_fitted": shortcut}
         with write_whole(path) as partial:

@@ -127,7 +127,6 @@ def main() -> None:
         cells = [{"Data, LLM": name} | cells_of(runs) for name, runs in cases.items()]
         print(markdown_table(list(cells[0]), [list(row.values()) for row in cells]), end="\n\n")
     every = Runs(rows)
-    print(f"The range of labels left held for {every['ranges_held'].sum():.0f} of {every['sheets'].sum():.0f} sheets.")
     print(f"The command's bound failed in {(every['accuracy'] < every['stated']).sum()} of {len(rows)} runs.")
     _picture(tuned).savefig(PICTURE, dpi=110)
 

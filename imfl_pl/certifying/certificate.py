@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imfl_pl.certifying.engine import Certifying
+from imfl_pl.certifying.engine import Certifying, percent_down
 from imfl_pl.certifying.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
 from imfl_pl.certifying.final_file import label_sources
 from imfl_pl.errors import abridged
-from imfl_pl.guarantee.proof import Goal, Proof
+from imfl_pl.guarantee.proof import Proof
 from imfl_pl.guarantee.shares import label_counts
 
 ASSUMPTION = (
@@ -50,11 +50,13 @@ class Certificate:
 
     def __str__(self) -> str:
         ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
-        lines = [f"{name}: {s.value:.1%} ({_down(s.low)} to {math.ceil(1000 * s.high) / 10:g}%)" for name, s in ranked]
+        lines = [
+            f"{name}: {s.value:.1%} ({percent_down(s.low)} to {math.ceil(1000 * s.high) / 10:g}%)" for name, s in ranked
+        ]
         return "\n".join(
             [
-                f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}), "
-                f"and the others were checked by sampling. The checks for this asked about {self.asked:,} texts.",
+                f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
+                f"The checks for this asked about {self.asked:,} texts.",
                 f"Each label's share of the rows, with its {100 * self.confidence:g}% interval:",
                 *(f"  {line}" for line in abridged(lines, _MOST_SHARES_SHOWN, "labels (see --json)")),
                 *self.notes,
@@ -68,7 +70,7 @@ def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certi
     book, request, goal = engine.book, engine.request, engine.goal
     rows, wrong = book.filled_rows, proof.most_wrong(goal.risk)
     accuracy = (rows - wrong) / rows
-    stated = f"{100 * request.accuracy:g}%" if wrong <= goal.allowed else _down(accuracy)
+    stated = f"{100 * request.accuracy:g}%" if wrong <= goal.allowed else percent_down(accuracy)
     task = engine.run.task
     members = np.array([task.target(name) for name in book.names])
     counts = label_counts(proof, book.model, final, members, book.relabelled_weights(), request.confidence)
@@ -96,8 +98,7 @@ def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]
             "sheets, or lower --accuracy, and run this again."
         )
     elif proof.most_wrong(goal.risk) > goal.allowed:
-        low, high = proof.labels_left(Goal(goal.allowed, goal.risk))
-        yield f"It stopped at --max_human, short of {wanted}. That would take perhaps {low:,} to {high:,} more labels."
+        yield f"It stopped at --max_human, short of {wanted}. To go on, raise that or leave it out."
     if proof.skipped_rows:
         yield f"The person skipped {proof.skipped_rows:,} rows. They have the model's label, and count as wrong."
     by_source = Counter[str]()
@@ -112,7 +113,3 @@ def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]
         yield f"{empty:,} rows have no text, so they have no label and are not counted."
     if rows.blank_rows:
         yield f"{rows.blank_rows:,} blank rows are dropped."
-
-
-def _down(share: float) -> str:
-    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"

@@ -160,7 +160,7 @@ class Certifying(Checking):
 
     def _ask_person(self, proof: Proof, rng: np.random.Generator) -> bool:
         book, goal = self.book, self.goal
-        sheet, (low, high) = proof.next_sheet(goal, rng), proof.labels_left(goal)
+        sheet = proof.next_sheet(goal, rng)
         texts = rng.permutation(sheet.texts)  # so that a text's place tells the person nothing
         if sheet.draw:
             book.stakes = book.stakes.after(sheet.draw, np.isin(np.arange(len(book.keys)), texts))
@@ -170,7 +170,8 @@ class Certifying(Checking):
             self.ask("human", book.positions[texts], sheet.draw.chances[texts] if sheet.draw else [None] * len(texts))
         if count := len(texts):
             kind = "drawn at random" if sheet.draw else "among the most doubtful"
-            rest = _AT_THE_LIMIT if count >= goal.most_labels else _to_follow(max(0, low - count), high - count)
+            proved = percent_down(1 - proof.most_wrong(goal.risk) / book.filled_rows)
+            rest = _AT_THE_LIMIT if count >= goal.most_labels else f"The checks so far prove an accuracy of {proved}."
             say(f"The person is asked about {count:,} texts, {kind}. {rest}")
         return bool(count)
 
@@ -180,10 +181,8 @@ class Certifying(Checking):
             self.ledger.state.tested_ids = [*self.ledger.state.tested_ids, *tested]
 
 
-def _to_follow(low: int, high: int) -> str:
-    if high <= 0:
-        return "Unless they hold more errors than expected, they are the last."
-    return f"Perhaps {low:,} to {high:,} more will follow." if low < high else f"Perhaps {high:,} more will follow."
+def percent_down(share: float) -> str:
+    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
 
 
 def _asks_llm(run: Run, annotation: AnnotationStep, request: Request) -> bool:

@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from imfl_pl.intervals import exact_interval, risk_of_look
-from imfl_pl.results.threshold import Ranking, Threshold
+from imfl_pl.results.threshold import DIGITS, Ranking, Threshold
 from imfl_pl.tasks import Task
+
+if TYPE_CHECKING:
+    from imfl_pl.students import Prediction
 
 PRECISIONS = (0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -109,15 +113,24 @@ class Evaluation:
     html: str = ""
 
 
+def said(prediction: "Prediction") -> tuple[str, float]:
+    """Give a prediction's label, and its confidence as a file of predictions has it."""
+    return prediction.label, round(prediction.probability, DIGITS)
+
+
 def level_of_look(level: float, look: int) -> float:
     """The first look's intervals are at the `level`. Later ones are wider, so that looking again flatters no figure."""
     return level if look == 1 else 1 - 2 * risk_of_look(level, look)
 
 
-def measure(task: Task, marked: Sequence[Marked], level: float, look: int = 1) -> Evaluation:
+def measure(
+    task: Task, marked: Sequence[Marked], level: float, look: int = 1, skipped: Sequence[float] = ()
+) -> Evaluation:
+    """`skipped` has the confidences for the drawn rows that the person skipped."""
     right, rows = np.array([one.is_right(task) for one in marked]), np.array([one.rows for one in marked])
     mistakes = [one for one, is_right in zip(marked, right, strict=True) if not is_right]
-    ranking, overlap = Ranking([one.confidence for one in marked], right.tolist(), rows.tolist()), None
+    ranking = Ranking([one.confidence for one in marked], right.tolist(), rows.tolist(), skipped)
+    overlap = None
     own_level = level_of_look(level, look)
     if task.credit_name == "token_f1":
         overlap = Share.of_rows(np.array([task.credit(one.prediction, one.label) for one in marked]), rows, own_level)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.evaluation import wording
-from imfl_pl.evaluation.figures import Evaluation, Marked, measure
+from imfl_pl.evaluation.figures import Evaluation, Marked, measure, said
 from imfl_pl.evaluation.page import page_path
 from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
@@ -19,8 +19,6 @@ from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.edited_predictions import number_in
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.results.threshold import DIGITS
-from imfl_pl.results.unlike import Reference
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.freshness import basis_now, in_words, task_changes
 from imfl_pl.run.stamps import Stamp
@@ -31,8 +29,6 @@ from imfl_pl.tasks.form import Unmarked
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
-
-    from imfl_pl.students import Prediction
 
 _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
 _MODELS_COLUMNS = ("prediction", "final_label", "fused_label", "llm_label")
@@ -82,7 +78,7 @@ def evaluate_file(
         if not rows:
             raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
         marked = [
-            Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *_said(given), rows[row])
+            Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *said(given), rows[row])
             for batch in batched(rows)
             for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
         ]
@@ -97,7 +93,7 @@ def evaluate_file(
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
-        kept = {"words": _reference(marked).packed(), "is_of_leftovers": bool(evaluation.warnings)}
+        kept = {"words": _packed_words(marked), "is_of_leftovers": bool(evaluation.warnings)}
         save(evaluation, task, marked, ledger, page, basis, **kept)
     return evaluation
 
@@ -128,10 +124,6 @@ def _usable_rows(
     return rows, left_out
 
 
-def _said(prediction: "Prediction") -> tuple[str, float]:
-    return prediction.label, round(prediction.probability, DIGITS)
-
-
 def _refuse_own_predictions(table: Table, rows: Sequence[int], marked: Sequence[Marked], task: Task) -> None:
     """A file that `predict` wrote is known by its confidences, whatever its columns are called now."""
     written = table.values("confidence")
@@ -140,9 +132,11 @@ def _refuse_own_predictions(table: Table, rows: Sequence[int], marked: Sequence[
         raise InputError(f"{table.name} holds the student's own predictions as its labels. {_WANTED}")
 
 
-def _reference(marked: Sequence[Marked]) -> Reference:
+def _packed_words(marked: Sequence[Marked]) -> str:
+    from imfl_pl.results.unlike import Reference  # which loads scikit-learn, and a refusal should not wait for that
+
     texts, rows = [one.text for one in marked], [one.rows for one in marked]
-    return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows))
+    return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows)).packed()
 
 
 def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]) -> list[str]:

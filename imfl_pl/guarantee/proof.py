@@ -17,7 +17,6 @@ _SHARE_OF_PLAN = 0.5  # that one sheet takes, so that the next can profit from i
 _SURE_DRAW = 0.9  # texts with so high a chance are asked outright, and the model learns from them
 _GROWTH = 0.5  # the most that such a sheet adds to the labels so far
 _GREED = 4  # outright texts go by this power of their doubt, so that some sure ones test the model too
-_FEWER_OR_MORE_ERRORS = (0.45, 1.5)
 _LEAST_DOUBT = 0.0005
 _SLOPE, _SLOPE_SPREAD, _SHIFT_SPREAD = 0.8, 0.2, 0.3  # the prior of the line from stated log-odds to true ones
 
@@ -84,12 +83,6 @@ class Proof:
         texts, needed = self.unchecked, -math.log(goal.risk) - self.log_wealth
         known = (chances_wrong[texts], self.rows[texts], self.stakes.log_factor[texts])
         return cheapest_plan(*known, needed, goal.allowed - self.skipped_rows, goal.most_labels)
-
-    def labels_left(self, goal: Goal) -> tuple[int, int]:
-        """What it would take if the model made fewer errors than it expects, as it does once it has learnt, or more."""
-        plans = (self.plan(goal, (factor * self.chances_wrong).clip(max=1)) for factor in _FEWER_OR_MORE_ERRORS)
-        low, high = sorted(math.ceil(min(one.labels, self._for_certainty(goal), goal.most_labels)) for one in plans)
-        return low, high
 
     def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Sheet:
         texts, plan, for_certainty = self.unchecked, self.plan(goal, self.chances_wrong), self._for_certainty(goal)

@@ -1,6 +1,6 @@
 """Measuring a run's student on a random sample of the pool, which the person labels."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -8,17 +8,16 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.evaluation import Evaluation, Marked, measure, wording
+from imfl_pl.evaluation.figures import said
 from imfl_pl.evaluation.page import page_path
 from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import Item, content_id
 from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
-from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions
-from imfl_pl.pool.near_copies import originals
+from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions, texts_to_forget
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.saved_student import SavedStudent
-from imfl_pl.results.threshold import DIGITS
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
@@ -110,14 +109,17 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     learnt = trained.keys() | ledger.outputs.taught
     # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
     unique = [item for item in dict.fromkeys(items) if not run.pool.is_much_repeated(item)]
-    seen = _texts_to_forget(unique, trained, learnt)
+    seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
     folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *said)
         for answer, said in zip(sample.labelled, _predictions(fits, tuning, items, seen, folds), strict=True)
     ]
-    evaluation = measure(run.task, marked, level, count_look(marked, ledger))
+    skipped = [confidence for _, confidence in _of_the_student(fits, run, sample.skipped)]
+    evaluation = measure(run.task, marked, level, count_look(marked, ledger), skipped)
+    if skipped:
+        evaluation.stands_for = "texts like them that the person can label"
     evaluation.source = f"{len(marked):,} random texts of the pool"
     evaluation.warnings = list(_warnings(run, sample))
     if len(marked) < engine.items:
@@ -136,25 +138,11 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
         evaluation.notes.append(
             "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
         )
-    most_rows = int(run.pool.row_counts.sum()) - sample.skipped
+    most_rows = int(run.pool.row_counts.sum()) - len(skipped)
     evaluation.advice = list(wording.advice(evaluation, str(run.folder.path), most_rows))
     ids, truths, given = map(list, zip(*((one.id, one.label, one.prediction) for one in marked), strict=True))
-    save(evaluation, run.task, marked, ledger, page, basis, ids=ids, truths=truths, given=given)
+    save(evaluation, run.task, marked, ledger, page, basis, ids=ids, truths=truths, given=given, skipped=skipped)
     return evaluation
-
-
-def _texts_to_forget(
-    items: Sequence[Item], trained: Mapping[str, str], learnt: Collection[str]
-) -> dict[Item, set[str]]:
-    """For each item that the student has seen, or all but seen, give the content ids that its stand-in must lack.
-
-    `trained` are the labelled ones among the `learnt` texts. Only those can give a label away to a near-copy.
-    """
-    keys, found = list(trained), dict[Item, set[str]]()
-    for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
-        if places or content_id(item.text) in learnt:
-            found[item] = {content_id(item.text), *(keys[place] for place in places)}
-    return found
 
 
 def _predictions(
@@ -166,11 +154,17 @@ def _predictions(
         if saved.basis.fits == len(tuning.ledger.fits()) and saved.ids == ids and saved.marks:
             return list(zip(saved.given, saved.confidences, strict=True))
     new = sorted(set(items) - set(seen), key=lambda item: item.id)
-    own = None if isinstance(fits.model, Student) else fits.model
-    found = dict(zip(new, Predictor(tuning.run.folder.path, own).predictions([x.text for x in new]), strict=True))
+    found = dict(zip(new, _of_the_student(fits, tuning.run, new), strict=True))
     if seen:
-        found |= stand_in_predictions(fits, tuning, seen, folds)
-    return [(found[item].label, round(found[item].probability, DIGITS)) for item in items]
+        found |= {item: said(one) for item, one in stand_in_predictions(fits, tuning, seen, folds).items()}
+    return [found[item] for item in items]
+
+
+def _of_the_student(fits: Fits, run: Run, items: Sequence[Item]) -> list[tuple[str, float]]:
+    if not items:
+        return []
+    student = Predictor(run.folder.path, None if isinstance(fits.model, Student) else fits.model)
+    return list(map(said, student.predictions([item.text for item in items])))
 
 
 def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:
@@ -188,8 +182,8 @@ def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:
 def _warnings(run: Run, sample: Sample) -> Iterator[str]:
     if sample.skipped:
         yield (
-            f"The person skipped {sample.skipped:,} of the {sample.drawn:,} texts that were drawn, and others took "
-            "their place. The figures are of texts that the person can label, and say nothing of the skipped kind."
+            f"The person skipped {len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn, and others "
+            "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
         )
     asked = (a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation")
     first = {answer.item.id: answer.label for answer in asked if run.ledger.is_to_todays_task(answer.question)}

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule
@@ -10,8 +10,9 @@ from lightning.pytorch import Callback, LightningModule
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.items import Item
+from imfl_pl.items import Item, content_id
 from imfl_pl.loop.fit import Fits
+from imfl_pl.pool.near_copies import originals
 from imfl_pl.rounds import FitPlanner, Run, Tuning
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.saved_fits import first_weights
@@ -27,6 +28,18 @@ _IF_CHEAP, _IF_DEAR = (0.025, 10), (0.25, 4)
 def count_stand_ins(fit: Fit, drawn: int, trained_on: int) -> int:
     share, most = _IF_CHEAP if fit.is_a_probe else _IF_DEAR
     return min(most, drawn, math.ceil(drawn / (share * trained_on)))
+
+
+def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: Collection[str]) -> dict[Item, set[str]]:
+    """For each item that the student has seen, or all but seen, give the content ids that its stand-in must lack.
+
+    `trained` are the labelled ones among the `learnt` texts. Only those can give a label away to a near-copy.
+    """
+    keys, found = list(trained), dict[Item, set[str]]()
+    for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
+        if places or content_id(item.text) in learnt:
+            found[item] = {content_id(item.text), *(keys[place] for place in places)}
+    return found
 
 
 def require_first_weights(run: Run, model: LightningModule) -> None:

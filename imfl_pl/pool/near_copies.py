@@ -6,12 +6,16 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from imfl_pl.pool.pool import LabelledSet
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts that are read character by character
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 _REPLY_MARKS = re.compile(r"^\W*(?:(?:re|fwd?|aw|wg|sv|tr|rt(?: @\w+)?)\s*:\W*)+")
-_LEAST_COSINE = 0.8
+_ALIKE, _WORTH_A_LOOK = 0.8, 0.3  # cosines
+_LOOKED_AT = 3  # of the learnt texts that are most like a text
+_LEAST_WORDS, _LEAST_LETTERS = 5, 20  # of a text, before it is more than chance that another holds it or nearly is it
 _MOST_WORDS = 400  # of a text, which bounds the cost of a long one
 _PAIRS_AT_ONCE = 5_000_000
 
@@ -22,7 +26,7 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
 
     Two texts are near-copies if they have the same words, whatever their case, punctuation and reply marks. So are two
     whose words and pairs of words have a TF-IDF cosine of 0.8. What many texts share, such as a template or a
-    signature, then counts for little.
+    signature, then counts for little. So are two of which one holds the other whole, or is the other with a typo.
     """
     from sklearn.feature_extraction.text import TfidfVectorizer  # here, because it takes a second to load
 
@@ -39,8 +43,12 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
     step = max(1, _PAIRS_AT_ONCE // len(learnt))
     for start in range(0, len(texts), step):
         cosines = vectors[len(learnt) + start : len(learnt) + start + step] @ of_learnt
-        for row, place in zip(*(cosines >= _LEAST_COSINE).nonzero(), strict=True):
-            found[start + row].add(int(place))
+        for row, (first, end) in enumerate(pairwise(cosines.indptr), start):
+            places, values = cosines.indices[first:end], cosines.data[first:end]
+            found[row].update(places[values >= _ALIKE].tolist())
+            is_near = values >= _WORTH_A_LOOK
+            nearest = places[is_near][np.argsort(-values[is_near])[:_LOOKED_AT]].tolist()
+            found[row].update(place for place in nearest if _is_an_edit(words[len(learnt) + row], words[place]))
     return [sorted(places) for places in found]
 
 
@@ -50,6 +58,23 @@ def without_copies(test: LabelledSet, learnt: Sequence[str]) -> LabelledSet:
     kept = [place for place, found in enumerate(copied) if not found]
     items = [test.items[place] for place in kept]
     return LabelledSet(items, [test.labels[place] for place in kept], copies=len(copied) - len(kept))
+
+
+def _is_an_edit(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Whether one text is the other with a greeting or a signature added, or with one slip among its letters."""
+    shorter, longer = sorted((one, other), key=len)
+    if len(shorter) >= _LEAST_WORDS and f" {' '.join(shorter)} " in f" {' '.join(longer)} ":
+        return True
+    short, long = sorted(("".join(one), "".join(other)), key=len)
+    start = _shared_start(short, long)
+    end = _shared_start(short[start:][::-1], long[start:][::-1])
+    slip, meant = long[start : len(long) - end], short[start : len(short) - end]
+    is_one_slip = len(slip) == 1 or (len(slip) == 2 and slip == meant[::-1])
+    return len(short) >= _LEAST_LETTERS and is_one_slip and (slip + meant).isalpha()
+
+
+def _shared_start(short: str, long: str) -> int:
+    return next((place for place, letter in enumerate(short) if letter != long[place]), len(short))
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A run's labels as a table."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from imfl_pl.tables import check_output, write_table
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
 FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]
 AS_EXPORTED = "exported_label"  # by which an import tells the edited rows from the others
+_NUMBERED = re.compile(r" \(\d+\)$")  # how the run tells apart two LLMs that sign alike
 HOW_TO_REVIEW = (
     "Change what is wrong in the column `{}`, and leave the other columns as they are. Then give the file to "
     "`imfl import`, with --reviewed if you have checked every row in it."
@@ -72,7 +74,9 @@ def _as_the_run_believes(answer: Answer, fused: dict[str, list[Any]]) -> Answer:
 def _label_cells(answer: Answer | None) -> list[Any]:
     if answer is None:
         return [None] * 5
-    return [answer.label, answer.source, answer.question.round, answer.author, answer.note]
+    number = _NUMBERED.search(answer.author) if answer.author != answer.annotator else None
+    annotator = answer.annotator + number[0] if number else answer.annotator
+    return [answer.label, answer.source, answer.question.round, annotator, answer.note]
 
 
 def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:

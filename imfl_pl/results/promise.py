@@ -52,7 +52,8 @@ class Promises:
         evaluations = self._current_evaluations()
         standing = next((saved for saved in evaluations if self._stands_for(saved, texts)), None)
         saved = standing or evaluations[0]
-        threshold = Ranking(saved.confidences, saved.right, saved.rows).threshold(precision, level, saved.look)
+        ranking = Ranking(saved.confidences, saved.right, saved.rows, saved.skipped)
+        threshold = ranking.threshold(precision, level, saved.look)
         if standing is None:
             why = (
                 "Every prediction is left empty, because these texts are unlike those that the student was evaluated "

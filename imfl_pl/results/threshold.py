@@ -53,12 +53,24 @@ class Threshold:
 class Ranking:
     """An evaluation's predictions, from the surest down. Each cut between two confidences is a possible threshold."""
 
-    def __init__(self, confidences: Sequence[float], right: Sequence[bool], rows: Sequence[int] | None = None) -> None:
-        """A text counts for each of its `rows` in the share that is right, but its repeats add no certainty."""
+    def __init__(
+        self,
+        confidences: Sequence[float],
+        right: Sequence[bool],
+        rows: Sequence[int] = (),
+        skipped: Sequence[float] = (),
+    ) -> None:
+        """A text counts for each of its `rows` in the share that is right, but its repeats add no certainty.
+
+        `skipped` has the confidences for rows that the person skipped. No label is right there.
+        """
+        rows = [*(rows or [1] * len(right)), *[1] * len(skipped)]
+        confidences = [*confidences, *skipped]
+        right = [*right, *[False] * len(skipped)]
         order = np.argsort(confidences)[::-1]
         ranked = np.array([round(float(value), DIGITS) for value in np.asarray(confidences)[order]])
         last = np.flatnonzero(np.append(ranked[:-1] > ranked[1:], True))
-        weights = np.ones(len(order), int) if rows is None else np.asarray(rows)[order]
+        weights = np.asarray(rows)[order]
         self.texts, self.rows = last + 1, np.cumsum(weights)[last]  # that each cut keeps
         self.kept = self.rows**2 / np.cumsum(weights**2)[last]  # Kish's effective sample size
         self.wrong = np.cumsum(weights * ~np.asarray(right, bool)[order])[last] * self.kept / self.rows

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from imfl_pl.items import Answer, Question, Source
+from imfl_pl.items import Answer, Item, Question, Source
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.checking import Checking
 from imfl_pl.rounds.run import Run
@@ -18,11 +18,11 @@ class Sample:
 
     labelled: list[Answer] = field(default_factory=list)
     unanswered: list[int] = field(default_factory=list)  # places in the pool
-    skipped: int = 0
+    skipped: list[Item] = field(default_factory=list)
 
     @property
     def drawn(self) -> int:
-        return len(self.labelled) + len(self.unanswered) + self.skipped
+        return len(self.labelled) + len(self.unanswered) + len(self.skipped)
 
 
 class Evaluating(Checking):
@@ -46,12 +46,12 @@ class Evaluating(Checking):
         """The expert's label under today's task counts wherever it was given. The next row replaces a skipped one."""
         pool, theirs, sample = self.run.pool, self.ledger.truths(), Sample()
         for place in pool.shuffled_rows(self.seed):
-            if sample.drawn - sample.skipped == self.items:
+            if sample.drawn - len(sample.skipped) == self.items:
                 break
             if (answer := theirs.get(pool.ids[place])) is None:
                 sample.unanswered.append(int(place))
             elif answer.label is None:
-                sample.skipped += 1
+                sample.skipped.append(answer.item)
             else:
                 sample.labelled.append(answer)
         return sample

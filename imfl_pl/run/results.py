@@ -61,6 +61,7 @@ class Evaluated:
     ids: list[str] = field(default_factory=list)  # these three are kept only of a sample of the pool
     truths: list[str] = field(default_factory=list)  # the expert's labels
     given: list[str] = field(default_factory=list)  # the student's, or its stand-in's
+    skipped: list[float] = field(default_factory=list)  # the confidences for the drawn rows that were skipped
     page: Stamp | None = None
     words: str = ""  # of a file's texts, hashed and packed, to tell other files that are unlike it
     is_of_leftovers: bool = False  # whether the texts are those of the pool that picking passed over
