@@ -28,6 +28,7 @@ from tests.conftest import LABELS, overlapping_rows, read_csv, write_csv
 
 HISTORIES = int(os.environ.get("IMFL_TEST_HISTORIES", 24))
 ACCURACY, PRECISION = 0.9, 0.8
+COMING = 6
 
 
 class Expert(Annotator):
@@ -44,13 +45,16 @@ class Expert(Annotator):
 
 
 class Story:
-    """One user's project. `truth` has the expert's answer to each text under today's task, or None for a skip."""
+    """One user's project. `truth` has the expert's answer to each text under today's task, or None for a skip.
+
+    `texts` are the pool's rows. `coming` are many times as many new ones of the same kinds, for the student to label.
+    """
 
     def __init__(self, seed, encoder):
         self.seed, self.rng, self.encoder = seed, random.Random(seed), encoder
         self.task = {"instruction": "Which team?", "labels": list(LABELS), "renamed": {}, "guidelines": ""}
         self.names = {label: label for label in LABELS}  # today's, by the first
-        self.truth, self.texts, self.rules = {}, [], []
+        self.truth, self.texts, self.coming, self.rules = {}, [], [], []
         self.add_rows(200)
         self.initial = None
         if self.rng.random() < 0.5:
@@ -67,19 +71,23 @@ class Story:
 
     def add_rows(self, count=80):
         """Later rows are harder, and two in a hundred are skipped."""
-        for row in overlapping_rows(count, self.rng.randrange(10**9), own=0.45 if self.texts else 0.8):
+        rows = overlapping_rows(count * (1 + COMING), self.rng.randrange(10**9), own=0.45 if self.texts else 0.8)
+        for row in rows:
             label = self.names[row["label"]]
             for rule in self.rules:
                 label = rule(row["text"], label)
             self.truth.setdefault(row["text"], None if self.rng.random() < 0.02 else label)
-            self.texts.append(row["text"])
+        self.texts += [row["text"] for row in rows[:count]]
+        self.coming += [row["text"] for row in rows[count:]]
         self.save_pool()
 
     def add_repeats(self):
         """The text's words mislead, so the student is sure of it and wrong."""
         text = f"invoice refund payment card {self.rng.randrange(1000, 9999)}"
         self.truth.setdefault(text, self.names["other"])
-        self.texts += [text] * self.rng.randrange(30, 90)
+        count = self.rng.randrange(30, 90)
+        self.texts += [text] * count
+        self.coming += [text] * count * COMING
         self.save_pool()
 
     def follow(self, rule):
@@ -131,16 +139,16 @@ class Story:
             final = {row["text"]: row["final_label"] for row in read_csv("final.csv")}
             right = np.mean([final.get(text, "") == self.truth[text] for text in self.texts])
             yield "certificate", right >= self.certificate.accuracy_at_least
-        rows = [text for text in self.texts if self.truth[text]]
         if any(line.startswith("Evaluated") for line in advice):
+            rows = [text for text in self.coming if self.truth[text]]
             said = Predictor("run").predict(rows)
             right = np.mean([label == self.truth[text] for text, (label, _) in zip(rows, said, strict=True)])
             yield "evaluation", self.evaluation.accuracy.low <= right <= self.evaluation.accuracy.high
         try:
-            said = Predictor("run").predict(rows, PRECISION)
+            said = Predictor("run").predict(self.coming, PRECISION)
         except InputError:
             return
-        if kept := [label == self.truth[text] for text, (label, _) in zip(rows, said, strict=True) if label]:
+        if kept := [label == self.truth[text] for text, (label, _) in zip(self.coming, said, strict=True) if label]:
             yield "precision", np.mean(kept) >= PRECISION
 
     def play(self):
