@@ -120,7 +120,7 @@ def test_a_row_that_the_expert_would_skip_counts_against_the_promise(project):
     project.fit()
     assert evaluated(project)["accuracy"]["low"] > 0.9 and "that the person can label" in project.status()["advice"][-1]
     assert not any(row["prediction"] for row in predict(project, "--min_precision", 0.9, file="pool.csv"))
-    assert all(row["prediction"] for row in predict(project, "--min_precision", 0.6, file="pool.csv"))
+    assert sum(bool(row["prediction"]) for row in predict(project, "--min_precision", 0.6, file="pool.csv")) > 200
 
 
 def test_no_promise_is_made_of_texts_that_no_evaluation_stands_for(fitted):

@@ -107,7 +107,7 @@ def test_predict_searches_and_whatever_ranks_or_lists_probabilities_does_not(pro
 
     rows[0]["prediction"] = MANY[0]
     project.import_rows([{key: row[key] for key in ("text", "prediction", "confidence")} for row in rows])
-    assert {text: label for text, label in project.labels().items() if "again" in text} == {rows[0]["text"]: MANY[0]}
+    assert {text: label for text, label in project.labels().items() if " 1-" in text} == {rows[0]["text"]: MANY[0]}
 
 
 def test_a_subclass_that_changes_the_scores_is_not_searched(tiny_model):
