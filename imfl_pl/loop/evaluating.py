@@ -21,7 +21,7 @@ from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
-from imfl_pl.run import RunFolder, is_waiting
+from imfl_pl.run import Ledger, RunFolder, is_waiting
 from imfl_pl.run.freshness import basis_now
 from imfl_pl.students import Student, weights
 
@@ -108,15 +108,16 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     trained = ledger.learnt_texts(ledger.fits()[-1].last_answer)
     learnt = trained.keys() | ledger.outputs.taught
     # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
-    unique = [item for item in dict.fromkeys(items) if not run.pool.is_much_repeated(item)]
+    unique = [item for item in dict.fromkeys(items + sample.skipped) if not run.pool.is_much_repeated(item)]
     seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
     folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
+    predictions = _saved_predictions(ledger, sample) or _predictions(fits, tuning, items + sample.skipped, seen, folds)
     marked = [
-        Marked(answer.item.id, answer.item.text, str(answer.label), *said)
-        for answer, said in zip(sample.labelled, _predictions(fits, tuning, items, seen, folds), strict=True)
+        Marked(answer.item.id, answer.item.text, str(answer.label), *prediction)
+        for answer, prediction in zip(sample.labelled, predictions, strict=False)
     ]
-    skipped = [confidence for _, confidence in _of_the_student(fits, run, sample.skipped)]
+    skipped = [confidence for _, confidence in predictions[len(marked) :]]
     evaluation = measure(run.task, marked, level, count_look(marked, ledger), skipped)
     if skipped:
         evaluation.stands_for = "texts like them that the person can label"
@@ -145,26 +146,25 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     return evaluation
 
 
+def _saved_predictions(ledger: Ledger, sample: Sample) -> list[tuple[str, float]]:
+    """Give those of an earlier evaluation of this student on these rows, if there is one."""
+    drawn = ([answer.item.id for answer in sample.labelled], len(sample.skipped))
+    for saved in ledger.evaluations():
+        if saved.marks and saved.basis.fits == len(ledger.fits()) and (saved.ids, len(saved.skipped)) == drawn:
+            return [*zip(saved.given, saved.confidences, strict=True), *(("", sure) for sure in saved.skipped)]
+    return []
+
+
 def _predictions(
     fits: Fits, tuning: Tuning, items: Sequence[Item], seen: Mapping[Item, set[str]], folds: int
 ) -> list[tuple[str, float]]:
     """The student's, and for the texts that it has `seen` a stand-in's. Neither depends on the sample's labels."""
-    ids = [item.id for item in items]
-    for saved in tuning.ledger.evaluations():
-        if saved.basis.fits == len(tuning.ledger.fits()) and saved.ids == ids and saved.marks:
-            return list(zip(saved.given, saved.confidences, strict=True))
     new = sorted(set(items) - set(seen), key=lambda item: item.id)
-    found = dict(zip(new, _of_the_student(fits, tuning.run, new), strict=True))
+    own = None if isinstance(fits.model, Student) else fits.model
+    found = dict(zip(new, Predictor(tuning.run.folder.path, own).predictions([x.text for x in new]), strict=True))
     if seen:
-        found |= {item: said(one) for item, one in stand_in_predictions(fits, tuning, seen, folds).items()}
-    return [found[item] for item in items]
-
-
-def _of_the_student(fits: Fits, run: Run, items: Sequence[Item]) -> list[tuple[str, float]]:
-    if not items:
-        return []
-    student = Predictor(run.folder.path, None if isinstance(fits.model, Student) else fits.model)
-    return list(map(said, student.predictions([item.text for item in items])))
+        found |= stand_in_predictions(fits, tuning, seen, folds)
+    return [said(found[item]) for item in items]
 
 
 def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:
