@@ -1,7 +1,7 @@
 """Saving what a person has changed, in a place where they answered earlier."""
 
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from imfl_pl.console import say
@@ -23,8 +23,26 @@ def asked_again(questions: Iterable[Question], ledger: Ledger) -> dict[str, list
     return again
 
 
-def _are_of_one_asking(one: Question, other: Question, again: Sequence[int]) -> bool:
-    return bisect(again, one.id) == bisect(again, other.id)
+class _Readings:
+    """What a place has said so far. A text that was asked anew has two rows there, each with readings of its own."""
+
+    def __init__(self, ledger: Ledger, place: str) -> None:
+        self._people = ledger.state.people
+        self._again = asked_again(ledger.questions(), ledger)
+        self._last = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
+
+    def last_of(self, answer: Answer) -> Answer | None:
+        return self._last.get(self._row_of(answer))
+
+    def is_replaced(self, answer: Answer) -> bool:
+        return any(later > answer.question.id for later in self._askings(answer))
+
+    def _askings(self, answer: Answer) -> list[int]:
+        is_the_experts = self._people.who(answer) == self._people.expert
+        return [question.id for question in self._again.get(answer.item.id, []) if is_the_experts]
+
+    def _row_of(self, answer: Answer) -> tuple[str, str, int]:
+        return answer.item.id, self._people.who(answer), bisect(self._askings(answer), answer.question.id)
 
 
 def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[Answer]:
@@ -32,10 +50,7 @@ def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[An
 
     An answer to a question that is someone else's is saved here, beside theirs and at no cost to the budget.
     """
-    people, readings = ledger.state.people, dict[tuple[str, str], list[Answer]]()
-    for answer in ledger.answers_via(place):
-        readings.setdefault((answer.item.id, people.who(answer)), []).append(answer)
-    repeats = asked_again(ledger.questions(), ledger)
+    people, readings = ledger.state.people, _Readings(ledger, place)
     saved, votes = {answer.question.id: answer for answer in ledger.by_people()}, people.votes(ledger.by_people())
     for answer in answers:
         item, question, who = answer.item, answer.question, people.who(answer)
@@ -43,14 +58,10 @@ def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[An
         owner = people.expert if question.purpose in FOR_THE_EXPERT else who
         owner = people.who(saved[question.id]) if question.id in saved else owner
         theirs = votes.get(item.id, {}).get(who)
-        # A text that was asked anew has a row in two sheets, and each is compared with its own last reading.
-        again = [one.id for one in repeats.get(item.id, []) if who == people.expert]
-        own = [one for one in readings.get((item.id, who), []) if _are_of_one_asking(one.question, question, again)]
-        before = own[-1] if own else saved.get(question.id) if owner == who else theirs
+        before = readings.last_of(answer) or (saved.get(question.id) if owner == who else theirs)
         if before and answer.label and ledger.says_the_same(answer.label, replace(before, task_version=asked_under)):
             answer = replace(answer, label=before.label)
-        is_replaced = any(later > question.id for later in again)
-        if before and is_replaced:
+        if before and readings.is_replaced(answer):
             if answer.label != before.label:
                 say(f"{answer.via}: {shown(item.text)} has since been asked again, so change it in the newer sheet.")
             continue

@@ -75,7 +75,7 @@ def certify(
         certificate = certificate_of(engine, proof, final)
         write_final_file(engine.book, proof, final, output)
         basis = replace(basis, file=Stamp.of(output, ledger.home))
-        ledger.outputs.certificate = Certified(basis, str(output), certificate.statement)
+        ledger.add_result(Certified(basis, str(output), certificate.statement))
         return certificate
 
 

@@ -35,6 +35,7 @@ class Request:
 
 class Certifying(Checking):
     purpose = "certificate"
+    book: Book  # once the task has been recorded
 
     def __init__(
         self,
@@ -47,8 +48,6 @@ class Certifying(Checking):
         sources: list[Source] = ["human", "llm"] if _asks_llm(run, annotation, request) else ["human"]
         super().__init__(run, annotation, sources, max_usd)
         self.model, self.request = model, request
-
-    book: Book  # once the task has been recorded
 
     def record(self) -> None:
         super().record()

@@ -55,7 +55,7 @@ def save(
     evaluation.html, fit = str(page), ledger.fits()[-1]
     student = f"{fit.student['class_path'].rpartition('.')[2]} after round {fit.round}"
     write_page(page, evaluation, task, marked, student)
-    ledger.outputs.evaluation = replace(saved, page=Stamp.of(page, ledger.home))
+    ledger.add_result(replace(saved, page=Stamp.of(page, ledger.home)))
 
 
 def _marks(marked: Sequence[Marked]) -> list[str]:

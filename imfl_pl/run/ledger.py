@@ -2,35 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.items import BUDGETED, HELD_OUT, LIVE, Answer, Item, Purpose, Question, Source, content_id
 from imfl_pl.run import upgrade
-from imfl_pl.run.migrations import OUTPUT_KEYS, in_this_format
+from imfl_pl.run.migrations import in_this_format
 from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.payments import Payments, Spending as Spending
 from imfl_pl.run.people import People
 from imfl_pl.run.report import Report
 from imfl_pl.run.results import Basis, Certified, Evaluated
 from imfl_pl.run.state import FusedLabels, Outputs, RunState
-from imfl_pl.run.task_history import Table, TaskHistory, TaskVersion
+from imfl_pl.run.task_history import TaskHistory, TaskVersion
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
 _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 _NEWEST_THROUGH = "a.id = (SELECT max(id) FROM answers WHERE question = q.id AND id <= ?)"
 _ALL = 2**62  # beyond any row
-
-
-@dataclass(frozen=True)
-class SavedRow:
-    """One of the values that a key has had."""
-
-    id: int
-    at: str
-    value: Any
 
 
 @dataclass(frozen=True)
@@ -80,23 +71,8 @@ class Ledger(Payments):
             self._last_tasks = (newest, tasks)
         return tasks
 
-    def get(self, key: str, default: Any = None) -> Any:
-        """For a key of your own. `state` and `outputs` own the package's."""
-        return next(iter(self._values(key, "DESC LIMIT 1")), default)
-
-    def set(self, key: str, value: Any) -> None:
-        if self.get(key) != json.loads(json.dumps(value)):
-            self._add(_table_of(key), key, json.dumps(value))
-
-    def saved_rows(self, key: str) -> list[SavedRow]:
-        """List every value that a key has had, oldest first."""
-        statement = f"SELECT id, at, value FROM {in_this_format(_table_of(key), self.format)} WHERE key = ? ORDER BY id"
-        return [SavedRow(row, at, self._document(value)) for row, at, value in self._rows(statement, key)]
-
-    def last_row(self, table: Table, until: str | None = None) -> int:
-        """Give the id of a table's newest row, or of the newest that was written `until` some time."""
-        rows = in_this_format(table, self.format)
-        return self._rows(f"SELECT coalesce(max(id), 0) FROM {rows} WHERE at <= coalesce(?, at)", until)[0][0]
+    def add_result(self, result: Evaluated | Certified) -> None:
+        self.set("evaluation" if isinstance(result, Evaluated) else "certificate", asdict(result))
 
     def evaluations(self) -> list[Evaluated]:
         """List all that were made, oldest first. `freshness` says which of them still hold."""
@@ -327,10 +303,6 @@ class Ledger(Payments):
     def last_fit(self) -> Fit | None:
         return next(reversed(self.fits()), None)
 
-    def _values(self, key: str, order: str) -> list[Any]:
-        statement = f"SELECT value FROM {in_this_format(_table_of(key), self.format)} WHERE key = ? ORDER BY id {order}"
-        return [self._document(value) for (value,) in self._rows(statement, key)]
-
     def _questions(self, clauses: str, *values: Any) -> list[Question]:
         questions = in_this_format("questions", self.format)
         rows = self._rows(f"SELECT {_QUESTION} FROM {questions} q {clauses} ORDER BY q.id", *values)
@@ -372,7 +344,3 @@ def _is_truth(answer: Answer, people: People, tasks: TaskHistory) -> bool:
     if answer.source != "human" or question.purpose == "initial" or is_a_copy:
         return False
     return people.who(answer) == people.expert and not tasks.changes_since(answer.task_version).outdates_answers
-
-
-def _table_of(key: str) -> str:
-    return "outputs" if key.partition("/")[0] in OUTPUT_KEYS else "settings"

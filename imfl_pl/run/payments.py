@@ -3,8 +3,8 @@
 from dataclasses import astuple, dataclass
 
 from imfl_pl.items import Question, Reply
+from imfl_pl.run.keyed_values import KeyedValues
 from imfl_pl.run.migrations import in_this_format
-from imfl_pl.run.store import Store
 
 _REPLY = "text, fault, input_tokens, output_tokens, usd, coalesce(tokens, '')"
 _OVERCHARGED = "FROM requests o JOIN replies ON request = o.id WHERE usd > most_usd + 1e-12"
@@ -18,15 +18,13 @@ class Spending:
     output_tokens: int
 
 
-class Payments(Store):
+class Payments(KeyedValues):
     def add_request(self, question: Question, model: str, most_usd: float, digest: str, prompt: str = "") -> int:
         """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost.
 
         The `prompt` is for a request whose reply may come when the run no longer sends such prompts.
         """
-        saved = self._rows("SELECT value FROM settings WHERE key = 'llm' ORDER BY id DESC LIMIT 1")
-        author = self._document(saved[0][0]) if saved else None
-        return self._add("requests", question.id, model, most_usd, digest, author, prompt or None)
+        return self._add("requests", question.id, model, most_usd, digest, self.get("llm"), prompt or None)
 
     def add_reply(self, request: int, reply: Reply | None) -> None:
         """None says that the request reached no server, so that it cost nothing."""

@@ -159,7 +159,10 @@ def _download(saved: dict[str, Any]) -> Download:
 
 
 class Outputs(_Keys):
-    """The `outputs` table: what the run's models have worked out."""
+    """The `outputs` table: what the run's models have worked out.
+
+    It also has the keys `evaluation` and `certificate`, which `Ledger` reads and writes, since older ones are upgraded.
+    """
 
     __slots__ = ()
 
@@ -167,8 +170,6 @@ class Outputs(_Keys):
     fused = Key[FusedLabels]("fused", {"last_answer": 0, "by_item": {}})
     taught = Key[list[str]]("taught", [])  # content ids of the texts that the student has learnt from the judge alone
     opinions = Key[Opinions]("opinions", {"fit": 0, "labels": [], "by_item": {}})
-    evaluation = Key[Any]("evaluation", None)  # these two are written here, and read by the ledger's own methods
-    certificate = Key[Any]("certificate", None)
     download = Key[Download | None]("download", None, _download)  # `of` a job of the page's
     staked_texts = Key("staked_texts", "")  # these three hold packed arrays, with an entry for each text
     stakes = Key("stakes", "")
