@@ -169,7 +169,7 @@ def test_replies_of_format_3_are_read_and_kept_by_the_migration(job, tmp_path):
         with contextlib.closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as older:
             older.executescript("ALTER TABLE replies DROP COLUMN tokens; ALTER TABLE questions DROP COLUMN person")
             older.executescript("ALTER TABLE requests DROP COLUMN author; ALTER TABLE requests DROP COLUMN prompt")
-            older.executescript("PRAGMA user_version = 3")
+            older.executescript("ALTER TABLE answers DROP COLUMN task; PRAGMA user_version = 3")
         assert len(job.ledger.replies_by_digest()) == 4 and job.ledger.format == 3
         answers = served(server, job)
     assert len(server.requests) == 6 and job.ledger.format == 7

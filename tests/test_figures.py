@@ -11,7 +11,7 @@ from imfl_pl import EmbeddingProbe, InputError, Predictor
 from imfl_pl.items import Item
 from imfl_pl.pool import Pool
 from imfl_pl.pool.near_copies import originals
-from tests.conftest import LABELS, TICKETS, label_of, make_rows, overlapping_rows, read_csv, write_csv
+from tests.conftest import LABELS, TICKETS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.test_certify import certify
 from tests.test_evaluate import evaluated, predict
 
@@ -135,6 +135,38 @@ def test_no_promise_is_made_of_texts_that_no_evaluation_stands_for(fitted):
     predict(fitted, "--min_precision", 0.9)
     assert "unlike" not in fitted.err and "cannot show" in fitted.err
     assert all(row["prediction"] for row in predict(fitted, "--min_precision", 0.9, file="pool.csv"))
+
+
+def test_a_worse_evaluation_of_like_texts_governs_all_but_the_pools_own_rows(fitted):
+    evaluated(fitted)
+    hard = noisy(make_rows(400, 1), 0.6)
+    evaluated(fitted, "--input", write_csv("test.csv", hard[:150]))
+    assert not any(row["prediction"] for row in predict(fitted, "--min_precision", 0.85, file=write_csv("n.csv", hard)))
+    assert all(row["prediction"] for row in predict(fitted, "--min_precision", 0.85, file="pool.csv"))
+
+
+def test_rows_that_a_labelled_file_passes_over_count_against_the_promise(fitted):
+    rows = make_rows(400, 1)
+    write_csv("new.csv", rows[:200] + [row | {"label": ""} for row in rows[200:]])
+    evaluated(fitted, "--input", "new.csv")
+    assert all(row["prediction"] for row in predict(fitted, "--min_precision", 0.85))
+    write_csv("new.csv", [row | {"label": ""} if number % 4 == 0 else row for number, row in enumerate(rows)])
+    evaluated(fitted, "--input", "new.csv")
+    assert "taken as skipped" in fitted.err
+    assert not any(row["prediction"] for row in predict(fitted, "--min_precision", 0.85))
+
+
+def test_sorting_the_file_loses_no_label_of_a_repeated_text(project):
+    rows = make_rows(40)
+    project.use_rows(rows + [row | {"id": f"copy-{row['id']}"} for row in rows], human=20, llm=0, rounds=1)
+    project.config["data"]["id_column"] = "id"
+    project.fit()
+    before = {row["id"]: row["label"] for row in project.export("--all")}
+    write_csv("pool.csv", project.rows[::-1])
+    project.fit()
+    assert {row["id"]: row["label"] for row in project.export("--all")} == before
+    project.fit("--budget.human", 40)
+    assert len(project.labels()) == 40
 
 
 def test_the_texts_that_picking_left_over_vouch_for_no_new_ones(fitted):

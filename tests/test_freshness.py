@@ -153,13 +153,29 @@ def test_the_students_own_predictions_displace_no_fair_evaluation(fair, first):
     fair.imfl("evaluate", "run", "--input", "out.csv", "--label_column", "prediction", code=2)
     assert "holds a model's labels" in fair.err
     copied = [row | {"label": row["prediction"]} for row in written]
+    mended = [{"text": row["text"], "label": row["label"], "confidence": row["confidence"]} for row in copied]
+    mended[0]["label"] = next(label for label in LABELS if label != mended[0]["label"])
+    fair.imfl("evaluate", "run", "--input", write_csv("mended.csv", mended), code=2)
     fair.imfl("evaluate", "run", "--input", write_csv("copied.csv", copied), code=2)
     assert "own predictions" in fair.err
 
-    bare = write_csv("bare.csv", [{"text": row["text"], "label": row["label"]} for row in copied])
+    bare = write_csv("bare.csv", [{"text": row["text"], "label": row["label"]} for row in mended])
     assert evaluated(fair, "--input", bare)["html"].endswith("evaluation-other.html")
     assert fair.status()["advice"][-1] == quoted and Path("run/evaluation.html").read_text() == page
     assert Predictor("run").threshold(0.99).least is None
+
+
+def test_a_file_whose_labels_came_before_its_predictions_is_fair(fair):
+    predict(fair)
+    assert evaluated(fair, "--input", "out.csv")["accuracy"] == evaluated(fair, "--input", "new.csv")["accuracy"]
+
+
+def test_a_file_that_was_labelled_before_a_new_label_is_refused(fair):
+    fair.fit("--data.task.labels", "[billing, shipping, other, careers]")
+    fair.imfl("evaluate", "run", "--input", "new.csv", code=2)
+    assert "last saved before 'careers' joined" in fair.err
+    write_csv("new.csv", read_csv("new.csv"))
+    evaluated(fair, "--input", "new.csv")
 
 
 def test_an_evaluation_of_a_file_ends_when_the_file_is_edited(fair):

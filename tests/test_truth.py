@@ -140,6 +140,49 @@ def test_a_change_that_is_taken_back_costs_nothing(project):
     assert certify(project)["statement"] == first["statement"] and asked(project) == questions
 
 
+def test_neither_an_old_review_nor_a_note_answers_the_new_task(project):
+    project.use_rows(make_rows(60), human=9, llm=0, rounds=1)
+    project.config["annotation"]["human"] = "Sheet"
+    project.fit(code=75)
+    fill("round-1")
+    project.fit()
+    project.export()
+    by_sheets(project, accuracy=0.5)
+    project.imfl("import", "run", "--input", "final.csv", "--reviewed")
+    add_careers(project)
+    project.fit()
+    project.imfl("import", "run", "--input", "export.csv", "--reviewed")
+    project.import_rows(read_csv("final.csv"), "--reviewed")  # saved anew, but it is known as the old task's
+    write_csv(sheet := "run/sheets/round-1.csv", [row | {"note": "seen"} for row in read_csv(sheet)])
+    project.fit()
+    with project.ledger() as ledger:
+        assert not ledger.truths() and len(ledger.labels()) == 60
+    project.import_rows(project.export(), "--reviewed")
+    with project.ledger() as ledger:
+        assert len(ledger.truths()) == 60
+
+
+def test_a_new_expert_inherits_no_answers_and_gets_a_sheet_of_their_own(project):
+    project.use_rows(make_rows(90), human=9, llm=0, rounds=1)
+    project.config["annotation"]["human"] = "Sheet"
+    project.fit(code=75)
+    fill("round-1")
+    project.fit()
+    project.imfl("evaluate", "run", "--items", 30, code=75)
+    fill("evaluation-1")
+    evaluated(project)
+    project.fit("--annotation.people", "[ana, bob]")
+    assert project.status()["advice"][-1].startswith("Evaluated")
+    project.imfl("evaluate", "run", "--items", 40, code=75)
+    project.fit("--annotation.people", "[bob, ana]")
+    assert "bob became the expert" in project.status()["advice"][-1]
+    project.imfl("evaluate", "run", code=75)
+    fill("evaluation-2-ana")
+    assert len(fill("evaluation-3-bob", lambda text: "other")) == 40
+    result = evaluated(project)
+    assert result["labels"]["other"]["support"] == 40 and not result["warnings"]
+
+
 def test_colleagues_labels_are_sampled_and_named(project):
     project.use_rows(make_rows(300), human=80, llm=0, rounds=1)
     project.config["annotation"] |= {"people": ["ana", "bob"], "overlap": 0}
@@ -167,6 +210,8 @@ def test_a_name_that_is_used_again_takes_none_of_the_old_answers(project):
     project.fit(code=75)
     fill("round-1")
     project.fit()
+    by_sheets(project, accuracy=0.5)
+    project.imfl("predict", "run", "--input", "pool.csv", "--output", "out.csv")
     before, exported = project.labels(), project.export()
     expected = {text: "payments" if label == "billing" else label for text, label in before.items()}
     project.task |= {"labels": ["payments", "shipping", "other"], "renamed": {"billing": "payments"}}
@@ -176,6 +221,23 @@ def test_a_name_that_is_used_again_takes_none_of_the_old_answers(project):
     assert project.labels() == expected and project.status()["by_label"]["billing"] == {"human": 0, "llm": 0}
     project.import_rows(exported, "--reviewed")
     assert project.labels() == expected and "payments" in expected.values()
+    for name in ("final.csv", "out.csv"):
+        project.import_rows([row | {"label": ""} for row in read_csv(name)], "--reviewed", name=f"checked-{name}")
+        assert project.labels().items() >= expected.items() and "billing" not in project.labels().values()
+
+
+def test_a_sheet_that_was_out_while_a_name_changed_hands_has_the_old_names(project):
+    project.config["annotation"] = {"human": "Sheet"}
+    project.use_rows(make_rows(60), human=9, llm=0, rounds=1)
+    project.fit(code=75)
+    project.fit(
+        "--data.task.labels", "[payments, shipping, other]", "--data.task.renamed", "{billing: payments}", code=75
+    )
+    project.task["labels"] = ["payments", "shipping", "other", "billing"]
+    project.fit(code=75)
+    fill("round-1", lambda text: label_of(text).title())
+    project.fit()
+    assert set(project.labels().values()) == {"payments", "shipping", "other"}
 
 
 def test_a_rename_can_be_undone_and_is_no_change_of_the_predictions(project):

@@ -77,7 +77,9 @@ def edited(answers: Iterable[Answer], ledger: Ledger, place: str) -> Iterator[An
             saved[question.id] = answer
             yield answer
         else:
-            ledger.add_unasked(replace(answer, question=replace(question, purpose="overlap", chance=None, person=who)))
+            ledger.add_unasked(
+                replace(answer, question=replace(question, purpose="overlap", chance=None, person=who)), asked_under
+            )
 
 
 def save_revisions(answers: Iterable[Answer], ledger: Ledger, place: str) -> None:
@@ -94,7 +96,8 @@ def save_revisions(answers: Iterable[Answer], ledger: Ledger, place: str) -> Non
             elif answer.label is not None:
                 was = old.label if old else None
                 question = replace(answer.question, round=closed, purpose="correction", chance=None, shown=was)
-                ledger.add_unasked(replace(answer, question=question))
+                noted = old if answer.label == was else None  # a note is no new answer
+                ledger.add_unasked(replace(answer, question=question), noted.task_version if noted else None)
                 changed += answer.label != was
             elif old:
                 say(

@@ -143,7 +143,8 @@ class Sheet(Annotator):
         stems = {(one.round, one.ask): one for one in repeats}
         names = {ask: _stem(question, asked) for ask, question in stems.items()}
         again = {question.id: names[question.round, question.ask] for question in repeats}
-        return SheetReader(asked, job.task, self.stated, self.name or getpass.getuser(), people, answered_by, again)
+        name = self.name or getpass.getuser()
+        return SheetReader(asked, job.task, self.stated, name, people, answered_by, again, job.ledger.tasks)
 
 
 def _write_guide(job: Job) -> None:

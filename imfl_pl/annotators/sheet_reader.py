@@ -9,6 +9,7 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Answer, Question, content_id
 from imfl_pl.run import RunFolder
 from imfl_pl.run.people import People
+from imfl_pl.run.task_history import TaskHistory
 from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
 from imfl_pl.tasks import Task
 
@@ -45,6 +46,7 @@ class SheetReader:
     people: People = field(default_factory=People)
     answered_by: Mapping[int, str] = field(default_factory=dict)  # by question id
     sheets_asking_again: Mapping[int, str] = field(default_factory=dict)  # by question id, where the task has changed
+    tasks: TaskHistory = field(default_factory=TaskHistory)  # a sheet has the names of the version that it was for
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     unreadable: dict[Path, InputError] = field(default_factory=dict)
@@ -100,6 +102,8 @@ class SheetReader:
         for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
             place, person = table.place(index), self.people.named(who) or named_in_file
             meant = self._meant(by_id.get(row_id, []), sheet_names[index] or Path(table.name).stem)
+            if not person:  # so the sheet is from before anyone was named, if the text was asked then
+                meant = [one for one in meant if one.person is None] or meant
             question = min(meant, key=lambda one: self._distance(one, person), default=None)
             skipped, comments = cell.lower() == skip_word(self.task), table.unnamed_cells(index)
             try:
@@ -116,7 +120,8 @@ class SheetReader:
             if question is None:
                 self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
                 continue
-            label = None if skipped else self.task.match(cell, question.item.text)
+            named_today = self.tasks.as_typed(cell, self.tasks.version_of("questions", question.id))
+            label = None if skipped else self.task.match(named_today, question.item.text)
             is_whole, owner = len(question.item.text) < MOST_CHARACTERS, by_text.get(content_id(text))
             if is_whole and owner and content_id(text) != content_id(question.item.text):
                 self.faults.append(

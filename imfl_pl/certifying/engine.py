@@ -62,7 +62,7 @@ class Certifying(Checking):
 
     def proof(self) -> tuple[Proof, np.ndarray]:
         """Also the codes of the final labels."""
-        asked = [question.item for question in self.asked("human") if self.ledger.is_to_todays_task(question)]
+        asked = [question.item for question in self.asked("human") if self.ledger.asks_for_the_truth(question)]
         return self.book.proof(list(self.ledger.truths().values()), asked)
 
     def start(self, on_checked: Callable[[], None] | None = None) -> None:
@@ -86,9 +86,9 @@ class Certifying(Checking):
         return questions[: max(0, most - len(self._charged()) + len(self.unanswered("human")))]
 
     def _charged(self) -> list[Question]:
-        """Those that count towards `max_human`: all but the ones that a change of the task left unanswered."""
+        """Those that count towards `max_human`: all but the ones that a change of task or expert left unanswered."""
         answered = {answer.question.id for answer in self.ledger.by_people()}
-        return [q for q in self.asked("human") if q.id in answered or self.ledger.is_to_todays_task(q)]
+        return [q for q in self.asked("human") if q.id in answered or self.ledger.asks_for_the_truth(q)]
 
     def annotate(self) -> None:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.evaluation import wording
 from imfl_pl.evaluation.figures import Evaluation, Marked, measure, said
 from imfl_pl.evaluation.page import page_path
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
 _MODELS_COLUMNS = ("prediction", "final_label", "fused_label", "llm_label")
 _SAME_CONFIDENCE = 0.01  # which allows for another machine's arithmetic
+_MOSTLY = 0.9  # of the rows
 _WANTED = "Give a file whose labels a person gave without seeing the model's."
 
 
@@ -73,6 +74,7 @@ def evaluate_file(
             raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
         task, texts = student.task, student.task.texts(table, columns)
         labels = true_labels(task.for_input_file(unmarked), table, label, texts)
+        _require_labels_of_todays_task(source, table, labels, ledger)
         rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
         reasons = [f"{count:,} rows {reason}" for reason, count in left_out.items()]
         if not rows:
@@ -82,19 +84,26 @@ def evaluate_file(
             for batch in batched(rows)
             for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
         ]
-        _refuse_own_predictions(table, list(rows), marked, task)
-        evaluation = measure(task, marked, confidence, count_look(marked, ledger))
+        _refuse_own_predictions(table, label, list(rows), marked, task)
+        passed_over = [texts[row] for row in range(max(rows)) if texts[row] and not labels[row]]
+        skipped = [said(given)[1] for batch in batched(passed_over) for given in student.predictions(batch)]
+        evaluation = measure(task, marked, confidence, count_look(marked, ledger), skipped)
         evaluation.source = f"{evaluation.items:,} texts of {Path(table.name).name}"
         evaluation.warnings = _about_leftovers(folder, ledger, marked)
         if evaluation.warnings:
             evaluation.stands_for = "the pool's texts that were not picked, and it may do worse on new ones"
         evaluation.notes = [f"Left out: {reason}." for reason in reasons]
+        if skipped:
+            evaluation.notes.append(
+                f"{len(skipped):,} rows between labelled ones have no label. They are taken as skipped, which "
+                "--min_precision counts as wrong. If nobody has looked at them, delete them."
+            )
         if repeats := evaluation.items - len(marked):
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
         kept = {"words": _packed_words(marked), "is_of_leftovers": bool(evaluation.warnings)}
-        save(evaluation, task, marked, ledger, page, basis, **kept)
+        save(evaluation, task, marked, ledger, page, basis, skipped=skipped, **kept)
     return evaluation
 
 
@@ -102,6 +111,15 @@ def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
     if changes := [one for one in task_changes(student.fit.task_version, ledger) if one.kind != "guidelines"]:
         raise InputError(
             f"Since the student was trained, {in_words(changes)}. Train it again with `imfl fit` before you measure it."
+        )
+
+
+def _require_labels_of_todays_task(source: Any, table: Table, labels: Sequence[str | None], ledger: Ledger) -> None:
+    added = ledger.tasks.changes_since(ledger.tasks.version_of_file(source)).added
+    if unknown := [name for name in added if name not in labels]:
+        raise InputError(
+            f"{table.name} was last saved before {listed(unknown)} joined the labels, so its labels answer an earlier "
+            "task. Go through it with today's labels and save it, or run `imfl evaluate` with no --input."
         )
 
 
@@ -124,12 +142,22 @@ def _usable_rows(
     return rows, left_out
 
 
-def _refuse_own_predictions(table: Table, rows: Sequence[int], marked: Sequence[Marked], task: Task) -> None:
-    """A file that `predict` wrote is known by its confidences, whatever its columns are called now."""
+def _refuse_own_predictions(
+    table: Table, label: str | None, rows: Sequence[int], marked: Sequence[Marked], task: Task
+) -> None:
+    """A file that `predict` wrote is known by its confidences, whatever its columns are called now.
+
+    Its labels are fair only if they were there before the predictions, and have not been written over with them.
+    """
     written = table.values("confidence")
     gaps = [abs(number_in(written[row]) - one.confidence) for row, one in zip(rows, marked, strict=True)]
-    if all(one.is_right(task) for one in marked) and all(gap < _SAME_CONFIDENCE for gap in gaps):
-        raise InputError(f"{table.name} holds the student's own predictions as its labels. {_WANTED}")
+    if sum(gap < _SAME_CONFIDENCE for gap in gaps) < _MOSTLY * len(gaps):
+        return
+    predicted = table.find("prediction")
+    before = table.columns[: table.columns.index(predicted)] if predicted else []
+    came_first = all(table.find(column) in before for column in task.gold_columns(label))
+    if not came_first or all(one.is_right(task) for one in marked):
+        raise InputError(f"{table.name} has labels that were made from the student's own predictions. {_WANTED}")
 
 
 def _packed_words(marked: Sequence[Marked]) -> str:

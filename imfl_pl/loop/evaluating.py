@@ -186,7 +186,7 @@ def _warnings(run: Run, sample: Sample) -> Iterator[str]:
             "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
         )
     asked = (a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation")
-    first = {answer.item.id: answer.label for answer in asked if run.ledger.is_to_todays_task(answer.question)}
+    first = {answer.item.id: answer.label for answer in asked if run.ledger.asks_for_the_truth(answer.question)}
     if changed := sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled)):
         yield (
             f"The person has changed {changed:,} of these labels since giving them. If they looked again only at the "

@@ -59,7 +59,8 @@ class Desk:
             return "repeated"
         if earlier.label not in (was, label):
             raise Conflict(earlier)
-        self._save(self._unasked(earlier.item, "correction", earlier.label), label, note)
+        version = earlier.task_version if label == earlier.label else None  # a note is no new answer
+        self._save(self._unasked(earlier.item, "correction", earlier.label), label, note, version)
         return "saved"
 
     def revisit(self, key: str, label: str | None, note: str) -> Outcome:
@@ -104,8 +105,8 @@ class Desk:
     def _name(self) -> str:
         return self.person or self.site.lone_name
 
-    def _save(self, question: Question, label: str | None, note: str) -> None:
-        self.ledger.add_answer(Answer(question, label, self._name, note, via=VIA))
+    def _save(self, question: Question, label: str | None, note: str, task_version: int | None = None) -> None:
+        self.ledger.add_answer(Answer(question, label, self._name, note, via=VIA), task_version)
 
     def _checked(self, label: str | None, note: str, item: Item) -> str | None:
         if len(note) > MOST_NOTE_CHARACTERS:

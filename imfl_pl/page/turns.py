@@ -38,7 +38,8 @@ class Standing:
         theirs: dict[str, Answer] = {}
         for answer in (answer for answer in self.answers if self.people.who(answer) == person):
             before = theirs.pop(answer.item.id, None)
-            theirs[answer.item.id] = before if before and before.label and not answer.label else answer
+            stands = before and before.label and not answer.label and before.task_version == answer.task_version
+            theirs[answer.item.id] = before if before and stands else answer
         return theirs
 
     def own(self, person: str) -> list[Question]:

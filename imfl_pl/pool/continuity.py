@@ -1,5 +1,6 @@
 """Which changes a run can take once it has labels, and why it refuses the others."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -35,6 +36,7 @@ def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
         has_tags=task.form == "several",
         became=_successors(task, ledger.tasks),
         after={table: ledger.last_row(table) for table in TABLES},
+        began_at=time.time(),
     )
     return ledger.tasks.followed_by(version)
 

@@ -47,8 +47,11 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
         needed |= task.gold_columns(sources.label_column)
     rows = _read_rows(sources, task, needed)
+    asked = {question.item.id: question.item for question in reversed(ledger.questions())}
     if sources.context_columns:
-        rows.tell_apart({one.item.id: one.item for one in reversed(ledger.questions())}, bool(sources.id_column))
+        rows.tell_apart(asked, bool(sources.id_column))
+    if sources.id_column:
+        rows.keep_ids(asked)
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test, split = LabelledSet(), None

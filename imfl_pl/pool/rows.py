@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ def batch_of(
 
 
 class Rows(Sequence[PoolRow]):
-    """An item is the first of the rows that look the same to the person.
+    """The rows that look the same to the person are one item, which the first of them names.
 
     `version` tells the columns from any others, where that is known. `item_keys` has a hash of each row's item: that of
     its text, unless the text has several.
@@ -56,7 +56,6 @@ class Rows(Sequence[PoolRow]):
         self._firsts = np.arange(len(columns))
         self._firsts[filled] = self._by_text.of(self.text_keys[filled])
         self._variants: dict[int, list[int]] = {}  # by the key of a text that has several items, their rows
-        self.item_keys = self.text_keys
         self._find_items()
 
     def _find_items(self) -> None:
@@ -67,6 +66,8 @@ class Rows(Sequence[PoolRow]):
         items, firsts = np.unique(self._firsts[labelled], return_index=True)
         self._gold_rows = np.full(len(self), -1)
         self._gold_rows[items] = labelled[firsts]
+        is_variant = np.isin(self.text_keys, np.array(list(self._variants), np.int64))
+        self.item_keys = np.where(is_variant, self._columns["id_key"].to_numpy()[self._firsts], self.text_keys)
 
     def tell_apart(self, asked: Mapping[str, Item], has_ids: bool) -> None:
         """Make an item of each context that a text appears in. Rows to which the user gave one id stay one item."""
@@ -82,8 +83,6 @@ class Rows(Sequence[PoolRow]):
         self._variants = {key: list(rows.values()) for key, rows in firsts.items()}
         if not has_ids:
             self._name_variants(asked)
-        is_variant = np.isin(self.text_keys, np.array(list(self._variants), np.int64))
-        self.item_keys = np.where(is_variant, self._columns["id_key"].to_numpy()[self._firsts], self.text_keys)
         self._find_items()
 
     def _name_variants(self, asked: Mapping[str, Item]) -> None:
@@ -97,6 +96,18 @@ class Rows(Sequence[PoolRow]):
             self._columns = self._columns.set_column(place, name, pyarrow.array(cells, self._columns[name].type))
         self._ids = self._columns["id"]
         self._by_id = Lookup(id_keys[self._firsts], np.flatnonzero(self.text_keys != NO_TEXT))
+
+    def keep_ids(self, asked: Collection[str]) -> None:
+        """Of an item's rows, let the one that was `asked` about name it, wherever that now stands in the file."""
+        rows = [row for row in map(self._by_id.get, map(id_key, asked)) if row is not None]
+        repeats = [row for row in rows if self._ids[int(self._firsts[row])].as_py() not in asked]
+        if not repeats:
+            return
+        moved = np.arange(len(self))
+        moved[self._firsts[repeats]] = repeats
+        self._firsts = moved[self._firsts]
+        self._variants = {key: moved[variants].tolist() for key, variants in self._variants.items()}
+        self._find_items()
 
     @property
     def has_variants(self) -> bool:
@@ -115,9 +126,12 @@ class Rows(Sequence[PoolRow]):
         return map(self._row, range(len(self)), cells_of(self._ids), cells_of(self._texts))
 
     def items_with_text(self, text: str) -> list[Item]:
-        key = text_key(text)
-        first = self._by_text.get(key)
-        return [] if first is None else [self._with_context(row) for row in self._variants.get(key, [first])]
+        return [self._with_context(row) for row in self._items_of(text_key(text))]
+
+    def _items_of(self, key: int) -> list[int]:
+        """Give the rows that name the items of a text."""
+        row = self._by_text.get(key)
+        return [] if row is None else self._variants.get(key, [int(self._firsts[row])])
 
     def item_with_id(self, row_id: str) -> Item | None:
         """It bears the id of its item's first row."""
@@ -125,9 +139,7 @@ class Rows(Sequence[PoolRow]):
 
     def labelled_item(self, key: int) -> tuple[Item, str] | None:
         """By the key of its text."""
-        first = self._by_text.get(key)
-        rows = [] if first is None else self._variants.get(key, [first])
-        if (row := next((row for row in rows if self._gold_rows[row] >= 0), None)) is None:
+        if (row := next((row for row in self._items_of(key) if self._gold_rows[row] >= 0), None)) is None:
             return None
         return Item(self._ids[row].as_py(), self._texts[row].as_py()), self._labels[int(self._gold_rows[row])].as_py()
 

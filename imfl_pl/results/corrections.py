@@ -68,13 +68,15 @@ def import_file(
         disputed, people = disagreements(ledger), ledger.state.people
         is_a_stranger = bool(annotator and people.known and not people.named(annotator))
         truths = ledger.truths()
-        standing = truths if file.output == CERTIFIED else file.labels  # a certified file may overrule any other label
         with ledger.transaction():
             if is_a_stranger:  # whose labels would otherwise pass for the expert's
                 ledger.state.people = replace(people, known=[*people.known, who])
             for row in rows:
-                current, history = standing.get(row.item.id), file.histories.get(row.item.id, [])
-                theirs = current if current and current.source == "human" and current.label else None
+                current, history = file.labels.get(row.item.id), file.histories.get(row.item.id, [])
+                theirs = current if current and current.source == "human" else None
+                was_imported = any(answer.via == via for answer in history)
+                if file.output == CERTIFIED and row.item.id not in truths and not was_imported:
+                    theirs = None  # the file's label, which may overrule such evidence, is what was checked
                 has_new_note = bool(row.note) and row.note not in (answer.note for answer in history)
                 if theirs and theirs.label != row.label and _is_outdated(row, theirs, history, via):
                     if reviewed or row.label in (answer.label for answer in history):
@@ -84,15 +86,18 @@ def import_file(
                 is_change = theirs.label != row.label if theirs else row.is_edited
                 is_known = theirs and (theirs.question.purpose, theirs.annotator) == ("review", who)
                 is_known = is_known and row.item.id not in disputed
-                is_known = is_known and (row.item.id in truths or people.named(who) not in (None, people.expert))
+                version = file.saved_under if row.is_edited else file.written_under
+                is_known = is_known and theirs is not None and theirs.task_version >= version
                 if not (is_change or (reviewed and not is_known) or (theirs and has_new_note)):
                     result.unrecorded += not theirs
                     unsaved_notes += has_new_note
                     continue
                 note = row.note if has_new_note else theirs.note if theirs and not is_change else ""
                 old = theirs.label if theirs else row.shown
-                question = Question(0, row.item, "human", closed, 0, purpose, shown=old)
-                ledger.add_unasked(Answer(question, row.label, who, note, via=via))
+                question = Question(0, row.item, "human", closed, 0, purpose, shown=old, person=people.expert or None)
+                if theirs and not (is_change or reviewed):  # a note is no new answer
+                    version = theirs.task_version
+                ledger.add_unasked(Answer(question, row.label, who, note, via=via), version)
                 if is_change or (notes_count and has_new_note):
                     result.corrections.append(Correction(row.item, old, row.label, note))
                 elif reviewed:

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id, spellings_of_id
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.saved_rows import pool_rows
-from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, labels_as_certified
+from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, Written, labels_as_certified
 from imfl_pl.results.export import AS_EXPORTED
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
@@ -32,7 +32,10 @@ class EditedRow:
 
 
 class EditedFile:
-    """Reads and checks the whole file, and says what it holds that cannot be used. It writes nothing."""
+    """Reads and checks the whole file, and says what it holds that cannot be used. It writes nothing.
+
+    A row answers the task as it was when the file was saved, and an untouched one the task that the run wrote it for.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,8 @@ class EditedFile:
         is_reviewed: bool,
     ) -> None:
         self.folder, self.ledger, self.is_reviewed = folder, ledger, is_reviewed
-        self.task = ledger.state.build_task()
+        self.task, self.tasks = ledger.state.build_task(), ledger.tasks
+        self.saved_under = self.written_under = self.tasks.version_of_file(source)
         self.labels, self.histories = ledger.labels(), ledger.histories()
         columns = list(text_columns or ledger.state.columns["text"])
         self.table = table = _read(source, columns, stated)
@@ -57,6 +61,8 @@ class EditedFile:
         """Those with a label."""
         table, rows, unused = self.table, [], Counter[str]()
         items = list(self._items())
+        if not self.output:
+            self.written_under = self._version_of_export([item for item, _ in items])
         typed, predicted, sources = self._typed(), self._predicted([item for item, _ in items]), table.values(SOURCE)
         cells = zip(items, typed, predicted, table.values("id"), table.values("note"), strict=True)
         as_written = {name: labels_in(table, name) for name in ("label", AS_EXPORTED, "source", "round", "annotator")}
@@ -80,9 +86,8 @@ class EditedFile:
             note = "; ".join(filter(None, [note, *table.unnamed_cells(index)]))
             options = [EditedRow(place, item, prediction, was, note)] if prediction else []
             if cell:
-                label = self.task.require(cell, place, item.text)
-                if cell == written[AS_EXPORTED]:  # untouched, so it means the label that then bore this name
-                    label = self._as_exported(item, cell) or label
+                version = self.written_under if cell == written[AS_EXPORTED] else self.saved_under
+                label = self.task.require(self.tasks.as_typed(cell, version), place, item.text)
                 options.insert(0, EditedRow(place, item, label, self._shown(item, label, written, was), note))
             if len({one.label for one in options if one.is_edited}) > 1:
                 raise InputError(
@@ -155,32 +160,43 @@ class EditedFile:
             )
         labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
         own, sure = [items[row] or Item("", self.texts[row]) for row in rows], [confidences[row] for row in rows]
+        texts = [self.texts[row] for row in rows]
         try:
-            originals = self._as_written(own, [self.texts[row] for row in rows], labels, sure)
+            written = self._as_written(own, texts, labels, sure)
         except InputError as error:
             if self.output == CERTIFIED or not (table.find("id") and table.find("label")):
                 raise InputError(f"{table.name}: {error}") from None
             say(f"{table.name}: `prediction` is not read. {error}")
             return list(found)
-        by_row = dict(zip(rows, zip(labels, originals, strict=True), strict=True))
+        originals = [
+            self._named(one or "", written.task_version, text) for one, text in zip(written.labels, texts, strict=True)
+        ]
+
+        def untouched(version: int) -> list[bool]:
+            named = (self._named(cells[row], version, self.texts[row]) for row in rows)
+            return [name == original for name, original in zip(named, originals, strict=True)]
+
+        self.written_under = self._likeliest_version(lambda version: sum(untouched(version)), written.task_version)
+        by_row = {}
+        for row, label, original, is_same in zip(rows, labels, originals, untouched(self.written_under), strict=True):
+            edit = self._named(cells[row], self.saved_under, self.texts[row]) or label
+            by_row[row] = (original if is_same and original else edit, original)
         return [by_row.get(index, ("", None)) for index in range(len(found))]
 
     def _as_written(
         self, items: Sequence[Item], texts: Sequence[str], labels: Sequence[str], sure: Sequence[str]
-    ) -> Sequence[str | None]:
+    ) -> Written:
         if self.output == CERTIFIED:
-            return [label and self.task.match(label) for label in labels_as_certified(self.ledger, items, sure)]
+            return labels_as_certified(self.ledger, items, sure)
         from imfl_pl.results.edited_predictions import labels_as_written  # which loads torch
 
-        return labels_as_written(self.folder.path, self.task, texts, labels, sure, self.is_reviewed)
+        return labels_as_written(self.folder.path, texts, labels, sure, self.is_reviewed)
 
     def _shown(self, item: Item, label: str, written: Mapping[str, str], predicted: str | None) -> str | None:
         history = self.histories.get(item.id, [])
         if self.table.find(AS_EXPORTED):
-            cell = written[AS_EXPORTED]
-            if not (cell and self.task.match(cell, item.text)):
-                return None
-            if exported := self._as_exported(item, cell):  # or else Replace All has changed it too
+            exported = self._named(written[AS_EXPORTED], self.written_under, item.text)
+            if exported is None or self._was_given(item, exported):  # or Replace All changed it too
                 return exported
         elif any(answer.label == label and _was_exported_as(answer, written) for answer in history):
             return label
@@ -188,27 +204,45 @@ class EditedFile:
             return None if label == predicted else predicted
         return self.labels[item.id].label if item.id in self.labels else None
 
-    def _as_exported(self, item: Item, cell: str) -> str | None:
-        """Give today's name of the label that an export wrote as this `cell`, if the run ever gave it to the item."""
-        had = {answer.label for answer in self.histories.get(item.id, [])}
-        tasks, name = self.ledger.tasks, self.task.match(cell, item.text) or cell
-        meanings = [name, *(tasks.today(name, version) for version in reversed(range(tasks.now)))]
-        known = (label for label in meanings if label in had)
-        return next(known, name if (item.id, name) in self._outputs["fused_label"] else None)
+    def _named(self, cell: str, version: int, text: str) -> str | None:
+        """Give the label that a cell meant under a version of the task."""
+        return self.task.match(self.tasks.as_typed(cell, version), text) if cell else None
+
+    def _was_given(self, item: Item, label: str | None) -> bool:
+        given = {answer.label for answer in self.histories.get(item.id, [])}
+        return label in given or (item.id, label) in self._outputs["fused_label"]
+
+    def _version_of_export(self, items: Sequence[Item | None]) -> int:
+        """An export does not say which, so it goes by the labels that the run has given its items."""
+        cells = [pair for pair in zip(items, labels_in(self.table, AS_EXPORTED), strict=True) if pair[0] and pair[1]]
+
+        def known(version: int) -> int:
+            return sum(self._was_given(item, self._named(cell, version, item.text)) for item, cell in cells if item)
+
+        return self._likeliest_version(known, self.saved_under)
+
+    def _likeliest_version(self, matches: Callable[[int], int], latest: int) -> int:
+        """Find the version, up to the `latest`, whose names make the most rows what the run wrote. The newer wins."""
+        latest = min(latest, self.saved_under)
+        return max(reversed(range(latest + 1)), key=matches) if latest else 0
 
     def _edited_outputs(self, index: int, item: Item) -> Iterator[str]:
         """The columns of model output in which this row has a label that the run never wrote there."""
         for column, written in self._outputs.items():
             cell = self.table.rows[index].get(self.table.find(column) or "", "").strip()
-            if cell and (item.id, self.task.match(cell, item.text)) not in written:
+            if cell and (item.id, self._named(cell, self.written_under, item.text)) not in written:
                 yield column
 
     @functools.cached_property
     def _outputs(self) -> dict[str, set[tuple[str, str | None]]]:
-        fused = (pair for saved in self.ledger.fused_history() for pair in saved["by_item"].items())
+        fused = (
+            (key, self.tasks.today(label, self.tasks.version_of("outputs", row.id)))
+            for row in self.ledger.saved_rows("fused")
+            for key, (label, _) in row.value["by_item"].items()
+        )
         return {
             "llm_label": {(a.item.id, a.label) for a in self.ledger.answers() if a.source == "llm"},
-            "fused_label": {(key, self.task.match(label)) for key, (label, _) in fused},
+            "fused_label": {(key, self.task.match(label)) for key, label in fused},
         }
 
 

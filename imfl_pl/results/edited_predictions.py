@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from imfl_pl.errors import InputError
+from imfl_pl.results.certified_labels import Written
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.tasks import Task
 
 _ROWS_TRIED = 32
 _SAME, _NEAR = 1e-4, 0.01  # median gaps in confidence: the same arithmetic, and that of another machine or batch
 
 
 def labels_as_written(
-    run_dir: Path, task: Task, texts: Sequence[str], labels: Sequence[str], confidences: Sequence[str], is_lenient: bool
-) -> list[str | None]:
+    run_dir: Path, texts: Sequence[str], labels: Sequence[str], confidences: Sequence[str], is_lenient: bool
+) -> Written:
     """What `predict` wrote for each text. The `confidences` show which fit it was; `is_lenient` takes the nearest."""
     written = np.array(list(map(number_in, confidences)))
     tried = np.flatnonzero(~np.isnan(written))[:_ROWS_TRIED]
@@ -37,8 +37,8 @@ def labels_as_written(
     noise = 2 * float(np.nanquantile(gaps, 0.9)) if least_gap <= _NEAR else 0.0
     for text, label, one in zip(texts, labels, predictions, strict=True):
         is_tied = bool(label) and one.probability - best.probability_of(one, label, text) <= noise
-        originals.append(label if is_tied else task.match(one.label, text))
-    return originals
+        originals.append(label if is_tied else one.label)
+    return Written(originals, best.fit.task_version)
 
 
 def number_in(cell: str) -> float:

@@ -14,15 +14,15 @@ from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.results.threshold import Ranking, Threshold
-from imfl_pl.run.freshness import changes_since, current_evaluations, in_words
+from imfl_pl.run.freshness import changes_since, current_evaluations, in_words, is_clearly_higher
 from imfl_pl.run.results import Evaluated
 
 if TYPE_CHECKING:
     from imfl_pl.results.unlike import Reference
 
-_LEAST_COMPARED = 10  # texts. Fewer show no more than what any one of them is like
+_LEAST_COMPARED = 2  # texts, since one alone is never stranger than chance allows
 _LEAST_EXCESS = 3  # times its share of the rows that were evaluated
-_MOST_NEW = 0.05  # of the rows, for an evaluation that is only of the pool's leftovers
+_MOST_NEW = 0.05  # of some rows, up to which they count as the pool's own
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Promises:
         require_share("--min_precision", precision)
         require_share("--confidence", level)
         evaluations = self._current_evaluations()
-        standing = next((saved for saved in evaluations if self._stands_for(saved, texts)), None)
+        standing = self._that_governs([saved for saved in evaluations if self._stands_for(saved, texts)], texts)
         saved = standing or evaluations[0]
         ranking = Ranking(saved.confidences, saved.right, saved.rows, saved.skipped)
         threshold = ranking.threshold(precision, level, saved.look)
@@ -91,6 +91,15 @@ class Promises:
             f"--min_precision needs a current evaluation, and since the last one {changes}. "
             f"Run `imfl evaluate {run_dir}{source}`."
         )
+
+    def _that_governs(self, evaluations: Sequence[Evaluated], texts: Sequence[str]) -> Evaluated | None:
+        """Choose among those that stand for the texts. Words do not show how hard a text is, so the worse counts."""
+        if len(evaluations) < 2 or not texts:
+            return next(iter(evaluations), None)
+        of_the_pool = [saved for saved in evaluations if saved.is_of_the_pool]
+        if of_the_pool and self._share_outside_the_pool(texts) <= _MOST_NEW:
+            return of_the_pool[0]
+        return next(one for one in evaluations if not any(is_clearly_higher(one, other) for other in evaluations))
 
     def _stands_for(self, saved: Evaluated, texts: Sequence[str]) -> bool:
         from imfl_pl.results.unlike import Likeness  # which loads scikit-learn

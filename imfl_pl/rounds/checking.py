@@ -57,12 +57,12 @@ class Checking(Engine):
         return [q for q in self.ledger.questions() if (q.source, q.purpose) == (source, self.purpose) and q.ask]
 
     def unanswered(self, source: Source) -> list[Question]:
-        """A question needs no answer if the task has changed, its row has gone, or it was answered elsewhere."""
+        """A question needs no answer if its row has gone, it was answered elsewhere, or the task or expert changed."""
         truths, answered = self.ledger.truths(), {answer.question.id for answer in self.ledger.answers()}
         waiting = [q for q in self.asked(source) if q.id not in answered and q.item.id in self.pool.positions]
         if source == "llm":
             return waiting
-        return [q for q in waiting if q.item.id not in truths and self.ledger.is_to_todays_task(q)]
+        return [q for q in waiting if q.item.id not in truths and self.ledger.asks_for_the_truth(q)]
 
     def open_questions(self, source: Source) -> list[Question]:
         """Those of the oldest ask."""

@@ -1,7 +1,9 @@
 """The one rule for when a result is out of date. Every command, the model card and the page ask it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from imfl_pl.errors import listed
@@ -14,6 +16,7 @@ Kind = Literal[
     "evaluation", "earlier release",
 ]  # fmt: skip
 Result = Fit | Evaluated | Certified | Download
+_CLEARLY = 2.5  # standard errors
 _ENOUGH_TO_STAND = 100  # texts, from which a sample of the pool goes before any labelled file
 
 
@@ -50,7 +53,27 @@ def current_evaluations(ledger: Ledger) -> list[Evaluated]:
     """List those that still hold, the strongest first, so that a weaker one never displaces a fair one."""
     fits = len(ledger.fits())
     newest_first = [saved for saved in reversed(ledger.evaluations()) if saved.basis.fits == fits]
-    return sorted((saved for saved in newest_first if not changes_since(saved, ledger)), key=_strength, reverse=True)
+    return strongest_first([saved for saved in newest_first if not changes_since(saved, ledger)])
+
+
+def strongest_first(evaluations: Sequence[Evaluated]) -> list[Evaluated]:
+    """Order them by how far they can be trusted. Of two that are alike in that, the earlier in the list goes first."""
+    fair = [saved for saved in evaluations if not saved.is_of_leftovers]
+
+    def strength(saved: Evaluated) -> tuple[bool, bool, bool, int]:
+        size = len(saved.right)
+        # A file on which the student does clearly better than elsewhere may hold its own predictions.
+        is_doubtful = not saved.is_of_the_pool and any(is_clearly_higher(saved, other) for other in fair)
+        return not saved.is_of_leftovers, not is_doubtful, saved.is_of_the_pool and size >= _ENOUGH_TO_STAND, size
+
+    return sorted(evaluations, key=strength, reverse=True)
+
+
+def is_clearly_higher(saved: Evaluated, other: Evaluated) -> bool:
+    """Whether its accuracy is above the other's by more than chance, in a z-test of two shares."""
+    pooled = fmean([*saved.right, *other.right])
+    spread = math.sqrt(pooled * (1 - pooled) * (1 / len(saved.right) + 1 / len(other.right)))
+    return fmean(saved.right) - fmean(other.right) > _CLEARLY * spread
 
 
 def standing_evaluation(ledger: Ledger) -> Evaluated | None:
@@ -60,7 +83,7 @@ def standing_evaluation(ledger: Ledger) -> Evaluated | None:
 
 def would_stand(saved: Evaluated, ledger: Ledger) -> bool:
     """Whether a new evaluation is at least as strong as every current one."""
-    return all(_strength(saved) >= _strength(other) for other in current_evaluations(ledger))
+    return strongest_first([saved, *current_evaluations(ledger)])[0] is saved
 
 
 def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
@@ -84,17 +107,10 @@ def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
 
 
 def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
-    """A person who labelled alone, under no name, stays the expert when they take one."""
-    now = ledger.state.people.expert
-    if then and then != now:
-        yield Change("expert", f"{now} became the expert")
-
-
-def _strength(saved: Evaluated) -> tuple[bool, bool, bool, int]:
-    """A file on which the student makes no mistake may hold nothing but its own predictions."""
-    size = len(saved.right)
-    is_independent = saved.is_of_the_pool or not all(saved.right)
-    return not saved.is_of_leftovers, is_independent, saved.is_of_the_pool and size >= _ENOUGH_TO_STAND, size
+    """A person who labelled alone, under no name, is the first who was named."""
+    people = ledger.state.people
+    if (then or people.first) != people.expert:
+        yield Change("expert", f"{people.expert} became the expert")
 
 
 def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:

@@ -14,11 +14,11 @@ from imfl_pl.run.payments import Payments, Spending as Spending
 from imfl_pl.run.people import People
 from imfl_pl.run.report import Report
 from imfl_pl.run.results import Basis, Certified, Evaluated
-from imfl_pl.run.state import FusedLabels, Outputs, RunState
+from imfl_pl.run.state import Outputs, RunState
 from imfl_pl.run.task_history import TaskHistory, TaskVersion
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
-_ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via"
+_ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via, a.task"
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 _NEWEST_THROUGH = "a.id = (SELECT max(id) FROM answers WHERE question = q.id AND id <= ?)"
 _ALL = 2**62  # beyond any row
@@ -77,7 +77,7 @@ class Ledger(Payments):
     def evaluations(self) -> list[Evaluated]:
         """List all that were made, oldest first. `freshness` says which of them still hold."""
         return [
-            Evaluated.from_json(row.value) if "basis" in row.value else upgrade.evaluated(row.value, row.id, self)
+            Evaluated.from_json(row.value) if "basis" in row.value else upgrade.evaluated(row, self)
             for row in self.saved_rows("evaluation")
         ]
 
@@ -86,20 +86,12 @@ class Ledger(Payments):
             return None
         saved = rows[-1].value
         if "basis" not in saved:
-            return upgrade.certified(saved, rows[-1].id, self)
+            return upgrade.certified(rows[-1], self)
         return Certified(**saved | {"basis": Basis.from_json(saved["basis"])})
-
-    def fused_history(self) -> list[FusedLabels]:
-        """Those of every fit, oldest first."""
-        return self._values("fused", "ASC")
 
     def reports(self) -> list[Report]:
         """Those of every fit, oldest first."""
         return list(map(Report.from_json, self._values("report", "ASC")))
-
-    def final_labels_history(self) -> list[str]:
-        """Those of every certified file, newest first."""
-        return self._values("final_labels", "DESC")
 
     def ask(
         self,
@@ -136,12 +128,15 @@ class Ledger(Payments):
         is_open = "q.round = ? AND q.source = ? AND coalesce(a.undo, 1)"
         return self._questions(f"LEFT JOIN answers a ON {_NEWEST_ANSWER} WHERE {is_open}", round, source)
 
-    def add_answer(self, answer: Answer) -> None:
-        """An LLM's answer that names no author is that of the run's present LLM."""
+    def add_answer(self, answer: Answer, task_version: int | None = None) -> None:
+        """An LLM's answer that names no author is that of the run's present LLM.
+
+        `task_version` is for a label that was given under an earlier task than its question's.
+        """
         author = answer.author or (self.state.llm if answer.source == "llm" else None)
         probabilities = json.dumps(dict(answer.probabilities)) if answer.probabilities else None
         fields = (answer.label, answer.annotator, answer.note, answer.prompt, answer.reply, answer.undo)
-        self._add("answers", answer.question.id, *fields, probabilities, author, answer.via or None)
+        self._add("answers", answer.question.id, *fields, probabilities, author, answer.via or None, task_version)
 
     def add_labels(self, labels: Sequence[tuple[Item, str, str]], purpose: Purpose, round: int, annotator: str) -> None:
         """Record a person's (item, label, note) that nobody asked for. They cost no budget."""
@@ -150,10 +145,10 @@ class Ledger(Payments):
             for question, (_, label, note) in zip(questions, labels, strict=True):
                 self.add_answer(Answer(question, label, annotator, note))
 
-    def add_unasked(self, answer: Answer) -> None:
+    def add_unasked(self, answer: Answer, task_version: int | None = None) -> None:
         """Record an answer with a new question, made after its own. It costs no budget."""
         with self.transaction():
-            self.add_answer(replace(answer, question=self.ask_like(replace(answer.question, ask=0))))
+            self.add_answer(replace(answer, question=self.ask_like(replace(answer.question, ask=0))), task_version)
 
     def answers(self, after: int = 0, through: int = _ALL) -> list[Answer]:
         """Each question's answer as it stood at the row `through`, oldest first, under today's names. No prompts."""
@@ -183,9 +178,11 @@ class Ledger(Payments):
         """Whether a label from a file still says what was read there `earlier`, if by a name since reused."""
         return earlier.label in (label, self.tasks.today(label, earlier.task_version))
 
-    def is_to_todays_task(self, question: Question) -> bool:
-        tasks = self.tasks
-        return not tasks.changes_since(tasks.version_of("questions", question.id)).outdates_answers
+    def asks_for_the_truth(self, question: Question) -> bool:
+        """Whether it was put to today's expert, under today's task."""
+        tasks, people = self.tasks, self.state.people
+        is_the_experts = (question.person or people.first) == people.expert
+        return is_the_experts and not tasks.changes_since(tasks.version_of("questions", question.id)).outdates_answers
 
     def llm_name(self) -> str | None:
         """The `author` of the present LLM's answers."""
@@ -319,9 +316,11 @@ class Ledger(Payments):
         return [self._answer(row, tasks) for row in rows]
 
     def _answer(self, row: Sequence[Any], tasks: TaskHistory) -> Answer:
-        *asked, shown, person, answer_id, label, annotator, note, chances, author, via = row
+        *asked, shown, person, answer_id, label, annotator, note, chances, author, via, given_under = row
         asked_under = tasks.version_of("questions", asked[0])
         written_under = tasks.version_of("answers", answer_id)
+        if given_under is None:  # a sheet may be filled in long before it is read, so it answers its own task
+            given_under = written_under if via in LIVE else asked_under
         if chances:
             chances = {tasks.today(name, written_under): chance for name, chance in self._document(chances).items()}
         return Answer(
@@ -332,8 +331,7 @@ class Ledger(Payments):
             probabilities=chances,
             author=author or annotator,
             via=via or "",
-            # A sheet may have been filled in long before it is read, so it answers the task that it was written for.
-            task_version=written_under if via in LIVE else asked_under,
+            task_version=given_under,
         )
 
 

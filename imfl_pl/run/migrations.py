@@ -31,7 +31,7 @@ _ADDED_COLUMNS = {
     },
     4: {"replies": {"tokens": "TEXT"}},
     6: {"questions": {"person": "TEXT"}},
-    7: {"requests": {"author": "TEXT", "prompt": "TEXT"}},
+    7: {"answers": {"task": "INTEGER"}, "requests": {"author": "TEXT", "prompt": "TEXT"}},
 }
 
 

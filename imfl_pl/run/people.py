@@ -21,6 +21,7 @@ class People:
     names: list[str] = field(default_factory=list)
     overlap: float = 0.0
     known: list[str] = field(default_factory=list)  # all who were ever named, the expert first
+    first: str = ""  # the first expert, who gave the answers from before anyone was named
 
     @property
     def expert(self) -> str:
@@ -33,14 +34,15 @@ class People:
     def changed_to(self, names: Sequence[str], overlap: float) -> "People":
         """A name keeps its first spelling, under which its answers were saved."""
         names = [self.named(name) or name for name in names]
-        return People(names, overlap, list(dict.fromkeys([*names, *self.known])))
+        known = list(dict.fromkeys([*names, *self.known]))
+        return People(names, overlap, known, self.first or next(iter(known), ""))
 
     def named(self, spelling: str) -> str | None:
         return next((name for name in self.known if name.casefold() == spelling.strip().casefold()), None)
 
     def who(self, answer: Answer) -> str:
-        """A label that comes from nobody named, such as an earlier or an imported one, counts as the expert's."""
-        return self.named(answer.annotator) or answer.question.person or self.expert
+        """A label that comes from nobody named, and was asked of nobody, stays the first expert's."""
+        return self.named(answer.annotator) or answer.question.person or self.first or self.expert
 
     def votes(self, answers: Iterable[Answer]) -> dict[str, dict[str, Answer]]:
         """By item id and person, the last of these labels."""

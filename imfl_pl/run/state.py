@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 from imfl_pl.items import Source
@@ -99,7 +99,7 @@ class RunState(_Keys):
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
     llm_tasks = Key[dict[str, int]]("llm_tasks", {})  # by author, the version of the task that it was last asked
-    people = Key("people", People(), lambda saved: People(**saved))
+    _people = Key("people", People(), lambda saved: People(**saved))
     suggests = Key("suggests", False)  # whether the people are shown the LLM's answers
 
     budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
@@ -140,6 +140,18 @@ class RunState(_Keys):
     label_studio_title = Key("label_studio_title", "")  # these three are kept `of_person`
     label_studio_project = Key[int | None]("label_studio_project", None)
     label_studio_import = Key[list[int] | None]("label_studio_import", None)  # the project, and an import under way
+
+    @property
+    def people(self) -> People:
+        people = self._people
+        if people.known and not people.first:  # formats up to 6 did not say
+            named = (row.value["known"] for row in self.ledger.saved_rows("people") if row.value["known"])
+            return replace(people, first=next(named)[0])
+        return people
+
+    @people.setter
+    def people(self, people: People) -> None:
+        self._people = people
 
     def when_drawn(self, purpose: str) -> "RunState":
         """Its `scope` is that of the time when the audit, or the holdout, was drawn."""

@@ -1,9 +1,10 @@
 """The versions that a run's task has had. They give each label an identity apart from its name."""
 
 import functools
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 Table = Literal["questions", "answers", "fits", "outputs"]
@@ -21,6 +22,7 @@ class TaskVersion:
     has_tags: bool = False
     became: dict[str, str] = field(default_factory=dict)  # a label that was dropped has no entry
     after: dict[Table, int] = field(default_factory=dict)  # each table's last row under the earlier versions
+    began_at: float = 0.0  # in seconds, as the times of files are
 
     def reads_as(self, other: "TaskVersion") -> bool:
         """Whether an annotator would see no difference."""
@@ -78,6 +80,18 @@ class TaskHistory:
     def version_of(self, table: Table, row: int) -> int:
         """Find the version under which a row was written."""
         return bisect_left(self.versions, row, lo=1, key=lambda version: version.after[table]) - 1
+
+    def version_of_file(self, source: object) -> int:
+        """Find the version under which a file was last saved. Any other source is of today's."""
+        path = Path(source).expanduser() if isinstance(source, str | Path) else None
+        if not (path and path.is_file()):
+            return self.now
+        return bisect(self.versions, path.stat().st_mtime, lo=1, key=lambda version: version.began_at) - 1
+
+    def as_typed(self, cell: str, version: int) -> str:
+        """As `today`, for a name that a person has typed, in whatever letter case."""
+        names = self.names(version) if version < self.now else {}
+        return next((new for old, new in names.items() if _words(old) == _words(cell)), self.today(cell, version))
 
     def today(self, label: str, version: int) -> str:
         """Give today's name of a label that was written under a version. A label of tags names several."""

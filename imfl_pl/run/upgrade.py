@@ -7,9 +7,11 @@ the task changed counts as earlier, so that no answer passes for one to a task t
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from imfl_pl.run.keyed_values import SavedRow
 from imfl_pl.run.results import Basis, Certified, Evaluated
 from imfl_pl.run.stamps import Stamp
 from imfl_pl.run.task_history import TABLES, TaskHistory, TaskVersion
@@ -36,34 +38,36 @@ def task_history(ledger: "Ledger") -> TaskHistory:
             has_tags=row.value["form"] == "several",
             became={old: new for old, new in names.items() if new and new in labels},
             after={table: ledger.last_row(table, until=row.at) for table in TABLES},
+            began_at=datetime.fromisoformat(row.at).replace(tzinfo=UTC).timestamp(),
         )
         history = history.followed_by(version)
     return history
 
 
-def certified(saved: dict[str, Any], row: int, ledger: "Ledger") -> Certified:
+def certified(row: SavedRow, ledger: "Ledger") -> Certified:
     """It took every answer under the expert's name for the truth, and rows with one text for one item."""
-    people = ledger.state.people
+    saved, people = row.value, ledger.state.people
     answers = ledger.answers(through=saved["last_answer"])
     theirs = {one.item.id for one in answers if one.source == "human" and people.who(one) == people.expert}
     has_context = any(answer.item.context for answer in answers)
     is_sound = theirs <= ledger.truths(through=saved["last_answer"]).keys() or _is_of_another_task(row, ledger)
     is_sound &= not (has_context and _has_many_repeats(ledger))
     file = Stamp(saved["output"], ledger.state.home, None) if Path(saved["output"]).is_absolute() else None
-    basis = replace(_basis(saved, row, ledger, file), last_answer=saved["last_answer"], is_sound=is_sound)
+    basis = replace(_basis(row, ledger, file), last_answer=saved["last_answer"], is_sound=is_sound)
     if basis.scope and saved["rows_digest"] != ledger.state.rows_digest:
         basis.scope["rows"] = -1  # which no pool has
     return Certified(basis, saved["output"], saved["statement"])
 
 
-def evaluated(saved: dict[str, Any], row: int, ledger: "Ledger") -> Evaluated:
+def evaluated(row: SavedRow, ledger: "Ledger") -> Evaluated:
     """It marked against initial labels too, and counted each text once however many rows it had."""
+    saved = row.value
     is_sound = set(saved["ids"]) <= ledger.truths().keys() or _is_of_another_task(row, ledger)
     is_sound &= not (saved["ids"] and _has_many_repeats(ledger))
     file = Stamp(saved["file"], ledger.state.home, saved["file_digest"]) if saved["file"] else None
     kept = ("finding", "confidences", "right", "ids", "truths", "given", "warnings", "notes", "by_label")
     return Evaluated(
-        basis=replace(_basis(saved, row, ledger, file), fits=saved["fit"], is_sound=is_sound),
+        basis=replace(_basis(row, ledger, file), fits=saved["fit"], is_sound=is_sound),
         rows=[1] * len(saved["right"]),
         page=Stamp(str(Path(ledger.home or "", "evaluation.html")), None, None),
         is_of_leftovers=bool(not saved["ids"] and saved["warnings"]),  # a file had no other warning
@@ -83,14 +87,15 @@ def tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
     return renamed | unchanged
 
 
-def _basis(saved: dict[str, Any], row: int, ledger: "Ledger", file: Stamp | None) -> Basis:
-    version = ledger.tasks.version_of("outputs", row)
-    return Basis(0, 0, version, ledger.state.people.expert, saved["scope"], file)
+def _basis(row: SavedRow, ledger: "Ledger", file: Stamp | None) -> Basis:
+    named = [one.value["known"] for one in ledger.saved_rows("people") if one.at <= row.at and one.value["known"]]
+    expert = named[-1][0] if named else ""
+    return Basis(0, 0, ledger.tasks.version_of("outputs", row.id), expert, row.value["scope"], file)
 
 
-def _is_of_another_task(row: int, ledger: "Ledger") -> bool:
+def _is_of_another_task(row: SavedRow, ledger: "Ledger") -> bool:
     """That is reason enough for a result to be out of date, and the clearer one."""
-    return ledger.tasks.changes_since(ledger.tasks.version_of("outputs", row)).outdates_answers
+    return ledger.tasks.changes_since(ledger.tasks.version_of("outputs", row.id)).outdates_answers
 
 
 def _label_named(name: str, labels: list[str], arguments: dict[str, Any]) -> str:
