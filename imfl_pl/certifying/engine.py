@@ -8,6 +8,7 @@ import numpy as np
 from lightning.pytorch import LightningModule
 
 from imfl_pl.certifying.book import UNLABELLED, Book
+from imfl_pl.certifying.evidence import overturned, peoples_evidence
 from imfl_pl.certifying.llm_help import MOST_REQUESTS, price_line, worth_asking
 from imfl_pl.certifying.whole_pool import WholePool
 from imfl_pl.console import say
@@ -122,6 +123,8 @@ class Certifying(Checking):
         book, (proof, final) = self.book, self.proof()
         heard = sum(a.source == "llm" or a.question.chance is None for a in self.ledger.answers())
         basis = repr((heard, len(self.ledger.fits()), self.run.pool.digest, self.request.accuracy))
+        if overturned(self.run, peoples_evidence(self.run)):  # then every sheet teaches it what the old answers cannot
+            basis += repr(self.ledger.last_answer())
         if basis == book.scored_for and not (final[proof.rows > 0] == UNLABELLED).any():
             return
         # A drawn text keeps the label that it was drawn with, until it is answered.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from lightning.pytorch import LightningModule
 
-from imfl_pl.certifying.evidence import peoples_evidence, weighed
+from imfl_pl.certifying.evidence import overturned, peoples_evidence, weighed
 from imfl_pl.console import progress, remark
 from imfl_pl.fusion import Evidence, Judge, smoothed
 from imfl_pl.fusion.words import Words
@@ -29,12 +29,16 @@ class WholePool:
         """`pool` has the file's items. `model` is an instance of the user's own module, if the student is one."""
         self.pool = pool
         self.run, self.student = run, _student_worth_hearing(run, model)
-        self._trained = run.ledger.trainable_ids(run.ledger.fits()[-1].last_answer)
+        trained = run.ledger.trainable_ids(run.ledger.fits()[-1].last_answer)
+        self._learnt_from_people = trained & {answer.item.id for answer in run.ledger.by_people() if answer.label}
 
     def labels(self) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
         """For each part: its places in the pool, its likeliest labels, and the chance that each is wrong."""
         run, by_item = self.run, dict[str, list[Answer]]()
+        sources = peoples_evidence(run)
+        misleading = overturned(run, sources)
         answers = [answer for answer in run.ledger.answers() if answer.label is not None]
+        answers = [answer for answer in answers if answer.source == "llm" or answer.item.id not in misleading]
         for answer in answers:
             by_item.setdefault(answer.item.id, []).append(answer)
         parts = np.array_split(self.pool.shuffled(run.seed), -(-len(self.pool) // PART))
@@ -42,12 +46,12 @@ class WholePool:
         more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
         points_of = self._placing(first)
 
-        def evidence(own: list[Item], more: list[Item], sources: Sequence[Source]) -> Evidence:
-            heard = [a for item in own + more for a in by_item.get(item.id, ()) if a.source in sources]
-            opinions = self._opinions(own, more, by_item)
+        def evidence(own: list[Item], more: list[Item], of: Sequence[Source]) -> Evidence:
+            heard = [a for item in own + more for a in by_item.get(item.id, ()) if a.source in of]
+            opinions = self._opinions(own, more)
             return run.evidence.about(own + more, points_of(own + more), heard, places, opinions)
 
-        said = list(peoples_evidence(run).values())
+        said = list(sources.values())
         with progress("Labelling", len(self.pool), "text") as bar:
             judge = Judge(evidence(first, more, SOURCES))
             unseen = _beliefs_before_their_labels(judge, first + more) if any(said) else {}
@@ -78,14 +82,12 @@ class WholePool:
         sure = (beliefs.max(-1) / beliefs.sum(-1)).prod(-1)
         return list(map(task.label_of, beliefs.argmax(-1).tolist())), 1 - sure
 
-    def _opinions(
-        self, own: Sequence[Item], more: Sequence[Item], by_item: dict[str, list[Answer]]
-    ) -> dict[str, np.ndarray]:
+    def _opinions(self, own: Sequence[Item], more: Sequence[Item]) -> dict[str, np.ndarray]:
         """Of a text whose label the student has learnt from the person, only an opinion from before that counts."""
         if not self.student:
             return {}
         now = dict(zip((item.id for item in [*own, *more]), [*self._scored(own), *self._scored(more)], strict=True))
-        taught = {key for key in now if key in self._trained and any(a.source == "human" for a in by_item[key])}
+        taught = {key for key in now if key in self._learnt_from_people}
         before = {key: np.array(opinion) for key, opinion in self.run.evidence.opinions().items() if key in taught}
         return {key: opinion for key, opinion in now.items() if key not in taught} | before
 

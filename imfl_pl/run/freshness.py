@@ -89,9 +89,9 @@ def would_stand(saved: Evaluated, ledger: Ledger) -> bool:
 def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
     if not (then and now):
         return []
-    if then["ids"] != now["ids"]:
+    if then["texts"] != now["texts"]:
         return [Change("pool", f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")]
-    if "rows" in then and then["rows"] != now.get("rows"):
+    if then["ids"] != now["ids"] or ("rows" in then and then["rows"] != now.get("rows")):
         return [Change("pool", "the pool's rows changed")]
     return []
 
