@@ -1,4 +1,4 @@
-"""An LLM's own confidence: from a recording's column, and from a server's token probabilities."""
+"""An LLM's own confidence, from a recording or from token probabilities, and the chances that a run states."""
 
 import contextlib
 import json
@@ -6,16 +6,21 @@ import math
 import sqlite3
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.special import softmax
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl import Classification, InputError, Tags
+from imfl_pl import Classification, InputError, Predictor, Tags
 from imfl_pl.annotators import Job, OpenAIAnnotator, ReplayAnnotator
 from imfl_pl.annotators.token_chances import kept, label_chances
+from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.calibration import best_temperature, label_temperature, tempered
 from imfl_pl.items import Item, Prompt
 from imfl_pl.pool import Pool
+from imfl_pl.rounds.temperature import temperature_beside
 from imfl_pl.run import Ledger, RunFolder
-from tests.conftest import LABELS, label_of, make_rows, write_csv
+from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, write_csv
 
 CLASSES, TAGS = Classification("Which team?", LABELS), Tags("Which teams?", LABELS)
 
@@ -173,3 +178,91 @@ def test_replies_of_format_3_are_read_and_kept_by_the_migration(job, tmp_path):
         answers = served(server, job)
     assert len(server.requests) == 6 and job.ledger.format == 6
     assert [bool(answer.probabilities) for answer in answers] == [False] * 4 + [True] * 2
+
+
+def overstatement(probabilities, truth):
+    """The mean chance that is stated for the likeliest labels, less the share of them that is right."""
+    is_right = (probabilities.argmax(-1) == truth).all(-1)
+    return probabilities.max(-1).prod(-1).mean() - is_right.mean()
+
+
+def judged(seed, classes, apart, llm_accuracy=None, slip=0.0):
+    """A judge of 200 answers, and what its person would say of 1,000 other items."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(classes, size=(1200, 1))
+    points = smoothed(apart * rng.normal(size=(classes, 96))[truth[:, 0]] + rng.normal(size=(1200, 96)))
+
+    def answers(kept):
+        return np.where(rng.random(truth.shape) < kept, truth, rng.integers(classes, size=truth.shape))
+
+    said = answers(1 - slip)
+    human = np.where(np.arange(1200)[:, None] < 200, said, UNANSWERED)
+    llm = answers(llm_accuracy) if llm_accuracy else np.full_like(truth, UNANSWERED)
+    return Judge(Evidence(points, human, llm, classes)), said[200:]
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        pytest.param({"classes": 5, "apart": 0.08}, id="texts that hardly foretell their labels"),
+        pytest.param({"classes": 40, "apart": 0.4}, id="few examples of each label"),
+        pytest.param({"classes": 40, "apart": 0.3, "llm_accuracy": 0.6}, id="many labels and an LLM"),
+        pytest.param({"classes": 3, "apart": 0.4, "llm_accuracy": 0.9, "slip": 0.3}, id="a person who often slips"),
+    ],
+)
+def test_the_judges_chances_come_true(world):
+    judges = [judged(seed, **world) for seed in range(4)]
+    assert abs(np.mean([overstatement(judge.chances[200:], said) for judge, said in judges])) < 0.05
+
+
+def test_an_item_that_the_person_answered_keeps_its_verdict():
+    judge, _ = judged(0, classes=3, apart=0.2)
+    assert judge.chances[:200] == pytest.approx(judge.verdicts[:200])
+
+
+def test_a_set_of_tags_is_as_sure_as_the_whole_set_is_right():
+    rng = np.random.default_rng(0)
+    truth = np.repeat(rng.random((2000, 1)) < 0.9, 5, 1).astype(int)  # the five tags are wrong together
+    said = np.tile([0.1, 0.9], (2000, 5, 1))
+    answers = np.eye(2)[truth]
+    assert best_temperature(said, answers) == pytest.approx(1, abs=0.1)
+    assert overstatement(tempered(said, label_temperature(said, answers)), truth) == pytest.approx(0, abs=0.03)
+
+
+@pytest.mark.parametrize("boldness", [0.3, 1, 4])
+def test_a_student_that_knows_more_than_the_judge_may_be_surer(boldness):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=(4000, 1))
+    shared, own = (gap * (gap * np.eye(4)[truth] + rng.normal(size=(4000, 1, 4))) for gap in (1.3, 0.5))
+    chances = softmax(shared, -1)
+    said = softmax(boldness * (shared + own), -1)
+    by_judge_alone = tempered(said, temperature_beside(said, chances, say=0))
+    pooled = tempered(said, temperature_beside(said, chances, say=0.35))
+    assert overstatement(by_judge_alone, truth) < -0.04
+    assert overstatement(pooled, truth) == pytest.approx(0, abs=0.03)
+
+
+def test_a_student_that_has_learnt_nothing_gets_no_say():
+    chances, said = softmax(3 * np.random.default_rng(0).normal(size=(2, 1000, 1, 4)), -1)
+    stated = tempered(said, temperature_beside(said, chances, say=0.35))
+    assert stated.max(-1).mean() == pytest.approx(0.25, abs=0.07)
+
+
+def test_a_run_states_how_often_its_person_would_agree(project):
+    """The person slips often, and the LLM never. It has answered every text of the person's, and no new text."""
+    new = noisy(overlapping_rows(1000, seed=1, own=0.8), 0.8, seed=7)
+    fused = []
+    predicted = []
+    for seed in range(4):
+        run = f"run-{seed}"
+        rows = overlapping_rows(900, seed=2 * seed, own=0.8)
+        project.use_rows(noisy(rows, 0.8, seed + 50), rows, human=200, llm=600, rounds=1)
+        project.fit(run=run)
+        for row in project.export(run=run):
+            if row["source"] == "llm":
+                fused.append((float(row["fused_confidence"]), row["fused_label"] == project.gold[row["text"]]))
+        predictions = Predictor(run).predict([row["text"] for row in new])
+        predicted += [(sure, label == row["label"]) for row, (label, sure) in zip(new, predictions, strict=True)]
+    for marks in (fused, predicted):
+        stated, right = np.mean(marks, 0)
+        assert stated == pytest.approx(right, abs=0.05)

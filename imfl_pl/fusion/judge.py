@@ -11,7 +11,15 @@ from scipy import linalg
 from scipy.special import logit, softmax
 
 from imfl_pl.fusion.balance import evening_factors
-from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered, with_slips
+from imfl_pl.fusion.calibration import (
+    WIDE_SPREAD,
+    best_temperature,
+    foretelling_temperature,
+    label_temperature,
+    likeliest_slip,
+    tempered,
+    with_slips,
+)
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence, answer_counts
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
 from imfl_pl.fusion.names import NameHint
@@ -49,6 +57,17 @@ class _Folds:
         for rows, model in self.models:
             beliefs[rows] = model(hints, self.points, rows)
         return beliefs
+
+
+@dataclass(frozen=True)
+class _Weighing:
+    """The verdicts, and what they were calibrated on. Each array has the shape (items, decisions, alternatives)."""
+
+    verdicts: np.ndarray
+    said: np.ndarray  # each alternative's share of the people's answers
+    foretold: np.ndarray  # for the person's items, by a judge that was not shown their answers
+    slip: float  # the mean over the people's answers
+    experts_slip: float
 
 
 class Judge:
@@ -127,16 +146,53 @@ class Judge:
 
     @property
     def verdicts(self) -> np.ndarray:
-        """The calibrated probabilities given every answer. A person's own counts once: as evidence of its item."""
-        return self._verdicts_and_slip[0]
-
-    def expected_answers(self, rows: list[int]) -> np.ndarray:
-        """What the person would say of these items, slips included."""
-        verdicts, slip = self._verdicts_and_slip
-        return with_slips(verdicts[rows], self.evidence.alternatives, slip)
+        """The probabilities given every answer, which students learn. A person's own counts once, for its own item."""
+        return self._weighing.verdicts
 
     @functools.cached_property
-    def _verdicts_and_slip(self) -> tuple[np.ndarray, float]:
+    def chances(self) -> np.ndarray:
+        """The chance that the expert would give each label, which is what a stated confidence rests on.
+
+        The verdicts take some of the judge's misses for slips, and leave those out. To whoever checks a label against
+        the expert they are misses all the same, so they count here. An item that a person answered keeps its verdict.
+        """
+        weighing = self._weighing
+        paired = self.sample[self._has_llm[self.sample]]
+        temperature = label_temperature(weighing.foretold[paired], weighing.said[paired], weighing.slip)
+        beliefs = np.where(self._has_llm[:, None, None], tempered(self.beliefs, temperature), self._by_text_alone())
+        beliefs = _normalised(self._evened(beliefs))
+        chances = with_slips(beliefs, self.evidence.alternatives, weighing.experts_slip)
+        answered = self.evidence.by_person
+        chances[answered] = weighing.verdicts[answered]
+        return chances
+
+    def chance_of(self, row: int, choices: np.ndarray) -> float:
+        """The chance that the expert would make all these `choices`, one for each decision, about an item."""
+        return float(np.take_along_axis(self.chances[row], choices[:, None], -1).prod())
+
+    def _by_text_alone(self) -> np.ndarray:
+        """The calibrated beliefs of a judge that is not told what any LLM said of the item itself.
+
+        It is fitted anew, since one that can lean on the LLM's answer learns little of the text or of the LLM's trend.
+        """
+        weighing = self._weighing
+        hints = self._without_llm_answers()
+        if self._has_llm.any():
+            foretold = self._cross_validated(hints, self._folds.scale).beliefs(hints)
+            model = self._fitted(hints, self._taught, self._folds.scale)
+        else:
+            foretold = weighing.foretold
+            model = self._model
+        said = weighing.said[self.sample]
+        has_several_tags = said.shape[1] > 1
+        if has_several_tags:
+            temperature = label_temperature(foretold[self.sample], said, weighing.slip, WIDE_SPREAD)
+        else:
+            temperature = foretelling_temperature(foretold[self.sample], said, weighing.slip)
+        return tempered(model(hints, self.evidence.points, slice(None)), temperature)
+
+    @functools.cached_property
+    def _weighing(self) -> _Weighing:
         evidence, rows, count = self.evidence, self.evidence.by_person, self.evidence.alternatives
         # The student's opinions are from before the person's answers, so they may be heard here.
         folds = self._folds if evidence.opinions is None else self._cross_validated(self._hints, self._folds.scale)
@@ -157,7 +213,7 @@ class Judge:
             )
             said, likelihoods = chosen, with_slips(chosen, count, slip)
         # An LLM's answer changes how far the judge's certainty can be believed, so each case has its temperature.
-        unaided = folds.beliefs(self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE))
+        unaided = folds.beliefs(self._without_llm_answers())
         with_llm = best_temperature(beliefs[paired], said[paired], slip)
         without = best_temperature(unaided[sample], said[sample], slip)
         verdicts = tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None])
@@ -168,7 +224,7 @@ class Judge:
         verdicts[rows] = _normalised(wary * likelihoods[rows])
         if evidence.firm is not None:
             verdicts[evidence.firm] = with_slips(chosen[evidence.firm], count, experts_slip**2)
-        return verdicts, experts_slip
+        return _Weighing(verdicts, said, beliefs, slip, experts_slip)
 
     @functools.cached_property
     def _has_llm(self) -> np.ndarray:
@@ -247,6 +303,10 @@ class Judge:
         for place in places:
             hints[place] = np.zeros(hints[place].shape)
         return hints
+
+    def _without_llm_answers(self) -> Hints:
+        """The LLMs' trends stay."""
+        return self._without(*range(1, len(self._hints[:_NAMES]), 2), _CONFIDENCE)
 
     def _fitted(self, hints: Hints, known: np.ndarray, scale: float, likelihoods: np.ndarray | None = None) -> Model:
         likelihoods = self._likelihoods if likelihoods is None else likelihoods

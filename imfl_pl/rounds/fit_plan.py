@@ -139,8 +139,9 @@ class FitPlanner:
         plan.training = judged_examples(run, self.targets, training, posterior, lessons, barred)
         for key in (answer.item.id for answer in self.ledger.trainable()):
             if key not in kept:
-                label = run.task.label_of(verdicts[key].argmax(-1).tolist())
-                plan.fused[key] = (label, round(float(verdicts[key].max(-1).prod()), 4))
+                choices = verdicts[key].argmax(-1)
+                chance = posterior.judge.chance_of(posterior.rows[key], choices)
+                plan.fused[key] = (run.task.label_of(choices.tolist()), round(chance, 4))
 
     def _validation_ids(self, answers: Sequence[Answer]) -> set[str]:
         fraction = self.options.validation_fraction
