@@ -28,6 +28,7 @@ WORK = {
         [{"micro_batch": 1, "warm_up_steps": 0}, {"micro_batch": 2, "warm_up_steps": 0}],
     ),
 }
+_SOFT_STEPS = 2
 
 
 class Bench:
@@ -65,6 +66,15 @@ class Bench:
             f"{ours['matmul_gflops']:.0f} | {'' if gap is None else f'{gap:.1e}'} | {best} |"
         )
 
+    def soft_targets(self, data: str) -> str:
+        """The peer still learns one label for each example, which is all that it can."""
+        count, peer, peer_count, settings = WORK["tune", data]
+        work = {"kind": "tune", "data": data}
+        one_label = self.measure(**work, contestant="ours", count=count, setting={})["rate"]
+        soft = self.measure(**work, contestant="soft", count=_SOFT_STEPS, setting={})["rate"]
+        theirs = max(self.measure(**work, contestant=peer, count=peer_count, setting=one)["rate"] for one in settings)
+        return f"{data}, examples a second: one label {one_label:.3g}, soft targets {soft:.3g}, {peer} {theirs:.3g}."
+
     def growth(self) -> str:
         few, many = (
             self.measure(kind="score", data="phrasebank", contestant="ours", count=count, setting={})
@@ -99,12 +109,17 @@ def main() -> None:
     parser.add_argument("--only", nargs=2, metavar=("KIND", "DATA"), help="one row, as in `score banking77`")
     parser.add_argument("--scale", type=int, default=1, choices=[1, 2], help="multiplies the work, for a fast device")
     parser.add_argument("--growth", action="store_true", help="also score ten times the items")
+    parser.add_argument("--soft", action="store_true", help="time only tuning, with one label and with soft targets")
     parser.add_argument("--results", type=Path, required=True, help="a JSON file; use one for each machine")
     options = parser.parse_args()
     if options.dolly_shape and not Path(options.model).exists():
         write_dolly_shaped(Path(options.model))
     bench = Bench(options)
     print(f"{options.model}, {options.precision}, {options.device}")
+    if options.soft:
+        for data in ("phrasebank", "banking77"):
+            print(bench.soft_targets(data), flush=True)
+        return
     print("| Work | Ours /s | Peer /s | Ratio | Our GB | Peer GB | Share of GFLOP/s | Score gap | Peer's setting |")
     for kind, data in [options.only] if options.only else WORK:
         print(bench.compare(kind, data), flush=True)

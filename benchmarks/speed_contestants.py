@@ -121,15 +121,18 @@ def score_lm_eval(work: Work) -> dict:
     return {"rate": len(requests) / len(task.labels) / seconds, "seconds": seconds, "first_scores": first}
 
 
-def tune_ours(work: Work) -> dict:
+def tune_ours(work: Work, doubt: float = 0.0) -> dict:
+    """The `doubt` is the share of each target that is spread over all the labels."""
     from lightning.pytorch import Callback, Trainer
 
     from imfl_pl.embeddings import Embedder
     from imfl_pl.students import LoRAModule
 
     task, rows = work.load((work.count + 1) * EXAMPLES_A_STEP)
+    floor = doubt / len(task.labels)
     examples = [
-        Example(item, tuple(float(name == label) for name in task.labels), 1.0, "human") for item, label in rows
+        Example(item, tuple(floor + (1 - doubt) * (name == label) for name in task.labels), 1.0, "human")
+        for item, label in rows
     ]
     student = LoRAModule(work.model, prompt_format=work.prompt_format, precision=work.precision, **work.setting)
     student.prepare(task, Embedder("unused"))
@@ -143,12 +146,18 @@ def tune_ours(work: Work) -> dict:
     trainer = Trainer(accelerator=work.device, devices=1, max_epochs=1, gradient_clip_val=1, callbacks=Clock(), **quiet)
     trainer.fit(student, torch.utils.data.DataLoader(examples, EXAMPLES_A_STEP, collate_fn=list))
     seconds, timed = ends[-1] - ends[0], examples[EXAMPLES_A_STEP:]
+    result = {"rate": len(timed) / seconds, "seconds": seconds}
+    if doubt:  # the count of tokens below is that of one answer
+        return result
     encoded = [student.lm.encoder.encode(task.prompt(example.item)) for example in timed]
     reads = sum(len(prompt.answers[example.label_index]) for prompt, example in zip(encoded, timed, strict=True))
     tokens = work.count * len(encoded[0].prefix) + sum(len(prompt.body) - 1 for prompt in encoded) + reads
-    return {"rate": len(timed) / seconds, "seconds": seconds} | share_of_matmul(
-        work, student.lm, tokens, reads, 2, seconds
-    )
+    return result | share_of_matmul(work, student.lm, tokens, reads, 2, seconds)
+
+
+def tune_soft(work: Work) -> dict:
+    """Targets as the default method's judge gives them, in which no label's share is zero."""
+    return tune_ours(work, doubt=0.1)
 
 
 def tune_trl(work: Work) -> dict:

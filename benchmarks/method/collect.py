@@ -77,7 +77,7 @@ def _checked_report(run: RunFolder, status: Status, recorded: Sequence[dict[str,
     for name, truth in truths.items():
         estimate = getattr(report, name)
         cells |= {f"{name}_true": round(truth, 3), f"{name}_items": estimate.items}
-        cells |= {f"{name}_{part}": round(getattr(estimate, part), 3) for part in ("accuracy", "low", "high")}
+        cells[f"{name}_accuracy"] = round(estimate.accuracy, 3)
     with run.reading() as ledger:
         kappas = [ledger.outputs.at(entry["round"]).watched["kappa"] or 0 for entry in status.rounds]
     f1 = [entry["metrics"]["f1_weighted"] for entry in status.rounds]

@@ -3,7 +3,6 @@
 from statistics import fmean
 
 import numpy as np
-from scipy.stats import binomtest
 
 from benchmarks import kept
 from benchmarks.method import lora
@@ -11,16 +10,22 @@ from benchmarks.method.collect import OUTSIDE, REPORTS
 from benchmarks.method.runs import HUMAN_BUDGETS, USELESS
 from benchmarks.method.scores import Curve, Scores, recordings
 from benchmarks.method.sets import SETS
-from benchmarks.method.trust import CALIBRATION, CORRECTIONS, KINDS
+from benchmarks.method.trust import CORRECTIONS
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.intervals import mean_interval
+from imfl_pl.intervals import exact_interval, mean_interval
 from imfl_pl.run.report import LEVEL
 
 
 def show() -> None:
     scores, reports = Scores(), kept.read(REPORTS)
-    tables = [_rivals(scores, ""), _worth(scores), _useless(scores, reports), _rivals(scores, "slipshod.")]
-    print("\n\n".join([*tables, _lora(), _calibration(), _corrections(), _coverage(reports), _advice(reports)]))
+    tables = [
+        _rivals(scores, ""),
+        _worth(scores),
+        _mean_leads(scores),
+        _useless(scores, reports),
+        _rivals(scores, "slipshod."),
+    ]
+    print("\n\n".join([*tables, _lora(), _corrections(), _coverage(reports), _advice(reports)]))
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray) -> str:
@@ -44,6 +49,21 @@ def _rivals(scores: Scores, prefix: str) -> str:
         leads = (_lead(ours, theirs) for theirs in (human, paper, max(mixed, key=np.mean)))
         rows.append([f"{data_set}, {name}", f"{ours.mean():.1f} ± {ours.std(ddof=1):.1f}", *leads])
     return markdown_table(["Data, recording", "Default", "Over human-only", "Over the paper", "Over the mix"], rows)
+
+
+def _mean_leads(scores: Scores) -> str:
+    """Over all the recordings, and over those that are not of Banking77."""
+    every = list(recordings())
+    parts = [every, [key for key in every if key[0] != "banking77"]]
+
+    def mean(method: str, keys: list[tuple[str, str]]) -> np.ndarray:
+        return np.mean([scores.curve(data_set, method.format(name)).finals for data_set, name in keys], 0)
+
+    rows = [
+        [rival, *(_lead(mean("{}.default-200", keys), mean(rival, keys)) for keys in parts)]
+        for rival in (OUTSIDE, "{}.paper", "human-only")
+    ]
+    return markdown_table(["The default's lead over", "All seven", "Without Banking77"], rows)
 
 
 def _lora() -> str:
@@ -100,15 +120,6 @@ def _useless(scores: Scores, reports: list[dict[str, str]]) -> str:
     return markdown_table(columns, rows)
 
 
-def _calibration() -> str:
-    found, rows = {(row["set"], row["recording"], row["kind"]): row for row in kept.read(CALIBRATION)}, []
-    for key in recordings():
-        parts = (found[*key, kind] for kind in KINDS)
-        cells = ("{:.3f} ({:.0%}, {:.0%})".format(*(float(p[n]) for n in ("error", "stated", "true"))) for p in parts)
-        rows.append([", ".join(key), *cells])
-    return markdown_table(["Data, recording", *(f"{kind}: error (stated, true)" for kind in KINDS)], rows)
-
-
 def _corrections() -> str:
     rows = []
     for key in recordings():
@@ -128,13 +139,15 @@ def _coverage(reports: list[dict[str, str]]) -> str:
     for name in ("llm", "student"):
         for human in HUMAN_BUDGETS:
             runs = [row for row in _real(reports) if row["method"].endswith(f"-{human}")]
-            parts = ("true", "accuracy", "low", "high", "items")
-            true, share, low, high, items = (np.array([float(row[f"{name}_{part}"]) for row in runs]) for part in parts)
-            exact = [binomtest(round(p * n), int(n)).proportion_ci(LEVEL) for p, n in zip(share, items, strict=True)]
-            widths = (100 * (high - low).mean(), 100 * fmean(one.high - one.low for one in exact))
-            covered = ((low <= true) & (true <= high)).mean()
-            rows.append([name, str(human), str(len(runs)), f"{covered:.0%}", *(f"{width:.0f}" for width in widths)])
-    return markdown_table(["Accuracy of", "Human budget", "Runs", "Covered", "Width", "Exact binomial's"], rows)
+            covered = []
+            widths = []
+            for run in runs:
+                items = int(run[f"{name}_items"])
+                low, high = exact_interval(round(float(run[f"{name}_accuracy"]) * items), items, LEVEL)
+                covered.append(low <= float(run[f"{name}_true"]) <= high)
+                widths.append(100 * (high - low))
+            rows.append([name, str(human), str(len(runs)), f"{fmean(covered):.0%}", f"{fmean(widths):.0f}"])
+    return markdown_table(["Accuracy of", "Human budget", "Runs", "Covered", "Width"], rows)
 
 
 def _advice(reports: list[dict[str, str]]) -> str:

@@ -4,10 +4,8 @@ import csv
 import functools
 from pathlib import Path
 
-from benchmarks.method.trust import calibration
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from benchmarks.students.human_only import Pairs, config_of, split
-from imfl_pl import Predictor
 from imfl_pl.encoders.limit import encoder_for
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Checked
 
@@ -41,10 +39,7 @@ def measure(case: str, data: Path, seed: int, folder: Path) -> Row:
     config = config_of(pool, test, folder)
     config["data"]["encoder"] = encoder or encoder_for(Checked([text for text, _ in pool[:3000]], len(pool)))  # as init
     config["data"]["encoder_int8"] = change == _IN_32_BITS or None
-    scores = {"with": fitted(config, folder, seed)[0], "without": fitted(config, folder, seed, *change)[0]}
-    predictions = zip(test, Predictor(folder / "run").predict([text for text, _ in test]), strict=True)
-    found = calibration([(sure, given == label) for (_, label), (given, sure) in predictions])
-    return scores | {"stated": round(100 * found["stated"], 2), "right": round(100 * found["true"], 2)}
+    return {"with": fitted(config, folder, seed)[0], "without": fitted(config, folder, seed, *change)[0]}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Embedding, the exported model, the first sheet and refusals, each beside what it replaces. Run it on idle cores."""
+"""Embedding, the exported model, the first sheet and refusals. Run it on idle cores."""
 
 import argparse
 import json
@@ -71,25 +71,23 @@ def exported(run: Path, export: Path, gold: dict[str, str]) -> Figures:
     )
 
 
-def _imfl(checkout: Path, folder: Path, *arguments: str, code: int) -> float:
-    places = {"PYTHONPATH": str(checkout), "IMFL_CACHE_DIR": str(folder / "cache")}
+def _imfl(folder: Path, *arguments: str, code: int) -> float:
+    places = {"PYTHONPATH": str(Path(__file__).parents[2]), "IMFL_CACHE_DIR": str(folder / "cache")}
     start, command = time.perf_counter(), [sys.executable, "-m", "imfl_pl", *arguments]
     ended = subprocess.run(command, cwd=folder, env=os.environ | places, capture_output=True, text=True)
     assert ended.returncode == code, ended.stderr
     return time.perf_counter() - start
 
 
-def first_sheet(texts: Sequence[str], checkouts: dict[str, Path], root: Path) -> Figures:
+def first_sheet(texts: Sequence[str], folder: Path) -> Figures:
     """Each text is the first 40 words of some sentences in a row. The cache is empty."""
     rows = [[" ".join(" ".join(texts[start : start + 9]).split()[:40])] for start in range(3000)]
-    for name, checkout in checkouts.items():
-        (folder := root / name).mkdir()
-        write_table(folder / "pool.csv", ["text"], rows)
-        _imfl(checkout, folder, "init", "pool.csv", "--instruction", "Which?", "--labels", "good,bad,neither", code=0)
-        yield f"seconds to the first sheet, {name}", _imfl(checkout, folder, "fit", "--config", "imfl.yaml", code=75)
+    write_table(folder / "pool.csv", ["text"], rows)
+    _imfl(folder, "init", "pool.csv", "--instruction", "Which?", "--labels", "good,bad,neither", code=0)
+    yield "seconds to the first sheet", _imfl(folder, "fit", "--config", "imfl.yaml", code=75)
 
 
-def refusals(run: Path, checkouts: dict[str, Path], root: Path) -> Figures:
+def refusals(run: Path, folder: Path) -> Figures:
     starts = [[name, "--config", "imfl.yaml"] for name in ("plan", "fit", "select", "pilot")]
     starts += [["compare", "method/default", "--config", "imfl.yaml"], ["evaluate", str(run)], ["icl", str(run)]]
     starts += [["certify", str(run), "--accuracy", "0.9", "--output", "o.csv"]]
@@ -98,9 +96,7 @@ def refusals(run: Path, checkouts: dict[str, Path], root: Path) -> Figures:
     commands += [[name, str(run), *column] for name in ("test", "evaluate", "icl")]
     commands += [["predict", str(run), *column, "--output", "o.csv"], ["import", str(run), *column]]
     commands += [["init", "pool.csv", "--text_column", "body", "--output", "other.yaml"]]
-    for name, checkout in checkouts.items():
-        some = commands if name == "now" else commands[2:4]  # an earlier version cannot open the run
-        yield f"seconds to a refusal, {name}", max(_imfl(checkout, root / name, *words, code=2) for words in some)
+    yield "seconds to a refusal", max(_imfl(folder, *words, code=2) for words in commands)
 
 
 def main() -> None:
@@ -108,15 +104,13 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--run-dir", type=Path, required=True, help="a folder for this script, which it empties")
     parser.add_argument("--run", type=Path, required=True, help="a finished run of `recordings` on phrasebank-75")
-    parser.add_argument("--before", type=Path, required=True, help="a checkout of the version to compare with")
     options = parser.parse_args()
     root, run = options.run_dir.absolute() / "speed", options.run.absolute()
     shutil.rmtree(root, ignore_errors=True)
     export_model(run, export := root / "model")
     gold = {row["text"].strip(): row["label"] for row in SETS[0].read(options.data_dir / "gpt_labels")}
-    checkouts = {"now": Path(__file__).parents[2], "before": options.before.absolute()}
-    parts = [throughput(list(gold), export), exported(run, export, gold), first_sheet(list(gold), checkouts, root)]
-    for name, value in (figure for part in [*parts, refusals(run, checkouts, root)] for figure in part):
+    parts = [throughput(list(gold), export), exported(run, export, gold), first_sheet(list(gold), root)]
+    for name, value in (figure for part in [*parts, refusals(run, root)] for figure in part):
         print(f"{name}: {value:.2f}", flush=True)
         kept.update(RESULTS / "students-speed.csv", [{"figure": name, "value": round(value, 2)}], ["figure"])
 

@@ -1,14 +1,14 @@
-"""The tables of docs/benchmarks/students.md and the README's picture, from `results/`."""
+"""The README's picture, and the tables of the pages on students, labels and probabilities, from `results/`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.method.collect import OUTSIDE
-from benchmarks.method.scores import Curve, Scores, recordings
-from benchmarks.method.tables import equal_to
+from benchmarks.method.scores import recordings
 from benchmarks.paper import RESULTS
+from benchmarks.students import probabilities, same_student
+from benchmarks.students.cases import HUMAN, SOURCES
 from benchmarks.students.common import rows_of
 from benchmarks.students.recordings import HUMAN_BUDGETS
 from imfl_pl.experiments.reporting import markdown_table
@@ -16,7 +16,6 @@ from imfl_pl.intervals import mean_interval
 
 PICTURE = RESULTS.parents[1] / "docs/quality.png"
 SEEDS = range(3)
-_RANDOM = np.arange(100, 1201, 100)
 
 
 def by_seed(table: str, column: str, **key: object) -> np.ndarray:
@@ -39,27 +38,68 @@ def _each(*columns: np.ndarray) -> list[str]:
     return [", ".join(f"{value:.1f}" for value in column[np.isfinite(column)]) for column in columns]
 
 
-def _recordings(scores: Scores, human: int) -> str:
-    names, cases = [], []
-    for data_set, name in recordings():
-        ours = (by_seed("recordings", column, recording=name, human=human) for column in ("probe", "tuned", "seconds"))
-        random = scores.best_random(data_set)
-        names.append(f"{data_set}, {name}")
-        before = scores.curve(data_set, f"{name}.default-{human}").finals
-        cases.append((before, *ours, np.interp(_RANDOM, random.human, random.f1.mean(0))))
-    cases.append(tuple(np.mean(part, 0) for part in zip(*cases, strict=True)))
+def _recordings(human: int) -> str:
+    columns = ("probe", "tuned", "seconds")
+    cases = {
+        f"{data_set}, {name}": np.array([by_seed("recordings", one, recording=name, human=human) for one in columns])
+        for data_set, name in recordings()
+    }
+    cases["Mean"] = np.mean(list(cases.values()), 0)
+    rows = [
+        [name, *_means(probe, tuned), _lead(tuned, probe), f"{np.median(seconds) / 60:.1f}"]
+        for name, (probe, tuned, seconds) in cases.items()
+    ]
+    return markdown_table([f"{human} human", "Probe", "Tuned", "Lead", "Minutes"], rows)
+
+
+def _by_method(name: str) -> np.ndarray:
+    """The scores on one data set, of shape (methods, seeds)."""
+    return np.array([by_seed(same_student.TABLE, "f1", set=name, method=one) for one in same_student.METHODS])
+
+
+def _same_student() -> str:
+    cases = {name: _by_method(name) for name in same_student.NAMES}
+    few_labels = [scores for name, scores in cases.items() if name != "banking77"]
+    cases |= {"Mean without banking77": np.mean(few_labels, 0), "Mean": np.mean(list(cases.values()), 0)}
     rows = []
-    for name, (old, probe, tuned, seconds, random) in zip([*names, "Mean"], cases, strict=True):
-        worth = equal_to(tuned.mean(), Curve(_RANDOM, random[None]))
-        rows.append([name, *_means(old, probe, tuned), _lead(tuned, old), worth, f"{np.median(seconds) / 60:.1f}"])
-    return markdown_table([f"{human} human", "Before", "Probe", "Tuned", "Lead", "Random labels", "Minutes"], rows)
+    for name, (default, *others) in cases.items():
+        rows.append([name, *_means(default, *others), *(_lead(default, other) for other in others)])
+    leads = [f"Over {method}" for method in same_student.METHODS[1:]]
+    return markdown_table(["Data", *same_student.METHODS, *leads], rows)
 
 
-def _rivals(scores: Scores) -> Iterator[str]:
-    ours = np.mean([by_seed("recordings", "tuned", recording=name, human=200) for _, name in recordings()], 0)
-    for rival in (OUTSIDE, "{}.paper", "human-only"):
-        theirs = np.mean([scores.curve(data, rival.format(name)).finals for data, name in recordings()], 0)
-        yield f"Over {rival}, which scores {theirs.mean():.1f}: {_lead(ours, theirs)}"
+def _pooled(runs: Sequence[dict[str, str]], kind: str) -> list[str]:
+    """The mean that was stated and the share that was right, the calibration error, and the worst run's gap."""
+    runs = [run for run in runs if int(run[f"{kind}_count"])]
+    if not runs:
+        return ["", "", ""]
+    counts, stated, true = np.array(
+        [[run[f"{kind}_{one}"] for run in runs] for one in ("count", "stated", "true")], float
+    )
+    # A cell that starts with a minus is saved behind a quote, so that no spreadsheet takes it for a formula.
+    gaps = np.array([run[f"{kind}_gaps"].lstrip("'").split() for run in runs], float).sum(0)
+    means = f"{np.average(stated, weights=counts):.2f}, {np.average(true, weights=counts):.2f}"
+    return [means, f"{np.abs(gaps).sum() / counts.sum():.3f}", f"{max(stated - true, key=abs):+.2f}"]
+
+
+def _probabilities(encoder: str, kind: str) -> str:
+    """The `kind` is `predict`, or the source of the rows whose `fused_confidence` is meant."""
+    every = [row for row in rows_of(probabilities.TABLE) if row["encoder"] == encoder and int(row[f"{kind}_count"])]
+    rows = []
+    for method in probabilities.METHODS:
+        for name in SOURCES:
+            if runs := [row for row in every if (row["set"], row["method"]) == (name, method)]:
+                by_student = ([run for run in runs if run["student"] == one] for one in probabilities.STUDENTS)
+                rows.append([name, method, *(cell for own in by_student for cell in _pooled(own, kind))])
+    parts = ("stated, right", "error", "worst run")
+    columns = [f"{student}: {part}" for student in probabilities.STUDENTS for part in parts]
+    lines = [markdown_table([f"{encoder}, {kind}", "Method", *columns], rows)]
+    for student in probabilities.STUDENTS:
+        own = [row for row in every if row["student"] == student]
+        gaps = np.array([float(row[f"{kind}_stated"]) - float(row[f"{kind}_true"]) for row in own])
+        within = (np.abs(gaps) <= 0.05).sum()
+        lines.append(f"{student}: {within} of {len(gaps)} runs within 0.05, and a mean gap of {gaps.mean():+.3f}.")
+    return "\n".join(lines)
 
 
 def _distinct(table: str, column: str) -> list[str]:
@@ -93,39 +133,37 @@ def _pairs(table: str, columns: Sequence[str], cases: dict[str, dict[str, str]])
     )
 
 
-def _picture(scores: Scores) -> Figure:
-    figure, budgets = Figure(figsize=(12, 5.5), layout="constrained"), sorted(HUMAN_BUDGETS)
-    *panels, spare = figure.subplots(2, 4).ravel()
-    for axes, (data_set, name) in zip(panels, recordings(), strict=True):
-        ours = [by_seed("recordings", "tuned", recording=name, human=human).mean() for human in budgets]
-        axes.plot(budgets, ours, "o-", color="tab:red", label="imfl_pl's default, with the LLM", zorder=3)
-        others = {
-            "scikit-activeml, margin sampling": (scores.curve(data_set, OUTSIDE), "tab:blue", "-"),
-            "random human labels": (scores.best_random(data_set), "gray", "-"),
-            "the paper's rule, with the LLM": (scores.curve(data_set, f"{name}.paper"), "black", "x"),
-        }
-        for label, (curve, colour, style) in others.items():
-            shown = curve.human >= 40
-            axes.plot(curve.human[shown], curve.f1.mean(0)[shown], style, color=colour, label=label)
-        axes.set(xscale="log", title=f"{data_set}, {name}", xlabel="human labels", ylabel="weighted F1")
-        axes.set_xticks([50, 100, 200, 600, 1200], ["50", "100", "200", "600", "1,200"])
-        axes.minorticks_off()
-        axes.title.set_size("medium")
+def _picture() -> Figure:
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(same_student.NAMES))
+    for axes, name in zip(panels, same_student.NAMES, strict=True):
+        default, no_llm, *random = _by_method(name)
+        series = [
+            ("the default, with an LLM", [HUMAN - 20], [default], "o", "tab:red"),
+            ("the default, with no LLM", [HUMAN + 20], [no_llm], "s", "tab:blue"),
+            ("random human labels", [HUMAN, 600], random, "o-", "gray"),
+        ]
+        for label, places, scores, style, colour in series:
+            axes.plot(places, np.mean(scores, 1), style, color=colour, label=label)
+            axes.plot(places, scores, "_", color=colour, alpha=0.5)
+        axes.set(title=name, xlabel="human labels", xticks=[HUMAN, 600], xlim=(100, 680))
         axes.grid(alpha=0.3)
-    spare.axis("off")
-    title = "The default tunes the encoder.\nThe others fit a linear model to it."
-    spare.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False, title=title)
+    panels[0].set_ylabel("weighted F1")
+    title = "Every point is TunedEncoder on all-MiniLM-L6-v2: the mean of three seeds, with a dash for each"
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, title=title
+    )
     return figure
 
 
 def main() -> None:
-    scores = Scores(SEEDS)
-    tables = [*(_recordings(scores, human) for human in HUMAN_BUDGETS), *_rivals(scores), _human_only(), _setfit()]
+    tables = [_same_student(), *map(_recordings, HUMAN_BUDGETS), _human_only(), _setfit()]
     tables += [_pairs("demo", ["lora", "probe"], {"demo": {}})]
-    cases = {case: {"case": case} for case in _distinct("reading", "case")}
-    tables += [_pairs("reading", columns, cases) for columns in (["with", "without"], ["stated", "right"])]
+    tables += [_pairs("reading", ["with", "without"], {case: {"case": case} for case in _distinct("reading", "case")})]
+    for encoder in _distinct(probabilities.TABLE, "encoder"):
+        tables += [_probabilities(encoder, kind) for kind in ("predict", "llm", "human")]
     print("\n\n".join(tables))
-    _picture(scores).savefig(PICTURE, dpi=100)
+    _picture().savefig(PICTURE, dpi=100)
 
 
 if __name__ == "__main__":
