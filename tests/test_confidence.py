@@ -237,14 +237,14 @@ def test_a_student_that_knows_more_than_the_judge_may_be_surer(boldness):
     chances = softmax(shared, -1)
     said = softmax(boldness * (shared + own), -1)
     by_judge_alone = tempered(said, temperature_beside(said, chances, say=0))
-    pooled = tempered(said, temperature_beside(said, chances, say=0.35))
+    pooled = tempered(said, temperature_beside(said, chances, say=0.28))
     assert overstatement(by_judge_alone, truth) < -0.04
     assert overstatement(pooled, truth) == pytest.approx(0, abs=0.03)
 
 
 def test_a_student_that_has_learnt_nothing_gets_no_say():
     chances, said = softmax(3 * np.random.default_rng(0).normal(size=(2, 1000, 1, 4)), -1)
-    stated = tempered(said, temperature_beside(said, chances, say=0.35))
+    stated = tempered(said, temperature_beside(said, chances, say=0.28))
     assert stated.max(-1).mean() == pytest.approx(0.25, abs=0.07)
 
 

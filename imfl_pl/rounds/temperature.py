@@ -17,7 +17,7 @@ _MOST_TEXTS = 1000
 _MOST_IF_TUNED = 200
 # The power to which a student's probabilities count beside the judge's. Both were chosen on seeds from 100 up.
 _PROBES_SAY = 0.05
-_TUNED_SAY = 0.35
+_TUNED_SAY = 0.28
 _SPREAD_AFTER_JUDGE = 0.2  # the judge's view rests on all the person's answers, and an audit on about twenty
 _NO_SLIP = 1e-4  # since the judge's chances have the slips in them already
 
