@@ -62,12 +62,13 @@ def test_a_students_own_training_texts_do_not_set_its_temperature(project, monke
     found = []
 
     def with_a_bold_student(run, predict, *kind):
-        verdicts = run.evidence.posterior().verdicts()
+        posterior = run.evidence.posterior()
+        chances = dict(zip(posterior.rows, posterior.judge.chances, strict=True))
         known = {a.question.item.id for a in run.ledger.trainable() if a.question.source in learned}
-        boldness = {key: 1 if key in known else 0.5 for key in verdicts}
+        boldness = {key: 1 if key in known else 0.5 for key in chances}
 
         def bold(items):
-            return [SimpleNamespace(distributions=tempered(verdicts[one.id], boldness[one.id])) for one in items]
+            return [SimpleNamespace(distributions=tempered(chances[one.id], boldness[one.id])) for one in items]
 
         found.append(student_temperature(run, bold, *kind))
         return 1.0
