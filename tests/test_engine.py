@@ -91,6 +91,7 @@ def test_state_comes_back_typed_and_model_output_is_no_setting():
     settings, outputs = (
         [one.key for one in vars(kind).values() if isinstance(one, Key)] for kind in (RunState, Outputs)
     )
+    outputs += ["evaluation", "certificate"]  # which `Ledger.add_result` writes
     assert set(outputs) == set(OUTPUT_KEYS) and len({*settings, *outputs}) == len(settings) + len(outputs)
 
 

@@ -58,6 +58,15 @@ def test_wrong_initial_labels_are_sampled_like_a_models(project):
     assert kept and all(row["final_label"] == old["label"] and float(row["confidence"]) < 1 for row, old in kept)
 
 
+def test_the_mistakes_of_initial_labels_do_not_lower_the_students_confidence(project):
+    rows = make_rows(600)
+    project.use_rows(rows, human=60, llm=0, rounds=1)
+    project.config["data"]["initial_labels"] = write_csv("first.csv", noisy(rows[:240], 0.7))
+    project.fit()
+    accuracy = students_accuracy(project)
+    assert np.mean([float(row["confidence"]) for row in read_csv("out.csv")]) == pytest.approx(accuracy, abs=0.08)
+
+
 def test_a_wrong_test_set_is_sampled_too_and_stays_unknown_to_the_student(project):
     rows = make_rows(300)
     project.use_rows(rows, human=30, llm=0, rounds=1)

@@ -56,7 +56,7 @@ class Certificate:
         return "\n".join(
             [
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
-                f"The checks for this asked about {self.asked:,} texts.",
+                f"In this run, certifying has asked about {self.asked:,} texts.",
                 f"Each label's share of the rows, with its {100 * self.confidence:g}% interval:",
                 *(f"  {line}" for line in abridged(lines, _MOST_SHARES_SHOWN, "labels (see --json)")),
                 *self.notes,

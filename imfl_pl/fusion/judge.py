@@ -33,6 +33,7 @@ _RATE_SCALE, _FEW_LABELS = 2.0, 4  # but for a base rate among few labels, which
 _WEAK_TEXT_SCALE, _WEAK_TEXT_LEAD = 1.6, 2.0  # the text's s.d. where that foretells answers better by so many nats
 _UNSEEN = 0.05  # the most that a label which nobody has given can have of the likeliest one's probability
 _FEW_PEERS = 4  # examples of a label, below which the judge hardly knows it
+_ENOUGH_ASKED = 20  # answers, to fit the chances to without the initial labels
 _FOLDS = 5
 
 
@@ -157,14 +158,28 @@ class Judge:
         the expert they are misses all the same, so they count here. An item that a person answered keeps its verdict.
         """
         weighing = self._weighing
-        paired = self.sample[self._has_llm[self.sample]]
-        temperature = label_temperature(weighing.foretold[paired], weighing.said[paired], weighing.slip)
+        rows, slip, experts_slip = self._yardstick
+        paired = rows[self._has_llm[rows]]
+        temperature = label_temperature(weighing.foretold[paired], weighing.said[paired], slip)
         beliefs = np.where(self._has_llm[:, None, None], tempered(self.beliefs, temperature), self._by_text_alone())
         beliefs = _normalised(self._evened(beliefs))
-        chances = with_slips(beliefs, self.evidence.alternatives, weighing.experts_slip)
+        chances = with_slips(beliefs, self.evidence.alternatives, experts_slip)
         answered = self.evidence.by_person
         chances[answered] = weighing.verdicts[answered]
         return chances
+
+    @functools.cached_property
+    def _yardstick(self) -> tuple[np.ndarray, float, float]:
+        """The items that the chances are fitted to, with the rate of slips there: everyone's, and the expert's.
+
+        Initial labels are left out where there are enough others, since their mistakes are not the expert's.
+        """
+        weighing = self._weighing
+        rows = self.sample[self.evidence.origin[self.sample] != INITIAL]
+        if len(rows) < _ENOUGH_ASKED or len(rows) == len(self.sample):
+            return self.sample, weighing.slip, weighing.experts_slip
+        slip = likeliest_slip(weighing.foretold[rows], self.evidence.human[rows], self._has_llm[rows].astype(int))
+        return rows, slip, min(slip, weighing.experts_slip) if self.evidence.votes else slip
 
     def chance_of(self, row: int, choices: np.ndarray) -> float:
         """The chance that the expert would make all these `choices`, one for each decision, about an item."""
@@ -183,12 +198,13 @@ class Judge:
         else:
             foretold = weighing.foretold
             model = self._model
-        said = weighing.said[self.sample]
+        rows, slip, _ = self._yardstick
+        said = weighing.said[rows]
         has_several_tags = said.shape[1] > 1
         if has_several_tags:
-            temperature = label_temperature(foretold[self.sample], said, weighing.slip, WIDE_SPREAD)
+            temperature = label_temperature(foretold[rows], said, slip, WIDE_SPREAD)
         else:
-            temperature = foretelling_temperature(foretold[self.sample], said, weighing.slip)
+            temperature = foretelling_temperature(foretold[rows], said, slip)
         return tempered(model(hints, self.evidence.points, slice(None)), temperature)
 
     @functools.cached_property
