@@ -58,13 +58,16 @@ def test_wrong_initial_labels_are_sampled_like_a_models(project):
     assert kept and all(row["final_label"] == old["label"] and float(row["confidence"]) < 1 for row, old in kept)
 
 
-def test_the_mistakes_of_initial_labels_do_not_lower_the_students_confidence(project):
-    rows = make_rows(600)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mistakes_of_initial_labels_are_not_taken_for_the_experts_slips(project, seed):
+    """Taken for slips, they lower the confidence by 0.2 to 0.3. Sixty answers show an accuracy to about 0.1."""
+    rows = make_rows(600, seed)
     project.use_rows(rows, human=60, llm=0, rounds=1)
-    project.config["data"]["initial_labels"] = write_csv("first.csv", noisy(rows[:240], 0.7))
+    project.config["data"]["initial_labels"] = write_csv("first.csv", noisy(rows[:240], 0.7, seed))
     project.fit()
     accuracy = students_accuracy(project)
-    assert np.mean([float(row["confidence"]) for row in read_csv("out.csv")]) == pytest.approx(accuracy, abs=0.08)
+    confidence = np.mean([float(row["confidence"]) for row in read_csv("out.csv")])
+    assert confidence == pytest.approx(accuracy, abs=0.1)
 
 
 def test_a_wrong_test_set_is_sampled_too_and_stays_unknown_to_the_student(project):
