@@ -15,11 +15,9 @@ from imfl_pl.run import Ledger
 from imfl_pl.run.task_history import TaskHistory, TaskVersion
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import page_of
-from tests.test_certify import asked, by_sheets, certify, right
+from tests.test_certify import BY_SHEET, asked, by_sheets, certify, right
 from tests.test_evaluate import evaluated
 from tests.test_people import fill
-
-BY_SHEET = ("--annotation.human", "Sheet")
 
 
 def with_careers(text):
@@ -30,6 +28,15 @@ def with_careers(text):
 def add_careers(project):
     project.task["labels"] = [*LABELS, "careers"]
     project.use_rows([row | {"label": with_careers(row["text"])} for row in project.rows])
+
+
+def fit_by_sheet(project, count):
+    """Finish a run of one round on so many rows, with the expert's answers in a sheet."""
+    project.use_rows(make_rows(count), human=9, llm=0, rounds=1)
+    project.config["annotation"]["human"] = "Sheet"
+    project.fit(code=75)
+    fill("round-1")
+    project.fit()
 
 
 def students_accuracy(project):
@@ -103,11 +110,7 @@ def test_answers_from_before_a_new_label_are_not_taken_for_answers_to_it(project
 
 
 def test_a_text_that_is_asked_anew_is_not_answered_by_its_old_sheet(project):
-    project.use_rows(make_rows(60), human=9, llm=0, rounds=1)
-    project.config["annotation"]["human"] = "Sheet"
-    project.fit(code=75)
-    fill("round-1")
-    project.fit()
+    fit_by_sheet(project, 60)
     project.imfl("evaluate", "run", "--items", 30, code=75)
     first = fill("evaluation-1")
     evaluated(project)
@@ -153,11 +156,7 @@ def test_a_change_that_is_taken_back_costs_nothing(project):
 
 
 def test_neither_an_old_review_nor_a_note_answers_the_new_task(project):
-    project.use_rows(make_rows(60), human=9, llm=0, rounds=1)
-    project.config["annotation"]["human"] = "Sheet"
-    project.fit(code=75)
-    fill("round-1")
-    project.fit()
+    fit_by_sheet(project, 60)
     project.export()
     by_sheets(project, accuracy=0.5)
     project.imfl("import", "run", "--input", "final.csv", "--reviewed")
@@ -175,11 +174,7 @@ def test_neither_an_old_review_nor_a_note_answers_the_new_task(project):
 
 
 def test_a_new_expert_inherits_no_answers_and_gets_a_sheet_of_their_own(project):
-    project.use_rows(make_rows(90), human=9, llm=0, rounds=1)
-    project.config["annotation"]["human"] = "Sheet"
-    project.fit(code=75)
-    fill("round-1")
-    project.fit()
+    fit_by_sheet(project, 90)
     project.imfl("evaluate", "run", "--items", 30, code=75)
     fill("evaluation-1")
     evaluated(project)

@@ -125,11 +125,11 @@ class Buyer:
     def _examples_to_show(self, question: Question) -> int:
         """Half as many as before, where the context left no room for the reply."""
         if [reply.fault for reply in self.job.ledger.replies(question)[-1:]] == [CUT_BY_CONTEXT]:
-            return self._examples_shown(question) // 2
+            return self._examples_shown(question, self.job.ledger.request_that_replied(question).digest) // 2
         return len(self.job.prompt(question).examples)
 
-    def _examples_shown(self, question: Question) -> int:
-        digest, most = self.job.ledger.request_that_replied(question)[1], len(self.job.prompt(question).examples)
+    def _examples_shown(self, question: Question, digest: str) -> int:
+        most = len(self.job.prompt(question).examples)
         return next((count for count in range(most, -1, -1) if self._request(question, count)[2] == digest), most)
 
     def _from_saved_replies(self, question: Question) -> Answer | None:
@@ -141,17 +141,16 @@ class Buyer:
         if label is None and len(replies) < ATTEMPTS and not job.sample:  # a failed sample is a finding
             return None
         note = "" if label else last.fault or "the reply gives no one label"
-        model = job.ledger.model_that_replied(question)  # which may have been replaced since
-        author, prompt = job.ledger.origin_of_reply(question)
-        prompt = prompt or self._prompt_again(question)
+        sent = job.ledger.request_that_replied(question)  # whose model may have been replaced since
+        prompt = sent.prompt or self._prompt_again(question, sent.digest)
         chances = label_chances(last.tokens, job.task, question.item.text, label) if label else None
-        author = author or ("" if model == self.llm.model else model)  # formats up to 6 kept no request's author
-        return Answer(question, label, model, note, prompt, last.text, probabilities=chances, author=author)
+        author = sent.author or ("" if sent.model == self.llm.model else sent.model)
+        return Answer(question, label, sent.model, note, prompt, last.text, probabilities=chances, author=author)
 
-    def _prompt_again(self, question: Question) -> str:
-        """Write out the prompt that got the last reply. It is empty if the run no longer sends that one."""
-        messages, _, digest = self._request(question, self._examples_shown(question))
-        return transcript(messages) if digest == self.job.ledger.request_that_replied(question)[1] else ""
+    def _prompt_again(self, question: Question, digest: str) -> str:
+        """Write out the prompt of the request with this digest. It is empty if the run no longer sends that one."""
+        messages, _, digest_now = self._request(question, self._examples_shown(question, digest))
+        return transcript(messages) if digest_now == digest else ""
 
     def _learn_from_reply(
         self, question: Question, messages: Sequence[Mapping[str, str]], options: Mapping[str, Any]

@@ -11,7 +11,7 @@ from imfl_pl.guarantee.proof import Proof
 from imfl_pl.items import Answer, Item
 from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.rounds import Run
-from imfl_pl.run.freshness import expert_changes, in_words, task_changes
+from imfl_pl.run.freshness import changes_outdating_answers, expert_changes, in_words
 from imfl_pl.run.packed import packed, unpacked
 
 UNLABELLED = -1
@@ -130,7 +130,7 @@ class Book:
     def _changes_of_the_truth(self, saved: dict[str, np.ndarray]) -> str:
         """The bets were made on what one expert would answer to one task."""
         ledger = self.run.ledger
-        changes = [one for one in task_changes(self._version_of(saved), ledger) if one.kind != "labels renamed"]
+        changes = changes_outdating_answers(self._version_of(saved), ledger)
         return in_words([*changes, *expert_changes(str(saved.get("expert", "")), ledger)])
 
     def _restore(self, saved: dict[str, np.ndarray], entries: np.ndarray) -> None:

@@ -63,7 +63,7 @@ class Certifying(Checking):
 
     def proof(self) -> tuple[Proof, np.ndarray]:
         """Also the codes of the final labels."""
-        asked = [question.item for question in self.asked("human") if self.ledger.asks_for_the_truth(question)]
+        asked = [question.item for question in self.ledger.asking_for_the_truth(self.asked("human"))]
         return self.book.proof(list(self.ledger.truths().values()), asked)
 
     def start(self, on_checked: Callable[[], None] | None = None) -> None:
@@ -88,8 +88,10 @@ class Certifying(Checking):
 
     def _charged(self) -> list[Question]:
         """Those that count towards `max_human`: all but the ones that a change of task or expert left unanswered."""
+        asked = self.asked("human")
         answered = {answer.question.id for answer in self.ledger.by_people()}
-        return [q for q in self.asked("human") if q.id in answered or self.ledger.asks_for_the_truth(q)]
+        current = {question.id for question in self.ledger.asking_for_the_truth(asked)}
+        return [question for question in asked if question.id in answered or question.id in current]
 
     def annotate(self) -> None:
         try:

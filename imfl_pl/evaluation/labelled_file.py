@@ -20,7 +20,7 @@ from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.edited_predictions import number_in
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.run import Ledger, RunFolder
-from imfl_pl.run.freshness import basis_now, in_words, task_changes
+from imfl_pl.run.freshness import basis_now, changes_to_learn, in_words
 from imfl_pl.run.stamps import Stamp
 from imfl_pl.tables import FileFormat, Table, column_key
 from imfl_pl.tables.spool import batched
@@ -108,7 +108,7 @@ def evaluate_file(
 
 
 def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
-    if changes := [one for one in task_changes(student.fit.task_version, ledger) if one.kind != "guidelines"]:
+    if changes := changes_to_learn(student.fit, ledger):
         raise InputError(
             f"Since the student was trained, {in_words(changes)}. Train it again with `imfl fit` before you measure it."
         )

@@ -185,8 +185,9 @@ def _warnings(run: Run, sample: Sample) -> Iterator[str]:
             f"The person skipped {len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn, and others "
             "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
         )
-    asked = (a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation")
-    first = {answer.item.id: answer.label for answer in asked if run.ledger.asks_for_the_truth(answer.question)}
+    answers = [a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation"]
+    current = {question.id for question in run.ledger.asking_for_the_truth(a.question for a in answers)}
+    first = {answer.item.id: answer.label for answer in answers if answer.question.id in current}
     if changed := sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled)):
         yield (
             f"The person has changed {changed:,} of these labels since giving them. If they looked again only at the "

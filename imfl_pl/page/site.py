@@ -134,8 +134,6 @@ class Site:
         self.news.affected = []
         return where
 
-        return where
-
     def add_colleague(self, name: str, own_name: str) -> str:
         people = self.ledger.state.people
         return self._set_people([*(people.names or [people.expert or own_name.strip()]), name.strip()])

@@ -87,7 +87,8 @@ def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
             cells[answer.item.id][0] = answer.label
     fused, fit = ledger.outputs.fused, ledger.last_fit()
     outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
+    tasks = ledger.tasks
     for key, (label, confidence) in fused["by_item"].items():
         if key not in outdated:
-            cells[key][1:] = [ledger.tasks.today(label, fit.task_version if fit else 0), confidence]
+            cells[key][1:] = [tasks.today(label, fit.task_version if fit else 0), confidence]
     return cells

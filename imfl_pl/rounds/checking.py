@@ -58,11 +58,12 @@ class Checking(Engine):
 
     def unanswered(self, source: Source) -> list[Question]:
         """A question needs no answer if its row has gone, it was answered elsewhere, or the task or expert changed."""
-        truths, answered = self.ledger.truths(), {answer.question.id for answer in self.ledger.answers()}
+        answered = {answer.question.id for answer in self.ledger.answers()}
         waiting = [q for q in self.asked(source) if q.id not in answered and q.item.id in self.pool.positions]
         if source == "llm":
             return waiting
-        return [q for q in waiting if q.item.id not in truths and self.ledger.asks_for_the_truth(q)]
+        truths = self.ledger.truths()
+        return self.ledger.asking_for_the_truth(question for question in waiting if question.item.id not in truths)
 
     def open_questions(self, source: Source) -> list[Question]:
         """Those of the oldest ask."""

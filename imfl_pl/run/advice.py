@@ -6,7 +6,14 @@ from dataclasses import replace
 
 from imfl_pl.errors import listed
 from imfl_pl.items import SOURCES, Question
-from imfl_pl.run.freshness import changes_since, in_words, pool_changes, standing_evaluation, task_changes
+from imfl_pl.run.freshness import (
+    changes_outdating_answers,
+    changes_since,
+    changes_to_learn,
+    in_words,
+    pool_changes,
+    standing_evaluation,
+)
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.report import Finding, Report
 
@@ -84,7 +91,7 @@ def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
 def _gaps(ledger: Ledger) -> Iterator[str]:
     if not (fit := ledger.last_fit()) or not (ledger.closed_rounds() or ledger.labels()):
         return
-    if changes := [change for change in changes_since(fit, ledger) if change.kind != "unlearnt"]:
+    if changes := changes_to_learn(fit, ledger):
         yield f"The student is out of date, since {in_words(changes)}. `imfl fit` trains it again."
     labels, trainable = ledger.labels(), ledger.trainable_ids()
     taught = {name for key in trainable for name in _names(labels[key].label)}
@@ -113,9 +120,8 @@ def _gaps(ledger: Ledger) -> Iterator[str]:
 
 def _changes_since_drawn(first: Question, ledger: Ledger) -> str:
     """Of the audit or the holdout, whose answers follow a label that is renamed."""
-    of_the_task = task_changes(ledger.tasks.version_of("questions", first.id), ledger)
     changes = pool_changes(ledger.state.when_drawn(first.purpose).scope, ledger.state.scope)
-    changes += [change for change in of_the_task if change.kind != "labels renamed"]
+    changes += changes_outdating_answers(ledger.tasks.version_of("questions", first.id), ledger)
     return " and before ".join(change.words for change in changes)
 
 

@@ -106,6 +106,16 @@ def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
         yield Change("guidelines", "the guidelines changed")
 
 
+def changes_to_learn(fit: Fit, ledger: Ledger) -> list[Change]:
+    """List the task's changes that a student lacks. New guidelines teach nothing until someone answers under them."""
+    return [change for change in task_changes(fit.task_version, ledger) if change.kind != "guidelines"]
+
+
+def changes_outdating_answers(version: int, ledger: Ledger) -> list[Change]:
+    """List the task's changes after which the expert might answer otherwise. Answers follow a renamed label."""
+    return [change for change in task_changes(version, ledger) if change.kind != "labels renamed"]
+
+
 def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
     """A person who labelled alone, under no name, is the first who was named."""
     people = ledger.state.people
@@ -114,8 +124,7 @@ def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
 
 
 def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:
-    """New guidelines give a student nothing to learn until someone has answered under them."""
-    yield from (change for change in task_changes(fit.task_version, ledger) if change.kind != "guidelines")
+    yield from changes_to_learn(fit, ledger)
     if unlearnt := ledger.unlearnt_by(fit):
         yield Change("unlearnt", f"the person has labelled or corrected {len(unlearnt):,} of the texts")
 
@@ -126,8 +135,8 @@ def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
     yield from (general := list(_of_any_result(basis, ledger)))
     if saved.is_of_the_pool and not general:
         truths = {key: answer.label for key, answer in ledger.truths().items()}
-        marked = dict(zip(saved.ids, saved.truths, strict=True))
-        changed = sum(truths.get(key) != ledger.tasks.today(label, basis.task) for key, label in marked.items())
+        marked = ledger.tasks.all_today(dict(zip(saved.ids, saved.truths, strict=True)), basis.task)
+        changed = sum(truths.get(key) != label for key, label in marked.items())
         if changed:
             yield Change("answers", f"the person has changed {changed:,} of its labels")
     if basis.file and basis.file.state(ledger.home) == "edited":  # its figures outlive a file that is only deleted

@@ -21,7 +21,9 @@ class SavedRow:
 class KeyedValues(Store):
     def get(self, key: str, default: Any = None) -> Any:
         """For a key of your own. `state` and `outputs` own the package's."""
-        return next(iter(self._values(key, "DESC LIMIT 1")), default)
+        table = in_this_format(_table_of(key), self.format)
+        newest = self._rows(f"SELECT value FROM {table} WHERE key = ? ORDER BY id DESC LIMIT 1", key)
+        return self._document(newest[0][0]) if newest else default
 
     def set(self, key: str, value: Any) -> None:
         if self.get(key) != json.loads(json.dumps(value)):
@@ -36,10 +38,6 @@ class KeyedValues(Store):
         """Give the id of a table's newest row, or of the newest that was written `until` some time."""
         rows = in_this_format(table, self.format)
         return self._rows(f"SELECT coalesce(max(id), 0) FROM {rows} WHERE at <= coalesce(?, at)", until)[0][0]
-
-    def _values(self, key: str, order: str) -> list[Any]:
-        statement = f"SELECT value FROM {in_this_format(_table_of(key), self.format)} WHERE key = ? ORDER BY id {order}"
-        return [self._document(value) for (value,) in self._rows(statement, key)]
 
 
 def _table_of(key: str) -> str:

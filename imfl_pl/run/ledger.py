@@ -91,7 +91,7 @@ class Ledger(Payments):
 
     def reports(self) -> list[Report]:
         """Those of every fit, oldest first."""
-        return list(map(Report.from_json, self._values("report", "ASC")))
+        return [Report.from_json(row.value) for row in self.saved_rows("report")]
 
     def ask(
         self,
@@ -178,11 +178,11 @@ class Ledger(Payments):
         """Whether a label from a file still says what was read there `earlier`, if by a name since reused."""
         return earlier.label in (label, self.tasks.today(label, earlier.task_version))
 
-    def asks_for_the_truth(self, question: Question) -> bool:
-        """Whether it was put to today's expert, under today's task."""
+    def asking_for_the_truth(self, questions: Iterable[Question]) -> list[Question]:
+        """Keep the questions that were put to today's expert, under today's task."""
         tasks, people = self.tasks, self.state.people
-        is_the_experts = (question.person or people.first) == people.expert
-        return is_the_experts and not tasks.changes_since(tasks.version_of("questions", question.id)).outdates_answers
+        theirs = (question for question in questions if (question.person or people.first) == people.expert)
+        return [q for q in theirs if not tasks.changes_since(tasks.version_of("questions", q.id)).outdates_answers]
 
     def llm_name(self) -> str | None:
         """The `author` of the present LLM's answers."""

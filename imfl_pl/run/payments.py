@@ -18,6 +18,14 @@ class Spending:
     output_tokens: int
 
 
+@dataclass(frozen=True)
+class SentRequest:
+    model: str
+    digest: str
+    author: str | None  # formats up to 6 kept none
+    prompt: str | None  # kept only for a batch
+
+
 class Payments(KeyedValues):
     def add_request(self, question: Question, model: str, most_usd: float, digest: str, prompt: str = "") -> int:
         """Record a request before it is sent. Until its reply is added, it counts at the most that it can cost.
@@ -38,22 +46,15 @@ class Payments(KeyedValues):
         rows = self._rows(f"SELECT {_REPLY} {self._replied} AND r.question = ? ORDER BY r.id", question.id)
         return [Reply(*row) for row in rows]
 
-    def request_that_replied(self, question: Question) -> tuple[str, str]:
-        """The model and the digest behind a question's last reply."""
+    def request_that_replied(self, question: Question) -> SentRequest:
+        """Give the request behind a question's last reply."""
         newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
-        return self._rows(f"SELECT model, digest {self._replied} AND {newest}", question.id)[0]
-
-    def origin_of_reply(self, question: Question) -> tuple[str | None, str | None]:
-        """Give the author and the prompt of the request behind a question's last reply, as far as they were kept."""
-        newest = "r.question = ? ORDER BY r.id DESC LIMIT 1"
-        return self._rows(f"SELECT author, prompt {self._replied} AND {newest}", question.id)[0]
+        (row,) = self._rows(f"SELECT model, digest, author, prompt {self._replied} AND {newest}", question.id)
+        return SentRequest(*row)
 
     def authors_of_requests(self) -> list[str]:
         requests = in_this_format("requests", self.format)
         return [name for (name,) in self._rows(f"SELECT DISTINCT author FROM {requests} WHERE author IS NOT NULL")]
-
-    def model_that_replied(self, question: Question) -> str:
-        return self.request_that_replied(question)[0]
 
     def was_sent(self, question: Question) -> bool:
         return bool(self._rows("SELECT 1 FROM requests WHERE question = ? LIMIT 1", question.id))
