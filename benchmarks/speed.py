@@ -28,7 +28,6 @@ WORK = {
         [{"micro_batch": 1, "warm_up_steps": 0}, {"micro_batch": 2, "warm_up_steps": 0}],
     ),
 }
-_SOFT_STEPS = 2
 
 
 class Bench:
@@ -71,9 +70,13 @@ class Bench:
         count, peer, peer_count, settings = WORK["tune", data]
         work = {"kind": "tune", "data": data}
         one_label = self.measure(**work, contestant="ours", count=count, setting={})["rate"]
-        soft = self.measure(**work, contestant="soft", count=_SOFT_STEPS, setting={})["rate"]
+        soft = self.measure(**work, contestant="soft", count=count, setting={})["rate"]
+        even = self.measure(**work, contestant="even", count=count, setting={})["rate"]
         theirs = max(self.measure(**work, contestant=peer, count=peer_count, setting=one)["rate"] for one in settings)
-        return f"{data}, examples a second: one label {one_label:.3g}, soft targets {soft:.3g}, {peer} {theirs:.3g}."
+        return (
+            f"{data}, examples a second: one label {one_label:.3g}, the judge's targets {soft:.3g}, "
+            f"even targets {even:.3g}, {peer} {theirs:.3g}."
+        )
 
     def growth(self) -> str:
         few, many = (

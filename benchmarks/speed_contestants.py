@@ -7,11 +7,12 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from imfl_pl.items import Example, Item
@@ -21,6 +22,8 @@ from imfl_pl.lm.packing import packed_length
 from imfl_pl.tasks import Classification
 
 EXAMPLES_A_STEP = 16
+_JUDGED_TEXTS = 600
+_JUDGES_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass
@@ -121,19 +124,15 @@ def score_lm_eval(work: Work) -> dict:
     return {"rate": len(requests) / len(task.labels) / seconds, "seconds": seconds, "first_scores": first}
 
 
-def tune_ours(work: Work, doubt: float = 0.0) -> dict:
-    """The `doubt` is the share of each target that is spread over all the labels."""
+def tune_ours(work: Work, soft_targets: Sequence[Sequence[float]] = ()) -> dict:
     from lightning.pytorch import Callback, Trainer
 
     from imfl_pl.embeddings import Embedder
     from imfl_pl.students import LoRAModule
 
     task, rows = work.load((work.count + 1) * EXAMPLES_A_STEP)
-    floor = doubt / len(task.labels)
-    examples = [
-        Example(item, tuple(floor + (1 - doubt) * (name == label) for name in task.labels), 1.0, "human")
-        for item, label in rows
-    ]
+    targets = soft_targets or [task.target(label) for _, label in rows]
+    examples = [Example(item, tuple(target), 1.0, "human") for (item, _), target in zip(rows, targets, strict=False)]
     student = LoRAModule(work.model, prompt_format=work.prompt_format, precision=work.precision, **work.setting)
     student.prepare(task, Embedder("unused"))
     ends: list[float] = []
@@ -147,7 +146,7 @@ def tune_ours(work: Work, doubt: float = 0.0) -> dict:
     trainer.fit(student, torch.utils.data.DataLoader(examples, EXAMPLES_A_STEP, collate_fn=list))
     seconds, timed = ends[-1] - ends[0], examples[EXAMPLES_A_STEP:]
     result = {"rate": len(timed) / seconds, "seconds": seconds}
-    if doubt:  # the count of tokens below is that of one answer
+    if soft_targets:  # the count of tokens below is that of one answer
         return result
     encoded = [student.lm.encoder.encode(task.prompt(example.item)) for example in timed]
     reads = sum(len(prompt.answers[example.label_index]) for prompt, example in zip(encoded, timed, strict=True))
@@ -156,8 +155,23 @@ def tune_ours(work: Work, doubt: float = 0.0) -> dict:
 
 
 def tune_soft(work: Work) -> dict:
-    """Targets as the default method's judge gives them, in which no label's share is zero."""
-    return tune_ours(work, doubt=0.1)
+    """Tune on a real judge's targets. It has the labels of a third of the texts, and no label's share is zero."""
+    from imfl_pl.embeddings import Embedder
+    from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+
+    task, rows = work.load(_JUDGED_TEXTS)
+    points = smoothed(Embedder(_JUDGES_ENCODER).embed([item.text for item, _ in rows]))
+    nobody = np.full((len(rows), 1), UNANSWERED)
+    human = nobody.copy()
+    human[::3, 0] = [task.labels.index(label) for _, label in rows[::3]]
+    verdicts = Judge(Evidence(points, human, nobody, len(task.labels))).verdicts[:, 0]
+    return tune_ours(work, verdicts.tolist()) | {"likeliest_share": float(verdicts.max(1).mean())}
+
+
+def tune_even(work: Work) -> dict:
+    """Tune on the most diffuse targets there are, in which every label has the same share."""
+    task, rows = work.load(_JUDGED_TEXTS)
+    return tune_ours(work, np.full((len(rows), len(task.labels)), 1 / len(task.labels)).tolist())
 
 
 def tune_trl(work: Work) -> dict:

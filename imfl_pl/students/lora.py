@@ -1,10 +1,12 @@
 """A causal language model tuned with LoRA."""
 
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.trainer.states import TrainerStatus
@@ -12,10 +14,11 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import Example, Item
+from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels, search
 from imfl_pl.pool import TextLimit
 from imfl_pl.students.base import Student
+from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.students.prediction import Lessons, Scores
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
@@ -154,7 +157,15 @@ class LoRAModule(Student):
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        return self.lm.losses(*zip(*map(self.task.training_prompt, batch), strict=True))
+        return self.lm.losses(*zip(*map(self._training_prompt, batch), strict=True))
+
+    def _training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+        prompt, shares = self.task.training_prompt(example)
+        if self.task.form != "one":
+            return prompt, shares
+        # The draw depends on the fit's seed, the step and the text, and not on which process has that text.
+        rng = np.random.default_rng([torch.initial_seed(), self.global_step, zlib.crc32(example.item.id.encode())])
+        return prompt, drawn_shares(shares, rng)
 
     def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
         prompts = [self.task.prompt(item) for item in items]
