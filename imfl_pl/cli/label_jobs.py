@@ -142,8 +142,9 @@ def _predict(settings: Settings, output: Path) -> None:
 def _pack_model(settings: Settings, output: Path) -> None:
     with OutputFile(RunFolder(settings.run_dir), output).writing() as partial:
         scratch = partial.parent
-        if isinstance(settings.model, LoRAModule):
-            Predictor(settings.run_dir).save_pretrained(Path(scratch, "model"), merged=False)
+        predictor = Predictor(settings.run_dir)
+        if isinstance(settings.model, LoRAModule) and not predictor.fit.is_a_probe:
+            predictor.save_pretrained(Path(scratch, "model"), merged=False)
         else:
             from imfl_pl.shipping.export import export_model  # which loads ONNX
 

@@ -15,6 +15,7 @@ def main(arguments: list[str]) -> int:
     from imfl_pl.results.predictor import Predictor
 
     predictor = Predictor(options.run_dir, round=options.round)
+    predictor.say_if_displaced()
     stated = stated_format(options)
     metrics = predictor.test(options.input, options.text_column, options.label_column, stated, options.unmarked)
     print(json.dumps(metrics, indent=2))

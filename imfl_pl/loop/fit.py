@@ -27,7 +27,8 @@ from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.opening import own_seed, quiet_lightning
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.run import RunFolder, Status, is_waiting, summarise
-from imfl_pl.students import Student, traits_of, weights
+from imfl_pl.run.handover import handed_over
+from imfl_pl.students import EmbeddingProbe, Student, traits_of, weights
 from imfl_pl.tables.table import OverLimit
 from imfl_pl.team import Ended, Team
 
@@ -50,7 +51,8 @@ def fit_rounds(
 ) -> Status:
     """Run the rounds, or resume those in `run_dir`. Returns when they are done or are waiting for a person.
 
-    The `model` then holds the weights of the run's newest student, also if this call had nothing to train.
+    The `model` then holds the weights of the student that the run hands over, also if this call had nothing to train.
+    If that is a probe and the `model` cannot hold one, it has the last fit's weights, and `Predictor` has the probe.
     With a Trainer of several processes, each makes this call and gets the same result.
 
     Args:
@@ -180,17 +182,23 @@ class Fits:
         self.team.meet()
 
     def load_student(self, run: Run) -> None:
-        """Give the module the weights of the run's newest student, unless a fit has left it with them.
+        """Give the module the weights of the handed-over student, unless a fit has left it with them.
 
         It takes a fit with no examples, since a Trainer may build, freeze or shard what the weights belong to.
         """
         last = run.ledger.last_fit()
-        if self._has_fitted or last is None:
+        if last is None:
+            return
+        student = handed_over(run.ledger)
+        if student.student["identity"] != last.student["identity"] and not isinstance(self.model, EmbeddingProbe):
+            console.say("The run hands over a probe, which `Predictor` uses. `model` keeps the last fit's weights.")
+            student = last
+        if self._has_fitted and student == last:
             return
         if last.student["identity"] != describe_student(self.model, run)["identity"]:
             console.say("The run's student is of another model or other labels, so `model` has not got its weights.")
             return
-        restoring = _Restoring(self.team, run.folder.path / last.checkpoint)
+        restoring = _Restoring(self.team, run.folder.path / student.checkpoint)
         self.data.plan = FitPlan(run.folder, run.seed, is_a_stand_in=True)  # so that it saves and logs nothing
         self.assemble()
         self.lead_fit([SharedWork(self.team, begins=True), restoring, SharedWork(self.team, begins=False)])

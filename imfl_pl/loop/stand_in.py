@@ -15,9 +15,11 @@ from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.rounds import FitPlanner, Run, Tuning
 from imfl_pl.rounds.left_out import run_without
+from imfl_pl.rounds.rival_probe import RivalProbe
 from imfl_pl.rounds.saved_fits import first_weights
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.run import Fit
+from imfl_pl.run.handover import handed_over
 from imfl_pl.students import Prediction, Student, traits_of, weights
 from imfl_pl.team import Team
 
@@ -58,15 +60,30 @@ def stand_in_predictions(
 
     `seen` has, for each item, the content ids of the texts that its stand-in must lack.
     """
-    lineage, first = _lineage(tuning), {} if tuning.fits.grows else _first_state(tuning.run, fits.model)
+    student = handed_over(tuning.ledger)
+    is_a_rival_probe = student not in tuning.ledger.fits()
+    lineage = [] if is_a_rival_probe else _lineage(tuning, student)
+    first = {} if is_a_rival_probe or tuning.fits.grows else _first_state(tuning.run, fits.model)
     found: dict[Item, Prediction] = {}
     fits.assemble()
     for fold in range(folds):
         part = list(seen)[fold::folds]
         texts = set[str]().union(*(seen[item] for item in part))
         say(f"Fitting stand-in {fold + 1} of {folds}, which leaves out {len(part):,} of the drawn training texts.")
-        found |= zip(part, _predictions_without(fits, tuning, part, texts, lineage, first), strict=True)
+        if is_a_rival_probe:
+            predictions = _of_a_probe_without(tuning.run, student, part, texts)
+        else:
+            predictions = _predictions_without(fits, tuning, part, texts, lineage, first)
+        found |= zip(part, predictions, strict=True)
     return found
+
+
+def _of_a_probe_without(run: Run, student: Fit, items: Sequence[Item], texts: set[str]) -> list[Prediction]:
+    """Give those of a stand-in for a probe that displaced the last student."""
+    with run_without(run, student, texts) as other:
+        probe = RivalProbe(other, other.evidence.posterior(), barred=texts)
+        temperature = probe.temperature(other)
+        return [one.at_temperature(temperature) for one in probe.predict(items)]
 
 
 def _predictions_without(
@@ -91,9 +108,10 @@ def _predictions_without(
     return scoring[0].predictions
 
 
-def _lineage(tuning: Tuning) -> list[Fit]:
+def _lineage(tuning: Tuning, last: Fit) -> list[Fit]:
     """The fits that went on from each other's weights. With the last alone, a tuned stand-in gets too few steps."""
-    ledger, (*earlier, last) = tuning.ledger, tuning.ledger.fits()
+    ledger = tuning.ledger
+    earlier = ledger.fits()[: ledger.fits().index(last)]
     if last.is_a_probe or tuning.fits.grows or tuning.fits.options.reinitialise:
         return [last]
     lineage = [last]

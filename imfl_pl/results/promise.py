@@ -15,6 +15,7 @@ from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.results.threshold import Ranking, Threshold
 from imfl_pl.run.freshness import changes_since, current_evaluations, in_words, is_clearly_higher
+from imfl_pl.run.handover import handed_over
 from imfl_pl.run.results import Evaluated
 
 if TYPE_CHECKING:
@@ -78,9 +79,9 @@ class Promises:
                 raise InputError(
                     f"--min_precision needs an evaluation, and {run_dir} has none. Run `imfl evaluate {run_dir}`."
                 )
-            if self._student.fit.checkpoint != ledger.fits()[-1].checkpoint:
+            if self._student.fit.checkpoint != handed_over(ledger).checkpoint:
                 raise InputError(
-                    f"{run_dir} has a newer student, which an evaluation is of. Leave out --round, or make a new "
+                    f"{run_dir} hands over another student, which an evaluation is of. Leave out --round, or make a new "
                     "Predictor."
                 )
             if current := current_evaluations(ledger):

@@ -12,6 +12,7 @@ from imfl_pl.console import say
 from imfl_pl.items import content_id
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.assess import assess
+from imfl_pl.rounds.best_student import with_best_student
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
@@ -83,6 +84,7 @@ def save_fit(
     remembers = not (plan.starts_afresh or fit.is_a_probe)  # what earlier fits were taught
     ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught if remembers else ()))
     if report:
+        fit, report = with_best_student(fits, fit, report, predict)
         ledger.outputs.report = report
         draw(fit, [one.at_temperature(temperature) for one in predictions])
     ledger.add_fit(fit)

@@ -11,6 +11,7 @@ from pathlib import Path
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.run import Fit, Ledger
 from imfl_pl.run.freshness import changes_since, in_words, standing_evaluation
+from imfl_pl.run.handover import handed_over
 from imfl_pl.shipping.forms import Parts
 from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.tasks import Task
@@ -155,11 +156,12 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
 
 
 def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
-    is_newest, earlier = fit == ledger.fits()[-1], ledger.evaluations()
-    if is_newest and (changes := changes_since(fit, ledger)):
+    is_handed_over = fit == handed_over(ledger)
+    earlier = ledger.evaluations()
+    if is_handed_over and (changes := changes_since(ledger.fits()[-1], ledger)):
         yield _as_text(f"Since it was trained, {in_words(changes)}.")
-    if not (earlier and is_newest):
-        yield "**It has not been evaluated.** Run `imfl evaluate`, and then export the newest student."
+    if not (earlier and is_handed_over):
+        yield "**It has not been evaluated.** Run `imfl evaluate`, and then export the student that it measures."
     elif not (saved := standing_evaluation(ledger)):
         reasons = _as_text(in_words(changes_since(earlier[-1], ledger)))
         yield f"**It has not been evaluated.** Since the last evaluation {reasons}."
@@ -170,7 +172,7 @@ def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
             yield "\n".join(map(_row, [["Label", "Precision", "Recall", "Texts"], ["---"] * 4, *saved.by_label]))
         yield from map(_as_text, saved.notes)
         yield "`imfl evaluate` measured the run's student, which the end of this card compares with this model."
-    if is_newest and (report := ledger.outputs.report):
+    if is_handed_over and (report := ledger.outputs.report):
         yield from map(_as_text, report.shortfalls)
 
 

@@ -35,7 +35,7 @@ def export_model(
         run_dir: The run's folder.
         folder: A new or an empty one.
         format: `onnx` needs no torch, and comes with a `predict.py`.
-        round: Write the student of this earlier round instead.
+        round: Write this round's own student, and not the one that the run hands over.
 
     Returns:
         How far the written model's predictions are the run's own, on random texts of the pool.
