@@ -17,6 +17,7 @@ from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds import Run
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import LIKELY, Junk
+from imfl_pl.run.handover import handed_over
 from imfl_pl.students import traits_of
 from imfl_pl.tables import write_whole
 
@@ -31,7 +32,7 @@ class WholePool:
         """`pool` has the file's items. `model` is an instance of the user's own module, if the student is one."""
         self.pool = pool
         self.run, self.student = run, _student_worth_hearing(run, model)
-        trained = run.ledger.trainable_ids(run.ledger.fits()[-1].last_answer)
+        trained = run.ledger.trainable_ids(handed_over(run.ledger).last_answer)
         self._learnt_from_people = trained & {answer.item.id for answer in run.ledger.by_people() if answer.label}
 
     def labels(self) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
@@ -101,7 +102,7 @@ class WholePool:
     def _scored(self, items: Sequence[Item]) -> np.ndarray:
         """Kept in the run's folder, since each sheet would otherwise run the student over the whole pool again."""
         assert self.student
-        texts, fit = [item.text for item in items], self.run.ledger.fits()[-1]
+        texts, fit = [item.text for item in items], self.student.fit
         name = hashlib.sha256(repr((fit.checkpoint, fit.last_answer, texts)).encode()).hexdigest()[:16]
         path = self.run.folder.path / f"checkpoints/opinions-{name}.npy"
         try:
@@ -130,7 +131,7 @@ def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:
 
 def _student_worth_hearing(run: Run, model: LightningModule | None) -> Predictor | None:
     """None where it knows nothing that the judge does not."""
-    fit = run.ledger.fits()[-1]
+    fit = handed_over(run.ledger)
     is_own = fit.student["init_args"] is None
     if not run.ledger.trainable_ids(fit.last_answer):
         return None

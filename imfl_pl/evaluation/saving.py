@@ -12,6 +12,7 @@ from imfl_pl.items import content_id
 from imfl_pl.run import Ledger
 from imfl_pl.run.freshness import standing_evaluation, would_stand
 from imfl_pl.run.output_file import OutputFile
+from imfl_pl.run.handover import handed_over
 from imfl_pl.run.results import Basis, Evaluated
 from imfl_pl.run.stamps import Stamp
 from imfl_pl.tasks import Task
@@ -60,7 +61,7 @@ def save(
             other = OutputFile(page.file.folder, page.file.path.with_name(OTHER_PAGE), is_named_by_run=True)
             page = replace(page, file=other)
     evaluation.html = str(page.file.path)
-    fit = ledger.fits()[-1]
+    fit = handed_over(ledger)
     student = f"{fit.student['class_path'].rpartition('.')[2]} after round {fit.round}"
     write_page(page, evaluation, task, marked, student)
     ledger.add_result(replace(saved, page=Stamp.of(page.file.path, ledger.home)))

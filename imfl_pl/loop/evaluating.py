@@ -23,6 +23,7 @@ from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.run import Ledger, RunFolder, is_waiting
 from imfl_pl.run.freshness import basis_now
+from imfl_pl.run.handover import handed_over
 from imfl_pl.students import Student, weights
 
 _MUCH_OF_THE_POOL = 0.25
@@ -96,7 +97,7 @@ def _require_the_runs_student(run: Run, model: LightningModule) -> None:
             "`model` or the task's labels are not those that the run's student was trained with. Restore them, or "
             f"train the new student first with `imfl fit --run_dir {run.folder.path}`."
         )
-    weights.require_whole(run.folder.path / fit.checkpoint)
+    weights.require_whole(run.folder.path / handed_over(run.ledger).checkpoint)
     require_first_weights(run, model)
 
 
@@ -107,13 +108,13 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     if not sample.labelled:
         raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
     items = [answer.item for answer in sample.labelled]
-    trained = ledger.learnt_texts(ledger.fits()[-1].last_answer)
+    trained = ledger.learnt_texts(handed_over(ledger).last_answer)
     learnt = trained.keys() | ledger.outputs.taught
     # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
     unique = [item for item in dict.fromkeys(items + sample.skipped) if not run.pool.is_much_repeated(item)]
     seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
-    folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
+    folds = min(len(seen), count_stand_ins(handed_over(ledger), forgotten, len(learnt)))
     predictions = _saved_predictions(ledger, sample) or _predictions(fits, tuning, items + sample.skipped, seen, folds)
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *prediction)

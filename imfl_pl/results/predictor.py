@@ -37,12 +37,12 @@ if TYPE_CHECKING:
 
 
 class Predictor(SavedStudent, FilePredictor):
-    """The student of the run's last fit. A shipped one loads on first use, after the input has been checked.
+    """The student that the run hands over. A shipped one loads on first use, after the input has been checked.
 
     Args:
         run_dir: The run's folder.
         model: For a run with your own LightningModule: an instance, into which the weights are loaded at once.
-        round: Use the student of this earlier round instead.
+        round: Use this round's own student instead.
     """
 
     def __init__(self, run_dir: str | Path, model: LightningModule | None = None, round: int | None = None) -> None:
@@ -50,7 +50,11 @@ class Predictor(SavedStudent, FilePredictor):
         self._model = model
         self._promises = Promises(self)
         self._said: set[str] = set()
-        if model is not None:
+        if model is not None and self.notice and self.fit.is_a_probe:
+            Predictor(run_dir, model, self.fit.round)  # the module gets its own weights, and the probe predicts
+            self._model = None
+            self.say_if_displaced()
+        elif model is not None:
             self.load_into(model)
 
     @property

@@ -4,19 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.console import say
+from imfl_pl.console import remark, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, content_id
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.freshness import changes_since, in_words
+from imfl_pl.run.handover import every_student, handed_over, notice_of, student_after
 from imfl_pl.tasks import MultipleChoice, Task, build_task
 
 _ENCODERS = ("EmbeddingProbe", "TunedEncoder")
 
 
 class SavedStudent:
-    """That of the run's last fit, or of an earlier `round`'s. One of the user's own can be used only if `is_given`."""
+    """The one that the run hands over, or a `round`'s own. One of the user's own can be used only if `is_given`."""
 
     _columns: Mapping[str, Any]
     _learnt: Sequence[str]
@@ -32,7 +33,10 @@ class SavedStudent:
                 raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
             if round is not None and round not in (rounds := sorted({fit.round for fit in fits})):
                 raise InputError(f"--round is {round}, and {run_dir} has students of these rounds only: {rounds}.")
-            *self._earlier_fits, self.fit = [fit for fit in fits if round is None or fit.round <= round]
+            fits = [fit for fit in fits if round is None or fit.round <= round]
+            self.fit = student_after(fits) if round is None else fits[-1]
+            self._earlier_fits = [fit for fit in every_student(fits) if fit != self.fit]
+            self.notice = notice_of(fits[-1]) if round is None else None  # why this is not the last student
             if not ledger.trainable_ids(self.fit.last_answer):
                 raise InputError(
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
@@ -64,10 +68,16 @@ class SavedStudent:
         """Random ones. Raises `ValueError` or `OSError` if the run's copy of the pool cannot be read."""
         return sample_texts(self.folder, self._rows_digest, count)
 
+    def say_if_displaced(self) -> None:
+        if self.notice:
+            remark(self.notice)
+
     def say_if_behind(self) -> None:
         """Before it is used. An earlier round's student is meant to be behind."""
+        self.say_if_displaced()
         with self.folder.reading() as ledger:
-            changes = changes_since(self.fit, ledger) if self.fit == ledger.last_fit() else []
+            last = ledger.fits()[-1]
+            changes = changes_since(last, ledger) if self.fit in (last, handed_over(ledger)) else []
         if changes:
             say(f"Since this student was trained, {in_words(changes)}. For one that has learnt that, run `imfl fit`.")
 
@@ -79,6 +89,8 @@ class SavedStudent:
             )
 
     def require_a_language_model(self) -> None:
+        if self.notice and self.fit.is_a_probe:
+            raise InputError(f"A probe has no adapter. Export it with --model. {self.notice}")
         if "rank" not in (self.fit.student["init_args"] or {}) or self._kind in _ENCODERS:
             raise InputError(
                 f"Only a LoRAModule can be exported as an adapter or merged, and this run has {self._kind}."

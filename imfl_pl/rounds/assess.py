@@ -12,13 +12,12 @@ from imfl_pl.items import Item, Source
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.shortfalls import shortfalls
 from imfl_pl.run import Finding, Report
 from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.label_scores import estimate, label_scores
 from imfl_pl.run.provenance import provenance
 from imfl_pl.run.report import LEAST_DOUBT, LEVEL, Confusion, Doubt
-from imfl_pl.students import Predict, traits_of
+from imfl_pl.students import Predict
 from imfl_pl.tasks import Task
 
 WATCHED_TEXTS = 200
@@ -60,7 +59,6 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     stability, is_settled = _stability(run, plan, predict, watched)
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
-    rival = None if traits_of(fits.model).reads_embeddings else posterior  # a probe is not set against itself
     findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
     new_in_audit, evaluation = run.unseen(audit, plan.last_answer), run.evaluation_set(plan.last_answer)
     on_audit = ([one.label for one in predict(new_in_audit.items)], new_in_audit.labels)
@@ -85,7 +83,6 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
         rare_labels=posterior.rare_labels(task) if posterior else [],
         near_copies=evaluation.copies + new_in_audit.copies,
         tested=estimate(list(map(score, *on_evaluation))) if has_test_set else None,
-        shortfalls=shortfalls(run, number, predict, [evaluation, new_in_audit], watched, rival),
     )
 
 

@@ -16,6 +16,7 @@ from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.lessons import judged_examples
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import RunFolder, open_round
+from imfl_pl.run.handover import handed_over
 from imfl_pl.students import Student, traits_of, weights
 from imfl_pl.targets import Fused, Targets, TwoMeans
 
@@ -103,7 +104,8 @@ class FitPlanner:
 
     def has_lost_weights(self) -> bool:
         last = self.ledger.last_fit()
-        return bool(last and not weights.is_whole(self.run.folder.path / last.checkpoint))
+        needed = [last, handed_over(self.ledger)] if last else []
+        return not all(weights.is_whole(self.run.folder.path / fit.checkpoint) for fit in needed)
 
     def _answers_to_learn(self) -> list[Answer] | None:
         """None if the student is up to date, or if the round is half bought."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import CHECKS, SECOND_LOOKS, SOURCES
+from imfl_pl.run import handover
 from imfl_pl.run.advice import advice, counts_by_label
 from imfl_pl.run.agreement import Agreement, read_agreement
 from imfl_pl.run.batches import described, open_batches
@@ -42,6 +43,7 @@ class Status:
     batches: list[dict[str, Any]] = field(default_factory=list)
     agreement: Agreement | None = None
     max_usd: float | None = None
+    student: dict[str, Any] | None = field(default=None, kw_only=True)
     pilot_usd: float = 0.0
     extra_llm_answers: int = 0
 
@@ -118,6 +120,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
             {"round": n, "human": ledger.spent("human", n), "llm": ledger.spent("llm", n), "metrics": metrics[n]}
             for n in sorted(metrics)
         ],
+        student=handover.summary(ledger),
         report=current_report(ledger),
         advice=advice(ledger),
         selection={**selection, "picks": len(ledger.picks()), "studied": purposes["study"]} if selection else None,
