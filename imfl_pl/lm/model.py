@@ -131,12 +131,18 @@ class LanguageModel(nn.Module):
 
         return self._collected(prompts, description, sums)
 
-    def losses(self, prompts: Sequence[Prompt | Encoded], targets: Sequence[Sequence[float]]) -> torch.Tensor:
-        """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,)."""
+    def losses(
+        self, prompts: Sequence[Prompt | Encoded], targets: Sequence[Sequence[float]], in_pairs: bool = False
+    ) -> torch.Tensor:
+        """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,).
+
+        If the answers come `in_pairs`, each probability is that of the answer given that it is one of its pair.
+        """
         encoded, shares = [], []
         for prompt, target in zip(prompts, targets, strict=True):
             whole = self._encoded(prompt)
-            wanted = [(answer, share) for answer, share in zip(whole.answers, target, strict=True) if share > 0]
+            offered = zip(whole.answers, target, strict=True)
+            wanted = [(answer, share) for answer, share in offered if share > 0 or in_pairs]
             encoded.append(replace(whole, answers=tuple(answer for answer, _ in wanted)))
             shares.append(torch.tensor([share for _, share in wanted], device=self.network.device))
         losses: dict[int, torch.Tensor] = {}
@@ -145,6 +151,8 @@ class LanguageModel(nn.Module):
             # Every row but the last runs again in the backward pass, so that one row's activations are held at a time.
             again = number < len(rows) and not self._shards
             sums = checkpoint(self._answer_sums, batch, use_reentrant=False) if again else self._answer_sums(batch)
+            if in_pairs:
+                sums = sums.view(-1, 2).log_softmax(1).flatten()
             for index, part in zip(indices, sums.split([len(prompt.answers) for prompt in batch]), strict=True):
                 losses[index] = -(part * shares[index]).sum()
         idle = sum(output.sum() * 0 for output in self._idle_passes())  # the backward passes must match too

@@ -23,7 +23,8 @@ from imfl_pl.students.prediction import Lessons, Scores
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
-from imfl_pl.tasks import Task
+from imfl_pl.targets import TwoMeans
+from imfl_pl.tasks import Tags, Task
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
 
@@ -157,7 +158,17 @@ class LoRAModule(Student):
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        return self.lm.losses(*zip(*map(self._training_prompt, batch), strict=True))
+        prompts, shares = zip(*map(self._training_prompt, batch), strict=True)
+        return self.lm.losses(prompts, shares, in_pairs=self._learns_only_yes_or_no())
+
+    def _learns_only_yes_or_no(self) -> bool:
+        """A tag's answers start with its name, and a short fit would be spent on learning to spell the names.
+
+        The published method keeps the loss on every token of an answer.
+        """
+        data = self._trainer and self.trainer.datamodule  # type: ignore[attr-defined]
+        is_as_published = isinstance(getattr(data, "targets", None), TwoMeans)
+        return type(self.task).logits is Tags.logits and not is_as_published
 
     def _training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         prompt, shares = self.task.training_prompt(example)
