@@ -13,6 +13,7 @@ from scipy.special import softmax
 from imfl_pl import Classification, EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.balance import evening_factors
+from imfl_pl.rounds import best_student
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.selection import Candidates, Review
 from imfl_pl.students.batching import AlikeInLength
@@ -80,9 +81,8 @@ def test_a_run_that_has_settled_is_tuned_and_buys_no_more(project, monkeypatch):
     monkeypatch.setattr(TunedEncoder, "score_items", lambda self, x: score(self, x) * (-1 if self.encoder else 1))
     project.fit("--budget.stop_when_settled", True)
     assert stages(project) == ["probe"] * 3 + ["tuned"] and len(project.quotas()) == 3
-    warning, earlier = [line for line in project.status()["advice"] if "clearly worse" in line]
-    assert "than a probe on the same labels: it scores 0% against 100% on 24 " in warning and warning in project.err
-    assert "than round 2's" in earlier and "--round 2" in earlier
+    (notice,) = [line for line in project.status()["advice"] if "clearly worse" in line]
+    assert "hands over a probe on the same labels" in notice and "--round 3" in notice and notice in project.err
 
 
 def test_it_refuses_what_it_cannot_learn(tuned):
@@ -101,6 +101,7 @@ def test_a_student_far_behind_the_probe_is_noticed_with_no_held_out_label(projec
     project.use_rows(make_rows(90), human=30, llm=0, rounds=1)
     project.use_lora(tiny_model())
     monkeypatch.setattr(LoRAModule, "score_items", score)
+    monkeypatch.setattr(best_student, "cross_validated", lambda run, labelled: {})  # which would speak first
     project.fit("--trainer.limit_train_batches", 1)
     assert ("differs from the probe on 67% of 90 texts" in project.err) != is_good
     assert ("clearly worse" in project.err) != is_good
