@@ -131,6 +131,7 @@ def _probe(fits: FitPlanner, fit: Fit) -> RivalProbe | None:
 def _earlier_students(run: Run, last: Fit) -> Iterator[Rival]:
     """Yield those that could take the last one's place, newest first."""
     ledger = run.ledger
+    foretold = ledger.state.foretold
     by_round = {fit.round: fit for fit in ledger.fits() if 0 < fit.round < last.round}
     for number, fit in sorted(by_round.items(), reverse=True):
         is_outdated = ledger.tasks.changes_since(fit.task_version).outdates_answers
@@ -139,7 +140,8 @@ def _earlier_students(run: Run, last: Fit) -> Iterator[Rival]:
             continue
         if weights.is_whole(run.folder.path / fit.checkpoint):
             saved = ledger.outputs.at(number)
-            yield Rival(f"round {number}'s student", fit, saved.marked | saved.watched["labels"], {})
+            its_own = {key: one["label"] for key, one in foretold.items() if one["checkpoint"] == fit.checkpoint}
+            yield Rival(f"round {number}'s student", fit, saved.marked | saved.watched["labels"], its_own)
 
 
 def _learnt_from_the_person(run: Run, fit: Fit) -> LabelledSet:
