@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.items import Item
 from imfl_pl.rounds import Run
 from imfl_pl.students import Predict, Prediction, traits_of
+from imfl_pl.students.batching import share_of_this_process
 from imfl_pl.students.prediction import predict
 from imfl_pl.team import Team, joined, share_of
 
@@ -41,10 +42,7 @@ def scorer(trainer: Trainer, run: Run, likeliest_at: float | None = None) -> Pre
 
 
 def _score_share(trainer: Trainer, items: Sequence[Item], likeliest_at: float | None) -> tuple[int, list[Prediction]]:
-    """Processes that hold parts of one tensor-parallel model have the same share."""
-    part, parts = trainer.global_rank, trainer.world_size
-    if not traits_of(trainer.lightning_module).shares_batches and (mesh := trainer.distributed_sampler_kwargs):
-        part, parts = mesh["rank"], mesh["num_replicas"]
+    part, parts = share_of_this_process(trainer)
     return part, _score(trainer, share_of(items, part, parts), likeliest_at)
 
 

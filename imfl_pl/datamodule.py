@@ -19,7 +19,7 @@ from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, TrainingOptions
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.students import traits_of
-from imfl_pl.students.batching import AlikeInLength
+from imfl_pl.students.batching import InStages, share_of_this_process
 from imfl_pl.students.prediction import HOW_TO_SCORE
 from imfl_pl.tables import FileFormat
 from imfl_pl.targets import Targets
@@ -125,20 +125,21 @@ class ActiveDataModule(LightningDataModule):
         return self._loader(self.plan.validation, shuffle=False) if self.plan.validation else []
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
-        trainer, seed = self.trainer, self.plan.seed + self.plan.earlier_fits
+        seed = self.plan.seed + self.plan.earlier_fits
+        module = self.trainer.lightning_module if self.trainer else None
+        traits = traits_of(module)
+        part, parts = share_of_this_process(self.trainer) if self.trainer else (0, 1)
+        sharing = parts if traits.shares_batches else 1
+        size = self.batch_size or -(-getattr(module, "batch_size", 16) // sharing)  # Lightning's name for it
         sampler: Any = None
-        module = trainer.lightning_module if trainer else None
-        part, parts = (
-            (trainer.global_rank, trainer.world_size) if trainer and traits_of(module).shares_batches else (0, 1)
-        )
-        if parts > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
+        if shuffle and (self.plan.first_stage or traits.batches_by_length):
+            alike = size * parts if traits.batches_by_length else 1
+            sampler = InStages(examples, self.plan.first_stage, seed, alike, part, parts)
+        elif sharing > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
             place = (parts, part)
             if parts <= len({example.item.id for example in examples}) < len(examples):
                 examples, place = _share_with_its_repeats(examples, *place, seed), (1, 0)
             sampler = DistributedSampler[Example](examples, *place, shuffle, seed)  # type: ignore[arg-type]
-        size = self.batch_size or -(-getattr(module, "batch_size", 16) // parts)  # Lightning's name for it
-        if shuffle and sampler is None and traits_of(module).batches_by_length:
-            sampler = AlikeInLength([example.text for example in examples], size, seed)
         return DataLoader(
             examples,  # type: ignore[arg-type]
             batch_size=size,

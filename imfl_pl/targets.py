@@ -1,8 +1,8 @@
 """From the ledger's answers to what a student trains on."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -39,31 +39,23 @@ class TwoMeans(Targets):
 class Fused(Targets):
     """The judge's verdict on each item, from its text and every answer. With no person's, the LLM's stand."""
 
-    most_repeats = 3
-    least_certainty = 0.8
-
-    def fuse(
-        self, answers: Sequence[Answer], task: Task, verdicts: Mapping[str, np.ndarray], in_steps: bool
-    ) -> list[Example]:
-        """A student that trains `in_steps` can outgrow the judge, and would be held back by learning its doubts.
-
-        It gets only those of the LLM's items that the judge is sure of, tag by tag, and the person's up to three times
-        an epoch.
-        """
-        if in_steps:
-            least = self.least_certainty
-            kept = [a for a in answers if a.source == "human" or verdicts[a.item.id].max(-1).min() >= least]
-            answers = kept or answers
-        sizes, examples = Counter(answer.source for answer in answers), []
-        repeats = min(self.most_repeats, math.ceil(sizes["llm"] / max(1, sizes["human"]))) if in_steps else 1
-        for answer, weight in zip(answers, self.weights(answers), strict=True):
-            example = _judged(answer.item, task, verdicts[answer.item.id], weight, answer.source)
-            examples += [example] * (max(1, repeats) if answer.source == "human" else 1)
-        return examples
+    def fuse(self, answers: Sequence[Answer], task: Task, verdicts: Mapping[str, np.ndarray]) -> list[Example]:
+        """Give an example for each of the `answers`. The `verdicts` are by item id."""
+        return [
+            _judged(answer.item, task, verdicts[answer.item.id], weight, answer.source)
+            for answer, weight in zip(answers, self.weights(answers), strict=True)
+        ]
 
     def unlabelled(self, items: Sequence[Item], task: Task, verdicts: Mapping[str, np.ndarray]) -> list[Example]:
         """Texts that nobody has labelled, for a shipped student while labels are few. Return [] to teach none."""
         return [_judged(item, task, verdicts[item.id], 1.0, "judge") for item in items]
+
+
+def mixed(example: Example, label: str, share: float, task: Task) -> Example:
+    """Give the `example` with this `share` of its target moved to the `label`."""
+    target = (1 - share) * np.array(example.target) + share * np.array(task.target(label))
+    choices = task.decision_logits(target[None] - 0.5, [example.text])[0].argmax(-1)
+    return replace(example, target=tuple(target.tolist()), label=task.label_of(choices.tolist()))
 
 
 def _judged(item: Item, task: Task, verdict: np.ndarray, weight: float, source: Source | Literal["judge"]) -> Example:

@@ -8,14 +8,11 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
 from benchmarks.method.trust import calibration
-from imfl_pl import Classification, Tags
 from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, regression, smoothed
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
 from imfl_pl.fusion.evidence import ASKED, REVIEWED, VOLUNTEERED
 from imfl_pl.fusion.hints import llm_hints
-from imfl_pl.items import Answer, Item, Question
 from imfl_pl.selection import Candidates, Review
-from imfl_pl.targets import Fused
 
 ITEMS, CHECKED = 500, 80
 
@@ -203,14 +200,6 @@ def test_the_weights_to_fit_grow_with_the_classes_and_not_with_their_square(monk
         assert max(sizes) <= CHECKED * classes + 3
 
 
-def test_a_text_is_sure_only_if_each_of_its_tags_is():
-    task, sources = Tags("?", list("abcdefghi")), {"person's": "human", "sure": "llm", "three coin flips": "llm"}
-    answers = [Answer(Question(0, Item(key, key), source, 1, 1, "train"), "a", "") for key, source in sources.items()]
-    verdicts = dict.fromkeys(sources, np.array([[0.99, 0.01]] * 9))
-    verdicts["three coin flips"] = np.array([[0.99, 0.01]] * 6 + [[0.5, 0.5]] * 3)
-    assert [one.text for one in Fused().fuse(answers, task, verdicts, in_steps=True)] == ["person's", "sure"]
-
-
 def test_review_keeps_to_its_quotas_and_never_asks_the_llm_twice():
     rng = np.random.default_rng(0)
     for _ in range(60):
@@ -237,12 +226,3 @@ def test_review_picks_close_calls_and_first_pairs_the_sources():
     later, start = picks(9), picks(0)
     assert max(later.human) < 15 and max(later.llm) < 25
     assert set(start.human) < set(start.llm) and len(start.llm) == 10
-
-
-def test_a_student_that_trains_in_steps_is_spared_the_judges_doubts():
-    sources = {"a": "human", "b": "llm", "c": "llm", "d": "llm"}
-    answers = [Answer(Question(0, Item(key, key), source, 1, 1, "train"), "x", "") for key, source in sources.items()]
-    verdicts = {key: np.array([[sure, 1 - sure]]) for key, sure in zip(sources, (0.6, 0.9, 0.7, 0.1), strict=True)}
-    task = Classification("?", ["x", "y"])
-    seen = [[one.text + one.label for one in Fused().fuse(answers, task, verdicts, steps)] for steps in (False, True)]
-    assert seen == [["ax", "bx", "cx", "dy"], ["ax", "ax", "bx", "dy"]]

@@ -1,7 +1,6 @@
 """`TunedEncoder`, what the judge teaches, and the warnings about a student that is behind."""
 
 import json
-import random
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -15,7 +14,6 @@ from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.balance import evening_factors
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.selection import Candidates, Review
-from imfl_pl.students.batching import AlikeInLength
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.tasks import CASES
 
@@ -157,12 +155,3 @@ def test_the_person_is_asked_about_a_label_that_only_its_name_speaks_for():
     for never_given, sure_texts in (([], set()), ([(0, 2), (0, 3)], {31})):
         picks = Review().pick(replace(candidates, never_given=never_given), 4, 0, np.random.default_rng(0))
         assert len(set(picks.human)) == 4 and {30, 31} & set(picks.human) == sure_texts
-
-
-def test_batches_are_alike_in_length_and_hold_every_example_once():
-    rng = random.Random(0)
-    for count in (1, 7, 8, 83, 400):
-        texts = ["x" * rng.randrange(100) for _ in range(count)]
-        order = list(AlikeInLength(texts, 8, 0))
-        assert sorted(order) == list(range(count))
-    assert np.ptp(np.array([len(texts[place]) for place in order]).reshape(-1, 8), 1).mean() < 15

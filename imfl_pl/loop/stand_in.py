@@ -84,6 +84,7 @@ def _predictions_without(
             learnt |= new_ids
             plan.is_a_stand_in, plan.earlier_fits, plan.unseen = True, number, len(new_ids)
             if new and options.train_on == "round":
+                plan.first_stage = len(new_ids & {one.item.id for one in plan.training[: plan.first_stage]})
                 plan.training = new
             scoring = [_Scoring(run, fit, items)] if fit is lineage[-1] else []
             if plan.training or scoring:

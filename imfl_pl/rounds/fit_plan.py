@@ -13,7 +13,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
 from imfl_pl.pool import draw
 from imfl_pl.rounds.judging import can_judge
-from imfl_pl.rounds.lessons import judged_examples
+from imfl_pl.rounds.lessons import judged_stages
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import RunFolder, open_round
 from imfl_pl.students import Student, traits_of, weights
@@ -47,6 +47,7 @@ class FitPlan:
     is_a_stand_in: bool = False  # an evaluation's, of which nothing is kept
     starts_afresh: bool = False  # from the student's first weights, and not from the last fit's
     training: list[Example] = field(default_factory=list)
+    first_stage: int = 0  # so many of those come first in each epoch. The rest are the second stage
     validation: list[Example] = field(default_factory=list)
     unseen: int = 0  # training texts that are new to the student
     has_rare_label: bool = False
@@ -136,7 +137,9 @@ class FitPlanner:
             lessons = replace(lessons, few=0)
         posterior = posterior.with_words if lessons.by_words else posterior
         verdicts, plan.has_rare_label = posterior.verdicts(), bool(posterior.judge.rare)
-        plan.training = judged_examples(run, self.targets, training, posterior, lessons, barred)
+        first, second = judged_stages(run, self.targets, training, posterior, lessons, barred)
+        plan.training = first + second
+        plan.first_stage = len(first)
         for key in (answer.item.id for answer in self.ledger.trainable()):
             if key not in kept:
                 choices = verdicts[key].argmax(-1)

@@ -47,7 +47,7 @@ class LoRAModule(Student):
         load_in_4bit: Quantise the frozen weights; needs the `four-bit` extra.
     """
 
-    lessons = Lessons(few=400, with_pool=600, repeats=2, skips_doubts=True)
+    lessons = Lessons(few=400, with_pool=600)
 
     def __init__(
         self,
@@ -181,15 +181,13 @@ class LoRAModule(Student):
         return self if is_fitting else super().cpu()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        steps = max(1, int(self.trainer.estimated_stepping_batches))
-        warmup = min(self.hparams["warmup_steps"], steps // 10)
         optimizer = torch.optim.AdamW(
             [parameter for parameter in self.parameters() if parameter.requires_grad],
             lr=self.hparams["learning_rate"],
             weight_decay=self.hparams["weight_decay"],
             foreach=True,
         )
-        return rising_then_falling(optimizer, steps, warmup)
+        return rising_then_falling(optimizer, self.trainer, self.hparams["warmup_steps"])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = trained_state(self)

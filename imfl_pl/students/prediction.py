@@ -54,8 +54,7 @@ class Lessons:
     few: float = 0  # with fewer labels than this, unlabelled texts are taught too
     with_pool: int = 0  # up to so many texts in all
     characters: float = math.inf  # and only as far as they then have no more text than this
-    repeats: int = 1  # the most times that an epoch has each of the person's texts
-    skips_doubts: bool = False  # whether, once labels are many, it is spared the LLM's texts that the judge doubts
+    in_stages: bool = True  # whether the order matters to it, so that the person's texts come last
     by_words: bool = False  # whether that judge also reads the texts' words, which embeddings blur
 
 
@@ -68,7 +67,7 @@ class Traits:
     batches_by_length = False  # whether it pads a batch, and so wants texts of one length together
     # Whether each fit starts anew from a probe. It then needs all the labels, and gives the judge no opinions.
     grows_from_a_probe = False
-    lessons = Lessons(skips_doubts=True)
+    lessons = Lessons()
     searches = False  # whether it has `score_likeliest`, which is faster than `score_items` among many labels
 
     def expect(self, is_last: bool) -> None:

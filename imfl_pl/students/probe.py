@@ -32,7 +32,7 @@ class EmbeddingProbe(Student):
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
     reads_embeddings = True
-    lessons = Lessons(few=600, with_pool=3000)
+    lessons = Lessons(few=600, with_pool=3000, in_stages=False)
 
     def __init__(self, l2: float | None = None) -> None:
         super().__init__()

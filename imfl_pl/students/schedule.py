@@ -1,12 +1,35 @@
 """The learning rate of a fit."""
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 
-def rising_then_falling(optimizer: torch.optim.Optimizer, steps: int, warmup: int) -> OptimizerLRScheduler:
-    """Linearly, and at the end to zero."""
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))
-    )
+def rising_then_falling(
+    optimizer: torch.optim.Optimizer, trainer: Trainer, most_warmup: int | None = None
+) -> OptimizerLRScheduler:
+    """The rate rises for a tenth of the steps, and then falls linearly to zero.
+
+    In a fit with two stages it does so in each, since the person's labels would otherwise get only the lowest rates.
+    """
+    steps = max(1, int(trainer.estimated_stepping_batches))
+    plan = getattr(trainer.datamodule, "plan", None)  # type: ignore[attr-defined]
+    epoch_steps = steps
+    first_steps = 0
+    if plan and 0 < plan.first_stage < len(plan.training):
+        epoch_steps = max(1, steps // max(1, trainer.max_epochs or 1))
+        first_steps = epoch_steps * plan.first_stage // len(plan.training)
+
+    def factor(step: int) -> float:
+        step %= epoch_steps
+        if step < first_steps:
+            return _triangle(step, first_steps, most_warmup)
+        return _triangle(step - first_steps, epoch_steps - first_steps, most_warmup)
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def _triangle(step: int, steps: int, most_warmup: int | None) -> float:
+    warmup = steps // 10 if most_warmup is None else min(most_warmup, steps // 10)
+    return min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))

@@ -28,7 +28,7 @@ _HEAD_RATE = 0.02
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
-_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=150_000, repeats=3, by_words=True)
+_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=150_000, by_words=True)
 
 
 class TunedEncoder(EmbeddingProbe):
@@ -138,8 +138,7 @@ class TunedEncoder(EmbeddingProbe):
         tuned = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
         groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": _HEAD_RATE}]
         optimizer = torch.optim.AdamW(groups, self.hparams["learning_rate"], weight_decay=0, foreach=True)
-        steps = max(1, int(self.trainer.estimated_stepping_batches))
-        return rising_then_falling(optimizer, steps, steps // 10)
+        return rising_then_falling(optimizer, self.trainer)
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
         if self.encoder is None:

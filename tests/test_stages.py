@@ -1,0 +1,73 @@
+"""The two stages of a fit: the LLM's texts, and then the person's."""
+
+import random
+
+import numpy as np
+import pytest
+
+from imfl_pl import TunedEncoder
+from imfl_pl.items import Example, Item
+from imfl_pl.students.batching import InStages
+from tests.conftest import LABELS, overlapping_rows, write_csv
+
+
+def examples_of(count, rng, name):
+    return [Example(Item(f"{name}{n}", "x" * rng.randrange(100)), (1.0,), 1.0, "human") for n in range(count)]
+
+
+def test_each_pass_is_shuffled_by_itself_and_the_processes_take_turns():
+    rng = random.Random(0)
+    for _ in range(100):
+        first, theirs = examples_of(rng.randrange(60), rng, "a"), examples_of(rng.randrange(1, 30), rng, "b")
+        examples, alike, parts = first + theirs * 2, rng.choice([1, 8]), rng.randrange(1, 4)
+        shares = [list(InStages(examples, len(first), 0, alike, part, parts)) for part in range(parts)]
+        order = [place for turn in zip(*shares, strict=True) for place in turn]
+        for start, size in ((0, len(first)), (len(first), len(theirs)), (len(first) + len(theirs), len(theirs))):
+            assert sorted(order[start : start + size]) == list(range(start, start + size))
+        assert len(order) - len(examples) < parts
+
+
+def test_batches_are_alike_in_length_also_after_a_pass_that_ends_within_one():
+    rng = random.Random(0)
+    examples = examples_of(203, rng, "a") + examples_of(197, rng, "b")
+    lengths = np.array([len(examples[place].text) for place in InStages(examples, 203, 0, 8)])
+    assert np.median(np.ptp(lengths.reshape(-1, 8), 1)) < 12
+
+
+@pytest.fixture
+def overlapping(project):
+    rows = overlapping_rows(300)
+    write_csv("pool.csv", rows)
+    write_csv("recorded.csv", rows)
+    project.config |= {"model": "TunedEncoder", "budget": {"human": 50, "llm": 150, "rounds": 1}}
+    return project, rows
+
+
+def test_the_persons_texts_come_last_and_the_rate_rises_again_for_them(overlapping, plans, monkeypatch):
+    project, _ = overlapping
+    steps = []
+
+    def watch(self, batch, _):
+        steps.append(({one.source for one in batch}, self.trainer.optimizers[0].param_groups[0]["lr"]))
+
+    monkeypatch.setattr(TunedEncoder, "on_train_batch_start", watch)
+    project.fit("--trainer.max_epochs", 1)
+    boundary = plans[-1].first_stage // 16
+    sources, rates = zip(*steps, strict=True)
+    assert boundary > 5 and "human" not in set().union(*sources[:boundary])
+    assert all("human" in one for one in sources[boundary + 1 : -1])
+    assert rates[boundary - 1] < 0.3 * max(rates) and max(rates[boundary:]) == max(rates)
+
+
+@pytest.mark.parametrize("is_useless", [False, True])
+def test_the_first_stage_has_the_llms_own_answers_only_if_the_person_bears_them_out(overlapping, plans, is_useless):
+    project, rows = overlapping
+    rng = random.Random(0)
+    if is_useless:
+        rows = [row | {"label": rng.choice(LABELS)} for row in rows]
+        write_csv("recorded.csv", rows)
+    project.fit()
+    plan, said = plans[-1], {row["text"]: LABELS.index(row["label"]) for row in rows}
+    shares = [one.target[said[one.text]] for one in plan.training[: plan.first_stage] if one.source == "llm"]
+    assert len(shares) > 80 and (min(shares) >= 0.4) != is_useless
+    assert np.mean(shares) < 0.45 if is_useless else np.mean(shares) > 0.8
