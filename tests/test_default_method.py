@@ -190,12 +190,12 @@ def test_tags_are_fused_one_by_one(project):
     assert {one["llm"] for one in project.status()["report"]["confusions"]} == {"billing: yes", "billing: no"}
 
 
-def test_other_tasks_are_audited(project, tiny_model):
+def test_other_tasks_can_be_audited(project, tiny_model):
     case = CASES["MultipleChoice"]
     case.set_up(project, tiny_model)
     with FakeLLM(lambda text: "A") as server:
         project.use_server(server)
-        project.fit("--budget", "{human: 24, llm: 12, rounds: 1}")
+        project.fit("--budget", "{human: 24, llm: 12, rounds: 1}", "--acquisition.audit", 0.1)
         assert project.status()["report"]["llm"]["items"] == 2 and {r["fused_label"] for r in project.export()} == {""}
         for flag, value in (("--acquisition.strategy", "Review"), ("--data.targets", "Fused")):
             project.fit(flag, value, code=2)
@@ -227,7 +227,7 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
         "false",
         run="b",
     )
-    assert scored == [80, 200, 6] * 2  # the test set, the watched texts and the audit
+    assert scored == [80, 200, 6, 24, 80, 200, 6, 54]  # the test set, the watched texts, the audit and the person's
 
 
 def test_a_large_pool_is_only_sampled(large, monkeypatch):

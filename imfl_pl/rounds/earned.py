@@ -1,9 +1,10 @@
 """For tasks with no judge: how far the LLM has earned a place in the first stage, and the texts that show it.
 
-The person's texts are picked as if there were no LLM, and make the second stage. So an LLM that has earned nothing
-leaves the training as it would be without one.
+The person's texts are picked as if there were no LLM, and none is spent on an audit. So an LLM that has earned
+nothing leaves the student exactly as it would be without one.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -24,6 +25,7 @@ _TEXTS_COMPARED = 40
 _MOST_OF_QUOTA = 0.6  # of the LLM's, that goes to the person's texts
 _TOO_FEW_TO_CHECK = 10  # labels of the person's
 _LEVEL = 0.95
+_MOST_PASSES = 3  # over the person's texts, in an epoch
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,18 @@ class Earned(Targets):
                 remark(f"The student is not trained on the labels of {author}, since {trust.why_none}.")
         trusted = [answer for answer in by_llms if trusts[answer.author].share]
         first = [_doubted(run.task, answer, trusts[answer.author].share) for answer in trusted]
-        return first, self.examples([answer for answer in answers if answer.source == "human"], run.task)
+        theirs = self.examples([answer for answer in answers if answer.source == "human"], run.task)
+        if not (first and theirs):
+            return [], first + theirs
+        return first, theirs * min(_MOST_PASSES, math.ceil(len(first) / len(theirs)))
 
 
 def trust_in(run: Run, author: str) -> Trust:
     """An LLM earns trust by being clearly better than guessing, and better than the student on the newest texts."""
     ledger, task = run.ledger, run.task
     by_person = [answer for answer in ledger.trainable() if answer.source == "human"]
-    if max(len(by_person), ledger.state.budget.human) < _TOO_FEW_TO_CHECK:
-        return Trust(1.0)  # there is next to nothing else to learn from, now or later
+    if not by_person or max(len(by_person), ledger.state.budget.human) < _TOO_FEW_TO_CHECK:
+        return Trust(1.0)  # there is next to nothing else to learn from
     said = {a.item.id: a.label for a in ledger.answers() if a.source == "llm" and a.author == author and a.label}
     histories = ledger.histories()
     # Corrections are all disagreements, and would make any LLM look bad.

@@ -12,6 +12,7 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
 from imfl_pl.pool import draw
+from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.lessons import judged_stages
 from imfl_pl.rounds.run import Run
@@ -129,6 +130,11 @@ class FitPlanner:
         validation = [answer for answer in answers if answer.item.id in kept]
         training = [answer for answer in answers if answer.item.id not in kept] or validation
         plan.validation = Targets().examples(validation, run.task)
+        if isinstance(self.targets, Earned):
+            first, second = self.targets.stages(run, training)
+            plan.training = first + second
+            plan.first_stage = len(first)
+            return
         if isinstance(self.targets, Fused) and training and any(x.id not in kept for x, _ in run.human_examples()):
             posterior = run.evidence.posterior(withheld=kept)
         if not (isinstance(self.targets, Fused) and posterior and len(posterior.judge.sample)):
