@@ -11,6 +11,7 @@ from imfl_pl.pool import draw
 from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
 from imfl_pl.rounds.ask import Ask, Batch
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
+from imfl_pl.rounds.earned import foretell, share_with_the_llm
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.run import Run
@@ -39,7 +40,7 @@ class AcquisitionStep:
             strategy: The selector. The default is `Review` for classes and tags, and `EEQ` for other tasks.
             warm_start: So many items are labelled by the person and trained on first, out of round 1's quota.
             audit: The share of the human budget that goes to random texts, which the LLM answers too and nothing trains
-                on. Unset: 0.1 with the default strategy or `Review`, and otherwise 0. A run with no LLM has no audit.
+                on. Unset: 0.1 with `Review`, and otherwise 0. A run with no LLM has no audit.
             warm_start_strategy: The selector of the warm start. The default is `Random`.
         """
         require_at_least("acquisition.warm_start", warm_start, 0)
@@ -62,8 +63,9 @@ class AcquisitionStep:
         self.warm_start, self.audit, self.audit_share = warm_start, audit, 0.0
         self._prompters: dict[int, Prompter] = {}  # by a selector's id
         self._default = None if strategy else self.strategy
+        self.llm_must_earn = False
 
-    def check(self, run: Run) -> None:
+    def check(self, run: Run, has_default_targets: bool = False) -> None:
         """Settle what was left to the defaults, and refuse a strategy that does not suit the task."""
         is_default = self.strategy is self._default
         if is_default:
@@ -76,7 +78,9 @@ class AcquisitionStep:
             )
         require_suited(self.strategy, run.task, "acquisition.strategy")
         require_suited(self.warm_start_strategy, run.task, "acquisition.warm_start_strategy")
-        audits = self.strategy.reviews or (is_default and not run.began_with_eeq)
+        is_new_enough = run.ledger.state.llm_must_earn or not run.ledger.state.budget.rounds
+        self.llm_must_earn = is_default and has_default_targets and is_new_enough and not can_judge(run.task)
+        audits = self.strategy.reviews or (is_default and not (run.began_with_eeq or self.llm_must_earn))
         self.audit_share = AUDIT_SHARE * audits if self.audit is None else self.audit
 
     def find_models(self, run: Run, student: LightningModule, llm: Annotator | None, max_usd: float | None) -> None:
@@ -91,7 +95,7 @@ class AcquisitionStep:
         """`predict` runs the student. It `has_own_view` if it is trained, and reads the texts for itself."""
         if (number := open_round(run.ledger)) is None or any(map(run.open_questions, SOURCES)):
             return
-        ask, strategy = Ask(run, number, self.strategy.reviews), self.strategy
+        ask, strategy = Ask(run, number, self.strategy.reviews or self.llm_must_earn), self.strategy
         labelled = Counter(answer.question.purpose for answer in run.ledger.answers() if answer.label is not None)
         ask.add_random("holdout", run.ledger.state.budget.holdout - labelled["holdout"])
         warm = self.warm_start - labelled["warm_start"] - skips_not_replaced(run.ledger)
@@ -104,9 +108,21 @@ class AcquisitionStep:
             ask.keep_for_second_opinions()
             if strategy.reviews:
                 _add_reviewed(ask, strategy, predict if has_own_view and strategy.second_opinion else None)
+            elif self.llm_must_earn:
+                self._add_in_turns(ask, predict)
             else:
                 self._add_picks(ask, "train", strategy, predict)
         ask.record()
+
+    def _add_in_turns(self, ask: Ask, predict: Predict) -> None:
+        """The person's texts are picked as if there were no LLM, which then gets some of those and others."""
+        for_llm = ask.left["llm"]
+        ask.left["llm"] = 0
+        self._add_picks(ask, "train", self.strategy, predict)
+        foretell(ask, predict)
+        ask.left = {"human": 0, "llm": for_llm}
+        share_with_the_llm(ask)
+        self._add_picks(ask, "train", self.strategy, predict)
 
     def _add_picks(self, ask: Ask, purpose: Purpose, selector: Selector, predict: Predict) -> None:
         run, human = ask.run, min(ask.left["human"], len(ask.free["human"]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT, Answer, Purpose, Question, Source
+from imfl_pl.items import HELD_OUT, Answer, Item, Purpose, Question, Source
 from imfl_pl.rounds.run import Run
 from imfl_pl.run.budget import quota_to_ask
 from imfl_pl.selection.base import without
@@ -22,6 +22,7 @@ class Batch:
     chance: float | None = None  # that each row had of being drawn, if they are random
     answered: Sequence[Answer] = ()  # drawn too, but the person has labelled them already
     repeats: Mapping[str, int] = field(default_factory=dict)  # by item id, how many of its rows came up, if several
+    items: Sequence[Item] = ()  # further texts, which need not be in the pool
 
 
 class Ask:
@@ -111,7 +112,7 @@ class Ask:
                     then.scope = ledger.state.scope
                 if batch.repeats:
                     ledger.state.when_drawn(purpose).repeats |= batch.repeats
-                for item in pool.take(batch.indices):
+                for item in [*pool.take(batch.indices), *batch.items]:
                     question = Question(0, item, batch.source, self.round, self.number, purpose, chance)
                     if batch.source == "llm":
                         ledger.ask_like(question)

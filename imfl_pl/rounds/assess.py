@@ -49,10 +49,12 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     posterior = posterior if posterior and len(posterior.judge.sample) else None
     sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
     checked = audited + [both[key] for key in sampled if key in both]
+    if run.ledger.state.llm_must_earn:  # it answers some of the person's texts, and there may be no audit
+        checked = unbiased
     can_measure = posterior and min(len(sampled), len(posterior.judge.evidence.by_llm)) >= LEAST_CHECKED
     gain = posterior.judge.llm_gain() if posterior and can_measure else None
     low, high = kappa_interval(task, checked)
-    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
+    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, checked)
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
     watched = run.pool.sample(WATCHED_TEXTS, run.seed + 1)

@@ -1,5 +1,7 @@
 """The rounds of a run that tunes a student."""
 
+from dataclasses import replace
+
 from lightning.pytorch import LightningModule
 
 from imfl_pl.errors import InputError
@@ -8,6 +10,7 @@ from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.ceiling import Ceiling, explained
 from imfl_pl.rounds.cut_texts import say_what_is_cut
+from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
 from imfl_pl.rounds.run import Run
@@ -30,11 +33,14 @@ class Tuning(Engine):
         annotation: AnnotationStep,
         budget: BudgetStep,
     ) -> None:
-        acquisition.check(run)
+        acquisition.check(run, has_default_targets=options.targets is None)
+        if acquisition.llm_must_earn:
+            options = replace(options, targets=Earned())
         super().__init__(run, acquisition.strategy, annotation)
         self.model, self.acquisition, self.budget = model, acquisition, budget
         self.fits = FitPlanner(run, model, options, self.selector.reviews)
-        self._stops = budget.stops(run, checks_llm=acquisition.audit_share > 0 or self.fits.is_judged)
+        checks_llm = acquisition.audit_share > 0 or self.fits.is_judged or acquisition.llm_must_earn
+        self._stops = budget.stops(run, checks_llm)
         self._ceiling: Ceiling | None = None  # only while the user has named no cap
         share_weights(run.team, model)
 
@@ -51,6 +57,8 @@ class Tuning(Engine):
         self.acquisition.find_models(run, self.model, annotation.llm, limit)
         run.record()
         with ledger.transaction():
+            if self.acquisition.llm_must_earn:
+                ledger.state.llm_must_earn = True
             ledger.state.budget, ledger.state.quotas, ledger.state.stop_when = budget, quotas, self._stops
             ledger.state.student = describe_student(self.model, run)["identity"]
             annotation.record(run)
