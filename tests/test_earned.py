@@ -8,8 +8,9 @@ import pytest
 import torch
 from lightning.pytorch import LightningModule
 
+from benchmarks.fake_llm import FakeLLM
 from imfl_pl import ActiveDataModule, fit_rounds
-from imfl_pl.annotators import GoldLabels, ReplayAnnotator
+from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.run import RunFolder
 from imfl_pl.targets import TwoMeans
@@ -58,13 +59,12 @@ def right_so_often(share):
     return lambda label: label if rng.random() < share else rng.choice("ABC".replace(label, ""))
 
 
-def fit(project, model, says=None, run="run", human=40, more_rows=(), stops=False, **settings):
+def fit(project, model, says=None, run="run", human=40, llm=None, stops=False, **settings):
     """The LLM `says` a letter, given the right one."""
     write_csv("pool.csv", questions())
-    llm = None
     if says:
-        write_csv("recorded.csv", [row | {"label": says(row["label"])} for row in [*questions(), *more_rows]])
-        llm = ReplayAnnotator("recorded.csv", id_column="id")
+        write_csv("recorded.csv", [row | {"label": says(row["label"])} for row in questions()])
+        llm = ReplayAnnotator("recorded.csv")
     settings |= {"label_column": "label", "id_column": "id", "encoder": project.config["data"]["encoder"]}
     data = ActiveDataModule("pool.csv", MultipleChoice(max_options=3), **settings)
     budget = BudgetDecay(human=human, llm=80 if llm else 0, rounds=2, stop_useless_llm=stops)
@@ -104,8 +104,10 @@ def test_an_llm_is_dropped_once_the_student_has_caught_up(project, plans):
 
 
 def test_an_llm_is_checked_on_initial_labels_that_are_not_in_the_pool(project, plans):
-    known = questions(seed=1)[:30]
-    fit(project, Words(), str, human=0, more_rows=known, initial_labels=write_csv("known.csv", known))
+    known = write_csv("known.csv", questions(seed=1)[:30])
+    with FakeLLM(CASES["MultipleChoice"].answer) as server:
+        llm = OpenAIAnnotator("fake", base_url=server.url, usd_per_million_input=0, usd_per_million_output=0)
+        fit(project, Words(), llm=llm, human=0, initial_labels=known)
     assert plans[-1].first_stage == 50
 
 

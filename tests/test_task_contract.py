@@ -58,6 +58,7 @@ def test_prompts_replies_and_metrics(project, case):
 def test_from_sheets_and_an_api_to_predictions(project, tiny_model, case, suffix):
     case.set_up(project, None if case.probe and suffix == "csv" else tiny_model)
     project.config["annotation"]["human"] = {"class_path": "Sheet", "init_args": {"format": suffix}}
+    project.config["acquisition"] = {"audit": 0.1}  # so that the export has a text to test on
 
     def fill(number, row):
         return row | {"label": case.answer(row["text"])}

@@ -48,7 +48,7 @@ class Earned(Targets):
                 remark(f"The student is not trained on the labels of {author}, since {trust.why_none}.")
         trusted = [answer for answer in by_llms if trusts[answer.author].share]
         first = [_doubted(run.task, answer, trusts[answer.author].share) for answer in trusted]
-        theirs = self.examples([answer for answer in answers if answer.source == "human"], run.task)
+        theirs = self.examples(_by_the_person(answers), run.task)
         if not (first and theirs):
             return [], first + theirs
         return first, theirs * min(_MOST_PASSES, math.ceil(len(first) / len(theirs)))
@@ -57,7 +57,7 @@ class Earned(Targets):
 def trust_in(run: Run, author: str) -> Trust:
     """An LLM earns trust by being clearly better than guessing, and better than the student on the newest texts."""
     ledger, task = run.ledger, run.task
-    by_person = [answer for answer in ledger.trainable() if answer.source == "human"]
+    by_person = _by_the_person(ledger.trainable())
     if not by_person or max(len(by_person), ledger.state.budget.human) < _TOO_FEW_TO_CHECK:
         return Trust(1.0)  # there is next to nothing else to learn from
     said = {a.item.id: a.label for a in ledger.answers() if a.source == "llm" and a.author == author and a.label}
@@ -81,6 +81,11 @@ def trust_in(run: Run, author: str) -> Trust:
             found = f"it scores {llm:.0%} on {len(newest):,} of the person's newest texts"
             return Trust(0.0, f"{found}, where the student scored {student:.0%} before it had seen them")
     return Trust((accuracy - chance) / (1 - chance))
+
+
+def _by_the_person(answers: Sequence[Answer]) -> list[Answer]:
+    """Give theirs in the order asked, which does not depend on what an LLM was asked before."""
+    return sorted((answer for answer in answers if answer.source == "human"), key=lambda answer: answer.question.id)
 
 
 def _by_guessing(task: Task, truths: Sequence[Answer], said: Sequence[str]) -> float:

@@ -1,4 +1,4 @@
-"""A LoRA student learns a soft target among many labels from two of its answers."""
+"""What a LoRA student learns from a soft target among many labels, and from tags."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel
 from imfl_pl.students import LoRAModule
 from imfl_pl.students.drawn_answers import drawn_shares
-from imfl_pl.tasks import Classification
+from imfl_pl.tasks import Classification, Tags
 
 
 @pytest.mark.parametrize("likeliest", [0.9, 0.5, 0.3, 0.0])
@@ -47,3 +47,13 @@ def test_a_step_runs_two_answers_of_each_text_whatever_else_is_in_its_batch(tiny
     assert student.losses(batch[4:]).tolist() == pytest.approx(together[4:], abs=1e-3)
     torch.manual_seed(2)
     assert student.losses(batch).tolist() != pytest.approx(together, abs=1e-3)
+
+
+@pytest.mark.parametrize("target", [(1.0, 0.0), (0.8, 0.3)])
+def test_the_loss_of_tags_is_that_of_their_yes_or_no_alone(tiny_model, target):
+    task = Tags("What about?", ["a tag with a long name", "refund"])
+    student = LoRAModule(tiny_model(), precision="fp32")
+    student.prepare(task, Embedder("unused"))
+    item = Item("t", "late parcel")
+    expected = torch.nn.functional.binary_cross_entropy_with_logits(student.score_items([item]), torch.tensor([target]))
+    assert student.losses([Example(item, target, 1.0, "human")]).item() == pytest.approx(expected.item(), abs=1e-4)
