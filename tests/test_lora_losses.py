@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from imfl_pl import ActiveDataModule, default_trainer
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel
 from imfl_pl.students import LoRAModule
 from imfl_pl.students.drawn_answers import drawn_shares
+from imfl_pl.targets import TwoMeans
 from imfl_pl.tasks import Classification, Tags
 
 
@@ -57,3 +59,11 @@ def test_the_loss_of_tags_is_that_of_their_yes_or_no_alone(tiny_model, target):
     item = Item("t", "late parcel")
     expected = torch.nn.functional.binary_cross_entropy_with_logits(student.score_items([item]), torch.tensor([target]))
     assert student.losses([Example(item, target, 1.0, "human")]).item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("targets", "epochs"), [(None, 20), (TwoMeans(), 5)])
+def test_few_labels_get_many_epochs_except_in_the_published_method(tiny_model, tmp_path, monkeypatch, targets, epochs):
+    monkeypatch.chdir(tmp_path)
+    data = ActiveDataModule("pool.csv", Classification("Which?", ["a", "b"]), targets=targets)
+    data.plan.training = [Example(Item("t", "late parcel"), (1.0, 0.0), 1.0, "human")] * 30
+    assert default_trainer(LoRAModule(tiny_model()), data).max_epochs == epochs

@@ -28,11 +28,13 @@ from imfl_pl.rounds.opening import own_seed, quiet_lightning
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.run import RunFolder, Status, is_waiting, summarise
 from imfl_pl.run.handover import handed_over
-from imfl_pl.students import EmbeddingProbe, Student, traits_of, weights
+from imfl_pl.students import EmbeddingProbe, LoRAModule, Student, traits_of, weights
 from imfl_pl.tables.table import OverLimit
+from imfl_pl.targets import TwoMeans
 from imfl_pl.team import Ended, Team
 
 Result = TypeVar("Result")
+_MOST_EPOCHS_AS_PUBLISHED = 5
 _SAVERS = (Checkpoint, SaveConfigCallback)
 _PLACED_BY_A_STUDENT = weakref.WeakSet[Trainer]()  # a probe trains on the CPU, which says nothing of its encoder
 
@@ -93,6 +95,8 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
     if isinstance(model, Student):
         with running_on("cpu" if arguments.get("accelerator") == "cpu" else None):
             defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
+    if isinstance(model, LoRAModule) and isinstance(data.targets, TwoMeans):
+        defaults["max_epochs"] = min(defaults["max_epochs"], _MOST_EPOCHS_AS_PUBLISHED)
     if arguments.get("logger") is True:
         del arguments["logger"]
     if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):

@@ -27,6 +27,7 @@ from imfl_pl.targets import TwoMeans
 from imfl_pl.tasks import Tags, Task
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
+_MOST_EPOCHS = 20
 
 
 class LoRAModule(Student):
@@ -114,7 +115,7 @@ class LoRAModule(Student):
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
         epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
-        defaults = {"max_epochs": min(5, max(1, epochs)), "gradient_clip_val": 1.0}
+        defaults = {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
         device, saved_as = hardware.default_device(), self._encoder().config.dtype
         is_fp16 = hardware.choose_dtype(self.hparams["precision"], device, saved_as) == torch.float16
         # For its gradient scaling. On a CPU, Lightning would put bf16 in its place, which fp16 weights cannot take.
