@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.experiments.reporting import write_rows
+from imfl_pl.tables import write_table
 
 
 def read(path: Path) -> list[dict[str, str]]:
@@ -17,5 +17,6 @@ def update(path: Path, rows: Sequence[Mapping[str, Any]], key: Sequence[str]) ->
     """New rows replace those with the same key, and the others stay."""
     every = [*(read(path) if path.is_file() else []), *rows]
     by_key = {tuple(str(row[column]) for column in key): dict(row) for row in every}
+    columns = list(dict.fromkeys(column for row in every for column in row))
     if rows:
-        write_rows(path, [by_key[one] for one in sorted(by_key)])
+        write_table(path, columns, [[by_key[one].get(column) for column in columns] for one in sorted(by_key)])

@@ -132,9 +132,9 @@ class ActiveDataModule(LightningDataModule):
         sharing = parts if traits.shares_batches else 1
         size = self.batch_size or -(-getattr(module, "batch_size", 16) // sharing)  # Lightning's name for it
         sampler: Any = None
-        if shuffle and (self.plan.first_stage or traits.batches_by_length):
-            alike = size * parts if traits.batches_by_length else 1
-            sampler = InStages(examples, self.plan.first_stage, seed, alike, part, parts)
+        lengths = traits.padded_lengths([example.text for example in examples]) if shuffle else None
+        if shuffle and (self.plan.first_stage or lengths):
+            sampler = InStages(examples, self.plan.first_stage, seed, lengths, size * parts, part, parts)
         elif sharing > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
             place = (parts, part)
             if parts <= len({example.item.id for example in examples}) < len(examples):

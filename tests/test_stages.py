@@ -19,8 +19,9 @@ def test_each_pass_is_shuffled_by_itself_and_the_processes_take_turns():
     rng = random.Random(0)
     for _ in range(100):
         first, theirs = examples_of(rng.randrange(60), rng, "a"), examples_of(rng.randrange(1, 30), rng, "b")
-        examples, alike, parts = first + theirs * 2, rng.choice([1, 8]), rng.randrange(1, 4)
-        shares = [list(InStages(examples, len(first), 0, alike, part, parts)) for part in range(parts)]
+        examples, size, parts = first + theirs * 2, rng.choice([1, 8]), rng.randrange(1, 4)
+        lengths = rng.choice([None, [len(one.text) for one in examples]])
+        shares = [list(InStages(examples, len(first), 0, lengths, size, part, parts)) for part in range(parts)]
         order = [place for turn in zip(*shares, strict=True) for place in turn]
         for start, size in ((0, len(first)), (len(first), len(theirs)), (len(first) + len(theirs), len(theirs))):
             assert sorted(order[start : start + size]) == list(range(start, start + size))
@@ -30,7 +31,8 @@ def test_each_pass_is_shuffled_by_itself_and_the_processes_take_turns():
 def test_batches_are_alike_in_length_also_after_a_pass_that_ends_within_one():
     rng = random.Random(0)
     examples = examples_of(203, rng, "a") + examples_of(197, rng, "b")
-    lengths = np.array([len(examples[place].text) for place in InStages(examples, 203, 0, 8)])
+    lengths = np.array([len(one.text) for one in examples])
+    lengths = lengths[list(InStages(examples, 203, 0, lengths, 8))]
     assert np.median(np.ptp(lengths.reshape(-1, 8), 1)) < 12
 
 
@@ -56,7 +58,7 @@ def test_the_persons_texts_come_last_and_the_rate_rises_again_for_them(overlappi
     sources, rates = zip(*steps, strict=True)
     assert boundary > 5 and "human" not in set().union(*sources[:boundary])
     assert all("human" in one for one in sources[boundary + 1 : -1])
-    assert rates[boundary - 1] < 0.3 * max(rates) and max(rates[boundary:]) == max(rates)
+    assert rates[boundary - 1] < 0.3 * max(rates) and max(rates[boundary:]) == max(rates) / 2
 
 
 @pytest.mark.parametrize("is_useless", [False, True])

@@ -43,8 +43,9 @@ def _pubmed_rct(data: Path) -> Rows:
 
 def _media_bias(data: Path) -> Rows:
     names = {"0": "not biased", "1": "biased"}
+    columns = {"label": "label", "gpt35": "gpt_3_5|zero-shot", "gpt4": "gpt_4|zero-shot"}
     return [
-        {"text": row["text"], "label": names[row["label"]], "gpt35": names.get(row["gpt_3_5|zero-shot"], "")}
+        {"text": row["text"]} | {ours: names.get(row[theirs], "") for ours, theirs in columns.items()}
         for row in _csv(data / "media_bias/babe_llms.derived.csv")
     ]
 

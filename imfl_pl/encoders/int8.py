@@ -8,13 +8,16 @@ Weights use 7 of their bits. AVX2 adds pairs of products in 16 bits, and so thes
 and the same on every processor.
 """
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from scipy.linalg import hadamard
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from imfl_pl.lm import hardware, kernels
 
@@ -36,6 +39,17 @@ def quantise(model: nn.Module) -> None:
                 setattr(parent, name, Int8Linear(layer))
 
 
+@contextlib.contextmanager
+def quick_training() -> Iterator[None]:
+    """Train in bf16 where the CPU has instructions for it. That is faster than rounding every input and gradient."""
+    if hardware.choose_dtype("auto", torch.device("cpu")) != torch.bfloat16:
+        yield
+        return
+    # In bf16, the backward pass of torch's fused attention takes as long as all the rest of a step.
+    with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
+        yield
+
+
 def rotation(weight: torch.Tensor) -> torch.Tensor:
     block = math.gcd(_BLOCK, weight.shape[1])
     return torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight.device, torch.float32)
@@ -49,15 +63,21 @@ def rounded(rows: torch.Tensor, rotation: torch.Tensor, most: int) -> tuple[torc
 
 
 class Int8Linear(nn.Module):
-    """Gradients pass through it in 8 bits too, to the adapters below."""
+    """Gradients pass through it in 8 bits too, to the adapters below. In `quick_training` it works in bf16 instead."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if torch.is_grad_enabled() and inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+            return nn.functional.linear(inputs, self.weight_in_bf16, self.bias)
         outputs = _Product.apply(inputs.reshape(-1, inputs.shape[-1]).float(), self)
         return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
+
+    @functools.cached_property
+    def weight_in_bf16(self) -> torch.Tensor:
+        return self.weight.bfloat16()
 
     @functools.cached_property
     def matrix(self) -> "_Matrix":

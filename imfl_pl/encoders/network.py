@@ -16,6 +16,7 @@ from imfl_pl.lm import hardware
 from imfl_pl.pool.text_limits import MOST_CHARACTERS
 
 _TOKENS_AT_ONCE = 2048
+_TEXTS_AT_ONCE = 512
 
 
 class SentenceEncoder(nn.Module):
@@ -51,10 +52,18 @@ class SentenceEncoder(nn.Module):
             return vectors
         return nn.functional.normalize(torch.stack([own.sum(0) for own in vectors.split(list(map(len, split)))]))
 
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """Count the tokens of each text, up to the most that are read at once. With no layers, length costs nothing."""
+        lengths = []
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = list(texts[start : start + _TEXTS_AT_ONCE])
+            mask = self._tokens(part).get("attention_mask")
+            lengths += [1] * len(part) if mask is None else mask.sum(1).tolist()
+        return lengths
+
     def _batches(self, pieces: list[str], padded: bool) -> list[list[int]]:
         """Places, longest first. A batch is padded by at most a quarter."""
-        mask = self._tokens(pieces).get("attention_mask")
-        lengths = [1] * len(pieces) if mask is None else mask.sum(1).tolist()
+        lengths = self.lengths(pieces)
         batches: list[list[int]] = []
         for place in sorted(range(len(pieces)), key=lambda place: -lengths[place]):
             longest = lengths[batches[-1][0]] if batches else np.inf

@@ -272,6 +272,11 @@ class Judge:
         return np.any([answer_counts(answers, evidence.alternatives) for answers in (by_people, *evidence.llms)], 0)
 
     @functools.cached_property
+    def _known(self) -> np.ndarray:
+        """Whether each label has been given, or is known by its name."""
+        return self.given | self._name_hint.telling(self.sample)
+
+    @functools.cached_property
     def rare(self) -> list[tuple[int, int]]:
         """The (decision, alternative) of each label that few items are believed to have, or that is seldom given."""
         evidence, count = self.evidence, self.evidence.alternatives
@@ -362,13 +367,13 @@ class Judge:
 
     def _evened(self, beliefs: np.ndarray) -> np.ndarray:
         """Not normalised."""
-        if (given := self.given[0]).sum() > MOST_LABELS_FOR_RARITY:
+        if (given := self._known[0]).sum() > MOST_LABELS_FOR_RARITY:
             beliefs[:, 0, given] *= evening_factors(beliefs[:, 0, given], len(self.sample))
         return beliefs
 
     def _among_given(self, beliefs: np.ndarray) -> np.ndarray:
-        """A label that nobody has ever given is never the likeliest, however far a text lies from the others."""
-        given = self.given
+        """A label that is not known is never the likeliest, however far a text lies from the others."""
+        given = self._known
         best_given = (beliefs * given).max(-1, keepdims=True)
         return _normalised(np.where(given | ~given.any(), beliefs, np.minimum(beliefs, _UNSEEN * best_given)))
 

@@ -3,12 +3,19 @@
 import re
 
 import numpy as np
+from scipy.special import softmax
+from scipy.stats import binom
 from sklearn.preprocessing import normalize
 
 from imfl_pl.fusion.evidence import Evidence
 
 _NEIGHBOURS = 10
-_STEPS = 2
+_TAG_STEPS = 2
+_CLASS_STEPS = 6
+_ANCHOR = 0.3  # of a name, that is added to the mean of its texts
+_SOFTNESS = 0.05  # a text belongs in part to any class whose centre is about so much further, in cosine
+_RISK = 0.001  # of taking names for telling by chance
+_LEAST_NEARNESS = 0.7  # of a name to its nearest texts, as a share of that of the names that the person bore out
 
 
 def is_a_code(name: str) -> bool:
@@ -17,21 +24,23 @@ def is_a_code(name: str) -> bool:
 
 
 class NameHint:
-    """A name does not read as a text does, so it is first pulled towards the texts that lie nearest to it."""
+    """A name does not read as a text does, so it is first moved towards the texts that it speaks of."""
 
     def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
         self._axes: np.ndarray | None = None
-        if (names := evidence.names) is None:
+        names = evidence.names
+        if names is None:
             return
         self._are_tags = len(names) == evidence.human.shape[1]
         points = evidence.points[:, : names.shape[1]]  # other features may follow the embedding
-        names = pulled = normalize(names if self._are_tags else names - names.mean(0))
+        names = normalize(names if self._are_tags else names - names.mean(0))
         count = min(_NEIGHBOURS, len(points) // len(names))
-        for _ in range(_STEPS if count else 0):
-            nearest = np.argsort(-(pulled @ points.T).round(6), kind="stable")[:, :count]
-            pulled = normalize(names + points[nearest].mean(1))
-        if spread := float((points @ pulled.T).std()):
-            self._axes = pulled.T / spread
+        self._nearness = np.sort(names @ points.T)[:, -max(1, count) :].mean(1)
+        if count:
+            names = _pulled(names, points, count) if self._are_tags else _centres(names, points)
+        if spread := float((points @ names.T).std()):
+            self._axes = names.T / spread
 
     def of(self, evidence: Evidence) -> np.ndarray:
         """In standard deviations, of shape (items, decisions, alternatives)."""
@@ -40,3 +49,42 @@ class NameHint:
         nearness = (evidence.points[:, : len(self._axes)] @ self._axes).astype(np.float64)
         hint = np.stack([np.zeros_like(nearness), nearness], -1) if self._are_tags else nearness[:, None]
         return hint - hint.mean(-1, keepdims=True)
+
+    def telling(self, rows: np.ndarray) -> np.ndarray:
+        """Say which classes can be known by their names alone, in an array of shape (decisions, alternatives).
+
+        The names must have foretold most of the person's answers in these `rows`, and far more than chance would. A
+        name must also lie about as near to some texts as those names do, or it means nothing to the encoder. And one
+        that was tried and has only been wrong is not believed, since the pool may have no such texts.
+        """
+        evidence = self._evidence
+        telling = np.zeros((evidence.human.shape[1], evidence.alternatives), bool)
+        if self._axes is None or self._are_tags:
+            return telling
+        answers = evidence.human[rows, 0]
+        guesses = self.of(evidence)[rows, 0].argmax(-1)
+        foretold = answers[guesses == answers]
+        by_chance = binom.sf(len(foretold) - 1, len(answers), 1 / evidence.alternatives)
+        if 2 * len(foretold) > len(answers) and by_chance < _RISK:
+            telling[0] = self._nearness >= _LEAST_NEARNESS * np.median(self._nearness[np.unique(foretold)])
+            telling[0, np.setdiff1d(guesses, foretold)] = False
+        return telling
+
+
+def _centres(names: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Run a soft k-means that starts from the classes' names, and keeps some of each."""
+    centres = names
+    for _ in range(_CLASS_STEPS):
+        shares = softmax(points @ centres.T / _SOFTNESS, 1)
+        means = shares.T @ points / (shares.sum(0)[:, None] + 1)  # a class with hardly a text stays at its name
+        centres = normalize(means + _ANCHOR * names)
+    return centres
+
+
+def _pulled(names: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """Tags do not share out the texts, so each is pulled towards the `count` that lie nearest to it."""
+    pulled = names
+    for _ in range(_TAG_STEPS):
+        nearest = np.argsort(-(pulled @ points.T).round(6), kind="stable")[:, :count]
+        pulled = normalize(names + points[nearest].mean(1))
+    return pulled

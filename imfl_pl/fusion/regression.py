@@ -10,7 +10,7 @@ from scipy.special import softmax
 # The prior on the trust in an LLM's trend and in its answer. Each row of the spread is driven by a standard normal.
 # The first moves both, so an LLM's trend speaks for answers that nobody has checked.
 _LLM_TRUST, _LLM_SPREAD = np.array([2.0, 1.5]), np.array([[3.0, 1.5], [0.0, 1.5]])
-_NAME_TRUST, _NAME_SPREAD = 0.0, 1.0  # names such as 0, 1 and 2 say nothing, so all trust is earned
+_NAME_TRUST, _NAME_SPREAD = 0.5, 1.0  # enough to choose the first texts by; a few answers overrule it
 _CONFIDENCE_TRUST, _CONFIDENCE_SPREAD = 0.5, 1.0
 _STUDENT_TRUST, _STUDENT_SPREAD = 0.7, 0.4
 _MOST_ITERATIONS = 60

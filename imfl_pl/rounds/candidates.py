@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from imfl_pl.annotators import Shot
+from imfl_pl.fusion import Judge
 from imfl_pl.items import Answer
 from imfl_pl.lm.perplexity import perplexities
 from imfl_pl.prompting import FewShot, Prompter, Prompting
@@ -15,6 +16,7 @@ from imfl_pl.rounds.run import Run
 from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import Candidates, among, closest_calls, without
 from imfl_pl.students import Predict
+from imfl_pl.tasks import Task
 
 _SCORED_FOR_EACH_QUESTION = 3
 
@@ -119,8 +121,16 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
         frozenset(asked_llm.tolist()),
         llm_choices=lambda indices: posterior.newest_llm[rows(indices)],
         rare=posterior.judge.rare if by_person else (),
-        never_given=[(decision, label) for decision, label in np.argwhere(~posterior.judge.given).tolist()],
+        never_given=_never_given(posterior.judge, run.task),
     )
+
+
+def _never_given(judge: Judge, task: Task) -> list[tuple[int, int]]:
+    """Texts that lack a tag come by themselves, so none is looked for at the start."""
+    missing = ~judge.given
+    if task.form == "several" and not len(judge.sample):
+        missing[:, 0] = False
+    return [(decision, alternative) for decision, alternative in np.argwhere(missing).tolist()]
 
 
 def _without_junk(ask: Ask, available: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class Tuning(Engine):
 
     def acquire(self, predict: Predict | None = None) -> None:
         assert predict is not None
-        has_own_view = bool(self.ledger.fits()) and not (traits_of(self.model).reads_embeddings or self.fits.grows)
+        has_own_view = bool(self.ledger.fits()) and not traits_of(self.model).reads_embeddings
         with explained(self._ceiling):
             self.acquisition.ask(self.run, predict, has_own_view)
 

@@ -19,9 +19,10 @@ _SURE = 0.9  # past it, the person's answer would teach little
 class Review(Selector):
     """The person gets varied close calls, whether or not the LLM has answered them. The LLM gets the next closest.
 
-    With no label of a person's to go by, the person gets typical texts and the LLM answers those too, which shows
-    how far it can be trusted. Where a label is rare, the person first gets the texts that the LLM gave it, and then
-    those that are likeliest to have it. They also get a text for each label that is believed in but was never given.
+    Before those, the person gets a text for each label that its name speaks for, and that nobody has given yet. With
+    no label of a person's to go by, the rest are typical texts, and the LLM answers them too, which shows how far it
+    can be trusted. Where a label is rare, the person first gets the texts that the LLM gave it, and then those that
+    are likeliest to have it.
 
     Args:
         second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, the
@@ -52,11 +53,13 @@ class Review(Selector):
             count = max(0, math.ceil(room) - len(chosen))
             chosen += varied(without(order[suspected], chosen)[: _RARE_SHORTLIST * count], count)
             believed = without(order[_believed_unasked(beliefs, candidates.never_given)], chosen)
-            chosen += believed[: (human - len(chosen)) // 2].tolist()
+            chosen += believed[: human - len(chosen)].tolist()
             order = without(order[np.argsort(closest_calls(beliefs).round(6), kind="stable")], chosen)
             chosen += varied(order[: _PERSON_SHORTLIST * (human - len(chosen))], human - len(chosen))
         else:
-            chosen = varied(order, human)
+            unasked = _believed_unasked(candidates.distributions(order), candidates.never_given)
+            chosen = order[unasked[:human]].tolist()
+            chosen += varied(without(order, chosen), human - len(chosen))
             paired = [index for index in chosen if index not in candidates.asked_llm][: int(_MOST_PAIRED * llm)]
         others, count = order[~np.isin(order, [*chosen, *candidates.asked_llm])], llm - len(paired)
         if candidates.by_person:
@@ -78,12 +81,18 @@ def _likely_rare(
 
 
 def _believed_unasked(beliefs: np.ndarray, never_given: Sequence[tuple[int, int]]) -> list[int]:
-    """For each label that is some texts' likeliest on its name alone, the surest. No close call would confirm it."""
-    likeliest, surest = beliefs.argmax(-1), []
+    """For each label that is some texts' likeliest on its name alone, give the surest. No close call would confirm it.
+
+    The labels under which most mistakes are expected come first.
+    """
+    likeliest = beliefs.argmax(-1)
+    found = []
     for decision, alternative in never_given:
-        if (has_it := likeliest[:, decision] == alternative).any():
-            surest.append(int(np.argmax(has_it * beliefs[:, decision, alternative].round(6))))
-    return list(dict.fromkeys(surest))
+        has_it = likeliest[:, decision] == alternative
+        chances = beliefs[:, decision, alternative].round(6)
+        if has_it.any() and np.ptp(chances):
+            found.append((float((1 - chances[has_it]).sum()), int(np.argmax(has_it * chances))))
+    return list(dict.fromkeys(place for _, place in sorted(found, reverse=True)))
 
 
 def _in_turns(rankings: Sequence[np.ndarray]) -> list[int]:

@@ -21,35 +21,43 @@ class InStages(DistributedSampler[int]):
         examples: Those of the first stage, and then those of the second.
         first_stage: How many belong to the first.
         seed: For the order.
-        alike: Each run of so many examples has texts of about one length, for a student that pads its batches.
+        lengths: Of the examples, for a student that pads its batches.
+        batch_size: Of all the processes together. With `lengths`, each batch has texts of about one length.
         part: This process's number. The processes take the examples in turns.
         parts: How many processes there are.
     """
 
     def __init__(
-        self, examples: Sequence[Example], first_stage: int, seed: int, alike: int = 1, part: int = 0, parts: int = 1
+        self,
+        examples: Sequence[Example],
+        first_stage: int,
+        seed: int,
+        lengths: Sequence[int] | None = None,
+        batch_size: int = 1,
+        part: int = 0,
+        parts: int = 1,
     ) -> None:
         # Lightning would wrap any other kind of sampler in one that shuffles the stages together.
         super().__init__(examples, parts, part)  # type: ignore[arg-type]
-        self.lengths = np.array([len(example.text) for example in examples])
+        self.lengths = np.zeros(len(examples)) if lengths is None else np.array(lengths)
         self.passes = np.split(np.arange(len(examples)), _starts_of_passes(examples, first_stage))
         self.rng = np.random.default_rng(seed)
-        self.alike = alike
+        self.batch_size = batch_size
 
     def __iter__(self) -> Iterator[int]:
         order: list[int] = []
         for places in self.passes:
             shuffled = self.rng.permutation(places)
-            missing = -len(order) % self.alike  # from the batch that the last pass left open
+            missing = -len(order) % self.batch_size  # from the batch that the last pass left open
             order += shuffled[:missing].tolist()
             order += self._by_length(shuffled[missing:])
         order += [order[-1]] * (self.total_size - len(order))  # every process must take as many steps
         return iter(order[self.rank :: self.num_replicas])
 
     def _by_length(self, order: np.ndarray) -> list[int]:
-        whole, rest = np.split(order, [len(order) // self.alike * self.alike])
-        groups = np.arange(len(whole)) // (_BATCHES_SORTED_TOGETHER * self.alike)
-        batches = whole[np.lexsort((self.lengths[whole], groups))].reshape(-1, self.alike)
+        whole, rest = np.split(order, [len(order) // self.batch_size * self.batch_size])
+        groups = np.arange(len(whole)) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
+        batches = whole[np.lexsort((self.lengths[whole], groups))].reshape(-1, self.batch_size)
         return [*self.rng.permutation(batches).ravel().tolist(), *rest.tolist()]
 
 

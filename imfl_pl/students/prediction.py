@@ -64,14 +64,17 @@ class Traits:
     batches_itself = False  # whether `score_items` takes any number of items
     shares_batches = False  # whether its `batch_size` is that of all the processes, of which each takes other examples
     reads_embeddings = False  # as the judge does, so that it has no second opinion to give
-    batches_by_length = False  # whether it pads a batch, and so wants texts of one length together
-    # Whether each fit starts anew from a probe. It then needs all the labels, and gives the judge no opinions.
+    # Whether each fit starts anew from a probe. It then needs all the labels.
     grows_from_a_probe = False
     lessons = Lessons()
     searches = False  # whether it has `score_likeliest`, which is faster than `score_items` among many labels
 
     def expect(self, is_last: bool) -> None:
         """Called before a fit that trains it is planned. `is_last` says that no round is left."""
+
+    def padded_lengths(self, texts: Sequence[str]) -> list[int] | None:
+        """Give the lengths of these texts if it pads a batch, and so wants texts of one length together."""
+        return None
 
     def read_as(self, identity: Mapping[str, Any]) -> None:
         """Called before it predicts with saved weights, with the `identity` that they were trained under."""

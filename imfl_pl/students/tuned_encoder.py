@@ -1,5 +1,6 @@
 """The run's sentence encoder, tuned together with a linear head."""
 
+import contextlib
 import math
 import sys
 import warnings
@@ -12,10 +13,12 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl.console import progress, say
 from imfl_pl.encoders.adapted import adapt
+from imfl_pl.encoders.int8 import quick_training
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
 from imfl_pl.lm import hardware
+from imfl_pl.pool.text_limits import MOST_CHARACTERS
 from imfl_pl.students.base import Student
 from imfl_pl.students.head import fitted_head, head_losses
 from imfl_pl.students.prediction import Lessons
@@ -24,11 +27,12 @@ from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
-_HEAD_RATE = 0.02
+_HEAD_RATE = 0.04
+_SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and come three times
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
-_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=150_000, by_words=True)
+_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=250_000, by_words=True)
 
 
 class TunedEncoder(EmbeddingProbe):
@@ -37,10 +41,10 @@ class TunedEncoder(EmbeddingProbe):
     Args:
         layers: How many of the encoder's layers are tuned, from the top.
         rank: LoRA's rank.
-        learning_rate: AdamW's peak rate. It falls linearly to zero.
+        learning_rate: AdamW's peak rate. It falls linearly to zero, and in the second stage it peaks at half.
         batch_size: Examples in a step, of all the processes together.
         when: `last` tunes after the last round, so that the person never waits for it, and `always` after every round.
-            `auto` is `last` on a CPU and `always` on a GPU.
+            `auto` is `last` on a CPU and `always` on a GPU. Once it is tuned, its doubts help to pick the texts.
         precision: The frozen weights' type. `auto` is 8 bits on a CPU if the run embeds in 8 bits, and otherwise
             what suits the machine.
     """
@@ -51,7 +55,7 @@ class TunedEncoder(EmbeddingProbe):
         self,
         layers: int = 8,
         rank: int = 8,
-        learning_rate: float = 1e-3,
+        learning_rate: float = 2e-3,
         batch_size: int = 16,
         when: Literal["auto", "last", "always"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
@@ -80,10 +84,15 @@ class TunedEncoder(EmbeddingProbe):
         self.configure_model()
 
     def _set_stage(self, tunes: bool) -> None:
-        self._tunes = self.batches_by_length = tunes
+        self._tunes = tunes
         self.reads_embeddings = not tunes
         self.batch_size = self.hparams["batch_size"] if tunes else sys.maxsize
         self.lessons = _LESSONS if tunes else EmbeddingProbe.lessons
+
+    def padded_lengths(self, texts: Sequence[str]) -> list[int] | None:
+        if self.encoder is None:
+            return None
+        return self.encoder.lengths([text[:MOST_CHARACTERS] for text in texts])
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         if not self._tunes:
@@ -99,7 +108,9 @@ class TunedEncoder(EmbeddingProbe):
                 raise InputError("`model` is TunedEncoder, which is small and is not sharded. Use the strategy ddp.")
             device = strategy.root_device if strategy else hardware.default_device()
             self.encoder = SentenceEncoder(self.embedder.name, self.embedder.recipe, device)
-            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], self._frozen_type(device))
+            dtype = self._frozen_type(device)
+            self._is_in_8_bits = dtype == torch.int8
+            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], dtype)
             self.to(device)
 
     def _frozen_type(self, device: torch.device) -> torch.dtype:
@@ -124,7 +135,9 @@ class TunedEncoder(EmbeddingProbe):
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
         if self.encoder is None:
             return super().losses(batch)
-        logits = self(self.encoder([example.text for example in batch]))
+        with quick_training() if self._is_in_8_bits else contextlib.nullcontext():
+            vectors = self.encoder([example.text for example in batch])
+        logits = self(vectors)
         targets = torch.tensor([example.target for example in batch], device=logits.device)
         odds = _SHARPNESS * (targets.logit() if self._are_tags else targets.log())
         return head_losses(logits, odds.sigmoid() if self._are_tags else odds.softmax(1), self._are_tags)
@@ -138,7 +151,7 @@ class TunedEncoder(EmbeddingProbe):
         tuned = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
         groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": _HEAD_RATE}]
         optimizer = torch.optim.AdamW(groups, self.hparams["learning_rate"], weight_decay=0, foreach=True)
-        return rising_then_falling(optimizer, self.trainer)
+        return rising_then_falling(optimizer, self.trainer, second_peak=_SECOND_PEAK)
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
         if self.encoder is None:

@@ -1,0 +1,1 @@
+"""The default method beside random human labels, with `TunedEncoder` on every side."""
