@@ -11,7 +11,7 @@ SOURCES: tuple[Source, ...] = ("human", "llm")
 
 Purpose = Literal[
     "train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "review", "prompt",
-    "evaluation", "certificate", "overlap", "ahead", "found", "revisit",
+    "evaluation", "certificate", "overlap", "ahead", "found", "revisit", "prediction",
 ]  # fmt: skip
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study", "overlap", "ahead")
 SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown

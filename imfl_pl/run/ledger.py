@@ -118,11 +118,21 @@ class Ledger(Payments):
 
     def questions(self) -> list[Question]:
         """Those that ask for a label."""
-        return self._questions("WHERE q.purpose != 'prompt'")
+        return self._questions("WHERE q.purpose NOT IN ('prompt', 'prediction')")
 
     def prompted(self) -> list[Question]:
         """Those that only hold paid replies: a prompted model's, by the request's digest, and tests of a server."""
         return self._questions("WHERE q.purpose = 'prompt'")
+
+    def asked_for_predictions(self) -> list[tuple[int, str, bool, str | None]]:
+        """List each question's id and item id, whether it is answered, and its label. No other query sees these."""
+        theirs = f"questions q LEFT JOIN answers a ON {_NEWEST_ANSWER} WHERE q.purpose = 'prediction'"
+        rows = self._rows(f"SELECT q.id, q.item, a.id, a.label FROM {theirs} ORDER BY q.id")
+        tasks = self.tasks
+        return [
+            (question, item, answer is not None, label and tasks.today(label, tasks.version_of("answers", answer)))
+            for question, item, answer, label in rows
+        ]
 
     def unanswered(self, round: int, source: Source) -> list[Question]:
         is_open = "q.round = ? AND q.source = ? AND coalesce(a.undo, 1)"
@@ -332,7 +342,7 @@ class Ledger(Payments):
 
     def _answers(self, condition: str, *values: Any) -> list[Answer]:
         questions, answers = (in_this_format(table, self.format) for table in ("questions", "answers"))
-        standing = f"{questions} q JOIN {answers} a ON {condition} WHERE NOT a.undo"
+        standing = f"{questions} q JOIN {answers} a ON {condition} WHERE NOT a.undo AND q.purpose != 'prediction'"
         rows = self._rows(f"SELECT {_QUESTION}, {_ANSWER} FROM {standing} ORDER BY a.id", *values)
         tasks = self.tasks
         people = self.state.people

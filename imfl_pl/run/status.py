@@ -94,6 +94,8 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
     unusable = Counter(answer.source for answer in answers if answer.label is None)
     spending, selection = ledger.spending(), ledger.state.selection
     pilot = pilot_spending(ledger)
+    extra_llm_answers = sum(not answer.question.gives_a_label for answer in answers if answer.label is not None)
+    extra_llm_answers += sum(label is not None for *_, label in ledger.asked_for_predictions())
     metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
     return Status(
         state=state,
@@ -126,7 +128,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
         agreement=read_agreement(ledger),
         max_usd=as_limit(standing_cap(ledger)),
         pilot_usd=pilot.usd,
-        extra_llm_answers=sum(not answer.question.gives_a_label for answer in answers if answer.label is not None),
+        extra_llm_answers=extra_llm_answers,
     )
 
 
