@@ -124,14 +124,14 @@ class Ledger(Payments):
         """Those that only hold paid replies: a prompted model's, by the request's digest, and tests of a server."""
         return self._questions("WHERE q.purpose = 'prompt'")
 
-    def asked_for_predictions(self) -> list[tuple[int, str, bool, str | None]]:
-        """List each question's id and item id, whether it is answered, and its label. No other query sees these."""
+    def asked_for_predictions(self) -> list[tuple[int, str, str | None, str | None]]:
+        """List each one's id, item id, label and note. An open one has no note. No other query sees these."""
         theirs = f"questions q LEFT JOIN answers a ON {_NEWEST_ANSWER} WHERE q.purpose = 'prediction'"
-        rows = self._rows(f"SELECT q.id, q.item, a.id, a.label FROM {theirs} ORDER BY q.id")
+        rows = self._rows(f"SELECT q.id, q.item, a.id, a.label, a.note FROM {theirs} ORDER BY q.id")
         tasks = self.tasks
         return [
-            (question, item, answer is not None, label and tasks.today(label, tasks.version_of("answers", answer)))
-            for question, item, answer, label in rows
+            (question, item, label and tasks.today(label, tasks.version_of("answers", answer)), note)
+            for question, item, answer, label, note in rows
         ]
 
     def unanswered(self, round: int, source: Source) -> list[Question]:

@@ -95,7 +95,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
     spending, selection = ledger.spending(), ledger.state.selection
     pilot = pilot_spending(ledger)
     extra_llm_answers = sum(not answer.question.gives_a_label for answer in answers if answer.label is not None)
-    extra_llm_answers += sum(label is not None for *_, label in ledger.asked_for_predictions())
+    extra_llm_answers += sum(label is not None for _, _, label, _ in ledger.asked_for_predictions())
     metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
     return Status(
         state=state,
