@@ -13,7 +13,7 @@ from imfl_pl.tasks import Task
 
 
 def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
-    """Make it the run's present LLM, under the name that it had before or else a new one. Returns the name."""
+    """Make it the run's present LLM. Returns its name."""
     name = name_of_llm(llm, task, ledger)
     with ledger.transaction():
         ledger.state.llm_signatures |= {name: _signature(llm, task)}
@@ -25,7 +25,7 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 
 
 def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
-    """Give the name under which the run knows it, or else a new one. Nothing is written."""
+    """Give the name that it had before in this run, or else a new one. Nothing is written."""
     signature = _signature(llm, task)
     signatures, given = ledger.state.llm_signatures, dict[str, list[Answer]]()
     for answer in ledger.answers():
