@@ -1,7 +1,11 @@
 """Telling who or what has started this process, without loading torch."""
 
+import contextlib
 import getpass
 import os
+import signal
+import threading
+from collections.abc import Iterator
 
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 
@@ -17,3 +21,13 @@ def login_name() -> str:
 def was_launched() -> bool:
     """Whether this process may be one of several that have been started already."""
     return any(name in os.environ for name in _RANK_VARIABLES)
+
+
+@contextlib.contextmanager
+def stopping_when_killed() -> Iterator[None]:
+    """A `kill` acts as Ctrl-C. Lightning alone would ignore it while labels are bought, and else exit as if done."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from lightning.pytorch import LightningModule
 
+from imfl_pl.annotators.price import MOST_REQUESTS, is_free, price_of
 from imfl_pl.certifying.book import UNLABELLED, Book
 from imfl_pl.certifying.evidence import overturned, peoples_evidence
-from imfl_pl.certifying.llm_help import MOST_REQUESTS, is_free, offer_line, price_line, price_of, worth_asking
+from imfl_pl.certifying.llm_help import offer_line, price_line, worth_asking
 from imfl_pl.certifying.whole_pool import WholePool
 from imfl_pl.console import say
 from imfl_pl.errors import OverBudget
@@ -162,7 +163,7 @@ class Certifying(Checking):
         places = book.positions[worth_asking(proof, self.goal, is_new, room)]
         if len(places):
             sample = book.pool.take(places[:: -(-len(places) // _PRICED)])
-            price = price_of(run, llm, sample, len(places), self.annotation.examples)
+            price = price_of(run.task, llm, sample, len(places), self.annotation.examples)
             if "llm" not in self.sources:
                 say(offer_line(llm, len(places), price))
                 self._llm_could_help = False  # so that it is offered once

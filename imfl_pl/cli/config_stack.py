@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
-from imfl_pl.cli.saved_keys import without_default_keys
 from imfl_pl.errors import InputError
 from imfl_pl.run import RunFolder, with_paths_found
+from imfl_pl.run.saved_keys import without_default_keys
 
 
 def expanded(arguments: Sequence[str]) -> tuple[list[str], list[Path]]:

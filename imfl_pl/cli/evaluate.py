@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE, WAITING
+from imfl_pl.cli.asking_llm import callbacks_to_ask_with, keep_named_cap
 from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import add_input_options, run_parser, stated_format
 from imfl_pl.cli.quick_check import quick_check
@@ -34,6 +35,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--html", metavar="FILE", help="the page; default: evaluation.html in the run's folder")
     parser.add_argument("--with_texts", action="store_true", help="list on the page the texts that it got wrong")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of the summary")
+    parser.add_argument(
+        "--ask_llm",
+        action=argparse.BooleanOptionalAction,
+        help="ask the run's LLM about the texts, to measure it too; default: only one that is free",
+    )
     add_input_options(parser, has_labels=True)
     options, overrides = parser.parse_known_args(arguments)
     require_share("--confidence", options.confidence)
@@ -67,6 +73,8 @@ def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluati
 
     check_request(options.items, options.confidence)
     settings = Settings("evaluate", None, words)
+    if options.ask_llm:
+        keep_named_cap(settings)
     return evaluate(
         settings.model,
         settings.datamodule,
@@ -80,11 +88,15 @@ def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluati
         html=options.html,
         with_texts=options.with_texts,
         load_weights=False,
+        ask_llm=options.ask_llm,
     )
 
 
 def _of_a_file(options: argparse.Namespace, overrides: list[str]) -> "Evaluation":
-    if unused := ["--items"] * (options.items is not None) + overrides:
+    unused = [] if options.ask_llm else list(overrides)
+    if options.items is not None:
+        unused.insert(0, "--items")
+    if unused:
         raise InputError(f"--input measures on every row of the file and asks nobody, so leave out {listed(unused)}.")
     from imfl_pl.evaluation.labelled_file import evaluate_file
 
@@ -98,4 +110,6 @@ def _of_a_file(options: argparse.Namespace, overrides: list[str]) -> "Evaluation
         label_column=options.label_column,
         stated=stated_format(options),
         unmarked=options.unmarked,
+        ask_llm=options.ask_llm,
+        callbacks=callbacks_to_ask_with("evaluate", options.run_dir, overrides) if options.ask_llm else (),
     )

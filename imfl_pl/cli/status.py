@@ -67,7 +67,7 @@ def _cost_line(status: Status) -> str:
         parts.append(f"at most ${status.unconfirmed_usd:.4f} for requests with no reply")
     line = f"Cost: {', and '.join(parts)}."
     if status.extra_llm_answers:
-        line += f" That includes {status.extra_llm_answers:,} more LLM answers, for certificates or as suggestions."
+        line += f" That includes {status.extra_llm_answers:,} more LLM answers, outside the budget."
     if status.max_usd is not None:
         line += f" The cap is {dollars(status.max_usd)}."
     return line

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from imfl_pl.students import Prediction
 
 PRECISIONS = (0.7, 0.8, 0.9, 0.95, 0.99)
+Way = Literal["student", "llm", "both"]
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,25 @@ class Offer:
     items_needed: int | None
 
 
+@dataclass(frozen=True)
+class Choice:
+    """The accuracy of each way to predict, on the same rows. `both` is None where `--ask_llm` would not weigh them."""
+
+    llm_name: str
+    items: int
+    student: Share
+    llm: Share
+    both: Share | None
+    use: Way
+    is_clear: bool  # whether that way is clearly better than each of the others
+    verdict: str
+
+    @property
+    def figures(self) -> dict[str, Share]:
+        named = {"The student": self.student, f"The LLM ({self.llm_name})": self.llm, "Both together": self.both}
+        return {name: share for name, share in named.items() if share}
+
+
 @dataclass
 class Evaluation:
     items: int
@@ -111,6 +131,7 @@ class Evaluation:
     notes: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     html: str = ""
+    choice: Choice | None = None  # where the LLM's answers could be had
 
 
 def said(prediction: "Prediction") -> tuple[str, float]:

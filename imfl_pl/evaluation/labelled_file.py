@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.evaluation import wording
 from imfl_pl.evaluation.figures import Evaluation, Marked, measure, said
 from imfl_pl.evaluation.page import page_request
 from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
-from imfl_pl.items import content_id
+from imfl_pl.items import Item, content_id
+from imfl_pl.launch import stopping_when_killed
+from imfl_pl.pool import draw
 from imfl_pl.pool.labelled_files import true_labels
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.pool.saved_rows import pool_rows
@@ -49,6 +53,8 @@ def evaluate_file(
     label_column: str = "",
     stated: FileFormat | None = None,
     unmarked: Unmarked | None = None,
+    ask_llm: bool | None = None,
+    callbacks: Sequence[object] = (),
 ) -> Evaluation:
     """Measure the run's newest student on a labelled file, and write the page. The run need not be finished.
 
@@ -63,13 +69,15 @@ def evaluate_file(
         label_column: The default is the run's, or else `label`.
         stated: Overrules the detected format.
         unmarked: For `Tags`: what a row of this file with no tag is.
+        ask_llm: Whether the run's LLM is asked about the texts, to measure it too. Unset: only one that is free.
+        callbacks: As for `Predictor`.
     """
     require_share("--confidence", confidence)
     folder = RunFolder(run_dir)
     page = page_request(folder, html, with_texts, [source])
-    with folder.working() as ledger:
+    with stopping_when_killed(), folder.working() as ledger:
         basis = basis_now(ledger, Stamp.of(source, ledger.home), is_of_the_pool=False)
-        student = Predictor(run_dir, model)
+        student = Predictor(run_dir, model, callbacks=callbacks)
         _require_todays_labels(student, ledger)
         table, columns, label = student.read_labelled(source, text_columns, label_column, stated)
         if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
@@ -81,11 +89,18 @@ def evaluate_file(
         reasons = [f"{count:,} rows {reason}" for reason, count in left_out.items()]
         if not rows:
             raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
-        marked = [
-            Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *said(given), rows[row])
-            for batch in batched(rows)
-            for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
-        ]
+        from imfl_pl.evaluation.llm_side import MOST_COMPARED, LLMSide  # which loads torch
+
+        drawn = set(draw({texts[row] for row in rows}, MOST_COMPARED, 0))
+        marked = []
+        compared: dict[int, tuple[Marked, Any]] = {}  # by row, with the student's probabilities
+        for batch in batched(rows):
+            for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True):
+                marked.append(
+                    Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *said(given), rows[row])
+                )
+                if texts[row] in drawn:
+                    compared[row] = (marked[-1], given.distributions)
         _refuse_own_predictions(table, label, list(rows), marked, task)
         passed_over = [texts[row] for row in range(max(rows)) if texts[row] and not labels[row]]
         skipped = [said(given)[1] for batch in batched(passed_over) for given in student.predictions(batch)]
@@ -103,6 +118,10 @@ def evaluate_file(
         if repeats := evaluation.items - len(marked):
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
+        ids = table.values((ledger.state.reading or {}).get("id_column") or "")
+        side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], ask_llm)
+        probabilities = np.array([one for _, one in compared.values()]) if side.needs_probabilities else None
+        side.add_to(evaluation, [one for one, _ in compared.values()], probabilities)
         evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
         kept = {"words": _packed_words(marked), "is_of_leftovers": bool(evaluation.warnings)}
         save(evaluation, task, marked, ledger, page, basis, skipped=skipped, **kept)

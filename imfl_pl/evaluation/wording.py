@@ -45,6 +45,7 @@ def summary(evaluation: Evaluation) -> str:
     lines = [finding(evaluation), *(f"Warning: {warning}" for warning in evaluation.warnings), *evaluation.notes]
     if evaluation.token_f1:
         lines.append(f"Its answers share {evaluation.token_f1} of their words with the true ones (token F1).")
+    lines += _choice_lines(evaluation)
     lines += _label_lines(evaluation)
     if evaluation.confusions:
         lines += ["", "The commonest confusions:"]
@@ -130,6 +131,19 @@ def _about_more_labels(evaluation: Evaluation, run_dir: str, most_items: int | N
     gains = ", and ".join(f"{size - items:,} more to about {width(size):.1f}" for size in sizes)
     how = f"`imfl evaluate {run_dir} --items {sizes[-1]}` asks for them" if most_items else "add them to the file"
     return f"{now} {gains.replace('more', 'more labels would narrow it', 1)}: {how}."
+
+
+def _choice_lines(evaluation: Evaluation) -> list[str]:
+    choice = evaluation.choice
+    if choice is None:
+        return []
+    width = max(map(len, choice.figures))
+    return [
+        "",
+        f"Right, on the same {choice.items:,} texts:",
+        *(f"  {name:<{width}}  {share}" for name, share in choice.figures.items()),
+        *textwrap.wrap(choice.verdict, _WIDTH, break_on_hyphens=False, break_long_words=False),
+    ]
 
 
 def _label_lines(evaluation: Evaluation) -> list[str]:

@@ -9,6 +9,7 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.evaluation import Evaluation, Marked, measure, wording
 from imfl_pl.evaluation.figures import said
+from imfl_pl.evaluation.llm_side import LLMSide
 from imfl_pl.evaluation.page import PageRequest, page_request
 from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
@@ -23,7 +24,8 @@ from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.run import Ledger, RunFolder, is_waiting
 from imfl_pl.run.freshness import basis_now
-from imfl_pl.students import Student, weights
+from imfl_pl.run.packed import packed, unpacked
+from imfl_pl.students import Prediction, Student, weights
 
 _MUCH_OF_THE_POOL = 0.25
 _NOTICEABLE = 0.05  # the share of the training texts that a stand-in lacks, from which it is noticeably weaker
@@ -44,6 +46,7 @@ def evaluate(
     with_texts: bool = False,
     on_checked: Callable[[], None] | None = None,
     load_weights: bool = True,
+    ask_llm: bool | None = None,
 ) -> Evaluation | None:
     """Measure the student of a finished run, and write the page. Returns None while it waits for the person.
 
@@ -56,6 +59,7 @@ def evaluate(
         with_texts: Whether the page lists the texts that the student got wrong. Otherwise it holds none.
         on_checked: As for `fit_rounds`.
         load_weights: Whether the `model` must hold the student's weights afterwards.
+        ask_llm: Whether the run's LLM is asked about the texts, to measure it too. Unset: only one that is free.
 
     Raises:
         InputError: A file or a setting is wrong, or the run is not finished.
@@ -74,7 +78,9 @@ def evaluate(
             engine = Evaluating(run, tuning.annotation, items)
             engine.start(on_checked)
             engine.play()
-            evaluation = None if is_waiting(run.ledger) else _conclude(fits, tuning, engine, confidence, page)
+            evaluation = None
+            if not is_waiting(run.ledger):
+                evaluation = _conclude(fits, tuning, engine, confidence, page, callbacks, ask_llm)
             if load_weights:
                 fits.load_student(run)
             return evaluation
@@ -100,7 +106,15 @@ def _require_the_runs_student(run: Run, model: LightningModule) -> None:
     require_first_weights(run, model)
 
 
-def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page: PageRequest) -> Evaluation:
+def _conclude(
+    fits: Fits,
+    tuning: Tuning,
+    engine: Evaluating,
+    level: float,
+    page: PageRequest,
+    callbacks: Sequence[Callback],
+    ask_llm: bool | None,
+) -> Evaluation:
     run, ledger = engine.run, engine.ledger
     with ledger.snapshot():
         basis, sample = basis_now(ledger), engine.sample()
@@ -114,7 +128,12 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
     seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
     folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
-    predictions = _saved_predictions(ledger, sample) or _predictions(fits, tuning, items + sample.skipped, seen, folds)
+    side = LLMSide(_student(fits, run, callbacks), ledger, items, ask_llm)
+    predictions, probabilities = _saved_predictions(ledger, sample)
+    if not predictions or (side.needs_probabilities and not probabilities):
+        found = _predictions(fits, tuning, items + sample.skipped, seen, folds)
+        predictions = list(map(said, found))
+        probabilities = packed(of=[one.distributions for one in found[: len(items)]]) if run.task.labels else ""
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *prediction)
         for answer, prediction in zip(sample.labelled, predictions, strict=False)
@@ -141,32 +160,39 @@ def _conclude(fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page
         evaluation.notes.append(
             "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
         )
+    side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else None)
     most_rows = int(run.pool.row_counts.sum()) - len(skipped)
     evaluation.advice = list(wording.advice(evaluation, str(run.folder.path), most_rows))
     ids, truths, given = map(list, zip(*((one.id, one.label, one.prediction) for one in marked), strict=True))
-    save(evaluation, run.task, marked, ledger, page, basis, ids=ids, truths=truths, given=given, skipped=skipped)
+    kept = {"ids": ids, "truths": truths, "given": given, "probabilities": probabilities, "skipped": skipped}
+    save(evaluation, run.task, marked, ledger, page, basis, **kept)
     return evaluation
 
 
-def _saved_predictions(ledger: Ledger, sample: Sample) -> list[tuple[str, float]]:
-    """Give those of an earlier evaluation of this student on these rows, if there is one."""
+def _saved_predictions(ledger: Ledger, sample: Sample) -> tuple[list[tuple[str, float]], str]:
+    """Give those of the last evaluation of this student on these rows, if any, and their packed probabilities."""
     drawn = ([answer.item.id for answer in sample.labelled], len(sample.skipped))
-    for saved in ledger.evaluations():
+    for saved in reversed(ledger.evaluations()):
         if saved.marks and saved.basis.fits == len(ledger.fits()) and (saved.ids, len(saved.skipped)) == drawn:
-            return [*zip(saved.given, saved.confidences, strict=True), *(("", sure) for sure in saved.skipped)]
-    return []
+            labelled = zip(saved.given, saved.confidences, strict=True)
+            return [*labelled, *(("", sure) for sure in saved.skipped)], saved.probabilities
+    return [], ""
+
+
+def _student(fits: Fits, run: Run, callbacks: Sequence[Callback] = ()) -> Predictor:
+    own = None if isinstance(fits.model, Student) else fits.model
+    return Predictor(run.folder.path, own, callbacks=callbacks)
 
 
 def _predictions(
     fits: Fits, tuning: Tuning, items: Sequence[Item], seen: Mapping[Item, set[str]], folds: int
-) -> list[tuple[str, float]]:
+) -> list[Prediction]:
     """The student's, and for the texts that it has `seen` a stand-in's. Neither depends on the sample's labels."""
     new = sorted(set(items) - set(seen), key=lambda item: item.id)
-    own = None if isinstance(fits.model, Student) else fits.model
-    found = dict(zip(new, Predictor(tuning.run.folder.path, own).predictions([x.text for x in new]), strict=True))
+    found = dict(zip(new, _student(fits, tuning.run).predictions([x.text for x in new]), strict=True))
     if seen:
         found |= stand_in_predictions(fits, tuning, seen, folds)
-    return [said(found[item]) for item in items]
+    return [found[item] for item in items]
 
 
 def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:

@@ -1,6 +1,7 @@
 """The rows of a file that comes back to a run: an export, predictions, final labels, a sheet, or ids and labels."""
 
 import functools
+import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, Written, labels_as_certified
 from imfl_pl.results.export import AS_EXPORTED
+from imfl_pl.results.weighed_labels import PREDICTED_BY
 from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
 from imfl_pl.tables.table import OverLimit
@@ -171,8 +173,9 @@ class EditedFile:
         labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
         own, sure = [items[row] or Item("", self.texts[row]) for row in rows], [confidences[row] for row in rows]
         texts = [self.texts[row] for row in rows]
+        sources = list(itertools.compress(table.values(PREDICTED_BY), self.texts))
         try:
-            written = self._as_written(own, texts, labels, sure)
+            written = self._as_written(own, texts, labels, sure, sources)
         except InputError as error:
             if self.output == CERTIFIED or not (table.find("id") and table.find("label")):
                 raise InputError(f"{table.name}: {error}") from None
@@ -195,13 +198,18 @@ class EditedFile:
         return [by_row.get(index, ("", None)) for index in range(len(found))]
 
     def _as_written(
-        self, items: Sequence[Item], texts: Sequence[str], labels: Sequence[str], sure: Sequence[str]
+        self,
+        items: Sequence[Item],
+        texts: Sequence[str],
+        labels: Sequence[str],
+        sure: Sequence[str],
+        sources: Sequence[str],
     ) -> Written:
         if self.output == CERTIFIED:
             return labels_as_certified(self.ledger, items, sure)
         from imfl_pl.results.edited_predictions import labels_as_written  # which loads torch
 
-        return labels_as_written(self.folder.path, texts, labels, sure, self.is_reviewed)
+        return labels_as_written(self.folder.path, texts, labels, sure, sources, self.is_reviewed)
 
     def _shown(self, item: Item, label: str, written: Mapping[str, str], predicted: str | None) -> str | None:
         history = self.histories.get(item.id, [])

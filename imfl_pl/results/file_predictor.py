@@ -76,6 +76,10 @@ def with_added_columns(theirs: Sequence[str], added: Sequence[str]) -> list[str]
     return [*names, *added]
 
 
+def _rounded(cell: Any) -> Any:
+    return round(cell, DIGITS) if isinstance(cell, float) else cell
+
+
 class FilePredictor(ABC):
     folder: RunFolder
     task: Task
@@ -118,7 +122,7 @@ class FilePredictor(ABC):
         return CheckedFile(table, columns, table.count - empty, texts, has_labelled_texts, target)
 
     def _write(self, file: CheckedFile, more: Sequence[str], answer: Answers) -> int:
-        """`answer` gives each text's label and probability, and then its figures for the columns named in `more`."""
+        """`answer` gives each text's label and probability, and then its cells for the columns named in `more`."""
         added = ["prediction", "confidence", *more]
         choices = self.task.labels if self.task.suits_a_probe else []
         notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format('prediction')}"
@@ -181,7 +185,7 @@ class FilePredictor(ABC):
                 for index, text in enumerate(texts):
                     label, *figures = next(answers) if text else [None] * width
                     cells: list[Any] = [batch.as_given(index, name) for name in table.columns]
-                    cells += [label, *(figure and round(figure, DIGITS) for figure in figures)]
+                    cells += [label, *map(_rounded, figures)]
                     yield [*cells, self._human_label(text, batch, index)] if file.has_labelled_texts else cells
                 bar.update(len(texts))
 

@@ -16,23 +16,27 @@ import numpy as np
 from imfl_pl.console import progress, say
 from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
-from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.results.decisions import likeliest
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
 from imfl_pl.results.promise import Promise, Promises
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.results.threshold import Threshold
+from imfl_pl.results.weighed_labels import PREDICTED_BY, STUDENT, STUDENT_AND_LLM, WeighedLabels
+from imfl_pl.run import Ledger
 from imfl_pl.tables import FileFormat
+from imfl_pl.tables.spool import batched
 from imfl_pl.tables.whole import require_empty, write_whole_folder
 from imfl_pl.tasks import build_task
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
+    from imfl_pl.results.unswayed import Unswayed
     from imfl_pl.students import Prediction
 
 
@@ -43,10 +47,20 @@ class Predictor(SavedStudent, FilePredictor):
         run_dir: The run's folder.
         model: For a run with your own LightningModule: an instance, into which the weights are loaded at once.
         round: Use the student of this earlier round instead.
+        callbacks: For `ask_llm`, those that `fit_rounds` had: `Annotation` has the LLM, and `BudgetDecay` the cap. A
+            run that was made by `imfl fit` needs none, since its config is saved.
     """
 
-    def __init__(self, run_dir: str | Path, model: LightningModule | None = None, round: int | None = None) -> None:
+    def __init__(
+        self,
+        run_dir: str | Path,
+        model: LightningModule | None = None,
+        round: int | None = None,
+        callbacks: Sequence[object] = (),
+    ) -> None:
         super().__init__(run_dir, model is not None, round)
+        self.callbacks = callbacks
+        self._unswayed: Unswayed | None = None
         self._model = model
         self._promises = Promises(self)
         self._said: set[str] = set()
@@ -65,7 +79,7 @@ class Predictor(SavedStudent, FilePredictor):
         return self._model
 
     @overload
-    def predict(self, texts: Sequence[str]) -> list[tuple[str, float]]: ...
+    def predict(self, texts: Sequence[str], *, ask_llm: float | None = ...) -> list[tuple[str, float]]: ...
 
     @overload
     def predict(
@@ -73,13 +87,22 @@ class Predictor(SavedStudent, FilePredictor):
     ) -> list[tuple[str | None, float]]: ...
 
     def predict(
-        self, texts: Sequence[str], min_precision: float | None = None, confidence: float = 0.9
+        self,
+        texts: Sequence[str],
+        min_precision: float | None = None,
+        confidence: float = 0.9,
+        *,
+        ask_llm: float | None = None,
     ) -> Sequence[tuple[str | None, float]]:
         """Each text's likeliest label, and its probability. A multiple-choice text ends with its options.
 
-        With `min_precision`, the label is None where the evaluation cannot vouch for it.
+        With `min_precision`, the label is None where the evaluation cannot vouch for it. With `ask_llm`, the run's
+        LLM is asked about at most that share of the texts, and its answers are weighed with the student's.
         """
         texts = checked_texts(texts)
+        if ask_llm is not None:
+            self.check_asking(ask_llm, min_precision)
+            return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm)]
         if min_precision is None:
             return [(one.label, one.probability) for one in self.predictions(texts, in_full=False)]
         sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
@@ -87,10 +110,29 @@ class Predictor(SavedStudent, FilePredictor):
         found = zip(texts, self.predictions(texts), strict=True)
         return [(_kept(text, one, promise), one.probability) for text, one in found]
 
-    def probabilities(self, texts: Sequence[str]) -> list[dict[str, float]]:
-        """For each text, the probability of every label, tag or option."""
+    def probabilities(self, texts: Sequence[str], *, ask_llm: float | None = None) -> list[dict[str, float]]:
+        """For each text, the probability of every label, tag or option. `ask_llm` is as for `predict`."""
         self._require_labels()
-        return [self._by_label(one) for one in self.predictions(texts)]
+        if ask_llm is None:
+            return [self._by_label(one.distributions) for one in self.predictions(texts)]
+        self.check_asking(ask_llm)
+        return list(map(self._by_label, self._with_llm(checked_texts(texts), ask_llm)))
+
+    def unswayed(self, ledger: Ledger) -> Unswayed | None:
+        """Give the person's labels beside opinions that have not learnt them. They are worked out once."""
+        from imfl_pl.results.unswayed import unswayed_opinions
+
+        if self._unswayed is None:
+            self._unswayed = unswayed_opinions(self, ledger)
+        return self._unswayed
+
+    def _with_llm(self, texts: Sequence[str], share: float) -> list[np.ndarray]:
+        from imfl_pl.results.with_llm import Part, Rows, weighed_rows
+
+        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+        rows = Rows(lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample)
+        with weighed_rows(self, rows, share) as results:
+            return [chances for chances, _ in results]
 
     def threshold(self, min_precision: float, confidence: float = 0.9) -> Threshold:
         """That from which, with this `confidence`, so many predictions are right. It takes a current evaluation."""
@@ -113,25 +155,33 @@ class Predictor(SavedStudent, FilePredictor):
         probabilities: bool = False,
         min_precision: float | None = None,
         confidence: float = 0.9,
+        ask_llm: float | None = None,
     ) -> int:
         """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither.
 
         `probabilities` adds a column `p_NAME` for each label, and `min_precision` leaves unsure predictions empty.
+        `ask_llm` is as for `predict`, and adds the column `predicted_by`.
         """
         if probabilities:
             self._require_labels()
+        if ask_llm is not None:
+            self.check_asking(ask_llm, min_precision)
         file, kept = self._checked_file(source, output, text_columns, stated), 0
         promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
         self.say_if_behind()
         labels = self._labels_on_offer(file) if probabilities else []
+        if ask_llm is not None:
+            count = self._write_with_llm(file, labels, ask_llm)
+            self._say_if_unlike(file)
+            return count
 
         def answer(texts: Sequence[str]) -> list[list[Any]]:
             nonlocal kept
             found = self.predictions(texts)
             rows = [[_kept(text, one, promise), one.probability] for text, one in zip(texts, found, strict=True)]
             kept += sum(label is not None for label, _ in rows)
-            for row, chances in zip(rows, map(self._by_label, found), strict=True) if labels else ():
-                row.extend(chances[label] for label in labels)
+            for row, one in zip(rows, found, strict=True):
+                row.extend(self._chances_of(labels, one.distributions))
             return rows
 
         more = [f"p_{label}" for label in labels]
@@ -140,6 +190,28 @@ class Predictor(SavedStudent, FilePredictor):
             say(f"Kept {kept:,} of {file.with_text:,} predictions{promise.threshold.promise}")
         if not (promise and promise.covers_the_rows):
             self._say_if_unlike(file)
+        return count
+
+    def _write_with_llm(self, file: CheckedFile, labels: Sequence[str], share: float | None) -> int:
+        """`labels` are those whose probabilities are written."""
+        from imfl_pl.results.with_llm import rows_of_file, weighed_rows
+
+        noted = WeighedLabels()
+        with weighed_rows(self, rows_of_file(self, file), share) as results:
+
+            def answer(texts: Sequence[str]) -> list[list[Any]]:
+                rows = []
+                for text, (chances, is_weighed) in zip(texts, results, strict=False):
+                    label, confidence = likeliest(self.task, chances)
+                    if is_weighed:
+                        noted.add(text, label, confidence)
+                    source = STUDENT_AND_LLM if is_weighed else STUDENT
+                    rows.append([label, confidence, source, *self._chances_of(labels, chances)])
+                return rows
+
+            count = self._write(file, [PREDICTED_BY, *(f"p_{label}" for label in labels)], answer)
+        noted.save(self.folder, self.fit.task_version)
+        say(f"An LLM's answer was weighed in for {len(noted):,} of the {file.with_text:,} rows.")
         return count
 
     def text_limit(self) -> TextLimit | None:
@@ -178,6 +250,7 @@ class Predictor(SavedStudent, FilePredictor):
             if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
                 earlier = copy.copy(self)
                 earlier.fit, earlier._model = fit, None
+                vars(earlier).pop("embedder", None)
                 earlier.task = build_task(fit.student["task"])
                 yield earlier
 
@@ -203,8 +276,12 @@ class Predictor(SavedStudent, FilePredictor):
                 "so it has none. Leave it out: `confidence` is that of the answer."
             )
 
-    def _by_label(self, prediction: Prediction) -> dict[str, float]:
-        return dict(zip(self.task.labels, self.task.soft_target(np.asarray(prediction.distributions)), strict=True))
+    def _by_label(self, distributions: np.ndarray | None) -> dict[str, float]:
+        return dict(zip(self.task.labels, self.task.soft_target(np.asarray(distributions)), strict=True))
+
+    def _chances_of(self, labels: Sequence[str], distributions: np.ndarray | None) -> list[float]:
+        chances = self._by_label(distributions) if labels else {}
+        return [chances[label] for label in labels]
 
     def _labels_on_offer(self, file: CheckedFile) -> list[str]:
         """Of a question's 26 possible letters, those that some row has."""
@@ -231,13 +308,12 @@ class Predictor(SavedStudent, FilePredictor):
 
     def load_into(self, model: LightningModule) -> None:
         """Give a new instance of the student its task and its weights."""
-        from imfl_pl.embeddings import Embedder
         from imfl_pl.students import Student, weights
 
         saved = self.fit.student
         with running_on(saved.get("accelerator")):
             if isinstance(model, Student):
-                model.prepare(self.task, Embedder(saved["encoder"], Recipe(**saved.get("recipe", {}))))
+                model.prepare(self.task, self.embedder)
                 model.read_as(saved["identity"][-1] or {})
             model.configure_model()
             weights.restore(model, self.folder.path / self.fit.checkpoint)

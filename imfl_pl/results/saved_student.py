@@ -1,16 +1,21 @@
 """A run's student as its ledger describes it. Nothing here loads torch, so bad input is refused at once."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, content_id
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.run import Ledger, RunFolder
-from imfl_pl.run.freshness import changes_since, in_words
+from imfl_pl.run.freshness import changes_since, changes_to_learn, in_words
 from imfl_pl.tasks import MultipleChoice, Task, build_task
+
+if TYPE_CHECKING:
+    from imfl_pl.embeddings import Embedder
 
 _ENCODERS = ("EmbeddingProbe", "TunedEncoder")
 
@@ -53,6 +58,22 @@ class SavedStudent:
     def temperature(self) -> float:
         return float(self.fit.student.get("temperature", 1.0))
 
+    @functools.cached_property
+    def embedder(self) -> "Embedder":
+        """The run's encoder, which reads as it did when the student was trained."""
+        from imfl_pl.embeddings import Embedder
+        from imfl_pl.encoders.recipe import Recipe
+
+        return Embedder(self.fit.student["encoder"], Recipe(**self.fit.student.get("recipe", {})))
+
+    @property
+    def is_an_encoder(self) -> bool:
+        return self._kind in _ENCODERS
+
+    def is_labelled(self, key: str) -> bool:
+        """Say whether a person has labelled the text with this content id."""
+        return key in self._peoples
+
     @property
     def fields(self) -> list[str]:
         """The columns that `texts_of` joined into each text. None were if it had one, or a task has its own way."""
@@ -71,8 +92,33 @@ class SavedStudent:
         if changes:
             say(f"Since this student was trained, {in_words(changes)}. For one that has learnt that, run `imfl fit`.")
 
+    def check_asking(self, share: float, min_precision: float | None = None) -> None:
+        """Raise `InputError` if the run's LLM cannot be asked about that share of some texts."""
+        if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= share <= 1:
+            raise InputError(f"--ask_llm is {share!r}. Give a share of the rows from 0 to 1, such as 0.3.")
+        if why := self.why_not_weighed(min_precision):
+            raise InputError(f"--ask_llm cannot be used, since {why}.")
+
+    def why_not_weighed(self, min_precision: float | None = None) -> str | None:
+        """Say what keeps an LLM's answers from being weighed with this student's, and what to do."""
+        if not self.task.labels:
+            return (
+                f"the answers of {type(self.task).__name__} are written, and two of those cannot be weighed. "
+                "`imfl evaluate` says whether the LLM is better than the student"
+            )
+        if min_precision is not None:
+            return "--min_precision rests on an evaluation of the student alone. Choose one of the two"
+        with self.folder.reading() as ledger:
+            if self.fit != ledger.last_fit():
+                return (
+                    "only the newest student is weighed with an LLM. Leave out --round, or make a new Predictor"
+                )
+            if changes := changes_to_learn(self.fit, ledger):
+                return f"{in_words(changes)} after the student was trained. Train it again with `imfl fit`"
+        return None
+
     def require_an_encoder(self) -> None:
-        if self._kind not in _ENCODERS:
+        if not self.is_an_encoder:
             raise InputError(
                 f"--model writes {' or '.join(_ENCODERS)}, and this run has {self._kind}. "
                 "Export a LoRAModule with --merged, or with --adapter."

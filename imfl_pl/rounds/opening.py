@@ -3,15 +3,14 @@
 import contextlib
 import logging
 import os
-import signal
 import sqlite3
-import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
 from imfl_pl.errors import RunStopped, describe_file_error
+from imfl_pl.launch import stopping_when_killed
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import Ledger, RunFolder
 
@@ -37,20 +36,10 @@ def working_on(run_dir: str | Path, data: RunSource, seed: int | None, reworded:
     """The run, for this process alone."""
     folder = RunFolder(run_dir)
     try:
-        with _stopping_when_killed(), folder.working() as ledger, quiet_lightning(), own_seed(seed) as run_seed:
+        with stopping_when_killed(), folder.working() as ledger, quiet_lightning(), own_seed(seed) as run_seed:
             yield data.open(folder, ledger, run_seed, reworded)
     except (OSError, sqlite3.OperationalError) as error:
         raise RunStopped(describe_file_error(error)) from error
-
-
-@contextlib.contextmanager
-def _stopping_when_killed() -> Iterator[None]:
-    """A `kill` acts as Ctrl-C. Lightning alone would ignore it while labels are bought, and else exit as if done."""
-    with contextlib.ExitStack() as undo:
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        yield
 
 
 @contextlib.contextmanager

@@ -59,9 +59,10 @@ class Evaluated:
     rows: list[int]  # that each entry stands for
     marks: list[str] = field(default_factory=list)  # a hash of each text with its true label
     look: int = 1  # how many sizes of this sample had been looked at, with this one
-    ids: list[str] = field(default_factory=list)  # these three are kept only of a sample of the pool
+    ids: list[str] = field(default_factory=list)  # these four are kept only of a sample of the pool
     truths: list[str] = field(default_factory=list)  # the expert's labels
     given: list[str] = field(default_factory=list)  # the student's, or its stand-in's
+    probabilities: str = ""  # theirs, packed, to weigh an LLM's answers with
     skipped: list[float] = field(default_factory=list)  # the confidences for the drawn rows that were skipped
     page: Stamp | None = None
     words: str = ""  # of a file's texts, hashed and packed, to tell other files that are unlike it

@@ -1,6 +1,8 @@
 """The record of the outputs that this program has written, by what they hold and not by where they lie."""
 
+import hashlib
 from array import array
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,6 +50,21 @@ class WrittenFiles:
         except ValueError:  # a full disk has cut it short
             return None
 
+    def add_weighed(self, note: str) -> None:
+        """Note the predictions of a file that an LLM had a say in."""
+        self._add(f"{self._weighed_here}-{_hashed(note)}", note.encode())
+
+    def weighed(self) -> Iterator[str]:
+        """Give those notes, the newest first. Of the cache's, only this run's count."""
+        notes = [*self._in_cache.glob(f"{self._weighed_here}-*"), *self._in_run.glob("weighed-*")]
+        distinct = {note.name: note for note in notes}.values()
+        for note in sorted(distinct, key=lambda note: -note.stat().st_mtime):
+            yield note.read_text(encoding="ascii", errors="replace")
+
+    @property
+    def _weighed_here(self) -> str:
+        return f"weighed-{_hashed(str(self._folder.path.resolve()))}"
+
     def _add(self, name: str, content: bytes) -> None:
         for place in self._places_to_write():
             with suppress(OSError):  # without its note a file is only kept, which loses nothing
@@ -64,6 +81,10 @@ class WrittenFiles:
 
     def _find(self, name: str) -> Path | None:
         return next(filter(Path.is_file, (self._in_run / name, self._in_cache / name)), None)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def is_untouched_since_format_6(path: Path, ledger: Ledger) -> bool:

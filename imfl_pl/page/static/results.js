@@ -59,7 +59,7 @@ function figures(results) {
   const of = (source) => `${number(results.labels[source])} of ${number(results.budget[source])}`;
   const llm = [
     results.extra_llm_answers > 0 &&
-      `Also ${count(results.extra_llm_answers, "answer")} for certificates or as suggestions.`,
+      `Also ${count(results.extra_llm_answers, "answer")} outside the budget.`,
     results.llm &&
       `It agrees with the expert on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}.`,
   ];

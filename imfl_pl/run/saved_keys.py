@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 
 _OLD_DEFAULTS = {"llm": "OPENAI_API_KEY", "human": "LABEL_STUDIO_API_KEY"}
 

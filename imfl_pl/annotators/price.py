@@ -1,0 +1,42 @@
+"""What an LLM's answers to some texts will cost, in words for the user."""
+
+from dataclasses import dataclass
+
+from imfl_pl.annotators.base import Annotator
+from imfl_pl.annotators.expected_cost import expected_tokens
+from imfl_pl.annotators.gold import GoldLabels
+from imfl_pl.annotators.local import LocalAnnotator
+from imfl_pl.annotators.openai import OpenAIAnnotator
+from imfl_pl.annotators.replay import ReplayAnnotator
+from imfl_pl.items import Item
+from imfl_pl.tasks import Task
+
+MOST_REQUESTS = 20_000  # unless the user allows more
+
+
+@dataclass(frozen=True)
+class Price:
+    usd: float | None  # None where it is not known
+    words: str
+
+
+def is_free(llm: Annotator | None) -> bool:
+    """Nothing is known of what a user's own annotator costs."""
+    if isinstance(llm, OpenAIAnnotator):
+        return llm.cost(1, 1) == 0
+    return isinstance(llm, GoldLabels | LocalAnnotator | ReplayAnnotator)
+
+
+def price_of(task: Task, llm: Annotator, sample: list[Item], count: int, examples: int) -> Price:
+    """`sample` stands for the `count` texts."""
+    if is_free(llm):
+        return Price(0, "for $0")
+    if not isinstance(llm, OpenAIAnnotator):
+        return Price(None, "at an unknown price")
+    read, written = expected_tokens(llm, task, sample, examples)
+    usd = llm.cost(count * read, count * written)
+    if usd is None:
+        return Price(
+            None, f"for about {count * read:,.0f} input and {count * written:,} output tokens at unknown prices"
+        )
+    return Price(usd, f"for about ${usd:.4f}")

@@ -1,0 +1,167 @@
+"""Weighing LLMs' answers with a student's probabilities, and what an answer is expected to gain before it is bought.
+
+The model is a logistic regression for the person's label y, given the student's probabilities p and an answer a:
+
+    log P(y) = sharpness * log p(y) + trust * [a = y] + confusion(a, y) + a constant
+
+It is fitted on texts that were picked with the LLM's answer in view. That biases the LLM's accuracy there, but not
+the label given both, which is why nothing else is modelled.
+
+Probabilities have the shape (items, decisions, alternatives), and are 0 only for an alternative that is not on offer.
+Answers have the shape (items, LLMs, decisions, alternatives). They are 1 for what was said, or an LLM's probabilities,
+and all 0 where it gave no answer.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from imfl_pl.fusion.calibration import label_temperature, tempered
+
+# The priors, which were chosen on seeds from 100 up. The sharpness's is that of its logarithm.
+_SHARPNESS, _SHARPNESS_SPREAD = 0.7, 0.4
+_TRUST, _TRUST_SPREAD = 1.5, 1.0  # among three alternatives
+_CONFUSION_SPREAD = 0.4
+_LEAST_PROBABILITY = 1e-3  # shared by the alternatives, since no student is surer than that
+_SLIP = 0.01  # so that one wrong label cannot outweigh many right ones
+_CLEAR_AGREEMENT = 2.5  # standard errors
+_CLEAR_GAIN = 3.0  # nats
+_CELLS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A fitted weighing. `evidence` has the shape (LLMs, decisions, what was said, the label), in log-odds."""
+
+    sharpness: float
+    evidence: np.ndarray
+    temperature: float = 1.0
+
+    def weigh(self, student: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Give the probabilities in view of the answers. An item that has none keeps the student's."""
+        logits = self.sharpness * _logarithms(student) + _said_for(answers, self.evidence)
+        is_answered = answers.any((1, 2, 3))
+        return np.where(is_answered[:, None, None], softmax(logits / self.temperature, -1), student)
+
+    def gains(self, student: np.ndarray) -> np.ndarray:
+        """For each item, give the mistakes that the first LLM's answer is expected to save.
+
+        That is the value of information: over the answers that it may give, how much likelier the best
+        label then is than the student's. It is 0 where no answer could change the label.
+        """
+        size = max(1, _CELLS_AT_ONCE // self.evidence[0].size)
+        parts = [self._gains(student[start : start + size]) for start in range(0, len(student), size)]
+        return np.concatenate([np.zeros(0), *parts])
+
+    def _gains(self, student: np.ndarray) -> np.ndarray:
+        evidence = self.evidence[0]
+        is_offered = student[..., None] > 0
+        answer_given_label = softmax(np.where(is_offered, evidence, -np.inf), -2)  # (items, decisions, said, label)
+        answer = np.einsum("ndsl,ndl->nds", answer_given_label, student)
+        label_given_answer = softmax(self.sharpness * _logarithms(student)[:, :, None] + evidence, -1)
+        kept = np.take_along_axis(label_given_answer, student.argmax(-1)[..., None, None], -1)[..., 0]
+        return (answer * (label_given_answer.max(-1) - kept)).sum((1, 2))
+
+
+def fitted_pair(student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool = True) -> Pair:
+    """Fit it to the person's `labels`, of the shape (items, decisions), which the `student` must not have learnt.
+
+    Where the alternatives mean something else for every item, as options do, there are no confusions to learn.
+    """
+    pair, _ = _likeliest(student, answers, labels, has_confusions)
+    if labels.shape[1] == 1:
+        return pair
+    truth = labels[..., None] == np.arange(student.shape[-1])
+    return Pair(pair.sharpness, pair.evidence, label_temperature(pair.weigh(student, answers), truth))
+
+
+def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, has_confusions: bool = True) -> bool:
+    """Say whether what one LLM `said`, in the shape of the `student`, is clearly more than noise.
+
+    Either it agrees with the person more than chance allows, or it foretells the labels better than it would by giving
+    its average answer to every item. The second still holds where the picks have favoured its mistakes.
+    """
+    is_answered = said.any((1, 2))
+    student = student[is_answered]
+    said = said[is_answered]
+    labels = labels[is_answered]
+    if len(labels) < 2:
+        return False
+    if _agreement(said, labels) > _CLEAR_AGREEMENT:
+        return True
+    average = np.broadcast_to(said.mean(0), said.shape)
+    _, cost = _likeliest(student, said[:, None], labels, has_confusions)
+    _, cost_of_average = _likeliest(student, average[:, None], labels, has_confusions)
+    return cost_of_average - cost > _CLEAR_GAIN
+
+
+def calibrated(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give a stand-in's `opinions` the temperature at which they mean what a calibrated student's do."""
+    truth = labels[..., None] == np.arange(opinions.shape[-1])
+    return tempered(opinions, label_temperature(opinions, truth))
+
+
+def _agreement(said: np.ndarray, labels: np.ndarray) -> float:
+    """Give the standard errors by which the two agree more than they would if the items were shuffled."""
+    truth = labels[..., None] == np.arange(said.shape[-1])
+    ours = (said - said.mean(0)).reshape(len(said), -1)
+    theirs = (truth - truth.mean(0)).reshape(len(said), -1)
+    variance = ((ours @ ours.T) * (theirs @ theirs.T)).sum() / (len(said) - 1)
+    if variance < 1e-9:
+        return 0.0
+    return float((ours * theirs).sum() / math.sqrt(variance))
+
+
+def _likeliest(
+    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool
+) -> tuple[Pair, float]:
+    """Give the likeliest weighing, and its cost in nats. What is optimised has a standard normal prior."""
+    _, llms, decisions, alternatives = answers.shape
+    is_offered = student > 0
+    logarithms = _logarithms(student)
+    features = np.where(is_offered, logarithms, 0)
+    likelihoods = (1 - _SLIP) * (labels[..., None] == np.arange(alternatives))
+    likelihoods += _SLIP / is_offered.sum(-1, keepdims=True)
+    # An answer says more among more alternatives, and several LLMs mostly say the same.
+    scale = math.log(max(3, is_offered.sum(-1).mean()), 3)
+    expected_trust = _TRUST * scale / llms
+    trust_spread = _TRUST_SPREAD * scale / math.sqrt(llms)
+    confusion_spread = _CONFUSION_SPREAD / math.sqrt(llms) if has_confusions else 0.0
+    shape = (llms, decisions, alternatives, alternatives)
+
+    def unpacked(values: np.ndarray) -> Pair:
+        trust = expected_trust + trust_spread * values[1 : 1 + llms]
+        confusions = confusion_spread * values[1 + llms :].reshape(shape)
+        evidence = trust[:, None, None, None] * np.eye(alternatives) + confusions
+        return Pair(_SHARPNESS * math.exp(_SHARPNESS_SPREAD * values[0]), evidence)
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        pair = unpacked(values)
+        beliefs = softmax(pair.sharpness * logarithms + _said_for(answers, pair.evidence), -1)
+        chances = (beliefs * likelihoods).sum(-1, keepdims=True)
+        errors = beliefs * (1 - likelihoods / chances)
+        by_evidence = np.einsum("nmds,ndl->mdsl", answers, errors, optimize=True)
+        slopes = [
+            [_SHARPNESS_SPREAD * pair.sharpness * (errors * features).sum()],
+            trust_spread * np.einsum("mdll->m", by_evidence),
+            confusion_spread * by_evidence.ravel(),
+        ]
+        return values @ values / 2 - np.log(chances).sum(), values + np.concatenate(slopes)
+
+    start = np.zeros(1 + llms + math.prod(shape))
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxcor": 5})
+    return unpacked(found.x), float(found.fun)
+
+
+def _said_for(answers: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Sum the LLMs' evidence for each label."""
+    return np.einsum("nmds,mdsl->ndl", answers, evidence, optimize=True)
+
+
+def _logarithms(student: np.ndarray) -> np.ndarray:
+    is_offered = student > 0
+    least = _LEAST_PROBABILITY / is_offered.sum(-1, keepdims=True)
+    return np.where(is_offered, np.log(student + least), -np.inf)

@@ -1,0 +1,34 @@
+"""A task's labels as the arrays that `fusion/pair.py` takes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfl_pl.tasks import Task
+
+
+def on_offer(task: Task, texts: Sequence[str]) -> np.ndarray:
+    """Say which alternatives each text has, in the shape (texts, decisions, alternatives)."""
+    return np.isfinite(task.decision_logits(np.zeros((len(texts), len(task.labels))), texts))
+
+
+def choices_of(task: Task, labels: Sequence[str], texts: Sequence[str]) -> np.ndarray:
+    """Give the alternative that each text's label takes in each decision."""
+    targets = {label: task.target(label) for label in set(labels)}
+    signs = np.array([targets[label] for label in labels]).reshape(-1, len(task.labels))
+    return task.decision_logits(signs - 0.5, texts).argmax(-1)
+
+
+def as_said(task: Task, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
+    """Give an array of the `shape` (texts, decisions, alternatives), with 1 for what each label says."""
+    said = np.zeros(shape)
+    rows = [row for row, label in enumerate(labels) if label is not None]
+    if rows:
+        choices = choices_of(task, [str(labels[row]) for row in rows], [""] * len(rows))
+        said[rows] = choices[..., None] == np.arange(shape[-1])
+    return said
+
+
+def likeliest(task: Task, probabilities: np.ndarray) -> tuple[str, float]:
+    """Give the label and the confidence of one text's probabilities."""
+    return task.label_of(probabilities.argmax(-1).tolist()), float(probabilities.max(-1).prod())
