@@ -13,9 +13,20 @@ from imfl_pl.tasks import Task
 
 
 def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
-    """Make it the run's present LLM, under the name that it had before or else a new one. Returns the name."""
-    described = [llm.signature, task.advice if llm.reads_prompts else ""]
-    signature = hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()[:16]
+    """Make it the run's present LLM. Returns its name."""
+    name = name_of_llm(llm, task, ledger)
+    with ledger.transaction():
+        ledger.state.llm_signatures |= {name: _signature(llm, task)}
+        ledger.state.llm = name
+        ledger.state.llm_tasks |= {name: ledger.tasks.now}
+        if isinstance(llm, ReplayAnnotator):
+            ledger.state.recordings = sorted({*ledger.state.recordings, str(Path(llm.path).expanduser().resolve())})
+    return name
+
+
+def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
+    """Give the name that it had before in this run, or else a new one. Nothing is written."""
+    signature = _signature(llm, task)
     signatures, given = ledger.state.llm_signatures, dict[str, list[Answer]]()
     for answer in ledger.answers():
         if answer.source == "llm":
@@ -31,10 +42,9 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 
     same = (name for name in [ledger.llm_name(), *reversed(names)] if name and name in names and is_the_same(name))
     numbered = (f"{llm.title} ({number})" for number in itertools.count(2))
-    name = next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in names)
-    with ledger.transaction():
-        ledger.state.llm_signatures, ledger.state.llm = signatures | {name: signature}, name
-        ledger.state.llm_tasks |= {name: ledger.tasks.now}
-        if isinstance(llm, ReplayAnnotator):
-            ledger.state.recordings = sorted({*ledger.state.recordings, str(Path(llm.path).expanduser().resolve())})
-    return name
+    return next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in names)
+
+
+def _signature(llm: Annotator, task: Task) -> str:
+    described = [llm.signature, task.advice if llm.reads_prompts else ""]
+    return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()[:16]

@@ -213,7 +213,9 @@ class Site:
     def set_budget(self, human: int) -> str:
         if human < (spent := self.ledger.spent("human")):
             raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
-        if (pool := self.pool) is not None and human > (most := len(pool) - self.ledger.state.budget.llm):
+        state = self.ledger.state
+        for_llm = state.budget.llm if state.llm_answers_all is None else 0
+        if (pool := self.pool) is not None and human > (most := len(pool) - for_llm):
             raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
         self.news.ahead = None
         return self._change("budget.human", human)

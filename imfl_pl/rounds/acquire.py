@@ -1,6 +1,7 @@
 """Choosing who labels what."""
 
 from collections import Counter
+from dataclasses import replace
 
 from lightning.pytorch import LightningModule
 
@@ -9,7 +10,9 @@ from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import SOURCES, Purpose
 from imfl_pl.pool import draw
 from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
+from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
 from imfl_pl.rounds.ask import Ask, Batch
+from imfl_pl.rounds.assess import check_llm
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
@@ -22,7 +25,6 @@ from imfl_pl.students import Predict
 from imfl_pl.tasks import Task
 
 AUDIT_SHARE = 0.1
-_TEXTS_FOR_A_NEW_LLM = 40
 
 
 class AcquisitionStep:
@@ -87,11 +89,16 @@ class AcquisitionStep:
             if selector.own_model or selector.needs in ("perplexity", "answers")
         }
 
-    def ask(self, run: Run, predict: Predict, has_own_view: bool) -> None:
+    def ask(self, run: Run, predict: Predict, has_own_view: bool, is_judged: bool = False) -> None:
         """`predict` runs the student. It `has_own_view` if it is trained, and reads the texts for itself."""
         if (number := open_round(run.ledger)) is None or any(map(run.open_questions, SOURCES)):
             return
         ask, strategy = Ask(run, number, self.strategy.reviews), self.strategy
+        answers_all = run.ledger.state.llm_answers_all
+        if answers_all and not (ask.left["human"] and len(ask.free["human"])):
+            _add_all_texts(ask, is_judged)
+            ask.record()
+            return
         labelled = Counter(answer.question.purpose for answer in run.ledger.answers() if answer.label is not None)
         ask.add_random("holdout", run.ledger.state.budget.holdout - labelled["holdout"])
         warm = self.warm_start - labelled["warm_start"] - skips_not_replaced(run.ledger)
@@ -102,6 +109,8 @@ class AcquisitionStep:
         else:
             _add_audit(ask, self.audit_share)
             ask.keep_for_second_opinions()
+            if answers_all:
+                ask.leave_out_llm()
             if strategy.reviews:
                 _add_reviewed(ask, strategy, predict if has_own_view and strategy.second_opinion else None)
             else:
@@ -119,7 +128,9 @@ class AcquisitionStep:
             candidates = prompted_candidates(run, available, lambda: few_shot)
         else:
             candidates = plain_candidates(run, available, predict)
-        _select(ask, purpose, selector, candidates, human, llm)
+        free = set(ask.free["human"].tolist())  # to a selector, a text that is open to the person has no label
+        labels = {index: label for index, label in candidates.labels.items() if index not in free}
+        _select(ask, purpose, selector, replace(candidates, labels=labels), human, llm)
         if prompter:
             prompter.release()  # before the student trains
 
@@ -155,6 +166,24 @@ def _add_audit(ask: Ask, share: float) -> None:
     ask.batches.append(Batch("llm", "audit", for_llm, asked[0].chance if asked else drawn.chance))
 
 
+def _add_all_texts(ask: Ask, is_judged: bool) -> None:
+    """It is the LLM's turn once the person has answered, so that it has examples."""
+    run = ask.run
+    if not ask.left["llm"]:
+        return
+    left = texts_left_now(run)
+    places = left.places
+    if "useless_llm" in run.ledger.state.stop_when:
+        places = left.theirs or left.others
+        if left.others and not left.theirs and check_llm(run, is_judged).is_useless:
+            cut_short(run, "useless_llm")
+            return
+    _add_audit(ask, share=0)
+    audited = {index for batch in ask.batches for index in batch.indices}
+    others = [index for index in places if index not in audited]
+    ask.batches.append(Batch("llm", "train", others[: ask.left["llm"]]))
+
+
 def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None:
     _try_out_llm(ask)
     if _llm_goes_first(ask):
@@ -184,6 +213,6 @@ def _try_out_llm(ask: Ask) -> None:
     if run.ledger.closed_rounds() and not _answered_by_llm(run):
         theirs = [a.item.id for a in run.ledger.trainable() if a.source == "human" and a.question.ask]
         ids = [key for key in theirs if key in positions and key not in held]
-        chosen = draw(ids, min(_TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)
+        chosen = draw(ids, min(TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)
         ask.left["llm"] -= len(chosen)
         ask.batches.append(Batch("llm", "train", [positions[key] for key in chosen]))

@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Retrieval, Sheet, Terminal, choose_examples
-from imfl_pl.annotators.authors import record_llm
+from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, RunStopped, Waiting, require_at_least
+from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
 from imfl_pl.items import CHECKS, HELD_OUT, Answer, Question, Source
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import record_state
 from imfl_pl.run.advice import forget_llm
 from imfl_pl.run.batches import open_batches
+from imfl_pl.run.cap import standing_cap
 from imfl_pl.run.people import checked_overlap
 from imfl_pl.run.people_changes import record_people
 
@@ -80,6 +81,10 @@ class AnnotationStep:
             if annotator is not None:
                 annotator.prepare(run.task, run.pool, max_usd)
         return [annotator for annotator in asked.values() if annotator is not None]
+
+    def llm_name(self, run: Run) -> str | None:
+        """Give the name under which the LLM's answers are saved, or would be."""
+        return name_of_llm(self.llm, run.task, run.ledger) if self.llm else None
 
     def record(self, run: Run) -> None:
         """Note which people, and which LLM, answer from now on."""
@@ -166,7 +171,12 @@ class AnnotationStep:
         # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
         if unanswered := extra + [q for q in run.open_questions("llm") if q.item.id in shown]:
             with contextlib.suppress(Waiting):  # the person does not wait for a batch
-                self._ask_llm(run, unanswered)
+                try:
+                    self._ask_llm(run, unanswered)
+                except OverBudget:
+                    # `budget.llm: all` may use up the cap, and the person then goes on without suggestions.
+                    if not (ledger.state.llm_answers_all and standing_cap(ledger) is not None):
+                        raise
         answers = [a for a in ledger.answers() if a.source == "llm" and a.item.id in shown]
         return {a.item.id: a.label for a in answers if a.label}
 

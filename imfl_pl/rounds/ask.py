@@ -49,6 +49,10 @@ class Ask:
     def leave_out_people(self) -> None:
         self.left["human"] = self._second_opinions = 0
 
+    def leave_out_llm(self) -> None:
+        self.left["llm"] = 0
+        self.batches = [batch for batch in self.batches if batch.source != "llm"]
+
     @property
     def relabelled_ids(self) -> set[str]:
         """Of the drawn texts whose labels are held out from now on."""

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,9 +34,21 @@ _MOST_CHARACTERS = 1000
 Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 
 
-def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Report:
-    """`predict` runs the student that the `plan` has made."""
-    task, name, number = run.task, run.ledger.llm_name(), plan.round
+@dataclass(frozen=True)
+class LLMCheck:
+    """What the person's answers show of the LLM."""
+
+    names: list[str]  # its own, and then those of the run's other LLMs
+    audited: Pairs
+    unbiased: Pairs
+    gain: float | None
+    is_useless: bool
+    is_untested: bool
+    posterior: Posterior | None  # if there is a judge, and it has answers of the person's to learn from
+
+
+def check_llm(run: Run, is_judged: bool) -> LLMCheck:
+    task, name = run.task, run.ledger.llm_name()
     with run.ledger.snapshot():
         labelled, histories = [a for a in run.ledger.answers() if a.label is not None], run.ledger.histories()
         by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.source == "human"}
@@ -46,7 +59,7 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
     audit = run.held_out_set("audit")
     audited = [both[item.id] for item in audit.items if item.id in both]
-    posterior = run.evidence.posterior() if fits.is_judged and run.human_examples() else None
+    posterior = run.evidence.posterior() if is_judged and run.human_examples() else None
     posterior = posterior if posterior and len(posterior.judge.sample) else None
     sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
     checked = audited + [both[key] for key in sampled if key in both]
@@ -56,12 +69,29 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
+    return LLMCheck(
+        names=list(dict.fromkeys([name, *(a.author for a in reversed(by_llms))])) if name and by_llm else [],
+        audited=audited,
+        unbiased=unbiased,
+        gain=gain,
+        is_useless=is_useless,
+        is_untested=bool(by_llm and (posterior or audited) and not (is_useless or is_proven)),
+        posterior=posterior,
+    )
+
+
+def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Report:
+    """`predict` runs the student that the `plan` has made."""
+    task, number = run.task, plan.round
+    llm = check_llm(run, fits.is_judged)
+    posterior = llm.posterior
+    audit = run.held_out_set("audit")
     watched = run.pool.sample(WATCHED_TEXTS, run.seed + 1)
     stability, is_settled = _stability(run, plan, predict, watched)
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
     rival = None if traits_of(fits.model).reads_embeddings else posterior  # a probe is not set against itself
-    findings: dict[Finding, bool] = {"useless_llm": is_useless, "settled": is_settled}
+    findings: dict[Finding, bool] = {"useless_llm": llm.is_useless, "settled": is_settled}
     new_in_audit, evaluation = run.unseen(audit, plan.last_answer), run.evaluation_set(plan.last_answer)
     on_audit = ([one.label for one in predict(new_in_audit.items)], new_in_audit.labels)
     tested = [one.label for one in predict(evaluation.items)]
@@ -70,16 +100,16 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     score = functools.partial(_score, task)
     return Report(
         round=number,
-        llm=estimate([score(llm, person) for person, llm in audited]),
+        llm=estimate([score(given, person) for person, given in llm.audited]),
         student=estimate(list(map(score, *(on_audit if has_test_set else on_evaluation)))),
-        answered_by_both=len(unbiased),
-        confusions=_confusions(task, unbiased) if task.labels else [],
+        answered_by_both=len(llm.unbiased),
+        confusions=_confusions(task, llm.unbiased) if task.labels else [],
         doubts=_doubts(task, posterior) if posterior else [],
-        llm_gain=gain,
+        llm_gain=llm.gain,
         stability=stability,
         findings=[finding for finding, holds in findings.items() if holds],
-        llms=list(dict.fromkeys([name, *(a.author for a in reversed(by_llms))])) if name and by_llm else [],
-        llm_is_untested=bool(by_llm and (posterior or audited) and not (is_useless or is_proven)),
+        llms=llm.names,
+        llm_is_untested=llm.is_untested,
         measured_on="test set" if has_test_set else "holdout" if tested else "audit",
         by_label=label_scores(task, *on_evaluation),
         rare_labels=posterior.rare_labels(task) if posterior else [],

@@ -211,7 +211,8 @@ class RunEvidence:
         bought = {a.item.id for a in answers if a.label is not None and a.question.ask}
         step = min(_TOPPED_UP_BY, max(1, SPARE_TEXTS))
         lost = len({answer.item.id for answer in answers} - bought) // step * step
-        size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, budget.human + budget.llm) + lost)
+        picked = budget.human + self._picked_for_llm(budget.llm)
+        size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, picked) + lost)
         if len(self._sample) != size:
             self._sample = self.pool.sample(size, self.seed)
         return self._sample
@@ -219,10 +220,18 @@ class RunEvidence:
     def _first_look(self) -> list[Item]:
         """Enough to choose the first texts among, so that the first sheet does not wait for the whole sample."""
         quota = self.ledger.state.quotas[0]
-        least = max(_LOOKED_AT_FOR_EACH * quota["human"], quota["human"] + quota["llm"])
+        least = max(_LOOKED_AT_FOR_EACH * quota["human"], quota["human"] + self._picked_for_llm(quota["llm"]))
         sample = self.pool.sample(max(least, SPARE_TEXTS + _LEAST_BUDGET), self.seed)
         characters = np.cumsum([len(item.text) for item in sample])
         return sample[: max(least, int(np.searchsorted(characters, _FIRST_CHARACTERS)))]
+
+    def _picked_for_llm(self, labels: int) -> int:
+        """An LLM that answers all the texts needs no sample to pick them from."""
+        return 0 if self.ledger.state.llm_answers_all else labels
+
+    def best_llm_answers(self) -> Mapping[str, Answer]:
+        """By item id, the answer of the best LLM that answered the item. Held-out items are among them."""
+        return {a.item.id: a for a in self.ledger.answers() if a.source == "llm" and a.label is not None}
 
     def _smoothed(self, items: Sequence[Item]) -> np.ndarray:
         ids = [item.id for item in items]

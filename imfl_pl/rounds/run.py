@@ -86,23 +86,28 @@ class Run:
     def askable(self, reviews: bool = False) -> dict[Source, np.ndarray]:
         """For each source, the pool's indices that have no label and that this source has not already turned down.
 
-        Where the strategy `reviews`, the LLM's labels do not count for the person. They come in a random order of
-        their ids, so that no selector can depend on the order of the file.
+        The LLM's labels do not count for the person where the strategy `reviews`, or where the LLM has been asked about
+        all the texts. They come in a random order of their ids, so that no selector can depend on the file's.
         """
         pool, labels, answers = self.pool, self.ledger.labels(), self.ledger.answers()
         free, order, llm = {}, pool.shuffled(self.seed), self.ledger.llm_name()
         answers = [a for a in answers if a.source == "human" or a.author == llm]
+        reviews |= self.ledger.state.llm_answers_all is not None
         for source in SOURCES:
             barred = set() if reviews and source == "human" else set(labels)
             barred |= {a.item.id for a in answers if a.source == source}
             barred |= {a.item.id for a in answers if a.question.purpose in HELD_OUT}
-            if source == "llm":  # a text that has tested the server is not bought again
-                tests = (q for q in self.ledger.prompted() if q.item.id in pool.positions)
-                barred |= {question.item.id for question in tests if self.ledger.replies(question)}
+            if source == "llm":
+                barred |= self.texts_that_tested_the_server()
             mask = pool.is_first_of_its_text.copy() if source == "llm" else np.ones(len(pool), bool)
             mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
             free[source] = order[mask[order]]
         return free
+
+    def texts_that_tested_the_server(self) -> set[str]:
+        """Give their ids. They are not bought again."""
+        tests = (question for question in self.ledger.prompted() if question.item.id in self.pool.positions)
+        return {question.item.id for question in tests if self.ledger.replies(question)}
 
     def round_awaits_fit(self) -> bool:
         """Whether a round has closed that the student has not been trained on yet."""

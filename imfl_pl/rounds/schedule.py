@@ -1,11 +1,14 @@
 """Sharing the budget among the rounds."""
 
+from typing import Literal
+
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import InputError, require_at_least, shown
 from imfl_pl.items import SOURCES
+from imfl_pl.rounds.all_texts import end_the_llms_turn, is_held_back, texts_left, texts_left_now
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import Budget, Finding, Quota, open_round, plan_quotas, quota_left
-from imfl_pl.run.budget import fill_in_budget, pass_on, quota_to_ask
+from imfl_pl.run.budget import PAPER_LLM, fill_in_budget, pass_on, quota_to_ask
 from imfl_pl.run.state import Schedule
 
 MOST_ROUNDS = 1000
@@ -15,27 +18,33 @@ class BudgetStep:
     def __init__(
         self,
         human: int | None = None,
-        llm: int | None = None,
+        llm: int | Literal["all"] | None = None,
         rounds: int = 5,
         max_usd: float | None = None,
         holdout: int = 0,
         schedule: Schedule = "halving",
         stop_when_settled: bool = False,
         stop_useless_llm: bool = False,
+        llm_again: str | None = None,
     ) -> None:
         """How much the run may buy, and when it stops.
 
         Args:
             human: Usable answers to get from people in the whole run. Unset: 200, or fewer for a small pool.
-            llm: Usable answers to get from the LLM. Unset: 800, or fewer for a small pool.
+            llm: Usable answers to get from the LLM, or `all` to have it answer every text of the pool, up to 5,000
+                texts and as far as `max_usd` goes. Unset: 800, or fewer for a small pool.
             rounds: How many times the student is trained.
             max_usd: A cap on what the whole run may cost. The run keeps it until you name another, or `.inf`.
             holdout: So many of the human labels are of random items and serve as the test set, where there is none.
             schedule: `halving` is the paper's; `equal` gives the person the same quota in every round.
             stop_when_settled: End the run early once the student's predictions have settled.
             stop_useless_llm: Stop asking the LLM while it is found to add nothing.
+            llm_again: With `llm: all`, the name of a new LLM that is to answer the texts of earlier LLMs again.
         """
-        for key, value in {"human": human, "llm": llm, "max_usd": max_usd, "holdout": holdout}.items():
+        if isinstance(llm, str) and llm != "all":
+            raise InputError(f"`budget.llm` is {shown(llm)}. Set it to a number, or to all.")
+        count = None if isinstance(llm, str) else llm
+        for key, value in {"human": human, "llm": count, "max_usd": max_usd, "holdout": holdout}.items():
             require_at_least(f"budget.{key}", value, 0)
         if not 1 <= rounds <= MOST_ROUNDS:
             raise InputError(f"`budget.rounds` is {rounds}. Set it from 1 to {MOST_ROUNDS}.")
@@ -43,6 +52,7 @@ class BudgetStep:
         self.max_usd, self.holdout = max_usd, holdout
         self.schedule: Schedule = schedule
         self.stop_when_settled, self.stop_useless_llm = stop_when_settled, stop_useless_llm
+        self.llm_again = llm_again
 
     def stops(self, run: Run, checks_llm: bool) -> list[Finding]:
         """The findings to act on. One that this run could never make is refused."""
@@ -59,27 +69,65 @@ class BudgetStep:
         wanted: dict[Finding, bool] = {"settled": self.stop_when_settled, "useless_llm": self.stop_useless_llm}
         return [finding for finding, is_wanted in wanted.items() if is_wanted]
 
-    def plan(self, run: Run, has_llm: bool) -> tuple[Budget, list[Quota]]:
-        """The whole budget and every round's quotas, checked against the pool. Nothing is written."""
+    def plan(self, run: Run, has_llm: bool, llm_name: str | None = None) -> tuple[Budget, list[Quota]]:
+        """The whole budget and every round's quotas, checked against the pool. Nothing is written.
+
+        `llm_name` is that of an LLM which the run has yet to record as its present one.
+        """
         ledger = run.ledger
         labelled = set(ledger.labels()) | {item.id for item, _ in run.dataset.initial}
         spent = sum(map(ledger.spent, SOURCES))
         room = spent + run.pool.count_without(labelled)
         earlier = ledger.state.budget  # a default stays what it was, however the pool grows
         human = earlier.human if self.human is None and earlier.rounds else self.human
-        llm = ledger.spent("llm") if not has_llm else earlier.llm or None if self.llm is None else self.llm
-        budget = Budget(*fill_in_budget(human, llm, room), self.rounds, self.holdout, self.schedule)
-        if budget.human + budget.llm > room and budget != earlier:
-            raise InputError(
-                f"`budget.human` ({budget.human}) and `budget.llm` ({budget.llm}) add up to "
-                f"{budget.human + budget.llm}, but the pool has only {room} texts to label. "
-                "Lower them, or give a larger pool."
-            )
+        asks_all = has_llm and self.llm == "all"
+        if asks_all:
+            human, _ = fill_in_budget(human, None, room)
+            llm = self._for_all_texts(run, llm_name or ledger.llm_name())
+        else:
+            human, llm = fill_in_budget(human, self._named_for_llm(run, has_llm), room)
+        budget = Budget(human, llm, self.rounds, self.holdout, self.schedule)
+        if budget != earlier:
+            _check_room(run, budget, room, asks_all)
         if not budget.human + budget.llm and not labelled:
             raise InputError("The budget is 0 for both people and the LLM. Raise `budget.human` or `budget.llm`.")
         if budget.holdout and run.dataset.test.items:
             raise InputError("`budget.holdout` is for runs with no test set, and this one has one. Set it to 0.")
-        return budget, plan_quotas(budget, ledger)
+        return budget, plan_quotas(budget, ledger, llm_at_once=asks_all)
+
+    def record(self, run: Run, has_llm: bool, budget: Budget, quotas: list[Quota]) -> None:
+        """Save what was planned."""
+        state = run.ledger.state
+        state.budget = budget
+        state.quotas = quotas
+        asks_all = has_llm and self.llm == "all"
+        if asks_all or state.llm_answers_all:
+            state.llm_answers_all = asks_all
+            state.llm_again = self.llm_again
+        if state.llm_cut_short and (not asks_all or state.budget.llm > run.ledger.spent("llm")):
+            state.llm_cut_short = None
+
+    def _for_all_texts(self, run: Run, llm_name: str | None) -> int:
+        ledger = run.ledger
+        if is_held_back(ledger, llm_name, self.max_usd, self.stop_useless_llm):
+            return ledger.spent("llm")
+        needed = ledger.spent("llm") + len(texts_left(run, llm_name, self.llm_again).places)
+        if ledger.state.llm_answers_all:  # unusable replies must not pass for a new budget, which lifts the ceiling
+            return max(needed, ledger.state.budget.llm)
+        return needed
+
+    def _named_for_llm(self, run: Run, has_llm: bool) -> int | None:
+        """Give the LLM's budget as a number, or None for the default."""
+        ledger = run.ledger
+        if not has_llm or self.llm == "all":
+            return ledger.spent("llm")
+        if ledger.state.llm_answers_all is not None:  # a lower number cannot take back what `all` has bought
+            default = min(PAPER_LLM, ledger.state.budget.llm)
+            wanted = default if self.llm is None else self.llm
+            return max(ledger.spent("llm"), min(wanted, len(run.pool)))
+        if self.llm is None:
+            return ledger.state.budget.llm or None
+        return self.llm
 
     def close_round_if_full(self, run: Run, reviews: bool = False) -> None:
         number = open_round(run.ledger)
@@ -89,6 +137,11 @@ class BudgetStep:
         left = quota_left(ledger)
         to_ask = quota_to_ask(ledger)
         free = run.askable(reviews)
+        if ledger.state.llm_answers_all:
+            if to_ask["llm"] and texts_left_now(run).places:
+                return
+            end_the_llms_turn(ledger)
+            to_ask["llm"] = 0
         if any(to_ask[source] and len(free[source]) for source in SOURCES):
             return
         for source in SOURCES:
@@ -101,3 +154,24 @@ class BudgetStep:
         elif skipped:
             say(f"The last round's top-up had skips too, so {skipped} of `budget.human` are left unused.")
         ledger.close_round(number, lambda: quota_left(ledger)["human"] <= left["human"])
+
+
+def _check_room(run: Run, budget: Budget, room: int, asks_all: bool) -> None:
+    """Refuse a budget that is too large for the pool, which has `room` for so many labels from both sources."""
+    ledger = run.ledger
+    if not asks_all and ledger.state.llm_answers_all is None:
+        if budget.human + budget.llm > room:
+            raise InputError(
+                f"`budget.human` ({budget.human}) and `budget.llm` ({budget.llm}) add up to "
+                f"{budget.human + budget.llm}, but the pool has only {room} texts to label. "
+                "Lower them, or give a larger pool."
+            )
+        return
+    theirs = {key for key, answer in ledger.labels().items() if answer.source == "human"}
+    theirs.update(item.id for item, _ in run.dataset.initial)
+    most = ledger.spent("human") + run.pool.count_without(theirs)
+    if budget.human > most:
+        raise InputError(
+            f"`budget.human` is {budget.human}, but the pool has only {most} texts to label. "
+            "Lower it, or give a larger pool."
+        )

@@ -2,9 +2,11 @@
 
 from lightning.pytorch import LightningModule
 
-from imfl_pl.errors import InputError
+from imfl_pl.console import remark
+from imfl_pl.errors import InputError, OverBudget
 from imfl_pl.items import SOURCES
 from imfl_pl.rounds.acquire import AcquisitionStep
+from imfl_pl.rounds.all_texts import cut_short, lines_about, texts_left
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.ceiling import Ceiling, explained
 from imfl_pl.rounds.cut_texts import say_what_is_cut
@@ -40,7 +42,9 @@ class Tuning(Engine):
 
     def record(self) -> None:
         run, ledger, annotation = self.run, self.ledger, self.annotation
-        budget, quotas = self.budget.plan(run, has_llm=annotation.llm is not None)
+        has_llm = annotation.llm is not None
+        name = annotation.llm_name(run)
+        budget, quotas = self.budget.plan(run, has_llm, name)
         ahead = quotas[ledger.closed_rounds() :]
         wanted = [source for source in SOURCES if ahead and budget.labels[source] > ledger.spent(source)]
         limit = spending_limit(ledger, self.budget.max_usd)
@@ -49,26 +53,38 @@ class Tuning(Engine):
             limit = self._ceiling.usd
         annotators = annotation.prepare(run, wanted, limit)
         self.acquisition.find_models(run, self.model, annotation.llm, limit)
+        if name != annotation.llm_name(run):  # a recording is known for sure only once it has been read
+            name = annotation.llm_name(run)
+            budget, quotas = self.budget.plan(run, has_llm, name)
         run.record()
         with ledger.transaction():
-            ledger.state.budget, ledger.state.quotas, ledger.state.stop_when = budget, quotas, self._stops
+            ledger.state.stop_when = self._stops
             ledger.state.student = describe_student(self.model, run)["identity"]
             annotation.record(run)
+            self.budget.record(run, has_llm, budget, quotas)
             keep_cap(ledger, self.budget.max_usd)
             if self._ceiling:
                 self._ceiling.record()
         if ahead:
             say_what_is_cut(run, self.model, annotators)
+        if ledger.state.llm_answers_all:
+            for line in lines_about(texts_left(run, name, self.budget.llm_again), name):
+                remark(line)
 
     def acquire(self, predict: Predict | None = None) -> None:
         assert predict is not None
         has_own_view = bool(self.ledger.fits()) and not (traits_of(self.model).reads_embeddings or self.fits.grows)
         with explained(self._ceiling):
-            self.acquisition.ask(self.run, predict, has_own_view)
+            self.acquisition.ask(self.run, predict, has_own_view, self.fits.is_judged)
 
     def annotate(self) -> None:
         with explained(self._ceiling):
-            super().annotate()
+            try:
+                super().annotate()
+            except OverBudget:
+                if self._ceiling or not self.ledger.state.llm_answers_all:
+                    raise
+                cut_short(self.run, "cap")
 
     def close_round(self) -> None:
         self.budget.close_round_if_full(self.run, self.selector.reviews)

@@ -49,7 +49,24 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
             "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
             "person have answered, of more than one label."
         )
+    if ledger.state.llm_cut_short:
+        lines.append(about_all_texts(ledger))
     return [*lines, *report.shortfalls, *_gaps(ledger)]
+
+
+def about_all_texts(ledger: Ledger) -> str:
+    """Say why the LLM has stopped short of the whole pool."""
+    cut = ledger.state.llm_cut_short
+    assert cut is not None
+    if cut["reason"] == "cap":
+        return (
+            f"`budget.max_usd` did not stretch to the whole pool, so the LLM has answered a random part and left out "
+            f"{cut['texts']:,} texts. To have it answer those, raise the cap and run `imfl fit` again."
+        )
+    return (
+        f"The LLM added nothing on the person's texts, so it was not asked about the other {cut['texts']:,}. To have "
+        "it answer those all the same, set `budget.stop_useless_llm` to false."
+    )
 
 
 def stopped_by(ledger: Ledger, finding: Finding) -> bool:

@@ -1,6 +1,7 @@
 """How many labels each round may buy."""
 
 import math
+from dataclasses import replace
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import BUDGETED, SOURCES, Question, Source
@@ -38,9 +39,13 @@ def fill_in_budget(human: int | None, llm: int | None, pool: int) -> tuple[int, 
     return human, max(0, min(PAPER_LLM, total - human)) if llm is None else llm
 
 
-def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
-    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left."""
-    if ledger.state.budget == budget:
+def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> list[Quota]:
+    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left.
+
+    With `llm_at_once`, the first round that is left gets all of the LLM's.
+    """
+    earlier = ledger.state.budget
+    if earlier == budget and llm_at_once == bool(ledger.state.llm_answers_all):
         return ledger.state.quotas
     for source, total in budget.labels.items():
         if total < (spent := ledger.spent(source)):
@@ -62,7 +67,12 @@ def plan_quotas(budget: Budget, ledger: Ledger) -> list[Quota]:
     rounds = max(1, budget.rounds - closed)
     human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)
     human[0] += holdout
-    pairs = zip(human, equal_quotas(left["llm"], rounds), strict=True)
+    llm = equal_quotas(left["llm"], rounds)
+    if llm_at_once:
+        if replace(earlier, llm=budget.llm) == budget:  # this number follows the pool, and must not move the person's
+            human = [quota["human"] for quota in ledger.state.quotas[closed:]] or [0]
+        llm = [left["llm"]] + [0] * (len(human) - 1)
+    pairs = zip(human, llm, strict=True)
     return past + [{"human": by_human, "llm": by_llm} for by_human, by_llm in pairs if by_human or by_llm]
 
 

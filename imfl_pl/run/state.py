@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 State = Literal["running", "waiting", "stopped", "done"]
 Schedule = Literal["halving", "equal"]
+Reason = Literal["cap", "useless_llm"]
 Quota = dict[Source, int]
 Value = TypeVar("Value")
 
@@ -37,6 +38,14 @@ class Budget:
 
 class Cap(TypedDict):
     usd: float | None  # None once it has been taken away
+
+
+class CutShort(TypedDict):
+    """Why an LLM that was to answer all the texts has not."""
+
+    reason: Reason
+    cap: float | None  # that was reached
+    texts: int  # that were left
 
 
 class SavedCeiling(TypedDict):
@@ -115,6 +124,9 @@ class RunState(_Keys):
 
     budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
     quotas = Key[list[Quota]]("quotas", [])
+    llm_answers_all = Key[bool | None]("llm_answers_all", None)  # whether `budget.llm` is all. None if it never was
+    llm_again = Key[str | None]("llm_again", None)
+    llm_cut_short = Key[CutShort | None]("llm_cut_short", None)
     stop_when = Key[list[Finding]]("stop_when", [])
     began_with_eeq = Key[bool | None]("began_with_eeq", None)
     progress = Key[tuple[State, str | None]]("state", ("stopped", None), tuple)  # with what it waits on, or why

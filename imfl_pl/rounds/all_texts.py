@@ -1,0 +1,133 @@
+"""`budget.llm: all`: which texts the LLM has yet to answer, and when it stops short of them.
+
+The budget is still a number. It is what has been spent plus the texts that are left, and it is lowered to what has
+been spent once the LLM has had its turn. So an unusable reply is not replaced, and later rounds ask only the person.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from imfl_pl.console import say
+from imfl_pl.pool import draw
+from imfl_pl.rounds.run import Run
+from imfl_pl.run import Ledger, open_round
+from imfl_pl.run.advice import about_all_texts
+from imfl_pl.run.cap import standing_cap
+from imfl_pl.run.report import Report
+from imfl_pl.run.state import CutShort, Reason
+
+MOST_TEXTS = 5000  # the judge embeds and reads every text that has an answer
+TEXTS_FOR_A_NEW_LLM = 40  # of the person's, beside the audit
+_MOST_FIRST = 500  # of the person's texts, so that many initial labels do not crowd out the others
+
+
+@dataclass(frozen=True)
+class TextsLeft:
+    """Places in the pool, in the order in which the LLM is to answer them."""
+
+    theirs: list[int]  # the person's, which show how far the LLM can be trusted
+    others: list[int]  # in a random order, so that any first part of them is a random sample
+    beyond_the_limit: int
+    of_earlier_llms: int  # texts that are not bought again
+
+    @property
+    def places(self) -> list[int]:
+        return self.theirs + self.others
+
+
+def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
+    """Find the texts for the LLM of this name. It gets those of earlier LLMs only if it is the one named `again`."""
+    ledger = run.ledger
+    replies = [answer for answer in ledger.answers() if answer.source == "llm"]
+    own = {answer.item.id for answer in replies if answer.author == llm}
+    by_others = {answer.item.id for answer in replies if answer.label is not None} - own
+    sent = {answer.item.id for answer in replies}
+
+    labels = ledger.labels()
+    skipped = {answer.item.id for answer in ledger.by_people() if answer.label is None}
+    labelled = {key for key, answer in labels.items() if answer.source == "human"}
+    audited = ledger.drawn_ids(["audit"])
+    barred = own | (skipped - labelled) | (run.texts_that_tested_the_server() - audited)
+    kept_back: set[str] = set()
+    if again is None or again != llm:
+        tried = len((own & labelled) - audited)
+        trial = draw((by_others & labelled) - audited, max(0, TEXTS_FOR_A_NEW_LLM - tried), run.seed)
+        kept_back = by_others - audited - set(trial)
+
+    is_wanted = run.pool.is_first_of_its_text | _mask(run, audited)
+    is_wanted &= ~_mask(run, barred | kept_back)
+    asked_for = {key for key in labelled if labels[key].question.ask} | audited
+    first = _mask(run, asked_for.union(draw(labelled, max(0, _MOST_FIRST - len(asked_for)), run.seed)))
+    order = run.pool.shuffled(run.seed)
+    order = order[is_wanted[order]]
+    order = order[np.argsort(~first[order], kind="stable")]
+    is_new = ~_mask(run, sent)[order]
+    fits = ~is_new | (is_new.cumsum() <= MOST_TEXTS - len(sent))
+    return TextsLeft(
+        theirs=order[fits & first[order]].tolist(),
+        others=order[fits & ~first[order]].tolist(),
+        beyond_the_limit=int((~fits).sum()),
+        of_earlier_llms=int(_mask(run, kept_back).sum()),
+    )
+
+
+def texts_left_now(run: Run) -> TextsLeft:
+    return texts_left(run, run.ledger.llm_name(), run.ledger.state.llm_again)
+
+
+def is_held_back(ledger: Ledger, llm: str | None, max_usd: float | None, stops_if_useless: bool) -> bool:
+    """Say whether the LLM has been stopped short, for a reason that still holds under these settings."""
+    if llm != ledger.llm_name():
+        return False
+    cut = ledger.state.llm_cut_short
+    cap = standing_cap(ledger, max_usd)
+    if cut and cut["cap"] is not None and cap is not None and cap <= cut["cap"]:
+        return True
+    is_useless = "useless_llm" in (ledger.outputs.report or Report(0)).findings
+    return stops_if_useless and (is_useless or bool(cut and cut["reason"] == "useless_llm"))
+
+
+def cut_short(run: Run, reason: Reason) -> None:
+    """Give up the texts that are left, so that the run goes on without them."""
+    ledger = run.ledger
+    left = len(texts_left_now(run).places)
+    cap = standing_cap(ledger) if reason == "cap" else None
+    with ledger.transaction():
+        ledger.state.llm_cut_short = CutShort(reason=reason, cap=cap, texts=left)
+        end_the_llms_turn(ledger)
+    say(about_all_texts(ledger))
+
+
+def end_the_llms_turn(ledger: Ledger) -> None:
+    """Lower the LLM's budget, and the open round's quota, to what has been spent."""
+    number = open_round(ledger)
+    assert number is not None
+    quotas = ledger.state.quotas
+    quotas[number - 1]["llm"] = ledger.spent("llm", number)
+    with ledger.transaction():
+        ledger.state.quotas = quotas
+        ledger.state.budget = replace(ledger.state.budget, llm=ledger.spent("llm"))
+
+
+def lines_about(left: TextsLeft, llm: str | None) -> list[str]:
+    """Say which texts the LLM will not answer."""
+    lines = []
+    if left.beyond_the_limit:
+        lines.append(
+            f"`budget.llm: all` covers at most {MOST_TEXTS:,} texts, so the LLM answers a random part of the pool and "
+            f"leaves out {left.beyond_the_limit:,} texts. For more, set `budget.llm` to a number."
+        )
+    if left.of_earlier_llms:
+        lines.append(
+            f"An earlier LLM has answered {left.of_earlier_llms:,} texts, which are not bought again. To have the "
+            f'present one answer them too, set `budget.llm_again` to "{llm}".'
+        )
+    return lines
+
+
+def _mask(run: Run, ids: Collection[str]) -> np.ndarray:
+    mask = np.zeros(len(run.pool), bool)
+    mask[[place for place in map(run.pool.positions.get, ids) if place is not None]] = True
+    return mask
