@@ -60,6 +60,15 @@ class Columns(TypedDict):
     label: str | None
 
 
+class LLMColumn(TypedDict):
+    """A column of `data.llm_columns`: the `author` of its answers, and the fields of its `CellFormat`."""
+
+    author: str
+    holds_numbers: bool
+    in_percent: bool
+    probability_of: str | None
+
+
 class Split(TypedDict):
     fraction: float | None
     texts: list[str]  # content ids
@@ -119,6 +128,8 @@ class RunState(_Keys):
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
     llm_tasks = Key[dict[str, int]]("llm_tasks", {})  # by author, the version of the task that it was last asked
+    llm_columns = Key[dict[str, LLMColumn]]("llm_columns", {})  # by the column's name
+    llm_ranking = Key[list[str]]("llm_ranking", [])  # the authors of several LLMs and columns, the best first
     _people = Key("people", People(), lambda saved: People(**saved))
     suggests = Key("suggests", False)  # whether the people are shown the LLM's answers
 
