@@ -1,4 +1,4 @@
-"""Telling who or what has started this process, without loading torch."""
+"""Telling who or what has started this process, and ending it well, without loading torch."""
 
 import contextlib
 import getpass

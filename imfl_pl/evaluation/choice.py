@@ -31,8 +31,11 @@ class Marks:
         return wins > losses and scipy.stats.binomtest(wins, wins + losses).pvalue < 1 - self.level
 
 
-def choose(marks: Marks, llm_name: str, how: str, why_not_both: str) -> Choice:
-    """`how` says how to use both together. The student is chosen unless another is clearly better, since it is free."""
+def choose(marks: Marks, llm_name: str, about_both: str) -> Choice:
+    """Choose the student unless another way is clearly better, since it is free.
+
+    `about_both` says how to use both together, or else why they are not weighed.
+    """
     use: Way = "student"
     if marks.beats("both", "student") and not marks.beats("llm", "both"):
         use = "both"
@@ -42,7 +45,7 @@ def choose(marks: Marks, llm_name: str, how: str, why_not_both: str) -> Choice:
     beaten = [_NAMES[way] for way in others if marks.beats(use, way)]
     level = [_NAMES[way] for way in others if not marks.beats(use, way)]
 
-    sentences = [{"student": "Use the student alone.", "llm": "Use the LLM alone.", "both": f"Use both: {how}."}[use]]
+    sentences = [f"Use both: {about_both}." if use == "both" else f"Use {_NAMES[use]} alone."]
     if beaten:
         sentences.append(f"That is clearly better than {' and than '.join(beaten)}.")
     if level:
@@ -50,7 +53,7 @@ def choose(marks: Marks, llm_name: str, how: str, why_not_both: str) -> Choice:
     if level and use == "student":
         sentences.append("The student needs no LLM, and more texts may yet show a difference.")
     if "both" not in marks.right:
-        sentences.append(why_not_both)
+        sentences.append(about_both)
     return Choice(
         llm_name=llm_name,
         items=int(marks.rows.sum()),

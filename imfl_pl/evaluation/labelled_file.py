@@ -21,6 +21,7 @@ from imfl_pl.pool.labelled_files import true_labels
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.results.column_cells import ColumnCells
 from imfl_pl.results.edited_predictions import number_in
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.run import Ledger, RunFolder
@@ -96,9 +97,8 @@ def evaluate_file(
         compared: dict[int, tuple[Marked, Any]] = {}  # by row, with the student's probabilities
         for batch in batched(rows):
             for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True):
-                marked.append(
-                    Marked(f"row {table.numbers[row]}", texts[row], str(labels[row]), *said(given), rows[row])
-                )
+                place = f"row {table.numbers[row]}"
+                marked.append(Marked(place, texts[row], str(labels[row]), *said(given), rows[row]))
                 if texts[row] in drawn:
                     compared[row] = (marked[-1], given.distributions)
         _refuse_own_predictions(table, label, list(rows), marked, task)
@@ -119,7 +119,8 @@ def evaluate_file(
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
-        side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], ask_llm)
+        cells = ColumnCells(task, ledger, table).read(table, texts, list(compared))
+        side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
         probabilities = np.array([one for _, one in compared.values()]) if side.needs_probabilities else None
         side.add_to(evaluation, [one for one, _ in compared.values()], probabilities)
         evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))

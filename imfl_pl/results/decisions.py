@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from imfl_pl.pool.llm_columns import Said
 from imfl_pl.tasks import Task
 
 
@@ -19,13 +20,15 @@ def choices_of(task: Task, labels: Sequence[str], texts: Sequence[str]) -> np.nd
     return task.decision_logits(signs - 0.5, texts).argmax(-1)
 
 
-def as_said(task: Task, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
-    """Give an array of the `shape` (texts, decisions, alternatives), with 1 for what each label says."""
+def as_array(task: Task, answers: Sequence[Said | None], shape: tuple[int, ...]) -> np.ndarray:
+    """Give an LLM's answers the `shape` (texts, decisions, alternatives): its probabilities, or 1 for its label."""
     said = np.zeros(shape)
-    rows = [row for row, label in enumerate(labels) if label is not None]
-    if rows:
-        choices = choices_of(task, [str(labels[row]) for row in rows], [""] * len(rows))
-        said[rows] = choices[..., None] == np.arange(shape[-1])
+    for row, answer in enumerate(answers):
+        if answer is None:
+            continue
+        stated = answer.probabilities or {}
+        target = np.array([stated.get(label, 0.0) for label in task.labels] if stated else task.target(answer.label))
+        said[row] = np.stack([1 - target, target], -1) if task.form == "several" else target
     return said
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from imfl_pl.items import Item, Question, content_id
+from imfl_pl.pool.llm_columns import Said
 from imfl_pl.run import Ledger
 
 
@@ -17,10 +18,13 @@ class LLMAnswers:
         self._ledger = ledger
         self.name = name
         self.from_the_run: dict[str, str | None] = {}
+        self._stated: dict[str, dict[str, float]] = {}  # the probabilities that came with those
         for answer in ledger.answers():
             if answer.source == "llm" and answer.author == name:
                 key = content_id(answer.item.text)
                 self.from_the_run[key] = answer.label or self.from_the_run.get(key)
+                if answer.label:
+                    self._stated[key] = dict(answer.probabilities or {})
         self.read_again()
 
     def read_again(self) -> None:
@@ -44,6 +48,10 @@ class LLMAnswers:
 
     def label(self, key: str) -> str | None:
         return self.from_the_run.get(key) or self._labels.get(key)
+
+    def said_in_the_run(self, key: str) -> Said | None:
+        label = self.from_the_run.get(key)
+        return Said(label, self._stated[key]) if label else None
 
     def questions_about(self, items: Sequence[Item]) -> list[Question]:
         """Save a question for each. One that an interrupted command left is used again, with its paid replies."""

@@ -16,11 +16,12 @@ import numpy as np
 from imfl_pl.console import progress, say
 from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.results.column_cells import ColumnCells
 from imfl_pl.results.decisions import likeliest
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
 from imfl_pl.results.promise import Promise, Promises
@@ -160,7 +161,8 @@ class Predictor(SavedStudent, FilePredictor):
         """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither.
 
         `probabilities` adds a column `p_NAME` for each label, and `min_precision` leaves unsure predictions empty.
-        `ask_llm` is as for `predict`, and adds the column `predicted_by`.
+        `ask_llm` is as for `predict`, and adds the column `predicted_by`. So do the run's `data.llm_columns`, which
+        are weighed in where the file has them.
         """
         if probabilities:
             self._require_labels()
@@ -170,7 +172,7 @@ class Predictor(SavedStudent, FilePredictor):
         promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
         self.say_if_behind()
         labels = self._labels_on_offer(file) if probabilities else []
-        if ask_llm is not None:
+        if ask_llm is not None or self._weighs_columns(file, min_precision):
             count = self._write_with_llm(file, labels, ask_llm)
             self._say_if_unlike(file)
             return count
@@ -191,6 +193,15 @@ class Predictor(SavedStudent, FilePredictor):
         if not (promise and promise.covers_the_rows):
             self._say_if_unlike(file)
         return count
+
+    def _weighs_columns(self, file: CheckedFile, min_precision: float | None) -> bool:
+        """Say whether the file has columns of LLMs' answers that can be weighed in. If they cannot, it says why."""
+        with self.folder.reading() as ledger:
+            columns = ColumnCells(self.task, ledger, file.table).authors
+        if columns and (why := self.why_not_weighed(min_precision)):
+            say(f"The LLMs' answers under {listed(columns)} are not weighed in, since {why}.")
+            return False
+        return bool(columns)
 
     def _write_with_llm(self, file: CheckedFile, labels: Sequence[str], share: float | None) -> int:
         """`labels` are those whose probabilities are written."""

@@ -107,7 +107,7 @@ class SavedStudent:
                 "`imfl evaluate` says whether the LLM is better than the student"
             )
         if min_precision is not None:
-            return "--min_precision rests on an evaluation of the student alone. Choose one of the two"
+            return "--min_precision rests on an evaluation of the student alone. Leave that out to weigh an LLM in"
         with self.folder.reading() as ledger:
             if self.fit != ledger.last_fit():
                 return (

@@ -1,11 +1,13 @@
 """How a run weighs LLMs' answers with its student's probabilities, as the person's labels have shown."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from imfl_pl.fusion.pair import Pair, fitted_pair, is_informative
-from imfl_pl.results.decisions import as_said
+from imfl_pl.pool.llm_columns import Said
+from imfl_pl.results.column_cells import SaidByAuthor
+from imfl_pl.results.decisions import as_array
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.unswayed import Unswayed
 from imfl_pl.tasks import Task
@@ -31,6 +33,7 @@ class Weighing:
         self._task = task
         self.columns: list[str] = []  # the names of those that count, the most trusted first
         self.checked = 0  # the person's texts that the `llm` has answered
+        self._column_order: list[str] = []  # as the pair has them
         self._of_columns: Pair | None = None
         self._of_llm: Pair | None = None
         if unswayed is None:
@@ -40,7 +43,8 @@ class Weighing:
         self._labels = unswayed.labels[rows]
         opinions = self._fit_columns(unswayed.opinions[rows], columns)
         if llm is not None:
-            said = self._said(llm, opinions.shape)
+            # Answers that were bought for predictions do not count, or a rerun would choose other texts to buy.
+            said = self._of_labels([llm.from_the_run.get(key) for key in self._keys], opinions.shape)
             self.checked = int(said.any((1, 2)).sum())
             if is_informative(opinions, said, self._labels, task.suits_a_probe):
                 self._of_llm = self._fitted(opinions, said[:, None])
@@ -49,11 +53,11 @@ class Weighing:
     def trusts_llm(self) -> bool:
         return self._of_llm is not None
 
-    def with_columns(self, student: np.ndarray, said: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def with_columns(self, student: np.ndarray, said: SaidByAuthor) -> tuple[np.ndarray, np.ndarray]:
         """Give the probabilities in view of what each column has `said`, and which texts had any answer."""
         if self._of_columns is None:
             return student, np.zeros(len(student), bool)
-        answers = np.stack([said[name] for name in self._column_order], 1)
+        answers = np.stack([as_array(self._task, said[name], student.shape) for name in self._column_order], 1)
         return self._of_columns.weigh(student, answers), answers.any((1, 2, 3))
 
     def gains(self, probabilities: np.ndarray) -> np.ndarray:
@@ -66,25 +70,25 @@ class Weighing:
         """As `with_columns`, for the LLM's `labels`."""
         if self._of_llm is None:
             return probabilities, np.zeros(len(probabilities), bool)
-        said = as_said(self._task, labels, probabilities.shape)
+        said = self._of_labels(labels, probabilities.shape)
         return self._of_llm.weigh(probabilities, said[:, None]), said.any((1, 2))
 
     def _fit_columns(self, opinions: np.ndarray, columns: Sequence[LLMAnswers]) -> np.ndarray:
         """Returns the opinions with the columns weighed in."""
-        said = {column.name: self._said(column, opinions.shape) for column in columns}
-        self._column_order = [
-            name for name in said if is_informative(opinions, said[name], self._labels, self._task.suits_a_probe)
-        ]
+        said = {column.name: [column.said_in_the_run(key) for key in self._keys] for column in columns}
+        arrays = {name: as_array(self._task, answers, opinions.shape) for name, answers in said.items()}
+        for name, array in arrays.items():
+            if is_informative(opinions, array, self._labels, self._task.suits_a_probe):
+                self._column_order.append(name)
         if not self._column_order:
             return opinions
-        self._of_columns = self._fitted(opinions, np.stack([said[name] for name in self._column_order], 1))
+        self._of_columns = self._fitted(opinions, np.stack([arrays[name] for name in self._column_order], 1))
         trust = np.einsum("mdll->m", self._of_columns.evidence)
         self.columns = [self._column_order[place] for place in np.argsort(-trust)]
         return self.with_columns(opinions, said)[0]
 
-    def _said(self, llm: LLMAnswers, shape: tuple[int, ...]) -> np.ndarray:
-        """Answers that were bought for predictions do not count, or a rerun would choose other texts to buy."""
-        return as_said(self._task, [llm.from_the_run.get(key) for key in self._keys], shape)
+    def _of_labels(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
+        return as_array(self._task, [Said(label) if label else None for label in labels], shape)
 
     def _fitted(self, opinions: np.ndarray, answers: np.ndarray) -> Pair:
         rows = answers.any((1, 2, 3))

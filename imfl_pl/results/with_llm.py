@@ -1,11 +1,11 @@
 """Predicting with the student and LLMs together, in passes, so that a long file takes little memory."""
 
 import contextlib
-import itertools
+import functools
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,7 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.pool.keys import content_of_key, text_key
 from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.results.column_cells import ColumnCells, SaidByAuthor
 from imfl_pl.results.file_predictor import CheckedFile
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.runs_llm import RunsLLM
@@ -33,7 +34,7 @@ class Part:
 
     texts: Sequence[str]
     ids: Sequence[str]  # the user's own, or empty
-    said: Mapping[str, np.ndarray] = field(default_factory=dict)  # by each column of an LLM's answers
+    read_columns: Callable[[], SaidByAuthor] = dict  # those of LLMs' answers
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,23 @@ class Rows:
     parts: Callable[[], Iterator[Part]]
     count: int
     sample: Sequence[str]  # the texts of some, at random
-    columns: Sequence[str] = ()  # of LLMs' answers
+    columns: Sequence[str] = ()  # by their authors
 
 
 def rows_of_file(student: "Predictor", file: CheckedFile) -> Rows:
     with student.folder.reading() as ledger:
         id_column = (ledger.state.reading or {}).get("id_column") or ""
+        cells = ColumnCells(student.task, ledger, file.table)
 
     def parts() -> Iterator[Part]:
         for batch in batches_for(student.task, file.table):
             texts = student.task.texts(batch, file.columns)
-            if any(texts):
-                yield Part(list(filter(None, texts)), list(itertools.compress(batch.values(id_column), texts)))
+            ids = batch.values(id_column)
+            if rows := [row for row, text in enumerate(texts) if text]:
+                read = functools.partial(cells.read, batch, texts, rows)
+                yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
 
-    return Rows(parts, file.with_text, file.sample)
+    return Rows(parts, file.with_text, file.sample, list(cells.authors.values()))
 
 
 @contextlib.contextmanager
@@ -117,10 +121,10 @@ def _score(
             own = np.array([one.distributions for one in student.predictions(part.texts)])
             ids = [content_id(text) for text in part.texts]
             is_open = np.array([not student.is_labelled(key) for key in ids])
-            said = {name: answers * is_open[:, None, None] for name, answers in part.said.items()}
-            probabilities, is_weighed = weighing.with_columns(own, said)
+            weighed, has_columns = weighing.with_columns(own, part.read_columns())
+            probabilities = np.where(is_open[:, None, None], weighed, own)
             np.save(scored, probabilities)
-            np.save(scored, is_weighed)
+            np.save(scored, has_columns & is_open)
             if llm:
                 is_open &= [key not in llm.answers.from_the_run for key in ids]
             keys.append(np.array([text_key(text) for text in part.texts]))
