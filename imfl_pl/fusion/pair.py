@@ -22,10 +22,13 @@ from scipy.special import softmax
 from imfl_pl.fusion.calibration import label_temperature, tempered
 
 # The priors, which were chosen on seeds from 100 up. The sharpness's is that of its logarithm.
-_SHARPNESS, _SHARPNESS_SPREAD = 0.7, 0.4
-_TRUST, _TRUST_SPREAD = 1.5, 1.0  # among three alternatives
-_CONFUSION_SPREAD = 0.4
-_LEAST_PROBABILITY = 1e-3  # shared by the alternatives, since no student is surer than that
+_SHARPNESS = 0.7
+_SHARPNESS_SPREAD = 0.4
+_TRUST = 1.8
+_TRUST_SPREAD = 0.4  # among three alternatives
+_CONFUSION_SPREAD = 0.5
+_LONE_TRUST_SPREAD = 1.0  # with no confusions, which take up most of what sets one LLM apart from another
+_LEAST_PROBABILITY = 0.01  # shared by the alternatives, since no student is surer than that
 _SLIP = 0.01  # so that one wrong label cannot outweigh many right ones
 _CLEAR_AGREEMENT = 2.5  # standard errors
 _CLEAR_GAIN = 3.0  # nats
@@ -109,7 +112,7 @@ def _agreement(said: np.ndarray, labels: np.ndarray) -> float:
     truth = labels[..., None] == np.arange(said.shape[-1])
     ours = (said - said.mean(0)).reshape(len(said), -1)
     theirs = (truth - truth.mean(0)).reshape(len(said), -1)
-    variance = ((ours @ ours.T) * (theirs @ theirs.T)).sum() / (len(said) - 1)
+    variance = np.square(ours @ theirs.T).sum() / (len(said) - 1)
     if variance < 1e-9:
         return 0.0
     return float((ours * theirs).sum() / math.sqrt(variance))
@@ -125,11 +128,15 @@ def _likeliest(
     features = np.where(is_offered, logarithms, 0)
     likelihoods = (1 - _SLIP) * (labels[..., None] == np.arange(alternatives))
     likelihoods += _SLIP / is_offered.sum(-1, keepdims=True)
-    # An answer says more among more alternatives, and several LLMs mostly say the same.
+    # An answer can say more among more alternatives, and several LLMs mostly say the same.
     scale = math.log(max(3, is_offered.sum(-1).mean()), 3)
-    expected_trust = _TRUST * scale / llms
-    trust_spread = _TRUST_SPREAD * scale / math.sqrt(llms)
-    confusion_spread = _CONFUSION_SPREAD / math.sqrt(llms) if has_confusions else 0.0
+    expected_trust = _TRUST / llms
+    if has_confusions:
+        trust_spread = _TRUST_SPREAD * scale
+        confusion_spread = _CONFUSION_SPREAD / math.sqrt(llms)
+    else:
+        trust_spread = _LONE_TRUST_SPREAD * scale
+        confusion_spread = 0.0
     shape = (llms, decisions, alternatives, alternatives)
 
     def unpacked(values: np.ndarray) -> Pair:

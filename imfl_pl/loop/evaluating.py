@@ -128,7 +128,7 @@ def _conclude(
     seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
     folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
-    side = LLMSide(_student(fits, run, callbacks), ledger, items, ask_llm)
+    side = LLMSide(_student(fits, run, callbacks), ledger, items, {}, ask_llm)
     predictions, probabilities = _saved_predictions(ledger, sample)
     if not predictions or (side.needs_probabilities and not probabilities):
         found = _predictions(fits, tuning, items + sample.skipped, seen, folds)

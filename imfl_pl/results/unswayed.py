@@ -1,6 +1,7 @@
 """The person's labels, beside what the student makes of those texts when it has not learnt them."""
 
 import contextlib
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from imfl_pl.device import running_on
+from imfl_pl.errors import InputError
 from imfl_pl.fusion.calibration import tempered
 from imfl_pl.fusion.pair import calibrated
 from imfl_pl.items import Answer, Item, content_id
@@ -18,6 +20,7 @@ from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.run import Ledger
 from imfl_pl.run.provenance import provenance
 from imfl_pl.students.head import fitted_head
+from imfl_pl.tables import write_whole
 
 if TYPE_CHECKING:
     from imfl_pl.results.predictor import Predictor
@@ -57,7 +60,7 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
         opinions.append(opinion * is_offered)
     if others:
         with running_on(student.fit.student.get("accelerator")):
-            probes = _cross_validated(student, ledger, [answer.item for answer in others])
+            probes = _kept_or_cross_validated(student, ledger, [answer.item for answer in others])
         opinions.extend(calibrated(probes, _labels_of(student, others)))
     used = [*new, *foretold, *others]
     if not used:
@@ -84,6 +87,20 @@ def _telling_answers(ledger: Ledger) -> list[Answer]:
     truths = usable.keys() & ledger.truths().keys()
     keys = truths if len(truths) >= _ENOUGH_TRUTHS else usable.keys()
     return [usable[key] for key in draw(keys, _MOST_TEXTS, 0)]
+
+
+def _kept_or_cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
+    """They are kept in the run's folder where that can be written to, since they take some seconds."""
+    answers = [(answer.question.id, answer.label) for answer in ledger.answers()]
+    basis = (student.fit.checkpoint, answers, ledger.state.rows_digest, [item.id for item in items])
+    name = hashlib.sha256(repr(basis).encode()).hexdigest()[:16]
+    path = student.folder.path / f"checkpoints/folds-{name}.npy"
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    opinions = _cross_validated(student, ledger, items)
+    with contextlib.suppress(OSError, InputError), write_whole(path) as partial, partial.open("wb") as file:
+        np.save(file, opinions)
+    return opinions
 
 
 def _cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
