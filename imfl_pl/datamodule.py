@@ -59,6 +59,9 @@ class ActiveDataModule(LightningDataModule):
         encoder_prefix: What the encoder reads before each text. Unset: what its authors ask for, where that is known.
         encoder_pieces: A text that is too long for the encoder is read in up to so many pieces. Unset: 4.
         encoder_int8: Run the encoder in 8 bits. Unset: for three measured encoders, on a CPU where that is faster.
+        llm_columns: Columns of the pool that hold LLMs' answers or probabilities. They are evidence, and cost nothing.
+        llm_probability_of: Of two labels, the one whose probability those columns hold. Unset: 1, yes or true, and
+            else the one that the person's answers show.
     """
 
     run: Run  # once it has been opened
@@ -88,6 +91,8 @@ class ActiveDataModule(LightningDataModule):
         encoder_prefix: str | None = None,
         encoder_pieces: int | None = None,
         encoder_int8: bool | None = None,
+        llm_columns: str | list[str] | None = None,
+        llm_probability_of: str | None = None,
     ) -> None:
         super().__init__()
         # Ours is empty for such a module, and in a bare fit Lightning says this before any hook of ours has run.
@@ -99,8 +104,9 @@ class ActiveDataModule(LightningDataModule):
             raise InputError("`data.pool` is not set. Give the file that holds the texts.")
         texts, context = [text_column] if isinstance(text_column, str) else text_column, context_columns or []
         stated = FileFormat(separator, encoding, columns, worksheet)
+        llms = [llm_columns] if isinstance(llm_columns, str) else llm_columns or []
         files = (pool, test, test_fraction, initial_labels)
-        self.sources = Sources(*files, texts, label_column, id_column, context, stated)
+        self.sources = Sources(*files, texts, label_column, id_column, context, stated, llms, llm_probability_of)
         self.embedder = Embedder(encoder, wishes=Wishes(encoder_prefix, encoder_pieces, encoder_int8))
         self.task, self.train_on, self.targets = task, train_on, targets
         self.collate, self.batch_size = collate, batch_size

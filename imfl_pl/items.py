@@ -11,7 +11,7 @@ SOURCES: tuple[Source, ...] = ("human", "llm")
 
 Purpose = Literal[
     "train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "review", "prompt",
-    "evaluation", "certificate", "overlap", "ahead", "found", "revisit",
+    "evaluation", "certificate", "overlap", "ahead", "found", "revisit", "column",
 ]  # fmt: skip
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study", "overlap", "ahead")
 SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
@@ -81,6 +81,11 @@ class Answer:
     @property
     def source(self) -> Source:
         return self.question.source
+
+    @property
+    def is_from_a_column(self) -> bool:
+        """Whether it was read from `data.llm_columns`. Then no LLM was asked, and it changes when the file does."""
+        return self.question.purpose == "column"
 
     @property
     def was_waited_for(self) -> bool:

@@ -28,9 +28,8 @@ def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Give the name that it had before in this run, or else a new one. Nothing is written."""
     signature = _signature(llm, task)
     signatures, given = ledger.state.llm_signatures, dict[str, list[Answer]]()
-    for answer in ledger.answers():
-        if answer.source == "llm":
-            given.setdefault(answer.author, []).append(answer)
+    for answer in ledger.by_asked_llms():
+        given.setdefault(answer.author, []).append(answer)
     names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too
 
     def is_the_same(name: str) -> bool:
@@ -42,7 +41,8 @@ def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 
     same = (name for name in [ledger.llm_name(), *reversed(names)] if name and name in names and is_the_same(name))
     numbered = (f"{llm.title} ({number})" for number in itertools.count(2))
-    return next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in names)
+    taken = {*names, *ledger.column_authors()}
+    return next(same, None) or next(one for one in itertools.chain([llm.title], numbered) if one not in taken)
 
 
 def _signature(llm: Annotator, task: Task) -> str:

@@ -15,6 +15,7 @@ from imfl_pl.items import SOURCES, Answer, Item, Source
 from imfl_pl.pool import Pool, draw
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds import Run
+from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import LIKELY, Junk
 from imfl_pl.students import traits_of
@@ -39,7 +40,9 @@ class WholePool:
         run, by_item = self.run, dict[str, list[Answer]]()
         sources = peoples_evidence(run)
         misleading = overturned(run, sources)
-        answers = [answer for answer in run.ledger.answers() if answer.label is not None]
+        answers = [
+            answer for answer in run.ledger.answers() if answer.label is not None and not answer.is_from_a_column
+        ]
         answers = [answer for answer in answers if answer.source == "llm" or answer.item.id not in misleading]
         for answer in answers:
             by_item.setdefault(answer.item.id, []).append(answer)
@@ -50,6 +53,7 @@ class WholePool:
 
         def evidence(own: list[Item], more: list[Item], of: Sequence[Source]) -> Evidence:
             heard = [a for item in own + more for a in by_item.get(item.id, ()) if a.source in of]
+            heard += column_answers(run, own + more, only_heard=True)  # the ledger has those of only some texts
             opinions = self._opinions(own, more)
             return run.evidence.about(own + more, points_of(own + more), heard, places, opinions)
 
@@ -120,12 +124,11 @@ def _beliefs_before_their_labels(judge: Judge, items: Sequence[Item]) -> dict[st
 
 
 def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:
-    """The ids of a bounded number of answered texts. Those of the rounds come first, since they are the most varied."""
-    of_rounds, theirs, others = set[str](), set[str](), set[str]()
+    """The ids of a bounded number of answered texts, by source and occasion, so that no kind crowds out another."""
+    kinds: dict[tuple[Source, bool], set[str]] = {}
     for answer in answers:
-        is_of_rounds = answer.question.purpose != "certificate"
-        (of_rounds if is_of_rounds else theirs if answer.source == "human" else others).add(answer.item.id)
-    return {key for ids in (of_rounds, theirs, others) for key in draw(ids, _MOST_LEARNT, seed)}
+        kinds.setdefault((answer.source, answer.question.purpose == "certificate"), set()).add(answer.item.id)
+    return {key for ids in kinds.values() for key in draw(ids, _MOST_LEARNT, seed)}
 
 
 def _student_worth_hearing(run: Run, model: LightningModule | None) -> Predictor | None:

@@ -23,6 +23,7 @@ MOST_ENTRIES = 5000  # of one list or block
 _TEXT_KEYS = {"labels", "label_map", "renamed", "columns", "context_columns", "instruction", "guidelines"}
 _TEXT_KEYS |= {"tags", "descriptions", "final_marker", "people"}
 _NAME_KEYS = {"text_column", "label_column", "id_column", "options_column", "worksheet", "separator"}
+_NAME_KEYS |= {"llm_columns", "llm_probability_of", "llm_again"}
 _NUMBER_WITH_A_COMMA = re.compile(r"-?\d+(?:,\d+)+")
 _STR, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 

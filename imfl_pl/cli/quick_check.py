@@ -125,7 +125,8 @@ def _check_data(given: dict[str, Any], folders: Sequence[Path]) -> None:
         texts, stated = data.get("text_column", "text"), format_of_pool(given)
         columns = ([texts] if isinstance(texts, str) else texts, data.get("label_column"), data.get("id_column"))
         files = (pool, test, data.get("test_fraction"), initial)
-        read_dataset(Sources(*files, *columns, data.get("context_columns") or [], stated), task, ledger, 0)
+        llms = (_as_list(data.get("llm_columns")), data.get("llm_probability_of"))
+        read_dataset(Sources(*files, *columns, data.get("context_columns") or [], stated, *llms), task, ledger, 0)
 
 
 def _check_recording(given: dict[str, Any], folders: Sequence[Path]) -> None:

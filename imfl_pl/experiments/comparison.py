@@ -165,7 +165,10 @@ def _check_same_data(setup: Setup) -> str:
     """Returns a hash of the run's texts and gold labels. Scores from before a change would not pair with later ones."""
     run, dataset = setup.data.run, setup.data.run.dataset
     tested = sorted(zip((item.text for item in dataset.test.items), dataset.test.labels, strict=True))
-    digest = hashlib.sha256(repr([tested, sorted(dataset.pool.ids), sorted(dataset.gold.items())]).encode()).hexdigest()
+    data: list[object] = [tested, sorted(dataset.pool.ids), sorted(dataset.gold.items())]
+    if dataset.llm_columns:
+        data.append(dataset.llm_columns.digest)
+    digest = hashlib.sha256(repr(data).encode()).hexdigest()
     if run.ledger.state.compared_on not in (None, digest):
         raise InputError(
             f"The pool or the test set has changed since {run.folder.path} was run. "

@@ -125,7 +125,7 @@ def _answer_view(answer: Answer, task: Task) -> Json:
 def _turn_view(site: Site, turn: Turn) -> Json:
     view, purpose = _item_view(turn.item, site.task), turn.question.purpose if turn.question else "ahead"
     if site.ledger.state.suggests and purpose not in FOR_THE_EXPERT:
-        by_llm = [a for a in site.ledger.answers() if a.source == "llm" and a.item.id == turn.item.id]
+        by_llm = [answer for answer in site.ledger.by_asked_llms() if answer.item.id == turn.item.id]
         if not any(answer.question.purpose in FOR_THE_EXPERT for answer in by_llm):
             view["suggestion"] = next((answer.label for answer in reversed(by_llm) if answer.label), None)
     return view | {"skips_stay_empty": purpose == "certificate"}

@@ -55,7 +55,8 @@ def _successors(task: Task, history: TaskHistory) -> dict[str, str]:
 
 def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
     _ = task.settings  # a task that cannot be saved is refused before any work
-    in_use = {answer.label for answer in ledger.answers() if answer.label is not None}
+    given = (answer for answer in ledger.answers() if not answer.is_from_a_column)  # a column is read anew
+    in_use = {answer.label for answer in given if answer.label is not None}
     task = task.also_known_as(renames(task, ledger))
     if in_use and ledger.state.task:
         task.check_follows(ledger.state.task)

@@ -11,6 +11,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool import LabelledSet, Pool, draw
 from imfl_pl.pool.cache import stored_rows
+from imfl_pl.pool.column_cells import ColumnCells
 from imfl_pl.pool.initial_labels import read_initial_labels
 from imfl_pl.pool.keys import content_of_key, key_of_content, text_key
 from imfl_pl.pool.labelled_files import batches_for, given_labels, labelled_set, read_labelled, true_labels
@@ -29,6 +30,7 @@ class Dataset:
     gold: Mapping[str, str]  # by item id; for the simulated person alone
     initial: list[tuple[Item, str]]
     split: list[str] | None  # content ids that `test_fraction` took
+    llm_columns: ColumnCells
 
     @functools.cached_property
     def tested(self) -> dict[str, str]:
@@ -41,9 +43,11 @@ class Dataset:
 def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dataset:
     """Read and check everything, and write nothing."""
     sources.check_gold(task)
+    sources.check_llm_columns(task)
     text = dict.fromkeys(sources.text_columns, "data.text_column")
     needed = text | task.input_columns | dict.fromkeys(sources.context_columns, "data.context_columns")
     needed |= {sources.id_column: "data.id_column"} if sources.id_column else {}
+    needed |= dict.fromkeys(sources.llm_columns, "data.llm_columns")
     if sources.test_fraction or (sources.label_column and sources.test is None and sources.initial_labels is None):
         needed |= task.gold_columns(sources.label_column)
     rows = _read_rows(sources, task, needed)
@@ -85,7 +89,10 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     usable = [(item, label) for item, label in initial if content_id(item.text) not in tested]
     if len(usable) < len(initial):
         say(f"{len(initial) - len(usable):,} initial labels are left out, because their texts are in the test set.")
-    return Dataset(rows, pool, test, gold, usable, split)
+    llm_columns = ColumnCells(rows, task, sources)
+    for line in llm_columns.describe():
+        remark(line)
+    return Dataset(rows, pool, test, gold, usable, split, llm_columns)
 
 
 def _read_rows(sources: Sources, task: Task, needed: Mapping[str, str]) -> Rows:
@@ -94,10 +101,11 @@ def _read_rows(sources: Sources, task: Task, needed: Mapping[str, str]) -> Rows:
     def batch(table: Table) -> Any:
         texts = task.texts(table, sources.text_columns)
         gold = labels_of(task, table, sources.label_column, texts)
-        return batch_of(table, texts, sources.id_column, gold, sources.context_columns)
+        return batch_of(table, texts, sources.id_column, gold, sources.context_columns, sources.llm_columns)
 
     def read() -> tuple[LongTable, Iterator[Any]]:
         table = read_long(sources.pool, needed, sources.stated)
+        sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
         return table, map(batch, batches_for(task, table, sources.label_column, gold=True))
 
     without_files = replace(sources, pool=None, test=None, initial_labels=None)

@@ -1,5 +1,6 @@
 """What a cell of `data.llm_columns` says: a label, a raw reply, or probabilities."""
 
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.run import Ledger
+from imfl_pl.run.state import LLMColumn
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.names import spelling
 from imfl_pl.tasks.thinking import without_reasoning
@@ -52,10 +54,11 @@ def read_cell(task: Task, cell: str, text: str, how: CellFormat) -> Said | None:
 
 def saved_formats(ledger: Ledger) -> dict[str, CellFormat]:
     """By column, give the format in which a run reads it."""
-    formats = {}
-    for column, saved in ledger.state.llm_columns.items():
-        formats[column] = CellFormat(saved["holds_numbers"], saved["in_percent"], saved["probability_of"])
-    return formats
+    return {column: as_format(saved) for column, saved in ledger.state.llm_columns.items()}
+
+
+def as_format(saved: LLMColumn) -> CellFormat:
+    return CellFormat(saved["holds_numbers"], saved["in_percent"], saved["probability_of"])
 
 
 def probability_in(cell: str, how: CellFormat) -> float | None:
@@ -94,12 +97,13 @@ def format_of(
 
 def unreadable(task: Task, cells: Sequence[str], texts: Sequence[str], how: CellFormat) -> list[str]:
     """Give the cells that are neither an answer nor a probability."""
-    unread = []
-    for cell, text in zip(cells, texts, strict=True):
+
+    @functools.cache
+    def is_readable(cell: str, text: str) -> bool:
         is_a_probability = how.holds_numbers and probability_in(cell, how) is not None
-        if not (is_a_probability or read_cell(task, cell, text, how)):
-            unread.append(cell)
-    return unread
+        return is_a_probability or read_cell(task, cell, text, how) is not None
+
+    return [cell for cell, text in zip(cells, texts, strict=True) if not is_readable(cell, text)]
 
 
 def two_answers(task: Task) -> list[str]:
@@ -117,7 +121,9 @@ def _format_of_numbers(task: Task, column: str, cells: Sequence[str], probabilit
     numeric = [cell for cell in cells if cell in numbers]
     if not two_answers(task) or 2 * len(numeric) < len(cells):
         return None
-    if sum(bool(task.match(cell)) for cell in numeric) >= _MOSTLY_LABELS * len(numeric):
+    labels = {cell for cell in numbers if task.match(cell)}
+    least = 1 if _label_that_says_yes(task) else _MOSTLY_LABELS  # among 0 and 1, a lone 0.3 is still a probability
+    if sum(cell in labels for cell in numeric) >= least * len(numeric):
         return None
     plain = [number for number, has_sign in map(numbers.__getitem__, numeric) if not has_sign]
     large = [number for number in plain if number > 1 + _ROUNDING]

@@ -14,7 +14,7 @@ from imfl_pl.pool import Pool, PoolRow
 from imfl_pl.pool.arrow_rows import cells_of, make_batch
 from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, text_key
 from imfl_pl.pool.same_text import id_with_context, ids_of_variants
-from imfl_pl.tables import Table
+from imfl_pl.tables import Table, labels_in
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)
@@ -27,6 +27,7 @@ def batch_of(
     id_column: str | None,
     gold: Sequence[str | None] | None = None,
     context_columns: Sequence[str] = (),
+    llm_columns: Sequence[str] = (),
 ) -> pyarrow.RecordBatch:
     ids = table.values(id_column or "")
     for index, text in enumerate(texts if id_column else ()):
@@ -34,7 +35,10 @@ def batch_of(
             raise InputError(f"{table.place(index)} has no id in {shown(id_column)}. Give it one.")
     context = {column: table.values(column) for column in context_columns}
     contexts = [{column: cells[index] for column, cells in context.items()} for index in range(len(texts))]
-    return make_batch(ids, texts, contexts, [label or None for label in gold or ()], table.numbers)
+    batch = make_batch(ids, texts, contexts, [label or None for label in gold or ()], table.numbers)
+    for place, column in enumerate(llm_columns):
+        batch = batch.append_column(f"llm {place}", pyarrow.array(labels_in(table, column), pyarrow.large_string()))
+    return batch
 
 
 class Rows(Sequence[PoolRow]):
@@ -63,10 +67,7 @@ class Rows(Sequence[PoolRow]):
         filled = np.flatnonzero(self.text_keys != NO_TEXT)
         self._left_out = np.full(len(self), _EMPTY, np.int8)
         self._left_out[filled] = np.where(self._firsts[filled] == filled, _KEPT, _DUPLICATE)
-        labelled = filled[self._labels.is_valid().to_numpy()[filled]]
-        items, firsts = np.unique(self._firsts[labelled], return_index=True)
-        self._gold_rows = np.full(len(self), -1)
-        self._gold_rows[items] = labelled[firsts]
+        self._gold_rows = self.first_rows_with(self._labels.is_valid().to_numpy())
         is_variant = np.isin(self.text_keys, np.array(list(self._variants), np.int64))
         self.item_keys = np.where(is_variant, self._columns["id_key"].to_numpy()[self._firsts], self.text_keys)
 
@@ -162,6 +163,23 @@ class Rows(Sequence[PoolRow]):
             item_id = next((ours for ours, theirs in self.edited.items() if theirs == row_id), row_id)
             row = self._by_id.get(id_key(item_id))
         return self._item(row)
+
+    def row_of_item(self, item_id: str) -> int | None:
+        """Give the row that names an item."""
+        row = self._by_id.get(id_key(item_id))
+        return None if row is None else int(self._firsts[row])
+
+    def llm_cells(self, place: int) -> pyarrow.ChunkedArray:
+        """Give every row's cell in one of `data.llm_columns`."""
+        return self._columns[f"llm {place}"]
+
+    def first_rows_with(self, is_marked: np.ndarray) -> np.ndarray:
+        """For each row that names an item, give the first of the item's rows that is marked. Others get -1."""
+        marked = np.flatnonzero(is_marked & (self.text_keys != NO_TEXT))
+        items, firsts = np.unique(self._firsts[marked], return_index=True)
+        rows = np.full(len(self), -1)
+        rows[items] = marked[firsts]
+        return rows
 
     def labelled_item(self, key: int) -> tuple[Item, str] | None:
         """By the key of its text."""

@@ -1,6 +1,6 @@
 """Which files a run reads, and which of their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ class Sources:
     id_column: str | None
     context_columns: Sequence[str]
     stated: FileFormat
+    llm_columns: Sequence[str] = ()
+    llm_probability_of: str | None = None
 
     def __post_init__(self) -> None:
         if not self.text_columns:
@@ -47,6 +49,30 @@ class Sources:
                     f"`{setting}` names {shown(column)}, which is also a text, id or context column, or part of one. "
                     "Gold labels must stay hidden: take it out of those."
                 )
+
+    def check_llm_columns(self, task: Task, find: Callable[[str], str | None] = lambda column: None) -> None:
+        """`find` gives the file's own name for a column, where the file has been read."""
+
+        def key(column: str) -> str:
+            return column_key(find(column) or column)
+
+        gold = task.gold_columns(self.label_column) | dict.fromkeys(task.sheet_columns, "data.task.tags")
+        if self.pool_is_initial and not self.label_column:
+            gold["label"] = "data.initial_labels"
+        taken = gold | dict.fromkeys(self.text_columns, "data.text_column") | task.input_columns
+        if self.id_column:
+            taken[self.id_column] = "data.id_column"
+        named = set()
+        for column in self.llm_columns:
+            if key(column) in named or not key(column):
+                raise InputError(f"`data.llm_columns` has {shown(column)} twice, or an empty name. Name each once.")
+            named.add(key(column))
+            for other, setting in taken.items():
+                if f"{key(other)}.".startswith(f"{key(column)}.") or key(column).startswith(f"{key(other)}."):
+                    raise InputError(
+                        f"`data.llm_columns` has {shown(column)}, which `{setting}` reads too. People's labels and "
+                        "the texts must not pass for an LLM's answers: take it out of `data.llm_columns`."
+                    )
 
     @property
     def paths(self) -> list[str]:

@@ -88,9 +88,8 @@ def _label_cells(answer: Answer | None) -> list[Any]:
 def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
     """By item id. A fused label is left out once a newer answer has outdated it."""
     cells: dict[str, list[Any]] = defaultdict(lambda: [None] * len(FUSED_COLUMNS))
-    for answer in ledger.answers():
-        if answer.source == "llm" and answer.label is not None:
-            cells[answer.item.id][0] = answer.label
+    for key, answer in ledger.best_llm_answers().items():
+        cells[key][0] = answer.label
     fused, fit = ledger.outputs.fused, ledger.last_fit()
     outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
     tasks = ledger.tasks

@@ -158,7 +158,8 @@ def _add_audit(ask: Ask, share: float) -> None:
     audited = ledger.drawn_ids(["audit"])
     done = [key for key, answer in ledger.labels().items() if key in audited and answer.source == "human"]
     wanted = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
-    is_due = asked[0].round == ask.round if asked else ask.left["llm"] > 0
+    has_llm = ask.left["llm"] > 0 or bool(ask.run.dataset.llm_columns)
+    is_due = asked[0].round == ask.round if asked else has_llm
     drawn, answered = ask.add_random("audit", (wanted - len(done)) * is_due), _answered_by_llm(ask.run)
     ids = [*done, *(answer.item.id for answer in drawn.answered), *(pool.ids[i] for i in drawn.indices)]
     for_llm = [pool.positions[key] for key in ids if key in pool.positions and key not in answered][: ask.left["llm"]]
@@ -196,7 +197,7 @@ def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None
 
 def _answered_by_llm(run: Run) -> set[str]:
     name = run.ledger.llm_name()
-    return {a.item.id for a in run.ledger.answers() if a.source == "llm" and a.author == name}
+    return {answer.item.id for answer in run.ledger.by_asked_llms() if answer.author == name}
 
 
 def _llm_goes_first(ask: Ask) -> bool:

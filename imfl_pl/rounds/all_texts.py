@@ -40,7 +40,7 @@ class TextsLeft:
 def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
     """Find the texts for the LLM of this name. It gets those of earlier LLMs only if it is the one named `again`."""
     ledger = run.ledger
-    replies = [answer for answer in ledger.answers() if answer.source == "llm"]
+    replies = ledger.by_asked_llms()
     own = {answer.item.id for answer in replies if answer.author == llm}
     by_others = {answer.item.id for answer in replies if answer.label is not None} - own
     sent = {answer.item.id for answer in replies}

@@ -177,7 +177,7 @@ class AnnotationStep:
                     # `budget.llm: all` may use up the cap, and the person then goes on without suggestions.
                     if not (ledger.state.llm_answers_all and standing_cap(ledger) is not None):
                         raise
-        answers = [a for a in ledger.answers() if a.source == "llm" and a.item.id in shown]
+        answers = [answer for answer in ledger.by_asked_llms() if answer.item.id in shown]
         return {a.item.id: a.label for a in answers if a.label}
 
 

@@ -8,17 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from imfl_pl.fusion import UNANSWERED
-from imfl_pl.intervals import share_interval
 from imfl_pl.items import Item, Source
+from imfl_pl.pool import LabelledSet
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.kappa import Pairs, kappa, kappa_interval
+from imfl_pl.rounds.llm_ranking import labels_to_compare
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.shortfalls import shortfalls
 from imfl_pl.run import Finding, Report
 from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.label_scores import estimate, label_scores
 from imfl_pl.run.provenance import provenance
-from imfl_pl.run.report import LEAST_DOUBT, LEVEL, Confusion, Doubt
+from imfl_pl.run.report import LEAST_DOUBT, Confusion, Doubt, Estimate, LLMScore
 from imfl_pl.students import Predict, traits_of
 from imfl_pl.tasks import Task
 
@@ -26,12 +28,9 @@ WATCHED_TEXTS = 200
 SETTLED_KAPPA = 0.95  # in each of the last two rounds
 LEAST_CHECKED = 20  # of the person's labels, before the LLM can be called useless
 LEAST_GAIN = 2.0  # nats
-_LEAST_UNUSUAL = 5  # answers of the person's other than their commonest, before the LLM can be called useless
 _POOR_KAPPA = 0.5
 _MOST_LISTED = 10
 _MOST_CHARACTERS = 1000
-
-Pairs = Sequence[tuple[str, str]]  # the person's label, and the LLM's
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class LLMCheck:
 
 
 def check_llm(run: Run, is_judged: bool) -> LLMCheck:
-    task, name = run.task, run.ledger.llm_name()
+    task, name = run.task, run.ledger.reported_llm()
     with run.ledger.snapshot():
         labelled, histories = [a for a in run.ledger.answers() if a.label is not None], run.ledger.histories()
         by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.source == "human"}
@@ -69,8 +68,10 @@ def check_llm(run: Run, is_judged: bool) -> LLMCheck:
     seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
+    standing = run.ledger.llm_standing()
+    best_first = sorted((answer.author for answer in reversed(by_llms)), key=standing.__getitem__, reverse=True)
     return LLMCheck(
-        names=list(dict.fromkeys([name, *(a.author for a in reversed(by_llms))])) if name and by_llm else [],
+        names=list(dict.fromkeys([name, *best_first])) if name and by_llm else [],
         audited=audited,
         unbiased=unbiased,
         gain=gain,
@@ -109,6 +110,7 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
         stability=stability,
         findings=[finding for finding, holds in findings.items() if holds],
         llms=llm.names,
+        by_llm=_llm_scores(run, audit),
         llm_is_untested=llm.is_untested,
         measured_on="test set" if has_test_set else "holdout" if tested else "audit",
         by_label=label_scores(task, *on_evaluation),
@@ -119,35 +121,27 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     )
 
 
+def _llm_scores(run: Run, audit: LabelledSet) -> list[LLMScore]:
+    """Measure each LLM, the best first, where the run has columns or several to choose among."""
+    ledger = run.ledger
+    said: dict[str, dict[str, str]] = {name: {} for name in ledger.state.llm_ranking or ledger.column_authors()}
+    if not said:
+        return []
+    for answer in ledger.answers():
+        if answer.source == "llm" and answer.label is not None and answer.author in said:
+            said[answer.author][answer.item.id] = answer.label
+    audited = [(item.id, label) for item, label in zip(audit.items, audit.labels, strict=True)]
+    compared = list(labels_to_compare(ledger).items())
+
+    def agreement(given: dict[str, str], labels: list[tuple[str, str]]) -> Estimate | None:
+        return estimate([_score(run.task, given[key], label) for key, label in labels if key in given])
+
+    return [LLMScore(name, agreement(given, compared), agreement(given, audited)) for name, given in said.items()]
+
+
 def _score(task: Task, given: str, truth: str) -> float:
     """Most tags apply to few texts, so counting each by itself would give a high figure for never tagging."""
     return float(given == truth) if task.form == "several" else task.credit(given, truth)
-
-
-def kappa(task: Task, before: Sequence[str], after: Sequence[str]) -> float:
-    """Cohen's, pooled over the decisions. A student that gives one answer to everything gets 0: it has not settled."""
-    differing, by_chance = _disagreement(task, before, after)
-    return float(1 - differing.mean() / by_chance) if by_chance else 0.0
-
-
-def kappa_interval(task: Task, pairs: Pairs) -> tuple[float, float]:
-    """Of the LLM with the person, from the interval on how often they differ. Texts of one label leave it wide open."""
-    theirs = [person for person, _ in pairs]
-    if len(theirs) - max(Counter(theirs).values(), default=0) < _LEAST_UNUSUAL:
-        return -1.0, 1.0
-    differing, by_chance = _disagreement(task, theirs, [llm for _, llm in pairs])
-    low, high = share_interval(differing.ravel().tolist(), LEVEL)
-    return 1 - high / by_chance, 1 - low / by_chance
-
-
-def _disagreement(task: Task, ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, float]:
-    """Which decisions differ, and the share that would if the two sides were shuffled."""
-    one, other = (np.array([task.decisions(label) for label in labels]) for labels in (ours, theirs))
-    by_chance = 0.0
-    for first, second in zip(one.T, other.T, strict=True):
-        counts = Counter(second.tolist())
-        by_chance += 1 - sum(counts[value] for value in first.tolist()) / len(ours) ** 2
-    return one != other, by_chance / one.shape[1]
 
 
 def _confusions(task: Task, both: Pairs) -> list[Confusion]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from imfl_pl.errors import InputError
 from imfl_pl.items import Purpose, Question, Source
 from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.column_answers import follow_llms
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import open_round
@@ -40,6 +41,7 @@ class Checking(Engine):
         self.annotation.prepare(run, self.sources, self.max_usd, suggests=False)
         run.record()
         self.annotation.record(run)
+        follow_llms(run)
         keep_cap(run.ledger, self._named_cap)
 
     def annotate(self) -> None:

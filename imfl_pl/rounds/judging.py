@@ -23,7 +23,8 @@ SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default,
 _LEAST_BUDGET = 1000
 _TOPPED_UP_BY = 1000
 _FIRST_CHARACTERS, _LOOKED_AT_FOR_EACH = 100_000, 3  # before any answer: so much text, or so many for each question
-_MOST_LLMS = 5  # that are told apart; the oldest count as one
+_MOST_LLMS = 5  # that are told apart; the oldest or the worst count as one
+HEARD_COLUMNS = 1  # the best ones. Another is heard only where those are empty
 _ORIGINS = {"asked": ASKED, "initial": INITIAL, "volunteered": VOLUNTEERED, "reviewed": REVIEWED}
 
 
@@ -32,11 +33,16 @@ def can_judge(task: Task) -> bool:
     return task.suits_a_probe and bool(task.labels)
 
 
+def _heard_columns(ledger: Ledger) -> list[str]:
+    """Give the authors of the columns that the judge hears on every text."""
+    return ledger.column_authors()[:HEARD_COLUMNS]
+
+
 class Posterior:
     """The judge's view at one moment. `items` are in the order of its arrays."""
 
     def __init__(self, items: Sequence[Item], judge: Judge, newest_llm: np.ndarray) -> None:
-        """`newest_llm` holds each item's last answer of any LLM's."""
+        """`newest_llm` holds each item's answer from the best LLM that has given one."""
         self.items, self.judge, self.newest_llm = items, judge, newest_llm
         self.rows = {item.id: row for row, item in enumerate(items)}
 
@@ -70,7 +76,8 @@ class RunEvidence:
         """Given every answer but those about the held-out items and the `withheld` ones."""
         with self.ledger.snapshot():
             state, hidden = self.ledger.state, self.ledger.held_out_ids() | set(withheld)
-            inputs = (self.ledger.last_answer(), state.budget, state.llm, state.student, state.people, hidden)
+            llms = (state.llm, state.llm_ranking)
+            inputs = (self.ledger.last_answer(), state.budget, llms, state.student, state.people, hidden)
             if self._last is None or self._last[0] != inputs:
                 self._last = (inputs, self._fit(hidden))
         return self._last[1]
@@ -109,9 +116,10 @@ class RunEvidence:
         return self.task.decision_logits(signs - 0.5, [item.text for item in items]).argmax(-1)
 
     def llm_places(self, answers: Sequence[Answer]) -> dict[str | None, int]:
-        """By author, where each LLM stands in the evidence. The present one is first."""
-        authors = (answer.author for answer in reversed(answers) if answer.source == "llm")
-        names = dict.fromkeys([self.ledger.llm_name(), *authors])
+        """By author, where each LLM stands in the evidence. The one that the report describes is first."""
+        asked = [one.author for one in reversed(answers) if one.source == "llm" and not one.is_from_a_column]
+        ledger = self.ledger
+        names = dict.fromkeys([ledger.reported_llm(), *_heard_columns(ledger), *asked, *ledger.column_authors()])
         return {name: min(place, _MOST_LLMS - 1) for place, name in enumerate(names)}
 
     def about(
@@ -125,6 +133,7 @@ class RunEvidence:
         """The `answers` are labels of these items. The student's `opinions` are by item id."""
         rows, (decisions, alternatives) = {item.id: row for row, item in enumerate(items)}, self._shape
         by_person, by_llms = ([a for a in answers if a.source == source] for source in SOURCES)
+        by_llms = self._heard(by_llms)
         standing = self.ledger.labels() if by_person else {}
         by_person.sort(key=lambda answer: answer == standing.get(answer.item.id))  # the last about an item counts
         of_each = [[a for a in by_llms if places[a.author] == place] for place in sorted(set(places.values()))]
@@ -138,6 +147,16 @@ class RunEvidence:
         if not by_person:
             return evidence
         return replace(self._with_origins(evidence, items), votes=self._votes(by_person, rows))
+
+    def _heard(self, answers: Sequence[Answer]) -> list[Answer]:
+        """Leave out the lesser columns wherever a better one has answered. Their weights would only learn noise."""
+        places = {author: place for place, author in enumerate(self.ledger.column_authors())}
+        of_columns = [answer for answer in answers if answer.is_from_a_column and answer.author in places]
+        of_columns.sort(key=lambda answer: places[answer.author], reverse=True)
+        best = {answer.item.id: answer.author for answer in of_columns}
+        always = _heard_columns(self.ledger)
+        heard = [answer for answer in of_columns if answer.author in always or answer.author == best[answer.item.id]]
+        return [answer for answer in answers if not answer.is_from_a_column] + heard
 
     def _votes(self, answers: Sequence[Answer], rows: Mapping[str, int]) -> Votes | None:
         """None while all are the expert's."""
@@ -156,7 +175,8 @@ class RunEvidence:
         items = [known[item_id] for item_id in sorted(known)]
         judge = Judge(self.about(items, self._smoothed(items), usable, self.llm_places(usable), self.opinions()))
         rows = {item.id: row for row, item in enumerate(items)}
-        return Posterior(items, judge, self._said([a for a in usable if a.source == "llm"], rows))
+        best = [answer for key, answer in self.best_llm_answers().items() if key not in withheld]
+        return Posterior(items, judge, self._said(best, rows))
 
     def _names(self) -> np.ndarray | None:
         task = self.task
@@ -210,7 +230,7 @@ class RunEvidence:
         # Skipped texts, unusable replies and labels that cost no budget all use the sample up.
         bought = {a.item.id for a in answers if a.label is not None and a.question.ask}
         step = min(_TOPPED_UP_BY, max(1, SPARE_TEXTS))
-        lost = len({answer.item.id for answer in answers} - bought) // step * step
+        lost = len({answer.item.id for answer in answers if not answer.is_from_a_column} - bought) // step * step
         picked = budget.human + self._picked_for_llm(budget.llm)
         size = min(len(self.pool), SPARE_TEXTS + max(_LEAST_BUDGET, picked) + lost)
         if len(self._sample) != size:
@@ -231,7 +251,7 @@ class RunEvidence:
 
     def best_llm_answers(self) -> Mapping[str, Answer]:
         """By item id, the answer of the best LLM that answered the item. Held-out items are among them."""
-        return {a.item.id: a for a in self.ledger.answers() if a.source == "llm" and a.label is not None}
+        return self.ledger.best_llm_answers()
 
     def _smoothed(self, items: Sequence[Item]) -> np.ndarray:
         ids = [item.id for item in items]

@@ -89,7 +89,7 @@ class Run:
         The LLM's labels do not count for the person where the strategy `reviews`, or where the LLM has been asked about
         all the texts. They come in a random order of their ids, so that no selector can depend on the file's.
         """
-        pool, labels, answers = self.pool, self.ledger.labels(), self.ledger.answers()
+        pool, labels, answers = self.pool, self.labelled_ids(), self.ledger.answers()
         free, order, llm = {}, pool.shuffled(self.seed), self.ledger.llm_name()
         answers = [a for a in answers if a.source == "human" or a.author == llm]
         reviews |= self.ledger.state.llm_answers_all is not None
@@ -103,6 +103,11 @@ class Run:
             mask[[pool.positions[item_id] for item_id in barred if item_id in pool.positions]] = False
             free[source] = order[mask[order]]
         return free
+
+    def labelled_ids(self) -> set[str]:
+        """Give the items that have a label from anywhere but a column, which takes no text away from anybody."""
+        usable = (answer for answer in self.ledger.answers() if answer.label is not None)
+        return {one.item.id for one in usable if one.question.gives_a_label and not one.is_from_a_column}
 
     def texts_that_tested_the_server(self) -> set[str]:
         """Give their ids. They are not bought again."""

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, require_at_least, shown
+from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import SOURCES
 from imfl_pl.rounds.all_texts import end_the_llms_turn, is_held_back, texts_left, texts_left_now
 from imfl_pl.rounds.run import Run
@@ -75,7 +75,7 @@ class BudgetStep:
         `llm_name` is that of an LLM which the run has yet to record as its present one.
         """
         ledger = run.ledger
-        labelled = set(ledger.labels()) | {item.id for item, _ in run.dataset.initial}
+        labelled = run.labelled_ids() | {item.id for item, _ in run.dataset.initial}
         spent = sum(map(ledger.spent, SOURCES))
         room = spent + run.pool.count_without(labelled)
         earlier = ledger.state.budget  # a default stays what it was, however the pool grows
@@ -89,7 +89,13 @@ class BudgetStep:
         budget = Budget(human, llm, self.rounds, self.holdout, self.schedule)
         if budget != earlier:
             _check_room(run, budget, room, asks_all)
-        if not budget.human + budget.llm and not labelled:
+        columns = run.dataset.llm_columns
+        if columns.undirected and not (budget.human or run.dataset.initial or ledger.by_people()):
+            raise InputError(
+                f"The numbers in {listed(columns.undirected, 5)} could be the probability of either label, and with "
+                "a `budget.human` of 0 no answers will show which. Name it in `data.llm_probability_of`."
+            )
+        if not budget.human + budget.llm and not (labelled or columns):
             raise InputError("The budget is 0 for both people and the LLM. Raise `budget.human` or `budget.llm`.")
         if budget.holdout and run.dataset.test.items:
             raise InputError("`budget.holdout` is for runs with no test set, and this one has one. Set it to 0.")

@@ -9,13 +9,14 @@ from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.all_texts import cut_short, lines_about, texts_left
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.ceiling import Ceiling, explained
+from imfl_pl.rounds.column_answers import follow_llms
 from imfl_pl.rounds.cut_texts import say_what_is_cut
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.run import open_round
+from imfl_pl.run import is_waiting, open_round
 from imfl_pl.run.cap import keep_cap, spending_limit, standing_cap
 from imfl_pl.students import Predict, Student, traits_of
 
@@ -65,6 +66,7 @@ class Tuning(Engine):
             keep_cap(ledger, self.budget.max_usd)
             if self._ceiling:
                 self._ceiling.record()
+        follow_llms(run)
         if ahead:
             say_what_is_cut(run, self.model, annotators)
         if ledger.state.llm_answers_all:
@@ -85,6 +87,8 @@ class Tuning(Engine):
                 if self._ceiling or not self.ledger.state.llm_answers_all:
                     raise
                 cut_short(self.run, "cap")
+        if not is_waiting(self.ledger):
+            follow_llms(self.run)
 
     def close_round(self) -> None:
         self.budget.close_round_if_full(self.run, self.selector.reviews)

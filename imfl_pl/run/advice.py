@@ -42,7 +42,9 @@ def advice(ledger: Ledger) -> list[str]:
 def about_rounds(ledger: Ledger, report: Report) -> list[str]:
     lines = []
     for finding, (found, to_do, done) in _FINDINGS.items():
-        if finding in report.findings:
+        if finding == "useless_llm" and finding in report.findings and ledger.llm_name() is None:
+            lines.append(f"{found} That holds for the best of `data.llm_columns`, so the run gives them little weight.")
+        elif finding in report.findings:
             lines.append(f"{found} {done if stopped_by(ledger, finding) else to_do}")
     if report.llm_is_untested:
         lines.append(

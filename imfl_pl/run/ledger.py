@@ -1,6 +1,7 @@
 """The run's only record: one SQLite file whose rows are added and never changed. `docs/run-folder.md` lists them."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -117,8 +118,8 @@ class Ledger(Payments):
         return self.ask([like.item], *how)[0]
 
     def questions(self) -> list[Question]:
-        """Those that ask for a label."""
-        return self._questions("WHERE q.purpose != 'prompt'")
+        """Those that ask for a label. A column's answers were never asked for."""
+        return self._questions("WHERE q.purpose NOT IN ('prompt', 'column')")
 
     def prompted(self) -> list[Question]:
         """Those that only hold paid replies: a prompted model's, by the request's digest, and tests of a server."""
@@ -171,6 +172,30 @@ class Ledger(Payments):
         """Their `answers` alone, which is quick however many an LLM has given."""
         return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER}")
 
+    def by_asked_llms(self) -> list[Answer]:
+        """The `answers` of the LLMs that the run has asked, and not those of columns."""
+        return [answer for answer in self.answers() if answer.source == "llm" and not answer.is_from_a_column]
+
+    def best_llm_answers(self) -> dict[str, Answer]:
+        """By item id, the label of the best LLM or column that has given it one."""
+        standing = self.llm_standing()
+        usable = [answer for answer in self.answers() if answer.source == "llm" and answer.label is not None]
+        return {answer.item.id: answer for answer in sorted(usable, key=lambda answer: standing[answer.author])}
+
+    def column_authors(self) -> list[str]:
+        """Those of `data.llm_columns`, the best first."""
+        authors = [saved["author"] for saved in self.state.llm_columns.values()]
+        return sorted(authors, key=self.llm_standing().__getitem__, reverse=True)
+
+    def llm_standing(self) -> Counter[str]:
+        """By author, a number that is higher for a better LLM, and 0 for one that has not been ranked."""
+        return Counter({author: place for place, author in enumerate(reversed(self.state.llm_ranking), 1)})
+
+    def have_columns_changed(self, since: int) -> bool:
+        """Whether an answer from a column has been taken back since an answer's row."""
+        taken_back = "answers a JOIN questions q ON q.id = a.question WHERE a.id > ? AND a.undo"
+        return bool(self._rows(f"SELECT 1 FROM {taken_back} AND q.purpose = 'column' LIMIT 1", since))
+
     def answers_via(self, place: str) -> list[Answer]:
         """List every answer that was read from a place whose name starts so, oldest first."""
         return self._answers("a.question = q.id AND instr(a.via, ?) = 1", place)
@@ -205,7 +230,11 @@ class Ledger(Payments):
 
     def llm_name(self) -> str | None:
         """The `author` of the present LLM's answers."""
-        return self.state.llm or next((a.author for a in reversed(self.answers()) if a.source == "llm"), None)
+        return self.state.llm or next((answer.author for answer in reversed(self.by_asked_llms())), None)
+
+    def reported_llm(self) -> str | None:
+        """The `author` that the report describes: the present LLM, or else the best column."""
+        return self.llm_name() or next(iter(self.column_authors()), None)
 
     def histories(self) -> dict[str, list[Answer]]:
         """By item id, every label that anyone has given it and not undone, oldest first."""
@@ -218,14 +247,17 @@ class Ledger(Payments):
     def labels(self) -> dict[str, Answer]:
         """Each labelled item's label, in the order asked.
 
-        It is the truth, else the newest other label under the expert's name, else a colleague's, else the LLM's.
+        It is the truth, else the newest other label under the expert's name, else a colleague's, else the best LLM's.
         What an earlier expert settled goes before them all.
         """
         people, tasks = self.state.people, self.tasks
 
-        def rank(answer: Answer) -> tuple[bool, bool, bool]:
-            is_human = answer.source == "human"
-            return is_human, is_human and people.who(answer) == people.expert, _is_truth(answer, people, tasks)
+        standing = self.llm_standing()
+
+        def rank(answer: Answer) -> tuple[int, ...]:
+            if answer.source == "llm":
+                return 0, standing[answer.author]
+            return 1, people.who(answer) == people.expert, _is_truth(answer, people, tasks)
 
         usable = [a for a in self.answers() if a.label is not None and a.question.gives_a_label]
         ranked = sorted(usable, key=rank)
@@ -255,7 +287,8 @@ class Ledger(Payments):
     def learnt_texts(self, through: int) -> dict[str, str]:
         """By content id, the texts whose labels a student has learnt if it loaded the answers up to that row."""
         ids = self.trainable_ids(through)
-        return {content_id(one.item.text): one.item.text for one in self.questions() if one.item.id in ids}
+        texts = (answer.item.text for answer in self.answers(through=through) if answer.item.id in ids)
+        return {content_id(text): text for text in dict.fromkeys(texts)}
 
     def unlearnt_by(self, fit: Fit) -> frozenset[str]:
         """The items that people have labelled since. An evaluation's call for no new student."""

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from imfl_pl.errors import listed
+from imfl_pl.errors import abridged, listed
 from imfl_pl.items import Source
 
 Finding = Literal["settled", "useless_llm"]
 LEVEL = 0.9
 LEAST_DOUBT: dict[Source, float] = {"human": 0.25, "llm": 0.5}  # the judge's doubt from which a label is listed
 _MOST_LABELS_SHOWN = 12
+_MOST_LLMS_SHOWN = 6
 _WIDTH = 110
 
 
@@ -36,6 +37,15 @@ class LabelScore:
     label: str
     recall: Estimate | None
     precision: Estimate | None
+
+
+@dataclass(frozen=True)
+class LLMScore:
+    """How often one LLM or column agrees with the person. Each is None where it would rest on no text."""
+
+    name: str
+    compared: Estimate | None  # on the texts by which the LLMs are ranked, which were picked and so are harder
+    audited: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,7 @@ class Report:
     near_copies: int = 0  # of training texts, which are left out of the texts that the student is measured on
     shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
     tested: Estimate | None = None  # the student on the test set
+    by_llm: list[LLMScore] = field(default_factory=list)  # the best first; empty where the run asks a lone LLM
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":
@@ -97,6 +108,7 @@ class Report:
             "confusions": [Confusion(**one) for one in saved["confusions"]],
             "doubts": [Doubt(**one) for one in saved["doubts"]],
             "by_label": [LabelScore(**estimates(one, "recall", "precision")) for one in saved.get("by_label", [])],
+            "by_llm": [LLMScore(**estimates(one, "compared", "audited")) for one in saved.get("by_llm", [])],
         }
         return cls(**estimates(saved, "llm", "student", "tested") | lists)
 
@@ -118,7 +130,9 @@ def report_lines(report: Report, most: int) -> list[str]:
     if report.rare_labels and (lines or report.by_label):
         lines.append(f"Few texts are {listed(report.rare_labels)}, so accuracy and weighted F1 say little about them.")
     if len(report.llms) > 1:
-        lines.append(f"What is said of the LLM is of {report.llms[0]} alone, and not of {', '.join(report.llms[1:])}.")
+        others = ", ".join(abridged(report.llms[1:], _MOST_LLMS_SHOWN, "LLMs"))
+        lines.append(f"What is said of the LLM is of {report.llms[0]} alone, and not of {others}.")
+    lines += llm_lines(report.by_llm)
     if report.measured_on != "audit" or report.rare_labels:
         lines += label_lines(report.by_label, f"the {report.measured_on}")
     if report.confusions:
@@ -131,6 +145,22 @@ def report_lines(report: Report, most: int) -> list[str]:
             lines += [line for doubt in doubts for line in _doubt_lines(doubt)]
     if doubtful:
         lines.append("To correct a label, change it in its sheet, or in an export that you give to `imfl import`.")
+    return lines
+
+
+def llm_lines(scores: Sequence[LLMScore]) -> list[str]:
+    """Say which LLM is the best, and how each of the best few agrees with the person."""
+    if not any(one.compared for one in scores):
+        return []
+    lines = []
+    if len(scores) > 1:
+        lines.append(f"The best LLM so far, by its agreement with the person beyond chance, is {scores[0].name}.")
+    lines.append(f"Agreement with the person on the picked texts, which are the harder ones ({LEVEL:.0%} intervals):")
+    for one in scores[:_MOST_LLMS_SHOWN]:
+        line = f"  {one.name}: {one.compared or 'it has answered none of them'}"
+        lines.append(f"{line}; on the audit {one.audited}" if one.audited else line)
+    if len(scores) > _MOST_LLMS_SHOWN:
+        lines.append(f"  and {len(scores) - _MOST_LLMS_SHOWN} more, which `imfl status --json` lists.")
     return lines
 
 

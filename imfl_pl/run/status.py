@@ -110,6 +110,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
             "skipped": unusable["human"],
             "unusable": unusable["llm"],
             **({"found": purposes["found"]} if purposes["found"] else {}),
+            **({"from LLM columns": purposes["column"]} if purposes["column"] else {}),
         },
         usd=spending.usd,
         unconfirmed_usd=spending.unconfirmed_usd + pilot.unconfirmed_usd,
@@ -148,7 +149,7 @@ def current_report(ledger: Ledger) -> Report | None:
     if changes:
         report = replace(report, confusions=[], doubts=[], by_label=[], rare_labels=[])
     if changes - {"labels renamed"}:
-        report = replace(report, llm=None, student=None, tested=None)
+        report = replace(report, llm=None, student=None, tested=None, by_llm=[])
     answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
     return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
 

@@ -1,0 +1,106 @@
+"""The cells of the pool's `data.llm_columns`, by item. Each is read only when it is asked for."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from pyarrow import compute
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.items import Item
+from imfl_pl.pool.arrow_rows import cells_of
+from imfl_pl.pool.llm_columns import CellFormat, Said, format_of, read_cell, two_answers, unreadable
+from imfl_pl.pool.rows import Rows
+from imfl_pl.pool.sources import Sources
+from imfl_pl.tasks import Task
+
+_MOST_CHECKED = 3000  # cells of each column, from all over the file
+
+
+class ColumnCells:
+    """Making one checks every column. Of an item's rows, the first that has a column filled counts."""
+
+    def __init__(self, rows: Rows, task: Task, sources: Sources) -> None:
+        self._rows = rows
+        self._task = task
+        self._cells = {column: rows.llm_cells(place) for place, column in enumerate(sources.llm_columns)}
+        self._filled_rows: dict[str, np.ndarray] = {}  # for the row that names each item, the row of its cell, or -1
+        self._read: dict[tuple[str, CellFormat], Said | None] = {}
+        self._unread: dict[str, str] = {}  # what to say of a column's unusable cells
+        self.formats: dict[str, CellFormat] = {}  # by column, in the order that the user gave
+        probability_of = _named_label(task, sources)
+        for column in self._cells:
+            self._check(column, probability_of)
+
+    def __bool__(self) -> bool:
+        return bool(self._cells)
+
+    def cells_about(self, item: Item, columns: Iterable[str]) -> Iterator[str]:
+        """Give an item's cell in each of these columns, in their order."""
+        first = self._rows.row_of_item(item.id)
+        for column in columns:
+            row = -1 if first is None else int(self._filled_rows[column][first])
+            yield self._cells[column][row].as_py() if row >= 0 else ""
+
+    def read(self, cell: str, item: Item, how: CellFormat) -> Said | None:
+        if not self._task.suits_a_probe:  # what a cell means then depends on the text
+            return read_cell(self._task, cell, item.text, how)
+        if (cell, how) not in self._read:
+            self._read[cell, how] = read_cell(self._task, cell, "", how)
+        return self._read[cell, how]
+
+    @property
+    def undirected(self) -> list[str]:
+        """The columns of probabilities of which neither the task nor the user says what label they are of."""
+        return [column for column, how in self.formats.items() if how.holds_numbers and not how.probability_of]
+
+    @property
+    def digest(self) -> str:
+        """It changes with any cell, and with how the cells are read."""
+        digest = hashlib.sha256(repr(self.formats).encode())
+        for cells in self._cells.values():
+            for cell in cells_of(cells):
+                digest.update(cell.encode() + b"\0")
+        return digest.hexdigest()
+
+    def describe(self) -> Iterator[str]:
+        """Say how the columns are read."""
+        by_content: dict[str, list[str]] = {}
+        for column, how in self.formats.items():
+            by_content.setdefault(_content(how), []).append(column)
+        for content, columns in by_content.items():
+            yield f"LLM columns that hold {content}: {listed(columns, 5)}."
+        for column, finding in list(self._unread.items())[:5]:
+            yield f"  {shown(column)}: {finding}"
+
+    def _check(self, column: str, probability_of: str | None) -> None:
+        cells = self._cells[column]
+        is_filled = compute.not_equal(cells, "").to_numpy()
+        self._filled_rows[column] = self._rows.first_rows_with(is_filled)
+        filled = self._filled_rows[column][self._filled_rows[column] >= 0]
+        checked = filled[:: max(1, -(-len(filled) // _MOST_CHECKED))].tolist()
+        sample = [cells[row].as_py() for row in checked]
+        texts = [""] * len(sample) if self._task.suits_a_probe else [self._rows[row].text for row in checked]
+        how = self.formats[column] = format_of(self._task, column, sample, texts, probability_of)
+        if unread := unreadable(self._task, sample, texts, how):
+            self._unread[column] = (
+                f"{len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "
+                f"({listed(dict.fromkeys(unread), 3)})."
+            )
+
+
+def _named_label(task: Task, sources: Sources) -> str | None:
+    if sources.llm_probability_of is None:
+        return None
+    if task.form == "several" or not two_answers(task):
+        raise InputError("`data.llm_probability_of` is for a Classification with two labels. Leave it unset.")
+    return task.require(sources.llm_probability_of, "`data.llm_probability_of`")
+
+
+def _content(how: CellFormat) -> str:
+    if not how.holds_numbers:
+        return "answers"
+    numbers = "percentages" if how.in_percent else "probabilities"
+    if how.probability_of:
+        return f"{numbers} of {shown(how.probability_of)}"
+    return f"{numbers} (the person's answers will show of which label, unless `data.llm_probability_of` says)"

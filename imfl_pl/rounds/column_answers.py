@@ -1,0 +1,165 @@
+"""Keeping the ledger's answers from `data.llm_columns` in step with the file, and ranking the run's LLMs.
+
+A large pool or many columns must not swell the ledger. So every column is recorded for the person's texts, on which
+they are compared, and only the best ones for a sample of the others. `certify` reads the rest straight from the file.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from imfl_pl.console import say
+from imfl_pl.errors import listed, shown
+from imfl_pl.items import CHECKS, Answer, Item, Question
+from imfl_pl.pool import draw
+from imfl_pl.pool.llm_columns import CellFormat, as_format, probability_in
+from imfl_pl.rounds.all_texts import MOST_TEXTS
+from imfl_pl.rounds.judging import HEARD_COLUMNS
+from imfl_pl.rounds.llm_ranking import labels_to_compare, ranked
+from imfl_pl.rounds.run import Run
+from imfl_pl.run.state import LLMColumn
+
+_MOST_COMPARED = 500  # of the person's texts, unless the rounds have asked about more
+_LEAST_TO_DIRECT = 5  # answers of the person's, before they show what label a probability is of
+_LEAST_OF_EACH = 3  # label, before the two labels' probabilities are set against each other
+
+
+def follow_llms(run: Run) -> None:
+    """Record what the columns now say, and which of the run's LLMs is the best. With one LLM it writes nothing."""
+    ledger = run.ledger
+    has_columns = bool(run.dataset.llm_columns or ledger.state.llm_columns)
+    if not has_columns and len({ledger.llm_name(), *(answer.author for answer in ledger.by_asked_llms())}) < 2:
+        return
+    if run.dataset.llm_columns and ledger.state.budget.human and not ledger.by_people():
+        return  # or the first sheet would wait for a student, and for all those texts to be embedded
+    theirs = _persons_items(run)
+    labels = labels_to_compare(ledger)
+    compared = _items_to_compare(run, theirs)
+    formats = _formats(run, [(item, labels[item.id]) for item in compared if item.id in labels])
+    on_compared = _read(run, compared, formats)
+    ledger.state.llm_ranking = ranked(run.task, ledger, formats, on_compared, labels)
+    if has_columns:
+        others = [*theirs, *run.pool.sample(MOST_TEXTS, run.seed)]
+        _record(run, formats, [*on_compared, *_read(run, others, formats, only_heard=True)])
+
+
+def column_answers(run: Run, items: Iterable[Item], only_heard: bool = False) -> list[Answer]:
+    """Read what the columns say of any items of the file. Nothing is saved.
+
+    With `only_heard` it gives just those that the judge hears: the best columns', or else the next one that has any.
+    """
+    return _read(run, items, run.ledger.state.llm_columns, only_heard)
+
+
+def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], only_heard: bool = False) -> list[Answer]:
+    cells = run.dataset.llm_columns
+    standing = run.ledger.llm_standing()
+    best_first = [column for column in columns if column in cells.formats]
+    best_first.sort(key=lambda column: standing[columns[column]["author"]], reverse=True)
+    formats = {column: as_format(saved) for column, saved in columns.items()}
+    answers: list[Answer] = []
+    for item in items if best_first else ():
+        before = len(answers)
+        for place, (column, cell) in enumerate(zip(best_first, cells.cells_about(item, best_first), strict=True)):
+            if only_heard and place >= HEARD_COLUMNS and len(answers) > before:
+                break
+            if said := cells.read(cell, item, formats[column]):
+                author = columns[column]["author"]
+                question = Question(0, item, "llm", 0, 0, "column")
+                answers.append(Answer(question, said.label, author, probabilities=said.probabilities, author=author))
+    return answers
+
+
+def _persons_items(run: Run) -> list[Item]:
+    """Give those that are in the pool. A check's texts are left out, or the check would outdate the student."""
+    answers = (answer for answer in run.ledger.by_people() if answer.label is not None)
+    ids = dict.fromkeys(answer.item.id for answer in answers if answer.question.purpose not in CHECKS)
+    return list(_in_the_pool(run, ids))
+
+
+def _in_the_pool(run: Run, ids: Iterable[str]) -> Iterator[Item]:
+    for place in map(run.pool.positions.get, ids):
+        if place is not None:
+            yield from run.pool.take([place])
+
+
+def _items_to_compare(run: Run, theirs: Sequence[Item]) -> list[Item]:
+    asked = {answer.item.id for answer in run.ledger.by_people() if answer.question.ask}
+    asked |= run.ledger.drawn_ids(["audit"])
+    others = (item.id for item in theirs if item.id not in asked)
+    chosen = asked.union(draw(others, _MOST_COMPARED, run.seed))
+    return [item for item in theirs if item.id in chosen]
+
+
+def _formats(run: Run, labelled: Sequence[tuple[Item, str]]) -> dict[str, LLMColumn]:
+    """Settle how each column is read, with the help of the person's labels."""
+    state, cells = run.ledger.state, run.dataset.llm_columns
+    before = state.llm_columns
+    columns: dict[str, LLMColumn] = {}
+    news: dict[str, list[str]] = {}
+    for column, how in cells.formats.items():
+        label = how.probability_of
+        if column in cells.undirected:
+            own = (cell for item, _ in labelled for cell in cells.cells_about(item, [column]))
+            pairs = [(probability_in(cell, how), given) for cell, (_, given) in zip(own, labelled, strict=True)]
+            label = _label_of_probabilities(run.task.labels, [(p, given) for p, given in pairs if p is not None])
+            if label and not (column in before and before[column]["probability_of"] == label):
+                news.setdefault(label, []).append(column)
+        columns[column] = _as_saved(_author(column, before, state.llm_signatures), replace(how, probability_of=label))
+    for label, names in news.items():
+        say(
+            f"Going by the person's answers, the numbers in {listed(names, 5)} are the probability of {shown(label)}. "
+            "If they are not, name the other label in `data.llm_probability_of`."
+        )
+    return columns
+
+
+def _as_saved(author: str, how: CellFormat) -> LLMColumn:
+    return LLMColumn(
+        author=author, holds_numbers=how.holds_numbers, in_percent=how.in_percent, probability_of=how.probability_of
+    )
+
+
+def _author(column: str, before: Mapping[str, LLMColumn], asked_llms: Collection[str]) -> str:
+    """It is the column's name, unless an LLM that the run has asked goes by that."""
+    if column in before:
+        return before[column]["author"]
+    return f"{column} (column)" if column in asked_llms else column
+
+
+def _label_of_probabilities(labels: Sequence[str], pairs: Sequence[tuple[float, str]]) -> str | None:
+    """Of two labels, find the one that the person gives where a column's numbers are high."""
+    first, second = labels
+    with_first = [probability for probability, label in pairs if label == first]
+    with_second = [probability for probability, label in pairs if label == second]
+    if len(pairs) < _LEAST_TO_DIRECT:
+        return None
+    if min(len(with_first), len(with_second)) >= _LEAST_OF_EACH:
+        lead = fmean(with_first) - fmean(with_second)
+    else:  # a rare label has hardly come up, so the numbers are set against even odds
+        lead = sum(p - 0.5 for p in with_first) - sum(p - 0.5 for p in with_second)
+    return first if lead >= 0 else second
+
+
+def _record(run: Run, columns: dict[str, LLMColumn], wanted: Sequence[Answer]) -> None:
+    """Add the `wanted` answers, and correct or take back those that the file no longer holds."""
+    ledger = run.ledger
+    recorded = {(one.item.id, one.author): one for one in ledger.answers() if one.is_from_a_column}
+    now = {(answer.item.id, answer.author): answer for answer in wanted}
+    unseen = dict.fromkeys(item_id for item_id, author in recorded if (item_id, author) not in now)
+    for answer in _read(run, _in_the_pool(run, unseen), columns):
+        if (answer.item.id, answer.author) in recorded:
+            now[answer.item.id, answer.author] = answer
+    outdated = []
+    for key, old in recorded.items():
+        new = now.get(key)
+        if new and (new.item, new.label, new.probabilities) == (old.item, old.label, old.probabilities):
+            del now[key]
+        else:
+            outdated.append(old)
+    with ledger.transaction():
+        ledger.state.llm_columns = columns
+        for old in outdated:
+            ledger.add_answer(Answer(old.question, None, old.annotator, undo=True, author=old.author))
+        for answer in now.values():
+            ledger.add_answer(replace(answer, question=ledger.ask_like(answer.question)))
