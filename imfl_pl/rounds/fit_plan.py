@@ -115,7 +115,8 @@ class FitPlanner:
         if not self.run.round_awaits_fit():
             number = open_round(ledger)
             buying = any(q.round == number and q.purpose == "train" for q in ledger.questions())
-            if (buying and not (is_new and last)) or not labels or not (is_new or fresh or self._has_yet_to_grow()):
+            has_news = bool(fresh) or bool(last and ledger.have_columns_changed(last.last_answer))
+            if (buying and not (is_new and last)) or not labels or not (is_new or has_news or self._has_yet_to_grow()):
                 return None
         if self.options.train_on == "all" or is_new or self._has_learnt_held_out_texts():
             return labels
