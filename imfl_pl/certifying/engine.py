@@ -131,6 +131,8 @@ class Certifying(Checking):
         book, (proof, final) = self.book, self.proof()
         heard = sum(a.source == "llm" or a.question.chance is None or not a.label for a in self.ledger.answers())
         basis = repr((heard, len(self.ledger.fits()), self.run.pool.digest, self.request.accuracy))
+        if columns := self.run.dataset.llm_columns:  # most of their answers are only in the file
+            basis += columns.digest
         if overturned(self.run, peoples_evidence(self.run)):  # then every sheet teaches it what the old answers cannot
             basis += repr(self.ledger.last_answer())
         if basis == book.scored_for and not (final[proof.rows > 0] == UNLABELLED).any():
