@@ -6,12 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from imfl_pl.console import say
+from imfl_pl.pool import Pool
+from imfl_pl.tasks import Task
 
 ENCODER_STUDENTS = {
     "TunedEncoder": "tunes for some minutes after the last round; EmbeddingProbe takes seconds, and is less accurate",
     "EmbeddingProbe": "trains in seconds; TunedEncoder takes longer, and is usually more accurate",
 }
 _LONG_FOR_A_CPU = 1200  # characters, on average
+_LLM = "gpt-6-luna"
+_USD_IN = 0.10  # for a million tokens
+_USD_OUT = 0.50
+_EXAMPLES = 5  # in each prompt, as `annotation.examples` has by default
+_PRICED = 200  # texts
 _GIB = 2**30
 _MOST_OFFERED = 12
 _COMMENTS = {
@@ -38,6 +45,19 @@ def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -
     return f"HuggingFaceTB/SmolLM2-{size}-Instruct"
 
 
+def cost_of_all(task: Task, pool: Pool) -> str:
+    """Say how many texts the proposed LLM would answer under `budget.llm: all`, and for how much. Nothing is sent."""
+    from imfl_pl.annotators import OpenAIAnnotator
+    from imfl_pl.annotators.expected_cost import expected_tokens
+    from imfl_pl.rounds.all_texts import MOST_TEXTS
+
+    llm = OpenAIAnnotator(_LLM, "https://api.openai.com/v1", _USD_IN, _USD_OUT)
+    count = min(MOST_TEXTS, int(pool.is_first_of_its_text.sum()))
+    read, written = expected_tokens(llm, task, pool.sample(_PRICED, 0), _EXAMPLES)
+    usd = llm.cost(count * read, count * written) or 0.0
+    return f"{count:,} texts, about ${max(0.01, usd):.2f}"
+
+
 def config_text(
     data: Mapping[str, Any],
     kind: str,
@@ -45,9 +65,10 @@ def config_text(
     spare: Sequence[str],
     student: str,
     human: str,
+    llm_cost: str,
     holdout: int = 0,
 ) -> str:
-    """`spare` are columns to offer as context."""
+    """`spare` are columns to offer as context, and `llm_cost` says what the proposed LLM would cost."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
     if spare:
         offered = quoted(spare[:_MOST_OFFERED])
@@ -66,8 +87,8 @@ model:
   class_path: {model}
 budget:
   rounds: 5
-  # human: 200    # unset: 200 and 800, or fewer for a small pool
-  # llm: 800
+  # human: 200    # unset: 200, or fewer for a small pool
+  llm: all        # or a number. With the LLM below: {llm_cost}
   {held_out}   # with no test set, so many of the human labels measure each round
   # max_usd: 5.0  # a cap on the LLM's cost
 annotation:
@@ -75,7 +96,7 @@ annotation:
   # People only, until you take the # off these lines and put your provider's prices in. The key goes in OPENAI_API_KEY.
   # llm:
   #   class_path: OpenAIAnnotator
-  #   init_args: {{model: gpt-6-luna, usd_per_million_input: 0.10, usd_per_million_output: 0.50}}
+  #   init_args: {{model: {_LLM}, usd_per_million_input: {_USD_IN:.2f}, usd_per_million_output: {_USD_OUT:.2f}}}
 """
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from imfl_pl import tasks
 from imfl_pl.cli import DONE, guessing
-from imfl_pl.cli.first_config import ENCODER_STUDENTS, config_text, student_for
+from imfl_pl.cli.first_config import ENCODER_STUDENTS, config_text, cost_of_all, student_for
 from imfl_pl.cli.guessing import KINDS
 from imfl_pl.cli.label_counts import counts_line
 from imfl_pl.cli.options import add_format_options, stated_format
@@ -93,8 +93,11 @@ def write_config(options: argparse.Namespace) -> None:
     if options.holdout and sources.test_fraction:
         say("No holdout is set aside, since the test set measures each round.")
     holdout = 0 if sources.test_fraction else options.holdout
+    llm_cost = cost_of_all(task, dataset.pool)
+    say(f"No LLM is asked until you set one. The one that the config proposes would answer {llm_cost}.")
+    text = config_text(data, kind, settings, spare, student, human, llm_cost, holdout)
     with write_whole(output) as partial:
-        partial.write_text(config_text(data, kind, settings, spare, student, human, holdout), encoding="utf-8")
+        partial.write_text(text, encoding="utf-8")
 
 
 def _seen_from(folder: Path, file: str) -> str:

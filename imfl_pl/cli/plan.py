@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from imfl_pl.annotators import LabelStudio
 from imfl_pl.annotators.expected_cost import expected_tokens
 from imfl_pl.annotators.openai import OpenAIAnnotator, transcript
-from imfl_pl.callbacks import Annotation
+from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.certifying.llm_help import price_of
 from imfl_pl.cli import DONE
 from imfl_pl.cli.label_counts import counts_line
 from imfl_pl.cli.settings import Settings
@@ -19,9 +20,10 @@ from imfl_pl.errors import listed, shown
 from imfl_pl.items import Prompt
 from imfl_pl.prompting import frozen_model
 from imfl_pl.rounds import Run
+from imfl_pl.rounds.all_texts import lines_about, texts_left
 from imfl_pl.rounds.ceiling import Ceiling, requests_to_come, reserved_for_each
 from imfl_pl.rounds.cut_texts import reading_lines
-from imfl_pl.run import RunFolder
+from imfl_pl.run import Budget, RunFolder
 from imfl_pl.run.cap import as_limit, standing_cap
 from imfl_pl.students import EmbeddingProbe
 
@@ -36,7 +38,7 @@ def main(arguments: list[str]) -> int:
         run = settings.datamodule.run
         if isinstance(settings.model, EmbeddingProbe):
             settings.model.prepare(run.task, run.embedder)
-        budget, quotas = decay.plan(run, has_llm=annotation.llm is not None)
+        budget, quotas = decay.plan(run, annotation.llm is not None, annotation.llm_name(run))
         standing = standing_cap(ledger, decay.max_usd)
         cap = as_limit(standing)
         if is_paid := isinstance(annotation.llm, OpenAIAnnotator):
@@ -48,10 +50,12 @@ def main(arguments: list[str]) -> int:
         lines += ["", f"Student: {type(settings.model).__name__}", "round  human    llm"]
         lines += [f"{number:>5}  {quota['human']:>5}  {quota['llm']:>5}" for number, quota in enumerate(quotas, 1)]
         lines.append(f"total  {budget.human:>5}  {budget.llm:>5}")
-        if budget.llm and budget.human and (share := settings.parts["acquisition"].audit_share):
+        has_llm = budget.llm or run.dataset.llm_columns
+        if has_llm and budget.human and (share := settings.parts["acquisition"].audit_share):
             lines.append(f"Up to {share:.0%} of the person's texts are random, and audit the LLM and the student.")
         lines += ["", *_who_sees_what(run, annotation, calls)]
-        lines += _prompt_and_cost(run, annotation, calls, cap)
+        lines += _prompt_and_cost(run, annotation, calls, cap, decay.llm == "all")
+        lines += _about_all_texts(run, annotation, decay, budget)
         if standing is None and calls and (ceiling := Ceiling(run, annotation, budget).usd):
             lines.append(f"No cap is set, so the run stops to ask for one before it passes ${ceiling:.2f}.")
         if is_paid and cap is not None:
@@ -104,7 +108,7 @@ def _asked_by_selectors(settings: Settings) -> Iterator[str]:
             yield f"Not counted above: {type(selector).__name__} sends texts to {host}, and pays for {requests}."
 
 
-def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | None) -> list[str]:
+def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | None, asks_all: bool) -> list[str]:
     pool, task, llm = run.pool, run.task, annotation.llm
     sample = pool.sample(_SAMPLE, run.seed)
     known = run.human_examples()
@@ -125,7 +129,8 @@ def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | 
         lines.append(f"Cost to expect: about ${usd:.4f}, or ${most:.4f} if every reply runs to `max_tokens`.")
         if cap is not None:
             is_tight = run.ledger.spending().most_usd + usd > cap
-            lines.append(f"The cap is {dollars(cap)}" + (", so the run is likely to stop at it." if is_tight else "."))
+            outcome = "the LLM answers a random part of the pool" if asks_all else "the run is likely to stop at it"
+            lines.append(f"The cap is {dollars(cap)}" + (f", so {outcome}." if is_tight else "."))
     if llm.batch:
         lines.append("Requests go in batches, at half the prices that you set. Each round waits for up to a day.")
         lines.append("Before a batch, a text or a few go directly at the full price, to learn what the model takes.")
@@ -141,6 +146,29 @@ def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | 
     if llm.lacks_key:
         lines.append(f"`imfl fit` will need a key. {llm.server.key_advice()}")
     return lines
+
+
+def _about_all_texts(run: Run, annotation: Annotation, decay: BudgetDecay, budget: Budget) -> list[str]:
+    """Say what `budget.llm: all` leaves out, or else propose it where it would buy more."""
+    llm = annotation.llm
+    if llm is None or decay.llm == 0:
+        return []
+    name = annotation.llm_name(run)
+    left = texts_left(run, name, decay.llm_again)
+    if decay.llm == "all":
+        return lines_about(left, name)
+    count = len(left.places)
+    if count <= budget.llm - run.ledger.spent("llm"):
+        return []
+    texts = f"all {count:,} texts"
+    if left.beyond_the_limit:
+        texts = f"{count:,} random texts"
+    elif run.ledger.spent("llm"):
+        texts = f"the other {count:,} texts"
+    price = price_of(run, llm, run.pool.sample(_SAMPLE, run.seed), count, annotation.examples)
+    return [
+        f"More LLM labels usually make a better student. With `budget.llm: all` it would answer {texts}, {price.words}."
+    ]
 
 
 def _plain(prompt: Prompt) -> str:
