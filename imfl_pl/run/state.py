@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 State = Literal["running", "waiting", "stopped", "done"]
 Schedule = Literal["halving", "equal"]
+Reason = Literal["cap", "useless_llm"]
 Quota = dict[Source, int]
 Value = TypeVar("Value")
 
@@ -39,6 +40,14 @@ class Cap(TypedDict):
     usd: float | None  # None once it has been taken away
 
 
+class CutShort(TypedDict):
+    """Why an LLM that was to answer all the texts has not."""
+
+    reason: Reason
+    cap: float | None  # that was reached
+    texts: int  # that were left
+
+
 class SavedCeiling(TypedDict):
     """Where a run with no cap stops."""
 
@@ -49,6 +58,15 @@ class SavedCeiling(TypedDict):
 class Columns(TypedDict):
     text: list[str]
     label: str | None
+
+
+class LLMColumn(TypedDict):
+    """A column of `data.llm_columns`: the `author` of its answers, and the fields of its `CellFormat`."""
+
+    author: str
+    holds_numbers: bool
+    in_percent: bool
+    probability_of: str | None
 
 
 class Split(TypedDict):
@@ -110,11 +128,16 @@ class RunState(_Keys):
     llm = Key[str | None]("llm", None)  # the `author` of the present LLM's answers
     llm_signatures = Key[dict[str, str]]("llms", {})  # by author
     llm_tasks = Key[dict[str, int]]("llm_tasks", {})  # by author, the version of the task that it was last asked
+    llm_columns = Key[dict[str, LLMColumn]]("llm_columns", {})  # by the column's name
+    llm_ranking = Key[list[str]]("llm_ranking", [])  # the authors of several LLMs and columns, the best first
     _people = Key("people", People(), lambda saved: People(**saved))
     suggests = Key("suggests", False)  # whether the people are shown the LLM's answers
 
     budget = Key("budget", Budget(0, 0, 0, 0, "equal"), lambda saved: Budget(**saved))  # 0 rounds until it is set
     quotas = Key[list[Quota]]("quotas", [])
+    llm_answers_all = Key[bool | None]("llm_answers_all", None)  # whether `budget.llm` is all. None if it never was
+    llm_again = Key[str | None]("llm_again", None)
+    llm_cut_short = Key[CutShort | None]("llm_cut_short", None)
     stop_when = Key[list[Finding]]("stop_when", [])
     began_with_eeq = Key[bool | None]("began_with_eeq", None)
     progress = Key[tuple[State, str | None]]("state", ("stopped", None), tuple)  # with what it waits on, or why
