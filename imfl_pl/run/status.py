@@ -96,6 +96,8 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
     unusable = Counter(answer.source for answer in answers if answer.label is None)
     spending, selection = ledger.spending(), ledger.state.selection
     pilot = pilot_spending(ledger)
+    extra_llm_answers = sum(not answer.question.gives_a_label for answer in answers if answer.label is not None)
+    extra_llm_answers += sum(label is not None for _, _, label, _ in ledger.asked_for_predictions())
     metrics = {fit.round: fit.metrics for fit in ledger.fits() if fit.round}
     return Status(
         state=state,
@@ -112,6 +114,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
             "skipped": unusable["human"],
             "unusable": unusable["llm"],
             **({"found": purposes["found"]} if purposes["found"] else {}),
+            **({"from LLM columns": purposes["column"]} if purposes["column"] else {}),
         },
         usd=spending.usd,
         unconfirmed_usd=spending.unconfirmed_usd + pilot.unconfirmed_usd,
@@ -129,7 +132,7 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
         agreement=read_agreement(ledger),
         max_usd=as_limit(standing_cap(ledger)),
         pilot_usd=pilot.usd,
-        extra_llm_answers=sum(not answer.question.gives_a_label for answer in answers if answer.label is not None),
+        extra_llm_answers=extra_llm_answers,
     )
 
 
@@ -151,7 +154,7 @@ def current_report(ledger: Ledger) -> Report | None:
     if changes:
         report = replace(report, confusions=[], doubts=[], by_label=[], rare_labels=[])
     if changes - {"labels renamed"}:
-        report = replace(report, llm=None, student=None, tested=None)
+        report = replace(report, llm=None, student=None, tested=None, by_llm=[])
     answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
     return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
 

@@ -1,0 +1,37 @@
+"""A task's labels as the arrays that `fusion/pair.py` takes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfl_pl.pool.llm_columns import Said
+from imfl_pl.tasks import Task
+
+
+def on_offer(task: Task, texts: Sequence[str]) -> np.ndarray:
+    """Say which alternatives each text has, in the shape (texts, decisions, alternatives)."""
+    return np.isfinite(task.decision_logits(np.zeros((len(texts), len(task.labels))), texts))
+
+
+def choices_of(task: Task, labels: Sequence[str], texts: Sequence[str]) -> np.ndarray:
+    """Give the alternative that each text's label takes in each decision."""
+    targets = {label: task.target(label) for label in set(labels)}
+    signs = np.array([targets[label] for label in labels]).reshape(-1, len(task.labels))
+    return task.decision_logits(signs - 0.5, texts).argmax(-1)
+
+
+def as_array(task: Task, answers: Sequence[Said | None], shape: tuple[int, ...]) -> np.ndarray:
+    """Give an LLM's answers the `shape` (texts, decisions, alternatives): its probabilities, or 1 for its label."""
+    said = np.zeros(shape)
+    for row, answer in enumerate(answers):
+        if answer is None:
+            continue
+        stated = answer.probabilities or {}
+        target = np.array([stated.get(label, 0.0) for label in task.labels] if stated else task.target(answer.label))
+        said[row] = np.stack([1 - target, target], -1) if task.form == "several" else target
+    return said
+
+
+def likeliest(task: Task, probabilities: np.ndarray) -> tuple[str, float]:
+    """Give the label and the confidence of one text's probabilities."""
+    return task.label_of(probabilities.argmax(-1).tolist()), float(probabilities.max(-1).prod())
