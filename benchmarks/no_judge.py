@@ -16,7 +16,7 @@ from imfl_pl.tables import read_table, write_table
 
 SCORES = RESULTS / "no-judge.csv"
 KEY = ("model", "llm", "seed")
-LLMS = ("none", "useless", "good", "useless-trusted")  # the last is trained on as the published method would
+LLMS = ("none", "useless", "good")
 # An intent has the first topic of which its name holds a word.
 TOPICS = {"top-up": ("top_up", "topping"), "transfer": ("transfer",), "cash": ("cash", "atm"), "card": ("card",)}
 LETTERS = "ABCD"
@@ -51,7 +51,6 @@ def write_questions(data: Path, folder: Path, seed: int) -> None:
 def measure(folder: Path, model: str, llm: str, seed: int) -> dict[str, object]:
     pool = folder / "pool.jsonl"
     run_dir = folder / model.rpartition("/")[2] / llm
-    column = llm.removesuffix("-trusted")
     arguments: list[object] = ["--data.pool", pool, "--data.label_column", "label", "--data.id_column", "id"]
     arguments += ["--data.task", "MultipleChoice", "--data.task.instruction", "What is this about?"]
     arguments += ["--data.encoder", "sentence-transformers/all-MiniLM-L6-v2", "--annotation.human", "GoldLabels"]
@@ -59,11 +58,9 @@ def measure(folder: Path, model: str, llm: str, seed: int) -> dict[str, object]:
     arguments += ["--budget.human", HUMAN, "--budget.rounds", ROUNDS, "--seed_everything", seed]
     figures = {"model": model, "llm": llm, "seed": seed, "llm_accuracy": ""}
     if llm != "none":
-        arguments += [*replaying(pool), "--annotation.llm.id_column", "id", "--annotation.llm.label_column", column]
+        arguments += [*replaying(pool), "--annotation.llm.id_column", "id", "--annotation.llm.label_column", llm]
         arguments += ["--budget.llm", LLM]
-        figures["llm_accuracy"] = round(fmean(row[column] == row["label"] for row in read_table(pool, {}).rows), 4)
-    if llm.endswith("-trusted"):
-        arguments += ["--data.targets", "TwoMeans"]
+        figures["llm_accuracy"] = round(fmean(row[llm] == row["label"] for row in read_table(pool, {}).rows), 4)
     imfl("fit", *arguments, "--run_dir", run_dir)
     return figures | {"accuracy": round(Predictor(run_dir).test(folder / "test.jsonl")["accuracy"], 4)}
 
@@ -73,7 +70,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True, help="holds gpt_labels/banking77/")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--model", default="EleutherAI/pythia-70m")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--llms", nargs="+", choices=LLMS, default=LLMS)
     options = parser.parse_args()
     done = {tuple(row[column] for column in KEY) for row in kept.read(SCORES)} if SCORES.is_file() else set()

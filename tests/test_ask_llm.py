@@ -147,7 +147,7 @@ def test_the_cap_holds_and_a_large_sum_needs_one(project, server):
         (["--ask_llm", 30], "from 0 to 1"),
         (["--ask_llm", "nan"], "from 0 to 1"),
         (["--ask_llm", 0.3, "--min_precision", 0.9], "the student alone"),
-        (["--ask_llm", 0.3, "--round", 1], "newest student"),
+        (["--ask_llm", 0.3, "--round", 1], "handed-over student"),
         (["--ask_llm", 0.3, "--annotation.llm", "null"], "no `annotation.llm`"),
         (["--ask_llm", 0.3, "--annotation.llm.label_column", "other"], "how far to trust it"),
         (["--ask_llm", 0.3, "--text_column", "body"], "no column"),
@@ -248,7 +248,9 @@ def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(proje
     result = evaluated(project, "--input", "new.csv")
     choice = result["choice"]
     assert choice["student"] == result["accuracy"] and choice["use"] == "both"
-    assert choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    assert (
+        choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    )
     assert choice["both"]["value"] == pytest.approx(accuracy(predict(project, "--ask_llm", 1)), abs=0.015)
     project.imfl("evaluate", "run", "--input", "new.csv")
     for shown in (project.out, Path("run/evaluation.html").read_text()):

@@ -59,7 +59,7 @@ def right_so_often(share):
     return lambda label: label if rng.random() < share else rng.choice("ABC".replace(label, ""))
 
 
-def fit(project, model, says=None, run="run", human=40, llm=None, stops=False, **settings):
+def fit(project, model, says=None, run="run", human=40, llm=None, stops=False, quota=80, **settings):
     """The LLM `says` a letter, given the right one."""
     write_csv("pool.csv", questions())
     if says:
@@ -67,7 +67,7 @@ def fit(project, model, says=None, run="run", human=40, llm=None, stops=False, *
         llm = ReplayAnnotator("recorded.csv")
     settings |= {"label_column": "label", "id_column": "id", "encoder": project.config["data"]["encoder"]}
     data = ActiveDataModule("pool.csv", MultipleChoice(max_options=3), **settings)
-    budget = BudgetDecay(human=human, llm=80 if llm else 0, rounds=2, stop_useless_llm=stops)
+    budget = BudgetDecay(human=human, llm=quota if llm else 0, rounds=2, stop_useless_llm=stops)
     return fit_rounds(model, data, callbacks=[Annotation(GoldLabels(), llm), budget], run_dir=run)
 
 
@@ -79,6 +79,15 @@ def test_a_useless_llm_leaves_the_student_as_it_is_without_one(project, says):
     assert status.labels == {"human": 40, "llm": 80} and status.report.answered_by_both >= 40
     assert alone.weight.any() and torch.equal(alone.weight, helped.weight)
     assert "not clearly above" in project.capfd.readouterr().err
+
+
+def test_an_llm_that_answers_the_whole_pool_must_earn_its_place_too(project, plans):
+    alone, helped = Words(), Words()
+    fit(project, alone, run="alone")
+    fit(project, helped, right_so_often(1 / 3), quota="all")
+    assert torch.equal(alone.weight, helped.weight)
+    fit(project, Words(rate=0), str, run="good", quota="all")
+    assert plans[-1].first_stage == 110
 
 
 def test_a_useless_llm_is_found_with_no_audit_and_no_longer_paid(project):

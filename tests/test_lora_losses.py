@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from imfl_pl import ActiveDataModule, default_trainer
+from imfl_pl import ActiveDataModule
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel
+from imfl_pl.loop.fit import default_trainer
 from imfl_pl.students import LoRAModule
 from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.targets import TwoMeans

@@ -14,7 +14,9 @@ def run_parser(command: str, description: str | None) -> argparse.ArgumentParser
 
 
 def add_round_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--round", type=int, metavar="N", help="use that round's student; default: the one that the run hands over")
+    parser.add_argument(
+        "--round", type=int, metavar="N", help="use that round's student; default: the one that the run hands over"
+    )
 
 
 def add_format_options(parser: argparse.ArgumentParser) -> None:

@@ -57,7 +57,7 @@ def evaluate_file(
     ask_llm: bool | None = None,
     callbacks: Sequence[object] = (),
 ) -> Evaluation:
-    """Measure the run's newest student on a labelled file, and write the page. The run need not be finished.
+    """Measure the run's student on a labelled file, and write the page. The run need not be finished.
 
     Args:
         run_dir: The run's folder.

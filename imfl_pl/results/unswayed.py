@@ -48,6 +48,8 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
     answers = _telling_answers(ledger)
     learnt = ledger.learnt_texts(student.fit.last_answer)
     saved = RunEvidence(Pool([]), student.task, student.embedder, ledger, seed=0).opinions()
+    if student.notice and student.fit.is_a_probe:  # the saved opinions are of the student that it displaced
+        saved = {}
     new = [answer for answer in answers if content_id(answer.item.text) not in learnt]
     trained_on = [answer for answer in answers if content_id(answer.item.text) in learnt]
     foretold = [answer for answer in trained_on if answer.item.id in saved]

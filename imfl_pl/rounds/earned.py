@@ -119,9 +119,12 @@ def foretell(ask: Ask, predict: Predict) -> None:
         return
     items = ask.run.pool.take(_picked_for_the_person(ask)[:_TEXTS_COMPARED])
     foretold = ledger.state.foretold
-    for item, prediction in zip(items, predict(items), strict=True):
+    predictions = dict(zip(items, predict(items), strict=True))
+    for item, prediction in predictions.items():
         foretold[item.id] = {"label": prediction.label, "checkpoint": fit.checkpoint}
     ledger.state.foretold = foretold
+    if ask.run.task.labels:  # by which its confidence is calibrated, and it is weighed against the LLM
+        ask.run.evidence.record_opinions(items, lambda new: [predictions[item] for item in new])
 
 
 def share_with_the_llm(ask: Ask) -> None:
