@@ -81,8 +81,8 @@ class Promises:
                 )
             if self._student.fit.checkpoint != handed_over(ledger).checkpoint:
                 raise InputError(
-                    f"{run_dir} hands over another student, which an evaluation is of. Leave out --round, or make a new "
-                    "Predictor."
+                    f"{run_dir} hands over another student, which an evaluation is of. Leave out --round, or make "
+                    "a new Predictor."
                 )
             if current := current_evaluations(ledger):
                 return current

@@ -1,4 +1,4 @@
-"""After a fit, setting its student against the earlier rounds' and a probe, and handing over one that is clearly better.
+"""Setting a fit's student against the earlier rounds' and a probe, and handing over one that is clearly better.
 
 The test set, the holdout and an evaluation's labels have no say in that, so that their figures stay fair.
 """

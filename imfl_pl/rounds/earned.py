@@ -89,7 +89,7 @@ def _by_the_person(answers: Sequence[Answer]) -> list[Answer]:
 
 
 def _by_guessing(task: Task, truths: Sequence[Answer], said: Sequence[str]) -> float:
-    """Give the best score of three ways to answer unread: at random, with the commonest label, or with another text's."""
+    """Give the best score of three ways to guess: at random, with the commonest label, or with another text's."""
     labels = [str(answer.label) for answer in truths]
     commonest = task.commonest(labels)
     scores = [fmean(task.credit(commonest, label) for label in labels)]
