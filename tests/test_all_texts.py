@@ -8,8 +8,10 @@ import pytest
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.rounds import all_texts
-from tests.conftest import noisy, overlapping_rows, read_csv, write_csv
+from tests.conftest import label_of, noisy, overlapping_rows, read_csv, write_csv
+from tests.page import Gated, page_of
 from tests.tasks import CASES
+from tests.test_page import finish
 
 
 def distinct_rows(count, seed=0):
@@ -183,3 +185,17 @@ def test_init_proposes_all_and_its_config_runs_with_an_llm_or_without(project, e
 def test_another_word_is_refused(project):
     project.fit("--budget.llm", "every", code=2)
     assert "budget.llm" in project.err and "all" in project.err
+
+
+@pytest.mark.slow
+def test_on_the_page_the_person_goes_on_while_the_llm_answers_the_pool(project):
+    llm = Gated(project)
+    project.config["budget"]["llm"] = "all"
+    with page_of(project) as expert:
+        expert.label(label_of, 12)
+        assert project.status()["labels"] == {"human": 12, "llm": 0}
+        llm.open()
+        assert not finish(expert)
+        assert expert.get("results")["budget"] == {"human": 12, "llm": 96}
+        assert "written in" in expert.site.set_budget(14)
+    assert project.quotas()[:3] == [(6, 96), (3, 0), (3, 0)]
