@@ -7,6 +7,7 @@ import { get, post } from "./server.js";
 const FRESH_FOR = 3000; // milliseconds
 const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 const lines = (said) => said.map((line) => h("p", {}, line));
+const hasLLM = (results) => results.budget.llm > 0 || "from LLM columns" in results.other_answers;
 
 export function resultsView(app) {
   const parts = [figures, labels, learning, agreement, stopping, evaluating, certifying, downloads, messages];
@@ -57,7 +58,9 @@ function figures(results) {
       `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
   ];
   const of = (source) => `${number(results.labels[source])} of ${number(results.budget[source])}`;
+  const inColumns = results.other_answers["from LLM columns"] ?? 0;
   const llm = [
+    inColumns > 0 && `Also ${count(inColumns, "answer")} from the file's own columns.`,
     results.extra_llm_answers > 0 &&
       `Also ${count(results.extra_llm_answers, "answer")} outside the budget.`,
     results.llm &&
@@ -71,7 +74,7 @@ function figures(results) {
       "labels from people",
       extra.length > 0 && `Also ${extra.map(([name, n]) => `${number(n)} ${name}`).join(", ")}.`,
     ),
-    results.budget.llm || results.extra_llm_answers
+    results.budget.llm || results.extra_llm_answers || inColumns
       ? figure(of("llm"), "labels from the LLM", llm.filter(Boolean).join(" "))
       : figure("None", "from an LLM", "To use one, set annotation.llm in the config."),
     figure(dollars(results.usd), "spent on the LLM", money.filter(Boolean).join(" ")),
@@ -99,10 +102,10 @@ function labels(results) {
     own(label),
     bar(counts),
     number(counts.human),
-    results.budget.llm > 0 && number(counts.llm),
+    hasLLM(results) && number(counts.llm),
   ]);
   const about = h("p.muted", {}, "The run chose these texts, so this is not how common each label is.");
-  const made = table(["Label", "", "People", results.budget.llm > 0 && "LLM only"], cells);
+  const made = table(["Label", "", "People", hasLLM(results) && "LLM only"], cells);
   made.tabIndex = 0;
   return section("Texts by label", h("div.counts", {}, made), about);
 }
