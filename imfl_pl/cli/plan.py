@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from imfl_pl.annotators import LabelStudio
 from imfl_pl.annotators.expected_cost import expected_tokens
 from imfl_pl.annotators.openai import OpenAIAnnotator, transcript
+from imfl_pl.annotators.price import price_of
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.certifying.llm_help import price_of
 from imfl_pl.cli import DONE
 from imfl_pl.cli.label_counts import counts_line
 from imfl_pl.cli.settings import Settings
@@ -165,7 +165,7 @@ def _about_all_texts(run: Run, annotation: Annotation, decay: BudgetDecay, budge
         texts = f"{count:,} random texts"
     elif run.ledger.spent("llm"):
         texts = f"the other {count:,} texts"
-    price = price_of(run, llm, run.pool.sample(_SAMPLE, run.seed), count, annotation.examples)
+    price = price_of(run.task, llm, run.pool.sample(_SAMPLE, run.seed), count, annotation.examples)
     return [
         f"More LLM labels usually make a better student. With `budget.llm: all` it would answer {texts}, {price.words}."
     ]
