@@ -248,7 +248,9 @@ def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(proje
     result = evaluated(project, "--input", "new.csv")
     choice = result["choice"]
     assert choice["student"] == result["accuracy"] and choice["use"] == "both"
-    assert choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    assert (
+        choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    )
     assert choice["both"]["value"] == pytest.approx(accuracy(predict(project, "--ask_llm", 1)), abs=0.015)
     project.imfl("evaluate", "run", "--input", "new.csv")
     for shown in (project.out, Path("run/evaluation.html").read_text()):

@@ -45,7 +45,7 @@ def measure(split: Split, method: str, seed: int, encoder: str, settings: list[s
         row["llm_f1"] = _f1(truth, [task.parse(one["llm"]) or "" for one in split.test])
         predicted = _predicted(folder, "both.csv", "--ask_llm", ASKED_SHARE)
         row["both_f1"] = _f1(truth, [one["prediction"] for one in predicted])
-        row["asked"] = round(fmean(one["predicted_by"] != "student" for one in predicted), 3)
+        row["asked_percent"] = round(100 * fmean(one["predicted_by"] != "student" for one in predicted), 1)
     return row
 
 

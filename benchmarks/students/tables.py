@@ -1,20 +1,17 @@
-"""The README's picture, and the tables of the pages on students, labels and probabilities, from `results/`."""
+"""The tables of the pages on students and probabilities, from `results/`."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from benchmarks.method.scores import recordings
-from benchmarks.paper import RESULTS
-from benchmarks.students import probabilities, same_student
-from benchmarks.students.cases import HUMAN, SOURCES
+from benchmarks.students import probabilities
+from benchmarks.students.cases import SOURCES
 from benchmarks.students.common import rows_of
 from benchmarks.students.recordings import HUMAN_BUDGETS
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.intervals import mean_interval
 
-PICTURE = RESULTS.parents[1] / "docs/quality.png"
 SEEDS = range(3)
 
 
@@ -50,22 +47,6 @@ def _recordings(human: int) -> str:
         for name, (probe, tuned, seconds) in cases.items()
     ]
     return markdown_table([f"{human} human", "Probe", "Tuned", "Lead", "Minutes"], rows)
-
-
-def _by_method(name: str) -> np.ndarray:
-    """The scores on one data set, of shape (methods, seeds)."""
-    return np.array([by_seed(same_student.TABLE, "f1", set=name, method=one) for one in same_student.METHODS])
-
-
-def _same_student() -> str:
-    cases = {name: _by_method(name) for name in same_student.NAMES}
-    few_labels = [scores for name, scores in cases.items() if name != "banking77"]
-    cases |= {"Mean without banking77": np.mean(few_labels, 0), "Mean": np.mean(list(cases.values()), 0)}
-    rows = []
-    for name, (default, *others) in cases.items():
-        rows.append([name, *_means(default, *others), *(_lead(default, other) for other in others)])
-    leads = [f"Over {method}" for method in same_student.METHODS[1:]]
-    return markdown_table(["Data", *same_student.METHODS, *leads], rows)
 
 
 def _pooled(runs: Sequence[dict[str, str]], kind: str) -> list[str]:
@@ -133,37 +114,13 @@ def _pairs(table: str, columns: Sequence[str], cases: dict[str, dict[str, str]])
     )
 
 
-def _picture() -> Figure:
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(same_student.NAMES))
-    for axes, name in zip(panels, same_student.NAMES, strict=True):
-        default, no_llm, *random = _by_method(name)
-        series = [
-            ("the default, with an LLM", [HUMAN - 20], [default], "o", "tab:red"),
-            ("the default, with no LLM", [HUMAN + 20], [no_llm], "s", "tab:blue"),
-            ("random human labels", [HUMAN, 600], random, "o-", "gray"),
-        ]
-        for label, places, scores, style, colour in series:
-            axes.plot(places, np.mean(scores, 1), style, color=colour, label=label)
-            axes.plot(places, scores, "_", color=colour, alpha=0.5)
-        axes.set(title=name, xlabel="human labels", xticks=[HUMAN, 600], xlim=(100, 680))
-        axes.grid(alpha=0.3)
-    panels[0].set_ylabel("weighted F1")
-    title = "Every point is TunedEncoder on all-MiniLM-L6-v2: the mean of three seeds, with a dash for each"
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, title=title
-    )
-    return figure
-
-
 def main() -> None:
-    tables = [_same_student(), *map(_recordings, HUMAN_BUDGETS), _human_only(), _setfit()]
+    tables = [*map(_recordings, HUMAN_BUDGETS), _human_only(), _setfit()]
     tables += [_pairs("demo", ["lora", "probe"], {"demo": {}})]
     tables += [_pairs("reading", ["with", "without"], {case: {"case": case} for case in _distinct("reading", "case")})]
     for encoder in _distinct(probabilities.TABLE, "encoder"):
         tables += [_probabilities(encoder, kind) for kind in ("predict", "llm", "human")]
     print("\n\n".join(tables))
-    _picture().savefig(PICTURE, dpi=100)
 
 
 if __name__ == "__main__":
