@@ -8,10 +8,11 @@ from scipy.stats import binom
 from sklearn.preprocessing import normalize
 
 from imfl_pl.fusion.evidence import Evidence
+from imfl_pl.run.label_scores import MOST_LABELS_FOR_RARITY
 
 _NEIGHBOURS = 10
-_TAG_STEPS = 2
-_CLASS_STEPS = 6
+_PULLS = 2
+_K_MEANS_STEPS = 6
 _ANCHOR = 0.3  # of a name, that is added to the mean of its texts
 _SOFTNESS = 0.05  # a text belongs in part to any class whose centre is about so much further, in cosine
 _RISK = 0.001  # of taking names for telling by chance
@@ -37,8 +38,10 @@ class NameHint:
         names = normalize(names if self._are_tags else names - names.mean(0))
         count = min(_NEIGHBOURS, len(points) // len(names))
         self._nearness = np.sort(names @ points.T)[:, -max(1, count) :].mean(1)
-        if count:
-            names = _pulled(names, points, count) if self._are_tags else _centres(names, points)
+        if count and not self._are_tags and len(names) > MOST_LABELS_FOR_RARITY:
+            names = _centres(names, points)
+        elif count:
+            names = _pulled(names, points, count)
         if spread := float((points @ names.T).std()):
             self._axes = names.T / spread
 
@@ -74,7 +77,7 @@ class NameHint:
 def _centres(names: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Run a soft k-means that starts from the classes' names, and keeps some of each."""
     centres = names
-    for _ in range(_CLASS_STEPS):
+    for _ in range(_K_MEANS_STEPS):
         shares = softmax(points @ centres.T / _SOFTNESS, 1)
         means = shares.T @ points / (shares.sum(0)[:, None] + 1)  # a class with hardly a text stays at its name
         centres = normalize(means + _ANCHOR * names)
@@ -82,9 +85,12 @@ def _centres(names: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _pulled(names: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
-    """Tags do not share out the texts, so each is pulled towards the `count` that lie nearest to it."""
+    """Pull each name towards the `count` texts that lie nearest to it.
+
+    Tags do not share out the texts, and among few classes k-means would drag a rare one into a common one.
+    """
     pulled = names
-    for _ in range(_TAG_STEPS):
+    for _ in range(_PULLS):
         nearest = np.argsort(-(pulled @ points.T).round(6), kind="stable")[:, :count]
         pulled = normalize(names + points[nearest].mean(1))
     return pulled

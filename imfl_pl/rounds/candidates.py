@@ -19,6 +19,7 @@ from imfl_pl.students import Predict
 from imfl_pl.tasks import Task
 
 _SCORED_FOR_EACH_QUESTION = 3
+_MOST_SCORED_AGAIN = 800  # of the texts that the LLM has answered, which can be the whole pool
 
 
 def plain_candidates(run: Run, available: np.ndarray, predict: Predict) -> Candidates:
@@ -103,13 +104,12 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
 
     by_person = len(posterior.judge.sample)
     if student and by_person:
-        new = without(available, asked_llm)
-        doubts = closest_calls(posterior.judge.beliefs_without_student[rows(new)]).round(6)
-        shortlist = new[np.argsort(doubts, kind="stable")][: _SCORED_FOR_EACH_QUESTION * sum(left.values())]
-        available = among(available, [*asked_llm, *shortlist])
-        unchecked = [answer.item for answer in run.ledger.trainable() if answer.source == "llm"]
-        items = {item.id: item for item in [*pool.take(available), *unchecked]}
-        run.evidence.record_opinions(list(items.values()), student)
+        doubts = closest_calls(posterior.judge.beliefs_without_student[rows(available)]).round(6)
+        ranked = available[np.argsort(doubts, kind="stable")]
+        new = without(ranked, asked_llm)[: _SCORED_FOR_EACH_QUESTION * sum(left.values())]
+        answered = among(ranked, asked_llm)[: max(_MOST_SCORED_AGAIN, _SCORED_FOR_EACH_QUESTION * left["human"])]
+        available = among(available, [*answered, *new])
+        run.evidence.record_opinions(pool.take(available), student)
         posterior = run.evidence.posterior()
     return Candidates(
         available,

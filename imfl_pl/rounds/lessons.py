@@ -36,7 +36,7 @@ def judged_stages(
     others = [example for example in labelled if example.source != "human"] + unlabelled
     if not (lessons.in_stages and theirs and others):
         return [], labelled + unlabelled
-    return _towards_the_llm(run, others, posterior), _with_reminders(theirs, others, run.seed)
+    return _towards_the_llm(run, others, answers, posterior), _with_reminders(theirs, others, run.seed)
 
 
 def _unlabelled(
@@ -58,16 +58,19 @@ def _unlabelled(
     return fused.unlabelled(items[:count], run.task, posterior.verdicts())
 
 
-def _towards_the_llm(run: Run, examples: Sequence[Example], posterior: Posterior) -> list[Example]:
-    """Mix the LLM's own answers into the judge's targets, as far as the person's answers have borne the LLM out."""
-    if not any(example.source == "llm" for example in examples):
+def _towards_the_llm(
+    run: Run, examples: Sequence[Example], answers: Sequence[Answer], posterior: Posterior
+) -> list[Example]:
+    """Mix the LLM's own answers into the judge's targets, as far as the person's answers have borne the LLM out.
+
+    That is measured of one LLM, so any other speaks only through the judge.
+    """
+    author = run.ledger.reported_llm()
+    said = {one.item.id: str(one.label) for one in answers if one.source == "llm" and one.author == author}
+    if not said:
         return list(examples)
     share = _LLM_SHARE * min(1.0, max(0.0, posterior.judge.llm_gain() / _GAIN_FOR_FULL_SHARE))
-    said = run.ledger.labels()
-    return [
-        mixed(example, str(said[example.item.id].label), share, run.task) if example.source == "llm" else example
-        for example in examples
-    ]
+    return [mixed(one, said[one.item.id], share, run.task) if one.item.id in said else one for one in examples]
 
 
 def _with_reminders(theirs: Sequence[Example], others: Sequence[Example], seed: int) -> list[Example]:

@@ -25,8 +25,8 @@ class Review(Selector):
     are likeliest to have it.
 
     Args:
-        second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, the
-            LLM's texts and three for each new question.
+        second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, three
+            texts for each new question and up to 800 of the LLM's.
     """
 
     needs_distributions = True
