@@ -51,7 +51,7 @@ class ActiveDataModule(LightningDataModule):
         encoder: The sentence-transformers model for clustering, retrieval, `EmbeddingProbe` and `TunedEncoder`.
         train_on: `all` the labels so far, or as in the paper only those of the last `round`.
         targets: Turns answers into targets and weights. The default is `Fused` with the strategy `Review`, and
-            the paper's `TwoMeans` with any other.
+            the paper's `TwoMeans` with a named one. Other tasks learn the LLM's labels only as far as it earns that.
         collate: For your own module: makes a batch of a list of `Example`.
         batch_size: Examples in a step of one process. The default is the student's own, else 16.
         validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
