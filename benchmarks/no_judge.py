@@ -62,7 +62,11 @@ def measure(folder: Path, model: str, llm: str, seed: int) -> dict[str, object]:
         arguments += ["--budget.llm", LLM]
         figures["llm_accuracy"] = round(fmean(row[llm] == row["label"] for row in read_table(pool, {}).rows), 4)
     imfl("fit", *arguments, "--run_dir", run_dir)
-    return figures | {"accuracy": round(Predictor(run_dir).test(folder / "test.jsonl")["accuracy"], 4)}
+    # `Predictor.test` leaves out near-copies of labelled texts, and would give each run other rows.
+    student = Predictor(run_dir)
+    test = read_table(folder / "test.jsonl", {})
+    given = [label for label, _ in student.predict(student.task.texts(test, ["text"]))]
+    return figures | {"accuracy": round(student.task.metrics(given, test.values("label"))["accuracy"], 4)}
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from lightning.pytorch import LightningModule
 
-from imfl_pl import ActiveDataModule, Classification, LoRAModule, Predictor, evaluate, fit_rounds
+from imfl_pl import ActiveDataModule, Classification, LoRAModule, Predictor, TunedEncoder, evaluate, fit_rounds
 from imfl_pl.annotators import GoldLabels, ReplayAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.items import Item
@@ -150,3 +150,11 @@ def test_a_probe_whose_weights_are_lost_is_fitted_again(displaced):
     Path("run/checkpoints/probe-1.pt").unlink()
     displaced.fit("--trainer.limit_train_batches", 1)
     assert Predictor("run").predict(["late parcel courier"])[0][0] == "shipping"
+
+
+def test_a_tuned_encoder_is_left_as_the_probe_that_displaced_it(project, monkeypatch):
+    score = TunedEncoder.score_items
+    monkeypatch.setattr(TunedEncoder, "score_items", lambda self, x: score(self, x) * (-1 if self.encoder else 1))
+    model = TunedEncoder()
+    assert run(project, model, rounds=1).student["model"] == "EmbeddingProbe"
+    assert model.encoder is None and torch.equal(model.head.weight, Predictor("run").model.head.weight)
