@@ -248,7 +248,9 @@ def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(proje
     result = evaluated(project, "--input", "new.csv")
     choice = result["choice"]
     assert choice["student"] == result["accuracy"] and choice["use"] == "both"
-    assert choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    assert (
+        choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
+    )
     assert choice["both"]["value"] == pytest.approx(accuracy(predict(project, "--ask_llm", 1)), abs=0.015)
     project.imfl("evaluate", "run", "--input", "new.csv")
     for shown in (project.out, Path("run/evaluation.html").read_text()):
@@ -273,3 +275,26 @@ def test_an_evaluation_pays_only_when_told_to_and_weighs_by_none_of_its_own_labe
         in_rounds = {answer.item.id for answer in ledger.by_people() if answer.question.purpose != "evaluation"}
         others = in_rounds - set(ledger.evaluations()[-1].ids)
     assert fitted_on[0] == len(by_llm & others) < len(by_llm & in_rounds)
+
+
+def test_a_files_columns_are_weighed_in_for_free_each_at_its_own_trust(project):
+    columns = {"good": noisy(EVERY_ROW, 0.9, 1), "fair": noisy(EVERY_ROW, 0.65, 2), "noise": noisy(EVERY_ROW, 1 / 3, 3)}
+    rows = [row | {name: said[place]["label"] for name, said in columns.items()} for place, row in enumerate(EVERY_ROW)]
+    rows[300] |= dict.fromkeys(columns, "")
+    project.use_rows(rows[:300], human=80, llm=0, rounds=1)
+    project.config["data"]["llm_columns"] = ["noise", "fair", "good"]
+    del project.config["annotation"]["llm"]
+    project.fit()
+    alone = predict(project, file=write_csv("bare.csv", NEW))
+    found = predict(project, file=write_csv("new.csv", rows[300:600]))
+    assert "first: good, fair." in project.err and "left out: noise." in project.err
+    assert "predicted_by" not in alone[0] and weighed(found) == found[1:]
+    assert accuracy(found) > 0.87 > accuracy(alone) + 0.1
+    project.import_rows(found)
+    assert project.status()["other_answers"]["corrections"] == 0
+
+    choice = evaluated(project, "--input", "new.csv")["choice"]
+    assert (choice["llm_name"], choice["use"]) == ("good", "both")
+    assert choice["both"]["value"] == pytest.approx(accuracy(found), abs=0.01)
+    assert "predicted_by" not in predict(project, "--min_precision", 0.6)[0] and "not weighed in" in project.err
+    assert evaluated(project, "--items", 60)["choice"]["both"]["value"] > 0.8

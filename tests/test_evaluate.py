@@ -67,7 +67,7 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
     late = next(row for row in project.rows if not any(a.item.text == row["text"] for a in theirs.values()))
     project.import_rows([{"text": late["text"], "label": late["label"]}])
     before = checkpoints()
-    result, first = evaluated(project, "--items", 60), saved(project)
+    result, first = evaluated(project, "--items", 60, "--no-ask_llm"), saved(project)
     seen = [key for key in first.ids if key in trained | taught]
     assert result["items"] == 60 and len(seen) > len(plans) > 1 and "has not learnt" in project.err
     for fold, (plan, answers) in enumerate(zip(plans, judged, strict=True)):
@@ -82,7 +82,7 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
         assert ledger.fits() == fits and checkpoints() == before and not ledger.trainable_ids() & set(asked(project))
 
     fitted_so_far = len(plans)
-    assert evaluated(project) == result and len(plans) == fitted_so_far
+    assert evaluated(project, "--no-ask_llm") == result and len(plans) == fitted_so_far
     evaluated(project, "--items", 65)
     assert saved(project).ids[:60] == first.ids and "Evaluated: " in project.status()["advice"][-1]
 

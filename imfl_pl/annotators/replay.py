@@ -103,6 +103,10 @@ class ReplayAnnotator(Annotator):
                         self._confidences[item.id] = confidence
         self._report(len(pool), listed(keys))
 
+    def has_a_row_for(self, item_id: str) -> bool:
+        """Say whether the file has any reply to an item of the pool that it was last prepared for."""
+        return bool(self._recorded.get(item_id, (None, ""))[1])
+
     def answer(self, job: Job) -> Iterator[Answer]:
         for question in job.questions:
             label, reply = self._recorded.get(question.item.id, (None, ""))

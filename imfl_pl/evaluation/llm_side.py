@@ -120,7 +120,7 @@ class LLMSide:
     def _ask(self) -> None:
         llm = RunsLLM(self._student, self._ledger, self._student.callbacks, "evaluate")
         self._answers = llm.answers
-        if new := [item for key, item in sorted(self._items.items()) if llm.is_new(key)]:
+        if new := [item for key, item in sorted(self._items.items()) if not llm.answers.has(key)]:
             llm.announce([item.text for item in new], len(new))
             try:
                 llm.ask(new)

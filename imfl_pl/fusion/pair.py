@@ -69,12 +69,15 @@ class Pair:
         return (answer * (label_given_answer.max(-1) - kept)).sum((1, 2))
 
 
-def fitted_pair(student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool = True) -> Pair:
+def fitted_pair(
+    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool = True, heard: int = 0
+) -> Pair:
     """Fit it to the person's `labels`, of the shape (items, decisions), which the `student` must not have learnt.
 
-    Where the alternatives mean something else for every item, as options do, there are no confusions to learn.
+    Where the alternatives mean something else for every item, as options do, there are no confusions to learn. `heard`
+    counts the other LLMs whose answers are in the student's probabilities already.
     """
-    pair, _ = _likeliest(student, answers, labels, has_confusions)
+    pair, _ = _likeliest(student, answers, labels, has_confusions, heard)
     if labels.shape[1] == 1:
         return pair
     truth = labels[..., None] == np.arange(student.shape[-1])
@@ -119,7 +122,7 @@ def _agreement(said: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _likeliest(
-    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool
+    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool, heard: int = 0
 ) -> tuple[Pair, float]:
     """Give the likeliest weighing, and its cost in nats. What is optimised has a standard normal prior."""
     _, llms, decisions, alternatives = answers.shape
@@ -130,7 +133,7 @@ def _likeliest(
     likelihoods += _SLIP / is_offered.sum(-1, keepdims=True)
     # An answer can say more among more alternatives, and several LLMs mostly say the same.
     scale = math.log(max(3, is_offered.sum(-1).mean()), 3)
-    expected_trust = _TRUST / llms
+    expected_trust = _TRUST / (llms + heard)
     if has_confusions:
         trust_spread = _TRUST_SPREAD * scale
         confusion_spread = _CONFUSION_SPREAD / math.sqrt(llms)

@@ -17,9 +17,12 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
 from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions, texts_to_forget
+from imfl_pl.pool.llm_columns import Said
+from imfl_pl.results.column_cells import SaidByAuthor
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
+from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.run import Ledger, RunFolder, is_waiting
@@ -128,7 +131,7 @@ def _conclude(
     seen = texts_to_forget(unique, trained, learnt)
     forgotten = len(set().union(*seen.values()))
     folds = min(len(seen), count_stand_ins(ledger.fits()[-1], forgotten, len(learnt)))
-    side = LLMSide(_student(fits, run, callbacks), ledger, items, {}, ask_llm)
+    side = LLMSide(_student(fits, run, callbacks), ledger, items, _in_columns(run, items), ask_llm)
     predictions, probabilities = _saved_predictions(ledger, sample)
     if not predictions or (side.needs_probabilities and not probabilities):
         found = _predictions(fits, tuning, items + sample.skipped, seen, folds)
@@ -177,6 +180,16 @@ def _saved_predictions(ledger: Ledger, sample: Sample) -> tuple[list[tuple[str, 
             labelled = zip(saved.given, saved.confidences, strict=True)
             return [*labelled, *(("", sure) for sure in saved.skipped)], saved.probabilities
     return [], ""
+
+
+def _in_columns(run: Run, items: Sequence[Item]) -> SaidByAuthor:
+    """Give what the pool's columns of LLMs' answers say of the items."""
+    said = {
+        (answer.author, answer.item.id): Said(str(answer.label), dict(answer.probabilities or {}))
+        for answer in column_answers(run, items)
+    }
+    authors = dict.fromkeys(author for author, _ in said)
+    return {author: [said.get((author, item.id)) for item in items] for author in authors}
 
 
 def _student(fits: Fits, run: Run, callbacks: Sequence[Callback] = ()) -> Predictor:

@@ -59,12 +59,6 @@ class RunsLLM:
         if not self.answers.from_the_run:
             raise self._untried()
 
-    def is_new(self, key: str) -> bool:
-        """Say whether the text with this content id is still to be asked about. A recording may have grown."""
-        if isinstance(self.annotator, ReplayAnnotator):
-            return key not in self.answers.from_the_run and not self.answers.label(key)
-        return not self.answers.has(key)
-
     def price(self, sample: Sequence[str], count: int) -> Price:
         """Give that of `count` texts like the `sample`. Raises `InputError` if it needs a cap that the run lacks."""
         items = [Item("", text) for text in sample[:_PRICED]]
@@ -89,6 +83,10 @@ class RunsLLM:
         items = self._as_the_annotator_knows(items)
         if not isinstance(self.annotator, OpenAIAnnotator):  # which would take them for spare texts to test a server
             self._prepare(items)
+        if isinstance(self.annotator, ReplayAnnotator):  # a gap is not saved as an answer, since the file may grow
+            recorded = [item for item in items if self.annotator.has_a_row_for(item.id)]
+            self._faults["no recorded answer"] += len(items) - len(recorded)
+            items = recorded
         questions = self.answers.questions_about(items)
         try:
             with running_on(self._student.fit.student.get("accelerator")):
@@ -100,9 +98,9 @@ class RunsLLM:
         self._faults.update(self.answers.faults[key] for key in keys if key in self.answers.faults)
 
     def say_what_is_missing(self) -> None:
-        if self._faults:
-            reasons = "; ".join(f"{count:,}: {note}" for note, count in self._faults.most_common(4))
-            say(f"{self._faults.total():,} of the LLM's answers are unusable ({reasons}).")
+        if faults := +self._faults:
+            reasons = "; ".join(f"{count:,}: {note}" for note, count in faults.most_common(4))
+            say(f"{faults.total():,} texts got no usable answer from the LLM ({reasons}).")
         if self._is_capped:
             limit = "`budget.max_usd`" if self._has_a_say else f"The {dollars(_USD_WITH_NO_CAP)} that needs no cap"
             say(f"{limit} is used up, so it goes on without the LLM's other answers. To get them, {_HOW_TO_ALLOW}.")

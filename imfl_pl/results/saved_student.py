@@ -110,9 +110,7 @@ class SavedStudent:
             return "--min_precision rests on an evaluation of the student alone. Leave that out to weigh an LLM in"
         with self.folder.reading() as ledger:
             if self.fit != ledger.last_fit():
-                return (
-                    "only the newest student is weighed with an LLM. Leave out --round, or make a new Predictor"
-                )
+                return "only the newest student is weighed with an LLM. Leave out --round, or make a new Predictor"
             if changes := changes_to_learn(self.fit, ledger):
                 return f"{in_words(changes)} after the student was trained. Train it again with `imfl fit`"
         return None

@@ -47,7 +47,7 @@ class Weighing:
             said = self._of_labels([llm.from_the_run.get(key) for key in self._keys], opinions.shape)
             self.checked = int(said.any((1, 2)).sum())
             if is_informative(opinions, said, self._labels, task.suits_a_probe):
-                self._of_llm = self._fitted(opinions, said[:, None])
+                self._of_llm = self._fitted(opinions, said[:, None], len(self.columns))
 
     @property
     def trusts_llm(self) -> bool:
@@ -90,6 +90,6 @@ class Weighing:
     def _of_labels(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
         return as_array(self._task, [Said(label) if label else None for label in labels], shape)
 
-    def _fitted(self, opinions: np.ndarray, answers: np.ndarray) -> Pair:
+    def _fitted(self, opinions: np.ndarray, answers: np.ndarray, heard: int = 0) -> Pair:
         rows = answers.any((1, 2, 3))
-        return fitted_pair(opinions[rows], answers[rows], self._labels[rows], self._task.suits_a_probe)
+        return fitted_pair(opinions[rows], answers[rows], self._labels[rows], self._task.suits_a_probe, heard)

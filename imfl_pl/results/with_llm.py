@@ -87,13 +87,13 @@ def weighed_rows(student: "Predictor", rows: Rows, share: float | None) -> Itera
         keys, gains = _score(student, rows, weighing, llm, scored)
         firsts, is_chosen = _most_to_gain(keys, gains, most)
         if llm and weighing.trusts_llm:
-            _ask(llm, rows, [row for row in firsts.tolist() if llm.is_new(content_of_key(int(keys[row])))])
+            _ask(llm, rows, [row for row in firsts.tolist() if not llm.answers.has(content_of_key(int(keys[row])))])
         yield _results(student, rows, weighing, llm, scored, is_chosen)
 
 
 def _require_the_money(llm: RunsLLM, rows: Rows, most: int) -> None:
     """This comes before the student loads, so it prices the most that could be asked."""
-    new = sum(llm.is_new(content_id(text)) for part in rows.parts() for text in set(part.texts))
+    new = sum(not llm.answers.has(content_id(text)) for part in rows.parts() for text in set(part.texts))
     if count := min(new, most):
         llm.price(rows.sample, count)
 
