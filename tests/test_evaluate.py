@@ -129,7 +129,8 @@ def test_a_labelled_file_sets_the_threshold_that_predict_uses(fitted):
     write_csv("test.csv", [*rows, *learnt, rows[0], rows[1] | {"text": "unlabelled", "label": ""}, *hostile])
     result = evaluated(project, "--input", "test.csv", "--html", "pages/a.html", "--with_texts")
     assert all(words in project.err for words in ("rows hold a text", "repeat an earlier one", "1 rows lack"))
-    assert result["items"] == sum(row["text"] not in project.labels() for row in rows) + 2 and not result["warnings"]
+    labelled = project.labels()
+    assert result["items"] == sum(row["text"] not in labelled for row in rows) + 2 and not result["warnings"]
     page = Path("pages/a.html").read_text()
     assert "<svg" in page and "&lt;script&gt;" in page and not re.search(r"<script|\x1b|https?:|src=", page)
 
