@@ -46,7 +46,7 @@ class Pair:
     def weigh(self, student: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Give the probabilities in view of the answers. An item that has none keeps the student's."""
         logits = self.sharpness * _logarithms(student) + _said_for(answers, self.evidence)
-        is_answered = answers.any((1, 2, 3))
+        is_answered = has_any(answers)
         return np.where(is_answered[:, None, None], softmax(logits / self.temperature, -1), student)
 
     def gains(self, student: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, ha
     Either it agrees with the person more than chance allows, or it foretells the labels better than it would by giving
     its average answer to every item. The second still holds where the picks have favoured its mistakes.
     """
-    is_answered = said.any((1, 2))
+    is_answered = has_any(said)
     student = student[is_answered]
     said = said[is_answered]
     labels = labels[is_answered]
@@ -102,6 +102,11 @@ def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, ha
     _, cost = _likeliest(student, said[:, None], labels, has_confusions)
     _, cost_of_average = _likeliest(student, average[:, None], labels, has_confusions)
     return cost_of_average - cost > _CLEAR_GAIN
+
+
+def has_any(answers: np.ndarray) -> np.ndarray:
+    """Say which items have an answer."""
+    return answers.sum(tuple(range(1, answers.ndim))) > 0
 
 
 def calibrated(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:

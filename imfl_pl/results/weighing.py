@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from imfl_pl.fusion.pair import Pair, fitted_pair, is_informative
+from imfl_pl.fusion.pair import Pair, fitted_pair, has_any, is_informative
 from imfl_pl.pool.llm_columns import Said
 from imfl_pl.results.column_cells import SaidByAuthor
 from imfl_pl.results.decisions import as_array
@@ -45,7 +45,7 @@ class Weighing:
         if llm is not None:
             # Answers that were bought for predictions do not count, or a rerun would choose other texts to buy.
             said = self._of_labels([llm.from_the_run.get(key) for key in self._keys], opinions.shape)
-            self.checked = int(said.any((1, 2)).sum())
+            self.checked = int(has_any(said).sum())
             if is_informative(opinions, said, self._labels, task.suits_a_probe):
                 self._of_llm = self._fitted(opinions, said[:, None], len(self.columns))
 
@@ -58,7 +58,7 @@ class Weighing:
         if self._of_columns is None:
             return student, np.zeros(len(student), bool)
         answers = np.stack([as_array(self._task, said[name], student.shape) for name in self._column_order], 1)
-        return self._of_columns.weigh(student, answers), answers.any((1, 2, 3))
+        return self._of_columns.weigh(student, answers), has_any(answers)
 
     def gains(self, probabilities: np.ndarray) -> np.ndarray:
         """For each text, give the mistakes that the LLM's answer is expected to save."""
@@ -71,7 +71,7 @@ class Weighing:
         if self._of_llm is None:
             return probabilities, np.zeros(len(probabilities), bool)
         said = self._of_labels(labels, probabilities.shape)
-        return self._of_llm.weigh(probabilities, said[:, None]), said.any((1, 2))
+        return self._of_llm.weigh(probabilities, said[:, None]), has_any(said)
 
     def _fit_columns(self, opinions: np.ndarray, columns: Sequence[LLMAnswers]) -> np.ndarray:
         """Returns the opinions with the columns weighed in."""
@@ -91,5 +91,5 @@ class Weighing:
         return as_array(self._task, [Said(label) if label else None for label in labels], shape)
 
     def _fitted(self, opinions: np.ndarray, answers: np.ndarray, heard: int = 0) -> Pair:
-        rows = answers.any((1, 2, 3))
+        rows = has_any(answers)
         return fitted_pair(opinions[rows], answers[rows], self._labels[rows], self._task.suits_a_probe, heard)
