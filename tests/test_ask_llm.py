@@ -162,6 +162,14 @@ def test_bad_input_is_refused_before_the_student_loads(project, monkeypatch, arg
     assert words in project.err and not Path("out.csv").exists()
 
 
+def test_an_evaluation_refuses_a_missing_llm_before_anything_is_asked_or_loaded(project, monkeypatch):
+    project.fit()
+    monkeypatch.delattr(Predictor, "load_into")
+    for source in ([], ["--input", write_csv("new.csv", NEW)]):
+        project.imfl("evaluate", "run", *source, "--ask_llm", "--annotation.llm", "null", code=2)
+        assert "no `annotation.llm`" in project.err and not project.status()["other_answers"]["evaluation"]
+
+
 def test_an_import_takes_only_the_persons_edits_of_weighed_rows(project):
     fit_with_recording(project, 0.9)
     alone, rows = predict(project), predict(project, "--ask_llm", 0.5)

@@ -65,7 +65,8 @@ def test_an_evaluation_and_a_certificate_still_stand_and_nothing_is_asked_again(
     assert [row["final_label"] for row in read_csv("final-checked.csv")] == [row["final_label"] for row in final]
     old.imfl("evaluate", run)
     version, after = contents(old, run)
-    assert version == FORMAT_VERSION and keeps_every_row(after, before) and after["questions"] == before["questions"]
+    assert version == FORMAT_VERSION and keeps_every_row(after, before)
+    assert [row for row in after["questions"] if "prediction" not in row] == before["questions"]  # but the free LLM
     assert old.status(run)["advice"] == said("checked")["advice"]
 
 

@@ -91,7 +91,10 @@ def evaluate_file(
         if not rows:
             raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
         from imfl_pl.evaluation.llm_side import MOST_COMPARED, LLMSide  # which loads torch
+        from imfl_pl.results.runs_llm import RunsLLM
 
+        if ask_llm:
+            RunsLLM(student, ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the student loads
         drawn = set(draw({texts[row] for row in rows}, MOST_COMPARED, 0))
         marked = []
         compared: dict[int, tuple[Marked, Any]] = {}  # by row, with the student's probabilities

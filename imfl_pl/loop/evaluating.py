@@ -20,6 +20,7 @@ from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_
 from imfl_pl.pool.llm_columns import Said
 from imfl_pl.results.column_cells import SaidByAuthor
 from imfl_pl.results.predictor import Predictor
+from imfl_pl.results.runs_llm import RunsLLM
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.column_answers import column_answers
@@ -75,7 +76,9 @@ def evaluate(
 
     def lead(run: Run) -> Evaluation | None:
         page = page_request(run.folder, html, with_texts, run.sources.paths)
-        SavedStudent(run.folder.path, is_given=True)  # which refuses a run with no student
+        student = SavedStudent(run.folder.path, is_given=True)  # which refuses a run with no student
+        if ask_llm:
+            RunsLLM(student, run.ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the person is asked
         with fits.engine(run) as tuning:
             _require_the_runs_student(run, model)
             engine = Evaluating(run, tuning.annotation, items)
