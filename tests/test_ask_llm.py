@@ -147,7 +147,7 @@ def test_the_cap_holds_and_a_large_sum_needs_one(project, server):
         (["--ask_llm", 30], "from 0 to 1"),
         (["--ask_llm", "nan"], "from 0 to 1"),
         (["--ask_llm", 0.3, "--min_precision", 0.9], "the student alone"),
-        (["--ask_llm", 0.3, "--round", 1], "newest student"),
+        (["--ask_llm", 0.3, "--round", 1], "handed-over student"),
         (["--ask_llm", 0.3, "--annotation.llm", "null"], "no `annotation.llm`"),
         (["--ask_llm", 0.3, "--annotation.llm.label_column", "other"], "how far to trust it"),
         (["--ask_llm", 0.3, "--text_column", "body"], "no column"),

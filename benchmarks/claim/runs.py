@@ -15,6 +15,7 @@ from benchmarks.method.sets import Rows
 from benchmarks.paper import imfl
 from benchmarks.students.common import Row
 from imfl_pl import Classification
+from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.tables import write_table
 
 HUMAN = 200
@@ -32,6 +33,7 @@ def measure(split: Split, method: str, seed: int, encoder: str, settings: list[s
     with contextlib.redirect_stdout(io.StringIO()):
         imfl("fit", "--config", config, "--run_dir", folder / "run", "--seed_everything", seed, *settings)
     row: Row = {"cpu_seconds": round(time.process_time() - start)}
+    row["is_tuned"] = not SavedStudent(folder / "run").fit.is_a_probe
 
     truth = [one["label"] for one in split.test]
     predicted = _predicted(folder, "student.csv")

@@ -15,13 +15,12 @@ from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.kappa import Pairs, kappa, kappa_interval
 from imfl_pl.rounds.llm_ranking import labels_to_compare
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.shortfalls import shortfalls
 from imfl_pl.run import Finding, Report
 from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.label_scores import estimate, label_scores
 from imfl_pl.run.provenance import provenance
 from imfl_pl.run.report import LEAST_DOUBT, Confusion, Doubt, Estimate, LLMScore
-from imfl_pl.students import Predict, traits_of
+from imfl_pl.students import Predict
 from imfl_pl.tasks import Task
 
 WATCHED_TEXTS = 200
@@ -62,10 +61,12 @@ def check_llm(run: Run, is_judged: bool) -> LLMCheck:
     posterior = posterior if posterior and len(posterior.judge.sample) else None
     sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
     checked = audited + [both[key] for key in sampled if key in both]
+    if run.ledger.state.llm_must_earn:  # it answers some of the person's texts, and there may be no audit
+        checked = unbiased
     can_measure = posterior and min(len(sampled), len(posterior.judge.evidence.by_llm)) >= LEAST_CHECKED
     gain = posterior.judge.llm_gain() if posterior and can_measure else None
     low, high = kappa_interval(task, checked)
-    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, audited)
+    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, checked)
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
     standing = run.ledger.llm_standing()
@@ -91,7 +92,6 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     stability, is_settled = _stability(run, plan, predict, watched)
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
-    rival = None if traits_of(fits.model).reads_embeddings else posterior  # a probe is not set against itself
     findings: dict[Finding, bool] = {"useless_llm": llm.is_useless, "settled": is_settled}
     new_in_audit, evaluation = run.unseen(audit, plan.last_answer), run.evaluation_set(plan.last_answer)
     on_audit = ([one.label for one in predict(new_in_audit.items)], new_in_audit.labels)
@@ -117,7 +117,6 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
         rare_labels=posterior.rare_labels(task) if posterior else [],
         near_copies=evaluation.copies + new_in_audit.copies,
         tested=estimate(list(map(score, *on_evaluation))) if has_test_set else None,
-        shortfalls=shortfalls(run, number, predict, [evaluation, new_in_audit], watched, rival),
     )
 
 

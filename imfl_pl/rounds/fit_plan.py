@@ -12,10 +12,12 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
 from imfl_pl.pool import draw
+from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.lessons import judged_stages
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import RunFolder, open_round
+from imfl_pl.run.handover import handed_over
 from imfl_pl.students import Student, traits_of, weights
 from imfl_pl.targets import Fused, Targets, TwoMeans
 
@@ -104,7 +106,8 @@ class FitPlanner:
 
     def has_lost_weights(self) -> bool:
         last = self.ledger.last_fit()
-        return bool(last and not weights.is_whole(self.run.folder.path / last.checkpoint))
+        needed = [last, handed_over(self.ledger)] if last else []
+        return not all(weights.is_whole(self.run.folder.path / fit.checkpoint) for fit in needed)
 
     def _answers_to_learn(self) -> list[Answer] | None:
         """None if the student is up to date, or if the round is half bought."""
@@ -128,6 +131,11 @@ class FitPlanner:
         validation = [answer for answer in answers if answer.item.id in kept]
         training = [answer for answer in answers if answer.item.id not in kept] or validation
         plan.validation = Targets().examples(validation, run.task)
+        if isinstance(self.targets, Earned):
+            first, second = self.targets.stages(run, training)
+            plan.training = first + second
+            plan.first_stage = len(first)
+            return
         if isinstance(self.targets, Fused) and training and any(x.id not in kept for x, _ in run.human_examples()):
             posterior = run.evidence.posterior(withheld=kept)
         if not (isinstance(self.targets, Fused) and posterior and len(posterior.judge.sample)):

@@ -1,5 +1,7 @@
 """The rounds of a run that tunes a student."""
 
+from dataclasses import replace
+
 from lightning.pytorch import LightningModule
 
 from imfl_pl.console import remark
@@ -11,6 +13,7 @@ from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.ceiling import Ceiling, explained
 from imfl_pl.rounds.column_answers import follow_llms
 from imfl_pl.rounds.cut_texts import say_what_is_cut
+from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
 from imfl_pl.rounds.run import Run
@@ -33,11 +36,14 @@ class Tuning(Engine):
         annotation: AnnotationStep,
         budget: BudgetStep,
     ) -> None:
-        acquisition.check(run)
+        acquisition.check(run, has_default_targets=options.targets is None)
+        if acquisition.llm_must_earn:
+            options = replace(options, targets=Earned())
         super().__init__(run, acquisition.strategy, annotation)
         self.model, self.acquisition, self.budget = model, acquisition, budget
         self.fits = FitPlanner(run, model, options, self.selector.reviews)
-        self._stops = budget.stops(run, checks_llm=acquisition.audit_share > 0 or self.fits.is_judged)
+        checks_llm = acquisition.audit_share > 0 or self.fits.is_judged or acquisition.llm_must_earn
+        self._stops = budget.stops(run, checks_llm)
         self._ceiling: Ceiling | None = None  # only while the user has named no cap
         share_weights(run.team, model)
 
@@ -60,6 +66,8 @@ class Tuning(Engine):
         run.record()
         with ledger.transaction():
             ledger.state.stop_when = self._stops
+            if self.acquisition.llm_must_earn:
+                ledger.state.llm_must_earn = True
             ledger.state.student = describe_student(self.model, run)["identity"]
             annotation.record(run)
             self.budget.record(run, has_llm, budget, quotas)

@@ -1,10 +1,12 @@
 """A causal language model tuned with LoRA."""
 
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.trainer.states import TrainerStatus
@@ -12,17 +14,20 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import Example, Item
+from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels, search
 from imfl_pl.pool import TextLimit
 from imfl_pl.students.base import Student
+from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.students.prediction import Lessons, Scores
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
-from imfl_pl.tasks import Task
+from imfl_pl.targets import TwoMeans
+from imfl_pl.tasks import Tags, Task
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
+_MOST_EPOCHS = 20
 
 
 class LoRAModule(Student):
@@ -110,7 +115,7 @@ class LoRAModule(Student):
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
         epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
-        defaults = {"max_epochs": min(5, max(1, epochs)), "gradient_clip_val": 1.0}
+        defaults = {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
         device, saved_as = hardware.default_device(), self._encoder().config.dtype
         is_fp16 = hardware.choose_dtype(self.hparams["precision"], device, saved_as) == torch.float16
         # For its gradient scaling. On a CPU, Lightning would put bf16 in its place, which fp16 weights cannot take.
@@ -154,7 +159,25 @@ class LoRAModule(Student):
         self._lm = lm.train()  # transformers loads in evaluation mode, and Lightning would leave it so
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        return self.lm.losses(*zip(*map(self.task.training_prompt, batch), strict=True))
+        prompts, shares = zip(*map(self._training_prompt, batch), strict=True)
+        return self.lm.losses(prompts, shares, in_pairs=self._learns_only_yes_or_no())
+
+    def _learns_only_yes_or_no(self) -> bool:
+        """A tag's answers start with its name, and a short fit would be spent on learning to spell the names.
+
+        The published method keeps the loss on every token of an answer.
+        """
+        data = self._trainer and self.trainer.datamodule  # type: ignore[attr-defined]
+        is_as_published = isinstance(getattr(data, "targets", None), TwoMeans)
+        return type(self.task).logits is Tags.logits and not is_as_published
+
+    def _training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
+        prompt, shares = self.task.training_prompt(example)
+        if self.task.form != "one":
+            return prompt, shares
+        # The draw depends on the fit's seed, the step and the text, and not on which process has that text.
+        rng = np.random.default_rng([torch.initial_seed(), self.global_step, zlib.crc32(example.item.id.encode())])
+        return prompt, drawn_shares(shares, rng)
 
     def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
         prompts = [self.task.prompt(item) for item in items]
