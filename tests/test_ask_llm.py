@@ -11,7 +11,7 @@ from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, InputError
 from imfl_pl.annotators import Annotator, GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.items import Answer
-from imfl_pl.results import with_llm
+from imfl_pl.results import weighing, with_llm
 from imfl_pl.run import Ledger
 from imfl_pl.tables import spool
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -162,6 +162,14 @@ def test_bad_input_is_refused_before_the_student_loads(project, monkeypatch, arg
     assert words in project.err and not Path("out.csv").exists()
 
 
+def test_an_evaluation_refuses_a_missing_llm_before_anything_is_asked_or_loaded(project, monkeypatch):
+    project.fit()
+    monkeypatch.delattr(Predictor, "load_into")
+    for source in ([], ["--input", write_csv("new.csv", NEW)]):
+        project.imfl("evaluate", "run", *source, "--ask_llm", "--annotation.llm", "null", code=2)
+        assert "no `annotation.llm`" in project.err and not project.status()["other_answers"]["evaluation"]
+
+
 def test_an_import_takes_only_the_persons_edits_of_weighed_rows(project):
     fit_with_recording(project, 0.9)
     alone, rows = predict(project), predict(project, "--ask_llm", 0.5)
@@ -211,7 +219,7 @@ def test_a_program_gives_its_own_annotator(project, encoder):
     assert len(asked) == 70 and all(chances[text][gold[text]] > 0.5 for text in asked[60:])
 
 
-@pytest.mark.parametrize("name", ["Tags", "MultipleChoice", "FreeText"])
+@pytest.mark.parametrize("name", ["Tags", "MultipleChoice", pytest.param("FreeText", marks=pytest.mark.slow)])
 def test_each_kind_of_task(project, tiny_model, name):
     case = CASES[name]
     case.set_up(project, None if case.probe else tiny_model)
@@ -235,12 +243,13 @@ def test_each_kind_of_task(project, tiny_model, name):
         assert choice["both"]["value"] > max(0.8, choice["student"]["value"])
 
 
-def test_a_run_of_format_6_is_weighed_and_keeps_its_rows(project):
-    project = unpack("format_6", project)
-    _, before = contents(project, "runs/checked")
-    rows = predict(project, "--ask_llm", 1, file="pool.csv", run="runs/checked")
+@pytest.mark.parametrize(("archive", "run"), [("format_1", "runs/finished"), ("format_6", "runs/checked")])
+def test_a_run_of_an_older_format_is_weighed_and_keeps_its_rows(project, archive, run):
+    project = unpack(archive, project)
+    _, before = contents(project, run)
+    rows = predict(project, "--ask_llm", 1, file="pool.csv", run=run)
     assert weighed(rows) and accuracy(rows) > 0.9
-    assert keeps_every_row(contents(project, "runs/checked")[1], before)
+    assert keeps_every_row(contents(project, run)[1], before)
 
 
 def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(project):
@@ -248,9 +257,8 @@ def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(proje
     result = evaluated(project, "--input", "new.csv")
     choice = result["choice"]
     assert choice["student"] == result["accuracy"] and choice["use"] == "both"
-    assert (
-        choice["both"]["low"] > choice["student"]["high"] and "cannot tell it apart from the LLM" in choice["verdict"]
-    )
+    assert choice["both"]["low"] > choice["student"]["high"]
+    assert "cannot tell it apart from the LLM" in choice["verdict"]
     assert choice["both"]["value"] == pytest.approx(accuracy(predict(project, "--ask_llm", 1)), abs=0.015)
     project.imfl("evaluate", "run", "--input", "new.csv")
     for shown in (project.out, Path("run/evaluation.html").read_text()):
@@ -259,11 +267,10 @@ def test_an_evaluation_says_which_to_use_and_its_figure_is_that_of_predict(proje
     assert (few["use"], few["is_clear"]) == ("student", False) and "cannot tell" in few["verdict"]
 
 
+@pytest.mark.slow
 def test_an_evaluation_pays_only_when_told_to_and_weighs_by_none_of_its_own_labels(project, server, monkeypatch):
     result = evaluated(project, "--items", 60, "--budget.max_usd", 5)
     assert result["choice"] is None and not server.requests and "--ask_llm" in " ".join(result["notes"])
-    from imfl_pl.results import weighing
-
     fitted_on, fit = [], weighing.fitted_pair
     monkeypatch.setattr(weighing, "fitted_pair", lambda *arrays: fitted_on.append(len(arrays[0])) or fit(*arrays))
     choice = evaluated(project, "--ask_llm")["choice"]
@@ -275,3 +282,26 @@ def test_an_evaluation_pays_only_when_told_to_and_weighs_by_none_of_its_own_labe
         in_rounds = {answer.item.id for answer in ledger.by_people() if answer.question.purpose != "evaluation"}
         others = in_rounds - set(ledger.evaluations()[-1].ids)
     assert fitted_on[0] == len(by_llm & others) < len(by_llm & in_rounds)
+
+
+def test_a_files_columns_are_weighed_in_for_free_each_at_its_own_trust(project):
+    columns = {"good": noisy(EVERY_ROW, 0.9, 1), "fair": noisy(EVERY_ROW, 0.65, 2), "noise": noisy(EVERY_ROW, 1 / 3, 3)}
+    rows = [row | {name: said[place]["label"] for name, said in columns.items()} for place, row in enumerate(EVERY_ROW)]
+    rows[300] |= dict.fromkeys(columns, "")
+    project.use_rows(rows[:300], human=80, llm=0, rounds=1)
+    project.config["data"]["llm_columns"] = ["noise", "fair", "good"]
+    del project.config["annotation"]["llm"]
+    project.fit()
+    alone = predict(project, file=write_csv("bare.csv", NEW))
+    found = predict(project, file=write_csv("new.csv", rows[300:600]))
+    assert "first: good, fair." in project.err and "left out: noise." in project.err
+    assert "predicted_by" not in alone[0] and weighed(found) == found[1:]
+    assert accuracy(found) > 0.87 > accuracy(alone) + 0.1
+    project.import_rows(found)
+    assert project.status()["other_answers"]["corrections"] == 0
+
+    choice = evaluated(project, "--input", "new.csv")["choice"]
+    assert (choice["llm_name"], choice["use"]) == ("good", "both")
+    assert choice["both"]["value"] == pytest.approx(accuracy(found), abs=0.01)
+    assert "predicted_by" not in predict(project, "--min_precision", 0.6)[0] and "not weighed in" in project.err
+    assert evaluated(project, "--items", 6)["choice"]["llm_name"] == "good"

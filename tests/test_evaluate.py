@@ -67,7 +67,7 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
     late = next(row for row in project.rows if not any(a.item.text == row["text"] for a in theirs.values()))
     project.import_rows([{"text": late["text"], "label": late["label"]}])
     before = checkpoints()
-    result, first = evaluated(project, "--items", 60), saved(project)
+    result, first = evaluated(project, "--items", 60, "--no-ask_llm"), saved(project)
     seen = [key for key in first.ids if key in trained | taught]
     assert result["items"] == 60 and len(seen) > len(plans) > 1 and "has not learnt" in project.err
     for fold, (plan, answers) in enumerate(zip(plans, judged, strict=True)):
@@ -82,7 +82,7 @@ def test_no_text_is_scored_by_a_model_that_has_learnt_it(fitted, plans, monkeypa
         assert ledger.fits() == fits and checkpoints() == before and not ledger.trainable_ids() & set(asked(project))
 
     fitted_so_far = len(plans)
-    assert evaluated(project) == result and len(plans) == fitted_so_far
+    assert evaluated(project, "--no-ask_llm") == result and len(plans) == fitted_so_far
     evaluated(project, "--items", 65)
     assert saved(project).ids[:60] == first.ids and "Evaluated: " in project.status()["advice"][-1]
 
@@ -129,7 +129,8 @@ def test_a_labelled_file_sets_the_threshold_that_predict_uses(fitted):
     write_csv("test.csv", [*rows, *learnt, rows[0], rows[1] | {"text": "unlabelled", "label": ""}, *hostile])
     result = evaluated(project, "--input", "test.csv", "--html", "pages/a.html", "--with_texts")
     assert all(words in project.err for words in ("rows hold a text", "repeat an earlier one", "1 rows lack"))
-    assert result["items"] == sum(row["text"] not in project.labels() for row in rows) + 2 and not result["warnings"]
+    labelled = project.labels()
+    assert result["items"] == sum(row["text"] not in labelled for row in rows) + 2 and not result["warnings"]
     page = Path("pages/a.html").read_text()
     assert "<svg" in page and "&lt;script&gt;" in page and not re.search(r"<script|\x1b|https?:|src=", page)
 

@@ -54,7 +54,7 @@ class SentenceEncoder(nn.Module):
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
         """Count the tokens of each text, up to the most that are read at once. With no layers, length costs nothing."""
-        lengths = []
+        lengths: list[int] = []
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             part = list(texts[start : start + _TEXTS_AT_ONCE])
             mask = self._tokens(part).get("attention_mask")

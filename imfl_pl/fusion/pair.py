@@ -46,7 +46,7 @@ class Pair:
     def weigh(self, student: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Give the probabilities in view of the answers. An item that has none keeps the student's."""
         logits = self.sharpness * _logarithms(student) + _said_for(answers, self.evidence)
-        is_answered = answers.any((1, 2, 3))
+        is_answered = has_any(answers)
         return np.where(is_answered[:, None, None], softmax(logits / self.temperature, -1), student)
 
     def gains(self, student: np.ndarray) -> np.ndarray:
@@ -69,12 +69,15 @@ class Pair:
         return (answer * (label_given_answer.max(-1) - kept)).sum((1, 2))
 
 
-def fitted_pair(student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool = True) -> Pair:
+def fitted_pair(
+    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool = True, heard: int = 0
+) -> Pair:
     """Fit it to the person's `labels`, of the shape (items, decisions), which the `student` must not have learnt.
 
-    Where the alternatives mean something else for every item, as options do, there are no confusions to learn.
+    Where the alternatives mean something else for every item, as options do, there are no confusions to learn. `heard`
+    counts the other LLMs whose answers are in the student's probabilities already.
     """
-    pair, _ = _likeliest(student, answers, labels, has_confusions)
+    pair, _ = _likeliest(student, answers, labels, has_confusions, heard)
     if labels.shape[1] == 1:
         return pair
     truth = labels[..., None] == np.arange(student.shape[-1])
@@ -87,7 +90,7 @@ def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, ha
     Either it agrees with the person more than chance allows, or it foretells the labels better than it would by giving
     its average answer to every item. The second still holds where the picks have favoured its mistakes.
     """
-    is_answered = said.any((1, 2))
+    is_answered = has_any(said)
     student = student[is_answered]
     said = said[is_answered]
     labels = labels[is_answered]
@@ -99,6 +102,11 @@ def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, ha
     _, cost = _likeliest(student, said[:, None], labels, has_confusions)
     _, cost_of_average = _likeliest(student, average[:, None], labels, has_confusions)
     return cost_of_average - cost > _CLEAR_GAIN
+
+
+def has_any(answers: np.ndarray) -> np.ndarray:
+    """Say which items have an answer."""
+    return answers.sum(tuple(range(1, answers.ndim))) > 0
 
 
 def calibrated(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -119,7 +127,7 @@ def _agreement(said: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _likeliest(
-    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool
+    student: np.ndarray, answers: np.ndarray, labels: np.ndarray, has_confusions: bool, heard: int = 0
 ) -> tuple[Pair, float]:
     """Give the likeliest weighing, and its cost in nats. What is optimised has a standard normal prior."""
     _, llms, decisions, alternatives = answers.shape
@@ -130,7 +138,7 @@ def _likeliest(
     likelihoods += _SLIP / is_offered.sum(-1, keepdims=True)
     # An answer can say more among more alternatives, and several LLMs mostly say the same.
     scale = math.log(max(3, is_offered.sum(-1).mean()), 3)
-    expected_trust = _TRUST / llms
+    expected_trust = _TRUST / (llms + heard)
     if has_confusions:
         trust_spread = _TRUST_SPREAD * scale
         confusion_spread = _CONFUSION_SPREAD / math.sqrt(llms)
