@@ -7,6 +7,7 @@ import pytest
 
 from imfl_pl import TunedEncoder
 from imfl_pl.items import Example, Item
+from imfl_pl.rounds import fit_plan
 from imfl_pl.students.batching import InStages
 from tests.conftest import LABELS, overlapping_rows, write_csv
 
@@ -73,3 +74,20 @@ def test_the_first_stage_has_the_llms_own_answers_only_if_the_person_bears_them_
     shares = [one.target[said[one.text]] for one in plan.training[: plan.first_stage] if one.source == "llm"]
     assert len(shares) > 80 and (min(shares) >= 0.4) != is_useless
     assert np.mean(shares) < 0.45 if is_useless else np.mean(shares) > 0.8
+
+
+def test_a_student_that_goes_on_does_not_learn_the_whole_pool_again(project, plans, tiny_model, monkeypatch):
+    monkeypatch.setattr(fit_plan, "_MOST_TAUGHT_AGAIN", 10)
+    project.use_lora(tiny_model())
+    project.fit("--budget.llm", "all", "--budget.rounds", 2, "--trainer.limit_train_batches", 1)
+    first, second = (plan for plan in plans if plan.training)
+    assert first.first_stage > 80 and second.first_stage == 10
+    assert {one.source for one in second.training[:10]} == {"llm"} and second.training[10].source == "human"
+
+
+def test_a_tuned_encoder_helps_to_pick_once_it_is_tuned(project):
+    project.config["model"] = {"class_path": "TunedEncoder", "init_args": {"when": "always"}}
+    project.fit("--budget.rounds", 2, "--trainer.max_epochs", 1)
+    with project.ledger() as ledger:
+        picked = {one.item.id for one in ledger.by_people() if one.question.round == 2}
+        assert picked and picked <= ledger.outputs.opinions["by_item"].keys()

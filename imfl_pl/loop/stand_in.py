@@ -100,6 +100,8 @@ def _predictions_without(
             new_ids = {example.item.id for example in new}
             learnt |= new_ids
             plan.is_a_stand_in, plan.earlier_fits, plan.unseen = True, number, len(new_ids)
+            if number:
+                plan.shorten_first_stage(new_ids)
             if new and options.train_on == "round":
                 plan.first_stage = len(new_ids & {one.item.id for one in plan.training[: plan.first_stage]})
                 plan.training = new

@@ -22,6 +22,7 @@ from imfl_pl.students import Student, traits_of, weights
 from imfl_pl.targets import Fused, Targets, TwoMeans
 
 VALIDATION_FRACTION = 0.15
+_MOST_TAUGHT_AGAIN = 800  # a first stage is filled up to so many texts
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class FitPlan:
     def set_seed(self) -> None:
         """Each fit has its own, so that a resumed run cannot differ from an unbroken one."""
         seed_everything((self.seed + self.earlier_fits) % 2**32, verbose=False)
+
+    def shorten_first_stage(self, new: Collection[str]) -> None:
+        """Keep the texts whose ids are `new`, and a random few of the others, for a student that has learnt those.
+
+        Otherwise every round would go through all that the LLM has answered, which can be the whole pool.
+        """
+        first = self.training[: self.first_stage]
+        ids = {example.item.id for example in first}
+        kept = ids.intersection(new)
+        kept.update(draw(ids - kept, max(0, _MOST_TAUGHT_AGAIN - len(kept)), self.seed + self.earlier_fits))
+        shortened = [example for example in first if example.item.id in kept]
+        self.training = shortened + self.training[self.first_stage :]
+        self.first_stage = len(shortened)
 
 
 class FitPlanner:
@@ -98,7 +112,10 @@ class FitPlanner:
         is_reset |= self.grows and answers is not None
         plan.makes_a_student, plan.starts_afresh = answers is not None, is_reset or not self._can_go_on()
         fresh = ledger.answers(after=0 if plan.starts_afresh else fits[-1].last_answer)
-        plan.unseen = len({a.item.id for a in fresh} & {example.item.id for example in plan.training})
+        new = {answer.item.id for answer in fresh} & {example.item.id for example in plan.training}
+        plan.unseen = len(new)
+        if not plan.starts_afresh:
+            plan.shorten_first_stage(new)
         return plan
 
     def is_due(self) -> bool:
