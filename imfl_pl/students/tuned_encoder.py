@@ -27,7 +27,8 @@ from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
-_HEAD_RATE = 0.04
+_RATE, _HEAD_RATE = 2e-3, 0.04
+_NARROW = 384  # features. A step moves a wider encoder further, so its rates are lower in proportion
 _SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and come three times
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
@@ -42,6 +43,7 @@ class TunedEncoder(EmbeddingProbe):
         layers: How many of the encoder's layers are tuned, from the top.
         rank: LoRA's rank.
         learning_rate: AdamW's peak rate. It falls linearly to zero, and in the second stage it peaks at half.
+            Unset: 0.002 for an encoder of up to 384 features, and 0.001 for one of 768.
         batch_size: Examples in a step, of all the processes together.
         when: `last` tunes after the last round, so that the person never waits for it, and `always` after every round.
             `auto` is `last` on a CPU and `always` on a GPU. Once it is tuned, its doubts help to pick the texts.
@@ -55,7 +57,7 @@ class TunedEncoder(EmbeddingProbe):
         self,
         layers: int = 8,
         rank: int = 8,
-        learning_rate: float = 2e-3,
+        learning_rate: float | None = None,
         batch_size: int = 16,
         when: Literal["auto", "last", "always"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
@@ -149,8 +151,12 @@ class TunedEncoder(EmbeddingProbe):
         if self.encoder is None or self.head is None:
             return super().configure_optimizers()
         tuned = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
-        groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": _HEAD_RATE}]
-        optimizer = torch.optim.AdamW(groups, self.hparams["learning_rate"], weight_decay=0, foreach=True)
+        scale = min(1, _NARROW / self.head.in_features)
+        rate = self.hparams["learning_rate"]
+        if rate is None:
+            rate = scale * _RATE
+        groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": scale * _HEAD_RATE}]
+        optimizer = torch.optim.AdamW(groups, rate, weight_decay=0, foreach=True)
         return rising_then_falling(optimizer, self.trainer, second_peak=_SECOND_PEAK)
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
