@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from imfl_pl.fusion import UNANSWERED
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, WIDE_SPREAD, label_temperature, tempered
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.rounds.judging import Posterior
@@ -15,9 +16,10 @@ _LEAST_ANSWERS = 20
 _LEAST_TEXTS = 50
 _MOST_TEXTS = 1000
 _MOST_IF_TUNED = 200
-# The power to which a student's probabilities count beside the judge's. Both were chosen on seeds from 100 up.
+# The power to which a student's probabilities count beside the judge's. They were chosen on seeds from 100 up.
 _PROBES_SAY = 0.05
 _TUNED_SAY = 0.28
+_SAY_ON_TAUGHT_TEXTS = 0.1  # where the judge has the LLM's answer too, and the student has learnt it
 _SPREAD_AFTER_JUDGE = 0.2  # the judge's view rests on all the person's answers, and an audit on about twenty
 _NO_SLIP = 1e-4  # since the judge's chances have the slips in them already
 
@@ -60,7 +62,12 @@ def _by_the_judge(run: Run, predict: Predict, traits: Traits) -> float | None:
     if min(len(posterior.judge.sample), len(rows)) < _LEAST_ANSWERS:
         return None
     said = np.array(_distributions(predict, [posterior.items[row] for row in rows]))
-    say = _PROBES_SAY if traits.reads_embeddings else _TUNED_SAY
+    if traits.reads_embeddings:
+        say = _PROBES_SAY
+    elif (posterior.newest_llm[rows] != UNANSWERED).mean() > 0.5:
+        say = _SAY_ON_TAUGHT_TEXTS
+    else:
+        say = _TUNED_SAY
     return temperature_beside(said, posterior.judge.chances[rows], say)
 
 
