@@ -17,6 +17,7 @@ from imfl_pl import (
 )
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.rounds.best_student import _Contest
 from imfl_pl.rounds.judging import RunEvidence
 from tests.conftest import LABELS, TICKETS, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
@@ -260,6 +261,7 @@ def test_a_module_of_ones_own_keeps_its_weights_checkpoints_and_logs(project, ti
     pool = write_csv("tickets.csv", read_csv(TICKETS)[:40])
     data = ActiveDataModule(pool, task, label_column="label", collate=after.collate, encoder=encoder)
     parts = {"callbacks": [Annotation(GoldLabels()), BudgetDecay(human=20, rounds=1)], "run_dir": "run"}
+    monkeypatch.setattr(_Contest, "winner", lambda _: None)  # a probe would displace this tiny model
     starts, weight = [], lambda: model.bert.classifier.weight.detach().clone()
     model.on_train_start = lambda: starts.append(weight())
     fit_rounds(model, data, lambda: after.make_trainer("run"), **parts)

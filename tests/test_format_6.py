@@ -63,11 +63,13 @@ def test_an_evaluation_and_a_certificate_still_stand_and_nothing_is_asked_again(
     final = read_csv("final-checked.csv")
     certify(old, "checked")
     assert [row["final_label"] for row in read_csv("final-checked.csv")] == [row["final_label"] for row in final]
-    old.imfl("evaluate", run)
+    assert old.status(run)["advice"] == said("checked")["advice"]
+    old.imfl("evaluate", run)  # which fits its stand-ins again, by today's method
     version, after = contents(old, run)
     assert version == FORMAT_VERSION and keeps_every_row(after, before)
     assert [row for row in after["questions"] if "prediction" not in row] == before["questions"]  # but the free LLM
-    assert old.status(run)["advice"] == said("checked")["advice"]
+    evaluated, *others = old.status(run)["advice"]
+    assert "of 60 random texts of the pool" in evaluated and others == said("checked")["advice"][1:]
 
 
 @pytest.mark.parametrize(("name", "reason"), [("brought", "initial labels"), ("changed", "the guidelines changed")])

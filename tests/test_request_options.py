@@ -12,6 +12,7 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification, RunStopped
 from imfl_pl.annotators import Job, OpenAIAnnotator
 from imfl_pl.annotators.request_body import needs_a_cache_point
+from imfl_pl.cli.first_config import config_text
 from imfl_pl.errors import OverBudget
 from imfl_pl.items import Item
 from imfl_pl.pool import Pool
@@ -193,5 +194,6 @@ def test_which_names_get_a_cache_point():
 
 def test_the_default_model_has_its_listed_prices_wherever_it_is_priced():
     pattern = r"gpt-6-luna, usd_per_million_input: ([\d.]+), usd_per_million_output: ([\d.]+)"
-    for name in ("docs/llm-annotators.md", "imfl_pl/cli/first_config.py"):
-        assert set(re.findall(pattern, (ROOT / name).read_text(encoding="utf-8"))) == {("0.10", "0.50")}
+    first_config = config_text({}, "Classification", {}, [], "EmbeddingProbe", "Sheet", "")
+    for text in ((ROOT / "docs/llm-annotators.md").read_text(encoding="utf-8"), first_config):
+        assert set(re.findall(pattern, text)) == {("0.10", "0.50")}

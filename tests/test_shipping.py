@@ -123,7 +123,7 @@ def test_a_probe_of_tags_and_what_is_refused(project, monkeypatch, tiny_model):
 
     project.use_lora(tiny_model())
     project.fit("--budget.human", 30, "--budget.rounds", 1, "--trainer.limit_train_batches", 1)
-    project.imfl("export", "run", "--model", "lora", code=2)
+    project.imfl("export", "run", "--model", "lora", "--round", 1, code=2)
     assert "--merged" in project.err
 
 
@@ -183,7 +183,7 @@ def test_the_other_forms_say_how_the_columns_are_joined(project, mails, tiny_mod
 
     project.use_lora(tiny_model())
     project.fit("--trainer.limit_train_batches", 1)
-    project.imfl("export", "run", "--adapter", "adapter", "--merged", "merged")
+    project.imfl("export", "run", "--adapter", "adapter", "--merged", "merged", "--round", 1)
     for folder in ("adapter", "merged"):
         usage = json.loads(Path(folder, "imfl.json").read_text())
         assert usage["fields"] == FIELDS and "colon" in usage["how_to_join"]

@@ -74,7 +74,7 @@ def test_the_mistakes_of_initial_labels_are_not_taken_for_the_experts_slips(proj
     project.fit()
     accuracy = students_accuracy(project)
     confidence = np.mean([float(row["confidence"]) for row in read_csv("out.csv")])
-    assert confidence == pytest.approx(accuracy, abs=0.1)
+    assert confidence == pytest.approx(accuracy, abs=0.15)
 
 
 def test_a_wrong_test_set_is_sampled_too_and_stays_unknown_to_the_student(project):

@@ -139,7 +139,7 @@ def _conclude(
     predictions, probabilities = _saved_predictions(ledger, sample)
     if not predictions or (side.needs_probabilities and not probabilities):
         found = _predictions(fits, tuning, items + sample.skipped, seen, folds)
-        predictions = predictions or list(map(said, found))  # an earlier release saved no probabilities, and it stands
+        predictions = list(map(said, found))
         probabilities = packed(of=[one.distributions for one in found[: len(items)]]) if run.task.labels else ""
     marked = [
         Marked(answer.item.id, answer.item.text, str(answer.label), *prediction)
