@@ -3,6 +3,7 @@ import itertools
 from pathlib import Path
 
 from benchmarks.claim import __doc__ as description
+from benchmarks.claim.names import measure_names
 from benchmarks.claim.runs import measure
 from benchmarks.claim.splits import RECORDINGS, split_of
 from benchmarks.students.common import measure_once, parser
@@ -25,6 +26,8 @@ def main() -> None:
             continue
         key = {"encoder": Path(options.encoder).name, "set": name, "method": method, "seed": seed}
         one = functools.partial(measure, split, method, seed, options.encoder, settings)
+        if method == "names":
+            one = functools.partial(measure_names, split, options.encoder)
         measure_once("scores", key, options.run_dir, one, study="claim")
 
 

@@ -37,16 +37,16 @@ def measure(split: Split, method: str, seed: int, encoder: str, settings: list[s
 
     truth = [one["label"] for one in split.test]
     predicted = _predicted(folder, "student.csv")
-    row["f1"] = _f1(truth, [one["prediction"] for one in predicted])
+    row["f1"] = weighted_f1(truth, [one["prediction"] for one in predicted])
     row["accuracy"] = round(
         100 * fmean(one["prediction"] == true for one, true in zip(predicted, truth, strict=True)), 2
     )
     row["confidence"] = round(100 * fmean(float(one["confidence"]) for one in predicted), 2)
     if method in ("all", "800"):
         task = Classification("?", split.labels)
-        row["llm_f1"] = _f1(truth, [task.parse(one["llm"]) or "" for one in split.test])
+        row["llm_f1"] = weighted_f1(truth, [task.parse(one["llm"]) or "" for one in split.test])
         predicted = _predicted(folder, "both.csv", "--ask_llm", ASKED_SHARE)
-        row["both_f1"] = _f1(truth, [one["prediction"] for one in predicted])
+        row["both_f1"] = weighted_f1(truth, [one["prediction"] for one in predicted])
         row["asked_percent"] = round(100 * fmean(one["predicted_by"] != "student" for one in predicted), 1)
     return row
 
@@ -86,5 +86,5 @@ def _predicted(folder: Path, name: str, *arguments: object) -> Rows:
     return kept.read(folder / name)
 
 
-def _f1(truth: list[str], given: list[str]) -> float:
+def weighted_f1(truth: list[str], given: list[str]) -> float:
     return round(100 * f1_score(truth, given, average="weighted"), 2)

@@ -94,7 +94,7 @@ def _at_prediction(method: str) -> str:
 
 
 def _calibration() -> str:
-    rows = [row for row in rows_of("scores", "claim") if not row["method"].startswith("random")]
+    rows = [row for row in rows_of("scores", "claim") if not row["method"].startswith(("random", "names"))]
     gaps = np.array([float(row["confidence"]) - float(row["accuracy"]) for row in rows])
     within = f"{(np.abs(gaps) <= 5).sum()} of {len(gaps)} runs within 5 points"
     return f"Confidence less accuracy: {gaps.mean():+.1f} on average, {within}, at worst {max(gaps, key=abs):+.1f}."
@@ -130,7 +130,7 @@ def _mean(by_seed: np.ndarray) -> float:
 
 def main() -> None:
     picks = table({}, {"The student's picks over the judge's": (scores("student-picks"), scores("all"))})
-    intents = [f"{INTENTS}, {method}: {scores(method)(INTENTS)}" for method in ("alone-60", "random-60")]
+    intents = [f"{INTENTS}, {method}: {scores(method)(INTENTS)}" for method in ("alone-60", "random-60", "names")]
     parts = [*_against_random(SMALL), *_against_random(DEFAULT), _against_no_llm(), picks, *intents, _calibration()]
     print("\n\n".join([*parts, *map(_at_prediction, ("all", "800"))]))
     picture().savefig(PICTURE, dpi=100)
