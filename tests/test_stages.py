@@ -66,6 +66,7 @@ def test_the_persons_texts_come_last_and_the_rate_rises_again_for_them(overlappi
 def test_the_first_stage_has_the_llms_own_answers_only_if_the_person_bears_them_out(overlapping, plans, is_useless):
     project, rows = overlapping
     rng = random.Random(0)
+    project.config["budget"]["human"] = 45  # too few to learn from alone
     if is_useless:
         rows = [row | {"label": rng.choice(LABELS)} for row in rows]
         write_csv("recorded.csv", rows)
@@ -91,3 +92,12 @@ def test_a_tuned_encoder_helps_to_pick_once_it_is_tuned(project):
     with project.ledger() as ledger:
         picked = {one.item.id for one in ledger.by_people() if one.question.round == 2}
         assert picked and picked <= ledger.outputs.opinions["by_item"].keys()
+
+
+@pytest.mark.parametrize(("llm", "human", "has_stages"), [(0, 40, True), (0, 60, False), (150, 90, False)])
+def test_with_no_llm_of_use_enough_labels_are_learnt_alone(overlapping, plans, llm, human, has_stages):
+    project, rows = overlapping
+    write_csv("recorded.csv", [row | {"label": "other"} for row in rows])
+    project.fit("--budget.llm", llm, "--budget.human", human, "--trainer.limit_train_batches", 1)
+    assert bool(plans[-1].first_stage) == has_stages
+    assert ({one.source for one in plans[-1].training} == {"human"}) != has_stages

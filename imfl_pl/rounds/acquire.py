@@ -12,11 +12,11 @@ from imfl_pl.pool import draw
 from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
 from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
 from imfl_pl.rounds.ask import Ask, Batch
-from imfl_pl.rounds.assess import check_llm
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
 from imfl_pl.rounds.earned import foretell, share_with_the_llm
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
+from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
 from imfl_pl.run import open_round
 from imfl_pl.run.budget import skips_not_replaced

@@ -11,6 +11,7 @@ from itertools import accumulate
 from imfl_pl.items import Answer, Example, content_id
 from imfl_pl.pool import draw
 from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
 from imfl_pl.students.prediction import Lessons
 from imfl_pl.targets import Fused, mixed
@@ -31,12 +32,22 @@ def judged_stages(
     `barred` are the content ids of texts that the student must not see.
     """
     labelled = fused.fuse(answers, run.task, posterior.verdicts())
-    unlabelled = _unlabelled(run, fused, labelled, posterior, lessons, barred)
     theirs = [example for example in labelled if example.source == "human"]
+    if len(theirs) >= lessons.enough_of_each * len(run.task.labels) and not _has_an_llm_of_use(run, labelled):
+        return [], theirs  # the judge knows no more than these, and frozen embeddings would hold the student back
+    unlabelled = _unlabelled(run, fused, labelled, posterior, lessons, barred)
     others = [example for example in labelled if example.source != "human"] + unlabelled
     if not (lessons.in_stages and theirs and others):
         return [], labelled + unlabelled
     return _towards_the_llm(run, others, answers, posterior), _with_reminders(theirs, others, run.seed)
+
+
+def _has_an_llm_of_use(run: Run, labelled: Sequence[Example]) -> bool:
+    """Only one LLM is checked, so a run with several is taken to have one."""
+    if not any(example.source == "llm" for example in labelled):
+        return False
+    check = check_llm(run, is_judged=True)
+    return not check.is_useless or len(check.names) > 1
 
 
 def _unlabelled(

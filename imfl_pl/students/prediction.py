@@ -54,6 +54,8 @@ class Lessons:
     few: float = 0  # with fewer labels than this, unlabelled texts are taught too
     with_pool: int = 0  # up to so many texts in all
     characters: float = math.inf  # and only as far as they then have no more text than this
+    # With so many of the person's examples for each label, and no LLM of any use, it learns only the person's texts.
+    enough_of_each: float = math.inf
     in_stages: bool = True  # whether the order matters to it, so that the person's texts come last
     by_words: bool = False  # whether that judge also reads the texts' words, which embeddings blur
 

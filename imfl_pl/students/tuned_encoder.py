@@ -33,7 +33,7 @@ _SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
-_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=250_000, by_words=True)
+_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=250_000, enough_of_each=15, by_words=True)
 
 
 class TunedEncoder(EmbeddingProbe):
