@@ -94,7 +94,7 @@ def test_a_tuned_encoder_helps_to_pick_once_it_is_tuned(project):
         assert picked and picked <= ledger.outputs.opinions["by_item"].keys()
 
 
-@pytest.mark.parametrize(("llm", "human", "has_stages"), [(0, 40, True), (0, 60, False), (150, 90, False)])
+@pytest.mark.parametrize(("llm", "human", "has_stages"), [(0, 40, True), (0, 60, False), (140, 90, False)])
 def test_with_no_llm_of_use_enough_labels_are_learnt_alone(overlapping, plans, llm, human, has_stages):
     project, rows = overlapping
     write_csv("recorded.csv", [row | {"label": "other"} for row in rows])

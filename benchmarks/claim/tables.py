@@ -34,16 +34,16 @@ def scores(method: str, column: str = "f1", encoder: str = SMALL) -> Scores:
 
 
 def table(means: dict[str, Scores], leads: dict[str, tuple[Scores, Scores]]) -> str:
-    """It has a row for each data set, and two of means. A mean leaves out a set that was never run in that way."""
+    """It has a row for each data set, and two of means. A mean lead leaves out a set that lacks that rival."""
     groups = {NAMES[name]: [name] for name in RECORDINGS}
-    groups["**Mean**"] = list(RECORDINGS)
+    groups["Mean"] = list(RECORDINGS)
     groups["Mean without Banking77"] = [name for name in RECORDINGS if name != "banking77"]
     rows = []
     for title, names in groups.items():
         cells = [title]
         for of_set in means.values():
-            found = _by_seed([of_set(name) for name in names])
-            cells.append(f"{found.mean():.1f}" if len(found) else "")
+            mean = _mean(np.mean([of_set(name) for name in names], 0))
+            cells.append(f"{mean:.1f}" if np.isfinite(mean) else "")
         for ours, theirs in leads.values():
             found = _by_seed([ours(name) - theirs(name) for name in names])
             cells.append(_lead(found))
