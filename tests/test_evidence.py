@@ -1,6 +1,7 @@
 """What each kind of answer may be taken to show, in whole runs on classes that overlap."""
 
 import random
+from dataclasses import replace
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from imfl_pl.rounds import FitPlanner
 from imfl_pl.rounds.kappa import kappa_interval
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.selection import Candidates
+from imfl_pl.students import tuned_encoder
 from imfl_pl.students.penalty import best_penalty
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 
@@ -95,6 +97,8 @@ def test_confidence_allows_for_a_person_who_often_slips(project):
 
 def test_a_bold_tuned_encoder_is_scaled_with_no_audit(project, english_encoder, monkeypatch):
     monkeypatch.setattr("imfl_pl.students.tuned_encoder._SHARPNESS", 6)
+    lessons = replace(tuned_encoder._LESSONS, enough_of_each=1000)  # so that the pool is taught, which makes it bold
+    monkeypatch.setattr(tuned_encoder, "_LESSONS", lessons)
     project.use_rows(overlapping_rows(300), human=100, llm=0, rounds=1)
     project.config["data"]["encoder"] = english_encoder
     project.fit("--model", "TunedEncoder", "--model.learning_rate", 0.01)
