@@ -1,6 +1,7 @@
 """`predict --ask_llm`, and an evaluation's figures for the student, the LLM and both."""
 
 import json
+import threading
 from pathlib import Path
 from statistics import fmean
 
@@ -305,3 +306,13 @@ def test_a_files_columns_are_weighed_in_for_free_each_at_its_own_trust(project):
     assert choice["both"]["value"] == pytest.approx(accuracy(found), abs=0.01)
     assert "predicted_by" not in predict(project, "--min_precision", 0.6)[0] and "not weighed in" in project.err
     assert evaluated(project, "--items", 6)["choice"]["llm_name"] == "good"
+
+
+def test_a_ledger_is_not_closed_under_a_request_that_is_still_reading_it(tmp_path):
+    ledger = Ledger(tmp_path / "ledger.sqlite")
+    closer = threading.Thread(target=ledger.close)
+    with ledger.snapshot():
+        closer.start()
+        closer.join(0.2)
+        assert ledger.answers() == []
+    closer.join()

@@ -59,7 +59,8 @@ class Store:
         return self._rows("PRAGMA user_version")[0][0]
 
     def close(self) -> None:
-        self._connection.close()
+        with self._lock:  # closing it under another thread's statement would crash the process
+            self._connection.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
