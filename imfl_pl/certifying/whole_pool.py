@@ -21,6 +21,7 @@ from imfl_pl.rounds.junk import LIKELY, Junk
 from imfl_pl.run.handover import handed_over
 from imfl_pl.students import traits_of
 from imfl_pl.tables import write_whole
+from imfl_pl.tasks.decisions import on_offer
 
 PART = 4000  # texts
 _MOST_LEARNT = 3000  # texts of each kind
@@ -86,8 +87,7 @@ class WholePool:
     def _likeliest(self, beliefs: np.ndarray, skips: np.ndarray, items: Sequence[Item]) -> tuple[list[str], np.ndarray]:
         """The `beliefs` are about a text that gets a label, and `skips` are the chances that it gets none."""
         task = self.run.task
-        zeros = np.zeros((len(items), len(task.labels)))
-        beliefs = (beliefs + 1e-12) * np.isfinite(task.decision_logits(zeros, [item.text for item in items]))
+        beliefs = (beliefs + 1e-12) * on_offer(task, [item.text for item in items])
         sure = (1 - skips) * (beliefs.max(-1) / beliefs.sum(-1)).prod(-1)
         labels = list(map(task.label_of, beliefs.argmax(-1).tolist()))
         for row in np.flatnonzero(skips > LIKELY):

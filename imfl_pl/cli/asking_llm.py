@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.quick_check import given_settings
-from imfl_pl.errors import InputError
 from imfl_pl.run import RunFolder
 from imfl_pl.run.cap import keep_cap
 
@@ -15,14 +14,11 @@ if TYPE_CHECKING:
 
 def callbacks_to_ask_with(command: str, run_dir: str, overrides: Sequence[str]) -> list[object]:
     """Build them from the run's config, with any more configs and `--KEY VALUE` pairs on top."""
-    folder = RunFolder(run_dir)
-    folder.require()
-    if not folder.config_path.is_file() and not {"--config", "-c"} & set(overrides):
-        raise InputError(
-            f"{run_dir} has no config.yaml to name its LLM, as a run that was made from Python has none. Give a config "
-            "with --config, or use `ask_llm` from Python, with the `callbacks` that `fit_rounds` had."
-        )
-    words = saved_arguments(command, run_dir, overrides)
+    if_none = (
+        f"{run_dir} has no config.yaml to name its LLM, as a run that was made from Python has none. Give a config "
+        "with --config, or use `ask_llm` from Python, with the `callbacks` that `fit_rounds` had."
+    )
+    words = saved_arguments(command, run_dir, overrides, if_none)
     given_settings(words, command)  # which refuses a wrong key before torch loads
     from imfl_pl.cli.settings import Settings
 

@@ -43,13 +43,17 @@ def located(name: str, config_folders: Sequence[Path], may_be_a_file: bool) -> s
     return str(found.absolute()) if found else name
 
 
-def saved_arguments(command: str, run_dir: str, overrides: Sequence[str]) -> list[str]:
-    """Those of the run's last `imfl fit`, with any more configs and `--KEY VALUE` pairs on top."""
+def saved_arguments(command: str, run_dir: str, overrides: Sequence[str], if_none: str = "") -> list[str]:
+    """Those of the run's last `imfl fit`, with any more configs and `--KEY VALUE` pairs on top.
+
+    `if_none` is the message for a run with no config, where the usual one would mislead.
+    """
     folder = RunFolder(run_dir)
     folder.require()
     if not folder.config_path.is_file() and not {"--config", "-c"} & set(overrides):
         raise InputError(
-            f"{run_dir} has no config.yaml to say who labels, as a run that was made from Python has none. "
+            if_none
+            or f"{run_dir} has no config.yaml to say who labels, as a run that was made from Python has none. "
             f"Give a config with --config, or call `imfl_pl.{command}` from Python."
         )
     return [*["--config", str(folder.config_path)] * folder.config_path.is_file(), *overrides, "--run_dir", run_dir]

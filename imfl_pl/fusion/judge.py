@@ -290,6 +290,11 @@ class Judge:
 
     def llm_gain(self) -> float:
         """How much better the person's answers are foretold with the present LLM's than without, in nats."""
+        return self._llm_gain
+
+    @functools.cached_property
+    def _llm_gain(self) -> float:
+        """It takes five fits, and the plan of a fit and its report both ask for it."""
         hints = self._without(0, 1, _CONFIDENCE, _STUDENT)
         without = self._cross_validated(hints, self._folds.scale).beliefs(hints)
         return self._log_likelihood(self._folds.beliefs(self._without(_STUDENT))) - self._log_likelihood(without)

@@ -44,7 +44,7 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     tested = [one.label for one in predict(evaluation.items)]
     on_evaluation = (tested, evaluation.labels) if tested else on_audit
     has_test_set = bool(tested and run.dataset.test.items)
-    score = functools.partial(_score, task)
+    score = functools.partial(text_score, task)
     return Report(
         round=number,
         llm=estimate([score(given, person) for person, given in llm.audited]),
@@ -79,12 +79,12 @@ def _llm_scores(run: Run, audit: LabelledSet) -> list[LLMScore]:
     compared = list(labels_to_compare(ledger).items())
 
     def agreement(given: dict[str, str], labels: list[tuple[str, str]]) -> Estimate | None:
-        return estimate([_score(run.task, given[key], label) for key, label in labels if key in given])
+        return estimate([text_score(run.task, given[key], label) for key, label in labels if key in given])
 
     return [LLMScore(name, agreement(given, compared), agreement(given, audited)) for name, given in said.items()]
 
 
-def _score(task: Task, given: str, truth: str) -> float:
+def text_score(task: Task, given: str, truth: str) -> float:
     """Most tags apply to few texts, so counting each by itself would give a high figure for never tagging."""
     return float(given == truth) if task.form == "several" else task.credit(given, truth)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from imfl_pl.items import Item
 from imfl_pl.pool import LabelledSet, draw
-from imfl_pl.rounds.assess import WATCHED_TEXTS
+from imfl_pl.rounds.assess import WATCHED_TEXTS, text_score
 from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe, cross_validated
@@ -173,10 +173,7 @@ def _report_of(run: Run, winner: Rival, tested: LabelledSet, report: Report) -> 
     known = [place for place, item in enumerate(tested.items) if item.id in winner.labels]
     given = [winner.labels[tested.items[place].id] for place in known]
     truths = [tested.labels[place] for place in known]
-    if task.form == "several":
-        accuracy = estimate([float(label == truth) for label, truth in zip(given, truths, strict=True)])
-    else:
-        accuracy = estimate(list(map(task.credit, given, truths)))
+    accuracy = estimate([text_score(task, label, truth) for label, truth in zip(given, truths, strict=True)])
     return replace(
         report,
         student=accuracy if report.measured_on == "holdout" else None,

@@ -18,6 +18,7 @@ from imfl_pl.run import Ledger
 from imfl_pl.run.provenance import provenance
 from imfl_pl.students import Predict
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.decisions import choices_of
 
 SPARE_TEXTS = 1780  # that the judge sees beyond the budget's. With the default, a round then embeds at most 3,000
 _LEAST_BUDGET = 1000
@@ -111,9 +112,7 @@ class RunEvidence:
 
     def choices_of(self, labels: Sequence[str], items: Sequence[Item]) -> np.ndarray:
         """The alternative that each label takes in each decision."""
-        targets = {label: np.array(self.task.target(label)) for label in set(labels)}
-        signs = np.array([targets[label] for label in labels]).reshape(-1, len(self.task.labels))
-        return self.task.decision_logits(signs - 0.5, [item.text for item in items]).argmax(-1)
+        return choices_of(self.task, labels, [item.text for item in items])
 
     def llm_places(self, answers: Sequence[Answer]) -> dict[str | None, int]:
         """By author, where each LLM stands in the evidence. The one that the report describes is first."""
@@ -175,7 +174,7 @@ class RunEvidence:
         items = [known[item_id] for item_id in sorted(known)]
         judge = Judge(self.about(items, self._smoothed(items), usable, self.llm_places(usable), self.opinions()))
         rows = {item.id: row for row, item in enumerate(items)}
-        best = [answer for key, answer in self.best_llm_answers().items() if key not in withheld]
+        best = [answer for key, answer in self.ledger.best_llm_answers().items() if key not in withheld]
         return Posterior(items, judge, self._said(best, rows))
 
     def _names(self) -> np.ndarray | None:
@@ -248,10 +247,6 @@ class RunEvidence:
     def _picked_for_llm(self, labels: int) -> int:
         """An LLM that answers all the texts needs no sample to pick them from."""
         return 0 if self.ledger.state.llm_answers_all else labels
-
-    def best_llm_answers(self) -> Mapping[str, Answer]:
-        """By item id, the answer of the best LLM that answered the item. Held-out items are among them."""
-        return self.ledger.best_llm_answers()
 
     def _smoothed(self, items: Sequence[Item]) -> np.ndarray:
         ids = [item.id for item in items]
