@@ -39,6 +39,16 @@ def test_each_recipe_has_its_own_vectors_in_the_cache(english_encoder):
     assert 0 < abs(Embedder(english_encoder, Recipe(int8=True)).embed(texts) - expected[Recipe()]).max() < 0.01
 
 
+def test_a_cpu_runs_an_encoder_that_was_saved_in_fp16_in_fp32(english_encoder, tmp_path):
+    SentenceTransformer(english_encoder).half().save(str(tmp_path))
+    as_saved = SentenceTransformer(str(tmp_path), device="cpu")
+    assert next(as_saved.parameters()).dtype == torch.float16
+    texts = ["My card has not come.", "Where is the parcel?"]
+    encoder = SentenceEncoder(str(tmp_path), Recipe(), torch.device("cpu"))
+    in_fp32 = as_saved.float().encode(texts, normalize_embeddings=True)
+    assert encoder(texts).detach().numpy() == pytest.approx(in_fp32, abs=1e-6)
+
+
 def test_streams_change_no_vector_and_give_the_threads_back(english_encoder):
     rng, before, vectors = random.Random(0), torch.get_num_threads(), []
     texts, embedder = (

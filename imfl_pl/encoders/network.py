@@ -34,6 +34,8 @@ class SentenceEncoder(nn.Module):
                 f"`data.encoder` is {shown(name, 200)}, which could not be loaded "
                 f"({str(error).splitlines()[0]}). Set it to a sentence-transformers id or folder."
             ) from error
+        if self._device.type == "cpu":
+            self.model.float()  # it is loaded as it was saved, and in fp16 a CPU takes seven times as long
         self.has_layers = not isinstance(self.model[0], StaticEmbedding)
         self.most_tokens = int(min(self.model.max_seq_length or MOST_CHARACTERS, MOST_CHARACTERS))
         # A prompt that the model names as its default stands in wherever the recipe has none.
