@@ -9,8 +9,8 @@ from imfl_pl.errors import InputError, RunStopped, listed
 from imfl_pl.evaluation.choice import Marks, choose
 from imfl_pl.evaluation.figures import Evaluation, Marked, Way, level_of_look
 from imfl_pl.items import Item, content_id
-from imfl_pl.results.column_cells import SaidByAuthor
 from imfl_pl.results.decisions import likeliest
+from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.runs_llm import RunsLLM, annotation_of

@@ -18,7 +18,7 @@ from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
 from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions, texts_to_forget
 from imfl_pl.pool.llm_columns import Said
-from imfl_pl.results.column_cells import SaidByAuthor
+from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.runs_llm import RunsLLM
 from imfl_pl.results.saved_student import SavedStudent

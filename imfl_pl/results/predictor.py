@@ -21,8 +21,8 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED
-from imfl_pl.results.column_cells import ColumnCells
 from imfl_pl.results.decisions import likeliest
+from imfl_pl.results.file_columns import FileColumns
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
 from imfl_pl.results.promise import Promise, Promises
 from imfl_pl.results.saved_student import SavedStudent
@@ -201,7 +201,7 @@ class Predictor(SavedStudent, FilePredictor):
     def _weighs_columns(self, file: CheckedFile, min_precision: float | None) -> bool:
         """Say whether the file has columns of LLMs' answers that can be weighed in. If they cannot, it says why."""
         with self.folder.reading() as ledger:
-            columns = ColumnCells(self.task, ledger, file.table).authors
+            columns = FileColumns(self.task, ledger, file.table).authors
         if columns and (why := self.why_not_weighed(min_precision)):
             say(f"The LLMs' answers under {listed(columns)} are not weighed in, since {why}.")
             return False

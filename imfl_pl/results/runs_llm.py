@@ -19,7 +19,7 @@ from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.schedule import BudgetStep
 from imfl_pl.run import Ledger, RunFolder, with_paths_found
-from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.agreement import undisputed_examples
 from imfl_pl.run.cap import keep_cap, spending_limit, standing_cap
 from imfl_pl.run.saved_keys import without_default_keys
 
@@ -139,9 +139,7 @@ class RunsLLM:
         """The LLM is shown the person's answers as in the rounds, since that is where its trust was earned."""
         count = self._annotation.examples if self.annotator.reads_prompts else 0
         items = [question.item for question in questions]
-        disputed = disagreements(self._ledger)
-        theirs = (answer for answer in self._ledger.trainable() if answer.source == "human")
-        shots = [(answer.item, str(answer.label)) for answer in theirs if answer.item.id not in disputed]
+        shots = undisputed_examples(self._ledger)
         examples = choose_examples(items, shots, count, self._annotation.retrieval, self._student.embedder, seed=0)
         return Job(questions, self._task, self._ledger, self._student.folder, examples)
 

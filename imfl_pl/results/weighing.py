@@ -6,8 +6,8 @@ import numpy as np
 
 from imfl_pl.fusion.pair import Pair, fitted_pair, has_any, is_informative
 from imfl_pl.pool.llm_columns import Said
-from imfl_pl.results.column_cells import SaidByAuthor
 from imfl_pl.results.decisions import as_array
+from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.unswayed import Unswayed
 from imfl_pl.tasks import Task

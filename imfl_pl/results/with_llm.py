@@ -15,7 +15,7 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.pool.keys import content_of_key, text_key
 from imfl_pl.pool.labelled_files import batches_for
-from imfl_pl.results.column_cells import ColumnCells, SaidByAuthor
+from imfl_pl.results.file_columns import FileColumns, SaidByAuthor
 from imfl_pl.results.file_predictor import CheckedFile
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.runs_llm import RunsLLM
@@ -50,7 +50,7 @@ class Rows:
 def rows_of_file(student: "Predictor", file: CheckedFile) -> Rows:
     with student.folder.reading() as ledger:
         id_column = (ledger.state.reading or {}).get("id_column") or ""
-        cells = ColumnCells(student.task, ledger, file.table)
+        cells = FileColumns(student.task, ledger, file.table)
 
     def parts() -> Iterator[Part]:
         for batch in batches_for(student.task, file.table):

@@ -176,7 +176,8 @@ def _add_audit(ask: Ask, share: float) -> None:
     wanted = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
     has_llm = ask.left["llm"] > 0 or bool(ask.run.dataset.llm_columns)
     is_due = asked[0].round == ask.round if asked else has_llm
-    drawn, answered = ask.add_random("audit", (wanted - len(done)) * is_due), _answered_by_llm(ask.run)
+    drawn = ask.add_random("audit", (wanted - len(done)) * is_due)
+    answered = ask.run.ledger.answered_by_the_llm()
     ids = [*done, *(answer.item.id for answer in drawn.answered), *(pool.ids[i] for i in drawn.indices)]
     for_llm = [pool.positions[key] for key in ids if key in pool.positions and key not in answered][: ask.left["llm"]]
     ask.left["llm"] -= len(for_llm)
@@ -211,11 +212,6 @@ def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None
     _select(ask, "train", selector, candidates, human, llm)
 
 
-def _answered_by_llm(run: Run) -> set[str]:
-    name = run.ledger.llm_name()
-    return {answer.item.id for answer in run.ledger.by_asked_llms() if answer.author == name}
-
-
 def _llm_goes_first(ask: Ask) -> bool:
     """Where a label is rare it does so in the last round, or the person would never see what it finds there."""
     if not (all(ask.left.values()) and len(ask.free["llm"]) and 1 < ask.round == len(ask.run.ledger.state.quotas)):
@@ -227,7 +223,7 @@ def _llm_goes_first(ask: Ask) -> bool:
 def _try_out_llm(ask: Ask) -> None:
     """An LLM that joins after round 1 answers some of the person's texts, which shows how far it can be trusted."""
     run, positions, held = ask.run, ask.run.pool.positions, ask.relabelled_ids
-    if run.ledger.closed_rounds() and not _answered_by_llm(run):
+    if run.ledger.closed_rounds() and not run.ledger.answered_by_the_llm():
         theirs = [a.item.id for a in run.ledger.trainable() if a.source == "human" and a.question.ask]
         ids = [key for key in theirs if key in positions and key not in held]
         chosen = draw(ids, min(TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)

@@ -130,8 +130,7 @@ def foretell(ask: Ask, predict: Predict) -> None:
 def share_with_the_llm(ask: Ask) -> None:
     """Have the LLM answer some of the person's new texts, and earlier ones too while it has answered few."""
     run = ask.run
-    name = run.ledger.llm_name()
-    answered = {a.item.id for a in run.ledger.answers() if a.source == "llm" and a.author == name}
+    answered = run.ledger.answered_by_the_llm()
     kept = (answer for answer in run.ledger.trainable() if answer.item.id not in ask.relabelled_ids)
     theirs = {answer.item.id: answer.item for answer in kept if answer.source == "human"}
     picked = _picked_for_the_person(ask)

@@ -14,7 +14,7 @@ from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.rounds.judging import RunEvidence, can_judge
 from imfl_pl.run import Ledger, RunFolder, Scope, open_round
 from imfl_pl.run.advice import forget_settling
-from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.agreement import undisputed_examples
 from imfl_pl.run.budget import waiting_questions
 from imfl_pl.run.freshness import pool_changes
 from imfl_pl.run.stamps import Stamp
@@ -121,8 +121,7 @@ class Run:
 
     def human_examples(self) -> list[tuple[Item, str]]:
         """The people's labels that an LLM may be shown."""
-        theirs, disputed = [a for a in self.ledger.trainable() if a.source == "human"], disagreements(self.ledger)
-        return [(a.item, str(a.label)) for a in [a for a in theirs if a.item.id not in disputed] or theirs]
+        return undisputed_examples(self.ledger)
 
     def true_labels(self) -> dict[str, Answer]:
         """By item id, the expert's labels under today's task."""

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from imfl_pl.errors import InputError
 from imfl_pl.intervals import share_interval
-from imfl_pl.items import SECOND_LOOKS, Answer
+from imfl_pl.items import SECOND_LOOKS, Answer, Item
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.report import LEVEL, Estimate
 
@@ -90,6 +90,14 @@ def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
         for key, given in people.votes(answers).items()
         if key not in settled and len({tuple(split(str(answer.label))) for answer in given.values()}) > 1
     }
+
+
+def undisputed_examples(ledger: Ledger) -> list[tuple[Item, str]]:
+    """Give the people's labels that an LLM may be shown. Disputed ones serve only where there is no other."""
+    theirs = [answer for answer in ledger.trainable() if answer.source == "human"]
+    disputed = disagreements(ledger)
+    undisputed = [answer for answer in theirs if answer.item.id not in disputed]
+    return [(answer.item, str(answer.label)) for answer in undisputed or theirs]
 
 
 def agreement_lines(agreement: Agreement) -> list[str]:

@@ -186,6 +186,11 @@ class Ledger(Payments):
         """The `answers` of the LLMs that the run has asked, and not those of columns."""
         return [answer for answer in self.answers() if answer.source == "llm" and not answer.is_from_a_column]
 
+    def answered_by_the_llm(self) -> set[str]:
+        """Give the ids of the items that the present LLM has replied about, usably or not."""
+        name = self.llm_name()
+        return {answer.item.id for answer in self.by_asked_llms() if answer.author == name}
+
     def best_llm_answers(self) -> dict[str, Answer]:
         """By item id, the label of the best LLM or column that has given it one."""
         standing = self.llm_standing()

@@ -10,7 +10,7 @@ from imfl_pl.tasks import Task
 SaidByAuthor = dict[str, list[Said | None]]  # with an entry for each text
 
 
-class ColumnCells:
+class FileColumns:
     """Reads those of the run's columns that the `table` has, as the run read the pool's."""
 
     def __init__(self, task: Task, ledger: Ledger, table: Table | LongTable) -> None:
