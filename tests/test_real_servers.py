@@ -74,8 +74,22 @@ def test_every_task(project, tiny_model, home, server, name):
     with server(home, 4096) as url:
         answers = fit(project, url)
     assert len(answers) == project.status()["labels"]["llm"] == 6 and project.status()["tokens"]["output"] > 0
-    assert name != "Classification" or sum(a.label == CASES[name].answer(a.question.item.text) for a in answers) >= 3
     assert "seems to cut" not in project.err and "fewer examples" not in project.err
+
+
+@pytest.mark.parametrize("server", [llama_cpp, ollama])
+def test_plain_texts_get_their_own_labels(project, home, server):
+    phrases = {"positive": "I love this {}. It is wonderful!", "negative": "I hate this {}. It is terrible!"}
+    things = ["film", "book", "phone", "hotel", "song", "chair", "game", "soup"]
+    truth = {phrase.format(thing): label for label, phrase in phrases.items() for thing in things}
+    write_csv("pool.csv", [{"text": text, "label": label} for text, label in truth.items()])
+    project.task.update(instruction="Is this review positive or negative?", labels=list(phrases))
+    del project.config["data"]["test_fraction"]
+    project.config |= {"budget": {"human": 6, "llm": "all", "rounds": 1}, "annotation": {"human": "GoldLabels"}}
+    with server(home, 4096) as url:
+        answers = fit(project, url)
+    assert len(answers) == 16
+    assert sum(answer.label == truth[answer.item.text] for answer in answers) >= 14  # by guessing, once in 500 times
 
 
 def test_llama_cpp_with_too_small_a_context_gets_fewer_examples(project, home):
