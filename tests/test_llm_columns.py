@@ -35,6 +35,7 @@ INCLUDED = Said("include", {"include": 0.8, "exclude": 0.2})
         (SCREENING, ["0.8"], INCLUDED),
         (SCREENING, ["0,8"], INCLUDED),
         (SCREENING, ["80 %", "0.3"], INCLUDED),
+        (SCREENING, ["\uff10\uff0e\uff18", "0.3"], INCLUDED),  # 0.8 in full width, as a Japanese keyboard types it
         (SCREENING, ["80", "1", "0"], INCLUDED),
         (SCREENING, ["1", "80", "0"], Said("exclude", {"include": 0.01, "exclude": 0.99})),
         (SCREENING, ["0.8", "0.1", "70"], INCLUDED),

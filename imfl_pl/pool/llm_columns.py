@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -149,7 +150,7 @@ def _label_that_says_yes(task: Task) -> str | None:
 
 def _as_number(cell: str) -> tuple[float, bool] | None:
     """Give the number that a cell spells, and whether a percent sign follows it."""
-    found = _NUMBER.fullmatch(cell.strip())
+    found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip())
     if found:
         return float(found[1].replace(",", ".")), bool(found[2])
     number = _YES_OR_NO.get(spelling(cell[:10]))
