@@ -244,6 +244,24 @@ def test_each_kind_of_task(project, tiny_model, name):
         assert choice["both"]["value"] > max(0.8, choice["student"]["value"])
 
 
+@pytest.mark.parametrize(("rounds", "is_right"), [(1, True), (2, True), (1, False)])
+def test_multiple_choice_needs_no_audit_to_tell_a_good_llm_from_a_useless_one(project, tiny_model, rounds, is_right):
+    case = CASES["MultipleChoice"]
+    case.set_up(project, tiny_model)
+    project.config["budget"] = {"human": 20, "llm": 28, "rounds": rounds}
+    rows = [{"text": row["text"], **case.row(row["text"])} for row in make_rows(20, seed=1)]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with FakeLLM(case.answer if is_right else lambda text: "AB"[len(text) % 2]) as server:
+        project.use_server(server)
+        project.fit()
+        predicted = predict(project, "--ask_llm", 1, file="new.jsonl")
+        if is_right:
+            choice = evaluated(project, "--input", "new.jsonl", "--ask_llm")["choice"]
+            assert choice["both"]["value"] > max(0.8, choice["student"]["value"])
+        else:
+            assert not weighed(predicted) and "judged on 16 texts" in project.err
+
+
 @pytest.mark.parametrize(("archive", "run"), [("format_1", "runs/finished"), ("format_6", "runs/checked")])
 def test_a_run_of_an_older_format_is_weighed_and_keeps_its_rows(project, archive, run):
     project = unpack(archive, project)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from imfl_pl.results.predictor import Predictor
 
 _ENOUGH_TRUTHS = 50  # from which other people's labels and initial ones are left out, since they have other mistakes
+_ENOUGH_OPINIONS = 20  # from which texts that have none are left out
 _MOST_TEXTS = 1000
 _FOLDS = 5
 _MOST_TAUGHT = 3000  # texts, to the probe of one fold
@@ -44,6 +45,7 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
 
     A text that the student has not learnt is scored by it. For the others, the run may have saved an opinion that was
     formed without the answer. Failing that, a student on an encoder has a cross-validated probe stand in.
+    Where that leaves few texts, a task with no judge takes the others too, with even odds.
     """
     answers = _telling_answers(ledger)
     learnt = ledger.learnt_texts(student.fit.last_answer)
@@ -65,9 +67,19 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
             probes = _kept_or_cross_validated(student, ledger, [answer.item for answer in others])
         opinions.extend(calibrated(probes, _labels_of(student, others)))
     used = [*new, *foretold, *others]
+    if len(used) < _ENOUGH_OPINIONS and not student.task.suits_a_probe:
+        # No LLM had a say in picking these, so they show fairly how often it is right.
+        unforetold = [answer for answer in trained_on if answer.item.id not in saved]
+        opinions.extend(_even_odds(student, unforetold))
+        used += unforetold
     if not used:
         return None
     return Unswayed([content_id(answer.item.text) for answer in used], np.array(opinions), _labels_of(student, used))
+
+
+def _even_odds(student: "Predictor", answers: Sequence[Answer]) -> list[np.ndarray]:
+    offered = (on_offer(student.task, [answer.item.text])[0] for answer in answers)
+    return [is_offered / is_offered.sum(-1, keepdims=True) for is_offered in offered]
 
 
 def _labels_of(student: "Predictor", answers: Sequence[Answer]) -> np.ndarray:
