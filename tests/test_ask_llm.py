@@ -48,6 +48,11 @@ def weighed(rows):
     return [row for row in rows if row["predicted_by"] == BOTH]
 
 
+def write_new_rows(case):
+    rows = [{"text": row["text"], **case.row(row["text"])} for row in make_rows(20, seed=1)]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
 def fit_with_recording(project, llm_accuracy, *arguments):
     project.use_rows(POOL, noisy(EVERY_ROW, llm_accuracy), human=80, llm=150, rounds=1)
     write_csv("new.csv", NEW)
@@ -226,8 +231,7 @@ def test_each_kind_of_task(project, tiny_model, name):
     case.set_up(project, None if case.probe else tiny_model)
     project.config["budget"] = {"human": 24, "llm": 20, "rounds": 1}
     project.config["acquisition"] = {"audit": 0.5}
-    rows = [{"text": row["text"], **case.row(row["text"])} for row in make_rows(20, seed=1)]
-    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    write_new_rows(case)
     with FakeLLM(case.answer) as server:
         project.use_server(server)
         project.fit()
@@ -249,8 +253,7 @@ def test_multiple_choice_needs_no_audit_to_tell_a_good_llm_from_a_useless_one(pr
     case = CASES["MultipleChoice"]
     case.set_up(project, tiny_model)
     project.config["budget"] = {"human": 20, "llm": 28, "rounds": rounds}
-    rows = [{"text": row["text"], **case.row(row["text"])} for row in make_rows(20, seed=1)]
-    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    write_new_rows(case)
     with FakeLLM(case.answer if is_right else lambda text: "AB"[len(text) % 2]) as server:
         project.use_server(server)
         project.fit()

@@ -55,31 +55,27 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
     new = [answer for answer in answers if content_id(answer.item.text) not in learnt]
     trained_on = [answer for answer in answers if content_id(answer.item.text) in learnt]
     foretold = [answer for answer in trained_on if answer.item.id in saved]
-    others = [answer for answer in trained_on if answer.item.id not in saved and student.is_an_encoder]
+    others = [answer for answer in trained_on if answer.item.id not in saved]
 
     opinions = [np.asarray(one.distributions) for one in student.predictions([answer.item.text for answer in new])]
     for answer in foretold:
         (is_offered,) = on_offer(student.task, [answer.item.text])
         opinion = tempered(np.maximum(saved[answer.item.id], _LEAST_OPINION) * is_offered, student.temperature)
         opinions.append(opinion * is_offered)
-    if others:
+    used = [*new, *foretold]
+    if others and student.is_an_encoder:
         with running_on(student.fit.student.get("accelerator")):
             probes = _kept_or_cross_validated(student, ledger, [answer.item for answer in others])
         opinions.extend(calibrated(probes, _labels_of(student, others)))
-    used = [*new, *foretold, *others]
-    if len(used) < _ENOUGH_OPINIONS and not student.task.suits_a_probe:
+        used += others
+    elif others and len(used) < _ENOUGH_OPINIONS and not student.task.suits_a_probe:
         # No LLM had a say in picking these, so they show fairly how often it is right.
-        unforetold = [answer for answer in trained_on if answer.item.id not in saved]
-        opinions.extend(_even_odds(student, unforetold))
-        used += unforetold
+        is_offered = on_offer(student.task, [answer.item.text for answer in others])
+        opinions.extend(is_offered / is_offered.sum(-1, keepdims=True))
+        used += others
     if not used:
         return None
     return Unswayed([content_id(answer.item.text) for answer in used], np.array(opinions), _labels_of(student, used))
-
-
-def _even_odds(student: "Predictor", answers: Sequence[Answer]) -> list[np.ndarray]:
-    offered = (on_offer(student.task, [answer.item.text])[0] for answer in answers)
-    return [is_offered / is_offered.sum(-1, keepdims=True) for is_offered in offered]
 
 
 def _labels_of(student: "Predictor", answers: Sequence[Answer]) -> np.ndarray:
