@@ -12,6 +12,9 @@ When a result is meant to change, record it again, and read the diff before you 
 
 The variable is a shell pattern for the names of the outputs to record. All the others are still compared. An output
 that is within the tolerance keeps its stored digits, so the diff shows only what has changed.
+
+Floats may differ by about 0.001, so that the results hold on another processor. On the kind of processor that recorded
+them, `IMFL_TOLERANCE=0` holds them to every stored digit.
 """
 
 import logging

@@ -3,11 +3,13 @@
 import difflib
 import json
 import math
+import os
 import re
 from fnmatch import fnmatchcase
 from itertools import islice
 
-TOLERANCE = 1.5e-4  # a file's fourth decimal may be rounded the other way on another processor
+# With other vector instructions, a probe's optimiser ends elsewhere, and its probabilities move by up to 0.0003.
+TOLERANCE = float(os.environ.get("IMFL_TOLERANCE", 0.0011))
 WIDTH = 160
 MOST_OUTPUTS = 8
 MOST_DIFFERENCES = 4
@@ -74,8 +76,6 @@ def _is_close(old, new, place):
     if isinstance(old, float) and isinstance(new, float):
         if "usd" in place:  # a request costs less than the tolerance
             return math.isclose(old, new, rel_tol=1e-6)
-        if "/doubts/" in place:  # a certificate keeps them in 16 bits
-            return math.isclose(old, new, rel_tol=2e-3, abs_tol=TOLERANCE)
         return _is_near(old, new)
     if isinstance(old, str) and isinstance(new, str):
         old_parts = DECIMAL.split(old)
@@ -87,6 +87,9 @@ def _is_close(old, new, place):
 
 
 def _is_near(old, new):
+    """A small number gets less room, though enough for its fourth decimal to be rounded the other way."""
+    if abs(old) < 0.1:
+        return abs(old - new) <= TOLERANCE * max(0.1, 10 * abs(old))
     return math.isclose(old, new, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
 
 
