@@ -34,7 +34,9 @@ class ContinuingLogger(TensorBoardLogger):
 
 def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Sequence[Prediction]) -> None:
     """The `predictions` are those on the evaluation set."""
-    ledger, spending, budget = run.ledger, run.ledger.spending(), run.ledger.state.budget.labels
+    ledger = run.ledger
+    spending = run.ledger.spending()
+    budget = run.ledger.state.budget.labels
     by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
     by_round |= {f"budget_left/{source}": budget[source] - ledger.spent(source) for source in SOURCES}
     by_round |= {"llm/usd": spending.usd, "llm/tokens": spending.input_tokens + spending.output_tokens}
@@ -54,13 +56,16 @@ def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Seque
         _draw_predictions(run, writer, predictions, fit)
     for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
         writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
-    if lines := [*report_lines(report, _REPORT_ROWS), *advice(ledger)]:
+    lines = [*report_lines(report, _REPORT_ROWS), *advice(ledger)]
+    if lines:
         writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
     writer.flush() if ours else writer.close()
 
 
 def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Prediction], fit: Fit) -> None:
-    task, test, number = run.task, run.evaluation_set(fit.last_answer), fit.round
+    task = run.task
+    test = run.evaluation_set(fit.last_answer)
+    number = fit.round
     marked = list(zip(test.items, test.labels, predictions, strict=True))
     decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
     confidence = np.array([one.probability for one in predictions])

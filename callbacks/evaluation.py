@@ -21,7 +21,8 @@ class Evaluation(Callback):
     """It stands before the callbacks that buy labels."""
 
     def __init__(self, fits: FitPlanner) -> None:
-        self.fits, self.run = fits, fits.run
+        self.fits = fits
+        self.run = fits.run
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         restore_student(self.run, pl_module, trainer.datamodule.plan)
@@ -33,7 +34,9 @@ class Evaluation(Callback):
             exception.add_note(_HOW_TO_COLLATE)
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
-        run, plan, score = self.run, trainer.datamodule.plan, scorer(trainer, self.run)
+        run = self.run
+        plan = trainer.datamodule.plan
+        score = scorer(trainer, self.run)
         if plan.makes_a_student:
             label = scorer(trainer, run, likeliest_at=1.0) if traits_of(pl_module).searches else None
             save_fit(self.fits, plan, trainer.global_step, score, partial(draw_round, run, trainer.loggers), label)

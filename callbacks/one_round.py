@@ -41,7 +41,9 @@ class OneRound(Callback):
             for step in self._steps:
                 step.on_fit_end(trainer, pl_module)
 
-        engine, ledger, path = self._engine, self._engine.ledger, self._engine.run.folder.path
+        engine = self._engine
+        ledger = self._engine.ledger
+        path = self._engine.run.folder.path
         with self._open:
             engine.repeat(buy, until=engine.fits.is_due)
             if is_waiting(ledger):

@@ -18,7 +18,8 @@ class SharedWork(Callback):
     """One that `begins` stands before our callbacks, or in a helper in their place. The other stands after them."""
 
     def __init__(self, team: Team, begins: bool) -> None:
-        self.team, self.begins = team, begins
+        self.team = team
+        self.begins = begins
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         self.team.jobs["score"] = functools.partial(_score_share, trainer)

@@ -67,7 +67,8 @@ def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequenc
 
 def plan_next_fit(engine: Tuning, data: ActiveDataModule, buys: bool = True) -> list[Any]:
     """Give `data` its examples. Returns our callbacks for that fit, in their order."""
-    data.plan, team = engine.fits.plan(), engine.run.team
+    data.plan = engine.fits.plan()
+    team = engine.run.team
     steps = [engine.acquisition, engine.annotation, engine.budget] if buys else []
     return [SharedWork(team, begins=True), Evaluation(engine.fits), *steps, SharedWork(team, begins=False)]
 

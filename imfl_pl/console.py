@@ -59,11 +59,14 @@ def each_remark_once() -> Iterator[None]:
 def unsaid() -> Iterator[None]:
     """For work that will be done again, and spoken of then."""
     global _remarked, _is_unsaid
-    outer, _remarked, _is_unsaid = _remarked, set(), True
+    outer = _remarked
+    _remarked = set()
+    _is_unsaid = True
     try:
         yield
     finally:
-        _remarked, _is_unsaid = outer, False
+        _remarked = outer
+        _is_unsaid = False
 
 
 def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[Any]":

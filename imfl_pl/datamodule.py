@@ -102,15 +102,20 @@ class ActiveDataModule(LightningDataModule):
             raise InputError(f"`data.validation_fraction` is {validation_fraction}. Set it between 0 and 1.")
         if pool is None:
             raise InputError("`data.pool` is not set. Give the file that holds the texts.")
-        texts, context = [text_column] if isinstance(text_column, str) else text_column, context_columns or []
+        texts = [text_column] if isinstance(text_column, str) else text_column
+        context = context_columns or []
         stated = FileFormat(separator, encoding, columns, worksheet)
         llms = [llm_columns] if isinstance(llm_columns, str) else llm_columns or []
         files = (pool, test, test_fraction, initial_labels)
         self.sources = Sources(*files, texts, label_column, id_column, context, stated, llms, llm_probability_of)
         self.embedder = Embedder(encoder, wishes=Wishes(encoder_prefix, encoder_pieces, encoder_int8))
-        self.task, self.train_on, self.targets = task, train_on, targets
-        self.collate, self.batch_size = collate, batch_size
-        self.validation_fraction, self.reinitialise = validation_fraction, reinitialise
+        self.task = task
+        self.train_on = train_on
+        self.targets = targets
+        self.collate = collate
+        self.batch_size = batch_size
+        self.validation_fraction = validation_fraction
+        self.reinitialise = reinitialise
         self.plan = FitPlan(RunFolder(DEFAULT_RUN_DIR))  # of the present fit
 
     @property
@@ -120,7 +125,8 @@ class ActiveDataModule(LightningDataModule):
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run:
         """Read the files and check them against what the run has recorded. Nothing is written."""
         continuity.check_task(self.task, ledger, reworded)
-        self.run, self.plan = Run(folder, ledger, seed, self.sources, self.task, self.embedder), FitPlan(folder, seed)
+        self.run = Run(folder, ledger, seed, self.sources, self.task, self.embedder)
+        self.plan = FitPlan(folder, seed)
         self.task = self.run.task
         return self.run
 
@@ -144,7 +150,8 @@ class ActiveDataModule(LightningDataModule):
         elif sharing > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
             place = (parts, part)
             if parts <= len({example.item.id for example in examples}) < len(examples):
-                examples, place = _share_with_its_repeats(examples, *place, seed), (1, 0)
+                examples = _share_with_its_repeats(examples, *place, seed)
+                place = (1, 0)
             sampler = DistributedSampler[Example](examples, *place, shuffle, seed)  # type: ignore[arg-type]
         return DataLoader(
             examples,  # type: ignore[arg-type]

@@ -31,7 +31,9 @@ class Embedder:
 
     def __init__(self, name: str, recipe: Recipe | None = None, wishes: Wishes | None = None) -> None:
         """A run sets the `recipe` when it opens, with the user's `wishes` over it."""
-        self.name, self._recipe, self._wishes = name, recipe or Recipe(), wishes or Wishes()
+        self.name = name
+        self._recipe = recipe or Recipe()
+        self._wishes = wishes or Wishes()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self._device: torch.device | None = None  # unless it is set, the one that the user chose

@@ -12,7 +12,8 @@ from torch import distributed
 from imfl_pl.errors import InputError, RunStopped
 
 _PATIENCE = datetime.timedelta(days=30)  # helpers wait while a person types or an LLM answers
-_RELEASE, _END = "release", "end"
+_RELEASE = "release"
+_END = "end"
 Value = TypeVar("Value")
 
 
@@ -24,7 +25,8 @@ class Team:
     """Until it is `assemble`d it is one process. Every process offers the same `jobs`, by name."""
 
     def __init__(self) -> None:
-        self.rank, self.size = 0, 1
+        self.rank = 0
+        self.size = 1
         self.jobs: dict[str, Callable[..., Any]] = {}
         self.is_listening = False  # whether the helpers are waiting for the lead's next order
         self._group: Any = None
@@ -46,7 +48,8 @@ class Team:
         strategy.connect(model)
         strategy.launcher.launch(strategy.setup_environment) if strategy.launcher else strategy.setup_environment()
         self._group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
-        self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+        self.rank = distributed.get_rank()
+        self.size = distributed.get_world_size()
         self.is_listening = self.rank == 0
         atexit.register(_disconnect)
 
@@ -65,7 +68,8 @@ class Team:
         self.order(job, *arguments)
         results = self._work(job, arguments)
         self.is_listening = True
-        if error := next((result for result in results if isinstance(result, InputError)), None):
+        error = next((result for result in results if isinstance(result, InputError)), None)
+        if error:
             raise error
         return results
 

@@ -27,7 +27,8 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Give the name that it had before in this run, or else a new one. Nothing is written."""
     signature = _signature(llm, task)
-    signatures, given = ledger.state.llm_signatures, dict[str, list[Answer]]()
+    signatures = ledger.state.llm_signatures
+    given = dict[str, list[Answer]]()
     for answer in ledger.by_asked_llms():
         given.setdefault(answer.author, []).append(answer)
     names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too

@@ -48,7 +48,8 @@ class Annotator(ABC):
     @property
     def signature(self) -> object:
         """What a run tells its LLMs apart by. With another signature, trust in it is learnt afresh."""
-        identity, arguments = self.identity, inspect.signature(type(self)).parameters
+        identity = self.identity
+        arguments = inspect.signature(type(self)).parameters
         if type(self).identity is Annotator.identity and isinstance(identity, dict):  # which holds counters too
             identity = {key: value for key, value in identity.items() if key in arguments}
         return [type(self).__qualname__, identity]

@@ -79,7 +79,8 @@ class BatchServer:
                 text = self._client.batches.with_raw_response.list(limit=100, after=after).text
             match self._parsed(text):
                 case {"data": list(listed)} as page if all(map(_has_id, listed)):
-                    if found := next(filter(self._is_ours, listed), None):
+                    found = next(filter(self._is_ours, listed), None)
+                    if found:
                         return found["id"]
                     if not (page.get("has_more") and listed) or after == (after := listed[-1]["id"]):
                         return None
@@ -117,7 +118,8 @@ class BatchServer:
         return has_tag or found.get("input_file_id") == self._batch.file  # a server may drop the metadata
 
     def _named(self, text: str) -> dict[str, Any]:
-        if not _has_id(body := self._parsed(text)):
+        body = self._parsed(text)
+        if not _has_id(body):
             raise self._failed(200, {}, text)
         return body
 

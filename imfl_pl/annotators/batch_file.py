@@ -17,7 +17,8 @@ from imfl_pl.errors import RunStopped
 from imfl_pl.items import Question, transcript
 from imfl_pl.run.batches import Batch, open_batches, save_batch
 
-MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
+MOST_REQUESTS = 50_000
+MOST_BYTES = 200_000_000
 
 
 class QueueFull(RunStopped):
@@ -28,10 +29,14 @@ class BatchFile:
     """Making one writes to `lines` as many of the first questions as fit. It reserves and sends nothing."""
 
     def __init__(self, buyer: Buyer, questions: Sequence[Question], lines: IO[bytes]) -> None:
-        self._llm, self._ledger, self._lines = buyer.llm, buyer.job.ledger, lines
+        self._llm = buyer.llm
+        self._ledger = buyer.job.ledger
+        self._lines = lines
         self._prices, self._first = buyer.meter.prices.in_a_batch(), self._ledger.last_request() + 1
         self._requests: list[tuple[Question, float, str, str]] = []  # each with its most cost, digest and prompt
-        self._max_tokens, self.most_usd, self.is_at_the_cap = 0, 0.0, False
+        self._max_tokens = 0
+        self.most_usd = 0.0
+        self.is_at_the_cap = False
         self._wallet = wallet = buyer.meter.wallet
         for question in questions[:MOST_REQUESTS]:
             body, call = buyer.written_out(question)
@@ -50,7 +55,8 @@ class BatchFile:
 
     def send(self) -> None:
         """Each step is saved before the next, so that `collect` can tell how far a killed process came."""
-        ledger, batch = self._ledger, self._reserve()
+        ledger = self._ledger
+        batch = self._reserve()
         with contextlib.closing(BatchServer(batch, self._llm.timeout, self._llm.max_retries)) as server:
             try:
                 batch = save_batch(ledger, replace(batch, file=(file := server.upload(self._lines))))
@@ -72,7 +78,8 @@ class BatchFile:
         say(f"{batch.title} has gone to {batch.host} with {batch.requests:,} requests{reserved}.")
 
     def _reserve(self) -> Batch:
-        llm, ledger = self._llm, self._ledger
+        llm = self._llm
+        ledger = self._ledger
         batch = Batch(
             tag=uuid.uuid4().hex,
             base_url=llm.base_url,

@@ -79,7 +79,8 @@ def _found_again(ledger: Ledger, batch: Batch, server: BatchServer) -> Batch:
 
 def _look_at(ledger: Ledger, batch: Batch, server: BatchServer) -> None:
     found = server.retrieve(str(batch.id))
-    state, counts = str(found.get("status"))[:40], found.get("request_counts")
+    state = str(found.get("status"))[:40]
+    counts = found.get("request_counts")
     done = counts["completed"] if isinstance(counts, dict) and isinstance(counts.get("completed"), int) else 0
     if state not in _ENDED:
         save_batch(ledger, replace(batch, state=state))
@@ -101,7 +102,8 @@ def _look_at(ledger: Ledger, batch: Batch, server: BatchServer) -> None:
 
 def _save_lines(ledger: Ledger, batch: Batch, server: BatchServer, files: list[str]) -> tuple[int, int]:
     """Returns how many lines there are, and how many of them name no request of the batch."""
-    requests, unsettled = {custom_id(one): one for one in batch.request_ids}, ledger.unsettled(batch.request_ids)
+    requests = {custom_id(one): one for one in batch.request_ids}
+    unsettled = ledger.unsettled(batch.request_ids)
     lines = itertools.chain.from_iterable(map(server.lines, files))
     count = unreadable = 0
     errors = []
@@ -114,7 +116,8 @@ def _save_lines(ledger: Ledger, batch: Batch, server: BatchServer, files: list[s
                     unreadable += 1
                 elif request in unsettled:
                     errors.append(_save_line(ledger, batch, line, request, unsettled.pop(request)[1]))
-    if causes := Counter(filter(None, errors)):
+    causes = Counter(filter(None, errors))
+    if causes:
         commonest, _ = causes.most_common(1)[0]
         say(f"{batch.title} has errors for {causes.total():,} requests. For one, {batch.host} {commonest}.")
     return count, unreadable
@@ -132,7 +135,8 @@ def _save_line(ledger: Ledger, batch: Batch, line: dict[str, Any], request: int,
                 ledger.add_reply(request, reply)
                 return None
         case _:
-            status, body = 500, line
+            status = 500
+            body = line
     failure = read_failure(status, {}, body, json.dumps(body))
     cause = without_secrets(str(failure), server_of(batch))
     ledger.add_failure(request, cause, (billed(body, prices) or (0, 0, 0.0))[2])

@@ -44,8 +44,11 @@ class Batching:
     """What went wrong in a batch is left to `dispatch`, which alone can tell a bad text from a bad option or server."""
 
     def __init__(self, buyer: Buyer, dispatch: Dispatch) -> None:
-        self._buyer, self._dispatch = buyer, dispatch
-        self._llm, self._job, self._ledger = buyer.llm, buyer.job, buyer.job.ledger
+        self._buyer = buyer
+        self._dispatch = dispatch
+        self._llm = buyer.llm
+        self._job = buyer.job
+        self._ledger = buyer.job.ledger
         self._batches = all_batches(self._ledger)
         self._errors = Counter(one for batch in self._batches for one in self._ledger.failed(batch.request_ids))
         self._sends_batches = self._llm.batch and self._job.may_wait
@@ -56,7 +59,9 @@ class Batching:
 
     def answers(self) -> Iterator[Answer]:
         """Those that there are now. It raises `Waiting` if others are in a batch."""
-        job, unsent, out = self._job, list[Question](), set().union(*_out(self._ledger).values())
+        job = self._job
+        unsent = list[Question]()
+        out = set().union(*_out(self._ledger).values())
         for start in range(0, len(job.questions), SAVED_TOGETHER):
             some = [question for question in job.questions[start : start + SAVED_TOGETHER] if question.id not in out]
             saved = list(map(self._buyer.saved_answer, some))
@@ -84,7 +89,8 @@ class Batching:
         if len(unsent) < WORTH_ANOTHER_WAIT and self._has_waited():
             return list(unsent)
         failed = [question for question in unsent if self._errors[question.id]]
-        if again := [question for question in failed if self._errors[question.id] > 1]:
+        again = [question for question in failed if self._errors[question.id] > 1]
+        if again:
             say(f"{len(again):,} requests have failed in two batches, so they go directly, at the full price.")
         now = failed if len(failed) < WORTH_ANOTHER_WAIT else again or failed[:1]
         if self._has_waited() and not self._has_been_usable():
@@ -217,5 +223,6 @@ def _out(ledger: Ledger) -> dict[str, set[int]]:
 
 def _awaited(job: Job) -> list[Batch]:
     """The open batches that hold any of the job's questions."""
-    asked, out = {question.id for question in job.questions}, _out(job.ledger)
+    asked = {question.id for question in job.questions}
+    out = _out(job.ledger)
     return [batch for batch in open_batches(job.ledger) if asked & out[batch.tag]]

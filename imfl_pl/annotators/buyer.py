@@ -38,7 +38,11 @@ class Buyer:
     def __init__(
         self, llm: "OpenAIAnnotator", job: Job, client: openai.OpenAI, meter: MeteredClient, server: ServerState
     ) -> None:
-        self.llm, self.job, self.client, self.meter, self.server = llm, job, client, meter, server
+        self.llm = llm
+        self.job = job
+        self.client = client
+        self.meter = meter
+        self.server = server
         self.stops: list[RunStopped] = []
         self.shortened: dict[int, str] = {}  # by question, what the server did that lost its prompt some examples
         if not server.has_answered and job.ledger.has_replied_with(llm.model, CUT_WHILE_REASONING):
@@ -52,7 +56,8 @@ class Buyer:
         """It sends nothing. An experiment may have bought the same request in another run."""
         ledger = self.job.ledger
         while (answer := self._from_saved_replies(question)) is None:
-            digest, saved = self._request(question, self._examples_to_show(question))[2], len(ledger.replies(question))
+            digest = self._request(question, self._examples_to_show(question))[2]
+            saved = len(ledger.replies(question))
             if saved >= len(known := self.llm.bought.get(digest, ())):
                 return None
             with ledger.transaction():
@@ -63,7 +68,8 @@ class Buyer:
     def answer(self, question: Question, attempts: int | None, bare: bool = False) -> Answer | Failure | None:
         """`bare` shows no examples. None once halted."""
         while (answer := self.saved_answer(question)) is None:
-            if failure := self.buy(question, attempts, 0 if bare else self._examples_to_show(question)):
+            failure = self.buy(question, attempts, 0 if bare else self._examples_to_show(question))
+            if failure:
                 return failure
             if self.meter.halted.is_set():
                 return self.saved_answer(question)
@@ -153,7 +159,8 @@ class Buyer:
 
     def _from_saved_replies(self, question: Question) -> Answer | None:
         job = self.job
-        if not (replies := job.ledger.replies(question)):
+        replies = job.ledger.replies(question)
+        if not replies:
             return None
         last = replies[-1]
         label = None if last.fault else job.task.parse(without_reasoning(last.text), text=question.item.text)
@@ -200,6 +207,7 @@ def _without_echo(failure: Failure, messages: Sequence[Mapping[str, str]]) -> Fa
     """An error may quote a text, whose words must not be taken for the server's."""
     words = failure.words
     for message in messages:
-        if len(quoted := " ".join(message["content"].split())) > 20:
+        quoted = " ".join(message["content"].split())
+        if len(quoted) > 20:
             words = words.replace(quoted, "[the text]")
     return replace(failure, words=words)

@@ -34,7 +34,8 @@ def read_completion(body: Any, prices: Prices, max_tokens: int, unmetered_usd: f
         case {"choices": [{"finish_reason": "error"}, *_]}:
             return None
         case {"choices": [{"message": {"refusal": str(refusal)}}, *_]} if refusal:
-            text, fault = refusal, "refused"
+            text = refusal
+            fault = "refused"
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             text = _text(message.get("content"))
             fault = "filtered" if choice.get("finish_reason") == "content_filter" else "" if text.strip() else "empty"
@@ -42,11 +43,13 @@ def read_completion(body: Any, prices: Prices, max_tokens: int, unmetered_usd: f
                 has_reasoned = _has_reasoned(message, text, body.get("usage"))
                 fault = CUT_BY_CONTEXT if 0 < written < max_tokens - 2 else CUT_WHILE_REASONING if has_reasoned else CUT
         case _ if read:
-            text, fault = "", NOT_A_COMPLETION
+            text = ""
+            fault = NOT_A_COMPLETION
         case _:
             return None
     if len(text) > LONGEST_REPLY and len(text := without_reasoning(text)) > LONGEST_REPLY:
-        text, fault = text[:_KEPT_OF_TOO_LONG], TOO_LONG
+        text = text[:_KEPT_OF_TOO_LONG]
+        fault = TOO_LONG
     tokens = "" if fault else token_chances.kept(body["choices"][0].get("logprobs"), without_reasoning(text))
     return Reply(text, fault, read, written, usd, tokens)
 
@@ -54,10 +57,12 @@ def read_completion(body: Any, prices: Prices, max_tokens: int, unmetered_usd: f
 def billed(body: Any, prices: Prices) -> tuple[int, int, float] | None:
     """Tokens in and out, and dollars. Gemini counts its thinking only in the total, and OpenRouter states the cost."""
     usage = body.get("usage") if isinstance(body, dict) else None
-    read, total = _count(usage, "prompt_tokens"), _count(usage, "total_tokens")
+    read = _count(usage, "prompt_tokens")
+    total = _count(usage, "total_tokens")
     if not isinstance(usage, dict) or not read or not (total or usage.get("completion_tokens") is not None):
         return None
-    written, details = max(_count(usage, "completion_tokens"), total - read), usage.get("prompt_tokens_details")
+    written = max(_count(usage, "completion_tokens"), total - read)
+    details = usage.get("prompt_tokens_details")
     cost = usage.get("cost")
     if isinstance(cost, int | float) and 0 <= cost < math.inf and not usage.get("is_byok"):  # then it is only a fee
         return read, written, float(cost)

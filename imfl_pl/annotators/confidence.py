@@ -12,7 +12,8 @@ _ROUNDING = 1e-6  # a sum of probabilities may come to just over 1
 
 def stated_in(table: Table, column: str) -> list[float | None]:
     """Each row's confidence, from 0 to 1. One plain number over 1 makes percentages of all the plain numbers."""
-    cells, numbers = table.values(column), dict[int, tuple[float, bool]]()
+    cells = table.values(column)
+    numbers = dict[int, tuple[float, bool]]()
 
     def refusal(row: int, why: str) -> InputError:
         return InputError(
@@ -23,7 +24,8 @@ def stated_in(table: Table, column: str) -> list[float | None]:
     for row, cell in enumerate(cells):
         if not cell:
             continue
-        if not (found := _NUMBER.fullmatch(cell)) or (number := float(found[1].replace(",", "."))) > 100:
+        found = _NUMBER.fullmatch(cell)
+        if not found or (number := float(found[1].replace(",", "."))) > 100:
             raise refusal(row, "which is not a confidence")
         numbers[row] = (number, bool(found[2]))
     plain = {row: number for row, (number, has_sign) in numbers.items() if not has_sign}

@@ -35,8 +35,12 @@ class Dispatch:
     """
 
     def __init__(self, buyer: Buyer, workers: ThreadPool, spares: Iterator[Item]) -> None:
-        self.buyer, self.server, self.ledger, self.host = buyer, buyer.server, buyer.job.ledger, buyer.llm.host
-        self._workers, self._spares = workers, spares
+        self.buyer = buyer
+        self.server = buyer.server
+        self.ledger = buyer.job.ledger
+        self.host = buyer.llm.host
+        self._workers = workers
+        self._spares = spares
         self._waiting: deque[Question] = deque()
         self._aside: deque[tuple[Question, Failure]] = deque()
         self._is_working = self.server.has_answered
@@ -46,7 +50,8 @@ class Dispatch:
     def answers(self, questions: Sequence[Question]) -> Iterator[Answer]:
         unsaved = []
         for question in questions:
-            if answer := self.buyer.saved_answer(question):
+            answer = self.buyer.saved_answer(question)
+            if answer:
                 yield answer if question.purpose == "prompt" else self._counted(answer)  # or it would stop every rerun
             else:
                 unsaved.append(question)
@@ -109,8 +114,10 @@ class Dispatch:
         return None
 
     def _together(self) -> Iterator[Answer]:
-        gate, paused = threading.Semaphore(self.server.concurrency), threading.Event()
-        as_sent, as_ended = list[Question](), list[bool]()
+        gate = threading.Semaphore(self.server.concurrency)
+        paused = threading.Event()
+        as_sent = list[Question]()
+        as_ended = list[bool]()
 
         def ask(question: Question) -> tuple[Question, Outcome]:
             with gate:
@@ -123,7 +130,8 @@ class Dispatch:
                     paused.set()
                 return question, outcome
 
-        questions, self._waiting = list(self._waiting), deque()
+        questions = list(self._waiting)
+        self._waiting = deque()
         for question, outcome in self._workers.imap_unordered(ask, questions):
             if isinstance(outcome, Answer):
                 yield outcome

@@ -144,11 +144,13 @@ class LabelStudio(Annotator):
             raise RunStopped(f"Label Studio at {self.url} answered {error.status_code} ({words}). {advice}") from None
 
     def _exchange(self, client: Any, job: Job, person: str | None, faults: list[InputError]) -> Iterator[Answer]:
-        project, state = self._project(client, job, person), _state_of(job, person)
+        project = self._project(client, job, person)
+        state = _state_of(job, person)
         self._await_import(client, state)
         # The server says what was sent, so a run killed just after sending does not send again.
         sent = _sent(client, project)
-        if new := [_task_data(question, job) for question in job.questions if question.id not in sent]:
+        new = [_task_data(question, job) for question in job.questions if question.id not in sent]
+        if new:
             begun = client.projects.import_tasks(
                 project, request=[{"data": d} for d in new], request_options={"max_retries": 0}
             )
@@ -180,7 +182,8 @@ class LabelStudio(Annotator):
 
     def _project(self, client: Any, job: Job, person: str | None) -> int:
         """The title is saved before the project is made, so that a kill between the two cannot make a second."""
-        state, run = _state_of(job, person), job.folder.path.resolve().name
+        state = _state_of(job, person)
+        run = job.folder.path.resolve().name
         name = f"{person[:18]} {run[:17]}" if person else run[:30]  # a title has at most 50 characters
         title = state.label_studio_title or f"imfl {name} {secrets.token_hex(4)}"
         state.label_studio_title, known = title, state.label_studio_project
@@ -221,7 +224,8 @@ def _emails(client: Any) -> dict[int, str]:
 
 
 def _by_person(job: Job) -> dict[str | None, list[Question]]:
-    people, found = job.ledger.state.people, dict[str | None, list[Question]]()
+    people = job.ledger.state.people
+    found = dict[str | None, list[Question]]()
     for question in job.questions:
         found.setdefault(question.person or people.expert if people.names else None, []).append(question)
     return found

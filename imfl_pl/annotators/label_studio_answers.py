@@ -49,7 +49,8 @@ def submitted(
 
 def _answer(question: Question, annotation: Mapping[str, Any], task: Task, who: str, place: str) -> Iterator[Answer]:
     values = {part.get("from_name"): part["value"] for part in annotation["result"] or []}
-    note, given = " ".join(values.get("note", {}).get("text", [])), values.get("label", {})
+    note = " ".join(values.get("note", {}).get("text", []))
+    given = values.get("label", {})
     if annotation["was_cancelled"]:
         yield Answer(question, None, who, note, via=VIA)
     elif said := ";".join(given.get("choices", [])) or "\n".join(given.get("text", [])):

@@ -96,7 +96,8 @@ class LocalAnnotator(Annotator):
                     )
 
     def _answers(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer]:
-        task, spare = job.task, job.task.max_answer_tokens
+        task = job.task
+        spare = job.task.max_answer_tokens
         whole = (task.local_prompts(q.item, job.examples.get(q.item.id, ())) for q in questions)
         asked = [[self.encoder.fitted(prompt, spare) for prompt in prompts] for prompts in whole]
         said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
@@ -104,7 +105,8 @@ class LocalAnnotator(Annotator):
             texts, finished, chances = zip(*(next(said) for _ in prompts), strict=True)
             label = task.from_local_answers(texts, question.item.text) if all(finished) else None
             note = "" if label else "the reply gives no answer" if all(finished) else "cut off at `max_answer_tokens`"
-            sent, reply = "\n\n".join(map(self.encoder.render, prompts)), "\n".join(texts)
+            sent = "\n\n".join(map(self.encoder.render, prompts))
+            reply = "\n".join(texts)
             yield Answer(question, label, self.name, note, sent, reply, probabilities=_by_label(task, chances))
 
     def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool, dict[str, float]]]:

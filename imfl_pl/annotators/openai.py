@@ -94,7 +94,8 @@ class OpenAIAnnotator(Annotator):
         self.structured = structured
         self.timeout = timeout
         self.max_retries = max_retries
-        self.batch, self.logprobs = batch, logprobs
+        self.batch = batch
+        self.logprobs = logprobs
         self._is_openai = (urlsplit(self.base_url).hostname or "").endswith(_OPENAI_HOSTS)
         left_to_us = {
             ROOM: max_tokens is None,
@@ -165,7 +166,9 @@ class OpenAIAnnotator(Annotator):
         self.check_prices(max_usd)
         if self.lacks_key:
             raise InputError(f"{self.host} needs a key. {self.server.key_advice()}")
-        self._cap, self._pool, self._server.unusable_in_a_row = max_usd, pool, 0
+        self._cap = max_usd
+        self._pool = pool
+        self._server.unusable_in_a_row = 0
 
     def text_limit(self) -> TextLimit:
         most = self.max_text_characters
@@ -194,7 +197,8 @@ class OpenAIAnnotator(Annotator):
         self, prompt: Prompt, task: Task, text: str, sample: tuple[int, float] | None = None
     ) -> tuple[list[dict[str, str]], dict[str, Any], str]:
         """The messages, the options and a digest, which differs for each sample of one request."""
-        messages, options = self.messages(prompt, task), self.options(task)
+        messages = self.messages(prompt, task)
+        options = self.options(task)
         if sample and "temperature" in options:  # a model that takes none always samples
             options["temperature"] = sample[1]
         if self.structured:
@@ -220,7 +224,8 @@ class OpenAIAnnotator(Annotator):
         title = None if sends_batches else "LLM"
         # Its threads are daemons, so that nothing waits for one that only sleeps before a retry.
         with client, ThreadPool(self.concurrency) as workers, progress(title, len(job.questions)) as bar:
-            shortened, spares = Counter[str](), self._spare_texts(job)
+            shortened = Counter[str]()
+            spares = self._spare_texts(job)
             if job.questions and (sends_batches or job.ledger.state.batches):
                 # A batch's bad texts come back in a row, and it may have taken every text that could test the server.
                 spares = itertools.chain(spares, itertools.repeat(Item("", job.task.instruction)))
@@ -235,7 +240,8 @@ class OpenAIAnnotator(Annotator):
                     bar.update()
             finally:
                 meter.halted.set()
-                if in_flight := meter.wallet.close():
+                in_flight = meter.wallet.close()
+                if in_flight:
                     say(
                         f"Waiting up to {self.timeout:g} s for {self.host} to answer the requests in flight "
                         f"({in_flight}), so that they are not paid for twice. Press Ctrl-C to give them up."

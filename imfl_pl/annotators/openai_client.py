@@ -77,7 +77,8 @@ class MeteredClient(openai.DefaultHttpxClient):
                 "Start it, or check `annotation.llm.base_url` and the network."
             ) from None
         except (httpx2.RequestError, _Oversized) as error:
-            response, failure = httpx2.Response(0), Failure(0, self.redacted(str(error) or type(error).__name__))
+            response = httpx2.Response(0)
+            failure = Failure(0, self.redacted(str(error) or type(error).__name__))
             call.attempts = 1 if isinstance(error, _Oversized) else call.attempts  # each would be billed
         finally:
             self.wallet.give_up(ticket)
@@ -89,12 +90,15 @@ class MeteredClient(openai.DefaultHttpxClient):
 
     def _whole_response(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
         """httpx only limits the wait for each next byte, so the reading is done in a thread that can be left behind."""
-        whole, deadline, send = Future[httpx2.Response](), time.monotonic() + self.seconds, super().send
+        whole = Future[httpx2.Response]()
+        deadline = time.monotonic() + self.seconds
+        send = super().send
         late = httpx2.ReadTimeout(f"no whole reply in {self.seconds:g} s")
 
         def read() -> None:
             try:
-                response, content = send(request, **{**options, "stream": True}), bytearray()
+                response = send(request, **{**options, "stream": True})
+                content = bytearray()
                 try:
                     for chunk in response.iter_bytes():
                         content += chunk
@@ -119,7 +123,8 @@ class MeteredClient(openai.DefaultHttpxClient):
 
     def _book(self, ticket: int, response: httpx2.Response, call: Call, most_usd: float) -> Failure | None:
         body = parsed(self.server.redacted(response.text))
-        unmetered, dearest = self.wallet.at_most(most_usd), self.wallet.dearest_overcharge
+        unmetered = self.wallet.at_most(most_usd)
+        dearest = self.wallet.dearest_overcharge
         if response.is_success and (reply := read_completion(body, self.prices, call.max_tokens, unmetered)):
             self.wallet.settle(ticket, reply)
             call.has_written_to_a_cache = has_written_to_a_cache(body)

@@ -20,7 +20,8 @@ class Page(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         assert job.still_open
-        asking, seen = [question.id for question in job.questions if question.purpose in CHECKS], None
+        asking = [question.id for question in job.questions if question.purpose in CHECKS]
+        seen = None
         self._tell(asking=asking, doing="")
         while seen == (seen := job.ledger.last_answer()) or job.still_open():
             time.sleep(_LOOKS_EVERY)

@@ -93,7 +93,8 @@ class ReplayAnnotator(Annotator):
         if not table.find(self.label_column):
             replies = [task.sheet_cell(table, index, "") for index in range(len(positions))]
         confidences = stated_in(table, self.confidence_column) if self.confidence_column else [None] * len(replies)
-        self._recorded, self._confidences = {}, {}
+        self._recorded = {}
+        self._confidences = {}
         for position, reply, confidence in zip(positions, replies, confidences, strict=True):
             for item in pool.take([] if position is None else [position]):
                 if self._recorded.get(item.id, (None, ""))[0] is None:

@@ -58,7 +58,8 @@ class Sheet(Annotator):
         )
 
     def answer(self, job: Job) -> Iterator[Answer]:
-        first, reader = job.questions[0], self._reader(job)
+        first = job.questions[0]
+        reader = self._reader(job)
         found = [a for a in reader.read(job.folder) if (a.question.round, a.question.ask) == (first.round, first.ask)]
         yield from edited(found, job.ledger, VIA, reader.saved_at)
         copies = []
@@ -67,7 +68,8 @@ class Sheet(Annotator):
             if not found_copies:
                 self._write(replace(job, questions=questions), path)
         reader.raise_faults()
-        if broken := [reader.unreadable[path] for path in copies if path in reader.unreadable]:
+        broken = [reader.unreadable[path] for path in copies if path in reader.unreadable]
+        if broken:
             raise broken[0]
 
     def look_back(self, job: Job) -> None:
@@ -91,10 +93,14 @@ class Sheet(Annotator):
 
     def _sheets(self, job: Job) -> dict[Path, list[Question]]:
         """Each person has their own, and another for what they take over, since a sheet is never written again."""
-        people, asked, sheets = job.ledger.state.people, job.ledger.questions(), dict[Path, list[Question]]()
-        stem, first_for = sheet_stem(job.questions[0], asked), {question.id: question.person for question in asked}
+        people = job.ledger.state.people
+        asked = job.ledger.questions()
+        sheets = dict[Path, list[Question]]()
+        stem = sheet_stem(job.questions[0], asked)
+        first_for = {question.id: question.person for question in asked}
         for question in job.questions:
-            person, before = question.person or people.expert, first_for[question.id]
+            person = question.person or people.expert
+            before = first_for[question.id]
             stems = _stems(stem, people, person, before)
             paths = [job.folder.sheets / f"{one}.{self.format}" for one in stems]
             sheets.setdefault(next(filter(_copies, paths), paths[0]), []).append(question)
@@ -161,7 +167,8 @@ def _certifies(job: Job) -> bool:
 
 
 def _instructions(job: Job, advice: str) -> str:
-    task, use = job.task, "to have a text replaced by another."
+    task = job.task
+    use = "to have a text replaced by another."
     if _certifies(job):
         use = f"for a text that should have no label. {_SKIPS_LEFT_EMPTY}"
     skip = f"Write {skip_word(task)} {use} Empty rows wait for later. Notes are optional."

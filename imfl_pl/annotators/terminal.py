@@ -28,10 +28,12 @@ class Terminal(Annotator):
         self.name = name
 
     def answer(self, job: Job) -> Iterator[Answer]:
-        who, first = self.name or login_name(), job.questions[0]
+        who = self.name or login_name()
+        first = job.questions[0]
         answered = (answer.question for answer in job.ledger.answers())
         done = [q for q in answered if (q.source, q.round, q.ask) == ("human", first.round, first.ask)]
-        waiting, note = list(job.questions), ""
+        waiting = list(job.questions)
+        note = ""
         say(f"\n{job.task.instruction}\n{job.task.advice}".rstrip())
         while waiting:
             _show(waiting[0], job, f"{len(done) + 1} of {len(done) + len(waiting)}")
@@ -94,7 +96,8 @@ def _by_search(task: Task, text: str) -> tuple[str, str | None]:
         if typed[:1] == "#" and typed[1:].isdecimal() and 0 < int(typed[1:]) <= len(offered):
             return "label", offered[int(typed[1:]) - 1]
         matches = [label for label in task.choices(text) if all(word in label.casefold() for word in typed.split())]
-        if (label := task.match(typed, text)) or len(matches) == 1:
+        label = task.match(typed, text)
+        if label or len(matches) == 1:
             return "label", label or matches[0]
         offered = matches[:_MOST_MATCHES_SHOWN] if typed else matches
         say("\n".join(f"  #{number} {label}" for number, label in enumerate(offered, 1)) or "No label has that in it.")
@@ -109,11 +112,13 @@ def _by_numbers(task: Task, text: str) -> tuple[str, str | None]:
     say("\n".join(f"  {number} {choice}" for number, choice in numbered.items()))
     say(f"Type the numbers of all that apply, with spaces between, and press Enter, or {_TYPED_COMMANDS}")
     while (line := read_line("> ")) is not None:
-        if command := _typed_command(line):
+        command = _typed_command(line)
+        if command:
             return command, None
         words = line.replace(",", " ").split()
         named = ";".join(numbered[word] for word in words) if set(words) <= set(numbered) else line
-        if label := task.match(named, text):
+        label = task.match(named, text)
+        if label:
             return "label", label
         say(f"Type numbers from 1 to {len(tags)}, or 0 alone.")
     return "quit", None

@@ -51,7 +51,8 @@ def label_chances(saved: str, task: Task, text: str, label: str) -> dict[str, fl
     bare = {task.match(choice, text) or choice: choice for choice in task.choices(text)}
     in_json = {name: _quoted(choice)[1:] for name, choice in bare.items()}
     for before, spellings in ((_after_key("label") + b'"', in_json), (rb"\A\s*", bare)):
-        if (chance := _chance(tokens, before, spellings, label)) is not None:
+        chance = _chance(tokens, before, spellings, label)
+        if chance is not None:
             return as_probabilities(task, label, chance)
     return None
 
@@ -72,9 +73,11 @@ def _chance(tokens: list[Token], before: bytes, spellings: Mapping[str, str], gi
     for token, start, end in _placed(tokens):
         if len(alive) > 1 and end > found.end() and len(ours := _begun(reply[:end], alive)) < len(alive):
             others = [(_begun(reply[:start] + _bytes(text), alive), p) for text, p in token.others.items()]
-            if (share := _share(token, others, given, ours, set(alive) - ours)) is None:
+            share = _share(token, others, given, ours, set(alive) - ours)
+            if share is None:
                 return None
-            chance, alive = chance * share, {name: alive[name] for name in ours}
+            chance = chance * share
+            alive = {name: alive[name] for name in ours}
     return chance
 
 
@@ -92,7 +95,8 @@ def _share(
 
 
 def _token(entry: Any) -> Token:
-    (text, chance), listed = _text_and_chance(entry), list(map(_text_and_chance, entry.get("top_logprobs") or ()))
+    (text, chance) = _text_and_chance(entry)
+    listed = list(map(_text_and_chance, entry.get("top_logprobs") or ()))
     others = {other: p for other, p in listed if other != text}
     if chance + sum(others.values()) > 1 + _ROUNDING:
         raise ValueError("the chances come to more than 1")
@@ -102,7 +106,9 @@ def _token(entry: Any) -> Token:
 
 
 def _text_and_chance(entry: Any) -> tuple[str, float]:
-    text, logprob, raw = entry["token"], entry["logprob"], entry.get("bytes")
+    text = entry["token"]
+    logprob = entry["logprob"]
+    raw = entry.get("bytes")
     if not (isinstance(text, str) and logprob <= _ROUNDING):
         raise ValueError("not a token and its log probability")
     spelt = bytes(raw) if raw and isinstance(raw, list) else text.encode(errors="replace")
@@ -117,7 +123,8 @@ def _placed(tokens: list[Token]) -> Iterator[tuple[Token, int, int]]:
     """Each with the bytes at which it starts and ends."""
     end = 0
     for token in tokens:
-        start, end = end, end + len(_bytes(token.text))
+        start = end
+        end = end + len(_bytes(token.text))
         yield token, start, end
 
 

@@ -21,7 +21,9 @@ class Prices:
 
     def usd(self, input_tokens: float, output_tokens: float, cached: float = 0, cache_writes: float = 0) -> float:
         """`cached` and `cache_writes` are among the `input_tokens`."""
-        plain, read, write = self.per_million_input, self.per_million_cached_input, self.per_million_cache_write
+        plain = self.per_million_input
+        read = self.per_million_cached_input
+        write = self.per_million_cache_write
         return (
             max(0, input_tokens - cached - cache_writes) * plain
             + cached * (plain if read is None else read)
@@ -49,7 +51,8 @@ class Wallet:
         self._ledger = ledger
         self._cap = cap
         self._in_flight: dict[int, tuple[float, float]] = {}  # the most that each should cost, and what was reserved
-        self._rate, self.dearest_overcharge = 1.0, 0.0
+        self._rate = 1.0
+        self.dearest_overcharge = 0.0
         for reserved, billed in ledger.overcharges(model):
             self._learn(reserved, billed)
         self._spent = ledger.spending().most_usd
@@ -116,9 +119,11 @@ class Wallet:
         with self._changed:
             if request not in self._in_flight:
                 return
-            (_, reserved), before = self._in_flight.pop(request), self.dearest_overcharge
+            (_, reserved) = self._in_flight.pop(request)
+            before = self.dearest_overcharge
             if usd is None:
-                usd, self._lost = reserved + before * (reserved < before), self._lost + 1
+                usd = reserved + before * (reserved < before)
+                self._lost = self._lost + 1
             elif usd > reserved + 1e-12:
                 self._learn(reserved, usd)
             self._spent += usd + self._lost * (self.dearest_overcharge - before)

@@ -25,7 +25,8 @@ class Book:
     """
 
     def __init__(self, run: Run) -> None:
-        self.run, outputs = run, run.ledger.outputs
+        self.run = run
+        outputs = run.ledger.outputs
         self.pool, in_pool = run.dataset.rows.all_items()
         saved = unpacked(outputs.stakes) if outputs.stakes else None
         if saved and (changes := self._changes_of_the_truth(saved)):
@@ -42,7 +43,8 @@ class Book:
 
         self._codes: dict[str, int] = {}
         self.model, self.doubts = np.full(len(self.keys), UNLABELLED), np.zeros(len(self.keys))
-        self.stakes, self.relabelled = Stakes.none(len(self.keys)), dict[int, float]()
+        self.stakes = Stakes.none(len(self.keys))
+        self.relabelled = dict[int, float]()
         self.scored_for = self.llm_asked_for = ""  # what held when the model last labelled, and the LLM was last asked
         if saved:
             self._restore(saved, self.keys.searchsorted(earlier))
@@ -79,7 +81,8 @@ class Book:
             for one, sign in ((code, 1), (int(self.model[entry]), -1)):
                 self.relabelled[one] = self.relabelled.get(one, 0) + sign * self.stakes.weight[entry]
             self.stakes.log_factor[entry] = min(0, self.stakes.log_factor[entry])
-        self.model[entries], self.doubts[entries] = codes, doubts.astype(np.float16).clip(min=1e-6)
+        self.model[entries] = codes
+        self.doubts[entries] = doubts.astype(np.float16).clip(min=1e-6)
 
     def proof(self, theirs: Sequence[Answer], asked: Sequence[Item]) -> tuple[Proof, np.ndarray]:
         """Work it out from the true answers and the texts that the checks `asked`. Also give the final codes."""
@@ -92,7 +95,8 @@ class Book:
         is_asked[self.entries_of(asked)[0]] = True
         differs = (final != self.model) & (self.model != UNLABELLED)
         # Corrections are all errors. They are no fair sample, and must not make the other texts look better.
-        is_unasked, factors = is_answered & ~is_asked, self.stakes.log_factor
+        is_unasked = is_answered & ~is_asked
+        factors = self.stakes.log_factor
         stakes = replace(self.stakes, log_factor=np.where(is_unasked, factors.clip(max=0), factors))
         doubts = np.where(is_unasked, 0, self.doubts)
         return Proof(self.rows, doubts, stakes, is_answered, differs), final
@@ -100,12 +104,14 @@ class Book:
     def begin_again_if_refuted(self, proof: Proof, risk: float) -> None:
         corrected = proof.differs & (proof.doubts == 0) & (self.stakes.log_factor > 0)
         rest = {"is_answered": proof.is_answered & ~corrected, "differs": proof.differs & ~corrected}
-        if (found := int(self.rows[corrected].sum())) > replace(proof, stakes=self.stakes, **rest).most_wrong(risk):
+        found = int(self.rows[corrected].sum())
+        if found > replace(proof, stakes=self.stakes, **rest).most_wrong(risk):
             say(
                 f"The person has corrected {found:,} of the model's rows, which is more than the checks allowed for. "
                 "So the earlier statement did not hold, and the random checks begin again."
             )
-            self.stakes, self.relabelled = Stakes.none(len(self.keys)), {}
+            self.stakes = Stakes.none(len(self.keys))
+            self.relabelled = {}
             self.save()
 
     def relabelled_weights(self) -> np.ndarray:
@@ -141,10 +147,12 @@ class Book:
 
     def _restore(self, saved: dict[str, np.ndarray], entries: np.ndarray) -> None:
         """A label that has been taken out of the task leaves its texts unlabelled."""
-        tasks, version = self.run.ledger.tasks, self._version_of(saved)
+        tasks = self.run.ledger.tasks
+        version = self._version_of(saved)
         names = [name and self.run.task.match(tasks.today(name, version)) for name in saved["names"].tolist()]
         codes = np.array([*(UNLABELLED if name is None else self.codes([name])[0] for name in names), UNLABELLED])
-        self.model[entries], self.doubts[entries] = codes[saved["model"]], saved["doubts"]
+        self.model[entries] = codes[saved["model"]]
+        self.doubts[entries] = saved["doubts"]
         stakes = np.zeros((3, len(self.keys)))
         stakes[:, entries] = saved["stakes"]
         self.stakes = Stakes(*stakes)

@@ -72,8 +72,11 @@ class Certificate:
 
 
 def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certificate:
-    book, request, goal = engine.book, engine.request, engine.goal
-    rows, wrong = book.filled_rows, proof.most_wrong(goal.risk)
+    book = engine.book
+    request = engine.request
+    goal = engine.goal
+    rows = book.filled_rows
+    wrong = proof.most_wrong(goal.risk)
     accuracy = (rows - wrong) / rows
     stated = f"{100 * request.accuracy:g}%" if wrong <= goal.allowed else percent_down(accuracy)
     task = engine.run.task
@@ -106,7 +109,8 @@ def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]
         wanted = f"{100 * engine.request.accuracy:g}%"
         yield f"{wanted} is not proved: it stopped at --max_human. To go on, raise that or leave it out."
     is_empty = engine.book.is_empty(final)
-    if left_empty := proof.rows[is_empty].sum():
+    left_empty = proof.rows[is_empty].sum()
+    if left_empty:
         skipped = proof.rows[is_empty & proof.is_answered].sum()
         yield (
             f"{left_empty:,} rows are left empty: the person skipped {skipped:,}, and the model expects them to skip "
@@ -118,9 +122,11 @@ def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]
     for source, whose in _WHOSE.items():
         if by_source[source]:
             yield f"{by_source[source]:,} rows keep {whose}. Such labels are sampled like the model's."
-    if repeated := rows.much_repeated():
+    repeated = rows.much_repeated()
+    if repeated:
         yield repeated
-    if empty := len(rows) - engine.book.filled_rows:
+    empty = len(rows) - engine.book.filled_rows
+    if empty:
         yield f"{empty:,} rows have no text, so they have no label and are not counted."
     if rows.blank_rows:
         yield f"{rows.blank_rows:,} blank rows are dropped."

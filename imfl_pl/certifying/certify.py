@@ -54,7 +54,8 @@ def certify(
         InputError: A file or a setting is wrong, or the run is not finished.
         RunStopped: It cannot go on for now. Calling again resumes it.
     """
-    request, output = Request(accuracy, confidence, max_human, max_llm), Path(output).expanduser()
+    request = Request(accuracy, confidence, max_human, max_llm)
+    output = Path(output).expanduser()
     require_pieces(model, data)
     check_request(request, RunFolder(run_dir), output)
     file = OutputFile(RunFolder(run_dir), output, data.sources.paths)
@@ -66,7 +67,8 @@ def certify(
     annotation = next((one for one in callbacks if isinstance(one, AnnotationStep)), AnnotationStep())
     max_usd = next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
     with working_on(run_dir, data, seed, reworded) as run:
-        engine, ledger = Certifying(run, model, annotation, max_usd, request), run.ledger
+        engine = Certifying(run, model, annotation, max_usd, request)
+        ledger = run.ledger
         engine.start(on_checked)
         file.check()  # again, since the run may read another recording now
         engine.play()

@@ -53,7 +53,8 @@ class Certifying(Checking):
         may_spend = has_a_say or is_free(annotation.llm)
         sources: list[Source] = ["human", "llm"] if self._llm_could_help and may_spend else ["human"]
         super().__init__(run, annotation, sources, max_usd)
-        self.model, self.request = model, request
+        self.model = model
+        self.request = request
 
     def record(self) -> None:
         super().record()
@@ -83,7 +84,8 @@ class Certifying(Checking):
 
     def open_questions(self, source: Source) -> list[Question]:
         """A lowered `max_human` takes back the end of a sheet. The bound then counts those texts as wrong."""
-        questions, most = super().open_questions(source), self.request.max_human
+        questions = super().open_questions(source)
+        most = self.request.max_human
         if source == "llm":
             is_capped = self.max_usd is not None and self.max_usd == self.ledger.state.cap_reached
             return questions if questions and not is_capped and self._is_short(self.proof()[0]) else []
@@ -129,10 +131,12 @@ class Certifying(Checking):
 
         A skip in a random sheet does count, since it may be the first of its kind.
         """
-        book, (proof, final) = self.book, self.proof()
+        book = self.book
+        (proof, final) = self.proof()
         heard = sum(a.source == "llm" or a.question.chance is None or not a.label for a in self.ledger.answers())
         basis = repr((heard, len(self.ledger.fits()), self.run.pool.digest, self.request.accuracy))
-        if columns := self.run.dataset.llm_columns:  # most of their answers are only in the file
+        columns = self.run.dataset.llm_columns
+        if columns:  # most of their answers are only in the file
             basis += columns.digest
         if overturned(self.run, peoples_evidence(self.run)):  # then every sheet teaches it what the old answers cannot
             basis += repr(self.ledger.last_answer())
@@ -141,14 +145,18 @@ class Certifying(Checking):
         # A drawn text keeps the label that it was drawn with, until it is answered.
         is_open = ~proof.is_answered & ((book.stakes.log_factor >= 0) | (book.model == UNLABELLED))
         for places, labels, doubts in WholePool(self.run, book.pool, self.model).labels():
-            entries, codes = book.entries[places], book.codes(labels)
+            entries = book.entries[places]
+            codes = book.codes(labels)
             book.relabel(*(array[is_open[entries]] for array in (entries, codes, doubts)))
         book.scored_for = basis
         book.save()
 
     def _ask_llm(self, proof: Proof) -> bool:
         """Once for each goal, pool and LLM. Returns whether it has saved any questions."""
-        run, book, llm, most = self.run, self.book, self.annotation.llm, self.request.max_llm
+        run = self.run
+        book = self.book
+        llm = self.annotation.llm
+        most = self.request.max_llm
         name = self.ledger.llm_name()
         basis = repr((name, most, run.pool.digest, self.request.accuracy))
         if not (llm and self._llm_could_help and basis != book.llm_asked_for and self._is_short(proof)):
@@ -178,7 +186,8 @@ class Certifying(Checking):
         return bool(len(places))
 
     def _ask_person(self, proof: Proof, rng: np.random.Generator) -> bool:
-        book, goal = self.book, self.goal
+        book = self.book
+        goal = self.goal
         sheet = proof.next_sheet(goal, rng)
         texts = rng.permutation(sheet.texts)  # so that a text's place tells the person nothing
         if sheet.draw:
@@ -187,7 +196,8 @@ class Certifying(Checking):
             book.save()
             self._keep_from_training(book.pool.ids[place] for place in book.positions[texts])
             self.ask("human", book.positions[texts], sheet.draw.chances[texts] if sheet.draw else [None] * len(texts))
-        if count := len(texts):
+        count = len(texts)
+        if count:
             kind = "drawn at random" if sheet.draw else "among the most doubtful"
             proved = percent_down(1 - proof.most_wrong(goal.risk) / book.filled_rows)
             rest = _AT_THE_LIMIT if count >= goal.most_labels else f"The checks so far prove an accuracy of {proved}."
@@ -196,7 +206,8 @@ class Certifying(Checking):
 
     def _keep_from_training(self, ids: Iterable[str]) -> None:
         """A row of the test set is checked like any other, and must stay unknown to every student."""
-        if tested := [key for key in ids if key in self.run.dataset.tested]:
+        tested = [key for key in ids if key in self.run.dataset.tested]
+        if tested:
             self.ledger.state.tested_ids = [*self.ledger.state.tested_ids, *tested]
 
 

@@ -18,12 +18,14 @@ Said = Mapping[str, str]  # labels by item id
 
 def peoples_evidence(run: Run) -> dict[tuple[str, str], Said]:
     """Gather the labels of each source, by its kind and its name, in the order of `KINDS`."""
-    people, truths = run.ledger.state.people, run.true_labels()
+    people = run.ledger.state.people
+    truths = run.true_labels()
     found: dict[tuple[str, str], dict[str, str]] = {(TEST_SET, ""): run.dataset.tested}
     answers = run.ledger.by_people()
     settled = people.settled_earlier(answers)
     for answer in answers:
-        who, key = people.who(answer), answer.item.id
+        who = people.who(answer)
+        key = answer.item.id
         if answer.label is None or key in run.dataset.tested:
             continue
         if key in settled and answer != settled[key]:  # an earlier expert has had the last word
@@ -42,7 +44,8 @@ def overturned(run: Run, sources: Mapping[tuple[str, str], Said]) -> set[str]:
 
     After a label has been carved out of another, the old answers would teach the judge that it does not exist.
     """
-    earlier, truths = sources.get((EARLIER, ""), {}), run.true_labels()
+    earlier = sources.get((EARLIER, ""), {})
+    truths = run.true_labels()
     checked = Counter(label for key, label in earlier.items() if key in truths)
     changed = Counter(label for key, label in earlier.items() if key in truths and truths[key].label != label)
     labels = {label for label, count in changed.items() if count >= max(_LEAST_CHANGES, _OFTEN * checked[label])}
@@ -55,7 +58,8 @@ def weighed(run: Run, beliefs: np.ndarray, items: Sequence[Item], sources: Seque
     Its rate of slips is learnt from the texts that the expert has answered too, and from how often the judge disputes
     the others. Which labels it confuses is learnt from the first alone.
     """
-    truths, beliefs = run.true_labels(), beliefs.copy()
+    truths = run.true_labels()
+    beliefs = beliefs.copy()
     for said in sources:
         rows = [row for row, item in enumerate(items) if item.id in said]
         if not rows:

@@ -21,7 +21,8 @@ from imfl_pl.tables import read_long
 
 def label_sources(book: Book, proof: Proof, final: np.ndarray) -> list[str]:
     """Say of each entry whose label it has."""
-    sources, names = ["model"] * len(book.keys), book.names
+    sources = ["model"] * len(book.keys)
+    names = book.names
     for (kind, _), said in reversed(peoples_evidence(book.run).items()):
         for key, label in said.items():
             if key in book.pool.positions:
@@ -34,8 +35,10 @@ def label_sources(book: Book, proof: Proof, final: np.ndarray) -> list[str]:
 
 
 def write_final_file(book: Book, proof: Proof, final: np.ndarray, output: OutputFile) -> None:
-    run, names = book.run, book.names
-    sources, task = run.sources, run.task
+    run = book.run
+    names = book.names
+    sources = run.sources
+    task = run.task
     table = read_long(sources.pool, dict.fromkeys([*sources.text_columns, *task.input_columns], ""), sources.stated)
     whose = label_sources(book, proof, final)
     keys = zip(run.dataset.rows.text_keys, run.dataset.rows.item_keys, strict=True)  # of each row in turn
@@ -59,6 +62,7 @@ def write_final_file(book: Book, proof: Proof, final: np.ndarray, output: Output
 
     is_there = book.rows > 0
     record_written(run.ledger, book.keys[is_there], names, final[is_there], sure[is_there])
-    choices, notes = task.labels if task.suits_a_probe else [], HOW_TO_REVIEW.format(CERTIFIED)
+    choices = task.labels if task.suits_a_probe else []
+    notes = HOW_TO_REVIEW.format(CERTIFIED)
     columns = with_added_columns(table.columns, COLUMNS)
     output.write_table(columns, rows(), choices, f"{task.instruction}\n{notes}", CERTIFIED)

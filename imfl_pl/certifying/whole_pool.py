@@ -33,13 +33,15 @@ class WholePool:
     def __init__(self, run: Run, pool: Pool, model: LightningModule | None) -> None:
         """`pool` has the file's items. `model` is an instance of the user's own module, if the student is one."""
         self.pool = pool
-        self.run, self.student = run, _student_worth_hearing(run, model)
+        self.run = run
+        self.student = _student_worth_hearing(run, model)
         trained = run.ledger.trainable_ids(handed_over(run.ledger).last_answer)
         self._learnt_from_people = trained & {answer.item.id for answer in run.ledger.by_people() if answer.label}
 
     def labels(self) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
         """For each part: its places in the pool, its likeliest labels, and the chance that each is wrong."""
-        run, by_item = self.run, dict[str, list[Answer]]()
+        run = self.run
+        by_item = dict[str, list[Answer]]()
         sources = peoples_evidence(run)
         misleading = overturned(run, sources)
         answers = [
@@ -49,7 +51,8 @@ class WholePool:
         for answer in answers:
             by_item.setdefault(answer.item.id, []).append(answer)
         parts = np.array_split(self.pool.shuffled(run.seed), -(-len(self.pool) // PART))
-        first, places = self.pool.take(parts[0]), run.evidence.llm_places(answers)
+        first = self.pool.take(parts[0])
+        places = run.evidence.llm_places(answers)
         more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
         points_of = self._placing(first)
 
@@ -75,8 +78,10 @@ class WholePool:
         """From texts to the judge's points, with the `sample`'s centre and words for every part."""
         if not can_judge(self.run.task):  # an option's letter has nothing to do with what a text is about
             return lambda items: np.zeros((len(items), 1), np.float32)
-        embed, sampled = self.run.embedder.embed, [item.text for item in sample]
-        centre, words = embed(sampled).mean(0), Words(sampled)
+        embed = self.run.embedder.embed
+        sampled = [item.text for item in sample]
+        centre = embed(sampled).mean(0)
+        words = Words(sampled)
 
         def points(items: Sequence[Item]) -> np.ndarray:
             texts = [item.text for item in items]
@@ -106,7 +111,8 @@ class WholePool:
     def _scored(self, items: Sequence[Item]) -> np.ndarray:
         """Kept in the run's folder, since each sheet would otherwise run the student over the whole pool again."""
         assert self.student
-        texts, fit = [item.text for item in items], self.student.fit
+        texts = [item.text for item in items]
+        fit = self.student.fit
         name = hashlib.sha256(repr((fit.checkpoint, fit.last_answer, texts)).encode()).hexdigest()[:16]
         path = self.run.folder.path / f"checkpoints/opinions-{name}.npy"
         try:

@@ -14,7 +14,10 @@ from imfl_pl.console import each_remark_once, is_muted, say
 from imfl_pl.device import running_on
 from imfl_pl.errors import InputError, RunStopped, describe_file_error
 
-DONE, STOPPED, BAD_INPUT, WAITING = 0, 1, 2, 75
+DONE = 0
+STOPPED = 1
+BAD_INPUT = 2
+WAITING = 75
 
 _COMMANDS = {
     "init": "look at a file and write a config for it",

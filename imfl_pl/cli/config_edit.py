@@ -23,22 +23,31 @@ def with_value(text: str, key: str, value: Any) -> str | None:
 
 
 def _edited(text: str, key: str, value: Any, old: Any) -> str:
-    nodes, (section, _, name) = dict(_entries(yaml.compose(text, yaml.SafeLoader), "")), key.rpartition(".")
-    node, block = nodes.get(key), nodes.get(section)
+    nodes = dict(_entries(yaml.compose(text, yaml.SafeLoader), ""))
+    (section, _, name) = key.rpartition(".")
+    node = nodes.get(key)
+    block = nodes.get(section)
     if isinstance(node, yaml.SequenceNode) and not node.flow_style:
-        end, gap = (text + "\n").index("\n", node.value[-1].end_mark.index), "\n" + " " * node.start_mark.column
-        start, new = node.start_mark.index, gap.join(f"- {quoted(one)}" for one in value)
+        end = (text + "\n").index("\n", node.value[-1].end_mark.index)
+        gap = "\n" + " " * node.start_mark.column
+        start = node.start_mark.index
+        new = gap.join(f"- {quoted(one)}" for one in value)
         if old == value[:-1]:  # the other lines may have comments
-            start, new = end, f"{gap}- {quoted(value[-1])}"
+            start = end
+            new = f"{gap}- {quoted(value[-1])}"
     elif node:
-        start, end, new = node.start_mark.index, node.end_mark.index, quoted(value)
+        start = node.start_mark.index
+        end = node.end_mark.index
+        new = quoted(value)
         new = f" {new}" if start == end else new
     elif isinstance(block, yaml.MappingNode) and block.value:
         first = block.value[0][0].start_mark
         start = end = first.index
         new = f"{name}: {quoted(value)}" + (", " if block.flow_style else f"\n{' ' * first.column}")
     else:
-        start, end, new = len(text.rstrip()), len(text), f"\n{section}:\n  {name}: {quoted(value)}\n"
+        start = len(text.rstrip())
+        end = len(text)
+        new = f"\n{section}:\n  {name}: {quoted(value)}\n"
     return text[:start] + new + text[end:]
 
 

@@ -25,7 +25,8 @@ _TEXT_KEYS |= {"tags", "descriptions", "final_marker", "people"}
 _NAME_KEYS = {"text_column", "label_column", "id_column", "options_column", "worksheet", "separator"}
 _NAME_KEYS |= {"llm_columns", "llm_probability_of", "llm_again"}
 _NUMBER_WITH_A_COMMA = re.compile(r"-?\d+(?:,\d+)+")
-_STR, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
+_STR = "tag:yaml.org,2002:str"
+_NULL = "tag:yaml.org,2002:null"
 
 
 class _Loader(yaml.SafeLoader):
@@ -110,7 +111,9 @@ def _advice(text: str, line: int) -> str:
 
 
 def _keep_text(root: yaml.Node, key: str, place: str) -> None:
-    waiting, nodes, characters = [(root, is_text_key(key), False)], 0, 0
+    waiting = [(root, is_text_key(key), False)]
+    nodes = 0
+    characters = 0
     while waiting:
         node, is_text, is_inside = waiting.pop()
         if isinstance(node, yaml.ScalarNode):
@@ -123,7 +126,8 @@ def _keep_text(root: yaml.Node, key: str, place: str) -> None:
             _check_block(node, place, is_text)
             for name, value in node.value:
                 waiting += [(name, is_text, is_text), (value, is_text or is_text_key(str(name.value)), is_text)]
-        if (nodes := nodes + 1) + len(waiting) > MOST_NODES or characters > MOST_CHARACTERS:
+        nodes = nodes + 1
+        if nodes + len(waiting) > MOST_NODES or characters > MOST_CHARACTERS:
             raise InputError(
                 f"{place} holds over {MOST_NODES:,} values or {MOST_CHARACTERS:,} characters, the limit for a config. "
                 "Remove its aliases."
@@ -136,7 +140,8 @@ def _check_block(block: yaml.Node, place: str, is_text: bool) -> None:
         raise InputError(
             f"{place}, line {block.start_mark.line + 1} has a list or a block as a key. Put quotes around it."
         )
-    if twice := [name for name, count in Counter(name.value for name, _ in pairs).items() if count > 1]:
+    twice = [name for name, count in Counter(name.value for name, _ in pairs).items() if count > 1]
+    if twice:
         raise InputError(f"{place} sets {shown(twice[0])} twice in one block. Join the two.")
     for (name, value), following in itertools.zip_longest(pairs, pairs[1:]):
         if is_text or is_text_key(name.value) or not isinstance(value, yaml.ScalarNode) or value.style:

@@ -71,7 +71,8 @@ def _config_at(path: Path) -> dict[str, Any]:
     folder = RunFolder(path.parent)
     if path.name != folder.config_path.name or not folder.ledger_path.is_file():
         return config
-    home, trainer = folder.config_home(), config.get("trainer") or {}
+    home = folder.config_home()
+    trainer = config.get("trainer") or {}
     if home is None and {"strategy", "barebones"} <= trainer.keys():
         from imfl_pl.cli.trainer_defaults import without_lightnings_defaults  # which loads torch
 

@@ -37,7 +37,8 @@ def by_wordiness(table: Table, leave_out: Collection[str | None]) -> list[tuple[
     cells = {name: set(table.values(name)[:_ROWS_LOOKED_AT]) for name in names}
     words = {name: sum(len(c.split()) + sum(one > "\u0e00" for one in c) // 2 for c in cells[name]) for name in names}
     ranked = sorted(words.items(), key=lambda pair: -pair[1])
-    if len((first := ranked[0][0]).split()) > 5:
+    first = ranked[0][0]
+    if len(first.split()) > 5:
         raise InputError(f"{table.name} seems to have no header: it starts with {listed([first])}. Pass --columns.")
     return ranked
 
@@ -54,7 +55,8 @@ def id_column(table: Table, texts: Sequence[str]) -> str | None:
 
 def label_column(table: Table, kind: str | None, taken: Collection[str | None]) -> str | None:
     names = ["label", "labels", *{"Tags": ["tags"], None: [], "Classification": []}.get(kind, ["answer_idx", "answer"])]
-    if name := next((name for name in names if table.find(name) not in (None, *taken)), None):
+    name = next((name for name in names if table.find(name) not in (None, *taken)), None)
+    if name:
         return str(table.find(name)).removesuffix(ANSWERED)
     others = [name for name in table.columns if name not in (*taken, *LABEL_STUDIO_COLUMNS)]
     return others[0] if table.reading.tool == LABEL_STUDIO and len(others) == 1 else None

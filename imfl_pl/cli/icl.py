@@ -49,12 +49,14 @@ def main(arguments: list[str]) -> int:
     from imfl_pl.icl import prompted_model
 
     settings = Settings("icl", __doc__, rest, model="EmbeddingProbe")
-    seed, cap = settings.seed, settings.parts["budget"].max_usd
+    seed = settings.seed
+    cap = settings.parts["budget"].max_usd
     with prompted_model(
         settings.frozen, settings.datamodule, settings.prompting, run_dir=settings.run_dir, seed=seed, max_usd=cap
     ) as model:
         say(f"Prompting {model.title} with {len(model.examples):,} labelled examples (run folder: {settings.run_dir}).")
-        if (status := summarise(model.run.ledger)).selection and status.state != "done":
+        status = summarise(model.run.ledger)
+        if status.selection and status.state != "done":
             say(f"The selection is not finished. `imfl select --run_dir {settings.run_dir}` goes on with it.")
         if options.show_prompt is not None:
             print(printable(model.prompt(options.show_prompt)))
@@ -69,7 +71,8 @@ def _check_input(options: argparse.Namespace, given: dict[str, Any]) -> None:
     needed |= {options.label_column: "--label_column"} if options.label_column else {}
     if needed and Path(options.input or "").is_file():
         with unsaid():
-            if (stated := stated_format(options)) == FileFormat():
+            stated = stated_format(options)
+            if stated == FileFormat():
                 read_long_like(options.input, needed, format_of_pool(given))
             else:
                 read_long(options.input, needed, stated)
@@ -78,7 +81,8 @@ def _check_input(options: argparse.Namespace, given: dict[str, Any]) -> None:
 def _predict(model: "PromptedModel", options: argparse.Namespace) -> None:
     reading = (options.text_column, options.label_column, stated_format(options), options.unmarked)
     if not options.input:
-        if not (test := model.run.evaluation_set()).items:
+        test = model.run.evaluation_set()
+        if not test.items:
             raise InputError("There is no test set to measure on. Give --input, or set `data.test`.")
         print(json.dumps(model.measure(test), indent=2))
         return

@@ -86,7 +86,8 @@ def write_config(options: argparse.Namespace) -> None:
     data["initial_labels"] = sources.initial_labels and pool
     taken += map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
-    if spare := [name for name in offered if name not in taken]:
+    spare = [name for name in offered if name not in taken]
+    if spare:
         say(f"Not used: {listed(spare)}. --context_columns shows some to the person; --label_column names labels.")
     sheet = "xlsx" if Path(options.file).suffix.lower() == ".xlsx" else "csv"
     human = f"{{class_path: Sheet, init_args: {{format: {sheet}}}}}" if options.human == "Sheet" else options.human
@@ -144,7 +145,8 @@ def _named_columns(options: argparse.Namespace) -> dict[str, str]:
 
 def _ask(question: str, flag: str, default: str = "") -> str:
     print(printable(question), end=" ", file=sys.stderr, flush=True)
-    if answer := sys.stdin.readline().strip() or default:
+    answer = sys.stdin.readline().strip() or default
+    if answer:
         return answer
     raise InputError(f"no answer was given. Answer it, or pass {flag}.")
 
@@ -156,13 +158,15 @@ def _one_or_all(names: list[str]) -> str | list[str]:
 def _text_column(table: Table, options: argparse.Namespace) -> str:
     """The one called text or question, or one that is clearly the wordiest."""
     named = list(map(table.find, [*_named_columns(options), "options"]))
-    if name := guessing.named_text_column(table, named):
+    name = guessing.named_text_column(table, named)
+    if name:
         return name
     (first, words), *others = guessing.by_wordiness(table, named)
     if not others or words > 2 * others[0][1]:
         return first
     answer = _ask(f"Which column holds the texts? ({listed(table.columns)})", "--text_column")
-    if name := table.find(answer):
+    name = table.find(answer)
+    if name:
         return name
     raise InputError(f"{table.name} has no column {listed([answer])}. Choose one of {listed(table.columns)}.")
 
@@ -179,7 +183,8 @@ def _task_settings(
         kind = "Classification" if options.labels and kind != "Tags" else kind
         column = column or _label_column(table, options, kind, taken)
     unsuited = {"labels": KINDS[2:], "options_column": set(KINDS) - {KINDS[2]}, "final_marker": KINDS[:3]}
-    if flag := next((key for key, kinds in unsuited.items() if getattr(options, key) and kind in kinds), None):
+    flag = next((key for key, kinds in unsuited.items() if getattr(options, key) and kind in kinds), None)
+    if flag:
         raise InputError(f"--{flag} has no meaning for {kind}. Leave it out, or choose another --task.")
     say(f"Task: {kind}. --task chooses from {', '.join(KINDS)}.")
     instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
@@ -190,7 +195,8 @@ def _task_settings(
     elif kind == "FreeText":
         settings |= {"final_marker": options.final_marker} if options.final_marker else {}
     else:
-        key, found = ("tags" if kind == "Tags" else "labels"), guessing.labels_found(table, column, kind)
+        key = "tags" if kind == "Tags" else "labels"
+        found = guessing.labels_found(table, column, kind)
         found = guessing.binary_columns(table, taken) if kind == "Tags" and not column else found
         if options.labels or len(found) < (1 if kind == "Tags" else 2):
             given = options.labels or [_ask(f"{key.capitalize()}, with commas between:", "--labels")]

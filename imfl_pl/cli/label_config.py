@@ -19,14 +19,17 @@ from imfl_pl.tables import FileFormat, read_table, texts_of, write_whole
 from imfl_pl.tables.text_files import read_text
 
 _HOLDOUT = 40
-_ROWS_SHOWN, _CHARACTERS_SHOWN = 3, 300
+_ROWS_SHOWN = 3
+_CHARACTERS_SHOWN = 300
 _ANSWERS = {"task": str, "instruction": str, "guidelines": str, "label_column": str, "final_marker": str}
 _LISTS = ("text_column", "labels", "context_columns", "options_column")
 
 
 class LabelConfig:
     def __init__(self, file: str | None, overrides: Sequence[str], run_dir: str | None, stated: FileFormat) -> None:
-        self._file, self._stated, self._words = file, stated, list(overrides)
+        self._file = file
+        self._stated = stated
+        self._words = list(overrides)
         self._unwritten: tuple[Path, dict[str, Any]] | None = None
         has_config = any(word.split("=")[0] in ("--config", "-c") for word in overrides)
         if file and has_config:
@@ -89,7 +92,8 @@ class LabelConfig:
 
     def _config_of(self, file: str) -> Path:
         """One that names this file as its pool, or else the place for a new one."""
-        places, saved = [Path("imfl.yaml"), Path(f"imfl-{Path(file).stem}.yaml")], RunFolder(self.run_dir).config_path
+        places = [Path("imfl.yaml"), Path(f"imfl-{Path(file).stem}.yaml")]
+        saved = RunFolder(self.run_dir).config_path
         for path in filter(Path.is_file, [*places, saved]):
             given, folders = given_settings(["--config", str(path)])
             if Path(located(str(given.get("data.pool")), folders, True)).resolve() == Path(file).expanduser().resolve():
@@ -98,7 +102,8 @@ class LabelConfig:
         questions = self._questions_about(file)
         if saved.is_file():
             raise InputError(f"{self.run_dir} holds a run on another file. Give another --run_dir.")
-        if not (free := next((path for path in places if not path.exists()), None)):
+        free = next((path for path in places if not path.exists()), None)
+        if not free:
             raise InputError(f"{' and '.join(map(str, places))} are for other files. Run `imfl init --output` first.")
         self._unwritten = (free, questions)
         return free

@@ -68,7 +68,8 @@ def do(job: Job, arguments: list[str], tell: Tell) -> None:
         if job.kind in ("predict", "model"):
             return _make_download(job, settings)
         _with_people(job, settings, tell)
-        if (status := read_status(folder.path)).state != "waiting":
+        status = read_status(folder.path)
+        if status.state != "waiting":
             return
         if status.waiting_on != Page.WAITING_ON:
             tell(doing="Waiting for the LLM's batch")
@@ -84,7 +85,9 @@ def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
             f"`trainer` asks for {processes} processes, and the page trains in one. Set `trainer.devices` to 1 here. "
             "`imfl fit` can train on the same labels with more."
         )
-    folder, model, data = RunFolder(settings.run_dir), settings.model, settings.datamodule
+    folder = RunFolder(settings.run_dir)
+    model = settings.model
+    data = settings.datamodule
     settings.parts["annotation"].move_to(Page(tell))
     common = {"run_dir": folder.path, "seed": settings.seed, "reworded": settings.config["reworded"]}
     common["callbacks"] = [*settings.parts.values(), _Progress(tell)]
@@ -125,9 +128,11 @@ def _would_outdate_an_evaluation(ledger: Ledger) -> bool:
 
 def _make_download(job: Job, settings: Settings) -> None:
     """The ledger keeps what it rests on, so that the page offers it only while that holds."""
-    folder, output = RunFolder(settings.run_dir), Path(job.options["output"])
+    folder = RunFolder(settings.run_dir)
+    output = Path(job.options["output"])
     with folder.reading() as ledger:
-        basis, finding = basis_now(ledger), quoted_finding(ledger)
+        basis = basis_now(ledger)
+        finding = quoted_finding(ledger)
     (_predict if job.kind == "predict" else _pack_model)(settings, output)
     with folder.working() as ledger:
         ledger.outputs.of(job.kind).download = Download(replace(basis, file=Stamp.of(output, ledger.home)), finding)

@@ -45,7 +45,8 @@ def serve(pipe: Connection) -> None:
         from imfl_pl.cli.label_jobs import do
 
         while order := orders.get():
-            error, is_bad_input = "", False
+            error = ""
+            is_bad_input = False
             try:
                 do(*order, tell)
             except (InputError, RunStopped, OSError, sqlite3.OperationalError) as fault:

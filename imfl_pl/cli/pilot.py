@@ -20,7 +20,8 @@ def main(arguments: list[str]) -> int:
     # No student is trained, so a config need not name one.
     settings = {name: Settings("fit", None, words, "EmbeddingProbe") for name, words in configs.items()}
     first = next(iter(settings.values()))
-    title = llm.title if (llm := first.parts["annotation"].llm) else "The config"
+    llm = first.parts["annotation"].llm
+    title = llm.title if llm else "The config"
     setups = {name or title: one.setup for name, one in settings.items()}
     study = pilot(setups, first.run_dir, options.items, first.seed, first.config["reworded"])
     print(printable(study.markdown()), end="")

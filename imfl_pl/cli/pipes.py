@@ -11,7 +11,8 @@ from typing import Any, TextIO
 @contextlib.contextmanager
 def outliving_readers() -> Iterator[None]:
     """The command runs to its end and keeps its exit code. What nobody reads any more goes nowhere."""
-    out, errors = _Stream(sys.stdout), _Stream(sys.stderr)
+    out = _Stream(sys.stdout)
+    errors = _Stream(sys.stderr)
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
         try:
             yield

@@ -32,8 +32,10 @@ _SAMPLE = 200
 
 def main(arguments: list[str]) -> int:
     settings = Settings("plan", __doc__, arguments)
-    annotation, decay = settings.parts["annotation"], settings.parts["budget"]
-    seed, reworded = settings.seed, settings.config["reworded"]
+    annotation = settings.parts["annotation"]
+    decay = settings.parts["budget"]
+    seed = settings.seed
+    reworded = settings.config["reworded"]
     with settings.setup.looking(RunFolder(settings.run_dir), seed, reworded) as ledger:
         run = settings.datamodule.run
         if isinstance(settings.model, EmbeddingProbe):
@@ -41,7 +43,8 @@ def main(arguments: list[str]) -> int:
         budget, quotas = decay.plan(run, annotation.llm is not None, annotation.llm_name(run))
         standing = standing_cap(ledger, decay.max_usd)
         cap = as_limit(standing)
-        if is_paid := isinstance(annotation.llm, OpenAIAnnotator):
+        is_paid = isinstance(annotation.llm, OpenAIAnnotator)
+        if is_paid:
             annotation.llm.check_prices(cap)  # a key is not needed yet
         annotation.prepare(run, ["llm"] if budget.llm and not is_paid else [], cap)
         calls = requests_to_come(run, annotation, budget)
@@ -81,10 +84,12 @@ def _what_was_read(run: Run) -> Iterator[str]:
 
 
 def _who_sees_what(run: Run, annotation: Annotation, calls: int) -> Iterator[str]:
-    texts, context = [*run.sources.text_columns, *run.task.input_columns], list(run.sources.context_columns)
+    texts = [*run.sources.text_columns, *run.task.input_columns]
+    context = list(run.sources.context_columns)
     readers = [(annotation.human, ["id", *texts, *context])]
     for annotator, columns in [*readers, (annotation.llm, texts)] if annotation.llm and calls else readers:
-        if host := annotator.host:
+        host = annotator.host
+        if host:
             examples = ", with the person's labels as examples" * bool(annotator.reads_prompts and annotation.examples)
             yield f"{type(annotator).__name__}: {host} will receive {listed(columns)}{examples}."
         else:
@@ -95,7 +100,8 @@ def _who_sees_what(run: Run, annotation: Annotation, calls: int) -> Iterator[str
 
 
 def _asked_by_selectors(settings: Settings) -> Iterator[str]:
-    acquisition, selection = settings.parts["acquisition"], settings.selection
+    acquisition = settings.parts["acquisition"]
+    selection = settings.selection
     in_fit = frozen_model(settings.model, settings.parts["annotation"].llm)
     users = [(one, in_fit, "each ask") for one in (acquisition.strategy, acquisition.warm_start_strategy)]
     if selection:
@@ -109,7 +115,9 @@ def _asked_by_selectors(settings: Settings) -> Iterator[str]:
 
 
 def _prompt_and_cost(run: Run, annotation: Annotation, calls: int, cap: float | None, asks_all: bool) -> list[str]:
-    pool, task, llm = run.pool, run.task, annotation.llm
+    pool = run.pool
+    task = run.task
+    llm = annotation.llm
     sample = pool.sample(_SAMPLE, run.seed)
     known = run.human_examples()
     shots = (known or run.dataset.initial)[: annotation.examples]

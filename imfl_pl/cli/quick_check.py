@@ -50,12 +50,14 @@ def quick_check(command: str, arguments: Sequence[str]) -> dict[str, Any]:
 
 def given_settings(arguments: Sequence[str], command: str = "fit") -> tuple[dict[str, Any], list[Path]]:
     """By dotted key. Also the configs' folders."""
-    (words, folders), given = expanded(arguments), dict[str, Any]()
+    (words, folders) = expanded(arguments)
+    given = dict[str, Any]()
     for key, value, is_a_flag in settings_in(words):
         if key.endswith("+"):  # which adds to a list
             key = key.rstrip("+")
             value = [*_as_list(given.get(key)), *_as_list(value)]
-        if wrong := _wrong_key(key, given, is_a_flag):
+        wrong = _wrong_key(key, given, is_a_flag)
+        if wrong:
             raise as_input_error(ValueError(wrong), command)
         if key in _PARTS and value != given.get(key):  # another class has other arguments
             given = {other: kept for other, kept in given.items() if not other.startswith(f"{key}.")}
@@ -122,7 +124,8 @@ def _check_data(given: dict[str, Any], folders: Sequence[Path]) -> None:
         task = getattr(tasks, kind[2])(**{key[5:]: one for key, one in data.items() if key.startswith("task.")})
         if not pool or not all(Path(name).exists() for name in (pool, test, initial) if name):
             return
-        texts, stated = data.get("text_column", "text"), format_of_pool(given)
+        texts = data.get("text_column", "text")
+        stated = format_of_pool(given)
         columns = ([texts] if isinstance(texts, str) else texts, data.get("label_column"), data.get("id_column"))
         files = (pool, test, data.get("test_fraction"), initial)
         llms = (_as_list(data.get("llm_columns")), data.get("llm_probability_of"))

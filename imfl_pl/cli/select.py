@@ -8,6 +8,7 @@ from imfl_pl.icl import select_examples
 
 def main(arguments: list[str]) -> int:
     settings = Settings("select", f"{__doc__} The methods: {', '.join(METHODS)}.", arguments, model="EmbeddingProbe")
-    if (selection := settings.selection) is None:
+    selection = settings.selection
+    if selection is None:
         raise InputError(f"--method is not set. FastVoteK is a good start; all are: {', '.join(METHODS)}.")
     return settings.play(select_examples, selection, settings.datamodule, settings.parts["annotation"])

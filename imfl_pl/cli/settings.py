@@ -133,7 +133,8 @@ class Settings(LightningCLI):
         for key in keys_of_other_servers(args):
             self.config.pop(key)
         # Each fit is seeded by its run, so Lightning is told not to seed the process.
-        self.seed, self.config["seed_everything"] = self.config["seed_everything"], False
+        self.seed = self.config["seed_everything"]
+        self.config["seed_everything"] = False
         if isinstance(self.seed, bool) or not 0 <= self.seed < 2**32:
             raise InputError(
                 f"`seed_everything` is {self.seed}. Set it to a whole number from 0, so that runs can resume."
@@ -143,9 +144,11 @@ class Settings(LightningCLI):
         """Make paths absolute, for the saved config."""
         self.config["seed_everything"] = self.seed
         for key in (*_FILE_KEYS, *_MODEL_KEYS):
-            if isinstance(value := self.config.get(key), str):
+            value = self.config.get(key)
+            if isinstance(value, str):
                 self.config[key] = located(value, self._config_folders, key in _FILE_KEYS)
-        if others := self.config.get(_OTHER_TASKS):
+        others = self.config.get(_OTHER_TASKS)
+        if others:
             self.config[_OTHER_TASKS] = [located(path, self._config_folders, may_be_a_file=True) for path in others]
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
@@ -163,7 +166,8 @@ class Settings(LightningCLI):
 
     def as_yaml(self) -> str:
         config = self.config.clone()
-        config["run_dir"], config["reworded"] = None, False
+        config["run_dir"] = None
+        config["reworded"] = False
         return self.parser.dump(config, skip_unset=False)
 
 

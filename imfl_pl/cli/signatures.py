@@ -13,7 +13,8 @@ _CONFIGURABLE = (".", "annotators", "icl", "prompting", "rounds", "selection", "
 @functools.cache
 def arguments_of(name: str) -> frozenset[str] | None:
     """Of a shipped class, or of Lightning's Trainer. None where the source does not settle them."""
-    if (path := _homes().get(name)) is None:
+    path = _homes().get(name)
+    if path is None:
         return None
     kind = next(one for one in ast.parse(path.read_bytes()).body if isinstance(one, ast.ClassDef) and one.name == name)
     for part in kind.body:

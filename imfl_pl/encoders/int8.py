@@ -22,7 +22,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from imfl_pl.lm import hardware, kernels
 
 _BLOCK = 32  # features that are turned together
-MOST_INPUT, MOST_WEIGHT = 127, 63
+MOST_INPUT = 127
+MOST_WEIGHT = 63
 ZERO = 128  # of the inputs, which the processor takes without a sign
 LEAST_SIZE = 1e-30  # so that a row of zeros has a scale
 
@@ -67,7 +68,8 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
+        self.weight = layer.weight
+        self.bias = layer.bias
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if torch.is_grad_enabled() and inputs.is_cpu and torch.is_autocast_enabled("cpu"):
@@ -91,7 +93,8 @@ class Int8Linear(nn.Module):
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: torch.Tensor, layer: Int8Linear) -> torch.Tensor:
-        context.layer, outputs = layer, layer.matrix.times(inputs)
+        context.layer = layer
+        outputs = layer.matrix.times(inputs)
         return outputs if layer.bias is None else outputs.add_(layer.bias)
 
     @staticmethod
@@ -107,7 +110,8 @@ class _Matrix:
         whole, scales = rounded(weight.float(), self.rotation, MOST_WEIGHT)
         self.is_packed = weight.is_cpu and kernels.HAS_ONEDNN
         self.whole = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None) if self.is_packed else whole
-        self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
+        self.scales = scales[:, 0]
+        self.zeros = torch.zeros(len(scales), dtype=torch.long)
 
     def times(self, rows: torch.Tensor) -> torch.Tensor:
         """`rows @ weight.T`"""

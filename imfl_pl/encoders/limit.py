@@ -38,9 +38,11 @@ def encoder_limit(name: str, recipe: Recipe) -> TextLimit:
         tokenizer.model_max_length, _setting(name, "config.json", "max_position_embeddings") or MOST_CHARACTERS
     )
     if most < MOST_CHARACTERS:
-        extent, splitter = f"{most * recipe.pieces:,} tokens", Splitter(recipe, tokenizer, most)
+        extent = f"{most * recipe.pieces:,} tokens"
+        splitter = Splitter(recipe, tokenizer, most)
     else:
-        extent, splitter = f"{MOST_CHARACTERS * recipe.pieces:,} characters", Splitter(recipe, None, most)
+        extent = f"{MOST_CHARACTERS * recipe.pieces:,} characters"
+        splitter = Splitter(recipe, None, most)
     advice = (
         f"Raise `data.encoder_pieces`, which is {recipe.pieces} and can be {MOST_PIECES}, or take off any opening "
         "that the texts share."

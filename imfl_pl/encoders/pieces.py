@@ -18,7 +18,8 @@ class Splitter:
         self.most = recipe.pieces
         self.room: int | None = None  # for a text's own tokens
         self.tokenizer: Any = None
-        if backend := getattr(tokenizer, "backend_tokenizer", None):
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend:
             self.tokenizer = Tokenizer.from_str(backend.to_str())  # a copy, since each use sets the original's cut
             self.tokenizer.no_truncation()
             self.tokenizer.no_padding()
@@ -33,7 +34,8 @@ class Splitter:
         if not (self.room and (starts := self._starts_if_long(text))):
             return [text]
         size = self.room - SLACK
-        if (count := -(-len(starts) // size)) <= self.most:
+        count = -(-len(starts) // size)
+        if count <= self.most:
             cuts = [0, *(starts[len(starts) * number // count] for number in range(1, count)), len(text)]
             return [text[start:end] for start, end in pairwise(cuts)]
         cuts = [0, *starts[size : self.most * size : size]]

@@ -48,9 +48,11 @@ class Share:
     @classmethod
     def of_rows(cls, credits: np.ndarray, rows: np.ndarray, level: float) -> "Share":
         """Count each text for its `rows`. Repeats add no certainty, so the interval is for Kish's effective size."""
-        if not (total := int(rows.sum())):
+        total = int(rows.sum())
+        if not total:
             return cls.of(0, 0, level)
-        hits, size = float(credits @ rows), total**2 / int(rows @ rows)
+        hits = float(credits @ rows)
+        size = total**2 / int(rows @ rows)
         return cls(hits / total, *exact_interval(min(size, hits * size / total), size, level))
 
     @property
@@ -148,7 +150,8 @@ def measure(
     task: Task, marked: Sequence[Marked], level: float, look: int = 1, skipped: Sequence[float] = ()
 ) -> Evaluation:
     """`skipped` has the confidences for the drawn rows that the person skipped."""
-    right, rows = np.array([one.is_right(task) for one in marked]), np.array([one.rows for one in marked])
+    right = np.array([one.is_right(task) for one in marked])
+    rows = np.array([one.rows for one in marked])
     mistakes = [one for one, is_right in zip(marked, right, strict=True) if not is_right]
     ranking = Ranking([one.confidence for one in marked], right.tolist(), rows.tolist(), skipped)
     overlap = None

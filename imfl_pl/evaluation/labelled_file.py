@@ -83,7 +83,8 @@ def evaluate_file(
         table, columns, label = student.read_labelled(source, text_columns, label_column, stated)
         if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
             raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
-        task, texts = student.task, student.task.texts(table, columns)
+        task = student.task
+        texts = student.task.texts(table, columns)
         labels = true_labels(task.for_input_file(unmarked), table, label, texts)
         _require_labels_of_todays_task(source, table, labels, ledger)
         rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
@@ -118,7 +119,8 @@ def evaluate_file(
                 f"{len(skipped):,} rows between labelled ones have no label. They are taken as skipped, which "
                 "--min_precision counts as wrong. If nobody has looked at them, delete them."
             )
-        if repeats := evaluation.items - len(marked):
+        repeats = evaluation.items - len(marked)
+        if repeats:
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
@@ -133,7 +135,8 @@ def evaluate_file(
 
 
 def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
-    if changes := changes_to_learn(student.fit, ledger):
+    changes = changes_to_learn(student.fit, ledger)
+    if changes:
         raise InputError(
             f"Since the student was trained, {in_words(changes)}. Train it again with `imfl fit` before you measure it."
         )
@@ -141,7 +144,8 @@ def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
 
 def _require_labels_of_todays_task(source: Any, table: Table, labels: Sequence[str | None], ledger: Ledger) -> None:
     added = ledger.tasks.changes_since(ledger.tasks.version_of_file(source)).added
-    if unknown := [name for name in added if name not in labels]:
+    unknown = [name for name in added if name not in labels]
+    if unknown:
         raise InputError(
             f"{table.name} was last saved before {listed(unknown)} joined the labels, so its labels answer an earlier "
             "task. Go through it with today's labels and save it, or run `imfl evaluate` with no --input."
@@ -154,7 +158,9 @@ def _usable_rows(
     """Count the rows of each text and label under the first of them, and the other rows by why they are left out."""
     distinct = tuple(dict.fromkeys(text for text, label in zip(texts, labels, strict=True) if text and label))
     copied = dict(zip(distinct, originals(distinct, tuple(learnt.values())), strict=True))
-    firsts, rows, left_out = dict[tuple[str, str], int](), Counter[int](), Counter[str]()
+    firsts = dict[tuple[str, str], int]()
+    rows = Counter[int]()
+    left_out = Counter[str]()
     for row, (text, label) in enumerate(zip(texts, labels, strict=True)):
         if not (text and label):
             left_out["lack a text or a label"] += 1
@@ -188,7 +194,8 @@ def _refuse_own_predictions(
 def _packed_words(marked: Sequence[Marked]) -> str:
     from imfl_pl.results.unlike import Reference  # which loads scikit-learn, and a refusal should not wait for that
 
-    texts, rows = [one.text for one in marked], [one.rows for one in marked]
+    texts = [one.text for one in marked]
+    rows = [one.rows for one in marked]
     return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows)).packed()
 
 

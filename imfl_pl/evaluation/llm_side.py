@@ -39,7 +39,8 @@ class LLMSide:
         self._items = {content_id(item.text): item for item in items}
         self._answers: LLMAnswers | None = None
         self._why_not = ""
-        if name := ledger.llm_name():
+        name = ledger.llm_name()
+        if name:
             self._answers = LLMAnswers(ledger, name)
         if ask or (ask is None and self._answers and self._missing()):
             self._ask_if_allowed(bool(ask))
@@ -74,7 +75,8 @@ class LLMSide:
         right = {way: self._right(labels, marked) for way, labels in given.items()}
         marks = Marks(right, rows, level_of_look(evaluation.confidence, evaluation.look))
         evaluation.choice = choose(marks, name, about_both)
-        if unusable := self._labels[name].count(None):
+        unusable = self._labels[name].count(None)
+        if unusable:
             evaluation.notes.append(f"The LLM gave no usable answer for {unusable:,} texts, which count as wrong.")
 
     def _weighed(self, probabilities: np.ndarray, rows: np.ndarray) -> tuple[Labels, str]:
@@ -120,7 +122,8 @@ class LLMSide:
     def _ask(self) -> None:
         llm = RunsLLM(self._student, self._ledger, self._student.callbacks, "evaluate")
         self._answers = llm.answers
-        if new := [item for key, item in sorted(self._items.items()) if not llm.answers.has(key)]:
+        new = [item for key, item in sorted(self._items.items()) if not llm.answers.has(key)]
+        if new:
             llm.announce([item.text for item in new], len(new))
             try:
                 llm.ask(new)

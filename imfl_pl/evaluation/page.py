@@ -24,9 +24,12 @@ from imfl_pl.tasks import Task
 
 PAGE, OTHER_PAGE = "evaluation.html", "evaluation-other.html"  # of the one that the run quotes, and of a weaker one
 _MOST_IN_A_MATRIX = 12  # labels
-_MOST_CONFUSIONS, _MOST_MISTAKES, _MOST_CHARACTERS = 15, 500, 1500
+_MOST_CONFUSIONS = 15
+_MOST_MISTAKES = 500
+_MOST_CHARACTERS = 1500
 _MOST_POINTS = 200
-_BLUE, _GREEN = "#2563a8", "#1b7f5c"
+_BLUE = "#2563a8"
+_GREEN = "#1b7f5c"
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,14 @@ def _plot(ranking: Ranking, evaluation: Evaluation) -> Markup:
 
     cuts = np.flatnonzero(ranking.texts >= min(ranking.texts[-1], 5))
     cuts = cuts[np.unique(np.linspace(0, len(cuts) - 1, _MOST_POINTS).astype(int))]
-    kept, right = ranking.kept[cuts], (ranking.kept - ranking.wrong)[cuts]
+    kept = ranking.kept[cuts]
+    right = (ranking.kept - ranking.wrong)[cuts]
     low, high = np.array([exact_interval(*pair, evaluation.confidence) for pair in zip(right, kept, strict=True)]).T
     offers = [offer for offer in evaluation.thresholds if offer.threshold is not None]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "page", "text.usetex": False}):
         figure = Figure((7.6, 3.6), layout="constrained")
-        axes, coverage = figure.subplots(), ranking.rows[cuts] / ranking.items
+        axes = figure.subplots()
+        coverage = ranking.rows[cuts] / ranking.items
         level = percent(evaluation.confidence)
         axes.fill_between(coverage, low, high, color=_BLUE, alpha=0.14, lw=0, label=f"{level} interval at each point")
         axes.plot(coverage, right / kept, color=_BLUE, marker="o" if len(cuts) == 1 else "", label="Measured")

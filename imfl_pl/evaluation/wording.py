@@ -10,12 +10,15 @@ from imfl_pl.results.threshold import percent
 from imfl_pl.tasks import Task
 
 FEW_TEXTS = 10  # of a label, below which its figures say little
-_MOST_LABELS, _MOST_CONFUSIONS, _MOST_MISTAKES = 12, 5, 3
+_MOST_LABELS = 12
+_MOST_CONFUSIONS = 5
+_MOST_MISTAKES = 3
 _WIDTH = 110
 
 
 def finding(evaluation: Evaluation) -> str:
-    level, accuracy = percent(evaluation.confidence), evaluation.accuracy
+    level = percent(evaluation.confidence)
+    accuracy = evaluation.accuracy
     return (
         f"The student is right on {accuracy.figure} of {evaluation.source}. "
         f"With {level} confidence, it is right on {accuracy.range} of {evaluation.stands_for}."
@@ -88,7 +91,8 @@ def weakest_first(evaluation: Evaluation) -> list[tuple[str, LabelFigures]]:
 
 def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iterator[str]:
     """`most_items` is how many the pool could give, or None for a labelled file."""
-    if offers := [offer for offer in evaluation.thresholds if offer.threshold is not None]:
+    offers = [offer for offer in evaluation.thresholds if offer.threshold is not None]
+    if offers:
         best = offers[-1]
         rest = ", and leaves the others for a person" * bool(best.threshold)
         yield (
@@ -97,7 +101,8 @@ def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iter
             + f"` {offer_text(best)}{rest}."
         )
     yield _about_more_labels(evaluation, run_dir, most_items)
-    if few := [label for label, one in evaluation.labels.items() if one.support < FEW_TEXTS]:
+    few = [label for label, one in evaluation.labels.items() if one.support < FEW_TEXTS]
+    if few:
         which = listed(few) if len(few) <= 4 else f"{len(few)} of the labels"
         needed = math.ceil(FEW_TEXTS * evaluation.items / max(1, min(evaluation.labels[x].support for x in few)))
         is_a_guess = any(not evaluation.labels[label].support for label in few)
@@ -122,7 +127,8 @@ def _about_more_labels(evaluation: Evaluation, run_dir: str, most_items: int | N
         share = Share.of(evaluation.accuracy.value * count, count, level)
         return 100 * (share.high - share.low)
 
-    items, present = evaluation.items, 100 * (evaluation.accuracy.high - evaluation.accuracy.low)
+    items = evaluation.items
+    present = 100 * (evaluation.accuracy.high - evaluation.accuracy.low)
     now = f"The accuracy's interval is {present:.1f} points wide."
     sizes = sorted({min(factor * items, most_items or factor * items) for factor in (2, 4)})
     sizes = [size for size in sizes if size > items and width(size) < present]
@@ -147,7 +153,8 @@ def _choice_lines(evaluation: Evaluation) -> list[str]:
 
 
 def _label_lines(evaluation: Evaluation) -> list[str]:
-    rows, title = list(evaluation.labels.items()), "label"
+    rows = list(evaluation.labels.items())
+    title = "label"
     if len(rows) > _MOST_LABELS:
         rows, title = weakest_first(evaluation)[:_MOST_LABELS], f"the {_MOST_LABELS} weakest of {len(rows)} labels"
     cells = [(label, str(one.precision), str(one.recall), f"{one.support:,}") for label, one in rows]

@@ -89,10 +89,12 @@ def _check(
 
 
 def _check_one(setup: Setup, metric: str | None) -> str:
-    data, annotation = setup.data, setup.annotation
+    data = setup.data
+    annotation = setup.annotation
     if not data.run.dataset.test.items:
         raise InputError("A comparison needs a test set. Set `data.test` or `data.test_fraction`.")
-    if selection := setup.selection:
+    selection = setup.selection
+    if selection:
         budget = Stages(selection, data.run, annotation).budget
         PromptedModel(selection.model, data, selection.prompting, selection.max_usd).prepare()
     else:
@@ -109,7 +111,8 @@ def _check_one(setup: Setup, metric: str | None) -> str:
     if not metric and "f1_macro" in known and has_rare_label(data.task, data.run.dataset.test.labels):
         say("A label is rare, so the table shows macro-F1. The weighted F1 would hide how well it is found.")
         metric = "f1_macro"
-    if (metric := metric or data.task.main_metric) not in known:
+    metric = metric or data.task.main_metric
+    if metric not in known:
         raise InputError(f"--metric is {shown(metric)}. Choose one of {listed(known)}.")
     return metric
 
@@ -120,7 +123,8 @@ def _metric_names(setup: Setup) -> list[str]:
 
 
 def _check_fit(setup: Setup) -> Budget:
-    data, llm = setup.data, setup.annotation.llm
+    data = setup.data
+    llm = setup.annotation.llm
     if setup.budget.llm and llm is None:
         raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
     budget, _ = setup.budget.plan(data.run, has_llm=llm is not None)
@@ -138,8 +142,10 @@ def _check_unchanged(setup: Setup, run: RunFolder) -> None:
     """A run that goes on under other settings would be neither the old method nor the new."""
     if not run.config_path.is_file():
         return
-    saved, home = yaml.safe_load(run.config_path.read_text(encoding="utf-8")), run.config_home()
-    before, now = _flat(with_paths_found(saved, home, run.path.resolve())), _flat(setup.config)
+    saved = yaml.safe_load(run.config_path.read_text(encoding="utf-8"))
+    home = run.config_home()
+    before = _flat(with_paths_found(saved, home, run.path.resolve()))
+    now = _flat(setup.config)
     for key in sorted(before.keys() & now.keys() - {"seed_everything"}):
         if home is None and now[key] is None and key.startswith(_SAVED_WITH_DEFAULTS):
             continue
@@ -163,7 +169,8 @@ def _check_measured(run: RunFolder, metric: str) -> None:
 
 def _check_same_data(setup: Setup) -> str:
     """Returns a hash of the run's texts and gold labels. Scores from before a change would not pair with later ones."""
-    run, dataset = setup.data.run, setup.data.run.dataset
+    run = setup.data.run
+    dataset = setup.data.run.dataset
     tested = sorted(zip((item.text for item in dataset.test.items), dataset.test.labels, strict=True))
     data: list[object] = [tested, sorted(dataset.pool.ids), sorted(dataset.gold.items())]
     if dataset.llm_columns:
@@ -220,7 +227,8 @@ def _run(name: str, seed: int, setup: Setup, run: RunFolder, root: Path) -> Outc
         raise RunStopped(
             f"{run.path} is {status.state} with no result. Every method needs a budget of labels to spend."
         )
-    task, truth = setup.data.task, setup.data.run.dataset.test.labels
+    task = setup.data.task
+    truth = setup.data.run.dataset.test.labels
     usd = setup.cost_alone(status.tokens["input"], status.tokens["output"], status.usd)
     majority = task.metrics([task.commonest(truth)] * len(truth), truth)
     return Outcome(name, seed, status.rounds, usd, majority)

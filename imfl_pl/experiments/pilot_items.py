@@ -68,7 +68,8 @@ def how_to_get_random_labels(run: Run) -> str:
 
 
 def _gold_labels(run: Run, count: int, seed: int) -> list[Shot]:
-    pool, gold = run.pool, run.dataset.gold
+    pool = run.pool
+    gold = run.dataset.gold
     return [(item, gold[item.id]) for item in pool.take(pool.positions[key] for key in draw(gold, count, seed))]
 
 

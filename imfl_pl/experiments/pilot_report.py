@@ -95,7 +95,8 @@ class Pilot:
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def write(self, folder: Path) -> None:
-        if rows := self.summary():
+        rows = self.summary()
+        if rows:
             write_rows(folder / "results.csv", rows)
         report_file(folder / "results.md").write_text(self.markdown())
 

@@ -45,7 +45,8 @@ def pilot(
         chosen = pilot_items(first.data.run, first.annotation, items, seed)
         how_to_get_random = how_to_get_random_labels(first.data.run)
     shots = chosen.shots
-    asked, task = [item for item, _ in shots], first.data.task
+    asked = [item for item, _ in shots]
+    task = first.data.task
     for name, setup in setups.items():
         if setup.annotation.llm is None:
             raise InputError(f"{name} has no `annotation.llm`. Set it to the annotator to try.")
@@ -79,7 +80,9 @@ def pilot(
 
 
 def _ways_to_prompt(setup: Setup, first: Setup, shots: Sequence[Shot], seed: int) -> dict[str, Examples]:
-    llm, count, items = setup.annotation.llm, setup.annotation.examples, [item for item, _ in shots]
+    llm = setup.annotation.llm
+    count = setup.annotation.examples
+    items = [item for item, _ in shots]
     if not (llm and llm.reads_prompts):
         return {"recorded": {}}
     ways: tuple[Retrieval, ...] = ("random", "similar") if count else ()
@@ -87,12 +90,14 @@ def _ways_to_prompt(setup: Setup, first: Setup, shots: Sequence[Shot], seed: int
 
 
 def _trial(name: str, kind: str, setup: Setup, items: Sequence[Item], job: Job) -> Trial:
-    llm, ledger = setup.annotation.llm, job.ledger
+    llm = setup.annotation.llm
+    ledger = job.ledger
     assert llm is not None
     number = _number_of(_fingerprint(llm, items, job), ledger)
     if not any(question.round == number for question in ledger.questions()):
         ledger.ask(items, "llm", number, 1, "train")
-    if questions := ledger.unanswered(number, "llm"):
+    questions = ledger.unanswered(number, "llm")
+    if questions:
         if isinstance(llm, OpenAIAnnotator):
             llm.bought = ledger.replies_by_digest()
         llm.save_answers(replace(job, questions=questions))

@@ -94,7 +94,8 @@ class Comparison:
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(9, 5), layout="constrained")
-        axes, names = figure.subplots(), list(filter(self._of, self.methods))
+        axes = figure.subplots()
+        names = list(filter(self._of, self.methods))
         lines: list[Any] = []
         for number, method in enumerate(names):
             outcomes = self._of(method)

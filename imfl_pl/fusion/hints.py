@@ -20,8 +20,11 @@ class LLMHints:
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self._evidence, answered = evidence, _answered(evidence)
-        points, self._shares, self._slopes = evidence.points[answered], [], []
+        self._evidence = evidence
+        answered = _answered(evidence)
+        points = evidence.points[answered]
+        self._shares = []
+        self._slopes = []
         squares = float(np.square(points).sum()) / max(1, len(points))  # points may join several unit vectors
         gram = points.T @ points + _RIDGE * max(1, round(squares)) * np.eye(points.shape[1], dtype=np.float32)
         spread = linalg.solve(gram, points.T, assume_a="pos")
@@ -33,11 +36,15 @@ class LLMHints:
 
     def of(self, evidence: Evidence) -> list[np.ndarray]:
         """The evidence that it was fitted to, or that of other items."""
-        shape, answered, hints = (*evidence.llm.shape, evidence.alternatives), _answered(evidence), []
+        shape = (*evidence.llm.shape, evidence.alternatives)
+        answered = _answered(evidence)
+        hints = []
         own_share = self._own_share if evidence is self._evidence else 0
         for llm, shares, slopes in zip(evidence.llms, self._shares, self._slopes, strict=True):
             chosen = llm[answered, :, None] == np.arange(evidence.alternatives)
-            answers, trend, said = _centred(chosen, shares), evidence.points @ slopes, np.zeros(shape)
+            answers = _centred(chosen, shares)
+            trend = evidence.points @ slopes
+            said = np.zeros(shape)
             trend[answered] = (trend[answered] - own_share * answers) / (1 - own_share)
             said[answered] = (answers - _EXPECTED_SHARE * trend[answered]).reshape(-1, *shape[1:])
             said[answered] *= (chosen * _surprise(shares)).sum(-1, keepdims=True)  # 0 where this LLM has not spoken

@@ -38,7 +38,9 @@ _FOLDS = 5
 
 
 Hints = list[np.ndarray]  # each LLM's trend and answer, and then these three
-_NAMES, _CONFIDENCE, _STUDENT = -3, -2, -1
+_NAMES = -3
+_CONFIDENCE = -2
+_STUDENT = -1
 Model = Callable[
     [Hints, np.ndarray, np.ndarray | slice], np.ndarray
 ]  # from the hints, the points and some of their rows
@@ -79,7 +81,9 @@ class Judge:
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self._llm_hints, self._name_hint = evidence, LLMHints(evidence), NameHint(evidence)
+        self.evidence = evidence
+        self._llm_hints = LLMHints(evidence)
+        self._name_hint = NameHint(evidence)
         self._hints = self._hints_of(evidence)
 
     @functools.cached_property
@@ -90,12 +94,15 @@ class Judge:
         expect. One that is nearly all changes, or all agreement, was probably cut down to those rows.
         """
         evidence = self.evidence
-        rows, origins = evidence.by_person, evidence.origin[evidence.by_person]
+        rows = evidence.by_person
+        origins = evidence.origin[evidence.by_person]
         known = rows[np.isin(origins, [ASKED, INITIAL])]
-        if not len(reviewed := rows[origins >= REVIEWED]):
+        reviewed = rows[origins >= REVIEWED]
+        if not len(reviewed):
             return known
         assert evidence.shown is not None
-        shown, files = evidence.shown[reviewed], evidence.origin[reviewed]
+        shown = evidence.shown[reviewed]
+        files = evidence.origin[reviewed]
         hints = self._without(_STUDENT)
         beliefs = self._fitted(hints, known, _TEXT_SCALE, self._assumed_likelihoods)(hints, evidence.points, reviewed)
         expected = np.take_along_axis(beliefs, shown[..., None], -1).prod((1, 2))
@@ -111,7 +118,8 @@ class Judge:
     @functools.cached_property
     def _taught(self) -> np.ndarray:
         """The sample, and a few volunteered examples of each label that it hardly has, such as one added later."""
-        evidence, rows = self.evidence, self.sample.tolist()
+        evidence = self.evidence
+        rows = self.sample.tolist()
         counts = answer_counts(evidence.human[self.sample], evidence.alternatives)
         decisions = range(evidence.human.shape[1])
         for row in np.setdiff1d(evidence.by_person, self.sample):
@@ -209,25 +217,32 @@ class Judge:
 
     @functools.cached_property
     def _weighing(self) -> _Weighing:
-        evidence, rows, count = self.evidence, self.evidence.by_person, self.evidence.alternatives
+        evidence = self.evidence
+        rows = self.evidence.by_person
+        count = self.evidence.alternatives
         # The student's opinions are from before the person's answers, so they may be heard here.
         folds = self._folds if evidence.opinions is None else self._cross_validated(self._hints, self._folds.scale)
-        beliefs, sample = self.beliefs.copy(), self.sample
+        beliefs = self.beliefs.copy()
+        sample = self.sample
         beliefs[rows] = folds.beliefs(self._hints)[rows]
         chosen = evidence.human[..., None] == np.arange(count)
         has_llm = self._has_llm
         # Of each answer's label, how many examples there are. With few, the judge's disbelief is only ignorance.
         peers = np.take_along_axis(answer_counts(evidence.human, count).T, evidence.human.clip(0), 0).clip(1)
-        telling, paired = sample[peers[sample].min(1) >= _FEW_PEERS], sample[has_llm[sample]]
+        telling = sample[peers[sample].min(1) >= _FEW_PEERS]
+        paired = sample[has_llm[sample]]
         if evidence.votes:
             people, own = likeliest_reliability(evidence.votes.about(telling), beliefs[telling], has_llm[telling])
-            slip, experts_slip = float(people.slips[evidence.votes.people].mean()), float(people.slips[0])
-            said, likelihoods = evidence.votes.shares(*chosen.shape), people.likelihoods(evidence.votes, len(chosen))
+            slip = float(people.slips[evidence.votes.people].mean())
+            experts_slip = float(people.slips[0])
+            said = evidence.votes.shares(*chosen.shape)
+            likelihoods = people.likelihoods(evidence.votes, len(chosen))
         else:
             slip = experts_slip = likeliest_slip(
                 beliefs[telling], evidence.human[telling], has_llm[telling].astype(int)
             )
-            said, likelihoods = chosen, with_slips(chosen, count, slip)
+            said = chosen
+            likelihoods = with_slips(chosen, count, slip)
         # An LLM's answer changes how far the judge's certainty can be believed, so each case has its temperature.
         unaided = folds.beliefs(self._without_llm_answers())
         with_llm = best_temperature(beliefs[paired], said[paired], slip)
@@ -249,7 +264,8 @@ class Judge:
     @functools.cached_property
     def _assumed_likelihoods(self) -> np.ndarray:
         """For each item and label, the chance of the people's answers, before anything is known of the people."""
-        votes, count = self.evidence.votes, self.evidence.alternatives
+        votes = self.evidence.votes
+        count = self.evidence.alternatives
         if votes:
             return Reliability.assumed(votes, count).likelihoods(votes, len(self.evidence.human))
         return with_slips(self.evidence.human[..., None] == np.arange(count), count, SLIP)
@@ -257,9 +273,11 @@ class Judge:
     @functools.cached_property
     def _likelihoods(self) -> np.ndarray:
         """Among several people, a first fit shows how reliable each is, so that a careless one teaches less."""
-        if not (votes := self.evidence.votes):
+        votes = self.evidence.votes
+        if not votes:
             return self._assumed_likelihoods
-        hints, rows = self._without(_STUDENT), self.sample
+        hints = self._without(_STUDENT)
+        rows = self.sample
         beliefs = self._cross_validated(hints, _TEXT_SCALE, self._assumed_likelihoods).beliefs(hints)
         people, _ = likeliest_reliability(votes.about(rows), beliefs[rows], self._has_llm[rows])
         return people.likelihoods(votes, len(beliefs))
@@ -279,7 +297,8 @@ class Judge:
     @functools.cached_property
     def rare(self) -> list[tuple[int, int]]:
         """The (decision, alternative) of each label that few items are believed to have, or that is seldom given."""
-        evidence, count = self.evidence, self.evidence.alternatives
+        evidence = self.evidence
+        count = self.evidence.alternatives
         if count > MOST_LABELS_FOR_RARITY:
             return []
         by_person, by_llm = (answer_counts(answers, count) for answers in (evidence.human, evidence.llm))
@@ -336,7 +355,9 @@ class Judge:
 
     def _fitted(self, hints: Hints, known: np.ndarray, scale: float, likelihoods: np.ndarray | None = None) -> Model:
         likelihoods = self._likelihoods if likelihoods is None else likelihoods
-        evidence, origins, fits = self.evidence, self.evidence.origin[known], []
+        evidence = self.evidence
+        origins = self.evidence.origin[known]
+        fits = []
         # A correction shows what such texts are, but not how often the model that was corrected is right.
         is_fair = np.isin(origins, [ASKED, INITIAL])
         is_fair = is_fair if is_fair.all() else np.isin(known, self.sample)
@@ -372,7 +393,8 @@ class Judge:
 
     def _evened(self, beliefs: np.ndarray) -> np.ndarray:
         """Not normalised."""
-        if (given := self._known[0]).sum() > MOST_LABELS_FOR_RARITY:
+        given = self._known[0]
+        if given.sum() > MOST_LABELS_FOR_RARITY:
             beliefs[:, 0, given] *= evening_factors(beliefs[:, 0, given], len(self.sample))
         return beliefs
 

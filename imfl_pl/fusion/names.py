@@ -42,7 +42,8 @@ class NameHint:
             names = _centres(names, points)
         elif count:
             names = _pulled(names, points, count)
-        if spread := float((points @ names.T).std()):
+        spread = float((points @ names.T).std())
+        if spread:
             self._axes = names.T / spread
 
     def of(self, evidence: Evidence) -> np.ndarray:

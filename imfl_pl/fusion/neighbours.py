@@ -14,7 +14,8 @@ _STEPS = 2
 def smoothed(embeddings: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
     """Centred unit vectors, each pulled towards its nearest neighbours and theirs."""
     points = normalize(embeddings - (embeddings.mean(0) if centre is None else centre)).astype(np.float32)
-    if not (count := min(_NEIGHBOURS, len(points) // _LEAST_ITEMS_A_NEIGHBOUR)):
+    count = min(_NEIGHBOURS, len(points) // _LEAST_ITEMS_A_NEIGHBOUR)
+    if not count:
         return points
     links = sparse.csr_array(kneighbors_graph(points, count), dtype=np.float32)
     average = normalize(links + links.T, "l1")

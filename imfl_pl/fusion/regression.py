@@ -9,10 +9,13 @@ from scipy.special import softmax
 
 # The prior on the trust in an LLM's trend and in its answer. Each row of the spread is driven by a standard normal.
 # The first moves both, so an LLM's trend speaks for answers that nobody has checked.
-_LLM_TRUST, _LLM_SPREAD = np.array([2.0, 1.5]), np.array([[3.0, 1.5], [0.0, 1.5]])
+_LLM_TRUST = np.array([2.0, 1.5])
+_LLM_SPREAD = np.array([[3.0, 1.5], [0.0, 1.5]])
 _NAME_TRUST, _NAME_SPREAD = 0.5, 1.0  # enough to choose the first texts by; a few answers overrule it
-_CONFIDENCE_TRUST, _CONFIDENCE_SPREAD = 0.5, 1.0
-_STUDENT_TRUST, _STUDENT_SPREAD = 0.7, 0.4
+_CONFIDENCE_TRUST = 0.5
+_CONFIDENCE_SPREAD = 1.0
+_STUDENT_TRUST = 0.7
+_STUDENT_SPREAD = 0.4
 _MOST_ITERATIONS = 60
 
 
@@ -24,7 +27,8 @@ def likeliest_weights(
     The `hints` are two of each LLM, and then those of the names, the LLM's confidence and the student. `likelihoods`
     holds, for each item and label, the chance of the people's answers if that is its label.
     """
-    count, llms = hints.shape[-1], (len(hints) - 3) // 2
+    count = hints.shape[-1]
+    llms = (len(hints) - 3) // 2
     in_llms = np.tile(_LLM_TRUST, llms) * math.log(count, 3)  # more labels, more said
     expected = np.append(in_llms, [_NAME_TRUST, _CONFIDENCE_TRUST, _STUDENT_TRUST])
     spread = linalg.block_diag(*[_LLM_SPREAD] * llms, _NAME_SPREAD, _CONFIDENCE_SPREAD, _STUDENT_SPREAD)

@@ -16,11 +16,13 @@ from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, tempered
 from imfl_pl.fusion.evidence import Votes, answer_counts
 
 # Each prior is a slip rate, and the number of answers that it counts as.
-_EXPERT, _COLLEAGUES = (0.05, 20.0), (0.15, 10.0)
+_EXPERT = (0.05, 20.0)
+_COLLEAGUES = (0.15, 10.0)
 _LIKE_COLLEAGUES = 10.0  # answers, after which a person's own count as much as their colleagues'
 _HABIT_WEIGHT = 10.0  # slips
 _MISLEADING = -2.5  # the expected log-odds that a text misleads the judge
-_STEPS, _CALIBRATED_EVERY = 40, 8
+_STEPS = 40
+_CALIBRATED_EVERY = 8
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,20 @@ class Reliability:
 
     def updated(self, votes: Votes, verdicts: np.ndarray) -> "Reliability":
         """A step of expectation maximisation."""
-        odds, count = self._odds_of_knowing(votes), len(self.slips)
+        odds = self._odds_of_knowing(votes)
+        count = len(self.slips)
         slipped = 1 - verdicts[_places(votes.rows, votes)] * odds / (1 + odds)
-        own, answers = np.bincount(votes.people, slipped.mean(1), count), np.bincount(votes.people, minlength=count)
+        own = np.bincount(votes.people, slipped.mean(1), count)
+        answers = np.bincount(votes.people, minlength=count)
         usual = _shrunk(own[1:].sum(), answers[1:].sum(), *_COLLEAGUES)
         slips = _shrunk(own, answers, usual, _LIKE_COLLEAGUES)
         slips[0] = _shrunk(own[0], answers[0], *_EXPERT)
-        said, alternatives = np.zeros_like(self.habits), self.habits.shape[-1]
+        said = np.zeros_like(self.habits)
+        alternatives = self.habits.shape[-1]
         np.add.at(said, _places(votes.people, votes), slipped)
         # Not the shares among slips: a label that the judge foretells badly would become everybody's habit.
-        given, weight = answer_counts(votes.choices, alternatives), _HABIT_WEIGHT * alternatives
+        given = answer_counts(votes.choices, alternatives)
+        weight = _HABIT_WEIGHT * alternatives
         shares = _shrunk(given, answers.sum(), 1 / alternatives, weight)
         return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shares, weight))
 
@@ -65,7 +71,8 @@ def likeliest_reliability(votes: Votes, beliefs: np.ndarray, groups: np.ndarray)
 
     Otherwise beliefs that are too bold would pass for slips.
     """
-    reliability, calibrated = Reliability.assumed(votes, beliefs.shape[-1]), beliefs.copy()
+    reliability = Reliability.assumed(votes, beliefs.shape[-1])
+    calibrated = beliefs.copy()
     for step in range(_STEPS if len(beliefs) else 0):
         likelihoods = reliability.likelihoods(votes, len(beliefs))
         for group in np.unique(groups) if step % _CALIBRATED_EVERY == 0 else ():
@@ -79,7 +86,8 @@ def _calibrated(beliefs: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
     """With a temperature, and a share of texts that mislead the judge altogether. Both have normal priors."""
 
     def adjusted(values: np.ndarray) -> np.ndarray:
-        scaled, misleading = tempered(beliefs, math.exp(TEMPERATURE_SPREAD * values[0])), expit(_MISLEADING + values[1])
+        scaled = tempered(beliefs, math.exp(TEMPERATURE_SPREAD * values[0]))
+        misleading = expit(_MISLEADING + values[1])
         return (1 - misleading) * scaled + misleading * scaled.mean(0)
 
     def cost(values: np.ndarray) -> float:

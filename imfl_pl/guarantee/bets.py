@@ -36,7 +36,8 @@ class Stakes:
         odds = np.divide(1 - draw.chances, draw.chances, out=np.zeros(len(is_drawn)), where=draw.chances > 0)
         log_factor = draw.bets.copy()
         log_factor[is_drawn] = log_factor_if_drawn(draw.chances[is_drawn], draw.bets[is_drawn])
-        weight, variance = draw.bets * np.where(is_drawn, -odds, 1), draw.bets**2 * odds
+        weight = draw.bets * np.where(is_drawn, -odds, 1)
+        variance = draw.bets**2 * odds
         return Stakes(self.log_factor + log_factor, self.weight + weight, self.variance + variance)
 
 
@@ -65,13 +66,17 @@ def pivotal_sample(chances: np.ndarray, order: np.ndarray, rng: np.random.Genera
 
     This is Deville and Tillé's pivotal method. Drawing some texts never makes others likelier, which the bets need.
     """
-    is_drawn, held, mass = chances >= 1, 0, 0.0
+    is_drawn = chances >= 1
+    held = 0
+    mass = 0.0
     undecided = order[(chances[order] > 0) & ~is_drawn[order]]
     for text, chance, luck in zip(undecided, chances[undecided], rng.random(len(undecided)), strict=True):
         if mass + chance < 1:
-            held, mass = text if luck * (mass + chance) <= chance else held, mass + chance
+            held = text if luck * (mass + chance) <= chance else held
+            mass = mass + chance
         else:
             winner, held = (held, text) if luck * (2 - mass - chance) < 1 - chance else (text, held)
-            is_drawn[winner], mass = True, mass + chance - 1
+            is_drawn[winner] = True
+            mass = mass + chance - 1
     is_drawn[held] |= rng.random() < mass
     return is_drawn

@@ -40,7 +40,9 @@ def cheapest_plan(
     kinds = np.column_stack([np.round(np.log(doubts) / _DOUBT_STEP), rows, log_factors])
     keys = kinds @ np.random.default_rng(0).random(3)  # far quicker to sort than the rows of `kinds`
     _, firsts, kind_of, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    errors, own_rows, earned = np.bincount(kind_of, doubts), rows[firsts], log_factors[firsts]
+    errors = np.bincount(kind_of, doubts)
+    own_rows = rows[firsts]
+    earned = log_factors[firsts]
     so_far = max(0, float((log_factors / rows).max()))
     options = []
     for rate in so_far + np.geomspace(0.05 / (allowed + 1), 4, _RATES):
@@ -56,7 +58,8 @@ def cheapest_plan(
 
 def _best_steps(costs: np.ndarray, gains: np.ndarray, wanted: float, most: float) -> tuple[np.ndarray, float, float]:
     """How far along its row each kind goes, with the cost and gain in all. Each step gains less than the one before."""
-    more_cost, more_gain = np.diff(costs).ravel(), np.diff(gains).ravel()
+    more_cost = np.diff(costs).ravel()
+    more_gain = np.diff(gains).ravel()
     order = np.argsort(-more_gain / np.maximum(more_cost, 1e-300), kind="stable")
     cost, gain = (
         np.cumsum([whole[:, 0].sum(), *more[order]]) for whole, more in ((costs, more_cost), (gains, more_gain))

@@ -11,7 +11,8 @@ from scipy.special import expit, log_expit, logit
 from imfl_pl.guarantee.bets import Draw, Stakes, most_wrong, pivotal_sample
 from imfl_pl.guarantee.planning import Plan, cheapest_plan
 
-LEAST_SHEET, MOST_SHEET = 40, 5000
+LEAST_SHEET = 40
+MOST_SHEET = 5000
 _SPARE = 8  # labels beyond the plan in a short last sheet, so that it usually is the last
 _SHARE_OF_PLAN = 0.5  # that one sheet takes, so that the next can profit from it
 _SURE_DRAW = 0.9  # texts with so high a chance are asked outright, and the model learns from them
@@ -58,8 +59,10 @@ class Proof:
     @functools.cached_property
     def chances_wrong(self) -> np.ndarray:
         """The doubts, fitted to the errors that were found. They guide the checks, and no bound rests on them."""
-        odds, seen = logit(self.doubts.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT)), self.is_answered & (self.doubts > 0)
-        signs, of_seen = np.where(self.differs[seen], 1, -1), odds[seen]
+        odds = logit(self.doubts.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
+        seen = self.is_answered & (self.doubts > 0)
+        signs = np.where(self.differs[seen], 1, -1)
+        of_seen = odds[seen]
 
         def line(values: np.ndarray, of: np.ndarray) -> np.ndarray:
             return _SHIFT_SPREAD * values[0] + (_SLOPE + _SLOPE_SPREAD * values[1]) * of
@@ -76,17 +79,21 @@ class Proof:
 
     def plan(self, goal: Goal, chances_wrong: np.ndarray) -> Plan:
         """For the unchecked texts, with these chances."""
-        texts, needed = self.unchecked, -math.log(goal.risk) - self.log_wealth
+        texts = self.unchecked
+        needed = -math.log(goal.risk) - self.log_wealth
         known = (chances_wrong[texts], self.rows[texts], self.stakes.log_factor[texts])
         return cheapest_plan(*known, needed, goal.allowed, goal.most_labels)
 
     def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Sheet:
-        texts, plan, for_certainty = self.unchecked, self.plan(goal, self.chances_wrong), self._for_certainty(goal)
+        texts = self.unchecked
+        plan = self.plan(goal, self.chances_wrong)
+        for_certainty = self._for_certainty(goal)
         least = min(LEAST_SHEET, plan.labels + _SPARE)
         size = int(min(max(least, _SHARE_OF_PLAN * plan.labels), MOST_SHEET, goal.most_labels))
         if for_certainty <= min(max(plan.labels, size), goal.most_labels) or plan.labels > goal.most_labels:
             return Sheet(self._worst_first[: min(for_certainty, size)])
-        if (outright := int((plan.part(1).chances >= _SURE_DRAW).sum())) >= LEAST_SHEET:
+        outright = int((plan.part(1).chances >= _SURE_DRAW).sum())
+        if outright >= LEAST_SHEET:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
             return Sheet(texts[np.argsort(ranks)[: min(size, int(taught))]])
@@ -94,7 +101,8 @@ class Proof:
         is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
         part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
         draw = Draw(*np.zeros((2, len(self.rows))))
-        draw.chances[texts], draw.bets[texts] = part.chances, part.bets
+        draw.chances[texts] = part.chances
+        draw.bets[texts] = part.bets
         return Sheet(np.flatnonzero(pivotal_sample(draw.chances, self._worst_first, rng)), draw)
 
     @functools.cached_property

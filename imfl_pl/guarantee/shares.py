@@ -21,14 +21,19 @@ def label_counts(
     def total(values: np.ndarray, texts: np.ndarray) -> np.ndarray:
         return np.bincount(final[texts], values[texts], len(members)) @ members
 
-    rows, stakes, unchecked = proof.rows, proof.stakes, proof.unchecked
-    is_known, is_unknown = (rows > 0) & proof.is_answered, (rows > 0) & ~proof.is_answered
+    rows = proof.rows
+    stakes = proof.stakes
+    unchecked = proof.unchecked
+    is_known = (rows > 0) & proof.is_answered
+    is_unknown = (rows > 0) & ~proof.is_answered
     least = total(rows, is_known)
-    most, counted = least + rows[is_unknown].sum(), least + total(rows, is_unknown)
+    most = least + rows[is_unknown].sum()
+    counted = least + total(rows, is_unknown)
     rate = np.median(stakes.weight[unchecked] / rows[unchecked]) if len(unchecked) else 0
     if rate <= 0:
         return np.array([counted, least, most])
-    weights, found = stakes.weight / rate, np.flatnonzero(is_known & proof.differs)
+    weights = stakes.weight / rate
+    found = np.flatnonzero(is_known & proof.differs)
     errors = members[final[found]] - members[model[found]]
     estimate = counted - weights[found] @ errors - relabelled @ members / rate
     usual = np.average(stakes.variance[unchecked], weights=proof.chances_wrong[unchecked]) / rate**2
@@ -37,7 +42,8 @@ def label_counts(
     variance = np.maximum(seen, expected) + _UNSEEN_ERRORS * usual**2
     margin = stats.norm.ppf((1 + level) / 2) * np.sqrt(variance)
     # Added rows are not covered by the weights, and could have any label.
-    under, over = (rows - weights).clip(min=0), (weights - rows).clip(min=0)
+    under = (rows - weights).clip(min=0)
+    over = (weights - rows).clip(min=0)
     down = total(under, is_unknown) + over[is_unknown].sum() - total(over, is_unknown)
     up = total(over, is_unknown) + under[is_unknown].sum() - total(under, is_unknown)
     return np.clip([estimate, estimate - margin - down, estimate + margin + up], least, most)

@@ -31,14 +31,17 @@ class BestOfN(Learner):
     ) -> None:
         for key, value in {"prompts": prompts, "candidates": candidates, "reward_size": reward_size}.items():
             require_at_least(f"method.{key}", value, 1)
-        self.prompts, self.candidates, self.own_model = prompts, candidates, model
+        self.prompts = prompts
+        self.candidates = candidates
+        self.own_model = model
         self.study_size = candidates + reward_size
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
         self._require_candidates(self.candidates, count)
 
     def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
-        rng, rewarded = np.random.default_rng(study.data.seed), study.labelled[self.candidates :]
+        rng = np.random.default_rng(study.data.seed)
+        rewarded = study.labelled[self.candidates :]
         draws = (rng.choice(self.candidates, study.count, replace=False) for _ in range(self.prompts))
         prompts = ([study.labelled[index] for index in draw] for draw in draws)
         return [item for item, _ in max(prompts, key=lambda prompt: study.accuracy(prompt, rewarded))]

@@ -24,7 +24,8 @@ class ConceptTokens(LightningModule):
         self.__dict__["lm"] = lm
         table = lm.network.get_input_embeddings().weight
         self.vectors = nn.Parameter(table[: tasks * count].detach().to("cpu", torch.float32, copy=True))
-        self.learning_rate, self._first = learning_rate, len(table)
+        self.learning_rate = learning_rate
+        self._first = len(table)
         self.tokens = [tuple(range(start, start + count)) for start in self._first + count * np.arange(tasks)]
 
     def training_step(self, batch: Sequence[TokenPair], batch_index: int) -> Tensor:
@@ -41,7 +42,8 @@ class ConceptTokens(LightningModule):
     @contextlib.contextmanager
     def in_vocabulary(self) -> Iterator[None]:
         """Inside, the model reads and foretells the new tokens."""
-        network, held = self._lm.network, dict[str, Tensor]()
+        network = self._lm.network
+        held = dict[str, Tensor]()
         embedding = network.get_input_embeddings()
 
         def hide(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:

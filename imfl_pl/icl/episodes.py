@@ -14,7 +14,8 @@ from imfl_pl.lm.perplexity import perplexities
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.tables import write_whole
 
-STATE_WIDTH, ACTION_WIDTH = 2, 5
+STATE_WIDTH = 2
+ACTION_WIDTH = 5
 Episodes = dict[str, np.ndarray]  # `states`, `actions`, `picks` and `rewards`, each by episode and step
 
 
@@ -30,7 +31,8 @@ def observe(study: Study, prompt: Sequence[Shot], items: Sequence[Item]) -> tupl
 
 def collect(study: Study, candidates: Sequence[Shot], rewarded: Sequence[Shot], count: int, folder: Path) -> Episodes:
     """Each episode is saved in `folder` as it ends, and serves every later training."""
-    items, paths = [item for item, _ in candidates], [folder / f"{number}.npz" for number in range(count)]
+    items = [item for item, _ in candidates]
+    paths = [folder / f"{number}.npz" for number in range(count)]
     missing = [(number, path) for number, path in enumerate(paths) if not path.is_file()]
     with progress("Episodes", len(missing), "episode") as bar:
         start = [(*observe(study, [], items), study.accuracy([], rewarded))] if missing else []

@@ -67,9 +67,16 @@ class LatentConcept(Learner):
             require_at_least(f"method.{key}", size, 1)
         require_at_least("method.learning_rate", learning_rate, 0)
         require_at_least("method.temperature", temperature, 0.01)
-        self.study_size, self.other_tasks, self.channel, self.tokens = candidates, other_tasks or [], channel, tokens
-        self.steps, self.batch_size, self.learning_rate = steps, batch_size, learning_rate
-        self.temperature, self.reorder, self.own_model = temperature, reorder, model
+        self.study_size = candidates
+        self.other_tasks = other_tasks or []
+        self.channel = channel
+        self.tokens = tokens
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.temperature = temperature
+        self.reorder = reorder
+        self.own_model = model
         self.prompting = {"retrieval": "fixed", "channel": channel}
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
@@ -89,7 +96,8 @@ class LatentConcept(Learner):
 
     def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
         assert isinstance(study.prompter, LocalPrompter)
-        lm, tasks = study.prompter.llm.model, [[(item.text, label) for item, label in study.labelled], *self._others]
+        lm = study.prompter.llm.model
+        tasks = [[(item.text, label) for item, label in study.labelled], *self._others]
         most = (lm.encoder.context - self.tokens - 1) // (study.count if self.reorder else 1)
         examples = [(n, *self._pair(lm.encoder, *pair, most)) for n, pairs in enumerate(tasks) for pair in pairs]
         concepts = ConceptTokens(lm, len(tasks), self.tokens, self.learning_rate)

@@ -64,10 +64,18 @@ class LearnedPolicy(Learner):
                 require_at_least(f"method.{key}", value, least)
         if not 0 <= dropout < 1:
             raise InputError(f"`method.dropout` is {dropout}. Set it from 0 to below 1.")
-        self.policy, self.sample_size, self.own_model = policy, sample_size, model
-        self.candidates, self.study_size = candidates, 0 if policy else candidates + reward_size
-        self.episodes, self.steps, self.validations, self.copy_every = episodes, steps, validations, copy_every
-        self.learning_rate, self.alpha, self.dropout = learning_rate, alpha, dropout
+        self.policy = policy
+        self.sample_size = sample_size
+        self.own_model = model
+        self.candidates = candidates
+        self.study_size = 0 if policy else candidates + reward_size
+        self.episodes = episodes
+        self.steps = steps
+        self.validations = validations
+        self.copy_every = copy_every
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.dropout = dropout
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
         self._require_classes(task)
@@ -90,7 +98,8 @@ class LearnedPolicy(Learner):
         return path
 
     def _train(self, study: Study) -> QNetwork:
-        candidates, rewarded = study.labelled[: self.candidates], study.labelled[self.candidates :]
+        candidates = study.labelled[: self.candidates]
+        rewarded = study.labelled[self.candidates :]
         folder = study.kept("episodes", study.count, self.candidates)
         played = episodes.collect(study, candidates, rewarded, self.episodes, folder)
 
@@ -103,7 +112,8 @@ class LearnedPolicy(Learner):
             prompt: tuple[Shot, ...] = ()
             while len(prompt) < min(study.count, len(rewarded)):
                 left, state, actions = observed(prompt)
-                if (choice := network.best(state, actions)) is None:
+                choice = network.best(state, actions)
+                if choice is None:
                     break
                 prompt += (left[choice],)
             return study.accuracy(prompt, candidates)

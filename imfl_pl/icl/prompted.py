@@ -29,9 +29,15 @@ class PromptedModel(FilePredictor):
     def __init__(
         self, model: Annotator | None, data: ActiveDataModule, settings: Prompting, max_usd: float | None = None
     ) -> None:
-        self.data, self.run, self.folder, self.task = data, data.run, data.run.folder, data.task
+        self.data = data
+        self.run = data.run
+        self.folder = data.run.folder
+        self.task = data.task
         self.max_usd = spending_limit(data.run.ledger, max_usd)
-        run, ledger, sources, method = data.run, data.run.ledger, data.sources, data.run.ledger.state.prompting
+        run = data.run
+        ledger = data.run.ledger
+        sources = data.sources
+        method = data.run.ledger.state.prompting
         self._columns = {"text": sources.text_columns, "label": sources.label_column}
         self._stated = replace(sources.stated, worksheet=None)
         self._data_paths = sources.paths
@@ -43,7 +49,8 @@ class PromptedModel(FilePredictor):
             shots = list((dict(run.dataset.initial) | dict(shots)).items())
         tested = {content_id(item.text) for item in run.dataset.test.items}
         self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
-        self._learnt, self._peoples = [item.text for item, _ in self.examples], {}
+        self._learnt = [item.text for item, _ in self.examples]
+        self._peoples = {}
         prompter = prompter_for(model, run, "`imfl icl`")
         settings = settings.following(method, prompter, self.task, bool(notes))
         self._few_shot = FewShot(prompter, run, self.examples, notes, settings=settings)
@@ -70,7 +77,8 @@ class PromptedModel(FilePredictor):
             batch = new[start : start + _TEXTS_AT_ONCE]
             items = [Item(content_id(text), text) for text in batch]
             self._guesses |= zip(batch, self._few_shot.guess(items), strict=True)
-        if failed := sum(self._guesses[text].label is None for text in new):
+        failed = sum(self._guesses[text].label is None for text in new)
+        if failed:
             say(f"{failed:,} of {len(new):,} replies give no answer. They are left empty, and count as wrong.")
         return [(self._guesses[text].label, self._guesses[text].probability) for text in texts]
 

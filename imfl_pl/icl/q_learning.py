@@ -65,8 +65,11 @@ class Replay:
     """Random batches of the episodes' steps."""
 
     def __init__(self, episodes: Episodes, batches: int, batch_size: int, seed: int) -> None:
-        self._batches, self._batch_size, self._rng = batches, batch_size, np.random.default_rng(seed)
-        picks, (count, self._length, candidates, _) = episodes["picks"], episodes["actions"].shape
+        self._batches = batches
+        self._batch_size = batch_size
+        self._rng = np.random.default_rng(seed)
+        picks = episodes["picks"]
+        (count, self._length, candidates, _) = episodes["actions"].shape
         chosen = picks[..., None] == np.arange(candidates)
         taken = (chosen.cumsum(1) > chosen).reshape(-1, candidates)
         features = [episodes[key].reshape(len(taken), *episodes[key].shape[2:]) for key in ("states", "actions")]
@@ -84,7 +87,8 @@ class Replay:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for _ in range(self._batches):
             rows = self._rng.integers(len(self._step), size=self._batch_size)
-            step, goes_on = self._step[rows], self._goes_on[rows]
+            step = self._step[rows]
+            goes_on = self._goes_on[rows]
             yield {
                 "now": [part[step] for part in self._seen],
                 "next": [part[step + goes_on] for part in self._seen],
@@ -107,9 +111,12 @@ class QLearning(LightningModule):
         credit_name: str = "accuracy",
     ) -> None:
         super().__init__()
-        self.network, self.target = network, copy.deepcopy(network).requires_grad_(False)
-        self.accuracy_of, self.learning_rate = accuracy_of, learning_rate
-        self.alpha, self.copy_every = alpha, copy_every
+        self.network = network
+        self.target = copy.deepcopy(network).requires_grad_(False)
+        self.accuracy_of = accuracy_of
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.copy_every = copy_every
         self.credit_name = credit_name  # the task's name for what `accuracy_of` gives
         self.best: tuple[float, QNetwork] = (-np.inf, network)
 

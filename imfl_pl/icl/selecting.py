@@ -82,7 +82,8 @@ class Stages(Engine):
         super().__init__(run, selection.method, annotation)
         if annotation.overlap:
             say("A selection gives each text to one person, so `annotation.overlap` does nothing here.")
-        self.selection, self.source = selection, selection.labeller
+        self.selection = selection
+        self.source = selection.labeller
         can_explain = annotation.human.is_a_person and run.task.form != "several"
         self.wants_reasons = can_explain and isinstance(self.selector, ActivePrompt)
         self.name = type(self.selector).__name__
@@ -113,7 +114,8 @@ class Stages(Engine):
             keep_cap(self.ledger, self.selection.max_usd)
             state.selection = {"method": self.name, "count": self.count, "labeller": self.source}
             if not self.is_done():
-                state.prompting, state.selector_options = dict(self.selector.prompting), self._options
+                state.prompting = dict(self.selector.prompting)
+                state.selector_options = self._options
             elif state.selector_options != self._options:
                 say(f"{self.name}'s options have changed, but its picks are made and labelled. Try another --run_dir.")
             self._record_budget()
@@ -154,7 +156,8 @@ class Stages(Engine):
         return [self.count, asdict(self.budget), self._options if is_free else None]
 
     def _check_folder(self) -> None:
-        path, before = self.run.folder.path, self.ledger.state.selection
+        path = self.run.folder.path
+        before = self.ledger.state.selection
         if before is None and self.ledger.state.budget.rounds:
             raise InputError(f"{path} is a run of `imfl fit`. Choose another --run_dir.")
         if before and (before["method"], before["labeller"]) != (self.name, self.source):
@@ -172,7 +175,8 @@ class Stages(Engine):
 
     def _budget(self) -> Budget:
         """Labels that the user brought stand in for those of a study."""
-        bought, known = self._bought("study"), {item.id for item, _ in self.run.dataset.initial}
+        bought = self._bought("study")
+        known = {item.id for item, _ in self.run.dataset.initial}
         study = max(len(bought), self.learner.study_size - len(known)) if self.learner else 0
         picks = 0 if self.learner and self.learner.picks_from_study else self.count
         if picks < (spent := len(self._bought("train"))):
@@ -191,8 +195,10 @@ class Stages(Engine):
         return [a for a in self.ledger.answers() if a.label is not None and a.question.purpose == purpose]
 
     def _picked(self, ask: int) -> list[Item]:
-        spent, available = len(self._bought("train")), self._available()
-        if (count := min(self.count - spent, len(available))) < self.count - spent and not count:
+        spent = len(self._bought("train"))
+        available = self._available()
+        count = min(self.count - spent, len(available))
+        if count < self.count - spent and not count:
             say(f"The selection is {self.count - spent} short: no text is left to ask about.")
         if not self.selector.is_random:
             available = Junk(self.run).left_out_of(available, count, len(available))
@@ -207,18 +213,23 @@ class Stages(Engine):
 
     def _available(self) -> np.ndarray:
         """Of a large pool one sample serves all the asks, so that it is embedded and prompted with once."""
-        pool, free = self.run.pool, self.run.askable()[self.source]
-        if (size := self.selector.sample_size or len(pool)) >= len(pool):
+        pool = self.run.pool
+        free = self.run.askable()[self.source]
+        size = self.selector.sample_size or len(pool)
+        if size >= len(pool):
             return free
         asked = sum(question.purpose == "train" for question in self.ledger.questions())
         return free[: max(size - asked, self.count)]
 
     def _learned(self, learner: Learner) -> tuple[Purpose, Sequence[Item]]:
-        pool, picks = self.run.pool, {} if learner.picks_from_study else self.ledger.picks()
+        pool = self.run.pool
+        picks = {} if learner.picks_from_study else self.ledger.picks()
         labelled = {key: answer for key, answer in self.ledger.labels().items() if key not in picks}
-        if (short := learner.study_size - len(labelled)) > 0:
+        short = learner.study_size - len(labelled)
+        if short > 0:
             order = pool.shuffled(self.run.seed + 1)
-            if not len(free := order[np.isin(order, self.run.askable()[self.source])]):
+            free = order[np.isin(order, self.run.askable()[self.source])]
+            if not len(free):
                 raise RunStopped(f"{self.name} lacks {short} labels to study, and no text is left. Lower its sizes.")
             return "study", pool.take(free[:short])
         shots, _ = as_examples(labelled[key] for key in draw(labelled, learner.study_size, self.run.seed))

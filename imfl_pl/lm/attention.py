@@ -34,16 +34,22 @@ def packed_attention(
     prefix_memory: PrefixMemory | None = None,
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
-    cap, options = kwargs.get("softcap"), {"dropout_p": kwargs.get("dropout", 0.0), "scale": kwargs.get("scaling")}
+    cap = kwargs.get("softcap")
+    options = {"dropout_p": kwargs.get("dropout", 0.0), "scale": kwargs.get("scaling")}
     if row is None and cap:
         return _capped(query, key, value, attention_mask, cap=cap, **options).transpose(1, 2).contiguous(), None
     if row is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
-    dtype, groups, window = query.dtype, query.shape[1] // key.shape[1], kwargs.get("sliding_window")
+    dtype = query.dtype
+    groups = query.shape[1] // key.shape[1]
+    window = kwargs.get("sliding_window")
     if query.is_cpu:  # the CPU kernel is slower in bf16, three times so in the backward pass
-        query, key, value = query.float(), key.float(), value.float()
+        query = query.float()
+        key = key.float()
+        value = value.float()
     elif groups > 1:  # the fused GPU kernel that takes a mask wants equal head counts
-        key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
+        key = key.repeat_interleave(groups, 1)
+        value = value.repeat_interleave(groups, 1)
     fused: Any = functools.partial(scaled_dot_product_attention, enable_gqa=query.shape[1] != key.shape[1], **options)
     attend: Any = functools.partial(_capped, cap=cap, **options) if cap else fused
     sizes = [row.prefix_fed, *(sum(len(strip.mask) for strip in block) for block in row.blocks)]
@@ -60,7 +66,8 @@ def packed_attention(
             prefix_memory[module.layer_idx] = (prefix_key.clone(), prefix_value.clone())
         prefix_key, prefix_value = prefix_memory[module.layer_idx]
         if row.kept is not None:
-            more_key, more_value = key.index_select(2, row.kept), value.index_select(2, row.kept)
+            more_key = key.index_select(2, row.kept)
+            more_value = value.index_select(2, row.kept)
             prefix_memory[module.layer_idx] = (
                 torch.cat([prefix_key, more_key], 2),
                 torch.cat([prefix_value, more_value], 2),

@@ -32,6 +32,8 @@ def short_context(config: Any) -> int | None:
 
 def final_logits(config: Any, logits: torch.Tensor) -> torch.Tensor:
     """What the model's own forward pass does after its head."""
-    if cap := getattr(config, "final_logit_softcapping", None):
+    cap = getattr(config, "final_logit_softcapping", None)
+    if cap:
         return torch.tanh(logits / cap) * cap
-    return logits / scaling if (scaling := getattr(config, "logits_scaling", None)) else logits
+    scaling = getattr(config, "logits_scaling", None)
+    return logits / scaling if scaling else logits

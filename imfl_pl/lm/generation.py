@@ -38,8 +38,11 @@ def write_batch(
     network: Any, encoder: PromptEncoder, rows: Sequence[Tokens], max_new_tokens: int, temperature: float = 0.0
 ) -> list[Written]:
     """At a `temperature` above 0, `confidence` is that of each step's likeliest token and not of the one drawn."""
-    tokenizer, end = encoder.tokenizer, encoder.end_marker.strip()
-    pad, width, best = tokenizer.eos_token_id or 0, max(map(len, rows)), _BestLogProbs(network)
+    tokenizer = encoder.tokenizer
+    end = encoder.end_marker.strip()
+    pad = tokenizer.eos_token_id or 0
+    width = max(map(len, rows))
+    best = _BestLogProbs(network)
     config = GenerationConfig(
         max_new_tokens=max_new_tokens,
         do_sample=temperature > 0,
@@ -59,7 +62,8 @@ def write_batch(
         logits_processor=LogitsProcessorList([best]),
         tokenizer=tokenizer,
     )
-    new_tokens, written = output[:, 1 if encoder.is_seq2seq else width :].tolist(), []
+    new_tokens = output[:, 1 if encoder.is_seq2seq else width :].tolist()
+    written = []
     for new, log_probs in zip(new_tokens, torch.stack(best.steps, 1).tolist(), strict=True):
         count = new.index(pad) if pad in new else len(new)
         text, marker, _ = tokenizer.decode(new[:count]).partition(end)

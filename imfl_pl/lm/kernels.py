@@ -68,7 +68,8 @@ class _AdaptedLinear(torch.autograd.Function):
     ) -> Any:
         low_rank = product(inputs, down) * scale
         context.save_for_backward(inputs, low_rank, down, up)
-        context.weight, context.scale = base.weight, scale
+        context.weight = base.weight
+        context.scale = scale
         return product(inputs, base.weight, base.bias).addmm_(low_rank, up.T)
 
     @staticmethod
@@ -96,7 +97,8 @@ def _lora_forward(layer: Any, inputs: torch.Tensor, **options: Any) -> torch.Ten
     if options or layer.merged or layer.disable_adapters or layer.lora_variant or len(layer.active_adapters) != 1:
         return type(layer).forward(layer, inputs, **options)
     (adapter,) = layer.active_adapters
-    flat, scale = inputs.reshape(-1, inputs.shape[-1]).contiguous(), layer.scaling[adapter]
+    flat = inputs.reshape(-1, inputs.shape[-1]).contiguous()
+    scale = layer.scaling[adapter]
     down, up = (matrices[adapter].weight.to(flat.dtype) for matrices in (layer.lora_A, layer.lora_B))
     dropped = layer.lora_dropout[adapter](flat)
     if dropped is flat and _is_frozen_on_cpu(layer.base_layer, flat):

@@ -77,7 +77,8 @@ class LanguageModel(nn.Module):
         self.batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 2048)
         self._block_tokens = 128 if device.type == "cpu" else 1024  # a GPU loses more to launches than to masked work
         dtype = choose_dtype(precision, device, encoder.config.dtype)
-        name, place = encoder.config.name_or_path, "cpu" if to_be_sharded else device
+        name = encoder.config.name_or_path
+        place = "cpu" if to_be_sharded else device
         self.network = load_frozen(self._builder, encoder.config, dtype, place, load_in_4bit)
         self._shards: Shards | None = None
         self._short_context = families.short_context(encoder.config)
@@ -117,7 +118,8 @@ class LanguageModel(nn.Module):
             if not (self.packs and all(search.trunk(one.answers) and not self._is_long(one) for one in encoded)):
                 yield from self._full_sums(encoded)
                 return
-            sizes, most = (self.batch_tokens, self._block_tokens), _ROWS_REMEMBERED * self.batch_tokens
+            sizes = (self.batch_tokens, self._block_tokens)
+            most = _ROWS_REMEMBERED * self.batch_tokens
             close = []
             for indices in self._groups(encoded):
                 feeder = Feeder(partial(row_sums, self.network), *sizes, self.network.dtype, self.network.device, {})
@@ -138,7 +140,8 @@ class LanguageModel(nn.Module):
 
         If the answers come `in_pairs`, each probability is that of the answer given that it is one of its pair.
         """
-        encoded, shares = [], []
+        encoded = []
+        shares = []
         for prompt, target in zip(prompts, targets, strict=True):
             whole = self._encoded(prompt)
             offered = zip(whole.answers, target, strict=True)

@@ -21,7 +21,8 @@ def row_sums(network: Any, row: Row, memory: PrefixMemory | None) -> torch.Tenso
         row=row,
         prefix_memory=memory,
     ).last_hidden_state[0, row.read_at]
-    head, config = network.get_output_embeddings(), network.config
+    head = network.get_output_embeddings()
+    config = network.config
     answers = torch.arange(len(row.answer_lengths), device=hidden.device).repeat_interleave(row.answer_lengths)
     sums = torch.zeros(len(row.answer_lengths), device=hidden.device)
     for start in range(0, len(hidden), _READS_AT_ONCE):

@@ -65,7 +65,8 @@ def consecutive_batches(lengths: Sequence[int], tokens: int, shared: Sequence[in
         used += length - (shared[index] if shared else 0)
         if index > start and used > tokens:
             yield slice(start, index)
-            start, used = index, length
+            start = index
+            used = length
     if lengths:
         yield slice(start, len(lengths))
 
@@ -119,7 +120,8 @@ def pack(
     prefix_fed = len(tokens)
     positions = list(range(prefix_fed))
     read_at: list[int] = []
-    token_read, token_id = [], []
+    token_read = []
+    token_id = []
     for prompt, shared in zip(prompts, _shared_starts(prompts), strict=True):
         tree = answer_tree(prompt.answers)
         end = len(prefix) + len(prompt.body)
@@ -167,13 +169,17 @@ def _sees(block: Sequence[Encoded]) -> torch.Tensor:
     """Shape: (block, prefix + block)."""
     starts = list(_shared_starts(block))
     size = sum(map(packed_length, block)) - sum(starts)
-    sees, places, start = torch.ones(size, size, dtype=torch.bool).tril(), list[int](), 0
+    sees = torch.ones(size, size, dtype=torch.bool).tril()
+    places = list[int]()
+    start = 0
     for prompt, shared in zip(block, starts, strict=True):
-        body_end, end = start + len(prompt.body) - shared, start + packed_length(prompt) - shared
+        body_end = start + len(prompt.body) - shared
+        end = start + packed_length(prompt) - shared
         sees[start:end, :start] = False
         sees[start:end, places[:shared]] = True
         sees[body_end:end, body_end:end] = answer_tree(prompt.answers).sees
-        places, start = [*places[:shared], *range(start, body_end)], end
+        places = [*places[:shared], *range(start, body_end)]
+        start = end
     return torch.nn.functional.pad(sees, (len(block[0].prefix), 0), value=True)
 
 

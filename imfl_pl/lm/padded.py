@@ -55,7 +55,8 @@ def whole_sums(network: Any, batch: Sequence[Encoded], batch_tokens: int) -> tor
 
 def cached_sums(network: Any, batch: Sequence[Encoded], memory: dict[Any, Any], batch_tokens: int) -> torch.Tensor:
     """For prompts of one prefix and one length. The prefix runs once, into an empty `memory`, and each body once."""
-    prefix, device = batch[0].prefix, network.device
+    prefix = batch[0].prefix
+    device = network.device
     if prefix and not memory:
         memory["cache"] = network(input_ids=padded([prefix], device), use_cache=True, logits_to_keep=1).cache
     bodies = padded([prompt.body for prompt in batch], device)

@@ -65,7 +65,9 @@ class PromptEncoder:
         self.is_seq2seq: bool = self.config.is_encoder_decoder
         self.is_plain = prompt_format == "plain" and not self.is_seq2seq
         self.before_answer = " " * self.is_plain  # it goes with the answer's first token
-        self.max_text_tokens, self.keeps_the_end, self.closes_thinking = max_text_tokens, keeps_the_end, closes_thinking
+        self.max_text_tokens = max_text_tokens
+        self.keeps_the_end = keeps_the_end
+        self.closes_thinking = closes_thinking
         self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 2048
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
@@ -111,7 +113,8 @@ class PromptEncoder:
         return self._shortened(text, min(self.max_text_tokens, tokens or self.max_text_tokens))
 
     def text_limit(self, role: str, setting: str) -> TextLimit:
-        most, reader = min(self.max_text_tokens, self.context), f"{role} {Path(self.config.name_or_path).name}"
+        most = min(self.max_text_tokens, self.context)
+        reader = f"{role} {Path(self.config.name_or_path).name}"
         advice = f"Raise `{setting}`, up to its context of {self.context:,}, or put what matters first."
         return TextLimit(
             reader, f"{most:,} tokens", lambda text: self.cut(text, most), advice, None, self.keeps_the_end
@@ -162,7 +165,8 @@ class PromptEncoder:
     def _make_frame(self, examples: int) -> list[str]:
         """The format's own text, around the instruction, each example's text and answer, and the body."""
         if self.is_seq2seq or self.is_plain:
-            question, end = f"\n\nInput: {SLOT}\nAnswer:", self.end_marker * self.is_seq2seq
+            question = f"\n\nInput: {SLOT}\nAnswer:"
+            end = self.end_marker * self.is_seq2seq
             return f"{SLOT}{f'{question} {SLOT}' * examples}{question}{end}".split(SLOT)
         if self.is_chat:
             roles = ["user", "assistant"] * examples + ["user"]
@@ -203,8 +207,10 @@ class PromptEncoder:
 
     def _encode_answer(self, answer: str) -> Tokens:
         # Tokenised where it will stand, since some tokenizers mark the start of a string.
-        lead, answer = self._frame(0)[-1], self.before_answer + answer
-        before, whole = self._marked(lead), self._marked(lead + answer + self.end_marker)
+        lead = self._frame(0)[-1]
+        answer = self.before_answer + answer
+        before = self._marked(lead)
+        whole = self._marked(lead + answer + self.end_marker)
         if whole[: len(before)] == before and not self._special.search(answer) and not self.is_seq2seq:
             return whole[len(before) :]
         return self._plain(answer) + self._marked(self.end_marker)

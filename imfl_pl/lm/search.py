@@ -65,7 +65,8 @@ class Search:
     def __init__(self, prompt: Encoded, prefix: Sequence[int], leftover: float, temperature: float) -> None:
         root = trunk(prompt.answers)
         assert root
-        self._leftover, self._temperature = leftover, temperature
+        self._leftover = leftover
+        self._temperature = temperature
         self._open = [_Open(replace(root, tokens=prompt.body + root.tokens), 0.0, prefix, len(prompt.body) - 1)]
         self._following: list[_Open] = []
         self._found: dict[int, float] = {}
@@ -89,21 +90,25 @@ class Search:
             spread = len(one.branch.answers) ** max(0.0, 1 - 1 / self._temperature)
             return spread * math.exp((one.log_prob - top) / self._temperature)
 
-        waiting, self._following, self._open = sorted(self._open, key=most), [], []
+        waiting = sorted(self._open, key=most)
+        self._following = []
+        self._open = []
         whole = sum(math.exp((total - top) / self._temperature) for total in self._found.values())
         left = sum(map(most, waiting))
         for one in reversed(waiting):
             may_win = one.log_prob >= best if self._found else one.log_prob == top
             if may_win or left > self._leftover * whole:
                 self._following.append(one)
-                whole, left = whole + most(one), left - most(one)
+                whole = whole + most(one)
+                left = left - most(one)
             else:
                 self._open.append(one)
         return list(map(_stretch, self._following))
 
     def take(self, results: Iterator[Fed]) -> None:
         for one in self._following:
-            fed, branch = next(results), one.branch
+            fed = next(results)
+            branch = one.branch
             own = len(fed.log_probs) - len(branch.branches)
             total = one.log_prob + sum(fed.log_probs[:own])
             if not branch.branches:
@@ -116,7 +121,8 @@ class Search:
 
 
 def _stretch(one: _Open) -> Stretch:
-    tokens, branches = one.branch.tokens, one.branch.branches
+    tokens = one.branch.tokens
+    branches = one.branch.branches
     reads = [*enumerate(tokens[1:]), *((len(tokens) - 1, child.tokens[0]) for child in branches)]
     return Stretch(tokens if branches else tokens[:-1], one.after, reads[one.unscored :], bool(branches))
 

@@ -22,7 +22,8 @@ class Shards:
         stacks = (module for module in network.modules() if isinstance(module, nn.ModuleList))
         layers = max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
         inside = set(layers.parameters())
-        if outside := [name for name, one in network.named_parameters() if one.requires_grad and one not in inside]:
+        outside = [name for name, one in network.named_parameters() if one.requires_grad and one not in inside]
+        if outside:
             raise InputError(
                 f"`model.target_modules` adapts {listed(outside, 2)}, outside the layers that can be sharded. "
                 "Name only modules within the layers, or use the strategy ddp."
@@ -30,12 +31,14 @@ class Shards:
         mesh = init_device_mesh(device.type, (distributed.get_world_size(),))
         for layer in layers:
             fully_shard(layer, mesh=mesh, reshard_after_forward=True)
-        self._device, self._is_idle = device, False
+        self._device = device
+        self._is_idle = False
         network.get_input_embeddings().register_forward_pre_hook(self._announce)
 
     def catch_up(self, idle_pass: Callable[[], torch.Tensor]) -> list[torch.Tensor]:
         """Call this after a process's own passes. Returns the outputs of the idle ones."""
-        outputs, self._is_idle = [], True
+        outputs = []
+        self._is_idle = True
         try:
             while self._anyone(has_work=False):
                 outputs.append(idle_pass())

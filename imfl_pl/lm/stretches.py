@@ -43,16 +43,21 @@ class Feeder:
             batch = stretches[part]
             log_probs = iter(self.run(self._row(batch), self.memory).tolist())
             for stretch in batch:
-                start, self.size = self.size, self.size + len(stretch.tokens) * stretch.is_kept
+                start = self.size
+                self.size = self.size + len(stretch.tokens) * stretch.is_kept
                 yield Fed(list(islice(log_probs, len(stretch.reads))), [*stretch.after, *range(start, self.size)])
 
     def _row(self, batch: Sequence[Stretch]) -> Row:
         tokens = [token for stretch in batch for token in stretch.tokens]
         sees = torch.zeros(len(tokens), self.size + len(tokens), dtype=torch.bool)
-        positions, kept, token_read, token_id = list[int](), list[int](), [], []
+        positions = list[int]()
+        kept = list[int]()
+        token_read = []
+        token_id = []
         read_at: dict[int, int] = {}
         for stretch in batch:
-            start, count = len(positions), len(stretch.tokens)
+            start = len(positions)
+            count = len(stretch.tokens)
             own = sees[start : start + count]
             own[:, list(stretch.after)] = True
             own[:, self.size + start : self.size + start + count] = torch.ones(count, count, dtype=torch.bool).tril()

@@ -122,9 +122,11 @@ def _conclude(
     callbacks: Sequence[Callback],
     ask_llm: bool | None,
 ) -> Evaluation:
-    run, ledger = engine.run, engine.ledger
+    run = engine.run
+    ledger = engine.ledger
     with ledger.snapshot():
-        basis, sample = basis_now(ledger), engine.sample()
+        basis = basis_now(ledger)
+        sample = engine.sample()
     if not sample.labelled:
         raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
     items = [answer.item for answer in sample.labelled]
@@ -153,12 +155,14 @@ def _conclude(
     evaluation.warnings = list(_warnings(run, sample))
     if len(marked) < engine.items:
         evaluation.notes.append(f"The pool has only {len(marked):,} texts to draw, and not {engine.items:,}.")
-    if repeats := len(items) - len(set(items)):
+    repeats = len(items) - len(set(items))
+    if repeats:
         evaluation.notes.append(f"The rows were drawn, so {repeats:,} of the texts repeat another, as in the pool.")
     if seen:
         copies = sum(content_id(item.text) not in learnt for item in seen)
         evaluation.notes.append(_about_stand_ins(len(seen) - copies, copies, -(-forgotten // folds) / len(learnt)))
-    if (held := len(ledger.drawn_ids(["evaluation"]))) > _MUCH_OF_THE_POOL * len(run.pool):
+    held = len(ledger.drawn_ids(["evaluation"]))
+    if held > _MUCH_OF_THE_POOL * len(run.pool):
         evaluation.notes.append(
             f"{held:,} of the pool's {len(run.pool):,} texts are now kept for evaluating, and no later student is "
             "trained on them. Add rows to the pool before you buy more labels."
@@ -233,7 +237,8 @@ def _warnings(run: Run, sample: Sample) -> Iterator[str]:
     answers = [a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation"]
     current = {question.id for question in run.ledger.asking_for_the_truth(a.question for a in answers)}
     first = {answer.item.id: answer.label for answer in answers if answer.question.id in current}
-    if changed := sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled)):
+    changed = sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled))
+    if changed:
         yield (
             f"The person has changed {changed:,} of these labels since giving them. If they looked again only at the "
             "student's mistakes, the figures are too high."

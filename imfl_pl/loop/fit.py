@@ -78,7 +78,8 @@ def fit_rounds(
 
 def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
     """A Trainer for the next fit that suits the student and logs to the run's TensorBoard. `arguments` overrule it."""
-    plan, callbacks = data.plan, list(arguments.pop("callbacks", None) or [])
+    plan = data.plan
+    callbacks = list(arguments.pop("callbacks", None) or [])
     defaults: dict[str, Any] = {
         "logger": ContinuingLogger(plan.folder.curves, plan.earlier_steps),
         "default_root_dir": plan.folder.path,
@@ -133,7 +134,10 @@ class Fits:
                 f"`make_trainer` is a {type(make_trainer).__name__}, but each fit needs a new Trainer. "
                 "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
             )
-        self.model, self.data, self.callbacks, self.team = model, data, callbacks, Team()
+        self.model = model
+        self.data = data
+        self.callbacks = callbacks
+        self.team = Team()
         self.make_trainer = make_trainer or (lambda: default_trainer(model, data))
         self._may_have_helpers = make_trainer is not None
         self._last_trainer: Any = None
@@ -141,7 +145,8 @@ class Fits:
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
         """The first process opens the run and calls `lead`. The others help with its fits, and get its result."""
-        data, team = self.data, self.team
+        data = self.data
+        team = self.team
         data.embedder.share_work(team)
         try:
             if self._may_have_helpers and was_launched():  # only the lead may open the run, so ranks come first
@@ -225,7 +230,8 @@ class Fits:
             console.mute(False)  # its own, such as a model that only this machine lacks
             raise
         except Ended as ended:
-            if isinstance(outcome := ended.args[0], Exception):
+            outcome = ended.args[0]
+            if isinstance(outcome, Exception):
                 raise outcome from None
             return outcome
 

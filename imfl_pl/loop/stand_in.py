@@ -24,7 +24,8 @@ from imfl_pl.students import Prediction, Student, traits_of, weights
 from imfl_pl.team import Team
 
 # The share of the training texts that one stand-in may lack, and the most stand-ins that are fitted for that.
-_IF_CHEAP, _IF_DEAR = (0.025, 10), (0.25, 4)
+_IF_CHEAP = (0.025, 10)
+_IF_DEAR = (0.25, 4)
 
 
 def count_stand_ins(fit: Fit, drawn: int, trained_on: int) -> int:
@@ -37,7 +38,8 @@ def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: C
 
     `trained` are the labelled ones among the `learnt` texts. Only those can give a label away to a near-copy.
     """
-    keys, found = list(trained), dict[Item, set[str]]()
+    keys = list(trained)
+    found = dict[Item, set[str]]()
     for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
         if places or content_id(item.text) in learnt:
             found[item] = {content_id(item.text), *(keys[place] for place in places)}
@@ -90,8 +92,10 @@ def _predictions_without(
     fits: Fits, tuning: Tuning, items: Sequence[Item], texts: set[str], lineage: Sequence[Fit], first: dict[str, Any]
 ) -> list[Prediction]:
     """Those of one stand-in, which is fitted without the `texts`."""
-    team, options = tuning.run.team, tuning.fits.options
-    carried, learnt = _CarriedWeights(team, first), set[str]()
+    team = tuning.run.team
+    options = tuning.fits.options
+    carried = _CarriedWeights(team, first)
+    learnt = set[str]()
     for number, fit in enumerate(lineage):
         with run_without(tuning.run, fit, texts) as run:
             planner = FitPlanner(run, fits.model, options, tuning.selector.reviews)
@@ -99,7 +103,9 @@ def _predictions_without(
             new = [one for one in plan.training if one.item.id not in learnt and one.source != "judge"]
             new_ids = {example.item.id for example in new}
             learnt |= new_ids
-            plan.is_a_stand_in, plan.earlier_fits, plan.unseen = True, number, len(new_ids)
+            plan.is_a_stand_in = True
+            plan.earlier_fits = number
+            plan.unseen = len(new_ids)
             if number:
                 plan.shorten_first_stage(new_ids)
             if new and options.train_on == "round":
@@ -130,7 +136,8 @@ class _CarriedWeights(Callback):
     """Each fit starts where the last one ended. With no `first` weights, the first starts as it is."""
 
     def __init__(self, team: Team, first: dict[str, Any]) -> None:
-        self.team, self.state = team, first
+        self.team = team
+        self.state = first
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         if self.state:
@@ -146,11 +153,15 @@ class _Scoring(Callback):
     predictions: list[Prediction]
 
     def __init__(self, run: Run, fit: Fit, items: Sequence[Item]) -> None:
-        self.run, self.fit, self.items = run, fit, items
+        self.run = run
+        self.fit = fit
+        self.items = items
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
-        run, score = self.run, scorer(trainer, self.run)
-        traits, is_judged = traits_of(pl_module), bool(trainer.datamodule.plan.fused)
+        run = self.run
+        score = scorer(trainer, self.run)
+        traits = traits_of(pl_module)
+        is_judged = bool(trainer.datamodule.plan.fused)
         temperature = student_temperature(run, lambda items: score(items) if items else [], traits, is_judged)
         if temperature == 1:  # it had too little to go by
             temperature = self.fit.student.get("temperature", 1.0)

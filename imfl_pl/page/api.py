@@ -49,8 +49,10 @@ def review(site: Site, person: str, fields: Fields) -> Json:
 
 def save(site: Site, person: str, fields: Fields) -> Json:
     """It is on the disk before the reply, which holds the next text."""
-    kind, key = _field(fields, "kind", str), _field(fields, "id", str)
-    label, note = _field(fields, "label", str | None), (_field(fields, "note", str | None) or "").strip()
+    kind = _field(fields, "kind", str)
+    key = _field(fields, "id", str)
+    label = _field(fields, "label", str | None)
+    note = (_field(fields, "note", str | None) or "").strip()
     actions: dict[str, Callable[[Desk], Outcome]] = {
         "answer": lambda desk: desk.answer(key, label, note),
         "found": lambda desk: desk.answer(key, _field(fields, "label", str), note, is_found=True),
@@ -76,7 +78,8 @@ def results(site: Site, person: str, fields: Fields) -> Json:
 
 
 def download(site: Site, person: str, fields: Fields) -> Response:
-    name, files = fields.get("file", ""), site.files()
+    name = fields.get("file", "")
+    files = site.files()
     if name == "labels":
         export_labels(site.folder.path, files[name])
         # Another request may replace the file, and a `FileResponse` opens it only after it has stated its length.
@@ -91,7 +94,8 @@ def download(site: Site, person: str, fields: Fields) -> Response:
 
 
 def start(site: Site, person: str, fields: Fields) -> Json:
-    kind, options = _field(fields, "job", str), dict[str, Any]()
+    kind = _field(fields, "job", str)
+    options = dict[str, Any]()
     if kind == "evaluate":
         options["items"] = _field(fields, "items", int)
         options["with_texts"] = fields.get("with_texts") is True
@@ -175,16 +179,19 @@ FOR_THE_EXPERT: dict[str, Handler] = {
 
 
 def _field(fields: Fields, name: str, kind: Any) -> Any:
-    if not isinstance(value := fields.get(name), kind):
+    value = fields.get(name)
+    if not isinstance(value, kind):
         raise InputError(f"`{name}` is missing, or is not of the right kind.")
     return value
 
 
 def _colleague(site: Site, fields: Fields) -> str:
-    if (name := _field(fields, "name", str)) not in site.ledger.state.people.names[1:]:
+    name = _field(fields, "name", str)
+    if name not in site.ledger.state.people.names[1:]:
         raise InputError("That is no colleague's name. Reload the page.")
     return name
 
 
 def _start(fields: Fields) -> int:
-    return int(given) if (given := fields.get("start", "")[:9]).isdecimal() else 0
+    given = fields.get("start", "")[:9]
+    return int(given) if given.isdecimal() else 0

@@ -30,7 +30,9 @@ class Desk:
 
     def __init__(self, site: Site, person: str, ledger: Ledger | None = None) -> None:
         """A slow view brings a `ledger` of its own, so that it holds up nobody's answer."""
-        self.site, self.ledger, self.person = site, ledger or site.ledger, person
+        self.site = site
+        self.ledger = ledger or site.ledger
+        self.person = person
         self.now = Standing(self.ledger, site.news)
         self.mine = self.now.answers_of(person)
 
@@ -54,9 +56,11 @@ class Desk:
 
     def change(self, key: str, label: str | None, note: str, was: str | None) -> Outcome:
         """`was` is their answer as the page showed it."""
-        if not (earlier := self.mine.get(key)):
+        earlier = self.mine.get(key)
+        if not earlier:
             raise InputError("You have no answer to this text to change. It may have been undone in another tab.")
-        if (label := self._checked(label, note, earlier.item)) is None:
+        label = self._checked(label, note, earlier.item)
+        if label is None:
             raise InputError("A label can be changed, but not taken away. Choose one.")
         if (label, note) == (earlier.label, earlier.note):
             return "repeated"
@@ -93,7 +97,8 @@ class Desk:
         return question.round in self.now.rounds
 
     def undo(self, key: str) -> Outcome:
-        if not (answer := self.mine.get(key)):
+        answer = self.mine.get(key)
+        if not answer:
             return "repeated"
         if not self.can_undo(answer):
             raise InputError("That answer's round has closed, so it cannot be undone. Change it under History.")
@@ -128,9 +133,11 @@ class Desk:
     def _item(self, key: str) -> Item:
         if key in self.mine:
             return self.mine[key].item
-        if (pool := self.site.pool) is not None and key in pool.positions:
+        pool = self.site.pool
+        if pool is not None and key in pool.positions:
             return pool.take([pool.positions[key]])[0]
-        if item := next((question.item for question in self.ledger.questions() if question.item.id == key), None):
+        item = next((question.item for question in self.ledger.questions() if question.item.id == key), None)
+        if item:
             return item
         if pool is None:
             raise NotReady
@@ -150,10 +157,12 @@ class Desk:
 
     def _ahead(self, item: Item, is_skipped: bool) -> Question:
         """It is charged to a round that has room. If someone else was quicker, it is saved all the same."""
-        now, people = self.now, self.now.people
+        now = self.now
+        people = self.now.people
         if any(answer.item.id == item.id for answer in now.answers):
             return self._unasked(item, "overlap")
-        if (number := now.round_to_charge()) is None:
+        number = now.round_to_charge()
+        if number is None:
             return self._unasked(item, "ahead")
         question = self.ledger.ask_like(Question(0, item, "human", number, 1, "ahead", person=self.person or None))
         has_room = not is_skipped and min(now.room[number], now.all_room) > 1

@@ -46,10 +46,12 @@ class Address:
     def admits(self, host: str) -> bool:
         """Another site can have its own name lead here, so names are listed. It cannot do that with a number."""
         with contextlib.suppress(ValueError):
-            name, ours = urlsplit(f"//{host}").hostname or "", (self.own_url, self.shared_url)
+            name = urlsplit(f"//{host}").hostname or ""
+            ours = (self.own_url, self.shared_url)
             if name in ("localhost", *(urlsplit(url).hostname for url in ours)):
                 return True
-            return bool((number := _as_number(name)) and (number.is_loopback or self._is_everywhere))
+            number = _as_number(name)
+            return bool(number and (number.is_loopback or self._is_everywhere))
         return False
 
     def is_own_origin(self, origin: str, host: str) -> bool:
@@ -58,7 +60,8 @@ class Address:
 
     @property
     def _is_everywhere(self) -> bool:
-        return bool((number := _as_number(self.host)) and number.is_unspecified)
+        number = _as_number(self.host)
+        return bool(number and number.is_unspecified)
 
     def _url(self, host: str) -> str:
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
@@ -68,7 +71,9 @@ class Guard:
     """The secret is in the path, and not in a cookie, which a browser would send to every port of this machine."""
 
     def __init__(self, app: ASGIApp, address: Address, person_of: Callable[[str], str | None]) -> None:
-        self.app, self.address, self.person_of = app, address, person_of
+        self.app = app
+        self.address = address
+        self.person_of = person_of
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -77,14 +82,17 @@ class Guard:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        if refusal := self._refusal(Headers(scope=scope)):
+        refusal = self._refusal(Headers(scope=scope))
+        if refusal:
             return await refusal(scope, receive, send_with_headers)
-        if (person := self.person_of(scope["path"].removeprefix("/").partition("/")[0])) is None:
+        person = self.person_of(scope["path"].removeprefix("/").partition("/")[0])
+        if person is None:
             return await PlainTextResponse(_NO_SECRET, 403)(scope, receive, send_with_headers)
         await self.app({**scope, "user": person}, receive, send_with_headers)
 
     def _refusal(self, headers: Headers) -> PlainTextResponse | None:
-        host, origin = headers.get("host", ""), headers.get("origin")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
         if not self.address.admits(host):
             return PlainTextResponse("The page does not go by this name. Give it as --public_url.", 403)
         is_followed_link = headers.get("sec-fetch-dest") == "document"  # as from a mail in another tab

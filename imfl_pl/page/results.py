@@ -21,7 +21,8 @@ _IN_THE_PAGES_WORDS = {
 
 def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
     """`ledger` is a connection of its own, so that this holds up nobody's answer."""
-    status, fit = summarise(ledger), ledger.last_fit()
+    status = summarise(ledger)
+    fit = ledger.last_fit()
     report = status.report or Report(0)
     return {
         **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "unconfirmed_usd")},
@@ -53,7 +54,8 @@ def current_files(site: Site, ledger: Ledger) -> list[str]:
         "certify": ledger.last_certificate(),
     }
     stamps = {name: one.basis.file for name, one in results.items() if one and not changes_since(one, ledger)}
-    if evaluation := standing_evaluation(ledger):
+    evaluation = standing_evaluation(ledger)
+    if evaluation:
         stamps["evaluate"] = evaluation.page
     files = site.files()
     return [
@@ -65,10 +67,13 @@ def current_files(site: Site, ledger: Ledger) -> list[str]:
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:
     """A point for each round, at the number of the people's labels that its student had really been given."""
-    fits, reports = {fit.round: fit for fit in ledger.fits()}, {report.round: report for report in ledger.reports()}
-    points, before = [], dict[str, str]()
+    fits = {fit.round: fit for fit in ledger.fits()}
+    reports = {report.round: report for report in ledger.reports()}
+    points = []
+    before = dict[str, str]()
     for number in sorted(fits.keys() & reports.keys()):
-        known, report = ledger.answers(through=fits[number].last_answer), reports[number]
+        known = ledger.answers(through=fits[number].last_answer)
+        report = reports[number]
         theirs = {answer.item.id for answer in known if answer.source == "human" and answer.label is not None}
         is_of_an_earlier_task = ledger.tasks.changes_since(fits[number].task_version).outdates_answers
         measured = None if is_of_an_earlier_task or report.by_tag else report.tested or report.student

@@ -65,7 +65,8 @@ def serving(
 
 def _listening(host: str, port: int | None, last_port: int | None) -> socket.socket:
     """The links hold the port, so the last one is taken again if it is free."""
-    family, first = socket.AF_INET6 if ":" in host else socket.AF_INET, last_port or DEFAULT_PORT
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    first = last_port or DEFAULT_PORT
     for number in [first, 0] if port is None else [port]:
         try:
             listener = socket.create_server((host, number), family=family)
@@ -109,7 +110,8 @@ def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
     """The page sends an answer again after a 503, and after no other reply."""
     try:
         expert = site.ledger.state.people.expert
-        if not (handler := api.FOR_EVERYONE.get(name) or api.FOR_THE_EXPERT.get(name)):
+        handler = api.FOR_EVERYONE.get(name) or api.FOR_THE_EXPERT.get(name)
+        if not handler:
             return _json({"error": "There is no such request."}, 404)
         if name in api.FOR_THE_EXPERT and (holder or expert) != expert:
             return _json({"error": "Only the expert can do that."}, 403)

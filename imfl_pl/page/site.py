@@ -52,12 +52,18 @@ class Site:
     def __init__(
         self, folder: RunFolder, links: Links, address: Address, config: Config, serve: Callable[[Connection], None]
     ) -> None:
-        self.folder, self.links, self.address, self.config = folder, links, address, config
-        self.ledger, self.lock, self.refused = Ledger(folder.ledger_path), threading.RLock(), threading.Event()
+        self.folder = folder
+        self.links = links
+        self.address = address
+        self.config = config
+        self.ledger = Ledger(folder.ledger_path)
+        self.lock = threading.RLock()
+        self.refused = threading.Event()
         self.ledger.home = folder.path.resolve()
         self._task: tuple[object, Task] | None = None
         self._pool: tuple[int, Pool | None] = (0, None)
-        self._check_path, self._began_with_a_config = folder.page / "check.json", config.questions is None
+        self._check_path = folder.page / "check.json"
+        self._began_with_a_config = config.questions is None
         self.sheets = SheetWatcher(folder, self.ledger, self.lock, self._sheet_reader)
         try:
             self._take_people_from_config()
@@ -67,7 +73,8 @@ class Site:
             raise
         self.worker = Worker(serve, config.arguments, self._on_end)
         self.news = self.worker.news
-        self.turns, self._last_job = Turns(self.ledger, self.news), Job("fit")
+        self.turns = Turns(self.ledger, self.news)
+        self._last_job = Job("fit")
         if self._began_with_a_config:
             is_checking = self._check_path.exists() and not open_round(self.ledger)
             self.start(Job(**json.loads(self._check_path.read_bytes())) if is_checking else Job("open"))
@@ -83,8 +90,10 @@ class Site:
 
     @property
     def task(self) -> Task:
-        state, version = self.ledger.state, self.ledger.tasks.now
-        if not (settings := state.task):
+        state = self.ledger.state
+        version = self.ledger.tasks.now
+        settings = state.task
+        if not settings:
             raise NotReady
         if self._task is None or self._task[0] != (settings, version):
             self._task = ((settings, version), state.build_task())
@@ -148,7 +157,8 @@ class Site:
         self.start(replace(self._last_job))
 
     def add_label(self, name: str) -> str:
-        task, name = self.task, " ".join(name.split())
+        task = self.task
+        name = " ".join(name.split())
         if not isinstance(task, Classification):
             raise InputError("Only a class can be added in the middle of a run.")
         if not name or spelling(name) in map(spelling, task.labels):
@@ -215,14 +225,16 @@ class Site:
             raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
         state = self.ledger.state
         for_llm = state.budget.llm if state.llm_answers_all is None else 0
-        if (pool := self.pool) is not None and human > (most := len(pool) - for_llm):
+        pool = self.pool
+        if pool is not None and human > (most := len(pool) - for_llm):
             raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
         self.news.ahead = None
         return self._change("budget.human", human)
 
     def files(self) -> dict[str, Path]:
         """Where each download is written. A student's has its number, to tell it from another's once it is saved."""
-        downloads, fit = self.folder.downloads, len(self.ledger.fits())
+        downloads = self.folder.downloads
+        fit = len(self.ledger.fits())
         suffix = (
             ".xlsx" if any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1]) else ".csv"
         )

@@ -20,14 +20,18 @@ class Standing:
     """What the people have answered, and what is still wanted of them, at one moment."""
 
     def __init__(self, ledger: Ledger, news: News) -> None:
-        state, first = ledger.state, open_round(ledger)
-        self.people, self.answers, self.budget = state.people, ledger.by_people(), state.budget.human
+        state = ledger.state
+        first = open_round(ledger)
+        self.people = state.people
+        self.answers = ledger.by_people()
+        self.budget = state.budget.human
         charged = (answer.question for answer in self.answers if answer.label is not None)
         self.charged = [question for question in charged if question.purpose in BUDGETED and question.ask]
         self.rounds = range(first, len(state.quotas) + 1) if first else range(0)
         by_round = (waiting_questions(ledger, number, "human") for number in self.rounds)
         self.waiting = list(chain(*by_round))[: max(0, self.budget - len(self.charged))]
-        used, quotas = Counter(question.round for question in [*self.charged, *self.waiting]), state.quotas
+        used = Counter(question.round for question in [*self.charged, *self.waiting])
+        quotas = state.quotas
         self.room = {number: max(0, quotas[number - 1]["human"] - used[number]) for number in self.rounds}
         self.all_room = min(sum(self.room.values()), self.budget - used.total())
         if not first and (asking := set(news.asking)):
@@ -74,7 +78,8 @@ class Turns:
     """It remembers what is on each person's screen, so that a reload shows the same text and nobody else gets it."""
 
     def __init__(self, ledger: Ledger, news: News) -> None:
-        self.ledger, self.news = ledger, news
+        self.ledger = ledger
+        self.news = news
         self._shown: dict[str, tuple[Turn, float]] = {}
 
     def next_for(self, person: str, now: Standing, pool: Pool | None) -> Turn | None:
@@ -104,12 +109,14 @@ class Turns:
 
     def _ahead(self, pool: Pool, taken: set[str]) -> Iterator[Item]:
         """The judge's picks, and when those are used up, random texts that nobody was asked about."""
-        if (picks := self.news.ahead) is None:
+        picks = self.news.ahead
+        if picks is None:
             return
         for key in picks:
             if key not in taken and key in pool.positions:
                 yield from pool.take([pool.positions[key]])
         asked = self.ledger.questions()
-        held, spare = {q.item.id for q in asked if q.purpose in HELD_OUT}, {q.item.id for q in asked}
+        held = {q.item.id for q in asked if q.purpose in HELD_OUT}
+        spare = {q.item.id for q in asked}
         for barred in (taken | spare, taken | held):
             yield from (pool.take([place])[0] for place in range(len(pool)) if pool.ids[place] not in barred)

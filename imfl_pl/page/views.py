@@ -38,14 +38,17 @@ def task_view(site: Site) -> Json:
 
 def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     """A person who `is_labelling` gets a text, which is then theirs for a while."""
-    news, job, is_expert = site.news, site.worker.job, person == site.ledger.state.people.expert
+    news = site.news
+    job = site.worker.job
+    is_expert = person == site.ledger.state.people.expert
     view: Json = {"run": site.folder.path.resolve().name, "person": person, "is_expert": is_expert}
     view |= {"job": job and job.kind, "doing": news.doing, "error": news.error if is_expert else ""}
     view["about_sheets"] = site.sheets.lines if is_expert else []
     if not site.has_begun:
         return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
     desk = Desk(site, person)
-    now, last = desk.now, desk.last_asked()
+    now = desk.now
+    last = desk.last_asked()
     turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
     others = Counter(question.person or now.people.expert for question in now.waiting)
     return view | {
@@ -72,7 +75,8 @@ def search_view(site: Site, words: str) -> list[int]:
     """Places in the pool. It reads no ledger, so that a search of a large pool holds up nobody's answer."""
     if len(words.split()) > _MOST_WORDS:
         raise InputError(f"Search for up to {_MOST_WORDS} words.")
-    if (pool := site.pool) is None:
+    pool = site.pool
+    if pool is None:
         raise NotReady
     return pool.search(words.split()).tolist() if words.split() else []
 
@@ -80,13 +84,15 @@ def search_view(site: Site, words: str) -> list[int]:
 def found_view(desk: Desk, places: list[int], start: int) -> Json:
     pool = desk.site.pool
     assert pool is not None
-    items, task = pool.take(places[start : start + PAGE_SIZE]), desk.site.task
+    items = pool.take(places[start : start + PAGE_SIZE])
+    task = desk.site.task
     rows = [_answer_view(desk.mine[x.id], task) if x.id in desk.mine else _item_view(x, task) for x in items]
     return {"total": len(places), "rows": rows}
 
 
 def review_view(desk: Desk) -> Json:
-    is_expert, added = desk.person == desk.now.people.expert, desk.ledger.tasks.last_addition()
+    is_expert = desk.person == desk.now.people.expert
+    added = desk.ledger.tasks.last_addition()
     unseen = {question.item.id for question in desk.now.own(desk.person)}
     lists = {"disagreements": _disagreements(desk), "doubts": _doubts(desk)} if is_expert else {}
     lists = {name: [row for row in rows if row["id"] not in unseen] for name, rows in lists.items()}
@@ -123,7 +129,8 @@ def _answer_view(answer: Answer, task: Task) -> Json:
 
 
 def _turn_view(site: Site, turn: Turn) -> Json:
-    view, purpose = _item_view(turn.item, site.task), turn.question.purpose if turn.question else "ahead"
+    view = _item_view(turn.item, site.task)
+    purpose = turn.question.purpose if turn.question else "ahead"
     if site.ledger.state.suggests and purpose not in FOR_THE_EXPERT:
         by_llm = [answer for answer in site.ledger.by_asked_llms() if answer.item.id == turn.item.id]
         if not any(answer.question.purpose in FOR_THE_EXPERT for answer in by_llm):
@@ -149,9 +156,11 @@ def _disagreements(desk: Desk) -> list[Json]:
 
 
 def _doubts(desk: Desk) -> list[Json]:
-    if not ((report := current_report(desk.ledger)) and report.doubts):
+    report = current_report(desk.ledger)
+    if not (report and report.doubts):
         return []
-    labels, hidden = desk.ledger.labels(), desk.ledger.held_out_ids() | disagreements(desk.ledger).keys()
+    labels = desk.ledger.labels()
+    hidden = desk.ledger.held_out_ids() | disagreements(desk.ledger).keys()
     hidden |= {question.item.id for question in desk.now.waiting}
     return [
         _item_view(labels[doubt.id].item, desk.site.task)
@@ -163,9 +172,11 @@ def _doubts(desk: Desk) -> list[Json]:
 
 def _affected(desk: Desk) -> list[Json]:
     """Their answers from before the newest label that lie nearest to it."""
-    if not (added := desk.ledger.tasks.last_addition()):
+    added = desk.ledger.tasks.last_addition()
+    if not added:
         return []
-    people, since = desk.now.people, desk.ledger.answers(after=added.last_answer)
+    people = desk.now.people
+    since = desk.ledger.answers(after=added.last_answer)
     again = {answer.item.id for answer in since if answer.source == "human" and people.who(answer) == desk.person}
     nearest = [desk.mine[key] for key in desk.site.news.affected if key in desk.mine][:PAGE_SIZE]
     left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added.labels)

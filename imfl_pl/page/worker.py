@@ -43,9 +43,13 @@ class Worker:
         self, serve: Callable[[Connection], None], arguments: Callable[[], list[str]], on_end: Callable[[Job], None]
     ) -> None:
         """`serve` is the process's main function, and `arguments` gives those of `imfl fit` when a job begins."""
-        self.news, self._serve, self._arguments, self._on_end = News(), serve, arguments, on_end
+        self.news = News()
+        self._serve = serve
+        self._arguments = arguments
+        self._on_end = on_end
         self.job: Job | None = None  # the last that was given, until it ends
-        self._jobs, self._lock = queue.Queue[Job | None](), threading.RLock()
+        self._jobs = queue.Queue[Job | None]()
+        self._lock = threading.RLock()
         self._is_at_work = self._is_interrupted = False
         self._start()
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -57,7 +61,9 @@ class Worker:
             if not self._is_interrupted and (self._is_at_work or job is None):
                 self._is_interrupted = True
                 self._send(None)  # and no signal: on Windows that kills outright, and paid replies would be lost
-            self.job, self.news.error, self.news.doing = job, "", "Starting"
+            self.job = job
+            self.news.error = ""
+            self.news.doing = "Starting"
             self._jobs.put(job)
 
     def close(self) -> None:
@@ -84,13 +90,17 @@ class Worker:
                     continue
                 if not self._process.is_alive():
                     self._start()
-                self._is_at_work, self._is_interrupted = True, False
+                self._is_at_work = True
+                self._is_interrupted = False
                 self._send((job, self._arguments()))
             error, is_bad_input = self._follow()
             with self._lock:
-                self._is_at_work, self.news.asking = False, []
+                self._is_at_work = False
+                self.news.asking = []
                 if job is self.job:
-                    self.news.error, self.news.is_bad_input, self.news.doing = error, is_bad_input, ""
+                    self.news.error = error
+                    self.news.is_bad_input = is_bad_input
+                    self.news.doing = ""
                     self._on_end(job)  # which may give the next
                     self.job = None if job is self.job else self.job
 

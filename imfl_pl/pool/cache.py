@@ -31,7 +31,8 @@ def stored_rows(source: Any, settings: object, read: Read) -> Rows:
     if version:
         with contextlib.suppress(OSError, pyarrow.ArrowException):  # there is none yet, or it is damaged
             columns = mapped(cache_folder() / name)
-            if (notes := json.loads(columns.schema.metadata[b"notes"]))["version"] == version:
+            notes = json.loads(columns.schema.metadata[b"notes"])
+            if notes["version"] == version:
                 for note in notes["remarks"]:
                     remark(note)
                 return Rows(columns, str(Path(source).expanduser()), notes["blank_rows"], version)

@@ -82,7 +82,8 @@ class ColumnCells:
         sample = [cells[row].as_py() for row in checked]
         texts = [""] * len(sample) if self._task.suits_a_probe else [self._rows[row].text for row in checked]
         how = self.formats[column] = format_of(self._task, column, sample, texts, probability_of)
-        if unread := unreadable(self._task, sample, texts, how):
+        unread = unreadable(self._task, sample, texts, how)
+        if unread:
             self._unread[column] = (
                 f"{len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "
                 f"({listed(dict.fromkeys(unread), 3)})."

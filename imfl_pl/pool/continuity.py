@@ -23,7 +23,8 @@ def renames(task: Task, ledger: Ledger) -> dict[str, str]:
 def record_task(task: Task, ledger: Ledger) -> None:
     """Make it today's task. The answers so far belong to the versions before it."""
     with ledger.transaction():
-        before, history = ledger.tasks, _history_with(task, ledger)
+        before = ledger.tasks
+        history = _history_with(task, ledger)
         ledger.state.task_versions = [asdict(version) for version in history.versions]
         ledger.state.task = task.settings
         if before.is_recorded and history.changes_since(before.now).outdates_answers:
@@ -48,7 +49,8 @@ def _successors(task: Task, history: TaskHistory) -> dict[str, str]:
     found = {}
     for label in history.labels:
         former = {task.match(old) for old, new in history.former_names.items() if new == label} - {None}
-        if successor := task.match(label) or (former.pop() if len(former) == 1 else None):
+        successor = task.match(label) or (former.pop() if len(former) == 1 else None)
+        if successor:
             found[label] = successor
     return found
 
@@ -60,7 +62,8 @@ def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
     task = task.also_known_as(renames(task, ledger))
     if in_use and ledger.state.task:
         task.check_follows(ledger.state.task)
-    if lost := sorted(label for label in in_use if not task.match(label)):
+    lost = sorted(label for label in in_use if not task.match(label))
+    if lost:
         raise InputError(
             f"`data.task` no longer has {listed(lost)}, which this run's answers use. Put it back, or say what "
             "it has become with `data.task.renamed: {old: new}`."

@@ -60,7 +60,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
         rows.keep_ids(asked)
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
-    test, split = LabelledSet(), None
+    test = LabelledSet()
+    split = None
     if sources.test is not None:
         alike = Path(str(sources.test)).suffix == Path(str(sources.pool)).suffix
         stated = replace(sources.stated, worksheet=None) if alike else None
@@ -68,7 +69,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
             lambda wanted: read_table(sources.test, wanted, stated, "test"), text, task, sources.label_column
         )
         test = labelled_set(test_table, sources.text_columns, column, task)
-        if lacking := len(test_table.rows) - len(test.items):
+        lacking = len(test_table.rows) - len(test.items)
+        if lacking:
             say(f"{test_table.name}: {lacking:,} rows lack a text or a label, and are not in the test set.")
     elif sources.test_fraction:
         known = {item.id for item, _ in initial} | {question.item.id for question in ledger.questions()}
@@ -82,7 +84,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if sources.initial_labels is None and (disputed := rows.disputed()):
         say(f"{rows.name}: {disputed:,} texts have different labels in different rows. Each takes that of its first.")
     remark(rows.describe() + (f" Test set: {len(test.items):,}." if test.items else ""))
-    if repeated := rows.much_repeated():
+    repeated = rows.much_repeated()
+    if repeated:
         remark(f"{rows.name}: {repeated}")
     if not len(pool):
         raise InputError(f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set.")

@@ -25,14 +25,18 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
     if isinstance(source, str | Path) and (run := RunFolder(source)).ledger_path.is_file():
         return _labels_of_run(run, rows, task)
     table, columns, label_column = _read(sources, task)
-    texts, ids = task.texts(table, columns), table.values(sources.id_column or "id")
+    texts = task.texts(table, columns)
+    ids = table.values(sources.id_column or "id")
     items = [_item_of(text, row_id, rows) for text, row_id in zip(texts, ids, strict=True)]
     labels = given_labels(task, table, label_column, [item.text if item else "" for item in items])
-    found, disputed, left_out = dict[str, tuple[Item, str]](), set[str](), Counter[str]()
+    found = dict[str, tuple[Item, str]]()
+    disputed = set[str]()
+    left_out = Counter[str]()
     for index, (label, item, is_llms) in enumerate(zip(labels, items, _are_the_llms(table, sources), strict=True)):
         if label is None:
             continue
-        if len(variants := rows.items_with_text(texts[index])) > 1:
+        variants = rows.items_with_text(texts[index])
+        if len(variants) > 1:
             item = item_of_row(variants, table, index, ids[index])
         if is_llms:
             left_out["have llm under `source`, as the LLM's labels do in an export"] += 1
@@ -88,7 +92,8 @@ def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, s
 def _read(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:
     """The file has the pool's columns or an export's, and gives each item by its text or by its id."""
     keys = [list(sources.text_columns), ["text"], [sources.id_column or "id"]]
-    errors, read = [], functools.partial(read_like, sources.initial_labels, stated=sources.stated)
+    errors = []
+    read = functools.partial(read_like, sources.initial_labels, stated=sources.stated)
     for key in keys:
         try:
             table, label_column = read_labelled(

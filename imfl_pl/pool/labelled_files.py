@@ -87,7 +87,8 @@ def given_labels(task: Task, table: Table, label_column: str | None, texts: Sequ
             if cell:
                 verdicts[text].setdefault(task.require(cell, table.place(index), text), set()).add(applies)
     labels = {text: _settled(task, text, said) for text, said in verdicts.items() if said}
-    if unsettled := sum(label is None for label in labels.values()):
+    unsettled = sum(label is None for label in labels.values())
+    if unsettled:
         remark(
             f"{table.name}: {unsettled:,} texts get no label, because what was accepted and rejected for them "
             "leaves more than one answer possible, or none."

@@ -44,7 +44,8 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
     for start in range(0, len(texts), step):
         cosines = vectors[len(learnt) + start : len(learnt) + start + step] @ of_learnt
         for row, (first, end) in enumerate(pairwise(cosines.indptr), start):
-            places, values = cosines.indices[first:end], cosines.data[first:end]
+            places = cosines.indices[first:end]
+            values = cosines.data[first:end]
             found[row].update(places[values >= _ALIKE].tolist())
             is_near = values >= _WORTH_A_LOOK
             nearest = places[is_near][np.argsort(-values[is_near])[:_LOOKED_AT]].tolist()

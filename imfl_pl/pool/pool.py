@@ -81,7 +81,9 @@ class Pool:
 
     def _hold(self, columns: Any, rows: np.ndarray) -> None:
         self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
-        self._columns, self._rows, self._id_keys = columns, rows, columns["id_key"].to_numpy()[rows]
+        self._columns = columns
+        self._rows = rows
+        self._id_keys = columns["id_key"].to_numpy()[rows]
         self.row_counts = np.ones(len(rows), int)
         self._orders: dict[int, np.ndarray] = {}
         self.ids: Sequence[str] = _Ids(columns["id"], rows)
@@ -166,7 +168,8 @@ class Pool:
 
 class _Ids(Sequence[str]):
     def __init__(self, column: Any, rows: np.ndarray) -> None:
-        self._column, self._rows = column, rows
+        self._column = column
+        self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -185,13 +188,15 @@ class _Ids(Sequence[str]):
 
 class _Positions(Mapping[str, int]):
     def __init__(self, ids: Sequence[str], lookup: Lookup) -> None:
-        self._ids, self._lookup = ids, lookup
+        self._ids = ids
+        self._lookup = lookup
 
     def __len__(self) -> int:
         return len(self._ids)
 
     def __getitem__(self, item_id: str) -> int:
-        if (position := self._lookup.get(id_key(item_id))) is None:
+        position = self._lookup.get(id_key(item_id))
+        if position is None:
             raise KeyError(item_id)
         return position
 

@@ -49,13 +49,19 @@ class Rows(Sequence[PoolRow]):
     """
 
     def __init__(self, columns: pyarrow.Table, name: str, blank_rows: int, version: str = "") -> None:
-        self.name, self.blank_rows, self._columns, self._version = name, blank_rows, columns, version
+        self.name = name
+        self.blank_rows = blank_rows
+        self._columns = columns
+        self._version = version
         self._ids, self._texts, self._labels = (columns[column] for column in ("id", "text", "gold"))
-        self.text_keys, id_keys = columns["text_key"].to_numpy(), columns["id_key"].to_numpy()
+        self.text_keys = columns["text_key"].to_numpy()
+        id_keys = columns["id_key"].to_numpy()
         filled = np.flatnonzero(self.text_keys != NO_TEXT)
-        self._by_text, self._by_id = Lookup(self.text_keys, filled), Lookup(id_keys, filled)
+        self._by_text = Lookup(self.text_keys, filled)
+        self._by_id = Lookup(id_keys, filled)
         earlier = self._by_id.of(id_keys[filled])
-        if len(clashes := np.flatnonzero(self.text_keys[earlier] != self.text_keys[filled])):
+        clashes = np.flatnonzero(self.text_keys[earlier] != self.text_keys[filled])
+        if len(clashes):
             raise self._clash(int(filled[clashes[0]]), int(earlier[clashes[0]]))
         self._firsts = np.arange(len(columns))
         self._firsts[filled] = self._by_text.of(self.text_keys[filled])
@@ -183,7 +189,8 @@ class Rows(Sequence[PoolRow]):
 
     def labelled_item(self, key: int) -> tuple[Item, str] | None:
         """By the key of its text."""
-        if (row := next((row for row in self._items_of(key) if self._gold_rows[row] >= 0), None)) is None:
+        row = next((row for row in self._items_of(key) if self._gold_rows[row] >= 0), None)
+        if row is None:
             return None
         return Item(self._ids[row].as_py(), self._texts[row].as_py()), self._labels[int(self._gold_rows[row])].as_py()
 
@@ -198,9 +205,11 @@ class Rows(Sequence[PoolRow]):
 
     def disputed(self) -> int:
         """How many texts have two gold labels."""
-        if not len(repeats := np.flatnonzero(self._firsts != np.arange(len(self)))):
+        repeats = np.flatnonzero(self._firsts != np.arange(len(self)))
+        if not len(repeats):
             return 0
-        codes, firsts = self._label_codes[0], self._firsts[repeats]
+        codes = self._label_codes[0]
+        firsts = self._firsts[repeats]
         return len(np.unique(firsts[(codes[repeats] >= 0) & (codes[repeats] != codes[self._gold_rows[firsts]])]))
 
     @property
@@ -281,13 +290,16 @@ class Rows(Sequence[PoolRow]):
 
 class _Gold(Mapping[str, str]):
     def __init__(self, pool: Pool, labels: pyarrow.ChunkedArray, rows: np.ndarray) -> None:
-        self._pool, self._labels, self._rows = pool, labels, rows
+        self._pool = pool
+        self._labels = labels
+        self._rows = rows
 
     def __len__(self) -> int:
         return int((self._rows >= 0).sum())
 
     def __getitem__(self, item_id: str) -> str:
-        if (row := int(self._rows[self._pool.positions[item_id]])) < 0:
+        row = int(self._rows[self._pool.positions[item_id]])
+        if row < 0:
             raise KeyError(item_id)
         return self._labels[row].as_py()
 

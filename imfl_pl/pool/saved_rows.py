@@ -26,15 +26,19 @@ if TYPE_CHECKING:
 
 def keep(folder: RunFolder, ledger: Ledger, rows: "Rows", sources: Sources) -> None:
     """Write the copy unless it is whole and up to date, and record how to read the rows again."""
-    state, found, path = ledger.state, folder.pool_path, folder.pool_path.with_suffix(".arrow")
+    state = ledger.state
+    found = folder.pool_path
+    path = folder.pool_path.with_suffix(".arrow")
     digest = file_digest(found)
     is_older_copy = found != path and state.task and state.rows_digest in (None, digest)
     if not (rows.version and [rows.version, digest, found] == [state.rows_version, state.rows_digest, path]):
         save_rows(path, rows, rows.has_variants)
         digest = file_digest(path)
     with ledger.transaction():
-        state.rows_version, state.rows_digest = rows.version, digest
-        state.reading, state.home = _recipe(sources), str(ledger.home)
+        state.rows_version = rows.version
+        state.rows_digest = digest
+        state.reading = _recipe(sources)
+        state.home = str(ledger.home)
     if is_older_copy:
         found.unlink()
 
@@ -58,11 +62,13 @@ def pool_rows(folder: RunFolder, ledger: Ledger) -> Iterable[PoolRow]:
 def recorded_sources(ledger: Ledger) -> Sources | None:
     """None where only the user's program had them. Format 1 recorded no more than the texts need."""
     state = ledger.state
-    if recipe := with_paths_found(state.reading, state.home, ledger.home):
+    recipe = with_paths_found(state.reading, state.home, ledger.home)
+    if recipe:
         return Sources(**recipe | {"stated": FileFormat(**recipe["stated"])})
     if state.home or not state.source_paths:
         return None
-    pool, columns = found_again(state.source_paths[0], None, ledger.home), state.columns
+    pool = found_again(state.source_paths[0], None, ledger.home)
+    columns = state.columns
     return Sources(pool, None, None, None, columns["text"], columns["label"], None, [], state.file_format)
 
 
@@ -103,10 +109,12 @@ def _recipe(sources: Sources) -> dict[str, Any] | None:
 
 
 def _is_whole(folder: RunFolder, ledger: Ledger) -> bool:
-    if recorded := ledger.state.rows_digest:
+    recorded = ledger.state.rows_digest
+    if recorded:
         return recorded == file_digest(folder.pool_path)
     # Format 1 kept no digest, so a cut between two lines shows only in the rows that it has taken away.
-    asked, count = {question.item.id for question in ledger.questions() if question.ask}, 0
+    asked = {question.item.id for question in ledger.questions() if question.ask}
+    count = 0
     try:
         for row in load_rows(folder.pool_path):
             asked.discard(row.item)

@@ -66,8 +66,10 @@ def is_foreign(limit: TextLimit, checked: Checked) -> bool:
 
 def findings(limit: TextLimit, checked: Checked) -> list[str]:
     """What the user should know. Empty if it reads them all, whole."""
-    parts, lines = list(map(limit.part_read, checked.texts)), []
-    if cut := [part for part, text in zip(parts, checked.texts, strict=True) if part != text]:
+    parts = list(map(limit.part_read, checked.texts))
+    lines = []
+    cut = [part for part, text in zip(parts, checked.texts, strict=True) if part != text]
+    if cut:
         counts = Counter(parts)
         alike = sum(counts[part] > 1 for part in cut)
         part = f"{limit.extent}, from the start and the end" if limit.reads_the_end else f"the first {limit.extent}"
@@ -87,7 +89,8 @@ def lines_about(limit_of: Callable[[], TextLimit | None], checked: Checked, only
         return [f"{NOT_CHECKED}: {error}"]
     if limit is None:
         return []
-    if (found := findings(limit, checked)) or only_findings:
+    found = findings(limit, checked)
+    if found or only_findings:
         return found
     knows = " It knows their script." * (limit.tokenizer is not None)
     return [f"{limit.reader} reads up to {limit.extent}, and cuts {checked.share(0)}.{knows}"]
@@ -95,7 +98,9 @@ def lines_about(limit_of: Callable[[], TextLimit | None], checked: Checked, only
 
 def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[str]:
     """A tokenizer shows that it does not know a word by marking it unknown, or by taking it to pieces."""
-    tokenizer, unreadable, in_pieces = limit.tokenizer, [], Counter[bool]()
+    tokenizer = limit.tokenizer
+    unreadable = []
+    in_pieces = Counter[bool]()
     tokens_of = functools.cache(lambda word: tokenizer.encode(f" {word}", add_special_tokens=False, verbose=False))
     for text in checked.texts:
         words = _words(text)

@@ -72,17 +72,21 @@ class FewShot:
         *,
         settings: Prompting,
     ) -> None:
-        self.data, self.settings, task = data, settings, data.task
+        self.data = data
+        self.settings = settings
+        task = data.task
         self.task: Task = Reasoned(task) if settings.reasoning and task.labels else task
         self.prompter = self._suited(prompter)
-        self.examples, self._has_dropped = examples, False
+        self.examples = examples
+        self._has_dropped = False
         if isinstance(self.task, Reasoned):
             if task.form != "one":
                 raise InputError(f"`reasoning` is true, which {type(task).__name__} cannot do. Set it to false.")
             self.examples = [(x, self.task.written(label, (notes or {}).get(x.id, ""))) for x, label in examples]
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
-        retrieval, shots = self.settings.retrieval or "similar", self.settings.shots
+        retrieval = self.settings.retrieval or "similar"
+        shots = self.settings.shots
         count = shots if shots is not None else len(self.examples) if retrieval == "fixed" else _DEFAULT_SHOTS
         chosen = choose_examples(items, self.examples, count, retrieval, self.data.embedder, self.data.seed)
         step = -1 if self.settings.nearest_last and retrieval != "fixed" else 1
@@ -132,7 +136,8 @@ class FewShot:
         return shots[: bisect.bisect_left(range(1, len(shots) + 1), True, key=is_over)]
 
     def _suited(self, prompter: Prompter) -> Prompter:
-        calibrate, channel = bool(self.settings.calibrate), bool(self.settings.channel)
+        calibrate = bool(self.settings.calibrate)
+        channel = bool(self.settings.channel)
         if not (calibrate or channel):
             return prompter
         key = "`icl.channel`" if channel else "`icl.calibrate`"

@@ -40,8 +40,11 @@ class LocalPrompter(Prompter):
     gives_probabilities = True
 
     def __init__(self, llm: LocalAnnotator, seed: int = 0, calibrate: bool = False, channel: bool = False) -> None:
-        self.llm, self.title, self.seed = llm, llm.title, seed
-        self.calibrate, self.channel = calibrate, channel
+        self.llm = llm
+        self.title = llm.title
+        self.seed = seed
+        self.calibrate = calibrate
+        self.channel = channel
         self.is_causal = not llm.encoder.is_seq2seq
 
     def prepare(self, task: Task, max_usd: float | None) -> None:
@@ -77,7 +80,8 @@ class LocalPrompter(Prompter):
                 torch.manual_seed(self.seed)
                 written = iter(self._written(task, [query for query in queries for _ in range(count)], temperature))
             return [[guess.label for guess in islice(written, count)] for _ in queries]
-        rng, samples = np.random.default_rng(self.seed), []
+        rng = np.random.default_rng(self.seed)
+        samples = []
         for (item, _), (options, chances, _) in zip(queries, self._weighed(task, queries), strict=True):
             with np.errstate(divide="ignore"):
                 draws = (np.log(chances) / temperature + rng.gumbel(size=(count, *chances.shape))).argmax(-1)
@@ -88,9 +92,11 @@ class LocalPrompter(Prompter):
         """One for each decision; in the channel direction, one for each label."""
         if not self.channel:
             return task.local_prompts(*query)
-        plain, encoder = task.annotator_prompt(*query), self.llm.encoder
+        plain = task.annotator_prompt(*query)
+        encoder = self.llm.encoder
         turned = tuple((label, text) for text, label in plain.examples)
-        text, prefix = encoder.cut(plain.body, encoder.context // 2), f"{task.instruction}\n{_CHANNEL}"
+        text = encoder.cut(plain.body, encoder.context // 2)
+        prefix = f"{task.instruction}\n{_CHANNEL}"
         return [Prompt(prefix, label, (text,), turned) for label in plain.answers]
 
     def _written(self, task: Task, queries: Sequence[Query], temperature: float) -> list[Guess]:

@@ -33,7 +33,8 @@ def prompter_for(model: Annotator | None, data: OpenRun, user: str) -> Prompter:
 
 def prompter_of_selector(selector: Selector, model: Annotator | None, data: OpenRun, max_usd: float | None) -> Prompter:
     """The selector's own model or else `model`, checked against what the selector needs."""
-    name, task = type(selector).__name__, data.task
+    name = type(selector).__name__
+    task = data.task
     prompter = prompter_for(LocalAnnotator(selector.own_model) if selector.own_model else model, data, name)
     if selector.needs != "answers":
         prompter.require(name, causal=selector.needs == "perplexity")

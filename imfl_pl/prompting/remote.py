@@ -11,7 +11,9 @@ from imfl_pl.tasks import Task
 
 class RemotePrompter(Prompter):
     def __init__(self, llm: OpenAIAnnotator, data: OpenRun) -> None:
-        self.llm, self.data, self.title = llm, data, llm.title
+        self.llm = llm
+        self.data = data
+        self.title = llm.title
 
     def prepare(self, task: Task, max_usd: float | None) -> None:
         self.llm.prepare(task, self.data.dataset.pool, max_usd)
@@ -33,7 +35,8 @@ class RemotePrompter(Prompter):
     def _labels(self, task: Task, queries: Sequence[Query], sample: tuple[int, float] | None) -> list[str | None]:
         ledger = self.data.ledger
         keys = [self.llm.request(task.annotator_prompt(*query), task, query[0].text, sample)[2] for query in queries]
-        wanted, asked = dict(zip(keys, queries, strict=True)), {q.item.id: q for q in ledger.prompted()}
+        wanted = dict(zip(keys, queries, strict=True))
+        asked = {q.item.id: q for q in ledger.prompted()}
         new = [Item(key, wanted[key][0].text) for key in wanted if key not in asked or self._went_astray(asked[key])]
         asked |= {question.item.id: question for question in ledger.ask(new, "llm", 0, 0, "prompt")}
         examples = {key: shots for key, (_, shots) in wanted.items()}

@@ -11,7 +11,8 @@ from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.run import Ledger
 from imfl_pl.run.packed import packed, unpacked
 
-CERTIFIED, SOURCE = "final_label", "label_source"
+CERTIFIED = "final_label"
+SOURCE = "label_source"
 COLUMNS = (CERTIFIED, SOURCE, "confidence")
 DIGITS = 4
 
@@ -42,7 +43,8 @@ def labels_as_certified(ledger: Ledger, items: Sequence[Item], confidences: Sequ
         keys = np.where(np.isin(by_id, written["keys"]), by_id, by_text)
         entries = written["keys"].searchsorted(keys).clip(max=len(written["keys"]) - 1)
         is_there = written["keys"][entries] == keys
-        if (matches := int((is_there & (written["steps"][entries] == steps)).sum())) > (best[0] if best else -1):
+        matches = int((is_there & (written["steps"][entries] == steps)).sum())
+        if matches > (best[0] if best else -1):
             labels = written["names"][written["codes"][entries]].tolist()
             labels = [label if there else None for label, there in zip(labels, is_there, strict=True)]
             best = (matches, Written(labels, ledger.tasks.version_of("outputs", row.id)))

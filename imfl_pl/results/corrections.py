@@ -60,10 +60,14 @@ def import_file(
     text_columns: Sequence[str] = (),
 ) -> Imported:
     """As `import_corrections`, with counts of what else the file held."""
-    folder, who, via = RunFolder(run_dir), annotator or login_name(), f"import {Path(source).name}"
+    folder = RunFolder(run_dir)
+    who = annotator or login_name()
+    via = f"import {Path(source).name}"
     folder.require()
     purpose: Purpose = "review" if reviewed else "correction"
-    result, outdated, unsaved_notes = Imported(), list[str](), 0
+    result = Imported()
+    outdated = list[str]()
+    unsaved_notes = 0
     with folder.working() as ledger:
         path = Path(source).expanduser()
         digest = file_digest(path)  # before it is read, so that an edit made meanwhile is not taken for imported
@@ -72,14 +76,16 @@ def import_file(
         rows = _one_for_each_item(every_row)
         closed = ledger.closed_rounds()
         notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
-        disputed, people = disagreements(ledger), ledger.state.people
+        disputed = disagreements(ledger)
+        people = ledger.state.people
         is_a_stranger = bool(annotator and people.known and not people.named(annotator))
         truths = ledger.truths()
         with ledger.transaction():
             if is_a_stranger:  # whose labels would otherwise pass for the expert's
                 ledger.state.people = replace(people, known=[*people.known, who])
             for row in rows:
-                current, history = file.labels.get(row.item.id), file.histories.get(row.item.id, [])
+                current = file.labels.get(row.item.id)
+                history = file.histories.get(row.item.id, [])
                 theirs = current if current and current.source == "human" else None
                 was_imported = any(answer.via == via for answer in history)
                 if file.output == CERTIFIED and row.item.id not in truths and not was_imported:
@@ -114,7 +120,8 @@ def import_file(
             is_untouched = digest and WrittenFiles(folder).has(digest)
             if digest and not is_untouched and is_wholly_taken(path, file, every_row, not unsaved_notes):
                 ledger.state.imported_files = sorted({*ledger.state.imported_files, digest})
-        if opened := disagreements(ledger).keys() - disputed.keys():
+        opened = disagreements(ledger).keys() - disputed.keys()
+        if opened:
             say(
                 f"{len(opened):,} of these labels differ from another person's, and wait for the expert to settle them."
             )

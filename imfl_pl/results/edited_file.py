@@ -49,10 +49,14 @@ class EditedFile:
         text_columns: Sequence[str],
         is_reviewed: bool,
     ) -> None:
-        self.folder, self.ledger, self.is_reviewed = folder, ledger, is_reviewed
-        self.task, self.tasks = ledger.state.build_task(), ledger.tasks
+        self.folder = folder
+        self.ledger = ledger
+        self.is_reviewed = is_reviewed
+        self.task = ledger.state.build_task()
+        self.tasks = ledger.tasks
         self.saved_under = self.written_under = self.tasks.version_of_file(source)
-        self.labels, self.histories = ledger.labels(), ledger.histories()
+        self.labels = ledger.labels()
+        self.histories = ledger.histories()
         columns = list(text_columns or ledger.state.columns["text"])
         self.table = table = _read(source, columns, stated)
         # The column of the file that `predict` or `certify` wrote, if it is one of those.
@@ -65,16 +69,21 @@ class EditedFile:
 
     def rows(self) -> list[EditedRow]:
         """Those with a label."""
-        table, rows, unused = self.table, [], Counter[str]()
+        table = self.table
+        rows = []
+        unused = Counter[str]()
         items = list(self._items())
         if not self.output:
             self.written_under = self._version_of_export([item for item, _ in items])
-        typed, predicted, sources = self._typed(), self._predicted([item for item, _ in items]), table.values(SOURCE)
+        typed = self._typed()
+        predicted = self._predicted([item for item, _ in items])
+        sources = table.values(SOURCE)
         self.has_typed_labels = any(typed)
         cells = zip(items, typed, predicted, table.values("id"), table.values("note"), strict=True)
         as_written = {name: labels_in(table, name) for name in ("label", AS_EXPORTED, "source", "round", "annotator")}
         for index, ((item, is_tested), cell, (prediction, was), row_id, note) in enumerate(cells):
-            place, written = table.place(index), {name: column[index] for name, column in as_written.items()}
+            place = table.place(index)
+            written = {name: column[index] for name, column in as_written.items()}
             if not (cell or prediction):
                 had_one = bool(written[AS_EXPORTED])
                 unused[f"have an empty `{self.output}`, which changes nothing"] += bool(was and not had_one)
@@ -136,7 +145,8 @@ class EditedFile:
         for index, (cell, row_id, text) in enumerate(zip(self.table.values("id"), ids, self.texts, strict=True)):
             # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
             item = by_text.get(content_id(text))
-            if shared := variants.get(content_id(text)):
+            shared = variants.get(content_id(text))
+            if shared:
                 named_item = by_id.get(own_ids[index] or row_id)  # which is the first row's, for a repeat
                 item = item_of_row(list(shared.values()), self.table, index, named_item.id if named_item else row_id)
             if self.output and text:  # of any file, whose ids need not be the pool's
@@ -145,7 +155,8 @@ class EditedFile:
             yield item, bool(item and item.id in tested)
 
     def _typed(self) -> list[str]:
-        table, gold = self.table, self.ledger.state.columns["label"]
+        table = self.table
+        gold = self.ledger.state.columns["label"]
         cells = labels_in(table, "label")
         if not self.output:
             return [self.task.sheet_cell(table, index, cell) for index, cell in enumerate(cells)]
@@ -160,18 +171,22 @@ class EditedFile:
 
     def _predicted(self, items: Sequence[Item | None]) -> list[tuple[str, str | None]]:
         """Each row's prediction, as it is and as it was written."""
-        table, found = self.table, [("", None)] * len(self.texts)
+        table = self.table
+        found = [("", None)] * len(self.texts)
         rows = [index for index, text in enumerate(self.texts) if text]
         if not self.output:
             return list(found)
-        cells, confidences = labels_in(table, self.output), table.values("confidence")
-        if orphan := next((i + 1 for i, cell in enumerate(cells) if cell and not self.texts[i]), None):
+        cells = labels_in(table, self.output)
+        confidences = table.values("confidence")
+        orphan = next((i + 1 for i, cell in enumerate(cells) if cell and not self.texts[i]), None)
+        if orphan:
             raise InputError(
                 f"{table.place(orphan - 1)} has a prediction and no text. "
                 "Put the text back, or name its column with --text_column."
             )
         labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
-        own, sure = [items[row] or Item("", self.texts[row]) for row in rows], [confidences[row] for row in rows]
+        own = [items[row] or Item("", self.texts[row]) for row in rows]
+        sure = [confidences[row] for row in rows]
         texts = [self.texts[row] for row in rows]
         sources = list(itertools.compress(table.values(PREDICTED_BY), self.texts))
         try:
@@ -272,7 +287,8 @@ def _was_exported_as(answer: Answer, written: Mapping[str, str]) -> bool:
 
 
 def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:
-    texts, errors = dict.fromkeys(text_columns, "--text_column"), {}
+    texts = dict.fromkeys(text_columns, "--text_column")
+    errors = {}
     with_texts = {column: texts | {column: ""} for column in ("prediction", "label", CERTIFIED)}
     layouts = {"ids": {"id": "", "label": ""}, **with_texts, "export": {"text": "", "label": ""}}
     for layout, needed in layouts.items():

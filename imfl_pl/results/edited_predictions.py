@@ -31,7 +31,8 @@ def labels_as_written(
     students_own = []
     task_version = None
     for row, noted in enumerate(noted_for(RunFolder(run_dir), texts)):
-        if weighed := _weighed_label(noted, labels[row], written[row], sources[row]):
+        weighed = _weighed_label(noted, labels[row], written[row], sources[row])
+        if weighed:
             originals[row] = weighed.label
             task_version = weighed.task_version
         elif sources[row] != STUDENT_AND_LLM:
@@ -70,11 +71,14 @@ def _students_labels(
 ) -> Written:
     """The `written` confidences show which fit it was; `is_lenient` takes the nearest."""
     tried = np.flatnonzero(~np.isnan(written))[:_ROWS_TRIED]
-    best, least_gap = Predictor(run_dir), math.inf
+    best = Predictor(run_dir)
+    least_gap = math.inf
     for predictor in best.with_earlier_fits() if len(tried) else ():
         found = [one.probability for one in predictor.predictions([texts[row] for row in tried], in_full=False)]
-        if (gap := float(np.median(np.abs(found - written[tried])))) < least_gap:
-            best, least_gap = predictor, gap
+        gap = float(np.median(np.abs(found - written[tried])))
+        if gap < least_gap:
+            best = predictor
+            least_gap = gap
         if gap < _SAME:
             break
     if least_gap > _NEAR and not is_lenient:
@@ -82,7 +86,8 @@ def _students_labels(
             "Its `confidence` column is missing or matches no saved student of this run, so edited predictions cannot "
             "be told from the others. Keep only the rows that you have checked, and add --reviewed."
         )
-    predictions, originals = best.predictions(texts, in_full=False), list[str | None]()
+    predictions = best.predictions(texts, in_full=False)
+    originals = list[str | None]()
     gaps = np.abs([one.probability for one in predictions] - written)
     noise = 2 * float(np.nanquantile(gaps, 0.9)) if least_gap <= _NEAR else 0.0
     for text, label, one in zip(texts, labels, predictions, strict=True):

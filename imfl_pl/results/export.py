@@ -40,13 +40,16 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     file = OutputFile(folder, output)
     with folder.reading() as ledger, ledger.snapshot():
         labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
-        fused, choices, task = _fused_cells(ledger), fixed_labels(ledger), ledger.state.task
+        fused = _fused_cells(ledger)
+        choices = fixed_labels(ledger)
+        task = ledger.state.task
         if not ledger.state.selection:
             labels = {key: _as_the_run_believes(answer, fused) for key, answer in labels.items()}
         columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
         votes = disagreements(ledger) if disputed else {}
         if disputed:
-            labels, columns = {key: labels[key] for key in votes}, [*columns, "answers"]
+            labels = {key: labels[key] for key in votes}
+            columns = [*columns, "answers"]
         pool, own = (pool_rows(folder, ledger), OwnColumns(ledger, columns)) if all_rows and task else ((), None)
 
     def last_cells(key: str) -> list[Any]:
@@ -90,7 +93,8 @@ def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
     cells: dict[str, list[Any]] = defaultdict(lambda: [None] * len(FUSED_COLUMNS))
     for key, answer in ledger.best_llm_answers().items():
         cells[key][0] = answer.label
-    fused, fit = ledger.outputs.fused, ledger.last_fit()
+    fused = ledger.outputs.fused
+    fit = ledger.last_fit()
     outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
     tasks = ledger.tasks
     for key, (label, confidence) in fused["by_item"].items():

@@ -109,7 +109,9 @@ class FilePredictor(ABC):
         columns = text_columns or self._columns["text"]
         named = dict.fromkeys(columns, "--text_column")
         table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
-        empty, sample, rng = 0, list[tuple[float, str]](), random.Random(0)
+        empty = 0
+        sample = list[tuple[float, str]]()
+        rng = random.Random(0)
         has_labelled_texts = False
         for batch in batches_for(self.task, table):
             texts = self.task.texts(batch, columns)
@@ -198,7 +200,8 @@ class FilePredictor(ABC):
         self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat | None
     ) -> tuple[Table, Sequence[str], str | None]:
         """The table, with its columns of texts and its column of labels."""
-        texts, gold = text_columns or self._columns["text"], label_column or self._columns["label"]
+        texts = text_columns or self._columns["text"]
+        gold = label_column or self._columns["label"]
         named = dict.fromkeys(texts, "--text_column")
         table, label = read_labelled(lambda some: self._read_long(source, some, stated).whole(), named, self.task, gold)
         return table, texts, label

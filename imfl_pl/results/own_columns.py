@@ -66,7 +66,8 @@ class OwnColumns:
             say(
                 f"{self._missed:,} of the run's rows are no longer in the pool's file, so your columns are empty there."
             )
-        if added := sum(map(len, self._passed.values())) + sum(1 for _ in self._coming):
+        added = sum(map(len, self._passed.values())) + sum(1 for _ in self._coming)
+        if added:
             say(f"{added:,} rows of the pool's file are new since the last `imfl fit`, and are not in the export.")
 
     def _read(self, sources: Sources, task: Task, taken: Collection[str]) -> None:

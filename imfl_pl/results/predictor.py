@@ -172,7 +172,8 @@ class Predictor(SavedStudent, FilePredictor):
             self._require_labels()
         if ask_llm is not None:
             self.check_asking(ask_llm, min_precision)
-        file, kept = self._checked_file(source, output, text_columns, stated), 0
+        file = self._checked_file(source, output, text_columns, stated)
+        kept = 0
         promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
         self.say_if_behind()
         labels = self._labels_on_offer(file) if probabilities else []
@@ -232,7 +233,8 @@ class Predictor(SavedStudent, FilePredictor):
     def text_limit(self) -> TextLimit | None:
         from imfl_pl.students import Student
 
-        if not isinstance(model := self._model, Student):
+        model = self._model
+        if not isinstance(model, Student):
             return None
         limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
         return replace(limit, advice="What was cut did not count for their predictions.")
@@ -242,7 +244,8 @@ class Predictor(SavedStudent, FilePredictor):
         from imfl_pl.students.prediction import predict
 
         texts = checked_texts(texts)
-        distinct, temperature = list(dict.fromkeys(texts)), self.temperature
+        distinct = list(dict.fromkeys(texts))
+        temperature = self.temperature
         items = [Item(content_id(text), text) for text in distinct]
         with running_on(self.fit.student.get("accelerator")):
             found = predict(self.model, items, self.task, None if in_full else temperature)
@@ -264,7 +267,8 @@ class Predictor(SavedStudent, FilePredictor):
         for fit in reversed(self._earlier_fits):
             if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
                 earlier = copy.copy(self)
-                earlier.fit, earlier._model = fit, None
+                earlier.fit = fit
+                earlier._model = None
                 vars(earlier).pop("embedder", None)
                 earlier.task = build_task(fit.student["task"])
                 yield earlier
@@ -318,7 +322,8 @@ class Predictor(SavedStudent, FilePredictor):
             pool = self.pool_texts(MOST_CHECKED)
         except (OSError, ValueError, TypeError) as error:
             return say(f"{file.table.name} is not compared with the pool: {error}.")
-        if (likeness := Likeness(Reference.of(pool), file.sample)).strange:
+        likeness = Likeness(Reference.of(pool), file.sample)
+        if likeness.strange:
             say(likeness.notice(file.table.name, self._rows(file)))
 
     def load_into(self, model: LightningModule) -> None:

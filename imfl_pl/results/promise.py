@@ -64,7 +64,8 @@ class Promises:
         remarks = [f"Warning, of the evaluation behind --min_precision: {warning}" for warning in saved.warnings]
         if threshold.least is None:
             return Promise(threshold, [*remarks, f"Every prediction is left empty. {threshold.why_not}"])
-        if repeated := _much_repeated(texts, lambda: self._reference(saved).rows):
+        repeated = _much_repeated(texts, lambda: self._reference(saved).rows)
+        if repeated:
             remarks.append(
                 f"The rows of {listed(repeated, 3)} are left empty. Such a text fills far more of the rows here than "
                 "of those that were evaluated, so one mistake on it could break the promise."
@@ -75,7 +76,8 @@ class Promises:
         """There is at least one, or else an error that says how to get one."""
         run_dir = self._student.folder.path
         with self._student.folder.reading() as ledger:
-            if not (every := ledger.evaluations()):
+            every = ledger.evaluations()
+            if not every:
                 raise InputError(
                     f"--min_precision needs an evaluation, and {run_dir} has none. Run `imfl evaluate {run_dir}`."
                 )
@@ -84,9 +86,11 @@ class Promises:
                     f"{run_dir} hands over another student, which an evaluation is of. Leave out --round, or make "
                     "a new Predictor."
                 )
-            if current := current_evaluations(ledger):
+            current = current_evaluations(ledger)
+            if current:
                 return current
-            last, changes = every[-1], in_words(changes_since(every[-1], ledger))
+            last = every[-1]
+            changes = in_words(changes_since(every[-1], ledger))
             source = f" --input {last.basis.file.place(ledger.home)}" if last.basis.file else ""
         raise InputError(
             f"--min_precision needs a current evaluation, and since the last one {changes}. "

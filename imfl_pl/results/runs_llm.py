@@ -98,7 +98,8 @@ class RunsLLM:
         self._faults.update(self.answers.faults[key] for key in keys if key in self.answers.faults)
 
     def say_what_is_missing(self) -> None:
-        if faults := +self._faults:
+        faults = +self._faults
+        if faults:
             reasons = "; ".join(f"{count:,}: {note}" for note, count in faults.most_common(4))
             say(f"{faults.total():,} texts got no usable answer from the LLM ({reasons}).")
         if self._is_capped:

@@ -48,7 +48,8 @@ class SavedStudent:
                     "raising the budget if need be, and run `imfl fit` again."
                 )
             self.task = build_task(self.fit.student["task"]).also_known_as(ledger.tasks.former_names)
-            self._columns, self._stated = ledger.state.columns, ledger.state.file_format
+            self._columns = ledger.state.columns
+            self._stated = ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
             self._learnt = list(ledger.learnt_texts(self.fit.last_answer).values())
             self._peoples = _labels_of_people(ledger)
@@ -106,7 +107,8 @@ class SavedStudent:
         """Raise `InputError` if the run's LLM cannot be asked about that share of some texts."""
         if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= share <= 1:
             raise InputError(f"--ask_llm is {share!r}. Give a share of the rows from 0 to 1, such as 0.3.")
-        if why := self.why_not_weighed(min_precision):
+        why = self.why_not_weighed(min_precision)
+        if why:
             raise InputError(f"--ask_llm cannot be used, since {why}.")
 
     def why_not_weighed(self, min_precision: float | None = None) -> str | None:
@@ -121,7 +123,8 @@ class SavedStudent:
         with self.folder.reading() as ledger:
             if self.fit != handed_over(ledger):
                 return "only the handed-over student is weighed with an LLM. Leave out --round, or make a new Predictor"
-            if changes := changes_to_learn(self.fit, ledger):
+            changes = changes_to_learn(self.fit, ledger)
+            if changes:
                 return f"{in_words(changes)} after the student was trained. Train it again with `imfl fit`"
         return None
 

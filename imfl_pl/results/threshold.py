@@ -84,9 +84,11 @@ class Ranking:
         share the error rate, and a sequence that reaches the next start hands its share on. So do all the looks at
         a sample that grows, of which this is the `look`-th.
         """
-        risk, chances = risk_of_look(level, look), _chance_of_so_few(self.wrong, self.kept, precision)
+        risk = risk_of_look(level, look)
+        chances = _chance_of_so_few(self.wrong, self.kept, precision)
         starts = np.searchsorted(self.texts, _starts(int(self.texts[-1]), precision, risk)).tolist()
-        best, allowed = None, 0.0
+        best = None
+        allowed = 0.0
         for start, end in zip(starts, [*starts[1:], len(chances)], strict=False):
             allowed += risk / len(starts)
             passed = int(np.argmax(np.append(chances[start:end] > allowed, True)))
@@ -100,7 +102,8 @@ class Ranking:
     def _items_needed(self, precision: float, risk: float) -> int | None:
         """The size at which some cut would pass, with a part of the `risk`, if its share of mistakes stayed."""
         usable = self.texts >= min(self.texts[-1], max(_LEAST_TO_GO_BY, self.texts[-1] // 20))
-        kept, wrong = self.kept[usable], self.wrong[usable]
+        kept = self.kept[usable]
+        wrong = self.wrong[usable]
         for factor in np.geomspace(1.5, 10_000, 60) if (wrong < kept * (1 - precision)).any() else ():
             if _chance_of_so_few(wrong * factor, kept * factor, precision).min() <= risk / 4:
                 step = 10 ** max(1, int(math.log10(self.items * factor)) - 1)  # two digits are all that it knows

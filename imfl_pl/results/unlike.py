@@ -22,9 +22,12 @@ from imfl_pl.run.packed import packed, unpacked
 USUAL = 0.98  # a text is strange if it scores above this share of the pool's
 _LEAST_STRANGE = 0.08  # of a file's texts. In a long file, even a difference that is of no account is significant
 _SIGNIFICANCE = 0.001
-_LEAST_TEXTS, _FOLDS = 20, 5
-_MOST_CHARACTERS, _MOST_LISTED = 1000, 5
-_WORD, _NUMBER = re.compile(rf"[^\W\d{UNSPACED}]+|\S"), re.compile(r"\d+")
+_LEAST_TEXTS = 20
+_FOLDS = 5
+_MOST_CHARACTERS = 1000
+_MOST_LISTED = 5
+_WORD = re.compile(rf"[^\W\d{UNSPACED}]+|\S")
+_NUMBER = re.compile(r"\d+")
 Words = tuple[int, ...]  # hashed
 
 
@@ -56,7 +59,8 @@ class Likeness:
     """Two scores are tried on random samples of both. One finds rare words, and the other a different use of words."""
 
     def __init__(self, reference: Reference, texts: Sequence[str]) -> None:
-        pool, distinct = reference.words, {content_id(text): text for text in texts}
+        pool = reference.words
+        distinct = {content_id(text): text for text in texts}
         new = [_words(text) for key, text in distinct.items() if key not in reference.rows]
         self.compared, self.strange = len(distinct), 0  # counted only if they are more than chance would give
         if len(pool) < _LEAST_TEXTS or not new:
@@ -64,14 +68,17 @@ class Likeness:
         self._words = CountVectorizer(analyzer=list, binary=True)
         words = self._words.fit_transform([*pool, *new])
         is_new = np.arange(len(pool) + len(new)) >= len(pool)
-        self._counts, self._pool_size = np.asarray(words[~is_new].sum(0))[0], len(pool)
+        self._counts = np.asarray(words[~is_new].sum(0))[0]
+        self._pool_size = len(pool)
         lengths = np.asarray(words.sum(1))[:, 0]
         # A text of the pool is scored as if it were not there, or its own words would never be rare.
         sums = np.where(is_new, words @ self._surprise(self._counts), words @ self._surprise(self._counts - 1))
         self._mean = sums[~is_new].sum() / lengths[~is_new].sum()
-        scores, self._model = [self._rarity(sums, lengths)], None
+        scores = [self._rarity(sums, lengths)]
+        self._model = None
         if len(new) >= _LEAST_TEXTS:
-            model, folds = LogisticRegression(solver="liblinear"), StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+            model = LogisticRegression(solver="liblinear")
+            folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
             scores.append(cross_val_predict(model, normalize(words), is_new, cv=folds, method="decision_function"))
             self._model = model.fit(normalize(words), is_new)
         self._spreads = [max(1e-9, score[~is_new].std()) for score in scores]
@@ -99,7 +106,8 @@ class Likeness:
         ])  # fmt: skip
 
     def _strangeness(self, texts: Sequence[Words]) -> np.ndarray:
-        words, lengths = self._words.transform(texts), np.array(list(map(len, texts)))
+        words = self._words.transform(texts)
+        lengths = np.array(list(map(len, texts)))
         unseen = lengths - np.asarray(words.sum(1))[:, 0]
         scores = [self._rarity(words @ self._surprise(self._counts) + unseen * self._surprise(np.zeros(1)), lengths)]
         scores += [self._model.decision_function(normalize(words))] if self._model else []

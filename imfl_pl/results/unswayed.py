@@ -132,7 +132,8 @@ def _cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]
 
 def _targets(evidence: RunEvidence, withheld: set[str]) -> dict[str, tuple[float, ...]]:
     """By text, give what a probe would be taught had nobody answered the `withheld` items."""
-    ledger, task = evidence.ledger, evidence.task
+    ledger = evidence.ledger
+    task = evidence.task
     answers = [answer for answer in ledger.trainable() if answer.item.id not in withheld]
     theirs = {answer.item.id for answer in answers if answer.source == "human"}
     if not (theirs and ledger.outputs.fused["by_item"]):  # a run with no judge trains on the labels as they are

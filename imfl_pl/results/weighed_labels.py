@@ -12,7 +12,8 @@ from imfl_pl.run.packed import packed, unpacked
 from imfl_pl.run.written_files import WrittenFiles
 
 PREDICTED_BY = "predicted_by"
-STUDENT, STUDENT_AND_LLM = "student", "student+llm"
+STUDENT = "student"
+STUDENT_AND_LLM = "student+llm"
 
 
 @dataclass(frozen=True)

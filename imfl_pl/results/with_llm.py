@@ -56,7 +56,8 @@ def rows_of_file(student: "Predictor", file: CheckedFile) -> Rows:
         for batch in batches_for(student.task, file.table):
             texts = student.task.texts(batch, file.columns)
             ids = batch.values(id_column)
-            if rows := [row for row, text in enumerate(texts) if text]:
+            rows = [row for row, text in enumerate(texts) if text]
+            if rows:
                 read = functools.partial(cells.read, batch, texts, rows)
                 yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
 
@@ -94,14 +95,16 @@ def weighed_rows(student: "Predictor", rows: Rows, share: float | None) -> Itera
 def _require_the_money(llm: RunsLLM, rows: Rows, most: int) -> None:
     """This comes before the student loads, so it prices the most that could be asked."""
     new = sum(not llm.answers.has(content_id(text)) for part in rows.parts() for text in set(part.texts))
-    if count := min(new, most):
+    count = min(new, most)
+    if count:
         llm.price(rows.sample, count)
 
 
 def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: Rows) -> None:
     if weighing.columns:
         say(f"These columns of LLMs' answers are weighed in, the most trusted first: {', '.join(weighing.columns)}.")
-    if unproven := [name for name in rows.columns if name not in weighing.columns]:
+    unproven = [name for name in rows.columns if name not in weighing.columns]
+    if unproven:
         say(f"These have not shown on the person's texts that they help, and are left out: {', '.join(unproven)}.")
     if llm and not weighing.trusts_llm:
         say(

@@ -61,8 +61,11 @@ class AcquisitionStep:
                     f"`acquisition` names {type(selector).__name__}, which builds one prompt and picks no batch. Run "
                     "it with `imfl select`, and give that run's folder as `data.initial_labels`."
                 )
-        self.strategy, self.warm_start_strategy = strategy or Review(), warm_start_strategy or Random()
-        self.warm_start, self.audit, self.audit_share = warm_start, audit, 0.0
+        self.strategy = strategy or Review()
+        self.warm_start_strategy = warm_start_strategy or Random()
+        self.warm_start = warm_start
+        self.audit = audit
+        self.audit_share = 0.0
         self._prompters: dict[int, Prompter] = {}  # by a selector's id
         self._default = None if strategy else self.strategy
         self.llm_must_earn = False
@@ -72,7 +75,8 @@ class AcquisitionStep:
         is_default = self.strategy is self._default
         if is_default:
             self.strategy = self._default = Review() if can_judge(run.task) and not run.began_with_eeq else EEQ()
-        name, task = type(self.strategy).__name__, type(run.task).__name__
+        name = type(self.strategy).__name__
+        task = type(run.task).__name__
         if self.strategy.reviews and not can_judge(run.task):
             raise InputError(
                 f"`acquisition.strategy` is {name}, which needs labels that mean the same for every text, and {task} "
@@ -95,9 +99,11 @@ class AcquisitionStep:
 
     def ask(self, run: Run, predict: Predict, has_own_view: bool, is_judged: bool = False) -> None:
         """`predict` runs the student. It `has_own_view` if it is trained, and reads the texts for itself."""
-        if (number := open_round(run.ledger)) is None or any(map(run.open_questions, SOURCES)):
+        number = open_round(run.ledger)
+        if number is None or any(map(run.open_questions, SOURCES)):
             return
-        ask, strategy = Ask(run, number, self.strategy.reviews or self.llm_must_earn), self.strategy
+        ask = Ask(run, number, self.strategy.reviews or self.llm_must_earn)
+        strategy = self.strategy
         answers_all = run.ledger.state.llm_answers_all
         if answers_all and not (ask.left["human"] and len(ask.free["human"])):
             _add_all_texts(ask, is_judged)
@@ -134,12 +140,14 @@ class AcquisitionStep:
         self._add_picks(ask, "train", self.strategy, predict)
 
     def _add_picks(self, ask: Ask, purpose: Purpose, selector: Selector, predict: Predict) -> None:
-        run, human = ask.run, min(ask.left["human"], len(ask.free["human"]))
+        run = ask.run
+        human = min(ask.left["human"], len(ask.free["human"]))
         available = ask.free["human" if human else "llm"]
         llm = min(ask.left["llm"], len(available) - human)
         if not selector.is_random:  # whose picks must stand for all the texts
             available = Junk(run).left_out_of(available, human + llm, selector.sample_size)
-        if prompter := self._prompters.get(id(selector)):
+        prompter = self._prompters.get(id(selector))
+        if prompter:
             few_shot = scoring_for(selector, prompter, run, Prompting())
             candidates = prompted_candidates(run, available, lambda: few_shot)
         else:
@@ -169,7 +177,8 @@ def _select(ask: Ask, purpose: Purpose, selector: Selector, candidates: Candidat
 
 def _add_audit(ask: Ask, share: float) -> None:
     """It is drawn in one round. Each LLM that the run has answers it."""
-    ledger, pool = ask.run.ledger, ask.run.pool
+    ledger = ask.run.ledger
+    pool = ask.run.pool
     asked = [question for question in ledger.questions() if question.purpose == "audit"]
     audited = ledger.drawn_ids(["audit"])
     done = [key for key, answer in ledger.labels().items() if key in audited and answer.source == "human"]
@@ -222,7 +231,9 @@ def _llm_goes_first(ask: Ask) -> bool:
 
 def _try_out_llm(ask: Ask) -> None:
     """An LLM that joins after round 1 answers some of the person's texts, which shows how far it can be trusted."""
-    run, positions, held = ask.run, ask.run.pool.positions, ask.relabelled_ids
+    run = ask.run
+    positions = ask.run.pool.positions
+    held = ask.relabelled_ids
     if run.ledger.closed_rounds() and not run.ledger.answered_by_the_llm():
         theirs = [a.item.id for a in run.ledger.trainable() if a.source == "human" and a.question.ask]
         ids = [key for key in theirs if key in positions and key not in held]

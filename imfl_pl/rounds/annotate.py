@@ -49,14 +49,18 @@ class AnnotationStep:
         require_at_least("annotation.examples", examples, 0)
         if suggest and llm is None:
             raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
-        self.human, self.llm, self.examples, self.suggest = human or Sheet(), llm, examples, suggest
+        self.human = human or Sheet()
+        self.llm = llm
+        self.examples = examples
+        self.suggest = suggest
         self.retrieval: Retrieval = retrieval
         self._asks_llm = False
         self._answered_before: list[Annotator] = []
 
     def move_to(self, place: Annotator) -> None:
         """Have the people answer there. What they have changed where they were is still read."""
-        self._answered_before, self.human = [self.human], place
+        self._answered_before = [self.human]
+        self.human = place
 
     def prepare(
         self, run: Run, wanted: Sequence[Source], max_usd: float | None, suggests: bool = True
@@ -125,7 +129,8 @@ class AnnotationStep:
             try:
                 self.human.save_answers(job)
             finally:
-                if still_open := of_this_ask():
+                still_open = of_this_ask()
+                if still_open:
                     record_state(run.ledger, "waiting", self.human.waiting_on(job))
             if still_open:
                 say(f"{questions[0].occasion} waits for {len(still_open)} answers: {self.human.waiting_on(job)}")
@@ -163,13 +168,15 @@ class AnnotationStep:
     def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
         if not self.suggest or questions[0].purpose in CHECKS:  # a swayed answer would check nothing
             return {}
-        ledger, first = run.ledger, questions[0]
+        ledger = run.ledger
+        first = questions[0]
         shown = {q.item.id: q.item for q in questions if q.purpose not in HELD_OUT}
         asked = {question.item.id for question in ledger.questions() if question.source == "llm"}
         ledger.ask([shown[key] for key in shown if key not in asked], "llm", first.round, first.ask, "suggestion")
         extra = [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]
         # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
-        if unanswered := extra + [q for q in run.open_questions("llm") if q.item.id in shown]:
+        unanswered = extra + [q for q in run.open_questions("llm") if q.item.id in shown]
+        if unanswered:
             with contextlib.suppress(Waiting):  # the person does not wait for a batch
                 try:
                     self._ask_llm(run, unanswered)
@@ -186,16 +193,19 @@ def _by_llm_since(run: Run, row: int) -> list[Answer]:
 
 
 def _say_what_is_unusable(answers: Sequence[Answer]) -> None:
-    if faults := Counter(answer.note for answer in answers if answer.label is None):
+    faults = Counter(answer.note for answer in answers if answer.label is None)
+    if faults:
         reasons = "; ".join(f"{count}: {note}" for note, count in faults.most_common(4))
         say(f"{faults.total()} of {len(answers)} LLM answers are unusable and cost no budget ({reasons}).")
 
 
 def _close_deleted(run: Run, questions: Sequence[Question]) -> bool:
     """A row that the user has deleted since it was picked is not sent, unless its reply has been paid for."""
-    ledger, labels = run.ledger, run.ledger.labels()
+    ledger = run.ledger
+    labels = run.ledger.labels()
     gone = [q for q in questions if q.item.id not in run.pool.positions and q.item.id not in labels]
-    if unpaid := [question for question in gone if not any(reply.text for reply in ledger.replies(question))]:
+    unpaid = [question for question in gone if not any(reply.text for reply in ledger.replies(question))]
+    if unpaid:
         say(f"{len(unpaid):,} texts picked for the LLM are no longer in the pool, so others take their place.")
     for question in unpaid:
         ledger.add_answer(Answer(question, None, ledger.llm_name() or "", "no longer in the pool"))

@@ -29,7 +29,9 @@ class Ask:
     """By source, `left` is what the round still wants, and `free` are the places in the pool that can be picked."""
 
     def __init__(self, run: Run, round: int, reviews: bool) -> None:
-        self.run, self.round, self.batches = run, round, list[Batch]()
+        self.run = run
+        self.round = round
+        self.batches = list[Batch]()
         earlier = [q for q in run.ledger.questions() if q.round == round and q.ask and q.purpose != "ahead"]
         self.number = 1 + max((question.ask for question in earlier), default=0)
         self.is_first = all(question.purpose == "overlap" for question in earlier)
@@ -41,7 +43,8 @@ class Ask:
 
     def keep_for_second_opinions(self) -> None:
         """Take out of `left` the answers that go to texts of this ask which another person gets too."""
-        ledger, drawn = self.run.ledger, sum(len(one.indices) for one in self.batches if one.source == "human")
+        ledger = self.run.ledger
+        drawn = sum(len(one.indices) for one in self.batches if one.source == "human")
         labelled = [answer.question for answer in ledger.by_people() if answer.label is not None]
         due = ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
         self._second_opinions = min(due, self.left["human"])
@@ -71,8 +74,10 @@ class Ask:
         """
         if count <= 0 or not self.left["human"]:
             return Batch("human", purpose, [])
-        pool, ledger = self.run.pool, self.run.ledger
-        people, labels = ledger.state.people, self.run.true_labels()
+        pool = self.run.pool
+        ledger = self.run.ledger
+        people = ledger.state.people
+        labels = self.run.true_labels()
         theirs = [answer for answer in ledger.by_people() if people.who(answer) == people.expert]
         # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
         spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
@@ -85,7 +90,8 @@ class Ask:
         drawn = np.array(list(dict.fromkeys(rows)), int)
         is_new = np.array([pool.ids[index] not in labels for index in drawn], bool)
         affordable = is_new.cumsum() <= self.left["human"]
-        new, known = drawn[affordable & is_new].tolist(), drawn[affordable & ~is_new]
+        new = drawn[affordable & is_new].tolist()
+        known = drawn[affordable & ~is_new]
         self.left["human"] -= len(new)
         self.free = {source: without(indices, new) for source, indices in self.free.items()}
         repeats = Counter(rows[: rows.index(drawn[affordable.sum()])] if not affordable.all() else rows)
@@ -104,14 +110,17 @@ class Ask:
         return drawn[: firsts[count - 1] + 1].tolist() if count else []
 
     def record(self) -> None:
-        ledger, pool = self.run.ledger, self.run.pool
+        ledger = self.run.ledger
+        pool = self.run.pool
         with ledger.transaction():
-            people, first_opinions = ledger.state.people, []
+            people = ledger.state.people
+            first_opinions = []
             load = Counter[str | None](map(people.who, ledger.by_people()))
             meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.source == "human"}
             truths = self.run.true_labels()  # read anew, since a label may have been corrected on the page meanwhile
             for batch in self.batches:
-                purpose, chance = batch.purpose, batch.chance
+                purpose = batch.purpose
+                chance = batch.chance
                 if purpose in HELD_OUT and chance and not (then := ledger.state.when_drawn(purpose)).scope:
                     then.scope = ledger.state.scope
                 if batch.repeats:

@@ -30,7 +30,8 @@ _MOST_CHARACTERS = 1000
 
 def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Report:
     """`predict` runs the student that the `plan` has made."""
-    task, number = run.task, plan.round
+    task = run.task
+    number = plan.round
     llm = check_llm(run, fits.is_judged)
     posterior = llm.posterior
     audit = run.held_out_set("audit")
@@ -39,7 +40,8 @@ def assess(run: Run, plan: FitPlan, fits: FitPlanner, predict: Predict) -> Repor
     if fits.grows and plan.is_last:  # tuning changes the predictions, and must not start the rounds again
         is_settled |= stopped_by(run.ledger, "settled")
     findings: dict[Finding, bool] = {"useless_llm": llm.is_useless, "settled": is_settled}
-    new_in_audit, evaluation = run.unseen(audit, plan.last_answer), run.evaluation_set(plan.last_answer)
+    new_in_audit = run.unseen(audit, plan.last_answer)
+    evaluation = run.evaluation_set(plan.last_answer)
     on_audit = ([one.label for one in predict(new_in_audit.items)], new_in_audit.labels)
     tested = [one.label for one in predict(evaluation.items)]
     on_evaluation = (tested, evaluation.labels) if tested else on_audit
@@ -97,7 +99,9 @@ def _confusions(task: Task, both: Pairs) -> list[Confusion]:
 
 def _doubts(task: Task, posterior: Posterior) -> list[Doubt]:
     """The held-out labels are never doubted: changing only those that the models dispute would flatter the models."""
-    evidence, verdicts, doubts = posterior.judge.evidence, posterior.judge.verdicts, []
+    evidence = posterior.judge.evidence
+    verdicts = posterior.judge.verdicts
+    doubts = []
     unchecked = np.setdiff1d(np.flatnonzero(posterior.newest_llm[:, 0] != UNANSWERED), evidence.by_person)
     cases: dict[Source, tuple[np.ndarray, np.ndarray]] = {
         "human": (evidence.by_person, evidence.human),
@@ -107,7 +111,8 @@ def _doubts(task: Task, posterior: Posterior) -> list[Doubt]:
         wrong = 1 - np.take_along_axis(verdicts[rows], answers[rows, :, None], -1).prod((1, 2))
         for place in np.argsort(-wrong, kind="stable")[: min(_MOST_LISTED, (wrong >= LEAST_DOUBT[source]).sum())]:
             row = rows[place]
-            item, label = posterior.items[row], task.label_of(answers[row].tolist())
+            item = posterior.items[row]
+            label = task.label_of(answers[row].tolist())
             text = item.text if len(item.text) <= _MOST_CHARACTERS else item.text[:_MOST_CHARACTERS] + "..."
             likelier = task.label_of(_best_other(verdicts[row], answers[row]).tolist())
             doubts.append(Doubt(item.id, text, source, label, likelier))
@@ -135,7 +140,8 @@ def _stability(run: Run, plan: FitPlan, predict: Predict, items: Sequence[Item])
     """How far this round's student agrees with the last round's on a fixed sample, and whether it has settled."""
     if not run.task.labels:  # written answers are slow to get, and seldom the same twice
         return None, False
-    ledger, number = run.ledger, plan.round
+    ledger = run.ledger
+    number = plan.round
     now = {item.id: one.label for item, one in zip(items, predict(items), strict=True)}
     before = ledger.watched_labels(number - 1)
     shared = [] if _had_learnt_the_round(run, plan) else [key for key in now if key in before]

@@ -70,7 +70,8 @@ class _Contest:
         self.rivals = list(_earlier_students(run, fit))
         self.by_probe: Labels = {}
         self.probe_errors = 1.0
-        if probe := _probe(fits, fit):
+        probe = _probe(fits, fit)
+        if probe:
             self.by_probe = _labels(probe.predict, run.pool.sample(WATCHED_TEXTS, run.seed + 1))
             self.probe_errors = probe.expected_errors()
             labels = _labels(probe.predict, [*self.tested.items, *audit.items]) | self.by_probe

@@ -92,8 +92,11 @@ def as_examples(answers: Iterable[Answer]) -> tuple[list[Shot], dict[str, str]]:
 
 def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
     """With the judge's points and beliefs. A `student` scores a shortlist, and only that is then available."""
-    run, free, left = ask.run, ask.free, ask.left
-    pool, posterior = run.pool, run.evidence.posterior()
+    run = ask.run
+    free = ask.free
+    left = ask.left
+    pool = run.pool
+    posterior = run.evidence.posterior()
     judged = [pool.positions[key] for key in posterior.rows if key in pool.positions]
     available = among(free["human"] if left["human"] and len(free["human"]) else free["llm"], judged)
     available = _without_junk(ask, available)

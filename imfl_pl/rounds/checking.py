@@ -29,10 +29,12 @@ class Checking(Engine):
         self.pool = run.pool  # the items that it may ask about
 
     def record(self) -> None:
-        run, path = self.run, self.run.folder.path
+        run = self.run
+        path = self.run.folder.path
         if run.ledger.state.selection:
             raise InputError(f"{path} is a run of `imfl select`, and has no student. Give a run of `imfl fit`.")
-        if (number := open_round(run.ledger)) or not run.ledger.last_fit():
+        number = open_round(run.ledger)
+        if number or not run.ledger.last_fit():
             raise InputError(
                 f"{path} has not finished{f' round {number}' if number else ''}. Run `imfl fit --run_dir {path}` until "
                 f"it says done. To end it with the labels that it has, add `--budget.human {run.ledger.spent('human')} "
@@ -52,7 +54,8 @@ class Checking(Engine):
 
     def ask(self, source: Source, places: Iterable[int], chances: Iterable[float | None]) -> None:
         """Save one ask: texts by their places in the pool, each with its chance of having been drawn."""
-        ledger, number = self.ledger, self.ledger.closed_rounds()
+        ledger = self.ledger
+        number = self.ledger.closed_rounds()
         ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
         person = self.ledger.state.people.expert if source == "human" else ""
         with ledger.transaction():

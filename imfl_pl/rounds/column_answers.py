@@ -63,7 +63,8 @@ def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], onl
         for place, (column, cell) in enumerate(zip(best_first, cells.cells_about(item, best_first), strict=True)):
             if only_heard and place >= HEARD_COLUMNS and len(answers) > before:
                 break
-            if said := cells.read(cell, item, formats[column]):
+            said = cells.read(cell, item, formats[column])
+            if said:
                 author = columns[column]["author"]
                 question = Question(0, item, "llm", 0, 0, "column")
                 answers.append(Answer(question, said.label, author, probabilities=said.probabilities, author=author))
@@ -93,7 +94,8 @@ def _items_to_compare(run: Run, theirs: Sequence[Item]) -> list[Item]:
 
 def _formats(run: Run, labelled: Sequence[tuple[Item, str]]) -> dict[str, LLMColumn]:
     """Settle how each column is read, with the help of the person's labels."""
-    state, cells = run.ledger.state, run.dataset.llm_columns
+    state = run.ledger.state
+    cells = run.dataset.llm_columns
     before = state.llm_columns
     columns: dict[str, LLMColumn] = {}
     news: dict[str, list[str]] = {}

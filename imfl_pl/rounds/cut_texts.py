@@ -15,7 +15,8 @@ from imfl_pl.students import Student
 
 
 def reading_lines(run: Run, model: object, annotators: list[Annotator], only_findings: bool = False) -> Iterator[str]:
-    items, total = run.pool.sample(MOST_CHECKED, run.seed), len(run.pool)
+    items = run.pool.sample(MOST_CHECKED, run.seed)
+    total = len(run.pool)
     whole = Checked([item.text for item in items], total)
     bodies = Checked([run.task.prompt(item).body for item in items], total)  # a question's options are never cut
     yield from lines_about(lambda: encoder_limit(run.embedder.name, run.embedder.recipe), whole, only_findings)
@@ -40,7 +41,8 @@ def say_what_is_cut(run: Run, model: LightningModule, annotators: list[Annotator
         student["init_args"],
         settings,
     ]
-    key, saved = hashlib.sha256(repr(parts).encode()).hexdigest(), run.ledger.state.cut_texts
+    key = hashlib.sha256(repr(parts).encode()).hexdigest()
+    saved = run.ledger.state.cut_texts
     if saved.get("key") != key:
         saved = {"key": key, "lines": list(reading_lines(run, model, annotators, only_findings=True))}
         if not any(line.startswith(NOT_CHECKED) for line in saved["lines"]):

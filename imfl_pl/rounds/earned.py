@@ -56,7 +56,8 @@ class Earned(Targets):
 
 def trust_in(run: Run, author: str) -> Trust:
     """An LLM earns trust by being clearly better than guessing, and better than the student on the newest texts."""
-    ledger, task = run.ledger, run.task
+    ledger = run.ledger
+    task = run.task
     by_person = _by_the_person(ledger.trainable())
     if not by_person or max(len(by_person), ledger.state.budget.human) < _TOO_FEW_TO_CHECK:
         return Trust(1.0)  # there is next to nothing else to learn from

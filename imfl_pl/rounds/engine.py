@@ -16,7 +16,10 @@ class Engine(ABC):
     """Each step reads what it needs from the ledger and saves its result there, so a run can resume at any of them."""
 
     def __init__(self, run: Run, selector: Selector, annotation: AnnotationStep) -> None:
-        self.run, self.ledger, self.selector, self.annotation = run, run.ledger, selector, annotation
+        self.run = run
+        self.ledger = run.ledger
+        self.selector = selector
+        self.annotation = annotation
 
     def buy(self, predict: Predict | None = None) -> None:
         """One ask. A round takes another for each batch of answers that were of no use."""

@@ -48,11 +48,14 @@ class Evaluating(Checking):
 
     def sample(self, spares: int = 0) -> Sample:
         """The expert's label under today's task counts wherever it was given. The next row replaces a skipped one."""
-        pool, theirs, sample = self.run.pool, self.ledger.truths(), Sample()
+        pool = self.run.pool
+        theirs = self.ledger.truths()
+        sample = Sample()
         for place in pool.shuffled_rows(self.seed):
             if sample.drawn - len(sample.skipped) == self.items + spares:
                 break
-            if (answer := theirs.get(pool.ids[place])) is None:
+            answer = theirs.get(pool.ids[place])
+            if answer is None:
                 sample.unanswered.append(int(place))
             elif answer.label is None:
                 sample.skipped.append(answer.item)
@@ -62,7 +65,8 @@ class Evaluating(Checking):
 
     def acquire(self, predict: Predict | None = None) -> None:
         sample = self._to_ask()
-        places, counts = list(dict.fromkeys(sample.unanswered)), self.pool.row_counts
+        places = list(dict.fromkeys(sample.unanswered))
+        counts = self.pool.row_counts
         missed = 1 - sample.drawn / counts.sum()  # the chance that one row is not drawn
         self.ask("human", places, (1 - missed ** counts[places]).tolist())
 

@@ -77,7 +77,10 @@ class FitPlan:
 class FitPlanner:
     def __init__(self, run: Run, model: LightningModule, options: TrainingOptions, reviews: bool) -> None:
         """`reviews` says whether the strategy has the person check the LLM's answers."""
-        self.run, self.ledger, self.model, self.options = run, run.ledger, model, options
+        self.run = run
+        self.ledger = run.ledger
+        self.model = model
+        self.options = options
         self.targets = options.targets or (Fused() if reviews else TwoMeans())
         self.is_judged = reviews or isinstance(self.targets, Fused)
         if isinstance(self.targets, Fused) and not can_judge(run.task):
@@ -98,9 +101,11 @@ class FitPlanner:
             return self._plan(barred, is_last)
 
     def _plan(self, barred: Collection[str], is_last: bool | None) -> FitPlan:
-        ledger, fits = self.ledger, self.ledger.fits()
+        ledger = self.ledger
+        fits = self.ledger.fits()
         plan = FitPlan(self.run.folder, self.run.seed, round=ledger.closed_rounds(), last_answer=ledger.last_answer())
-        plan.earlier_fits, plan.earlier_steps = len(fits), fits[-1].steps if fits else 0
+        plan.earlier_fits = len(fits)
+        plan.earlier_steps = fits[-1].steps if fits else 0
         answers = self._answers_to_learn()
         if self.has_lost_weights():
             say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
@@ -110,7 +115,8 @@ class FitPlanner:
         self._add_examples(plan, answers or [], barred)
         is_reset = bool(answers) and (self.options.reinitialise or self._has_learnt_held_out_texts())
         is_reset |= self.grows and answers is not None
-        plan.makes_a_student, plan.starts_afresh = answers is not None, is_reset or not self._can_go_on()
+        plan.makes_a_student = answers is not None
+        plan.starts_afresh = is_reset or not self._can_go_on()
         fresh = ledger.answers(after=0 if plan.starts_afresh else fits[-1].last_answer)
         new = {answer.item.id for answer in fresh} & {example.item.id for example in plan.training}
         plan.unseen = len(new)
@@ -128,8 +134,10 @@ class FitPlanner:
 
     def _answers_to_learn(self) -> list[Answer] | None:
         """None if the student is up to date, or if the round is half bought."""
-        ledger, last = self.ledger, self.ledger.last_fit()
-        labels, is_new = ledger.trainable(), not self._can_go_on()
+        ledger = self.ledger
+        last = self.ledger.last_fit()
+        labels = ledger.trainable()
+        is_new = not self._can_go_on()
         # An evaluation's answers call for no new student, or it would outdate itself.
         newer = (a.question for a in ledger.answers(after=last.last_answer if last else 0) if a.label is not None)
         fresh = {question.id for question in newer if question.gives_a_label and question.purpose != "evaluation"}
@@ -144,7 +152,9 @@ class FitPlanner:
         return [a for a in labels if a.question.id in fresh or a.question.round == max(1, ledger.closed_rounds())]
 
     def _add_examples(self, plan: FitPlan, answers: Sequence[Answer], barred: Collection[str]) -> None:
-        run, kept, posterior = self.run, self._validation_ids(answers), None
+        run = self.run
+        kept = self._validation_ids(answers)
+        posterior = None
         validation = [answer for answer in answers if answer.item.id in kept]
         training = [answer for answer in answers if answer.item.id not in kept] or validation
         plan.validation = Targets().examples(validation, run.task)
@@ -162,7 +172,8 @@ class FitPlanner:
         if self.options.train_on == "round":
             lessons = replace(lessons, few=0)
         posterior = posterior.with_words if lessons.by_words else posterior
-        verdicts, plan.has_rare_label = posterior.verdicts(), bool(posterior.judge.rare)
+        verdicts = posterior.verdicts()
+        plan.has_rare_label = bool(posterior.judge.rare)
         first, second = judged_stages(run, self.targets, training, posterior, lessons, barred)
         plan.training = first + second
         plan.first_stage = len(first)
@@ -181,7 +192,8 @@ class FitPlanner:
 
     def _can_go_on(self) -> bool:
         """Whether the last fit's weights are this student's, and are still there."""
-        last, identity = self.ledger.last_fit(), describe_student(self.model, self.run)["identity"]
+        last = self.ledger.last_fit()
+        identity = describe_student(self.model, self.run)["identity"]
         return bool(last and last.student["identity"] == identity and not self.has_lost_weights())
 
     def _has_yet_to_grow(self) -> bool:

@@ -44,7 +44,9 @@ class Posterior:
 
     def __init__(self, items: Sequence[Item], judge: Judge, newest_llm: np.ndarray) -> None:
         """`newest_llm` holds each item's answer from the best LLM that has given one."""
-        self.items, self.judge, self.newest_llm = items, judge, newest_llm
+        self.items = items
+        self.judge = judge
+        self.newest_llm = newest_llm
         self.rows = {item.id: row for row, item in enumerate(items)}
 
     def verdicts(self) -> dict[str, np.ndarray]:
@@ -54,7 +56,8 @@ class Posterior:
     @functools.cached_property
     def with_words(self) -> "Posterior":
         """That of a judge which also reads the texts' words."""
-        texts, evidence = [item.text for item in self.items], self.judge.evidence
+        texts = [item.text for item in self.items]
+        evidence = self.judge.evidence
         points = np.hstack([evidence.points, Words(texts).points(texts)])
         return Posterior(self.items, Judge(replace(evidence, points=points)), self.newest_llm)
 
@@ -68,7 +71,11 @@ class RunEvidence:
     """The judge gets the answered items and a fixed sample of the pool, so that a large pool costs no more."""
 
     def __init__(self, pool: Pool, task: Task, embedder: Embedder, ledger: Ledger, seed: int) -> None:
-        self.pool, self.task, self.embedder, self.ledger, self.seed = pool, task, embedder, ledger, seed
+        self.pool = pool
+        self.task = task
+        self.embedder = embedder
+        self.ledger = ledger
+        self.seed = seed
         self._sample: list[Item] = []
         self._points: tuple[list[str], np.ndarray] | None = None
         self._last: tuple[object, Posterior] | None = None
@@ -76,7 +83,8 @@ class RunEvidence:
     def posterior(self, withheld: Collection[str] = ()) -> Posterior:
         """Given every answer but those about the held-out items and the `withheld` ones."""
         with self.ledger.snapshot():
-            state, hidden = self.ledger.state, self.ledger.held_out_ids() | set(withheld)
+            state = self.ledger.state
+            hidden = self.ledger.held_out_ids() | set(withheld)
             llms = (state.llm, state.llm_ranking)
             inputs = (self.ledger.last_answer(), state.budget, llms, state.student, state.people, hidden)
             if self._last is None or self._last[0] != inputs:
@@ -92,11 +100,14 @@ class RunEvidence:
 
         Of the person's items, the opinion from before the person answered stays. That shows how good the student is.
         """
-        fits, saved = len(self.ledger.fits()), self.ledger.outputs.opinions
-        labels, opinions = self.ledger.labels(), self.opinions()
+        fits = len(self.ledger.fits())
+        saved = self.ledger.outputs.opinions
+        labels = self.ledger.labels()
+        opinions = self.opinions()
         if saved["fit"] != fits:
             opinions = {k: v for k, v in opinions.items() if k in labels and labels[k].source == "human"}
-        if new := [item for item in items if item.id not in opinions]:
+        new = [item for item in items if item.id not in opinions]
+        if new:
             said = (np.round(np.asarray(one.distributions), 4).tolist() for one in predict(new))
             opinions |= zip((item.id for item in new), said, strict=True)
             self.ledger.outputs.opinions = {"fit": fits, "labels": self.task.labels, "by_item": opinions}
@@ -130,16 +141,15 @@ class RunEvidence:
         opinions: Mapping[str, ArrayLike],
     ) -> Evidence:
         """The `answers` are labels of these items. The student's `opinions` are by item id."""
-        rows, (decisions, alternatives) = {item.id: row for row, item in enumerate(items)}, self._shape
+        rows = {item.id: row for row, item in enumerate(items)}
+        (decisions, alternatives) = self._shape
         by_person, by_llms = ([a for a in answers if a.source == source] for source in SOURCES)
         by_llms = self._heard(by_llms)
         standing = self.ledger.labels() if by_person else {}
         by_person.sort(key=lambda answer: answer == standing.get(answer.item.id))  # the last about an item counts
         of_each = [[a for a in by_llms if places[a.author] == place] for place in sorted(set(places.values()))]
-        llms, even = (
-            [self._said(given, rows) for given in of_each],
-            np.full((decisions, alternatives), 1 / alternatives),
-        )
+        llms = [self._said(given, rows) for given in of_each]
+        even = np.full((decisions, alternatives), 1 / alternatives)
         held = np.array([opinions.get(item.id, even) for item in items]) if opinions else None
         evidence = Evidence(points, self._said(by_person, rows), llms[0], alternatives, held, llms[1:])
         evidence = replace(evidence, confidences=self._confidences(of_each[0], rows), names=self._names())
@@ -202,7 +212,8 @@ class RunEvidence:
         confidences = np.full((len(rows), self._shape[0]), np.nan)
         for answer in answers:
             stated = {self.task.match(name) or name: p for name, p in (answer.probabilities or {}).items()}
-            row, label = rows[answer.item.id], str(answer.label)
+            row = rows[answer.item.id]
+            label = str(answer.label)
             if self.task.form == "several":
                 applying = np.array([stated.get(tag, np.nan) for tag in self.task.labels])
                 confidences[row] = np.where(self.task.target(label), applying, 1 - applying)
@@ -211,12 +222,16 @@ class RunEvidence:
         return confidences
 
     def _with_origins(self, evidence: Evidence, items: Sequence[Item]) -> Evidence:
-        histories, people, files = self.ledger.histories(), self.ledger.state.people, dict[str, int]()
-        origins, firm = np.full(len(items), ASKED), np.zeros(len(items), bool)
+        histories = self.ledger.histories()
+        people = self.ledger.state.people
+        files = dict[str, int]()
+        origins = np.full(len(items), ASKED)
+        firm = np.zeros(len(items), bool)
         shown = np.full_like(evidence.human, UNANSWERED)
         for row in evidence.by_person:
             found = provenance(histories[items[row].id], people)
-            origins[row], firm[row] = _ORIGINS[found.kind], found.is_firm
+            origins[row] = _ORIGINS[found.kind]
+            firm[row] = found.is_firm
             if found.shown:
                 origins[row] += files.setdefault(found.file, len(files))
                 shown[row] = self.choices_of([found.shown], [items[row]])[0]

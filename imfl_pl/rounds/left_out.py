@@ -29,5 +29,6 @@ def run_without(run: Run, fit: Fit, texts: Collection[str]) -> Iterator[Run]:
             for number in range(1, fit.round + 1):
                 ledger.close_round(number)
         other = copy.copy(run)
-        other.ledger, other.evidence = ledger, RunEvidence(run.pool, run.task, run.embedder, ledger, run.seed)
+        other.ledger = ledger
+        other.evidence = RunEvidence(run.pool, run.task, run.embedder, ledger, run.seed)
         yield other

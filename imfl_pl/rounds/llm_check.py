@@ -27,9 +27,11 @@ class LLMCheck:
 
 
 def check_llm(run: Run, is_judged: bool) -> LLMCheck:
-    task, name = run.task, run.ledger.reported_llm()
+    task = run.task
+    name = run.ledger.reported_llm()
     with run.ledger.snapshot():
-        labelled, histories = [a for a in run.ledger.answers() if a.label is not None], run.ledger.histories()
+        labelled = [a for a in run.ledger.answers() if a.label is not None]
+        histories = run.ledger.histories()
         by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.source == "human"}
     by_llms = [a for a in labelled if a.source == "llm"]
     by_llm = {a.item.id: str(a.label) for a in by_llms if a.author == name}

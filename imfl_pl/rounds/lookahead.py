@@ -27,7 +27,10 @@ class Lookahead:
     """A thread with a ledger and a judge of its own. It writes nothing, and `tell`s the page what it finds."""
 
     def __init__(self, run: Run, selector: Selector, tell: Callable[..., None]) -> None:
-        self.run, self.selector, self._tell, self._has_picked = copy.copy(run), selector, tell, False
+        self.run = copy.copy(run)
+        self.selector = selector
+        self._tell = tell
+        self._has_picked = False
         self._is_over, self._thread = threading.Event(), threading.Thread(target=self._work, daemon=True)
         self._is_allowed = False
         self.run.embedder = run.embedder.for_another_thread()
@@ -43,7 +46,8 @@ class Lookahead:
         self._thread.join()
 
     def _work(self) -> None:
-        run, seen = self.run, None
+        run = self.run
+        seen = None
         with contextlib.closing(Ledger(run.folder.ledger_path)) as run.ledger:
             run.evidence = RunEvidence(run.pool, run.task, run.embedder, run.ledger, run.seed)
             while True:
@@ -57,7 +61,8 @@ class Lookahead:
         ledger = self.run.ledger
         if ledger.tasks.last_addition():
             self._tell(affected=self._nearest_to_new_labels())
-        if not (number := open_round(ledger)):
+        number = open_round(ledger)
+        if not number:
             return
         if not self._is_allowed:  # the first ask, and a holdout, need their share of the budget
             asked = [question for question in ledger.questions() if question.source == "human"]
@@ -66,7 +71,8 @@ class Lookahead:
                 return
             self._is_allowed = True
             self._tell(ahead=[])
-        people, waiting = len(ledger.state.people.present), waiting_questions(ledger, number, "human")
+        people = len(ledger.state.people.present)
+        waiting = waiting_questions(ledger, number, "human")
         is_needed = not self._has_picked or people > 1 or len(waiting) < _PICKS
         has_room = ledger.spent("human") + len(waiting) < ledger.state.budget.human
         if self.selector.reviews and is_needed and has_room and self.run.human_examples() and self._embed_sample():
@@ -83,7 +89,8 @@ class Lookahead:
         return True
 
     def _picks(self, number: int, count: int) -> list[str]:
-        run, pool = self.run, self.run.pool
+        run = self.run
+        pool = self.run.pool
         with run.ledger.snapshot():
             ask = Ask(run, number, reviews=True)
             theirs = (q for q in run.ledger.questions() if q.source == "human" and q.round >= number)
@@ -98,12 +105,14 @@ class Lookahead:
 
     def _nearest_to_new_labels(self) -> list[str]:
         """The people's texts, by how like they are to a new label's name and to the examples of it so far."""
-        run, added = self.run, self.run.ledger.tasks.last_addition()
+        run = self.run
+        added = self.run.ledger.tasks.last_addition()
         assert added
         theirs = {answer.item.id: answer for answer in run.ledger.by_people() if answer.label}
         if not (theirs and (labels := [label for label in added.labels if label in run.task.labels])):
             return []
-        points, likeness = run.embedder.embed([answer.item.text for answer in theirs.values()]), []
+        points = run.embedder.embed([answer.item.text for answer in theirs.values()])
+        likeness = []
         for label in labels:
             name = run.embedder.embed([f"{label.replace('_', ' ')} {run.task.meanings.get(label, '')}".strip()])
             examples = points[[answer.label == label for answer in theirs.values()]]

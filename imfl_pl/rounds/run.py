@@ -31,7 +31,11 @@ class Run:
     def __init__(
         self, folder: RunFolder, ledger: Ledger, seed: int, sources: Sources, task: Task, embedder: Embedder
     ) -> None:
-        self.folder, self.ledger, self.seed, self.sources, self.embedder = folder, ledger, seed, sources, embedder
+        self.folder = folder
+        self.ledger = ledger
+        self.seed = seed
+        self.sources = sources
+        self.embedder = embedder
         self.task = task.also_known_as(continuity.renames(task, ledger))
         self._pool_file = Stamp.of(sources.pool, ledger.home, ledger.state.pool_file)
         self.dataset = read_dataset(sources, self.task, ledger, seed)
@@ -49,7 +53,9 @@ class Run:
 
     def record(self) -> None:
         """Save what was read, once every other check has passed too."""
-        ledger, state, sources = self.ledger, self.ledger.state, self.sources
+        ledger = self.ledger
+        state = self.ledger.state
+        sources = self.sources
         scope_before = state.scope or saved_rows.scope_of_format_1(self.folder, ledger)
         saved_rows.keep(self.folder, ledger, self.dataset.rows, sources)
         with ledger.transaction():
@@ -57,7 +63,8 @@ class Run:
             state.recipes = (state.recipes or {}) | {Path(self.embedder.name).name: asdict(self.embedder.recipe)}
             continuity.record_task(self.task, ledger)
             state.pool_file = self._pool_file
-            state.source_paths, state.file_format = sources.paths, replace(sources.stated, worksheet=None)
+            state.source_paths = sources.paths
+            state.file_format = replace(sources.stated, worksheet=None)
             state.columns = {"text": list(sources.text_columns), "label": sources.label_column}
             self._record_scope(scope_before)
             if self.dataset.split is not None:
@@ -67,7 +74,8 @@ class Run:
 
     def _record_initial_labels(self) -> None:
         """Each is compared with what the file said last time, so that it does not undo a later correction."""
-        ledger, source = self.ledger, self.sources.initial_labels
+        ledger = self.ledger
+        source = self.sources.initial_labels
         known = {answer.item.id: answer for answer in ledger.answers() if answer.question.purpose == "initial"}
         new = [
             (item, label, "")
@@ -78,7 +86,8 @@ class Run:
 
     def open_questions(self, source: Source) -> list[Question]:
         """The open round's unanswered questions, as far as its quota still wants them. The oldest ask comes first."""
-        if (number := open_round(self.ledger)) is None:
+        number = open_round(self.ledger)
+        if number is None:
             return []
         questions = waiting_questions(self.ledger, number, source)
         return [question for question in questions if question.ask == questions[0].ask]
@@ -89,8 +98,12 @@ class Run:
         The LLM's labels do not count for the person where the strategy `reviews`, or where the LLM has been asked about
         all the texts. They come in a random order of their ids, so that no selector can depend on the file's.
         """
-        pool, labels, answers = self.pool, self.labelled_ids(), self.ledger.answers()
-        free, order, llm = {}, pool.shuffled(self.seed), self.ledger.llm_name()
+        pool = self.pool
+        labels = self.labelled_ids()
+        answers = self.ledger.answers()
+        free = {}
+        order = pool.shuffled(self.seed)
+        llm = self.ledger.llm_name()
         answers = [a for a in answers if a.source == "human" or a.author == llm]
         reviews |= self.ledger.state.llm_answers_all is not None
         for source in SOURCES:
@@ -158,7 +171,8 @@ class Run:
         return Recipe(**saved) if saved else None
 
     def _record_scope(self, before: Scope | None) -> None:
-        state, labels = self.ledger.state, self.task.labels if can_judge(self.task) else []
+        state = self.ledger.state
+        labels = self.task.labels if can_judge(self.task) else []
         scope = Scope(texts=len(self.pool), ids=self.pool.digest, labels=labels, rows=self.pool.digest_of_rows)
         if before and not state.scope:
             for purpose in {question.purpose for question in self.ledger.questions()} & set(HELD_OUT):

@@ -39,7 +39,8 @@ def first_weights(run: Run, module: LightningModule) -> Path:
 
 def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
     """Weights are loaded anew for every fit, so that a resumed run cannot differ from an unbroken one."""
-    last, first = run.ledger.last_fit(), first_weights(run, module)
+    last = run.ledger.last_fit()
+    first = first_weights(run, module)
     has_first = not traits_of(module).grows_from_a_probe and not any(map(is_lazy, module.parameters()))
     if has_first and not weights.is_whole(first):
         weights.write(run.team.everywhere("state")[0], first)
@@ -61,9 +62,13 @@ def save_fit(
 
     `label` is a faster way to the likeliest labels, if the student has one.
     """
-    run, ledger, module, in_full = fits.run, fits.ledger, fits.model, _remembering(score)
+    run = fits.run
+    ledger = fits.ledger
+    module = fits.model
+    in_full = _remembering(score)
     predict = _remembering(label) if label else in_full
-    number, test = plan.round, run.evaluation_set(plan.last_answer)
+    number = plan.round
+    test = run.evaluation_set(plan.last_answer)
     predictions = predict(test.items) if number else []
     tested = [one.label for one in predictions]
     report = assess(run, plan, fits, predict) if number else None

@@ -48,10 +48,14 @@ class BudgetStep:
             require_at_least(f"budget.{key}", value, 0)
         if not 1 <= rounds <= MOST_ROUNDS:
             raise InputError(f"`budget.rounds` is {rounds}. Set it from 1 to {MOST_ROUNDS}.")
-        self.human, self.llm, self.rounds = human, llm, rounds
-        self.max_usd, self.holdout = max_usd, holdout
+        self.human = human
+        self.llm = llm
+        self.rounds = rounds
+        self.max_usd = max_usd
+        self.holdout = holdout
         self.schedule: Schedule = schedule
-        self.stop_when_settled, self.stop_useless_llm = stop_when_settled, stop_useless_llm
+        self.stop_when_settled = stop_when_settled
+        self.stop_useless_llm = stop_useless_llm
         self.llm_again = llm_again
 
     def stops(self, run: Run, checks_llm: bool) -> list[Finding]:

@@ -40,7 +40,9 @@ class Tuning(Engine):
         if acquisition.llm_must_earn:
             options = replace(options, targets=Earned())
         super().__init__(run, acquisition.strategy, annotation)
-        self.model, self.acquisition, self.budget = model, acquisition, budget
+        self.model = model
+        self.acquisition = acquisition
+        self.budget = budget
         self.fits = FitPlanner(run, model, options, self.selector.reviews)
         checks_llm = acquisition.audit_share > 0 or self.fits.is_judged or acquisition.llm_must_earn
         self._stops = budget.stops(run, checks_llm)
@@ -48,7 +50,9 @@ class Tuning(Engine):
         share_weights(run.team, model)
 
     def record(self) -> None:
-        run, ledger, annotation = self.run, self.ledger, self.annotation
+        run = self.run
+        ledger = self.ledger
+        annotation = self.annotation
         has_llm = annotation.llm is not None
         name = annotation.llm_name(run)
         budget, quotas = self.budget.plan(run, has_llm, name)

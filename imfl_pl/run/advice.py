@@ -78,7 +78,8 @@ def stopped_by(ledger: Ledger, finding: Finding) -> bool:
 
 def forget_llm(ledger: Ledger) -> None:
     """Another LLM has taken over, so what the report says of the last one no longer holds."""
-    if report := ledger.outputs.report:
+    report = ledger.outputs.report
+    if report:
         findings: list[Finding] = [finding for finding in report.findings if finding != "useless_llm"]
         blank = replace(report, llm=None, answered_by_both=0, confusions=[], llm_gain=None, llm_is_untested=False)
         ledger.outputs.report = replace(blank, findings=findings, llms=[])
@@ -86,7 +87,8 @@ def forget_llm(ledger: Ledger) -> None:
 
 def forget_settling(ledger: Ledger) -> None:
     """The texts or the labels have changed, so the earlier rounds' agreement shows nothing."""
-    if report := ledger.outputs.report:
+    report = ledger.outputs.report
+    if report:
         findings: list[Finding] = [finding for finding in report.findings if finding != "settled"]
         ledger.outputs.report = replace(report, stability=None, findings=findings)
         for number in (report.round - 1, report.round):
@@ -95,7 +97,8 @@ def forget_settling(ledger: Ledger) -> None:
 
 def fixed_labels(ledger: Ledger) -> list[str]:
     """The run's classes or tags. Other tasks have none that mean the same for every text."""
-    if scope := ledger.state.scope:
+    scope = ledger.state.scope
+    if scope:
         return ledger.tasks.labels if scope["labels"] else []
     task = ledger.state.task
     return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
@@ -108,11 +111,14 @@ def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
 
 
 def _gaps(ledger: Ledger) -> Iterator[str]:
-    if not (fit := ledger.last_fit()) or not (ledger.closed_rounds() or ledger.labels()):
+    fit = ledger.last_fit()
+    if not fit or not (ledger.closed_rounds() or ledger.labels()):
         return
-    if changes := changes_to_learn(fit, ledger):
+    changes = changes_to_learn(fit, ledger)
+    if changes:
         yield f"The student is out of date, since {in_words(changes)}. `imfl fit` trains it again."
-    labels, trainable = ledger.labels(), ledger.trainable_ids()
+    labels = ledger.labels()
+    trainable = ledger.trainable_ids()
     taught = {name for key in trainable for name in _names(labels[key].label)}
     if not trainable:
         yield "No text has a label to train on, so the student is untrained. Raise the budget, and label some."
@@ -145,7 +151,8 @@ def _changes_since_drawn(first: Question, ledger: Ledger) -> str:
 
 
 def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
-    if standing := standing_evaluation(ledger):
+    standing = standing_evaluation(ledger)
+    if standing:
         yield " ".join([f"Evaluated: {standing.finding}", *standing.warnings])
     elif earlier := ledger.evaluations():
         yield f"Since the last evaluation {in_words(changes_since(earlier[-1], ledger))}. Run `imfl evaluate` again."
@@ -156,9 +163,11 @@ def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
 
 
 def about_certifying(ledger: Ledger) -> Iterator[str]:
-    if not (saved := ledger.last_certificate()):
+    saved = ledger.last_certificate()
+    if not saved:
         return
-    if changes := changes_since(saved, ledger):
+    changes = changes_since(saved, ledger)
+    if changes:
         yield f"The certificate of {saved.output} is out of date, since {in_words(changes)}. Run `imfl certify` again."
     elif saved.missed_goal:
         yield f"{100 * saved.missed_goal:g}% is not proved for {saved.output}. {saved.statement}"

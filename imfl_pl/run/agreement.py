@@ -45,7 +45,8 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
     from imfl_pl.run.label_scores import estimate  # which loads NumPy, and one person's `status` must start quickly
 
     unswayed = (a for a in reversed(ledger.by_people()) if a.question.purpose not in (*SECOND_LOOKS, "initial"))
-    votes, split = people.votes(unswayed).values(), _splitter(ledger)
+    votes = people.votes(unswayed).values()
+    split = _splitter(ledger)
     fair = ({name: a for name, a in given.items() if a.question.purpose != "certificate"} for given in votes)
     shared = [{name: split(str(a.label)) for name, a in given.items()} for given in fair if len(given) > 1]
     counts = Counter(name for given in votes for name in given)
@@ -66,10 +67,12 @@ def krippendorffs_alpha(units: Sequence[Sequence[Decisions]]) -> tuple[float, fl
     A unit holds two or more labels of one text.
     """
     labels = [label for unit in units for label in unit]
-    if not (count := len(labels)):
+    count = len(labels)
+    if not count:
         return None
     same = (sum(n * (n - 1) for n in Counter(column).values()) for column in zip(*labels, strict=True))
-    if not (by_chance := 1 - fmean(same) / (count * (count - 1))):
+    by_chance = 1 - fmean(same) / (count * (count - 1))
+    if not by_chance:
         return None
     differing = [1 - fmean(_alike(*pair) for pair in permutations(unit, 2)) for unit in units]
     observed = fmean(differing, [len(unit) for unit in units])
@@ -80,10 +83,12 @@ def krippendorffs_alpha(units: Sequence[Sequence[Decisions]]) -> tuple[float, fl
 
 def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
     """By item id and person, the labels that differ, until an expert has looked at the text again."""
-    people, answers = ledger.state.people, [answer for answer in ledger.by_people() if answer.label is not None]
+    people = ledger.state.people
+    answers = [answer for answer in ledger.by_people() if answer.label is not None]
     if len(people.known) < 2:
         return {}
-    last, split = {answer.item.id: answer for answer in answers}, _splitter(ledger)
+    last = {answer.item.id: answer for answer in answers}
+    split = _splitter(ledger)
     settled = {key for key, a in last.items() if a.question.purpose in SECOND_LOOKS and people.is_an_experts(a)}
     return {
         key: given

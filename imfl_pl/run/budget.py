@@ -9,7 +9,8 @@ from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.state import Budget, Quota
 
-PAPER_HUMAN, PAPER_LLM = 200, 800
+PAPER_HUMAN = 200
+PAPER_LLM = 800
 
 
 def halving_quotas(total: int, rounds: int) -> list[int]:
@@ -86,9 +87,11 @@ def open_round(ledger: Ledger) -> int | None:
 
 def quota_left(ledger: Ledger, round: int | None = None) -> Quota:
     """Usable answers that the open round, or a later one, still wants. It never passes the whole budget."""
-    if (number := round or open_round(ledger)) is None:
+    number = round or open_round(ledger)
+    if number is None:
         return {"human": 0, "llm": 0}
-    quota, budget = ledger.state.quotas[number - 1], ledger.state.budget.labels
+    quota = ledger.state.quotas[number - 1]
+    budget = ledger.state.budget.labels
     if stopped_by(ledger, "useless_llm") and not _has_asked(ledger, number, "llm"):
         quota["llm"] = 0
     return {

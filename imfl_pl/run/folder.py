@@ -58,7 +58,8 @@ class RunFolder:
     @contextlib.contextmanager
     def working(self) -> Iterator[Ledger]:
         """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
-        is_new, is_unused = not self.path.exists(), False
+        is_new = not self.path.exists()
+        is_unused = False
         try:
             with self.locked():
                 self._require_a_record()
@@ -67,7 +68,8 @@ class RunFolder:
                     try:
                         yield ledger
                     finally:
-                        if is_unused := is_new and ledger.is_empty():
+                        is_unused = is_new and ledger.is_empty()
+                        if is_unused:
                             ledger.close()  # Windows deletes no open file
                             self.ledger_path.unlink(missing_ok=True)
         finally:

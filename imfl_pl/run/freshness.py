@@ -125,7 +125,8 @@ def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
 
 def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:
     yield from changes_to_learn(fit, ledger)
-    if unlearnt := ledger.unlearnt_by(fit):
+    unlearnt = ledger.unlearnt_by(fit)
+    if unlearnt:
         yield Change("unlearnt", f"the person has labelled or corrected {len(unlearnt):,} of the texts")
 
 
@@ -149,7 +150,8 @@ def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
     if not general:
         then = {key: answer.label for key, answer in ledger.truths(through=basis.last_answer).items()}
         now = {key: answer.label for key, answer in ledger.truths().items()}
-        if changed := {key for key, _ in then.items() ^ now.items()}:
+        changed = {key for key, _ in then.items() ^ now.items()}
+        if changed:
             yield Change("answers", f"the person answered or corrected {len(changed):,} more of the texts")
     yield from _of_the_written_file(basis, ledger)
 
@@ -185,7 +187,8 @@ def _of_any_result(basis: Basis, ledger: Ledger) -> Iterator[Change]:
     if basis.scope is None:
         return
     yield from expert_changes(basis.expert, ledger)
-    if changes := pool_changes(basis.scope, state.scope):
+    changes = pool_changes(basis.scope, state.scope)
+    if changes:
         yield from changes
     elif state.pool_file and state.pool_file.state(ledger.home) == "edited":
         yield Change("pool", "the pool's file changed")

@@ -14,7 +14,8 @@ MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
 
 def estimate(credits: Sequence[float]) -> Estimate | None:
     """Its interval is exact where each credit is 0 or 1, since an approximate one covers too seldom on so few texts."""
-    if not (count := len(credits)):
+    count = len(credits)
+    if not count:
         return None
     is_binary = set(credits) <= {0, 1}
     low, high = exact_interval(sum(credits), count, LEVEL) if is_binary else share_interval(credits, LEVEL)

@@ -83,7 +83,8 @@ class Ledger(Payments):
         ]
 
     def last_certificate(self) -> Certified | None:
-        if not (rows := self.saved_rows("certificate")):
+        rows = self.saved_rows("certificate")
+        if not rows:
             return None
         saved = rows[-1].value
         if "basis" not in saved:
@@ -105,7 +106,8 @@ class Ledger(Payments):
         shown: str | None = None,
         person: str | None = None,
     ) -> list[Question]:
-        questions, how = [], (source, round, ask, purpose, chance, shown, person)
+        questions = []
+        how = (source, round, ask, purpose, chance, shown, person)
         with self.transaction():
             for item in items:
                 row = self._add("questions", item.id, item.text, json.dumps(dict(item.context)), *how)
@@ -226,7 +228,8 @@ class Ledger(Payments):
 
         So is an answer that they gave as a colleague, if the expert of that time overruled it.
         """
-        people, tasks = self.state.people, self.tasks
+        people = self.state.people
+        tasks = self.tasks
         answers = self.answers(through=through)
         theirs = [answer for answer in answers if _is_truth(answer, people, tasks)]
         truths = {answer.item.id: answer for answer in sorted(theirs, key=lambda answer: answer.label is not None)}
@@ -239,7 +242,8 @@ class Ledger(Payments):
 
     def asking_for_the_truth(self, questions: Iterable[Question]) -> list[Question]:
         """Keep the questions that were put to today's expert, under today's task."""
-        tasks, people = self.tasks, self.state.people
+        tasks = self.tasks
+        people = self.state.people
         theirs = (question for question in questions if (question.person or people.first) == people.expert)
         return [q for q in theirs if not tasks.changes_since(tasks.version_of("questions", q.id)).outdates_answers]
 
@@ -265,7 +269,8 @@ class Ledger(Payments):
         It is the truth, else the newest other label under the expert's name, else a colleague's, else the best LLM's.
         What an earlier expert settled goes before them all.
         """
-        people, tasks = self.state.people, self.tasks
+        people = self.state.people
+        tasks = self.tasks
 
         standing = self.llm_standing()
 
@@ -313,7 +318,8 @@ class Ledger(Payments):
 
     def picks(self) -> dict[str, Answer]:
         """The labels of the examples that a selection has picked, in the order picked."""
-        labels, asked = self.labels(), (q.item.id for q in self.questions() if q.purpose == "train")
+        labels = self.labels()
+        asked = (q.item.id for q in self.questions() if q.purpose == "train")
         return {key: labels[key] for key in self.state.picks or asked if key in labels}
 
     def spent(self, source: Source, round: int | None = None) -> int:
@@ -350,7 +356,8 @@ class Ledger(Payments):
 
     def fits(self) -> list[Fit]:
         rows = self._rows("SELECT id, round, last_answer, steps, checkpoint, student, metrics FROM fits ORDER BY id")
-        tasks, fits = self.tasks, []
+        tasks = self.tasks
+        fits = []
         for row, number, last_answer, steps, checkpoint, described, measured in rows:
             student = self._document(described)
             student = with_paths_found(student, student.get("home"), self.home)

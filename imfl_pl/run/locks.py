@@ -24,7 +24,8 @@ _SHARED_KINDS = ("nfs", "nfs4", "lustre", "cifs", "smb3")
 @contextlib.contextmanager
 def holding(path: Path, if_busy: str, seconds: float = 0) -> Iterator[None]:
     """Hold the lock on a file. If another process keeps it for so many seconds, stop with the message `if_busy`."""
-    if cause := why_locks_are_local(path):
+    cause = why_locks_are_local(path)
+    if cause:
         raise _unsafe(path.parent, cause)
     lock = FileLock(path, fallback_to_soft=False)
     try:

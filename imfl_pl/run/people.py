@@ -144,12 +144,14 @@ def checked_overlap(names: Sequence[str], overlap: float | None) -> float:
     """Refuses names and shares that cannot work."""
     if len(names) > MOST_PEOPLE:
         raise InputError(f"`annotation.people` has {len(names):,} names. Give up to {MOST_PEOPLE}.")
-    if bad := [name for name in names if not _NAME.fullmatch(name)]:
+    bad = [name for name in names if not _NAME.fullmatch(name)]
+    if bad:
         raise InputError(
             f"`annotation.people` has {listed(bad)}. A name is part of a sheet's name: write up to 60 letters and "
             "digits, with spaces or . @ + ' - between them."
         )
-    if twice := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
+    twice = [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]
+    if twice:
         raise InputError(f"`annotation.people` has {shown(twice[0])} twice. Give each person a name of their own.")
     if overlap is None:
         return DEFAULT_OVERLAP if len(names) > 1 else 0.0

@@ -21,7 +21,9 @@ class Provenance:
 def provenance(history: Sequence[Answer], people: People | None = None) -> Provenance:
     """`history` has the item's labels, oldest first, with at least one of a person's."""
     theirs = [answer for answer in history if answer.source == "human"]
-    first, last, purposes = theirs[0], theirs[-1], {answer.question.purpose for answer in theirs}
+    first = theirs[0]
+    last = theirs[-1]
+    purposes = {answer.question.purpose for answer in theirs}
     if people and len(people.known) > 1:  # the judge weighs a colleague's answers, and only an expert's can be final
         is_firm = any(people.is_an_experts(a) and _is_insisted_on(a, len(theirs)) for a in theirs)
     else:
@@ -37,5 +39,6 @@ def provenance(history: Sequence[Answer], people: People | None = None) -> Prove
 
 
 def _is_insisted_on(answer: Answer, labels_by_people: int) -> bool:
-    purpose, is_changed = answer.question.purpose, answer.label != answer.question.shown
+    purpose = answer.question.purpose
+    is_changed = answer.label != answer.question.shown
     return purpose in SECOND_LOOKS and (is_changed or (purpose != "correction" and labels_by_people > 1))

@@ -140,7 +140,8 @@ def report_lines(report: Report, most: int) -> list[str]:
         lines += [f"  {one.count:>4}  said {one.llm} for {one.person}" for one in report.confusions[:most]]
     doubtful = [doubt for doubt in report.doubts if doubt.is_listed]
     for source, whose in (("human", "person's"), ("llm", "LLM's")):
-        if doubts := [doubt for doubt in doubtful if doubt.source == source][:most]:
+        doubts = [doubt for doubt in doubtful if doubt.source == source][:most]
+        if doubts:
             lines.append(f"The {whose} labels that are most worth a second look, the most doubtful first:")
             lines += [line for doubt in doubts for line in _doubt_lines(doubt)]
     if doubtful:

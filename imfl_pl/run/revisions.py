@@ -18,11 +18,14 @@ def asked_again(questions: Iterable[Question], ledger: Ledger) -> dict[str, list
 
     Either the task had changed since the last, or an earlier expert had overruled their answer.
     """
-    tasks, versions, again = ledger.tasks, dict[str, int](), dict[str, list[Question]]()
+    tasks = ledger.tasks
+    versions = dict[str, int]()
+    again = dict[str, list[Question]]()
     overruled = _overruled(ledger)
     for question in questions if tasks.now or overruled else ():
         if question.source == "human" and question.ask:
-            key, version = question.item.id, tasks.version_of("questions", question.id)
+            key = question.item.id
+            version = tasks.version_of("questions", question.id)
             was_overruled = overruled.get((key, question.person), question.id) < question.id
             if (versions.get(key, version) < version or was_overruled) and question.purpose in FOR_THE_EXPERT:
                 again.setdefault(key, []).append(question)
@@ -101,11 +104,15 @@ def edited(
     An answer to a question that is someone else's is saved here, beside theirs and at no cost to the budget.
     `saved_at` has the time of each file, by the `via` of its answers.
     """
-    people, readings = ledger.state.people, _Readings(ledger, place)
+    people = ledger.state.people
+    readings = _Readings(ledger, place)
     on_the_page = _PageAnswers(ledger)
-    saved, votes = {answer.question.id: answer for answer in ledger.by_people()}, people.votes(ledger.by_people())
+    saved = {answer.question.id: answer for answer in ledger.by_people()}
+    votes = people.votes(ledger.by_people())
     for answer in answers:
-        item, question, who = answer.item, answer.question, people.who(answer)
+        item = answer.item
+        question = answer.question
+        who = people.who(answer)
         asked_under = ledger.tasks.version_of("questions", question.id)
         owner = people.expert if question.purpose in FOR_THE_EXPERT else who
         owner = people.who(saved[question.id]) if question.id in saved else owner
@@ -156,7 +163,9 @@ def save_revisions(
     answers: Iterable[Answer], ledger: Ledger, place: str, saved_at: Mapping[str, float] | None = None
 ) -> None:
     """In a finished round they are corrections, and cost no budget."""
-    closed, people, changed = ledger.closed_rounds(), ledger.state.people, 0
+    closed = ledger.closed_rounds()
+    people = ledger.state.people
+    changed = 0
     votes = people.votes(ledger.by_people())
     labelled = {answer.question.id for answer in ledger.by_people() if answer.label is not None}
     try:

@@ -92,7 +92,8 @@ class SheetReader:
         save_revisions(self.read(folder), ledger, VIA, self.saved_at)
         saved = {answer.question.id: answer for answer in ledger.answers_via(VIA)}
         for key, place in self.left_empty.items():
-            if (answer := saved.get(key)) and answer.label and answer.via in place:
+            answer = saved.get(key)
+            if answer and answer.label and answer.via in place:
                 say(f"{place} has lost its label. The saved one, {shown(answer.label)}, stays until you type another.")
         for remark in [*self.remarks, *(f"Not read: {error}" for error in self.unreadable.values())]:
             say(remark)
@@ -138,7 +139,8 @@ class SheetReader:
                 yield table
 
     def _rows(self, table: Table) -> Iterator[tuple[str, Answer]]:
-        by_id, named_in_file = dict[str, list[Question]](), self._person_of(table)
+        by_id = dict[str, list[Question]]()
+        named_in_file = self._person_of(table)
         for one in reversed(self.asked):
             by_id.setdefault(sheet_id(one.item.id), []).append(one)
         by_text = {content_id(question.item.text): question for question in self.asked}
@@ -146,12 +148,14 @@ class SheetReader:
         sheet_names = table.values(ASKED_IN)
         columns = [labels_in(table, "label"), *map(table.values, ("id", "note", "annotator"))]
         for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
-            place, person = table.place(index), self.people.named(who) or named_in_file
+            place = table.place(index)
+            person = self.people.named(who) or named_in_file
             meant = self._meant(by_id.get(row_id, []), sheet_names[index] or Path(table.name).stem)
             if not person:  # so the sheet is from before anyone was named, if the text was asked then
                 meant = [one for one in meant if one.person is None] or meant
             question = min(meant, key=lambda one: self._distance(one, person), default=None)
-            skipped, comments = cell.lower() == skip_word(self.task), table.unnamed_cells(index)
+            skipped = cell.lower() == skip_word(self.task)
+            comments = table.unnamed_cells(index)
             try:
                 cell = cell if skipped else self.task.sheet_cell(table, index, cell)
             except InputError as fault:
@@ -168,7 +172,8 @@ class SheetReader:
                 continue
             named_today = self.tasks.as_typed(cell, self.tasks.version_of("questions", question.id))
             label = None if skipped else self.task.match(named_today, question.item.text)
-            is_whole, owner = len(question.item.text) < MOST_CHARACTERS, by_text.get(content_id(text))
+            is_whole = len(question.item.text) < MOST_CHARACTERS
+            owner = by_text.get(content_id(text))
             if is_whole and owner and content_id(text) != content_id(question.item.text):
                 self.faults.append(
                     f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
@@ -207,7 +212,8 @@ class SheetReader:
         ours = {*OWN_COLUMNS, *self.task.sheet_columns, *context, *(f"{column} (context)" for column in context)}
         known = set(map(column_key, [*ours, *table.unnamed]))
         added = [name for name in table.columns if column_key(name) not in known and not self.task.match(name)]
-        if filled := [name for name in added if any(table.values(name))]:
+        filled = [name for name in added if any(table.values(name))]
+        if filled:
             self.remarks.append(f"{table.name}: {listed(filled)} is not read. Put what should be saved under `note`.")
 
 

@@ -107,7 +107,9 @@ class Key(Generic[Value]):
     """An attribute that is read from, and written to, its owner's ledger. `load` makes a dataclass of the JSON."""
 
     def __init__(self, key: str, default: Value, load: Callable[[Any], Value] = lambda saved: saved) -> None:
-        self.key, self.default, self.load = key, default, load
+        self.key = key
+        self.default = default
+        self.load = load
 
     def __get__(self, owner: "_Keys", kind: type | None = None) -> Value:
         saved = owner.ledger.get(self.key + owner.suffix)

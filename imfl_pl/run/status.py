@@ -87,14 +87,16 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
     if busy:
         state = "running"
     elif state == "running":
-        state, detail = "stopped", "The process ended before it could say why. Run the same command to go on."
+        state = "stopped"
+        detail = "The process ended before it could say why. Run the same command to go on."
     answers = ledger.answers()
     purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
     unasked = [answer for answer in answers if answer.question.purpose in SECOND_LOOKS]
     unchanged = Counter(answer.question.purpose for answer in unasked if answer.label == answer.question.shown)
     checks = Counter(answer.question.purpose for answer in answers if answer.label and answer.source == "human")
     unusable = Counter(answer.source for answer in answers if answer.label is None)
-    spending, selection = ledger.spending(), ledger.state.selection
+    spending = ledger.spending()
+    selection = ledger.state.selection
     pilot = pilot_spending(ledger)
     extra_llm_answers = sum(not answer.question.gives_a_label for answer in answers if answer.label is not None)
     extra_llm_answers += sum(label is not None for _, _, label, _ in ledger.asked_for_predictions())
@@ -148,7 +150,8 @@ def _where_now(place: str, ledger: Ledger) -> str:
 
 def current_report(ledger: Ledger) -> Report | None:
     """The last fit's, without the doubts that a person has answered since and what no longer fits the task."""
-    if not ((report := ledger.outputs.report) and (fit := ledger.last_fit())):
+    report = ledger.outputs.report
+    if not (report and (fit := ledger.last_fit())):
         return report
     changes = {change.kind for change in task_changes(fit.task_version, ledger)}
     if changes:

@@ -99,15 +99,18 @@ class Store:
         return bool(self._last_rows)
 
     def _check(self) -> None:
-        if (version := self.format) > FORMAT_VERSION:
+        version = self.format
+        if version > FORMAT_VERSION:
             raise InputError(
                 f"{self._name} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl."
             )
-        if (finding := self._rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+        finding = self._rows("PRAGMA quick_check(1)")[0][0]
+        if finding != "ok":
             raise self._damaged(finding.splitlines()[-1])
 
     def _migrate(self) -> None:
-        if (version := self.format) < FORMAT_VERSION:
+        version = self.format
+        if version < FORMAT_VERSION:
             for statement in migration(version):
                 self._rows(statement)
 

@@ -108,7 +108,8 @@ class TaskHistory:
 
     def last_addition(self) -> Addition | None:
         for number in reversed(range(1, len(self.versions))):
-            version, today = self.versions[number], self._successors(number)
+            version = self.versions[number]
+            today = self._successors(number)
             kept = set(version.became.values())
             added = [today[label] for label in version.labels if label not in kept and label in today]
             if added:
@@ -133,7 +134,8 @@ class TaskHistory:
         return names
 
     def _changes_since(self, version: int) -> TaskChanges:
-        then, now = self.versions[version], self.versions[-1]
+        then = self.versions[version]
+        now = self.versions[-1]
         successors = self._successors(version)
         described = {(new, _words(then.descriptions.get(old, ""))) for old, new in successors.items()}
         kept = set(successors.values())

@@ -28,7 +28,8 @@ def task_history(ledger: "Ledger") -> TaskHistory:
     renames = ledger.saved_rows("renamed")
     for row in ledger.saved_rows("task"):
         renamed: dict[str, str] = next((one.value for one in reversed(renames) if one.id < row.id), {})
-        labels, arguments = row.value["labels"], row.value["init_args"]
+        labels = row.value["labels"]
+        arguments = row.value["init_args"]
         names = {old: old if old in labels else renamed.get(old) for old in history.labels}
         described = (arguments.get("descriptions") or {}).items()
         version = TaskVersion(
@@ -46,7 +47,8 @@ def task_history(ledger: "Ledger") -> TaskHistory:
 
 def certified(row: SavedRow, ledger: "Ledger") -> Certified:
     """It took every answer under the expert's name for the truth, and rows with one text for one item."""
-    saved, people = row.value, ledger.state.people
+    saved = row.value
+    people = ledger.state.people
     answers = ledger.answers(through=saved["last_answer"])
     theirs = {one.item.id for one in answers if one.source == "human" and people.who(one) == people.expert}
     has_context = any(answer.item.context for answer in answers)

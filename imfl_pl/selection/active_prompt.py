@@ -64,8 +64,11 @@ class ActivePrompt(OrderingSelector):
         require_at_least("samples", samples, 2)
         if not temperature > 0:
             raise InputError(f"`temperature` is {temperature}, at which all samples are the same. Set it above 0.")
-        self.measure, self.samples, self.temperature = measure, samples, temperature
-        self.reasoning, self.own_model = reasoning, model
+        self.measure = measure
+        self.samples = samples
+        self.temperature = temperature
+        self.reasoning = reasoning
+        self.own_model = model
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         shuffled = rng.permutation(len(sample))  # few samples give many ties

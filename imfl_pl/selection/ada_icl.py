@@ -27,7 +27,9 @@ def egonets(voters: sparse.csr_array, hard: np.ndarray, hops: int) -> sparse.csr
 
 def cover(sets: sparse.csr_array, kept: float) -> Iterator[tuple[int, float]]:
     """Greedy picks with their gains. A member that a pick covers keeps this share of its worth."""
-    worth, free, sizes = np.ones(sets.shape[1]), np.ones(sets.shape[0], bool), np.diff(sets.indptr)
+    worth = np.ones(sets.shape[1])
+    free = np.ones(sets.shape[0], bool)
+    sizes = np.diff(sets.indptr)
     while free.any():
         gains = sets @ worth
         item = graph.best(gains, sizes, np.flatnonzero(free))
@@ -55,7 +57,10 @@ class _Adaptive(OrderingSelector):
             raise InputError(f"`hard_share` is {hard_share}. It is a share of the pool: set it above 0, and up to 1.")
         require_at_least("initial", initial, 0)
         require_at_least("rounds", rounds, 1)
-        self.hard_share, self.initial, self.rounds, self.own_model = hard_share, initial, rounds, model
+        self.hard_share = hard_share
+        self.initial = initial
+        self.rounds = rounds
+        self.own_model = model
 
     @abstractmethod
     def _among_hard(
@@ -64,7 +69,8 @@ class _Adaptive(OrderingSelector):
         """Up to `count` places in `hard`, which ascends. `load` is the first round's hard items and the budget."""
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        total, spent = candidates.spent + count, candidates.spent
+        total = candidates.spent + count
+        spent = candidates.spent
         if candidates.adapts:
             wanted = min(_PUBLISHED_INITIAL, (total + 1) // 2) if self.initial is None else self.initial
             first = min(total, max(0, wanted - (len(candidates.labels) - spent)))
@@ -78,7 +84,8 @@ class _Adaptive(OrderingSelector):
             count = next(end for end in ends if end > spent) - spent
         points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), centre=False)
         load = (self.hard_share * (len(sample) + spent - first), total - first)
-        doubtful, chosen = lowest_first(candidates.confidence(sample)), list[int]()
+        doubtful = lowest_first(candidates.confidence(sample))
+        chosen = list[int]()
         # Where new labels would not change the scores, the next round follows at once.
         while len(chosen) < count and not (chosen and candidates.adapts):
             left = count - len(chosen)
@@ -125,7 +132,8 @@ class _Covering(_Adaptive):
         require_at_least("degree", degree, 1)
         if hops not in (1, 2):
             raise InputError(f"`hops` is {hops}. Set it to 1 or 2.")
-        self.degree, self.hops = degree, hops
+        self.degree = degree
+        self.hops = hops
 
     def _egonets(self, points: np.ndarray, hard: np.ndarray, load: tuple[float, int]) -> sparse.csr_array:
         degree = self.degree or suitable_degree(*load, self.hops, self.hard_share)

@@ -79,7 +79,9 @@ class Selector(ABC):
             seed: For whatever is left to chance.
             scores: Other fields of `Candidates`, such as `perplexity`.
         """
-        points, rng, labels = np.asarray(embeddings), np.random.default_rng(seed), dict[int, str]()
+        points = np.asarray(embeddings)
+        rng = np.random.default_rng(seed)
+        labels = dict[int, str]()
         if not 0 <= count <= len(points):
             raise ValueError(f"Cannot pick {count} of {len(points)} items.")
 

@@ -25,7 +25,8 @@ def facilities(points: np.ndarray, free: int) -> Iterator[tuple[int, float]]:
     queue = sorted((loss(item), item) for item in range(free))
     while queue:
         item = heapq.heappop(queue)[1]
-        if (now := (loss(item), item)) > (queue[0] if queue else now):
+        now = (loss(item), item)
+        if now > (queue[0] if queue else now):
             heapq.heappush(queue, now)
         else:
             covered = np.maximum(covered, cosines[item])
@@ -67,7 +68,8 @@ class Diversity(OrderingSelector):
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
-        free, chosen = points[: len(sample)], list[int]()
+        free = points[: len(sample)]
+        chosen = list[int]()
         sums = (free @ points[len(sample) :].sum(0)).astype(np.float64)
         for _ in range(count):
             chosen.append(int(sums.round(9).argmin() if chosen or candidates.labels else rng.integers(len(sample))))

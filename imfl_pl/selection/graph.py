@@ -29,8 +29,10 @@ def unit_points(candidates: Candidates, indices: np.ndarray, centre: bool) -> np
 
 def voters(points: np.ndarray, degree: int) -> sparse.csr_array:
     """Row u marks each item that has u among its `degree` nearest. Ties go to the lowest index."""
-    size, degree = len(points), min(degree, len(points) - 1)
-    nearest, step = np.empty((size, degree), np.int32), max(1, _CELLS_AT_ONCE // size)
+    size = len(points)
+    degree = min(degree, len(points) - 1)
+    nearest = np.empty((size, degree), np.int32)
+    step = max(1, _CELLS_AT_ONCE // size)
     for start in range(0, size if degree else 0, step):
         for item, cosines in enumerate(points[start : start + step] @ points.T, start):
             cosines[item] = -np.inf

@@ -18,7 +18,8 @@ class Perplexity(OrderingSelector):
 
     def __init__(self, sample_size: int = 3000, highest: bool = True, model: str | None = None) -> None:
         super().__init__(sample_size)
-        self.highest, self.own_model = highest, model
+        self.highest = highest
+        self.own_model = model
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         perplexity = np.asarray(given(candidates.perplexity, "perplexity")(sample))

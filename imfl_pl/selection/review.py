@@ -10,7 +10,9 @@ from imfl_pl.selection.base import Candidates, Picks, Selector, closest_calls, w
 from imfl_pl.selection.representatives import representatives
 
 # Texts looked at for each that is picked, so that the picks are not all the same close call.
-_PERSON_SHORTLIST, _LLM_SHORTLIST, _RARE_SHORTLIST = 3, 2, 4
+_PERSON_SHORTLIST = 3
+_LLM_SHORTLIST = 2
+_RARE_SHORTLIST = 4
 _MOST_PAIRED = 0.6  # of the LLM's first quota
 _MORE_IF_NAMED = 1.5  # times the rare labels' room, for texts that the LLM gave one
 _SURE = 0.9  # past it, the person's answer would teach little
@@ -37,7 +39,8 @@ class Review(Selector):
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         assert candidates.distributions
-        order, paired = rng.permutation(candidates.available), []
+        order = rng.permutation(candidates.available)
+        paired = []
 
         def varied(among: np.ndarray, count: int) -> list[int]:
             if not 0 < count < len(among):
@@ -61,7 +64,8 @@ class Review(Selector):
             chosen = order[unasked[:human]].tolist()
             chosen += varied(without(order, chosen), human - len(chosen))
             paired = [index for index in chosen if index not in candidates.asked_llm][: int(_MOST_PAIRED * llm)]
-        others, count = order[~np.isin(order, [*chosen, *candidates.asked_llm])], llm - len(paired)
+        others = order[~np.isin(order, [*chosen, *candidates.asked_llm])]
+        count = llm - len(paired)
         if candidates.by_person:
             return Picks(chosen, varied(others[: _LLM_SHORTLIST * count], count))
         return Picks(chosen, paired + (others[:count].tolist() if human else varied(others, count)))
@@ -71,7 +75,8 @@ def _likely_rare(
     beliefs: np.ndarray, said: np.ndarray, rare: Sequence[tuple[int, int]], quota: int
 ) -> tuple[list[int], list[int]]:
     """The places that the LLM gave a rare label, and those that may have one. Labels take turns, likeliest first."""
-    named, suspected = [], []
+    named = []
+    suspected = []
     for decision, alternative in rare:
         chance = beliefs[:, decision, alternative].round(6)
         ranked = np.argsort(-chance, kind="stable")

@@ -21,7 +21,8 @@ class _Uncertainty(SamplingSelector):
         """
         super().__init__(sample_size)
         require_at_least("batch", batch, 1)
-        self.batch, self.own_model = batch, model
+        self.batch = batch
+        self.own_model = model
 
     @abstractmethod
     def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray: ...

@@ -18,7 +18,8 @@ class Election:
 
     def __init__(self, points: np.ndarray, degree: int, discount: float) -> None:
         self._voters = graph.voters(points, degree).astype(np.float64)
-        self._discount, self._votes = discount, np.ones(len(points))
+        self._discount = discount
+        self._votes = np.ones(len(points))
         self._turnout = np.diff(self._voters.indptr)
         self.free = np.ones(len(points), bool)
 
@@ -27,7 +28,8 @@ class Election:
 
     def take(self, item: int) -> None:
         self._votes[graph.members(self._voters, item)] /= self._discount
-        self._votes[item], self.free[item] = 0, False
+        self._votes[item] = 0
+        self.free[item] = False
 
     def elect(self, among: np.ndarray | None = None) -> int:
         winner = graph.best(self.scores(), self._turnout, np.flatnonzero(self.free) if among is None else among)
@@ -53,7 +55,9 @@ class FastVoteK(OrderingSelector):
         super().__init__(sample_size)
         require_at_least("degree", degree, 1)
         require_at_least("discount", discount, 1)
-        self.degree, self.discount, self.centre = degree, discount, centre
+        self.degree = degree
+        self.discount = discount
+        self.centre = centre
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         election = self._election(candidates, sample)
@@ -92,7 +96,8 @@ class VoteK(FastVoteK):
     ) -> None:
         super().__init__(sample_size, degree, discount, centre)
         require_at_least("initial", initial, 1)
-        self.initial, self.own_model = initial, model
+        self.initial = initial
+        self.own_model = model
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         if candidates.adapts:
@@ -101,7 +106,8 @@ class VoteK(FastVoteK):
             first = 0 if candidates.labels else count
         if first > 0:
             return super().order(candidates, sample, min(first, count), rng)
-        election, doubtful = self._election(candidates, sample), lowest_first(candidates.confidence(sample))
+        election = self._election(candidates, sample)
+        doubtful = lowest_first(candidates.confidence(sample))
         width = max(1, int(_BUCKETED_SHARE * len(election.free) / count))
         buckets = (doubtful[start : start + width] for start in range(0, width * count, width))
         chosen = [election.elect(np.sort(bucket)) for bucket in buckets if len(bucket)]

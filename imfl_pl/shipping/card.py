@@ -82,10 +82,12 @@ class Agreement:
 
 
 def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agreement) -> str:
-    task, are_tags = parts.task, parts.task.form == "several"
+    task = parts.task
+    are_tags = parts.task.form == "several"
     labels = (": ".join(map(_as_text, filter(None, [name, task.meanings.get(name)]))) for name in task.labels)
     with predictor.folder.reading() as ledger:
-        made, quality = list(_how_made(ledger, predictor.fit)), list(_quality(ledger, predictor.fit))
+        made = list(_how_made(ledger, predictor.fit))
+        quality = list(_quality(ledger, predictor.fit))
     sections = [
         "# A text classifier",
         f"It answers this question: {_as_text(task.instruction)}",
@@ -107,7 +109,8 @@ def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agree
 
 
 def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
-    task, fields = parts.task, parts.fields
+    task = parts.task
+    fields = parts.fields
     if type(task).texts is not Task.texts:
         yield (
             f"**Its texts were made from rows by your own `{type(task).__name__}.texts`**. "
@@ -144,14 +147,16 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
     encoder = _as_text(Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).is_dir() else encoder)
     kind = f"a linear head on {encoder}" if fit.is_a_probe else f"{encoder}, tuned together with a linear head"
     yield f"It is {kind}. `imfl_pl` trained it after round {fit.round}."
-    learnt, given = ledger.trainable_ids(fit.last_answer), {}
+    learnt = ledger.trainable_ids(fit.last_answer)
+    given = {}
     for answer in ledger.answers(through=fit.last_answer):
         if answer.label is not None and answer.item.id in learnt and answer.question.gives_a_label:
             who = "an LLM" if answer.source == "llm" else "a person"
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
     counts = " and ".join(f"{who} labelled {count:,}" for who, count in sorted(Counter(given.values()).items()))
     yield f"It learnt from {len(learnt):,} labelled texts, of which {counts}."
-    if taught := fit.student.get("unlabelled"):
+    taught = fit.student.get("unlabelled")
+    if taught:
         yield f"It also learnt from {taught:,} other texts, whose labels were estimated from those."
 
 

@@ -19,7 +19,8 @@ from imfl_pl.students import EmbeddingProbe, TunedEncoder
 from imfl_pl.tables.whole import require_empty, write_whole_folder
 
 _CHECKED, _CHECKED_CHARACTERS, _LEAST_CHECKED = 300, 60_000, 30  # texts; of long ones, fewer
-_MOST_DRIFT, _MOST_OVERTURNED = 0.02, 0.01
+_MOST_DRIFT = 0.02
+_MOST_OVERTURNED = 0.01
 _CLEAR_LEAD = 0.2  # of a label's probability over the next, which rounding should not overturn
 
 
@@ -40,7 +41,8 @@ def export_model(
     Returns:
         How far the written model's predictions are the run's own, on random texts of the pool.
     """
-    predictor, target = Predictor(run_dir, round=round), Path(folder)
+    predictor = Predictor(run_dir, round=round)
+    target = Path(folder)
     predictor.require_an_encoder()
     require_empty(target)
     if format not in FORMS:
@@ -97,7 +99,8 @@ def _texts_to_check(predictor: Predictor, parts: Parts, whole: bool) -> Sequence
 def _compared(own: np.ndarray, theirs: np.ndarray, are_tags: bool, bits: int) -> tuple[Agreement, bool]:
     """And whether they differ by no more than rounding does."""
     own, theirs = (np.stack([1 - one, one], -1) if are_tags else one[:, None] for one in (own, theirs))
-    differs, ranked = own.argmax(-1) != theirs.argmax(-1), np.sort(own)
+    differs = own.argmax(-1) != theirs.argmax(-1)
+    ranked = np.sort(own)
     overturned = differs & (ranked[..., -1] - ranked[..., -2] > _CLEAR_LEAD)
     drift = float(np.abs(own - theirs).max(-1).mean())
     agreement = Agreement(len(own), int((~differs.any(1)).sum()), drift, bits)

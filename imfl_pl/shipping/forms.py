@@ -39,7 +39,8 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     """In 8 bits, and if that is not taken, then in 32."""
     from imfl_pl.shipping import graph, int8_graph, predict
 
-    encoder, splitter = parts.encoder, parts.encoder.splitter
+    encoder = parts.encoder
+    splitter = parts.encoder.splitter
     tokenizer = splitter.tokenizer or encoder.model.tokenizer
     settings = {
         "labels": parts.task.labels,
@@ -85,7 +86,8 @@ def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize
 
-    head, prefix = parts.head, parts.encoder.prefix
+    head = parts.head
+    prefix = parts.encoder.prefix
     dense = Dense(head.in_features, head.out_features, True, nn.Identity(), head.weight, head.bias)
     prompts: Any = {"prompts": {"label": prefix}, "default_prompt_name": "label"} if prefix else {}
     model = SentenceTransformer(modules=[*parts.encoder.model, Normalize(), dense], device="cpu", **prompts)

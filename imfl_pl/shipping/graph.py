@@ -21,7 +21,8 @@ INPUTS = ("input_ids", "attention_mask")
 class _FromTokens(nn.Module):
     def __init__(self, encoder: SentenceEncoder) -> None:
         super().__init__()
-        self.stages, self.has_layers = nn.ModuleList(encoder.model), encoder.has_layers
+        self.stages = nn.ModuleList(encoder.model)
+        self.has_layers = encoder.has_layers
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         features = {"input_ids": input_ids, "attention_mask": attention_mask}

@@ -14,7 +14,8 @@ _CONTRIBUTED = "com.microsoft"  # onnxruntime's own operators
 
 def in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy."""
-    built, weights = _Builder(), {one.name: one for one in model.graph.initializer}
+    built = _Builder()
+    weights = {one.name: one for one in model.graph.initializer}
     for node in model.graph.node:
         if node.op_type == "MatMul" and node.input[1] in weights and len(weights[node.input[1]].dims) == 2:
             built.multiply(node.input[0], weights[node.input[1]], node.output[0])

@@ -31,7 +31,8 @@ class Model:
     def __init__(self, folder: str | Path = Path(__file__).parent, threads: int = 0) -> None:
         """With `threads` at 0, it uses every core."""
         onnxruntime.disable_telemetry_events()  # in case your program had imported it before this file
-        folder, options = Path(folder), onnxruntime.SessionOptions()
+        folder = Path(folder)
+        options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self.settings = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -75,7 +76,8 @@ class Model:
         return [self._answer(np.sum([next(vectors) for _ in pieces], 0)) if pieces else blank for pieces in split]
 
     def _answer(self, vector: np.ndarray) -> dict[str, Any]:
-        labels, unit = self.settings["labels"], vector / max(np.linalg.norm(vector), 1e-12)
+        labels = self.settings["labels"]
+        unit = vector / max(np.linalg.norm(vector), 1e-12)
         logits = (self.head["weight"] @ unit + self.head["bias"]).astype(float)
         if not np.isfinite(logits).all():
             raise FloatingPointError("The model gave NaN or an infinite score, and so no label. Export it again.")
@@ -85,20 +87,24 @@ class Model:
             confidence = np.maximum(chances, 1 - chances).prod()
         else:
             chances = np.exp(logits - np.logaddexp.reduce(logits))
-            label, confidence = labels[logits.argmax()], chances.max()
+            label = labels[logits.argmax()]
+            confidence = chances.max()
         probabilities = dict(zip(labels, chances.round(6).tolist(), strict=True))
         return {"label": label, "confidence": round(float(confidence), 6), "probabilities": probabilities}
 
     def _pieces(self, text: str) -> list[list[int]]:
         """The token ids of each. A text that is too long for all the pieces loses what comes before the last."""
         settings = self.settings
-        most, characters, size = settings["pieces"], settings["piece_characters"], settings["piece_tokens"]
+        most = settings["pieces"]
+        characters = settings["piece_characters"]
+        size = settings["piece_tokens"]
         if len(text) > most * characters:
             text = text[:characters] if most == 1 else text[: (most - 1) * characters] + text[-characters:]
         ids = self.tokenizer.encode(settings["prefix"] + text, add_special_tokens=False).ids
         if size is None:  # an encoder of word vectors reads any number
             return [ids]
-        prefix, ids = ids[: settings["prefix_tokens"]], ids[settings["prefix_tokens"] :]
+        prefix = ids[: settings["prefix_tokens"]]
+        ids = ids[settings["prefix_tokens"] :]
         if most == 1 or len(ids) <= settings["room"]:
             parts = [ids]
         elif (count := -(-len(ids) // size)) <= most:

@@ -21,7 +21,8 @@ class Student(LightningModule, Traits, ABC):
 
     def prepare(self, task: Task, embedder: Embedder) -> None:
         """Take the task, and raise `InputError` for whatever can be found wrong before the weights load."""
-        self.task, self.embedder = task, embedder
+        self.task = task
+        self.embedder = embedder
 
     def text_limit(self) -> TextLimit | None:
         """How much of a long text it reads, unless it reads through the encoder. It loads no weights."""
@@ -53,7 +54,8 @@ class Student(LightningModule, Traits, ABC):
     def _log_losses(self, batch: Sequence[Example], losses: torch.Tensor, weighted: torch.Tensor) -> None:
         self.log("loss/weighted", weighted, batch_size=len(batch), prog_bar=True)
         for source in ("human", "llm", "judge"):
-            if chosen := [index for index, example in enumerate(batch) if example.source == source]:
+            chosen = [index for index, example in enumerate(batch) if example.source == source]
+            if chosen:
                 self.log(f"loss/{source}", losses[chosen].mean(), batch_size=len(chosen))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:

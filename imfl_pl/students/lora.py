@@ -116,7 +116,8 @@ class LoRAModule(Student):
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
         epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
         defaults = {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
-        device, saved_as = hardware.default_device(), self._encoder().config.dtype
+        device = hardware.default_device()
+        saved_as = self._encoder().config.dtype
         is_fp16 = hardware.choose_dtype(self.hparams["precision"], device, saved_as) == torch.float16
         # For its gradient scaling. On a CPU, Lightning would put bf16 in its place, which fp16 weights cannot take.
         return defaults | ({"precision": "16-mixed"} if is_fp16 and device.type != "cpu" else {})
@@ -132,7 +133,8 @@ class LoRAModule(Student):
             strategy = self.trainer.strategy
         except RuntimeError:  # it has no Trainer, as when it only predicts
             strategy = None
-        device, shards = strategy.root_device if strategy else None, isinstance(strategy, ModelParallelStrategy)
+        device = strategy.root_device if strategy else None
+        shards = isinstance(strategy, ModelParallelStrategy)
         if shards and settings["load_in_4bit"]:
             raise InputError("`model.load_in_4bit` is true, but such weights cannot be sharded. Use the strategy ddp.")
         options = (settings["precision"], device, settings["batch_tokens"], settings["load_in_4bit"])

@@ -21,11 +21,14 @@ def best_penalty(vectors: np.ndarray, targets: np.ndarray, are_tags: bool, penal
 
 
 def _held_out_loss(vectors: np.ndarray, targets: np.ndarray, inverse_penalty: float) -> float:
-    folds, count, loss = np.arange(len(vectors)) % _FOLDS, targets.shape[1], 0.0
+    folds = np.arange(len(vectors)) % _FOLDS
+    count = targets.shape[1]
+    loss = 0.0
     for fold in range(_FOLDS):
         known = folds != fold
         # A soft target is an example of each class, weighed by its probability.
-        rows, classes = vectors[known].repeat(count, 0), np.tile(np.arange(count), known.sum())
+        rows = vectors[known].repeat(count, 0)
+        classes = np.tile(np.arange(count), known.sum())
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model = LogisticRegression(C=inverse_penalty).fit(rows, classes, targets[known].ravel() + 1e-6)
         loss -= float((targets[~known] * np.log(model.predict_proba(vectors[~known]) + 1e-9)).sum())

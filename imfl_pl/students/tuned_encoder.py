@@ -27,7 +27,8 @@ from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
-_RATE, _HEAD_RATE = 2e-3, 0.04
+_RATE = 2e-3
+_HEAD_RATE = 0.04
 _NARROW = 384  # features. A step moves a wider encoder further, so its rates are lower in proportion
 _SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and come three times
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
@@ -76,7 +77,8 @@ class TunedEncoder(EmbeddingProbe):
         return super().identity | {key: self.hparams[key] for key in ("layers", "rank")}
 
     def expect(self, is_last: bool) -> None:
-        when, has_gpu = self.hparams["when"], hardware.default_device().type != "cpu"
+        when = self.hparams["when"]
+        has_gpu = hardware.default_device().type != "cpu"
         self._set_stage(tunes=is_last or when == "always" or (when == "auto" and has_gpu))
         self.head = self.encoder = None
 
@@ -162,7 +164,8 @@ class TunedEncoder(EmbeddingProbe):
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
         if self.encoder is None:
             return super().score_items(items)
-        order, logits = sorted(range(len(items)), key=lambda place: len(items[place].text)), []
+        order = sorted(range(len(items)), key=lambda place: len(items[place].text))
+        logits = []
         with progress("Scoring", len(items), "text") as bar:
             for start in range(0, len(items), _TEXTS_AT_ONCE):
                 texts = [items[place].text for place in order[start : start + _TEXTS_AT_ONCE]]

@@ -30,7 +30,8 @@ def labels_in(table: Table, column: str) -> list[str]:
 
 def listed_in(cell: str) -> list[str] | None:
     """The strings of a list that a cell spells: as JSON, as Python or NumPy print one, or as Label Studio's choices."""
-    if not (cell := cell.strip()).startswith(("[", "{")):
+    cell = cell.strip()
+    if not cell.startswith(("[", "{")):
         return None
     try:
         found = json.loads(cell, parse_int=str, parse_float=str)

@@ -30,7 +30,8 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
     if "\0" in text[:4].strip("\n") or text.startswith("PK\x03\x04"):
         raise InputError(f"{path} is not plain text in a known encoding. Save it as UTF-8 CSV, or set `encoding`.")
     document = _DOCUMENT.match(text[:1000])
-    if kind := document.lastgroup if document else _MARKUP_SUFFIXES.get(path.suffix.lower()):
+    kind = document.lastgroup if document else _MARKUP_SUFFIXES.get(path.suffix.lower())
+    if kind:
         raise InputError(f"{path} holds {kind}, whose markup is no text. Save it as plain text, CSV or xlsx.")
     check_lines(path, text)
     csv.field_size_limit(sys.maxsize >> 32 or sys.maxsize)  # `check_cells` refuses a long cell, with its row
@@ -75,7 +76,8 @@ def _table(path: Path, text: str, separator: str, needed: Mapping[str, str], sta
             raise
         notes = [f"{path}, row {stray.row} has a stray quotation mark, so all such marks are read as part of the text."]
     short = [number for width, number in last_rows.items() if width < table.reading.width]
-    if (row := max(short, default=0)) > table.reading.header_row and not stated.unnamed_cells:
+    row = max(short, default=0)
+    if row > table.reading.header_row and not stated.unnamed_cells:
         notes.append(
             f"{path}, row {row} has fewer cells than the header, so the rest are read as empty. "
             "If a line break has split a text in two, put quotes around that text."
@@ -100,7 +102,8 @@ def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first
     widths = {}
     for separator in dict.fromkeys([_ONE_COLUMN, *seen]):
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        if (header := header_index(rows, columns)) is not None:
+        header = header_index(rows, columns)
+        if header is not None:
             widths[separator] = (filled(rows[header]), len(rows[header])) if columns else (seen.count(separator), 0)
     if not widths:
         return seen[0] if seen and or_first and has_header else _ONE_COLUMN

@@ -55,7 +55,8 @@ def header_index(rows: Sequence[Cells], needed: Iterable[str]) -> int | None:
 
 def from_grid(path: Path, grid: Iterable[Cells], needed: Mapping[str, str], stated: FileFormat) -> LongTable:
     name = str(path)
-    rows, columns = iter(grid), stated.columns
+    rows = iter(grid)
+    columns = stated.columns
     head = list(itertools.islice(rows, HEADER_WITHIN))
     found = header_index(head, columns or needed)
     if found is None and not columns:  # another tool's columns may stand for the needed ones
@@ -68,13 +69,17 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Mapping[str, str], stat
     check_width(name, len(header))
     names = [*_distinct(name, header, needed), *[PAST_THE_HEADER] * stated.unnamed_cells]
     table = LongTable(name, names, path.stat().st_size)
-    start, tool_rows = 0 if found is None else found + 1, ToolRows(name, table.reading) if tool_of(header) else None
-    if above := [cells for cells in head[: found or 0] if filled(cells) and not cells[0].startswith("sep=")]:
+    start = 0 if found is None else found + 1
+    tool_rows = ToolRows(name, table.reading) if tool_of(header) else None
+    above = [cells for cells in head[: found or 0] if filled(cells) and not cells[0].startswith("sep=")]
+    if above:
         table.reading.notes.append(
             f"{name}: row {start} is taken for the header, so what stands above it is not read "
             f"({listed((' '.join(filter(None, cells)) for cells in above), 2)})."
         )
-    table.reading.header_row, table.reading.width, gained = start, len(header), dict[str, None]()
+    table.reading.header_row = start
+    table.reading.width = len(header)
+    gained = dict[str, None]()
     for number, cells in enumerate(itertools.chain(head[start:], rows), start + 1):
         if not filled(cells) and not len(cells) == len(header) == 1:  # a lone empty cell is a row with no text
             table.blank_rows += 1

@@ -14,8 +14,12 @@ from imfl_pl.tables.cells import listed_in
 from imfl_pl.tables.table import Reading, Table, column_key
 
 Record = Mapping[str, Any]
-DOCCANO, PRODIGY, LABEL_STUDIO, ARGILLA = "doccano", "Prodigy", "Label Studio", "Argilla"
-ANSWERED, REJECTED = " (answered)", "label (rejected)"
+DOCCANO = "doccano"
+PRODIGY = "Prodigy"
+LABEL_STUDIO = "Label Studio"
+ARGILLA = "Argilla"
+ANSWERED = " (answered)"
+REJECTED = "label (rejected)"
 LABEL_STUDIO_COLUMNS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _RESPONSES = ".responses"
 
@@ -58,17 +62,20 @@ class ToolRows:
     """Goes through one file's rows, of which the first shows the tool, and then tells its `reading` what they were."""
 
     def __init__(self, name: str, reading: Reading) -> None:
-        self._name, self._reading = name, reading
+        self._name = name
+        self._reading = reading
         self._questions: dict[str, None] = {}
         self._unread = Counter[str]()
         self._is_first = True
 
     def gained(self, record: Record, number: int) -> dict[str, Any]:
-        is_first, self._is_first = self._is_first, False
+        is_first = self._is_first
+        self._is_first = False
         if is_first:
             is_verdict = record.get("answer") in ("accept", "reject", "ignore") and {"label", "text"} <= record.keys()
             self._reading.tool = PRODIGY if is_verdict else tool_of(record)
-        if (tool := self._reading.tool) in ("", DOCCANO):
+        tool = self._reading.tool
+        if tool in ("", DOCCANO):
             return {}
         read = {LABEL_STUDIO: self._label_studio, PRODIGY: self._prodigy, ARGILLA: self._argilla}[tool]
         try:
@@ -87,11 +94,13 @@ class ToolRows:
 
     def finish(self, columns: Collection[str]) -> None:
         """A question's name leads to its answers, and so does `label` if there is no doubt which is meant."""
-        aliases, questions = self._reading.aliases, [name for name in self._questions if name != "text"]
+        aliases = self._reading.aliases
+        questions = [name for name in self._questions if name != "text"]
         aliases |= {column_key(name + end): name + ANSWERED for name in questions for end in ("", _RESPONSES)}
         if len(questions) == 1 and "label" not in map(column_key, columns):
             aliases["label"] = questions[0] + ANSWERED
-        if unread := "; ".join(f"{count:,} {what}" for what, count in (+self._unread).items()):
+        unread = "; ".join(f"{count:,} {what}" for what, count in (+self._unread).items())
+        if unread:
             self._reading.notes.append(
                 f"{self._name} is an export of {self._reading.tool}. Not taken as labels: {unread}."
             )
@@ -114,14 +123,16 @@ class ToolRows:
         for annotation in [one for one in submitted if one.get("ground_truth")] or submitted:
             self._unread["annotations with nothing chosen"] += not annotation.get("result")
             for part in annotation.get("result") or []:
-                if (value := _label_studio_value(part.get("value") or {})) is None:
+                value = _label_studio_value(part.get("value") or {})
+                if value is None:
                     self._unread["marks on a part of a text"] += 1
                 else:
                     answers.setdefault(part.get("from_name", "label"), []).append(value)
         return task["data"], answers
 
     def _prodigy(self, task: Record) -> tuple[Record, dict[str, list[Any]]]:
-        verdict, chosen = task.get("answer"), _structure(task.get("accept"))
+        verdict = task.get("answer")
+        chosen = _structure(task.get("accept"))
         if chosen is not None:
             words = {option["id"]: option.get("text") for option in _structure(task.get("options")) or []}
             chosen = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
@@ -162,7 +173,8 @@ def _argilla_responses(record: Record) -> Iterator[tuple[str, Any, str | None]]:
         if column.endswith(_RESPONSES) and (values := _structure(record[column])):
             statuses = _structure(record.get(f"{column}.status")) or [None] * len(values)
             yield from ((column.removesuffix(_RESPONSES), *pair) for pair in zip(values, statuses, strict=True))
-    if (annotation := record.get("annotation")) not in (None, ""):
+    annotation = record.get("annotation")
+    if annotation not in (None, ""):
         yield "annotation", annotation, None
 
 

@@ -40,7 +40,10 @@ class QuotedRows:
     """As the CSV standard reads them. A cell that seems to have swallowed rows is refused or noted."""
 
     def __init__(self, path: Path, text: str, separator: str, notes: list[str]) -> None:
-        self._path, self._text, self._separator, self._notes = path, text, separator, notes
+        self._path = path
+        self._text = text
+        self._separator = separator
+        self._notes = notes
 
     def __iter__(self) -> Iterator[Cells]:
         lines: list[str] = []
@@ -56,7 +59,8 @@ class QuotedRows:
                 lines.append(line)
                 yield line
 
-        count, is_noted = 0, False
+        count = 0
+        is_noted = False
         try:
             for count, cells in enumerate(_reader(remembering(), self._separator, csv.QUOTE_MINIMAL), 1):
                 if len(lines) > 1 and not is_noted:

@@ -85,7 +85,8 @@ def from_records(
 ) -> LongTable:
     """Make a table of numbered records. `stored` is the size of the file that they come from, if there is one."""
     table = LongTable(name, [], stored)
-    columns, tool_rows = dict[str, None](), ToolRows(name, table.reading)
+    columns = dict[str, None]()
+    tool_rows = ToolRows(name, table.reading)
     dotted = [column for column in needed if "." in column]
     for number, record in records:
         if isinstance(record, list) and stated.columns:

@@ -36,7 +36,8 @@ class Spilled:
         weakref.finalize(self, self._file.close)
 
     def append(self, value: Any) -> None:
-        kinds, texts = list[str](), list[Any]()
+        kinds = list[str]()
+        texts = list[Any]()
         _flatten(value, kinds, texts)
         try:
             batch = pyarrow.record_batch([[kinds], [texts]], _SCHEMA)
@@ -80,7 +81,8 @@ def _described(value: Any) -> tuple[str, str, Sequence[Any]]:
 
 
 def _rebuild(kinds: Iterator[str], texts: Iterator[Any]) -> Any:
-    kind, text = next(kinds), next(texts)
+    kind = next(kinds)
+    text = next(texts)
     if kind in _PARSERS:
         return _PARSERS[kind](text)
     if kind == "column":
@@ -93,6 +95,7 @@ def _rebuild(kinds: Iterator[str], texts: Iterator[Any]) -> Any:
     if kind == "Typed":
         return Typed(text, _rebuild(kinds, texts), _rebuild(kinds, texts))
     if kind == "datetime":
-        moment, zone = datetime.datetime.fromisoformat(text), _rebuild(kinds, texts)
+        moment = datetime.datetime.fromisoformat(text)
+        zone = _rebuild(kinds, texts)
         return moment.astimezone(ZoneInfo(zone)) if zone else moment
     return text

@@ -32,7 +32,8 @@ class Spool:
 
     def __init__(self, rows: Iterable[Sequence[Any]]) -> None:
         self._full: Spilled | None = None
-        self._last, self._count = list[Sequence[Any]](), 0
+        self._last = list[Sequence[Any]]()
+        self._count = 0
         for batch in batched(rows):
             if self._last:
                 self._full = self._full or _spilled()
@@ -55,7 +56,8 @@ class LongTable:
     """
 
     def __init__(self, name: str, columns: list[str], stored: int | None = None) -> None:
-        self.name, self.columns = name, columns
+        self.name = name
+        self.columns = columns
         self.count = self.blank_rows = 0
         self.reading = Reading()
         self._full: Spilled | None = None
@@ -88,7 +90,8 @@ class LongTable:
 
     def batches(self) -> Iterator[Table]:
         for batch in itertools.chain((Table.of_columns(self.name, *saved) for saved in self._full or ()), [self._open]):
-            batch.columns, batch.reading = self.columns, self.reading
+            batch.columns = self.columns
+            batch.reading = self.reading
             yield batch
 
     def whole(self) -> Table:

@@ -110,7 +110,8 @@ class Table:
 
     def as_given(self, index: int, name: str) -> str:
         """A cell to be written out again, with its own type and line endings."""
-        text, held = self.rows[index].get(name, ""), self._originals.get(name, {})
+        text = self.rows[index].get(name, "")
+        held = self._originals.get(name, {})
         return typed(held[index], text) if index in held else text
 
     def add(self, number: int, row: Mapping[str, Any]) -> int:

@@ -19,7 +19,8 @@ class Typed(str):
 
     def __new__(cls, text: str, value: Any = None, number_format: str | None = None) -> Self:
         cell = super().__new__(cls, text)
-        cell.value, cell.number_format = value, number_format
+        cell.value = value
+        cell.number_format = number_format
         return cell
 
 

@@ -18,7 +18,8 @@ from imfl_pl.tables.typed import Typed
 
 Rows = Sequence[Sequence[Any]] | Spool
 Choices = Sequence[str] | Mapping[str, str]  # a mapping says what each means
-ROWS, GUIDE = "rows", "guide"
+ROWS = "rows"
+GUIDE = "guide"
 _GUIDE_WIDTH = 110  # characters
 MOST_CELL_CHARACTERS = 32_767  # Excel's own limits
 _MOST_ROWS = 1_048_576
@@ -70,7 +71,8 @@ def write_workbook(
         sheet.column_dimensions[get_column_letter(number)].width = 90 if name == "text" else 20
     if choices:
         guide = book.create_sheet(GUIDE)
-        guide.column_dimensions["A"].width, guide.column_dimensions["B"].width = 30, 80
+        guide.column_dimensions["A"].width = 30
+        guide.column_dimensions["B"].width = 80
         # Unwrapped, a line runs on across the empty cell beside it.
         lines = [part for line in notes.splitlines() for part in textwrap.wrap(line, _GUIDE_WIDTH) or [""]]
         head = [[cell("How to label", is_heading=True)], *([cell(line, wraps=False)] for line in lines), []]

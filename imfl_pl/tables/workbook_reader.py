@@ -89,11 +89,13 @@ def _choose(book: Any, path: Path, needed: Mapping[str, str], stated: FileFormat
     sizes = {}
     for title in titles:
         head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
-        if (header := header_index(head, needed)) is not None:
+        header = header_index(head, needed)
+        if header is not None:
             sizes[title] = sum(map(filled, head[header + 1 :]))
     best, *others = sorted(sizes, key=lambda title: -sizes[title]) or titles[:1]
     # Worksheets that have the named columns are all data. Where none are named, a small one is a note.
-    if rivals := [title for title in others if sizes[title] > (0 if needed else sizes[best] / _CLEARLY_MORE)]:
+    rivals = [title for title in others if sizes[title] > (0 if needed else sizes[best] / _CLEARLY_MORE)]
+    if rivals:
         meant = listed(title for title in sizes if title in (best, *rivals))
         raise InputError(f"{path} has several worksheets that could be meant: {meant}. Set `worksheet`.")
     return best, others

@@ -31,7 +31,9 @@ class Worksheet:
 
     def rows(self) -> Iterator[Cells]:
         """Up to the last row, and in each row the last cell, that holds something."""
-        sheet, book, last = self._sheet, self._sheet.parent, 0
+        sheet = self._sheet
+        book = self._sheet.parent
+        last = 0
         with sheet._get_source() as source:
             parser = _Parser(
                 source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
@@ -65,7 +67,8 @@ class _Parser(WorkSheetParser):
 
 
 def _as_shown(sheet: Any, cell: dict[str, Any]) -> str:
-    if isinstance(value := cell["value"], str):
+    value = cell["value"]
+    if isinstance(value, str):
         return _SPELT.sub(lambda found: chr(int(found[1], 16)), value)
     number_format = ReadOnlyCell(sheet, **cell).number_format
     if type(value) in (int, float) and (fixed := _FIXED_DIGITS.fullmatch(number_format or "")):

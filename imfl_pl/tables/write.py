@@ -90,7 +90,8 @@ def _write_json(path: Path, columns: Sequence[str], rows: Rows, as_list: bool) -
 def _for_json(cell: Any) -> Any:
     if not isinstance(cell, Typed):
         return cell
-    return value if isinstance(value := portable(cell), int | float | list | dict | None) else str(cell)
+    value = portable(cell)
+    return value if isinstance(value, int | float | list | dict | None) else str(cell)
 
 
 def _write_parquet(path: Path, columns: Sequence[str], rows: Rows) -> None:

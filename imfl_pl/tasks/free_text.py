@@ -39,7 +39,8 @@ class FreeText(Task, caches_rows=True):
         super().__init__(instruction, guidelines)
         require_at_least("data.task.max_answer_tokens", max_answer_tokens, 1)
         self.labels = []
-        self.max_answer_tokens, self.final_marker = max_answer_tokens, final_marker.strip()
+        self.max_answer_tokens = max_answer_tokens
+        self.final_marker = final_marker.strip()
         self.reply_tokens = 128 + 2 * max_answer_tokens
         self.main_metric = self.credit_name = "accuracy" if self.final_marker else "token_f1"
         self._how_to_end = f" End with {self.final_marker} and the final answer." if self.final_marker else ""
@@ -118,7 +119,8 @@ def _figure(statement: str) -> str | None:
 def _comparable(answer: str) -> str:
     """Case, spacing and a full stop make no difference, and $1,200.00 is 1200. Signs and decimal points count."""
     plain = " ".join(answer.casefold().split()).lstrip("* ").rstrip("*. ")
-    if amount := _AMOUNT.fullmatch(plain):
+    amount = _AMOUNT.fullmatch(plain)
+    if amount:
         digits = f"{Decimal(amount[1] + amount[2].replace(',', '') + (amount[3] or '')):f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return plain

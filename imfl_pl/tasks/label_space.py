@@ -37,7 +37,8 @@ class LabelSpace(ABC):
 
     def require(self, name: str, place: str, text: str = "") -> str:
         """As `match`, but an unknown name is an error that names its `place`."""
-        if label := self.match(name, text):
+        label = self.match(name, text)
+        if label:
             return label
         raise InputError(f"{place}: {self.fault(name, text)}")
 

@@ -29,7 +29,9 @@ class Marked:
 
 
 def marked_answers(reply: str) -> Marked:
-    answers, talk, start = list[Pairs](), [], 0
+    answers = list[Pairs]()
+    talk = []
+    start = 0
     while found := _MARK.search(reply, start):
         talk.append(reply[start : found.start()])
         if len(answers) == _MOST_MARKS:
@@ -37,7 +39,8 @@ def marked_answers(reply: str) -> Marked:
         if found["json"]:
             pairs, start = _object_at(reply, found.start())
         else:
-            pairs, start = [("answer", (found["tagged"] or found["boxed"] or "").strip())], found.end()
+            pairs = [("answer", (found["tagged"] or found["boxed"] or "").strip())]
+            start = found.end()
         answers.append(pairs)
     before, *rest = (_FENCE.sub("", part).strip() for part in [*talk, reply[start:]])
     return Marked(answers, before, "\n".join(rest).strip())

@@ -44,7 +44,8 @@ class MultipleChoice(Task, caches_rows=True):
         super().__init__(instruction, guidelines)
         if not 2 <= max_options <= 26:
             raise InputError(f"`data.task.max_options` is {max_options}. Set it from 2 to 26.")
-        self.options_column, self.max_options = options_column, max_options
+        self.options_column = options_column
+        self.max_options = max_options
         self.labels = list(string.ascii_uppercase[:max_options])
         self._columns = [options_column] if isinstance(options_column, str) else options_column
 
@@ -90,7 +91,8 @@ class MultipleChoice(Task, caches_rows=True):
     def match(self, name: str, text: str = "") -> str | None:
         """A letter, an option's words, or the two together if they agree."""
         options = options_of(text)
-        if (found := _LETTERED.fullmatch(name.strip())) and (letter := found[1].upper()) in self.choices(text):
+        found = _LETTERED.fullmatch(name.strip())
+        if found and (letter := found[1].upper()) in self.choices(text):
             words = _plain(found[2] or "")
             if not words or words == _plain(options.get(letter, "")):
                 return letter

@@ -35,7 +35,8 @@ class NamedTask(Task):
         self._check_names(key, *bounds)
         self._by_spelling |= {spelling(old): new for old, new in self.renamed.items()}
         self._numbers = {label: float(label) for label in self.labels if _NUMBER.fullmatch(label)}
-        if unknown := [name for name in self.descriptions if not self.named(name)]:
+        unknown = [name for name in self.descriptions if not self.named(name)]
+        if unknown:
             raise InputError(f"`data.task.descriptions` has {listed(unknown)}. Use the names in `data.task.{key}`.")
         self.described = {str(self.named(name)): text for name, text in self.descriptions.items() if text}
 
@@ -56,7 +57,8 @@ class NamedTask(Task):
 
     def named(self, name: str) -> str | None:
         """The one of `labels` that `name` spells, whatever its case and spacing."""
-        if label := self._by_spelling.get(spelling(name)):
+        label = self._by_spelling.get(spelling(name))
+        if label:
             return label
         if _NUMBER.fullmatch(name.strip()):  # a spreadsheet turns 007 into 7, and 1.10 into 1.1
             equal = [label for label, number in self._numbers.items() if number == float(name)]

@@ -62,11 +62,14 @@ def find_label(reply: str, match: Match) -> str | None:
     """The one label that `reply` gives as its answer. `match` turns a name into a label, or None."""
     if len(reply) <= LONGEST_REPLY and (label := match(reply.strip())):
         return label
-    if not (reply := unfenced(reply)):
+    reply = unfenced(reply)
+    if not reply:
         return None
-    if label := _bare(reply, match):
+    label = _bare(reply, match)
+    if label:
         return label
-    if (marked := marked_answers(reply)).answers:
+    marked = marked_answers(reply)
+    if marked.answers:
         labels = {_label_in(pairs, match) for pairs in marked.answers}
         label = labels.pop() if len(labels) == 1 else None
         return label if label and _stands(label, marked, match) else None
@@ -89,7 +92,8 @@ def is_meant(marked: Marked) -> bool:
 
 def _from_prose(lines: Sequence[str], match: Match) -> str | None:
     *earlier, last = lines
-    if (lead := _LEAD_IN.match(last)) and lead["final"] and not _DOUBT.search(last):  # it overrules any draft
+    lead = _LEAD_IN.match(last)
+    if lead and lead["final"] and not _DOUBT.search(last):  # it overrules any draft
         return _answer_in(last[lead.end() :], match)
     if _DOUBT.search("\n".join(lines)):
         return None
@@ -111,10 +115,13 @@ def _stated(lines: Sequence[str], match: Match) -> list[str | None]:
 def _conclusion(lines: Sequence[str], match: Match) -> str | None:
     """A label that ends the reply: alone on its line, or as in "Therefore, the answer is C"."""
     *earlier, last = lines
-    if statements := list(_STATEMENT.finditer(last)):
-        before, label = last[: statements[-1].start()], _bare(last[statements[-1].end() :], match)
+    statements = list(_STATEMENT.finditer(last))
+    if statements:
+        before = last[: statements[-1].start()]
+        label = _bare(last[statements[-1].end() :], match)
     elif earlier and earlier[-1].rstrip("*").endswith((".", ":", "!", "\u3002")):
-        before, label = "\n".join(earlier), _bare(last, match)
+        before = "\n".join(earlier)
+        label = _bare(last, match)
     else:
         return None
     return label if is_meant(Marked([], before.strip(), "")) else None
@@ -129,7 +136,8 @@ def _stands(label: str, marked: Marked, match: Match) -> bool:
 
 def named_in(talk: str, match: Match) -> Iterator[str]:
     """The labels that it speaks of, but for those that it rules out. The longest name counts: "not toxic"."""
-    words, start = talk.split(), 0
+    words = talk.split()
+    start = 0
     while start < len(words):
         ends = range(min(len(words), start + _MOST_WORDS_A_NAME), start, -1)
         names = ((end, " ".join(words[start:end]).strip(",;:?\uff1a")) for end in ends)
@@ -142,7 +150,8 @@ def named_in(talk: str, match: Match) -> Iterator[str]:
 
 def _label_in(pairs: Pairs, match: Match) -> str | None:
     for keys in (r"label|(?:final_)?answer(?:_choice)?", _NOUN):
-        if values := [value for key, value in pairs if re.fullmatch(keys, key, re.I)]:
+        values = [value for key, value in pairs if re.fullmatch(keys, key, re.I)]
+        if values:
             return _bare(str(values[0]), match) if len(values) == 1 and isinstance(values[0], str | bool) else None
     return None
 
@@ -161,7 +170,8 @@ def _bare(text: str, match: Match) -> str | None:
 
 def _answer_in(line: str, match: Match) -> str | None:
     """The label that is the whole line, or that leads it and is set apart from an explanation."""
-    if label := _bare(_CONFIDENCE.sub("", line), match):
+    label = _bare(_CONFIDENCE.sub("", line), match)
+    if label:
         return label
     for separator, may_name_others in ((_EXPLANATION, True), (_SENTENCE_END, False)):
         head, *rest = separator.split(line, maxsplit=1)

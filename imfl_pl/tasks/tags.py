@@ -66,8 +66,10 @@ class Tags(NamedTask, caches_rows=True):
         unmarked: Unmarked | None = None,
     ) -> None:
         super().__init__(instruction, tags, guidelines, renamed, descriptions, "tags", (1, MOST_TAGS))
-        self.tags, self.unmarked = self.labels, unmarked
-        if bad := [tag for tag in self.tags if spelling(tag) in _RESERVED or re.search("[;\n]", tag)]:
+        self.tags = self.labels
+        self.unmarked = unmarked
+        bad = [tag for tag in self.tags if spelling(tag) in _RESERVED or re.search("[;\n]", tag)]
+        if bad:
             raise InputError(
                 f"`data.task.tags` has {listed(bad)}. Rename it: a tag holds no semicolon, and sheets keep these "
                 f"words for themselves: {', '.join(_RESERVED)}."
@@ -78,7 +80,8 @@ class Tags(NamedTask, caches_rows=True):
 
     def check_follows(self, before: Mapping[str, Any]) -> None:
         super().check_follows(before)
-        if added := [tag for tag in self.tags if tag not in map(self.named, before["labels"])]:
+        added = [tag for tag in self.tags if tag not in map(self.named, before["labels"])]
+        if added:
             raise InputError(
                 f"`data.task.tags` has gained {listed(added)}, which the labels so far would all deny. If it is a new "
                 "name for an old tag, say so in `data.task.renamed`. A new tag needs a new run folder."
@@ -132,7 +135,8 @@ class Tags(NamedTask, caches_rows=True):
     def sheet_cell(self, table: Table, index: int, cell: str) -> str:
         columns = [(self.named(column), mark.strip()) for column, mark in table.rows[index].items()]
         filled = [(tag, mark) for tag, mark in columns if tag and mark]
-        if odd := [(tag, mark) for tag, mark in filled if spelling(mark) not in _MARKS]:
+        odd = [(tag, mark) for tag, mark in filled if spelling(mark) not in _MARKS]
+        if odd:
             raise InputError(f"{table.place(index)}: {shown(odd[0][0])} holds {shown(odd[0][1])}. Write 1 or 0.")
         if filled and (absent := set(self.tags) - set(map(self.named, table.columns))):
             raise InputError(f"{table.place(index)} marks tags, but there is no column for {listed(absent)}. Add it.")
@@ -184,11 +188,13 @@ class Tags(NamedTask, caches_rows=True):
     def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
         """A list of the tags that apply, or a yes or no for every one. A tag left out is not taken for a no."""
         reply = unfenced(reply)
-        if (marked := marked_answers(reply)).answers:
+        marked = marked_answers(reply)
+        if marked.answers:
             labels = {self._from_pairs(pairs, label_map) for pairs in marked.answers}
             label = labels.pop() if len(labels) == 1 and is_meant(marked) else None
             return label if label and set(named_in(marked.after, self.named)) <= set(label.split("; ")) else None
-        if label := self._from_lines(reply, label_map):
+        label = self._from_lines(reply, label_map)
+        if label:
             return label
         heading, colon, rest = reply.partition(":")
         is_heading = "\n" not in heading and not self.named(heading) and is_meant(Marked([], heading + colon, ""))
@@ -248,7 +254,8 @@ class Tags(NamedTask, caches_rows=True):
             labels.append(self.require(said, table.place(index)) if said else None)
         if lists_tags or self.unmarked or self._says_no(table):
             return labels
-        if rows := self._unmarked_rows(table, label_column, texts, labels):
+        rows = self._unmarked_rows(table, label_column, texts, labels)
+        if rows:
             raise InputError(
                 f"{table.place(rows[0])} marks no tag, and the file never writes a 0 or a no. {self._how_to_settle}"
             )
@@ -306,7 +313,8 @@ class Tags(NamedTask, caches_rows=True):
 
     def _split(self, piece: str) -> Iterator[str]:
         """The longest stretch that names a tag comes first."""
-        cuts, first = [-1, *(found.start() for found in _SEPARATOR.finditer(piece)), len(piece)], 0
+        cuts = [-1, *(found.start() for found in _SEPARATOR.finditer(piece)), len(piece)]
+        first = 0
         while first < len(cuts) - 1:
             for last in range(min(len(cuts) - 1, first + _MOST_SEPARATORS), first, -1):
                 part = piece[cuts[first] + 1 : cuts[last]]
