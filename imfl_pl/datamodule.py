@@ -3,13 +3,12 @@
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from torch.utils.data import DataLoader, DistributedSampler
 
-from imfl_pl import aliases
 from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders.recipe import Wishes
 from imfl_pl.errors import InputError, require_at_least
@@ -161,9 +160,6 @@ class ActiveDataModule(LightningDataModule):
             collate_fn=self.collate or list,
             generator=torch.Generator().manual_seed(seed),
         )
-
-    if not TYPE_CHECKING:
-        __getattr__ = aliases.moved_attribute
 
 
 def require_pieces(model: LightningModule, data: object) -> None:

@@ -17,13 +17,13 @@ from imfl_pl import (
     certify,
     evaluate,
     fit_rounds,
-    import_corrections,
     read_status,
 )
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.evaluation import saving
 from imfl_pl.items import Answer
+from imfl_pl.results.corrections import import_file
 from tests.conftest import LABELS, overlapping_rows, read_csv, write_csv
 
 HISTORIES = int(os.environ.get("IMFL_TEST_HISTORIES", 16))
@@ -127,7 +127,7 @@ class Story:
         predicted = (label for label, _ in Predictor("run").predict(texts))
         wrong = [text for text, label in zip(texts, predicted, strict=True) if label != self.truth[text]][:8]
         if wrong:
-            import_corrections("run", write_csv("fix.csv", [{"text": x, "label": self.truth[x]} for x in wrong]))
+            import_file("run", write_csv("fix.csv", [{"text": x, "label": self.truth[x]} for x in wrong]))
 
     def call(self, command, **options):
         data = ActiveDataModule(

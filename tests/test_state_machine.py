@@ -15,9 +15,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, fit_rounds, import_corrections, read_status
+from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, fit_rounds, read_status
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.results.corrections import import_file
 from imfl_pl.run import Ledger, RunFolder
 from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
 
@@ -136,7 +137,7 @@ def test_no_order_of_events_stalls_a_run_or_loses_an_answer(project, encoder, mo
             if rows := [row for row in project.export(run=self.run) if row["text"] not in unread]:
                 row = rows[place % len(rows)]
                 path = write_csv("edited.csv", [row | {"label": label or row["label"]}])
-                import_corrections(self.run, path, reviewed=label is None)
+                import_file(self.run, path, reviewed=label is None)
                 if label != row["label"]:
                     self.typed[row["text"]] = self.saved[row["text"]] = label or row["label"]
                 played["correct" if label else "confirm"] += 1

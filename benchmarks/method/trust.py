@@ -13,8 +13,9 @@ import numpy as np
 from benchmarks import kept
 from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS, imfl
-from imfl_pl import export_labels, import_corrections
+from imfl_pl import export_labels
 from imfl_pl.items import content_id
+from imfl_pl.results.corrections import import_file
 from imfl_pl.tables import read_table, write_table
 
 CORRECTIONS = RESULTS / "method-corrections.csv"
@@ -64,7 +65,7 @@ def _corrected(run: Path, gold: Mapping[str, str]) -> dict[str, Any]:
             write_table(
                 edited, list(checked[0]), [list((row | {"label": gold[row["id"]]}).values()) for row in checked]
             )
-            import_corrections(copy, edited, "simulated", reviewed=way == "reviewed")
+            import_file(copy, edited, "simulated", reviewed=way == "reviewed")
             imfl("fit", "--run_dir", copy)
             figures[way] = accuracy(exported_rows(copy))
     return figures

@@ -36,21 +36,6 @@ class Imported:
     unrecorded: int = 0  # unchanged rows that no person has labelled, which only a review records
 
 
-def import_corrections(
-    run_dir: str | Path,
-    source: str | Path,
-    annotator: str | None = None,
-    stated: FileFormat | None = None,
-    reviewed: bool = False,
-    text_columns: Sequence[str] = (),
-) -> list[Correction]:
-    """Record each label that the file changes as a person's answer, at no cost to the budget. All or none are saved.
-
-    With `reviewed`, the person has checked every row, so the unchanged ones are recorded too. Returns the changes.
-    """
-    return import_file(run_dir, source, annotator, stated, reviewed, text_columns).corrections
-
-
 def import_file(
     run_dir: str | Path,
     source: str | Path,
@@ -59,7 +44,10 @@ def import_file(
     reviewed: bool = False,
     text_columns: Sequence[str] = (),
 ) -> Imported:
-    """As `import_corrections`, with counts of what else the file held."""
+    """Record each label that the file changes as a person's answer, at no cost to the budget. All or none are saved.
+
+    With `reviewed`, the person has checked every row, so the unchanged ones are recorded too.
+    """
     folder = RunFolder(run_dir)
     who = annotator or login_name()
     via = f"import {Path(source).name}"

@@ -6,7 +6,6 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from imfl_pl import aliases
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tasks.form import FileColumns, Form
 from imfl_pl.tasks.marking import Marking
@@ -22,7 +21,6 @@ class Task(FileColumns, Form, Prompts, Marking):
         """`caches_rows` says that `settings` alone decide how a file is read. No subclass inherits that promise."""
         super().__init_subclass__(**options)
         cls.caches_rows = caches_rows
-        aliases.share_renamed_methods(cls)
 
     def __init__(self, instruction: str, guidelines: str = "") -> None:
         self.instruction = instruction.strip()
@@ -52,9 +50,6 @@ class Task(FileColumns, Form, Prompts, Marking):
                 f"This run's labels were given for {before['class_path'].rpartition('.')[2]}, and `data.task` is now "
                 f"{type(self).__name__}. Restore it, or start a new run folder."
             )
-
-
-aliases.share_renamed_methods(Task)
 
 
 def build_task(settings: Mapping[str, Any]) -> Task:
