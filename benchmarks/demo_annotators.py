@@ -5,8 +5,8 @@ import tempfile
 import time
 
 from imfl_pl.cli.settings import Settings
-from imfl_pl.loop import fit_rounds
-from imfl_pl.run import RunFolder
+from imfl_pl.loop.fit import fit_rounds
+from imfl_pl.run.folder import RunFolder
 
 
 def main() -> None:

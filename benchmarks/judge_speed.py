@@ -4,7 +4,9 @@ import time
 
 import numpy as np
 
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence
+from imfl_pl.fusion.judge import Judge
+from imfl_pl.fusion.neighbours import smoothed
 
 ITEMS, WIDTH = 3000, 768
 

@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks import kept
 from benchmarks.paper import RESULTS
 from imfl_pl import cli, read_status
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 TABLE = RESULTS / "junk.csv"
 KINDS = ("none", "replies", "placeholders", "off topic", "at random")

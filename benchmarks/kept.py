@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 
 def read(path: Path) -> list[dict[str, str]]:

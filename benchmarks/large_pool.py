@@ -24,7 +24,8 @@ from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, Predictor,
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.embeddings import Embedder
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TICKETS = read_table(Path(__file__).parents[1] / "configs/demo_tickets.csv", {"text": "", "label": ""}).rows

@@ -17,7 +17,8 @@ from scipy.special import softmax
 from benchmarks.paper import imfl
 from benchmarks.speed_contestants import Work, score_lm_eval
 from imfl_pl import Classification, LoRAModule, Predictor
-from imfl_pl.lm import AnswerScores, search
+from imfl_pl.lm import search
+from imfl_pl.lm.model import AnswerScores
 
 MODEL, TUNED_ON, TEXTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 1000, 100
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 ROWS, TAG_COUNTS = 3000, (10, 100)
 

@@ -12,7 +12,8 @@ from statistics import fmean
 from benchmarks import kept
 from benchmarks.paper import RESULTS, imfl, replaying
 from imfl_pl import Predictor
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 SCORES = RESULTS / "no-judge.csv"
 KEY = ("model", "llm", "seed")

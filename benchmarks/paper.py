@@ -7,8 +7,9 @@ from pathlib import Path
 
 from imfl_pl import cli, export_labels
 from imfl_pl.items import content_id
-from imfl_pl.pool import draw
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.pool.pool import draw
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 RESULTS = Path(__file__).parent / "results"
 HEADLINE_RECORDING = RESULTS / "headline-recording.csv"

@@ -16,8 +16,10 @@ from benchmarks import kept
 from benchmarks.leads import mean_lead
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.items import content_id
-from imfl_pl.pool import draw
-from imfl_pl.tables import read_table, texts_of, write_table
+from imfl_pl.pool.pool import draw
+from imfl_pl.tables.cells import texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 RESULTS = Path(__file__).parent / "results/screening.csv"
 COLUMNS, LABELS = ["title", "abstract"], 200

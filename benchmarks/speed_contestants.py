@@ -16,9 +16,10 @@ import numpy as np
 import torch
 
 from imfl_pl.items import Example, Item
-from imfl_pl.lm import LanguageModel, PromptEncoder, PromptFormat, kernels
+from imfl_pl.lm import LanguageModel, PromptEncoder, kernels
 from imfl_pl.lm.hardware import DTYPES
 from imfl_pl.lm.packing import packed_length
+from imfl_pl.lm.prompts import PromptFormat
 from imfl_pl.tasks import Classification
 
 EXAMPLES_A_STEP = 16
@@ -157,7 +158,9 @@ def tune_ours(work: Work, soft_targets: Sequence[Sequence[float]] = ()) -> dict:
 def tune_soft(work: Work) -> dict:
     """Tune on a real judge's targets. It has the labels of a third of the texts, and no label's share is zero."""
     from imfl_pl.embeddings import Embedder
-    from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+    from imfl_pl.fusion.evidence import UNANSWERED, Evidence
+    from imfl_pl.fusion.judge import Judge
+    from imfl_pl.fusion.neighbours import smoothed
 
     task, rows = work.load(_JUDGED_TEXTS)
     points = smoothed(Embedder(_JUDGES_ENCODER).embed([item.text for item, _ in rows]))

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from benchmarks.paper import RESULTS, imfl, recorded_headline, replaying
 from imfl_pl import Predictor, read_status
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 TEST_ITEMS, FITTED_ITEMS = 100, 16
 MIXED = "{human: 40, llm: 60, rounds: 2}"

@@ -11,10 +11,11 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl.items import SOURCES
-from imfl_pl.rounds import Run
-from imfl_pl.run import Fit, Report, report_lines
+from imfl_pl.rounds.run import Run
 from imfl_pl.run.advice import advice
-from imfl_pl.students import Prediction
+from imfl_pl.run.ledger import Fit
+from imfl_pl.run.report import Report, report_lines
+from imfl_pl.students.prediction import Prediction
 
 _PROMPTS_SHOWN = 3
 _REPORT_ROWS = 10

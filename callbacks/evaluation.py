@@ -7,9 +7,10 @@ from lightning.pytorch import Callback, LightningModule
 
 from imfl_pl.callbacks.curves import draw_round
 from imfl_pl.callbacks.shared_work import scorer
-from imfl_pl.rounds import FitPlanner
+from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.saved_fits import restore_student, save_fit
-from imfl_pl.students import Student, traits_of
+from imfl_pl.students import Student
+from imfl_pl.students.prediction import traits_of
 
 _HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, give ActiveDataModule a `collate`:
 

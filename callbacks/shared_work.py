@@ -7,10 +7,9 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.items import Item
-from imfl_pl.rounds import Run
-from imfl_pl.students import Predict, Prediction, traits_of
+from imfl_pl.rounds.run import Run
 from imfl_pl.students.batching import share_of_this_process
-from imfl_pl.students.prediction import predict
+from imfl_pl.students.prediction import Predict, Prediction, predict, traits_of
 from imfl_pl.team import Team, joined, share_of
 
 

@@ -9,10 +9,10 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.callbacks.evaluation import Evaluation
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.rounds import Tuning
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.rounds.tuning import Tuning
 
 Kind = TypeVar("Kind")
 

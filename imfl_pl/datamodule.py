@@ -13,14 +13,18 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders.recipe import Wishes
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example
-from imfl_pl.pool import Sources, continuity, draw
+from imfl_pl.pool import continuity
+from imfl_pl.pool.pool import draw
+from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.rounds import DEFAULT_RUN_DIR, FitPlan, Run, TrainingOptions
-from imfl_pl.run import Ledger, RunFolder
-from imfl_pl.students import traits_of
+from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
+from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
+from imfl_pl.rounds.run import Run
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.students.batching import InStages, share_of_this_process
-from imfl_pl.students.prediction import HOW_TO_SCORE
-from imfl_pl.tables import FileFormat
+from imfl_pl.students.prediction import HOW_TO_SCORE, traits_of
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task
 

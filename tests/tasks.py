@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from imfl_pl.tasks import build_task
+from imfl_pl.tasks.base import build_task
 from imfl_pl.tasks.multiple_choice import options_of
 from tests.conftest import LABELS, WORDS, label_of, make_rows
 

@@ -18,8 +18,9 @@ from imfl_pl.annotators.batch_api import BatchServer
 from imfl_pl.errors import OverBudget, Waiting
 from imfl_pl.items import Item
 from imfl_pl.pool import Pool
-from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.batches import open_batches
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, label_of, make_rows
 
 KEY = "sk-test-0123456789abcdef"

@@ -15,7 +15,7 @@ from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.settings import Settings
 from imfl_pl.embeddings import Embedder
 from imfl_pl.guarantee.bets import Draw
-from imfl_pl.rounds import working_on
+from imfl_pl.rounds.opening import working_on
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
 

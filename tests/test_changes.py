@@ -2,7 +2,7 @@
 
 import pytest
 
-from imfl_pl.rounds import FitPlanner
+from imfl_pl.rounds.fit_plan import FitPlanner
 from tests.conftest import label_of, make_rows, read_csv, write_csv
 
 

@@ -16,7 +16,7 @@ from imfl_pl.cli.config_files import load_yaml
 from imfl_pl.cli.settings import Settings
 from imfl_pl.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
-from imfl_pl.tables import read_table
+from imfl_pl.tables.read import read_table
 from tests.conftest import ROOT, make_rows, read_csv, write_csv
 
 SHIPPED = sorted(str(path.relative_to(ROOT / "configs").with_suffix("")) for path in ROOT.glob("configs/**/*.yaml"))

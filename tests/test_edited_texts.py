@@ -4,7 +4,7 @@ import pytest
 
 from imfl_pl.items import Item
 from imfl_pl.pool.respelling import is_respelt
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from tests.conftest import make_rows, read_csv, write_csv
 
 

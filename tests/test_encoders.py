@@ -17,7 +17,7 @@ from imfl_pl.encoders.recipe import Recipe, best_recipe
 from imfl_pl.items import Item, Prompt
 from imfl_pl.pool.text_limits import start_and_end
 from imfl_pl.rounds import judging
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from tests.conftest import WORDS, make_rows
 from tests.tasks import CASES
 

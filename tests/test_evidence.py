@@ -13,7 +13,7 @@ from benchmarks.method.trust import calibration
 from imfl_pl import Classification, InputError, Predictor, selection
 from imfl_pl.embeddings import Embedder
 from imfl_pl.fusion.calibration import tempered
-from imfl_pl.rounds import FitPlanner
+from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.kappa import kappa_interval
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.selection import Candidates

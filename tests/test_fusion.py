@@ -8,10 +8,12 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
 from benchmarks.method.trust import calibration
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, given_answers, regression, smoothed
+from imfl_pl.fusion import regression
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
-from imfl_pl.fusion.evidence import ASKED, REVIEWED, VOLUNTEERED
+from imfl_pl.fusion.evidence import ASKED, REVIEWED, UNANSWERED, VOLUNTEERED, Evidence
 from imfl_pl.fusion.hints import llm_hints
+from imfl_pl.fusion.judge import Judge, given_answers
+from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.selection import Candidates, Review
 
 ITEMS, CHECKED = 500, 80

@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence
+from imfl_pl.fusion.judge import Judge
+from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.guarantee.bets import Draw, Stakes, most_wrong, pivotal_sample
 from imfl_pl.guarantee.proof import Goal, Proof

@@ -15,8 +15,8 @@ from imfl_pl.annotators import LabelStudio, OpenAIAnnotator
 from imfl_pl.annotators.sdk_client import sdk_client
 from imfl_pl.errors import InputError
 from imfl_pl.pool import Pool
-from imfl_pl.run import RunFolder
 from imfl_pl.run.batches import open_batches, save_batch
+from imfl_pl.run.folder import RunFolder
 from tests.conftest import LABELS, label_of
 
 SECRETS = {

@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from imfl_pl.items import Item
-from imfl_pl.run import Ledger, RunFolder, locks, store
+from imfl_pl.run import locks, store
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from tests.conftest import read_csv
 from tests.test_run_folder import as_a_user
 

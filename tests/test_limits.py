@@ -12,7 +12,8 @@ from pyarrow import parquet
 
 from benchmarks import limits, oversized
 from imfl_pl.errors import InputError
-from imfl_pl.tables import expansion, read_like, read_long, read_table, records, spool, workbook_reader
+from imfl_pl.tables import expansion, records, spool, workbook_reader
+from imfl_pl.tables.read import read_like, read_long, read_table
 from imfl_pl.tables.table import FileFormat, OverLimit
 from tests.test_quick_check import IN_TURN
 

@@ -11,7 +11,8 @@ from imfl_pl import Classification, LoRAModule
 from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
-from imfl_pl.lm import AnswerScores, LanguageModel, PromptEncoder, hardware, kernels
+from imfl_pl.lm import LanguageModel, PromptEncoder, hardware, kernels
+from imfl_pl.lm.model import AnswerScores
 from imfl_pl.lm.packing import answer_tree, batches, packed_length
 from tests.conftest import FAMILIES, NOT_PACKED
 

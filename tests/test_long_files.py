@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Item
 from imfl_pl.pool import pool
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
 from imfl_pl.tables.spilled import Spilled
 from imfl_pl.tables.typed import Number, Typed
-from imfl_pl.tables.write import SUFFIXES
+from imfl_pl.tables.write import SUFFIXES, write_table
 from tests.conftest import make_rows, read_csv, write_csv
 
 

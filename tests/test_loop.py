@@ -10,7 +10,8 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import EmbeddingProbe
 from imfl_pl.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
-from imfl_pl.run import Ledger, store
+from imfl_pl.run import store
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.students import weights
 from tests.conftest import LABELS, label_of, make_rows, write_csv
 

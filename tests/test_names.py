@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence
+from imfl_pl.fusion.judge import Judge
+from imfl_pl.fusion.neighbours import smoothed
 from tests.conftest import WORDS, make_rows, write_csv
 
 CLASSES, WIDTH = 30, 256

@@ -10,7 +10,7 @@ from benchmarks.kill_and_resume import survive
 from imfl_pl import Classification
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.embeddings import Embedder
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, label_of
 
 KEY = "sk-test-0123456789abcdef"

@@ -19,9 +19,9 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.page import turns
 from imfl_pl.page.guard import MOST_BYTES, Address
 from imfl_pl.rounds import judging
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.provenance import provenance
-from imfl_pl.tables import FileFormat
+from imfl_pl.tables.table import FileFormat
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import Gated, colleague, page_of
 from tests.test_people import fill, wrong

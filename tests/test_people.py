@@ -11,8 +11,8 @@ import pytest
 
 from imfl_pl import Classification
 from imfl_pl.annotators.label_studio_answers import Accounts, submitted
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge
-from imfl_pl.fusion.evidence import Votes
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence, Votes
+from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.reliability import likeliest_reliability
 from imfl_pl.items import Item, Question
 from imfl_pl.run.agreement import krippendorffs_alpha

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from imfl_pl.evaluation import Share
-from imfl_pl.evaluation.figures import level_of_look
+from imfl_pl.evaluation.figures import Share, level_of_look
 from imfl_pl.intervals import exact_interval
 from imfl_pl.results.threshold import Ranking
 from imfl_pl.results.unlike import Likeness, Reference

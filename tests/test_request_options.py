@@ -16,7 +16,8 @@ from imfl_pl.cli.first_config import config_text
 from imfl_pl.errors import OverBudget
 from imfl_pl.items import Item
 from imfl_pl.pool import Pool
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, ROOT, label_of, make_rows
 
 TASK = Classification("Send this question to a team.", LABELS)

@@ -16,8 +16,8 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import InputError, Predictor, console
 from imfl_pl.cli.settings import Settings
 from imfl_pl.embeddings import Embedder
-from imfl_pl.run import RunFolder
-from imfl_pl.tables import write_table
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.tables.write import write_table
 from tests.conftest import ROOT, label_of, read_csv, write_csv
 
 

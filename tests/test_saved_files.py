@@ -12,8 +12,10 @@ import pytest
 from pyarrow import parquet
 
 from imfl_pl import InputError
-from imfl_pl.tables import FileFormat, read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.worksheet import Worksheet
+from imfl_pl.tables.write import write_table
 from tests.conftest import read_csv, write_csv
 from tests.tasks import CASES
 

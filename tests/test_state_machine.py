@@ -19,7 +19,8 @@ from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, fit_rounds
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.results.corrections import import_file
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
 
 ROWS = overlapping_rows(150)

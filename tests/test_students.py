@@ -10,8 +10,10 @@ import torch
 from scipy.special import softmax
 
 from imfl_pl import Classification, EmbeddingProbe, LoRAModule, Predictor, TunedEncoder
-from imfl_pl.fusion import UNANSWERED, Evidence, Judge, smoothed
 from imfl_pl.fusion.balance import evening_factors
+from imfl_pl.fusion.evidence import UNANSWERED, Evidence
+from imfl_pl.fusion.judge import Judge
+from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.rounds import best_student
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.selection import Candidates, Review

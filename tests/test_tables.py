@@ -7,7 +7,11 @@ import openpyxl
 import pytest
 
 from imfl_pl import InputError
-from imfl_pl.tables import FileFormat, read_table, table, texts_of, write_table
+from imfl_pl.tables import table
+from imfl_pl.tables.cells import texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.write import write_table
 
 NEEDED = {"text": "data.text_column", "label": "data.label_column"}
 ROWS = [("Café, “late”; again", "NA"), ("two\nlines", "007"), ("None", "1.10")]

@@ -9,8 +9,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.items import Item
-from imfl_pl.tables import read_table, write_table
-from imfl_pl.tasks import build_task
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
+from imfl_pl.tasks.base import build_task
 from tests.conftest import read_csv, write_csv
 from tests.tasks import CASES
 

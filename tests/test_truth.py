@@ -11,7 +11,7 @@ from benchmarks.fake_batches import FakeBatches
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.items import Answer, Item
 from imfl_pl.rounds.ask import Ask
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.task_history import TaskHistory, TaskVersion
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import page_of

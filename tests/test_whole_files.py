@@ -15,9 +15,8 @@ from pathlib import Path
 import pytest
 
 from imfl_pl import InputError
-from imfl_pl.tables import write_table, write_whole
-from imfl_pl.tables.whole import write_whole_folder
-from imfl_pl.tables.write import SUFFIXES
+from imfl_pl.tables.whole import write_whole, write_whole_folder
+from imfl_pl.tables.write import SUFFIXES, write_table
 from tests.conftest import ROOT
 
 

@@ -16,7 +16,7 @@ from benchmarks.paper import imfl
 from benchmarks.students.common import Row
 from imfl_pl import Classification
 from imfl_pl.results.saved_student import SavedStudent
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 HUMAN = 200
 ASKED_SHARE = 0.3

@@ -12,7 +12,8 @@ from transformers import AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenize
 from imfl_pl import configs
 from imfl_pl.lm.hardware import default_device
 from imfl_pl.lm.prompts import DOLLY_PREAMBLE
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 CONFIGS = Path(configs.__file__).parent
 DOLLY_3B_SHAPE = {

@@ -7,7 +7,7 @@ import numpy as np
 from BARGAIN import BARGAIN_A, Oracle, Proxy
 from ppi_py import ppi_mean_ci
 
-from imfl_pl.fusion import UNANSWERED
+from imfl_pl.fusion.evidence import UNANSWERED
 
 
 class _Ranked(Proxy):

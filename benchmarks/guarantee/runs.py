@@ -11,8 +11,8 @@ from benchmarks.method.runs import replaying, saved, shared_config
 from benchmarks.method.sets import SETS, Rows
 from benchmarks.paper import imfl
 from imfl_pl import read_status
-from imfl_pl.pool import draw
-from imfl_pl.tables import write_table
+from imfl_pl.pool.pool import draw
+from imfl_pl.tables.write import write_table
 
 RECORDINGS = {one.name: list(one.llm_budgets) for one in SETS} | {"stance": ["gpt4o"]}
 RECORDINGS["phrasebank-75"] += ["useless", "miscalibrated"]

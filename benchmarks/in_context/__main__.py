@@ -9,8 +9,9 @@ from benchmarks.in_context.tables import KEY, SCORES, table
 from benchmarks.method.runs import saved
 from benchmarks.paper import imfl
 from imfl_pl.cli.studies import METHODS
-from imfl_pl.pool import draw
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.pool.pool import draw
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 SOLVED = 30
 RETRIEVED = {"icl": {"retrieval": "similar", "shots": SHOTS, "nearest_last": True}}

@@ -9,7 +9,8 @@ from benchmarks import kept
 from benchmarks.in_context.sets import DEVELOPMENT, PICKS, SETS, SHOTS
 from benchmarks.leads import mean_lead
 from benchmarks.paper import RESULTS
-from imfl_pl.annotators import LocalAnnotator, choose_examples
+from imfl_pl.annotators import LocalAnnotator
+from imfl_pl.annotators.examples import choose_examples
 from imfl_pl.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER

@@ -11,8 +11,8 @@ from benchmarks import kept
 from benchmarks.in_context.tables import KEY, PICKS
 from imfl_pl.embeddings import Embedder
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.run import RunFolder
-from imfl_pl.tables import read_table
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.tables.read import read_table
 
 
 def measure(run: Path, embedder: Embedder) -> dict[str, object] | None:

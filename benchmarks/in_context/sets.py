@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import draw
+from imfl_pl.pool.pool import draw
 from imfl_pl.tasks import Classification
 
 DEVELOPMENT, POOL, TESTED = 600, 300, 200

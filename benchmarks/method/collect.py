@@ -18,7 +18,9 @@ from benchmarks.paper import RESULTS
 from imfl_pl import ActiveDataModule, Classification, read_status
 from imfl_pl.pool.saved_rows import load_rows
 from imfl_pl.rounds.assess import SETTLED_KAPPA
-from imfl_pl.run import Ledger, RunFolder, Status
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.status import Status
 
 SCORES, REPORTS = RESULTS / "method-scores.csv", RESULTS / "method-reports.csv"
 OUTSIDE = "scikit-activeml"

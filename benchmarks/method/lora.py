@@ -9,8 +9,8 @@ from benchmarks.method import runs
 from imfl_pl import Predictor
 from imfl_pl.cli.config_files import find_config, read_config
 from imfl_pl.items import content_id
-from imfl_pl.pool import draw
-from imfl_pl.tables import write_table
+from imfl_pl.pool.pool import draw
+from imfl_pl.tables.write import write_table
 
 SCORES = paper.RESULTS / "method-lora.csv"
 METHODS = ("default", "human-only", "paper")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from imfl_pl import EmbeddingProbe
-from imfl_pl.rounds import Run
+from imfl_pl.rounds.run import Run
 
 BATCH, LABELS = 20, 200
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 Rows = list[dict[str, str]]
 

@@ -16,7 +16,8 @@ from benchmarks.paper import RESULTS, imfl
 from imfl_pl import export_labels
 from imfl_pl.items import content_id
 from imfl_pl.results.corrections import import_file
-from imfl_pl.tables import read_table, write_table
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.write import write_table
 
 CORRECTIONS = RESULTS / "method-corrections.csv"
 BINS = 10

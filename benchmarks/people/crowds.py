@@ -21,7 +21,7 @@ from imfl_pl.items import Answer, Item, Question, content_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from imfl_pl.rounds.judging import RunEvidence
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.people import People
 
 TABLE = RESULTS / "people-crowds.csv"

@@ -17,7 +17,7 @@ from benchmarks.paper import RESULTS
 from benchmarks.people.quality import case, page
 from benchmarks.people.visitor import Visitor
 from benchmarks.students.common import Row, parser
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 TABLE = RESULTS / "people-waits.csv"
 STUDENT = {"class_path": "LoRAModule", "init_args": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"}}

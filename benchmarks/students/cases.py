@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.method.runs import Config, replaying, shared_config, stacked
 from benchmarks.method.sets import SETS, Rows
 from benchmarks.students.common import fitted
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 ENCODER = "all-MiniLM-L6-v2"
 HUMAN = 200

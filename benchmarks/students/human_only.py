@@ -13,7 +13,7 @@ from benchmarks.method.sets import SETS
 from benchmarks.students.common import Row, both_students, measure_once, parser, rows_of
 from imfl_pl import Classification
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 NAMES = ("banking77-official", "phrasebank-75", "fomc", "banking77-numbered")
 HUMAN = 200

@@ -14,8 +14,8 @@ from benchmarks.students.cases import ENCODER, SOURCES, Case, finished
 from benchmarks.students.common import Row, measure_once, parser
 from imfl_pl import Predictor
 from imfl_pl.pool.saved_rows import load_rows
-from imfl_pl.run import RunFolder
-from imfl_pl.tables import read_table
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.tables.read import read_table
 
 TABLE = "probabilities"
 METHODS = ("default", "no-llm")

@@ -20,9 +20,9 @@ from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders.recipe import Recipe, best_recipe
 from imfl_pl.pool.saved_rows import load_rows
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.shipping.predict import Model
-from imfl_pl.tables import write_table
+from imfl_pl.tables.write import write_table
 
 Figures = Iterator[tuple[str, float]]
 _TIMED_TEXTS, _REPEATS = 256, 3

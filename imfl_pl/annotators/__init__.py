@@ -1,7 +1,6 @@
 """Sources of labels: people, LLMs and recordings."""
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.annotators.examples import Retrieval, Shot, choose_examples
 from imfl_pl.annotators.gold import GoldLabels
 from imfl_pl.annotators.label_studio import LabelStudio
 from imfl_pl.annotators.local import LocalAnnotator
@@ -12,5 +11,5 @@ from imfl_pl.annotators.terminal import Terminal
 
 __all__ = [
     "Annotator", "GoldLabels", "Job", "LabelStudio", "LocalAnnotator", "OpenAIAnnotator", "ReplayAnnotator",
-    "Retrieval", "Sheet", "Shot", "Terminal", "choose_examples",
+    "Sheet", "Terminal",
 ]  # fmt: skip

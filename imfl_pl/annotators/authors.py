@@ -8,7 +8,7 @@ from pathlib import Path
 from imfl_pl.annotators.base import Annotator
 from imfl_pl.annotators.replay import ReplayAnnotator
 from imfl_pl.items import Answer
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.tasks import Task
 
 

@@ -15,8 +15,8 @@ from imfl_pl.annotators.sdk_client import without_secrets
 from imfl_pl.annotators.wallet import Prices
 from imfl_pl.console import say
 from imfl_pl.errors import RunStopped
-from imfl_pl.run import Ledger
 from imfl_pl.run.batches import Batch, open_batches, save_batch
+from imfl_pl.run.ledger import Ledger
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NEVER_RUN = ("batch_expired", "batch_cancelled")

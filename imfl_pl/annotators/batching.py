@@ -15,8 +15,8 @@ from imfl_pl.annotators.dispatch import Dispatch, OnlyBatches
 from imfl_pl.console import say
 from imfl_pl.errors import OverBudget, RunStopped, Waiting
 from imfl_pl.items import Answer, Question
-from imfl_pl.run import Ledger
 from imfl_pl.run.batches import Batch, all_batches, open_batches, save_batch
+from imfl_pl.run.ledger import Ledger
 
 if TYPE_CHECKING:
     from imfl_pl.annotators.openai import OpenAIAnnotator

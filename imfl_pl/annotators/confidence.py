@@ -3,7 +3,7 @@
 import re
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables import Table
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
 _NUMBER = re.compile(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)", re.I)

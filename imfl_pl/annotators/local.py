@@ -10,8 +10,12 @@ from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.console import progress
 from imfl_pl.errors import RunStopped, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
-from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, Seq2SeqScorer
-from imfl_pl.pool import Pool, TextLimit
+from imfl_pl.lm import LanguageModel, PromptEncoder
+from imfl_pl.lm.hardware import Precision
+from imfl_pl.lm.prompts import PromptFormat
+from imfl_pl.lm.seq2seq import Seq2SeqScorer
+from imfl_pl.pool import Pool
+from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.tasks import Task
 
 _SAVED_EVERY = 32

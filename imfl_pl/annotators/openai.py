@@ -19,8 +19,8 @@ from imfl_pl.annotators.wallet import Prices, Wallet
 from imfl_pl.console import progress, remark, say
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Answer, Item, Prompt, Reply, transcript as transcript
-from imfl_pl.pool import Pool, TextLimit
-from imfl_pl.pool.text_limits import start_and_end
+from imfl_pl.pool import Pool
+from imfl_pl.pool.text_limits import TextLimit, start_and_end
 from imfl_pl.tasks import Task
 
 BYTES_A_TOKEN = 4  # typical of English

@@ -10,7 +10,9 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.labelled_files import read_items
-from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table
+from imfl_pl.tables.cells import labels_in
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.thinking import without_reasoning
 

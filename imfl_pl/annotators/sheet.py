@@ -8,7 +8,7 @@ from typing import Literal
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.items import Answer, Question
 from imfl_pl.launch import login_name
-from imfl_pl.pool import TextLimit
+from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.run.people import People
 from imfl_pl.run.revisions import edited
 from imfl_pl.run.sheet_reader import (
@@ -22,7 +22,9 @@ from imfl_pl.run.sheet_reader import (
     sheet_stem,
     skip_word,
 )
-from imfl_pl.tables import FileFormat, column_key, write_table, write_whole
+from imfl_pl.tables.table import FileFormat, column_key
+from imfl_pl.tables.whole import write_whole
+from imfl_pl.tables.write import write_table
 
 _SKIPS_LEFT_EMPTY = "Its row is left empty, as are rows like it."
 _SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from imfl_pl.items import Question, Reply
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 
 CACHE_WRITE_RATE = 1.25  # times the price of input, at OpenAI and Anthropic
 BATCH_RATE = 0.5  # times every price

@@ -10,7 +10,7 @@ from imfl_pl.guarantee.bets import Stakes
 from imfl_pl.guarantee.proof import Proof
 from imfl_pl.items import Answer, Item
 from imfl_pl.pool.keys import id_key, text_key
-from imfl_pl.rounds import Run
+from imfl_pl.rounds.run import Run
 from imfl_pl.run.freshness import changes_outdating_answers, expert_changes, in_words
 from imfl_pl.run.packed import packed, unpacked
 

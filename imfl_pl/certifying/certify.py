@@ -12,15 +12,16 @@ from imfl_pl.certifying.final_file import write_final_file
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.intervals import require_share
-from imfl_pl.rounds import DEFAULT_RUN_DIR, working_on
 from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, working_on
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.run import RunFolder, is_waiting
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import basis_now
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.run.results import Certified
 from imfl_pl.run.stamps import Stamp
-from imfl_pl.tables import check_output
+from imfl_pl.run.status import is_waiting
+from imfl_pl.tables.write import check_output
 
 
 def certify(

@@ -16,11 +16,11 @@ from imfl_pl.console import say
 from imfl_pl.errors import OverBudget
 from imfl_pl.guarantee.proof import Goal, Proof
 from imfl_pl.items import Question, Source
-from imfl_pl.rounds import Run
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.checking import Checking
+from imfl_pl.rounds.run import Run
 from imfl_pl.run.cap import standing_cap
-from imfl_pl.students import Predict
+from imfl_pl.students.prediction import Predict
 
 _PRICED = 200  # texts
 _AT_THE_LIMIT = "They are the last that --max_human allows."

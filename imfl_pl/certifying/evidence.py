@@ -7,7 +7,7 @@ import numpy as np
 
 from imfl_pl.fusion.calibration import likeliest_slip, with_slips
 from imfl_pl.items import Item
-from imfl_pl.rounds import Run
+from imfl_pl.rounds.run import Run
 
 # Each is also the `label_source` of a row that keeps such a label. Where several agree, the first is named.
 KINDS = EARLIER, COLLEAGUE, INITIAL, TEST_SET = ("earlier task", "colleague", "initial", "test set")

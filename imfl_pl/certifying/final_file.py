@@ -16,7 +16,7 @@ from imfl_pl.results.certified_labels import CERTIFIED, COLUMNS, DIGITS, record_
 from imfl_pl.results.export import HOW_TO_REVIEW
 from imfl_pl.results.file_predictor import with_added_columns
 from imfl_pl.run.output_file import OutputFile
-from imfl_pl.tables import read_long
+from imfl_pl.tables.read import read_long
 
 
 def label_sources(book: Book, proof: Proof, final: np.ndarray) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 from imfl_pl.annotators import Annotator
 from imfl_pl.annotators.price import Price
 from imfl_pl.guarantee.proof import Goal, Proof
-from imfl_pl.rounds import Run
+from imfl_pl.rounds.run import Run
 
 _REQUESTS_A_LABEL = 500  # that are worth buying to spare the person one
 _DOUBT_LEFT = 0.5  # of a text's, once the LLM has answered

@@ -9,18 +9,21 @@ from lightning.pytorch import LightningModule
 from imfl_pl.certifying.book import EMPTY
 from imfl_pl.certifying.evidence import overturned, peoples_evidence, weighed
 from imfl_pl.console import progress, remark
-from imfl_pl.fusion import Evidence, Judge, smoothed
+from imfl_pl.fusion.evidence import Evidence
+from imfl_pl.fusion.judge import Judge
+from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item, Source
-from imfl_pl.pool import Pool, draw
+from imfl_pl.pool import Pool
+from imfl_pl.pool.pool import draw
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.rounds import Run
 from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import LIKELY, Junk
+from imfl_pl.rounds.run import Run
 from imfl_pl.run.handover import handed_over
-from imfl_pl.students import traits_of
-from imfl_pl.tables import write_whole
+from imfl_pl.students.prediction import traits_of
+from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks.decisions import on_offer
 
 PART = 4000  # texts

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.quick_check import given_settings
-from imfl_pl.run import RunFolder
 from imfl_pl.run.cap import keep_cap
+from imfl_pl.run.folder import RunFolder
 
 if TYPE_CHECKING:
     from imfl_pl.cli.settings import Settings

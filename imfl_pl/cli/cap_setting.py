@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from imfl_pl.cli.quick_check import settings_in
-from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.cap import NO_CAP, standing_cap
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 
 _FLAG = "--budget.max_usd"
 _SAVED, _GIVEN = "saved", "given"  # the run's own config, and any other

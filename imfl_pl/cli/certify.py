@@ -13,7 +13,7 @@ from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import run_parser
 from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import printable, say
-from imfl_pl.run import read_status
+from imfl_pl.run.status import read_status
 
 
 def main(arguments: list[str]) -> int:

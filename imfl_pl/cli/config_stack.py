@@ -7,7 +7,8 @@ from typing import Any
 
 from imfl_pl.cli.config_files import find_config, is_text_key, load_yaml, read_config
 from imfl_pl.errors import InputError
-from imfl_pl.run import RunFolder, with_paths_found
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.saved_keys import without_default_keys
 
 

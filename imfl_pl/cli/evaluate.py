@@ -17,11 +17,11 @@ from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import is_muted, printable, say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.intervals import require_share
-from imfl_pl.run import read_status
-from imfl_pl.tables import FileFormat
+from imfl_pl.run.status import read_status
+from imfl_pl.tables.table import FileFormat
 
 if TYPE_CHECKING:
-    from imfl_pl.evaluation import Evaluation
+    from imfl_pl.evaluation.figures import Evaluation
 
 
 def main(arguments: list[str]) -> int:

@@ -2,7 +2,7 @@
 
 from imfl_pl.cli.settings import Settings
 from imfl_pl.console import say
-from imfl_pl.loop import fit_rounds
+from imfl_pl.loop.fit import fit_rounds
 
 
 def main(arguments: list[str]) -> int:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 
 from imfl_pl.errors import InputError, listed
-from imfl_pl.tables import Table, column_key, labels_in, listed_in
+from imfl_pl.tables.cells import labels_in, listed_in
 from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED
+from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks.names import spelling
 
 KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")

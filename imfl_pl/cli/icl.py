@@ -10,8 +10,10 @@ from imfl_pl.cli.options import add_input_options, stated_format
 from imfl_pl.cli.quick_check import format_of_pool, quick_check
 from imfl_pl.console import printable, say, unsaid
 from imfl_pl.errors import InputError
-from imfl_pl.run import RunFolder, summarise
-from imfl_pl.tables import FileFormat, read_long, read_long_like
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.status import summarise
+from imfl_pl.tables.read import read_long, read_long_like
+from imfl_pl.tables.table import FileFormat
 
 if TYPE_CHECKING:
     from imfl_pl.icl import PromptedModel

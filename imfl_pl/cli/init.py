@@ -22,13 +22,16 @@ from imfl_pl.encoders.limit import encoder_for, encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item
-from imfl_pl.pool import Sources
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
+from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, lines_about
-from imfl_pl.run import Ledger
-from imfl_pl.tables import Table, read_table, texts_of, write_whole
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.other_tools import DOCCANO
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import Table
+from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Task
 
 _TEST_FRACTION = 0.2

@@ -14,9 +14,12 @@ from imfl_pl.cli.config_stack import located
 from imfl_pl.cli.quick_check import given_settings, quick_check
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.run import RunFolder
-from imfl_pl.tables import FileFormat, read_table, texts_of, write_whole
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.tables.cells import texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.text_files import read_text
+from imfl_pl.tables.whole import write_whole
 
 _HOLDOUT = 40
 _ROWS_SHOWN = 3

@@ -16,18 +16,21 @@ from imfl_pl.cli import init
 from imfl_pl.cli.settings import Settings
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.loop import fit_rounds
 from imfl_pl.loop.evaluating import evaluate
+from imfl_pl.loop.fit import fit_rounds
 from imfl_pl.page.worker import Job
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
-from imfl_pl.run import Ledger, RunFolder, open_round, read_status
+from imfl_pl.run.budget import open_round
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import basis_now, quoted_finding, standing_evaluation
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.moved_paths import found_again
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.run.results import Download
 from imfl_pl.run.stamps import Stamp
+from imfl_pl.run.status import read_status
 from imfl_pl.students import LoRAModule
 
 Tell = Callable[..., None]

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from imfl_pl.tables import FileFormat
+from imfl_pl.tables.table import FileFormat
 
 
 def run_parser(command: str, description: str | None) -> argparse.ArgumentParser:

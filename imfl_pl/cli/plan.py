@@ -18,13 +18,14 @@ from imfl_pl.cli.settings import Settings
 from imfl_pl.console import dollars, printable
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import Prompt
-from imfl_pl.prompting import frozen_model
-from imfl_pl.rounds import Run
+from imfl_pl.prompting.models import frozen_model
 from imfl_pl.rounds.all_texts import lines_about, texts_left
 from imfl_pl.rounds.ceiling import Ceiling, requests_to_come, reserved_for_each
 from imfl_pl.rounds.cut_texts import reading_lines
-from imfl_pl.run import Budget, RunFolder
+from imfl_pl.rounds.run import Run
 from imfl_pl.run.cap import as_limit, standing_cap
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.state import Budget
 from imfl_pl.students import EmbeddingProbe
 
 _SAMPLE = 200

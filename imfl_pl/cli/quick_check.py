@@ -19,11 +19,11 @@ from imfl_pl.cli.signatures import arguments_of
 from imfl_pl.console import unsaid
 from imfl_pl.errors import InputError, MissingColumn, nearest
 from imfl_pl.launch import was_launched
-from imfl_pl.pool import Sources
 from imfl_pl.pool.dataset import read_dataset
-from imfl_pl.run import Ledger
-from imfl_pl.tables import FileFormat, read_long
-from imfl_pl.tables.table import OverLimit
+from imfl_pl.pool.sources import Sources
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tables.read import read_long
+from imfl_pl.tables.table import FileFormat, OverLimit
 
 SECTIONS = {
     "data": "ActiveDataModule", "trainer": "Trainer", "icl": "Prompting",

@@ -30,10 +30,10 @@ from imfl_pl.errors import InputError
 from imfl_pl.experiments import Setup
 from imfl_pl.icl import Prompting, Selection
 from imfl_pl.items import Source
-from imfl_pl.loop import default_trainer
+from imfl_pl.loop.fit import default_trainer
 from imfl_pl.loop.rounds_cli import without_parser_deprecations
-from imfl_pl.prompting import frozen_model
-from imfl_pl.run import Status
+from imfl_pl.prompting.models import frozen_model
+from imfl_pl.run.status import Status
 from imfl_pl.selection import Selector
 
 _CALLBACKS: dict[str, type[Callback]] = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}

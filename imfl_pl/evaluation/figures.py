@@ -12,7 +12,7 @@ from imfl_pl.results.threshold import DIGITS, Ranking, Threshold
 from imfl_pl.tasks import Task
 
 if TYPE_CHECKING:
-    from imfl_pl.students import Prediction
+    from imfl_pl.students.prediction import Prediction
 
 PRECISIONS = (0.7, 0.8, 0.9, 0.95, 0.99)
 Way = Literal["student", "llm", "both"]

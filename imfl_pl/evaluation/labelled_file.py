@@ -16,19 +16,20 @@ from imfl_pl.evaluation.saving import count_look, save
 from imfl_pl.intervals import require_share
 from imfl_pl.items import Item, content_id
 from imfl_pl.launch import stopping_when_killed
-from imfl_pl.pool import draw
 from imfl_pl.pool.labelled_files import true_labels
 from imfl_pl.pool.near_copies import originals
+from imfl_pl.pool.pool import draw
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.edited_predictions import number_in
 from imfl_pl.results.file_columns import FileColumns
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import basis_now, changes_to_learn, in_words
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.stamps import Stamp
-from imfl_pl.tables import FileFormat, Table, column_key
 from imfl_pl.tables.spool import batched
+from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.form import Unmarked
 

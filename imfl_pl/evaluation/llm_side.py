@@ -15,7 +15,7 @@ from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.runs_llm import RunsLLM, annotation_of
 from imfl_pl.results.weighing import LEAST_GAIN, Weighing
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 
 MOST_COMPARED = 2000  # texts of a labelled file, so that a long one does not take the LLM all day
 _MOST_MISSING = 0.05  # of the texts. The LLM's answers in the rounds are to close calls, and so no fair sample

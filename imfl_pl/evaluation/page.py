@@ -18,7 +18,7 @@ from imfl_pl.evaluation import wording
 from imfl_pl.evaluation.figures import Evaluation, Marked
 from imfl_pl.intervals import exact_interval
 from imfl_pl.results.threshold import Ranking, percent
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.tasks import Task
 

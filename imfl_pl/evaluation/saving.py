@@ -9,9 +9,9 @@ from imfl_pl.evaluation import wording
 from imfl_pl.evaluation.figures import Evaluation, Marked
 from imfl_pl.evaluation.page import OTHER_PAGE, PAGE, PageRequest, write_page
 from imfl_pl.items import content_id
-from imfl_pl.run import Ledger
 from imfl_pl.run.freshness import standing_evaluation, would_stand
 from imfl_pl.run.handover import handed_over
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.run.results import Basis, Evaluated
 from imfl_pl.run.stamps import Stamp

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Question
-from imfl_pl.pool import draw
-from imfl_pl.rounds import Run
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.evaluating import Evaluating
+from imfl_pl.rounds.run import Run
 
 LEAST_ITEMS = 10
 _NEARLY_ALL = 0.98  # of the pool, so that the rows with no gold label could move no figure by over two points

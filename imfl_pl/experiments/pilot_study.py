@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator, Retrieval, Shot, choose_examples
+from imfl_pl.annotators import Annotator, Job, OpenAIAnnotator
+from imfl_pl.annotators.examples import Retrieval, Shot, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.experiments.pilot_items import LEAST_ITEMS, how_to_get_random_labels, pilot_items
@@ -14,8 +15,9 @@ from imfl_pl.experiments.pilot_report import Pilot, Trial
 from imfl_pl.experiments.setup import Setup
 from imfl_pl.items import Item
 from imfl_pl.pool import Pool
-from imfl_pl.run import Ledger, RunFolder
 from imfl_pl.run.cap import PILOT, keep_cap, pilot_limit
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 
 _NEIGHBOURS = 5
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.tables.write import write_in_format
 

@@ -11,8 +11,9 @@ from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.icl import Selection
-from imfl_pl.rounds import Tuning
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.rounds.tuning import Tuning
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 
 
 @dataclass(frozen=True)

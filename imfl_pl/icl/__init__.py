@@ -5,7 +5,7 @@ from imfl_pl.icl.latent_concept import LatentConcept
 from imfl_pl.icl.learned_policy import LearnedPolicy
 from imfl_pl.icl.prompted import PromptedModel, prompted_model
 from imfl_pl.icl.selecting import Selection, select_examples
-from imfl_pl.prompting import Prompting
+from imfl_pl.prompting.few_shot import Prompting
 
 __all__ = [
     "BestOfN", "LatentConcept", "LearnedPolicy", "PromptedModel", "Prompting", "Selection", "prompted_model",

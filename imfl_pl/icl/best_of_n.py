@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.errors import require_at_least
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import Item
-from imfl_pl.prompting import Prompter
+from imfl_pl.prompting.base import Prompter
 from imfl_pl.tasks import Task
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import entropy
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.console import progress
 from imfl_pl.icl.learner import Study
 from imfl_pl.items import Item
 from imfl_pl.lm.perplexity import perplexities
 from imfl_pl.prompting.local import LocalPrompter
-from imfl_pl.tables import write_whole
+from imfl_pl.tables.whole import write_whole
 
 STATE_WIDTH = 2
 ACTION_WIDTH = 5

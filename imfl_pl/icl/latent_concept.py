@@ -9,18 +9,19 @@ import numpy as np
 from scipy.special import softmax
 from torch.utils.data import DataLoader, RandomSampler
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.icl.concept_tokens import ConceptTokens, TokenPair
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import Item
 from imfl_pl.lm import PromptEncoder
 from imfl_pl.lm.prompts import Tokens
-from imfl_pl.prompting import Prompter
+from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.selection.base import lowest_first
 from imfl_pl.students import weights
-from imfl_pl.tables import labels_in, read_table, texts_of
+from imfl_pl.tables.cells import labels_in, texts_of
+from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
 
 MOST_REORDERED = 5

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.icl import episodes
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.icl.q_learning import QLearning, QNetwork, Replay
 from imfl_pl.items import Item
-from imfl_pl.prompting import Prompter
+from imfl_pl.prompting.base import Prompter
 from imfl_pl.students import weights
 from imfl_pl.tasks import Task
 

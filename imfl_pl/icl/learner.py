@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from lightning.pytorch import Trainer, seed_everything
 
-from imfl_pl.annotators import Shot
+from imfl_pl.annotators.examples import Shot
 from imfl_pl.callbacks.curves import ContinuingLogger
 from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
-from imfl_pl.prompting import FewShot, Prompter, Prompting
-from imfl_pl.prompting.base import OpenRun
+from imfl_pl.prompting.base import OpenRun, Prompter
+from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.selection import Candidates, Picks, Selector
 from imfl_pl.tasks import Task
 

@@ -12,8 +12,7 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
 from imfl_pl.lm import chat
 from imfl_pl.lm.chat import SLOT
-from imfl_pl.pool import TextLimit
-from imfl_pl.pool.text_limits import GAP
+from imfl_pl.pool.text_limits import GAP, TextLimit
 
 PromptFormat = Literal["auto", "chat", "dolly", "plain"]
 Tokens = tuple[int, ...]

@@ -7,8 +7,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
-from imfl_pl.evaluation import Evaluation, Marked, measure, wording
-from imfl_pl.evaluation.figures import said
+from imfl_pl.evaluation import wording
+from imfl_pl.evaluation.figures import Evaluation, Marked, measure, said
 from imfl_pl.evaluation.llm_side import LLMSide
 from imfl_pl.evaluation.page import PageRequest, page_request
 from imfl_pl.evaluation.saving import count_look, save
@@ -22,15 +22,20 @@ from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.runs_llm import RunsLLM
 from imfl_pl.results.saved_student import SavedStudent
-from imfl_pl.rounds import DEFAULT_RUN_DIR, Run, Tuning
 from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.evaluating import Evaluating, Sample
 from imfl_pl.rounds.fit_plan import describe_student
-from imfl_pl.run import Ledger, RunFolder, is_waiting
+from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
+from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.tuning import Tuning
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import basis_now
 from imfl_pl.run.handover import handed_over
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.packed import packed, unpacked
-from imfl_pl.students import Prediction, Student, weights
+from imfl_pl.run.status import is_waiting
+from imfl_pl.students import Student, weights
+from imfl_pl.students.prediction import Prediction
 
 _MUCH_OF_THE_POOL = 0.25
 _NOTICEABLE = 0.05  # the share of the training texts that a stand-in lacks, from which it is noticeably weaker

@@ -12,9 +12,9 @@ from lightning.pytorch.loggers import Logger
 
 from imfl_pl.callbacks.steps import RoundCallback
 from imfl_pl.errors import InputError
-from imfl_pl.loop import fit_rounds
-from imfl_pl.rounds import DEFAULT_RUN_DIR
-from imfl_pl.run import Status
+from imfl_pl.loop.fit import fit_rounds
+from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
+from imfl_pl.run.status import Status
 
 _SHARED_BY_FITS = (LightningModule, LightningDataModule, Logger, RoundCallback)
 

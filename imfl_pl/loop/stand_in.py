@@ -13,14 +13,17 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.near_copies import originals
-from imfl_pl.rounds import FitPlanner, Run, Tuning
+from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe
+from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import first_weights
 from imfl_pl.rounds.temperature import student_temperature
-from imfl_pl.run import Fit
+from imfl_pl.rounds.tuning import Tuning
 from imfl_pl.run.handover import handed_over
-from imfl_pl.students import Prediction, Student, traits_of, weights
+from imfl_pl.run.ledger import Fit
+from imfl_pl.students import Student, weights
+from imfl_pl.students.prediction import Prediction, traits_of
 from imfl_pl.team import Team
 
 # The share of the training texts that one stand-in may lack, and the most stand-ins that are fitted for that.

@@ -8,7 +8,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import CHECKS, Answer, Item, Purpose, Question
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Standing, Turn
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.revisions import PAGE
 from imfl_pl.run.sheet_reader import VIA as SHEETS
 

@@ -4,9 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 from imfl_pl.page.site import Site
-from imfl_pl.run import Ledger, Report, open_round, summarise
 from imfl_pl.run.advice import about_certifying, about_evaluating, about_rounds
+from imfl_pl.run.budget import open_round
 from imfl_pl.run.freshness import changes_since, standing_evaluation
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.report import Report
+from imfl_pl.run.status import summarise
 
 _IN_THE_PAGES_WORDS = {
     "he student": "he model",

@@ -26,7 +26,7 @@ from imfl_pl.page.desk import Conflict
 from imfl_pl.page.guard import MOST_BYTES, Address, Guard
 from imfl_pl.page.links import Links
 from imfl_pl.page.site import Config, NotReady, Site
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.locks import holding
 
 DEFAULT_PORT = 8642

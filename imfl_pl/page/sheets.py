@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from imfl_pl import console
 from imfl_pl.errors import InputError
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.sheet_reader import SheetReader, sheet_paths
 
 _LOOKS_EVERY = 0.5  # seconds

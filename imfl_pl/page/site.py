@@ -18,12 +18,16 @@ from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Job, Worker
 from imfl_pl.pool import Pool
 from imfl_pl.pool.continuity import record_task
-from imfl_pl.run import Ledger, RunFolder, open_round
+from imfl_pl.run.budget import open_round
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.people import People, checked_overlap
 from imfl_pl.run.people_changes import record_people, with_names, with_new_name
 from imfl_pl.run.sheet_reader import SheetReader
-from imfl_pl.tables import FileFormat, write_whole
-from imfl_pl.tasks import Classification, Task, build_task
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.whole import write_whole
+from imfl_pl.tasks import Classification, Task
+from imfl_pl.tasks.base import build_task
 from imfl_pl.tasks.names import spelling
 
 

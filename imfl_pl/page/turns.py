@@ -9,8 +9,8 @@ from itertools import chain
 from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Question
 from imfl_pl.page.worker import News
 from imfl_pl.pool import Pool
-from imfl_pl.run import Ledger, open_round
-from imfl_pl.run.budget import waiting_questions
+from imfl_pl.run.budget import open_round, waiting_questions
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.people import FOR_THE_EXPERT
 
 _AWAY_AFTER = 90  # seconds with no word from a person's page. A browser wakes a hidden tab once a minute

@@ -16,7 +16,7 @@ from imfl_pl.console import remark
 from imfl_pl.pool.arrow_rows import arrow_writer, mapped
 from imfl_pl.pool.rows import Rows
 from imfl_pl.run.stamps import file_digest
-from imfl_pl.tables import LongTable
+from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import MOST_BYTES
 
 _LAYOUT = 2  # raise it when the columns, or the way that a file is read, change

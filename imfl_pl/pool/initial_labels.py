@@ -12,8 +12,9 @@ from imfl_pl.pool.labelled_files import given_labels, read_labelled
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.sources import Sources
-from imfl_pl.run import RunFolder
-from imfl_pl.tables import Table, read_like
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.tables.read import read_like
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
 _OF_AN_EXPORT = ("round", "annotator", "llm_label", "exported_label")

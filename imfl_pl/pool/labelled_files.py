@@ -7,10 +7,11 @@ from typing import TypeVar
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import LabelledSet
-from imfl_pl.tables import LongTable, Table, labels_in
+from imfl_pl.pool.pool import LabelledSet
+from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.other_tools import ANSWERED, REJECTED
-from imfl_pl.tables.table import OverLimit
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import OverLimit, Table
 from imfl_pl.tasks import Classification, Task
 from imfl_pl.tasks.classification import MOST_LABELS
 

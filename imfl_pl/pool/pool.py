@@ -15,7 +15,7 @@ import numpy as np
 from imfl_pl.items import Item
 from imfl_pl.pool.arrow_rows import arrow_writer, cells_of, make_batch, mapped
 from imfl_pl.pool.keys import Lookup, id_key, text_key
-from imfl_pl.tables import write_whole
+from imfl_pl.tables.whole import write_whole
 
 _MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
 MUCH_REPEATED = 5  # times a usual text's rows

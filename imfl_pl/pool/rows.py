@@ -10,11 +10,13 @@ import pyarrow
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import Pool, PoolRow
+from imfl_pl.pool import Pool
 from imfl_pl.pool.arrow_rows import cells_of, make_batch
 from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, text_key
+from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.same_text import id_with_context, ids_of_variants
-from imfl_pl.tables import Table, labels_in
+from imfl_pl.tables.cells import labels_in
+from imfl_pl.tables.table import Table
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)

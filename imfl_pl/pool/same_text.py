@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id, spellings_of_id
-from imfl_pl.tables import Table
+from imfl_pl.tables.table import Table
 
 
 def id_with_context(item: Item) -> str:

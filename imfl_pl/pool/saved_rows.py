@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.pool import PoolRow
 from imfl_pl.pool.arrow_rows import arrow_writer, cells_of, mapped
 from imfl_pl.pool.keys import id_key
+from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.sources import Sources
-from imfl_pl.run import Ledger, RunFolder, Scope, fixed_labels, with_paths_found
-from imfl_pl.run.moved_paths import found_again
+from imfl_pl.run.advice import fixed_labels
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.moved_paths import found_again, with_paths_found
+from imfl_pl.run.results import Scope
 from imfl_pl.run.stamps import file_digest
-from imfl_pl.tables import FileFormat, write_whole
 from imfl_pl.tables.spool import batched
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.whole import write_whole
 
 if TYPE_CHECKING:
     from imfl_pl.pool.rows import Rows

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables import FileFormat, column_key
+from imfl_pl.tables.table import FileFormat, column_key
 from imfl_pl.tasks import Task
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from imfl_pl.annotators import Retrieval, Shot, choose_examples
+from imfl_pl.annotators.examples import Retrieval, Shot, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.items import Item, Prompt
-from imfl_pl.lm import AnswerScores
+from imfl_pl.lm.model import AnswerScores
 from imfl_pl.prompting.base import Guess, Prompter, Query
 from imfl_pl.tasks import Task
 

@@ -8,7 +8,7 @@ import numpy as np
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
 from imfl_pl.pool.keys import id_key, text_key
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.packed import packed, unpacked
 
 CERTIFIED = "final_label"

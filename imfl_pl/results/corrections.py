@@ -11,11 +11,11 @@ from imfl_pl.launch import login_name
 from imfl_pl.results.certified_labels import CERTIFIED
 from imfl_pl.results.edited_file import EditedFile, EditedRow
 from imfl_pl.results.taken_edits import is_wholly_taken
-from imfl_pl.run import RunFolder
 from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.stamps import file_digest
 from imfl_pl.run.written_files import WrittenFiles
-from imfl_pl.tables import FileFormat
+from imfl_pl.tables.table import FileFormat
 
 _MOST_NAMED = 5
 

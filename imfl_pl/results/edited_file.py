@@ -16,9 +16,11 @@ from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, Written, labels_as_certified
 from imfl_pl.results.export import AS_EXPORTED
 from imfl_pl.results.weighed_labels import PREDICTED_BY
-from imfl_pl.run import Ledger, RunFolder
-from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
-from imfl_pl.tables.table import OverLimit
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tables.cells import labels_in, texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat, OverLimit, Table, column_key
 
 
 @dataclass(frozen=True)

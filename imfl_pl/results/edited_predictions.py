@@ -10,7 +10,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.results.certified_labels import Written
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.weighed_labels import STUDENT, STUDENT_AND_LLM, WeighedLabel, noted_for
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 
 _ROWS_TRIED = 32
 _SAME, _NEAR = 1e-4, 0.01  # median gaps in confidence: the same arithmetic, and that of another machine or batch

@@ -11,10 +11,12 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Answer
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.results.own_columns import OwnColumns
-from imfl_pl.run import Ledger, RunFolder, fixed_labels
+from imfl_pl.run.advice import fixed_labels
 from imfl_pl.run.agreement import disagreements
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.output_file import OutputFile
-from imfl_pl.tables import check_output
+from imfl_pl.tables.write import check_output
 
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
 FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from imfl_pl.pool.llm_columns import Said, read_cell, saved_formats
-from imfl_pl.run import Ledger
-from imfl_pl.tables import LongTable, Table
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
 SaidByAuthor = dict[str, list[Said | None]]  # with an entry for each text

@@ -10,26 +10,21 @@ from typing import Any
 from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id
-from imfl_pl.pool import LabelledSet, TextLimit
 from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
 from imfl_pl.pool.near_copies import without_copies
+from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.same_text import has_context_of
-from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
+from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, TextLimit, lines_about
 from imfl_pl.results.export import HOW_TO_REVIEW
 from imfl_pl.results.threshold import DIGITS
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.label_scores import label_scores
 from imfl_pl.run.output_file import OutputFile
 from imfl_pl.run.report import label_lines
-from imfl_pl.tables import (
-    FileFormat,
-    LongTable,
-    Table,
-    check_output,
-    column_key,
-    read_long,
-    read_long_like,
-)
+from imfl_pl.tables.read import read_long, read_long_like
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import FileFormat, Table, column_key
+from imfl_pl.tables.write import check_output
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.form import Unmarked
 

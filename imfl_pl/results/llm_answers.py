@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from imfl_pl.items import Item, Question, content_id
 from imfl_pl.pool.llm_columns import Said
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 
 
 class LLMAnswers:

@@ -6,11 +6,13 @@ from typing import Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.pool import PoolRow, Sources
 from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.saved_rows import recorded_sources
-from imfl_pl.run import Ledger
-from imfl_pl.tables import Table, column_key, read_long
+from imfl_pl.pool.sources import Sources
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tables.read import read_long
+from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import Task
 
 INPUT = " (input)"

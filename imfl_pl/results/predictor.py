@@ -18,9 +18,8 @@ from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import TextLimit
 from imfl_pl.pool.labelled_files import batches_for
-from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
 from imfl_pl.results.decisions import likeliest
 from imfl_pl.results.file_columns import FileColumns
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
@@ -28,17 +27,17 @@ from imfl_pl.results.promise import Promise, Promises
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.results.threshold import Threshold
 from imfl_pl.results.weighed_labels import PREDICTED_BY, STUDENT, STUDENT_AND_LLM, WeighedLabels
-from imfl_pl.run import Ledger
-from imfl_pl.tables import FileFormat
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.tables.spool import batched
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import require_empty, write_whole_folder
-from imfl_pl.tasks import build_task
+from imfl_pl.tasks.base import build_task
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
     from imfl_pl.results.unswayed import Unswayed
-    from imfl_pl.students import Prediction
+    from imfl_pl.students.prediction import Prediction
 
 
 class Predictor(SavedStudent, FilePredictor):

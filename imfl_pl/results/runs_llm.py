@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, ReplayAnnotator, choose_examples
+from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, ReplayAnnotator
 from imfl_pl.annotators.authors import name_of_llm
+from imfl_pl.annotators.examples import choose_examples
 from imfl_pl.annotators.price import MOST_REQUESTS, Price, price_of
 from imfl_pl.console import dollars, say, unsaid
 from imfl_pl.device import running_on
@@ -18,9 +19,11 @@ from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.saved_student import SavedStudent
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.run import Ledger, RunFolder, with_paths_found
 from imfl_pl.run.agreement import undisputed_examples
 from imfl_pl.run.cap import keep_cap, spending_limit, standing_cap
+from imfl_pl.run.folder import RunFolder
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.moved_paths import with_paths_found
 from imfl_pl.run.saved_keys import without_default_keys
 
 _USD_WITH_NO_CAP = 1.0  # that one command may spend

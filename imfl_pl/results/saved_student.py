@@ -10,10 +10,12 @@ from imfl_pl.console import remark, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, content_id
 from imfl_pl.pool.saved_sample import sample_texts
-from imfl_pl.run import Ledger, RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import changes_since, changes_to_learn, in_words
 from imfl_pl.run.handover import every_student, handed_over, notice_of, student_after
-from imfl_pl.tasks import MultipleChoice, Task, build_task
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.tasks import MultipleChoice, Task
+from imfl_pl.tasks.base import build_task
 
 if TYPE_CHECKING:
     from imfl_pl.embeddings import Embedder

@@ -14,12 +14,13 @@ from imfl_pl.errors import InputError
 from imfl_pl.fusion.calibration import tempered
 from imfl_pl.fusion.pair import calibrated
 from imfl_pl.items import Answer, Item, content_id
-from imfl_pl.pool import Pool, draw
+from imfl_pl.pool import Pool
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.judging import RunEvidence
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.provenance import provenance
 from imfl_pl.students.head import fitted_head
-from imfl_pl.tables import write_whole
+from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks.decisions import choices_of, on_offer
 
 if TYPE_CHECKING:

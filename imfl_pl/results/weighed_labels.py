@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imfl_pl.pool.keys import text_key
-from imfl_pl.run import RunFolder
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.packed import packed, unpacked
 from imfl_pl.run.written_files import WrittenFiles
 

@@ -8,8 +8,10 @@ from lightning.pytorch import LightningModule
 from imfl_pl.annotators import Annotator
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import SOURCES, Purpose
-from imfl_pl.pool import draw
-from imfl_pl.prompting import Prompter, Prompting, frozen_model, prompter_of_selector
+from imfl_pl.pool.pool import draw
+from imfl_pl.prompting.base import Prompter
+from imfl_pl.prompting.few_shot import Prompting
+from imfl_pl.prompting.models import frozen_model, prompter_of_selector
 from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
 from imfl_pl.rounds.ask import Ask, Batch
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
@@ -18,11 +20,10 @@ from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import open_round
-from imfl_pl.run.budget import skips_not_replaced
+from imfl_pl.run.budget import open_round, skips_not_replaced
 from imfl_pl.selection import EEQ, Candidates, Random, Review, Selector
 from imfl_pl.selection.base import among, require_fair
-from imfl_pl.students import Predict
+from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 
 AUDIT_SHARE = 0.1

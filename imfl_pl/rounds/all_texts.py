@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imfl_pl.console import say
-from imfl_pl.pool import draw
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import Ledger, open_round
 from imfl_pl.run.advice import about_all_texts
+from imfl_pl.run.budget import open_round
 from imfl_pl.run.cap import standing_cap
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.report import Report
 from imfl_pl.run.state import CutShort, Reason
 

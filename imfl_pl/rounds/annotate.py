@@ -5,18 +5,19 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Retrieval, Sheet, Terminal, choose_examples
+from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Sheet, Terminal
 from imfl_pl.annotators.authors import name_of_llm, record_llm
+from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
 from imfl_pl.items import CHECKS, HELD_OUT, Answer, Question, Source
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import record_state
 from imfl_pl.run.advice import forget_llm
 from imfl_pl.run.batches import open_batches
 from imfl_pl.run.cap import standing_cap
 from imfl_pl.run.people import checked_overlap
 from imfl_pl.run.people_changes import record_people
+from imfl_pl.run.status import record_state
 
 
 class AnnotationStep:

@@ -7,17 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from imfl_pl.items import Item
-from imfl_pl.pool import LabelledSet, draw
+from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.assess import WATCHED_TEXTS, text_score
 from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe, cross_validated
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.shortfalls import Labels, gap_from_probe, marked_gap
-from imfl_pl.run import Fit, Report
 from imfl_pl.run.handover import Better, displaced
 from imfl_pl.run.label_scores import estimate, label_scores
-from imfl_pl.students import Predict, weights
+from imfl_pl.run.ledger import Fit
+from imfl_pl.run.report import Report
+from imfl_pl.students import weights
+from imfl_pl.students.prediction import Predict
 from imfl_pl.targets import TwoMeans
 
 _MOST_MARKED = 1000  # texts of a test set

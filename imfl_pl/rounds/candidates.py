@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from imfl_pl.annotators import Shot
-from imfl_pl.fusion import Judge
+from imfl_pl.annotators.examples import Shot
+from imfl_pl.fusion.judge import Judge
 from imfl_pl.items import Answer
 from imfl_pl.lm.perplexity import perplexities
-from imfl_pl.prompting import FewShot, Prompter, Prompting
+from imfl_pl.prompting.base import Prompter
+from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import Candidates, among, closest_calls, without
-from imfl_pl.students import Predict
+from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 
 _SCORED_FOR_EACH_QUESTION = 3

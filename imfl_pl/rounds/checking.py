@@ -8,7 +8,7 @@ from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.column_answers import follow_llms
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import open_round
+from imfl_pl.run.budget import open_round
 from imfl_pl.run.cap import keep_cap, spending_limit
 from imfl_pl.selection import Random
 

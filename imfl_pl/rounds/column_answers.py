@@ -11,8 +11,8 @@ from statistics import fmean
 from imfl_pl.console import say
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import CHECKS, Answer, Item, Question
-from imfl_pl.pool import draw
 from imfl_pl.pool.llm_columns import CellFormat, as_format, probability_in
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.all_texts import MOST_TEXTS
 from imfl_pl.rounds.judging import HEARD_COLUMNS
 from imfl_pl.rounds.llm_ranking import labels_to_compare, ranked

@@ -8,7 +8,7 @@ from imfl_pl.items import Answer, Item, Question, Source
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.checking import Checking
 from imfl_pl.rounds.run import Run
-from imfl_pl.students import Predict
+from imfl_pl.students.prediction import Predict
 
 DEFAULT_ITEMS = 200
 _OWN_SEEDS = int.from_bytes(b"evaluation")  # beyond any run's, whose order has decided what could be picked

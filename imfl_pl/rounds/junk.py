@@ -6,7 +6,7 @@ import numpy as np
 
 from imfl_pl.fusion.skips import SkipModel
 from imfl_pl.items import Answer, Item
-from imfl_pl.pool import draw
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.run import Run
 
 _MOST_EXAMPLES = 3000

@@ -8,7 +8,7 @@ from dataclasses import replace
 from imfl_pl.items import content_id
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import Fit, Ledger
+from imfl_pl.run.ledger import Fit, Ledger
 from imfl_pl.run.state import Key, RunState
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 
 from imfl_pl.items import Answer, Example, content_id
-from imfl_pl.pool import draw
+from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run

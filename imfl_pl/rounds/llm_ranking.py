@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from imfl_pl.items import Answer
 from imfl_pl.rounds.kappa import kappa
-from imfl_pl.run import Ledger
+from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.provenance import provenance
 from imfl_pl.run.state import LLMColumn
 from imfl_pl.tasks import Task

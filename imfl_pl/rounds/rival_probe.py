@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import LabelledSet
+from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
-from imfl_pl.students import EmbeddingProbe, Prediction
+from imfl_pl.students import EmbeddingProbe
 from imfl_pl.students.head import fitted_head
-from imfl_pl.students.prediction import predict
+from imfl_pl.students.prediction import Prediction, predict
 
 _LEAST_ANSWERS = 20  # of the person's, before the judge's own error rate is believed
 _FOLDS = 5

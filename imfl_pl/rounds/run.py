@@ -8,15 +8,19 @@ import numpy as np
 from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source
-from imfl_pl.pool import LabelledSet, Sources, continuity, saved_rows
+from imfl_pl.pool import continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.near_copies import without_copies
+from imfl_pl.pool.pool import LabelledSet
+from imfl_pl.pool.sources import Sources
 from imfl_pl.rounds.judging import RunEvidence, can_judge
-from imfl_pl.run import Ledger, RunFolder, Scope, open_round
 from imfl_pl.run.advice import forget_settling
 from imfl_pl.run.agreement import undisputed_examples
-from imfl_pl.run.budget import waiting_questions
+from imfl_pl.run.budget import open_round, waiting_questions
+from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import pool_changes
+from imfl_pl.run.ledger import Ledger
+from imfl_pl.run.results import Scope
 from imfl_pl.run.stamps import Stamp
 from imfl_pl.tasks import Task
 from imfl_pl.team import Team

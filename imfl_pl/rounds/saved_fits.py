@@ -16,8 +16,10 @@ from imfl_pl.rounds.best_student import with_best_student
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
-from imfl_pl.run import Fit, round_line, summarise
-from imfl_pl.students import Predict, Prediction, traits_of, weights
+from imfl_pl.run.ledger import Fit
+from imfl_pl.run.status import round_line, summarise
+from imfl_pl.students import weights
+from imfl_pl.students.prediction import Predict, Prediction, traits_of
 from imfl_pl.team import Team
 
 

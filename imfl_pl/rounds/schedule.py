@@ -7,9 +7,9 @@ from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import SOURCES
 from imfl_pl.rounds.all_texts import end_the_llms_turn, is_held_back, texts_left, texts_left_now
 from imfl_pl.rounds.run import Run
-from imfl_pl.run import Budget, Finding, Quota, open_round, plan_quotas, quota_left
-from imfl_pl.run.budget import PAPER_LLM, fill_in_budget, pass_on, quota_to_ask
-from imfl_pl.run.state import Schedule
+from imfl_pl.run.budget import PAPER_LLM, fill_in_budget, open_round, pass_on, plan_quotas, quota_left, quota_to_ask
+from imfl_pl.run.report import Finding
+from imfl_pl.run.state import Budget, Quota, Schedule
 
 MOST_ROUNDS = 1000
 

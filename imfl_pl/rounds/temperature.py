@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfl_pl.fusion import UNANSWERED
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, WIDE_SPREAD, label_temperature, tempered
+from imfl_pl.fusion.evidence import UNANSWERED
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
-from imfl_pl.students import Predict
-from imfl_pl.students.prediction import Traits
+from imfl_pl.students.prediction import Predict, Traits
 
 _LEAST_ANSWERS = 20
 _LEAST_TEXTS = 50

@@ -19,9 +19,11 @@ from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_studen
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.run import is_waiting, open_round
+from imfl_pl.run.budget import open_round
 from imfl_pl.run.cap import keep_cap, spending_limit, standing_cap
-from imfl_pl.students import Predict, Student, traits_of
+from imfl_pl.run.status import is_waiting
+from imfl_pl.students import Student
+from imfl_pl.students.prediction import Predict, traits_of
 
 
 class Tuning(Engine):

@@ -14,7 +14,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.locks import holding, is_held, why_locks_are_local
 from imfl_pl.run.migrations import FORMAT_VERSION
-from imfl_pl.tables import write_whole
+from imfl_pl.tables.whole import write_whole
 
 _HOME = "# Saved in "
 

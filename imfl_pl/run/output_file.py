@@ -13,8 +13,8 @@ from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.moved_paths import found_again, paths_in, with_paths_found
 from imfl_pl.run.stamps import file_digest
 from imfl_pl.run.written_files import FOLDER, WrittenFiles, is_untouched_since_format_6
-from imfl_pl.tables import write_whole
 from imfl_pl.tables.fingerprint import Fingerprint
+from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.workbook import Choices
 from imfl_pl.tables.write import write_in_format
 

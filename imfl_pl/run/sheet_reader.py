@@ -13,7 +13,9 @@ from imfl_pl.run.ledger import Ledger
 from imfl_pl.run.people import People
 from imfl_pl.run.revisions import asked_again, save_revisions
 from imfl_pl.run.task_history import TaskHistory
-from imfl_pl.tables import FileFormat, Table, column_key, labels_in, read_table, texts_of
+from imfl_pl.tables.cells import labels_in, texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tasks import Task
 
 VIA = "sheets/"

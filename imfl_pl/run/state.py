@@ -10,7 +10,7 @@ from imfl_pl.run.people import People
 from imfl_pl.run.report import Finding, Report
 from imfl_pl.run.results import Basis, Download, Scope
 from imfl_pl.run.stamps import Stamp
-from imfl_pl.tables import FileFormat
+from imfl_pl.tables.table import FileFormat
 
 if TYPE_CHECKING:
     from imfl_pl.run.ledger import Ledger
@@ -210,7 +210,7 @@ class RunState(_Keys):
         return RunState(self.ledger, f"/person/{name}" if name else "")
 
     def build_task(self) -> "Task":
-        from imfl_pl.tasks import build_task  # which loads NumPy, and `status` must start quickly
+        from imfl_pl.tasks.base import build_task  # which loads NumPy, and `status` must start quickly
 
         return build_task(self.task).also_known_as(self.ledger.tasks.former_names)
 

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.run import Fit, Ledger
 from imfl_pl.run.freshness import changes_since, in_words, standing_evaluation
 from imfl_pl.run.handover import handed_over
+from imfl_pl.run.ledger import Fit, Ledger
 from imfl_pl.shipping.forms import Parts
 from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.tasks import Task

@@ -2,8 +2,7 @@
 
 from imfl_pl.students.base import Student
 from imfl_pl.students.lora import LoRAModule
-from imfl_pl.students.prediction import Predict, Prediction, traits_of
 from imfl_pl.students.probe import EmbeddingProbe
 from imfl_pl.students.tuned_encoder import TunedEncoder
 
-__all__ = ["EmbeddingProbe", "LoRAModule", "Predict", "Prediction", "Student", "TunedEncoder", "traits_of"]
+__all__ = ["EmbeddingProbe", "LoRAModule", "Student", "TunedEncoder"]

@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 
 from imfl_pl.embeddings import Embedder
 from imfl_pl.items import Example, Item
-from imfl_pl.pool import TextLimit
+from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.students.prediction import Scores, Traits
 from imfl_pl.tasks import Task
 

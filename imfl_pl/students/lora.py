@@ -15,8 +15,10 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from imfl_pl.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.lm import LanguageModel, Precision, PromptEncoder, PromptFormat, hardware, kernels, search
-from imfl_pl.pool import TextLimit
+from imfl_pl.lm import LanguageModel, PromptEncoder, hardware, kernels, search
+from imfl_pl.lm.hardware import Precision
+from imfl_pl.lm.prompts import PromptFormat
+from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.students.base import Student
 from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.students.prediction import Lessons, Scores

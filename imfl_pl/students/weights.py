@@ -11,7 +11,7 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 
 from imfl_pl.errors import InputError, listed
 from imfl_pl.students.prediction import traits_of
-from imfl_pl.tables import write_whole
+from imfl_pl.tables.whole import write_whole
 
 
 def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:

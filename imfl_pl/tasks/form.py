@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from imfl_pl.errors import InputError
-from imfl_pl.tables import Table, labels_in, listed_in, texts_of
+from imfl_pl.tables.cells import labels_in, listed_in, texts_of
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks.label_space import LabelSpace
 
 Unmarked = Literal["untagged", "unlabelled"]

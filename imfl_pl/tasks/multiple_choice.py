@@ -10,7 +10,8 @@ import numpy as np
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table, labels_in, missing_columns, texts_of
+from imfl_pl.tables.cells import labels_in, texts_of
+from imfl_pl.tables.table import Table, missing_columns
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.names import spelling, translated

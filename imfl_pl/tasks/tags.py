@@ -11,8 +11,9 @@ import numpy as np
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, nearest, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables import Table, column_key, labels_in, listed_in
+from imfl_pl.tables.cells import labels_in, listed_in
 from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing
+from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.form import Unmarked
 from imfl_pl.tasks.marked_answers import Marked, Pairs, marked_answers
