@@ -18,7 +18,7 @@ _HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, g
         return [example.text for example in examples], torch.tensor([example.target for example in examples])"""
 
 
-class Evaluation(Callback):
+class SaveStudent(Callback):
     """It stands before the callbacks that buy labels."""
 
     def __init__(self, fits: FitPlanner) -> None:

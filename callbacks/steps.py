@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.callbacks.evaluation import Evaluation
+from imfl_pl.callbacks.evaluation import SaveStudent
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.rounds.acquire import AcquisitionStep
@@ -70,7 +70,7 @@ def plan_next_fit(engine: Tuning, data: ActiveDataModule, buys: bool = True) -> 
     data.plan = engine.fits.plan()
     team = engine.run.team
     steps = [engine.acquisition, engine.annotation, engine.budget] if buys else []
-    return [SharedWork(team, begins=True), Evaluation(engine.fits), *steps, SharedWork(team, begins=False)]
+    return [SharedWork(team, begins=True), SaveStudent(engine.fits), *steps, SharedWork(team, begins=False)]
 
 
 def others_than_ours(callbacks: Sequence[Callback]) -> list[Callback]:

@@ -10,7 +10,7 @@ from lightning.pytorch import LightningDataModule, LightningModule
 from torch.utils.data import DataLoader, DistributedSampler
 
 from imfl_pl.embeddings import Embedder
-from imfl_pl.encoders.recipe import Wishes
+from imfl_pl.encoders.recipe import RecipeOptions
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example
 from imfl_pl.pool import continuity
@@ -111,7 +111,7 @@ class ActiveDataModule(LightningDataModule):
         llms = [llm_columns] if isinstance(llm_columns, str) else llm_columns or []
         files = (pool, test, test_fraction, initial_labels)
         self.sources = Sources(*files, texts, label_column, id_column, context, stated, llms, llm_probability_of)
-        self.embedder = Embedder(encoder, wishes=Wishes(encoder_prefix, encoder_pieces, encoder_int8))
+        self.embedder = Embedder(encoder, wishes=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
         self.task = task
         self.train_on = train_on
         self.targets = targets

@@ -17,7 +17,7 @@ from imfl_pl.cache import cache_folder, stand_in
 from imfl_pl.console import progress, say
 from imfl_pl.encoders import int8
 from imfl_pl.encoders.network import SentenceEncoder
-from imfl_pl.encoders.recipe import Recipe, Wishes, best_recipe
+from imfl_pl.encoders.recipe import Recipe, RecipeOptions, best_recipe
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
 from imfl_pl.team import Team, joined, share_of
@@ -29,11 +29,11 @@ _ONE_AT_A_TIME = threading.RLock()  # behind the page, two threads want the same
 class Embedder:
     """The encoder loads only when a text is not in the cache, which `IMFL_CACHE_DIR` can move."""
 
-    def __init__(self, name: str, recipe: Recipe | None = None, wishes: Wishes | None = None) -> None:
+    def __init__(self, name: str, recipe: Recipe | None = None, wishes: RecipeOptions | None = None) -> None:
         """A run sets the `recipe` when it opens, with the user's `wishes` over it."""
         self.name = name
         self._recipe = recipe or Recipe()
-        self._wishes = wishes or Wishes()
+        self._wishes = wishes or RecipeOptions()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self._device: torch.device | None = None  # unless it is set, the one that the user chose

@@ -55,10 +55,10 @@ def test_a_whole_run_needs_no_trainer(project, data, monkeypatch):
                 sums = torch.tensor([example.target for example in plan.training]).T @ vectors
                 model.centres.data = torch.nn.functional.normalize(sums)
                 save_fit(engine.fits, plan, 1, score, draw=lambda fit, predictions: None)
-            engine.buy(score)
+            engine.query(score)
 
         engine.start()
-        engine.play(train_and_buy)
+        engine.run_rounds(train_and_buy)
     status = project.status()
     assert status["state"] == "done" and project.quotas() == [(6, 8), (3, 8), (3, 8)]
     assert status["rounds"][-1]["metrics"]["accuracy"] > 0.8

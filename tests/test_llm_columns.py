@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from imfl_pl.errors import InputError
-from imfl_pl.pool.llm_columns import Said, format_of, read_cell
+from imfl_pl.pool.llm_columns import CellAnswer, format_of, read_cell
 from imfl_pl.rounds import column_answers, judging
 from imfl_pl.tasks import Classification, Tags
 from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
@@ -18,33 +18,33 @@ TEAMS = Classification("Which?", LABELS)
 SCREENING = Classification("Keep it?", ["include", "exclude"])
 CODED = Classification("Keep it?", ["0", "1"])
 TAGS = Tags("Which?", ["late", "broken"])
-INCLUDED = Said("include", {"include": 0.8, "exclude": 0.2})
+INCLUDED = CellAnswer("include", {"include": 0.8, "exclude": 0.2})
 
 
 @pytest.mark.parametrize(
     ("task", "column", "said"),
     [
-        (TEAMS, ["BILLING"], Said("billing")),
-        (TEAMS, ['<think>shipping?</think>Sure! {"label": "billing"}'], Said("billing")),
-        (TEAMS, ['{"Billing": 0.2, "other": 0.8}'], Said("other", {"billing": 0.2, "other": 0.8})),
+        (TEAMS, ["BILLING"], CellAnswer("billing")),
+        (TEAMS, ['<think>shipping?</think>Sure! {"label": "billing"}'], CellAnswer("billing")),
+        (TEAMS, ['{"Billing": 0.2, "other": 0.8}'], CellAnswer("other", {"billing": 0.2, "other": 0.8})),
         (TEAMS, ["billing or shipping", "other"], None),
         (TEAMS, ['{"billing": 0.3}', "other"], None),
-        (TAGS, ["Broken, late"], Said("late; broken")),
-        (TAGS, ['{"late": 0.1, "broken": 0.7}'], Said("broken", {"late": 0.1, "broken": 0.7})),
-        (Tags("Which?", ["late"]), ["0.2"], Said("none", {"late": 0.2})),
+        (TAGS, ["Broken, late"], CellAnswer("late; broken")),
+        (TAGS, ['{"late": 0.1, "broken": 0.7}'], CellAnswer("broken", {"late": 0.1, "broken": 0.7})),
+        (Tags("Which?", ["late"]), ["0.2"], CellAnswer("none", {"late": 0.2})),
         (SCREENING, ["0.8"], INCLUDED),
         (SCREENING, ["0,8"], INCLUDED),
         (SCREENING, ["80 %", "0.3"], INCLUDED),
         (SCREENING, ["\uff10\uff0e\uff18", "0.3"], INCLUDED),  # 0.8 in full width, as a Japanese keyboard types it
         (SCREENING, ["80", "1", "0"], INCLUDED),
-        (SCREENING, ["1", "80", "0"], Said("exclude", {"include": 0.01, "exclude": 0.99})),
+        (SCREENING, ["1", "80", "0"], CellAnswer("exclude", {"include": 0.01, "exclude": 0.99})),
         (SCREENING, ["0.8", "0.1", "70"], INCLUDED),
         (SCREENING, ["70", "0.8", "0.1"], None),
         (SCREENING, ["0.5"], None),
-        (SCREENING, ["False", "?"], Said("exclude", {"include": 0.0, "exclude": 1.0})),
-        (SCREENING, ["Exclude.", "0.8", "0.1"], Said("exclude")),
-        (CODED, ["1.0", "0"], Said("1")),
-        (CODED, ["0.3", *["0", "1"] * 100], Said("0", {"1": 0.3, "0": 0.7})),
+        (SCREENING, ["False", "?"], CellAnswer("exclude", {"include": 0.0, "exclude": 1.0})),
+        (SCREENING, ["Exclude.", "0.8", "0.1"], CellAnswer("exclude")),
+        (CODED, ["1.0", "0"], CellAnswer("1")),
+        (CODED, ["0.3", *["0", "1"] * 100], CellAnswer("0", {"1": 0.3, "0": 0.7})),
     ],
 )
 def test_the_first_cell_is_read_in_the_light_of_its_column(task, column, said):

@@ -10,7 +10,7 @@ from typing import IO
 
 from imfl_pl.annotators.batch_api import ENDPOINT, BatchServer, CallFailed, server_of
 from imfl_pl.annotators.batch_results import close, custom_id
-from imfl_pl.annotators.buyer import Buyer
+from imfl_pl.annotators.buyer import Requester
 from imfl_pl.annotators.failures import Failure
 from imfl_pl.console import say
 from imfl_pl.errors import RunStopped
@@ -28,18 +28,18 @@ class QueueFull(RunStopped):
 class BatchFile:
     """Making one writes to `lines` as many of the first questions as fit. It reserves and sends nothing."""
 
-    def __init__(self, buyer: Buyer, questions: Sequence[Question], lines: IO[bytes]) -> None:
-        self._llm = buyer.llm
-        self._ledger = buyer.job.ledger
+    def __init__(self, requester: Requester, questions: Sequence[Question], lines: IO[bytes]) -> None:
+        self._llm = requester.llm
+        self._ledger = requester.job.ledger
         self._lines = lines
-        self._prices, self._first = buyer.meter.prices.in_a_batch(), self._ledger.last_request() + 1
+        self._prices, self._first = requester.meter.prices.in_a_batch(), self._ledger.last_request() + 1
         self._requests: list[tuple[Question, float, str, str]] = []  # each with its most cost, digest and prompt
         self._max_tokens = 0
         self.most_usd = 0.0
         self.is_at_the_cap = False
-        self._wallet = wallet = buyer.meter.wallet
+        self._wallet = wallet = requester.meter.wallet
         for question in questions[:MOST_REQUESTS]:
-            body, call = buyer.written_out(question)
+            body, call = requester.written_out(question)
             name = custom_id(self._first + len(self))
             line = json.dumps({"custom_id": name, "method": "POST", "url": ENDPOINT, "body": body}).encode() + b"\n"
             most_usd = wallet.at_most(self._prices.most_usd(call.most_input_tokens, call.max_tokens))

@@ -10,7 +10,7 @@ from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Job
 from imfl_pl.annotators.batch_api import server_of
 from imfl_pl.annotators.batch_file import BatchFile, QueueFull
 from imfl_pl.annotators.batch_results import SAVED_TOGETHER, BatchFailed, collect
-from imfl_pl.annotators.buyer import Buyer
+from imfl_pl.annotators.buyer import Requester
 from imfl_pl.annotators.dispatch import Dispatch, OnlyBatches
 from imfl_pl.console import say
 from imfl_pl.errors import OverBudget, RunStopped, Waiting
@@ -43,12 +43,12 @@ def collect_batches(llm: "OpenAIAnnotator", job: Job) -> None:
 class Batching:
     """What went wrong in a batch is left to `dispatch`, which alone can tell a bad text from a bad option or server."""
 
-    def __init__(self, buyer: Buyer, dispatch: Dispatch) -> None:
-        self._buyer = buyer
+    def __init__(self, requester: Requester, dispatch: Dispatch) -> None:
+        self._requester = requester
         self._dispatch = dispatch
-        self._llm = buyer.llm
-        self._job = buyer.job
-        self._ledger = buyer.job.ledger
+        self._llm = requester.llm
+        self._job = requester.job
+        self._ledger = requester.job.ledger
         self._batches = all_batches(self._ledger)
         self._errors = Counter(one for batch in self._batches for one in self._ledger.failed(batch.request_ids))
         self._sends_batches = self._llm.batch and self._job.may_wait
@@ -64,7 +64,7 @@ class Batching:
         out = set().union(*_out(self._ledger).values())
         for start in range(0, len(job.questions), SAVED_TOGETHER):
             some = [question for question in job.questions[start : start + SAVED_TOGETHER] if question.id not in out]
-            saved = list(map(self._buyer.saved_answer, some))
+            saved = list(map(self._requester.saved_answer, some))
             unsent += [question for question, answer in zip(some, saved, strict=True) if answer is None]
             with self._ledger.transaction():  # their replies are on the disk, so they need no write each
                 yield from filter(None, saved)
@@ -77,7 +77,7 @@ class Batching:
             yield from self._directly(self._for_now(unsent))
             yield from self._give_up_lasting_errors(unsent)
             yield from self._send(unsent)
-        if not self._buyer.stops and (awaited := _awaited(job)):
+        if not self._requester.stops and (awaited := _awaited(job)):
             raise Waiting(
                 f"{job.questions[0].occasion} waits for {sum(batch.requests for batch in awaited):,} answers from "
                 f"{awaited[0].host}, which may take up to a day. Run the same command again to collect them.",
@@ -112,7 +112,7 @@ class Batching:
     def _send(self, questions: list[Question]) -> Iterator[Answer]:
         """Send as many as the cap and the server's queue allow. It yields the answers of those that go directly."""
         most = len(questions)  # in one batch
-        while not self._buyer.stops:
+        while not self._requester.stops:
             questions = [question for question in questions if question.id not in self._answered]
             if not questions:
                 return
@@ -121,7 +121,7 @@ class Batching:
             # Before a trial, the file only has to show that there is room for a batch.
             count = min(most, WORTH_ANOTHER_WAIT) if needs_a_trial else most
             with tempfile.TemporaryFile() as lines:
-                file = BatchFile(self._buyer, questions[:count][: self._room_in_the_queue()], lines)
+                file = BatchFile(self._requester, questions[:count][: self._room_in_the_queue()], lines)
                 if file.is_at_the_cap and len(file) < WORTH_ANOTHER_WAIT and is_waiting:
                     return
                 is_too_few = file.is_at_the_cap and len(file) < WORTH_ANOTHER_WAIT and self._has_waited()
@@ -130,7 +130,7 @@ class Batching:
                     continue
                 if not len(file):
                     if file.is_at_the_cap:
-                        self._buyer.stop(self._buyer.meter.at_the_cap(), OverBudget)
+                        self._requester.stop(self._requester.meter.at_the_cap(), OverBudget)
                     return
                 if needs_a_trial:
                     yield from self._trial(questions[-1])  # the first are second tries, and so no fair test
@@ -154,12 +154,12 @@ class Batching:
         """A batch with an option that the model refuses would fail as a whole, up to a day later."""
         if self._takes_only_batches or self._trials >= MOST_TRIALS:
             return False
-        return self._was_trial_unusable or not self._buyer.knows_what_it_takes(question)
+        return self._was_trial_unusable or not self._requester.knows_what_it_takes(question)
 
     def _trial(self, question: Question) -> Iterator[Answer]:
         """Send one of the job's own texts directly, so that nothing is bought only as a test."""
         self._trials += 1
-        self._buyer.server.options.check_guesses()
+        self._requester.server.options.check_guesses()
         for answer in self._directly([question]):
             self._was_trial_unusable = answer.label is None and not self._has_been_usable()
             yield answer

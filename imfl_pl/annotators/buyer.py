@@ -32,7 +32,7 @@ _WORD_OR_SIGNS = re.compile(r"\w+|[^\w\s]+")
 _LEAST_TOKENS_A_WORD = 0.8  # no tokenizer comes near it
 
 
-class Buyer:
+class Requester:
     """Threads share it. Once `meter.halted` is set, `stops` says why."""
 
     def __init__(
@@ -68,14 +68,14 @@ class Buyer:
     def answer(self, question: Question, attempts: int | None, bare: bool = False) -> Answer | Failure | None:
         """`bare` shows no examples. None once halted."""
         while (answer := self.saved_answer(question)) is None:
-            failure = self.buy(question, attempts, 0 if bare else self._examples_to_show(question))
+            failure = self.request(question, attempts, 0 if bare else self._examples_to_show(question))
             if failure:
                 return failure
             if self.meter.halted.is_set():
                 return self.saved_answer(question)
         return answer
 
-    def buy(self, question: Question, attempts: int | None, examples: int = 0) -> Failure | None:
+    def request(self, question: Question, attempts: int | None, examples: int = 0) -> Failure | None:
         """Save one more reply, unless halted. A prompt that is too long loses its least similar examples."""
         while True:
             try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW
-from imfl_pl.annotators.buyer import Buyer
+from imfl_pl.annotators.buyer import Requester
 from imfl_pl.annotators.completions import CUT, CUT_BY_CONTEXT, CUT_WHILE_REASONING
 from imfl_pl.annotators.failures import Failure
 from imfl_pl.console import say
@@ -34,11 +34,11 @@ class Dispatch:
     `spares` are texts to test the server with when the job has no other left.
     """
 
-    def __init__(self, buyer: Buyer, workers: ThreadPool, spares: Iterator[Item]) -> None:
-        self.buyer = buyer
-        self.server = buyer.server
-        self.ledger = buyer.job.ledger
-        self.host = buyer.llm.host
+    def __init__(self, requester: Requester, workers: ThreadPool, spares: Iterator[Item]) -> None:
+        self.requester = requester
+        self.server = requester.server
+        self.ledger = requester.job.ledger
+        self.host = requester.llm.host
         self._workers = workers
         self._spares = spares
         self._waiting: deque[Question] = deque()
@@ -50,13 +50,13 @@ class Dispatch:
     def answers(self, questions: Sequence[Question]) -> Iterator[Answer]:
         unsaved = []
         for question in questions:
-            answer = self.buyer.saved_answer(question)
+            answer = self.requester.saved_answer(question)
             if answer:
                 yield answer if question.purpose == "prompt" else self._counted(answer)  # or it would stop every rerun
             else:
                 unsaved.append(question)
         self._waiting.extend(sorted(unsaved, key=self.ledger.was_sent))
-        while (self._waiting or self._aside) and not self.buyer.stops:
+        while (self._waiting or self._aside) and not self.requester.stops:
             if not self._is_working:
                 yield from self._one_at_a_time()
             else:
@@ -77,7 +77,7 @@ class Dispatch:
             else:
                 break
             if not isinstance(outcome, Failure):
-                self._is_working = self.server.has_answered = bool(outcome) or not self.buyer.stops
+                self._is_working = self.server.has_answered = bool(outcome) or not self.requester.stops
                 yield from filter(None, [outcome])
                 return
             if outcome.wants_a_batch and not self.server.has_answered:
@@ -87,7 +87,7 @@ class Dispatch:
             self._aside.extend([(question, outcome)] if question else [])
             if outcome.status in (401, 404) and is_first:
                 self._blame_server(outcome)
-            if self.buyer.stops:
+            if self.requester.stops:
                 return
         yield from self._last_try(failures)
 
@@ -98,7 +98,7 @@ class Dispatch:
     def _last_try(self, failures: list[Failure]) -> Iterator[Answer]:
         """An example that is in every prompt would fail them all."""
         question, failure = self._aside[0]
-        if self.buyer.has_examples(question) and failure.status and not failure.is_too_long:
+        if self.requester.has_examples(question) and failure.status and not failure.is_too_long:
             outcome = self._alone(question, 1, without_examples=failure)
             if isinstance(outcome, Answer):
                 self._aside.popleft()
@@ -147,18 +147,18 @@ class Dispatch:
     def _second_tries(self) -> Iterator[Answer]:
         """Alone, since a server may only have been crowded. One success vouches for the server for a few texts."""
         given_up = recovered = 0
-        while self._aside and given_up < _FEW and not self.buyer.stops:
+        while self._aside and given_up < _FEW and not self.requester.stops:
             question, failure = self._aside.popleft()
             outcome: Outcome = failure
-            if not (failure.is_about_the_prompt and self.buyer.has_examples(question)):
+            if not (failure.is_about_the_prompt and self.requester.has_examples(question)):
                 outcome = self._alone(question, _FEW)
                 recovered += isinstance(outcome, Answer)
-            if isinstance(outcome, Failure) and self.buyer.has_examples(question):
+            if isinstance(outcome, Failure) and self.requester.has_examples(question):
                 outcome = self._alone(question, 1, without_examples=outcome)
             given_up = given_up + 1 if isinstance(outcome, Failure) else 0
             if recovered > 1 and self._was_crowded:
                 self._slow_down(failure)
-            if isinstance(outcome, Failure) and not self.buyer.stops:
+            if isinstance(outcome, Failure) and not self.requester.stops:
                 yield self._give_up(question, outcome)
             elif isinstance(outcome, Answer):
                 yield outcome
@@ -168,18 +168,18 @@ class Dispatch:
         """On a worker's thread, which saves the reply even after Ctrl-C."""
         outcome = self._workers.apply(self._ask, (question, attempts, without_examples is not None))
         if without_examples and isinstance(outcome, Answer):
-            self.buyer.shortened[question.id] = f"{without_examples}."
+            self.requester.shortened[question.id] = f"{without_examples}."
         return outcome
 
     def _test_with(self, spare: Item, attempts: int | None) -> Failure | None:
         (question,) = self.ledger.ask([spare], "llm", 0, 0, "prompt")
-        failure = self._workers.apply(self.buyer.buy, (question, attempts))
+        failure = self._workers.apply(self.requester.buy, (question, attempts))
         if failure and failure.is_about_the_account:
             self._blame_server(failure)
         return failure
 
     def _ask(self, question: Question, attempts: int | None, bare: bool = False) -> Outcome:
-        outcome = self.buyer.answer(question, attempts, bare)
+        outcome = self.requester.answer(question, attempts, bare)
         if isinstance(outcome, Failure) and outcome.is_about_the_account:
             self._blame_server(outcome)
         return self._counted(outcome) if isinstance(outcome, Answer) else outcome
@@ -189,8 +189,8 @@ class Dispatch:
             return answer
         self.server.unusable_in_a_row = 0 if answer.label else self.server.unusable_in_a_row + 1
         if self.server.unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
-            self.buyer.stop(
-                f"{self.buyer.llm.model} gave no usable answer for {MOST_UNUSABLE_IN_A_ROW} items in a row (last: "
+            self.requester.stop(
+                f"{self.requester.llm.model} gave no usable answer for {MOST_UNUSABLE_IN_A_ROW} items in a row (last: "
                 f"{answer.note}; {shown(answer.reply)}). {_ADVICE.get(answer.note, 'Try another model.')}"
             )
         return answer
@@ -209,10 +209,10 @@ class Dispatch:
             f"The text {question.item.id} ({shown(question.item.text)}) gets no label from the LLM: {self.host} "
             f"{failure}, while it answers other texts.{advice * failure.is_too_long}"
         )
-        return Answer(question, None, self.buyer.llm.model, f"the server {failure}")
+        return Answer(question, None, self.requester.llm.model, f"the server {failure}")
 
     def _blame_server(self, failure: Failure, finding: str = "") -> None:
-        self.buyer.stop(f"{self.host} {failure}. {finding}{self._advice(failure)}")
+        self.requester.stop(f"{self.host} {failure}. {finding}{self._advice(failure)}")
 
     def _advice(self, failure: Failure) -> str:
-        return failure.advice(self.buyer.llm.server.key_advice())
+        return failure.advice(self.requester.llm.server.key_advice())

@@ -210,16 +210,16 @@ class OpenAIAnnotator(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         from imfl_pl.annotators.batching import Batching, collect_batches
-        from imfl_pl.annotators.buyer import Buyer
+        from imfl_pl.annotators.buyer import Requester
         from imfl_pl.annotators.dispatch import Dispatch
         from imfl_pl.annotators.openai_client import MeteredClient
         from imfl_pl.annotators.sdk_client import sdk_client
 
-        collect_batches(self, job)  # first, since the wallet and the buyer read what has been bought
+        collect_batches(self, job)  # first, since the wallet and the requester read what has been bought
         wallet = Wallet(job.ledger, self._cap, self.model)
         meter = MeteredClient(wallet, self._full_prices(), self.model, self.timeout, self.server)
         client = sdk_client(self.server, self.timeout, self.max_retries, meter)
-        buyer = Buyer(self, job, client, meter, self._server)
+        requester = Requester(self, job, client, meter, self._server)
         sends_batches = self.batch and job.may_wait
         title = None if sends_batches else "LLM"
         # Its threads are daemons, so that nothing waits for one that only sleeps before a retry.
@@ -229,12 +229,12 @@ class OpenAIAnnotator(Annotator):
             if job.questions and (sends_batches or job.ledger.state.batches):
                 # A batch's bad texts come back in a row, and it may have taken every text that could test the server.
                 spares = itertools.chain(spares, itertools.repeat(Item("", job.task.instruction)))
-                answers = Batching(buyer, Dispatch(buyer, workers, spares)).answers()
+                answers = Batching(requester, Dispatch(requester, workers, spares)).answers()
             else:
-                answers = Dispatch(buyer, workers, spares).answers(job.questions)
+                answers = Dispatch(requester, workers, spares).answers(job.questions)
             try:
                 for answer in answers:
-                    if answer.label and (cause := buyer.shortened.get(answer.question.id)):
+                    if answer.label and (cause := requester.shortened.get(answer.question.id)):
                         shortened[cause] += 1
                     yield answer
                     bar.update()
@@ -250,8 +250,8 @@ class OpenAIAnnotator(Annotator):
         if shortened:
             cause = shortened.most_common(1)[0][0]
             say(f"{shortened.total()} texts were answered with fewer examples, because {self.host} {cause}")
-        if buyer.stops:
-            raise buyer.stops[0]
+        if requester.stops:
+            raise requester.stops[0]
 
     def _full_prices(self) -> Prices:
         return Prices(self.prices[0] or 0.0, self.prices[1] or 0.0, *self.cache_prices)

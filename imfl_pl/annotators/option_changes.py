@@ -42,7 +42,7 @@ _UNKNOWN = re.compile(
 
 
 @dataclass(frozen=True)
-class Change:
+class OptionChange:
     values: Options  # None leaves an option out
     cause: Failure
     is_a_guess: bool = False  # whether the server gave no hint of it
@@ -68,7 +68,7 @@ def limit_field(options: Options) -> str:
     return next(name for name in _LIMIT_FIELDS if name in options)
 
 
-def next_change(failure: Failure, sent: Options, changes: Options, ours: Collection[str]) -> Change | None:
+def next_change(failure: Failure, sent: Options, changes: Options, ours: Collection[str]) -> OptionChange | None:
     """Say what to try after a refusal, or None if no option of `ours` can be its cause.
 
     `changes` are those that made `sent` of the configured options.
@@ -77,26 +77,26 @@ def next_change(failure: Failure, sent: Options, changes: Options, ours: Collect
         return None
     room = changes.get(ROOM, 0)
     if failure.wants_more_tokens:
-        return Change(for_reasoning(sent, changes, ours, min(2 * room, _MOST_ROOM)), failure)
+        return OptionChange(for_reasoning(sent, changes, ours, min(2 * room, _MOST_ROOM)), failure)
     name = _named_first(failure, sent)
     if name is None and _ABOUT_THE_LIMIT.search(failure.said):
         is_unknown = _UNKNOWN.search(failure.said) and not failure.is_too_long
         if is_unknown and LIMIT_FIELD in ours and LIMIT_FIELD not in changes:
             # Never a guess, since a server that ignores the other name would have no limit at all.
             other = next(field for field in _LIMIT_FIELDS if field not in sent)
-            return Change({LIMIT_FIELD: other}, failure)
+            return OptionChange({LIMIT_FIELD: other}, failure)
         if room > _LEAST_ROOM:
-            return Change({ROOM: room // 2}, failure)
+            return OptionChange({ROOM: room // 2}, failure)
     if failure.is_about_the_prompt or failure.is_too_long:
         return None
     if name == "temperature" and _can_turn_reasoning_off(sent, changes, ours):
-        return Change({EFFORT: "none"}, failure)
+        return OptionChange({EFFORT: "none"}, failure)
     if name is not None and name in ours:
-        return Change(_without(name, failure, sent, changes, ours), failure)
+        return OptionChange(_without(name, failure, sent, changes, ours), failure)
     if name is None and failure.is_unexplained:
         for name in _WORDS:
             if name in sent and name in ours:
-                return Change(_without(name, failure, sent, changes, ours), failure, is_a_guess=True)
+                return OptionChange(_without(name, failure, sent, changes, ours), failure, is_a_guess=True)
     return None
 
 

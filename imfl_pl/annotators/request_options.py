@@ -9,7 +9,7 @@ from imfl_pl.annotators.failures import Failure
 from imfl_pl.annotators.option_changes import (
     CACHE,
     EFFORT,
-    Change,
+    OptionChange,
     Options,
     changed,
     combined,
@@ -42,7 +42,7 @@ class Negotiation:
         self.learnt = learnt  # the changes that every request had when this one began
         self.restored = restored  # a withdrawn option that this text tries again
         self.plain_answers = plain_answers
-        self.steps: list[Change] = []
+        self.steps: list[OptionChange] = []
         self.refused: list[Options] = []
 
     @property

@@ -72,7 +72,7 @@ def certify(
         ledger = run.ledger
         engine.start(on_checked)
         file.check()  # again, since the run may read another recording now
-        engine.play()
+        engine.run_rounds()
         if is_waiting(ledger):
             return None
         with ledger.snapshot():

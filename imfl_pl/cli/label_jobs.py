@@ -18,7 +18,7 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.loop.evaluating import evaluate
 from imfl_pl.loop.fit import fit_rounds
-from imfl_pl.page.worker import Job
+from imfl_pl.page.worker import WorkerJob
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
@@ -55,7 +55,7 @@ class _Progress(Callback):
         self._tell(doing="Working")
 
 
-def do(job: Job, arguments: list[str], tell: Tell) -> None:
+def do(job: WorkerJob, arguments: list[str], tell: Tell) -> None:
     if job.kind == "rest":
         return
     if job.kind == "init":
@@ -80,7 +80,7 @@ def do(job: Job, arguments: list[str], tell: Tell) -> None:
                 time.sleep(1)
 
 
-def _with_people(job: Job, settings: Settings, tell: Tell) -> None:
+def _with_people(job: WorkerJob, settings: Settings, tell: Tell) -> None:
     with quiet_lightning():
         processes = settings.make_trainer().world_size
     if processes > 1:
@@ -129,7 +129,7 @@ def _would_outdate_an_evaluation(ledger: Ledger) -> bool:
     return fit.student["identity"] == ledger.state.student and bool(ledger.unlearnt_by(fit))
 
 
-def _make_download(job: Job, settings: Settings) -> None:
+def _make_download(job: WorkerJob, settings: Settings) -> None:
     """The ledger keeps what it rests on, so that the page offers it only while that holds."""
     folder = RunFolder(settings.run_dir)
     output = Path(job.options["output"])

@@ -15,9 +15,9 @@ from typing import Any
 from imfl_pl import console
 from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.errors import InputError, RunStopped, describe_file_error
-from imfl_pl.page.worker import Job
+from imfl_pl.page.worker import WorkerJob
 
-Orders = queue.SimpleQueue[tuple[Job, list[str]] | None]
+Orders = queue.SimpleQueue[tuple[WorkerJob, list[str]] | None]
 _NICENESS = 10
 _AGAIN_AFTER = 0.05  # seconds, by when the finaliser has ended
 _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' handle for it

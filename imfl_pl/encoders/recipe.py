@@ -38,7 +38,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RecipeOptions:
     """What the user has set of a recipe."""
 
     prefix: str | None = None

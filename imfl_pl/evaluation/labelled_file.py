@@ -22,7 +22,7 @@ from imfl_pl.pool.pool import draw
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.results.edited_predictions import number_in
-from imfl_pl.results.file_columns import FileColumns
+from imfl_pl.results.file_columns import LLMColumnReader
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.run.folder import RunFolder
 from imfl_pl.run.freshness import basis_now, changes_to_learn, in_words
@@ -125,7 +125,7 @@ def evaluate_file(
             evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
         evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
-        cells = FileColumns(task, ledger, table).read(table, texts, list(compared))
+        cells = LLMColumnReader(task, ledger, table).read(table, texts, list(compared))
         side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
         probabilities = np.array([one for _, one in compared.values()]) if side.needs_probabilities else None
         side.add_to(evaluation, [one for one, _ in compared.values()], probabilities)

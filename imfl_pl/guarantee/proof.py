@@ -30,7 +30,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Checks:
     texts: np.ndarray
     draw: Draw | None = None  # None for texts that are asked outright
 
@@ -84,26 +84,26 @@ class Proof:
         known = (chances_wrong[texts], self.rows[texts], self.stakes.log_factor[texts])
         return cheapest_plan(*known, needed, goal.allowed, goal.most_labels)
 
-    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Sheet:
+    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Checks:
         texts = self.unchecked
         plan = self.plan(goal, self.chances_wrong)
         for_certainty = self._for_certainty(goal)
         least = min(LEAST_SHEET, plan.labels + _SPARE)
         size = int(min(max(least, _SHARE_OF_PLAN * plan.labels), MOST_SHEET, goal.most_labels))
         if for_certainty <= min(max(plan.labels, size), goal.most_labels) or plan.labels > goal.most_labels:
-            return Sheet(self._worst_first[: min(for_certainty, size)])
+            return Checks(self._worst_first[: min(for_certainty, size)])
         outright = int((plan.part(1).chances >= _SURE_DRAW).sum())
         if outright >= LEAST_SHEET:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
-            return Sheet(texts[np.argsort(ranks)[: min(size, int(taught))]])
+            return Checks(texts[np.argsort(ranks)[: min(size, int(taught))]])
         share = size / plan.labels
         is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
         part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
         draw = Draw(*np.zeros((2, len(self.rows))))
         draw.chances[texts] = part.chances
         draw.bets[texts] = part.bets
-        return Sheet(np.flatnonzero(pivotal_sample(draw.chances, self._worst_first, rng)), draw)
+        return Checks(np.flatnonzero(pivotal_sample(draw.chances, self._worst_first, rng)), draw)
 
     @functools.cached_property
     def _worst_first(self) -> np.ndarray:

@@ -74,7 +74,7 @@ def select_examples(
     with working_on(run_dir, data, seed, reworded) as run:
         stages = Stages(selection, run, annotation or Annotation())
         stages.start(on_checked)
-        stages.play()
+        stages.run_rounds()
         is_unexplained = stages.wants_reasons and run.task.labels and not as_examples(run.ledger.picks().values())[1]
         if is_unexplained and not is_waiting(run.ledger):
             say("No answer has a note, so the prompt will show no reasoning. Add notes to an export, and import it.")

@@ -13,7 +13,7 @@ from imfl_pl.lm.prompts import PromptEncoder, Tokens
 
 
 @dataclass(frozen=True)
-class Written:
+class Generation:
     text: str
     finished: bool  # False if it was cut off before its end marker
     confidence: float  # the mean log-probability of its tokens, the end marker's too; -inf for an empty answer
@@ -36,7 +36,7 @@ class _BestLogProbs(LogitsProcessor):
 
 def write_batch(
     network: Any, encoder: PromptEncoder, rows: Sequence[Tokens], max_new_tokens: int, temperature: float = 0.0
-) -> list[Written]:
+) -> list[Generation]:
     """At a `temperature` above 0, `confidence` is that of each step's likeliest token and not of the one drawn."""
     tokenizer = encoder.tokenizer
     end = encoder.end_marker.strip()
@@ -69,5 +69,5 @@ def write_batch(
         text, marker, _ = tokenizer.decode(new[:count]).partition(end)
         own = log_probs[: min(len(new), count + (not marker))]  # without a marker, the first pad is its end token
         confidence = sum(own) / len(own) if text.strip() else -math.inf
-        written.append(Written(text.strip(), bool(marker) or pad in new, confidence))
+        written.append(Generation(text.strip(), bool(marker) or pad in new, confidence))
     return written

@@ -16,7 +16,7 @@ from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import attention, families, padded, search
-from imfl_pl.lm.generation import Written, write_batch
+from imfl_pl.lm.generation import Generation, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
 from imfl_pl.lm.last_layer import ReadsOnly
 from imfl_pl.lm.loading import load_frozen
@@ -167,11 +167,11 @@ class LanguageModel(nn.Module):
         max_new_tokens: int = 64,
         description: str | None = "Generating",
         temperature: float = 0.0,
-    ) -> list[Written]:
+    ) -> list[Generation]:
         """Greedy or sampled answers, each up to its end marker. Prompts of like length share a batch."""
         encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
         rows = [prompt.prefix + prompt.body for prompt in encoded]
-        done: dict[int, Written] = {}
+        done: dict[int, Generation] = {}
         with self._evaluating(), progress(description, len(rows)) as bar:
             for batch in padded_batches([len(row) + max_new_tokens for row in rows], 8 * self.batch_tokens):
                 tokens = [rows[index] for index in batch]

@@ -17,7 +17,7 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.launch import was_launched
 from imfl_pl.loop.fit import Fits
 from imfl_pl.loop.stand_in import count_stand_ins, require_first_weights, stand_in_predictions, texts_to_forget
-from imfl_pl.pool.llm_columns import Said
+from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.runs_llm import RunsLLM
@@ -89,7 +89,7 @@ def evaluate(
             _require_the_runs_student(run, model)
             engine = Evaluating(run, tuning.annotation, items)
             engine.start(on_checked)
-            engine.play()
+            engine.run_rounds()
             evaluation = None
             if not is_waiting(run.ledger):
                 evaluation = _conclude(fits, tuning, engine, confidence, page, callbacks, ask_llm)
@@ -198,7 +198,7 @@ def _saved_predictions(ledger: Ledger, sample: Sample) -> tuple[list[tuple[str, 
 def _in_columns(run: Run, items: Sequence[Item]) -> SaidByAuthor:
     """Give what the pool's columns of LLMs' answers say of the items."""
     said = {
-        (answer.author, answer.item.id): Said(str(answer.label), dict(answer.probabilities or {}))
+        (answer.author, answer.item.id): CellAnswer(str(answer.label), dict(answer.probabilities or {}))
         for answer in column_answers(run, items)
     }
     authors = dict.fromkeys(author for author, _ in said)

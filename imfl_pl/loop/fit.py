@@ -272,7 +272,7 @@ def _play(fits: Fits, run: Run, on_checked: Callable[[], None] | None, load_weig
     with fits.engine(run) as engine:
         engine.start(on_checked)
         fits.assemble()
-        engine.play(lambda: fits.lead_fit(plan_next_fit(engine, fits.data)))
+        engine.run_rounds(lambda: fits.lead_fit(plan_next_fit(engine, fits.data)))
         if is_waiting(run.ledger) and engine.fits.has_lost_weights():  # so that `predict` works in the meantime
             fits.lead_fit(plan_next_fit(engine, fits.data, buys=False))
         if load_weights:

@@ -9,11 +9,11 @@ from starlette.responses import FileResponse, Response
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.intervals import require_share
 from imfl_pl.page import views
-from imfl_pl.page.desk import Desk, Outcome
+from imfl_pl.page.desk import AnswerSaver, Outcome
 from imfl_pl.page.results import current_files, results_view
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import Json
-from imfl_pl.page.worker import Job
+from imfl_pl.page.worker import WorkerJob
 from imfl_pl.results.export import export_labels
 
 Fields = Mapping[str, Any]
@@ -33,18 +33,18 @@ def task(site: Site, person: str, fields: Fields) -> Json:
 
 def history(site: Site, person: str, fields: Fields) -> Json:
     with site.lock, site.ledger.snapshot():
-        return views.history_view(Desk(site, person), fields.get("words", ""), _start(fields))
+        return views.history_view(AnswerSaver(site, person), fields.get("words", ""), _start(fields))
 
 
 def search(site: Site, person: str, fields: Fields) -> Json:
     places = views.search_view(site, fields.get("words", ""))
     with site.lock, site.ledger.snapshot():
-        return views.found_view(Desk(site, person), places, _start(fields))
+        return views.found_view(AnswerSaver(site, person), places, _start(fields))
 
 
 def review(site: Site, person: str, fields: Fields) -> Json:
     with site.folder.reading() as ledger, ledger.snapshot():
-        return views.review_view(Desk(site, person, ledger))
+        return views.review_view(AnswerSaver(site, person, ledger))
 
 
 def save(site: Site, person: str, fields: Fields) -> Json:
@@ -53,7 +53,7 @@ def save(site: Site, person: str, fields: Fields) -> Json:
     key = _field(fields, "id", str)
     label = _field(fields, "label", str | None)
     note = (_field(fields, "note", str | None) or "").strip()
-    actions: dict[str, Callable[[Desk], Outcome]] = {
+    actions: dict[str, Callable[[AnswerSaver], Outcome]] = {
         "answer": lambda desk: desk.answer(key, label, note),
         "found": lambda desk: desk.answer(key, _field(fields, "label", str), note, is_found=True),
         "change": lambda desk: desk.change(key, label, note, _field(fields, "was", str | None)),
@@ -65,7 +65,7 @@ def save(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         site.sheets.read_changes()  # so that what was filled in before this answer is saved before it
         with site.ledger.transaction():
-            outcome = actions[kind](Desk(site, person))
+            outcome = actions[kind](AnswerSaver(site, person))
         return {
             "outcome": outcome,
             "state": state(site, person, {"labelling": 1} if kind in ("answer", "undo") else {}),
@@ -116,7 +116,7 @@ def start(site: Site, person: str, fields: Fields) -> Json:
             site.try_again()
         elif not running:
             output = {"output": str(site.files()[kind].resolve())} if kind in ("predict", "model", "certify") else {}
-            site.start(Job(kind, options | output))
+            site.start(WorkerJob(kind, options | output))
     return {}
 
 
@@ -127,7 +127,7 @@ def setup_questions(site: Site, person: str, fields: Fields) -> Json:
 def set_up(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         if site.config.questions is not None and not site.worker.job:
-            site.start(Job("init", site.config.init_options(fields)))
+            site.start(WorkerJob("init", site.config.init_options(fields)))
     return {}
 
 

@@ -25,7 +25,7 @@ class Conflict(Exception):
         self.standing = standing
 
 
-class Desk:
+class AnswerSaver:
     """One person's, for one request, inside a transaction."""
 
     def __init__(self, site: Site, person: str, ledger: Ledger | None = None) -> None:

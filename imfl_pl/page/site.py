@@ -15,7 +15,7 @@ from imfl_pl.page.guard import Address
 from imfl_pl.page.links import UNNAMED, Links
 from imfl_pl.page.sheets import SheetWatcher
 from imfl_pl.page.turns import Turns
-from imfl_pl.page.worker import Job, Worker
+from imfl_pl.page.worker import Worker, WorkerJob
 from imfl_pl.pool import Pool
 from imfl_pl.pool.continuity import record_task
 from imfl_pl.run.budget import open_round
@@ -78,10 +78,10 @@ class Site:
         self.worker = Worker(serve, config.arguments, self._on_end)
         self.news = self.worker.news
         self.turns = Turns(self.ledger, self.news)
-        self._last_job = Job("fit")
+        self._last_job = WorkerJob("fit")
         if self._began_with_a_config:
             is_checking = self._check_path.exists() and not open_round(self.ledger)
-            self.start(Job(**json.loads(self._check_path.read_bytes())) if is_checking else Job("open"))
+            self.start(WorkerJob(**json.loads(self._check_path.read_bytes())) if is_checking else WorkerJob("open"))
 
     def close(self) -> None:
         self.sheets.close()
@@ -143,7 +143,7 @@ class Site:
         secret = self.links.secret_of(self.link_names(person)) if person else self.experts_secret
         return secret and f"{self.address.shared_url}/{secret}/"
 
-    def start(self, job: Job) -> None:
+    def start(self, job: WorkerJob) -> None:
         """An evaluation or a certificate is noted, so that it goes on after a restart."""
         self._check_path.unlink(missing_ok=True)
         if job.kind in ("evaluate", "certify"):
@@ -155,7 +155,7 @@ class Site:
     def put_check_aside(self) -> None:
         """Its answers are kept, and count when it is started again."""
         if self._check_path.exists():
-            self.start(Job("rest"))
+            self.start(WorkerJob("rest"))
 
     def try_again(self) -> None:
         self.start(replace(self._last_job))
@@ -205,7 +205,7 @@ class Site:
         changed = with_names(self.ledger, people, names, overlap)
         where = self.config.change("annotation.people", names)
         self.ledger.state.people = changed
-        self.start(Job("fit"))
+        self.start(WorkerJob("fit"))
         return where
 
     def _take_people_from_config(self) -> None:
@@ -252,14 +252,14 @@ class Site:
 
     def _change(self, key: str, value: Any) -> str:
         where = self.config.change(key, value)
-        self.start(Job("fit"))
+        self.start(WorkerJob("fit"))
         return where
 
-    def _on_end(self, job: Job) -> None:
+    def _on_end(self, job: WorkerJob) -> None:
         if not self.news.error or self.news.is_bad_input:
             self._check_path.unlink(missing_ok=True)
         if job.kind == "init" and not self.news.error:
-            self.start(Job("fit"))
+            self.start(WorkerJob("fit"))
         if (
             self.news.is_bad_input
             and job.kind in ("open", "fit")

@@ -9,7 +9,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import CHECKS, Answer, Item
-from imfl_pl.page.desk import Desk
+from imfl_pl.page.desk import AnswerSaver
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Turn
 from imfl_pl.run.agreement import disagreements
@@ -46,7 +46,7 @@ def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     view["about_sheets"] = site.sheets.lines if is_expert else []
     if not site.has_begun:
         return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
-    desk = Desk(site, person)
+    desk = AnswerSaver(site, person)
     now = desk.now
     last = desk.last_asked()
     turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
@@ -62,7 +62,7 @@ def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     }
 
 
-def history_view(desk: Desk, words: str, start: int) -> Json:
+def history_view(desk: AnswerSaver, words: str, start: int) -> Json:
     def matches(answer: Answer) -> bool:
         held = f"{answer.item.text} {answer.label or 'skipped'} {answer.note}".casefold()
         return all(word in held for word in words.casefold().split())
@@ -81,7 +81,7 @@ def search_view(site: Site, words: str) -> list[int]:
     return pool.search(words.split()).tolist() if words.split() else []
 
 
-def found_view(desk: Desk, places: list[int], start: int) -> Json:
+def found_view(desk: AnswerSaver, places: list[int], start: int) -> Json:
     pool = desk.site.pool
     assert pool is not None
     items = pool.take(places[start : start + PAGE_SIZE])
@@ -90,7 +90,7 @@ def found_view(desk: Desk, places: list[int], start: int) -> Json:
     return {"total": len(places), "rows": rows}
 
 
-def review_view(desk: Desk) -> Json:
+def review_view(desk: AnswerSaver) -> Json:
     is_expert = desk.person == desk.now.people.expert
     added = desk.ledger.tasks.last_addition()
     unseen = {question.item.id for question in desk.now.own(desk.person)}
@@ -138,7 +138,7 @@ def _turn_view(site: Site, turn: Turn) -> Json:
     return view | {"skips_stay_empty": purpose == "certificate"}
 
 
-def _progress(desk: Desk) -> Json:
+def _progress(desk: AnswerSaver) -> Json:
     now = desk.now
     if now.waiting and (first := now.waiting[0]).purpose in CHECKS:
         asked = (answer.question for answer in now.answers)
@@ -147,7 +147,7 @@ def _progress(desk: Desk) -> Json:
     return {"of": "rounds", "done": len(now.charged), "total": now.budget}
 
 
-def _disagreements(desk: Desk) -> list[Json]:
+def _disagreements(desk: AnswerSaver) -> list[Json]:
     return [
         _item_view(next(iter(votes.values())).item, desk.site.task)
         | {"votes": [{"name": name, "label": a.label, "note": a.note} for name, a in votes.items()]}
@@ -155,7 +155,7 @@ def _disagreements(desk: Desk) -> list[Json]:
     ]
 
 
-def _doubts(desk: Desk) -> list[Json]:
+def _doubts(desk: AnswerSaver) -> list[Json]:
     report = current_report(desk.ledger)
     if not (report and report.doubts):
         return []
@@ -170,7 +170,7 @@ def _doubts(desk: Desk) -> list[Json]:
     ]
 
 
-def _affected(desk: Desk) -> list[Json]:
+def _affected(desk: AnswerSaver) -> list[Json]:
     """Their answers from before the newest label that lie nearest to it."""
     added = desk.ledger.tasks.last_addition()
     if not added:

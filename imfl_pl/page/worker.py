@@ -17,7 +17,7 @@ _MOST_MESSAGES = 60
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob:
     """`open` is a `fit` that leaves an evaluated student as it is, and `rest` does nothing."""
 
     kind: Literal["init", "open", "fit", "evaluate", "certify", "predict", "model", "rest"]
@@ -40,22 +40,25 @@ class News:
 
 class Worker:
     def __init__(
-        self, serve: Callable[[Connection], None], arguments: Callable[[], list[str]], on_end: Callable[[Job], None]
+        self,
+        serve: Callable[[Connection], None],
+        arguments: Callable[[], list[str]],
+        on_end: Callable[[WorkerJob], None],
     ) -> None:
         """`serve` is the process's main function, and `arguments` gives those of `imfl fit` when a job begins."""
         self.news = News()
         self._serve = serve
         self._arguments = arguments
         self._on_end = on_end
-        self.job: Job | None = None  # the last that was given, until it ends
-        self._jobs = queue.Queue[Job | None]()
+        self.job: WorkerJob | None = None  # the last that was given, until it ends
+        self._jobs = queue.Queue[WorkerJob | None]()
         self._lock = threading.RLock()
         self._is_at_work = self._is_interrupted = False
         self._start()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def give(self, job: Job | None) -> None:
+    def give(self, job: WorkerJob | None) -> None:
         """A job under way is interrupted, as by Ctrl-C. None ends the process."""
         with self._lock:
             if not self._is_interrupted and (self._is_at_work or job is None):
@@ -77,7 +80,7 @@ class Worker:
         self._process.start()
         theirs.close()
 
-    def _send(self, order: tuple[Job, list[str]] | None) -> None:
+    def _send(self, order: tuple[WorkerJob, list[str]] | None) -> None:
         with contextlib.suppress(OSError):  # the process has ended, which `_follow` reports
             self._pipe.send(order)
 

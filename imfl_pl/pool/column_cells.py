@@ -9,7 +9,7 @@ from pyarrow import compute
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item
 from imfl_pl.pool.arrow_rows import cells_of
-from imfl_pl.pool.llm_columns import CellFormat, Said, format_of, read_cell, two_answers, unreadable
+from imfl_pl.pool.llm_columns import CellAnswer, CellFormat, format_of, read_cell, two_answers, unreadable
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tasks import Task
@@ -25,7 +25,7 @@ class ColumnCells:
         self._task = task
         self._cells = {column: rows.llm_cells(place) for place, column in enumerate(sources.llm_columns)}
         self._filled_rows: dict[str, np.ndarray] = {}  # for the row that names each item, the row of its cell, or -1
-        self._read: dict[tuple[str, CellFormat], Said | None] = {}
+        self._read: dict[tuple[str, CellFormat], CellAnswer | None] = {}
         self._unread: dict[str, str] = {}  # what to say of a column's unusable cells
         self.formats: dict[str, CellFormat] = {}  # by column, in the order that the user gave
         probability_of = _named_label(task, sources)
@@ -42,7 +42,7 @@ class ColumnCells:
             row = -1 if first is None else int(self._filled_rows[column][first])
             yield self._cells[column][row].as_py() if row >= 0 else ""
 
-    def read(self, cell: str, item: Item, how: CellFormat) -> Said | None:
+    def read(self, cell: str, item: Item, how: CellFormat) -> CellAnswer | None:
         if not self._task.suits_a_probe:  # what a cell means then depends on the text
             return read_cell(self._task, cell, item.text, how)
         if (cell, how) not in self._read:

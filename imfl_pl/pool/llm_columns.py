@@ -23,7 +23,7 @@ _MOSTLY_LABELS = 0.99  # of a column's numbers, where the labels are numbers too
 
 
 @dataclass(frozen=True)
-class Said:
+class CellAnswer:
     """An LLM's answer. `probabilities` are by label, or for tags that each applies."""
 
     label: str
@@ -39,7 +39,7 @@ class CellFormat:
     probability_of: str | None = None  # that label. Until it is known, the numbers say nothing
 
 
-def read_cell(task: Task, cell: str, text: str, how: CellFormat) -> Said | None:
+def read_cell(task: Task, cell: str, text: str, how: CellFormat) -> CellAnswer | None:
     """Read one LLM's answer about a `text`. An empty or unusable cell gives None."""
     cell = cell.strip()
     if not cell:
@@ -50,7 +50,7 @@ def read_cell(task: Task, cell: str, text: str, how: CellFormat) -> Said | None:
     if stated:
         return _likeliest(task, stated)
     label = task.parse(without_reasoning(cell), None, text)
-    return Said(label) if label else None
+    return CellAnswer(label) if label else None
 
 
 def saved_formats(ledger: Ledger) -> dict[str, CellFormat]:
@@ -157,7 +157,7 @@ def _as_number(cell: str) -> tuple[float, bool] | None:
     return None if number is None else (number, False)
 
 
-def _of_one_probability(task: Task, probability: float | None, label: str | None) -> Said | None:
+def _of_one_probability(task: Task, probability: float | None, label: str | None) -> CellAnswer | None:
     if probability is None or label is None:
         return None
     if task.form == "several":
@@ -184,13 +184,13 @@ def _probabilities_in(task: Task, cell: str, text: str) -> dict[str, float]:
     return stated if is_whole else {}
 
 
-def _likeliest(task: Task, probabilities: dict[str, float]) -> Said | None:
+def _likeliest(task: Task, probabilities: dict[str, float]) -> CellAnswer | None:
     """Even odds give no label."""
     rounded = {name: round(probability, 6) for name, probability in probabilities.items()}
     if task.form == "several":
         if 0.5 in rounded.values():
             return None
-        return Said(task.label_of([int(rounded[tag] > 0.5) for tag in task.labels]), rounded)
+        return CellAnswer(task.label_of([int(rounded[tag] > 0.5) for tag in task.labels]), rounded)
     best, *others = sorted(rounded, key=rounded.__getitem__, reverse=True)
     rival = rounded[others[0]] if others else 1 - rounded[best]
-    return Said(best, rounded) if rounded[best] > rival else None
+    return CellAnswer(best, rounded) if rounded[best] > rival else None

@@ -18,7 +18,7 @@ DIGITS = 4
 
 
 @dataclass(frozen=True)
-class Written:
+class CertifiedLabels:
     """What the run wrote in a file that has come back."""
 
     labels: Sequence[str | None]  # None for a row that it did not write
@@ -31,12 +31,12 @@ def record_written(ledger: Ledger, keys: np.ndarray, names: Sequence[str], codes
     ledger.outputs.final_labels = packed(keys=keys, names=names, codes=codes.astype(np.int32), steps=steps)
 
 
-def labels_as_certified(ledger: Ledger, items: Sequence[Item], confidences: Sequence[str]) -> Written:
+def labels_as_certified(ledger: Ledger, items: Sequence[Item], confidences: Sequence[str]) -> CertifiedLabels:
     """Find the certified file that had these confidences."""
     by_id = np.array([id_key(item.id) for item in items], np.int64)  # the key of an item that shares its text
     by_text = np.array([text_key(item.text) for item in items], np.int64)
     steps = np.array([_steps(cell) for cell in confidences])
-    best: tuple[int, Written] | None = None
+    best: tuple[int, CertifiedLabels] | None = None
     history = ledger.saved_rows("final_labels")
     for row in reversed(history):
         written = unpacked(row.value)
@@ -47,7 +47,7 @@ def labels_as_certified(ledger: Ledger, items: Sequence[Item], confidences: Sequ
         if matches > (best[0] if best else -1):
             labels = written["names"][written["codes"][entries]].tolist()
             labels = [label if there else None for label, there in zip(labels, is_there, strict=True)]
-            best = (matches, Written(labels, ledger.tasks.version_of("outputs", row.id)))
+            best = (matches, CertifiedLabels(labels, ledger.tasks.version_of("outputs", row.id)))
     if best is None or (not best[0] and len(history) > 1):
         raise InputError(
             "Its `confidence` is not that of a file which this run certified, so the edits under `final_label` cannot "

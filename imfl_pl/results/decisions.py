@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfl_pl.pool.llm_columns import Said
+from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.tasks import Task
 
 
-def as_array(task: Task, answers: Sequence[Said | None], shape: tuple[int, ...]) -> np.ndarray:
+def as_array(task: Task, answers: Sequence[CellAnswer | None], shape: tuple[int, ...]) -> np.ndarray:
     """Give an LLM's answers the `shape` (texts, decisions, alternatives): its probabilities, or 1 for its label."""
     said = np.zeros(shape)
     for row, answer in enumerate(answers):

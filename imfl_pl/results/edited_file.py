@@ -13,7 +13,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id, spellings_of_id
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.saved_rows import pool_rows
-from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, Written, labels_as_certified
+from imfl_pl.results.certified_labels import CERTIFIED, SOURCE, CertifiedLabels, labels_as_certified
 from imfl_pl.results.export import AS_EXPORTED
 from imfl_pl.results.weighed_labels import PREDICTED_BY
 from imfl_pl.run.folder import RunFolder
@@ -221,7 +221,7 @@ class EditedFile:
         labels: Sequence[str],
         sure: Sequence[str],
         sources: Sequence[str],
-    ) -> Written:
+    ) -> CertifiedLabels:
         if self.output == CERTIFIED:
             return labels_as_certified(self.ledger, items, sure)
         from imfl_pl.results.edited_predictions import labels_as_written  # which loads torch

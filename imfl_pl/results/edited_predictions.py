@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from imfl_pl.errors import InputError
-from imfl_pl.results.certified_labels import Written
+from imfl_pl.results.certified_labels import CertifiedLabels
 from imfl_pl.results.predictor import Predictor
 from imfl_pl.results.weighed_labels import STUDENT, STUDENT_AND_LLM, WeighedLabel, noted_for
 from imfl_pl.run.folder import RunFolder
@@ -24,7 +24,7 @@ def labels_as_written(
     confidences: Sequence[str],
     sources: Sequence[str],
     is_lenient: bool,
-) -> Written:
+) -> CertifiedLabels:
     """Work out what `predict` wrote for each text. `sources` are the cells of `predicted_by`, which may be gone."""
     written = np.array(list(map(number_in, confidences)))
     originals: list[str | None] = [None] * len(texts)
@@ -44,13 +44,13 @@ def labels_as_written(
                 "--reviewed."
             )
     if task_version is not None and not students_own:
-        return Written(originals, task_version)
+        return CertifiedLabels(originals, task_version)
     own_texts = [texts[row] for row in students_own]
     own_labels = [labels[row] for row in students_own]
     own = _students_labels(run_dir, own_texts, own_labels, written[students_own], is_lenient)
     for row, label in zip(students_own, own.labels, strict=True):
         originals[row] = label
-    return Written(originals, own.task_version)
+    return CertifiedLabels(originals, own.task_version)
 
 
 def _weighed_label(noted: Sequence[WeighedLabel], label: str, confidence: float, source: str) -> WeighedLabel | None:
@@ -68,7 +68,7 @@ def _weighed_label(noted: Sequence[WeighedLabel], label: str, confidence: float,
 
 def _students_labels(
     run_dir: Path, texts: Sequence[str], labels: Sequence[str], written: np.ndarray, is_lenient: bool
-) -> Written:
+) -> CertifiedLabels:
     """The `written` confidences show which fit it was; `is_lenient` takes the nearest."""
     tried = np.flatnonzero(~np.isnan(written))[:_ROWS_TRIED]
     best = Predictor(run_dir)
@@ -93,7 +93,7 @@ def _students_labels(
     for text, label, one in zip(texts, labels, predictions, strict=True):
         is_tied = bool(label) and one.probability - best.probability_of(one, label, text) <= noise
         originals.append(label if is_tied else one.label)
-    return Written(originals, best.fit.task_version)
+    return CertifiedLabels(originals, best.fit.task_version)
 
 
 def number_in(cell: str) -> float:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from imfl_pl.pool.llm_columns import Said, read_cell, saved_formats
+from imfl_pl.pool.llm_columns import CellAnswer, read_cell, saved_formats
 from imfl_pl.run.ledger import Ledger
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
-SaidByAuthor = dict[str, list[Said | None]]  # with an entry for each text
+SaidByAuthor = dict[str, list[CellAnswer | None]]  # with an entry for each text
 
 
-class FileColumns:
+class LLMColumnReader:
     """Reads those of the run's columns that the `table` has, as the run read the pool's."""
 
     def __init__(self, task: Task, ledger: Ledger, table: Table | LongTable) -> None:

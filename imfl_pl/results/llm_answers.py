@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from imfl_pl.items import Item, Question, content_id
-from imfl_pl.pool.llm_columns import Said
+from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.run.ledger import Ledger
 
 
@@ -49,9 +49,9 @@ class LLMAnswers:
     def label(self, key: str) -> str | None:
         return self.from_the_run.get(key) or self._labels.get(key)
 
-    def said_in_the_run(self, key: str) -> Said | None:
+    def said_in_the_run(self, key: str) -> CellAnswer | None:
         label = self.from_the_run.get(key)
-        return Said(label, self._stated[key]) if label else None
+        return CellAnswer(label, self._stated[key]) if label else None
 
     def questions_about(self, items: Sequence[Item]) -> list[Question]:
         """Save a question for each. One that an interrupted command left is used again, with its paid replies."""

@@ -21,7 +21,7 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
 from imfl_pl.results.decisions import likeliest
-from imfl_pl.results.file_columns import FileColumns
+from imfl_pl.results.file_columns import LLMColumnReader
 from imfl_pl.results.file_predictor import CheckedFile, FilePredictor, checked_texts
 from imfl_pl.results.promise import Promise, Promises
 from imfl_pl.results.saved_student import SavedStudent
@@ -131,10 +131,10 @@ class Predictor(SavedStudent, FilePredictor):
         return self._unswayed
 
     def _with_llm(self, texts: Sequence[str], share: float) -> list[np.ndarray]:
-        from imfl_pl.results.with_llm import Part, Rows, weighed_rows
+        from imfl_pl.results.with_llm import Part, RowsToPredict, weighed_rows
 
         sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
-        rows = Rows(lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample)
+        rows = RowsToPredict(lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample)
         with weighed_rows(self, rows, share) as results:
             return [chances for chances, _ in results]
 
@@ -201,7 +201,7 @@ class Predictor(SavedStudent, FilePredictor):
     def _weighs_columns(self, file: CheckedFile, min_precision: float | None) -> bool:
         """Say whether the file has columns of LLMs' answers that can be weighed in. If they cannot, it says why."""
         with self.folder.reading() as ledger:
-            columns = FileColumns(self.task, ledger, file.table).authors
+            columns = LLMColumnReader(self.task, ledger, file.table).authors
         if columns and (why := self.why_not_weighed(min_precision)):
             say(f"The LLMs' answers under {listed(columns)} are not weighed in, since {why}.")
             return False

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from imfl_pl.fusion.pair import Pair, fitted_pair, has_any, is_informative
-from imfl_pl.pool.llm_columns import Said
+from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.results.decisions import as_array
 from imfl_pl.results.file_columns import SaidByAuthor
 from imfl_pl.results.llm_answers import LLMAnswers
@@ -88,7 +88,7 @@ class Weighing:
         return self.with_columns(opinions, said)[0]
 
     def _of_labels(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
-        return as_array(self._task, [Said(label) if label else None for label in labels], shape)
+        return as_array(self._task, [CellAnswer(label) if label else None for label in labels], shape)
 
     def _fitted(self, opinions: np.ndarray, answers: np.ndarray, heard: int = 0) -> Pair:
         rows = has_any(answers)

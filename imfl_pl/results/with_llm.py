@@ -15,7 +15,7 @@ from imfl_pl.items import Item, content_id
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.pool.keys import content_of_key, text_key
 from imfl_pl.pool.labelled_files import batches_for
-from imfl_pl.results.file_columns import FileColumns, SaidByAuthor
+from imfl_pl.results.file_columns import LLMColumnReader, SaidByAuthor
 from imfl_pl.results.file_predictor import CheckedFile
 from imfl_pl.results.llm_answers import LLMAnswers
 from imfl_pl.results.runs_llm import RunsLLM
@@ -38,7 +38,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowsToPredict:
     """Those to predict. Each call of `parts` goes through them in the same way."""
 
     parts: Callable[[], Iterator[Part]]
@@ -47,10 +47,10 @@ class Rows:
     columns: Sequence[str] = ()  # by their authors
 
 
-def rows_of_file(student: "Predictor", file: CheckedFile) -> Rows:
+def rows_of_file(student: "Predictor", file: CheckedFile) -> RowsToPredict:
     with student.folder.reading() as ledger:
         id_column = (ledger.state.reading or {}).get("id_column") or ""
-        cells = FileColumns(student.task, ledger, file.table)
+        cells = LLMColumnReader(student.task, ledger, file.table)
 
     def parts() -> Iterator[Part]:
         for batch in batches_for(student.task, file.table):
@@ -61,11 +61,11 @@ def rows_of_file(student: "Predictor", file: CheckedFile) -> Rows:
                 read = functools.partial(cells.read, batch, texts, rows)
                 yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
 
-    return Rows(parts, file.with_text, file.sample, list(cells.authors.values()))
+    return RowsToPredict(parts, file.with_text, file.sample, list(cells.authors.values()))
 
 
 @contextlib.contextmanager
-def weighed_rows(student: "Predictor", rows: Rows, share: float | None) -> Iterator[Iterator[Weighed]]:
+def weighed_rows(student: "Predictor", rows: RowsToPredict, share: float | None) -> Iterator[Iterator[Weighed]]:
     """Ask the run's LLM about at most that `share` of the rows, and yield every row's result. None asks no LLM.
 
     A text that a person has labelled is left to the student, which has learnt better than any LLM knows.
@@ -92,7 +92,7 @@ def weighed_rows(student: "Predictor", rows: Rows, share: float | None) -> Itera
         yield _results(student, rows, weighing, llm, scored, is_chosen)
 
 
-def _require_the_money(llm: RunsLLM, rows: Rows, most: int) -> None:
+def _require_the_money(llm: RunsLLM, rows: RowsToPredict, most: int) -> None:
     """This comes before the student loads, so it prices the most that could be asked."""
     new = sum(not llm.answers.has(content_id(text)) for part in rows.parts() for text in set(part.texts))
     count = min(new, most)
@@ -100,7 +100,7 @@ def _require_the_money(llm: RunsLLM, rows: Rows, most: int) -> None:
         llm.price(rows.sample, count)
 
 
-def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: Rows) -> None:
+def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: RowsToPredict) -> None:
     if weighing.columns:
         say(f"These columns of LLMs' answers are weighed in, the most trusted first: {', '.join(weighing.columns)}.")
     unproven = [name for name in rows.columns if name not in weighing.columns]
@@ -114,7 +114,7 @@ def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: Rows) -> Non
 
 
 def _score(
-    student: "Predictor", rows: Rows, weighing: Weighing, llm: RunsLLM | None, scored: IO[bytes]
+    student: "Predictor", rows: RowsToPredict, weighing: Weighing, llm: RunsLLM | None, scored: IO[bytes]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Save each part's probabilities in `scored`. Returns each row's text key, and what asking about it would gain."""
     keys = [np.zeros(0, np.int64)]
@@ -152,7 +152,7 @@ def _most_to_gain(keys: np.ndarray, gains: np.ndarray, most: int) -> tuple[np.nd
     return rows, np.isin(keys, keys[rows])
 
 
-def _ask(llm: RunsLLM, rows: Rows, wanted: Sequence[int]) -> None:
+def _ask(llm: RunsLLM, rows: RowsToPredict, wanted: Sequence[int]) -> None:
     """Ask about the `wanted` rows in that order, so that a cap cuts off those that would gain the least."""
     if wanted:
         llm.announce(rows.sample, len(wanted))
@@ -166,7 +166,12 @@ def _ask(llm: RunsLLM, rows: Rows, wanted: Sequence[int]) -> None:
 
 
 def _results(
-    student: "Predictor", rows: Rows, weighing: Weighing, llm: RunsLLM | None, scored: IO[bytes], is_chosen: np.ndarray
+    student: "Predictor",
+    rows: RowsToPredict,
+    weighing: Weighing,
+    llm: RunsLLM | None,
+    scored: IO[bytes],
+    is_chosen: np.ndarray,
 ) -> Iterator[Weighed]:
     scored.seek(0)
     row = 0

@@ -13,7 +13,7 @@ from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import Prompting
 from imfl_pl.prompting.models import frozen_model, prompter_of_selector
 from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
-from imfl_pl.rounds.ask import Ask, Batch
+from imfl_pl.rounds.ask import Ask, QuestionGroup
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
 from imfl_pl.rounds.earned import foretell, share_with_the_llm
 from imfl_pl.rounds.judging import can_judge
@@ -191,7 +191,7 @@ def _add_audit(ask: Ask, share: float) -> None:
     ids = [*done, *(answer.item.id for answer in drawn.answered), *(pool.ids[i] for i in drawn.indices)]
     for_llm = [pool.positions[key] for key in ids if key in pool.positions and key not in answered][: ask.left["llm"]]
     ask.left["llm"] -= len(for_llm)
-    ask.batches.append(Batch("llm", "audit", for_llm, asked[0].chance if asked else drawn.chance))
+    ask.batches.append(QuestionGroup("llm", "audit", for_llm, asked[0].chance if asked else drawn.chance))
 
 
 def _add_all_texts(ask: Ask, is_judged: bool) -> None:
@@ -209,7 +209,7 @@ def _add_all_texts(ask: Ask, is_judged: bool) -> None:
     _add_audit(ask, share=0)
     audited = {index for batch in ask.batches for index in batch.indices}
     others = [index for index in places if index not in audited]
-    ask.batches.append(Batch("llm", "train", others[: ask.left["llm"]]))
+    ask.batches.append(QuestionGroup("llm", "train", others[: ask.left["llm"]]))
 
 
 def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None:
@@ -240,4 +240,4 @@ def _try_out_llm(ask: Ask) -> None:
         ids = [key for key in theirs if key in positions and key not in held]
         chosen = draw(ids, min(TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)
         ask.left["llm"] -= len(chosen)
-        ask.batches.append(Batch("llm", "train", [positions[key] for key in chosen]))
+        ask.batches.append(QuestionGroup("llm", "train", [positions[key] for key in chosen]))

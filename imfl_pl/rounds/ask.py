@@ -13,7 +13,7 @@ from imfl_pl.selection.base import without
 
 
 @dataclass(frozen=True)
-class Batch:
+class QuestionGroup:
     """Some of an ask's questions, by their places in the pool."""
 
     source: Source
@@ -31,7 +31,7 @@ class Ask:
     def __init__(self, run: Run, round: int, reviews: bool) -> None:
         self.run = run
         self.round = round
-        self.batches = list[Batch]()
+        self.batches = list[QuestionGroup]()
         earlier = [q for q in run.ledger.questions() if q.round == round and q.ask and q.purpose != "ahead"]
         self.number = 1 + max((question.ask for question in earlier), default=0)
         self.is_first = all(question.purpose == "overlap" for question in earlier)
@@ -64,16 +64,16 @@ class Ask:
 
     def add_picks(self, source: Source, purpose: Purpose, indices: list[int], are_random: bool) -> None:
         chance = len(indices) / len(self.free[source]) if are_random and indices else None
-        self.batches.append(Batch(source, purpose, indices, chance))
+        self.batches.append(QuestionGroup(source, purpose, indices, chance))
 
-    def add_random(self, purpose: Purpose, count: int) -> Batch:
+    def add_random(self, purpose: Purpose, count: int) -> QuestionGroup:
         """Random texts for the person, which are taken out of `left` and `free`.
 
         They come from all the pool's rows, since picking leaves the easy texts behind. One that has a label is held out
         from then on, and the student is trained afresh without it. The audit leaves the user's initial labels alone.
         """
         if count <= 0 or not self.left["human"]:
-            return Batch("human", purpose, [])
+            return QuestionGroup("human", purpose, [])
         pool = self.run.pool
         ledger = self.run.ledger
         people = ledger.state.people
@@ -98,7 +98,7 @@ class Ask:
         chance = repeats.total() / pool.row_counts[population].sum() if len(population) else None
         answered = [labels[pool.ids[index]] for index in known]
         several = {pool.ids[index]: times for index, times in repeats.items() if times > 1}
-        self.batches.append(Batch("human", purpose, new, chance, answered, several))
+        self.batches.append(QuestionGroup("human", purpose, new, chance, answered, several))
         return self.batches[-1]
 
     def _random_rows(self, population: np.ndarray, count: int) -> list[int]:

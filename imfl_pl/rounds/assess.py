@@ -17,7 +17,7 @@ from imfl_pl.rounds.llm_ranking import labels_to_compare
 from imfl_pl.rounds.run import Run
 from imfl_pl.run.advice import stopped_by
 from imfl_pl.run.label_scores import estimate, label_scores
-from imfl_pl.run.report import LEAST_DOUBT, Confusion, Doubt, Estimate, Finding, LLMScore, Report
+from imfl_pl.run.report import LEAST_DOUBT, Disagreement, Doubt, Estimate, Finding, LLMScore, Report
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 
@@ -90,10 +90,10 @@ def text_score(task: Task, given: str, truth: str) -> float:
     return float(given == truth) if task.form == "several" else task.credit(given, truth)
 
 
-def _confusions(task: Task, both: Pairs) -> list[Confusion]:
+def _confusions(task: Task, both: Pairs) -> list[Disagreement]:
     pairs = (pair for labels in both for pair in zip(*map(task.decisions, labels), strict=True))
     wrong = Counter(sorted(pair for pair in pairs if pair[0] != pair[1]))
-    return [Confusion(person, llm, count) for (person, llm), count in wrong.most_common(_MOST_LISTED)]
+    return [Disagreement(person, llm, count) for (person, llm), count in wrong.most_common(_MOST_LISTED)]
 
 
 def _doubts(task: Task, posterior: Posterior) -> list[Doubt]:

@@ -13,7 +13,7 @@ from imfl_pl.console import remark
 from imfl_pl.intervals import share_interval
 from imfl_pl.items import Answer, Example
 from imfl_pl.pool.pool import draw
-from imfl_pl.rounds.ask import Ask, Batch
+from imfl_pl.rounds.ask import Ask, QuestionGroup
 from imfl_pl.rounds.run import Run
 from imfl_pl.run.provenance import provenance
 from imfl_pl.selection.base import without
@@ -139,7 +139,9 @@ def share_with_the_llm(ask: Ask) -> None:
     lacking = max(0, _TEXTS_COMPARED - len(theirs.keys() & answered) - len(new))
     earlier = [theirs[key] for key in draw(theirs.keys() - answered, lacking, run.seed)]
     shared = [*new, *earlier][: int(_MOST_OF_QUOTA * ask.left["llm"])]
-    ask.batches.append(Batch("llm", "train", [], items=shared))  # an initial label's text need not be in the pool
+    ask.batches.append(
+        QuestionGroup("llm", "train", [], items=shared)
+    )  # an initial label's text need not be in the pool
     ask.left["llm"] -= len(shared)
     ask.free["llm"] = without(ask.free["llm"], picked)
 

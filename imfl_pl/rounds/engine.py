@@ -22,18 +22,18 @@ class Engine(ABC):
         self.selector = selector
         self.annotation = annotation
 
-    def buy(self, predict: Predict | None = None) -> None:
+    def query(self, predict: Predict | None = None) -> None:
         """One ask. A round takes another for each batch of answers that were of no use."""
         self.acquire(predict)
         self.annotate()
         self.close_round()
 
-    def play(self, step: Callable[[], None] | None = None) -> None:
+    def run_rounds(self, step: Callable[[], None] | None = None) -> None:
         """Go on until the run is done or waits for a person. A `step` of your own trains a student, and then buys."""
         if self.is_done():
             return record_state(self.ledger, "done")
         with self.resumed():
-            self.repeat(step or self.buy)
+            self.repeat(step or self.query)
 
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
-from imfl_pl.students.prediction import Lessons
+from imfl_pl.students.prediction import Curriculum
 from imfl_pl.targets import Fused, mixed
 
 # The share of a first-stage target that is the LLM's own answer. The judge's view alone would hold the student to what
@@ -25,7 +25,12 @@ _LEAST_PER_PASS = 16  # texts of the first stage that come again
 
 
 def judged_stages(
-    run: Run, fused: Fused, answers: Sequence[Answer], posterior: Posterior, lessons: Lessons, barred: Collection[str]
+    run: Run,
+    fused: Fused,
+    answers: Sequence[Answer],
+    posterior: Posterior,
+    lessons: Curriculum,
+    barred: Collection[str],
 ) -> tuple[list[Example], list[Example]]:
     """Give the examples of the first stage and of the second. Without stages, all are in the second.
 
@@ -55,7 +60,7 @@ def _unlabelled(
     fused: Fused,
     labelled: Sequence[Example],
     posterior: Posterior,
-    lessons: Lessons,
+    lessons: Curriculum,
     barred: Collection[str],
 ) -> list[Example]:
     """The pool is taught only while labels are few, and not where a label is rare, whose examples it would drown."""

@@ -49,7 +49,7 @@ class LLMScore:
 
 
 @dataclass(frozen=True)
-class Confusion:
+class Disagreement:
     person: str
     llm: str
     count: int
@@ -83,7 +83,7 @@ class Report:
     llm: Estimate | None = None
     student: Estimate | None = None
     answered_by_both: int = 0
-    confusions: list[Confusion] = field(default_factory=list)
+    confusions: list[Disagreement] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     llm_gain: float | None = None
     stability: float | None = None
@@ -105,7 +105,7 @@ class Report:
             return holder | {key: Estimate(**holder[key]) for key in keys if holder.get(key)}
 
         lists: dict[str, Any] = {
-            "confusions": [Confusion(**one) for one in saved["confusions"]],
+            "confusions": [Disagreement(**one) for one in saved["confusions"]],
             "doubts": [Doubt(**one) for one in saved["doubts"]],
             "by_label": [LabelScore(**estimates(one, "recall", "precision")) for one in saved.get("by_label", [])],
             "by_llm": [LLMScore(**estimates(one, "compared", "audited")) for one in saved.get("by_llm", [])],

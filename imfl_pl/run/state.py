@@ -91,7 +91,7 @@ class Opinions(TypedDict):
     by_item: dict[str, list[list[float]]]  # (decisions, alternatives)
 
 
-class Foretold(TypedDict):
+class EarlierPrediction(TypedDict):
     """What a student said of a text before the person labelled it."""
 
     label: str
@@ -150,7 +150,7 @@ class RunState(_Keys):
     stop_when = Key[list[Finding]]("stop_when", [])
     began_with_eeq = Key[bool | None]("began_with_eeq", None)
     llm_must_earn = Key("llm_must_earn", False)  # where there is no judge. A run begun by an earlier release trusts it
-    foretold = Key[dict[str, Foretold]]("foretold", {})  # by item id. It is here so that stand-ins get it too
+    foretold = Key[dict[str, EarlierPrediction]]("foretold", {})  # by item id. It is here so that stand-ins get it too
     progress = Key[tuple[State, str | None]]("state", ("stopped", None), tuple)  # with what it waits on, or why
 
     home = Key[str | None]("home", None)  # the run folder's path when the files were last read

@@ -66,7 +66,7 @@ probabilities = logits.{squash}  # in the order of labels.json
 
 
 @dataclass(frozen=True)
-class Agreement:
+class ExportAgreement:
     """Between an exported model and the run's own student."""
 
     texts: int
@@ -81,7 +81,7 @@ class Agreement:
         )
 
 
-def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Agreement) -> str:
+def model_card(predictor: Predictor, parts: Parts, format: str, agreement: ExportAgreement) -> str:
     task = parts.task
     are_tags = parts.task.form == "several"
     labels = (": ".join(map(_as_text, filter(None, [name, task.meanings.get(name)]))) for name in task.labels)

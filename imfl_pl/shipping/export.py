@@ -13,7 +13,7 @@ from imfl_pl.encoders.adapted import merge
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.results.predictor import Predictor
-from imfl_pl.shipping.card import Agreement, model_card
+from imfl_pl.shipping.card import ExportAgreement, model_card
 from imfl_pl.shipping.forms import FORMS, Parts
 from imfl_pl.students import EmbeddingProbe, TunedEncoder
 from imfl_pl.tables.whole import require_empty, write_whole_folder
@@ -29,7 +29,7 @@ def export_model(
     folder: str | Path,
     format: Literal["onnx", "sentence-transformers"] = "onnx",
     round: int | None = None,
-) -> Agreement:
+) -> ExportAgreement:
     """Write the run's `EmbeddingProbe` or `TunedEncoder` as a model that needs neither this package nor the run.
 
     Args:
@@ -96,12 +96,12 @@ def _texts_to_check(predictor: Predictor, parts: Parts, whole: bool) -> Sequence
     return texts[: max(_LEAST_CHECKED, int(np.searchsorted(np.cumsum(list(map(len, texts))), _CHECKED_CHARACTERS)))]
 
 
-def _compared(own: np.ndarray, theirs: np.ndarray, are_tags: bool, bits: int) -> tuple[Agreement, bool]:
+def _compared(own: np.ndarray, theirs: np.ndarray, are_tags: bool, bits: int) -> tuple[ExportAgreement, bool]:
     """And whether they differ by no more than rounding does."""
     own, theirs = (np.stack([1 - one, one], -1) if are_tags else one[:, None] for one in (own, theirs))
     differs = own.argmax(-1) != theirs.argmax(-1)
     ranked = np.sort(own)
     overturned = differs & (ranked[..., -1] - ranked[..., -2] > _CLEAR_LEAD)
     drift = float(np.abs(own - theirs).max(-1).mean())
-    agreement = Agreement(len(own), int((~differs.any(1)).sum()), drift, bits)
+    agreement = ExportAgreement(len(own), int((~differs.any(1)).sum()), drift, bits)
     return agreement, drift <= _MOST_DRIFT and overturned.mean() <= _MOST_OVERTURNED

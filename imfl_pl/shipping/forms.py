@@ -30,12 +30,12 @@ class Parts:
 
 
 @dataclass(frozen=True)
-class Written:
+class ExportedForm:
     bits: int
     probabilities: Callable[[Sequence[str]], np.ndarray]  # (texts, labels)
 
 
-def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
+def as_onnx(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
     """In 8 bits, and if that is not taken, then in 32."""
     from imfl_pl.shipping import graph, int8_graph, predict
 
@@ -71,7 +71,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[Written]:
     model = graph.traced(encoder)
     for bits in (8, 32) if encoder.has_layers else (32,):
         graph.save(int8_graph.in_8_bits(model) if bits == 8 else model, folder)
-        yield Written(bits, probabilities)
+        yield ExportedForm(bits, probabilities)
 
 
 def _special_tokens(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
@@ -81,7 +81,7 @@ def _special_tokens(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
 
-def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:
+def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
     """Its `encode` gives logits."""
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize
@@ -100,7 +100,7 @@ def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[Written]:
         logits = np.asarray(SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False))
         return expit(logits) if parts.task.form == "several" else softmax(logits, 1)
 
-    yield Written(32, probabilities)
+    yield ExportedForm(32, probabilities)
 
 
 FORMS = {"onnx": as_onnx, "sentence-transformers": as_sentence_transformer}

@@ -21,7 +21,7 @@ from imfl_pl.lm.prompts import PromptFormat
 from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.students.base import Student
 from imfl_pl.students.drawn_answers import drawn_shares
-from imfl_pl.students.prediction import Lessons, Scores
+from imfl_pl.students.prediction import Curriculum, Scores
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
@@ -54,7 +54,7 @@ class LoRAModule(Student):
         load_in_4bit: Quantise the frozen weights; needs the `four-bit` extra.
     """
 
-    lessons = Lessons(few=400, with_pool=600)
+    lessons = Curriculum(few=400, with_pool=600)
 
     def __init__(
         self,

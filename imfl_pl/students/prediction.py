@@ -48,7 +48,7 @@ Predict = Callable[[Sequence[Item]], list[Prediction]]
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Curriculum:
     """What a student learns best from, where the judge gives the targets."""
 
     few: float = 0  # with fewer labels than this, unlabelled texts are taught too
@@ -68,7 +68,7 @@ class Traits:
     reads_embeddings = False  # as the judge does, so that it has no second opinion to give
     # Whether each fit starts anew from a probe. It then needs all the labels.
     grows_from_a_probe = False
-    lessons = Lessons()
+    lessons = Curriculum()
     searches = False  # whether it has `score_likeliest`, which is faster than `score_items` among many labels
 
     def expect(self, is_last: bool) -> None:

@@ -16,7 +16,7 @@ from imfl_pl.items import Example, Item
 from imfl_pl.students.base import Student
 from imfl_pl.students.head import PENALTY, head_losses, zero_head
 from imfl_pl.students.penalty import best_penalty
-from imfl_pl.students.prediction import Lessons
+from imfl_pl.students.prediction import Curriculum
 from imfl_pl.tasks import Task
 
 _PENALTIES = (PENALTY, 0.15, 0.75)
@@ -32,7 +32,7 @@ class EmbeddingProbe(Student):
 
     batch_size = sys.maxsize  # L-BFGS takes all the examples at once
     reads_embeddings = True
-    lessons = Lessons(few=600, with_pool=3000, in_stages=False)
+    lessons = Curriculum(few=600, with_pool=3000, in_stages=False)
 
     def __init__(self, l2: float | None = None) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ from imfl_pl.lm import hardware
 from imfl_pl.pool.text_limits import MOST_CHARACTERS
 from imfl_pl.students.base import Student
 from imfl_pl.students.head import fitted_head, head_losses
-from imfl_pl.students.prediction import Lessons
+from imfl_pl.students.prediction import Curriculum
 from imfl_pl.students.probe import EmbeddingProbe
 from imfl_pl.students.schedule import rising_then_falling
 from imfl_pl.students.weights import load_trained, trained_state
@@ -34,7 +34,7 @@ _SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
 _LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
 _TEXTS_AT_ONCE = 512
-_LESSONS = Lessons(few=math.inf, with_pool=3000, characters=250_000, enough_of_each=15, by_words=True)
+_LESSONS = Curriculum(few=math.inf, with_pool=3000, characters=250_000, enough_of_each=15, by_words=True)
 
 
 class TunedEncoder(EmbeddingProbe):

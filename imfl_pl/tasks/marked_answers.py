@@ -20,7 +20,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=
 
 
 @dataclass(frozen=True)
-class Marked:
+class MarkedAnswers:
     """Each answer as keys and values, repeated keys included. One that is broken has none."""
 
     answers: list[Pairs]
@@ -28,14 +28,14 @@ class Marked:
     after: str  # the talk from the first answer on
 
 
-def marked_answers(reply: str) -> Marked:
+def marked_answers(reply: str) -> MarkedAnswers:
     answers = list[Pairs]()
     talk = []
     start = 0
     while found := _MARK.search(reply, start):
         talk.append(reply[start : found.start()])
         if len(answers) == _MOST_MARKS:
-            return Marked([[]], "", "")
+            return MarkedAnswers([[]], "", "")
         if found["json"]:
             pairs, start = _object_at(reply, found.start())
         else:
@@ -43,7 +43,7 @@ def marked_answers(reply: str) -> Marked:
             start = found.end()
         answers.append(pairs)
     before, *rest = (_FENCE.sub("", part).strip() for part in [*talk, reply[start:]])
-    return Marked(answers, before, "\n".join(rest).strip())
+    return MarkedAnswers(answers, before, "\n".join(rest).strip())
 
 
 def json_pairs(reply: str) -> Pairs:

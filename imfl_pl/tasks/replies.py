@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from imfl_pl.tasks.marked_answers import Marked, Pairs, marked_answers
+from imfl_pl.tasks.marked_answers import MarkedAnswers, Pairs, marked_answers
 from imfl_pl.tasks.thinking import without_reasoning
 
 LONGEST_REPLY = 50_000  # characters, its reasoning aside
@@ -83,7 +83,7 @@ def unfenced(reply: str) -> str:
     return fenced[1].strip() if fenced and "```" not in fenced[1] else reply
 
 
-def is_meant(marked: Marked) -> bool:
+def is_meant(marked: MarkedAnswers) -> bool:
     """Whether the talk around an answer neither leads up to it as a mere example, nor takes it back."""
     sentence = re.split(r"[.!?]\s|\n", marked.before)[-1].rstrip()
     is_denied = (_SUPPOSAL.search(sentence) or _DENIAL.search(sentence.rpartition(",")[2])) and sentence[-1] not in ".!"
@@ -100,7 +100,7 @@ def _from_prose(lines: Sequence[str], match: Match) -> str | None:
     stated = _stated(lines, match)
     answers = {label for label in [_answer_in(lines[0], match), *stated, _conclusion(lines, match)] if label}
     if not answers and (opener := _OPENER.match(last)) and not earlier:
-        is_plain = is_meant(Marked([], opener[0], "")) and not any(named_in(opener[0], match))
+        is_plain = is_meant(MarkedAnswers([], opener[0], "")) and not any(named_in(opener[0], match))
         return _answer_in(last[opener.end() :], match) if is_plain else None
     # Reasoning may weigh each label in turn, but only if a line then states the answer.
     read = _bare if any(stated) else _answer_in
@@ -124,10 +124,10 @@ def _conclusion(lines: Sequence[str], match: Match) -> str | None:
         label = _bare(last, match)
     else:
         return None
-    return label if is_meant(Marked([], before.strip(), "")) else None
+    return label if is_meant(MarkedAnswers([], before.strip(), "")) else None
 
 
-def _stands(label: str, marked: Marked, match: Match) -> bool:
+def _stands(label: str, marked: MarkedAnswers, match: Match) -> bool:
     """Talk before an answer may weigh other labels. Talk after it may only rule them out."""
     lines = _lines(f"{marked.before}\n{marked.after}")
     others = {*_stated(lines, match), *(_bare(line, match) for line in lines), *named_in(marked.after, match)}

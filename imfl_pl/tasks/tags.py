@@ -16,7 +16,7 @@ from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing
 from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.form import Unmarked
-from imfl_pl.tasks.marked_answers import Marked, Pairs, marked_answers
+from imfl_pl.tasks.marked_answers import MarkedAnswers, Pairs, marked_answers
 from imfl_pl.tasks.names import NamedTask, spelling, translated
 from imfl_pl.tasks.prompts import strict_object
 from imfl_pl.tasks.replies import BULLET, is_meant, named_in, undecorated, unfenced
@@ -198,7 +198,9 @@ class Tags(NamedTask, caches_rows=True):
         if label:
             return label
         heading, colon, rest = reply.partition(":")
-        is_heading = "\n" not in heading and not self.named(heading) and is_meant(Marked([], heading + colon, ""))
+        is_heading = (
+            "\n" not in heading and not self.named(heading) and is_meant(MarkedAnswers([], heading + colon, ""))
+        )
         return self._from_lines(unfenced(rest.lstrip("*")), label_map) if is_heading else None
 
     def prompt(self, item: Item) -> Prompt:
