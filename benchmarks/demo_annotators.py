@@ -4,9 +4,9 @@ import argparse
 import tempfile
 import time
 
-from imfl_pl.cli.settings import Settings
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import fit_rounds
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.project.settings import Settings
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ from transformers import AutoTokenizer
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, Predictor, certify, fit_rounds
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.write import write_table
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from imfl_pl.intervals import mean_interval
+from imfl_pl.stats.intervals import mean_interval
 
 
 def mean_lead(leads: Sequence[float]) -> str:

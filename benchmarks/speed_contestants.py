@@ -128,7 +128,7 @@ def score_lm_eval(work: Work) -> dict:
 def tune_ours(work: Work, soft_targets: Sequence[Sequence[float]] = ()) -> dict:
     from lightning.pytorch import Callback, Trainer
 
-    from imfl_pl.embeddings import Embedder
+    from imfl_pl.encoders.embeddings import Embedder
     from imfl_pl.students import LoRAModule
 
     task, rows = work.load((work.count + 1) * EXAMPLES_A_STEP)
@@ -157,7 +157,7 @@ def tune_ours(work: Work, soft_targets: Sequence[Sequence[float]] = ()) -> dict:
 
 def tune_soft(work: Work) -> dict:
     """Tune on a real judge's targets. It has the labels of a third of the texts, and no label's share is zero."""
-    from imfl_pl.embeddings import Embedder
+    from imfl_pl.encoders.embeddings import Embedder
     from imfl_pl.fusion.evidence import UNANSWERED, Evidence
     from imfl_pl.fusion.judge import Judge
     from imfl_pl.fusion.neighbours import smoothed

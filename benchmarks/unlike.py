@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import kept
 from benchmarks.guarantee.runs import rows_of
 from imfl_pl.pool.text_limits import MOST_CHECKED
-from imfl_pl.results.unlike import Likeness, Reference
+from imfl_pl.predict.unlike import Likeness, Reference
 
 RESULTS = Path(__file__).parent / "results/unlike.csv"
 SETS = ("phrasebank-75", "banking77", "fomc", "stance")

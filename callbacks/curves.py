@@ -11,10 +11,10 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl.items import SOURCES
+from imfl_pl.ledger.ledger import Fit
+from imfl_pl.ledger.report import Report, report_lines
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.advice import advice
-from imfl_pl.run.ledger import Fit
-from imfl_pl.run.report import Report, report_lines
+from imfl_pl.status.advice import advice
 from imfl_pl.students.prediction import Prediction
 
 _PROMPTS_SHOWN = 3

@@ -13,7 +13,7 @@ from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, working_on
 from imfl_pl.rounds.tuning import prepare_student
-from imfl_pl.run.status import is_waiting, record_state
+from imfl_pl.status.status import is_waiting, record_state
 
 _HOW_TO_RUN_ALL = "call `imfl_pl.fit_rounds(model, data, make_trainer)`, or use `imfl_pl.RoundsCLI`"
 _NEXT = "To train on the new labels and buy the next, fit a new Trainer in the same way."

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.callbacks.evaluation import SaveStudent
+from imfl_pl.callbacks.save_student import SaveStudent
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.rounds.acquire import AcquisitionStep

@@ -9,10 +9,12 @@ import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from torch.utils.data import DataLoader, DistributedSampler
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import RecipeOptions
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import continuity
 from imfl_pl.pool.pool import draw
 from imfl_pl.pool.sources import Sources
@@ -20,8 +22,6 @@ from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.students.batching import InStages, share_of_this_process
 from imfl_pl.students.prediction import HOW_TO_SCORE, traits_of
 from imfl_pl.tables.table import FileFormat

@@ -11,7 +11,7 @@ import imfl_pl.icl  # noqa: F401  # for its selectors
 from imfl_pl import ActiveDataModule
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
-from imfl_pl.cli.settings import add_run_options
+from imfl_pl.project.settings import add_run_options
 from imfl_pl.prompting.few_shot import Prompting
 from imfl_pl.prompting.reasoning import Reasoned
 from imfl_pl.selection import Selector

@@ -16,9 +16,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl import cli, read_status
+from imfl_pl.ledger import store
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.rounds.fit_plan import FitPlanner
-from imfl_pl.run import store
-from imfl_pl.run.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
 TICKETS = ROOT / "configs/demo_tickets.csv"

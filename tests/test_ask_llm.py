@@ -12,8 +12,8 @@ from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, InputError
 from imfl_pl.annotators import Annotator, GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.items import Answer
-from imfl_pl.results import weighing, with_llm
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.predict import weighing, with_llm
 from imfl_pl.tables import spool
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.old_runs import contents, keeps_every_row, unpack

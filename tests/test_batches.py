@@ -13,14 +13,15 @@ import pytest
 
 from benchmarks.fake_batches import FakeBatches
 from imfl_pl import Classification, RunStopped
-from imfl_pl.annotators import Job, OpenAIAnnotator, batch_file, batch_results
-from imfl_pl.annotators.batch_api import BatchServer
+from imfl_pl.annotators import Job, OpenAIAnnotator
+from imfl_pl.annotators.llms.openai import batch_file, batch_results
+from imfl_pl.annotators.llms.openai.batch_api import BatchServer
 from imfl_pl.errors import OverBudget, Waiting
 from imfl_pl.items import Item
+from imfl_pl.ledger.batches import open_batches
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
-from imfl_pl.run.batches import open_batches
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, label_of, make_rows
 
 KEY = "sk-test-0123456789abcdef"

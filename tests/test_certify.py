@@ -9,13 +9,13 @@ import pytest
 from benchmarks.fake_batches import FakeBatches
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.annotators import Sheet
-from imfl_pl.certifying import whole_pool
-from imfl_pl.certifying.book import Book
-from imfl_pl.cli.config_stack import saved_arguments
-from imfl_pl.cli.settings import Settings
-from imfl_pl.embeddings import Embedder
-from imfl_pl.guarantee.bets import Draw
+from imfl_pl.checks.certification import whole_pool
+from imfl_pl.checks.certification.book import Book
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.opening import working_on
+from imfl_pl.stats.bets import Draw
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
 

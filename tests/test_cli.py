@@ -12,10 +12,10 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from imfl_pl import LoRAModule, Predictor
-from imfl_pl.cli.config_files import load_yaml
-from imfl_pl.cli.settings import Settings
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
+from imfl_pl.project.config_files import load_yaml
+from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
 from tests.conftest import ROOT, make_rows, read_csv, write_csv
 

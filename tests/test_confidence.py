@@ -13,16 +13,16 @@ from scipy.special import softmax
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification, InputError, Predictor, Tags
 from imfl_pl.annotators import Job, OpenAIAnnotator, ReplayAnnotator
-from imfl_pl.annotators.token_chances import kept, label_chances
+from imfl_pl.annotators.llms.openai.token_chances import kept, label_chances
 from imfl_pl.fusion.calibration import best_temperature, label_temperature, tempered
 from imfl_pl.fusion.evidence import UNANSWERED, Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.items import Item, Prompt
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
 from imfl_pl.rounds.temperature import temperature_beside
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, write_csv
 
 CLASSES, TAGS = Classification("Which team?", LABELS), Tags("Which teams?", LABELS)

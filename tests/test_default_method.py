@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification, Predictor
-from imfl_pl.embeddings import Embedder
-from imfl_pl.rounds.kappa import kappa
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.stats.kappa import kappa
 from imfl_pl.students import LoRAModule
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.tasks import CASES

@@ -24,13 +24,13 @@ from imfl_pl import (
 )
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.network import SentenceEncoder
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.lm import hardware, packing
 from imfl_pl.loop.fit import default_trainer
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.lookahead import Lookahead
-from imfl_pl.run.folder import RunFolder
 from imfl_pl.selection import Random
 from tests.conftest import LABELS, make_rows
 

@@ -12,7 +12,7 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import ActiveDataModule, fit_rounds
 from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.targets import TwoMeans
 from imfl_pl.tasks import MultipleChoice
 from tests.conftest import LABELS, WORDS, make_rows, write_csv

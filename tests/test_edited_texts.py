@@ -3,8 +3,8 @@
 import pytest
 
 from imfl_pl.items import Item
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.respelling import is_respelt
-from imfl_pl.run.folder import RunFolder
 from tests.conftest import make_rows, read_csv, write_csv
 
 

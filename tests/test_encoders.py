@@ -10,14 +10,14 @@ from sentence_transformers import SentenceTransformer
 
 from imfl_pl import Predictor
 from imfl_pl.annotators import LocalAnnotator, OpenAIAnnotator
-from imfl_pl.embeddings import Embedder
 from imfl_pl.encoders import int8
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.encoders.recipe import Recipe, best_recipe
 from imfl_pl.items import Item, Prompt
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import start_and_end
 from imfl_pl.rounds import judging
-from imfl_pl.run.folder import RunFolder
 from tests.conftest import WORDS, make_rows
 from tests.tasks import CASES
 

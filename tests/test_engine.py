@@ -9,6 +9,10 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, MultipleChoice, Tags, fit_rounds
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.migrations import OUTPUT_KEYS
+from imfl_pl.ledger.report import Report
+from imfl_pl.ledger.state import Budget, Key, Outputs, RunState
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.annotate import AnnotationStep
@@ -17,10 +21,6 @@ from imfl_pl.rounds.opening import working_on
 from imfl_pl.rounds.saved_fits import restore_student, save_fit
 from imfl_pl.rounds.schedule import BudgetStep
 from imfl_pl.rounds.tuning import Tuning
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.migrations import OUTPUT_KEYS
-from imfl_pl.run.report import Report
-from imfl_pl.run.state import Budget, Key, Outputs, RunState
 from imfl_pl.students.prediction import predict
 from imfl_pl.tables.read import read_long
 from tests.conftest import LABELS

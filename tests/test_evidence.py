@@ -11,12 +11,12 @@ import pytest
 from benchmarks.fake_llm import FakeLLM
 from benchmarks.method.trust import calibration
 from imfl_pl import Classification, InputError, Predictor, selection
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.fusion.calibration import tempered
 from imfl_pl.rounds.fit_plan import FitPlanner
-from imfl_pl.rounds.kappa import kappa_interval
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.selection import Candidates
+from imfl_pl.stats.kappa import kappa_interval
 from imfl_pl.students import tuned_encoder
 from imfl_pl.students.penalty import best_penalty
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv

@@ -9,9 +9,9 @@ import pytest
 from benchmarks.fake_llm import FakeLLM
 from benchmarks.people.visitor import Visitor
 from imfl_pl.cli.label import labelling
-from imfl_pl.run import store
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.migrations import FORMAT_VERSION
+from imfl_pl.ledger import store
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.migrations import FORMAT_VERSION
 from tests.conftest import label_of, read_csv, write_csv
 from tests.old_runs import assert_answers_as_it_did, contents, files, has, keeps_every_row, unpack
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fake_batches import FakeBatches
-from imfl_pl.run.batches import open_batches, save_batch
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.migrations import FORMAT_VERSION
+from imfl_pl.ledger.batches import open_batches, save_batch
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.migrations import FORMAT_VERSION
 from tests.conftest import label_of, read_csv, write_csv
 from tests.old_runs import assert_answers_as_it_did, contents, files, has, keeps_every_row, unpack
 

@@ -11,9 +11,9 @@ from imfl_pl.fusion.evidence import UNANSWERED, Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
-from imfl_pl.guarantee.bets import Draw, Stakes, most_wrong, pivotal_sample
-from imfl_pl.guarantee.proof import Goal, Proof
-from imfl_pl.guarantee.shares import label_counts
+from imfl_pl.stats.bets import Draw, Stakes, most_wrong, pivotal_sample
+from imfl_pl.stats.proof import Goal, Proof
+from imfl_pl.stats.shares import label_counts
 
 
 def fresh(doubts, rows=None):

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl.shipping.predict import Model
+from imfl_pl.predict.shipping.predict import Model
 from tests.conftest import ROOT, label_of, make_rows
 from tests.spreadsheets import fill_xlsx, read_xlsx, write_xlsx
 

@@ -21,9 +21,9 @@ from imfl_pl import (
 )
 from imfl_pl.annotators import Annotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.evaluation import saving
+from imfl_pl.checks.evaluation import saving
 from imfl_pl.items import Answer
-from imfl_pl.results.corrections import import_file
+from imfl_pl.label_files.corrections import import_file
 from tests.conftest import LABELS, overlapping_rows, read_csv, write_csv
 
 HISTORIES = int(os.environ.get("IMFL_TEST_HISTORIES", 16))

@@ -9,8 +9,8 @@ import platformdirs
 import pytest
 
 from benchmarks.people.visitor import Visitor
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.page.links import Links
-from imfl_pl.run.folder import RunFolder
 from tests.conftest import label_of, make_rows, read_csv
 from tests.page import colleague, page_of
 from tests.test_people import fill, wrong

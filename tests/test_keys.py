@@ -12,11 +12,11 @@ from benchmarks.fake_batches import FakeBatches
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification
 from imfl_pl.annotators import LabelStudio, OpenAIAnnotator
-from imfl_pl.annotators.sdk_client import sdk_client
+from imfl_pl.annotators.llms.openai.sdk_client import sdk_client
 from imfl_pl.errors import InputError
+from imfl_pl.ledger.batches import open_batches, save_batch
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool import Pool
-from imfl_pl.run.batches import open_batches, save_batch
-from imfl_pl.run.folder import RunFolder
 from tests.conftest import LABELS, label_of
 
 SECRETS = {

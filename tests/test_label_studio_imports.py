@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from imfl_pl.annotators import label_studio
+from imfl_pl.annotators.people import label_studio
 
 pytestmark = pytest.mark.slow  # the SDK is an extra
 

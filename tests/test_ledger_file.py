@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from imfl_pl.items import Item
-from imfl_pl.run import locks, store
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.ledger import locks, store
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from tests.conftest import read_csv
 from tests.test_run_folder import as_a_user
 

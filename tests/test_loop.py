@@ -8,10 +8,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import EmbeddingProbe
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.ledger import store
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.lm import LanguageModel
-from imfl_pl.run import store
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.students import weights
 from tests.conftest import LABELS, label_of, make_rows, write_csv
 

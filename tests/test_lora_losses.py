@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from imfl_pl import ActiveDataModule
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Example, Item
 from imfl_pl.lm import LanguageModel
 from imfl_pl.loop.fit import default_trainer

@@ -6,7 +6,7 @@ import torch
 
 from imfl_pl import Classification
 from imfl_pl.items import Answer, Item, Question
-from imfl_pl.run.budget import equal_quotas, fill_in_budget, halving_quotas
+from imfl_pl.ledger.budget import equal_quotas, fill_in_budget, halving_quotas
 from imfl_pl.selection import EEQ, Candidates, CoreSet, Entropy, KMeans, LeastConfidence, Margin, Picks, Random
 from imfl_pl.selection.kate import most_similar
 from imfl_pl.selection.representatives import representatives

@@ -9,8 +9,8 @@ from benchmarks.fake_llm import UNUSABLE, FakeLLM
 from benchmarks.kill_and_resume import survive
 from imfl_pl import Classification
 from imfl_pl.annotators import OpenAIAnnotator
-from imfl_pl.embeddings import Embedder
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.ledger.ledger import Ledger
 from tests.conftest import LABELS, label_of
 
 KEY = "sk-test-0123456789abcdef"

@@ -9,9 +9,9 @@ import yaml
 
 from imfl_pl import InputError, Tags
 from imfl_pl.annotators import ReplayAnnotator
-from imfl_pl.cli.settings import Settings
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.labelled_files import labelled_set
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
 from tests.conftest import noisy, write_csv
 

@@ -15,7 +15,7 @@ import pandas
 import pytest
 
 from imfl_pl import InputError, Predictor, export_labels
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
 from tests.conftest import LABELS, ROOT, make_rows, overlapping_rows, read_csv, write_csv
 from tests.old_runs import unpack
 from tests.test_run_folder import as_a_user

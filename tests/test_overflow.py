@@ -11,10 +11,10 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.gpu_check.hazards import write_overflowing
 from imfl_pl import Classification, FreeText, InputError, Tags
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Item, Prompt
 from imfl_pl.lm import LanguageModel, PromptEncoder
-from imfl_pl.shipping.predict import Model
+from imfl_pl.predict.shipping.predict import Model
 from imfl_pl.students.prediction import Scores, predict
 
 MANY = tuple(f"{number} is label {number}" for number in range(40))

@@ -11,16 +11,16 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from imfl_pl.cli.config_edit import with_value
-from imfl_pl.cli.config_files import load_yaml
 from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.errors import RunStopped
 from imfl_pl.items import Item, content_id
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.provenance import provenance
 from imfl_pl.page import turns
 from imfl_pl.page.guard import MOST_BYTES, Address
+from imfl_pl.project.config_edit import with_value
+from imfl_pl.project.config_files import load_yaml
 from imfl_pl.rounds import judging
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.provenance import provenance
 from imfl_pl.tables.table import FileFormat
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import Gated, colleague, page_of

@@ -11,7 +11,7 @@ import yaml
 from playwright.sync_api import expect
 
 from benchmarks.fake_llm import FakeLLM
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
 from tests.conftest import LABELS, label_of, make_rows
 from tests.page import chromium, page_of
 from tests.programs import free_port

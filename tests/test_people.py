@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from imfl_pl import Classification
-from imfl_pl.annotators.label_studio_answers import Accounts, submitted
+from imfl_pl.annotators.people.label_studio_answers import Accounts, submitted
 from imfl_pl.fusion.evidence import UNANSWERED, Evidence, Votes
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.reliability import likeliest_reliability
 from imfl_pl.items import Item, Question
-from imfl_pl.run.agreement import krippendorffs_alpha
-from imfl_pl.run.people import People
+from imfl_pl.ledger.people import People
+from imfl_pl.status.agreement import krippendorffs_alpha
 from tests.conftest import LABELS, label_of, read_csv, write_csv
 
 

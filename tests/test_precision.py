@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from imfl_pl.evaluation.figures import Share, level_of_look
-from imfl_pl.intervals import exact_interval
-from imfl_pl.results.threshold import Ranking
-from imfl_pl.results.unlike import Likeness, Reference
+from imfl_pl.checks.evaluation.figures import Share, level_of_look
+from imfl_pl.predict.unlike import Likeness, Reference
+from imfl_pl.stats.intervals import exact_interval
+from imfl_pl.stats.threshold import Ranking
 from tests.conftest import TICKETS, read_csv
 
 

@@ -8,10 +8,10 @@ import sys
 import pytest
 from lightning.pytorch import Trainer
 
-from imfl_pl.cli.quick_check import SECTIONS, TOP_KEYS, quick_check
-from imfl_pl.cli.settings import Settings
-from imfl_pl.cli.signatures import arguments_of
 from imfl_pl.errors import InputError
+from imfl_pl.project.quick_check import SECTIONS, TOP_KEYS, quick_check
+from imfl_pl.project.settings import Settings
+from imfl_pl.project.signatures import arguments_of
 from imfl_pl.prompting.few_shot import Prompting
 from tests import config_reference
 

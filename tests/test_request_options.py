@@ -11,13 +11,13 @@ from pydantic import TypeAdapter
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Classification, RunStopped
 from imfl_pl.annotators import Job, OpenAIAnnotator
-from imfl_pl.annotators.request_body import needs_a_cache_point
-from imfl_pl.cli.first_config import config_text
+from imfl_pl.annotators.llms.openai.request_body import needs_a_cache_point
 from imfl_pl.errors import OverBudget
 from imfl_pl.items import Item
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.project.first_config import config_text
 from tests.conftest import LABELS, ROOT, label_of, make_rows
 
 TASK = Classification("Send this question to a team.", LABELS)

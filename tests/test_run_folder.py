@@ -14,9 +14,9 @@ from lightning.pytorch import Trainer
 from benchmarks import fake_llm
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import InputError, Predictor, console
-from imfl_pl.cli.settings import Settings
-from imfl_pl.embeddings import Embedder
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.settings import Settings
 from imfl_pl.tables.write import write_table
 from tests.conftest import ROOT, label_of, read_csv, write_csv
 
@@ -210,7 +210,7 @@ def test_ctrl_c_says_what_it_waits_for(project, monkeypatch, interrupt, presses)
         console.say(message)
         may_answer.set() if presses == 1 else interrupt()
 
-    monkeypatch.setattr("imfl_pl.annotators.openai.say", say)
+    monkeypatch.setattr("imfl_pl.annotators.llms.openai.annotator.say", say)
     with FakeLLM(hanging) as server:
         project.use_server(server)
         project.fit(code=1)
@@ -229,7 +229,7 @@ def test_ctrl_c_does_not_sit_out_a_pause(project, monkeypatch, interrupt):
 
     monkeypatch.setattr(fake_llm.Handler, "send_header", pausing)
     monkeypatch.setattr(
-        "imfl_pl.annotators.openai_client.say",
+        "imfl_pl.annotators.llms.openai.metered_client.say",
         lambda message: said.append((message, threading.current_thread())) or interrupt(),
     )
     with FakeLLM(label_of, lambda text: "rate_limit") as server:

@@ -11,10 +11,11 @@ import pytest
 
 from benchmarks.fake_llm import ODD, FakeLLM
 from imfl_pl import Classification
-from imfl_pl.annotators import OpenAIAnnotator, openai_client
-from imfl_pl.annotators.completions import billed, read_completion
-from imfl_pl.annotators.failures import read_failure
-from imfl_pl.annotators.wallet import Prices
+from imfl_pl.annotators import OpenAIAnnotator
+from imfl_pl.annotators.llms.openai import metered_client as openai_client
+from imfl_pl.annotators.llms.openai.completions import billed, read_completion
+from imfl_pl.annotators.llms.openai.failures import read_failure
+from imfl_pl.annotators.llms.openai.wallet import Prices
 from imfl_pl.items import Prompt
 from tests.conftest import label_of, write_csv
 from tests.tasks import CASES

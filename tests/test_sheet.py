@@ -4,7 +4,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from imfl_pl.annotators.sheet import sheet_id
+from imfl_pl.annotators.people.sheet import sheet_id
 from imfl_pl.students import EmbeddingProbe
 from tests.conftest import LABELS, label_of, read_csv, write_csv
 

@@ -19,8 +19,8 @@ from sentence_transformers import SentenceTransformer
 
 from imfl_pl import Predictor
 from imfl_pl.encoders.int8 import Int8Linear
-from imfl_pl.shipping.int8_graph import in_8_bits
-from imfl_pl.shipping.predict import Model, lines_as_they_come
+from imfl_pl.predict.shipping.int8_graph import in_8_bits
+from imfl_pl.predict.shipping.predict import Model, lines_as_they_come
 from tests.conftest import read_csv
 from tests.tasks import CASES
 

@@ -18,9 +18,9 @@ from hypothesis.stateful import (
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, fit_rounds, read_status
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.results.corrections import import_file
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.label_files.corrections import import_file
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
 
 ROWS = overlapping_rows(150)

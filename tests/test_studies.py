@@ -12,7 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Tags
-from imfl_pl.cli.settings import Settings
+from imfl_pl.project.settings import Settings
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
 

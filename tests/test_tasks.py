@@ -11,9 +11,9 @@ from sklearn import metrics
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Predictor, Tags
-from imfl_pl.cli.settings import Settings
-from imfl_pl.run import upgrade
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger import upgrade
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import measures
 from tests.conftest import make_rows, read_csv, write_csv

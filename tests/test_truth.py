@@ -10,9 +10,9 @@ import pytest
 from benchmarks.fake_batches import FakeBatches
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.items import Answer, Item
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
 from imfl_pl.rounds.ask import Ask
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.task_history import TaskHistory, TaskVersion
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
 from tests.page import page_of
 from tests.test_certify import BY_SHEET, asked, by_sheets, certify, right

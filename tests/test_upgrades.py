@@ -9,9 +9,9 @@ from jsonargparse import ArgumentError, ArgumentParser
 from peft import LoraConfig, get_peft_model
 from peft.tuners import lora
 
-from imfl_pl.cli.parser_errors import NOISE, as_input_error
-from imfl_pl.cli.settings import Settings
 from imfl_pl.lm import kernels
+from imfl_pl.project.parser_errors import NOISE, as_input_error
+from imfl_pl.project.settings import Settings
 
 
 @pytest.mark.skipif(not kernels.HAS_ONEDNN, reason="this processor has no oneDNN path")

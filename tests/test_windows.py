@@ -110,7 +110,7 @@ def test_keys_of_a_windows_console(monkeypatch):
         patch.setattr(sys, "stdin", typed)
         patch.setitem(sys.modules, "msvcrt", types.SimpleNamespace(getwch=keys.__next__))
         patch.setitem(sys.modules, "termios", None)
-        keyboard = types.SimpleNamespace(**runpy.run_path(str(ROOT / "imfl_pl/annotators/keyboard.py")))
+        keyboard = types.SimpleNamespace(**runpy.run_path(str(ROOT / "imfl_pl/annotators/people/keyboard.py")))
         with keyboard.unbuffered():
             assert [keyboard.read_key() for _ in range(4)] == ["?", "?", "2", ""]
             with pytest.raises(KeyboardInterrupt):

@@ -13,7 +13,7 @@ from examples.own_module import after
 from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, FreeText, InputError, LoRAModule, fit_rounds
 from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, Sheet
 from imfl_pl.callbacks import Annotation, BudgetDecay
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.loop.fit import default_trainer
 from imfl_pl.students import TunedEncoder, weights
 

@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 from benchmarks.claim.runs import weighted_f1
 from benchmarks.claim.splits import Split
 from benchmarks.students.common import Row
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import best_recipe
 
 _STEPS = 3

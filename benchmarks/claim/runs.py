@@ -15,7 +15,7 @@ from benchmarks.method.sets import Rows
 from benchmarks.paper import imfl
 from benchmarks.students.common import Row
 from imfl_pl import Classification
-from imfl_pl.results.saved_student import SavedStudent
+from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.tables.write import write_table
 
 HUMAN = 200

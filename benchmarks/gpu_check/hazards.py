@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.gpu_check import parts
 from benchmarks.gpu_check.rounds import Size, two_rounds
 from imfl_pl import InputError, LoRAModule, Predictor
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Prompt
 from imfl_pl.lm import LanguageModel, PromptEncoder
 

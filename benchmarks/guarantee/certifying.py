@@ -18,16 +18,16 @@ from benchmarks import kept
 from benchmarks.guarantee import rivals, runs
 from benchmarks.paper import RESULTS, imfl
 from imfl_pl import Predictor
-from imfl_pl.certifying.engine import Certifying
-from imfl_pl.embeddings import Embedder
+from imfl_pl.checks.certification.engine import Certifying
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.fusion.evidence import UNANSWERED, Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
-from imfl_pl.guarantee.proof import Goal, Proof
-from imfl_pl.guarantee.shares import label_counts
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.stats.proof import Goal, Proof
+from imfl_pl.stats.shares import label_counts
 
 TABLES = {"EmbeddingProbe": RESULTS / "certify.csv", "TunedEncoder": RESULTS / "certify-tuned.csv"}
 KEY = ("set", "recording", "seed")

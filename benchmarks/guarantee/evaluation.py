@@ -16,14 +16,14 @@ from scipy import stats
 from benchmarks import kept
 from benchmarks.guarantee import runs
 from imfl_pl import Predictor, evaluate
-from imfl_pl.cli.config_stack import saved_arguments
-from imfl_pl.cli.settings import Settings
-from imfl_pl.evaluation.figures import Evaluation, Marked, Share, measure
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, Share, measure
+from imfl_pl.checks.evaluation.stand_in import stand_in_predictions, texts_to_forget
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import Fits
-from imfl_pl.loop.stand_in import stand_in_predictions, texts_to_forget
 from imfl_pl.pool.pool import draw
+from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.folder import RunFolder
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.write import write_table
 from imfl_pl.tasks import Task

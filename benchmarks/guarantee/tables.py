@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from benchmarks import kept
 from benchmarks.paper import RESULTS
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.intervals import mean_interval
+from imfl_pl.stats.intervals import mean_interval
 
 PICTURE = RESULTS.parents[1] / "docs/certify.png"
 NAMES = {

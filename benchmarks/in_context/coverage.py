@@ -9,7 +9,7 @@ from benchmarks.in_context.sets import PICKS, POOL, SETS, TESTED
 from benchmarks.leads import mean_lead
 from imfl_pl import selection
 from imfl_pl.cli.studies import METHODS
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 

@@ -10,7 +10,7 @@ from benchmarks.in_context.sets import PICKS, POOL, SETS, SHOTS
 from imfl_pl import selection
 from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.annotators.examples import choose_examples
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.prompting.local import LocalPrompter

@@ -9,9 +9,9 @@ from statistics import fmean
 
 from benchmarks import kept
 from benchmarks.in_context.tables import KEY, PICKS
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.run.folder import RunFolder
 from imfl_pl.tables.read import read_table
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.fake_llm import ODD, FakeLLM
 from imfl_pl import cli
-from imfl_pl.cli.config_files import find_config
+from imfl_pl.project.config_files import find_config
 
 PRICES = (1.0, 4.0)
 CONCURRENCY = 8
@@ -24,7 +24,12 @@ GOOD = ("ok", *ODD)
 REQUESTS = "FROM requests r JOIN questions q ON q.id = r.question LEFT JOIN replies p ON p.request = r.id"
 UNANSWERED = f"SELECT q.text {REQUESTS} WHERE p.id IS NULL"
 _TABLES = ("questions", "answers", "requests", "replies", "closed_rounds", "fits", "settings", "outputs")
-_PRELOADED = ["imfl_pl.cli.settings", "imfl_pl.annotators.dispatch", "openai.resources.chat", "sentence_transformers"]
+_PRELOADED = [
+    "imfl_pl.project.settings",
+    "imfl_pl.annotators.llms.openai.dispatch",
+    "openai.resources.chat",
+    "sentence_transformers",
+]
 _PRELOADED += ["matplotlib.figure", "torch.utils.tensorboard"]
 
 

@@ -21,7 +21,7 @@ from benchmarks.kill_and_resume.common import (
     rows,
     start,
 )
-from imfl_pl.run.status import read_status
+from imfl_pl.status.status import read_status
 
 TIMEOUT = 1.5
 _PASSING = ["rate_limit", "server_error", "error_in_200", "html", "crash", "crowded", "hang_up"]

@@ -26,7 +26,7 @@ from benchmarks.kill_and_resume.common import (
     wait_for_a_moment,
 )
 from benchmarks.people.visitor import Visitor
-from imfl_pl.run.status import read_status
+from imfl_pl.status.status import read_status
 
 _LABELS = {"human": 100, "llm": 160}
 _VICTIMS = ("server", "worker", "both")

@@ -16,11 +16,11 @@ from benchmarks.method.runs import Config
 from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS
 from imfl_pl import ActiveDataModule, Classification, read_status
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.saved_rows import load_rows
 from imfl_pl.rounds.assess import SETTLED_KAPPA
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.status import Status
+from imfl_pl.status.status import Status
 
 SCORES, REPORTS = RESULTS / "method-scores.csv", RESULTS / "method-reports.csv"
 OUTSIDE = "scikit-activeml"

@@ -7,9 +7,9 @@ from pathlib import Path
 from benchmarks import kept, paper
 from benchmarks.method import runs
 from imfl_pl import Predictor
-from imfl_pl.cli.config_files import find_config, read_config
 from imfl_pl.items import content_id
 from imfl_pl.pool.pool import draw
+from imfl_pl.project.config_files import find_config, read_config
 from imfl_pl.tables.write import write_table
 
 SCORES = paper.RESULTS / "method-lora.csv"

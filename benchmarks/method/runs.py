@@ -7,7 +7,7 @@ import yaml
 
 from benchmarks.method.sets import DataSet
 from benchmarks.paper import imfl
-from imfl_pl.cli.config_files import find_config, read_config
+from imfl_pl.project.config_files import find_config, read_config
 
 Config = dict[str, Any]
 HUMAN_BUDGETS = (200, 100, 50)

@@ -15,7 +15,7 @@ from benchmarks.method.sets import DataSet
 from benchmarks.paper import RESULTS, imfl
 from imfl_pl import export_labels
 from imfl_pl.items import content_id
-from imfl_pl.results.corrections import import_file
+from imfl_pl.label_files.corrections import import_file
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.write import write_table
 

@@ -16,13 +16,13 @@ from benchmarks import kept
 from benchmarks.leads import mean_lead
 from benchmarks.paper import RESULTS
 from imfl_pl import Classification
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Answer, Item, Question, content_id
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.people import People
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from imfl_pl.rounds.judging import RunEvidence
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.people import People
 
 TABLE = RESULTS / "people-crowds.csv"
 DRAWS = 10

@@ -19,7 +19,7 @@ from benchmarks.people.visitor import Visitor
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from imfl_pl import read_status
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
 
 CASES = {"phrasebank-75": "o4mini_investor", "fomc": "gpt4", "banking77": "gpt-label"}
 

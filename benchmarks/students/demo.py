@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.students.common import Row, fitted, measure_once, parser
 from imfl_pl import read_status
-from imfl_pl.cli.config_files import find_config, read_config
+from imfl_pl.project.config_files import find_config, read_config
 
 
 def measure(seed: int, overrides: list[str], folder: Path) -> Row:

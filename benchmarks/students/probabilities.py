@@ -13,8 +13,8 @@ from benchmarks.paper import imfl
 from benchmarks.students.cases import ENCODER, SOURCES, Case, finished
 from benchmarks.students.common import Row, measure_once, parser
 from imfl_pl import Predictor
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.saved_rows import load_rows
-from imfl_pl.run.folder import RunFolder
 from imfl_pl.tables.read import read_table
 
 TABLE = "probabilities"

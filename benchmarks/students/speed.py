@@ -16,12 +16,12 @@ from benchmarks import kept
 from benchmarks.method.sets import SETS
 from benchmarks.paper import RESULTS
 from imfl_pl import Predictor, export_model
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import Recipe, best_recipe
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.saved_rows import load_rows
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.shipping.predict import Model
+from imfl_pl.predict.shipping.predict import Model
 from imfl_pl.tables.write import write_table
 
 Figures = Iterator[tuple[str, float]]

@@ -10,7 +10,7 @@ from benchmarks.students.cases import SOURCES
 from benchmarks.students.common import rows_of
 from benchmarks.students.recordings import HUMAN_BUDGETS
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.intervals import mean_interval
+from imfl_pl.stats.intervals import mean_interval
 
 SEEDS = range(3)
 

@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 from imfl_pl.annotators.base import Annotator
-from imfl_pl.annotators.replay import ReplayAnnotator
+from imfl_pl.annotators.llms.replay import ReplayAnnotator
 from imfl_pl.items import Answer
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.tasks import Task
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imfl_pl.items import Answer, Item, Prompt, Question
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import TextLimit
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.tasks import Task
 
 MOST_UNUSABLE_IN_A_ROW = 12

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Item
 from imfl_pl.selection.kate import least_similar, most_similar
 

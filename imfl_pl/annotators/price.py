@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from imfl_pl.annotators.base import Annotator
-from imfl_pl.annotators.expected_cost import expected_tokens
-from imfl_pl.annotators.gold import GoldLabels
-from imfl_pl.annotators.local import LocalAnnotator
-from imfl_pl.annotators.openai import OpenAIAnnotator
-from imfl_pl.annotators.replay import ReplayAnnotator
+from imfl_pl.annotators.llms.local import LocalAnnotator
+from imfl_pl.annotators.llms.openai.annotator import OpenAIAnnotator
+from imfl_pl.annotators.llms.openai.expected_cost import expected_tokens
+from imfl_pl.annotators.llms.replay import ReplayAnnotator
+from imfl_pl.annotators.people.gold import GoldLabels
 from imfl_pl.items import Item
 from imfl_pl.tasks import Task
 

@@ -63,7 +63,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         module = "import_" if command == "import" else command
         with outliving_readers(), each_remark_once(), running_on(None):
             if command in ("plan", "fit", "select"):  # whose modules load torch
-                from imfl_pl.cli.quick_check import quick_check
+                from imfl_pl.project.quick_check import quick_check
 
                 quick_check(command, arguments[1:])
             return importlib.import_module(f"{__name__}.{module}").main(arguments[1:])

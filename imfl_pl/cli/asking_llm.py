@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from imfl_pl.cli.config_stack import saved_arguments
-from imfl_pl.cli.quick_check import given_settings
-from imfl_pl.run.cap import keep_cap
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.cap import keep_cap
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.quick_check import given_settings
 
 if TYPE_CHECKING:
-    from imfl_pl.cli.settings import Settings
+    from imfl_pl.project.settings import Settings
 
 
 def callbacks_to_ask_with(command: str, run_dir: str, overrides: Sequence[str]) -> list[object]:
@@ -20,7 +20,7 @@ def callbacks_to_ask_with(command: str, run_dir: str, overrides: Sequence[str]) 
     )
     words = saved_arguments(command, run_dir, overrides, if_none)
     given_settings(words, command)  # which refuses a wrong key before torch loads
-    from imfl_pl.cli.settings import Settings
+    from imfl_pl.project.settings import Settings
 
     settings = Settings(command, None, words)
     keep_named_cap(settings)

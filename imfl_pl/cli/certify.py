@@ -9,11 +9,11 @@ import sys
 from dataclasses import asdict
 
 from imfl_pl.cli import DONE, WAITING
-from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import run_parser
-from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import printable, say
-from imfl_pl.run.status import read_status
+from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.quick_check import quick_check
+from imfl_pl.status.status import read_status
 
 
 def main(arguments: list[str]) -> int:
@@ -28,8 +28,8 @@ def main(arguments: list[str]) -> int:
     add("--json", action="store_true", help="print one JSON object instead of the summary")
     options, overrides = parser.parse_known_args(arguments)
     quick_check("certify", words := saved_arguments("certify", options.run_dir, overrides))
-    from imfl_pl.certifying.certify import certify
-    from imfl_pl.cli.settings import Settings
+    from imfl_pl.checks.certification.certify import certify
+    from imfl_pl.project.settings import Settings
 
     settings = Settings("certify", None, words)
     named = {key: value for key, value in vars(options).items() if key != "json"}

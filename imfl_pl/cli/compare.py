@@ -5,10 +5,10 @@ import functools
 import sys
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.cli.studies import parse_study, study_parser
 from imfl_pl.console import printable, say
 from imfl_pl.errors import InputError
+from imfl_pl.project.quick_check import quick_check
 
 MOST_SEEDS = 1000
 
@@ -29,8 +29,8 @@ def main(arguments: list[str]) -> int:
         raise InputError(f"--seeds is {options.seeds}. It is how many seeds to run: set it from 1 to {MOST_SEEDS}.")
     for words in methods.values():
         quick_check("fit", words)
-    from imfl_pl.cli.settings import Settings
     from imfl_pl.experiments import Setup, compare
+    from imfl_pl.project.settings import Settings
 
     def make(words: list[str], seed: int) -> Setup:
         return Settings("fit", None, [*words, "--seed_everything", str(seed)]).setup

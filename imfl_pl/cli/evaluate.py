@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 
 from imfl_pl.cli import DONE, WAITING
 from imfl_pl.cli.asking_llm import callbacks_to_ask_with, keep_named_cap
-from imfl_pl.cli.config_stack import saved_arguments
 from imfl_pl.cli.options import add_input_options, run_parser, stated_format
-from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.console import is_muted, printable, say
 from imfl_pl.errors import InputError, listed
-from imfl_pl.intervals import require_share
-from imfl_pl.run.status import read_status
+from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.quick_check import quick_check
+from imfl_pl.stats.intervals import require_share
+from imfl_pl.status.status import read_status
 from imfl_pl.tables.table import FileFormat
 
 if TYPE_CHECKING:
-    from imfl_pl.evaluation.figures import Evaluation
+    from imfl_pl.checks.evaluation.figures import Evaluation
 
 
 def main(arguments: list[str]) -> int:
@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
         waiting = json.dumps({"state": "waiting", "waiting_on": place}, indent=2)
         print(waiting if options.json else printable(f"{options.run_dir}: waiting on {place}"))
         return WAITING
-    from imfl_pl.evaluation.wording import summary
+    from imfl_pl.checks.evaluation.wording import summary
 
     if options.json:
         print(json.dumps({"state": "done"} | asdict(evaluation), indent=2))
@@ -68,8 +68,8 @@ def _of_a_sample(options: argparse.Namespace, overrides: list[str]) -> "Evaluati
     if options.text_column or options.label_column or options.unmarked or stated_format(options) != FileFormat():
         raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
     quick_check("evaluate", words := saved_arguments("evaluate", options.run_dir, overrides))
-    from imfl_pl.cli.settings import Settings
-    from imfl_pl.loop.evaluating import check_request, evaluate
+    from imfl_pl.checks.evaluation.evaluate import check_request, evaluate
+    from imfl_pl.project.settings import Settings
 
     check_request(options.items, options.confidence)
     settings = Settings("evaluate", None, words)
@@ -98,7 +98,7 @@ def _of_a_file(options: argparse.Namespace, overrides: list[str]) -> "Evaluation
         unused.insert(0, "--items")
     if unused:
         raise InputError(f"--input measures on every row of the file and asks nobody, so leave out {listed(unused)}.")
-    from imfl_pl.evaluation.labelled_file import evaluate_file
+    from imfl_pl.checks.evaluation.labelled_file import evaluate_file
 
     return evaluate_file(
         options.run_dir,

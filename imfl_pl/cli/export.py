@@ -6,8 +6,8 @@ from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_round_option, run_parser
 from imfl_pl.console import say
 from imfl_pl.errors import listed
-from imfl_pl.results.export import export_labels
-from imfl_pl.results.saved_student import SavedStudent
+from imfl_pl.label_files.export import export_labels
+from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.tables.whole import require_empty
 
 
@@ -40,13 +40,13 @@ def main(arguments: list[str]) -> int:
         if options.disagreements and count:
             say("Put the right label in each row's `label`, and give the file to `imfl import` with --reviewed.")
     if options.model:
-        from imfl_pl.shipping.export import export_model
+        from imfl_pl.predict.shipping.export import export_model
 
         agreement = export_model(options.run_dir, options.model, options.format or "onnx", options.round)
         say(f"Wrote the model to {options.model}. {agreement} README.md there says how to use it.")
     for name, merged in ((options.adapter, False), (options.merged, True)):
         if name:
-            from imfl_pl.results.predictor import Predictor
+            from imfl_pl.predict.predictor import Predictor
 
             predictor = Predictor(options.run_dir, round=options.round)
             predictor.save_pretrained(name, merged)

@@ -1,8 +1,8 @@
 """Run the rounds, or resume those in the run folder. This is the project's equivalent of a LightningCLI `fit`."""
 
-from imfl_pl.cli.settings import Settings
 from imfl_pl.console import say
 from imfl_pl.loop.fit import fit_rounds
+from imfl_pl.project.settings import Settings
 
 
 def main(arguments: list[str]) -> int:

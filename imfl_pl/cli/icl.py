@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_input_options, stated_format
-from imfl_pl.cli.quick_check import format_of_pool, quick_check
 from imfl_pl.console import printable, say, unsaid
 from imfl_pl.errors import InputError
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.status import summarise
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.quick_check import format_of_pool, quick_check
+from imfl_pl.status.status import summarise
 from imfl_pl.tables.read import read_long, read_long_like
 from imfl_pl.tables.table import FileFormat
 
@@ -47,8 +47,8 @@ def main(arguments: list[str]) -> int:
         run.require()
         rest = [*["--config", str(run.config_path)] * run.config_path.is_file(), "--run_dir", str(run.path), *rest]
     _check_input(options, quick_check("icl", rest))
-    from imfl_pl.cli.settings import Settings
     from imfl_pl.icl import prompted_model
+    from imfl_pl.project.settings import Settings
 
     settings = Settings("icl", __doc__, rest, model="EmbeddingProbe")
     seed = settings.seed

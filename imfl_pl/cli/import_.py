@@ -4,8 +4,8 @@ from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_input_options, run_parser, stated_format
 from imfl_pl.console import printable
 from imfl_pl.errors import shown
-from imfl_pl.results.corrections import import_file
-from imfl_pl.run.status import read_status
+from imfl_pl.label_files.corrections import import_file
+from imfl_pl.status.status import read_status
 
 
 def main(arguments: list[str]) -> int:

@@ -12,21 +12,22 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl import tasks
-from imfl_pl.cli import DONE, guessing
-from imfl_pl.cli.first_config import ENCODER_STUDENTS, config_text, cost_of_all, student_for
-from imfl_pl.cli.guessing import KINDS
-from imfl_pl.cli.label_counts import counts_line
+from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
 from imfl_pl.encoders.limit import encoder_for, encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, lines_about
-from imfl_pl.run.ledger import Ledger
+from imfl_pl.project import guessing
+from imfl_pl.project.first_config import ENCODER_STUDENTS, config_text, cost_of_all, student_for
+from imfl_pl.project.guessing import KINDS
+from imfl_pl.project.label_counts import counts_line
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.other_tools import DOCCANO
 from imfl_pl.tables.read import read_table

@@ -17,10 +17,10 @@ from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, shown
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.page.server import DEFAULT_PORT, serving
 from imfl_pl.page.site import Site
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.status import read_status
+from imfl_pl.status.status import read_status
 
 _TIME_TO_SHOW_AN_ERROR = 1.5  # seconds
 _LOOKS_FOR_CTRL_C = 0.2  # seconds. On Windows it does not interrupt a wait

@@ -7,14 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.cli import guessing
-from imfl_pl.cli.config_edit import with_value
-from imfl_pl.cli.config_files import find_config, is_shipped
-from imfl_pl.cli.config_stack import located
-from imfl_pl.cli.quick_check import given_settings, quick_check
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project import guessing
+from imfl_pl.project.config_edit import with_value
+from imfl_pl.project.config_files import find_config, is_shipped
+from imfl_pl.project.config_stack import located
+from imfl_pl.project.quick_check import given_settings, quick_check
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat

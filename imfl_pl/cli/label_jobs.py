@@ -10,27 +10,27 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.annotators.page import Page
-from imfl_pl.certifying.certify import certify
+from imfl_pl.annotators.people.page import Page
+from imfl_pl.checks.certification.certify import certify
+from imfl_pl.checks.evaluation.evaluate import evaluate
 from imfl_pl.cli import init
-from imfl_pl.cli.settings import Settings
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.loop.evaluating import evaluate
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.freshness import basis_now, quoted_finding, standing_evaluation
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.moved_paths import found_again
+from imfl_pl.ledger.output_file import OutputFile
+from imfl_pl.ledger.results import Download
+from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.loop.fit import fit_rounds
 from imfl_pl.page.worker import WorkerJob
-from imfl_pl.results.predictor import Predictor
+from imfl_pl.predict.predictor import Predictor
+from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.freshness import basis_now, quoted_finding, standing_evaluation
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.moved_paths import found_again
-from imfl_pl.run.output_file import OutputFile
-from imfl_pl.run.results import Download
-from imfl_pl.run.stamps import Stamp
-from imfl_pl.run.status import read_status
+from imfl_pl.status.status import read_status
 from imfl_pl.students import LoRAModule
 
 Tell = Callable[..., None]
@@ -154,7 +154,7 @@ def _pack_model(settings: Settings, output: Path) -> None:
         if isinstance(settings.model, LoRAModule) and not predictor.fit.is_a_probe:
             predictor.save_pretrained(Path(scratch, "model"), merged=False)
         else:
-            from imfl_pl.shipping.export import export_model  # which loads ONNX
+            from imfl_pl.predict.shipping.export import export_model  # which loads ONNX
 
             say(str(export_model(settings.run_dir, Path(scratch, "model"))))
         Path(shutil.make_archive(str(Path(scratch, "packed")), "zip", scratch, "model")).replace(partial)

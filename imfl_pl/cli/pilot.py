@@ -1,10 +1,10 @@
 """Try LLM annotators on a few labelled items, with no, random and similar examples. Replies are paid for once."""
 
 from imfl_pl.cli import DONE
-from imfl_pl.cli.quick_check import quick_check
 from imfl_pl.cli.studies import parse_study, study_parser
 from imfl_pl.console import printable, say
 from imfl_pl.errors import RunStopped
+from imfl_pl.project.quick_check import quick_check
 
 
 def main(arguments: list[str]) -> int:
@@ -14,8 +14,8 @@ def main(arguments: list[str]) -> int:
     configs = variants or {"": shared}
     for words in configs.values():
         quick_check("fit", words)
-    from imfl_pl.cli.settings import Settings
     from imfl_pl.experiments import pilot
+    from imfl_pl.project.settings import Settings
 
     # No student is trained, so a config need not name one.
     settings = {name: Settings("fit", None, words, "EmbeddingProbe") for name, words in configs.items()}

@@ -8,24 +8,24 @@ from collections import Counter
 from collections.abc import Iterator
 
 from imfl_pl.annotators import LabelStudio
-from imfl_pl.annotators.expected_cost import expected_tokens
-from imfl_pl.annotators.openai import OpenAIAnnotator, transcript
+from imfl_pl.annotators.llms.openai.annotator import OpenAIAnnotator, transcript
+from imfl_pl.annotators.llms.openai.expected_cost import expected_tokens
 from imfl_pl.annotators.price import price_of
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.cli import DONE
-from imfl_pl.cli.label_counts import counts_line
-from imfl_pl.cli.settings import Settings
 from imfl_pl.console import dollars, printable
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import Prompt
+from imfl_pl.ledger.cap import as_limit, standing_cap
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.state import Budget
+from imfl_pl.project.label_counts import counts_line
+from imfl_pl.project.settings import Settings
 from imfl_pl.prompting.models import frozen_model
 from imfl_pl.rounds.all_texts import lines_about, texts_left
 from imfl_pl.rounds.ceiling import Ceiling, requests_to_come, reserved_for_each
 from imfl_pl.rounds.cut_texts import reading_lines
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.cap import as_limit, standing_cap
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.state import Budget
 from imfl_pl.students import EmbeddingProbe
 
 _SAMPLE = 200

@@ -5,7 +5,7 @@
 from imfl_pl.cli import DONE
 from imfl_pl.cli.options import add_input_options, add_round_option, run_parser, stated_format
 from imfl_pl.console import say
-from imfl_pl.intervals import require_share
+from imfl_pl.stats.intervals import require_share
 
 
 def main(arguments: list[str]) -> int:
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
     require_share("--confidence", confidence)
     if options.confidence is not None and options.min_precision is None:
         say("--confidence is that of --min_precision, and does nothing without it. Every prediction is kept.")
-    from imfl_pl.results.predictor import Predictor
+    from imfl_pl.predict.predictor import Predictor
 
     predictor = Predictor(options.run_dir, round=options.round)
     if options.ask_llm is not None:

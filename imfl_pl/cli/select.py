@@ -1,9 +1,9 @@
 """Pick the examples for a frozen model's prompt and have them labelled, or resume doing so."""
 
-from imfl_pl.cli.settings import Settings
 from imfl_pl.cli.studies import METHODS
 from imfl_pl.errors import InputError
 from imfl_pl.icl import select_examples
+from imfl_pl.project.settings import Settings
 
 
 def main(arguments: list[str]) -> int:

@@ -9,9 +9,9 @@ from imfl_pl.cli import DONE
 from imfl_pl.cli.options import run_parser
 from imfl_pl.console import dollars, printable
 from imfl_pl.errors import abridged
-from imfl_pl.run.agreement import agreement_lines
-from imfl_pl.run.report import report_lines
-from imfl_pl.run.status import Status, read_status
+from imfl_pl.ledger.report import report_lines
+from imfl_pl.status.agreement import agreement_lines
+from imfl_pl.status.status import Status, read_status
 
 _REPORT_ROWS = 3
 _MOST_LABELS = 12

@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> int:
     add_round_option(parser)
     add_input_options(parser, has_labels=True)
     options = parser.parse_args(arguments)
-    from imfl_pl.results.predictor import Predictor
+    from imfl_pl.predict.predictor import Predictor
 
     predictor = Predictor(options.run_dir, round=options.round)
     predictor.say_if_displaced()

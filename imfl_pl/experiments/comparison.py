@@ -18,14 +18,14 @@ from imfl_pl.experiments.setup import Setup
 from imfl_pl.icl import PromptedModel, Selection, prompted_model, select_examples
 from imfl_pl.icl.selecting import Stages
 from imfl_pl.items import Reply
+from imfl_pl.ledger.cap import as_limit
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.moved_paths import with_paths_found
+from imfl_pl.ledger.state import Budget
 from imfl_pl.loop.fit import fit_rounds
 from imfl_pl.rounds.opening import quiet_lightning
-from imfl_pl.run.cap import as_limit
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.label_scores import has_rare_label
-from imfl_pl.run.moved_paths import with_paths_found
-from imfl_pl.run.state import Budget
-from imfl_pl.run.status import Status, read_status, round_line, summarise
+from imfl_pl.status.label_scores import has_rare_label
+from imfl_pl.status.status import Status, read_status, round_line, summarise
 from imfl_pl.students import Student
 from imfl_pl.tables.whole import write_whole
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 
 from imfl_pl.annotators.examples import Shot
+from imfl_pl.checks.evaluation.engine import Evaluating
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Question
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.annotate import AnnotationStep
-from imfl_pl.rounds.evaluating import Evaluating
 from imfl_pl.rounds.run import Run
 
 LEAST_ITEMS = 10

@@ -11,7 +11,7 @@ from typing import Any
 
 from imfl_pl.errors import shown
 from imfl_pl.experiments.reporting import escaped, markdown_table, paid, report_file, write_rows
-from imfl_pl.intervals import exact_interval, mean_interval, share_interval
+from imfl_pl.stats.intervals import exact_interval, mean_interval, share_interval
 from imfl_pl.tasks import Task, measures
 
 _CONFUSIONS_SHOWN = 3

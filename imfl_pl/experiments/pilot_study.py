@@ -14,10 +14,10 @@ from imfl_pl.experiments.pilot_items import LEAST_ITEMS, how_to_get_random_label
 from imfl_pl.experiments.pilot_report import Pilot, Trial
 from imfl_pl.experiments.setup import Setup
 from imfl_pl.items import Item
+from imfl_pl.ledger.cap import PILOT, keep_cap, pilot_limit
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
-from imfl_pl.run.cap import PILOT, keep_cap, pilot_limit
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 
 _NEIGHBOURS = 5
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.output_file import OutputFile
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.tables.write import write_in_format
 
 

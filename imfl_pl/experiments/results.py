@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from imfl_pl.experiments.reporting import escaped, markdown_table, paid, report_file, write_rows
-from imfl_pl.intervals import mean_interval
+from imfl_pl.stats.intervals import mean_interval
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.icl import Selection
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.tuning import Tuning
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 
 
 @dataclass(frozen=True)

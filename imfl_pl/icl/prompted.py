@@ -11,13 +11,13 @@ from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
+from imfl_pl.ledger.cap import keep_cap, spending_limit
+from imfl_pl.predict.file_predictor import FilePredictor, checked_texts
 from imfl_pl.prompting.base import Guess
 from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.models import prompter_for
-from imfl_pl.results.file_predictor import FilePredictor, checked_texts
 from imfl_pl.rounds.candidates import as_examples
 from imfl_pl.rounds.opening import working_on
-from imfl_pl.run.cap import keep_cap, spending_limit
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tasks.form import Unmarked
 

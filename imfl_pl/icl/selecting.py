@@ -14,6 +14,9 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, RunStopped, require_at_least
 from imfl_pl.icl.learner import Learner, Study
 from imfl_pl.items import SOURCES, Answer, Item, Purpose, Source
+from imfl_pl.ledger.budget import open_round, plan_quotas
+from imfl_pl.ledger.cap import keep_cap, spending_limit
+from imfl_pl.ledger.state import Budget
 from imfl_pl.pool.pool import draw
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import FewShot, Prompting
@@ -24,12 +27,9 @@ from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.opening import working_on
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import open_round, plan_quotas
-from imfl_pl.run.cap import keep_cap, spending_limit
-from imfl_pl.run.state import Budget
-from imfl_pl.run.status import Status, is_waiting, summarise
 from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import require_fair
+from imfl_pl.status.status import Status, is_waiting, summarise
 from imfl_pl.students.prediction import Predict
 
 

@@ -21,15 +21,15 @@ from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.handover import handed_over
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.fit_plan import FitPlan, describe_student
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, own_seed, quiet_lightning, working_on
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.tuning import Tuning, prepare_student
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.handover import handed_over
-from imfl_pl.run.status import Status, is_waiting, summarise
+from imfl_pl.status.status import Status, is_waiting, summarise
 from imfl_pl.students import EmbeddingProbe, LoRAModule, Student, weights
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.table import OverLimit

@@ -14,7 +14,7 @@ from imfl_pl.callbacks.steps import RoundCallback
 from imfl_pl.errors import InputError
 from imfl_pl.loop.fit import fit_rounds
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
-from imfl_pl.run.status import Status
+from imfl_pl.status.status import Status
 
 _SHARED_BY_FITS = (LightningModule, LightningDataModule, Logger, RoundCallback)
 

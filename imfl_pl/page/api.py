@@ -7,14 +7,14 @@ from typing import Any
 from starlette.responses import FileResponse, Response
 
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.intervals import require_share
+from imfl_pl.label_files.export import export_labels
 from imfl_pl.page import views
-from imfl_pl.page.desk import AnswerSaver, Outcome
+from imfl_pl.page.answer_saver import AnswerSaver, Outcome
 from imfl_pl.page.results import current_files, results_view
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import Json
 from imfl_pl.page.worker import WorkerJob
-from imfl_pl.results.export import export_labels
+from imfl_pl.stats.intervals import require_share
 
 Fields = Mapping[str, Any]
 Handler = Callable[[Site, str, Fields], Json | Response]

@@ -13,7 +13,7 @@ import platformdirs
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.run.folder import RunFolder
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.tables.whole import write_whole
 
 UNNAMED = ""  # the first expert, whose link may be older than their name

@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.freshness import changes_since, standing_evaluation
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.report import Report
 from imfl_pl.page.site import Site
-from imfl_pl.run.advice import about_certifying, about_evaluating, about_rounds
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.freshness import changes_since, standing_evaluation
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.report import Report
-from imfl_pl.run.status import summarise
+from imfl_pl.status.advice import about_certifying, about_evaluating, about_rounds
+from imfl_pl.status.status import summarise
 
 _IN_THE_PAGES_WORDS = {
     "he student": "he model",

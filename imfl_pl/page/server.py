@@ -21,13 +21,13 @@ from starlette.staticfiles import StaticFiles
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, describe_file_error
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.locks import holding
 from imfl_pl.page import api
-from imfl_pl.page.desk import Conflict
+from imfl_pl.page.answer_saver import Conflict
 from imfl_pl.page.guard import MOST_BYTES, Address, Guard
 from imfl_pl.page.links import Links
 from imfl_pl.page.site import Config, NotReady, Site
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.locks import holding
 
 DEFAULT_PORT = 8642
 _STATIC = Path(__file__).parent / "static"

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from imfl_pl import console
 from imfl_pl.errors import InputError
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.sheet_reader import SheetReader, sheet_paths
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.sheet_reader import SheetReader, sheet_paths
 
 _LOOKS_EVERY = 0.5  # seconds
 _MOST_LINES = 5

@@ -11,6 +11,12 @@ from typing import Any, Protocol
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.launch import login_name
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.people import People, checked_overlap
+from imfl_pl.ledger.people_changes import record_people, with_names, with_new_name
+from imfl_pl.ledger.sheet_reader import SheetReader
 from imfl_pl.page.guard import Address
 from imfl_pl.page.links import UNNAMED, Links
 from imfl_pl.page.sheets import SheetWatcher
@@ -18,12 +24,6 @@ from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Worker, WorkerJob
 from imfl_pl.pool import Pool
 from imfl_pl.pool.continuity import record_task
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.people import People, checked_overlap
-from imfl_pl.run.people_changes import record_people, with_names, with_new_name
-from imfl_pl.run.sheet_reader import SheetReader
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Classification, Task

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Question
+from imfl_pl.ledger.budget import open_round, waiting_questions
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.people import FOR_THE_EXPERT
 from imfl_pl.page.worker import News
 from imfl_pl.pool import Pool
-from imfl_pl.run.budget import open_round, waiting_questions
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.people import FOR_THE_EXPERT
 
 _AWAY_AFTER = 90  # seconds with no word from a person's page. A browser wakes a hidden tab once a minute
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import CHECKS, Answer, Item
-from imfl_pl.page.desk import AnswerSaver
+from imfl_pl.ledger.people import FOR_THE_EXPERT
+from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Turn
-from imfl_pl.run.agreement import disagreements
-from imfl_pl.run.people import FOR_THE_EXPERT
-from imfl_pl.run.status import current_report
+from imfl_pl.status.agreement import disagreements
+from imfl_pl.status.status import current_report
 from imfl_pl.tasks import Classification, MultipleChoice, Task
 from imfl_pl.tasks.multiple_choice import options_of
 

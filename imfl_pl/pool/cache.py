@@ -13,9 +13,9 @@ import pyarrow
 
 from imfl_pl.cache import cache_folder
 from imfl_pl.console import remark
+from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.pool.arrow_rows import arrow_writer, mapped
 from imfl_pl.pool.rows import Rows
-from imfl_pl.run.stamps import file_digest
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import MOST_BYTES
 

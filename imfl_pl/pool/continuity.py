@@ -7,11 +7,11 @@ from dataclasses import asdict, replace
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
 from imfl_pl.pool.respelling import is_respelt
 from imfl_pl.pool.rows import Rows
-from imfl_pl.run.advice import forget_settling
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.task_history import TABLES, TaskHistory, TaskVersion
+from imfl_pl.status.advice import forget_settling
 from imfl_pl.tasks import Task
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from imfl_pl.console import each_remark_once, remark, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
 from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
@@ -18,7 +19,6 @@ from imfl_pl.pool.labelled_files import batches_for, given_labels, labelled_set,
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.pool.rows import Rows, batch_of
 from imfl_pl.pool.sources import Sources as Sources
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.tables.read import read_long, read_table
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import Table

@@ -8,11 +8,11 @@ from pathlib import Path
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id, spellings_of_id
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.labelled_files import given_labels, read_labelled
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.sources import Sources
-from imfl_pl.run.folder import RunFolder
 from imfl_pl.tables.read import read_like
 from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task

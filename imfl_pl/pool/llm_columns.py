@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.state import LLMColumn
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.names import spelling
 from imfl_pl.tasks.thinking import without_reasoning

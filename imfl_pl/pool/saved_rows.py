@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.moved_paths import found_again, with_paths_found
+from imfl_pl.ledger.results import Scope
+from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.pool.arrow_rows import arrow_writer, cells_of, mapped
 from imfl_pl.pool.keys import id_key
 from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.sources import Sources
-from imfl_pl.run.advice import fixed_labels
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.moved_paths import found_again, with_paths_found
-from imfl_pl.run.results import Scope
-from imfl_pl.run.stamps import file_digest
+from imfl_pl.status.advice import fixed_labels
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import write_whole

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.pool.arrow_rows import mapped
 from imfl_pl.pool.pool import draw
 from imfl_pl.pool.saved_rows import load_rows
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.stamps import file_digest
 
 _IN_THE_POOL = ("", "duplicate")
 

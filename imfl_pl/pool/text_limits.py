@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.intervals import share_interval
+from imfl_pl.stats.intervals import share_interval
 
 DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

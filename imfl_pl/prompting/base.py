@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 
 from imfl_pl.annotators.examples import Shot
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.tasks import Task
 
 Query = tuple[Item, Sequence[Shot]]  # the examples are in the prompt's order

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from imfl_pl.annotators import Job, OpenAIAnnotator
-from imfl_pl.annotators.openai import BYTES_A_TOKEN, transcript
+from imfl_pl.annotators.llms.openai.annotator import BYTES_A_TOKEN, transcript
 from imfl_pl.items import NOT_A_COMPLETION, Item, Question
 from imfl_pl.prompting.base import Guess, OpenRun, Prompter, Query
 from imfl_pl.tasks import Task

@@ -8,6 +8,7 @@ from lightning.pytorch import LightningModule
 from imfl_pl.annotators import Annotator
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import SOURCES, Purpose
+from imfl_pl.ledger.budget import open_round, skips_not_replaced
 from imfl_pl.pool.pool import draw
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import Prompting
@@ -20,7 +21,6 @@ from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import open_round, skips_not_replaced
 from imfl_pl.selection import EEQ, Candidates, Random, Review, Selector
 from imfl_pl.selection.base import among, require_fair
 from imfl_pl.students.prediction import Predict

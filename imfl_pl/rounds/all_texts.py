@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imfl_pl.console import say
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.cap import standing_cap
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.report import Report
+from imfl_pl.ledger.state import CutShort, Reason
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.advice import about_all_texts
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.cap import standing_cap
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.report import Report
-from imfl_pl.run.state import CutShort, Reason
+from imfl_pl.status.advice import about_all_texts
 
 MOST_TEXTS = 5000  # the judge embeds and reads every text that has an answer
 TEXTS_FOR_A_NEW_LLM = 40  # of the person's, beside the audit

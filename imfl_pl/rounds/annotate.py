@@ -11,13 +11,13 @@ from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
 from imfl_pl.items import CHECKS, HELD_OUT, Answer, Question, Source
+from imfl_pl.ledger.batches import open_batches
+from imfl_pl.ledger.cap import standing_cap
+from imfl_pl.ledger.people import checked_overlap
+from imfl_pl.ledger.people_changes import record_people
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.advice import forget_llm
-from imfl_pl.run.batches import open_batches
-from imfl_pl.run.cap import standing_cap
-from imfl_pl.run.people import checked_overlap
-from imfl_pl.run.people_changes import record_people
-from imfl_pl.run.status import record_state
+from imfl_pl.status.advice import forget_llm
+from imfl_pl.status.status import record_state
 
 
 class AnnotationStep:
@@ -110,7 +110,7 @@ class AnnotationStep:
         for annotator in places if any(isinstance(place, Sheet) for place in places) else [Sheet(), *places]:
             annotator.look_back(Job(asked, run.task, run.ledger, run.folder))
         if open_batches(run.ledger) and not (self._asks_llm and isinstance(self.llm, OpenAIAnnotator)):
-            from imfl_pl.annotators.batch_results import collect_unneeded  # which loads the SDK
+            from imfl_pl.annotators.llms.openai.batch_results import collect_unneeded  # which loads the SDK
 
             collect_unneeded(run.ledger)
 

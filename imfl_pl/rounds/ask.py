@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from imfl_pl.items import HELD_OUT, Answer, Item, Purpose, Question, Source
+from imfl_pl.ledger.budget import quota_to_ask
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import quota_to_ask
 from imfl_pl.selection.base import without
 
 

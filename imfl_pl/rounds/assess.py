@@ -8,16 +8,16 @@ import numpy as np
 
 from imfl_pl.fusion.evidence import UNANSWERED
 from imfl_pl.items import Item, Source
+from imfl_pl.ledger.report import LEAST_DOUBT, Disagreement, Doubt, Estimate, Finding, LLMScore, Report
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.judging import Posterior
-from imfl_pl.rounds.kappa import Pairs, kappa
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.llm_ranking import labels_to_compare
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.advice import stopped_by
-from imfl_pl.run.label_scores import estimate, label_scores
-from imfl_pl.run.report import LEAST_DOUBT, Disagreement, Doubt, Estimate, Finding, LLMScore, Report
+from imfl_pl.stats.kappa import Pairs, kappa
+from imfl_pl.status.advice import stopped_by
+from imfl_pl.status.label_scores import estimate, label_scores
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 

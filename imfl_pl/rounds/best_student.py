@@ -7,6 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from imfl_pl.items import Item
+from imfl_pl.ledger.handover import Better, displaced
+from imfl_pl.ledger.ledger import Fit
+from imfl_pl.ledger.report import Report
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.assess import WATCHED_TEXTS, text_score
 from imfl_pl.rounds.fit_plan import FitPlanner
@@ -14,10 +17,7 @@ from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe, cross_validated
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.shortfalls import Labels, gap_from_probe, marked_gap
-from imfl_pl.run.handover import Better, displaced
-from imfl_pl.run.label_scores import estimate, label_scores
-from imfl_pl.run.ledger import Fit
-from imfl_pl.run.report import Report
+from imfl_pl.status.label_scores import estimate, label_scores
 from imfl_pl.students import weights
 from imfl_pl.students.prediction import Predict
 from imfl_pl.targets import TwoMeans

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from statistics import fmean
 
 from imfl_pl.annotators import OpenAIAnnotator
-from imfl_pl.annotators.expected_cost import typical_prompts
+from imfl_pl.annotators.llms.openai.expected_cost import typical_prompts
 from imfl_pl.errors import OverBudget
+from imfl_pl.ledger.state import Budget
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.state import Budget
 
 _LEAST_USD = 1.0
 _MARGIN = 1.2  # a batch is reserved whole, and the picked texts may be longer than the sample's

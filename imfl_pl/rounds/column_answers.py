@@ -11,13 +11,13 @@ from statistics import fmean
 from imfl_pl.console import say
 from imfl_pl.errors import listed, shown
 from imfl_pl.items import CHECKS, Answer, Item, Question
+from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.pool.llm_columns import CellFormat, as_format, probability_in
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.all_texts import MOST_TEXTS
 from imfl_pl.rounds.judging import HEARD_COLUMNS
 from imfl_pl.rounds.llm_ranking import labels_to_compare, ranked
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.state import LLMColumn
 
 _MOST_COMPARED = 500  # of the person's texts, unless the rounds have asked about more
 _LEAST_TO_DIRECT = 5  # answers of the person's, before they show what label a probability is of

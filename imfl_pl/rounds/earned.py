@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from imfl_pl.console import remark
-from imfl_pl.intervals import share_interval
 from imfl_pl.items import Answer, Example
+from imfl_pl.ledger.provenance import provenance
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.ask import Ask, QuestionGroup
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.provenance import provenance
 from imfl_pl.selection.base import without
+from imfl_pl.stats.intervals import share_interval
 from imfl_pl.students.prediction import Predict
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
 from imfl_pl.errors import RunStopped
+from imfl_pl.ledger.budget import open_round, quota_left
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import open_round, quota_left
-from imfl_pl.run.status import is_waiting, record_state, recording_stops
 from imfl_pl.selection import Selector
+from imfl_pl.status.status import is_waiting, record_state, recording_stops
 from imfl_pl.students.prediction import Predict
 
 

@@ -11,14 +11,14 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.handover import handed_over
 from imfl_pl.pool.pool import draw
+from imfl_pl.rounds.curriculum import judged_stages
 from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.judging import can_judge
-from imfl_pl.rounds.lessons import judged_stages
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.handover import handed_over
 from imfl_pl.students import Student, weights
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.targets import Fused, Targets, TwoMeans

@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, VOLUNTEERED, Evidence, Votes
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.names import is_a_code
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import SOURCES, Answer, Item
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.provenance import provenance
 from imfl_pl.pool import Pool
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.provenance import provenance
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.decisions import choices_of

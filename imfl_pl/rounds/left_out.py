@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from imfl_pl.items import content_id
+from imfl_pl.ledger.ledger import Fit, Ledger
+from imfl_pl.ledger.state import Key, RunState
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.ledger import Fit, Ledger
-from imfl_pl.run.state import Key, RunState
 
 
 @contextlib.contextmanager

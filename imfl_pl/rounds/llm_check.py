@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from imfl_pl.ledger.provenance import provenance
 from imfl_pl.rounds.judging import Posterior
-from imfl_pl.rounds.kappa import Pairs, kappa_interval
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.provenance import provenance
+from imfl_pl.stats.kappa import Pairs, kappa_interval
 from imfl_pl.tasks import Task
 
 LEAST_CHECKED = 20  # of the person's labels, before the LLM can be called useless

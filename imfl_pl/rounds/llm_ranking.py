@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from imfl_pl.items import Answer
-from imfl_pl.rounds.kappa import kappa
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.provenance import provenance
-from imfl_pl.run.state import LLMColumn
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.provenance import provenance
+from imfl_pl.ledger.state import LLMColumn
+from imfl_pl.stats.kappa import kappa
 from imfl_pl.tasks import Task
 
 _PRIOR_TEXTS = 5  # on which every LLM is taken to have done no better than chance

@@ -9,12 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from imfl_pl.items import HELD_OUT
+from imfl_pl.ledger.budget import open_round, waiting_questions
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.candidates import judged_candidates
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import open_round, waiting_questions
-from imfl_pl.run.ledger import Ledger
 from imfl_pl.selection import Selector
 from imfl_pl.selection.base import without
 

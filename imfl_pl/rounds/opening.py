@@ -11,9 +11,9 @@ from typing import Protocol
 
 from imfl_pl.errors import RunStopped, describe_file_error
 from imfl_pl.launch import stopping_when_killed
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.ledger import Ledger
 
 DEFAULT_RUN_DIR = "lightning_logs/run"
 _EXPECTED_WARNINGS = (

@@ -5,23 +5,23 @@ from pathlib import Path
 
 import numpy as np
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source
+from imfl_pl.ledger.budget import open_round, waiting_questions
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.freshness import pool_changes
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.results import Scope
+from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.pool import continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.sources import Sources
 from imfl_pl.rounds.judging import RunEvidence, can_judge
-from imfl_pl.run.advice import forget_settling
-from imfl_pl.run.agreement import undisputed_examples
-from imfl_pl.run.budget import open_round, waiting_questions
-from imfl_pl.run.folder import RunFolder
-from imfl_pl.run.freshness import pool_changes
-from imfl_pl.run.ledger import Ledger
-from imfl_pl.run.results import Scope
-from imfl_pl.run.stamps import Stamp
+from imfl_pl.status.advice import forget_settling
+from imfl_pl.status.agreement import undisputed_examples
 from imfl_pl.tasks import Task
 from imfl_pl.team import Team
 

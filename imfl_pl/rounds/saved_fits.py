@@ -10,14 +10,14 @@ from torch.nn.parameter import is_lazy
 
 from imfl_pl.console import say
 from imfl_pl.items import content_id
+from imfl_pl.ledger.ledger import Fit
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.assess import assess
 from imfl_pl.rounds.best_student import with_best_student
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
-from imfl_pl.run.ledger import Fit
-from imfl_pl.run.status import round_line, summarise
+from imfl_pl.status.status import round_line, summarise
 from imfl_pl.students import weights
 from imfl_pl.students.prediction import Predict, Prediction, traits_of
 from imfl_pl.team import Team

@@ -5,11 +5,11 @@ from typing import Literal
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import SOURCES
+from imfl_pl.ledger.budget import PAPER_LLM, fill_in_budget, open_round, pass_on, plan_quotas, quota_left, quota_to_ask
+from imfl_pl.ledger.report import Finding
+from imfl_pl.ledger.state import Budget, Quota, Schedule
 from imfl_pl.rounds.all_texts import end_the_llms_turn, is_held_back, texts_left, texts_left_now
 from imfl_pl.rounds.run import Run
-from imfl_pl.run.budget import PAPER_LLM, fill_in_budget, open_round, pass_on, plan_quotas, quota_left, quota_to_ask
-from imfl_pl.run.report import Finding
-from imfl_pl.run.state import Budget, Quota, Schedule
 
 MOST_ROUNDS = 1000
 

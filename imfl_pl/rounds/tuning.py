@@ -7,6 +7,8 @@ from lightning.pytorch import LightningModule
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, OverBudget
 from imfl_pl.items import SOURCES
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.cap import keep_cap, spending_limit, standing_cap
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.all_texts import cut_short, lines_about, texts_left
 from imfl_pl.rounds.annotate import AnnotationStep
@@ -19,9 +21,7 @@ from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_studen
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.run.budget import open_round
-from imfl_pl.run.cap import keep_cap, spending_limit, standing_cap
-from imfl_pl.run.status import is_waiting
+from imfl_pl.status.status import is_waiting
 from imfl_pl.students import Student
 from imfl_pl.students.prediction import Predict, traits_of
 

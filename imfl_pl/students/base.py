@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Example, Item
 from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.students.prediction import Scores, Traits

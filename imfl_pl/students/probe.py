@@ -10,7 +10,7 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import nn
 
-from imfl_pl.embeddings import Embedder
+from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item
 from imfl_pl.students.base import Student

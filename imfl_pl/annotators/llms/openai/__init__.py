@@ -1,0 +1,1 @@
+"""An LLM behind OpenAI's API, or behind any server that speaks it."""

@@ -1,0 +1,145 @@
+"""The Batch API's calls through the official SDK, with each error as a `Failure` that holds no key."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import httpx2
+import openai
+
+from imfl_pl.annotators.llms.openai.completions import parsed
+from imfl_pl.annotators.llms.openai.failures import Failure, read_failure
+from imfl_pl.annotators.llms.openai.sdk_client import sdk_client, without_secrets
+from imfl_pl.annotators.servers import OPENAI_KEY, Server, chat_server
+from imfl_pl.ledger.batches import Batch
+
+ENDPOINT: Any = "/v1/chat/completions"
+_TAG = "imfl_batch"
+_MOST_RETRIES = 4  # the next command tries again, and nothing is lost by that
+# The longest that OpenAI and Azure allow. Azure keeps only 500 files that have no expiry.
+_EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
+
+
+class CallFailed(Exception):
+    def __init__(self, failure: Failure, words: str = "") -> None:
+        super().__init__(words or str(failure))
+        self.failure = failure
+
+
+def server_of(batch: Batch) -> Server:
+    """Give the batch's server, with the key that the user meant for it."""
+    is_an_old_default = batch.api_key_env == OPENAI_KEY and not batch.is_key_meant
+    return chat_server(batch.base_url, None if is_an_old_default else batch.api_key_env)
+
+
+class BatchServer:
+    """The server of one batch. A batch comes back as a plain dict, since the SDK checks none of its fields."""
+
+    def __init__(self, batch: Batch, seconds: float, max_retries: int) -> None:
+        self._batch = batch
+        self._server = server_of(batch)
+        self._client = sdk_client(self._server, seconds, min(max_retries, _MOST_RETRIES), openai.DefaultHttpxClient())
+
+    def close(self) -> None:
+        self._client.close()
+
+    def upload(self, lines: IO[bytes]) -> str:
+        def call(expiry: Any) -> str:
+            lines.seek(0)
+            file = (f"imfl-{self._batch.tag}.jsonl", lines)
+            return self._client.files.with_raw_response.create(file=file, purpose="batch", expires_after=expiry).text
+
+        return self._with_an_expiry(call)["id"]
+
+    def create(self, file: str) -> dict[str, Any]:
+        """The SDK may not retry this, since a call that timed out may have made the batch."""
+        batches = self._client.with_options(max_retries=0).batches.with_raw_response
+
+        def call(expiry: Any) -> str:
+            return batches.create(
+                input_file_id=file,
+                endpoint=ENDPOINT,
+                completion_window="24h",
+                metadata={_TAG: self._batch.tag},
+                output_expires_after=expiry,
+            ).text
+
+        return self._with_an_expiry(call)
+
+    def retrieve(self, batch_id: str) -> dict[str, Any]:
+        with self._calling():
+            return self._named(self._client.batches.with_raw_response.retrieve(batch_id).text)
+
+    def find(self) -> str | None:
+        """The id of the batch, from among all the account's."""
+        after: Any = openai.omit
+        while True:
+            with self._calling():
+                text = self._client.batches.with_raw_response.list(limit=100, after=after).text
+            match self._parsed(text):
+                case {"data": list(listed)} as page if all(map(_has_id, listed)):
+                    found = next(filter(self._is_ours, listed), None)
+                    if found:
+                        return found["id"]
+                    if not (page.get("has_more") and listed) or after == (after := listed[-1]["id"]):
+                        return None
+                case _:
+                    raise self._failed(200, {}, text)
+
+    def delete(self, file: str) -> None:
+        with contextlib.suppress(CallFailed), self._calling():
+            self._client.files.with_raw_response.delete(file)
+
+    def lines(self, file: str) -> Iterator[Any]:
+        """Each as JSON, or None where it is not that. Only a line feed ends one, since a reply may hold U+2028."""
+        with self._calling(), self._client.files.with_streaming_response.content(file) as response:
+            rest = b""
+            for chunk in response.iter_bytes():
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from (self._parsed(line.decode(errors="replace")) for line in whole if line.strip())
+            if rest.strip():
+                yield self._parsed(rest.decode(errors="replace"))
+
+    def _with_an_expiry(self, call: Callable[[Any], str]) -> dict[str, Any]:
+        """The expiry is our own addition, so it is withdrawn after a refusal that nothing else explains."""
+        try:
+            with self._calling():
+                return self._named(call(_EXPIRY))
+        except CallFailed as error:
+            if error.failure.status not in (400, 422) or error.failure.is_about_a_full_queue:
+                raise
+        with self._calling():
+            return self._named(call(openai.omit))
+
+    def _is_ours(self, found: dict[str, Any]) -> bool:
+        metadata = found.get("metadata")
+        has_tag = isinstance(metadata, dict) and metadata.get(_TAG) == self._batch.tag
+        return has_tag or found.get("input_file_id") == self._batch.file  # a server may drop the metadata
+
+    def _named(self, text: str) -> dict[str, Any]:
+        body = self._parsed(text)
+        if not _has_id(body):
+            raise self._failed(200, {}, text)
+        return body
+
+    def _parsed(self, text: str) -> Any:
+        return parsed(self._server.redacted(text))
+
+    def _failed(self, status: int, headers: Any, text: str) -> CallFailed:
+        text = without_secrets(text, self._server)
+        failure = read_failure(status, headers, parsed(text), text)
+        return CallFailed(replace(failure, is_foreign=False))  # whose words are about a chat completion
+
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            raise self._failed(error.status_code, error.response.headers, error.response.text) from None
+        except (openai.OpenAIError, httpx2.HTTPError) as error:
+            raise CallFailed(Failure(0, without_secrets(str(error.__cause__ or error), self._server))) from None
+
+
+def _has_id(body: Any) -> bool:
+    return isinstance(body, dict) and isinstance(body.get("id"), str) and bool(body["id"])

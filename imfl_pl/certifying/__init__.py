@@ -1,1 +1,0 @@
-"""Labelling a whole file at a guaranteed accuracy. The statistics are in `imfl_pl.guarantee`."""

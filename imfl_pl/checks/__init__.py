@@ -1,0 +1,1 @@
+"""Measuring a finished run: evaluating its student, and certifying a whole file."""

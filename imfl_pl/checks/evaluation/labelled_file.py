@@ -1,0 +1,212 @@
+"""Evaluating a run's student on a file that has its labels already."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imfl_pl.checks.evaluation import wording
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, measure, said
+from imfl_pl.checks.evaluation.page import page_request
+from imfl_pl.checks.evaluation.saving import count_look, save
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.items import Item, content_id
+from imfl_pl.label_files.edited_predictions import number_in
+from imfl_pl.launch import stopping_when_killed
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.freshness import basis_now, changes_to_learn, in_words
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.stamps import Stamp
+from imfl_pl.pool.labelled_files import true_labels
+from imfl_pl.pool.near_copies import originals
+from imfl_pl.pool.pool import draw
+from imfl_pl.pool.saved_rows import pool_rows
+from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.predict.file_columns import LLMColumnReader
+from imfl_pl.predict.predictor import Predictor
+from imfl_pl.stats.intervals import require_share
+from imfl_pl.tables.spool import batched
+from imfl_pl.tables.table import FileFormat, Table, column_key
+from imfl_pl.tasks import Task
+from imfl_pl.tasks.form import Unmarked
+
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
+
+_FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
+_MODELS_COLUMNS = ("prediction", "final_label", "fused_label", "llm_label")
+_SAME_CONFIDENCE = 0.01  # which allows for another machine's arithmetic
+_MOSTLY = 0.9  # of the rows
+_WANTED = "Give a file whose labels a person gave without seeing the model's."
+
+
+def evaluate_file(
+    run_dir: str | Path,
+    source: Any,
+    model: "LightningModule | None" = None,
+    *,
+    confidence: float = 0.9,
+    html: str | Path | None = None,
+    with_texts: bool = False,
+    text_columns: Sequence[str] = (),
+    label_column: str = "",
+    stated: FileFormat | None = None,
+    unmarked: Unmarked | None = None,
+    ask_llm: bool | None = None,
+    callbacks: Sequence[object] = (),
+) -> Evaluation:
+    """Measure the run's student on a labelled file, and write the page. The run need not be finished.
+
+    Args:
+        run_dir: The run's folder.
+        source: A random sample of the texts that the student is for, with their labels.
+        model: For a run with your own LightningModule: an instance, into which the weights are loaded.
+        confidence: The level of the intervals.
+        html: Where the page goes. The default is `evaluation.html` in the run's folder.
+        with_texts: Whether the page lists the texts that the student got wrong. Otherwise it holds none.
+        text_columns: The default is the run's.
+        label_column: The default is the run's, or else `label`.
+        stated: Overrules the detected format.
+        unmarked: For `Tags`: what a row of this file with no tag is.
+        ask_llm: Whether the run's LLM is asked about the texts, to measure it too. Unset: only one that is free.
+        callbacks: As for `Predictor`.
+    """
+    require_share("--confidence", confidence)
+    folder = RunFolder(run_dir)
+    page = page_request(folder, html, with_texts, [source])
+    with stopping_when_killed(), folder.working() as ledger:
+        basis = basis_now(ledger, Stamp.of(source, ledger.home), is_of_the_pool=False)
+        student = Predictor(run_dir, model, callbacks=callbacks)
+        _require_todays_labels(student, ledger)
+        table, columns, label = student.read_labelled(source, text_columns, label_column, stated)
+        if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
+            raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
+        task = student.task
+        texts = student.task.texts(table, columns)
+        labels = true_labels(task.for_input_file(unmarked), table, label, texts)
+        _require_labels_of_todays_task(source, table, labels, ledger)
+        rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
+        reasons = [f"{count:,} rows {reason}" for reason, count in left_out.items()]
+        if not rows:
+            raise InputError(f"{table.name} has no row to measure on: {', and '.join(reasons) or 'it is empty'}.")
+        from imfl_pl.checks.evaluation.llm_side import MOST_COMPARED, LLMSide  # which loads torch
+        from imfl_pl.predict.runs_llm import RunsLLM
+
+        if ask_llm:
+            RunsLLM(student, ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the student loads
+        drawn = set(draw({texts[row] for row in rows}, MOST_COMPARED, 0))
+        marked = []
+        compared: dict[int, tuple[Marked, Any]] = {}  # by row, with the student's probabilities
+        for batch in batched(rows):
+            for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True):
+                place = f"row {table.numbers[row]}"
+                marked.append(Marked(place, texts[row], str(labels[row]), *said(given), rows[row]))
+                if texts[row] in drawn:
+                    compared[row] = (marked[-1], given.distributions)
+        _refuse_own_predictions(table, label, list(rows), marked, task)
+        passed_over = [texts[row] for row in range(max(rows)) if texts[row] and not labels[row]]
+        skipped = [said(given)[1] for batch in batched(passed_over) for given in student.predictions(batch)]
+        evaluation = measure(task, marked, confidence, count_look(marked, ledger), skipped)
+        evaluation.source = f"{evaluation.items:,} texts of {Path(table.name).name}"
+        evaluation.warnings = _about_leftovers(folder, ledger, marked)
+        if evaluation.warnings:
+            evaluation.stands_for = "the pool's texts that were not picked, and it may do worse on new ones"
+        evaluation.notes = [f"Left out: {reason}." for reason in reasons]
+        if skipped:
+            evaluation.notes.append(
+                f"{len(skipped):,} rows between labelled ones have no label. They are taken as skipped, which "
+                "--min_precision counts as wrong. If nobody has looked at them, delete them."
+            )
+        repeats = evaluation.items - len(marked)
+        if repeats:
+            evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
+        evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
+        ids = table.values((ledger.state.reading or {}).get("id_column") or "")
+        cells = LLMColumnReader(task, ledger, table).read(table, texts, list(compared))
+        side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
+        probabilities = np.array([one for _, one in compared.values()]) if side.needs_probabilities else None
+        side.add_to(evaluation, [one for one, _ in compared.values()], probabilities)
+        evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
+        kept = {"words": _packed_words(marked), "is_of_leftovers": bool(evaluation.warnings)}
+        save(evaluation, task, marked, ledger, page, basis, skipped=skipped, **kept)
+    return evaluation
+
+
+def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
+    changes = changes_to_learn(student.fit, ledger)
+    if changes:
+        raise InputError(
+            f"Since the student was trained, {in_words(changes)}. Train it again with `imfl fit` before you measure it."
+        )
+
+
+def _require_labels_of_todays_task(source: Any, table: Table, labels: Sequence[str | None], ledger: Ledger) -> None:
+    added = ledger.tasks.changes_since(ledger.tasks.version_of_file(source)).added
+    unknown = [name for name in added if name not in labels]
+    if unknown:
+        raise InputError(
+            f"{table.name} was last saved before {listed(unknown)} joined the labels, so its labels answer an earlier "
+            "task. Go through it with today's labels and save it, or run `imfl evaluate` with no --input."
+        )
+
+
+def _usable_rows(
+    texts: Sequence[str], labels: Sequence[str | None], learnt: Mapping[str, str]
+) -> tuple[Counter[int], Counter[str]]:
+    """Count the rows of each text and label under the first of them, and the other rows by why they are left out."""
+    distinct = tuple(dict.fromkeys(text for text, label in zip(texts, labels, strict=True) if text and label))
+    copied = dict(zip(distinct, originals(distinct, tuple(learnt.values())), strict=True))
+    firsts = dict[tuple[str, str], int]()
+    rows = Counter[int]()
+    left_out = Counter[str]()
+    for row, (text, label) in enumerate(zip(texts, labels, strict=True)):
+        if not (text and label):
+            left_out["lack a text or a label"] += 1
+        elif content_id(text) in learnt:
+            left_out["hold a text that the student was trained on"] += 1
+        elif copied[text]:
+            left_out["hold a near-copy of a text that the student was trained on"] += 1
+        else:
+            rows[firsts.setdefault((content_id(text), label), row)] += 1
+    return rows, left_out
+
+
+def _refuse_own_predictions(
+    table: Table, label: str | None, rows: Sequence[int], marked: Sequence[Marked], task: Task
+) -> None:
+    """A file that `predict` wrote is known by its confidences, whatever its columns are called now.
+
+    Its labels are fair only if they were there before the predictions, and have not been written over with them.
+    """
+    written = table.values("confidence")
+    gaps = [abs(number_in(written[row]) - one.confidence) for row, one in zip(rows, marked, strict=True)]
+    if sum(gap < _SAME_CONFIDENCE for gap in gaps) < _MOSTLY * len(gaps):
+        return
+    predicted = table.find("prediction")
+    before = table.columns[: table.columns.index(predicted)] if predicted else []
+    came_first = all(table.find(column) in before for column in task.gold_columns(label))
+    if not came_first or all(one.is_right(task) for one in marked):
+        raise InputError(f"{table.name} has labels that were made from the student's own predictions. {_WANTED}")
+
+
+def _packed_words(marked: Sequence[Marked]) -> str:
+    from imfl_pl.predict.unlike import Reference  # which loads scikit-learn, and a refusal should not wait for that
+
+    texts = [one.text for one in marked]
+    rows = [one.rows for one in marked]
+    return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows)).packed()
+
+
+def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]) -> list[str]:
+    texts = {content_id(one.text) for one in marked}
+    in_pool = {content_id(row.text) for row in pool_rows(folder, ledger) if not row.left_out} & texts
+    if len(in_pool) <= _FEW_LEFTOVERS * len(texts):
+        return []
+    return [
+        f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in the pool, and were not picked "
+        "for training. Picking leaves the easy texts, so --min_precision can use this only for the pool's own rows. "
+        "`imfl evaluate` with no --input draws a fair sample."
+    ]

@@ -1,1 +1,0 @@
-"""A guarantee on a whole file: arrays in, arrays out. `docs/certify.md` explains it."""

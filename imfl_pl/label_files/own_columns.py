@@ -1,0 +1,97 @@
+"""The user's own columns of the pool, for an export. They are read from the user's file, since a run keeps no gold."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.pool.pool import PoolRow
+from imfl_pl.pool.saved_rows import recorded_sources
+from imfl_pl.pool.sources import Sources
+from imfl_pl.tables.read import read_long
+from imfl_pl.tables.table import Table, column_key
+from imfl_pl.tasks import Task
+
+INPUT = " (input)"
+
+
+class OwnColumns:
+    """`taken` are the export's columns. One that could be read back as something else has its name marked."""
+
+    def __init__(self, ledger: Ledger, taken: Collection[str]) -> None:
+        self.names: list[str] = []
+        self._coming: Iterator[tuple[tuple[str, str], list[Any]]] = iter(())
+        self._passed: dict[tuple[str, str], deque[list[Any]]] = defaultdict(deque)
+        self._has_ids = False
+        self._found = 0
+        self._missed = 0
+        sources = recorded_sources(ledger)
+        if sources is None:
+            say("Your own columns are not in the export, because the run has no record of a file that it came from.")
+            return
+        self._pool = sources.pool
+        try:
+            self._read(sources, ledger.state.build_task(), taken)
+        except InputError as error:
+            raise InputError(
+                f"--all takes your own columns from the pool's file, which could not be read again. {error} Put it "
+                "back as it was, or give its new place to `imfl fit` as --data.pool. Without --all it is not needed."
+            ) from None
+
+    def cells(self, row: PoolRow) -> list[Any]:
+        """In an unchanged file, the row is the next."""
+        key = (row.id if self._has_ids else "", row.text)
+        while key not in self._passed and (following := next(self._coming, None)):
+            self._passed[following[0]].append(following[1])
+        if key not in self._passed:
+            self._missed += bool(self.names)
+            return [None] * len(self.names)
+        self._found += bool(row.text)
+        cells = self._passed[key].popleft()
+        if not self._passed[key]:
+            del self._passed[key]
+        return cells
+
+    def require_the_same_file(self) -> None:
+        """Call this after the last row. If none was found, another file has taken the pool's place."""
+        if self._missed and not self._found:
+            raise InputError(
+                f"--all takes your own columns from {self._pool}, which no longer has any of the run's rows. Put the "
+                "pool's file back, or give its new place to `imfl fit` as --data.pool. Without --all it is not needed."
+            )
+
+    def say_what_has_changed(self) -> None:
+        if self._missed:
+            say(
+                f"{self._missed:,} of the run's rows are no longer in the pool's file, so your columns are empty there."
+            )
+        added = sum(map(len, self._passed.values())) + sum(1 for _ in self._coming)
+        if added:
+            say(f"{added:,} rows of the pool's file are new since the last `imfl fit`, and are not in the export.")
+
+    def _read(self, sources: Sources, task: Task, taken: Collection[str]) -> None:
+        needed = dict.fromkeys([*sources.text_columns, *task.input_columns, *filter(None, [sources.id_column])], "")
+        table = read_long(sources.pool, needed, sources.stated)
+        for batch in batches_for(task, table):  # a fault shows before anything is written
+            task.texts(batch, sources.text_columns)
+        made_of = {"id": [sources.id_column or ""], "text": [*sources.text_columns, *task.input_columns]}
+        repeated = {table.find(ours) for ours, theirs in made_of.items() if list(map(column_key, theirs)) == [ours]}
+        kept = [name for name in table.columns if name not in repeated]
+        read_back = [*taken, "prediction", *task.gold_columns(sources.label_column), *task.input_columns]
+        read_back += [name for name in kept if task.sheet_columns and task.match(name)] + Table("", kept).unnamed
+        marked = set(map(column_key, read_back))
+        for name in kept:
+            while column_key(name) in marked or name in self.names:
+                name += INPUT
+            self.names.append(name)
+        self._has_ids = bool(sources.id_column)
+        self._coming = (
+            (key, [batch.as_given(index, name) for name in kept])
+            for batch in batches_for(task, table)
+            for index, key in enumerate(
+                zip(batch.values(sources.id_column or ""), task.texts(batch, sources.text_columns), strict=True)
+            )
+        )

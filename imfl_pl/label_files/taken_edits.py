@@ -1,0 +1,63 @@
+"""Whether an import has taken all that a person changed in an output, so that a new one may replace it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from imfl_pl.label_files.edited_file import EditedFile, EditedRow
+from imfl_pl.ledger.written_files import WrittenFiles
+from imfl_pl.tables.fingerprint import Fingerprint
+from imfl_pl.tables.workbook import holds_more_than_rows
+
+
+def is_wholly_taken(path: Path, file: EditedFile, rows: Sequence[EditedRow], are_notes_saved: bool) -> bool:
+    """Call this once the import has saved the `rows`. The file must be an output in all but the cells that it read."""
+    table = file.table
+    labels = table.find(file.output or "label")
+    if not labels or file.has_skips:
+        return False
+    if path.suffix.lower() == ".xlsx" and holds_more_than_rows(path):
+        return False
+    written = WrittenFiles(file.folder)
+    for others in _other_columns_read(file, are_notes_saved):
+        fingerprint = Fingerprint(table.columns, labels, others)
+        cells = ([table.as_given(index, name) for name in table.columns] for index in range(len(table.rows)))
+        keys = list(map(fingerprint.add, cells))
+        gaps = written.gaps_of(fingerprint)
+        if gaps is not None:
+            return _are_labels_saved(file, rows, table.values(labels), [key in gaps for key in keys])
+    return False
+
+
+def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> Iterator[list[str]]:
+    """A column of notes or of labels may have been in the output, or the person may have added it. Both are tried."""
+    table = file.table
+    notes = [table.find("note") or "", *(name for name in table.unnamed if name != table.columns[0])]
+    typed = [table.find("label") or ""]
+    has_notes = are_notes_saved and not file.has_notes_without_labels
+    has_typed = bool(file.output) and file.has_typed_labels
+    yield []
+    if has_notes:
+        yield notes
+    if has_typed:
+        yield typed
+    if has_notes and has_typed:
+        yield [*notes, *typed]
+
+
+def _are_labels_saved(
+    file: EditedFile, rows: Sequence[EditedRow], cells: Sequence[str], were_empty: Sequence[bool]
+) -> bool:
+    """An import takes neither an emptied cell, nor a gap that is filled with what the model would have said."""
+    histories = file.ledger.histories()
+    saved = set[str]()
+    for row in rows:
+        if any(answer.source == "human" and answer.label == row.label for answer in histories.get(row.item.id, [])):
+            saved.add(row.place)
+        elif row.is_edited:
+            return False
+    for index, (cell, was_empty) in enumerate(zip(cells, were_empty, strict=True)):
+        if not cell and not was_empty:
+            return False
+        if cell and was_empty and file.table.place(index) not in saved:
+            return False
+    return True

@@ -1,0 +1,141 @@
+"""How many labels each round may buy."""
+
+import math
+from dataclasses import replace
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import BUDGETED, SOURCES, Question, Source
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.state import Budget, Quota
+from imfl_pl.status.advice import stopped_by
+
+PAPER_HUMAN = 200
+PAPER_LLM = 800
+
+
+def halving_quotas(total: int, rounds: int) -> list[int]:
+    """Split the human budget over the rounds of IMFL (https://arxiv.org/abs/2310.20153).
+
+    Round r gets min(left, ceil(total / 2**r)), and the last takes what is left. The general rule is our choice; for
+    200 labels in 5 rounds it gives the published 100, 50, 25, 13, 12.
+    """
+    quotas: list[int] = []
+    for number in range(1, rounds):
+        quotas.append(min(total - sum(quotas), math.ceil(total / 2**number)))
+    return [*quotas, total - sum(quotas)]
+
+
+def equal_quotas(total: int, rounds: int) -> list[int]:
+    """The same in each round. The remainder goes one each to the last rounds."""
+    share, remainder = divmod(total, rounds)
+    return [share + (index >= rounds - remainder) for index in range(rounds)]
+
+
+def fill_in_budget(human: int | None, llm: int | None, pool: int) -> tuple[int, int]:
+    """The paper's budget where none is given. A small pool keeps a tenth spare, to replace unusable answers."""
+    total = PAPER_HUMAN + PAPER_LLM if pool >= PAPER_HUMAN + PAPER_LLM else pool - pool // 10
+    if human is None:
+        wanted = PAPER_HUMAN if llm == 0 else math.ceil(total * PAPER_HUMAN / (PAPER_HUMAN + PAPER_LLM))
+        human = max(0, min(wanted, total - (llm or 0)))
+    return human, max(0, min(PAPER_LLM, total - human)) if llm is None else llm
+
+
+def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> list[Quota]:
+    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left.
+
+    With `llm_at_once`, the first round that is left gets all of the LLM's.
+    """
+    earlier = ledger.state.budget
+    if earlier == budget and llm_at_once == bool(ledger.state.llm_answers_all):
+        return ledger.state.quotas
+    for source, total in budget.labels.items():
+        if total < (spent := ledger.spent(source)):
+            raise InputError(
+                f"`budget.{source}` is {total}, but this run has already spent {spent}. "
+                f"The budget counts the whole run: set it to {spent} or more."
+            )
+    closed = ledger.closed_rounds()
+    past: list[Quota] = [{source: ledger.spent(source, n) for source in SOURCES} for n in range(1, closed + 1)]
+    left = {source: budget.labels[source] - sum(quota[source] for quota in past) for source in SOURCES}
+    usable = (answer.question for answer in ledger.answers() if answer.label is not None)
+    held = sum(question.purpose == "holdout" and question.round <= closed for question in usable)
+    holdout = max(0, budget.holdout - held)
+    if holdout and holdout >= (room := left["human"] + bool(left["llm"] or ledger.trainable_ids())):
+        raise InputError(
+            f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
+            f"Lower it, or raise `budget.human` to {budget.human + holdout - room + 1} or more."
+        )
+    rounds = max(1, budget.rounds - closed)
+    human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)
+    human[0] += holdout
+    llm = equal_quotas(left["llm"], rounds)
+    if llm_at_once:
+        if replace(earlier, llm=budget.llm) == budget:  # this number follows the pool, and must not move the person's
+            human = [quota["human"] for quota in ledger.state.quotas[closed:]] or [0]
+        llm = [left["llm"]] + [0] * (len(human) - 1)
+    pairs = zip(human, llm, strict=True)
+    return past + [{"human": by_human, "llm": by_llm} for by_human, by_llm in pairs if by_human or by_llm]
+
+
+def open_round(ledger: Ledger) -> int | None:
+    """The round that is buying labels, or None when the last has closed or the run has stopped early."""
+    number = ledger.closed_rounds() + 1
+    if stopped_by(ledger, "settled") and not _has_asked(ledger, number, *SOURCES):
+        return None
+    return number if number <= len(ledger.state.quotas) else None
+
+
+def quota_left(ledger: Ledger, round: int | None = None) -> Quota:
+    """Usable answers that the open round, or a later one, still wants. It never passes the whole budget."""
+    number = round or open_round(ledger)
+    if number is None:
+        return {"human": 0, "llm": 0}
+    quota = ledger.state.quotas[number - 1]
+    budget = ledger.state.budget.labels
+    if stopped_by(ledger, "useless_llm") and not _has_asked(ledger, number, "llm"):
+        quota["llm"] = 0
+    return {
+        source: max(0, min(quota[source] - ledger.spent(source, number), budget[source] - ledger.spent(source)))
+        for source in SOURCES
+    }
+
+
+def quota_to_ask(ledger: Ledger) -> Quota:
+    """Give what the open round still asks for, which is its `quota_left` without the `skips_not_replaced`."""
+    left = quota_left(ledger)
+    left["human"] = max(0, left["human"] - skips_not_replaced(ledger))
+    return left
+
+
+def skips_not_replaced(ledger: Ledger) -> int:
+    """Count the open round's skips in its top-up. Replacing those too would send the person sheet after sheet."""
+    number = open_round(ledger)
+    skips = (answer for answer in ledger.by_people() if answer.label is None and answer.was_waited_for)
+    asks = [skip.question.ask for skip in skips if skip.question.round == number and _was_picked(skip.question)]
+    return len(asks) - asks.count(min(asks, default=0))
+
+
+def pass_on(ledger: Ledger, round: int, labels: int) -> None:
+    """Move some of a round's human quota to the next round."""
+    quotas = ledger.state.quotas
+    quotas[round - 1]["human"] -= labels
+    quotas[round]["human"] += labels
+    ledger.state.quotas = quotas
+
+
+def waiting_questions(ledger: Ledger, round: int, source: Source) -> list[Question]:
+    """A round's unanswered questions, as far as its quota still wants them."""
+    questions = [question for question in ledger.unanswered(round, source) if _was_picked(question)]
+    if questions and source == "human" and (people := ledger.state.people).known:
+        questions = people.handed_on(questions, ledger.by_people())
+    return questions and questions[: quota_left(ledger, round)[source]]
+
+
+def _was_picked(question: Question) -> bool:
+    """By a round. The page records what the person answers ahead of the rounds only with its answer."""
+    return question.purpose in BUDGETED and question.purpose != "ahead"
+
+
+def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:
+    """A round whose questions are out is always finished, so that no answer is lost to an early stop."""
+    return any(q.round == number and q.source in sources and _was_picked(q) for q in ledger.questions())

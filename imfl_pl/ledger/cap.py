@@ -1,0 +1,68 @@
+"""The cap on what a run may cost. It belongs to the run, and stays until the user names another."""
+
+import contextlib
+import math
+
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.payments import Spending
+
+NO_CAP = math.inf  # takes a cap away, where None would leave it as it is
+PILOT = "pilot"  # the folder, inside the run's, that has the pilot's own ledger
+
+
+def standing_cap(ledger: Ledger, named: float | None = None) -> float | None:
+    """Give the cap that a command `named`, or else the run's. None says that the user has never named one."""
+    if named is not None:
+        return named
+    saved = ledger.state.cap
+    if saved is None:
+        return _in_saved_config(ledger)
+    return NO_CAP if saved["usd"] is None else saved["usd"]
+
+
+def keep_cap(ledger: Ledger, named: float | None) -> None:
+    cap = standing_cap(ledger, named)
+    if cap is not None:
+        ledger.state.cap = {"usd": as_limit(cap)}
+
+
+def as_limit(cap: float | None) -> float | None:
+    """Give None for no limit, which is what annotators and JSON expect."""
+    return None if cap == NO_CAP else cap
+
+
+def spending_limit(ledger: Ledger, named: float | None) -> float | None:
+    """Give the most that this ledger's requests may cost: the cap, less what the run's pilot has taken of it."""
+    cap = as_limit(standing_cap(ledger, named))
+    if cap is None:
+        return None
+    return max(0.0, cap - pilot_spending(ledger).most_usd)
+
+
+def pilot_spending(ledger: Ledger) -> Spending:
+    if ledger.home and (folder := RunFolder(ledger.home / PILOT)).ledger_path.is_file():
+        with folder.reading() as pilot:
+            return pilot.spending()
+    return Spending(0.0, 0.0, 0, 0)
+
+
+def pilot_limit(run: Ledger, named: float | None, folder: RunFolder) -> float | None:
+    """Give the most that the pilot in `folder` may cost. A cap that was named for it holds for later pilots."""
+    caps = [as_limit(standing_cap(run, named))]
+    if folder.ledger_path.is_file():
+        with folder.reading() as pilot:
+            caps.append(as_limit(standing_cap(pilot, named)))
+    cap = min((cap for cap in caps if cap is not None), default=None)
+    if cap is None:
+        return None
+    return max(0.0, cap - run.spending().most_usd)
+
+
+def _in_saved_config(ledger: Ledger) -> float | None:
+    """Formats up to 6 kept the cap only there."""
+    if ledger.home is None:
+        return None
+    with contextlib.suppress(OSError, KeyError, TypeError, ValueError):
+        return float(RunFolder(ledger.home).saved_config()["budget"]["max_usd"])
+    return None

@@ -1,0 +1,200 @@
+"""The one rule for when a result is out of date. Every command, the model card and the page ask it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from imfl_pl.errors import listed
+from imfl_pl.ledger.ledger import Fit, Ledger
+from imfl_pl.ledger.results import Basis, Certified, Download, Evaluated, Scope
+from imfl_pl.ledger.stamps import Stamp
+
+Kind = Literal[
+    "retrained", "labels added", "labels renamed", "guidelines", "expert", "answers", "unlearnt", "pool", "file",
+    "evaluation", "earlier release",
+]  # fmt: skip
+Result = Fit | Evaluated | Certified | Download
+_CLEARLY = 2.5  # standard errors
+_ENOUGH_TO_STAND = 100  # texts, from which a sample of the pool goes before any labelled file
+
+
+@dataclass(frozen=True)
+class Change:
+    """One reason why a result is out of date. `words` can follow "since"."""
+
+    kind: Kind
+    words: str
+
+
+def basis_now(ledger: Ledger, file: Stamp | None = None, is_of_the_pool: bool = True) -> Basis:
+    scope = ledger.state.scope if is_of_the_pool else None
+    return Basis(len(ledger.fits()), ledger.last_answer(), ledger.tasks.now, ledger.state.people.expert, scope, file)
+
+
+def changes_since(result: Result, ledger: Ledger) -> list[Change]:
+    """List what has changed of all that a result rests on. A result with no such change is current."""
+    with ledger.snapshot():
+        if isinstance(result, Fit):
+            return list(_of_a_student(result, ledger))
+        if isinstance(result, Evaluated):
+            return list(_of_an_evaluation(result, ledger))
+        if isinstance(result, Certified):
+            return list(_of_a_certificate(result, ledger))
+        return list(_of_a_download(result, ledger))
+
+
+def in_words(changes: Sequence[Change]) -> str:
+    return " and ".join(change.words for change in changes)
+
+
+def current_evaluations(ledger: Ledger) -> list[Evaluated]:
+    """List those that still hold, the strongest first, so that a weaker one never displaces a fair one."""
+    fits = len(ledger.fits())
+    newest_first = [saved for saved in reversed(ledger.evaluations()) if saved.basis.fits == fits]
+    return strongest_first([saved for saved in newest_first if not changes_since(saved, ledger)])
+
+
+def strongest_first(evaluations: Sequence[Evaluated]) -> list[Evaluated]:
+    """Order them by how far they can be trusted. Of two that are alike in that, the earlier in the list goes first."""
+    fair = [saved for saved in evaluations if not saved.is_of_leftovers]
+
+    def strength(saved: Evaluated) -> tuple[bool, bool, bool, int]:
+        size = len(saved.right)
+        # A file on which the student does clearly better than elsewhere may hold its own predictions.
+        is_doubtful = not saved.is_of_the_pool and any(is_clearly_higher(saved, other) for other in fair)
+        return not saved.is_of_leftovers, not is_doubtful, saved.is_of_the_pool and size >= _ENOUGH_TO_STAND, size
+
+    return sorted(evaluations, key=strength, reverse=True)
+
+
+def is_clearly_higher(saved: Evaluated, other: Evaluated) -> bool:
+    """Whether its accuracy is above the other's by more than chance, in a z-test of two shares."""
+    pooled = fmean([*saved.right, *other.right])
+    spread = math.sqrt(pooled * (1 - pooled) * (1 / len(saved.right) + 1 / len(other.right)))
+    return fmean(saved.right) - fmean(other.right) > _CLEARLY * spread
+
+
+def standing_evaluation(ledger: Ledger) -> Evaluated | None:
+    """Give the evaluation that the run quotes, if any is current."""
+    return next(iter(current_evaluations(ledger)), None)
+
+
+def would_stand(saved: Evaluated, ledger: Ledger) -> bool:
+    """Whether a new evaluation is at least as strong as every current one."""
+    return strongest_first([saved, *current_evaluations(ledger)])[0] is saved
+
+
+def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
+    if not (then and now):
+        return []
+    if then["texts"] != now["texts"]:
+        return [Change("pool", f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")]
+    if then["ids"] != now["ids"] or ("rows" in then and then["rows"] != now.get("rows")):
+        return [Change("pool", "the pool's rows changed")]
+    return []
+
+
+def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
+    changes = ledger.tasks.changes_since(version)
+    if changes.added:
+        yield Change("labels added", f"{listed(changes.added)} joined the labels")
+    if changes.renamed:
+        yield Change("labels renamed", f"the task renamed, merged or dropped {listed(changes.renamed)}")
+    if changes.has_new_guidelines:
+        yield Change("guidelines", "the guidelines changed")
+
+
+def changes_to_learn(fit: Fit, ledger: Ledger) -> list[Change]:
+    """List the task's changes that a student lacks. New guidelines teach nothing until someone answers under them."""
+    return [change for change in task_changes(fit.task_version, ledger) if change.kind != "guidelines"]
+
+
+def changes_outdating_answers(version: int, ledger: Ledger) -> list[Change]:
+    """List the task's changes after which the expert might answer otherwise. Answers follow a renamed label."""
+    return [change for change in task_changes(version, ledger) if change.kind != "labels renamed"]
+
+
+def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
+    """A person who labelled alone, under no name, is the first who was named."""
+    people = ledger.state.people
+    if people.today(then or people.first) != people.expert:
+        yield Change("expert", f"{people.expert} became the expert")
+
+
+def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:
+    yield from changes_to_learn(fit, ledger)
+    unlearnt = ledger.unlearnt_by(fit)
+    if unlearnt:
+        yield Change("unlearnt", f"the person has labelled or corrected {len(unlearnt):,} of the texts")
+
+
+def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
+    basis = saved.basis
+    yield from _of_the_fit(basis, ledger)
+    yield from (general := list(_of_any_result(basis, ledger)))
+    if saved.is_of_the_pool and not general:
+        truths = {key: answer.label for key, answer in ledger.truths().items()}
+        marked = ledger.tasks.all_today(dict(zip(saved.ids, saved.truths, strict=True)), basis.task)
+        changed = sum(truths.get(key) != label for key, label in marked.items())
+        if changed:
+            yield Change("answers", f"the person has changed {changed:,} of its labels")
+    if basis.file and basis.file.state(ledger.home) == "edited":  # its figures outlive a file that is only deleted
+        yield Change("file", f"{basis.file.place(ledger.home)} has changed")
+
+
+def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
+    basis = saved.basis
+    yield from (general := list(_of_any_result(basis, ledger)))
+    if not general:
+        then = {key: answer.label for key, answer in ledger.truths(through=basis.last_answer).items()}
+        now = {key: answer.label for key, answer in ledger.truths().items()}
+        changed = {key for key, _ in then.items() ^ now.items()}
+        if changed:
+            yield Change("answers", f"the person answered or corrected {len(changed):,} more of the texts")
+    yield from _of_the_written_file(basis, ledger)
+
+
+def _of_a_download(saved: Download, ledger: Ledger) -> Iterator[Change]:
+    """Predictions show the people's labels, and a model's card quotes the evaluation."""
+    basis = saved.basis
+    yield from _of_the_fit(basis, ledger)
+    yield from _of_any_result(basis, ledger)
+    if any(answer.source == "human" for answer in ledger.answers(after=basis.last_answer)):
+        yield Change("answers", "the person has answered more texts")
+    if saved.finding != quoted_finding(ledger):
+        yield Change("evaluation", "the evaluation changed")
+    yield from _of_the_written_file(basis, ledger)
+
+
+def quoted_finding(ledger: Ledger) -> str:
+    standing = standing_evaluation(ledger)
+    return standing.finding if standing else ""
+
+
+def _of_the_fit(basis: Basis, ledger: Ledger) -> Iterator[Change]:
+    if basis.fits != len(ledger.fits()):
+        yield Change("retrained", "the student has been trained again")
+
+
+def _of_any_result(basis: Basis, ledger: Ledger) -> Iterator[Change]:
+    """The task, and for a result about the pool also its rows and the expert who answered for them."""
+    state = ledger.state
+    if not basis.is_sound:
+        yield Change("earlier release", "imfl_pl has changed how it counts initial labels, old answers and repeats")
+    yield from task_changes(basis.task, ledger)
+    if basis.scope is None:
+        return
+    yield from expert_changes(basis.expert, ledger)
+    changes = pool_changes(basis.scope, state.scope)
+    if changes:
+        yield from changes
+    elif state.pool_file and state.pool_file.state(ledger.home) == "edited":
+        yield Change("pool", "the pool's file changed")
+
+
+def _of_the_written_file(basis: Basis, ledger: Ledger) -> Iterator[Change]:
+    found = basis.file.state(ledger.home) if basis.file else "same"
+    if found != "same":
+        yield Change("file", "that file has been edited" if found == "edited" else "that file is no longer there")

@@ -1,0 +1,81 @@
+"""What the ledger keeps of each result, with what the result rests on. `freshness.py` says whether that still holds."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NotRequired, TypedDict
+
+from imfl_pl.ledger.stamps import Stamp
+
+
+class Scope(TypedDict):
+    """The pool, as far as a figure about it depends on it."""
+
+    texts: int
+    ids: int  # a hash of them
+    labels: list[str]  # empty where they differ from text to text
+    rows: NotRequired[int]  # a hash of all the rows, repeats too, in any order. Formats up to 6 lack it
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The state of the run at the moment when a result was made."""
+
+    fits: int  # how many there had been
+    last_answer: int
+    task: int  # its version
+    expert: str
+    scope: Scope | None  # None for a result that is not about the pool
+    file: Stamp | None = None  # that it was measured on, or written to
+    is_sound: bool = True  # false if an earlier release made it in a way that gives untrue figures
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Basis":
+        return replace(cls(**saved), file=saved["file"] and Stamp(**saved["file"]))
+
+
+@dataclass(frozen=True)
+class Certified:
+    basis: Basis
+    output: str  # as the user named it
+    statement: str
+    missed_goal: float | None = None  # the accuracy that was asked for, if less was proved
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file that was made for the page."""
+
+    basis: Basis
+    finding: str  # of the evaluation that stood then, which a model's card quotes
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The lists have an entry for each marked text. Of a labelled file, only hashes of the texts are kept."""
+
+    basis: Basis
+    finding: str  # the accuracy, in words
+    confidences: list[float]
+    right: list[bool]
+    rows: list[int]  # that each entry stands for
+    marks: list[str] = field(default_factory=list)  # a hash of each text with its true label
+    look: int = 1  # how many sizes of this sample had been looked at, with this one
+    ids: list[str] = field(default_factory=list)  # these four are kept only of a sample of the pool
+    truths: list[str] = field(default_factory=list)  # the expert's labels
+    given: list[str] = field(default_factory=list)  # the student's, or its stand-in's
+    probabilities: str = ""  # theirs, packed, to weigh an LLM's answers with
+    skipped: list[float] = field(default_factory=list)  # the confidences for the drawn rows that were skipped
+    page: Stamp | None = None
+    words: str = ""  # of a file's texts, hashed and packed, to tell other files that are unlike it
+    is_of_leftovers: bool = False  # whether the texts are those of the pool that picking passed over
+    warnings: list[str] = field(default_factory=list)  # reasons why the figures may be too high
+    notes: list[str] = field(default_factory=list)
+    by_label: list[list[str]] = field(default_factory=list)  # its name, precision, recall and texts, in words
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Evaluated":
+        page = saved["page"] and Stamp(**saved["page"])
+        return replace(cls(**saved), basis=Basis.from_json(saved["basis"]), page=page)
+
+    @property
+    def is_of_the_pool(self) -> bool:
+        return bool(self.ids)

@@ -1,0 +1,53 @@
+"""Telling whether a file of the user's is still the one that a run read or wrote."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from imfl_pl.ledger.moved_paths import found_again
+
+
+def file_digest(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file as it was. `home` is where the run then lay, so that the file is found again after a move."""
+
+    path: str
+    home: str | None
+    digest: str | None  # None where only the path is known
+    written: str = ""  # its size and time, which spare reading a long file that nobody has touched
+
+    @classmethod
+    def of(cls, source: object, home: Path | None, earlier: "Stamp | None" = None) -> "Stamp | None":
+        """Stamp a source that is a file. An `earlier` stamp of it lends its digest if the file is untouched."""
+        if not isinstance(source, str | Path):
+            return None
+        path = Path(source).expanduser().resolve()
+        if not path.is_file():
+            return None
+        written = _written(path)
+        is_untouched = earlier is not None and (earlier.path, earlier.written) == (str(path), written)
+        digest = earlier.digest if earlier and is_untouched else file_digest(path)
+        return cls(str(path), str(home) if home else None, digest, written)
+
+    def place(self, home: Path | None) -> Path:
+        return Path(found_again(self.path, self.home, home))
+
+    def state(self, home: Path | None) -> Literal["same", "edited", "gone"]:
+        path = self.place(home)
+        if not path.is_file():
+            return "gone"
+        is_same = self.digest is None or _written(path) == self.written or file_digest(path) == self.digest
+        return "same" if is_same else "edited"
+
+
+def _written(path: Path) -> str:
+    found = path.stat()
+    return f"{found.st_size} {found.st_mtime_ns}"

@@ -1,0 +1,1 @@
+"""Using a run's saved student, alone or with an LLM, and exporting it."""

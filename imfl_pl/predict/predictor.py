@@ -1,0 +1,342 @@
+"""Using a run's student. torch is imported where it is first needed, so that a wrong file is refused at once."""
+
+from __future__ import annotations
+
+import copy
+import math
+import pkgutil
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from imfl_pl.console import progress, say
+from imfl_pl.device import running_on
+from imfl_pl.encoders.limit import encoder_limit
+from imfl_pl.errors import InputError, listed
+from imfl_pl.items import Item, content_id
+from imfl_pl.label_files.weighed_labels import PREDICTED_BY, STUDENT, STUDENT_AND_LLM, WeighedLabels
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
+from imfl_pl.predict.decisions import likeliest
+from imfl_pl.predict.file_columns import LLMColumnReader
+from imfl_pl.predict.file_predictor import CheckedFile, FilePredictor, checked_texts
+from imfl_pl.predict.promise import Promise, Promises
+from imfl_pl.predict.saved_student import SavedStudent
+from imfl_pl.stats.threshold import Threshold
+from imfl_pl.tables.spool import batched
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.whole import require_empty, write_whole_folder
+from imfl_pl.tasks.base import build_task
+
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
+
+    from imfl_pl.predict.unswayed import Unswayed
+    from imfl_pl.students.prediction import Prediction
+
+
+class Predictor(SavedStudent, FilePredictor):
+    """The student that the run hands over. A shipped one loads on first use, after the input has been checked.
+
+    Args:
+        run_dir: The run's folder.
+        model: For a run with your own LightningModule: an instance, into which the weights are loaded at once.
+        round: Use this round's own student instead.
+        callbacks: For `ask_llm`, those that `fit_rounds` had: `Annotation` has the LLM, and `BudgetDecay` the cap. A
+            run that was made by `imfl fit` needs none, since its config is saved.
+    """
+
+    def __init__(
+        self,
+        run_dir: str | Path,
+        model: LightningModule | None = None,
+        round: int | None = None,
+        callbacks: Sequence[object] = (),
+    ) -> None:
+        super().__init__(run_dir, model is not None, round)
+        self.callbacks = callbacks
+        self._unswayed: Unswayed | None = None
+        self._model = model
+        self._promises = Promises(self)
+        self._said: set[str] = set()
+        if model is not None and self.notice and self.fit.is_a_probe:
+            Predictor(run_dir, model, self.fit.round)  # the module gets its own weights, and the probe predicts
+            self._model = None
+            self.say_if_displaced()
+        elif model is not None:
+            self.load_into(model)
+
+    @property
+    def model(self) -> LightningModule:
+        from imfl_pl.students import weights
+
+        if self._model is None:
+            weights.require_whole(self.folder.path / self.fit.checkpoint)
+            model = pkgutil.resolve_name(self.fit.student["class_path"])(**self.fit.student["init_args"])
+            self.load_into(model)
+            self._model = model
+        return self._model
+
+    @overload
+    def predict(self, texts: Sequence[str], *, ask_llm: float | None = ...) -> list[tuple[str, float]]: ...
+
+    @overload
+    def predict(
+        self, texts: Sequence[str], min_precision: float | None, confidence: float = ...
+    ) -> list[tuple[str | None, float]]: ...
+
+    def predict(
+        self,
+        texts: Sequence[str],
+        min_precision: float | None = None,
+        confidence: float = 0.9,
+        *,
+        ask_llm: float | None = None,
+    ) -> Sequence[tuple[str | None, float]]:
+        """Each text's likeliest label, and its probability. A multiple-choice text ends with its options.
+
+        With `min_precision`, the label is None where the evaluation cannot vouch for it. With `ask_llm`, the run's
+        LLM is asked about at most that share of the texts, and its answers are weighed with the student's.
+        """
+        texts = checked_texts(texts)
+        if ask_llm is not None:
+            self.check_asking(ask_llm, min_precision)
+            return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm)]
+        if min_precision is None:
+            return [(one.label, one.probability) for one in self.predictions(texts, in_full=False)]
+        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+        promise = self._promise(sample, min_precision, confidence)
+        found = zip(texts, self.predictions(texts), strict=True)
+        return [(_kept(text, one, promise), one.probability) for text, one in found]
+
+    def probabilities(self, texts: Sequence[str], *, ask_llm: float | None = None) -> list[dict[str, float]]:
+        """For each text, the probability of every label, tag or option. `ask_llm` is as for `predict`."""
+        self._require_labels()
+        if ask_llm is None:
+            return [self._by_label(one.distributions) for one in self.predictions(texts)]
+        self.check_asking(ask_llm)
+        return list(map(self._by_label, self._with_llm(checked_texts(texts), ask_llm)))
+
+    def unswayed(self, ledger: Ledger) -> Unswayed | None:
+        """Give the person's labels beside opinions that have not learnt them. They are worked out once."""
+        from imfl_pl.predict.unswayed import unswayed_opinions
+
+        if self._unswayed is None:
+            self._unswayed = unswayed_opinions(self, ledger)
+        return self._unswayed
+
+    def _with_llm(self, texts: Sequence[str], share: float) -> list[np.ndarray]:
+        from imfl_pl.predict.with_llm import Part, RowsToPredict, weighed_rows
+
+        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+        rows = RowsToPredict(lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample)
+        with weighed_rows(self, rows, share) as results:
+            return [chances for chances, _ in results]
+
+    def threshold(self, min_precision: float, confidence: float = 0.9) -> Threshold:
+        """That from which, with this `confidence`, so many predictions are right. It takes a current evaluation."""
+        return self._promise([], min_precision, confidence).threshold
+
+    def _promise(self, texts: Sequence[str], min_precision: float, confidence: float) -> Promise:
+        promise = self._promises.about(texts, min_precision, confidence)
+        for line in promise.remarks:
+            if line not in self._said:
+                self._said.add(line)
+                say(line)
+        return promise
+
+    def predict_file(
+        self,
+        source: Any,
+        output: str | Path,
+        text_columns: Sequence[str] = (),
+        stated: FileFormat | None = None,
+        probabilities: bool = False,
+        min_precision: float | None = None,
+        confidence: float = 0.9,
+        ask_llm: float | None = None,
+    ) -> int:
+        """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither.
+
+        `probabilities` adds a column `p_NAME` for each label, and `min_precision` leaves unsure predictions empty.
+        `ask_llm` is as for `predict`, and adds the column `predicted_by`. So do the run's `data.llm_columns`, which
+        are weighed in where the file has them.
+        """
+        if probabilities:
+            self._require_labels()
+        if ask_llm is not None:
+            self.check_asking(ask_llm, min_precision)
+        file = self._checked_file(source, output, text_columns, stated)
+        kept = 0
+        promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
+        self.say_if_behind()
+        labels = self._labels_on_offer(file) if probabilities else []
+        if ask_llm is not None or self._weighs_columns(file, min_precision):
+            count = self._write_with_llm(file, labels, ask_llm)
+            self._say_if_unlike(file)
+            return count
+
+        def answer(texts: Sequence[str]) -> list[list[Any]]:
+            nonlocal kept
+            found = self.predictions(texts)
+            rows = [[_kept(text, one, promise), one.probability] for text, one in zip(texts, found, strict=True)]
+            kept += sum(label is not None for label, _ in rows)
+            for row, one in zip(rows, found, strict=True):
+                row.extend(self._chances_of(labels, one.distributions))
+            return rows
+
+        more = [f"p_{label}" for label in labels]
+        count = self._write(file, more, answer if labels or promise else self.predict)
+        if promise and promise.threshold.least is not None:
+            say(f"Kept {kept:,} of {file.with_text:,} predictions{promise.threshold.promise}")
+        if not (promise and promise.covers_the_rows):
+            self._say_if_unlike(file)
+        return count
+
+    def _weighs_columns(self, file: CheckedFile, min_precision: float | None) -> bool:
+        """Say whether the file has columns of LLMs' answers that can be weighed in. If they cannot, it says why."""
+        with self.folder.reading() as ledger:
+            columns = LLMColumnReader(self.task, ledger, file.table).authors
+        if columns and (why := self.why_not_weighed(min_precision)):
+            say(f"The LLMs' answers under {listed(columns)} are not weighed in, since {why}.")
+            return False
+        return bool(columns)
+
+    def _write_with_llm(self, file: CheckedFile, labels: Sequence[str], share: float | None) -> int:
+        """`labels` are those whose probabilities are written."""
+        from imfl_pl.predict.with_llm import rows_of_file, weighed_rows
+
+        noted = WeighedLabels()
+        with weighed_rows(self, rows_of_file(self, file), share) as results:
+
+            def answer(texts: Sequence[str]) -> list[list[Any]]:
+                rows = []
+                for text, (chances, is_weighed) in zip(texts, results, strict=False):
+                    label, confidence = likeliest(self.task, chances)
+                    if is_weighed:
+                        noted.add(text, label, confidence)
+                    source = STUDENT_AND_LLM if is_weighed else STUDENT
+                    rows.append([label, confidence, source, *self._chances_of(labels, chances)])
+                return rows
+
+            count = self._write(file, [PREDICTED_BY, *(f"p_{label}" for label in labels)], answer)
+        noted.save(self.folder, self.fit.task_version)
+        say(f"An LLM's answer was weighed in for {len(noted):,} of the {file.with_text:,} rows.")
+        return count
+
+    def text_limit(self) -> TextLimit | None:
+        from imfl_pl.students import Student
+
+        model = self._model
+        if not isinstance(model, Student):
+            return None
+        limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
+        return replace(limit, advice="What was cut did not count for their predictions.")
+
+    def predictions(self, texts: Sequence[str], in_full: bool = True) -> list[Prediction]:
+        """As `predict`, with every label's probability. Unless `in_full`, those of unlikely labels may be estimates."""
+        from imfl_pl.students.prediction import predict
+
+        texts = checked_texts(texts)
+        distinct = list(dict.fromkeys(texts))
+        temperature = self.temperature
+        items = [Item(content_id(text), text) for text in distinct]
+        with running_on(self.fit.student.get("accelerator")):
+            found = predict(self.model, items, self.task, None if in_full else temperature)
+        by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
+        return [by_text[text] for text in texts]
+
+    def probability_of(self, prediction: Prediction, label: str, text: str) -> float:
+        """That which a prediction for the `text` gives to any `label`."""
+        if prediction.distributions is None or not (own := self.task.match(label, text)):
+            return prediction.probability if label == prediction.label else -math.inf
+        choices = self.task.decision_logits(np.array([self.task.target(own)]) - 0.5, [text])[0].argmax(-1)
+        return float(np.take_along_axis(prediction.distributions, choices[:, None], -1).prod())
+
+    def with_earlier_fits(self) -> Iterator[Predictor]:
+        """This, and then each earlier student that can still be loaded, newest first."""
+        from imfl_pl.students import weights
+
+        yield self
+        for fit in reversed(self._earlier_fits):
+            if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
+                earlier = copy.copy(self)
+                earlier.fit = fit
+                earlier._model = None
+                vars(earlier).pop("embedder", None)
+                earlier.task = build_task(fit.student["task"])
+                yield earlier
+
+    def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
+        """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
+        from imfl_pl.students import LoRAModule
+
+        require_empty(target := Path(folder))
+        self.require_a_language_model()
+        self.say_if_behind()
+        settings = self.fit.student["init_args"]
+        # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
+        model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
+        with running_on("cpu" if merged else None):  # in fp32 it may take several times the memory that the GPU has
+            self.load_into(model)
+        with write_whole_folder(target) as partial:
+            model.save_pretrained(partial, merged, self.temperature, self.fields)
+
+    def _require_labels(self) -> None:
+        if not self.task.labels:
+            raise InputError(
+                f"--probabilities gives one for each label, and the answers of {type(self.task).__name__} are written, "
+                "so it has none. Leave it out: `confidence` is that of the answer."
+            )
+
+    def _by_label(self, distributions: np.ndarray | None) -> dict[str, float]:
+        return dict(zip(self.task.labels, self.task.soft_target(np.asarray(distributions)), strict=True))
+
+    def _chances_of(self, labels: Sequence[str], distributions: np.ndarray | None) -> list[float]:
+        chances = self._by_label(distributions) if labels else {}
+        return [chances[label] for label in labels]
+
+    def _labels_on_offer(self, file: CheckedFile) -> list[str]:
+        """Of a question's 26 possible letters, those that some row has."""
+        if self.task.suits_a_probe:
+            return self.task.labels
+        offered = {choice for rows in self._rows(file) for _, text in rows for choice in self.task.choices(text)}
+        return [label for label in self.task.labels if label in offered]
+
+    def _rows(self, file: CheckedFile) -> Iterator[list[tuple[int, str]]]:
+        with progress("Reading", file.table.count, "row") as bar:
+            for batch in batches_for(self.task, file.table):
+                yield [row for row in zip(batch.numbers, self.task.texts(batch, file.columns), strict=True) if row[1]]
+                bar.update(len(batch.numbers))
+
+    def _say_if_unlike(self, file: CheckedFile) -> None:
+        from imfl_pl.predict.unlike import Likeness, Reference
+
+        try:
+            pool = self.pool_texts(MOST_CHECKED)
+        except (OSError, ValueError, TypeError) as error:
+            return say(f"{file.table.name} is not compared with the pool: {error}.")
+        likeness = Likeness(Reference.of(pool), file.sample)
+        if likeness.strange:
+            say(likeness.notice(file.table.name, self._rows(file)))
+
+    def load_into(self, model: LightningModule) -> None:
+        """Give a new instance of the student its task and its weights."""
+        from imfl_pl.students import Student, weights
+
+        saved = self.fit.student
+        with running_on(saved.get("accelerator")):
+            if isinstance(model, Student):
+                model.prepare(self.task, self.embedder)
+                model.read_as(saved["identity"][-1] or {})
+            model.configure_model()
+            weights.restore(model, self.folder.path / self.fit.checkpoint)
+
+
+def _kept(text: str, prediction: Prediction, promise: Promise | None) -> str | None:
+    return prediction.label if promise is None or promise.keeps(text, prediction.probability) else None

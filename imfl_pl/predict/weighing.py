@@ -1,0 +1,95 @@
+"""How a run weighs LLMs' answers with its student's probabilities, as the person's labels have shown."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from imfl_pl.fusion.pair import Pair, fitted_pair, has_any, is_informative
+from imfl_pl.pool.llm_columns import CellAnswer
+from imfl_pl.predict.decisions import as_array
+from imfl_pl.predict.file_columns import SaidByAuthor
+from imfl_pl.predict.llm_answers import LLMAnswers
+from imfl_pl.predict.unswayed import Unswayed
+from imfl_pl.tasks import Task
+
+LEAST_GAIN = 0.001  # mistakes that an answer must be expected to save, to be worth asking for
+
+
+class Weighing:
+    """The `columns` of LLMs' answers are weighed in first, since they are free, and then the answer of the `llm`.
+
+    An LLM that has not shown itself to be more than noise is left out. The weights rest on no label of a text whose
+    content id is in `without`.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        unswayed: Unswayed | None,
+        llm: LLMAnswers | None,
+        columns: Sequence[LLMAnswers] = (),
+        without: Collection[str] = (),
+    ) -> None:
+        self._task = task
+        self.columns: list[str] = []  # the names of those that count, the most trusted first
+        self.checked = 0  # the person's texts that the `llm` has answered
+        self._column_order: list[str] = []  # as the pair has them
+        self._of_columns: Pair | None = None
+        self._of_llm: Pair | None = None
+        if unswayed is None:
+            return
+        rows = [row for row, key in enumerate(unswayed.keys) if key not in without]
+        self._keys = [unswayed.keys[row] for row in rows]
+        self._labels = unswayed.labels[rows]
+        opinions = self._fit_columns(unswayed.opinions[rows], columns)
+        if llm is not None:
+            # Answers that were bought for predictions do not count, or a rerun would choose other texts to buy.
+            said = self._of_labels([llm.from_the_run.get(key) for key in self._keys], opinions.shape)
+            self.checked = int(has_any(said).sum())
+            if is_informative(opinions, said, self._labels, task.suits_a_probe):
+                self._of_llm = self._fitted(opinions, said[:, None], len(self.columns))
+
+    @property
+    def trusts_llm(self) -> bool:
+        return self._of_llm is not None
+
+    def with_columns(self, student: np.ndarray, said: SaidByAuthor) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probabilities in view of what each column has `said`, and which texts had any answer."""
+        if self._of_columns is None:
+            return student, np.zeros(len(student), bool)
+        answers = np.stack([as_array(self._task, said[name], student.shape) for name in self._column_order], 1)
+        return self._of_columns.weigh(student, answers), has_any(answers)
+
+    def gains(self, probabilities: np.ndarray) -> np.ndarray:
+        """For each text, give the mistakes that the LLM's answer is expected to save."""
+        if self._of_llm is None:
+            return np.zeros(len(probabilities))
+        return self._of_llm.gains(probabilities)
+
+    def with_llm(self, probabilities: np.ndarray, labels: Sequence[str | None]) -> tuple[np.ndarray, np.ndarray]:
+        """As `with_columns`, for the LLM's `labels`."""
+        if self._of_llm is None:
+            return probabilities, np.zeros(len(probabilities), bool)
+        said = self._of_labels(labels, probabilities.shape)
+        return self._of_llm.weigh(probabilities, said[:, None]), has_any(said)
+
+    def _fit_columns(self, opinions: np.ndarray, columns: Sequence[LLMAnswers]) -> np.ndarray:
+        """Returns the opinions with the columns weighed in."""
+        said = {column.name: [column.said_in_the_run(key) for key in self._keys] for column in columns}
+        arrays = {name: as_array(self._task, answers, opinions.shape) for name, answers in said.items()}
+        for name, array in arrays.items():
+            if is_informative(opinions, array, self._labels, self._task.suits_a_probe):
+                self._column_order.append(name)
+        if not self._column_order:
+            return opinions
+        self._of_columns = self._fitted(opinions, np.stack([arrays[name] for name in self._column_order], 1))
+        trust = np.einsum("mdll->m", self._of_columns.evidence)
+        self.columns = [self._column_order[place] for place in np.argsort(-trust)]
+        return self.with_columns(opinions, said)[0]
+
+    def _of_labels(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
+        return as_array(self._task, [CellAnswer(label) if label else None for label in labels], shape)
+
+    def _fitted(self, opinions: np.ndarray, answers: np.ndarray, heard: int = 0) -> Pair:
+        rows = has_any(answers)
+        return fitted_pair(opinions[rows], answers[rows], self._labels[rows], self._task.suits_a_probe, heard)

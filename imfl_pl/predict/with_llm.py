@@ -1,0 +1,191 @@
+"""Predicting with the student and LLMs together, in passes, so that a long file takes little memory."""
+
+import contextlib
+import functools
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from imfl_pl.console import progress, say
+from imfl_pl.items import Item, content_id
+from imfl_pl.launch import stopping_when_killed
+from imfl_pl.pool.keys import content_of_key, text_key
+from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.predict.file_columns import LLMColumnReader, SaidByAuthor
+from imfl_pl.predict.file_predictor import CheckedFile
+from imfl_pl.predict.llm_answers import LLMAnswers
+from imfl_pl.predict.runs_llm import RunsLLM
+from imfl_pl.predict.weighing import LEAST_GAIN, Weighing
+
+if TYPE_CHECKING:
+    from imfl_pl.predict.predictor import Predictor
+
+_ASKED_AT_ONCE = 16_384  # texts
+Weighed = tuple[np.ndarray, bool]  # a row's probabilities, and whether an LLM's answer went into them
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the rows that have a text."""
+
+    texts: Sequence[str]
+    ids: Sequence[str]  # the user's own, or empty
+    read_columns: Callable[[], SaidByAuthor] = dict  # those of LLMs' answers
+
+
+@dataclass(frozen=True)
+class RowsToPredict:
+    """Those to predict. Each call of `parts` goes through them in the same way."""
+
+    parts: Callable[[], Iterator[Part]]
+    count: int
+    sample: Sequence[str]  # the texts of some, at random
+    columns: Sequence[str] = ()  # by their authors
+
+
+def rows_of_file(student: "Predictor", file: CheckedFile) -> RowsToPredict:
+    with student.folder.reading() as ledger:
+        id_column = (ledger.state.reading or {}).get("id_column") or ""
+        cells = LLMColumnReader(student.task, ledger, file.table)
+
+    def parts() -> Iterator[Part]:
+        for batch in batches_for(student.task, file.table):
+            texts = student.task.texts(batch, file.columns)
+            ids = batch.values(id_column)
+            rows = [row for row, text in enumerate(texts) if text]
+            if rows:
+                read = functools.partial(cells.read, batch, texts, rows)
+                yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
+
+    return RowsToPredict(parts, file.with_text, file.sample, list(cells.authors.values()))
+
+
+@contextlib.contextmanager
+def weighed_rows(student: "Predictor", rows: RowsToPredict, share: float | None) -> Iterator[Iterator[Weighed]]:
+    """Ask the run's LLM about at most that `share` of the rows, and yield every row's result. None asks no LLM.
+
+    A text that a person has labelled is left to the student, which has learnt better than any LLM knows.
+    """
+    with contextlib.ExitStack() as stack:
+        llm = None
+        most = math.floor((share or 0) * rows.count + 1e-9)
+        if share is None:
+            ledger = stack.enter_context(student.folder.reading())
+        else:
+            stack.enter_context(stopping_when_killed())
+            ledger = stack.enter_context(student.folder.working())
+            llm = RunsLLM(student, ledger, student.callbacks, "predict")
+            _require_the_money(llm, rows, most)
+        columns = [LLMAnswers(ledger, name) for name in rows.columns]
+        weighing = Weighing(student.task, student.unswayed(ledger), llm.answers if llm else None, columns)
+        _say_what_counts(weighing, llm, rows)
+
+        scored = stack.enter_context(tempfile.TemporaryFile())
+        keys, gains = _score(student, rows, weighing, llm, scored)
+        firsts, is_chosen = _most_to_gain(keys, gains, most)
+        if llm and weighing.trusts_llm:
+            _ask(llm, rows, [row for row in firsts.tolist() if not llm.answers.has(content_of_key(int(keys[row])))])
+        yield _results(student, rows, weighing, llm, scored, is_chosen)
+
+
+def _require_the_money(llm: RunsLLM, rows: RowsToPredict, most: int) -> None:
+    """This comes before the student loads, so it prices the most that could be asked."""
+    new = sum(not llm.answers.has(content_id(text)) for part in rows.parts() for text in set(part.texts))
+    count = min(new, most)
+    if count:
+        llm.price(rows.sample, count)
+
+
+def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: RowsToPredict) -> None:
+    if weighing.columns:
+        say(f"These columns of LLMs' answers are weighed in, the most trusted first: {', '.join(weighing.columns)}.")
+    unproven = [name for name in rows.columns if name not in weighing.columns]
+    if unproven:
+        say(f"These have not shown on the person's texts that they help, and are left out: {', '.join(unproven)}.")
+    if llm and not weighing.trusts_llm:
+        say(
+            f"The LLM ({llm.annotator.title}) is not asked, since it has not shown that it helps. That was judged on "
+            f"{weighing.checked:,} texts which both it and the person answered."
+        )
+
+
+def _score(
+    student: "Predictor", rows: RowsToPredict, weighing: Weighing, llm: RunsLLM | None, scored: IO[bytes]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Save each part's probabilities in `scored`. Returns each row's text key, and what asking about it would gain."""
+    keys = [np.zeros(0, np.int64)]
+    gains = [np.zeros(0, np.float32)]
+    with progress("Predicting", rows.count, "row") as bar:
+        for part in rows.parts():
+            own = np.array([one.distributions for one in student.predictions(part.texts)])
+            ids = [content_id(text) for text in part.texts]
+            is_open = np.array([not student.is_labelled(key) for key in ids])
+            weighed, has_columns = weighing.with_columns(own, part.read_columns())
+            probabilities = np.where(is_open[:, None, None], weighed, own)
+            np.save(scored, probabilities)
+            np.save(scored, has_columns & is_open)
+            if llm:
+                is_open &= [key not in llm.answers.from_the_run for key in ids]
+            keys.append(np.array([text_key(text) for text in part.texts]))
+            gains.append((weighing.gains(probabilities) * is_open).astype(np.float32))
+            bar.update(len(ids))
+    return np.concatenate(keys), np.concatenate(gains)
+
+
+def _most_to_gain(keys: np.ndarray, gains: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Choose texts that fill at `most` so many rows. Returns the first row of each, the best first, and all their rows.
+
+    Earlier purchases play no part, so that the same command chooses the same texts and buys none of them again.
+    """
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    worthwhile = np.flatnonzero(gains[firsts] >= LEAST_GAIN)
+    chosen = []
+    for text in worthwhile[np.argsort(-gains[firsts[worthwhile]], kind="stable")]:
+        if counts[text] <= most:
+            most -= counts[text]
+            chosen.append(firsts[text])
+    rows = np.array(chosen, np.int64)
+    return rows, np.isin(keys, keys[rows])
+
+
+def _ask(llm: RunsLLM, rows: RowsToPredict, wanted: Sequence[int]) -> None:
+    """Ask about the `wanted` rows in that order, so that a cap cuts off those that would gain the least."""
+    if wanted:
+        llm.announce(rows.sample, len(wanted))
+    for start in range(0, len(wanted), _ASKED_AT_ONCE):
+        some = wanted[start : start + _ASKED_AT_ONCE]
+        places = set(some)
+        every_row = (pair for part in rows.parts() for pair in zip(part.ids, part.texts, strict=True))
+        items = {row: Item(*pair) for row, pair in enumerate(every_row) if row in places}
+        llm.ask([items[row] for row in some])
+    llm.say_what_is_missing()
+
+
+def _results(
+    student: "Predictor",
+    rows: RowsToPredict,
+    weighing: Weighing,
+    llm: RunsLLM | None,
+    scored: IO[bytes],
+    is_chosen: np.ndarray,
+) -> Iterator[Weighed]:
+    scored.seek(0)
+    row = 0
+    for part in rows.parts():
+        probabilities = np.load(scored)
+        has_columns = np.load(scored)
+        labels: list[str | None] = []
+        for key in map(content_id, part.texts):
+            if llm is None or student.is_labelled(key):
+                labels.append(None)
+            elif is_chosen[row]:
+                labels.append(llm.answers.label(key))
+            else:
+                labels.append(llm.answers.from_the_run.get(key))
+            row += 1
+        probabilities, has_llm = weighing.with_llm(probabilities, labels)
+        yield from zip(probabilities, (has_columns | has_llm).tolist(), strict=True)

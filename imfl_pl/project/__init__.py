@@ -1,0 +1,1 @@
+"""The application, which the command line, the page and a notebook all call."""

@@ -1,1 +1,0 @@
-"""What a user takes from a run, and the corrections that they bring back."""

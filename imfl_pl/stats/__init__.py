@@ -1,0 +1,1 @@
+"""Intervals, thresholds and the guarantee on a whole file: arrays in, arrays out."""

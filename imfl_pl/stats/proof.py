@@ -1,0 +1,115 @@
+"""What the checks so far prove of a file, and which texts to check next."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit
+
+from imfl_pl.stats.bets import Draw, Stakes, most_wrong, pivotal_sample
+from imfl_pl.stats.planning import Plan, cheapest_plan
+
+LEAST_SHEET = 40
+MOST_SHEET = 5000
+_SPARE = 8  # labels beyond the plan in a short last sheet, so that it usually is the last
+_SHARE_OF_PLAN = 0.5  # that one sheet takes, so that the next can profit from it
+_SURE_DRAW = 0.9  # texts with so high a chance are asked outright, and the model learns from them
+_GROWTH = 0.5  # the most that such a sheet adds to the labels so far
+_GREED = 4  # outright texts go by this power of their doubt, so that some sure ones test the model too
+_LEAST_DOUBT = 0.0005
+_SLOPE, _SLOPE_SPREAD, _SHIFT_SPREAD = 0.8, 0.2, 0.3  # the prior of the line from stated log-odds to true ones
+
+
+@dataclass(frozen=True)
+class Goal:
+    allowed: int  # wrong rows
+    risk: float
+    most_labels: float = math.inf  # that may still be asked for
+
+
+@dataclass(frozen=True)
+class Checks:
+    texts: np.ndarray
+    draw: Draw | None = None  # None for texts that are asked outright
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Each array has an entry for each text. One that has left the file has no `rows`."""
+
+    rows: np.ndarray
+    doubts: np.ndarray  # the model's stated chance of being wrong; 0 for an answered text that it did not choose
+    stakes: Stakes
+    is_answered: np.ndarray  # a skip is an answer too
+    differs: np.ndarray  # whether the person's answer is not the model's label
+
+    @functools.cached_property
+    def unchecked(self) -> np.ndarray:
+        return np.flatnonzero((self.rows > 0) & ~self.is_answered)
+
+    @property
+    def log_wealth(self) -> float:
+        """A text that left the file unanswered counts as wrong, if that costs wealth."""
+        factors = self.stakes.log_factor
+        is_gone = (self.rows == 0) & ~self.is_answered
+        return float(factors[self.differs].sum() + factors[is_gone].clip(max=0).sum())
+
+    @functools.cached_property
+    def chances_wrong(self) -> np.ndarray:
+        """The doubts, fitted to the errors that were found. They guide the checks, and no bound rests on them."""
+        odds = logit(self.doubts.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
+        seen = self.is_answered & (self.doubts > 0)
+        signs = np.where(self.differs[seen], 1, -1)
+        of_seen = odds[seen]
+
+        def line(values: np.ndarray, of: np.ndarray) -> np.ndarray:
+            return _SHIFT_SPREAD * values[0] + (_SLOPE + _SLOPE_SPREAD * values[1]) * of
+
+        def cost(values: np.ndarray) -> float:
+            return values @ values / 2 - log_expit(signs * line(values, of_seen)).sum()
+
+        return expit(line(minimize(cost, np.zeros(2)).x, odds))
+
+    def most_wrong(self, risk: float) -> int:
+        """The rows that can be wrong in the final file, but for that `risk`."""
+        texts = self.unchecked
+        return most_wrong(self.stakes.log_factor[texts], self.rows[texts], self.log_wealth, risk)
+
+    def plan(self, goal: Goal, chances_wrong: np.ndarray) -> Plan:
+        """For the unchecked texts, with these chances."""
+        texts = self.unchecked
+        needed = -math.log(goal.risk) - self.log_wealth
+        known = (chances_wrong[texts], self.rows[texts], self.stakes.log_factor[texts])
+        return cheapest_plan(*known, needed, goal.allowed, goal.most_labels)
+
+    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Checks:
+        texts = self.unchecked
+        plan = self.plan(goal, self.chances_wrong)
+        for_certainty = self._for_certainty(goal)
+        least = min(LEAST_SHEET, plan.labels + _SPARE)
+        size = int(min(max(least, _SHARE_OF_PLAN * plan.labels), MOST_SHEET, goal.most_labels))
+        if for_certainty <= min(max(plan.labels, size), goal.most_labels) or plan.labels > goal.most_labels:
+            return Checks(self._worst_first[: min(for_certainty, size)])
+        outright = int((plan.part(1).chances >= _SURE_DRAW).sum())
+        if outright >= LEAST_SHEET:
+            ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
+            taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
+            return Checks(texts[np.argsort(ranks)[: min(size, int(taught))]])
+        share = size / plan.labels
+        is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
+        part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
+        draw = Draw(*np.zeros((2, len(self.rows))))
+        draw.chances[texts] = part.chances
+        draw.bets[texts] = part.bets
+        return Checks(np.flatnonzero(pivotal_sample(draw.chances, self._worst_first, rng)), draw)
+
+    @functools.cached_property
+    def _worst_first(self) -> np.ndarray:
+        return self.unchecked[np.argsort(-(self.chances_wrong * self.rows)[self.unchecked], kind="stable")]
+
+    def _for_certainty(self, goal: Goal) -> int:
+        """The labels after which so few rows are unchecked that all of them may be wrong."""
+        rows = self.rows[self._worst_first]
+        return int((rows[::-1].cumsum() > goal.allowed).sum())

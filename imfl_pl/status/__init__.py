@@ -1,0 +1,1 @@
+"""Where a run stands and what it advises, read from its ledger alone. It loads without torch."""
