@@ -2,9 +2,9 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
@@ -17,6 +17,7 @@ BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "stu
 SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
 CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the rounds, and on top of their budget
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit", "evaluation")  # never trained on, or shown to anyone as an example
+FOR_THE_EXPERT = (*HELD_OUT, *CHECKS)  # what measures the result
 LIVE = ("page", "terminal")  # the places, as an answer's `via`, that always show today's task
 NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that was billed, and holds no message
 
@@ -30,8 +31,20 @@ class Item:
     context: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
+class Sourced:
+    """A record that comes from a person or from an LLM."""
+
+    @property
+    def is_human(self: Any) -> bool:
+        return self.source == "human"
+
+    @property
+    def is_llm(self: Any) -> bool:
+        return self.source == "llm"
+
+
 @dataclass(frozen=True)
-class Question:
+class Question(Sourced):
     """An item put to an annotator, in the `ask`-th ask of a round. Ask 0 holds answers that nobody was asked for."""
 
     id: int
@@ -45,17 +58,42 @@ class Question:
     person: str | None = None  # whom it is for, where several people label
 
     @property
+    def is_budgeted(self) -> bool:
+        """Whether the rounds' budget pays for a question of this purpose."""
+        return self.purpose in BUDGETED
+
+    @property
+    def is_a_check(self) -> bool:
+        """Whether an evaluation or a certificate asks it, after the rounds and on top of their budget."""
+        return self.purpose in CHECKS
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether its answer is kept from training, so that it can measure the student or the LLM."""
+        return self.purpose in HELD_OUT
+
+    @property
+    def is_a_second_look(self) -> bool:
+        """Whether the text already had a label, which the person was shown."""
+        return self.purpose in SECOND_LOOKS
+
+    @property
+    def is_for_the_expert(self) -> bool:
+        """Whether only the expert may answer it, where several people label."""
+        return self.purpose in FOR_THE_EXPERT
+
+    @property
     def occasion(self) -> str:
-        return f"The {self.purpose}" if self.purpose in CHECKS else f"Round {self.round}"
+        return f"The {self.purpose}" if self.is_a_check else f"Round {self.round}"
 
     @property
     def gives_a_label(self) -> bool:
         """Otherwise an LLM's answer to it is only evidence for the judge, or for the person."""
-        return self.source == "human" or self.purpose not in ("suggestion", "certificate")
+        return self.is_human or self.purpose not in ("suggestion", "certificate")
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Sourced):
     """What came of a question.
 
     With no `label` the question is closed and not charged: the person skipped it, or `note` says why the LLM's reply
@@ -106,7 +144,7 @@ class Reply:
 
 
 @dataclass
-class Example:
+class Example(Sourced):
     """What a student trains on. `target` holds a probability for each of the task's labels or tags."""
 
     item: Item
@@ -157,3 +195,8 @@ def content_id(text: str) -> str:
     """The same id for texts that differ only in spacing. Its first letter stops a spreadsheet reading a number."""
     canonical = unicodedata.normalize("NFC", " ".join(text.split()))
     return "t" + hashlib.sha256(canonical.encode()).hexdigest()[:15]
+
+
+def item_ids(records: Iterable[Question | Answer | Example]) -> set[str]:
+    """Give the ids of the items that some questions, answers or examples are about."""
+    return {record.item.id for record in records}

@@ -106,7 +106,7 @@ def _first_random_picks(run: Run) -> Iterator[list[str]]:
     """Yield the expert's share of each ask's random picks, up to the first pick that left only easier texts behind."""
     questions = run.ledger.questions()
     picks = (question for question in questions if question.purpose in ("warm_start", "train", "ahead"))
-    random = (question for question in takewhile(lambda one: one.chance, picks) if question.source == "human")
+    random = (question for question in takewhile(lambda one: one.chance, picks) if question.is_human)
     people = (None, run.ledger.state.people.expert)
     for _, group in groupby(random, lambda question: (question.round, question.ask)):
         asked = list(group)

@@ -74,7 +74,7 @@ def import_file(
             for row in rows:
                 current = file.labels.get(row.item.id)
                 history = file.histories.get(row.item.id, [])
-                theirs = current if current and current.source == "human" else None
+                theirs = current if current and current.is_human else None
                 was_imported = any(answer.via == via for answer in history)
                 if file.output == CERTIFIED and row.item.id not in truths and not was_imported:
                     theirs = None  # the file's label, which may overrule such evidence, is what was checked

@@ -277,7 +277,7 @@ class EditedFile:
             for key, (label, _) in row.value["by_item"].items()
         )
         return {
-            "llm_label": {(a.item.id, a.label) for a in self.ledger.answers() if a.source == "llm"},
+            "llm_label": {(a.item.id, a.label) for a in self.ledger.answers() if a.is_llm},
             "fused_label": {(key, self.task.match(label)) for key, label in fused},
         }
 
@@ -285,7 +285,7 @@ class EditedFile:
 def _was_exported_as(answer: Answer, written: Mapping[str, str]) -> bool:
     """For an export with no column of the labels as exported, as those of format 1 are."""
     is_same_person = (written["round"], written["annotator"]) == (str(answer.question.round), answer.annotator)
-    return written["source"].lower() == answer.source and (answer.source == "llm" or is_same_person)
+    return written["source"].lower() == answer.source and (answer.is_llm or is_same_person)
 
 
 def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:

@@ -79,7 +79,7 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
 def _as_the_run_believes(answer: Answer, fused: dict[str, list[Any]]) -> Answer:
     """The judge may overrule an LLM, and never a person."""
     verdict = fused.get(answer.item.id, [None, None])[1]
-    return replace(answer, label=verdict) if answer.source == "llm" and verdict else answer
+    return replace(answer, label=verdict) if answer.is_llm and verdict else answer
 
 
 def _label_cells(answer: Answer | None) -> list[Any]:

@@ -51,7 +51,7 @@ def _are_labels_saved(
     histories = file.ledger.histories()
     saved = set[str]()
     for row in rows:
-        if any(answer.source == "human" and answer.label == row.label for answer in histories.get(row.item.id, [])):
+        if any(answer.is_human and answer.label == row.label for answer in histories.get(row.item.id, [])):
             saved.add(row.place)
         elif row.is_edited:
             return False

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import BUDGETED, SOURCES, Question, Source
+from imfl_pl.items import SOURCES, Question, Source
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import Budget, Quota
 from imfl_pl.status.advice import stopped_by
@@ -133,7 +133,7 @@ def waiting_questions(ledger: Ledger, round: int, source: Source) -> list[Questi
 
 def _was_picked(question: Question) -> bool:
     """By a round. The page records what the person answers ahead of the rounds only with its answer."""
-    return question.purpose in BUDGETED and question.purpose != "ahead"
+    return question.is_budgeted and question.purpose != "ahead"
 
 
 def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:

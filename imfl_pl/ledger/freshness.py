@@ -161,7 +161,7 @@ def _of_a_download(saved: Download, ledger: Ledger) -> Iterator[Change]:
     basis = saved.basis
     yield from _of_the_fit(basis, ledger)
     yield from _of_any_result(basis, ledger)
-    if any(answer.source == "human" for answer in ledger.answers(after=basis.last_answer)):
+    if any(answer.is_human for answer in ledger.answers(after=basis.last_answer)):
         yield Change("answers", "the person has answered more texts")
     if saved.finding != quoted_finding(ledger):
         yield Change("evaluation", "the evaluation changed")

@@ -119,8 +119,16 @@ class Ledger(Payments):
         how = (like.source, like.round, like.ask, like.purpose, like.chance, like.shown, like.person)
         return self.ask([like.item], *how)[0]
 
+    def questions_for(self, *purposes: Purpose) -> list[Question]:
+        """List the `questions` that have one of these purposes."""
+        return [question for question in self.questions() if question.purpose in purposes]
+
+    def questions_to(self, source: Source) -> list[Question]:
+        """List the `questions` of the people, or those of the LLMs."""
+        return [question for question in self.questions() if question.source == source]
+
     def questions(self) -> list[Question]:
-        """Those that ask for a label. A column's answers were never asked for."""
+        """List the questions that ask for a label, oldest first. A column's answers were never asked for."""
         return self._questions("WHERE q.purpose NOT IN ('prompt', 'column', 'prediction')")
 
     def prompted(self) -> list[Question]:
@@ -146,7 +154,7 @@ class Ledger(Payments):
 
         `task_version` is for a label that was given under an earlier task than its question's.
         """
-        author = answer.author or (self.state.llm if answer.source == "llm" else None)
+        author = answer.author or (self.state.llm if answer.is_llm else None)
         probabilities = json.dumps(dict(answer.probabilities)) if answer.probabilities else None
         fields = (answer.label, answer.annotator, answer.note, answer.prompt, answer.reply, answer.undo)
         self._add("answers", answer.question.id, *fields, probabilities, author, answer.via or None, task_version)
@@ -184,9 +192,21 @@ class Ledger(Payments):
         """Their `answers` alone, which is quick however many an LLM has given."""
         return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER}")
 
+    def by_llms(self) -> list[Answer]:
+        """List the `answers` of every LLM and every column."""
+        return [answer for answer in self.answers() if answer.is_llm]
+
+    def by_llm(self, author: str | None) -> list[Answer]:
+        """List the `answers` of one LLM or column."""
+        return [answer for answer in self.by_llms() if answer.author == author]
+
+    def answers_for(self, *purposes: Purpose) -> list[Answer]:
+        """List the `answers` to the questions that have one of these purposes."""
+        return [answer for answer in self.answers() if answer.question.purpose in purposes]
+
     def by_asked_llms(self) -> list[Answer]:
         """The `answers` of the LLMs that the run has asked, and not those of columns."""
-        return [answer for answer in self.answers() if answer.source == "llm" and not answer.is_from_a_column]
+        return [answer for answer in self.answers() if answer.is_llm and not answer.is_from_a_column]
 
     def answered_by_the_llm(self) -> set[str]:
         """Give the ids of the items that the present LLM has replied about, usably or not."""
@@ -196,7 +216,7 @@ class Ledger(Payments):
     def best_llm_answers(self) -> dict[str, Answer]:
         """By item id, the label of the best LLM or column that has given it one."""
         standing = self.llm_standing()
-        usable = [answer for answer in self.answers() if answer.source == "llm" and answer.label is not None]
+        usable = [answer for answer in self.answers() if answer.is_llm and answer.label is not None]
         return {answer.item.id: answer for answer in sorted(usable, key=lambda answer: standing[answer.author])}
 
     def column_authors(self) -> list[str]:
@@ -275,7 +295,7 @@ class Ledger(Payments):
         standing = self.llm_standing()
 
         def rank(answer: Answer) -> tuple[int, ...]:
-            if answer.source == "llm":
+            if answer.is_llm:
                 return 0, standing[answer.author]
             return 1, people.who(answer) == people.expert, _is_truth(answer, people, tasks)
 
@@ -283,6 +303,10 @@ class Ledger(Payments):
         ranked = sorted(usable, key=rank)
         best = {answer.item.id: answer for answer in ranked} | people.settled_earlier(usable)
         return {a.item.id: best[a.item.id] for a in sorted(usable, key=lambda a: a.question.id)}
+
+    def human_labels(self) -> dict[str, Answer]:
+        """By item id, give the `labels` that are a person's."""
+        return {key: answer for key, answer in self.labels().items() if answer.is_human}
 
     def drawn_ids(self, purposes: Sequence[Purpose]) -> frozenset[str]:
         """The items that were labelled for any of these purposes."""
@@ -297,10 +321,14 @@ class Ledger(Payments):
         held = self.held_out_ids()
         return [answer for item_id, answer in self.labels().items() if item_id not in held]
 
+    def human_trainable(self) -> list[Answer]:
+        """List the `trainable` labels that are a person's."""
+        return [answer for answer in self.trainable() if answer.is_human]
+
     def trainable_ids(self, through: int = _ALL) -> frozenset[str]:
         """The items that had a label and were not held out, as of an answer's row."""
         usable = [a.question for a in self.answers(through=through) if a.label is not None]
-        held = {question.item.id for question in usable if question.purpose in HELD_OUT}
+        held = {question.item.id for question in usable if question.is_held_out}
         held.update(self.state.tested_ids)
         return frozenset(question.item.id for question in usable if question.gives_a_label) - held
 
@@ -312,7 +340,7 @@ class Ledger(Payments):
 
     def unlearnt_by(self, fit: Fit) -> frozenset[str]:
         """The items that people have labelled since. An evaluation's call for no new student."""
-        theirs = (a for a in self.answers(after=fit.last_answer) if a.source == "human" and a.label is not None)
+        theirs = (a for a in self.answers(after=fit.last_answer) if a.is_human and a.label is not None)
         ids = frozenset(answer.item.id for answer in theirs if answer.question.purpose != "evaluation")
         return ids.difference(self.state.tested_ids)
 
@@ -402,7 +430,7 @@ class Ledger(Payments):
         if chances:
             chances = {tasks.today(name, written_under): chance for name, chance in self._document(chances).items()}
         question = self._question([*asked, shown and tasks.today(shown, asked_under), person], people)
-        if question.source == "human":
+        if question.is_human:
             annotator = people.today(annotator)
         return Answer(
             question,
@@ -419,7 +447,7 @@ class Ledger(Payments):
 def _is_truth(answer: Answer, people: People, tasks: TaskHistory) -> bool:
     """A random draw that comes upon a labelled text records a copy of the label, which is no new answer."""
     question = answer.question
-    is_a_copy = question.purpose in HELD_OUT and not question.ask
-    if answer.source != "human" or question.purpose == "initial" or is_a_copy:
+    is_a_copy = question.is_held_out and not question.ask
+    if not answer.is_human or question.purpose == "initial" or is_a_copy:
         return False
     return people.who(answer) == people.expert and not tasks.changes_since(answer.task_version).outdates_answers

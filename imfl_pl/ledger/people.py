@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.items import BUDGETED, CHECKS, HELD_OUT, SECOND_LOOKS, Answer, Question
+from imfl_pl.items import Answer, Question
 
 MOST_PEOPLE = 100
 DEFAULT_OVERLAP = 0.1
-FOR_THE_EXPERT = (*HELD_OUT, *CHECKS)  # what measures the result
 _NAME = re.compile(r"\w(?:[\w .@+'-]{0,58}\w)?")  # it becomes part of a file's name
 
 
@@ -87,32 +86,32 @@ class People:
         """Whether the person who gave it was the expert at the time."""
         question = answer.question
         then = next((name for name, last_question in self.terms if question.id <= last_question), self.expert)
-        is_handed_on = question.purpose in FOR_THE_EXPERT and self.who(answer) == self.expert
+        is_handed_on = question.is_for_the_expert and self.who(answer) == self.expert
         return self.who(answer) == then or is_handed_on
 
     def settled_earlier(self, answers: Iterable[Answer]) -> dict[str, Answer]:
         """By item id, the label that an earlier expert settled on. It stands until a later expert gives another."""
         last: dict[str, Answer] = {}
         for answer in answers if self.terms else ():
-            if answer.source != "human" or answer.label is None or not self.is_an_experts(answer):
+            if not answer.is_human or answer.label is None or not self.is_an_experts(answer):
                 continue
             before = last.get(answer.item.id)
             is_a_note = answer.question.purpose == "correction" and answer.label == answer.question.shown
             if not (is_a_note and before and self.who(before) != self.who(answer)):
                 last[answer.item.id] = answer
-        return {k: a for k, a in last.items() if a.question.purpose in SECOND_LOOKS and self.who(a) != self.expert}
+        return {k: a for k, a in last.items() if a.question.is_a_second_look and self.who(a) != self.expert}
 
     def votes(self, answers: Iterable[Answer]) -> dict[str, dict[str, Answer]]:
         """By item id and person, the last of these labels."""
         votes: dict[str, dict[str, Answer]] = {}
         for answer in answers:
-            if answer.source == "human" and answer.label is not None:
+            if answer.is_human and answer.label is not None:
                 votes.setdefault(answer.item.id, {})[self.who(answer)] = answer
         return votes
 
     def second_opinions_due(self, asked: Sequence[Question], more: int) -> int:
         """How many of `more` questions go to a text that someone else gets too, so that the run keeps its overlap."""
-        budgeted = [question for question in asked if question.purpose in BUDGETED and question.ask]
+        budgeted = [question for question in asked if question.is_budgeted and question.ask]
         wanted = round((len(budgeted) + more) * self.overlap / (1 + self.overlap))
         return max(0, min(more // 2, wanted - sum(question.purpose == "overlap" for question in budgeted)))
 
@@ -129,7 +128,7 @@ class People:
         for question in sorted(questions, key=lambda one: one.person not in self.present):
             key = question.item.id
             free = [name for name in self.present if (key, name) not in taken]
-            if question.purpose in FOR_THE_EXPERT:
+            if question.is_for_the_expert:
                 person = self.expert
             elif free:
                 person = question.person if question.person in free else free[question.id % len(free)]

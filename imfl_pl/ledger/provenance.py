@@ -20,7 +20,7 @@ class Provenance:
 
 def provenance(history: Sequence[Answer], people: People | None = None) -> Provenance:
     """`history` has the item's labels, oldest first, with at least one of a person's."""
-    theirs = [answer for answer in history if answer.source == "human"]
+    theirs = [answer for answer in history if answer.is_human]
     first = theirs[0]
     last = theirs[-1]
     purposes = {answer.question.purpose for answer in theirs}
@@ -31,7 +31,7 @@ def provenance(history: Sequence[Answer], people: People | None = None) -> Prove
     if purposes & {*BUDGETED, *CHECKS}:
         return Provenance("asked", is_firm)
     review = next((answer for answer in theirs if answer.question.purpose == "review"), None)
-    by_llm = [answer.label for answer in history if answer.source == "llm"]
+    by_llm = [answer.label for answer in history if answer.is_llm]
     shown = first.question.shown or next(reversed(by_llm), None)
     if purposes & {"initial", "found"} or (review and not shown):
         return Provenance("initial", is_firm)

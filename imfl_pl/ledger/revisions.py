@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from imfl_pl.console import say
 from imfl_pl.errors import shown
-from imfl_pl.items import CHECKS, HELD_OUT, SECOND_LOOKS, Answer, Question
+from imfl_pl.items import Answer, Question
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import FOR_THE_EXPERT
 
 PAGE = "page"  # the `via` of an answer that was given there
 
@@ -23,11 +22,11 @@ def asked_again(questions: Iterable[Question], ledger: Ledger) -> dict[str, list
     again = dict[str, list[Question]]()
     overruled = _overruled(ledger)
     for question in questions if tasks.now or overruled else ():
-        if question.source == "human" and question.ask:
+        if question.is_human and question.ask:
             key = question.item.id
             version = tasks.version_of("questions", question.id)
             was_overruled = overruled.get((key, question.person), question.id) < question.id
-            if (versions.get(key, version) < version or was_overruled) and question.purpose in FOR_THE_EXPERT:
+            if (versions.get(key, version) < version or was_overruled) and question.is_for_the_expert:
                 again.setdefault(key, []).append(question)
             versions[key] = version
     return again
@@ -41,7 +40,7 @@ def _overruled(ledger: Ledger) -> dict[tuple[str, str | None], int]:
     for answer in ledger.by_people() if people.terms else ():
         key = answer.item.id
         answered.setdefault(key, set()).add(people.who(answer))
-        if answer.question.purpose in SECOND_LOOKS and people.is_an_experts(answer):
+        if answer.question.is_a_second_look and people.is_an_experts(answer):
             for other in answered[key] - {people.who(answer)}:
                 found.setdefault((key, other), answer.question.id)
     return found
@@ -53,7 +52,7 @@ class _PageAnswers:
     def __init__(self, ledger: Ledger) -> None:
         self._people = ledger.state.people
         self._times = ledger.times_via(PAGE)
-        given = (a for a in ledger.by_people() if a.question.ask or a.question.purpose not in HELD_OUT)  # no copies
+        given = (a for a in ledger.by_people() if a.question.ask or not a.question.is_held_out)  # no copies
         self._newest = {(answer.item.id, self._people.who(answer)): answer for answer in given}
 
     def newer_than(self, row: Answer, last_reading: Answer | None, saved_at: float | None) -> Answer | None:
@@ -114,7 +113,7 @@ def edited(
         question = answer.question
         who = people.who(answer)
         asked_under = ledger.tasks.version_of("questions", question.id)
-        owner = people.expert if question.purpose in FOR_THE_EXPERT else who
+        owner = people.expert if question.is_for_the_expert else who
         owner = people.who(saved[question.id]) if question.id in saved else owner
         theirs = votes.get(item.id, {}).get(who)
         before = readings.last_of(answer) or (saved.get(question.id) if owner == who else theirs)
@@ -172,7 +171,7 @@ def save_revisions(
         for answer in edited(answers, ledger, place, saved_at):
             is_first = answer.question.id not in labelled
             old = votes.get(answer.item.id, {}).get(people.who(answer))
-            if answer.question.round > closed or (answer.question.purpose in CHECKS and is_first):
+            if answer.question.round > closed or (answer.question.is_a_check and is_first):
                 ledger.add_answer(answer)
             elif answer.label is not None:
                 was = old.label if old else None

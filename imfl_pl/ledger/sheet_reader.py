@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.items import CHECKS, Answer, Question, content_id
+from imfl_pl.items import Answer, Question, content_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.people import People
@@ -42,8 +42,8 @@ def skip_word(task: Task) -> str:
 
 def sheet_stem(first: Question, asked: Sequence[Question]) -> str:
     """Name the sheet of a question's ask."""
-    theirs = [question for question in asked if question.source == "human" and question.purpose != "ahead"]
-    if first.purpose in CHECKS:
+    theirs = [question for question in asked if question.is_human and question.purpose != "ahead"]
+    if first.is_a_check:
         asks = {(q.round, q.ask) for q in theirs if q.purpose == first.purpose and q.id <= first.id}
         return f"{first.purpose}-{len(asks)}"
     is_a_part = any(question.round == first.round and 0 < question.ask < first.ask for question in theirs)
@@ -77,7 +77,7 @@ class SheetReader:
     @classmethod
     def of_run(cls, ledger: Ledger, task: Task, stated: FileFormat, name: str) -> "SheetReader":
         """Make a reader for all that the run has asked its people so far."""
-        asked = [question for question in ledger.questions() if question.source == "human" and question.ask]
+        asked = [question for question in ledger.questions() if question.is_human and question.ask]
         people = ledger.state.people
         answered_by = {answer.question.id: people.who(answer) for answer in ledger.by_people()}
         repeats = [question for questions in asked_again(asked, ledger).values() for question in questions]

@@ -50,7 +50,7 @@ def certified(row: SavedRow, ledger: "Ledger") -> Certified:
     saved = row.value
     people = ledger.state.people
     answers = ledger.answers(through=saved["last_answer"])
-    theirs = {one.item.id for one in answers if one.source == "human" and people.who(one) == people.expert}
+    theirs = {one.item.id for one in answers if one.is_human and people.who(one) == people.expert}
     has_context = any(answer.item.context for answer in answers)
     is_sound = theirs <= ledger.truths(through=saved["last_answer"]).keys() or _is_of_another_task(row, ledger)
     is_sound &= not (has_context and _has_many_repeats(ledger))

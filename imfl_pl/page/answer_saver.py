@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.items import CHECKS, Answer, Item, Purpose, Question
+from imfl_pl.items import Answer, Item, Purpose, Question
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.revisions import PAGE
 from imfl_pl.ledger.sheet_reader import VIA as SHEETS
@@ -92,7 +92,7 @@ class AnswerSaver:
         question = answer.question
         if self.mine.get(answer.item.id) != answer or not question.ask:
             return False
-        if question.purpose in CHECKS:
+        if question.is_a_check:
             return any((other.round, other.ask) == (question.round, question.ask) for other in self.now.waiting)
         return question.round in self.now.rounds
 
@@ -104,7 +104,7 @@ class AnswerSaver:
             raise InputError("That answer's round has closed, so it cannot be undone. Change it under History.")
         question = answer.question
         self.ledger.add_answer(Answer(question, None, self._name, undo=True, via=PAGE))
-        if question.purpose in CHECKS:
+        if question.is_a_check:
             self.site.news.asking = [*self.site.news.asking, question.id]
         self.site.turns.show(self.person, Turn(answer.item, None if question.purpose == "ahead" else question))
         return "saved"
@@ -148,7 +148,7 @@ class AnswerSaver:
         if self.now.rounds or self.person != self.now.people.expert:
             return None
         unanswered = self.ledger.unanswered(self.ledger.closed_rounds(), "human")
-        checks = [q for q in unanswered if q.item.id == key and q.purpose in CHECKS]
+        checks = [q for q in unanswered if q.item.id == key and q.is_a_check]
         return checks[-1] if checks and key not in self.ledger.truths() else None
 
     def _unasked(self, item: Item, purpose: Purpose, shown: str | None = None) -> Question:

@@ -77,7 +77,7 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
     for number in sorted(fits.keys() & reports.keys()):
         known = ledger.answers(through=fits[number].last_answer)
         report = reports[number]
-        theirs = {answer.item.id for answer in known if answer.source == "human" and answer.label is not None}
+        theirs = {answer.item.id for answer in known if answer.is_human and answer.label is not None}
         is_of_an_earlier_task = ledger.tasks.changes_since(fits[number].task_version).outdates_answers
         measured = None if is_of_an_earlier_task or report.by_tag else report.tested or report.student
         now = ledger.watched_labels(number)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from imfl_pl.items import BUDGETED, HELD_OUT, Answer, Item, Question
+from imfl_pl.items import Answer, Item, Question
 from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import FOR_THE_EXPERT
 from imfl_pl.page.worker import News
 from imfl_pl.pool import Pool
 
@@ -26,7 +25,7 @@ class Standing:
         self.answers = ledger.by_people()
         self.budget = state.budget.human
         charged = (answer.question for answer in self.answers if answer.label is not None)
-        self.charged = [question for question in charged if question.purpose in BUDGETED and question.ask]
+        self.charged = [question for question in charged if question.is_budgeted and question.ask]
         self.rounds = range(first, len(state.quotas) + 1) if first else range(0)
         by_round = (waiting_questions(ledger, number, "human") for number in self.rounds)
         self.waiting = list(chain(*by_round))[: max(0, self.budget - len(self.charged))]
@@ -53,7 +52,7 @@ class Standing:
         """Round by round: their own questions, and then from the end those of others that they can take over."""
         own = self.own(person)
         seen = {question.item.id for question in own} | self.answers_of(person).keys()
-        others = (q for q in reversed(self.waiting) if q.item.id not in seen and q.purpose not in FOR_THE_EXPERT)
+        others = (q for q in reversed(self.waiting) if q.item.id not in seen and not q.is_for_the_expert)
         return sorted([*own, *others], key=lambda question: question.round)
 
     def round_to_charge(self) -> int | None:
@@ -116,7 +115,7 @@ class Turns:
             if key not in taken and key in pool.positions:
                 yield from pool.take([pool.positions[key]])
         asked = self.ledger.questions()
-        held = {q.item.id for q in asked if q.purpose in HELD_OUT}
+        held = {q.item.id for q in asked if q.is_held_out}
         spare = {q.item.id for q in asked}
         for barred in (taken | spare, taken | held):
             yield from (pool.take([place])[0] for place in range(len(pool)) if pool.ids[place] not in barred)

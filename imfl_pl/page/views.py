@@ -8,8 +8,7 @@ from collections import Counter
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import CHECKS, Answer, Item
-from imfl_pl.ledger.people import FOR_THE_EXPERT
+from imfl_pl.items import FOR_THE_EXPERT, Answer, Item
 from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Turn
@@ -133,14 +132,14 @@ def _turn_view(site: Site, turn: Turn) -> Json:
     purpose = turn.question.purpose if turn.question else "ahead"
     if site.ledger.state.suggests and purpose not in FOR_THE_EXPERT:
         by_llm = [answer for answer in site.ledger.by_asked_llms() if answer.item.id == turn.item.id]
-        if not any(answer.question.purpose in FOR_THE_EXPERT for answer in by_llm):
+        if not any(answer.question.is_for_the_expert for answer in by_llm):
             view["suggestion"] = next((answer.label for answer in reversed(by_llm) if answer.label), None)
     return view | {"skips_stay_empty": purpose == "certificate"}
 
 
 def _progress(desk: AnswerSaver) -> Json:
     now = desk.now
-    if now.waiting and (first := now.waiting[0]).purpose in CHECKS:
+    if now.waiting and (first := now.waiting[0]).is_a_check:
         asked = (answer.question for answer in now.answers)
         done = sum((question.round, question.ask) == (first.round, first.ask) for question in asked)
         return {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
@@ -177,7 +176,7 @@ def _affected(desk: AnswerSaver) -> list[Json]:
         return []
     people = desk.now.people
     since = desk.ledger.answers(after=added.last_answer)
-    again = {answer.item.id for answer in since if answer.source == "human" and people.who(answer) == desk.person}
+    again = {answer.item.id for answer in since if answer.is_human and people.who(answer) == desk.person}
     nearest = [desk.mine[key] for key in desk.site.news.affected if key in desk.mine][:PAGE_SIZE]
     left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added.labels)
     return [_answer_view(answer, desk.site.task) for answer in left if answer.label]

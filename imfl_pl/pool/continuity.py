@@ -115,7 +115,7 @@ def follow_edited_texts(rows: Rows, ledger: Ledger) -> None:
     new = {item_id: row_id for item_id, row_id in rows.edited.items() if item_id not in asked}
     if not new:
         return
-    theirs = [answer for answer in ledger.trainable() if answer.source == "human"]
+    theirs = ledger.human_trainable()
     afresh = []
     for item_id, row_id in new.items():
         item = rows.item_with_id(item_id)

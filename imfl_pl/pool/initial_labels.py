@@ -77,7 +77,7 @@ def _item_of(text: str, row_id: str, rows: Rows) -> Item | None:
 
 def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, str]]:
     with run.reading() as ledger:
-        answers = [answer for answer in ledger.labels().values() if answer.source == "human"]
+        answers = [answer for answer in ledger.labels().values() if answer.is_human]
     if not answers:
         raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
     found = {}

@@ -20,7 +20,7 @@ class LLMAnswers:
         self.from_the_run: dict[str, str | None] = {}
         self._stated: dict[str, dict[str, float]] = {}  # the probabilities that came with those
         for answer in ledger.answers():
-            if answer.source == "llm" and answer.author == name:
+            if answer.is_llm and answer.author == name:
                 key = content_id(answer.item.text)
                 self.from_the_run[key] = answer.label or self.from_the_run.get(key)
                 if answer.label:

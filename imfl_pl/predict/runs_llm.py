@@ -53,7 +53,7 @@ class RunsLLM:
             self._limit = ledger.spending().most_usd + _USD_WITH_NO_CAP
 
         present = ledger.llm_name()
-        answered = [answer.item for answer in ledger.answers() if answer.source == "llm" and answer.author == present]
+        answered = [answer.item for answer in ledger.answers() if answer.is_llm and answer.author == present]
         self._answered_items = list(dict.fromkeys(answered))[:_TO_KNOW_IT_BY]
         if not answered:
             raise self._untried()

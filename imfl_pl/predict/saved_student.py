@@ -155,6 +155,6 @@ def _labels_of_people(ledger: Ledger) -> dict[str, list[Answer]]:
     """By content id. A text has several where context tells its rows apart."""
     found: dict[str, list[Answer]] = {}
     for answer in ledger.labels().values():
-        if answer.source == "human":
+        if answer.is_human:
             found.setdefault(content_id(answer.item.text), []).append(answer)
     return found

@@ -85,13 +85,13 @@ def _labels_of(student: "Predictor", answers: Sequence[Answer]) -> np.ndarray:
 
 def _telling_answers(ledger: Ledger) -> list[Answer]:
     """Leave out the labels that measure, and corrections, which were chosen for being a model's mistakes."""
-    by_llms = {content_id(answer.item.text) for answer in ledger.answers() if answer.source == "llm" and answer.label}
+    by_llms = {content_id(answer.item.text) for answer in ledger.answers() if answer.is_llm and answer.label}
     measuring = ledger.drawn_ids(["evaluation"]) - ledger.drawn_ids(["audit", "holdout"])
     barred = measuring.union(ledger.state.tested_ids)
     histories = ledger.histories()
     usable = {}
     for key, answer in ledger.labels().items():
-        if answer.source != "human" or key in barred or content_id(answer.item.text) not in by_llms:
+        if not answer.is_human or key in barred or content_id(answer.item.text) not in by_llms:
             continue
         if provenance(histories[key]).kind in ("asked", "initial"):
             usable[key] = answer
@@ -136,7 +136,7 @@ def _targets(evidence: RunEvidence, withheld: set[str]) -> dict[str, tuple[float
     ledger = evidence.ledger
     task = evidence.task
     answers = [answer for answer in ledger.trainable() if answer.item.id not in withheld]
-    theirs = {answer.item.id for answer in answers if answer.source == "human"}
+    theirs = {answer.item.id for answer in answers if answer.is_human}
     if not (theirs and ledger.outputs.fused["by_item"]):  # a run with no judge trains on the labels as they are
         return {answer.item.text: task.target(str(answer.label)) for answer in answers}
     posterior = evidence.posterior(withheld)

@@ -182,7 +182,7 @@ def _add_audit(ask: Ask, share: float) -> None:
     pool = ask.run.pool
     asked = [question for question in ledger.questions() if question.purpose == "audit"]
     audited = ledger.drawn_ids(["audit"])
-    done = [key for key, answer in ledger.labels().items() if key in audited and answer.source == "human"]
+    done = [key for key, answer in ledger.labels().items() if key in audited and answer.is_human]
     wanted = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
     has_llm = ask.left["llm"] > 0 or bool(ask.run.dataset.llm_columns)
     is_due = asked[0].round == ask.round if asked else has_llm
@@ -236,7 +236,7 @@ def _try_out_llm(ask: Ask) -> None:
     positions = ask.run.pool.positions
     held = ask.relabelled_ids
     if run.ledger.closed_rounds() and not run.ledger.answered_by_the_llm():
-        theirs = [a.item.id for a in run.ledger.trainable() if a.source == "human" and a.question.ask]
+        theirs = [a.item.id for a in run.ledger.trainable() if a.is_human and a.question.ask]
         ids = [key for key in theirs if key in positions and key not in held]
         chosen = draw(ids, min(TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2), run.seed)
         ask.left["llm"] -= len(chosen)

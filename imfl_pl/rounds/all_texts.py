@@ -48,7 +48,7 @@ def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
 
     labels = ledger.labels()
     skipped = {answer.item.id for answer in ledger.by_people() if answer.label is None}
-    labelled = {key for key, answer in labels.items() if answer.source == "human"}
+    labelled = {key for key, answer in labels.items() if answer.is_human}
     audited = ledger.drawn_ids(["audit"])
     barred = own | (skipped - labelled) | (run.texts_that_tested_the_server() - audited)
     kept_back: set[str] = set()

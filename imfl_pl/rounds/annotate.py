@@ -10,7 +10,7 @@ from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
-from imfl_pl.items import CHECKS, HELD_OUT, Answer, Question, Source
+from imfl_pl.items import Answer, Question, Source
 from imfl_pl.ledger.batches import open_batches
 from imfl_pl.ledger.cap import standing_cap
 from imfl_pl.ledger.people import checked_overlap
@@ -105,7 +105,7 @@ class AnnotationStep:
 
     def look_back(self, run: Run) -> None:
         """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
-        asked = [question for question in run.ledger.questions() if question.source == "human" and question.ask]
+        asked = [question for question in run.ledger.questions() if question.is_human and question.ask]
         places = [*self._answered_before, self.human]
         for annotator in places if any(isinstance(place, Sheet) for place in places) else [Sheet(), *places]:
             annotator.look_back(Job(asked, run.task, run.ledger, run.folder))
@@ -167,12 +167,12 @@ class AnnotationStep:
         _say_what_is_unusable(answers)
 
     def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
-        if not self.suggest or questions[0].purpose in CHECKS:  # a swayed answer would check nothing
+        if not self.suggest or questions[0].is_a_check:  # a swayed answer would check nothing
             return {}
         ledger = run.ledger
         first = questions[0]
-        shown = {q.item.id: q.item for q in questions if q.purpose not in HELD_OUT}
-        asked = {question.item.id for question in ledger.questions() if question.source == "llm"}
+        shown = {q.item.id: q.item for q in questions if not q.is_held_out}
+        asked = {question.item.id for question in ledger.questions() if question.is_llm}
         ledger.ask([shown[key] for key in shown if key not in asked], "llm", first.round, first.ask, "suggestion")
         extra = [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]
         # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
@@ -190,7 +190,7 @@ class AnnotationStep:
 
 
 def _by_llm_since(run: Run, row: int) -> list[Answer]:
-    return [answer for answer in run.ledger.answers(after=row) if answer.source == "llm"]
+    return [answer for answer in run.ledger.answers(after=row) if answer.is_llm]
 
 
 def _say_what_is_unusable(answers: Sequence[Answer]) -> None:

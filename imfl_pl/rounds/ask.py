@@ -44,7 +44,7 @@ class Ask:
     def keep_for_second_opinions(self) -> None:
         """Take out of `left` the answers that go to texts of this ask which another person gets too."""
         ledger = self.run.ledger
-        drawn = sum(len(one.indices) for one in self.batches if one.source == "human")
+        drawn = sum(len(one.indices) for one in self.batches if one.is_human)
         labelled = [answer.question for answer in ledger.by_people() if answer.label is not None]
         due = ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
         self._second_opinions = min(due, self.left["human"])
@@ -116,7 +116,7 @@ class Ask:
             people = ledger.state.people
             first_opinions = []
             load = Counter[str | None](map(people.who, ledger.by_people()))
-            meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.source == "human"}
+            meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.is_human}
             truths = self.run.true_labels()  # read anew, since a label may have been corrected on the page meanwhile
             for batch in self.batches:
                 purpose = batch.purpose

@@ -74,7 +74,7 @@ def _llm_scores(run: Run, audit: LabelledSet) -> list[LLMScore]:
     if not said:
         return []
     for answer in ledger.answers():
-        if answer.source == "llm" and answer.label is not None and answer.author in said:
+        if answer.is_llm and answer.label is not None and answer.author in said:
             said[answer.author][answer.item.id] = answer.label
     audited = [(item.id, label) for item, label in zip(audit.items, audit.labels, strict=True)]
     compared = list(labels_to_compare(ledger).items())
@@ -130,7 +130,7 @@ def _best_other(verdict: np.ndarray, answer: np.ndarray) -> np.ndarray:
 def _had_learnt_the_round(run: Run, plan: FitPlan) -> bool:
     """The last student may have had most of this round's answers from the page. Then it is no news that they agree."""
     earlier = max((fit.last_answer for fit in run.ledger.fits() if fit.round < plan.round), default=0)
-    known = (answer for answer in run.ledger.answers(through=earlier) if answer.source == "human" and answer.label)
+    known = (answer for answer in run.ledger.answers(through=earlier) if answer.is_human and answer.label)
     ahead = sum(answer.question.round == plan.round and answer.question.ask > 0 for answer in known)
     return 2 * ahead > run.ledger.spent("human", plan.round)
 

@@ -87,7 +87,7 @@ def scoring_for(selector: Selector, prompter: Prompter, run: Run, settings: Prom
 def as_examples(answers: Iterable[Answer]) -> tuple[list[Shot], dict[str, str]]:
     """The labelled items, and the people's notes by item id."""
     kept = list(answers)
-    notes = {a.item.id: a.note for a in kept if a.note and a.source == "human"}
+    notes = {a.item.id: a.note for a in kept if a.note and a.is_human}
     return [(a.item, str(a.label)) for a in kept], notes
 
 

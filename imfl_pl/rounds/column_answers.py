@@ -10,7 +10,7 @@ from statistics import fmean
 
 from imfl_pl.console import say
 from imfl_pl.errors import listed, shown
-from imfl_pl.items import CHECKS, Answer, Item, Question
+from imfl_pl.items import Answer, Item, Question
 from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.pool.llm_columns import CellFormat, as_format, probability_in
 from imfl_pl.pool.pool import draw
@@ -74,7 +74,7 @@ def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], onl
 def _persons_items(run: Run) -> list[Item]:
     """Give those that are in the pool. A check's texts are left out, or the check would outdate the student."""
     answers = (answer for answer in run.ledger.by_people() if answer.label is not None)
-    ids = dict.fromkeys(answer.item.id for answer in answers if answer.question.purpose not in CHECKS)
+    ids = dict.fromkeys(answer.item.id for answer in answers if not answer.question.is_a_check)
     return list(_in_the_pool(run, ids))
 
 

@@ -37,11 +37,11 @@ def judged_stages(
     `barred` are the content ids of texts that the student must not see.
     """
     labelled = fused.fuse(answers, run.task, posterior.verdicts())
-    theirs = [example for example in labelled if example.source == "human"]
+    theirs = [example for example in labelled if example.is_human]
     if len(theirs) >= lessons.enough_of_each * len(run.task.labels) and not _has_an_llm_of_use(run, labelled):
         return [], theirs  # the judge knows no more than these, and frozen embeddings would hold the student back
     unlabelled = _unlabelled(run, fused, labelled, posterior, lessons, barred)
-    others = [example for example in labelled if example.source != "human"] + unlabelled
+    others = [example for example in labelled if not example.is_human] + unlabelled
     if not (lessons.in_stages and theirs and others):
         return [], labelled + unlabelled
     return _towards_the_llm(run, others, answers, posterior), _with_reminders(theirs, others, run.seed)
@@ -49,7 +49,7 @@ def judged_stages(
 
 def _has_an_llm_of_use(run: Run, labelled: Sequence[Example]) -> bool:
     """Only one LLM is checked, so a run with several is taken to have one."""
-    if not any(example.source == "llm" for example in labelled):
+    if not any(example.is_llm for example in labelled):
         return False
     check = check_llm(run, is_judged=True)
     return not check.is_useless or len(check.names) > 1
@@ -82,7 +82,7 @@ def _towards_the_llm(
     That is measured of one LLM, so any other speaks only through the judge.
     """
     author = run.ledger.reported_llm()
-    said = {one.item.id: str(one.label) for one in answers if one.source == "llm" and one.author == author}
+    said = {one.item.id: str(one.label) for one in answers if one.is_llm and one.author == author}
     if not said:
         return list(examples)
     share = _LLM_SHARE * min(1.0, max(0.0, posterior.judge.llm_gain() / _GAIN_FOR_FULL_SHARE))

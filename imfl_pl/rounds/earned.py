@@ -41,7 +41,7 @@ class Earned(Targets):
 
     def stages(self, run: Run, answers: Sequence[Answer]) -> tuple[list[Example], list[Example]]:
         """Give the first stage, which has the LLMs' labels that are trusted at all, and the person's as the second."""
-        by_llms = [answer for answer in answers if answer.source == "llm"]
+        by_llms = [answer for answer in answers if answer.is_llm]
         trusts = {author: trust_in(run, author) for author in dict.fromkeys(answer.author for answer in by_llms)}
         for author, trust in trusts.items():
             if not trust.share:
@@ -61,7 +61,7 @@ def trust_in(run: Run, author: str) -> Trust:
     by_person = _by_the_person(ledger.trainable())
     if not by_person or max(len(by_person), ledger.state.budget.human) < _TOO_FEW_TO_CHECK:
         return Trust(1.0)  # there is next to nothing else to learn from
-    said = {a.item.id: a.label for a in ledger.answers() if a.source == "llm" and a.author == author and a.label}
+    said = {a.item.id: a.label for a in ledger.answers() if a.is_llm and a.author == author and a.label}
     histories = ledger.histories()
     # Corrections are all disagreements, and would make any LLM look bad.
     both = [a for a in by_person if a.item.id in said and provenance(histories[a.item.id]).kind != "volunteered"]
@@ -86,7 +86,7 @@ def trust_in(run: Run, author: str) -> Trust:
 
 def _by_the_person(answers: Sequence[Answer]) -> list[Answer]:
     """Give theirs in the order asked, which does not depend on what an LLM was asked before."""
-    return sorted((answer for answer in answers if answer.source == "human"), key=lambda answer: answer.question.id)
+    return sorted((answer for answer in answers if answer.is_human), key=lambda answer: answer.question.id)
 
 
 def _by_guessing(task: Task, truths: Sequence[Answer], said: Sequence[str]) -> float:
@@ -133,7 +133,7 @@ def share_with_the_llm(ask: Ask) -> None:
     run = ask.run
     answered = run.ledger.answered_by_the_llm()
     kept = (answer for answer in run.ledger.trainable() if answer.item.id not in ask.relabelled_ids)
-    theirs = {answer.item.id: answer.item for answer in kept if answer.source == "human"}
+    theirs = {answer.item.id: answer.item for answer in kept if answer.is_human}
     picked = _picked_for_the_person(ask)
     new = [item for item in run.pool.take(picked[:_TEXTS_COMPARED]) if item.id not in answered]
     lacking = max(0, _TEXTS_COMPARED - len(theirs.keys() & answered) - len(new))

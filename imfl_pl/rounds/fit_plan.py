@@ -189,7 +189,7 @@ class FitPlanner:
         fraction = self.options.validation_fraction
         if fraction is None:
             fraction = VALIDATION_FRACTION if is_overridden("validation_step", self.model) else 0.0
-        ids = [a.item.id for a in [a for a in answers if a.source == "human"] or answers]
+        ids = [a.item.id for a in [a for a in answers if a.is_human] or answers]
         return set(draw(ids, max(1, round(fraction * len(ids))), self.run.seed)) if fraction else set()
 
     def _can_go_on(self) -> bool:

@@ -106,7 +106,7 @@ class RunEvidence:
         labels = self.ledger.labels()
         opinions = self.opinions()
         if saved["fit"] != fits:
-            opinions = {k: v for k, v in opinions.items() if k in labels and labels[k].source == "human"}
+            opinions = {k: v for k, v in opinions.items() if k in labels and labels[k].is_human}
         new = [item for item in items if item.id not in opinions]
         if new:
             said = (np.round(np.asarray(one.distributions), 4).tolist() for one in predict(new))
@@ -128,7 +128,7 @@ class RunEvidence:
 
     def llm_places(self, answers: Sequence[Answer]) -> dict[str | None, int]:
         """By author, where each LLM stands in the evidence. The one that the report describes is first."""
-        asked = [one.author for one in reversed(answers) if one.source == "llm" and not one.is_from_a_column]
+        asked = [one.author for one in reversed(answers) if one.is_llm and not one.is_from_a_column]
         ledger = self.ledger
         names = dict.fromkeys([ledger.reported_llm(), *_heard_columns(ledger), *asked, *ledger.column_authors()])
         return {name: min(place, _MOST_LLMS - 1) for place, name in enumerate(names)}

@@ -32,8 +32,8 @@ def check_llm(run: Run, is_judged: bool) -> LLMCheck:
     with run.ledger.snapshot():
         labelled = [a for a in run.ledger.answers() if a.label is not None]
         histories = run.ledger.histories()
-        by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.source == "human"}
-    by_llms = [a for a in labelled if a.source == "llm"]
+        by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.is_human}
+    by_llms = [a for a in labelled if a.is_llm]
     by_llm = {a.item.id: str(a.label) for a in by_llms if a.author == name}
     both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
     # Corrections are all disagreements, and would make any LLM look bad.

@@ -21,7 +21,7 @@ def labels_to_compare(ledger: Ledger) -> dict[str, str]:
     for answer in ledger.by_people():
         if answer.label is not None:
             histories.setdefault(answer.item.id, []).append(answer)
-    theirs = [answer for answer in ledger.trainable() if answer.source == "human"]
+    theirs = ledger.human_trainable()
     fair = [answer for answer in theirs if provenance(histories[answer.item.id]).kind != "volunteered"]
     return {answer.item.id: str(answer.label) for answer in fair}
 

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT
 from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.ask import Ask
@@ -65,7 +64,7 @@ class Lookahead:
         if not number:
             return
         if not self._is_allowed:  # the first ask, and a holdout, need their share of the budget
-            asked = [question for question in ledger.questions() if question.source == "human"]
+            asked = [question for question in ledger.questions() if question.is_human]
             held = sum(question.purpose == "holdout" for question in asked)
             if not any(question.ask for question in asked) or held < ledger.state.budget.holdout:
                 return
@@ -93,8 +92,8 @@ class Lookahead:
         pool = self.run.pool
         with run.ledger.snapshot():
             ask = Ask(run, number, reviews=True)
-            theirs = (q for q in run.ledger.questions() if q.source == "human" and q.round >= number)
-            taken = {q.item.id for q in theirs} | {q.item.id for q in run.ledger.questions() if q.purpose in HELD_OUT}
+            theirs = (q for q in run.ledger.questions() if q.is_human and q.round >= number)
+            taken = {q.item.id for q in theirs} | {q.item.id for q in run.ledger.questions() if q.is_held_out}
             ask.free["human"] = without(ask.free["human"], [pool.positions[k] for k in taken if k in pool.positions])
             if not len(ask.free["human"]):
                 return []

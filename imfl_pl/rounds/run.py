@@ -108,12 +108,12 @@ class Run:
         free = {}
         order = pool.shuffled(self.seed)
         llm = self.ledger.llm_name()
-        answers = [a for a in answers if a.source == "human" or a.author == llm]
+        answers = [a for a in answers if a.is_human or a.author == llm]
         reviews |= self.ledger.state.llm_answers_all is not None
         for source in SOURCES:
             barred = set() if reviews and source == "human" else set(labels)
             barred |= {a.item.id for a in answers if a.source == source}
-            barred |= {a.item.id for a in answers if a.question.purpose in HELD_OUT}
+            barred |= {a.item.id for a in answers if a.question.is_held_out}
             if source == "llm":
                 barred |= self.texts_that_tested_the_server()
             mask = pool.is_first_of_its_text.copy() if source == "llm" else np.ones(len(pool), bool)

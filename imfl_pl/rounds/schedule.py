@@ -177,7 +177,7 @@ def _check_room(run: Run, budget: Budget, room: int, asks_all: bool) -> None:
                 "Lower them, or give a larger pool."
             )
         return
-    theirs = {key for key, answer in ledger.labels().items() if answer.source == "human"}
+    theirs = {key for key, answer in ledger.labels().items() if answer.is_human}
     theirs.update(item.id for item, _ in run.dataset.initial)
     most = ledger.spent("human") + run.pool.count_without(theirs)
     if budget.human > most:

@@ -73,7 +73,7 @@ def _by_the_judge(run: Run, predict: Predict, traits: Traits) -> float | None:
 def _by_real_answers(run: Run, predict: Predict, start: float, spread: float) -> float:
     held = run.held_out_set("holdout", "audit", unless="evaluation")
     opinions = run.evidence.opinions()
-    asked = (answer for answer in run.ledger.trainable() if answer.source == "human" and answer.question.ask)
+    asked = (answer for answer in run.ledger.trainable() if answer.is_human and answer.question.ask)
     foretold = [answer for answer in asked if answer.item.id in opinions]
     items = [*held.items, *(answer.item for answer in foretold)]
     if len(items) < _LEAST_ANSWERS:

@@ -89,7 +89,7 @@ def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
         return {}
     last = {answer.item.id: answer for answer in answers}
     split = _splitter(ledger)
-    settled = {key for key, a in last.items() if a.question.purpose in SECOND_LOOKS and people.is_an_experts(a)}
+    settled = {key for key, a in last.items() if a.question.is_a_second_look and people.is_an_experts(a)}
     return {
         key: given
         for key, given in people.votes(answers).items()
@@ -99,7 +99,7 @@ def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
 
 def undisputed_examples(ledger: Ledger) -> list[tuple[Item, str]]:
     """Give the people's labels that an LLM may be shown. Disputed ones serve only where there is no other."""
-    theirs = [answer for answer in ledger.trainable() if answer.source == "human"]
+    theirs = ledger.human_trainable()
     disputed = disagreements(ledger)
     undisputed = [answer for answer in theirs if answer.item.id not in disputed]
     return [(answer.item, str(answer.label)) for answer in undisputed or theirs]

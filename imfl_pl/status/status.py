@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import CHECKS, SECOND_LOOKS, SOURCES
+from imfl_pl.items import CHECKS, SOURCES
 from imfl_pl.ledger import handover
 from imfl_pl.ledger.batches import described, open_batches
 from imfl_pl.ledger.cap import as_limit, pilot_spending, standing_cap
@@ -91,9 +91,9 @@ def _summarise(ledger: Ledger, busy: bool) -> Status:
         detail = "The process ended before it could say why. Run the same command to go on."
     answers = ledger.answers()
     purposes = Counter(answer.question.purpose for answer in answers if answer.label is not None)
-    unasked = [answer for answer in answers if answer.question.purpose in SECOND_LOOKS]
+    unasked = [answer for answer in answers if answer.question.is_a_second_look]
     unchanged = Counter(answer.question.purpose for answer in unasked if answer.label == answer.question.shown)
-    checks = Counter(answer.question.purpose for answer in answers if answer.label and answer.source == "human")
+    checks = Counter(answer.question.purpose for answer in answers if answer.label and answer.is_human)
     unusable = Counter(answer.source for answer in answers if answer.label is None)
     spending = ledger.spending()
     selection = ledger.state.selection
@@ -158,7 +158,7 @@ def current_report(ledger: Ledger) -> Report | None:
         report = replace(report, confusions=[], doubts=[], by_label=[], rare_labels=[])
     if changes - {"labels renamed"}:
         report = replace(report, llm=None, student=None, tested=None, by_llm=[])
-    answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.source == "human"}
+    answered = {a.item.id for a in ledger.answers(after=fit.last_answer) if a.is_human}
     return replace(report, doubts=[doubt for doubt in report.doubts if doubt.id not in answered])
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.items import CHECKS, Answer
+from imfl_pl.items import Answer
 
 _LOOKS_EVERY = 0.1  # seconds
 
@@ -20,7 +20,7 @@ class Page(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         assert job.still_open
-        asking = [question.id for question in job.questions if question.purpose in CHECKS]
+        asking = [question.id for question in job.questions if question.is_a_check]
         seen = None
         self._tell(asking=asking, doing="")
         while seen == (seen := job.ledger.last_answer()) or job.still_open():

@@ -133,7 +133,7 @@ class Certifying(Checking):
         """
         book = self.book
         (proof, final) = self.proof()
-        heard = sum(a.source == "llm" or a.question.chance is None or not a.label for a in self.ledger.answers())
+        heard = sum(a.is_llm or a.question.chance is None or not a.label for a in self.ledger.answers())
         basis = repr((heard, len(self.ledger.fits()), self.run.pool.digest, self.request.accuracy))
         columns = self.run.dataset.llm_columns
         if columns:  # most of their answers are only in the file
@@ -161,7 +161,7 @@ class Certifying(Checking):
         basis = repr((name, most, run.pool.digest, self.request.accuracy))
         if not (llm and self._llm_could_help and basis != book.llm_asked_for and self._is_short(proof)):
             return False
-        tried = [a.item for a in self.ledger.answers() if a.source == "llm" and a.author == name]
+        tried = [a.item for a in self.ledger.answers() if a.is_llm and a.author == name]
         tried += [question.item for question in self.unanswered("llm")]
         tried += [question.item for question in self.ledger.prompted() if self.ledger.replies(question)]
         tried += book.pool.take(map(book.pool.positions.__getitem__, run.dataset.tested))

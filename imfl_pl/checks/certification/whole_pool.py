@@ -50,7 +50,7 @@ class WholePool:
         answers = [
             answer for answer in run.ledger.answers() if answer.label is not None and not answer.is_from_a_column
         ]
-        answers = [answer for answer in answers if answer.source == "llm" or answer.item.id not in misleading]
+        answers = [answer for answer in answers if answer.is_llm or answer.item.id not in misleading]
         for answer in answers:
             by_item.setdefault(answer.item.id, []).append(answer)
         parts = np.array_split(self.pool.shuffled(run.seed), -(-len(self.pool) // PART))

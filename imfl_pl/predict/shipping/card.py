@@ -151,7 +151,7 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
     given = {}
     for answer in ledger.answers(through=fit.last_answer):
         if answer.label is not None and answer.item.id in learnt and answer.question.gives_a_label:
-            who = "an LLM" if answer.source == "llm" else "a person"
+            who = "an LLM" if answer.is_llm else "a person"
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
     counts = " and ".join(f"{who} labelled {count:,}" for who, count in sorted(Counter(given.values()).items()))
     yield f"It learnt from {len(learnt):,} labelled texts, of which {counts}."

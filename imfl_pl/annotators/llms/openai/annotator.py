@@ -261,7 +261,7 @@ class OpenAIAnnotator(Annotator):
 
     def _spare_texts(self, job: Job) -> Iterator[Item]:
         """Texts that the LLM has not been sent. The person's come first, since the others could still be labelled."""
-        sent = {q.item.text for q in [*job.ledger.questions(), *job.ledger.prompted()] if q.source == "llm"}
+        sent = {q.item.text for q in [*job.ledger.questions(), *job.ledger.prompted()] if q.is_llm}
         shown = (item for shots in job.examples.values() for item, _ in shots)
         pool = (self._pool.take([place])[0] for place in self._pool.shuffled(0)[::-1]) if self._pool else ()
         for item in itertools.chain(shown, pool, [Item("", job.task.instruction)]):

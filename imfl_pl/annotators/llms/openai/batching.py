@@ -187,7 +187,7 @@ class Batching:
         """Whether a batch of this occasion has brought a label. A trial's label says nothing about the batch."""
         occasion = self._job.questions[0].occasion
         return self._has_waited() and any(
-            a.source == "llm" and a.label and a.question.occasion == occasion and not self._went_directly(a.question)
+            a.is_llm and a.label and a.question.occasion == occasion and not self._went_directly(a.question)
             for a in self._ledger.answers()
         )
 
