@@ -80,7 +80,7 @@ class Learner(Selector):
         raise InputError(f"{type(self).__name__} needs a language model and labelled data. Use `select_examples`.")
 
     def _require_classes(self, task: Task) -> None:
-        if not (task.form == "one" and task.suits_a_probe):
+        if not task.has_classes:
             raise InputError(
                 f"{type(self).__name__} needs one class for each text, and the task is {type(task).__name__}. "
                 "BestOfN suits any task."

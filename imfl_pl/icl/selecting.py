@@ -90,7 +90,7 @@ class Stages(Engine):
             say("A selection gives each text to one person, so `annotation.overlap` does nothing here.")
         self.selection = selection
         self.source = selection.labeller
-        can_explain = annotation.human.is_a_person and run.task.form != "several"
+        can_explain = annotation.human.is_a_person and not run.task.has_tags
         self.wants_reasons = can_explain and isinstance(self.selector, ActivePrompt)
         self.name = type(self.selector).__name__
         self.count = self.selector.default_count if selection.count is None else selection.count

@@ -118,7 +118,7 @@ def _item_view(item: Item, task: Task) -> Json:
     if isinstance(task, MultipleChoice) and (options := options_of(item.text)):
         choices = [{"value": letter, "words": words} for letter, words in options.items()]
         return view | {"text": item.text.rpartition("\n\n")[0], "choices": choices}
-    if task.form == "one" and (own := task.choices(item.text)) != task.labels:
+    if task.takes_one_choice and (own := task.choices(item.text)) != task.labels:
         view["choices"] = [{"value": label} for label in own]
     return view
 

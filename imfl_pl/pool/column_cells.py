@@ -93,7 +93,7 @@ class ColumnCells:
 def _named_label(task: Task, sources: Sources) -> str | None:
     if sources.llm_probability_of is None:
         return None
-    if task.form == "several" or not two_answers(task):
+    if task.has_tags or not two_answers(task):
         raise InputError("`data.llm_probability_of` is for a Classification with two labels. Leave it unset.")
     return task.require(sources.llm_probability_of, "`data.llm_probability_of`")
 

@@ -36,7 +36,7 @@ def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
         labels=list(task.labels),
         guidelines=task.guidelines if task.meanings else task.advice,  # which otherwise holds the labels' names
         descriptions=dict(task.meanings),
-        has_tags=task.form == "several",
+        has_tags=task.has_tags,
         became=_successors(task, ledger.tasks),
         after={table: ledger.last_row(table) for table in TABLES},
         began_at=time.time(),

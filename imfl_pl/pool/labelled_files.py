@@ -113,7 +113,7 @@ def _settled(task: Task, text: str, verdicts: dict[str, set[bool]]) -> str | Non
     if any(len(said) > 1 for said in verdicts.values()):
         return None
     accepted = [label for label, said in verdicts.items() if True in said]
-    if task.form == "several":
+    if task.has_tags:
         return task.label_of([tag in accepted for tag in task.labels]) if verdicts.keys() == set(task.labels) else None
     possible = accepted or [label for label in task.choices(text) if label not in verdicts]
     return possible[0] if len(possible) == 1 else None

@@ -111,7 +111,7 @@ def two_answers(task: Task) -> list[str]:
     """Give the answers of a task that has just two, the same for every text. A lone tag applies, or does not."""
     if not task.suits_a_probe:
         return []
-    if task.form == "several":
+    if task.has_tags:
         return [task.label_of([0]), task.label_of([1])] if len(task.labels) == 1 else []
     return list(task.labels) if len(task.labels) == 2 else []
 
@@ -142,7 +142,7 @@ def _format_of_numbers(task: Task, column: str, cells: Sequence[str], probabilit
 def _label_that_says_yes(task: Task) -> str | None:
     """A probability is of 1, yes or true where the labels are called so, and of a lone tag."""
     answers = two_answers(task)
-    if task.form == "several":
+    if task.has_tags:
         return answers[1]
     by_number = {_as_number(label): label for label in answers}
     return by_number[1.0, False] if by_number.keys() == {(0.0, False), (1.0, False)} else None
@@ -160,7 +160,7 @@ def _as_number(cell: str) -> tuple[float, bool] | None:
 def _of_one_probability(task: Task, probability: float | None, label: str | None) -> CellAnswer | None:
     if probability is None or label is None:
         return None
-    if task.form == "several":
+    if task.has_tags:
         return _likeliest(task, {task.labels[0]: probability})
     (other,) = (name for name in task.labels if name != label)
     return _likeliest(task, {label: probability, other: 1 - probability})
@@ -180,14 +180,14 @@ def _probabilities_in(task: Task, cell: str, text: str) -> dict[str, float]:
         if label not in task.labels or type(number) not in (int, float) or not 0 <= number <= 1 + _ROUNDING:
             return {}
         stated[str(label)] = min(1.0, float(number))
-    is_whole = task.form != "several" or len(stated) == len(task.labels)
+    is_whole = not task.has_tags or len(stated) == len(task.labels)
     return stated if is_whole else {}
 
 
 def _likeliest(task: Task, probabilities: dict[str, float]) -> CellAnswer | None:
     """Even odds give no label."""
     rounded = {name: round(probability, 6) for name, probability in probabilities.items()}
-    if task.form == "several":
+    if task.has_tags:
         if 0.5 in rounded.values():
             return None
         return CellAnswer(task.label_of([int(rounded[tag] > 0.5) for tag in task.labels]), rounded)

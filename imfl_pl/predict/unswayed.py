@@ -125,7 +125,7 @@ def _cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]
         targets = _targets(evidence, withheld)
         if targets:
             taught = torch.from_numpy(student.embedder.embed(list(targets)))
-            head = fitted_head(taught, torch.tensor(list(targets.values())), task.form == "several")
+            head = fitted_head(taught, torch.tensor(list(targets.values())), task.has_tags)
             logits[fold::_FOLDS] = head(vectors[fold::_FOLDS]).numpy()
     odds = torch.from_numpy(task.decision_logits(logits, [item.text for item in items]))
     return odds.softmax(-1).numpy()

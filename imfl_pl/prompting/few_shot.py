@@ -52,7 +52,7 @@ class Prompting:
 
     def following(self, method: Mapping[str, Any], prompter: Prompter, task: Task, has_notes: bool) -> "Prompting":
         """With the method's settings for those that are unset, as far as the model and the examples allow."""
-        can_reason = has_notes and task.form == "one" and not (self.calibrate or self.channel)
+        can_reason = has_notes and task.takes_one_choice and not (self.calibrate or self.channel)
         is_plain = not (self.reasoning or self.calibrate or self.channel)
         can_score = prompter.gives_probabilities and task.labels and is_plain
         allowed = {"reasoning": can_reason, "calibrate": can_score, "channel": can_score}
@@ -80,7 +80,7 @@ class FewShot:
         self.examples = examples
         self._has_dropped = False
         if isinstance(self.task, Reasoned):
-            if task.form != "one":
+            if not task.takes_one_choice:
                 raise InputError(f"`reasoning` is true, which {type(task).__name__} cannot do. Set it to false.")
             self.examples = [(x, self.task.written(label, (notes or {}).get(x.id, ""))) for x, label in examples]
 
@@ -145,7 +145,7 @@ class FewShot:
         assert isinstance(prompter, LocalPrompter)
         if calibrate and channel:
             raise InputError("`icl.calibrate` and `icl.channel` are both true, and cure the same lean. Keep one.")
-        if not self.task.labels or (channel and not (self.task.form == "one" and self.task.suits_a_probe)):
+        if not self.task.labels or (channel and not self.task.has_classes):
             wanted = "one class for each text" if channel else "fixed labels"
             raise InputError(f"{key} needs {wanted}, and no reasoning. Set it to false.")
         return LocalPrompter(prompter.llm, prompter.seed, calibrate, channel)

@@ -87,7 +87,7 @@ def _llm_scores(run: Run, audit: LabelledSet) -> list[LLMScore]:
 
 def text_score(task: Task, given: str, truth: str) -> float:
     """Most tags apply to few texts, so counting each by itself would give a high figure for never tagging."""
-    return float(given == truth) if task.form == "several" else task.credit(given, truth)
+    return float(given == truth) if task.has_tags else task.credit(given, truth)
 
 
 def _confusions(task: Task, both: Pairs) -> list[Disagreement]:

@@ -132,7 +132,7 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
 def _never_given(judge: Judge, task: Task) -> list[tuple[int, int]]:
     """Texts that lack a tag come by themselves, so none is looked for at the start."""
     missing = ~judge.given
-    if task.form == "several" and not len(judge.sample):
+    if task.has_tags and not len(judge.sample):
         missing[:, 0] = False
     return [(decision, alternative) for decision, alternative in np.argwhere(missing).tolist()]
 

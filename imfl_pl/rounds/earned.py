@@ -95,7 +95,7 @@ def _by_guessing(task: Task, truths: Sequence[Answer], said: Sequence[str]) -> f
     commonest = task.commonest(labels)
     scores = [fmean(task.credit(commonest, label) for label in labels)]
     scores.append(fmean(map(task.credit, [*said[1:], said[0]], labels)))
-    if task.labels and task.form == "one":
+    if task.labels and task.takes_one_choice:
         scores.append(fmean(1 / len(task.choices(answer.item.text)) for answer in truths))
     return max(scores)
 
@@ -104,7 +104,7 @@ def _doubted(task: Task, answer: Answer, trust: float) -> Example:
     """A choice shares its target with the other options. A written answer has no others, and so weighs less."""
     label = str(answer.label)
     target = task.target(label)
-    if not (task.labels and task.form == "one"):
+    if not (task.labels and task.takes_one_choice):
         return Example(answer.item, target, trust, "llm", label)
     options = task.choices(answer.item.text)
     spread = [(1 - trust) * (name in options) / len(options) for name in task.labels]

@@ -63,7 +63,7 @@ class Posterior:
         return Posterior(self.items, Judge(replace(evidence, points=points)), self.newest_llm)
 
     def rare_labels(self, task: Task) -> list[str]:
-        if task.form == "several":
+        if task.has_tags:
             return [task.labels[tag] for tag, applies in self.judge.rare if applies]
         return [task.label_of([alternative]) for _, alternative in self.judge.rare]
 
@@ -215,7 +215,7 @@ class RunEvidence:
             stated = {self.task.match(name) or name: p for name, p in (answer.probabilities or {}).items()}
             row = rows[answer.item.id]
             label = str(answer.label)
-            if self.task.form == "several":
+            if self.task.has_tags:
                 applying = np.array([stated.get(tag, np.nan) for tag in self.task.labels])
                 confidences[row] = np.where(self.task.target(label), applying, 1 - applying)
             else:

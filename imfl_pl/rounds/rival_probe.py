@@ -77,5 +77,5 @@ def _fitted(run: Run, items: Sequence[Item], targets: Sequence[Sequence[float]])
     vectors = torch.from_numpy(run.embedder.embed([item.text for item in items]))
     probe = EmbeddingProbe()
     probe.prepare(run.task, run.embedder)
-    probe.head = fitted_head(vectors, torch.tensor(targets), run.task.form == "several")
+    probe.head = fitted_head(vectors, torch.tensor(targets), run.task.has_tags)
     return probe.requires_grad_()  # since frozen weights are not saved

@@ -34,7 +34,7 @@ def label_scores(task: Task, given: Sequence[str], truth: Sequence[str]) -> list
 
 
 def has_rare_label(task: Task, labels: Sequence[str]) -> bool:
-    alternatives = 2 if task.form == "several" else len(task.labels)
+    alternatives = 2 if task.has_tags else len(task.labels)
     if not (task.suits_a_probe and 0 < alternatives <= MOST_LABELS_FOR_RARITY):
         return False
     shares = np.mean([task.target(label) for label in labels], 0)

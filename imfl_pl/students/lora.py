@@ -109,7 +109,7 @@ class LoRAModule(Student):
         answers = self._encoder().encode(task.prompt(Item("", "text")), task.max_answer_tokens).answers
         # A search bounds the answers' own sums, and so not what a subclass makes of them.
         as_summed = type(task).logits is Task.logits and type(self).score_items is LoRAModule.score_items
-        self.searches = as_summed and task.form == "one" and search.trunk(answers) is not None
+        self.searches = as_summed and task.takes_one_choice and search.trunk(answers) is not None
 
     def text_limit(self) -> TextLimit:
         return self._encoder().text_limit("The student", "model.max_text_tokens")
@@ -177,7 +177,7 @@ class LoRAModule(Student):
 
     def _training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         prompt, shares = self.task.training_prompt(example)
-        if self.task.form != "one":
+        if not self.task.takes_one_choice:
             return prompt, shares
         # The draw depends on the fit's seed, the step and the text, and not on which process has that text.
         rng = np.random.default_rng([torch.initial_seed(), self.global_step, zlib.crc32(example.item.id.encode())])
@@ -190,7 +190,9 @@ class LoRAModule(Student):
         scores = self.lm.score(prompts)
         logits = torch.tensor([self.task.logits(one.sums, item.text) for one, item in zip(scores, items, strict=True)])
         # The published confidence is that of one answer, which a set of tags does not have.
-        return Scores(logits, torch.tensor([one.confidence for one in scores])) if self.task.form == "one" else logits
+        return (
+            Scores(logits, torch.tensor([one.confidence for one in scores])) if self.task.takes_one_choice else logits
+        )
 
     def score_likeliest(self, items: Sequence[Item], temperature: float) -> torch.Tensor:
         scores = self.lm.likeliest([self.task.prompt(item) for item in items], temperature=temperature)

@@ -125,7 +125,7 @@ def _chosen(result: Any, items: Sequence[Item], task: Task, student: str) -> lis
     best, alternatives = log_probs.max(-1)
     confidence = result.confidence if isinstance(result, Scores) else best.sum(-1)
     # Among classes, -inf rules one out. A tag's is an overflow. Any other infinity has become NaN in the softmax.
-    has_overflowed = task.form == "several" and logits.isinf().any()
+    has_overflowed = task.has_tags and logits.isinf().any()
     if has_overflowed or logits.isnan().any() or log_probs.isnan().any() or confidence.isnan().any():
         raise _not_finite(student)
     columns = (map(task.label_of, alternatives.tolist()), best.sum(-1).exp().tolist(), confidence.tolist())

@@ -57,7 +57,7 @@ class EmbeddingProbe(Student):
 
     @property
     def _are_tags(self) -> bool:
-        return self.task.form == "several"
+        return self.task.has_tags
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         return {"max_epochs": 5, "accelerator": "cpu"}

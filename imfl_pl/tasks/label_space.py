@@ -19,6 +19,26 @@ class LabelSpace(ABC):
     suits_a_probe = True  # whether a label means the same for every text
 
     @property
+    def has_tags(self) -> bool:
+        """Whether a text can have several of the `labels`, each of which is then a decision of its own."""
+        return self.form == "several"
+
+    @property
+    def takes_one_choice(self) -> bool:
+        """Whether an answer is one of the `choices`: a class, or an option of a question."""
+        return self.form == "one"
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether an answer is one label, which means the same for every text."""
+        return self.takes_one_choice and self.suits_a_probe
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether an answer is written, and not chosen."""
+        return self.form == "text"
+
+    @property
     def advice(self) -> str:
         """What the person and the LLM annotator are told beyond the instruction."""
         return self.guidelines
@@ -48,6 +68,16 @@ class LabelSpace(ABC):
 
     def target(self, label: str) -> tuple[float, ...]:
         return tuple(float(name == label) for name in self.labels)
+
+    def names_in(self, label: str) -> list[str]:
+        """List the names that a label is made of: its tags, or else itself."""
+        return label.split("; ") if self.has_tags else [label]
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Turn logits of shape (items, labels) into the chance of each label, or that each tag applies."""
+        from scipy.special import expit, softmax  # which a quick command should not wait for
+
+        return expit(logits) if self.has_tags else softmax(logits, 1)
 
     def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
         """The target for probabilities of shape (decisions, alternatives)."""

@@ -38,7 +38,7 @@ def stated_in(table: Table, column: str) -> list[float | None]:
 
 def as_probabilities(task: Task, label: str, confidence: float) -> dict[str, float]:
     """Of the label that was given; or for tags, that each applies."""
-    if task.form != "several":
+    if not task.has_tags:
         return {label: round(confidence, 6)}
     given = zip(task.labels, task.target(label), strict=True)
     return {tag: round(confidence if applies else 1 - confidence, 6) for tag, applies in given}

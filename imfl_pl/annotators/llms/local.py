@@ -124,6 +124,6 @@ class LocalAnnotator(Annotator):
 
 def _by_label(task: Task, chances: Sequence[dict[str, float]]) -> dict[str, float]:
     """Of each allowed answer; or for tags, which have a prompt each, that each applies."""
-    if task.form == "several" and len(chances) == len(task.labels):
+    if task.has_tags and len(chances) == len(task.labels):
         return {tag: round(one["yes"], 6) for tag, one in zip(task.labels, chances, strict=True) if "yes" in one}
     return {label: round(chance, 6) for label, chance in chances[0].items()}

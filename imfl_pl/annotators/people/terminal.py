@@ -71,8 +71,8 @@ def _show(question: Question, job: Job, count: str) -> None:
 
 def _ask(task: Task, text: str) -> tuple[str, str | None]:
     """A command, and the label if the command is to give one."""
-    if task.form != "one":
-        return (_by_numbers if task.form == "several" else _by_writing)(task, text)
+    if not task.takes_one_choice:
+        return (_by_numbers if task.has_tags else _by_writing)(task, text)
     return _by_key(task.choices(text)) if len(task.choices(text)) <= len(_KEYS) else _by_search(task, text)
 
 

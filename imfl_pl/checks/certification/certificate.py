@@ -83,7 +83,7 @@ def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certi
     members = np.array([np.zeros(len(task.labels)) if name == EMPTY else task.target(name) for name in book.names])
     counts = label_counts(proof, book.model, final, members, book.relabelled_weights(), request.confidence)
     shares = zip(task.labels, (counts / rows).T.tolist(), members.sum(0), strict=True)
-    whole = ", with every tag right" * (task.form == "several")
+    whole = ", with every tag right" * (task.has_tags)
     left_empty = int(proof.rows[book.is_empty(final)].sum())
     of_empty_rows = _OF_EMPTY_ROWS if left_empty else ""
     return Certificate(

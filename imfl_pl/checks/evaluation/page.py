@@ -63,7 +63,7 @@ def write_page(
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": percent, "code": _with_code, "why_nothing": wording.why_nothing}
-    has_matrix = task.form == "one" and 0 < len(evaluation.labels) <= _MOST_IN_A_MATRIX
+    has_matrix = task.takes_one_choice and 0 < len(evaluation.labels) <= _MOST_IN_A_MATRIX
     is_long = len(evaluation.labels) > _MOST_IN_A_MATRIX
     matrix = Counter[tuple[str, str]]()
     for one in marked:

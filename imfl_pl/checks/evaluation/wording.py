@@ -26,9 +26,9 @@ def finding(evaluation: Evaluation) -> str:
 
 
 def what_is_right(task: Task) -> list[str]:
-    if task.form == "several":
+    if task.has_tags:
         return ["A text counts as right only if every tag is."]
-    if task.form != "text":
+    if not task.takes_text:
         return []
     if task.credit_name == "token_f1":
         return ["An answer counts as right only if it has the same words, so a good one in other words is a mistake."]

@@ -83,7 +83,7 @@ class ExportAgreement:
 
 def model_card(predictor: Predictor, parts: Parts, format: str, agreement: ExportAgreement) -> str:
     task = parts.task
-    are_tags = parts.task.form == "several"
+    are_tags = parts.task.has_tags
     labels = (": ".join(map(_as_text, filter(None, [name, task.meanings.get(name)]))) for name in task.labels)
     with predictor.folder.reading() as ledger:
         made = list(_how_made(ledger, predictor.fit))
@@ -120,7 +120,7 @@ def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
         who_joins = "`predict.py` joins them as in training." if format == "onnx" else "You must join them as below."
         yield f"**It reads the fields {', '.join(map(_as_text, fields))} of a row.** {who_joins} {HOW_TO_JOIN}"
     values = {
-        "squash": "sigmoid()" if task.form == "several" else "softmax(-1)",
+        "squash": "sigmoid()" if task.has_tags else "softmax(-1)",
         "fields": json.dumps(fields, ensure_ascii=False),
         "row": json.dumps(dict.fromkeys(fields, "a text"), ensure_ascii=False),
     }

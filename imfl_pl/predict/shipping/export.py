@@ -54,7 +54,7 @@ def export_model(
     with write_whole_folder(target) as partial:
         for written in FORMS[format](parts, partial):
             theirs = written.probabilities(texts)
-            agreement, is_close = _compared(own, theirs, parts.task.form == "several", written.bits)
+            agreement, is_close = _compared(own, theirs, parts.task.has_tags, written.bits)
             if is_close:
                 (partial / "README.md").write_text(model_card(predictor, parts, format, agreement), encoding="utf-8")
                 return agreement

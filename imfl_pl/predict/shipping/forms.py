@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
 from tokenizers import Tokenizer
 from torch import nn
 
@@ -44,7 +43,7 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
     tokenizer = splitter.tokenizer or encoder.model.tokenizer
     settings = {
         "labels": parts.task.labels,
-        "tags": parts.task.form == "several",
+        "tags": parts.task.has_tags,
         "fields": parts.fields,
         "prefix": encoder.prefix,
         "prefix_tokens": len(tokenizer.encode(encoder.prefix.rstrip(), add_special_tokens=False)),
@@ -98,7 +97,7 @@ def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[ExportedForm
 
     def probabilities(texts: Sequence[str]) -> np.ndarray:
         logits = np.asarray(SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False))
-        return expit(logits) if parts.task.form == "several" else softmax(logits, 1)
+        return parts.task.probabilities(logits)
 
     yield ExportedForm(32, probabilities)
 

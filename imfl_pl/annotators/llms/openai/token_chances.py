@@ -40,7 +40,7 @@ def label_chances(saved: str, task: Task, text: str, label: str) -> dict[str, fl
     if not saved:
         return None
     tokens = [Token(*fields) for fields in json.loads(saved)]
-    if task.form == "several":
+    if task.has_tags:
         chances = {}
         for tag, applies in zip(task.labels, task.target(label), strict=True):
             chance = _chance(tokens, _after_key(tag), {"true": "true", "false": "false"}, json.dumps(bool(applies)))
