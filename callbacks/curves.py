@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl.items import SOURCES
-from imfl_pl.ledger.ledger import Fit
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.report import Report, report_lines
 from imfl_pl.rounds.run import Run
 from imfl_pl.status.advice import advice

@@ -179,7 +179,7 @@ def test_its_labels_set_no_temperature_and_added_rows_get_their_share(project):
     older = [key for key in saved(project).ids if key in first]
     assert 10 < len(older) < 30 and older == first[: len(older)]
     with project.ledger() as ledger:
-        assert ledger.last_fit().student["temperature"] == 1
+        assert ledger.last_fit().student.temperature == 1
 
 
 def test_bad_input_is_refused_before_a_model_loads(project, monkeypatch):

@@ -126,7 +126,7 @@ def _would_outdate_an_evaluation(ledger: Ledger) -> bool:
     fit = ledger.last_fit()
     if not (fit and standing_evaluation(ledger)) or open_round(ledger) or fit.round != ledger.closed_rounds():
         return False
-    return fit.student["identity"] == ledger.state.student and bool(ledger.unlearnt_by(fit))
+    return fit.student.identity == ledger.state.student and bool(ledger.unlearnt_by(fit))
 
 
 def _make_download(job: WorkerJob, settings: Settings) -> None:

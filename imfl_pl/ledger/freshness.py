@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Literal
 
 from imfl_pl.errors import listed
-from imfl_pl.ledger.ledger import Fit, Ledger
+from imfl_pl.ledger.fits import Fit
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.results import Basis, Certified, Download, Evaluated, Scope
 from imfl_pl.ledger.stamps import Stamp
 

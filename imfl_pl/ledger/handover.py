@@ -5,24 +5,14 @@ The choice is saved in the last fit's own row, so it changes only when a student
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
-from imfl_pl.ledger.ledger import Fit, Ledger
-
-_KEY = "displaced_by"
-
-
-class Better(TypedDict):
-    """A student that is clearly better than a fit's own. A probe has no row of its own, and so is described here."""
-
-    checkpoint: str
-    notice: str  # which says so to the user
-    student: NotRequired[dict[str, Any]]
-    metrics: NotRequired[dict[str, float]]
+from imfl_pl.ledger.fits import Better, Fit
+from imfl_pl.ledger.ledger import Ledger
 
 
 def displaced(fit: Fit, better: Better) -> Fit:
-    return replace(fit, student=fit.student | {_KEY: better})
+    return replace(fit, student=replace(fit.student, displaced_by=better))
 
 
 def handed_over(ledger: Ledger) -> Fit:
@@ -33,13 +23,12 @@ def handed_over(ledger: Ledger) -> Fit:
 def student_after(fits: Sequence[Fit]) -> Fit:
     """Give the student that was handed over when these were all of the run's fits."""
     last = fits[-1]
-    better: Better | None = last.student.get(_KEY)
+    better = last.student.displaced_by
     if better is None:
         return last
     if "student" not in better:
         return next(fit for fit in fits if fit.checkpoint == better["checkpoint"])
-    of_the_fit = {key: value for key, value in last.student.items() if key != _KEY}
-    student = of_the_fit | better["student"]
+    student = replace(last.student, displaced_by=None, **better["student"])
     return replace(last, checkpoint=better["checkpoint"], student=student, metrics=better["metrics"])
 
 
@@ -54,7 +43,8 @@ def every_student(fits: Sequence[Fit]) -> list[Fit]:
 
 def notice_of(last: Fit) -> str | None:
     """Give the sentences that say why the student of this fit is not handed over, if it is not."""
-    return last.student.get(_KEY, {}).get("notice")
+    better = last.student.displaced_by
+    return better["notice"] if better else None
 
 
 def summary(ledger: Ledger) -> dict[str, Any] | None:
@@ -64,7 +54,7 @@ def summary(ledger: Ledger) -> dict[str, Any] | None:
         return None
     student = student_after(fits)
     return {
-        "model": student.student["class_path"].rpartition(".")[2],
+        "model": student.student.class_name,
         "round": student.round,
         "is_last": student == fits[-1],
         "metrics": student.metrics,

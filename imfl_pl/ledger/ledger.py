@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.items import BUDGETED, HELD_OUT, LIVE, Answer, Item, Purpose, Question, Source, content_id
 from imfl_pl.ledger import upgrade
+from imfl_pl.ledger.fits import Fit, StudentRecord
 from imfl_pl.ledger.migrations import in_this_format
 from imfl_pl.ledger.moved_paths import with_paths_found
 from imfl_pl.ledger.payments import Payments, Spending as Spending
@@ -23,24 +24,6 @@ _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via,
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 _NEWEST_THROUGH = "a.id = (SELECT max(id) FROM answers WHERE question = q.id AND id <= ?)"
 _ALL = 2**62  # beyond any row
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A saved student: trained after `round` closed (0: before any did), on answers up to row `last_answer`."""
-
-    round: int
-    last_answer: int
-    steps: int  # optimiser steps of the run so far
-    checkpoint: str  # relative to the run folder
-    student: dict[str, Any]
-    metrics: dict[str, float]
-    task_version: int = field(default=0, compare=False)  # whose names its labels have. The ledger fills it in
-
-    @property
-    def is_a_probe(self) -> bool:
-        """Until format 5, only `EmbeddingProbe` could be one."""
-        return bool(self.student.get("is_a_probe", self.student["class_path"].endswith(".EmbeddingProbe")))
 
 
 class Ledger(Payments):
@@ -379,7 +362,7 @@ class Ledger(Payments):
         return self._rows("SELECT count(*) FROM closed_rounds")[0][0]
 
     def add_fit(self, fit: Fit) -> None:
-        documents = (json.dumps(fit.student), json.dumps(fit.metrics))
+        documents = (json.dumps(fit.student.to_json()), json.dumps(fit.metrics))
         self._add("fits", fit.round, fit.last_answer, fit.steps, fit.checkpoint, *documents)
 
     def fits(self) -> list[Fit]:
@@ -390,7 +373,8 @@ class Ledger(Payments):
             student = self._document(described)
             student = with_paths_found(student, student.get("home"), self.home)
             metrics = self._document(measured)
-            if student.get("task", {}).get("form") == "several":
+            student = StudentRecord(**student)
+            if student.task.get("form") == "several":
                 metrics = upgrade.tag_metrics(metrics)
             fits.append(Fit(number, last_answer, steps, checkpoint, student, metrics, tasks.version_of("fits", row)))
         return fits

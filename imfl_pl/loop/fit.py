@@ -202,12 +202,12 @@ class Fits:
         if last is None:
             return
         student = handed_over(run.ledger)
-        if student.student["identity"] != last.student["identity"] and not isinstance(self.model, EmbeddingProbe):
+        if student.student.identity != last.student.identity and not isinstance(self.model, EmbeddingProbe):
             console.say("The run hands over a probe, which `Predictor` uses. `model` keeps the last fit's weights.")
             student = last
         if self._has_fitted and student == last:
             return
-        if last.student["identity"] != describe_student(self.model, run)["identity"]:
+        if last.student.identity != describe_student(self.model, run).identity:
             console.say("The run's student is of another model or other labels, so `model` has not got its weights.")
             return
         restoring = _Restoring(self.team, run.folder.path / student.checkpoint)

@@ -77,7 +77,7 @@ class Predictor(SavedStudent, FilePredictor):
 
         if self._model is None:
             weights.require_whole(self.folder.path / self.fit.checkpoint)
-            model = pkgutil.resolve_name(self.fit.student["class_path"])(**self.fit.student["init_args"])
+            model = pkgutil.resolve_name(self.fit.student.class_path)(**self.fit.student.arguments)
             self.load_into(model)
             self._model = model
         return self._model
@@ -246,7 +246,7 @@ class Predictor(SavedStudent, FilePredictor):
         distinct = list(dict.fromkeys(texts))
         temperature = self.temperature
         items = [Item(content_id(text), text) for text in distinct]
-        with running_on(self.fit.student.get("accelerator")):
+        with running_on(self.fit.student.accelerator):
             found = predict(self.model, items, self.task, None if in_full else temperature)
         by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
         return [by_text[text] for text in texts]
@@ -264,12 +264,12 @@ class Predictor(SavedStudent, FilePredictor):
 
         yield self
         for fit in reversed(self._earlier_fits):
-            if fit.student["init_args"] is not None and weights.is_whole(self.folder.path / fit.checkpoint):
+            if fit.student.init_args is not None and weights.is_whole(self.folder.path / fit.checkpoint):
                 earlier = copy.copy(self)
                 earlier.fit = fit
                 earlier._model = None
                 vars(earlier).pop("embedder", None)
-                earlier.task = build_task(fit.student["task"])
+                earlier.task = build_task(fit.student.task)
                 yield earlier
 
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
@@ -279,7 +279,7 @@ class Predictor(SavedStudent, FilePredictor):
         require_empty(target := Path(folder))
         self.require_a_language_model()
         self.say_if_behind()
-        settings = self.fit.student["init_args"]
+        settings = self.fit.student.arguments
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
         model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
         with running_on("cpu" if merged else None):  # in fp32 it may take several times the memory that the GPU has
@@ -330,10 +330,10 @@ class Predictor(SavedStudent, FilePredictor):
         from imfl_pl.students import Student, weights
 
         saved = self.fit.student
-        with running_on(saved.get("accelerator")):
+        with running_on(saved.accelerator):
             if isinstance(model, Student):
                 model.prepare(self.task, self.embedder)
-                model.read_as(saved["identity"][-1] or {})
+                model.read_as(saved.identity[-1] or {})
             model.configure_model()
             weights.restore(model, self.folder.path / self.fit.checkpoint)
 

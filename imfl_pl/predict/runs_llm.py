@@ -92,7 +92,7 @@ class RunsLLM:
             items = recorded
         questions = self.answers.questions_about(items)
         try:
-            with running_on(self._student.fit.student.get("accelerator")):
+            with running_on(self._student.fit.student.accelerator):
                 self.annotator.save_answers(self._job(questions))
         except OverBudget:
             self._is_capped = True

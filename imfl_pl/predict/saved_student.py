@@ -49,21 +49,21 @@ class SavedStudent:
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
                     "raising the budget if need be, and run `imfl fit` again."
                 )
-            self.task = build_task(self.fit.student["task"]).also_known_as(ledger.tasks.former_names)
+            self.task = build_task(self.fit.student.task).also_known_as(ledger.tasks.former_names)
             self._columns = ledger.state.columns
             self._stated = ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
             self._learnt = list(ledger.learnt_texts(self.fit.last_answer).values())
             self._peoples = _labels_of_people(ledger)
-        if not is_given and self.fit.student["init_args"] is None:
+        if not is_given and self.fit.student.init_args is None:
             raise InputError(
-                f"{run_dir} was trained with your own {self.fit.student['class_path']}, which only your code can "
+                f"{run_dir} was trained with your own {self.fit.student.class_path}, which only your code can "
                 "build. From Python, use `imfl_pl.Predictor(run_dir, model)`."
             )
 
     @property
     def temperature(self) -> float:
-        return float(self.fit.student.get("temperature", 1.0))
+        return float(self.fit.student.temperature)
 
     @functools.cached_property
     def embedder(self) -> "Embedder":
@@ -71,7 +71,7 @@ class SavedStudent:
         from imfl_pl.encoders.embeddings import Embedder
         from imfl_pl.encoders.recipe import Recipe
 
-        return Embedder(self.fit.student["encoder"], Recipe(**self.fit.student.get("recipe", {})))
+        return Embedder(self.fit.student.encoder, Recipe(**self.fit.student.recipe))
 
     @property
     def is_an_encoder(self) -> bool:
@@ -140,7 +140,7 @@ class SavedStudent:
     def require_a_language_model(self) -> None:
         if self.notice and self.fit.is_a_probe:
             raise InputError(f"A probe has no adapter. Export it with --model. {self.notice}")
-        if "rank" not in (self.fit.student["init_args"] or {}) or self._kind in _ENCODERS:
+        if "rank" not in self.fit.student.arguments or self._kind in _ENCODERS:
             raise InputError(
                 f"Only a LoRAModule can be exported as an adapter or merged, and this run has {self._kind}."
                 + " Export it with --model." * (self._kind in _ENCODERS)
@@ -148,7 +148,7 @@ class SavedStudent:
 
     @property
     def _kind(self) -> str:
-        return str(self.fit.student["class_path"].rpartition(".")[2])
+        return str(self.fit.student.class_name)
 
 
 def _labels_of_people(ledger: Ledger) -> dict[str, list[Answer]]:

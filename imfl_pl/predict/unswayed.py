@@ -65,7 +65,7 @@ def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
         opinions.append(opinion * is_offered)
     used = [*new, *foretold]
     if others and student.is_an_encoder:
-        with running_on(student.fit.student.get("accelerator")):
+        with running_on(student.fit.student.accelerator):
             probes = _kept_or_cross_validated(student, ledger, [answer.item for answer in others])
         opinions.extend(calibrated(probes, _labels_of(student, others)))
         used += others

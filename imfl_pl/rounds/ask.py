@@ -44,7 +44,7 @@ class Ask:
     def keep_for_second_opinions(self) -> None:
         """Take out of `left` the answers that go to texts of this ask which another person gets too."""
         ledger = self.run.ledger
-        drawn = sum(len(one.indices) for one in self.batches if one.is_human)
+        drawn = sum(len(one.indices) for one in self.batches if one.source == "human")
         labelled = [answer.question for answer in ledger.by_people() if answer.label is not None]
         due = ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
         self._second_opinions = min(due, self.left["human"])

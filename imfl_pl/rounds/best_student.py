@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from imfl_pl.items import Item
-from imfl_pl.ledger.handover import Better, displaced
-from imfl_pl.ledger.ledger import Fit
+from imfl_pl.ledger.fits import Better, Fit
+from imfl_pl.ledger.handover import displaced
 from imfl_pl.ledger.report import Report
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.assess import WATCHED_TEXTS, text_score
@@ -139,7 +139,7 @@ def _earlier_students(run: Run, last: Fit) -> Iterator[Rival]:
     for number, fit in sorted(by_round.items(), reverse=True):
         is_outdated = ledger.tasks.changes_since(fit.task_version).outdates_answers
         has_learnt_held_out_texts = ledger.trainable_ids(fit.last_answer) - ledger.trainable_ids(last.last_answer)
-        if fit.student["identity"] != last.student["identity"] or is_outdated or has_learnt_held_out_texts:
+        if fit.student.identity != last.student.identity or is_outdated or has_learnt_held_out_texts:
             continue
         if weights.is_whole(run.folder.path / fit.checkpoint):
             saved = ledger.outputs.at(number)

@@ -36,9 +36,9 @@ def say_what_is_cut(run: Run, model: LightningModule, annotators: list[Annotator
         texts,
         len(run.pool),
         run.embedder.name,
-        student["recipe"],
-        student["class_path"],
-        student["init_args"],
+        student.recipe,
+        student.class_path,
+        student.init_args,
         settings,
     ]
     key = hashlib.sha256(repr(parts).encode()).hexdigest()

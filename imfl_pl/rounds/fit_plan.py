@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from lightning.pytorch import LightningModule, seed_everything
 from lightning.pytorch.utilities.model_helpers import is_overridden
@@ -12,6 +12,7 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Example
 from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.fits import StudentRecord
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.pool.pool import draw
@@ -195,8 +196,8 @@ class FitPlanner:
     def _can_go_on(self) -> bool:
         """Whether the last fit's weights are this student's, and are still there."""
         last = self.ledger.last_fit()
-        identity = describe_student(self.model, self.run)["identity"]
-        return bool(last and last.student["identity"] == identity and not self.has_lost_weights())
+        identity = describe_student(self.model, self.run).identity
+        return bool(last and last.student.identity == identity and not self.has_lost_weights())
 
     def _has_yet_to_grow(self) -> bool:
         """A run can end with no new label, as when it has settled or its budget is lowered."""
@@ -208,8 +209,8 @@ class FitPlanner:
         return bool(last and self.ledger.trainable_ids(last.last_answer) - self.ledger.trainable_ids())
 
 
-def describe_student(module: LightningModule, run: Run) -> dict[str, Any]:
-    """What builds the student again (`class_path`, `init_args`), and what its weights belong to (`identity`)."""
+def describe_student(module: LightningModule, run: Run) -> StudentRecord:
+    """Say what builds the student again (`class_path`, `init_args`), and what its weights belong to (`identity`)."""
     shipped = isinstance(module, Student)
     described = {
         "class_path": f"{type(module).__module__}.{type(module).__qualname__}",
@@ -220,4 +221,4 @@ def describe_student(module: LightningModule, run: Run) -> dict[str, Any]:
         "task": run.task.settings,
         "identity": [type(module).__name__, run.task.labels, module.identity if shipped else None],
     }
-    return json.loads(json.dumps(described, default=str))
+    return StudentRecord(**json.loads(json.dumps(described, default=str)))  # as it will be read back

@@ -119,7 +119,7 @@ class RunEvidence:
         saved = self.ledger.outputs.opinions
         if saved["labels"] != self.task.labels or not saved["fit"]:
             return {}
-        giver = self.ledger.fits()[saved["fit"] - 1].student["identity"]
+        giver = self.ledger.fits()[saved["fit"] - 1].student.identity
         return saved["by_item"] if giver == (self.ledger.state.student or giver) else {}
 
     def choices_of(self, labels: Sequence[str], items: Sequence[Item]) -> np.ndarray:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from imfl_pl.items import content_id
-from imfl_pl.ledger.ledger import Fit, Ledger
+from imfl_pl.ledger.fits import Fit
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import Key, RunState
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.rounds.run import Run

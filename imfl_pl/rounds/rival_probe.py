@@ -52,7 +52,7 @@ class RivalProbe:
         return student_temperature(run, self.predict, self.module, True)
 
     def description(self) -> dict[str, Any]:
-        return describe_student(self.module, self.run) | {"unlabelled": len(self.unlabelled_texts())}
+        return describe_student(self.module, self.run).to_json() | {"unlabelled": len(self.unlabelled_texts())}
 
 
 def cross_validated(run: Run, labelled: LabelledSet) -> dict[str, str]:

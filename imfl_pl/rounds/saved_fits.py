@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from lightning.pytorch import LightningModule
@@ -10,7 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from imfl_pl.console import say
 from imfl_pl.items import content_id
-from imfl_pl.ledger.ledger import Fit
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.assess import assess
 from imfl_pl.rounds.best_student import with_best_student
@@ -35,7 +36,7 @@ def share_weights(team: Team, module: LightningModule) -> None:
 
 def first_weights(run: Run, module: LightningModule) -> Path:
     """Where those from before any training are kept."""
-    identity = describe_student(module, run)["identity"]
+    identity = describe_student(module, run).identity
     return run.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
 
 
@@ -76,14 +77,19 @@ def save_fit(
     report = assess(run, plan, fits, predict) if number else None
     temperature = student_temperature(run, in_full, traits_of(module), bool(plan.fused))
     taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
-    of_this_fit = {"home": str(ledger.home), "temperature": temperature, "unlabelled": len(taught)}
-    of_this_fit |= {"accelerator": "cpu"} if hardware.spares_an_accelerator() else {}
+    student = replace(
+        describe_student(module, run),
+        home=str(ledger.home),
+        temperature=temperature,
+        unlabelled=len(taught),
+        accelerator="cpu" if hardware.spares_an_accelerator() else None,
+    )
     fit = Fit(
         round=number,
         last_answer=plan.last_answer,
         steps=plan.earlier_steps + steps,
         checkpoint=f"checkpoints/fit-{plan.earlier_fits + 1}.pt",
-        student=describe_student(module, run) | of_this_fit,
+        student=student,
         metrics=run.task.metrics(tested, test.labels) if tested else {},
     )
     weights.write(run.team.everywhere("state")[0], run.folder.path / fit.checkpoint)

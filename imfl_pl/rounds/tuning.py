@@ -74,7 +74,7 @@ class Tuning(Engine):
             ledger.state.stop_when = self._stops
             if self.acquisition.llm_must_earn:
                 ledger.state.llm_must_earn = True
-            ledger.state.student = describe_student(self.model, run)["identity"]
+            ledger.state.student = describe_student(self.model, run).identity
             annotation.record(run)
             self.budget.record(run, has_llm, budget, quotas)
             keep_cap(ledger, self.budget.max_usd)

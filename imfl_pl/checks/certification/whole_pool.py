@@ -144,10 +144,10 @@ def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:
 def _student_worth_hearing(run: Run, model: LightningModule | None) -> Predictor | None:
     """None where it knows nothing that the judge does not."""
     fit = handed_over(run.ledger)
-    is_own = fit.student["init_args"] is None
+    is_own = fit.student.init_args is None
     if not run.ledger.trainable_ids(fit.last_answer):
         return None
-    if fit.student["task"]["labels"] != run.task.labels:
+    if fit.student.task["labels"] != run.task.labels:
         remark("The student was trained on other labels than the task's, so it is not heard. `imfl fit` trains it.")
         return None
     student = Predictor(run.folder.path, model if is_own else None)

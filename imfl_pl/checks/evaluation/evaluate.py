@@ -114,7 +114,7 @@ def check_request(items: int | None, confidence: float) -> None:
 def _require_the_runs_student(run: Run, model: LightningModule) -> None:
     """Before the person is asked."""
     fit = run.ledger.fits()[-1]
-    if describe_student(model, run)["identity"] != fit.student["identity"]:
+    if describe_student(model, run).identity != fit.student.identity:
         raise InputError(
             "`model` or the task's labels are not those that the run's student was trained with. Restore them, or "
             f"train the new student first with `imfl fit --run_dir {run.folder.path}`."

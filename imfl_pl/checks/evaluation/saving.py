@@ -62,7 +62,7 @@ def save(
             page = replace(page, file=other)
     evaluation.html = str(page.file.path)
     fit = handed_over(ledger)
-    student = f"{fit.student['class_path'].rpartition('.')[2]} after round {fit.round}"
+    student = f"{fit.student.class_name} after round {fit.round}"
     write_page(page, evaluation, task, marked, student)
     ledger.add_result(replace(saved, page=Stamp.of(page.file.path, ledger.home)))
 

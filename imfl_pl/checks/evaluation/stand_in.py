@@ -11,8 +11,8 @@ from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.handover import handed_over
-from imfl_pl.ledger.ledger import Fit
 from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.rounds.fit_plan import FitPlanner
@@ -129,7 +129,7 @@ def _lineage(tuning: Tuning, last: Fit) -> list[Fit]:
     lineage = [last]
     for fit in reversed(earlier):
         was_unlearnt = ledger.trainable_ids(fit.last_answer) - ledger.trainable_ids(lineage[0].last_answer)
-        if was_unlearnt or fit.student["identity"] != last.student["identity"]:
+        if was_unlearnt or fit.student.identity != last.student.identity:
             break
         lineage.insert(0, fit)
     return lineage
@@ -167,7 +167,7 @@ class _Scoring(Callback):
         is_judged = bool(trainer.datamodule.plan.fused)
         temperature = student_temperature(run, lambda items: score(items) if items else [], traits, is_judged)
         if temperature == 1:  # it had too little to go by
-            temperature = self.fit.student.get("temperature", 1.0)
+            temperature = self.fit.student.temperature
         self.predictions = [one.at_temperature(temperature) for one in score(self.items)]
         run.team.everywhere("restore", weights.read(run.folder.path / self.fit.checkpoint))
 

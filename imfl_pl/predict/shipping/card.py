@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.freshness import changes_since, in_words, standing_evaluation
 from imfl_pl.ledger.handover import handed_over
-from imfl_pl.ledger.ledger import Fit, Ledger
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.predict.predictor import Predictor
 from imfl_pl.predict.shipping.forms import Parts
 from imfl_pl.tables.cells import HOW_TO_JOIN
@@ -143,7 +144,7 @@ def _what_it_reads(parts: Parts, pieces: int) -> str:
 
 
 def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
-    encoder = fit.student["encoder"]
+    encoder = fit.student.encoder
     encoder = _as_text(Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).is_dir() else encoder)
     kind = f"a linear head on {encoder}" if fit.is_a_probe else f"{encoder}, tuned together with a linear head"
     yield f"It is {kind}. `imfl_pl` trained it after round {fit.round}."
@@ -155,7 +156,7 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
     counts = " and ".join(f"{who} labelled {count:,}" for who, count in sorted(Counter(given.values()).items()))
     yield f"It learnt from {len(learnt):,} labelled texts, of which {counts}."
-    taught = fit.student.get("unlabelled")
+    taught = fit.student.unlabelled
     if taught:
         yield f"It also learnt from {taught:,} other texts, whose labels were estimated from those."
 

@@ -66,7 +66,7 @@ def _parts(predictor: Predictor) -> Parts:
     student = predictor.model
     assert isinstance(student, EmbeddingProbe)
     if isinstance(student, TunedEncoder) and student.encoder is not None:
-        settings = predictor.fit.student["init_args"] | {"precision": "fp32"}  # bf16 would round the adapters away
+        settings = predictor.fit.student.arguments | {"precision": "fp32"}  # bf16 would round the adapters away
         student = TunedEncoder(**settings)
         predictor.load_into(student)
         assert student.encoder is not None
