@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from imfl_pl.checks.evaluation.figures import Share, level_of_look
+from imfl_pl.checks.evaluation.figures import level_of_look
 from imfl_pl.predict.unlike import Likeness, Reference
+from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.intervals import exact_interval
 from imfl_pl.stats.threshold import Ranking
 from tests.conftest import TICKETS, read_csv
@@ -19,7 +20,9 @@ def test_an_interval_covers_at_its_level_for_every_share(count):
 
 
 def test_rounding_never_flatters():
-    assert str(Share(0.998, 0.9879, 0.9991)) == "over 99% (98% to 100%)" and str(Share.of(0, 0, 0.9)) == "not known"
+    assert (
+        str(Estimate(0.998, 0.9879, 0.9991)) == "over 99% (98% to 100%)" and str(Estimate.of(0, 0, 0.9)) == "not known"
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,14 +60,14 @@ def test_no_look_at_a_growing_sample_flatters_the_accuracy_more_often_than_it_sa
     right = np.random.default_rng(0).random((1000, 1600)) < 0.8
     is_flattered = np.zeros(1000, bool)
     for look, size in enumerate([50, 100, 200, 400, 800, 1600], 1):
-        is_flattered |= [Share.of(hits, size, level_of_look(0.9, look)).low > 0.8 for hits in right[:, :size].sum(1)]
+        is_flattered |= [Estimate.of(hits, size, level_of_look(0.9, look)).low > 0.8 for hits in right[:, :size].sum(1)]
     assert 0.02 < is_flattered.mean() <= 0.1
 
 
 def test_repeats_count_in_a_share_and_add_no_certainty():
-    once = Share.of_rows(np.array([1] * 45 + [0] * 5), np.ones(50, int), 0.9)
-    assert once == Share.of(45, 50, 0.9) == Share.of_rows(np.array([1] * 45 + [0] * 5), np.full(50, 7), 0.9)
-    assert Share.of_rows(np.array([1] * 49 + [0]), np.array([1] * 49 + [51]), 0.9).value == 0.49
+    once = Estimate.of_rows(np.array([1] * 45 + [0] * 5), np.ones(50, int), 0.9)
+    assert once == Estimate.of(45, 50, 0.9) == Estimate.of_rows(np.array([1] * 45 + [0] * 5), np.full(50, 7), 0.9)
+    assert Estimate.of_rows(np.array([1] * 49 + [0]), np.array([1] * 49 + [51]), 0.9).value == 0.49
     assert Ranking([0.9] * 20, [True] * 20, [50] * 20).threshold(0.9, 0.9).least is None
 
 

@@ -16,7 +16,7 @@ from scipy import stats
 from benchmarks import kept
 from benchmarks.guarantee import runs
 from imfl_pl import Predictor, evaluate
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, Share, measure
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, measure
 from imfl_pl.checks.evaluation.stand_in import stand_in_predictions, texts_to_forget
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import Fits
@@ -24,6 +24,7 @@ from imfl_pl.pool.pool import draw
 from imfl_pl.project.config_stack import saved_arguments
 from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.run import Run
+from imfl_pl.stats.estimate import Estimate
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.write import write_table
 from imfl_pl.tasks import Task
@@ -148,7 +149,7 @@ def _marks(found: Sequence[Evaluation], truth: Sequence[Marked]) -> dict[str, An
     return row
 
 
-def _differing(shares: Sequence[Share], counts: Sequence[int], right: np.ndarray) -> int:
+def _differing(shares: Sequence[Estimate], counts: Sequence[int], right: np.ndarray) -> int:
     """How many differ from the truth by Fisher's exact test, which allows for the truth being a sample too."""
     sizes, hits = np.array(counts), np.round([share.value * count for share, count in zip(shares, counts, strict=True)])
     table = (sizes + len(right), hits + right.sum(), sizes)

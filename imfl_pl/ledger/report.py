@@ -17,8 +17,8 @@ _WIDTH = 110
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A share of some random texts, with its 90% interval."""
+class Accuracy:
+    """A share of some random texts, with its 90% interval, under the names that reports and `status` give them."""
 
     accuracy: float
     low: float
@@ -35,8 +35,8 @@ class LabelScore:
     """Each is None where it would rest on no text."""
 
     label: str
-    recall: Estimate | None
-    precision: Estimate | None
+    recall: Accuracy | None
+    precision: Accuracy | None
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class LLMScore:
     """How often one LLM or column agrees with the person. Each is None where it would rest on no text."""
 
     name: str
-    compared: Estimate | None  # on the texts by which the LLMs are ranked, which were picked and so are harder
-    audited: Estimate | None
+    compared: Accuracy | None  # on the texts by which the LLMs are ranked, which were picked and so are harder
+    audited: Accuracy | None
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class Report:
     """Made after each fit. What could not be measured is None or empty."""
 
     round: int
-    llm: Estimate | None = None
-    student: Estimate | None = None
+    llm: Accuracy | None = None
+    student: Accuracy | None = None
     answered_by_both: int = 0
     confusions: list[Disagreement] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
@@ -96,13 +96,13 @@ class Report:
     by_tag: bool = False  # only in formats up to 6, whose figures count single tags and are not shown
     near_copies: int = 0  # of training texts, which are left out of the texts that the student is measured on
     shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
-    tested: Estimate | None = None  # the student on the test set
+    tested: Accuracy | None = None  # the student on the test set
     by_llm: list[LLMScore] = field(default_factory=list)  # the best first; empty where the run asks a lone LLM
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":
         def estimates(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
-            return holder | {key: Estimate(**holder[key]) for key in keys if holder.get(key)}
+            return holder | {key: Accuracy(**holder[key]) for key in keys if holder.get(key)}
 
         lists: dict[str, Any] = {
             "confusions": [Disagreement(**one) for one in saved["confusions"]],

@@ -8,7 +8,7 @@ import numpy as np
 
 from imfl_pl.fusion.evidence import UNANSWERED
 from imfl_pl.items import Item, Source
-from imfl_pl.ledger.report import LEAST_DOUBT, Disagreement, Doubt, Estimate, Finding, LLMScore, Report
+from imfl_pl.ledger.report import LEAST_DOUBT, Accuracy, Disagreement, Doubt, Finding, LLMScore, Report
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner
 from imfl_pl.rounds.judging import Posterior
@@ -79,7 +79,7 @@ def _llm_scores(run: Run, audit: LabelledSet) -> list[LLMScore]:
     audited = [(item.id, label) for item, label in zip(audit.items, audit.labels, strict=True)]
     compared = list(labels_to_compare(ledger).items())
 
-    def agreement(given: dict[str, str], labels: list[tuple[str, str]]) -> Estimate | None:
+    def agreement(given: dict[str, str], labels: list[tuple[str, str]]) -> Accuracy | None:
         return estimate([text_score(run.task, given[key], label) for key, label in labels if key in given])
 
     return [LLMScore(name, agreement(given, compared), agreement(given, audited)) for name, given in said.items()]

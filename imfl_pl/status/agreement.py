@@ -10,7 +10,7 @@ from statistics import fmean
 from imfl_pl.errors import InputError
 from imfl_pl.items import SECOND_LOOKS, Answer, Item
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.report import LEVEL, Estimate
+from imfl_pl.ledger.report import LEVEL, Accuracy
 from imfl_pl.stats.intervals import share_interval
 
 Decisions = Sequence[str]  # the parts of one label
@@ -19,7 +19,7 @@ Decisions = Sequence[str]  # the parts of one label
 @dataclass(frozen=True)
 class PersonsAgreement:
     answers: int
-    with_others: Estimate | None
+    with_others: Accuracy | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
     shared = [{name: split(str(a.label)) for name, a in given.items()} for given in fair if len(given) > 1]
     counts = Counter(name for given in votes for name in given)
 
-    def with_others(name: str) -> Estimate | None:
+    def with_others(name: str) -> Accuracy | None:
         theirs = (given for given in shared if name in given)
         return estimate([fmean(_alike(g[name], g[other]) for other in g if other != name) for g in theirs])
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfl_pl.ledger.report import LEVEL, Estimate, LabelScore
+from imfl_pl.ledger.report import LEVEL, Accuracy, LabelScore
 from imfl_pl.stats.intervals import exact_interval, share_interval
 from imfl_pl.tasks import Task
 
@@ -12,14 +12,14 @@ RARE_SHARE = 0.2  # of an even share: a tenth of the texts where there are two l
 MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
 
 
-def estimate(credits: Sequence[float]) -> Estimate | None:
+def estimate(credits: Sequence[float]) -> Accuracy | None:
     """Its interval is exact where each credit is 0 or 1, since an approximate one covers too seldom on so few texts."""
     count = len(credits)
     if not count:
         return None
     is_binary = set(credits) <= {0, 1}
     low, high = exact_interval(sum(credits), count, LEVEL) if is_binary else share_interval(credits, LEVEL)
-    return Estimate(float(np.mean(credits)), low, high, count)
+    return Accuracy(float(np.mean(credits)), low, high, count)
 
 
 def label_scores(task: Task, given: Sequence[str], truth: Sequence[str]) -> list[LabelScore]:

@@ -12,6 +12,7 @@ from imfl_pl.checks.certification.engine import Certifying, percent_down
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
 from imfl_pl.errors import abridged
+from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.proof import Proof
 from imfl_pl.stats.shares import label_counts
 
@@ -30,13 +31,6 @@ _WHOSE = {
 
 
 @dataclass(frozen=True)
-class Share:
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Certificate:
     """What `imfl certify --json` prints. `docs/certify.md` describes each field."""
 
@@ -46,7 +40,7 @@ class Certificate:
     confidence: float
     is_reached: bool
     asked: int
-    shares: dict[str, Share]
+    shares: dict[str, Estimate]
     statement: str
     notes: list[str]
     left_empty: int = 0
@@ -93,7 +87,7 @@ def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certi
         confidence=request.confidence,
         is_reached=wrong <= goal.allowed,
         asked=len(engine.asked("human")),
-        shares={name: Share(*share) for name, share, is_used in shares if is_used or task.suits_a_probe},
+        shares={name: Estimate(*share) for name, share, is_used in shares if is_used or task.suits_a_probe},
         statement=f"With {100 * request.confidence:g}% confidence, at least {stated} of these labels are what the "
         f"expert would say{whole}.{of_empty_rows}",
         notes=[*_notes(engine, proof, final), ASSUMPTION],

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # whose `stats` takes a second, and so loads at its first use
 
-from imfl_pl.checks.evaluation.figures import Choice, Share, Way
+from imfl_pl.checks.evaluation.figures import Choice, Way
+from imfl_pl.stats.estimate import Estimate
 
 _NAMES: dict[Way, str] = {"student": "the student", "llm": "the LLM", "both": "both together"}
 
@@ -19,8 +20,8 @@ class Marks:
     rows: np.ndarray  # that each text stands for
     level: float
 
-    def share(self, way: Way) -> Share:
-        return Share.of_rows(self.right[way], self.rows, self.level)
+    def share(self, way: Way) -> Estimate:
+        return Estimate.of_rows(self.right[way], self.rows, self.level)
 
     def beats(self, one: Way, other: Way) -> bool:
         """Say whether the first is clearly right more often, by an exact sign test on the texts where they differ."""

@@ -1,13 +1,14 @@
 """From marked predictions to estimates. `docs/evaluate.md` describes each field."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from imfl_pl.stats.intervals import exact_interval, risk_of_look
+from imfl_pl.stats.estimate import Estimate
+from imfl_pl.stats.intervals import risk_of_look
 from imfl_pl.stats.threshold import DIGITS, Ranking, Threshold
 from imfl_pl.tasks import Task
 
@@ -34,48 +35,9 @@ class Marked:
 
 
 @dataclass(frozen=True)
-class Share:
-    """An estimate with its interval. One that rests on no text is 0, with an interval from 0 to 1."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, hits: float, count: int, level: float) -> "Share":
-        return cls(hits / max(1, count), *exact_interval(hits, count, level))
-
-    @classmethod
-    def of_rows(cls, credits: np.ndarray, rows: np.ndarray, level: float) -> "Share":
-        """Count each text for its `rows`. Repeats add no certainty, so the interval is for Kish's effective size."""
-        total = int(rows.sum())
-        if not total:
-            return cls.of(0, 0, level)
-        hits = float(credits @ rows)
-        size = total**2 / int(rows @ rows)
-        return cls(hits / total, *exact_interval(min(size, hits * size / total), size, level))
-
-    @property
-    def is_known(self) -> bool:
-        return (self.low, self.high) != (0, 1)
-
-    @property
-    def figure(self) -> str:
-        return whole_percent(self.value, round)
-
-    @property
-    def range(self) -> str:
-        """Rounded outwards, so that it covers no less."""
-        return f"{whole_percent(self.low, np.floor)} to {whole_percent(self.high, np.ceil)}"
-
-    def __str__(self) -> str:
-        return f"{self.figure} ({self.range})" if self.is_known else "not known"
-
-
-@dataclass(frozen=True)
 class LabelFigures:
-    precision: Share
-    recall: Share
+    precision: Estimate
+    recall: Estimate
     support: int  # texts that have the label
     predicted: int  # texts to which the student gave it
 
@@ -93,7 +55,7 @@ class Offer:
 
     min_precision: float
     threshold: float | None
-    coverage: Share
+    coverage: Estimate
     items_needed: int | None
 
 
@@ -103,15 +65,15 @@ class Choice:
 
     llm_name: str
     items: int
-    student: Share
-    llm: Share
-    both: Share | None
+    student: Estimate
+    llm: Estimate
+    both: Estimate | None
     use: Way
     is_clear: bool  # whether that way is clearly better than each of the others
     verdict: str
 
     @property
-    def figures(self) -> dict[str, Share]:
+    def figures(self) -> dict[str, Estimate]:
         named = {"The student": self.student, f"The LLM ({self.llm_name})": self.llm, "Both together": self.both}
         return {name: share for name, share in named.items() if share}
 
@@ -120,9 +82,9 @@ class Choice:
 class Evaluation:
     items: int
     confidence: float
-    accuracy: Share
+    accuracy: Estimate
     labels: dict[str, LabelFigures]
-    token_f1: Share | None  # of written answers that have no final answer to compare
+    token_f1: Estimate | None  # of written answers that have no final answer to compare
     confusions: list[Confusion]
     mistakes: list[Marked]  # the surest first
     thresholds: list[Offer]
@@ -157,11 +119,13 @@ def measure(
     overlap = None
     own_level = level_of_look(level, look)
     if task.credit_name == "token_f1":
-        overlap = Share.of_rows(np.array([task.credit(one.prediction, one.label) for one in marked]), rows, own_level)
+        overlap = Estimate.of_rows(
+            np.array([task.credit(one.prediction, one.label) for one in marked]), rows, own_level
+        )
     return Evaluation(
         items=int(rows.sum()),
         confidence=level,
-        accuracy=Share.of_rows(right, rows, own_level),
+        accuracy=Estimate.of_rows(right, rows, own_level),
         labels=_by_label(task, marked, own_level) if task.suits_a_probe else {},
         token_f1=overlap,
         confusions=_confusions(task, mistakes) if task.suits_a_probe else [],
@@ -177,17 +141,11 @@ def _surest_first(mistakes: Sequence[Marked]) -> list[Marked]:
     return sorted(listed, key=lambda one: -one.confidence)
 
 
-def whole_percent(share: float, rounding: Callable[[float], float]) -> str:
-    """An estimate is shown as 0% or 100% only if it is."""
-    percent = rounding(round(100 * share, 6))
-    if rounding is round and percent in (0, 100) and share not in (0, 1):
-        return "over 99%" if percent else "under 1%"
-    return f"{percent:.0f}%"
-
-
 def _offer(threshold: Threshold) -> Offer:
     share = threshold.kept / threshold.items  # which is certain if it keeps everything, or nothing
-    coverage = Share.of(threshold.kept, threshold.items, threshold.level) if threshold.least else Share(*[share] * 3)
+    coverage = (
+        Estimate.of(threshold.kept, threshold.items, threshold.level) if threshold.least else Estimate(*[share] * 3)
+    )
     return Offer(threshold.precision, threshold.least, coverage, threshold.items_needed)
 
 
@@ -198,8 +156,8 @@ def _by_label(task: Task, marked: Sequence[Marked], level: float) -> dict[str, L
     rows = np.array([one.rows for one in marked])
     return {
         label: LabelFigures(
-            precision=Share.of_rows(true[given], rows[given], level),
-            recall=Share.of_rows(given[true], rows[true], level),
+            precision=Estimate.of_rows(true[given], rows[given], level),
+            recall=Estimate.of_rows(given[true], rows[true], level),
             support=int(rows[true].sum()),
             predicted=int(rows[given].sum()),
         )

@@ -4,8 +4,9 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from imfl_pl.checks.evaluation.figures import Evaluation, LabelFigures, Offer, Share, level_of_look
+from imfl_pl.checks.evaluation.figures import Evaluation, LabelFigures, Offer, level_of_look
 from imfl_pl.errors import listed, shown
+from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.threshold import percent
 from imfl_pl.tasks import Task
 
@@ -124,7 +125,7 @@ def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iter
 def _about_more_labels(evaluation: Evaluation, run_dir: str, most_items: int | None) -> str:
     def width(count: int) -> float:
         level = level_of_look(evaluation.confidence, evaluation.look + 1)
-        share = Share.of(evaluation.accuracy.value * count, count, level)
+        share = Estimate.of(evaluation.accuracy.value * count, count, level)
         return 100 * (share.high - share.low)
 
     items = evaluation.items
