@@ -28,5 +28,6 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 def test_the_wheel_lists_every_package():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    found = {f"imfl_pl.{path.parent.name}" for path in (ROOT / "imfl_pl").glob("*/__init__.py")}
+    markers = [*ROOT.glob("imfl_pl/*/__init__.py"), *ROOT.glob("imfl_pl/*/**/__init__.py")]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in markers}
     assert set(settings["tool"]["setuptools"]["packages"]) == {"imfl_pl", *found}

@@ -84,7 +84,7 @@ def test_no_order_of_events_stalls_a_run_or_loses_an_answer(project, encoder, mo
 
         @rule()
         def fit(self):
-            status = self.run_rounds()
+            status = self.play()
             if status.state == "waiting":
                 assert any(not row["label"] for row in read_csv(status.waiting_on))
             else:
@@ -104,7 +104,7 @@ def test_no_order_of_events_stalls_a_run_or_loses_an_answer(project, encoder, mo
             self.budget["llm"] += 1
             fuse["writes"] = writes
             try:
-                self.run_rounds()
+                self.play()
             except Killed:
                 played["kill"] += 1
             fuse["writes"] = None

@@ -281,7 +281,9 @@ class Predictor(SavedStudent, FilePredictor):
         self.say_if_behind()
         settings = self.fit.student.arguments
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
-        model = LoRAModule(**settings | ({"precision": "fp32", "load_in_4bit": False} if merged else {}))
+        if merged:
+            settings = settings | {"precision": "fp32", "load_in_4bit": False}
+        model = LoRAModule(**settings)
         with running_on("cpu" if merged else None):  # in fp32 it may take several times the memory that the GPU has
             self.load_into(model)
         with write_whole_folder(target) as partial:

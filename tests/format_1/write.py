@@ -13,9 +13,9 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 from archiving import archived, imfl, start, write_models, write_what_it_says
-from imfl_pl.ledger import FORMAT_VERSION
 
 from benchmarks.fake_llm import FakeLLM
+from imfl_pl.ledger import FORMAT_VERSION
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 
 

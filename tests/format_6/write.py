@@ -12,9 +12,9 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 from archiving import archived, imfl, write_models, write_what_it_says
+from imfl_pl.run.migrations import FORMAT_VERSION
 
 from benchmarks.fake_batches import FakeBatches
-from imfl_pl.run.migrations import FORMAT_VERSION
 from tests.conftest import LABELS, WORDS, label_of, make_rows, noisy, read_csv, write_csv
 
 TASK = {"class_path": "Classification", "init_args": {"instruction": "Which team?", "labels": LABELS}}

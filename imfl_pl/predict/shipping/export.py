@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -66,7 +66,9 @@ def _parts(predictor: Predictor) -> Parts:
     student = predictor.model
     assert isinstance(student, EmbeddingProbe)
     if isinstance(student, TunedEncoder) and student.encoder is not None:
-        settings = predictor.fit.student.arguments | {"precision": "fp32"}  # bf16 would round the adapters away
+        settings: dict[str, Any] = predictor.fit.student.arguments | {
+            "precision": "fp32"
+        }  # bf16 would round the adapters away
         student = TunedEncoder(**settings)
         predictor.load_into(student)
         assert student.encoder is not None
