@@ -8,6 +8,8 @@ import numpy as np
 UNANSWERED = -1
 # How a person's answer came to be. Each reviewed file has a number of its own, from REVIEWED up.
 ASKED, INITIAL, VOLUNTEERED, REVIEWED = range(4)
+RARE_SHARE = 0.2  # of an even share: a tenth of the texts where there are two labels
+MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
 
 
 @dataclass(frozen=True)

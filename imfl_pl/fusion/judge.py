@@ -20,12 +20,20 @@ from imfl_pl.fusion.calibration import (
     tempered,
     with_slips,
 )
-from imfl_pl.fusion.evidence import ASKED, INITIAL, REVIEWED, UNANSWERED, Evidence, answer_counts
+from imfl_pl.fusion.evidence import (
+    ASKED,
+    INITIAL,
+    MOST_LABELS_FOR_RARITY,
+    RARE_SHARE,
+    REVIEWED,
+    UNANSWERED,
+    Evidence,
+    answer_counts,
+)
 from imfl_pl.fusion.hints import LLMHints, confidence_hint, student_hint
 from imfl_pl.fusion.names import NameHint
 from imfl_pl.fusion.regression import likeliest_weights
 from imfl_pl.fusion.reliability import Reliability, likeliest_reliability
-from imfl_pl.status.label_scores import MOST_LABELS_FOR_RARITY, RARE_SHARE
 
 SLIP = 0.05  # how often a lone person is taken to answer by chance, while the weights are fitted
 _TEXT_SCALE = 4.0  # the prior's s.d. for a weight on the embedding; for other weights it is 1

@@ -7,8 +7,7 @@ from scipy.special import softmax
 from scipy.stats import binom
 from sklearn.preprocessing import normalize
 
-from imfl_pl.fusion.evidence import Evidence
-from imfl_pl.status.label_scores import MOST_LABELS_FOR_RARITY
+from imfl_pl.fusion.evidence import MOST_LABELS_FOR_RARITY, Evidence
 
 _NEIGHBOURS = 10
 _PULLS = 2

@@ -9,6 +9,7 @@ from typing import Any
 from imfl_pl.errors import InputError
 
 Interval = tuple[float, float]
+LEVEL = 0.9  # of the intervals in a run's reports
 
 
 def _stats() -> Any:
