@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
@@ -121,6 +121,10 @@ class Answer(Sourced):
         return self.question.source
 
     @property
+    def purpose(self) -> Purpose:
+        return self.question.purpose
+
+    @property
     def is_from_a_column(self) -> bool:
         """Whether it was read from `data.llm_columns`. Then no LLM was asked, and it changes when the file does."""
         return self.question.purpose == "column"
@@ -162,6 +166,9 @@ class Example(Sourced):
         return self.target.index(max(self.target))
 
 
+Record = TypeVar("Record", Question, Answer, Example)
+
+
 @dataclass(frozen=True)
 class Prompt:
     """A request to a language model, before any model's format is put around it.
@@ -200,3 +207,13 @@ def content_id(text: str) -> str:
 def item_ids(records: Iterable[Question | Answer | Example]) -> set[str]:
     """Give the ids of the items that some questions, answers or examples are about."""
     return {record.item.id for record in records}
+
+
+def by_item(records: Iterable[Record]) -> dict[str, Record]:
+    """Index some questions, answers or examples by their item's id. Of several about one item, the last is kept."""
+    return {record.item.id: record for record in records}
+
+
+def labels_by_item(answers: Iterable[Answer]) -> dict[str, str | None]:
+    """Give the label of the last of these answers to each item, by its id."""
+    return {answer.item.id: answer.label for answer in answers}

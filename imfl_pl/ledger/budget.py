@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import SOURCES, Question, Source
+from imfl_pl.ledger.findings import stopped_by
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import Budget, Quota
-from imfl_pl.status.advice import stopped_by
 
 PAPER_HUMAN = 200
 PAPER_LLM = 800

@@ -14,6 +14,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.locks import holding, is_held, why_locks_are_local
 from imfl_pl.ledger.migrations import FORMAT_VERSION
+from imfl_pl.ledger.moved_paths import with_paths_found
 from imfl_pl.tables.whole import write_whole
 
 _HOME = "# Saved in "
@@ -114,6 +115,10 @@ class RunFolder:
         with contextlib.suppress(ValueError):
             return json.loads(line.removeprefix(_HOME)) if line.startswith(_HOME) else None
         return None
+
+    def with_paths_found(self, config: Any) -> Any:
+        """Give the run's saved config with each of its paths found again, in case the project has moved."""
+        return with_paths_found(config, self.config_home(), self.path.resolve())
 
     def require(self) -> None:
         if not self.ledger_path.is_file():

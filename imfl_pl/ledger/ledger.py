@@ -114,6 +114,18 @@ class Ledger(Payments):
         """List the questions that ask for a label, oldest first. A column's answers were never asked for."""
         return self._questions("WHERE q.purpose NOT IN ('prompt', 'column', 'prediction')")
 
+    def questions_in(self, round: int) -> list[Question]:
+        """List the `questions` of one round."""
+        return [question for question in self.questions() if question.round == round]
+
+    def asked(self) -> list[Question]:
+        """List the `questions` that the run has put to somebody, without those made for answers that came unasked."""
+        return [question for question in self.questions() if question.ask]
+
+    def asked_of_people(self) -> list[Question]:
+        """List those of the `asked` that went to a person."""
+        return [question for question in self.asked() if question.is_human]
+
     def prompted(self) -> list[Question]:
         """Those that only hold paid replies: a prompted model's, by the request's digest, and tests of a server."""
         return self._questions("WHERE q.purpose = 'prompt'")
@@ -171,9 +183,17 @@ class Ledger(Payments):
                 self._last_read = (wanted, answers)
         return list(answers)
 
-    def by_people(self) -> list[Answer]:
-        """Their `answers` alone, which is quick however many an LLM has given."""
-        return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER}")
+    def usable(self, after: int = 0, through: int = _ALL) -> list[Answer]:
+        """List the `answers` that have a label, which leaves out skips and unusable replies."""
+        return [answer for answer in self.answers(after, through) if answer.label is not None]
+
+    def by_people(self, after: int = 0) -> list[Answer]:
+        """List the people's `answers`. This is quick however many an LLM has given."""
+        return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER} AND a.id > ?", after)
+
+    def usable_by_people(self, after: int = 0) -> list[Answer]:
+        """List the people's `answers` without their skips."""
+        return [answer for answer in self.by_people(after) if answer.label is not None]
 
     def by_llms(self) -> list[Answer]:
         """List the `answers` of every LLM and every column."""
@@ -383,6 +403,20 @@ class Ledger(Payments):
         """By item id and under today's names, what a round's student said of the texts that every round's labels."""
         version = next((fit.task_version for fit in reversed(self.fits()) if fit.round == round), 0)
         return self.tasks.all_today(self.outputs.at(round).watched["labels"], version)
+
+    def fit_count(self) -> int:
+        return self._rows("SELECT count(*) FROM fits")[0][0]
+
+    def last_report(self) -> Report:
+        """Give the last fit's report, or an empty one."""
+        return self.outputs.report or Report(0)
+
+    def fixed_labels(self) -> list[str]:
+        """List the run's classes or tags. Other tasks have none that mean the same for every text."""
+        scope = self.state.scope
+        if scope:
+            return self.tasks.labels if scope["labels"] else []
+        return upgrade.fixed_labels(self.state.task)
 
     def last_fit(self) -> Fit | None:
         return next(reversed(self.fits()), None)

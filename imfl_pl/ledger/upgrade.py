@@ -4,6 +4,7 @@ Those formats order the rows of different tables only by their time, to the seco
 the task changed counts as earlier, so that no answer passes for one to a task that it was not given under.
 """
 
+import inspect
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -87,6 +88,70 @@ def tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
     unchanged = {name: value for name, value in saved.items() if name not in ("accuracy", "f1_weighted", "f1_macro")}
     renamed = {"accuracy": saved["exact_match"], "f1_paper": saved["f1_weighted"], "tag_accuracy": saved["accuracy"]}
     return renamed | unchanged
+
+
+def fixed_labels(task: dict[str, Any]) -> list[str]:
+    """List the classes or tags of a run of format 1, which recorded no scope."""
+    return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
+
+
+def began_with_eeq(ledger: "Ledger") -> bool:
+    """Say whether the run's default selector is EEQ. One of format 1, which did not record it, keeps EEQ to its end."""
+    has_begun = ledger.get("budget", {}).get("rounds", 0) > 0
+    return ledger.get("began_with_eeq", has_begun)
+
+
+def reading(ledger: "Ledger") -> dict[str, Any] | None:
+    """Give `state.reading` for a run of format 1, which recorded no more than the texts need."""
+    paths = ledger.get("sources")
+    if ledger.get("home") or not paths:
+        return None
+    columns = ledger.get("columns", {"text": [], "label": None})
+    unknown = dict.fromkeys(["test", "test_fraction", "initial_labels", "id_column"])
+    known = {"pool": paths[0], "text_columns": columns["text"], "label_column": columns["label"]}
+    return unknown | known | {"context_columns": [], "stated": ledger.get("format", {})}
+
+
+def task_of_stakes(ledger: "Ledger") -> int:
+    """Find the version of the task under which a format up to 6 saved a certificate's stakes."""
+    return ledger.tasks.version_of("outputs", ledger.saved_rows("stakes")[-1].id)
+
+
+def current_config(config: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Take out of the config that was read from `path` the defaults that an older format saved as the user's choices.
+
+    A copy of a saved config is known by its first line, which format 1 does not have. Only that format loads torch.
+    """
+    head = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()[:2]
+    is_in_a_run = path.name == "config.yaml" and path.with_name("ledger.sqlite").is_file()
+    has_a_home = any(line.startswith("# Saved in ") for line in head)
+    if (is_in_a_run or has_a_home) and not any(line.startswith("# Format ") for line in head):
+        _drop_default_keys(config)
+    trainer = config.get("trainer") or {}
+    if is_in_a_run and not has_a_home and {"strategy", "barebones"} <= trainer.keys():
+        config["trainer"] = _without_lightnings_defaults(trainer)
+    return config
+
+
+def _drop_default_keys(config: dict[str, Any]) -> None:
+    """Delete the key variables that were only defaults, so that they name no key for any host."""
+    match config:
+        case {"annotation": {"llm": {"init_args": {"api_key_env": "OPENAI_API_KEY"} as arguments}}}:
+            del arguments["api_key_env"]
+    match config:
+        case {"annotation": {"human": {"init_args": {"api_key_env": "LABEL_STUDIO_API_KEY"} as arguments}}}:
+            del arguments["api_key_env"]
+
+
+def _without_lightnings_defaults(trainer: dict[str, Any]) -> dict[str, Any]:
+    """Drop the Trainer's defaults, which format 1 saved. With a strategy, `devices: auto` is a shipped config's."""
+    from lightning.pytorch import Trainer
+
+    defaults = {key: parameter.default for key, parameter in inspect.signature(Trainer).parameters.items()}
+    if not trainer.keys() >= defaults.keys():
+        return trainer
+    kept = {"devices"} if trainer["strategy"] != "auto" else set()
+    return {key: value for key, value in trainer.items() if key in kept or value != defaults.get(key)}
 
 
 def _basis(row: SavedRow, ledger: "Ledger", file: Stamp | None) -> Basis:

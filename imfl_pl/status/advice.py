@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from imfl_pl.errors import listed
 from imfl_pl.items import SOURCES, Question
+from imfl_pl.ledger.findings import (
+    forget_llm as forget_llm,
+    forget_settling as forget_settling,
+    stopped_by as stopped_by,
+)
 from imfl_pl.ledger.freshness import (
     changes_outdating_answers,
     changes_since,
@@ -71,37 +75,8 @@ def about_all_texts(ledger: Ledger) -> str:
     )
 
 
-def stopped_by(ledger: Ledger, finding: Finding) -> bool:
-    """Whether the run was told to act on this finding, and has made it."""
-    return finding in ledger.state.stop_when and finding in (ledger.outputs.report or Report(0)).findings
-
-
-def forget_llm(ledger: Ledger) -> None:
-    """Another LLM has taken over, so what the report says of the last one no longer holds."""
-    report = ledger.outputs.report
-    if report:
-        findings: list[Finding] = [finding for finding in report.findings if finding != "useless_llm"]
-        blank = replace(report, llm=None, answered_by_both=0, confusions=[], llm_gain=None, llm_is_untested=False)
-        ledger.outputs.report = replace(blank, findings=findings, llms=[])
-
-
-def forget_settling(ledger: Ledger) -> None:
-    """The texts or the labels have changed, so the earlier rounds' agreement shows nothing."""
-    report = ledger.outputs.report
-    if report:
-        findings: list[Finding] = [finding for finding in report.findings if finding != "settled"]
-        ledger.outputs.report = replace(report, stability=None, findings=findings)
-        for number in (report.round - 1, report.round):
-            ledger.outputs.at(number).watched = {"labels": {}, "kappa": None}
-
-
 def fixed_labels(ledger: Ledger) -> list[str]:
-    """The run's classes or tags. Other tasks have none that mean the same for every text."""
-    scope = ledger.state.scope
-    if scope:
-        return ledger.tasks.labels if scope["labels"] else []
-    task = ledger.state.task
-    return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
+    return ledger.fixed_labels()
 
 
 def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:

@@ -1,14 +1,10 @@
 """Where a run stands, read from its ledger."""
 
-import contextlib
-import sqlite3
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.errors import InputError
 from imfl_pl.items import CHECKS, SOURCES
 from imfl_pl.ledger import handover
 from imfl_pl.ledger.batches import described, open_batches
@@ -16,6 +12,11 @@ from imfl_pl.ledger.cap import as_limit, pilot_spending, standing_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import task_changes
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.progress import (
+    is_waiting as is_waiting,
+    record_state as record_state,
+    recording_stops as recording_stops,
+)
 from imfl_pl.ledger.report import Report
 from imfl_pl.ledger.state import State
 from imfl_pl.status.advice import advice, counts_by_label
@@ -52,29 +53,6 @@ def read_status(run_dir: str | Path) -> Status:
     folder = RunFolder(run_dir)
     with folder.reading() as ledger:
         return summarise(ledger, folder.is_busy())
-
-
-def record_state(ledger: Ledger, state: State, detail: str | None = None) -> None:
-    """`detail` is what a waiting run waits on, or why a stopped one stopped."""
-    ledger.state.progress = (state, detail)
-
-
-@contextlib.contextmanager
-def recording_stops(ledger: Ledger) -> Iterator[None]:
-    """The run is `running` inside. An error leaves it `stopped`, unless it is about a sheet that the run waits on."""
-    record_state(ledger, "running")
-    try:
-        yield
-    except BaseException as error:
-        if not (isinstance(error, InputError) and is_waiting(ledger)):
-            reason = "Interrupted." if isinstance(error, KeyboardInterrupt | SystemExit) else str(error)
-            with contextlib.suppress(sqlite3.Error):
-                record_state(ledger, "stopped", reason)
-        raise
-
-
-def is_waiting(ledger: Ledger) -> bool:
-    return ledger.state.progress[0] == "waiting"
 
 
 def summarise(ledger: Ledger, busy: bool = False) -> Status:
