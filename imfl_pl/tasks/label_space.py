@@ -79,6 +79,17 @@ class LabelSpace(ABC):
 
         return expit(logits) if self.has_tags else softmax(logits, 1)
 
+    def distributions(self, probabilities: np.ndarray) -> np.ndarray:
+        """Spread one text's probabilities, one for each of `labels`, over the shape (decisions, alternatives)."""
+        return np.stack([1 - probabilities, probabilities], -1) if self.has_tags else probabilities[None]
+
+    def stated_probabilities(self, label: str, confidence: float) -> dict[str, float]:
+        """Give an answer's `probabilities` for a confidence in it: that of the label, or that each tag applies."""
+        if not self.has_tags:
+            return {label: round(confidence, 6)}
+        given = zip(self.labels, self.target(label), strict=True)
+        return {tag: round(confidence if applies else 1 - confidence, 6) for tag, applies in given}
+
     def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
         """The target for probabilities of shape (decisions, alternatives)."""
         return tuple(distributions[0].tolist())

@@ -4,7 +4,6 @@ import re
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.table import Table
-from imfl_pl.tasks import Task
 
 _NUMBER = re.compile(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)", re.I)
 _ROUNDING = 1e-6  # a sum of probabilities may come to just over 1
@@ -34,11 +33,3 @@ def stated_in(table: Table, column: str) -> list[float | None]:
         raise refusal(large[0], "while most rows are between 0 and 1")
     shares = {row: min(1.0, number / (100 if large or has_sign else 1)) for row, (number, has_sign) in numbers.items()}
     return [shares.get(row) for row in range(len(cells))]
-
-
-def as_probabilities(task: Task, label: str, confidence: float) -> dict[str, float]:
-    """Of the label that was given; or for tags, that each applies."""
-    if not task.has_tags:
-        return {label: round(confidence, 6)}
-    given = zip(task.labels, task.target(label), strict=True)
-    return {tag: round(confidence if applies else 1 - confidence, 6) for tag, applies in given}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imfl_pl.annotators.base import Annotator, Job
-from imfl_pl.annotators.llms.confidence import as_probabilities, stated_in
+from imfl_pl.annotators.llms.confidence import stated_in
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
@@ -115,7 +115,7 @@ class ReplayAnnotator(Annotator):
             label, reply = self._recorded.get(question.item.id, (None, ""))
             note = "" if label else "the reply gives no one label" if reply else "no recorded answer"
             confidence = self._confidences.get(question.item.id)
-            chances = as_probabilities(job.task, label, confidence) if label and confidence is not None else None
+            chances = job.task.stated_probabilities(label, confidence) if label and confidence is not None else None
             prompt = question.item.text
             yield Answer(question, label, self.title, note, prompt, reply, probabilities=chances, via=self._via)
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from imfl_pl.annotators.llms.confidence import as_probabilities
 from imfl_pl.tasks import Task
 
 _MOST_KEPT = 2000  # tokens, at the reply's end
@@ -53,7 +52,7 @@ def label_chances(saved: str, task: Task, text: str, label: str) -> dict[str, fl
     for before, spellings in ((_after_key("label") + b'"', in_json), (rb"\A\s*", bare)):
         chance = _chance(tokens, before, spellings, label)
         if chance is not None:
-            return as_probabilities(task, label, chance)
+            return task.stated_probabilities(label, chance)
     return None
 
 
