@@ -190,9 +190,9 @@ def test_an_import_takes_only_the_persons_edits_of_weighed_rows(project):
     rows[overruled[0]]["prediction"] = alone[overruled[0]]["prediction"]
     project.import_rows(rows, name="out.csv")
     assert project.status()["other_answers"]["corrections"] == 1
-    rows[overruled[1]]["text"] += " again"
-    project.import_rows([{name: row[name] for name in list(row)[1:]} for row in rows], code=2)
-    assert "no note of" in project.err
+    rows[overruled[1]]["text"] += " again"  # which makes its prediction no edit
+    project.import_rows([{name: row[name] for name in list(row)[1:]} for row in rows])
+    assert project.status()["other_answers"]["corrections"] == 1
 
 
 def test_a_recording_by_id_never_answers_for_another_text_of_that_id(project):

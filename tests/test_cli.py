@@ -154,12 +154,8 @@ def test_predict_and_test(project):
     right = sum(row["prediction"] == row["label"] for row in predicted)
     assert json.loads(project.out)["accuracy"] == pytest.approx(right / 31) and right > 25
     project.imfl("predict", "run", "--input", "out.csv", "--output", "again.csv")
-    assert list(read_csv("again.csv")[0])[-4:] == [
-        "prediction (input)",
-        "confidence (input)",
-        "prediction",
-        "confidence",
-    ]
+    added = ["prediction", "confidence", "exported_prediction"]
+    assert list(read_csv("again.csv")[0])[-6:] == [*(f"{name} (input)" for name in added), *added]
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "jsonl", "parquet"])

@@ -94,7 +94,8 @@ def test_every_format_may_be_replaced_after_an_import(done, suffix):
         frame.loc[2, "prediction"] = other_than(label)
         frame.to_parquet(path)
     else:
-        Path(path).write_bytes(other_than(label).encode().join(Path(path).read_bytes().rsplit(label.encode(), 1)))
+        before, between, after = Path(path).read_bytes().rsplit(label.encode(), 2)  # the last is the copy
+        Path(path).write_bytes(before + other_than(label).encode() + between + label.encode() + after)
     refused(done, command, path)
     done.imfl("import", "run", "--input", path)
     assert "Labels changed: 1" in done.out
@@ -148,9 +149,12 @@ def test_gaps_that_a_person_filled_are_kept_until_they_are_recorded(project):
     rows = read_csv("out.csv")
     gap = next(row for row in rows if not row["prediction"])
     gap["prediction"] = Predictor("run").predict([gap["text"]])[0][0]  # the person agrees with the unsure model
-    project.import_rows(rows, name="out.csv")
+    assert all(row["exported_prediction"] == row["prediction"] for row in rows if row is not gap)
+    before = project.labels()
+    write_csv("out.csv", rows)
     refused(project, command)
-    project.import_rows(rows, "--reviewed", name="out.csv")
+    project.import_rows(rows, name="out.csv")
+    assert project.labels() == before | {gap["text"]: gap["prediction"]}
     write(project, "predict run --input new.csv")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from imfl_pl import Predictor
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.spreadsheets import read_xlsx, write_xlsx
 
@@ -154,7 +155,7 @@ def drop_down(path):
     return sheet[f"{str(validation.sqref)[0]}1"].value, [cell.value for (cell,) in cells]
 
 
-def test_edited_predictions_come_back_even_after_another_fit(done):
+def test_edited_predictions_come_back_even_after_another_fit(done, monkeypatch):
     labelled, tested = done.labels(), {row["text"] for row in done.export("--all") if row["left_out"]}
     texts = [row["text"] for row in done.rows + make_rows(3, seed=1) if row["text"] not in {*labelled, *tested}][::-1]
     write_xlsx("tickets.xlsx", ["Ticket", "text"], enumerate([*texts, *tested]))
@@ -168,14 +169,70 @@ def test_edited_predictions_come_back_even_after_another_fit(done):
     done.fit()
     before, rows = done.labels(), read_xlsx("predictions.xlsx")
     edit_cells("predictions.xlsx", "prediction", edits := {place: NEXT[rows[place]["prediction"]] for place in (0, 9)})
+    monkeypatch.delattr(Predictor, "load_into")
     done.imfl("import", "run", "--input", "predictions.xlsx")
     assert done.labels() == before | {texts[place]: label for place, label in edits.items()}
 
-    bare = [{"text": row["text"], "prediction": row["prediction"]} for row in rows[10:15]]
-    done.import_rows(bare, code=2)
-    assert "cannot be told from the others" in done.err
-    done.import_rows(bare, "--reviewed")
-    assert done.labels().items() >= {row["text"]: row["prediction"] for row in bare}.items()
+
+def predicted(project, texts):
+    write_csv("new.csv", [{"text": text} for text in texts])
+    project.imfl("predict", "run", "--input", "new.csv", "--output", "predictions.csv")
+    return read_csv("predictions.csv")
+
+
+def without(rows, column):
+    return [{name: cell for name, cell in row.items() if name != column} for row in rows]
+
+
+def test_predictions_with_no_copy_are_recorded_only_as_a_review(done):
+    before = done.labels()
+    exported = done.export("--all")
+    theirs = next(row["text"] for row in exported if row["source"] == "human")
+    tested = next(row["text"] for row in exported if row["left_out"])
+    rows = predicted(done, [*(row["text"] for row in make_rows(3, seed=1)), theirs, tested])
+    rows = changed(rows, 0, column="prediction")
+    rows[3]["prediction"] = NEXT[before[theirs]]
+    older = without(rows, "exported_prediction")
+    cleared = [row | {"exported_prediction": ""} for row in rows]
+    with_their_columns = [{"id": "1", "label": "other"} | row for row in older]
+    for unusable in (older, cleared, with_their_columns):
+        done.import_rows(unusable, code=2)
+        assert "no `exported_prediction`" in done.err and "--reviewed" in done.err and done.labels() == before
+    done.import_rows([*older, *changed(older[:1], 0, column="prediction")], "--reviewed", code=2)
+    assert "second new label" in done.err
+    done.import_rows(older, "--reviewed")
+    assert "1 rows are older than the person's label" in done.err and "1 rows are in the test set" in done.err
+    assert done.labels() == before | {row["text"]: row["prediction"] for row in rows[:3]}
+
+
+def test_no_prediction_passes_for_a_persons_label(done):
+    before = done.labels()
+    rows = predicted(done, [row["text"] for row in done.rows if row["text"] not in before])
+    mended = [row | {"text": f"{row['text']} mended"} for row in rows]
+    renamed = [row | {"label": row["prediction"]} for row in rows]
+    for unedited in (mended, without(rows, "confidence"), without(renamed, "prediction")):
+        done.import_rows(unedited)
+        assert done.labels() == before
+    done.import_rows([{"id": "1", "text": rows[0]["text"], "label": "", "prediction": "other"}])
+    assert "`prediction` is not read" in done.err and done.labels() == before
+
+
+def test_predictions_keep_their_meaning_when_a_label_is_renamed(done):
+    rows = predicted(done, [row["text"] for row in make_rows(9, seed=1)])
+    edited, untouched, *_ = (row for row in rows if row["prediction"] == "billing")
+    edited["prediction"] = "other"
+    done.task |= {"labels": ["payments", "shipping", "other"], "renamed": {"billing": "payments"}}
+    done.fit()
+    before = done.labels()
+    done.import_rows(rows)
+    assert done.labels() == before | {edited["text"]: "other"}
+    done.import_rows([untouched], "--reviewed")
+    assert done.labels()[untouched["text"]] == "payments"
+
+    done.task |= {"labels": ["payments", "shipping", "other", "billing"], "renamed": {}}
+    done.fit()
+    done.import_rows([untouched | {"text": "a text that the run has not seen"}], "--reviewed", code=2)
+    assert "'billing' has been the name of several labels" in done.err
 
 
 def test_gold_labels_beside_predictions_are_not_imported(done):

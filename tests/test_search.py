@@ -106,7 +106,7 @@ def test_predict_searches_and_whatever_ranks_or_lists_probabilities_does_not(pro
     assert np.mean([row["prediction"] == row["label"] for row in rows]) == pytest.approx(accuracy)
 
     rows[0]["prediction"] = MANY[0]
-    project.import_rows([{key: row[key] for key in ("text", "prediction", "confidence")} for row in rows])
+    project.import_rows([{key: row[key] for key in ("text", "prediction", "exported_prediction")} for row in rows])
     assert {text: label for text, label in project.labels().items() if " 1-" in text} == {rows[0]["text"]: MANY[0]}
 
 

@@ -60,8 +60,7 @@ def import_file(
         path = Path(source).expanduser()
         digest = file_digest(path)  # before it is read, so that an edit made meanwhile is not taken for imported
         file = EditedFile(source, folder, ledger, stated or FileFormat(), text_columns, reviewed)
-        every_row = file.rows()
-        rows = _one_for_each_item(every_row)
+        rows = _one_for_each_item(file.rows)
         closed = ledger.closed_rounds()
         notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
         disputed = disagreements(ledger)
@@ -106,7 +105,7 @@ def import_file(
                 else:
                     result.notes += 1
             is_untouched = digest and WrittenFiles(folder).has(digest)
-            if digest and not is_untouched and is_wholly_taken(path, file, every_row, not unsaved_notes):
+            if digest and not is_untouched and is_wholly_taken(path, file, not unsaved_notes):
                 ledger.state.imported_files = sorted({*ledger.state.imported_files, digest})
         opened = disagreements(ledger).keys() - disputed.keys()
         if opened:
@@ -130,7 +129,7 @@ def _one_for_each_item(rows: Sequence[EditedRow]) -> list[EditedRow]:
     chosen: dict[str, EditedRow] = {}
     for row in rows:
         first = chosen.setdefault(row.item.id, row)
-        if row.is_edited and first.is_edited and row.label != first.label:
+        if row.label != first.label and all(one.is_edited or one.is_in_doubt for one in (row, first)):
             raise InputError(f"{row.place} gives a repeated text a second new label. Make the rows agree.")
         notes = "; ".join(dict.fromkeys(filter(None, (first.note, row.note))))
         chosen[row.item.id] = replace(row if row.is_edited else first, note=notes)

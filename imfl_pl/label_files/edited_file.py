@@ -1,45 +1,52 @@
 """The rows of a file that comes back to a run: an export, predictions, final labels, a sheet, or ids and labels."""
 
 import functools
-import itertools
-import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, shown
-from imfl_pl.items import Answer, Item, content_id, spellings_of_id
-from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE, CertifiedLabels, labels_as_certified
+from imfl_pl.errors import InputError, MissingColumn, shown
+from imfl_pl.items import Answer, Item
+from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE, labels_as_certified
 from imfl_pl.label_files.export import AS_EXPORTED
-from imfl_pl.label_files.weighed_labels import PREDICTED_BY
+from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
+from imfl_pl.label_files.row_items import items_of_rows
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.pool.same_text import item_of_row
-from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat, OverLimit, Table, column_key
 
+_NO_COPY = (
+    f"It has no `{AS_PREDICTED}` to compare with, so edited predictions cannot be told from the others. Older files "
+    "lack that column. If you have checked every row, add --reviewed. Otherwise keep only the rows that you have "
+    "corrected, and add --reviewed. If `prediction` is a column of your own, rename it."
+)
+
 
 @dataclass(frozen=True)
 class EditedRow:
+    """A row that has a label, whether or not a person has changed it."""
+
     place: str
     item: Item
     label: str
     shown: str | None  # the label that the row had when the run wrote it, as far as that is known
     note: str
+    is_in_doubt: bool = False  # a prediction with no copy beside it, which may be the model's or the person's
 
     @property
     def is_edited(self) -> bool:
-        return self.label != self.shown
+        return self.label != self.shown and not self.is_in_doubt
 
 
 class EditedFile:
     """Reads and checks the whole file, and says what it holds that cannot be used. It writes nothing.
 
     A row answers the task as it was when the file was saved, and an untouched one the task that the run wrote it for.
+    Those versions of the task are `saved_under` and `written_under`.
     """
 
     def __init__(
@@ -53,245 +60,241 @@ class EditedFile:
     ) -> None:
         self.folder = folder
         self.ledger = ledger
-        self.is_reviewed = is_reviewed
-        self.task = ledger.state.build_task()
-        self.tasks = ledger.tasks
-        self.saved_under = self.written_under = self.tasks.version_of_file(source)
+        self._is_reviewed = is_reviewed
+        self._task = ledger.state.build_task()
+        self._tasks = ledger.tasks
+        self.saved_under = self.written_under = self._tasks.version_of_file(source)
         self.labels = ledger.labels()
         self.histories = ledger.histories()
-        columns = list(text_columns or ledger.state.columns["text"])
+        columns = text_columns or ledger.state.columns["text"]
         self.table = table = _read(source, columns, stated)
         # The column of the file that `predict` or `certify` wrote, if it is one of those.
-        self.output = next(filter(table.find, (CERTIFIED, "prediction")), "")
-        is_export = bool(table.find("text") and table.find("source")) or not all(map(table.find, columns))
-        self.texts = texts_of(table, ["text"]) if is_export else self.task.texts(table, columns)
-        self.has_skips = False  # these three are known once the `rows` have been read
-        self.has_typed_labels = False
+        self.output = next(filter(table.find, (CERTIFIED, PREDICTION)), "")
+        is_export = (table.find("text") and table.find("source")) or not all(map(table.find, columns))
+        self._texts = texts_of(table, ["text"]) if is_export else self._task.texts(table, columns)
+        self._items, self._tested = items_of_rows(table, self._texts, folder, ledger, bool(self.output))
+        self.typed = self._typed_labels()
+        self.has_skips = False
         self.has_notes_without_labels = False
+        self._lacks_copies = False
+        self.rows = self._labelled_rows()
 
-    def rows(self) -> list[EditedRow]:
-        """Those with a label."""
+    def _labelled_rows(self) -> list[EditedRow]:
         table = self.table
         rows = []
         unused = Counter[str]()
-        items = list(self._items())
-        if not self.output:
-            self.written_under = self._version_of_export([item for item, _ in items])
-        typed = self._typed()
-        predicted = self._predicted([item for item, _ in items])
+        written = {name: labels_in(table, name) for name in (AS_EXPORTED, AS_PREDICTED, "source", "round", "annotator")}
+        outputs = {}
+        if self.output:
+            outputs = self._output_labels()
+        elif self.saved_under:  # an export does not say which, so it goes by the labels that the run has given
+            versions = range(self.saved_under, -1, -1)
+            self.written_under = max(versions, key=lambda version: self._count_given(written[AS_EXPORTED], version))
         sources = table.values(SOURCE)
-        self.has_typed_labels = any(typed)
-        cells = zip(items, typed, predicted, table.values("id"), table.values("note"), strict=True)
-        as_written = {name: labels_in(table, name) for name in ("label", AS_EXPORTED, "source", "round", "annotator")}
-        for index, ((item, is_tested), cell, (prediction, was), row_id, note) in enumerate(cells):
+        notes = table.values("note")
+        for index, item in enumerate(self._items):
             place = table.place(index)
-            written = {name: column[index] for name, column in as_written.items()}
-            if not (cell or prediction):
-                had_one = bool(written[AS_EXPORTED])
-                unused[f"have an empty `{self.output}`, which changes nothing"] += bool(was and not had_one)
+            cells = {name: column[index] for name, column in written.items()}
+            typed = self.typed[index]
+            output, original = outputs.get(index, ("", None))
+            note = "; ".join(filter(None, [notes[index], *table.unnamed_cells(index)]))
+            if not (typed or output):
+                had_one = bool(cells[AS_EXPORTED])
+                is_gap = bool(original) or (self.output == PREDICTION and index in outputs)
+                unused[f"have an empty `{self.output}`, which changes nothing"] += is_gap and not had_one
                 unused["have lost their label, which cannot be taken back: the saved one stays"] += had_one
-                unused["have a note and no label, so the note is not saved"] += bool(note and not written[AS_EXPORTED])
-                self.has_notes_without_labels |= bool(note or table.unnamed_cells(index))
+                unused["have a note and no label, so the note is not saved"] += bool(notes[index]) and not had_one
+                self.has_notes_without_labels |= bool(note)
                 continue
             if item is None:
-                what = f"the id {shown(row_id)}" if row_id else f"the text {shown(self.texts[index])}"
+                row_id = table.values("id")[index]
+                what = f"the id {shown(row_id)}" if row_id else f"the text {shown(self._texts[index])}"
                 raise InputError(f"{place}: {what} is not in this run. Remove the row or its label.")
-            if self.output == CERTIFIED and sources[index] and was is None and not (cell or self.is_reviewed):
+            if self.output == CERTIFIED and sources[index] and original is None and not (typed or self._is_reviewed):
                 unused[f"have a changed text, so their `{CERTIFIED}` is read only with --reviewed"] += 1
                 continue
-            if cell.lower() in ("skip", "(skip)") and not self.task.match(cell, item.text):
+            if typed.lower() in ("skip", "(skip)") and not self._task.match(typed, item.text):
                 unused["are skipped, which changes nothing"] += 1
                 self.has_skips = True
                 continue
-            note = "; ".join(filter(None, [note, *table.unnamed_cells(index)]))
-            options = [EditedRow(place, item, prediction, was or None, note)] if prediction else []
-            if cell:
-                version = self.written_under if cell == written[AS_EXPORTED] else self.saved_under
-                label = self.task.require(self.tasks.as_typed(cell, version), place, item.text)
-                options.insert(0, EditedRow(place, item, label, self._shown(item, label, written, was), note))
-            if len({one.label for one in options if one.is_edited}) > 1:
-                raise InputError(
-                    f"{place} has one new label under `label` and another under `{self.output}`. Keep one."
-                )
-            row = max(options, key=lambda one: one.is_edited)
-            if is_tested and row.is_edited:
+            row = EditedRow(place, item, output, original or None, note, self._lacks_copies)
+            if typed:
+                row = self._with_typed_label(row, typed, cells)
+            is_tested = item.id in self._tested
+            unused["are in the test set, and are left out"] += is_tested and self._is_reviewed
+            if not is_tested:
+                rows.append(row)
+            elif row.is_edited:
                 raise InputError(
                     f"{place}: {shown(item.text)} is in the test set, which is never trained on. "
                     "Remove the row or its label."
                 )
-            unused["are in the test set, and are left out"] += is_tested and self.is_reviewed
-            self.has_notes_without_labels |= is_tested and bool(note)
-            rows += [row] * (not is_tested)
-            for column in self._edited_outputs(index, item):
-                unused[f"have a change under `{column}`, which is not read: put it under `label`"] += 1
+            elif note:
+                self.has_notes_without_labels = True
+            for column, given in self._models_labels.items():
+                cell = table.rows[index].get(table.find(column) or "", "").strip()
+                if cell and (item.id, self._named(cell, self.written_under, item.text)) not in given:
+                    unused[f"have a change under `{column}`, which is not read: put it under `label`"] += 1
         for what, count in (+unused).items():
             say(f"{table.name}: {count:,} rows {what}.")
         return rows
 
-    def _items(self) -> Iterator[tuple[Item | None, bool]]:
-        """Each row's item, and whether it is in the test set."""
-        ids = [cell.removeprefix("id:") for cell in self.table.values("id")]
-        named = {*self.table.values("id"), *(key for one in ids for key in spellings_of_id(one))}
-        named |= set(map(content_id, self.texts))
-        rows = [r for r in pool_rows(self.folder, self.ledger) if r.text and {r.id, content_id(r.text)} & named]
-        tested = {row.item for row in rows if row.left_out == "test"}
-        by_id = {row.id: Item(row.item, row.text) for row in rows}
-        labelled = {item_id: answer.item for item_id, answer in self.labels.items()}
-        by_text = {content_id(item.text): item for item in [*by_id.values(), *labelled.values()]}
-        # A row whose text has been edited is another item now, and the user's id means that one.
-        by_id |= {item_id: item for item_id, item in labelled.items() if by_id.get(item_id, item).id == item_id}
-        variants: dict[str, dict[str, Item]] = {}  # by content id and item id, where a text has several items
-        for row in (row for row in rows if row.context):
-            variants.setdefault(content_id(row.text), {})[row.item] = Item(row.item, row.text, json.loads(row.context))
-        own_ids = self.table.values((self.ledger.state.reading or {}).get("id_column") or "id")
-        for index, (cell, row_id, text) in enumerate(zip(self.table.values("id"), ids, self.texts, strict=True)):
-            # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
-            item = by_text.get(content_id(text))
-            shared = variants.get(content_id(text))
-            if shared:
-                named_item = by_id.get(own_ids[index] or row_id)  # which is the first row's, for a repeat
-                item = item_of_row(list(shared.values()), self.table, index, named_item.id if named_item else row_id)
-            if self.output and text:  # of any file, whose ids need not be the pool's
-                item = item or Item(content_id(text), text)
-            item = item or next(filter(None, map(by_id.get, [cell, *spellings_of_id(row_id)])), None)
-            yield item, bool(item and item.id in tested)
-
-    def _typed(self) -> list[str]:
+    def _typed_labels(self) -> list[str]:
+        """Give the cells under `label`, unless that column came with the file that was predicted or certified."""
         table = self.table
-        gold = self.ledger.state.columns["label"]
         cells = labels_in(table, "label")
         if not self.output:
-            return [self.task.sheet_cell(table, index, cell) for index, cell in enumerate(cells)]
+            return [self._task.sheet_cell(table, index, cell) for index, cell in enumerate(cells)]
         keys = list(map(column_key, table.columns))
-        is_theirs = "label" in keys[: keys.index(column_key(self.output))]
-        if is_theirs and self.output == CERTIFIED:
-            return [""] * len(cells)
-        if is_theirs and column_key(gold or "") == "label" and any(cells) and not table.find("source"):
+        if "label" not in keys[: keys.index(column_key(self.output))]:
+            return cells
+        if self.output == PREDICTION:
+            gold = self.ledger.state.columns["label"]
+            if column_key(gold or "") != "label" or not any(cells) or table.find("source"):
+                return cells
             say(f"{table.name}: `label` holds the gold labels of the file that was predicted, and is not read.")
-            return [""] * len(cells)
-        return cells
+        return [""] * len(cells)
 
-    def _predicted(self, items: Sequence[Item | None]) -> list[tuple[str, str | None]]:
-        """Each row's prediction, as it is and as it was written."""
-        table = self.table
-        found = [("", None)] * len(self.texts)
-        rows = [index for index, text in enumerate(self.texts) if text]
-        if not self.output:
-            return list(found)
-        cells = labels_in(table, self.output)
-        confidences = table.values("confidence")
-        orphan = next((i + 1 for i, cell in enumerate(cells) if cell and not self.texts[i]), None)
-        if orphan:
+    def _with_typed_label(self, row: EditedRow, typed: str, cells: Mapping[str, str]) -> EditedRow:
+        """Choose between the `row` as its column of output has it, and the label that is `typed` under `label`."""
+        version = self.written_under if typed == cells[AS_EXPORTED] else self.saved_under
+        label = self._task.require(self._tasks.as_typed(typed, version), row.place, row.item.text)
+        theirs = replace(row, label=label, shown=self._shown(row, label, cells), is_in_doubt=False)
+        if not (row.label and row.is_edited):
+            return theirs
+        if theirs.is_edited and label != row.label:
             raise InputError(
-                f"{table.place(orphan - 1)} has a prediction and no text. "
-                "Put the text back, or name its column with --text_column."
+                f"{row.place} has one new label under `label` and another under `{self.output}`. Keep one."
             )
-        labels = [cells[row] and self.task.require(cells[row], table.place(row), self.texts[row]) for row in rows]
-        own = [items[row] or Item("", self.texts[row]) for row in rows]
-        sure = [confidences[row] for row in rows]
-        texts = [self.texts[row] for row in rows]
-        sources = list(itertools.compress(table.values(PREDICTED_BY), self.texts))
-        try:
-            written = self._as_written(own, texts, labels, sure, sources)
-        except InputError as error:
-            if self.output == CERTIFIED or not (table.find("id") and table.find("label")):
-                raise InputError(f"{table.name}: {error}") from None
-            say(f"{table.name}: `prediction` is not read. {error}")
-            return list(found)
-        originals = [  # "" for a row that was left empty as junk, and None for one that the run did not write
-            one and self._named(one, written.task_version, text)
-            for one, text in zip(written.labels, texts, strict=True)
-        ]
+        return theirs if theirs.is_edited else row
 
-        def untouched(version: int) -> list[bool]:
-            named = (self._named(cells[row], version, self.texts[row]) for row in rows)
-            return [name == (original or None) for name, original in zip(named, originals, strict=True)]
-
-        self.written_under = self._likeliest_version(lambda version: sum(untouched(version)), written.task_version)
-        by_row = {}
-        for row, label, original, is_same in zip(rows, labels, originals, untouched(self.written_under), strict=True):
-            edit = self._named(cells[row], self.saved_under, self.texts[row]) or label
-            by_row[row] = (original if is_same and original else edit, original)
-        return [by_row.get(index, ("", None)) for index in range(len(found))]
-
-    def _as_written(
-        self,
-        items: Sequence[Item],
-        texts: Sequence[str],
-        labels: Sequence[str],
-        sure: Sequence[str],
-        sources: Sequence[str],
-    ) -> CertifiedLabels:
-        if self.output == CERTIFIED:
-            return labels_as_certified(self.ledger, items, sure)
-        from imfl_pl.label_files.edited_predictions import labels_as_written  # which loads torch
-
-        return labels_as_written(self.folder.path, texts, labels, sure, sources, self.is_reviewed)
-
-    def _shown(self, item: Item, label: str, written: Mapping[str, str], predicted: str | None) -> str | None:
-        history = self.histories.get(item.id, [])
+    def _shown(self, row: EditedRow, label: str, cells: Mapping[str, str]) -> str | None:
+        """Find the label that the person saw where the `label` now stands."""
+        item = row.item
         if self.table.find(AS_EXPORTED):
-            exported = self._named(written[AS_EXPORTED], self.written_under, item.text)
+            exported = self._named(cells[AS_EXPORTED], self.written_under, item.text)
             if exported is None or self._was_given(item, exported):  # or Replace All changed it too
                 return exported
-        elif any(answer.label == label and _was_exported_as(answer, written) for answer in history):
+        elif any(one.label == label and _was_exported_as(one, cells) for one in self.histories.get(item.id, [])):
             return label
-        elif predicted and not written["source"]:  # typed beside a prediction, to correct it or to agree
-            return None if label == predicted else predicted
+        elif cells[AS_PREDICTED] and not self.output:  # the predictions' column has been renamed to `label`
+            return self._named(cells[AS_PREDICTED], self.saved_under, item.text)
+        elif (row.shown or self.table.find(AS_PREDICTED)) and not cells["source"]:
+            return None if label == row.shown else row.shown  # typed beside a prediction, to agree or to correct it
         return self.labels[item.id].label if item.id in self.labels else None
+
+    def _output_labels(self) -> dict[int, tuple[str, str | None]]:
+        """For each row with a text, give the label in the column of output, as it is and as the run wrote it."""
+        table = self.table
+        cells = labels_in(table, self.output)
+        for index, cell in enumerate(cells):
+            if cell and not self._texts[index]:
+                raise InputError(
+                    f"{table.place(index)} has a prediction and no text. "
+                    "Put the text back, or name its column with --text_column."
+                )
+        rows = [index for index, text in enumerate(self._texts) if text]
+        labels = [cells[row] and self._task.require(cells[row], table.place(row), self._texts[row]) for row in rows]
+        originals = self._as_certified(cells) if self.output == CERTIFIED else self._as_predicted(cells)
+        if originals is None:
+            return {}
+        as_untouched = self._all_named(cells, self.written_under)
+        as_edited = self._all_named(cells, self.saved_under)
+        outputs = {}
+        for row, label in zip(rows, labels, strict=True):
+            is_untouched = self._lacks_copies or as_untouched[row] == originals[row]
+            meant = as_untouched[row] if is_untouched else as_edited[row]
+            outputs[row] = (meant or label, originals[row])
+        return outputs
+
+    def _as_certified(self, cells: Sequence[str]) -> list[str | None]:
+        """Give what `certify` wrote: "" for a row that it left empty as junk, and None for one that is not its own."""
+        items = [item if item and text else Item("", "") for item, text in zip(self._items, self._texts, strict=True)]
+        labels, latest = labels_as_certified(self.ledger, items, self.table)
+        originals = [one and self._named(one, latest, text) for one, text in zip(labels, self._texts, strict=True)]
+
+        def count_untouched(version: int) -> int:
+            pairs = zip(self._all_named(cells, version), originals, strict=True)
+            return sum(label == (original or None) for label, original in pairs)
+
+        self.written_under = max(range(min(latest, self.saved_under), -1, -1), key=count_untouched)
+        return originals
+
+    def _as_predicted(self, cells: Sequence[str]) -> list[str | None] | None:
+        """Give what `predict` wrote, by the column of copies. Gives None if `prediction` is the user's own column."""
+        table = self.table
+        copies = labels_in(table, AS_PREDICTED)
+        # With no copies and no gaps either, the column has been cleared: --min_precision would have left both empty.
+        has_gaps = any(text and not cell for text, cell in zip(self._texts, cells, strict=True))
+        self._lacks_copies = any(cells) and not any(copies) and not (has_gaps and table.find(AS_PREDICTED))
+        if self._lacks_copies and not self._is_reviewed:
+            if table.find("confidence") or not (table.find("id") and table.find("label")):
+                raise InputError(f"{table.name}: {_NO_COPY}")
+            say(f"{table.name}: `{PREDICTION}` is not read. {_NO_COPY}")
+            return None
+        self.written_under = self._version_of_predictions(cells if self._lacks_copies else copies)
+        return self._all_named(copies, self.written_under)
+
+    def _version_of_predictions(self, cells: Sequence[str]) -> int:
+        """Find the version of the task that has the file's names, and then by the labels that the run has given."""
+        fit = self.ledger.last_fit()
+        latest = min(self.saved_under, fit.task_version) if fit else self.saved_under
+        if not latest:
+            return 0
+        names = {name for cell in set(cells) for name in self._task.names_in(cell)}
+        scores = [
+            (len(names.intersection(task.labels)), self._count_given(cells, version))
+            for version, task in enumerate(self._tasks.versions[: latest + 1])
+        ]
+        likeliest = [version for version, score in enumerate(scores) if score == max(scores)]
+        for name in sorted(names) if self._is_reviewed else ():
+            if len({self._tasks.today(name, version) for version in likeliest}) > 1:
+                raise InputError(
+                    f"{self.table.name}: {shown(name)} has been the name of several labels, and nothing shows which "
+                    "the predictions mean. Give the texts with today's names under `label`, and no other column."
+                )
+        return likeliest[-1]
 
     def _named(self, cell: str, version: int, text: str) -> str | None:
         """Give the label that a cell meant under a version of the task."""
-        return self.task.match(self.tasks.as_typed(cell, version), text) if cell else None
+        return self._task.match(self._tasks.as_typed(cell, version), text) if cell else None
+
+    def _all_named(self, cells: Sequence[str], version: int) -> list[str | None]:
+        return [self._named(cell, version, text) for cell, text in zip(cells, self._texts, strict=True)]
 
     def _was_given(self, item: Item, label: str | None) -> bool:
         given = {answer.label for answer in self.histories.get(item.id, [])}
-        return label in given or (item.id, label) in self._outputs["fused_label"]
+        return label in given or (item.id, label) in self._models_labels["fused_label"]
 
-    def _version_of_export(self, items: Sequence[Item | None]) -> int:
-        """An export does not say which, so it goes by the labels that the run has given its items."""
-        cells = [pair for pair in zip(items, labels_in(self.table, AS_EXPORTED), strict=True) if pair[0] and pair[1]]
-
-        def known(version: int) -> int:
-            return sum(self._was_given(item, self._named(cell, version, item.text)) for item, cell in cells if item)
-
-        return self._likeliest_version(known, self.saved_under)
-
-    def _likeliest_version(self, matches: Callable[[int], int], latest: int) -> int:
-        """Find the version, up to the `latest`, whose names make the most rows what the run wrote. The newer wins."""
-        latest = min(latest, self.saved_under)
-        return max(reversed(range(latest + 1)), key=matches) if latest else 0
-
-    def _edited_outputs(self, index: int, item: Item) -> Iterator[str]:
-        """The columns of model output in which this row has a label that the run never wrote there."""
-        for column, written in self._outputs.items():
-            cell = self.table.rows[index].get(self.table.find(column) or "", "").strip()
-            if cell and (item.id, self._named(cell, self.written_under, item.text)) not in written:
-                yield column
+    def _count_given(self, cells: Sequence[str], version: int) -> int:
+        """Count the cells that, under a version of the task, name a label that the run has given to their item."""
+        pairs = zip(self._items, cells, strict=True)
+        return sum(
+            self._was_given(item, self._named(cell, version, item.text)) for item, cell in pairs if item and cell
+        )
 
     @functools.cached_property
-    def _outputs(self) -> dict[str, set[tuple[str, str | None]]]:
-        fused = (
-            (key, self.tasks.today(label, self.tasks.version_of("outputs", row.id)))
-            for row in self.ledger.saved_rows("fused")
-            for key, (label, _) in row.value["by_item"].items()
-        )
-        return {
-            "llm_label": {(a.item.id, a.label) for a in self.ledger.answers() if a.is_llm},
-            "fused_label": {(key, self.task.match(label)) for key, label in fused},
-        }
+    def _models_labels(self) -> dict[str, set[tuple[str, str | None]]]:
+        """For each of an export's columns of a model's labels, give every item id and label that it has ever held."""
+        fused = set()
+        for row in self.ledger.saved_rows("fused"):
+            version = self._tasks.version_of("outputs", row.id)
+            for key, (label, _) in row.value["by_item"].items():
+                fused.add((key, self._task.match(self._tasks.today(label, version))))
+        return {"llm_label": {(one.item.id, one.label) for one in self.ledger.by_llms()}, "fused_label": fused}
 
 
-def _was_exported_as(answer: Answer, written: Mapping[str, str]) -> bool:
-    """For an export with no column of the labels as exported, as those of format 1 are."""
-    is_same_person = (written["round"], written["annotator"]) == (str(answer.question.round), answer.annotator)
-    return written["source"].lower() == answer.source and (answer.is_llm or is_same_person)
+def _was_exported_as(answer: Answer, cells: Mapping[str, str]) -> bool:
+    """Tell an untouched row of an export that has no copy of its labels, as those of format 1 have not."""
+    is_same_person = cells["round"] == str(answer.question.round) and cells["annotator"] == answer.annotator
+    return cells["source"].lower() == answer.source and (answer.is_llm or is_same_person)
 
 
 def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:
+    """Read the file in the first layout whose columns it has."""
     texts = dict.fromkeys(text_columns, "--text_column")
     errors = {}
-    with_texts = {column: texts | {column: ""} for column in ("prediction", "label", CERTIFIED)}
+    with_texts = {column: texts | {column: ""} for column in (PREDICTION, "label", CERTIFIED)}
     layouts = {"ids": {"id": "", "label": ""}, **with_texts, "export": {"text": "", "label": ""}}
     for layout, needed in layouts.items():
         try:
@@ -301,5 +304,5 @@ def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -
         except InputError as error:
             errors[layout] = error
     # A fault in a row says more than that some other layout's columns are missing.
-    likeliest = next((column for column in (CERTIFIED, "prediction") if f"'{column}'" in str(errors["ids"])), "ids")
-    raise next((error for error in errors.values() if "has no column" not in str(error)), errors[likeliest])
+    likeliest = next((column for column in (CERTIFIED, PREDICTION) if f"'{column}'" in str(errors["ids"])), "ids")
+    raise next((error for error in errors.values() if not isinstance(error, MissingColumn)), errors[likeliest])

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from imfl_pl.label_files.edited_file import EditedFile, EditedRow
+from imfl_pl.label_files.edited_file import EditedFile
 from imfl_pl.ledger.written_files import WrittenFiles
 from imfl_pl.tables.fingerprint import Fingerprint
 from imfl_pl.tables.workbook import holds_more_than_rows
 
 
-def is_wholly_taken(path: Path, file: EditedFile, rows: Sequence[EditedRow], are_notes_saved: bool) -> bool:
-    """Call this once the import has saved the `rows`. The file must be an output in all but the cells that it read."""
+def is_wholly_taken(path: Path, file: EditedFile, are_notes_saved: bool) -> bool:
+    """Say whether the file is an output in all but the cells that the import has just saved."""
     table = file.table
     labels = table.find(file.output or "label")
     if not labels or file.has_skips:
@@ -24,7 +24,7 @@ def is_wholly_taken(path: Path, file: EditedFile, rows: Sequence[EditedRow], are
         keys = list(map(fingerprint.add, cells))
         gaps = written.gaps_of(fingerprint)
         if gaps is not None:
-            return _are_labels_saved(file, rows, table.values(labels), [key in gaps for key in keys])
+            return _are_labels_saved(file, table.values(labels), [key in gaps for key in keys])
     return False
 
 
@@ -34,7 +34,7 @@ def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> Iterator[lis
     notes = [table.find("note") or "", *(name for name in table.unnamed if name != table.columns[0])]
     typed = [table.find("label") or ""]
     has_notes = are_notes_saved and not file.has_notes_without_labels
-    has_typed = bool(file.output) and file.has_typed_labels
+    has_typed = file.output and any(file.typed)
     yield []
     if has_notes:
         yield notes
@@ -44,16 +44,14 @@ def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> Iterator[lis
         yield [*notes, *typed]
 
 
-def _are_labels_saved(
-    file: EditedFile, rows: Sequence[EditedRow], cells: Sequence[str], were_empty: Sequence[bool]
-) -> bool:
-    """An import takes neither an emptied cell, nor a gap that is filled with what the model would have said."""
+def _are_labels_saved(file: EditedFile, cells: Sequence[str], were_empty: Sequence[bool]) -> bool:
+    """Say whether each label that may be a person's is in the ledger. An import never takes an emptied cell."""
     histories = file.ledger.histories()
     saved = set[str]()
-    for row in rows:
+    for row in file.rows:
         if any(answer.is_human and answer.label == row.label for answer in histories.get(row.item.id, [])):
             saved.add(row.place)
-        elif row.is_edited:
+        elif row.is_edited or row.is_in_doubt:
             return False
     for index, (cell, was_empty) in enumerate(zip(cells, were_empty, strict=True)):
         if not cell and not was_empty:

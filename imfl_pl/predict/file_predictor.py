@@ -11,6 +11,7 @@ from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.label_files.export import HOW_TO_REVIEW
+from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.ledger.report import label_lines
@@ -120,14 +121,14 @@ class FilePredictor(ABC):
 
     def _write(self, file: CheckedFile, more: Sequence[str], answer: Answers) -> int:
         """`answer` gives each text's label and probability, and then its cells for the columns named in `more`."""
-        added = ["prediction", "confidence", *more]
+        added = [PREDICTION, "confidence", *more]
         choices = self.task.labels if self.task.suits_a_probe else []
-        notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format('prediction')}"
+        notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format(PREDICTION)}"
         rows = self._predicted_rows(file, answer, len(added))
         if file.has_labelled_texts:
             added = [*added, HUMAN_LABEL]
-        columns = with_added_columns(file.table.columns, added)
-        count = file.output.write_table(columns, rows, choices, notes, "prediction")
+        columns = with_added_columns(file.table.columns, [*added, AS_PREDICTED])
+        count = file.output.write_table(columns, rows, choices, notes, PREDICTION)
         self._say_what_is_cut(file.sample, file.with_text)
         return count
 
@@ -183,7 +184,9 @@ class FilePredictor(ABC):
                     label, *figures = next(answers) if text else [None] * width
                     cells: list[Any] = [batch.as_given(index, name) for name in table.columns]
                     cells += [label, *map(_rounded, figures)]
-                    yield [*cells, self._human_label(text, batch, index)] if file.has_labelled_texts else cells
+                    if file.has_labelled_texts:
+                        cells.append(self._human_label(text, batch, index))
+                    yield [*cells, label]
                 bar.update(len(texts))
 
     def _human_label(self, text: str, table: Table, index: int) -> str | None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-import math
+import itertools
 import pkgutil
 import random
 from collections.abc import Iterator, Sequence
@@ -18,7 +17,6 @@ from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Item, content_id
-from imfl_pl.label_files.weighed_labels import PREDICTED_BY, STUDENT, STUDENT_AND_LLM, WeighedLabels
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
@@ -31,7 +29,6 @@ from imfl_pl.stats.threshold import Threshold
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import require_empty, write_whole_folder
-from imfl_pl.tasks.base import build_task
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
@@ -211,22 +208,21 @@ class Predictor(SavedStudent, FilePredictor):
         """`labels` are those whose probabilities are written."""
         from imfl_pl.predict.with_llm import rows_of_file, weighed_rows
 
-        noted = WeighedLabels()
+        weighed = 0
         with weighed_rows(self, rows_of_file(self, file), share) as results:
 
             def answer(texts: Sequence[str]) -> list[list[Any]]:
+                nonlocal weighed
                 rows = []
-                for text, (chances, is_weighed) in zip(texts, results, strict=False):
+                for chances, is_weighed in itertools.islice(results, len(texts)):
                     label, confidence = likeliest(self.task, chances)
-                    if is_weighed:
-                        noted.add(text, label, confidence)
-                    source = STUDENT_AND_LLM if is_weighed else STUDENT
+                    weighed += is_weighed
+                    source = "student+llm" if is_weighed else "student"
                     rows.append([label, confidence, source, *self._chances_of(labels, chances)])
                 return rows
 
-            count = self._write(file, [PREDICTED_BY, *(f"p_{label}" for label in labels)], answer)
-        noted.save(self.folder, self.fit.task_version)
-        say(f"An LLM's answer was weighed in for {len(noted):,} of the {file.with_text:,} rows.")
+            count = self._write(file, ["predicted_by", *(f"p_{label}" for label in labels)], answer)
+        say(f"An LLM's answer was weighed in for {weighed:,} of the {file.with_text:,} rows.")
         return count
 
     def text_limit(self) -> TextLimit | None:
@@ -250,27 +246,6 @@ class Predictor(SavedStudent, FilePredictor):
             found = predict(self.model, items, self.task, None if in_full else temperature)
         by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
         return [by_text[text] for text in texts]
-
-    def probability_of(self, prediction: Prediction, label: str, text: str) -> float:
-        """That which a prediction for the `text` gives to any `label`."""
-        if prediction.distributions is None or not (own := self.task.match(label, text)):
-            return prediction.probability if label == prediction.label else -math.inf
-        choices = self.task.decision_logits(np.array([self.task.target(own)]) - 0.5, [text])[0].argmax(-1)
-        return float(np.take_along_axis(prediction.distributions, choices[:, None], -1).prod())
-
-    def with_earlier_fits(self) -> Iterator[Predictor]:
-        """This, and then each earlier student that can still be loaded, newest first."""
-        from imfl_pl.students import weights
-
-        yield self
-        for fit in reversed(self._earlier_fits):
-            if fit.student.init_args is not None and weights.is_whole(self.folder.path / fit.checkpoint):
-                earlier = copy.copy(self)
-                earlier.fit = fit
-                earlier._model = None
-                vars(earlier).pop("embedder", None)
-                earlier.task = build_task(fit.student.task)
-                yield earlier
 
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
         """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""

@@ -11,7 +11,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, content_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import changes_since, changes_to_learn, in_words
-from imfl_pl.ledger.handover import every_student, handed_over, notice_of, student_after
+from imfl_pl.ledger.handover import handed_over, notice_of, student_after
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.tasks import MultipleChoice, Task
@@ -42,7 +42,6 @@ class SavedStudent:
                 raise InputError(f"--round is {round}, and {run_dir} has students of these rounds only: {rounds}.")
             fits = [fit for fit in fits if round is None or fit.round <= round]
             self.fit = student_after(fits) if round is None else fits[-1]
-            self._earlier_fits = [fit for fit in every_student(fits) if fit != self.fit]
             self.notice = notice_of(fits[-1]) if round is None else None  # why this is not the last student
             if not ledger.trainable_ids(self.fit.last_answer):
                 raise InputError(

@@ -28,7 +28,7 @@ from imfl_pl.cli import main
 PASSING = {
     r"127\.0\.0\.1:\d+": "127.0.0.1:<port>",
     r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?": "<date>",
-    r"\b(first|opinions|folds|weighed|episodes|policy|concepts)(-[0-9a-f]{8,})+": r"\1-<hash>",
+    r"\b(first|opinions|folds|episodes|policy|concepts)(-[0-9a-f]{8,})+": r"\1-<hash>",
     r"\b(file|table)-[0-9a-f]{16,}": r"\1-<hash>",
     r"tfevents\..*": "tfevents.<name>",
     r"\b(onnxruntime|tokenizers|numpy) \d+(\.\w+)+": r"\1 <version>",
