@@ -208,7 +208,7 @@ def test_any_body_is_a_reply_or_a_failure():
 
     for body in (made_up(4) for _ in range(1500)):
         reply = read_completion(body, Prices(1, 4), 128, 0.5)
-        assert 0 <= reply.usd < 1e6 if reply else read_failure(200, {}, body, json.dumps(body)).advice("KEY")
+        assert 0 <= reply.usd < 1e6 if reply else read_failure(200, {}, json.dumps(body)).advice("KEY")
 
 
 def test_a_reply_that_trickles_in_is_given_up_and_may_have_been_billed(project):

@@ -10,6 +10,13 @@ from imfl_pl.annotators.people.sheet import Sheet
 from imfl_pl.annotators.people.terminal import Terminal
 
 __all__ = [
-    "Annotator", "GoldLabels", "Job", "LabelStudio", "LocalAnnotator", "OpenAIAnnotator", "ReplayAnnotator",
-    "Sheet", "Terminal",
-]  # fmt: skip
+    "Annotator",
+    "GoldLabels",
+    "Job",
+    "LabelStudio",
+    "LocalAnnotator",
+    "OpenAIAnnotator",
+    "ReplayAnnotator",
+    "Sheet",
+    "Terminal",
+]

@@ -4,7 +4,9 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from imfl_pl.errors import RunStopped, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
@@ -13,6 +15,13 @@ from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.tasks import Task
 
 MOST_UNUSABLE_IN_A_ROW = 12
+
+
+def too_many_unusable(model: str, count: int, last: Answer, advice: str) -> RunStopped:
+    """Make the error that stops a run whose LLM has given `MOST_UNUSABLE_IN_A_ROW` unusable answers."""
+    return RunStopped(
+        f"{model} gave no usable answer for {count} items in a row (last: {last.note}; {shown(last.reply)}). {advice}"
+    )
 
 
 @dataclass(frozen=True)
@@ -30,16 +39,27 @@ class Job:
     still_open: Callable[[], Sequence[Question]] | None = None  # for a person: the questions as the ledger has them now
 
     def prompt(self, question: Question) -> Prompt:
+        """Make the prompt that an LLM is given for a question, with its examples."""
         return self.task.annotator_prompt(question.item, self.examples.get(question.item.id, ()))
+
+    def details(self, item: Item) -> list[str]:
+        """List the lines that a person is shown under a text: its context, and the LLM's suggestion."""
+        lines = [f"{column}: {value}" for column, value in item.context.items() if value]
+        if item.id in self.suggestions:
+            lines.append(f"The LLM suggests: {self.suggestions[item.id]}")
+        return lines
 
 
 class Annotator(ABC):
+    """A source of labels: a person, an LLM or a recording. A subclass needs only `answer`."""
+
     reads_prompts = False  # whether examples are worth retrieving for it
     is_a_person = False
     host: str | None = None  # to which it sends the texts, if they leave this machine
 
     @property
     def title(self) -> str:
+        """The name under which its answers are reported."""
         return type(self).__name__
 
     @property
@@ -50,18 +70,19 @@ class Annotator(ABC):
     @property
     def signature(self) -> object:
         """What a run tells its LLMs apart by. With another signature, trust in it is learnt afresh."""
-        identity = self.identity
-        arguments = inspect.signature(type(self)).parameters
-        if type(self).identity is Annotator.identity and isinstance(identity, dict):  # which holds counters too
+        kind = type(self)
+        identity: Any = self.identity
+        if kind.identity is Annotator.identity:  # which holds counters too
+            arguments = inspect.signature(kind).parameters
             identity = {key: value for key, value in identity.items() if key in arguments}
-        return [type(self).__qualname__, identity]
+        return [kind.__qualname__, identity]
 
     def could_have_given(self, answers: Sequence[Answer]) -> bool:
-        """Whether these saved answers may be its own. One with no `title` of its own signs as it likes."""
+        """Say whether these saved answers may be its own. One with no `title` of its own signs as it likes."""
         return self.title in (type(self).__name__, answers[-1].annotator)
 
     def text_limit(self) -> TextLimit | None:
-        """How much of a long text it is given, if not all. It loads no weights."""
+        """Say how much of a long text it is given, if not all. It loads no weights."""
         return None
 
     def release(self) -> None:  # noqa: B027
@@ -75,6 +96,7 @@ class Annotator(ABC):
         """Yield the answers that there are so far. Each is saved before the next is asked for."""
 
     def save_answers(self, job: Job) -> None:
+        """Add each answer to the ledger as soon as `answer` yields it."""
         answers = self.answer(job)
         try:
             for answer in answers:
@@ -89,9 +111,9 @@ class Annotator(ABC):
         """Save what the person has changed since it was last read. The job has every question that they were asked."""
 
     def waiting_on(self, job: Job) -> str:
-        """Where the unanswered questions wait: a path or a URL."""
+        """Say where the unanswered questions wait: a path or a URL."""
         return type(self).__name__
 
     def how_to_answer(self, job: Job) -> str:
-        """What the person should do about them."""
+        """Say what the person should do about the unanswered questions."""
         return "Run the same command again to collect the answers."

@@ -16,7 +16,7 @@ Shot = tuple[Item, str]
 def choose_examples(
     items: Sequence[Item], shots: Sequence[Shot], count: int, retrieval: Retrieval, embedder: Embedder, seed: int
 ) -> dict[str, list[Shot]]:
-    """By item id, up to `count` of the `shots`, best first. An item is never its own example."""
+    """Choose up to `count` of the `shots` for each item id, best first. An item is never its own example."""
     if not (items and shots and count):
         return {}
     if retrieval == "fixed":

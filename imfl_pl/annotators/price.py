@@ -16,27 +16,27 @@ MOST_REQUESTS = 20_000  # unless the user allows more
 
 @dataclass(frozen=True)
 class Price:
+    """An expected cost, and the words that give it in a sentence."""
+
     usd: float | None  # None where it is not known
     words: str
 
 
 def is_free(llm: Annotator | None) -> bool:
-    """Nothing is known of what a user's own annotator costs."""
+    """Say whether its answers are known to cost nothing. That is not known of a user's own annotator."""
     if isinstance(llm, OpenAIAnnotator):
         return llm.cost(1, 1) == 0
     return isinstance(llm, GoldLabels | LocalAnnotator | ReplayAnnotator)
 
 
 def price_of(task: Task, llm: Annotator, sample: list[Item], count: int, examples: int) -> Price:
-    """`sample` stands for the `count` texts."""
+    """Estimate the cost of answers to `count` texts, for which `sample` stands."""
     if is_free(llm):
         return Price(0, "for $0")
     if not isinstance(llm, OpenAIAnnotator):
         return Price(None, "at an unknown price")
-    read, written = expected_tokens(llm, task, sample, examples)
-    usd = llm.cost(count * read, count * written)
+    read, written = (count * tokens for tokens in expected_tokens(llm, task, sample, examples))
+    usd = llm.cost(read, written)
     if usd is None:
-        return Price(
-            None, f"for about {count * read:,.0f} input and {count * written:,} output tokens at unknown prices"
-        )
+        return Price(None, f"for about {read:,.0f} input and {written:,} output tokens at unknown prices")
     return Price(usd, f"for about ${usd:.4f}")

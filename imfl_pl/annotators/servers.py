@@ -10,8 +10,8 @@ from imfl_pl.errors import InputError
 
 OPENAI_KEY = "OPENAI_API_KEY"
 LABEL_STUDIO_KEY = "LABEL_STUDIO_API_KEY"
-_OPENAI_HOST = re.compile(r"(?:[a-z0-9-]+\.)?api\.openai\.com")  # with its regions, such as eu.api.openai.com
-_KEY_IN_A_PATH = re.compile(r"\bsk-[\w-]{16,}")
+_OPENAI_HOST = r"(?:[a-z0-9-]+\.)?api\.openai\.com"  # with its regions, such as eu.api.openai.com
+_KEY_IN_A_PATH = r"\bsk-[\w-]{16,}"
 _SHORTEST_SECRET = 8  # characters; anything shorter is a placeholder, and may well be a word
 
 
@@ -23,6 +23,12 @@ class Server:
     key_variable: str | None
     key_setting: str  # the config key under which the user names the variable
 
+    def __post_init__(self) -> None:
+        if self.key_variable is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_variable):
+            raise InputError(
+                f"`{self.key_setting}` must name an environment variable, in capitals. It must not hold the key itself."
+            )
+
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc
@@ -30,7 +36,10 @@ class Server:
     @property
     def key(self) -> str:
         """The key is read each time, so that no object that gets pickled or printed holds it."""
-        return read_key(self.key_variable) if self.key_variable else ""
+        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
+        if not (key.isascii() and key.isprintable()):  # the HTTP client's own complaint would quote the key
+            raise InputError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
+        return key
 
     def redacted(self, text: str) -> str:
         """Take the key out of a text, since some servers quote it back."""
@@ -50,30 +59,29 @@ class Server:
         if self.key_variable is None:
             return f"No key goes to {self.host}. If it needs one, name the variable in `{self.key_setting}`."
         line = f"The key in {self.key_variable} goes to {self.host}"
-        if urlsplit(self.url).scheme == "http" and is_on_this_machine(self.url):
-            line += " over plain http, on this machine"
-        elif urlsplit(self.url).scheme == "http":
-            line += " over plain http, so others on the network can read it"
-        if not self.key:
-            return f"{line}. That variable is not set now."
-        return f"{line}."
+        if urlsplit(self.url).scheme == "http":
+            who_sees = "on this machine" if is_on_this_machine(self.url) else "so others on the network can read it"
+            line += f" over plain http, {who_sees}"
+        return f"{line}." if self.key else f"{line}. That variable is not set now."
 
 
-def chat_server(url: str, named_variable: str | None) -> Server:
-    """Where the user names no variable, OpenAI's own host gets OpenAI's key, and any other host gets none."""
-    default = OPENAI_KEY if is_openais(url) else None
-    return Server(url, named_variable or default, "annotation.llm.api_key_env")
+def chat_server(url: str, key_variable: str | None) -> Server:
+    """Describe an LLM's server. Where the user names no variable, only OpenAI's own host gets OpenAI's key."""
+    if key_variable is None and is_openais(url):
+        key_variable = OPENAI_KEY
+    return Server(url, key_variable, "annotation.llm.api_key_env")
 
 
-def label_studio_server(url: str, named_variable: str | None) -> Server:
-    """Where the user names no variable, only a server on this machine gets the usual token."""
-    default = LABEL_STUDIO_KEY if is_on_this_machine(url) else None
-    return Server(url, named_variable or default, "annotation.human.api_key_env")
+def label_studio_server(url: str, key_variable: str | None) -> Server:
+    """Describe a Label Studio. Where the user names no variable, only one on this machine gets the usual token."""
+    if key_variable is None and is_on_this_machine(url):
+        key_variable = LABEL_STUDIO_KEY
+    return Server(url, key_variable, "annotation.human.api_key_env")
 
 
 def is_openais(url: str) -> bool:
     parts = urlsplit(url)
-    return parts.scheme == "https" and bool(_OPENAI_HOST.fullmatch(parts.hostname or ""))
+    return parts.scheme == "https" and bool(re.fullmatch(_OPENAI_HOST, parts.hostname or ""))
 
 
 def is_on_this_machine(url: str) -> bool:
@@ -91,7 +99,7 @@ def checked_host(url: str, setting: str) -> str:
         is_plain = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_plain = False
-    if not is_plain or re.search("[?#;]", url) or "@" in parts.netloc or _KEY_IN_A_PATH.search(parts.path):
+    if not is_plain or re.search("[?#;]", url) or "@" in parts.netloc or re.search(_KEY_IN_A_PATH, parts.path):
         raise InputError(
             f"`{setting}` must look like http://host:port/path, with no key, password or query in it. "
             "A key goes in an environment variable, which `api_key_env` names."
@@ -99,20 +107,5 @@ def checked_host(url: str, setting: str) -> str:
     return parts.netloc
 
 
-def read_key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):  # the HTTP client's own complaint would quote the key
-        raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
-    return key
-
-
 def redacted(text: str, secret: str) -> str:
     return text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET else text
-
-
-def checked_variable(name: str | None, setting: str) -> str | None:
-    if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-        raise InputError(
-            f"`{setting}` must name an environment variable, in capitals. It must not hold the key itself."
-        )
-    return name

@@ -13,7 +13,10 @@ from imfl_pl.tasks.prompts import Prompts
 
 
 class Task(FileColumns, Form, Prompts, Marking):
-    """Subclass a shipped task for one of your own. Keep each argument in an attribute of its name, as they do."""
+    """What is asked about each text, and what an answer to it is.
+
+    Subclass a shipped task for one of your own. Keep each argument in an attribute of its name, as they do.
+    """
 
     caches_rows: ClassVar[bool] = False
 
@@ -53,7 +56,7 @@ class Task(FileColumns, Form, Prompts, Marking):
 
 
 def build_task(settings: Mapping[str, Any]) -> Task:
-    """The task whose `settings` a run saved."""
+    """Build the task whose `settings` a run saved."""
     try:
         kind = pkgutil.resolve_name(settings["class_path"])
     except (ImportError, AttributeError) as error:

@@ -26,7 +26,7 @@ class Form(LabelSpace):
         return []
 
     def sheet_cell(self, table: Table, index: int, cell: str) -> str:
-        """What a sheet's row says in all, given its `label` cell."""
+        """Read what a sheet's row says in all, given its `label` cell."""
         return cell
 
     @property
@@ -44,14 +44,15 @@ class FileColumns(LabelSpace):
         return {}
 
     def gold_columns(self, label_column: str | None) -> dict[str, str]:
+        """Give the columns that hold the gold labels, each to the setting that names it."""
         return {label_column: "data.label_column"} if label_column else {}
 
     def texts(self, table: Table, columns: Sequence[str]) -> list[str]:
-        """Each row's text, as the person and the models read it. Empty where a row has none."""
+        """Read each row's text, as the person and the models get it. It is empty where a row has none."""
         return texts_of(table, columns)
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-        """Each row's label, or None where it has none."""
+        """Read each row's label, or None where it has none."""
         return self._labels_of(labels_in(table, label_column or ""), table, texts)
 
     def check_left_out(
@@ -69,11 +70,10 @@ class FileColumns(LabelSpace):
     row_by_row: tuple[Callable[..., Any], ...] = (texts, gold)
 
     def _labels_of(self, cells: Sequence[str], table: Table, texts: Sequence[str]) -> list[str | None]:
-        rows = enumerate(zip(cells, texts, strict=True))
-        return [self._label_of(cell, table.place(index), text) for index, (cell, text) in rows]
-
-    def _label_of(self, cell: str, place: str, text: str) -> str | None:
-        """Other tools write even one label as a list."""
-        if cell and not self.match(cell, text) and (names := listed_in(cell)) is not None and len(names) < 2:
-            cell = "".join(names)
-        return self.require(cell, place, text) if cell else None
+        labels: list[str | None] = []
+        for index, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+            names = listed_in(cell)  # other tools write even one label as a list
+            if names is not None and len(names) < 2 and not self.match(cell, text):
+                cell = "".join(names)
+            labels.append(self.require(cell, table.place(index), text) if cell else None)
+        return labels

@@ -1,10 +1,10 @@
 """Answers that are written, not chosen: summaries, short answers, worked solutions, dialogue states."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from statistics import fmean, mode
 
 from imfl_pl.errors import require_at_least, shown
 from imfl_pl.items import Example, Item, Prompt
@@ -12,10 +12,11 @@ from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.marked_answers import json_pairs, marked_answers
 from imfl_pl.tasks.names import translated
-from imfl_pl.tasks.replies import REFUSAL, is_meant, unfenced
+from imfl_pl.tasks.replies import REFUSAL, is_meant, sole, unfenced
 from imfl_pl.tasks.thinking import opens_with_reasoning, without_reasoning
 
 MOST_ANSWER_CHARACTERS = 8000
+_ANSWER_KEYS = {"label", "answer"}
 _AS_ASKED = re.compile(r"""(?:\{\s*|\A\{.*)["'](?:label|answer)["']\s*:|\A<answer>""", re.I | re.DOTALL)
 _AMOUNT = re.compile(r"([-+]?)[$\u00a3\u20ac]?(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?")
 
@@ -46,16 +47,16 @@ class FreeText(Task, caches_rows=True):
         self._how_to_end = f" End with {self.final_marker} and the final answer." if self.final_marker else ""
 
     def final_answer(self, answer: str) -> str | None:
-        """What follows the last marker or "answer is", or a bare number. With no `final_marker`, the whole answer."""
+        """Give what follows the last marker or "answer is", or a bare number. With no `final_marker`, give it all."""
         if not self.final_marker:
             return _comparable(answer) or None
         statements = re.finditer(rf"(?:{re.escape(self.final_marker)}|\banswer(?: is:?|:))\s*(?=(.*))", answer, re.I)
-        # Inside a solution only a number counts, since #### also starts a Markdown heading.
-        finals = [
-            _figure(found[1]) or _comparable(found[1]) * (found.end(1) >= len(answer.rstrip())) for found in statements
-        ]
-        bare = _figure(answer) if _AMOUNT.fullmatch(answer.strip()) else None
-        return next(filter(None, reversed(finals)), bare)
+        final = _figure(answer) if _AMOUNT.fullmatch(answer.strip()) else None
+        for found in statements:
+            # Inside a solution only a number counts, since #### also starts a Markdown heading.
+            is_at_the_end = found.end(1) >= len(answer.rstrip())
+            final = _figure(found[1]) or (is_at_the_end and _comparable(found[1])) or final
+        return final
 
     @property
     def how_to_fill_in(self) -> str:
@@ -75,16 +76,17 @@ class FreeText(Task, caches_rows=True):
         return self.parse(answers[0])
 
     def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
-        """The text under `label` or `answer`, or else the reply as it stands. Broken JSON and refusals give none."""
+        """Give the text under `label` or `answer`, or else the whole reply. Broken JSON and refusals give none."""
         answer = unfenced(reply)
         keys = {key.lower() for key, _ in json_pairs(answer)}
-        if keys & {"label", "answer"} if keys else _AS_ASKED.search(answer):
+        is_as_asked = keys & _ANSWER_KEYS if keys else _AS_ASKED.search(answer)
+        if is_as_asked:
             marked = marked_answers(answer)
-            values = [value for pairs in marked.answers for key, value in pairs if key.lower() in ("label", "answer")]
-            if not (len(values) == 1 and isinstance(values[0], str) and all(marked.answers) and is_meant(marked)):
+            value = sole([value for pairs in marked.answers for key, value in pairs if key.lower() in _ANSWER_KEYS])
+            if not (isinstance(value, str) and all(marked.answers) and is_meant(marked)):
                 return None
             # A schema leaves a model no other place to think in.
-            answer = without_reasoning(values[0]) if opens_with_reasoning(values[0]) else values[0]
+            answer = without_reasoning(value) if opens_with_reasoning(value) else value
         elif answer.startswith("{") and not keys:
             return None
         return None if REFUSAL.match(answer) else self.match(translated(answer, label_map))
@@ -96,28 +98,28 @@ class FreeText(Task, caches_rows=True):
         return replace(self.prompt(example.item), answers=(example.label,)), [1.0]
 
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
-        right = sum(self.decisions(ours) == self.decisions(true) for ours, true in zip(given, truth, strict=True))
-        return {"accuracy": right / len(truth), **measures.of_overlap(given, truth), **measures.of_rouge(given, truth)}
+        right = fmean(self.decisions(ours) == self.decisions(true) for ours, true in zip(given, truth, strict=True))
+        return {"accuracy": right, **measures.of_overlap(given, truth), **measures.of_rouge(given, truth)}
 
     def decisions(self, label: str) -> list[str]:
         return [self.final_answer(label) or "(no answer)"]
 
     def commonest(self, labels: Sequence[str]) -> str:
-        finals = [self.final_answer(label) for label in labels]
-        return labels[finals.index(Counter(finals).most_common(1)[0][0])]
+        finals = list(map(self.final_answer, labels))
+        return labels[finals.index(mode(finals))]
 
     def credit(self, given: str, truth: str) -> float:
         return super().credit(given, truth) if self.final_marker else measures.of_overlap([given], [truth])["token_f1"]
 
 
 def _figure(statement: str) -> str | None:
-    """The number that opens a statement and is the only one in its sentence, as in "18 dollars. Done"."""
+    """Give the number that opens a statement and is the only one in its sentence, as in "18 dollars. Done"."""
     first, _, rest = statement.strip().partition(". ")[0].partition(" ")
     return _comparable(first) if _AMOUNT.fullmatch(first.strip("*.")) and not re.search(r"\d", rest) else None
 
 
 def _comparable(answer: str) -> str:
-    """Case, spacing and a full stop make no difference, and $1,200.00 is 1200. Signs and decimal points count."""
+    """Drop case, spacing and a full stop, and turn $1,200.00 into 1200. Signs and decimal points count."""
     plain = " ".join(answer.casefold().split()).lstrip("* ").rstrip("*. ")
     amount = _AMOUNT.fullmatch(plain)
     if amount:

@@ -44,30 +44,32 @@ class LabelSpace(ABC):
         return self.guidelines
 
     def choices(self, text: str) -> list[str]:
-        """What can be picked for an item."""
+        """List what can be picked for an item."""
         return self.labels
 
     @abstractmethod
     def match(self, name: str, text: str = "") -> str | None:
-        """The label that `name` spells, or None. `text` is the item's, where it is known."""
+        """Give the label that `name` spells, or None. `text` is the item's, where it is known."""
 
     @abstractmethod
     def fault(self, name: str, text: str = "") -> str:
-        """Why `match` gave None, and what to write instead."""
+        """Say why `match` gave None, and what to write instead."""
 
     def require(self, name: str, place: str, text: str = "") -> str:
-        """As `match`, but an unknown name is an error that names its `place`."""
+        """Give the label that `name` spells, or raise an `InputError` that names its `place`."""
         label = self.match(name, text)
         if label:
             return label
         raise InputError(f"{place}: {self.fault(name, text)}")
 
     def also_known_as(self, renamed: Mapping[str, str]) -> Self:
-        """This task, knowing too the names that its labels had earlier in a run."""
+        """Give this task as one that also knows the names that its labels had earlier in a run."""
         return self
 
     def target(self, label: str) -> tuple[float, ...]:
-        return tuple(float(name == label) for name in self.labels)
+        """Give 1 for each of `labels` that is in `label`, and 0 for the others."""
+        names = self.names_in(label)
+        return tuple(float(name in names) for name in self.labels)
 
     def names_in(self, label: str) -> list[str]:
         """List the names that a label is made of: its tags, or else itself."""
@@ -91,13 +93,13 @@ class LabelSpace(ABC):
         return {tag: round(confidence if applies else 1 - confidence, 6) for tag, applies in given}
 
     def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
-        """The target for probabilities of shape (decisions, alternatives)."""
+        """Give the target for probabilities of shape (decisions, alternatives)."""
         return tuple(distributions[0].tolist())
 
     def decision_logits(self, logits: np.ndarray, texts: Sequence[str]) -> np.ndarray:
-        """From (items, labels) to (items, decisions, alternatives), over which a softmax runs."""
+        """Reshape logits from (items, labels) to (items, decisions, alternatives), over which a softmax runs."""
         return logits[:, None]
 
     def label_of(self, alternatives: Sequence[int]) -> str:
-        """The label that takes the given alternative of each decision."""
+        """Give the label that takes the given alternative of each decision."""
         return self.labels[alternatives[0]]

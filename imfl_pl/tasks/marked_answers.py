@@ -21,7 +21,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=
 
 @dataclass(frozen=True)
 class MarkedAnswers:
-    """Each answer as keys and values, repeated keys included. One that is broken has none."""
+    """A reply's answers and its talk. An answer is its keys and values, repeats included, and a broken one has none."""
 
     answers: list[Pairs]
     before: str
@@ -29,7 +29,8 @@ class MarkedAnswers:
 
 
 def marked_answers(reply: str) -> MarkedAnswers:
-    answers = list[Pairs]()
+    """Split a reply into the answers that it marks off and the talk around them."""
+    answers: list[Pairs] = []
     talk = []
     start = 0
     while found := _MARK.search(reply, start):
@@ -47,7 +48,7 @@ def marked_answers(reply: str) -> MarkedAnswers:
 
 
 def json_pairs(reply: str) -> Pairs:
-    """Those of a reply that is one valid JSON object. Empty for any other."""
+    """Give the pairs of a reply that is one valid JSON object, and none for any other."""
     try:
         found = _DECODER.decode(reply)
     except (ValueError, RecursionError):
@@ -56,7 +57,7 @@ def json_pairs(reply: str) -> Pairs:
 
 
 def _object_at(reply: str, start: int) -> tuple[Pairs, int]:
-    """Its pairs, and where it ends."""
+    """Read the object at `start`, and give its pairs and where it ends."""
     try:
         pairs, end = _DECODER.raw_decode(reply, start)
         return list(pairs), end

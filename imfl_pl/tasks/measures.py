@@ -8,6 +8,7 @@ import numpy as np
 
 
 def of_classes(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
+    """Measure answers that are each one class."""
     from torchmetrics.functional.classification import multiclass_accuracy, multiclass_f1_score
 
     numbered = _numbered(given, truth)
@@ -42,14 +43,14 @@ def of_tags(given: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def kappa(given: Sequence[str], truth: Sequence[str]) -> float:
-    """Cohen's. NaN where both sides give one and the same label throughout."""
+    """Give Cohen's kappa, which is NaN where both sides give one and the same label throughout."""
     from torchmetrics.functional.classification import multiclass_cohen_kappa
 
     return multiclass_cohen_kappa(*_numbered(given, truth)).item()
 
 
 def of_overlap(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
-    """As SQuAD measures them: case, punctuation and English articles are left out."""
+    """Measure written answers as SQuAD does, without case, punctuation and English articles."""
     from torchmetrics.functional.text import squad
 
     predictions = [{"id": str(index), "prediction_text": text} for index, text in enumerate(given)]
@@ -59,6 +60,7 @@ def of_overlap(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
 
 
 def of_rouge(given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
+    """Measure written answers by the F1 of ROUGE-1, ROUGE-2 and ROUGE-L."""
     from torchmetrics.functional.text import rouge_score
 
     keys = ("rouge1", "rouge2", "rougeL")

@@ -5,6 +5,7 @@ import math
 import re
 import string
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from imfl_pl.tables.table import Table, missing_columns
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.names import spelling, translated
-from imfl_pl.tasks.replies import find_label
+from imfl_pl.tasks.replies import find_label, sole
 
 MOST_OPTION_CHARACTERS = 4000  # of a row's options together, since they are never cut
 _LETTERED = re.compile(r"\(?([A-Za-z])(?:[.):]\s*(.*))?", re.DOTALL)
@@ -60,10 +61,10 @@ class MultipleChoice(Task, caches_rows=True):
             if all(map(options_of, filter(None, questions))):  # as in an export
                 return questions
             raise missing_columns(table.name, self.input_columns, table.columns)
-        cells = list(zip(*map(table.values, self._columns), strict=True))
+        rows = zip(*map(table.values, self._columns), strict=True)
         return [
-            question and self._with_options(question, self._options_in(table, index, cells[index]), table.place(index))
-            for index, question in enumerate(questions)
+            question and f"{question}\n\n{self._option_lines(table, index, cells)}"
+            for index, (question, cells) in enumerate(zip(questions, rows, strict=True))
         ]
 
     row_by_row = (texts,)
@@ -90,12 +91,12 @@ class MultipleChoice(Task, caches_rows=True):
         return list(options_of(text)) or self.labels
 
     def match(self, name: str, text: str = "") -> str | None:
-        """A letter, an option's words, or the two together if they agree."""
+        """Accept a letter, an option's words, or the two together if they agree."""
         options = options_of(text)
         found = _LETTERED.fullmatch(name.strip())
-        if found and (letter := found[1].upper()) in self.choices(text):
-            words = _plain(found[2] or "")
-            if not words or words == _plain(options.get(letter, "")):
+        if found:
+            letter = found[1].upper()
+            if letter in self.choices(text) and _plain(found[2] or "") in ("", _plain(options.get(letter, ""))):
                 return letter
         return _letter_of(name, options)
 
@@ -103,10 +104,7 @@ class MultipleChoice(Task, caches_rows=True):
         return f"{shown(name)} is not one of the options. Write one of {listed(self.choices(text))}, or its words."
 
     def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
-        def match(name: str) -> str | None:
-            return self.match(translated(name, label_map), text)
-
-        label = find_label(reply, match)
+        label = find_label(reply, lambda name: self.match(translated(name, label_map), text))
         lettered = _LETTERED.fullmatch(reply.strip())
         return label if not lettered or _letter_of(lettered[2] or "", options_of(text)) in (None, label) else None
 
@@ -130,33 +128,16 @@ class MultipleChoice(Task, caches_rows=True):
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
         return measures.of_classes(given, truth)
 
-    def _options_in(self, table: Table, index: int, cells: Sequence[str]) -> dict[str, str]:
-        options: object = list(cells) if len(cells) > 1 else table.parts(index, self._columns[0])
-        if len(cells) == 1 and cells[0][:1] + cells[0][-1:] in ("[]", "{}"):
-            try:
-                options = json.loads(cells[0], parse_int=str, parse_float=str)
-            except (ValueError, RecursionError):
-                if cells[0][1:].lstrip()[:1] in ("'", '"'):  # as Python prints a list; other brackets are options' own
-                    raise InputError(
-                        f"{table.place(index)} has options that are not valid JSON: {shown(cells[0])}. "
-                        "Save the file as JSON Lines or Parquet, which hold lists."
-                    ) from None
-        assert isinstance(options, list | dict)
-        if any(isinstance(one, list | dict) for one in (options.values() if isinstance(options, dict) else options)):
-            raise InputError(
-                f"{table.place(index)} has options with fields of their own, which may give the answer away. "
-                "Keep only their words, or name the field that lists them, as in `options_column: choices.text`."
-            )
-        if isinstance(options, dict):
-            return {str(key).strip().upper(): str(value or "") for key, value in options.items()}
-        letters = [chr(ord("A") + place) for place in range(len(options))]
-        found = [_LETTERED.fullmatch(str(option).strip()) for option in options]
-        if [one and one[2] and one[1].upper() for one in found] == letters:  # they bring their own letters
-            options = [one[2] for one in found if one]
-        return {letter: str(option or "") for letter, option in zip(letters, options, strict=True)}
-
-    def _with_options(self, question: str, given: Mapping[str, str], place: str) -> str:
-        options = {letter: " ".join(words.split()) for letter, words in sorted(given.items()) if words.strip()}
+    def _option_lines(self, table: Table, index: int, cells: Sequence[str]) -> str:
+        """Write out a row's options, each on a line after its letter."""
+        place = table.place(index)
+        found: Any = cells
+        if len(cells) == 1:
+            found = _json_options(cells[0], place)
+            if found is None:
+                found = table.parts(index, self._columns[0])
+        given = sorted(_by_letter(found, place).items())
+        options = {letter: " ".join(words.split()) for letter, words in given if words.strip()}
         if len(options) < 2 or not set(options) <= set(self.labels):
             raise InputError(
                 f"{place} has {len(options)} options, marked {listed(options, 30) or 'with nothing'}. Give 2 to "
@@ -165,11 +146,45 @@ class MultipleChoice(Task, caches_rows=True):
         lines = "\n".join(f"{letter}. {words}" for letter, words in options.items())
         if len(lines) > MOST_OPTION_CHARACTERS:
             raise InputError(f"{place} has over {MOST_OPTION_CHARACTERS:,} characters of options. Shorten them.")
-        return f"{question}\n\n{lines}"
+        return lines
+
+
+def _json_options(cell: str, place: str) -> Any:
+    """Read a cell that spells a list or an object, and give None for any other."""
+    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return None
+    try:
+        return json.loads(cell, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        if re.match(r""".\s*['"]""", cell):  # as Python prints a list; other brackets are the options' own
+            raise InputError(
+                f"{place} has options that are not valid JSON: {shown(cell)}. "
+                "Save the file as JSON Lines or Parquet, which hold lists."
+            ) from None
+    return None
+
+
+def _by_letter(options: Sequence[Any] | dict[Any, Any], place: str) -> dict[str, str]:
+    """Give each option's words by its key, or else by the letter of its place in the list."""
+    if isinstance(options, dict):
+        letters = [str(key).strip().upper() for key in options]
+        words = list(options.values())
+    else:
+        letters = [chr(ord("A") + index) for index in range(len(options))]
+        words = list(options)
+        found = [_LETTERED.fullmatch(str(option).strip()) for option in options]
+        if [one and one[2] and one[1].upper() for one in found] == letters:  # they bring their own letters
+            words = [one[2] for one in found if one]
+    if any(isinstance(one, list | dict) for one in words):
+        raise InputError(
+            f"{place} has options with fields of their own, which may give the answer away. "
+            "Keep only their words, or name the field that lists them, as in `options_column: choices.text`."
+        )
+    return {letter: str(option or "") for letter, option in zip(letters, words, strict=True)}
 
 
 def options_of(text: str) -> dict[str, str]:
-    """The options that end an item's text, by letter."""
+    """Read the options that end an item's text, by letter."""
     lines = [_OPTION_LINE.fullmatch(line) for line in text.rpartition("\n\n")[2].split("\n")]
     return {line[1]: line[2] for line in lines if line} if all(lines) else {}
 
@@ -180,5 +195,4 @@ def _plain(words: str) -> str:
 
 def _letter_of(words: str, options: Mapping[str, str]) -> str | None:
     exact = [letter for letter, option in options.items() if option == " ".join(words.split())]
-    alike = exact or [letter for letter, option in options.items() if _plain(option) == _plain(words) != ""]
-    return alike[0] if len(alike) == 1 else None
+    return sole(exact or [letter for letter, option in options.items() if _plain(option) == _plain(words) != ""])

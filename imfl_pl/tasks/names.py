@@ -10,6 +10,7 @@ from typing import Self
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.table import OverLimit
 from imfl_pl.tasks.base import Task
+from imfl_pl.tasks.replies import sole
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d{1,15})?")
 
@@ -56,27 +57,27 @@ class NamedTask(Task):
         return task
 
     def named(self, name: str) -> str | None:
-        """The one of `labels` that `name` spells, whatever its case and spacing."""
+        """Give the one of `labels` that `name` spells, whatever its case and spacing."""
         label = self._by_spelling.get(spelling(name))
         if label:
             return label
         if _NUMBER.fullmatch(name.strip()):  # a spreadsheet turns 007 into 7, and 1.10 into 1.1
-            equal = [label for label, number in self._numbers.items() if number == float(name)]
-            return equal[0] if len(equal) == 1 else None
+            return sole([label for label, number in self._numbers.items() if number == float(name)])
         return None
 
     def _check_names(self, key: str, least: int, most: int) -> None:
-        if len(self.labels) > most:
+        count = len(self.labels)
+        if count > most:
             raise OverLimit(
-                f"`data.task.{key}` has {len(self.labels):,} {key}, over the limit of {most:,}. Merge the rare ones. "
+                f"`data.task.{key}` has {count:,} {key}, over the limit of {most:,}. Merge the rare ones. "
                 f"If they come from a file, check that its column holds {key}, and not ids or texts."
             )
-        if len(self.labels) < least:
-            raise InputError(f"`data.task.{key}` has {len(self.labels)} {key}. Give from {least} to {most}.")
+        if count < least:
+            raise InputError(f"`data.task.{key}` has {count} {key}. Give from {least} to {most}.")
         if "" in self._by_spelling:
             raise InputError(f"`data.task.{key}` has an empty name. Fill it in, or remove it.")
-        if len(self._by_spelling) < len(self.labels):
-            spellings = [spelling(label) for label in self.labels]
+        if len(self._by_spelling) < count:
+            spellings = list(map(spelling, self.labels))
             same = [label for label in self.labels if spellings.count(spelling(label)) > 1]
             raise InputError(f"`data.task.{key}` has {key} that read the same: {listed(same)}. Keep one of each.")
         for old, new in self.renamed.items():
@@ -89,13 +90,15 @@ class NamedTask(Task):
 
 @functools.lru_cache(maxsize=4096)
 def spelling(name: str) -> str:
+    """Reduce a name to what counts in it: not its case, its spacing or its underscores."""
     # A leading apostrophe is how a CSV keeps a label such as "+" from becoming a formula.
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).lstrip("'")
 
 
 def translated(name: str, label_map: Mapping[str, str] | None) -> str:
-    """The label for a code, which may stand alone or before that label, as in "B. no"."""
+    """Give the label for a code, which may stand alone or before that label, as in "B. no"."""
     for code, label in (label_map or {}).items():
-        if spelling(name) in map(spelling, (code, *(f"{code}{mark} {label}" for mark in ".),"), f"({code}) {label}")):
+        before_label = [f"{code}{mark} {label}" for mark in ".),"]
+        if spelling(name) in map(spelling, [code, *before_label, f"({code}) {label}"]):
             return label
     return name

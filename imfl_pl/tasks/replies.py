@@ -1,7 +1,8 @@
 """Where in an LLM's reply its answer stands. A reply that hedges, refuses or contradicts itself has none."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 from imfl_pl.tasks.marked_answers import MarkedAnswers, Pairs, marked_answers
 from imfl_pl.tasks.thinking import without_reasoning
@@ -56,56 +57,75 @@ BULLET = re.compile(r"^\s*[-*+\u2022#]+ +")
 _MOST_WORDS_A_NAME = 6
 
 Match = Callable[[str], str | None]
+_T = TypeVar("_T")
+
+
+def sole(candidates: Collection[_T]) -> _T | None:
+    """Give the one candidate, or None if there are several or none."""
+    return next(iter(candidates)) if len(candidates) == 1 else None
 
 
 def find_label(reply: str, match: Match) -> str | None:
-    """The one label that `reply` gives as its answer. `match` turns a name into a label, or None."""
-    if len(reply) <= LONGEST_REPLY and (label := match(reply.strip())):
+    """Find the one label that `reply` gives as its answer. `match` turns a name into a label, or None."""
+    label = len(reply) <= LONGEST_REPLY and match(reply.strip())
+    if label:
         return label
     reply = unfenced(reply)
     if not reply:
         return None
-    label = _bare(reply, match)
-    if label:
-        return label
-    marked = marked_answers(reply)
-    if marked.answers:
-        labels = {_label_in(pairs, match) for pairs in marked.answers}
-        label = labels.pop() if len(labels) == 1 else None
-        return label if label and _stands(label, marked, match) else None
-    return _from_prose(_lines(_PLEASANTRY.sub("", reply)), match)
+    return _bare(reply, match) or _from_talk(reply, match)
 
 
 def unfenced(reply: str) -> str:
-    """Without reasoning, or a Markdown code fence around it. An over-long reply is empty."""
+    """Take away the reasoning, and a Markdown code fence around the rest. An over-long reply becomes empty."""
     reply = without_reasoning(reply)
-    fenced = _FENCED.fullmatch(reply := reply if len(reply) <= LONGEST_REPLY else "")
+    if len(reply) > LONGEST_REPLY:
+        return ""
+    fenced = _FENCED.fullmatch(reply)
     return fenced[1].strip() if fenced and "```" not in fenced[1] else reply
 
 
-def is_meant(marked: MarkedAnswers) -> bool:
-    """Whether the talk around an answer neither leads up to it as a mere example, nor takes it back."""
-    sentence = re.split(r"[.!?]\s|\n", marked.before)[-1].rstrip()
+def leads_to_an_answer(talk: str) -> bool:
+    """Say whether what follows the talk is meant, and is not refused, denied or only supposed."""
+    sentence = re.split(r"[.!?]\s|\n", talk)[-1].rstrip()
     is_denied = (_SUPPOSAL.search(sentence) or _DENIAL.search(sentence.rpartition(",")[2])) and sentence[-1] not in ".!"
-    return not (is_denied or REFUSAL.match(marked.before) or _DOUBT.search(marked.after))
+    return not (is_denied or REFUSAL.match(talk))
+
+
+def is_meant(marked: MarkedAnswers) -> bool:
+    """Say whether the talk around an answer neither leads up to it as a mere example, nor takes it back."""
+    return leads_to_an_answer(marked.before) and not _DOUBT.search(marked.after)
+
+
+def _from_talk(reply: str, match: Match) -> str | None:
+    """Read a reply that is more than a label. Talk before a marked answer may weigh others, but not talk after it."""
+    marked = marked_answers(reply)
+    if not marked.answers:
+        return _from_prose(_lines(_PLEASANTRY.sub("", reply)), match)
+    label = sole({_label_in(pairs, match) for pairs in marked.answers})
+    if not (label and is_meant(marked)):
+        return None
+    lines = _lines(f"{marked.before}\n{marked.after}")
+    others = {*_stated(lines, match), *(_bare(line, match) for line in lines), *named_in(marked.after, match)}
+    return label if others <= {label, None} else None
 
 
 def _from_prose(lines: Sequence[str], match: Match) -> str | None:
-    *earlier, last = lines
+    last = lines[-1]
     lead = _LEAD_IN.match(last)
     if lead and lead["final"] and not _DOUBT.search(last):  # it overrules any draft
         return _answer_in(last[lead.end() :], match)
     if _DOUBT.search("\n".join(lines)):
         return None
     stated = _stated(lines, match)
-    answers = {label for label in [_answer_in(lines[0], match), *stated, _conclusion(lines, match)] if label}
-    if not answers and (opener := _OPENER.match(last)) and not earlier:
-        is_plain = is_meant(MarkedAnswers([], opener[0], "")) and not any(named_in(opener[0], match))
+    answers = {_answer_in(lines[0], match), *stated, _conclusion(lines, match)} - {None}
+    opener = _OPENER.match(last)
+    if opener and not answers and len(lines) == 1:
+        is_plain = leads_to_an_answer(opener[0]) and not any(named_in(opener[0], match))
         return _answer_in(last[opener.end() :], match) if is_plain else None
     # Reasoning may weigh each label in turn, but only if a line then states the answer.
     read = _bare if any(stated) else _answer_in
-    others = {label for line in lines if (label := read(line, match))}
-    return answers.pop() if len(answers) == 1 and others <= answers else None
+    return sole(answers) if {read(line, match) for line in lines} <= {*answers, None} else None
 
 
 def _stated(lines: Sequence[str], match: Match) -> list[str | None]:
@@ -113,7 +133,7 @@ def _stated(lines: Sequence[str], match: Match) -> list[str | None]:
 
 
 def _conclusion(lines: Sequence[str], match: Match) -> str | None:
-    """A label that ends the reply: alone on its line, or as in "Therefore, the answer is C"."""
+    """Find a label that ends the reply: alone on its line, or as in "Therefore, the answer is C"."""
     *earlier, last = lines
     statements = list(_STATEMENT.finditer(last))
     if statements:
@@ -124,24 +144,18 @@ def _conclusion(lines: Sequence[str], match: Match) -> str | None:
         label = _bare(last, match)
     else:
         return None
-    return label if is_meant(MarkedAnswers([], before.strip(), "")) else None
-
-
-def _stands(label: str, marked: MarkedAnswers, match: Match) -> bool:
-    """Talk before an answer may weigh other labels. Talk after it may only rule them out."""
-    lines = _lines(f"{marked.before}\n{marked.after}")
-    others = {*_stated(lines, match), *(_bare(line, match) for line in lines), *named_in(marked.after, match)}
-    return is_meant(marked) and others <= {label, None}
+    return label if leads_to_an_answer(before.strip()) else None
 
 
 def named_in(talk: str, match: Match) -> Iterator[str]:
-    """The labels that it speaks of, but for those that it rules out. The longest name counts: "not toxic"."""
+    """Yield the labels that the talk speaks of and does not rule out. The longest name counts: "not toxic"."""
     words = talk.split()
     start = 0
     while start < len(words):
-        ends = range(min(len(words), start + _MOST_WORDS_A_NAME), start, -1)
-        names = ((end, " ".join(words[start:end]).strip(",;:?\uff1a")) for end in ends)
-        end, label = next(((e, found) for e, name in names if (found := _bare(name, match))), (start + 1, None))
+        for end in range(min(len(words), start + _MOST_WORDS_A_NAME), start, -1):
+            label = _bare(" ".join(words[start:end]).strip(",;:?\uff1a"), match)
+            if label:
+                break
         is_a_word = words[start] in ("a", "A", "I") and end == start + 1 < len(words)
         if label and not is_a_word and not _RULING_OUT.search(" ".join(words[max(0, start - 2) : start])):
             yield label
@@ -152,7 +166,8 @@ def _label_in(pairs: Pairs, match: Match) -> str | None:
     for keys in (r"label|(?:final_)?answer(?:_choice)?", _NOUN):
         values = [value for key, value in pairs if re.fullmatch(keys, key, re.I)]
         if values:
-            return _bare(str(values[0]), match) if len(values) == 1 and isinstance(values[0], str | bool) else None
+            value = sole(values)
+            return _bare(str(value), match) if isinstance(value, str | bool) else None
     return None
 
 
@@ -161,22 +176,24 @@ def _lines(text: str) -> list[str]:
 
 
 def undecorated(text: str) -> str:
+    """Take away a bullet, and the quotation marks, emphasis and punctuation around a text."""
     return BULLET.sub("", text).strip(_DECORATION)
 
 
 def _bare(text: str, match: Match) -> str | None:
-    return match(text) or match(undecorated(text))
+    return match(text) or match(undecorated(text)) or None
 
 
 def _answer_in(line: str, match: Match) -> str | None:
-    """The label that is the whole line, or that leads it and is set apart from an explanation."""
+    """Find the label that is the whole line, or that leads it and is set apart from an explanation."""
     label = _bare(_CONFIDENCE.sub("", line), match)
     if label:
         return label
     for separator, may_name_others in ((_EXPLANATION, True), (_SENTENCE_END, False)):
         head, *rest = separator.split(line, maxsplit=1)
-        if rest and (label := _bare(head, match)) and not _NO_EXPLANATION.match(rest[0]):
-            named = [rest[0]] if may_name_others else [rest[0], *rest[0].split()]
+        label = _bare(head, match) if rest else None
+        if label and not _NO_EXPLANATION.match(rest[0]):
+            named = rest if may_name_others else rest + rest[0].split()
             if all(_bare(name.strip(",;?"), match) in (None, label) for name in named):
                 return label
     return None

@@ -16,10 +16,10 @@ from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing
 from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.form import Unmarked
-from imfl_pl.tasks.marked_answers import MarkedAnswers, Pairs, marked_answers
+from imfl_pl.tasks.marked_answers import Pairs, marked_answers
 from imfl_pl.tasks.names import NamedTask, spelling, translated
 from imfl_pl.tasks.prompts import strict_object
-from imfl_pl.tasks.replies import BULLET, is_meant, named_in, undecorated, unfenced
+from imfl_pl.tasks.replies import BULLET, is_meant, leads_to_an_answer, named_in, sole, undecorated, unfenced
 
 MOST_TAGS = 100
 NONE = "none"
@@ -34,11 +34,11 @@ _ADD_UNMARKED = (
 _EXPORTS_COLUMNS = ("source", "round", "annotator")
 _LIST_KEYS = ("label", "labels", "tags", "answer")
 _ASIDE = re.compile("reason|explanation|rationale|thinking|confidence", re.I)
-_SEPARATOR = re.compile("[,|#\u3001\uff0c]")
+_SEPARATOR = re.compile("([,|#\u3001\uff0c])")
 _NUMBERED = re.compile(r"^\s*\d{1,3}[.)] +")
 _MOST_SEPARATORS = 10  # inside a tag's name
-_MARKS = dict.fromkeys(("1", "1.0", "x", "y", "yes", "true", "\u2713"), True)
-_MARKS |= dict.fromkeys(("0", "0.0", "n", "no", "false"), False)
+_YES = ("1", "1.0", "x", "y", "yes", "true", "\u2713")
+_NO = ("0", "0.0", "n", "no", "false")
 
 
 class Tags(NamedTask, caches_rows=True):
@@ -93,11 +93,9 @@ class Tags(NamedTask, caches_rows=True):
         return super().gold_columns(label_column) or {in_file.get(tag, tag): "data.task.tags" for tag in self.tags}
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-        """From the tags' own columns, from a column that lists them as an export's does, or as in a sheet from both."""
-        if self._has_own_columns(table):
-            labels = self._marked_gold(table, label_column, texts)
-        else:
-            labels = self._listed_gold(table, label_column or "", texts)
+        """Read the tags' own columns, a column that lists them as an export's does, or as in a sheet both."""
+        read = self._listed_gold if self._without_a_column(table) else self._marked_gold
+        labels = read(table, label_column, texts)
         if self.unmarked == "untagged":
             for row in self._unmarked_rows(table, label_column, texts, labels):
                 labels[row] = NONE
@@ -106,7 +104,7 @@ class Tags(NamedTask, caches_rows=True):
     def check_left_out(
         self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]
     ) -> None:
-        """Without the texts that have no tag, a model would never be seen to tag one of them wrongly."""
+        """Refuse to drop the texts with no tag unasked, since a model would never be seen to tag one wrongly."""
         rows = self._unmarked_rows(table, label_column, texts, labels)
         if not rows or self._says_no(table):
             return
@@ -118,7 +116,7 @@ class Tags(NamedTask, caches_rows=True):
         remark(f"{table.name}: {len(rows):,} rows have no tag, and are left out since `unmarked` is unlabelled.")
 
     def for_input_file(self, unmarked: Unmarked | None) -> Self:
-        """A run says `unlabelled` of a partly labelled pool, which is no reason to drop another file's rows."""
+        """Forget the run's `unlabelled`, which is said of its pool and is no reason to drop another file's rows."""
         task = copy.copy(self)
         task._how_to_settle = _ADD_UNMARKED
         if unmarked or self.unmarked == "unlabelled":
@@ -134,22 +132,30 @@ class Tags(NamedTask, caches_rows=True):
         return self.tags
 
     def sheet_cell(self, table: Table, index: int, cell: str) -> str:
-        columns = [(self.named(column), mark.strip()) for column, mark in table.rows[index].items()]
-        filled = [(tag, mark) for tag, mark in columns if tag and mark]
-        odd = [(tag, mark) for tag, mark in filled if spelling(mark) not in _MARKS]
-        if odd:
-            raise InputError(f"{table.place(index)}: {shown(odd[0][0])} holds {shown(odd[0][1])}. Write 1 or 0.")
-        if filled and (absent := set(self.tags) - set(map(self.named, table.columns))):
-            raise InputError(f"{table.place(index)} marks tags, but there is no column for {listed(absent)}. Add it.")
-        ticked = [tag for tag, mark in filled if _MARKS[spelling(mark)]]
-        if len(ticked) < len(filled) and (blank := [tag for tag in self.tags if tag not in dict(filled)]):
+        row = table.rows[index].items()
+        filled = [(tag, mark.strip()) for column, mark in row if mark.strip() and (tag := self.named(column))]
+        if not filled:
+            return cell
+        place = table.place(index)
+        ticked = []
+        for tag, mark in filled:
+            if spelling(mark) in _YES:
+                ticked.append(tag)
+            elif spelling(mark) not in _NO:
+                raise InputError(f"{place}: {shown(tag)} holds {shown(mark)}. Write 1 or 0.")
+        absent = self._without_a_column(table)
+        if absent:
+            raise InputError(f"{place} marks tags, but there is no column for {listed(absent)}. Add it.")
+        blank = len(ticked) < len(filled) and [tag for tag in self.tags if tag not in dict(filled)]
+        if blank:
             raise InputError(
-                f"{table.place(index)} says no to some tags and leaves {listed(blank, 3)} empty. "
+                f"{place} says no to some tags and leaves {listed(blank, 3)} empty. "
                 "Fill in every tag, or mark only those that apply."
             )
-        if filled and cell and self.match(cell) != self._joined(ticked):
-            raise InputError(f"{table.place(index)}: the label {shown(cell)} is not what the row marks. Keep one.")
-        return self._joined(ticked) if filled else cell
+        label = self._joined(ticked)
+        if cell and self.match(cell) != label:
+            raise InputError(f"{place}: the label {shown(cell)} is not what the row marks. Keep one.")
+        return label
 
     def choices(self, text: str) -> list[str]:
         return [*self.tags, NONE]
@@ -168,7 +174,7 @@ class Tags(NamedTask, caches_rows=True):
         )
 
     def local_prompts(self, item: Item, examples: Sequence[tuple[Item, str]]) -> list[Prompt]:
-        """Small models cannot fill in a form, but they can answer yes or no."""
+        """Ask a yes-or-no question for each tag, since small models cannot fill in a form."""
         prompts = []
         for index, tag in enumerate(self.tags):
             question = self.described.get(tag) or f'{self.instruction}\nDoes the tag "{tag}" apply?'
@@ -187,31 +193,25 @@ class Tags(NamedTask, caches_rows=True):
         return json.dumps(dict(zip(self.tags, map(bool, self.target(label)), strict=True)), ensure_ascii=False)
 
     def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
-        """A list of the tags that apply, or a yes or no for every one. A tag left out is not taken for a no."""
+        """Read a list of the tags that apply, or a yes or no for every one. A tag left out is not taken for a no."""
         reply = unfenced(reply)
         marked = marked_answers(reply)
         if marked.answers:
-            labels = {self._from_pairs(pairs, label_map) for pairs in marked.answers}
-            label = labels.pop() if len(labels) == 1 and is_meant(marked) else None
-            return label if label and set(named_in(marked.after, self.named)) <= set(label.split("; ")) else None
+            label = sole({self._from_pairs(pairs, label_map) for pairs in marked.answers})
+            if label and is_meant(marked) and set(named_in(marked.after, self.named)) <= set(self.names_in(label)):
+                return label
+            return None
         label = self._from_lines(reply, label_map)
-        if label:
-            return label
         heading, colon, rest = reply.partition(":")
-        is_heading = (
-            "\n" not in heading and not self.named(heading) and is_meant(MarkedAnswers([], heading + colon, ""))
-        )
-        return self._from_lines(unfenced(rest.lstrip("*")), label_map) if is_heading else None
+        if label or "\n" in heading or self.named(heading) or not leads_to_an_answer(heading + colon):
+            return label
+        return self._from_lines(unfenced(rest.lstrip("*")), label_map)
 
     def prompt(self, item: Item) -> Prompt:
-        """Each tag is a pair of answers, so that the text runs once for them all."""
+        """Make each tag a pair of answers, so that the text runs once for them all."""
         return Prompt(
             f"{self.instruction}\nSay yes or no to each of: {'; '.join(self.tags)}.", item.text, self._answers
         )
-
-    def target(self, label: str) -> tuple[float, ...]:
-        applying = label.split("; ")
-        return tuple(float(tag in applying) for tag in self.tags)
 
     def soft_target(self, distributions: np.ndarray) -> tuple[float, ...]:
         return tuple(distributions[:, 1].tolist())
@@ -225,13 +225,11 @@ class Tags(NamedTask, caches_rows=True):
     def decision_logits(self, logits: np.ndarray, texts: Sequence[str]) -> np.ndarray:
         return np.stack([np.zeros_like(logits), logits], -1)
 
-    def label_of(self, alternatives: Sequence[int]) -> str:
+    def label_of(self, alternatives: Iterable[int]) -> str:
         return self._joined(tag for tag, applies in zip(self.tags, alternatives, strict=True) if applies)
 
     def metrics(self, given: Sequence[str], truth: Sequence[str]) -> dict[str, float]:
-        ours = np.array([self.target(label) for label in given], bool)
-        true = np.array([self.target(label) for label in truth], bool)
-        return measures.of_tags(ours, true)
+        return measures.of_tags(self._applying(given), self._applying(truth))
 
     def decisions(self, label: str) -> list[str]:
         return [self._answers[2 * index + int(applies)] for index, applies in enumerate(self.target(label))]
@@ -240,10 +238,14 @@ class Tags(NamedTask, caches_rows=True):
         return self.label_of([not applies for applies in self.target(truth)])
 
     def commonest(self, labels: Sequence[str]) -> str:
-        return self.label_of((np.mean([self.target(label) for label in labels], 0) > 0.5).tolist())
+        return self.label_of(self._applying(labels).mean(0) > 0.5)
 
-    def _has_own_columns(self, table: Table) -> bool:
-        return set(self.tags) <= set(map(self.named, table.columns))
+    def _applying(self, labels: Sequence[str]) -> np.ndarray:
+        """Say whether each tag applies, in the shape (labels, tags)."""
+        return np.array(list(map(self.target, labels)), bool)
+
+    def _without_a_column(self, table: Table) -> set[str]:
+        return set(self.tags).difference(map(self.named, table.columns))
 
     def _lists_tags(self, cells: Sequence[str]) -> bool:
         return any(cells) and all(self.match(cell) or spelling(cell) in ("", "skip") for cell in cells)
@@ -251,8 +253,10 @@ class Tags(NamedTask, caches_rows=True):
     def _marked_gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         cells = labels_in(table, label_column or "label")
         lists_tags = self._lists_tags(cells)
+        if not (lists_tags or label_column):
+            cells = [""] * len(cells)
         labels: list[str | None] = []
-        for index, cell in enumerate(cells if lists_tags or label_column else [""] * len(cells)):
+        for index, cell in enumerate(cells):
             said = "" if spelling(cell) == "skip" else self.sheet_cell(table, index, cell)
             labels.append(self.require(said, table.place(index)) if said else None)
         if lists_tags or self.unmarked or self._says_no(table):
@@ -264,8 +268,9 @@ class Tags(NamedTask, caches_rows=True):
             )
         return labels
 
-    def _listed_gold(self, table: Table, column: str, texts: Sequence[str]) -> list[str | None]:
-        """An empty list says that no tag applies. doccano writes the same for a text that nobody has seen."""
+    def _listed_gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        """Read a column of lists. An empty one says that no tag applies, though doccano writes it for unseen texts."""
+        column = label_column or ""
         labels = super().gold(table, column, texts)
         is_doccano = table.reading.tool == DOCCANO
         rows = enumerate(table.empty_lists(column) if table.find(column) else ())
@@ -297,40 +302,46 @@ class Tags(NamedTask, caches_rows=True):
         """Say whether this is the label column of an export or a sheet, which write `none` where no tag applies."""
         if column_key(column) != "label" or not table.find("label"):
             return False
-        is_a_sheet = self._has_own_columns(table) and table.find("note") and self._lists_tags(labels_in(table, column))
-        return bool(is_a_sheet) or all(map(table.find, _EXPORTS_COLUMNS))
+        has_a_sheets_columns = not self._without_a_column(table) and table.find("note")
+        if has_a_sheets_columns and self._lists_tags(labels_in(table, column)):
+            return True
+        return all(map(table.find, _EXPORTS_COLUMNS))
 
     def _says_no(self, table: Table) -> bool:
-        marks = (mark for column in table.columns if self.named(column) for mark in table.values(column))
-        return self._has_own_columns(table) and any(_MARKS.get(spelling(mark)) is False for mark in marks)
+        marks = (mark for column in filter(self.named, table.columns) for mark in table.values(column))
+        return not self._without_a_column(table) and any(spelling(mark) in _NO for mark in marks)
 
     def _joined(self, tags: Iterable[str | None]) -> str:
         applying = set(tags)
         return "; ".join(tag for tag in self.tags if tag in applying) or NONE
 
     def _parts(self, names: str) -> list[str]:
-        """Commas, bars and doccano's # separate tags too, unless they are part of a tag's name."""
-        if not self.named(names) and (items := listed_in(names)) is not None:
+        """Split a list of tags. Commas, bars and doccano's # separate them too, unless they are part of a name."""
+        items = None if self.named(names) else listed_in(names)
+        if items is not None:
             return items
         return [part for piece in re.split("[;\n]", names) if piece.strip() for part in self._split(piece)]
 
     def _split(self, piece: str) -> Iterator[str]:
-        """The longest stretch that names a tag comes first."""
-        cuts = [-1, *(found.start() for found in _SEPARATOR.finditer(piece)), len(piece)]
-        first = 0
-        while first < len(cuts) - 1:
-            for last in range(min(len(cuts) - 1, first + _MOST_SEPARATORS), first, -1):
-                part = piece[cuts[first] + 1 : cuts[last]]
-                if self.named(part) or self.named(part := part.strip(" []\"'")):
+        """Cut a piece at its separators, keeping together the longest stretch that names a tag."""
+        bits = _SEPARATOR.split(piece)  # with a separator between each two
+        while bits:
+            for count in range(min(len(bits), 2 * _MOST_SEPARATORS - 1), 0, -2):
+                part = "".join(bits[:count])
+                if not self.named(part):
+                    part = part.strip(" []\"'")
+                if self.named(part):
                     break
-            yield from [part] * bool(part)
-            first = last
+            if part:
+                yield part
+            del bits[: count + 1]
 
     def _from_lines(self, reply: str, label_map: Mapping[str, str] | None) -> str | None:
         plain = reply.replace("**", "")
         lines = [line if self.named(line) else _NUMBERED.sub("", BULLET.sub("", line)) for line in plain.splitlines()]
         names = [name if self.named(name) else undecorated(name) for name in self._parts("\n".join(lines))]
-        pairs = [(undecorated(name), mark) for name, _, mark in (one.rpartition(":") for one in lines if one.strip())]
+        halves = [line.rpartition(":") for line in lines if line.strip()]
+        pairs = [(undecorated(name), mark) for name, _, mark in halves]
         return self.match(reply) or self._from_list(names, label_map) or self._from_pairs(pairs, label_map)
 
     def _from_pairs(self, pairs: Pairs, label_map: Mapping[str, str] | None) -> str | None:
@@ -340,10 +351,10 @@ class Tags(NamedTask, caches_rows=True):
                 return self._from_list(self._parts(names), label_map)
             case [(key, list(names))] if key.lower() in _LIST_KEYS:
                 return self._from_list(list(map(str, names)) or [NONE], label_map)
-        marks = {self.named(translated(name, label_map)): _MARKS.get(undecorated(str(m)).lower()) for name, m in pairs}
-        if len(pairs) != len(self.tags) or set(marks) != set(self.tags) or None in marks.values():
+        marks = {self.named(translated(name, label_map)): undecorated(str(mark)).lower() for name, mark in pairs}
+        if len(pairs) != len(self.tags) or set(marks) != set(self.tags) or not set(marks.values()) <= {*_YES, *_NO}:
             return None
-        return self._joined(tag for tag, applies in marks.items() if applies)
+        return self._joined(tag for tag in marks if marks[tag] in _YES)
 
     def _from_list(self, names: Sequence[str], label_map: Mapping[str, str] | None) -> str | None:
         return self.match(";".join(translated(name, label_map) for name in names))

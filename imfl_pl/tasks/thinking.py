@@ -18,7 +18,7 @@ _TURN_MARK = re.compile(r"<\|(?:im_end|end|return|eot_id|endoftext|\w+_(?:soluti
 
 
 def without_reasoning(reply: str) -> str:
-    """What follows the reasoning. A chat template may have opened it, and a cut may have left it unclosed."""
+    """Give what follows the reasoning. A chat template may have opened it, and a cut may have left it unclosed."""
     reply = reply.strip()
     if not (_OPENING.search(reply) or _CLOSING.search(reply)):
         return _TURN_MARK.sub("", reply).strip()

@@ -1,4 +1,4 @@
-"""How sure an LLM says that it is, as an answer's `probabilities`."""
+"""How sure an LLM was of each answer, as a column of a recording says."""
 
 import re
 
@@ -9,10 +9,9 @@ _NUMBER = re.compile(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?)\s*(%?)", 
 _ROUNDING = 1e-6  # a sum of probabilities may come to just over 1
 
 
-def stated_in(table: Table, column: str) -> list[float | None]:
-    """Each row's confidence, from 0 to 1. One plain number over 1 makes percentages of all the plain numbers."""
+def stated_in(table: Table, column: str) -> dict[int, float]:
+    """Read the confidences by row, from 0 to 1. One plain number over 1 makes percentages of all the plain numbers."""
     cells = table.values(column)
-    numbers = dict[int, tuple[float, bool]]()
 
     def refusal(row: int, why: str) -> InputError:
         return InputError(
@@ -20,16 +19,20 @@ def stated_in(table: Table, column: str) -> list[float | None]:
             "or from 0 to 100, empty the cell, or unset `annotation.llm.confidence_column`."
         )
 
+    shares: dict[int, float] = {}
+    plain = {}  # the numbers with no percent sign
     for row, cell in enumerate(cells):
         if not cell:
             continue
         found = _NUMBER.fullmatch(cell)
         if not found or (number := float(found[1].replace(",", "."))) > 100:
             raise refusal(row, "which is not a confidence")
-        numbers[row] = (number, bool(found[2]))
-    plain = {row: number for row, (number, has_sign) in numbers.items() if not has_sign}
+        shares[row] = number / 100
+        if not found[2]:
+            plain[row] = number
     large = [row for row, number in plain.items() if number > 1 + _ROUNDING]
-    if large and sum(0 < number < 1 for number in plain.values()) > len(large):  # or a slip would turn 0.9 into 0.9%
+    if not large:
+        shares |= {row: min(1.0, number) for row, number in plain.items()}
+    elif sum(0 < number < 1 for number in plain.values()) > len(large):  # or a slip would turn 0.9 into 0.9%
         raise refusal(large[0], "while most rows are between 0 and 1")
-    shares = {row: min(1.0, number / (100 if large or has_sign else 1)) for row, (number, has_sign) in numbers.items()}
-    return [shares.get(row) for row in range(len(cells))]
+    return shares

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from scipy.special import softmax
 
-from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
+from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job, too_many_unusable
 from imfl_pl.console import progress
-from imfl_pl.errors import RunStopped, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.lm import LanguageModel, PromptEncoder
 from imfl_pl.lm.hardware import Precision
@@ -21,6 +22,7 @@ from imfl_pl.tasks import Task
 _SAVED_EVERY = 32
 
 
+@dataclass(eq=False)
 class LocalAnnotator(Annotator):
     """A Hugging Face model that picks the likeliest allowed answer, or writes one. It needs no key and costs $0.
 
@@ -33,22 +35,14 @@ class LocalAnnotator(Annotator):
         load_in_4bit: Quantise the weights; needs the `four-bit` extra.
     """
 
-    reads_prompts = True
+    name: str = "google/flan-t5-large"
+    prompt_format: PromptFormat = "auto"
+    precision: Precision = "auto"
+    max_text_tokens: int = 512
+    load_in_4bit: bool = False
 
-    def __init__(
-        self,
-        name: str = "google/flan-t5-large",
-        prompt_format: PromptFormat = "auto",
-        precision: Precision = "auto",
-        max_text_tokens: int = 512,
-        load_in_4bit: bool = False,
-    ) -> None:
-        self.name = name
-        self.prompt_format: PromptFormat = prompt_format
-        self.precision: Precision = precision
-        self.max_text_tokens = max_text_tokens
-        self.load_in_4bit = load_in_4bit
-        self._unusable_in_a_row = 0
+    reads_prompts = True
+    _unusable_in_a_row = 0
 
     @property
     def title(self) -> str:
@@ -56,7 +50,7 @@ class LocalAnnotator(Annotator):
 
     @property
     def identity(self) -> object:
-        return [self.name, self.prompt_format, self.precision, self.max_text_tokens, self.load_in_4bit]
+        return list(astuple(self))
 
     @property
     def signature(self) -> object:
@@ -94,36 +88,41 @@ class LocalAnnotator(Annotator):
                     self._unusable_in_a_row = 0 if answer.label else self._unusable_in_a_row + 1
                 bar.update(len(questions))
                 if self._unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
-                    raise RunStopped(
-                        f"{self.name} gave no usable answer for {self._unusable_in_a_row} items in a row (last: "
-                        f"{answer.note}; {shown(answer.reply)}). Try another model or a higher `max_answer_tokens`."
-                    )
+                    advice = "Try another model or a higher `max_answer_tokens`."
+                    raise too_many_unusable(self.name, self._unusable_in_a_row, answer, advice)
 
     def _answers(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer]:
         task = job.task
-        spare = job.task.max_answer_tokens
-        whole = (task.local_prompts(q.item, job.examples.get(q.item.id, ())) for q in questions)
-        asked = [[self.encoder.fitted(prompt, spare) for prompt in prompts] for prompts in whole]
-        said = iter(self._replies([prompt for prompts in asked for prompt in prompts], spare))
+        room = task.max_answer_tokens
+        asked = []
+        for question in questions:
+            prompts = task.local_prompts(question.item, job.examples.get(question.item.id, ()))
+            asked.append([self.encoder.fitted(prompt, room) for prompt in prompts])
+        replies = self._replies(list(chain(*asked)), room)
         for question, prompts in zip(questions, asked, strict=True):
-            texts, finished, chances = zip(*(next(said) for _ in prompts), strict=True)
-            label = task.from_local_answers(texts, question.item.text) if all(finished) else None
-            note = "" if label else "the reply gives no answer" if all(finished) else "cut off at `max_answer_tokens`"
+            texts, finished, chances = zip(*islice(replies, len(prompts)), strict=True)
+            label = None
+            note = "cut off at `max_answer_tokens`"
+            if all(finished):
+                label = task.from_local_answers(texts, question.item.text)
+                note = "" if label else "the reply gives no answer"
             sent = "\n\n".join(map(self.encoder.render, prompts))
             reply = "\n".join(texts)
             yield Answer(question, label, self.name, note, sent, reply, probabilities=_by_label(task, chances))
 
-    def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> list[tuple[str, bool, dict[str, float]]]:
-        """Each reply, whether it is whole, and the probability of each allowed answer."""
+    def _replies(self, prompts: Sequence[Prompt], most_tokens: int) -> Iterator[tuple[str, bool, dict[str, float]]]:
+        """Yield each reply, whether it is whole, and the probability of each allowed answer."""
         if not prompts[0].answers:
-            return [(one.text, one.finished, {}) for one in self.model.generate(prompts, most_tokens, None)]
-        scored = zip(prompts, self.model.score(prompts, None), strict=True)
-        chances = [dict(zip(prompt.answers, softmax(one.sums).tolist(), strict=True)) for prompt, one in scored]
-        return [(max(one, key=one.__getitem__), True, one) for one in chances]
+            for written in self.model.generate(prompts, most_tokens, None):
+                yield written.text, written.finished, {}
+            return
+        for prompt, scores in zip(prompts, self.model.score(prompts, None), strict=True):
+            chances = dict(zip(prompt.answers, softmax(scores.sums).tolist(), strict=True))
+            yield max(chances, key=chances.__getitem__), True, chances
 
 
 def _by_label(task: Task, chances: Sequence[dict[str, float]]) -> dict[str, float]:
-    """Of each allowed answer; or for tags, which have a prompt each, that each applies."""
+    """Give the chance of each allowed answer; or for tags, which have a prompt each, that each applies."""
     if task.has_tags and len(chances) == len(task.labels):
         return {tag: round(one["yes"], 6) for tag, one in zip(task.labels, chances, strict=True) if "yes" in one}
     return {label: round(chance, 6) for label, chance in chances[0].items()}

@@ -16,6 +16,8 @@ from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.thinking import without_reasoning
 
+_NOT_RECORDED = (None, "")
+
 
 class ReplayAnnotator(Annotator):
     """Answers from a file, each parsed as a live reply would be. An item with no usable answer there is replaced.
@@ -69,7 +71,7 @@ class ReplayAnnotator(Annotator):
     def could_have_given(self, answers: Sequence[Answer]) -> bool:
         if any(answer.via not in ("", self._via) for answer in answers):  # two LLMs may well agree on a few texts
             return False
-        known = [a for a in answers if a.label and a.item.id in self._recorded]
+        known = [answer for answer in answers if answer.label and answer.item.id in self._recorded]
         if not known:
             return answers[-1].annotator in (self.title, Path(self.path).name)  # earlier releases named no column
         return all(self._recorded[answer.item.id][0] == answer.label for answer in known)
@@ -87,37 +89,41 @@ class ReplayAnnotator(Annotator):
         stated = {self.confidence_column: "annotation.llm.confidence_column"} if self.confidence_column else {}
         table = self._read(keys | stated, task)
         if self.id_column:
-            known = (map(pool.positions.get, spellings_of_id(cell)) for cell in table.values(self.id_column))
-            positions = [next((place for place in places if place is not None), None) for places in known]
+            positions = [_position_of_id(pool, cell) for cell in table.values(self.id_column)]
         else:
             positions = list(map(pool.position_of_text, task.texts(table, self.text_columns)))
         replies = labels_in(table, self.label_column)
         if not table.find(self.label_column):
-            replies = [task.sheet_cell(table, index, "") for index in range(len(positions))]
-        confidences = stated_in(table, self.confidence_column) if self.confidence_column else [None] * len(replies)
+            replies = [task.sheet_cell(table, index, "") for index in range(len(replies))]
+        confidences = stated_in(table, self.confidence_column) if self.confidence_column else {}
         self._recorded = {}
         self._confidences = {}
-        for position, reply, confidence in zip(positions, replies, confidences, strict=True):
-            for item in pool.take([] if position is None else [position]):
-                if self._recorded.get(item.id, (None, ""))[0] is None:
-                    given = task.parse(without_reasoning(reply), self.label_map, item.text)
-                    self._recorded[item.id] = (given, reply)
-                    if given and confidence is not None:
-                        self._confidences[item.id] = confidence
+        for row, position in enumerate(positions):
+            if position is None:
+                continue
+            (item,) = pool.take([position])
+            if self._recorded.get(item.id, _NOT_RECORDED)[0] is None:
+                given = task.parse(without_reasoning(replies[row]), self.label_map, item.text)
+                self._recorded[item.id] = (given, replies[row])
+                if given and row in confidences:
+                    self._confidences[item.id] = confidences[row]
         self._report(len(pool), listed(keys))
 
     def has_a_row_for(self, item_id: str) -> bool:
         """Say whether the file has any reply to an item of the pool that it was last prepared for."""
-        return bool(self._recorded.get(item_id, (None, ""))[1])
+        return bool(self._recorded.get(item_id, _NOT_RECORDED)[1])
 
     def answer(self, job: Job) -> Iterator[Answer]:
         for question in job.questions:
-            label, reply = self._recorded.get(question.item.id, (None, ""))
-            note = "" if label else "the reply gives no one label" if reply else "no recorded answer"
-            confidence = self._confidences.get(question.item.id)
-            chances = job.task.stated_probabilities(label, confidence) if label and confidence is not None else None
-            prompt = question.item.text
-            yield Answer(question, label, self.title, note, prompt, reply, probabilities=chances, via=self._via)
+            item = question.item
+            label, reply = self._recorded.get(item.id, _NOT_RECORDED)
+            note = "the reply gives no one label" if reply else "no recorded answer"
+            chances = None
+            if label:
+                note = ""
+                if item.id in self._confidences:
+                    chances = job.task.stated_probabilities(label, self._confidences[item.id])
+            yield Answer(question, label, self.title, note, item.text, reply, probabilities=chances, via=self._via)
 
     def _read(self, keys: dict[str, str], task: Task) -> Table:
         try:
@@ -143,3 +149,7 @@ class ReplayAnnotator(Annotator):
             )
         if usable < pool_size:
             say(f"{self.path} has usable answers for {usable:,} of the pool's {pool_size:,} texts.")
+
+
+def _position_of_id(pool: Pool, cell: str) -> int | None:
+    return next((pool.positions[one] for one in spellings_of_id(cell) if one in pool.positions), None)

@@ -61,7 +61,10 @@ else:
 
     def _read_system_key() -> str:
         key = _read_byte()
-        if key == b"\x1b" and (key := _read_byte()) in (b"[", b"O"):
+        is_escaped = key == b"\x1b"
+        if is_escaped:
+            key = _read_byte()
+        if is_escaped and key in (b"[", b"O"):
             # Keys such as Delete send ESC [ 3 ~, whose digit must not count as an answer.
             while (last := _read_byte()) and not b"@" <= last <= b"~":
                 pass

@@ -15,12 +15,14 @@ VIA = "Label Studio"
 
 @dataclass(frozen=True)
 class Accounts:
+    """Tells which person is behind each account of a project."""
+
     emails: Mapping[int, str]
     people: People
     owner: str | None  # of the project
 
     def name(self, account: int) -> str:
-        """The person whose name is the account's address or its first part, or else the project's owner."""
+        """Name the person whose name is the account's address or its first part, or else the project's owner."""
         email = self.emails.get(account, VIA)
         return self.people.named(email) or self.people.named(email.partition("@")[0]) or self.owner or email
 
@@ -28,13 +30,17 @@ class Accounts:
 def submitted(
     asked: Sequence[Question], sent: Mapping[int, Any], task: Task, accounts: Accounts, faults: list[InputError]
 ) -> Iterator[Answer]:
-    """Each person's newest annotation of each task, or a skip if all theirs were cancelled. Drafts are none."""
-    for question in (question for question in asked if question.id in sent):
-        place = f"Label Studio, task {sent[question.id].id}"
-        annotations = [a if isinstance(a, dict) else a.dict() for a in sent[question.id].annotations or []]
-        annotations.sort(key=lambda annotation: (not annotation["was_cancelled"], str(annotation["updated_at"])))
-        names = [accounts.name(annotation["completed_by"]) for annotation in annotations]
-        newest = {accounts.people.named(name): (name, one) for name, one in zip(names, annotations, strict=True)}
+    """Yield each person's newest annotation of each task, or a skip if all theirs were cancelled. Drafts are none."""
+    for question in asked:
+        found = sent.get(question.id)
+        if found is None:
+            continue
+        place = f"Label Studio, task {found.id}"
+        annotations = [one if isinstance(one, dict) else one.dict() for one in found.annotations or []]
+        newest = {}
+        for annotation in sorted(annotations, key=lambda one: (not one["was_cancelled"], str(one["updated_at"]))):
+            name = accounts.name(annotation["completed_by"])
+            newest[accounts.people.named(name)] = (name, annotation)
         if len({annotation["completed_by"] for annotation in annotations}) > len(newest):
             remark(
                 f"{place} was answered from several accounts, and only the newest answer is kept. To keep each, "
@@ -51,7 +57,8 @@ def _answer(question: Question, annotation: Mapping[str, Any], task: Task, who: 
     values = {part.get("from_name"): part["value"] for part in annotation["result"] or []}
     note = " ".join(values.get("note", {}).get("text", []))
     given = values.get("label", {})
+    said = ";".join(given.get("choices", [])) or "\n".join(given.get("text", []))
     if annotation["was_cancelled"]:
         yield Answer(question, None, who, note, via=VIA)
-    elif said := ";".join(given.get("choices", [])) or "\n".join(given.get("text", [])):
+    elif said:
         yield Answer(question, task.require(said, place, question.item.text), who, note, via=VIA)

@@ -10,7 +10,7 @@ _LOOKS_EVERY = 0.1  # seconds
 
 
 class Page(Annotator):
-    """The page's server writes their answers to the ledger itself, so this only waits for them."""
+    """Waits for the people on the page, whose server writes their answers to the ledger itself."""
 
     is_a_person = True
     WAITING_ON = "the page"
@@ -21,9 +21,13 @@ class Page(Annotator):
     def answer(self, job: Job) -> Iterator[Answer]:
         assert job.still_open
         asking = [question.id for question in job.questions if question.is_a_check]
-        seen = None
         self._tell(asking=asking, doing="")
-        while seen == (seen := job.ledger.last_answer()) or job.still_open():
+        seen = None
+        while True:
+            newest = job.ledger.last_answer()
+            if newest != seen and not job.still_open():  # which is slow, so it is asked only after an answer
+                break
+            seen = newest
             time.sleep(_LOOKS_EVERY)
         self._tell(asking=[], doing="Working")
         return iter(())

@@ -1,7 +1,7 @@
 """A person with a spreadsheet."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +25,7 @@ from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.tables.table import FileFormat, column_key
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.write import write_table
+from imfl_pl.tasks import Task
 
 _SKIPS_LEFT_EMPTY = "Its row is left empty, as are rows like it."
 _SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
@@ -62,21 +63,23 @@ class Sheet(Annotator):
     def answer(self, job: Job) -> Iterator[Answer]:
         first = job.questions[0]
         reader = self._reader(job)
-        found = [a for a in reader.read(job.folder) if (a.question.round, a.question.ask) == (first.round, first.ask)]
+        answers = reader.read(job.folder)
+        found = [one for one in answers if one.question.round == first.round and one.question.ask == first.ask]
         yield from edited(found, job.ledger, VIA, reader.saved_at)
         copies = []
         for path, questions in self._sheets(job).items():
-            copies += (found_copies := _copies(path))
-            if not found_copies:
-                self._write(replace(job, questions=questions), path)
+            saved_as = _copies(path)
+            copies += saved_as
+            if not saved_as:
+                self._write(job, questions, path)
         reader.raise_faults()
-        broken = [reader.unreadable[path] for path in copies if path in reader.unreadable]
-        if broken:
-            raise broken[0]
+        for path in copies:
+            if path in reader.unreadable:
+                raise reader.unreadable[path]
 
     def look_back(self, job: Job) -> None:
         if job.questions and (job.folder.sheets / GUIDE).exists():  # the task may have changed
-            _write_guide(replace(job, questions=job.questions[-1:]))
+            _write_guide(job, job.questions[-1])
         with job.ledger.transaction():  # the page may save an answer, or read the sheets, at the same moment
             reader = self._reader(job)
             reader.save(job.folder, job.ledger)
@@ -84,68 +87,68 @@ class Sheet(Annotator):
 
     def waiting_on(self, job: Job) -> str:
         path = next(iter(self._sheets(job)))
-        return str((job.folder.sheets if job.ledger.state.people.names else (_copies(path) or [path])[-1]).resolve())
+        if job.ledger.state.people.names:
+            return str(job.folder.sheets.resolve())
+        return str([path, *_copies(path)][-1].resolve())
 
     def how_to_answer(self, job: Job) -> str:
         sheets = self._sheets(job).items() if job.ledger.state.people.names else ()
-        return "".join(f"  {path.name}: {len(questions)} to go\n" for path, questions in sheets) + (
-            f"{_instructions(job, job.task.advice)}\nSave the file where it is, then run the same command again. "
+        to_go = "".join(f"  {path.name}: {len(questions)} to go\n" for path, questions in sheets)
+        return (
+            f"{to_go}{_instructions(job.task, job.questions[0], job.task.advice)}\n"
+            "Save the file where it is, then run the same command again. "
             "If rows have gone from it, move it away and a new sheet is written for what is left."
         )
 
     def _sheets(self, job: Job) -> dict[Path, list[Question]]:
-        """Each person has their own, and another for what they take over, since a sheet is never written again."""
+        """Give each person a sheet, and another for what they take over, since a sheet is never written again."""
         people = job.ledger.state.people
         asked = job.ledger.questions()
-        sheets = dict[Path, list[Question]]()
         stem = sheet_stem(job.questions[0], asked)
         first_for = {question.id: question.person for question in asked}
+        sheets: dict[Path, list[Question]] = defaultdict(list)
         for question in job.questions:
-            person = question.person or people.expert
-            before = first_for[question.id]
-            stems = _stems(stem, people, person, before)
+            stems = _stems(stem, people, question.person or people.expert, first_for[question.id])
             paths = [job.folder.sheets / f"{one}.{self.format}" for one in stems]
-            sheets.setdefault(next(filter(_copies, paths), paths[0]), []).append(question)
+            sheets[next(filter(_copies, paths), paths[0])].append(question)
         return sheets
 
-    def _write(self, job: Job, path: Path) -> None:
+    def _write(self, job: Job, questions: Sequence[Question], path: Path) -> None:
+        task = job.task
+        first = questions[0]
+        items = [question.item for question in questions]
+        blank = ["label", *task.sheet_columns, "note"]
+        columns = [("id", [sheet_id(item.id) for item in items]), ("text", [item.text for item in items])]
+        columns += [(name, [""] * len(items)) for name in blank]
+        if job.suggestions:
+            columns.append(("suggestion", [job.suggestions.get(item.id, "") for item in items]))
+        own = {*OWN_COLUMNS, *map(column_key, blank)}
+        for name in dict.fromkeys(name for item in items for name in item.context):
+            heading = f"{name} (context)" if column_key(name) in own else name
+            columns.append((heading, [item.context.get(name, "") for item in items]))
         people = job.ledger.state.people
-        signed = [job.questions[0].person or people.expert] if people.names else []
-        items = [question.item for question in job.questions]
+        if people.names:
+            columns.append(("annotator", [first.person or people.expert] * len(items)))
         again = self._reader(job).sheets_asking_again
-        stem = next(([again[question.id]] for question in job.questions if question.id in again), [])
-        context = list(dict.fromkeys(column for item in items for column in item.context))
-        own = {*OWN_COLUMNS, *map(column_key, job.task.sheet_columns)}
-        shown_as = [f"{column} (context)" if column_key(column) in own else column for column in context]
-        suggested = ["suggestion"] if job.suggestions else []
-        blank = ["label", *job.task.sheet_columns, "note"]
-        rows = [
-            [sheet_id(item.id), item.text, *("" for _ in blank), *(job.suggestions.get(item.id, "") for _ in suggested)]
-            + [item.context.get(column, "") for column in context]
-            + signed
-            + stem
-            for item in items
-        ]
-        choices = {
-            choice: job.task.meanings.get(choice, "") for item in items for choice in job.task.choices(item.text)
-        }
-        skipping = _SKIPS_LEFT_EMPTY if _certifies(job) else "Another takes its place."
-        _write_guide(job)
-        write_table(
-            path,
-            ["id", "text", *blank, *suggested, *shown_as, *("annotator" for _ in signed), *(ASKED_IN for _ in stem)],
-            [[cell[:MOST_CHARACTERS] for cell in row] for row in rows],
-            choices | {skip_word(job.task): f"You cannot judge this text. {skipping}"},
-            _instructions(job, job.task.guidelines if job.task.meanings else job.task.advice),
-        )
+        stems = [again[question.id] for question in questions if question.id in again]
+        if stems:
+            columns.append((ASKED_IN, stems[:1] * len(items)))
+        headings, cells = zip(*columns, strict=True)
+        rows = [[cell[:MOST_CHARACTERS] for cell in row] for row in zip(*cells, strict=True)]
+        choices = {choice: task.meanings.get(choice, "") for item in items for choice in task.choices(item.text)}
+        skipping = _SKIPS_LEFT_EMPTY if first.purpose == "certificate" else "Another takes its place."
+        choices[skip_word(task)] = f"You cannot judge this text. {skipping}"
+        _write_guide(job, first)
+        notes = _instructions(task, first, task.guidelines if task.meanings else task.advice)
+        write_table(path, headings, rows, choices, notes)
 
     def _reader(self, job: Job) -> SheetReader:
         return SheetReader.of_run(job.ledger, job.task, self.stated, self.name or login_name())
 
 
-def _write_guide(job: Job) -> None:
+def _write_guide(job: Job, question: Question) -> None:
     with write_whole(job.folder.sheets / GUIDE) as partial:
-        partial.write_text(_instructions(job, job.task.advice) + "\n", encoding="utf-8")
+        partial.write_text(_instructions(job.task, question, job.task.advice) + "\n", encoding="utf-8")
 
 
 def _stems(ask: str, people: People, person: str, first_for: str | None) -> list[str]:
@@ -159,19 +162,14 @@ def _stems(ask: str, people: People, person: str, first_for: str | None) -> list
 
 
 def _copies(sheet: Path) -> list[Path]:
-    """The sheet in each format that it was saved in, oldest first. Numbers, for one, cannot save in place."""
-    paths = [sheet.with_suffix(suffix) for suffix in _SUFFIXES]
-    return sorted((path for path in paths if path.is_file()), key=lambda path: path.stat().st_mtime_ns)
+    """List the sheet in each format that it was saved in, oldest first. Numbers, for one, cannot save in place."""
+    return sorted(filter(Path.is_file, map(sheet.with_suffix, _SUFFIXES)), key=lambda path: path.stat().st_mtime_ns)
 
 
-def _certifies(job: Job) -> bool:
-    return any(question.purpose == "certificate" for question in job.questions[:1])
-
-
-def _instructions(job: Job, advice: str) -> str:
-    task = job.task
+def _instructions(task: Task, question: Question, advice: str) -> str:
+    """Say how to fill in a sheet that holds `question`."""
     use = "to have a text replaced by another."
-    if _certifies(job):
+    if question.purpose == "certificate":
         use = f"for a text that should have no label. {_SKIPS_LEFT_EMPTY}"
     skip = f"Write {skip_word(task)} {use} Empty rows wait for later. Notes are optional."
     return "\n".join(filter(None, [task.instruction, advice, task.how_to_fill_in, skip]))

@@ -1,6 +1,7 @@
 """The Batch API's calls through the official SDK, with each error as a `Failure` that holds no key."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import IO, Any
@@ -8,8 +9,8 @@ from typing import IO, Any
 import httpx2
 import openai
 
-from imfl_pl.annotators.llms.openai.completions import parsed
 from imfl_pl.annotators.llms.openai.failures import Failure, read_failure
+from imfl_pl.annotators.llms.openai.payloads import nested, parsed
 from imfl_pl.annotators.llms.openai.sdk_client import sdk_client, without_secrets
 from imfl_pl.annotators.servers import OPENAI_KEY, Server, chat_server
 from imfl_pl.ledger.batches import Batch
@@ -22,6 +23,8 @@ _EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
 
 
 class CallFailed(Exception):
+    """A call about a batch went wrong. As a string, it follows the server's name in a sentence."""
+
     def __init__(self, failure: Failure, words: str = "") -> None:
         super().__init__(words or str(failure))
         self.failure = failure
@@ -31,6 +34,11 @@ def server_of(batch: Batch) -> Server:
     """Give the batch's server, with the key that the user meant for it."""
     is_an_old_default = batch.api_key_env == OPENAI_KEY and not batch.is_key_meant
     return chat_server(batch.base_url, None if is_an_old_default else batch.api_key_env)
+
+
+def state_of(found: dict[str, Any]) -> str:
+    """Read the status of a batch as the server describes it."""
+    return str(found.get("status"))[:40]
 
 
 class BatchServer:
@@ -45,79 +53,75 @@ class BatchServer:
         self._client.close()
 
     def upload(self, lines: IO[bytes]) -> str:
-        def call(expiry: Any) -> str:
+        """Upload the batch's file, and give its id."""
+
+        def call(expiry: Any) -> Any:
             lines.seek(0)
             file = (f"imfl-{self._batch.tag}.jsonl", lines)
-            return self._client.files.with_raw_response.create(file=file, purpose="batch", expires_after=expiry).text
+            return self._client.with_raw_response.files.create(file=file, purpose="batch", expires_after=expiry)
 
         return self._with_an_expiry(call)["id"]
 
-    def create(self, file: str) -> dict[str, Any]:
-        """The SDK may not retry this, since a call that timed out may have made the batch."""
-        batches = self._client.with_options(max_retries=0).batches.with_raw_response
+    def create(self, file: Any) -> dict[str, Any]:
+        """Make the batch from its file. The SDK may not retry this, since a call that timed out may have made it."""
 
-        def call(expiry: Any) -> str:
-            return batches.create(
+        def call(expiry: Any) -> Any:
+            return self._client.with_options(max_retries=0).with_raw_response.batches.create(
                 input_file_id=file,
                 endpoint=ENDPOINT,
                 completion_window="24h",
                 metadata={_TAG: self._batch.tag},
                 output_expires_after=expiry,
-            ).text
+            )
 
         return self._with_an_expiry(call)
 
-    def retrieve(self, batch_id: str) -> dict[str, Any]:
-        with self._calling():
-            return self._named(self._client.batches.with_raw_response.retrieve(batch_id).text)
+    def retrieve(self, batch_id: Any) -> dict[str, Any]:
+        return self._fetch(self._client.with_raw_response.batches.retrieve, batch_id)
 
     def find(self) -> str | None:
-        """The id of the batch, from among all the account's."""
+        """Look for the batch among all the account's, and give its id."""
         after: Any = openai.omit
         while True:
             with self._calling():
-                text = self._client.batches.with_raw_response.list(limit=100, after=after).text
+                text = self._client.with_raw_response.batches.list(limit=100, after=after).text
             match self._parsed(text):
                 case {"data": list(listed)} as page if all(map(_has_id, listed)):
-                    found = next(filter(self._is_ours, listed), None)
-                    if found:
-                        return found["id"]
-                    if not (page.get("has_more") and listed) or after == (after := listed[-1]["id"]):
+                    for found in listed:
+                        has_tag = nested(found, "metadata", _TAG) == self._batch.tag  # a server may drop the metadata
+                        if has_tag or found.get("input_file_id") == self._batch.file:
+                            return found["id"]
+                    if not (page.get("has_more") and listed) or after == listed[-1]["id"]:
                         return None
+                    after = listed[-1]["id"]
                 case _:
                     raise self._failed(200, {}, text)
 
     def delete(self, file: str) -> None:
         with contextlib.suppress(CallFailed), self._calling():
-            self._client.files.with_raw_response.delete(file)
+            self._client.with_raw_response.files.delete(file)
 
     def lines(self, file: str) -> Iterator[Any]:
-        """Each as JSON, or None where it is not that. Only a line feed ends one, since a reply may hold U+2028."""
+        """Yield each line of a file as JSON, or as None where it is not that."""
         with self._calling(), self._client.files.with_streaming_response.content(file) as response:
             rest = b""
-            for chunk in response.iter_bytes():
-                *whole, rest = (rest + chunk).split(b"\n")
+            for chunk in itertools.chain(response.iter_bytes(), [b"\n"]):
+                *whole, rest = (rest + chunk).split(b"\n")  # only a line feed ends one, since a reply may hold U+2028
                 yield from (self._parsed(line.decode(errors="replace")) for line in whole if line.strip())
-            if rest.strip():
-                yield self._parsed(rest.decode(errors="replace"))
 
-    def _with_an_expiry(self, call: Callable[[Any], str]) -> dict[str, Any]:
-        """The expiry is our own addition, so it is withdrawn after a refusal that nothing else explains."""
+    def _with_an_expiry(self, call: Callable[[Any], Any]) -> dict[str, Any]:
+        """Call with our own expiry, and withdraw it after a refusal that nothing else explains."""
         try:
-            with self._calling():
-                return self._named(call(_EXPIRY))
+            return self._fetch(call, _EXPIRY)
         except CallFailed as error:
             if error.failure.status not in (400, 422) or error.failure.is_about_a_full_queue:
                 raise
+        return self._fetch(call, openai.omit)
+
+    def _fetch(self, call: Callable[[Any], Any], argument: Any) -> dict[str, Any]:
+        """Make a call whose response is a file or a batch, and so has an id."""
         with self._calling():
-            return self._named(call(openai.omit))
-
-    def _is_ours(self, found: dict[str, Any]) -> bool:
-        metadata = found.get("metadata")
-        has_tag = isinstance(metadata, dict) and metadata.get(_TAG) == self._batch.tag
-        return has_tag or found.get("input_file_id") == self._batch.file  # a server may drop the metadata
-
-    def _named(self, text: str) -> dict[str, Any]:
+            text = call(argument).text
         body = self._parsed(text)
         if not _has_id(body):
             raise self._failed(200, {}, text)
@@ -127,8 +131,7 @@ class BatchServer:
         return parsed(self._server.redacted(text))
 
     def _failed(self, status: int, headers: Any, text: str) -> CallFailed:
-        text = without_secrets(text, self._server)
-        failure = read_failure(status, headers, parsed(text), text)
+        failure = read_failure(status, headers, without_secrets(text, self._server))
         return CallFailed(replace(failure, is_foreign=False))  # whose words are about a chat completion
 
     @contextlib.contextmanager
@@ -142,4 +145,4 @@ class BatchServer:
 
 
 def _has_id(body: Any) -> bool:
-    return isinstance(body, dict) and isinstance(body.get("id"), str) and bool(body["id"])
+    return isinstance(nested(body, "id"), str) and body["id"] != ""

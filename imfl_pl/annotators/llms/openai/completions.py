@@ -1,10 +1,10 @@
 """The body of a chat completion, read as a reply and its bill. The SDK checks none of this."""
 
-import json
 import math
 from typing import Any
 
 from imfl_pl.annotators.llms.openai import token_chances
+from imfl_pl.annotators.llms.openai.payloads import nested
 from imfl_pl.annotators.llms.openai.wallet import Prices
 from imfl_pl.items import NOT_A_COMPLETION, Reply
 from imfl_pl.tasks.replies import LONGEST_REPLY
@@ -17,17 +17,9 @@ TOO_LONG = f"over {LONGEST_REPLY:,} characters"
 _KEPT_OF_TOO_LONG = 2000
 
 
-def parsed(text: str) -> Any:
-    """Read a response as JSON, and give None where it is not that."""
-    try:
-        return json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        return None
-
-
 def read_completion(body: Any, prices: Prices, max_tokens: int, unmetered_usd: float) -> Reply | None:
-    """None where the body is an error or something else. A reply with no usage is booked at `unmetered_usd`."""
-    read, written, usd = billed(body, prices) or (0, 0, unmetered_usd)
+    """Read a reply, or give None for an error or anything else. One with no usage is booked at `unmetered_usd`."""
+    read, written, usd = billed(body, prices, unmetered_usd)
     match body:
         case {"choices": [{"error": error}, *_]} | {"error": error} if error:
             return None
@@ -38,47 +30,50 @@ def read_completion(body: Any, prices: Prices, max_tokens: int, unmetered_usd: f
             fault = "refused"
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             text = _text(message.get("content"))
-            fault = "filtered" if choice.get("finish_reason") == "content_filter" else "" if text.strip() else "empty"
-            if choice.get("finish_reason") == "length":
-                has_reasoned = _has_reasoned(message, text, body.get("usage"))
-                fault = CUT_BY_CONTEXT if 0 < written < max_tokens - 2 else CUT_WHILE_REASONING if has_reasoned else CUT
+            fault = "" if text.strip() else "empty"
+            reason = choice.get("finish_reason")
+            if reason == "content_filter":
+                fault = "filtered"
+            elif reason == "length" and 0 < written < max_tokens - 2:
+                fault = CUT_BY_CONTEXT
+            elif reason == "length":
+                fault = CUT_WHILE_REASONING if _has_reasoned(body, message, text) else CUT
         case _ if read:
             text = ""
             fault = NOT_A_COMPLETION
         case _:
             return None
-    if len(text) > LONGEST_REPLY and len(text := without_reasoning(text)) > LONGEST_REPLY:
+    if len(text) > LONGEST_REPLY:
+        text = without_reasoning(text)
+    if len(text) > LONGEST_REPLY:
         text = text[:_KEPT_OF_TOO_LONG]
         fault = TOO_LONG
     tokens = "" if fault else token_chances.kept(body["choices"][0].get("logprobs"), without_reasoning(text))
     return Reply(text, fault, read, written, usd, tokens)
 
 
-def billed(body: Any, prices: Prices) -> tuple[int, int, float] | None:
-    """Tokens in and out, and dollars. Gemini counts its thinking only in the total, and OpenRouter states the cost."""
-    usage = body.get("usage") if isinstance(body, dict) else None
-    read = _count(usage, "prompt_tokens")
-    total = _count(usage, "total_tokens")
-    if not isinstance(usage, dict) or not read or not (total or usage.get("completion_tokens") is not None):
-        return None
-    written = max(_count(usage, "completion_tokens"), total - read)
-    details = usage.get("prompt_tokens_details")
-    cost = usage.get("cost")
-    if isinstance(cost, int | float) and 0 <= cost < math.inf and not usage.get("is_byok"):  # then it is only a fee
-        return read, written, float(cost)
-    cached, cache_writes = (min(read, _count(details, key)) for key in ("cached_tokens", "cache_write_tokens"))
-    return read, written, prices.usd(read, written, cached, cache_writes)
+def billed(body: Any, prices: Prices, unmetered_usd: float = 0.0) -> tuple[int, int, float]:
+    """Give the tokens in, the tokens out and the dollars. A body with no usage costs `unmetered_usd`."""
+    read = _used(body, "prompt_tokens")
+    total = _used(body, "total_tokens")
+    if not read or (not total and body["usage"].get("completion_tokens") is None):
+        return 0, 0, unmetered_usd
+    written = max(_used(body, "completion_tokens"), total - read)  # Gemini counts its thinking only in the total
+    match body["usage"]:
+        # OpenRouter states the cost. With the user's own key at the provider, that is only its fee.
+        case {"cost": int(cost) | float(cost)} as usage if 0 <= cost < math.inf and not usage.get("is_byok"):
+            return read, written, float(cost)
+    cached = _used(body, "prompt_tokens_details", "cached_tokens")
+    return read, written, prices.usd(read, written, min(read, cached), min(read, cache_writes(body)))
 
 
-def has_written_to_a_cache(body: Any) -> bool:
-    match body:
-        case {"usage": {"prompt_tokens_details": details}}:
-            return _count(details, "cache_write_tokens") > 0
-    return False
+def cache_writes(body: Any) -> int:
+    """Count the input tokens that the provider has added to its cache."""
+    return _used(body, "prompt_tokens_details", "cache_write_tokens")
 
 
 def _text(content: Any) -> str:
-    """Of a list of parts, those that are not thinking."""
+    """Read a message's content. Of a list of parts, join those that are not thinking."""
     match content:
         case str():
             return content
@@ -89,13 +84,13 @@ def _text(content: Any) -> str:
     return ""
 
 
-def _has_reasoned(message: dict[str, Any], text: str, usage: Any) -> bool:
-    details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
-    unseen = _count(usage, "total_tokens") - _count(usage, "prompt_tokens") - _count(usage, "completion_tokens")
+def _has_reasoned(body: Any, message: dict[str, Any], text: str) -> bool:
+    unseen = _used(body, "total_tokens") - _used(body, "prompt_tokens") - _used(body, "completion_tokens")
     shown = message.get("reasoning") or message.get("reasoning_content") or opens_with_reasoning(text)
-    return bool(shown or _count(details, "reasoning_tokens") or unseen > 0 or not text.strip())
+    return bool(shown or _used(body, "completion_tokens_details", "reasoning_tokens") or unseen > 0 or not text.strip())
 
 
-def _count(counts: Any, key: str) -> int:
-    count = counts.get(key) if isinstance(counts, dict) else None
+def _used(body: Any, *keys: str) -> int:
+    """Read a count of tokens from the body's usage. One that is missing or absurd is 0."""
+    count = nested(body, "usage", *keys)
     return int(count) if isinstance(count, int | float) and 0 < count < 2**53 else 0

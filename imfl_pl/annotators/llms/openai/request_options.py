@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from imfl_pl.annotators.llms.openai.failures import Failure
@@ -16,7 +16,9 @@ from imfl_pl.annotators.llms.openai.option_changes import (
     for_reasoning,
     limit_field,
     next_change,
+    without,
 )
+from imfl_pl.annotators.llms.openai.request_body import EXPLICIT
 from imfl_pl.console import say
 
 _CHANGING = threading.RLock()  # not an attribute, so that an annotator can be copied and pickled
@@ -27,27 +29,26 @@ _PAUSE_GROWTH = 4
 
 @dataclass
 class _Withdrawal:
+    """Says when an option that was withdrawn is tried again."""
+
     evidence: int  # how often the server has named the option or refused it again, which lengthens the pause
     since: int  # the count of texts when it was last tried
 
-    def is_due(self, texts: int) -> bool:
-        return texts - self.since > _FIRST_PAUSE * _PAUSE_GROWTH**self.evidence
 
-
+@dataclass
 class Negotiation:
     """The forms in which one text is sent until the server takes it. Other texts are not affected meanwhile."""
 
-    def __init__(self, options: Options, learnt: Options, restored: str | None, plain_answers: int) -> None:
-        self.options = options
-        self.learnt = learnt  # the changes that every request had when this one began
-        self.restored = restored  # a withdrawn option that this text tries again
-        self.plain_answers = plain_answers
-        self.steps: list[OptionChange] = []
-        self.refused: list[Options] = []
+    options: Options
+    learnt: Options  # the changes that every request had when this one began
+    plain_answers: int  # as counted when it began
+    restored: str | None = None  # a withdrawn option that this text tries again
+    steps: list[OptionChange] = field(default_factory=list)
+    refused: list[Options] = field(default_factory=list)
 
     @property
     def changes(self) -> dict[str, Any]:
-        changes = {name: value for name, value in self.learnt.items() if name != self.restored}
+        changes = without(self.learnt, self.restored)
         for step in self.steps:
             changes = combined(changes, step.values)
         return changes
@@ -63,15 +64,15 @@ class Negotiation:
 
 
 class RequestOptions:
-    """Fits requests to what a server takes. Only the options in `ours` are changed: what the user has set stands.
+    """Fits requests to what a server takes. The options that the user has `fixed` are never changed.
 
     A refusal alone teaches nothing, since the text may be at fault. A change is kept for other texts only once the
     refused text has been answered with it, and whatever is withdrawn is tried again at growing intervals.
     """
 
-    def __init__(self, host: str, ours: Collection[str]) -> None:
+    def __init__(self, host: str, fixed: Collection[str]) -> None:
         self._host = host
-        self._ours = frozenset(ours)
+        self._fixed = fixed
         self._changes: dict[str, Any] = {}
         self._withdrawals: dict[str, _Withdrawal] = {}
         self._answered_forms: set[str] = set()
@@ -80,32 +81,35 @@ class RequestOptions:
         self._changed_in_a_row = 0
 
     def fitted(self, options: Options) -> dict[str, Any]:
+        """Give the options as they are now sent."""
         with _CHANGING:
             return changed(options, self._changes)
 
     def begin(self, options: Options) -> Negotiation:
+        """Start on a text, which tries a withdrawn option again if one is due."""
         with _CHANGING:
             self._texts += 1
-            restored = None
+            negotiation = Negotiation(options, self._changes, self._plain_answers)
             for name, withdrawal in self._withdrawn_from(options).items():
-                if withdrawal.is_due(self._texts):
-                    restored = name
+                if self._texts - withdrawal.since > _FIRST_PAUSE * _PAUSE_GROWTH**withdrawal.evidence:
+                    negotiation.restored = name
                     self._withdrawals[name] = _Withdrawal(withdrawal.evidence + 1, self._texts)
                     break
-            return Negotiation(options, self._changes, restored, self._plain_answers)
+            return negotiation
 
     def revise(self, negotiation: Negotiation, failure: Failure) -> bool:
         """Give the text another form to be sent in, and return whether there is one."""
-        negotiation.refused.append(negotiation.sent)
+        last = negotiation.sent
+        negotiation.refused.append(last)
         with _CHANGING:
             if negotiation.restored or (failure.is_a_refusal and negotiation.learnt != self._changes):
                 negotiation.learnt = self._changes  # another thread may have found the cause meanwhile
                 negotiation.restored = None
                 negotiation.steps = []
-                negotiation.refused = negotiation.refused[-1:]
-                if negotiation.sent not in negotiation.refused:
+                negotiation.refused = [last]
+                if negotiation.sent != last:
                     return True
-        step = next_change(failure, negotiation.sent, negotiation.changes, self._ours)
+        step = next_change(failure, negotiation.sent, negotiation.changes, self._fixed)
         if step is None:
             return False
         negotiation.steps.append(step)
@@ -117,7 +121,7 @@ class RequestOptions:
             was_answered = _form(changed(negotiation.options, negotiation.learnt)) in self._answered_forms
             self._answered_forms.add(_form(negotiation.sent))
             if negotiation.restored:
-                rest = {name: value for name, value in self._changes.items() if name != negotiation.restored}
+                rest = without(self._changes, negotiation.restored)
                 self._adopt(rest, negotiation.options, "has stopped refusing an option")
             elif not negotiation.steps:
                 self._plain_answers += 1
@@ -129,7 +133,7 @@ class RequestOptions:
                     self._keep_steps(negotiation)
 
     def is_settled(self, options: Options) -> bool:
-        """Whether the server has answered these options as they are now sent, and nothing is left out on one guess."""
+        """Say whether the server has answered these options as now sent, with nothing left out on one guess."""
         with _CHANGING:
             is_sure = all(withdrawal.evidence for withdrawal in self._withdrawn_from(options).values())
             return is_sure and _form(self.fitted(options)) in self._answered_forms
@@ -144,17 +148,17 @@ class RequestOptions:
     def allow_for_reasoning(self, options: Options) -> None:
         """Provide for a model whose reasoning has used up a reply's tokens."""
         with _CHANGING:
-            values = for_reasoning(self.fitted(options), self._changes, self._ours)
+            values = for_reasoning(self.fitted(options), self._changes, self._fixed)
             self._adopt(combined(self._changes, values), options, "has a model that reasons")
 
-    def add_cache_point(self, options: Options, value: Options) -> None:
+    def add_cache_point(self, options: Options) -> None:
         """Provide for a model that bills for caching whole prompts, though its name did not tell."""
         with _CHANGING:
             if CACHE not in options and CACHE not in self._changes:
-                self._adopt(self._changes | {CACHE: value}, options, "bills for writing prompts to its cache")
+                self._adopt(self._changes | {CACHE: EXPLICIT}, options, "bills for writing prompts to its cache")
 
     def _keep_steps(self, negotiation: Negotiation) -> None:
-        """Of the guesses only the last has made a difference. Any other that is needed shows with the next text."""
+        """Keep a text's changes for the others. Of its guesses, only the last is known to have made a difference."""
         guesses = [step for step in negotiation.steps if step.is_a_guess]
         kept = [step for step in negotiation.steps if not step.is_a_guess or step is guesses[-1]]
         changes = self._changes
@@ -184,19 +188,3 @@ class RequestOptions:
 def _form(sent: Options) -> str:
     """Describe the options apart from what differs between texts, such as the schema."""
     return repr([sorted(sent), sent.get(EFFORT), sent[limit_field(sent)]])
-
-
-@dataclass
-class ServerState:
-    options: RequestOptions
-    concurrency: int
-    has_answered: bool = False
-    unusable_in_a_row: int = 0
-    cuts_prompts: bool = False
-
-    def in_order(self, messages: list[dict[str, str]]) -> list[dict[str, str]]:
-        """A server that cuts prompts drops the earliest turns, so the best examples then go last."""
-        if not self.cuts_prompts:
-            return messages
-        examples = [messages[start : start + 2] for start in range(1, len(messages) - 1, 2)]
-        return [messages[0], *(turn for pair in reversed(examples) for turn in pair), messages[-1]]

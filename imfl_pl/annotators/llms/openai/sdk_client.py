@@ -16,7 +16,7 @@ def sdk_client(server: Server, seconds: float, max_retries: int, http_client: ht
     address = httpx2.URL(server.url).netloc
 
     def remove_headers(request: httpx2.Request) -> None:
-        """This also runs for each redirect, where httpx itself removes only the key."""
+        """Keep the environment's headers from other hosts, also after a redirect, where httpx removes only the key."""
         if not (gets_openais_headers and request.url.netloc == address):
             for name in _headers_from_the_environment():
                 request.headers.pop(name, None)
@@ -43,7 +43,7 @@ def without_secrets(error: str, server: Server) -> str:
 
 
 def _headers_from_the_environment() -> dict[str, str]:
-    """Give those that the SDK adds beside the key. OPENAI_CUSTOM_HEADERS has a `name: value` on each line."""
+    """Give the headers that the SDK adds beside the key. OPENAI_CUSTOM_HEADERS has a `name: value` on each line."""
     headers = {name: os.environ.get(variable, "") for name, variable in _ACCOUNT_VARIABLES.items()}
     for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"):
         name, colon, value = line.partition(":")

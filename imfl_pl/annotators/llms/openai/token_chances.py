@@ -14,6 +14,8 @@ _ROUNDING = 0.01
 
 
 class Token(NamedTuple):
+    """A token of a reply, as the ledger keeps it."""
+
     text: str  # a token may hold part of a character, whose bytes are then escaped as surrogates
     chance: float
     others: dict[str, float]  # the likeliest that could have stood in its place
@@ -21,21 +23,21 @@ class Token(NamedTuple):
 
 
 def kept(logprobs: Any, answer: str) -> str:
-    """The tokens that spell `answer`, as JSON. Empty if the server sent none, or any that make no sense."""
-    entries = logprobs.get("content") if isinstance(logprobs, dict) else None
+    """Give the tokens that spell `answer`, as JSON. It is empty if the server sent none, or any that make no sense."""
     try:
-        tokens = [_token(entry) for entry in entries[-_MOST_KEPT:]] if isinstance(entries, list) else []
+        tokens = list(map(_token, logprobs["content"][-_MOST_KEPT:]))
     except (ValueError, TypeError, KeyError):
         return ""
-    wanted = answer.strip().encode(errors="replace")
-    if not wanted or (start := _spelt(tokens).rfind(wanted)) < 0:
+    wanted = _encoded(answer.strip())
+    start = _spelt(tokens).rfind(wanted)
+    if not wanted or start < 0:
         return ""
     inside = [token for token, first, end in _placed(tokens) if start < end and first < start + len(wanted)]
     return json.dumps(inside, separators=(",", ":"))
 
 
 def label_chances(saved: str, task: Task, text: str, label: str) -> dict[str, float] | None:
-    """Of the label that a reply gave; or for tags, that each applies. None unless the tokens tell."""
+    """Give the chance of the label that a reply gave, or that each tag applies. None unless the tokens tell."""
     if not saved:
         return None
     tokens = [Token(*fields) for fields in json.loads(saved)]
@@ -57,25 +59,32 @@ def label_chances(saved: str, task: Task, text: str, label: str) -> dict[str, fl
 
 
 def _chance(tokens: list[Token], before: bytes, spellings: Mapping[str, str], given: str) -> float | None:
-    """Of `given` among the allowed answers, which the reply spells where the pattern `before` ends.
+    """Give the chance of `given` among the allowed answers, which the reply spells where the pattern `before` ends.
 
     llama.cpp and vLLM give chances from before the schema's grammar, where most may go to tokens that it forbids. So
     only a token that tells answers apart counts, and only against tokens that begin another answer.
     """
     reply = _spelt(tokens)
-    if given not in spellings or not (found := re.search(before, reply)):
+    found = re.search(before, reply)
+    if given not in spellings or not found:
         return None
-    alive = {name: _plain(reply[: found.end()] + text.encode(errors="replace")) for name, text in spellings.items()}
+    alive = {name: _plain(reply[: found.end()] + _encoded(text)) for name, text in spellings.items()}
     if not _plain(reply).startswith(alive[given]):
         return None
     chance = 1.0
     for token, start, end in _placed(tokens):
-        if len(alive) > 1 and end > found.end() and len(ours := _begun(reply[:end], alive)) < len(alive):
+        if len(alive) == 1:
+            break
+        if end <= found.end():
+            continue
+        ours = _begun(reply[:end], alive)
+        rivals = alive.keys() - ours
+        if rivals:
             others = [(_begun(reply[:start] + _bytes(text), alive), p) for text, p in token.others.items()]
-            share = _share(token, others, given, ours, set(alive) - ours)
+            share = _share(token, others, given, ours, rivals)
             if share is None:
                 return None
-            chance = chance * share
+            chance *= share
             alive = {name: alive[name] for name in ours}
     return chance
 
@@ -83,7 +92,7 @@ def _chance(tokens: list[Token], before: bytes, spellings: Mapping[str, str], gi
 def _share(
     token: Token, others: list[tuple[set[str], float]], given: str, ours: set[str], rivals: set[str]
 ) -> float | None:
-    """Rivals that are not listed get the most that they can have. If that decides it, nothing is known."""
+    """Give our share of one token's chances. Unlisted rivals get the most that they can, and None if that decides."""
     same = token.chance + sum(p for begun, p in others if given in begun and begun <= ours)
     against = [(begun, p) for begun, p in others if begun and given not in begun]
     listed = same + sum(p for _, p in against)
@@ -94,14 +103,14 @@ def _share(
 
 
 def _token(entry: Any) -> Token:
-    (text, chance) = _text_and_chance(entry)
+    text, chance = _text_and_chance(entry)
     listed = list(map(_text_and_chance, entry.get("top_logprobs") or ()))
     others = {other: p for other, p in listed if other != text}
     if chance + sum(others.values()) > 1 + _ROUNDING:
         raise ValueError("the chances come to more than 1")
-    small = {other: p for other, p in others.items() if p < _NEGLIGIBLE * chance}
-    floor = max(small.values(), default=min((p for _, p in listed), default=1.0) if others else 1.0)
-    return Token(text, chance, {other: p for other, p in others.items() if other not in small}, floor)
+    likely = {other: p for other, p in others.items() if p >= _NEGLIGIBLE * chance}
+    least_listed = min(p for _, p in listed) if others else 1.0
+    return Token(text, chance, likely, max(map(others.__getitem__, others.keys() - likely), default=least_listed))
 
 
 def _text_and_chance(entry: Any) -> tuple[str, float]:
@@ -110,7 +119,7 @@ def _text_and_chance(entry: Any) -> tuple[str, float]:
     raw = entry.get("bytes")
     if not (isinstance(text, str) and logprob <= _ROUNDING):
         raise ValueError("not a token and its log probability")
-    spelt = bytes(raw) if raw and isinstance(raw, list) else text.encode(errors="replace")
+    spelt = bytes(raw) if raw and isinstance(raw, list) else _encoded(text)
     return spelt.decode(errors="surrogateescape"), float(f"{math.exp(min(0, max(logprob, -700))):.6g}")
 
 
@@ -119,22 +128,22 @@ def _spelt(tokens: list[Token]) -> bytes:
 
 
 def _placed(tokens: list[Token]) -> Iterator[tuple[Token, int, int]]:
-    """Each with the bytes at which it starts and ends."""
+    """Yield each token with the bytes at which it starts and ends."""
     end = 0
     for token in tokens:
         start = end
-        end = end + len(_bytes(token.text))
+        end += len(_bytes(token.text))
         yield token, start, end
 
 
 def _begun(written: bytes, replies: Mapping[str, bytes]) -> set[str]:
-    """The answers that a reply which starts so can still give."""
+    """Find the answers that a reply which starts so can still give."""
     start = _plain(written)
     return {name for name, reply in replies.items() if reply.startswith(start) or start.startswith(reply)}
 
 
 def _after_key(key: str) -> bytes:
-    return re.escape(_quoted(key).encode(errors="replace")) + rb"\s*:\s*"
+    return re.escape(_encoded(_quoted(key))) + rb"\s*:\s*"
 
 
 def _quoted(name: str) -> str:
@@ -145,5 +154,10 @@ def _plain(text: bytes) -> bytes:
     return b"".join(text.lower().split())
 
 
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
 def _bytes(text: str) -> bytes:
+    """Give back the bytes of a token's text."""
     return text.encode(errors="surrogateescape")

@@ -4,6 +4,7 @@ import threading
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from imfl_pl.errors import OverBudget
 from imfl_pl.items import Question, Reply
 from imfl_pl.ledger.ledger import Ledger
 
@@ -14,13 +15,15 @@ _MARGIN = 2  # on the dearest overcharge so far
 
 @dataclass(frozen=True)
 class Prices:
+    """A model's prices in dollars. The two for cached input are None where the user has named none."""
+
     per_million_input: float
     per_million_output: float
     per_million_cached_input: float | None = None
     per_million_cache_write: float | None = None
 
     def usd(self, input_tokens: float, output_tokens: float, cached: float = 0, cache_writes: float = 0) -> float:
-        """`cached` and `cache_writes` are among the `input_tokens`."""
+        """Give the price of a request. `cached` and `cache_writes` are among the `input_tokens`."""
         plain = self.per_million_input
         read = self.per_million_cached_input
         write = self.per_million_cache_write
@@ -32,6 +35,7 @@ class Prices:
         ) / 1e6
 
     def most_usd(self, input_tokens: float, output_tokens: float) -> float:
+        """Give the price of a request whose input is all of the dearest kind."""
         splits = ((0, 0), (input_tokens, 0), (0, input_tokens))
         return max(self.usd(input_tokens, output_tokens, *split) for split in splits)
 
@@ -41,13 +45,13 @@ class Prices:
 
 
 class Wallet:
-    """A request is written down at the most that it can cost before it is sent, and at its price once it is answered.
+    """Books a request at the most that it can cost before it is sent, and at its price once it is answered.
 
     One whose reply never came stays at the most, since the provider may have charged for it. A reply that costs more
     than the most shows that `model` overcharges, and every reservation is then raised to match.
     """
 
-    def __init__(self, ledger: Ledger, cap: float | None, model: str = "") -> None:
+    def __init__(self, ledger: Ledger, cap: float | None, model: str) -> None:
         self._ledger = ledger
         self._cap = cap
         self._in_flight: dict[int, tuple[float, float]] = {}  # the most that each should cost, and what was reserved
@@ -61,15 +65,16 @@ class Wallet:
         self._changed = threading.Condition()
 
     def at_most(self, most_usd: float) -> float:
-        """What a request may cost here that should cost `most_usd` at most."""
+        """Give what a request may cost at this server, if by the prices it should cost `most_usd` at most."""
         return max(most_usd * self._rate, most_usd + _MARGIN * self.dearest_overcharge)
 
     def has_room_for(self, usd: float) -> bool:
         with self._changed:
-            return self._cap is None or self._committed() + usd <= self._cap
+            committed = self._spent + sum(self.at_most(most) for most, _ in self._in_flight.values())
+            return self._cap is None or committed + usd <= self._cap
 
     def set_aside(self, usd: float) -> None:
-        """For a batch, whose requests are in the ledger and are settled by a later wallet."""
+        """Count the cost of a batch, whose requests are in the ledger and are settled by a later wallet."""
         with self._changed:
             self._spent += usd
 
@@ -82,8 +87,9 @@ class Wallet:
                 self._changed.wait()
             if self._is_closed:
                 return None
-            request = self._ledger.add_request(question, model, self.at_most(most_usd), digest)
-            self._in_flight[request] = (most_usd, self.at_most(most_usd))
+            reserved = self.at_most(most_usd)
+            request = self._ledger.add_request(question, model, reserved, digest)
+            self._in_flight[request] = (most_usd, reserved)
             return request
 
     def settle(self, request: int, reply: Reply | None) -> None:
@@ -93,6 +99,7 @@ class Wallet:
             self._land(request, reply.usd if reply else 0.0)
 
     def fail(self, request: int, cause: str, usd: float) -> None:
+        """Save the error that came in place of a reply, and what it cost."""
         with self._changed:
             self._ledger.add_failure(request, cause, usd)
             self._land(request, usd)
@@ -108,26 +115,32 @@ class Wallet:
             return len(self._in_flight)
 
     def wait(self) -> None:
-        """Until none is in flight."""
+        """Wait until no request is in flight."""
         with self._changed:
             self._changed.wait_for(lambda: not self._in_flight)
-
-    def _committed(self) -> float:
-        return self._spent + sum(self.at_most(most) for most, _ in self._in_flight.values())
 
     def _land(self, request: int, usd: float | None) -> None:
         with self._changed:
             if request not in self._in_flight:
                 return
-            (_, reserved) = self._in_flight.pop(request)
+            _, reserved = self._in_flight.pop(request)
             before = self.dearest_overcharge
             if usd is None:
-                usd = reserved + before * (reserved < before)
-                self._lost = self._lost + 1
+                usd = reserved + before if reserved < before else reserved
+                self._lost += 1
             elif usd > reserved + 1e-12:
                 self._learn(reserved, usd)
             self._spent += usd + self._lost * (self.dearest_overcharge - before)
             self._changed.notify_all()
+
+    def at_the_cap(self) -> OverBudget:
+        """Make the error that stops a job whose next request does not fit."""
+        billed = f"This server has billed up to ${self.dearest_overcharge:.4f} for one. "
+        return OverBudget(
+            "The next request could pass `budget.max_usd`, so it was not sent. "
+            f"{billed if self.dearest_overcharge else ''}"
+            "Raise the cap to go on, or lower `budget.llm` to what has been spent."
+        )
 
     def _learn(self, reserved: float, billed: float) -> None:
         self._rate = max(self._rate, billed / reserved if reserved else 1)
