@@ -89,12 +89,13 @@ class MeteredClient(openai.DefaultHttpxClient):
         whole = Future[httpx2.Response]()
         deadline = time.monotonic() + seconds
         send = super().send
+        options["stream"] = True
         late = httpx2.ReadTimeout(f"no whole reply in {seconds:g} s")
 
         def read() -> None:
             try:
                 content = bytearray()
-                with contextlib.closing(send(request, **options | {"stream": True})) as response:
+                with contextlib.closing(send(request, **options)) as response:
                     for chunk in response.iter_bytes():
                         content += chunk
                         if len(content) > MOST_RESPONSE_BYTES:
