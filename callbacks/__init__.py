@@ -1,4 +1,4 @@
-"""The callbacks that buy labels at the end of each fit. They talk through the ledger, never to each other."""
+"""The callbacks that get new labels at the end of each fit. They talk through the ledger, never to each other."""
 
 from imfl_pl.callbacks.steps import Acquisition, Annotation, BudgetDecay
 

@@ -10,12 +10,15 @@ import numpy as np
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
-from imfl_pl.items import SOURCES
 from imfl_pl.ledger.fits import Fit
-from imfl_pl.ledger.report import Report, report_lines
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.report import Report
+from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.run import Run
 from imfl_pl.status.advice import advice
+from imfl_pl.status.report_lines import report_lines
 from imfl_pl.students.prediction import Prediction
+from imfl_pl.tasks import Task
 
 _PROMPTS_SHOWN = 3
 _REPORT_ROWS = 10
@@ -30,43 +33,60 @@ class ContinuingLogger(TensorBoardLogger):
         self.earlier_steps = earlier_steps
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        super().log_metrics({k: v for k, v in metrics.items() if k != "epoch"}, self.earlier_steps + (step or 0))
+        kept = {name: value for name, value in metrics.items() if name != "epoch"}
+        super().log_metrics(kept, self.earlier_steps + (step or 0))
 
 
 def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Sequence[Prediction]) -> None:
-    """The `predictions` are those on the evaluation set."""
+    """Log a round's figures, its first prompts, its report, and the `predictions` for the evaluation set."""
     ledger = run.ledger
-    spending = run.ledger.spending()
-    budget = run.ledger.state.budget.labels
-    by_round = {f"by_round/{name}": value for name, value in fit.metrics.items()}
-    by_round |= {f"budget_left/{source}": budget[source] - ledger.spent(source) for source in SOURCES}
-    by_round |= {"llm/usd": spending.usd, "llm/tokens": spending.input_tokens + spending.output_tokens}
-    report = ledger.outputs.report or Report(fit.round)
-    by_round |= _estimates(report)
+    report = ledger.last_report()
+    scalars = _scalars(ledger, fit, report)
+    ours = None
     for logger in loggers:
-        if not isinstance(logger, ContinuingLogger):
-            logger.log_metrics(by_round, step=fit.round)
+        if isinstance(logger, ContinuingLogger):
+            ours = ours or logger
+        else:
+            logger.log_metrics(scalars, step=fit.round)
     # TensorBoard stops reading a file once a newer one appears, so an open logger's own writer is used.
-    ours = next((logger for logger in loggers if isinstance(logger, ContinuingLogger)), None)
     writer = ours.experiment if ours else SummaryWriter(run.folder.curves)
-    for tag, value in by_round.items():
+    for tag, value in scalars.items():
         writer.add_scalar(tag, value, fit.round)
     for name, value in fit.metrics.items():
         writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
     if predictions:
-        _draw_predictions(run, writer, predictions, fit)
+        _draw_predictions(run.task, writer, run.evaluation_set(fit.last_answer), predictions, fit.round)
     for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
         writer.add_text(f"llm/prompt_{number}", f"{_verbatim(prompt)}\n\nReply:\n\n{_verbatim(reply)}", fit.round)
     lines = [*report_lines(report, _REPORT_ROWS), *advice(ledger)]
     if lines:
         writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
-    writer.flush() if ours else writer.close()
+    if ours:
+        writer.flush()
+    else:
+        writer.close()
 
 
-def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Prediction], fit: Fit) -> None:
-    task = run.task
-    test = run.evaluation_set(fit.last_answer)
-    number = fit.round
+def _scalars(ledger: Ledger, fit: Fit, report: Report) -> dict[str, float]:
+    spending = ledger.spending()
+    values: dict[str, float | None] = {f"by_round/{name}": value for name, value in fit.metrics.items()}
+    for source, budget in ledger.state.budget.labels.items():
+        values[f"budget_left/{source}"] = budget - ledger.spent(source)
+    values |= {
+        "llm/usd": spending.usd,
+        "llm/tokens": spending.input_tokens + spending.output_tokens,
+        "report/llm_gain": report.llm_gain,
+        "report/stability": report.stability,
+    }
+    for name, estimate in {"llm": report.llm, "student": report.student}.items():
+        if estimate:
+            values |= {f"audit/{name}_{part}": getattr(estimate, part) for part in ("accuracy", "low", "high")}
+    return {tag: value for tag, value in values.items() if value is not None}
+
+
+def _draw_predictions(
+    task: Task, writer: SummaryWriter, test: LabelledSet, predictions: Sequence[Prediction], number: int
+) -> None:
     marked = list(zip(test.items, test.labels, predictions, strict=True))
     decided = [(task.decisions(true), task.decisions(one.label)) for _, true, one in marked]
     confidence = np.array([one.probability for one in predictions])
@@ -82,16 +102,8 @@ def _draw_predictions(run: Run, writer: SummaryWriter, predictions: Sequence[Pre
         writer.add_figure("confusion_matrix", _confusion_figure(pairs, f"Round {number}"), number, close=False)
 
 
-def _estimates(report: Report) -> dict[str, float]:
-    values = {"report/llm_gain": report.llm_gain, "report/stability": report.stability}
-    for name, estimate in (("llm", report.llm), ("student", report.student)):
-        if estimate:
-            values |= {f"audit/{name}_{part}": getattr(estimate, part) for part in ("accuracy", "low", "high")}
-    return {tag: value for tag, value in values.items() if value is not None}
-
-
 def _confusion_figure(pairs: Counter[tuple[str, str]], title: str) -> Any:
-    """`pairs` counts (true, predicted)."""
+    """Draw the confusion matrix of some counts of (true, predicted)."""
     from matplotlib.figure import Figure
 
     labels = sorted({label for pair in pairs for label in pair})
@@ -112,5 +124,5 @@ def _confusion_figure(pairs: Counter[tuple[str, str]], title: str) -> Any:
 
 
 def _verbatim(text: str) -> str:
-    """TensorBoard reads Markdown, in which an indented block stays as it is."""
+    """Indent a text, since TensorBoard reads Markdown, in which an indented block stays as it is."""
     return textwrap.indent(text or "(none)", "    ", lambda line: True)

@@ -9,6 +9,8 @@ from imfl_pl.console import progress
 
 
 class FitProgress(ProgressBar):
+    """This bar counts the steps of all the epochs."""
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._bar = progress("Training", int(trainer.estimated_stepping_batches), "step")
 

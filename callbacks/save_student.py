@@ -19,14 +19,13 @@ _HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, g
 
 
 class SaveStudent(Callback):
-    """It stands before the callbacks that buy labels."""
+    """This callback stands before the three steps, so that they query with a student that has been saved."""
 
     def __init__(self, fits: FitPlanner) -> None:
         self.fits = fits
-        self.run = fits.run
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
-        restore_student(self.run, pl_module, trainer.datamodule.plan)
+        restore_student(self.fits.run, pl_module, trainer.datamodule.plan)
 
     def on_exception(self, trainer: Any, pl_module: LightningModule, exception: BaseException) -> None:
         at_first_batch = not trainer.global_step and (trainer.training or trainer.sanity_checking)
@@ -35,11 +34,11 @@ class SaveStudent(Callback):
             exception.add_note(_HOW_TO_COLLATE)
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
-        run = self.run
+        run = self.fits.run
         plan = trainer.datamodule.plan
-        score = scorer(trainer, self.run)
+        score = scorer(trainer, run)
         if plan.makes_a_student:
             label = scorer(trainer, run, likeliest_at=1.0) if traits_of(pl_module).searches else None
             save_fit(self.fits, plan, trainer.global_step, score, partial(draw_round, run, trainer.loggers), label)
         elif not isinstance(pl_module, Student) and not run.ledger.questions():
-            score(run.pool.sample(2, run.seed))  # a faulty `score_items` shows before anything is bought
+            score(run.pool.sample(2, run.seed))  # a faulty `score_items` shows before anything is paid for

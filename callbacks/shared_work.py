@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
 
 from imfl_pl.items import Item
 from imfl_pl.rounds.run import Run
@@ -13,24 +14,35 @@ from imfl_pl.students.prediction import Predict, Prediction, predict, traits_of
 from imfl_pl.team import Team, joined, share_of
 
 
+@dataclass(eq=False)
 class SharedWork(Callback):
-    """One that `begins` stands before our callbacks, or in a helper in their place. The other stands after them."""
+    """Between two of these callbacks, the helpers take the lead's orders.
 
-    def __init__(self, team: Team, begins: bool) -> None:
-        self.team = team
-        self.begins = begins
+    The one that `begins` stands before our callbacks, or in a helper in their place. The other stands after them.
+    """
+
+    team: Team
+    begins: bool
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         self.team.jobs["score"] = functools.partial(_score_share, trainer)
         self.on_fit_end(trainer, pl_module)
-        trainer.datamodule.plan.set_seed()
+        seed_everything(trainer.datamodule.plan.own_seed % 2**32, verbose=False)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.team.meet() if self.begins else self.team.release()
+        if self.begins:
+            self.team.meet()
+        else:
+            self.team.release()
+
+
+def with_shared_work(team: Team, callbacks: Sequence[Callback]) -> list[Callback]:
+    """Let the lead's callbacks give orders to the helpers."""
+    return [SharedWork(team, begins=True), *callbacks, SharedWork(team, begins=False)]
 
 
 def scorer(trainer: Trainer, run: Run, likeliest_at: float | None = None) -> Predict:
-    """Each process scores a share. Of a student that reads embeddings, those are the work that is shared."""
+    """Give a function by which each process scores a share. Of a probe, only the embedding is shared."""
 
     def score(items: Sequence[Item]) -> list[Prediction]:
         if not (items and run.team.is_listening) or traits_of(trainer.lightning_module).reads_embeddings:
@@ -47,7 +59,7 @@ def _score_share(trainer: Trainer, items: Sequence[Item], likeliest_at: float | 
 
 
 def _score(trainer: Any, items: Sequence[Item], likeliest_at: float | None) -> list[Prediction]:
-    """By `on_fit_end`, Lightning has moved most modules to the CPU and turned mixed precision off."""
+    # By `on_fit_end`, Lightning has moved most modules to the CPU and turned mixed precision off.
     trainer.lightning_module.to(trainer.strategy.root_device)
     with trainer.precision_plugin.forward_context():
         return predict(trainer.lightning_module, items, trainer.datamodule.task, likeliest_at)

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import RecipeOptions
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import Example
+from imfl_pl.items import Example, item_ids
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import continuity
@@ -105,12 +106,19 @@ class ActiveDataModule(LightningDataModule):
             raise InputError(f"`data.validation_fraction` is {validation_fraction}. Set it between 0 and 1.")
         if pool is None:
             raise InputError("`data.pool` is not set. Give the file that holds the texts.")
-        texts = [text_column] if isinstance(text_column, str) else text_column
-        context = context_columns or []
-        stated = FileFormat(separator, encoding, columns, worksheet)
-        llms = [llm_columns] if isinstance(llm_columns, str) else llm_columns or []
-        files = (pool, test, test_fraction, initial_labels)
-        self.sources = Sources(*files, texts, label_column, id_column, context, stated, llms, llm_probability_of)
+        self.sources = Sources(
+            pool,
+            test,
+            test_fraction,
+            initial_labels,
+            _as_list(text_column),
+            label_column,
+            id_column,
+            context_columns or [],
+            FileFormat(separator, encoding, columns, worksheet),
+            _as_list(llm_columns),
+            llm_probability_of,
+        )
         self.embedder = Embedder(encoder, wishes=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
         self.task = task
         self.train_on = train_on
@@ -124,6 +132,11 @@ class ActiveDataModule(LightningDataModule):
     @property
     def training_options(self) -> TrainingOptions:
         return TrainingOptions(self.train_on, self.targets, self.validation_fraction, self.reinitialise)
+
+    @property
+    def is_as_published(self) -> bool:
+        """Say whether the user has asked for the paper's method as it stands."""
+        return self.training_options.is_as_published
 
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run:
         """Read the files and check them against what the run has recorded. Nothing is written."""
@@ -140,22 +153,23 @@ class ActiveDataModule(LightningDataModule):
         return self._loader(self.plan.validation, shuffle=False) if self.plan.validation else []
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
-        seed = self.plan.seed + self.plan.earlier_fits
-        module = self.trainer.lightning_module if self.trainer else None
+        plan = self.plan
+        seed = plan.own_seed
+        module = self.trainer and self.trainer.lightning_module
         traits = traits_of(module)
         part, parts = share_of_this_process(self.trainer) if self.trainer else (0, 1)
         sharing = parts if traits.shares_batches else 1
         size = self.batch_size or -(-getattr(module, "batch_size", 16) // sharing)  # Lightning's name for it
         sampler: Any = None
         lengths = traits.padded_lengths([example.text for example in examples]) if shuffle else None
-        if shuffle and (self.plan.first_stage or lengths):
-            sampler = InStages(examples, self.plan.first_stage, seed, lengths, size * parts, part, parts)
+        if shuffle and (plan.first_stage or lengths):
+            sampler = InStages(examples, plan.first_stage, seed, lengths, size * parts, part, parts)
         elif sharing > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
-            place = (parts, part)
-            if parts <= len({example.item.id for example in examples}) < len(examples):
-                examples = _share_with_its_repeats(examples, *place, seed)
-                place = (1, 0)
-            sampler = DistributedSampler[Example](examples, *place, shuffle, seed)  # type: ignore[arg-type]
+            if parts <= len(item_ids(examples)) < len(examples):
+                examples = _share_with_its_repeats(examples, parts, part, seed)
+                parts = 1  # since they are this process's alone
+                part = 0
+            sampler = DistributedSampler(examples, parts, part, shuffle, seed)  # type: ignore[arg-type]
         return DataLoader(
             examples,  # type: ignore[arg-type]
             batch_size=size,
@@ -167,6 +181,7 @@ class ActiveDataModule(LightningDataModule):
 
 
 def require_pieces(model: LightningModule, data: object) -> None:
+    """Refuse a model or a data module that cannot take part in a run."""
     if not isinstance(data, ActiveDataModule):
         found = "none" if data is None else f"a {type(data).__name__}"
         raise InputError(f"A run needs an ActiveDataModule, and got {found}. {_HOW_TO_GIVE_DATA}")
@@ -174,11 +189,15 @@ def require_pieces(model: LightningModule, data: object) -> None:
         raise InputError(f"{type(model).__name__} cannot score items. {HOW_TO_SCORE}")
 
 
+def _as_list(columns: str | list[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else columns or []
+
+
 def _share_with_its_repeats(examples: Sequence[Example], parts: int, part: int, seed: int) -> list[Example]:
-    """A text's repeats go to one process, so that no step has two work on it. Shares are padded to one length."""
-    copies: dict[str, list[Example]] = {}
+    """Give one process's share, padded like the others. It has all of a text's repeats, so no two work on one text."""
+    copies = defaultdict(list)
     for example in examples:
-        copies.setdefault(example.item.id, []).append(example)
+        copies[example.item.id].append(example)
     shares: list[list[Example]] = [[] for _ in range(parts)]
     for key in sorted(draw(copies, len(copies), seed), key=lambda key: -len(copies[key])):
         min(shares, key=len).extend(copies[key])

@@ -15,13 +15,14 @@ class Targets:
     """Each label as it was given, all with the same weight. Subclass it to train on something else."""
 
     def examples(self, answers: Sequence[Answer], task: Task) -> list[Example]:
-        """`answers` holds one labelled answer for each item."""
+        """Make an example of each of the `answers`, which are one labelled answer for each item."""
         return [
-            Example(a.item, task.target(str(a.label)), weight, a.source, str(a.label))
-            for a, weight in zip(answers, self.weights(answers), strict=True)
+            Example(answer.item, task.target(str(answer.label)), weight, answer.source, str(answer.label))
+            for answer, weight in zip(answers, self.weights(answers), strict=True)
         ]
 
     def weights(self, answers: Sequence[Answer]) -> list[float]:
+        """Give each answer's weight in the loss."""
         return [1.0] * len(answers)
 
 
@@ -47,7 +48,7 @@ class Fused(Targets):
         ]
 
     def unlabelled(self, items: Sequence[Item], task: Task, verdicts: Mapping[str, np.ndarray]) -> list[Example]:
-        """Texts that nobody has labelled, for a shipped student while labels are few. Return [] to teach none."""
+        """Make examples of unlabelled texts, for a shipped student while labels are few. Return [] to teach none."""
         return [_judged(item, task, verdicts[item.id], 1.0, "judge") for item in items]
 
 

@@ -18,36 +18,31 @@ Value = TypeVar("Value")
 
 
 class Ended(BaseException):
-    """Raised in a helper with the lead's result or error."""
+    """This is raised in a helper, with the lead's result or error."""
 
 
 class Team:
-    """Until it is `assemble`d it is one process. Every process offers the same `jobs`, by name."""
+    """A team is one process until it is assembled. Every process offers the same `jobs`, by name."""
+
+    rank = 0
+    size = 1
+    is_listening = False  # whether the helpers are waiting for the lead's next order
 
     def __init__(self) -> None:
-        self.rank = 0
-        self.size = 1
         self.jobs: dict[str, Callable[..., Any]] = {}
-        self.is_listening = False  # whether the helpers are waiting for the lead's next order
-        self._group: Any = None
-
-    @staticmethod
-    def check(trainer: Trainer) -> None:
-        if type(trainer.strategy.launcher).__name__ in ("_MultiProcessingLauncher", "_XLALauncher"):
-            raise InputError(
-                "`trainer.strategy` starts new processes for every fit, and the run's ledger cannot follow them. "
-                "Run a script with the strategy ddp, or set `devices` to 1."
-            )
 
     def assemble(self, trainer: Trainer, model: LightningModule) -> None:
         """Have the Trainer's strategy start its processes, or connect those that a launcher has started."""
         if trainer.world_size == 1 or self.size > 1:
             return
-        self.check(trainer)
+        require_lasting_processes(trainer)
         strategy = trainer.strategy
         strategy.connect(model)
-        strategy.launcher.launch(strategy.setup_environment) if strategy.launcher else strategy.setup_environment()
-        self._group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+        if strategy.launcher:
+            strategy.launcher.launch(strategy.setup_environment)
+        else:
+            strategy.setup_environment()
+        self._group: Any = distributed.new_group(backend="gloo", timeout=_PATIENCE)
         self.rank = distributed.get_rank()
         self.size = distributed.get_world_size()
         self.is_listening = self.rank == 0
@@ -62,23 +57,19 @@ class Team:
             )
 
     def everywhere(self, job: str, *arguments: Any) -> list[Any]:
-        """From the lead: have every process do a job. Returns their results by rank."""
+        """Have every process do a job, which only the lead may order. Returns their results by rank."""
         if not self.is_listening:
             return [self.jobs[job](*arguments)]
-        self.order(job, *arguments)
+        self._order(job, *arguments)
         results = self._work(job, arguments)
         self.is_listening = True
-        error = next((result for result in results if isinstance(result, InputError)), None)
-        if error:
-            raise error
+        for result in results:
+            if isinstance(result, InputError):
+                raise result
         return results
 
-    def order(self, name: str, *arguments: Any) -> None:
-        self.is_listening = False
-        distributed.broadcast_object_list([(name, arguments)], 0, self._group)
-
     def meet(self) -> None:
-        """From every process at once. The helpers then do the lead's jobs until it releases them."""
+        """Have the helpers do the lead's jobs until it releases them. Every process must call this at once."""
         if self.rank:
             self.serve()
         else:
@@ -87,16 +78,16 @@ class Team:
     def release(self, *arguments: Any) -> None:
         """Have the helpers' `serve` return these."""
         if self.is_listening:
-            self.order(_RELEASE, *arguments)
+            self._order(_RELEASE, *arguments)
 
     def end(self, outcome: object) -> None:
-        """Helpers that are in the middle of something else learn of the end when the lead's process is gone."""
+        """Send the helpers the lead's result or error. Busy ones learn of the end when the lead's process is gone."""
         if self.is_listening:
             with contextlib.suppress(RuntimeError):  # Ctrl-C may have reached them first
-                self.order(_END, outcome)
+                self._order(_END, outcome)
 
     def serve(self) -> tuple[Any, ...]:
-        """In a helper: do the lead's jobs until it releases them."""
+        """Do the lead's jobs, as a helper, until it releases us. Returns what it gave to `release`."""
         while True:
             box: list[Any] = [None]
             try:
@@ -110,6 +101,10 @@ class Team:
                 return arguments
             self._work(name, arguments)
 
+    def _order(self, name: str, *arguments: Any) -> None:
+        self.is_listening = False
+        distributed.broadcast_object_list([(name, arguments)], 0, self._group)
+
     def _work(self, job: str, arguments: Sequence[Any]) -> list[Any]:
         try:
             result = self.jobs[job](*arguments)
@@ -120,14 +115,23 @@ class Team:
         return results
 
 
+def require_lasting_processes(trainer: Trainer) -> None:
+    """Refuse a strategy whose processes end with each fit."""
+    if type(trainer.strategy.launcher).__name__ in ("_MultiProcessingLauncher", "_XLALauncher"):
+        raise InputError(
+            "`trainer.strategy` starts new processes for every fit, and the run's ledger cannot follow them. "
+            "Run a script with the strategy ddp, or set `devices` to 1."
+        )
+
+
 def share_of(values: Sequence[Value], part: int, parts: int) -> list[Value]:
-    """Every share has the same length, so that none is empty and a sharded model makes as many passes for each."""
+    """Give one process's share. All are padded to one length, so that a sharded model makes as many passes for each."""
     share = list(values[part::parts])
     return share + list(values[:1]) * (len(values[::parts]) - len(share))
 
 
 def joined(shares: Sequence[Sequence[Value]], count: int) -> Iterator[Value]:
-    """The results of all the shares of `count` values, in the values' order."""
+    """Give the results of all the shares of `count` values, in the values' order and without the padding."""
     return (shares[index % len(shares)][index // len(shares)] for index in range(count))
 
 

@@ -279,9 +279,7 @@ def test_initial_labels_do_not_use_up_the_judges_sample(project, monkeypatch):
 
 
 def test_a_fit_that_records_nothing_is_not_repeated(project, monkeypatch):
-    monkeypatch.setattr(
-        "imfl_pl.rounds.judging.RunEvidence._sampled", lambda evidence, answers: evidence.pool.sample(20, 0)
-    )
+    monkeypatch.setattr("imfl_pl.rounds.judging.RunEvidence.sample", lambda evidence: evidence.pool.sample(20, 0))
     project.fit(code=1)
     assert "found no text to ask about" in project.err
 

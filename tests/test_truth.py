@@ -330,7 +330,7 @@ def test_a_correction_stands_although_a_late_holdout_was_drawing_its_text(projec
     record, corrected = Ask.record, []
 
     def correct_meanwhile(ask):
-        for answer in (answer for batch in ask.batches for answer in batch.answered[:1]):
+        for answer in (answer for group in ask.groups for answer in group.answered[:1]):
             corrected.append((answer.item, next(label for label in LABELS if label != answer.label), ""))
             ask.run.ledger.add_labels(corrected[-1:], "correction", 1, "ana")
         record(ask)

@@ -3,38 +3,40 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
-from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, LambdaCallback, ProgressBar
 from lightning.pytorch.cli import SaveConfigCallback
 from lightning.pytorch.loggers.logger import DummyLogger
 
 from imfl_pl import console
 from imfl_pl.callbacks.curves import ContinuingLogger
 from imfl_pl.callbacks.progress import FitProgress
-from imfl_pl.callbacks.shared_work import SharedWork
-from imfl_pl.callbacks.steps import engine_of, others_than_ours, plan_next_fit
+from imfl_pl.callbacks.shared_work import SharedWork, with_shared_work
+from imfl_pl.callbacks.steps import with_default_steps
+from imfl_pl.callbacks.wiring import engine_of, others_than_ours, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.handover import handed_over
+from imfl_pl.ledger.progress import is_waiting
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.fit_plan import FitPlan, describe_student
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, own_seed, quiet_lightning, working_on
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.saved_fits import share_weights
+from imfl_pl.rounds.saved_fits import restore_weights, share_weights
 from imfl_pl.rounds.tuning import Tuning, prepare_student
-from imfl_pl.status.status import Status, is_waiting, summarise
-from imfl_pl.students import EmbeddingProbe, LoRAModule, Student, weights
+from imfl_pl.status.status import Status, summarise
+from imfl_pl.students import EmbeddingProbe, LoRAModule, Student
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.table import OverLimit
-from imfl_pl.targets import TwoMeans
-from imfl_pl.team import Ended, Team
+from imfl_pl.team import Ended, Team, require_lasting_processes
 
 Result = TypeVar("Result")
 _MOST_EPOCHS_AS_PUBLISHED = 5
@@ -76,11 +78,24 @@ def fit_rounds(
         RunStopped: The run cannot go on for now. Calling again resumes it.
     """
     fits = Fits(model, data, make_trainer, callbacks)
-    return fits.work(run_dir, seed, reworded, lambda run: _play(fits, run, on_checked, load_weights))
+
+    def lead(run: Run) -> Status:
+        with fits.engine(run) as engine:
+            engine.start(on_checked)
+            fits.assemble()
+            engine.run_rounds(lambda: fits.lead_fit(plan_next_fit(engine, data)))
+            if is_waiting(run.ledger) and engine.fits.has_lost_weights():  # so that `predict` works in the meantime
+                save, *_ = plan_next_fit(engine, data)
+                fits.lead_fit([save])
+            if load_weights:
+                fits.load_student(run)
+        return summarise(run.ledger)
+
+    return fits.work(run_dir, seed, reworded, lead)
 
 
 def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
-    """A Trainer for the next fit that suits the student and logs to the run's TensorBoard. `arguments` overrule it."""
+    """Build a Trainer that suits the student and logs to the run's TensorBoard. `arguments` overrule its defaults."""
     plan = data.plan
     callbacks = list(arguments.pop("callbacks", None) or [])
     defaults: dict[str, Any] = {
@@ -99,14 +114,15 @@ def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments:
     if isinstance(model, Student):
         with running_on("cpu" if arguments.get("accelerator") == "cpu" else None):
             defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
-    if isinstance(model, LoRAModule) and isinstance(data.targets, TwoMeans):
+    if isinstance(model, LoRAModule) and data.is_as_published:
         defaults["max_epochs"] = min(defaults["max_epochs"], _MOST_EPOCHS_AS_PUBLISHED)
     if arguments.get("logger") is True:
         del arguments["logger"]
-    if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+    has_a_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    if not has_a_bar and arguments.get("enable_progress_bar") is not False:
         callbacks.append(FitProgress())
     trainer = Trainer(**(defaults | arguments), callbacks=callbacks)
-    if "accelerator" in defaults.keys() - arguments.keys():
+    if "accelerator" in defaults and "accelerator" not in arguments:
         _PLACED_BY_A_STUDENT.add(trainer)
     return trainer
 
@@ -121,38 +137,33 @@ def _may_ask_for_processes(arguments: Mapping[str, Any]) -> bool:
     return devices != "1"
 
 
+@dataclass(eq=False)
 class Fits:
-    """Calls of `Trainer.fit`, each with a new Trainer, in which all of a run's processes take part."""
+    """This makes the calls of `Trainer.fit`, each with a new Trainer, in which all of a run's processes take part."""
 
-    def __init__(
-        self,
-        model: LightningModule,
-        data: ActiveDataModule,
-        make_trainer: Callable[[], Trainer] | None,
-        callbacks: Sequence[Callback],
-    ) -> None:
-        require_pieces(model, data)
-        if make_trainer is not None and not callable(make_trainer):
+    model: LightningModule
+    data: ActiveDataModule
+    make_trainer: Callable[[], Trainer] | None  # None for `default_trainer`
+    callbacks: Sequence[Callback]
+
+    def __post_init__(self) -> None:
+        require_pieces(self.model, self.data)
+        if self.make_trainer is not None and not callable(self.make_trainer):
             raise InputError(
-                f"`make_trainer` is a {type(make_trainer).__name__}, but each fit needs a new Trainer. "
+                f"`make_trainer` is a {type(self.make_trainer).__name__}, but each fit needs a new Trainer. "
                 "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
             )
-        self.model = model
-        self.data = data
-        self.callbacks = callbacks
         self.team = Team()
-        self.make_trainer = make_trainer or (lambda: default_trainer(model, data))
-        self._may_have_helpers = make_trainer is not None
         self._last_trainer: Any = None
         self._has_fitted = False
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
-        """The first process opens the run and calls `lead`. The others help with its fits, and get its result."""
+        """Have the first process open the run and call `lead`. The others help with its fits, and get its result."""
         data = self.data
         team = self.team
         data.embedder.share_work(team)
         try:
-            if self._may_have_helpers and was_launched():  # only the lead may open the run, so ranks come first
+            if self.make_trainer and was_launched():  # only the lead may open the run, so ranks come first
                 data.plan = FitPlan(RunFolder(run_dir))
                 with quiet_lightning():
                     team.assemble(self.make_trainer(), self.model)
@@ -170,26 +181,27 @@ class Fits:
             data.embedder.share_work(Team())
 
     def engine(self, run: Run) -> AbstractContextManager[Tuning]:
-        """With the settings of our callbacks, whether the Trainer has them or they were given apart."""
+        """Build the run's engine from our callbacks, whether the Trainer has them or they were given apart."""
         run.team = self.team
         prepare_student(self.model, run)
         self._last_trainer = self._new_trainer()
-        self.team.check(self._last_trainer)
-        return engine_of(self.model, self.data, [*self.callbacks, *self._last_trainer.callbacks])
+        require_lasting_processes(self._last_trainer)
+        return engine_of(self.model, self.data, with_default_steps([*self.callbacks, *self._last_trainer.callbacks]))
 
     def assemble(self) -> None:
         """Start the other processes, if the Trainer has any."""
         self.team.assemble(self._last_trainer, self.model)
 
     def lead_fit(self, ours: Sequence[Callback]) -> None:
-        """The fit of `data.plan`."""
+        """Run the fit of `data.plan` in every process. The lead's has these callbacks of ours."""
         data = self.data
         if self.team.size > 1:
             traits = traits_of(self.model)
-            texts = [one.text for one in data.plan.training if traits.reads_embeddings or traits.grows_from_a_probe]
+            needs_vectors = traits.reads_embeddings or traits.grows_from_a_probe
+            texts = [example.text for example in data.plan.training] if needs_vectors else []
             vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
             self.team.release(data.plan, data.embedder.recipe, vectors)
-        self._fit(ours)
+        self._fit(with_shared_work(self.team, ours))
         self._has_fitted = True
         self.team.meet()
 
@@ -210,13 +222,13 @@ class Fits:
         if last.student.identity != describe_student(self.model, run).identity:
             console.say("The run's student is of another model or other labels, so `model` has not got its weights.")
             return
-        restoring = _Restoring(self.team, run.folder.path / student.checkpoint)
+        path = run.folder.path / student.checkpoint
         self.data.plan = FitPlan(run.folder, run.seed, is_a_stand_in=True)  # so that it saves and logs nothing
         self.assemble()
-        self.lead_fit([SharedWork(self.team, begins=True), restoring, SharedWork(self.team, begins=False)])
+        self.lead_fit([LambdaCallback(on_fit_start=lambda *_: restore_weights(self.team, path))])
 
     def _help(self, seed: int | None) -> Any:
-        """A helper reads no file of the run's. It is sent the plan of each fit."""
+        """Take part in the lead's fits until it ends. A helper reads no file of the run's, and is sent each plan."""
         data = self.data
         console.mute()
         share_weights(self.team, self.model)
@@ -239,8 +251,8 @@ class Fits:
             return outcome
 
     def _new_trainer(self) -> Trainer:
-        """The encoder and the local LLMs run where it does."""
-        trainer = self.make_trainer()
+        """Build a Trainer, and have the encoder and the local LLMs run where it does."""
+        trainer = self.make_trainer() if self.make_trainer else default_trainer(self.model, self.data)
         if trainer not in _PLACED_BY_A_STUDENT:
             choose(str(trainer.strategy.root_device))
         return trainer
@@ -257,24 +269,3 @@ class Fits:
             trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, _SAVERS)]
             trainer.loggers = [DummyLogger() for _ in trainer.loggers]
         trainer.fit(self.model, datamodule=self.data)
-
-
-class _Restoring(Callback):
-    def __init__(self, team: Team, checkpoint: Path) -> None:
-        self.team = team
-        self.checkpoint = checkpoint
-
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.team.everywhere("restore", weights.read(self.checkpoint))
-
-
-def _play(fits: Fits, run: Run, on_checked: Callable[[], None] | None, load_weights: bool) -> Status:
-    with fits.engine(run) as engine:
-        engine.start(on_checked)
-        fits.assemble()
-        engine.run_rounds(lambda: fits.lead_fit(plan_next_fit(engine, fits.data)))
-        if is_waiting(run.ledger) and engine.fits.has_lost_weights():  # so that `predict` works in the meantime
-            fits.lead_fit(plan_next_fit(engine, fits.data, buys=False))
-        if load_weights:
-            fits.load_student(run)
-    return summarise(run.ledger)

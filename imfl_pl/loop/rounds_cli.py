@@ -34,10 +34,11 @@ class RoundsCLI(LightningCLI):
         parser.add_argument("--run_dir", type=str, default=DEFAULT_RUN_DIR, help="The run's folder.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """Each has its own copy of the callbacks and the strategy, which would remember the fit before."""
+        """Give each Trainer its own copy of the callbacks and the strategy, which would remember the fit before."""
         unused = (self.config_init, self.trainer_defaults)
-        values = (value for group in unused for value in group.values())
-        parts = (part for value in values for part in (value if isinstance(value, list) else [value]))
+        parts = []
+        for value in [*self.config_init.values(), *self.trainer_defaults.values()]:
+            parts += value if isinstance(value, list) else [value]
         shared = {id(part): part for part in parts if isinstance(part, _SHARED_BY_FITS)}
         self.config_init, self.trainer_defaults = copy.deepcopy(unused, shared)
         try:
@@ -58,7 +59,7 @@ class RoundsCLI(LightningCLI):
 
 @contextlib.contextmanager
 def without_parser_deprecations() -> Iterator[None]:
-    """Lightning calls jsonargparse by names that it has deprecated, which no user can act on."""
+    """Hush the warnings about Lightning's calls of jsonargparse by deprecated names, which no user can act on."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
         yield

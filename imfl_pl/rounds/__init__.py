@@ -1,1 +1,1 @@
-"""The engine that plays a run's rounds. It needs no Trainer. `engine.py` is the place to start."""
+"""The engine that runs the rounds. It needs no Trainer. `engine.py` is the place to start."""

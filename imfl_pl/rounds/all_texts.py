@@ -4,18 +4,18 @@ The budget is still a number. It is what has been spent plus the texts that are 
 been spent once the LLM has had its turn. So an unusable reply is not replaced, and later rounds ask only the person.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from imfl_pl.console import say
+from imfl_pl.items import item_ids
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.cap import standing_cap
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.report import Report
 from imfl_pl.ledger.state import CutShort, Reason
 from imfl_pl.pool.pool import draw
+from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
 from imfl_pl.status.advice import about_all_texts
 
@@ -26,12 +26,12 @@ _MOST_FIRST = 500  # of the person's texts, so that many initial labels do not c
 
 @dataclass(frozen=True)
 class TextsLeft:
-    """Places in the pool, in the order in which the LLM is to answer them."""
+    """These are places in the pool, in the order in which the LLM is to answer them."""
 
     theirs: list[int]  # the person's, which show how far the LLM can be trusted
     others: list[int]  # in a random order, so that any first part of them is a random sample
     beyond_the_limit: int
-    of_earlier_llms: int  # texts that are not bought again
+    of_earlier_llms: int  # texts that are not asked about again
 
     @property
     def places(self) -> list[int]:
@@ -42,39 +42,37 @@ def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
     """Find the texts for the LLM of this name. It gets those of earlier LLMs only if it is the one named `again`."""
     ledger = run.ledger
     replies = ledger.by_asked_llms()
-    own = {answer.item.id for answer in replies if answer.author == llm}
-    by_others = {answer.item.id for answer in replies if answer.label is not None} - own
-    sent = {answer.item.id for answer in replies}
-
-    labels = ledger.labels()
-    skipped = {answer.item.id for answer in ledger.by_people() if answer.label is None}
-    labelled = {key for key, answer in labels.items() if answer.is_human}
+    sent = item_ids(replies)
+    own = item_ids(answer for answer in replies if answer.author == llm)
+    by_others = given_labels(replies).keys() - own
+    labels = ledger.human_labels()
+    labelled = set(labels)
+    skipped = item_ids(answer for answer in ledger.by_people() if not answer.label) - labelled
     audited = ledger.drawn_ids(["audit"])
-    barred = own | (skipped - labelled) | (run.texts_that_tested_the_server() - audited)
+
     kept_back: set[str] = set()
     if again is None or again != llm:
         tried = len((own & labelled) - audited)
         trial = draw((by_others & labelled) - audited, max(0, TEXTS_FOR_A_NEW_LLM - tried), run.seed)
-        kept_back = by_others - audited - set(trial)
+        kept_back = by_others.difference(audited, trial)
+    barred = own | skipped | kept_back | (run.texts_that_tested_the_server() - audited)
+    wanted = run.shuffled((run.pool.is_first_of_its_text | run.mask_of(audited)) & ~run.mask_of(barred))
 
-    is_wanted = run.pool.is_first_of_its_text | _mask(run, audited)
-    is_wanted &= ~_mask(run, barred | kept_back)
-    asked_for = {key for key in labelled if labels[key].question.ask} | audited
-    first = _mask(run, asked_for.union(draw(labelled, max(0, _MOST_FIRST - len(asked_for)), run.seed)))
-    order = run.pool.shuffled(run.seed)
-    order = order[is_wanted[order]]
-    order = order[np.argsort(~first[order], kind="stable")]
-    is_new = ~_mask(run, sent)[order]
-    fits = ~is_new | (is_new.cumsum() <= MOST_TEXTS - len(sent))
+    asked_for = item_ids(answer for answer in labels.values() if answer.question.ask) | audited
+    is_first = run.mask_of(asked_for.union(draw(labelled, max(0, _MOST_FIRST - len(asked_for)), run.seed)))
+    wanted = wanted[np.argsort(~is_first[wanted], kind="stable")]
+    is_new = ~run.mask_of(sent)[wanted]
+    within_limit = wanted[~is_new | (is_new.cumsum() <= MOST_TEXTS - len(sent))]
     return TextsLeft(
-        theirs=order[fits & first[order]].tolist(),
-        others=order[fits & ~first[order]].tolist(),
-        beyond_the_limit=int((~fits).sum()),
-        of_earlier_llms=int(_mask(run, kept_back).sum()),
+        theirs=within_limit[is_first[within_limit]].tolist(),
+        others=within_limit[~is_first[within_limit]].tolist(),
+        beyond_the_limit=len(wanted) - len(within_limit),
+        of_earlier_llms=len(run.places_of(kept_back)),
     )
 
 
 def texts_left_now(run: Run) -> TextsLeft:
+    """Find the texts for the run's present LLM."""
     return texts_left(run, run.ledger.llm_name(), run.ledger.state.llm_again)
 
 
@@ -86,7 +84,7 @@ def is_held_back(ledger: Ledger, llm: str | None, max_usd: float | None, stops_i
     cap = standing_cap(ledger, max_usd)
     if cut and cut["cap"] is not None and cap is not None and cap <= cut["cap"]:
         return True
-    is_useless = "useless_llm" in (ledger.outputs.report or Report(0)).findings
+    is_useless = "useless_llm" in ledger.last_report().findings
     return stops_if_useless and (is_useless or bool(cut and cut["reason"] == "useless_llm"))
 
 
@@ -126,9 +124,3 @@ def lines_about(left: TextsLeft, llm: str | None) -> list[str]:
             f'present one answer them too, set `budget.llm_again` to "{llm}".'
         )
     return lines
-
-
-def _mask(run: Run, ids: Collection[str]) -> np.ndarray:
-    mask = np.zeros(len(run.pool), bool)
-    mask[[place for place in map(run.pool.positions.get, ids) if place is not None]] = True
-    return mask

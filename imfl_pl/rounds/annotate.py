@@ -1,26 +1,32 @@
 """Putting the open questions to the person, and then to the LLM."""
 
-import contextlib
 from collections import ChainMap, Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Sheet, Terminal
 from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
-from imfl_pl.items import Answer, Question, Source
+from imfl_pl.items import Answer, Question, Source, item_ids
 from imfl_pl.ledger.batches import open_batches
 from imfl_pl.ledger.cap import standing_cap
+from imfl_pl.ledger.findings import forget_llm
 from imfl_pl.ledger.people import checked_overlap
 from imfl_pl.ledger.people_changes import record_people
+from imfl_pl.ledger.progress import record_state
+from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
-from imfl_pl.status.advice import forget_llm
-from imfl_pl.status.status import record_state
 
 
 class AnnotationStep:
+    """This step gets the answers to the open questions, and saves them in the ledger."""
+
+    _asks_llm = False  # which `prepare` settles
+    _earlier_places: Sequence[Annotator] = ()  # where the people answered before `move_to`
+
     def __init__(
         self,
         human: Annotator | None = None,
@@ -55,12 +61,10 @@ class AnnotationStep:
         self.examples = examples
         self.suggest = suggest
         self.retrieval: Retrieval = retrieval
-        self._asks_llm = False
-        self._answered_before: list[Annotator] = []
 
     def move_to(self, place: Annotator) -> None:
         """Have the people answer there. What they have changed where they were is still read."""
-        self._answered_before = [self.human]
+        self._earlier_places = [self.human]
         self.human = place
 
     def prepare(
@@ -68,12 +72,16 @@ class AnnotationStep:
     ) -> list[Annotator]:
         """Check the annotators of the sources from which labels are still `wanted`. Returns those annotators."""
         self._asks_llm = "llm" in wanted or (self.suggest and suggests and "human" in wanted)
-        asked = {"human": self.human if "human" in wanted else None, "llm": self.llm if self._asks_llm else None}
-        if isinstance(asked["human"], Terminal) and len(self.people) > 1:
-            raise InputError(
-                "`annotation.people` names several, and a Terminal has room for one. Label with `imfl label`, or set "
-                "`annotation.human` to Sheet or LabelStudio."
-            )
+        asked = {}
+        if "human" in wanted:
+            asked["human"] = self.human
+            if isinstance(self.human, Terminal) and len(self.people) > 1:
+                raise InputError(
+                    "`annotation.people` names several, and a Terminal has room for one. Label with `imfl label`, or "
+                    "set `annotation.human` to Sheet or LabelStudio."
+                )
+        if self.llm and self._asks_llm:
+            asked["llm"] = self.llm
         for source, annotator in asked.items():
             if isinstance(annotator, GoldLabels):
                 if not run.dataset.gold:
@@ -83,9 +91,8 @@ class AnnotationStep:
                         "have a person label with Sheet."
                     )
                 annotator.gold = ChainMap(run.dataset.tested, run.dataset.gold)  # type: ignore[arg-type]
-            if annotator is not None:
-                annotator.prepare(run.task, run.pool, max_usd)
-        return [annotator for annotator in asked.values() if annotator is not None]
+            annotator.prepare(run.task, run.pool, max_usd)
+        return list(asked.values())
 
     def llm_name(self, run: Run) -> str | None:
         """Give the name under which the LLM's answers are saved, or would be."""
@@ -93,22 +100,24 @@ class AnnotationStep:
 
     def record(self, run: Run) -> None:
         """Note which people, and which LLM, answer from now on."""
-        state = run.ledger.state
-        record_people(run.ledger, self.people, self.overlap, self.renamed)
-        if self.suggest != state.suggests:
-            state.suggests = self.suggest
+        ledger = run.ledger
+        record_people(ledger, self.people, self.overlap, self.renamed)
+        if self.suggest != ledger.state.suggests:
+            ledger.state.suggests = self.suggest
         if self.llm and self._asks_llm:
-            with run.ledger.transaction():
-                before = run.ledger.llm_name()
-                if record_llm(self.llm, run.task, run.ledger) != before:
-                    forget_llm(run.ledger)
+            with ledger.transaction():
+                before = ledger.llm_name()
+                if record_llm(self.llm, run.task, ledger) != before:
+                    forget_llm(ledger)
 
     def look_back(self, run: Run) -> None:
         """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
-        asked = [question for question in run.ledger.questions() if question.is_human and question.ask]
-        places = [*self._answered_before, self.human]
-        for annotator in places if any(isinstance(place, Sheet) for place in places) else [Sheet(), *places]:
-            annotator.look_back(Job(asked, run.task, run.ledger, run.folder))
+        job = _job(run, run.ledger.asked_of_people())
+        places = [*self._earlier_places, self.human]
+        if not any(isinstance(place, Sheet) for place in places):
+            places.insert(0, Sheet())
+        for place in places:
+            place.look_back(job)
         if open_batches(run.ledger) and not (self._asks_llm and isinstance(self.llm, OpenAIAnnotator)):
             from imfl_pl.annotators.llms.openai.batch_results import collect_unneeded  # which loads the SDK
 
@@ -125,8 +134,7 @@ class AnnotationStep:
             return [question for question in open_questions("human") if question.ask == questions[0].ask]
 
         while questions := open_questions("human"):
-            suggestions = self._suggestions(run, questions)
-            job = Job(questions, run.task, run.ledger, run.folder, suggestions=suggestions, still_open=of_this_ask)
+            job = _job(run, questions, suggestions=self._suggestions(run, questions), still_open=of_this_ask)
             try:
                 self.human.save_answers(job)
             finally:
@@ -145,19 +153,15 @@ class AnnotationStep:
             record_state(run.ledger, "waiting", waiting.on)
             say(str(waiting))
 
-    def llm_job(self, run: Run, questions: Sequence[Question]) -> Job:
-        """The questions with their examples. Only people's labels are examples, and never an item's own."""
-        shots = run.human_examples()
-        count = self.examples if self.llm is not None and self.llm.reads_prompts else 0
-        items = [question.item for question in questions]
-        examples = choose_examples(items, shots, count, self.retrieval, run.embedder, run.seed)
-        return Job(questions, run.task, run.ledger, run.folder, examples)
-
     def _ask_llm(self, run: Run, questions: Sequence[Question], may_wait: bool = False) -> None:
-        assert self.llm is not None
+        """Put the questions to the LLM. Only people's labels are its examples, and never an item's own."""
+        assert self.llm
         before = run.ledger.last_answer()
+        count = self.examples if self.llm.reads_prompts else 0
+        items = [question.item for question in questions]
+        examples = choose_examples(items, run.human_examples(), count, self.retrieval, run.embedder, run.seed)
         try:
-            self.llm.save_answers(replace(self.llm_job(run, questions), may_wait=may_wait))
+            self.llm.save_answers(_job(run, questions, examples=examples, may_wait=may_wait))
         except Waiting:
             _say_what_is_unusable(_by_llm_since(run, before))
             raise
@@ -167,26 +171,31 @@ class AnnotationStep:
         _say_what_is_unusable(answers)
 
     def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
-        if not self.suggest or questions[0].is_a_check:  # a swayed answer would check nothing
+        """By item id, give the LLM's labels of the person's texts. It is first asked for those that it lacks."""
+        first = questions[0]
+        if not self.suggest or first.is_a_check:  # a swayed answer would check nothing
             return {}
         ledger = run.ledger
-        first = questions[0]
-        shown = {q.item.id: q.item for q in questions if not q.is_held_out}
-        asked = {question.item.id for question in ledger.questions() if question.is_llm}
+        shown = {question.item.id: question.item for question in questions if not question.is_held_out}
+        asked = item_ids(ledger.questions_to("llm"))
         ledger.ask([shown[key] for key in shown if key not in asked], "llm", first.round, first.ask, "suggestion")
-        extra = [q for q in ledger.unanswered(first.round, "llm") if q.purpose == "suggestion"]
+        unanswered = [one for one in ledger.unanswered(first.round, "llm") if one.purpose == "suggestion"]
         # The LLM's own share may hold some of the person's texts. They are asked now, and so only once.
-        unanswered = extra + [q for q in run.open_questions("llm") if q.item.id in shown]
+        unanswered += [question for question in run.open_questions("llm") if question.item.id in shown]
         if unanswered:
-            with contextlib.suppress(Waiting):  # the person does not wait for a batch
-                try:
-                    self._ask_llm(run, unanswered)
-                except OverBudget:
-                    # `budget.llm: all` may use up the cap, and the person then goes on without suggestions.
-                    if not (ledger.state.llm_answers_all and standing_cap(ledger) is not None):
-                        raise
-        answers = [answer for answer in ledger.by_asked_llms() if answer.item.id in shown]
-        return {a.item.id: a.label for a in answers if a.label}
+            try:
+                self._ask_llm(run, unanswered)
+            except Waiting:
+                pass  # the person does not wait for a batch
+            except OverBudget:
+                # `budget.llm: all` may use up the cap, and the person then goes on without suggestions.
+                if not ledger.state.llm_answers_all or standing_cap(ledger) is None:
+                    raise
+        return given_labels(answer for answer in ledger.by_asked_llms() if answer.item.id in shown)
+
+
+def _job(run: Run, questions: Sequence[Question], **more: Any) -> Job:
+    return Job(questions, run.task, run.ledger, run.folder, **more)
 
 
 def _by_llm_since(run: Run, row: int) -> list[Answer]:
@@ -194,17 +203,20 @@ def _by_llm_since(run: Run, row: int) -> list[Answer]:
 
 
 def _say_what_is_unusable(answers: Sequence[Answer]) -> None:
-    faults = Counter(answer.note for answer in answers if answer.label is None)
+    faults = Counter(answer.note for answer in answers if not answer.label)
     if faults:
         reasons = "; ".join(f"{count}: {note}" for note, count in faults.most_common(4))
         say(f"{faults.total()} of {len(answers)} LLM answers are unusable and cost no budget ({reasons}).")
 
 
 def _close_deleted(run: Run, questions: Sequence[Question]) -> bool:
-    """A row that the user has deleted since it was picked is not sent, unless its reply has been paid for."""
+    """Close the questions about rows that the user has deleted since, unless their replies have been paid for.
+
+    Returns whether there were any.
+    """
     ledger = run.ledger
-    labels = run.ledger.labels()
-    gone = [q for q in questions if q.item.id not in run.pool.positions and q.item.id not in labels]
+    labels = ledger.labels()
+    gone = [one for one in questions if one.item.id not in run.pool.positions and one.item.id not in labels]
     unpaid = [question for question in gone if not any(reply.text for reply in ledger.replies(question))]
     if unpaid:
         say(f"{len(unpaid):,} texts picked for the LLM are no longer in the pool, so others take their place.")

@@ -1,4 +1,4 @@
-"""One ask while it is put together, and its random texts: the holdout and the audit, which stand for new texts."""
+"""One ask, which is the questions of one query, while it is put together."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,47 +6,102 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT, Answer, Item, Purpose, Question, Source
+from imfl_pl.items import HELD_OUT, Answer, Item, Purpose, Question, Source, item_ids
 from imfl_pl.ledger.budget import quota_to_ask
+from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection.base import without
 
 
 @dataclass(frozen=True)
 class QuestionGroup:
-    """Some of an ask's questions, by their places in the pool."""
+    """These are the questions of an ask that go to one source, for one purpose."""
 
     source: Source
     purpose: Purpose
-    indices: list[int]
+    items: Sequence[Item] = ()
     chance: float | None = None  # that each row had of being drawn, if they are random
     answered: Sequence[Answer] = ()  # drawn too, but the person has labelled them already
     repeats: Mapping[str, int] = field(default_factory=dict)  # by item id, how many of its rows came up, if several
-    items: Sequence[Item] = ()  # further texts, which need not be in the pool
 
 
 class Ask:
-    """By source, `left` is what the round still wants, and `free` are the places in the pool that can be picked."""
+    """An ask gathers groups of questions, and `record` saves them all at once.
+
+    By source, `left` is what the round still wants, and `free` are the places in the pool that can be picked.
+    """
 
     def __init__(self, run: Run, round: int, reviews: bool) -> None:
         self.run = run
+        self.ledger = run.ledger
         self.round = round
-        self.batches = list[QuestionGroup]()
-        earlier = [q for q in run.ledger.questions() if q.round == round and q.ask and q.purpose != "ahead"]
+        self.groups: list[QuestionGroup] = []
+        earlier = [one for one in self.ledger.questions_in(round) if one.ask and one.purpose != "ahead"]
         self.number = 1 + max((question.ask for question in earlier), default=0)
         self.is_first = all(question.purpose == "overlap" for question in earlier)
-        self._last_answer = run.ledger.last_answer()
+        self._last_answer = self.ledger.last_answer()
         self.rng = np.random.default_rng([run.seed, round, self.number])
-        self.left = quota_to_ask(run.ledger)
+        self.left = quota_to_ask(self.ledger)
         self.free = run.askable(reviews)
+        self.newly_held_out: set[str] = set()  # the ids of the drawn texts that already had a label
         self._second_opinions = 0
+
+    @property
+    def room_for_people(self) -> int:
+        """Count the texts that can still be picked for the people."""
+        return min(self.left["human"], len(self.free["human"]))
+
+    def add_picks(self, source: Source, purpose: Purpose, places: list[int], are_random: bool) -> None:
+        """Add what a selector has picked."""
+        chance = len(places) / len(self.free[source]) if are_random and places else None
+        self.groups.append(QuestionGroup(source, purpose, self.run.pool.take(places), chance))
+
+    def add_for_llm(self, purpose: Purpose, items: Sequence[Item], chance: float | None = None) -> None:
+        """Add as many of these texts as the LLM's quota has room for, and take them out of `left`."""
+        items = items[: self.left["llm"]]
+        self.left["llm"] -= len(items)
+        self.groups.append(QuestionGroup("llm", purpose, items, chance))
+
+    def add_random(self, purpose: Purpose, count: int) -> QuestionGroup:
+        """Draw rows for the person until they hold `count` texts, and take those out of `left` and `free`.
+
+        They come from all the pool's rows, since picking leaves the easy texts behind. One that has a label costs
+        nothing. It is held out from then on, and the student is trained afresh without it.
+        """
+        if count <= 0 or not self.left["human"]:
+            return QuestionGroup("human", purpose)
+        pool = self.run.pool
+        truths = self.run.true_labels()
+        population = self._population(purpose)
+        count = min(count, len(population))
+        rows = np.repeat(population, pool.row_counts[population])
+        times_drawn: Counter[str] = Counter()
+        new: list[int] = []
+        for place in self.rng.choice(rows, count + len(rows) - len(population), replace=False):
+            if len(times_drawn) == count:
+                break
+            key = pool.ids[place]
+            if key not in times_drawn and key not in truths:
+                if len(new) == self.left["human"]:
+                    break
+                new.append(place)
+            times_drawn[key] += 1
+
+        chance = times_drawn.total() / len(rows) if count else None
+        answered = [truths[key] for key in times_drawn if key in truths]
+        repeats = {key: times for key, times in times_drawn.items() if times > 1}
+        group = QuestionGroup("human", purpose, pool.take(new), chance, answered, repeats)
+        self.groups.append(group)
+        self.left["human"] -= len(new)
+        self.free = {source: without(places, new) for source, places in self.free.items()}
+        self.newly_held_out |= item_ids(answered)
+        return group
 
     def keep_for_second_opinions(self) -> None:
         """Take out of `left` the answers that go to texts of this ask which another person gets too."""
-        ledger = self.run.ledger
-        drawn = sum(len(one.indices) for one in self.batches if one.source == "human")
-        labelled = [answer.question for answer in ledger.by_people() if answer.label is not None]
-        due = ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
+        drawn = sum(len(group.items) for group in self.groups if group.source == "human")
+        labelled = [answer.question for answer in self.ledger.usable_by_people()]
+        due = self.ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
         self._second_opinions = min(due, self.left["human"])
         self.left["human"] -= self._second_opinions
 
@@ -55,87 +110,56 @@ class Ask:
 
     def leave_out_llm(self) -> None:
         self.left["llm"] = 0
-        self.batches = [batch for batch in self.batches if batch.source != "llm"]
-
-    @property
-    def relabelled_ids(self) -> set[str]:
-        """Of the drawn texts whose labels are held out from now on."""
-        return {answer.item.id for batch in self.batches for answer in batch.answered}
-
-    def add_picks(self, source: Source, purpose: Purpose, indices: list[int], are_random: bool) -> None:
-        chance = len(indices) / len(self.free[source]) if are_random and indices else None
-        self.batches.append(QuestionGroup(source, purpose, indices, chance))
-
-    def add_random(self, purpose: Purpose, count: int) -> QuestionGroup:
-        """Random texts for the person, which are taken out of `left` and `free`.
-
-        They come from all the pool's rows, since picking leaves the easy texts behind. One that has a label is held out
-        from then on, and the student is trained afresh without it. The audit leaves the user's initial labels alone.
-        """
-        if count <= 0 or not self.left["human"]:
-            return QuestionGroup("human", purpose, [])
-        pool = self.run.pool
-        ledger = self.run.ledger
-        people = ledger.state.people
-        labels = self.run.true_labels()
-        theirs = [answer for answer in ledger.by_people() if people.who(answer) == people.expert]
-        # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
-        spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
-        skipped = {answer.item.id for answer in theirs} - {answer.item.id for answer in theirs if answer.label}
-        barred = {answer.item.id for answer in theirs if answer.question.purpose in spared}
-        barred |= skipped | self.relabelled_ids
-        places = [pool.positions[key] for key in barred if key in pool.positions]
-        population = without(pool.shuffled(self.run.seed), [*places, *(i for one in self.batches for i in one.indices)])
-        rows = self._random_rows(population, min(count, len(population)))
-        drawn = np.array(list(dict.fromkeys(rows)), int)
-        is_new = np.array([pool.ids[index] not in labels for index in drawn], bool)
-        affordable = is_new.cumsum() <= self.left["human"]
-        new = drawn[affordable & is_new].tolist()
-        known = drawn[affordable & ~is_new]
-        self.left["human"] -= len(new)
-        self.free = {source: without(indices, new) for source, indices in self.free.items()}
-        repeats = Counter(rows[: rows.index(drawn[affordable.sum()])] if not affordable.all() else rows)
-        chance = repeats.total() / pool.row_counts[population].sum() if len(population) else None
-        answered = [labels[pool.ids[index]] for index in known]
-        several = {pool.ids[index]: times for index, times in repeats.items() if times > 1}
-        self.batches.append(QuestionGroup("human", purpose, new, chance, answered, several))
-        return self.batches[-1]
-
-    def _random_rows(self, population: np.ndarray, count: int) -> list[int]:
-        """Draw rows until they hold so many different items, and give each row's place in the pool."""
-        rows = np.repeat(population, self.run.pool.row_counts[population])
-        repeats = len(rows) - len(population)
-        drawn = self.rng.choice(rows, count + repeats, replace=False)
-        firsts = np.sort(np.unique(drawn, return_index=True)[1])
-        return drawn[: firsts[count - 1] + 1].tolist() if count else []
+        self.groups = [group for group in self.groups if group.source != "llm"]
 
     def record(self) -> None:
-        ledger = self.run.ledger
-        pool = self.run.pool
+        """Save the questions. Each of the people's goes to the least busy person, and some go to a second one too."""
+        ledger = self.ledger
         with ledger.transaction():
             people = ledger.state.people
+            load: Counter[str | None] = Counter(map(people.who, ledger.by_people()))
+            # On the page, people answer and correct while this is put together.
+            answered_meanwhile = item_ids(ledger.by_people(after=self._last_answer))
+            truths = self.run.true_labels()
             first_opinions = []
-            load = Counter[str | None](map(people.who, ledger.by_people()))
-            meanwhile = {a.item.id for a in ledger.answers(after=self._last_answer) if a.is_human}
-            truths = self.run.true_labels()  # read anew, since a label may have been corrected on the page meanwhile
-            for batch in self.batches:
-                purpose = batch.purpose
-                chance = batch.chance
-                if purpose in HELD_OUT and chance and not (then := ledger.state.when_drawn(purpose)).scope:
-                    then.scope = ledger.state.scope
-                if batch.repeats:
-                    ledger.state.when_drawn(purpose).repeats |= batch.repeats
-                for item in [*pool.take(batch.indices), *batch.items]:
-                    question = Question(0, item, batch.source, self.round, self.number, purpose, chance)
-                    if batch.source == "llm":
+            for group in self.groups:
+                self._record_draw(group)
+                among = people.names[:1] if group.purpose in HELD_OUT else None
+                for item in group.items:
+                    question = Question(0, item, group.source, self.round, self.number, group.purpose, group.chance)
+                    if question.is_llm:
                         ledger.ask_like(question)
-                    elif item.id not in meanwhile:  # on the page, people answer while this is put together
-                        person = people.least_busy(load, among=people.names[:1] if purpose in HELD_OUT else None)
+                    elif item.id not in answered_meanwhile:
+                        person = people.least_busy(load, among)
                         first_opinions.append(ledger.ask_like(replace(question, person=person)))
-                for answer in filter(None, (truths.get(drawn.item.id) for drawn in batch.answered)):
-                    question = replace(answer.question, round=self.round, purpose=purpose, chance=chance, shown=None)
-                    ledger.add_unasked(replace(answer, question=question, via=""))
+                for drawn in group.answered:
+                    truth = truths.get(drawn.item.id)
+                    if truth:
+                        question = replace(
+                            truth.question, round=self.round, purpose=group.purpose, chance=group.chance, shown=None
+                        )
+                        ledger.add_unasked(replace(truth, question=question, via=""))
             for place in self.rng.permutation(len(first_opinions))[: self._second_opinions]:
                 first = first_opinions[place]
-                person = people.least_busy(load, among=[name for name in people.names if name != first.person])
+                person = people.least_busy(load, [name for name in people.names if name != first.person])
                 ledger.ask_like(replace(first, purpose="overlap", chance=None, person=person))
+
+    def _record_draw(self, group: QuestionGroup) -> None:
+        """Note from which pool the first held-out texts were drawn, and which came up more than once."""
+        draw = self.ledger.state.when_drawn(group.purpose)
+        if group.purpose in HELD_OUT and group.chance and not draw.scope:
+            draw.scope = self.ledger.state.scope
+        if group.repeats:
+            draw.repeats |= group.repeats
+
+    def _population(self, purpose: Purpose) -> np.ndarray:
+        """Give the places from which random texts are drawn. The audit leaves the user's initial labels alone."""
+        people = self.ledger.state.people
+        by_expert = [answer for answer in self.ledger.by_people() if people.who(answer) == people.expert]
+        # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
+        spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
+        barred = item_ids(answer for answer in by_expert if answer.purpose in spared)
+        barred |= item_ids(by_expert).difference(given_labels(by_expert))  # which were skipped
+        barred |= self.newly_held_out
+        barred.update(item.id for group in self.groups for item in group.items)
+        return self.run.shuffled(~self.run.mask_of(barred))

@@ -9,6 +9,7 @@ from statistics import fmean
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.annotators.llms.openai.expected_cost import typical_prompts
 from imfl_pl.errors import OverBudget
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import Budget
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.run import Run
@@ -19,7 +20,7 @@ _SAMPLE = 200  # texts
 
 
 def requests_to_come(run: Run, annotation: AnnotationStep, budget: Budget) -> int:
-    """Count those that the rounds need if every reply is usable."""
+    """Count the requests to the LLM that the rounds need if every reply is usable."""
     requests = budget.llm - run.ledger.spent("llm")
     if annotation.suggest:
         requests += budget.human - run.ledger.spent("human")
@@ -34,14 +35,14 @@ def reserved_for_each(run: Run, llm: OpenAIAnnotator, examples: int) -> float:
 
 
 class Ceiling:
-    """It is the most that the planned requests should cost, and stays until the budget or the LLM changes.
+    """A ceiling is the most that the planned requests should cost. It stays until the budget or the LLM changes.
 
     So it is reached only by what nobody planned, such as unusable replies or a model that reasons at length.
     """
 
+    usd: float | None = None  # for an LLM that is free, or whose prices are not known
+
     def __init__(self, run: Run, annotation: AnnotationStep, budget: Budget) -> None:
-        self._ledger = run.ledger
-        self.usd: float | None = None  # for an LLM that is free, or whose prices are not known
         llm = annotation.llm
         if not (isinstance(llm, OpenAIAnnotator) and llm.cost(1, 1)):
             return
@@ -54,18 +55,18 @@ class Ceiling:
         to_come = max(_LEAST_USD, each * requests_to_come(run, annotation, budget))
         self.usd = math.ceil(100 * (run.ledger.spending().most_usd + to_come)) / 100
 
-    def record(self) -> None:
-        if self.usd is not None:
-            self._ledger.state.ceiling = {"usd": self.usd, "basis": self._basis}
+    def record(self, ledger: Ledger) -> None:
+        if self.usd:
+            ledger.state.ceiling = {"usd": self.usd, "basis": self._basis}
 
 
 @contextlib.contextmanager
 def explained(ceiling: Ceiling | None) -> Iterator[None]:
-    """An annotator takes the ceiling for a cap, which the user has not set."""
+    """Reword the error of an annotator that took the ceiling for a cap, which the user has not set."""
     try:
         yield
     except OverBudget as error:
-        if ceiling is None or ceiling.usd is None:
+        if not (ceiling and ceiling.usd):
             raise
         raise OverBudget(
             f"The LLM costs more than was planned, and the next request could take the run past ${ceiling.usd:.2f}. "

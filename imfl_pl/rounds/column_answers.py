@@ -4,15 +4,16 @@ A large pool or many columns must not swell the ledger. So every column is recor
 they are compared, and only the best ones for a sample of the others. `certify` reads the rest straight from the file.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from imfl_pl.console import say
 from imfl_pl.errors import listed, shown
-from imfl_pl.items import Answer, Item, Question
+from imfl_pl.items import Answer, Item, Question, by_item, item_ids
 from imfl_pl.ledger.state import LLMColumn
-from imfl_pl.pool.llm_columns import CellFormat, as_format, probability_in
+from imfl_pl.pool.llm_columns import as_format, probability_in
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.all_texts import MOST_TEXTS
 from imfl_pl.rounds.judging import HEARD_COLUMNS
@@ -27,20 +28,21 @@ _LEAST_OF_EACH = 3  # label, before the two labels' probabilities are set agains
 def follow_llms(run: Run) -> None:
     """Record what the columns now say, and which of the run's LLMs is the best. With one LLM it writes nothing."""
     ledger = run.ledger
-    has_columns = bool(run.dataset.llm_columns or ledger.state.llm_columns)
+    has_columns = run.dataset.llm_columns or ledger.state.llm_columns
     if not has_columns and len({ledger.llm_name(), *(answer.author for answer in ledger.by_asked_llms())}) < 2:
         return
     if run.dataset.llm_columns and ledger.state.budget.human and not ledger.by_people():
         return  # or the first sheet would wait for a student, and for all those texts to be embedded
-    theirs = _persons_items(run)
+    # A check's texts are left out, or the check would outdate the student.
+    theirs = run.items_of(by_item(one for one in ledger.usable_by_people() if not one.question.is_a_check))
     labels = labels_to_compare(ledger)
     compared = _items_to_compare(run, theirs)
-    formats = _formats(run, [(item, labels[item.id]) for item in compared if item.id in labels])
-    on_compared = _read(run, compared, formats)
-    ledger.state.llm_ranking = ranked(run.task, ledger, formats, on_compared, labels)
+    columns = _formats(run, [(item, labels[item.id]) for item in compared if item.id in labels])
+    on_compared = _read(run, compared, columns)
+    ledger.state.llm_ranking = ranked(run.task, ledger, columns, on_compared, labels)
     if has_columns:
-        others = [*theirs, *run.pool.sample(MOST_TEXTS, run.seed)]
-        _record(run, formats, [*on_compared, *_read(run, others, formats, only_heard=True)])
+        others = theirs + run.pool.sample(MOST_TEXTS, run.seed)
+        _record(run, columns, on_compared + _read(run, others, columns, only_heard=True))
 
 
 def column_answers(run: Run, items: Iterable[Item], only_heard: bool = False) -> list[Answer]:
@@ -55,40 +57,31 @@ def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], onl
     cells = run.dataset.llm_columns
     standing = run.ledger.llm_standing()
     best_first = [column for column in columns if column in cells.formats]
+    if not best_first:
+        return []
     best_first.sort(key=lambda column: standing[columns[column]["author"]], reverse=True)
-    formats = {column: as_format(saved) for column, saved in columns.items()}
-    answers: list[Answer] = []
-    for item in items if best_first else ():
-        before = len(answers)
-        for place, (column, cell) in enumerate(zip(best_first, cells.cells_about(item, best_first), strict=True)):
-            if only_heard and place >= HEARD_COLUMNS and len(answers) > before:
+    formats = {column: as_format(columns[column]) for column in best_first}
+    answers = []
+    for item in items:
+        is_answered = False
+        for place, cell in enumerate(cells.cells_about(item, best_first)):
+            if only_heard and is_answered and place >= HEARD_COLUMNS:
                 break
+            column = best_first[place]
             said = cells.read(cell, item, formats[column])
             if said:
                 author = columns[column]["author"]
                 question = Question(0, item, "llm", 0, 0, "column")
                 answers.append(Answer(question, said.label, author, probabilities=said.probabilities, author=author))
+                is_answered = True
     return answers
 
 
-def _persons_items(run: Run) -> list[Item]:
-    """Give those that are in the pool. A check's texts are left out, or the check would outdate the student."""
-    answers = (answer for answer in run.ledger.by_people() if answer.label is not None)
-    ids = dict.fromkeys(answer.item.id for answer in answers if not answer.question.is_a_check)
-    return list(_in_the_pool(run, ids))
-
-
-def _in_the_pool(run: Run, ids: Iterable[str]) -> Iterator[Item]:
-    for place in map(run.pool.positions.get, ids):
-        if place is not None:
-            yield from run.pool.take([place])
-
-
 def _items_to_compare(run: Run, theirs: Sequence[Item]) -> list[Item]:
-    asked = {answer.item.id for answer in run.ledger.by_people() if answer.question.ask}
+    """Keep those of the person's texts that the run has asked about, and a sample of the others."""
+    asked = item_ids(answer for answer in run.ledger.by_people() if answer.question.ask)
     asked |= run.ledger.drawn_ids(["audit"])
-    others = (item.id for item in theirs if item.id not in asked)
-    chosen = asked.union(draw(others, _MOST_COMPARED, run.seed))
+    chosen = asked.union(draw({item.id for item in theirs} - asked, _MOST_COMPARED, run.seed))
     return [item for item in theirs if item.id in chosen]
 
 
@@ -98,35 +91,33 @@ def _formats(run: Run, labelled: Sequence[tuple[Item, str]]) -> dict[str, LLMCol
     cells = run.dataset.llm_columns
     before = state.llm_columns
     columns: dict[str, LLMColumn] = {}
-    news: dict[str, list[str]] = {}
+    news = defaultdict(list)
     for column, how in cells.formats.items():
+        saved = before.get(column)
         label = how.probability_of
         if column in cells.undirected:
-            own = (cell for item, _ in labelled for cell in cells.cells_about(item, [column]))
-            pairs = [(probability_in(cell, how), given) for cell, (_, given) in zip(own, labelled, strict=True)]
+            pairs = [
+                (probability_in(cell, how), given)
+                for item, given in labelled
+                for cell in cells.cells_about(item, [column])
+            ]
             label = _label_of_probabilities(run.task.labels, [(p, given) for p, given in pairs if p is not None])
-            if label and not (column in before and before[column]["probability_of"] == label):
-                news.setdefault(label, []).append(column)
-        columns[column] = _as_saved(_author(column, before, state.llm_signatures), replace(how, probability_of=label))
+            if label and not (saved and saved["probability_of"] == label):
+                news[label].append(column)
+        author = column
+        if saved:
+            author = saved["author"]
+        elif column in state.llm_signatures:  # an LLM that the run has asked goes by that name
+            author = f"{column} (column)"
+        columns[column] = LLMColumn(
+            author=author, holds_numbers=how.holds_numbers, in_percent=how.in_percent, probability_of=label
+        )
     for label, names in news.items():
         say(
             f"Going by the person's answers, the numbers in {listed(names, 5)} are the probability of {shown(label)}. "
             "If they are not, name the other label in `data.llm_probability_of`."
         )
     return columns
-
-
-def _as_saved(author: str, how: CellFormat) -> LLMColumn:
-    return LLMColumn(
-        author=author, holds_numbers=how.holds_numbers, in_percent=how.in_percent, probability_of=how.probability_of
-    )
-
-
-def _author(column: str, before: Mapping[str, LLMColumn], asked_llms: Collection[str]) -> str:
-    """It is the column's name, unless an LLM that the run has asked goes by that."""
-    if column in before:
-        return before[column]["author"]
-    return f"{column} (column)" if column in asked_llms else column
 
 
 def _label_of_probabilities(labels: Sequence[str], pairs: Sequence[tuple[float, str]]) -> str | None:
@@ -146,17 +137,17 @@ def _label_of_probabilities(labels: Sequence[str], pairs: Sequence[tuple[float, 
 def _record(run: Run, columns: dict[str, LLMColumn], wanted: Sequence[Answer]) -> None:
     """Add the `wanted` answers, and correct or take back those that the file no longer holds."""
     ledger = run.ledger
-    recorded = {(one.item.id, one.author): one for one in ledger.answers() if one.is_from_a_column}
-    now = {(answer.item.id, answer.author): answer for answer in wanted}
+    recorded = _by_cell(ledger.answers_for("column"))
+    now = _by_cell(wanted)
     unseen = dict.fromkeys(item_id for item_id, author in recorded if (item_id, author) not in now)
-    for answer in _read(run, _in_the_pool(run, unseen), columns):
-        if (answer.item.id, answer.author) in recorded:
-            now[answer.item.id, answer.author] = answer
+    for cell, answer in _by_cell(_read(run, run.items_of(unseen), columns)).items():
+        if cell in recorded:
+            now[cell] = answer
     outdated = []
-    for key, old in recorded.items():
-        new = now.get(key)
+    for cell, old in recorded.items():
+        new = now.get(cell)
         if new and (new.item, new.label, new.probabilities) == (old.item, old.label, old.probabilities):
-            del now[key]
+            del now[cell]
         else:
             outdated.append(old)
     with ledger.transaction():
@@ -165,3 +156,7 @@ def _record(run: Run, columns: dict[str, LLMColumn], wanted: Sequence[Answer]) -
             ledger.add_answer(Answer(old.question, None, old.annotator, undo=True, author=old.author))
         for answer in now.values():
             ledger.add_answer(replace(answer, question=ledger.ask_like(answer.question)))
+
+
+def _by_cell(answers: Iterable[Answer]) -> dict[tuple[str, str], Answer]:
+    return {(answer.item.id, answer.author): answer for answer in answers}

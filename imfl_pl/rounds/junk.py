@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfl_pl.fusion.skips import SkipModel
-from imfl_pl.items import Answer, Item
+from imfl_pl.items import Answer, Item, by_item
 from imfl_pl.pool.pool import draw
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
 
 _MOST_EXAMPLES = 3000
@@ -15,30 +16,30 @@ LIKELY = 0.5  # the chance of a skip above which a text is taken for junk
 
 
 class Junk:
-    """Until somebody has skipped a text, nothing is taken for junk and nothing is embedded."""
+    """This predicts which texts people would skip. Until somebody has skipped one, it embeds nothing."""
+
+    _model: SkipModel | None = None
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._model: SkipModel | None = None
         examples = _examples(run)
-        is_skipped = np.array([answer.label is None for answer in examples], bool)
-        if is_skipped.any():
+        is_skipped = [not answer.label for answer in examples]
+        if any(is_skipped):
             texts = [answer.item.text for answer in examples]
-            self._model = SkipModel(texts, run.embedder.embed(texts), is_skipped)
+            self._model = SkipModel(texts, run.embedder.embed(texts), np.array(is_skipped))
 
     def chances(self, items: Sequence[Item]) -> np.ndarray:
         """Give each item's chance of being skipped."""
-        if self._model is None or not items:
+        if not (self._model and items):
             return np.zeros(len(items))
-        texts = [item.text for item in items]
-        return self._model.chances(texts, self.run.embedder.embed(texts))
+        return self._model.chances(texts_of(items), self.run.embed(items))
 
     def left_out_of(self, places: np.ndarray, needed: int, looked_at: int | None = None) -> np.ndarray:
         """Keep the places of the pool that are not likely junk, or else the `needed` ones that are least like it.
 
         The `places` are in a random order, and only the first are looked at, so that a large pool costs no more.
         """
-        if self._model is None:
+        if not self._model:
             return places
         places = places[: max(looked_at or _LOOKED_AT, 2 * needed)]
         chances = self.chances(self.run.pool.take(places)).round(6)
@@ -53,11 +54,16 @@ def _examples(run: Run) -> list[Answer]:
     Initial labels were given by other rules. So was a skip under an earlier task, which may now have a label for it.
     """
     ledger = run.ledger
-    answers = [answer for answer in ledger.by_people() if answer.question.purpose != "initial"]
-    skips = [answer for answer in answers if answer.label is None]
-    skips = [skip for skip in skips if not ledger.tasks.changes_since(skip.task_version).outdates_answers]
+    skips = []
+    labelled = []
+    for answer in ledger.by_people():
+        if answer.purpose == "initial":
+            continue
+        if answer.label:
+            labelled.append(answer)
+        elif not ledger.tasks.changes_since(answer.task_version).outdates_answers:
+            skips.append(answer)
     if not skips:
         return []
-    labelled = [answer for answer in answers if answer.label is not None]
-    by_item = {answer.item.id: answer for answer in [*skips, *labelled]} | ledger.truths()
-    return [by_item[key] for key in draw(by_item, _MOST_EXAMPLES, run.seed)]
+    answers = by_item(skips + labelled) | ledger.truths()
+    return [answers[key] for key in draw(answers, _MOST_EXAMPLES, run.seed)]

@@ -1,9 +1,11 @@
 """What the person's answers show of a run's LLM."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from imfl_pl.ledger.provenance import provenance
+from imfl_pl.items import by_item
 from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.labels import given_labels, not_volunteered
 from imfl_pl.rounds.run import Run
 from imfl_pl.stats.kappa import Pairs, kappa_interval
 from imfl_pl.tasks import Task
@@ -15,44 +17,49 @@ _POOR_KAPPA = 0.5
 
 @dataclass(frozen=True)
 class LLMCheck:
-    """What the person's answers show of the LLM."""
+    """A check holds what the person's answers show of the LLM."""
 
     names: list[str]  # its own, and then those of the run's other LLMs
-    audited: Pairs
-    unbiased: Pairs
-    gain: float | None
+    audited: Pairs  # the person's label and the LLM's, of the audit's rows
+    unbiased: Pairs  # and of all the texts that both have labelled, but for corrections
+    gain: float | None  # in nats, by which its answers foretell the person's
     is_useless: bool
     is_untested: bool
     posterior: Posterior | None  # if there is a judge, and it has answers of the person's to learn from
 
 
 def check_llm(run: Run, is_judged: bool) -> LLMCheck:
-    task = run.task
-    name = run.ledger.reported_llm()
-    with run.ledger.snapshot():
-        labelled = [a for a in run.ledger.answers() if a.label is not None]
-        histories = run.ledger.histories()
-        by_person = {key: str(a.label) for key, a in run.ledger.labels().items() if a.is_human}
-    by_llms = [a for a in labelled if a.is_llm]
-    by_llm = {a.item.id: str(a.label) for a in by_llms if a.author == name}
-    both = {key: (label, by_llm[key]) for key, label in by_person.items() if key in by_llm}
-    # Corrections are all disagreements, and would make any LLM look bad.
-    unbiased = [pair for key, pair in both.items() if provenance(histories[key]).kind != "volunteered"]
-    audit = run.held_out_set("audit")
-    audited = [both[item.id] for item in audit.items if item.id in both]
-    posterior = run.evidence.posterior() if is_judged and run.human_examples() else None
-    posterior = posterior if posterior and len(posterior.judge.sample) else None
-    sampled = [posterior.items[row].id for row in posterior.judge.sample] if posterior else []
-    checked = audited + [both[key] for key in sampled if key in both]
-    if run.ledger.state.llm_must_earn:  # it answers some of the person's texts, and there may be no audit
+    """Set the labels of the LLM that the report describes against the person's."""
+    ledger = run.ledger
+    name = ledger.reported_llm()
+    with ledger.snapshot():
+        by_llms = [answer for answer in ledger.usable() if answer.is_llm]
+        by_llm = given_labels(ledger.by_llm(name))
+        by_both = [answer for key, answer in ledger.human_labels().items() if key in by_llm]
+        fair = not_volunteered(by_both, ledger.histories())
+    by_person = given_labels(by_both)
+
+    def pairs(ids: Iterable[str]) -> list[tuple[str, str]]:
+        return [(by_person[key], by_llm[key]) for key in ids if key in by_person]
+
+    unbiased = pairs(by_item(fair))
+    audited = pairs(item.id for item in run.held_out_set("audit").items)
+    checked = audited
+    gain = None
+    posterior = run.evidence.informed_posterior() if is_judged else None
+    if posterior:
+        judge = posterior.judge
+        checked = audited + pairs(posterior.items[row].id for row in judge.sample)
+        if min(len(judge.sample), len(judge.evidence.by_llm)) >= LEAST_CHECKED:
+            gain = judge.llm_gain()
+    if ledger.state.llm_must_earn:  # it answers some of the person's texts, and there may be no audit
         checked = unbiased
-    can_measure = posterior and min(len(sampled), len(posterior.judge.evidence.by_llm)) >= LEAST_CHECKED
-    gain = posterior.judge.llm_gain() if posterior and can_measure else None
-    low, high = kappa_interval(task, checked)
-    seems_useless = gain < LEAST_GAIN if gain is not None else _is_no_better_than_a_guess(task, checked)
+
+    low, high = kappa_interval(run.task, checked)
+    seems_useless = _is_no_better_than_a_guess(run.task, checked) if gain is None else gain < LEAST_GAIN
     is_useless = seems_useless and high < _POOR_KAPPA
     is_proven = low > 0 or (gain or 0) >= LEAST_GAIN
-    standing = run.ledger.llm_standing()
+    standing = ledger.llm_standing()
     best_first = sorted((answer.author for answer in reversed(by_llms)), key=standing.__getitem__, reverse=True)
     return LLMCheck(
         names=list(dict.fromkeys([name, *best_first])) if name and by_llm else [],

@@ -1,11 +1,12 @@
 """Which of a run's LLMs and columns agrees best with the person."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 from imfl_pl.items import Answer
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.provenance import provenance
 from imfl_pl.ledger.state import LLMColumn
+from imfl_pl.rounds.labels import Labels, given_labels, not_volunteered
 from imfl_pl.stats.kappa import kappa
 from imfl_pl.tasks import Task
 
@@ -17,13 +18,10 @@ def labels_to_compare(ledger: Ledger) -> dict[str, str]:
 
     The held-out ones are kept for measuring the choice. Corrections are all disagreements with the LLM in use.
     """
-    histories: dict[str, list[Answer]] = {}
-    for answer in ledger.by_people():
-        if answer.label is not None:
-            histories.setdefault(answer.item.id, []).append(answer)
-    theirs = ledger.human_trainable()
-    fair = [answer for answer in theirs if provenance(histories[answer.item.id]).kind != "volunteered"]
-    return {answer.item.id: str(answer.label) for answer in fair}
+    histories = defaultdict(list)
+    for answer in ledger.usable_by_people():
+        histories[answer.item.id].append(answer)
+    return given_labels(not_volunteered(ledger.human_trainable(), histories))
 
 
 def ranked(
@@ -31,14 +29,14 @@ def ranked(
     ledger: Ledger,
     columns: Mapping[str, LLMColumn],
     of_columns: Sequence[Answer],
-    labels: Mapping[str, str],
+    labels: Labels,
 ) -> list[str]:
     """Order the authors by Cohen's kappa with these `labels`, the best first. A lone LLM needs no ranking.
 
     LLMs may have answered different texts, and some texts are harder. So each is set against the one that has answered
     most, on the texts that they share. A tie goes to the present LLM, and then to the column that was named first.
     """
-    asked = [answer for answer in ledger.by_asked_llms() if answer.label is not None]
+    asked = [answer for answer in ledger.by_asked_llms() if answer.label]
     named = [column["author"] for column in columns.values()]
     authors = filter(None, [ledger.llm_name(), *named, *(answer.author for answer in reversed(asked))])
     said: dict[str, dict[str, str]] = {author: {} for author in authors}
@@ -49,15 +47,15 @@ def ranked(
             said[answer.author][answer.item.id] = str(answer.label)
     yardstick = max(said.values(), key=len)
 
-    def agreement(given: Mapping[str, str], ids: Sequence[str]) -> float:
+    def agreement(given: Labels, ids: Collection[str]) -> float:
+        if not ids:
+            return 0.0
         found = kappa(task, [labels[key] for key in ids], [given[key] for key in ids])
         return found * len(given) / (len(given) + _PRIOR_TEXTS)
 
     def lead(author: str) -> float:
-        shared = [key for key in said[author] if key in yardstick]
-        if shared:
-            return agreement(said[author], shared) - agreement(yardstick, shared)
-        own = agreement(said[author], list(said[author])) if said[author] else 0.0
-        return own - agreement(yardstick, list(yardstick))
+        own = said[author]
+        shared = [key for key in own if key in yardstick]
+        return agreement(own, shared or own) - agreement(yardstick, shared or yardstick)
 
-    return sorted(said, key=lead, reverse=True) if yardstick else list(said)
+    return sorted(said, key=lead, reverse=True)

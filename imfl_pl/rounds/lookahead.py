@@ -4,15 +4,16 @@ import contextlib
 import copy
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from imfl_pl.items import by_item, item_ids
 from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.candidates import judged_candidates
-from imfl_pl.rounds.judging import RunEvidence
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection import Selector
 from imfl_pl.selection.base import without
@@ -23,16 +24,18 @@ _LONGEST_REST = 5.0  # seconds
 
 
 class Lookahead:
-    """A thread with a ledger and a judge of its own. It writes nothing, and `tell`s the page what it finds."""
+    """This thread picks texts ahead, with a ledger and a judge of its own. It writes nothing, and `tell`s the page."""
+
+    _is_allowed = False  # whether the page has been told that people may label ahead
+    _has_picked = False
 
     def __init__(self, run: Run, selector: Selector, tell: Callable[..., None]) -> None:
         self.run = copy.copy(run)
+        self.run.embedder = run.embedder.for_another_thread()
         self.selector = selector
         self._tell = tell
-        self._has_picked = False
-        self._is_over, self._thread = threading.Event(), threading.Thread(target=self._work, daemon=True)
-        self._is_allowed = False
-        self.run.embedder = run.embedder.for_another_thread()
+        self._is_over = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
         ledger = self.run.ledger
@@ -45,42 +48,45 @@ class Lookahead:
         self._thread.join()
 
     def _work(self) -> None:
-        run = self.run
-        seen = None
-        with contextlib.closing(Ledger(run.folder.ledger_path)) as run.ledger:
-            run.evidence = RunEvidence(run.pool, run.task, run.embedder, run.ledger, run.seed)
+        rows_before = None
+        with contextlib.closing(Ledger(self.run.folder.ledger_path)) as ledger:
+            self.run = self.run.with_ledger(ledger)
             while True:
                 start = time.monotonic()
-                if seen != (seen := run.ledger.length()):
+                rows = ledger.length()
+                if rows != rows_before:
                     self._look()
+                rows_before = rows
                 if self._is_over.wait(min(_LONGEST_REST, 0.1 + time.monotonic() - start)):  # half the time at most
                     return
 
     def _look(self) -> None:
         ledger = self.run.ledger
-        if ledger.tasks.last_addition():
-            self._tell(affected=self._nearest_to_new_labels())
+        added = ledger.tasks.last_addition()
+        if added:
+            self._tell(affected=_nearest_to(self.run, added.labels))
         number = open_round(ledger)
         if not number:
             return
         if not self._is_allowed:  # the first ask, and a holdout, need their share of the budget
-            asked = [question for question in ledger.questions() if question.is_human]
-            held = sum(question.purpose == "holdout" for question in asked)
-            if not any(question.ask for question in asked) or held < ledger.state.budget.holdout:
+            if not ledger.asked_of_people() or len(ledger.questions_for("holdout")) < ledger.state.budget.holdout:
                 return
             self._is_allowed = True
             self._tell(ahead=[])
         people = len(ledger.state.people.present)
-        waiting = waiting_questions(ledger, number, "human")
-        is_needed = not self._has_picked or people > 1 or len(waiting) < _PICKS
-        has_room = ledger.spent("human") + len(waiting) < ledger.state.budget.human
-        if self.selector.reviews and is_needed and has_room and self.run.human_examples() and self._embed_sample():
+        waiting = len(waiting_questions(ledger, number, "human"))
+        is_needed = not self._has_picked or people > 1 or waiting < _PICKS
+        has_room = ledger.spent("human") + waiting < ledger.state.budget.human
+        if self.selector.reviews and is_needed and has_room and ledger.human_trainable() and self._embed_sample():
             self._tell(ahead=self._picks(number, _PICKS * people))
             self._has_picked = True
 
     def _embed_sample(self) -> bool:
-        """While the person labels round 1. It can take minutes, so it goes in parts, and says if it got to the end."""
-        texts = [] if self._has_picked else sorted((item.text for item in self.run.evidence.sample()), key=len)
+        """Embed the judge's sample while the person labels round 1, and say whether that got to the end.
+
+        It can take minutes, so it goes in parts, between which the thread can stop.
+        """
+        texts = [] if self._has_picked else sorted(texts_of(self.run.evidence.sample()), key=len)
         for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
             if self._is_over.is_set():
                 return False
@@ -88,33 +94,31 @@ class Lookahead:
         return True
 
     def _picks(self, number: int, count: int) -> list[str]:
+        """Give the ids of the texts that the round's next ask would have, among those that nobody has been asked."""
         run = self.run
-        pool = self.run.pool
         with run.ledger.snapshot():
             ask = Ask(run, number, reviews=True)
-            theirs = (q for q in run.ledger.questions() if q.is_human and q.round >= number)
-            taken = {q.item.id for q in theirs} | {q.item.id for q in run.ledger.questions() if q.is_held_out}
-            ask.free["human"] = without(ask.free["human"], [pool.positions[k] for k in taken if k in pool.positions])
-            if not len(ask.free["human"]):
-                return []
+            questions = run.ledger.questions()
+            taken = item_ids(one for one in questions if one.is_held_out or (one.is_human and one.round >= number))
+            ask.free["human"] = without(ask.free["human"], run.places_of(taken))
             ask.left = {"human": count, "llm": 0}
+            if not ask.room_for_people:
+                return []
             candidates = judged_candidates(ask, None)
             picks = self.selector.select(candidates, min(count, len(candidates.available)), 0, ask.rng)
-        return [pool.ids[index] for index in picks.human]
+        return [run.pool.ids[place] for place in picks.human]
 
-    def _nearest_to_new_labels(self) -> list[str]:
-        """The people's texts, by how like they are to a new label's name and to the examples of it so far."""
-        run = self.run
-        added = self.run.ledger.tasks.last_addition()
-        assert added
-        theirs = {answer.item.id: answer for answer in run.ledger.by_people() if answer.label}
-        if not (theirs and (labels := [label for label in added.labels if label in run.task.labels])):
-            return []
-        points = run.embedder.embed([answer.item.text for answer in theirs.values()])
-        likeness = []
-        for label in labels:
-            name = run.embedder.embed([f"{label.replace('_', ' ')} {run.task.meanings.get(label, '')}".strip()])
-            examples = points[[answer.label == label for answer in theirs.values()]]
-            likeness.append(points @ np.vstack([name, examples]).mean(0))
-        ids = list(theirs)
-        return [ids[row] for row in np.argsort(-np.max(likeness, 0), kind="stable")]
+
+def _nearest_to(run: Run, new_labels: Sequence[str]) -> list[str]:
+    """Rank the ids of the people's texts by how like they are to a new label's name and to its examples so far."""
+    theirs = list(by_item(run.ledger.usable_by_people()).values())
+    labels = [label for label in new_labels if label in run.task.labels]
+    if not (theirs and labels):
+        return []
+    points = run.embed(answer.item for answer in theirs)
+    likeness = []
+    for label in labels:
+        name = run.embedder.embed([f"{label.replace('_', ' ')} {run.task.meanings.get(label, '')}".strip()])
+        examples = points[[answer.label == label for answer in theirs]]
+        likeness.append(points @ np.vstack([name, examples]).mean(0))
+    return [theirs[row].item.id for row in np.argsort(-np.max(likeness, 0), kind="stable")]

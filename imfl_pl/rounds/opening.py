@@ -29,12 +29,14 @@ _EXPECTED_WARNINGS = (
 
 
 class RunSource(Protocol):
+    """This is what `working_on` needs of an `ActiveDataModule`."""
+
     def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run: ...
 
 
 @contextlib.contextmanager
 def working_on(run_dir: str | Path, data: RunSource, seed: int | None, reworded: bool) -> Iterator[Run]:
-    """The run, for this process alone."""
+    """Open the run for this process alone."""
     folder = RunFolder(run_dir)
     try:
         with stopping_when_killed(), folder.working() as ledger, quiet_lightning(), own_seed(seed) as run_seed:
@@ -45,18 +47,19 @@ def working_on(run_dir: str | Path, data: RunSource, seed: int | None, reworded:
 
 @contextlib.contextmanager
 def own_seed(seed: int | None) -> Iterator[int]:
-    """Each fit is seeded, which Lightning notes in the environment. The next run must not inherit that."""
+    """Give the run's seed. Lightning notes each fit's in the environment, which the next run must not inherit."""
     before = os.environ.get("PL_GLOBAL_SEED")
     try:
         yield int(before or 0) if seed is None else seed
     finally:
         os.environ.pop("PL_GLOBAL_SEED", None)
-        os.environ.update({"PL_GLOBAL_SEED": before} if before else {})
+        if before:
+            os.environ["PL_GLOBAL_SEED"] = before
 
 
 @contextlib.contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Lightning would repeat its banners for every fit, and warn about the fits that only acquire."""
+    """Keep Lightning from repeating its banners for every fit, and from warning about the fits that only query."""
     with warnings.catch_warnings(), contextlib.ExitStack() as undo:
         for message in _EXPECTED_WARNINGS:
             warnings.filterwarnings("ignore", message)

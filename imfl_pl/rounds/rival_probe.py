@@ -1,36 +1,43 @@
 """The probe that a tuned student is set against, and that takes its place where it is clearly better."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from imfl_pl.items import Item, content_id
-from imfl_pl.pool.pool import LabelledSet
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.students import EmbeddingProbe
 from imfl_pl.students.head import fitted_head
 from imfl_pl.students.prediction import Prediction, predict
+from imfl_pl.tasks import Task
 
 _LEAST_ANSWERS = 20  # of the person's, before the judge's own error rate is believed
 _FOLDS = 5
 
+TextTargets = Collection[tuple[str, Sequence[float]]]  # each text with what a probe is taught of it
+
 
 class RivalProbe:
-    """An `EmbeddingProbe` that has learnt the judge's view of every text that it reads. It takes no Trainer."""
+    """This is an `EmbeddingProbe` that has learnt the judge's view of every text that it reads. It takes no Trainer."""
 
     def __init__(self, run: Run, posterior: Posterior, barred: Collection[str] = ()) -> None:
-        """`barred` are the content ids of texts that it must not see, beside the held-out ones."""
+        """Fit it. `barred` are the content ids of texts that it must not see, beside the held-out ones."""
         held_out = run.ledger.held_out_ids()
         self.run = run
         self._judge = posterior.judge
-        self._items = [x for x in posterior.items if x.id not in held_out and content_id(x.text) not in barred]
+        self._items = [one for one in posterior.items if one.id not in held_out and content_id(one.text) not in barred]
         self._verdicts = posterior.judge.verdicts[[posterior.rows[item.id] for item in self._items]]
-        self.module = _fitted(run, self._items, [run.task.soft_target(verdict) for verdict in self._verdicts])
+        targets = list(zip(texts_of(self._items), map(run.task.soft_target, self._verdicts), strict=True))
+        self.module = EmbeddingProbe()
+        self.module.prepare(run.task, run.embedder)
+        self.module.head = _head(run.task, run.embedder, targets).requires_grad_()  # frozen weights are not saved
 
     def predict(self, items: Sequence[Item]) -> list[Prediction]:
         return predict(self.module, items, self.run.task)
@@ -48,34 +55,48 @@ class RivalProbe:
         return {content_id(item.text) for item in self._items if item.id not in labelled}
 
     def temperature(self, run: Run) -> float:
-        """The `run` must hold no other student's opinions, which would be taken for the probe's."""
+        """Calibrate it. The `run` must hold no other student's opinions, which would be taken for the probe's."""
         return student_temperature(run, self.predict, self.module, True)
 
     def description(self) -> dict[str, Any]:
+        """Describe it as a fit's row describes a student."""
         return describe_student(self.module, self.run).to_json() | {"unlabelled": len(self.unlabelled_texts())}
 
 
-def cross_validated(run: Run, labelled: LabelledSet) -> dict[str, str]:
-    """By item id, give the label of a probe that has learnt only the rest of these texts.
+def cross_validated(run: Run, answers: Sequence[Answer]) -> dict[str, str]:
+    """By item id, give the label of a probe that has learnt only the rest of these answers.
 
     It lacks the LLM's answers and the pool, and so errs towards making a probe look weak.
     """
-    if len(labelled.items) < _LEAST_ANSWERS:
+    if len(answers) < _LEAST_ANSWERS:
         return {}
-    found = {}
-    for fold in range(_FOLDS):
-        rest = [place for place in range(len(labelled.items)) if place % _FOLDS != fold]
-        targets = [run.task.target(labelled.labels[place]) for place in rest]
-        probe = _fitted(run, [labelled.items[place] for place in rest], targets)
-        unseen = labelled.items[fold::_FOLDS]
-        for item, prediction in zip(unseen, predict(probe, unseen, run.task), strict=True):
-            found[item.id] = prediction.label
-    return found
+    task = run.task
+
+    def targets_without(withheld: set[str]) -> TextTargets:
+        return [(one.item.text, task.target(str(one.label))) for one in answers if one.item.id not in withheld]
+
+    items = [answer.item for answer in answers]
+    choices = cross_validated_logits(task, run.embedder, items, targets_without).argmax(-1).tolist()
+    return {item.id: task.label_of(chosen) for item, chosen in zip(items, choices, strict=True)}
 
 
-def _fitted(run: Run, items: Sequence[Item], targets: Sequence[Sequence[float]]) -> EmbeddingProbe:
-    vectors = torch.from_numpy(run.embedder.embed([item.text for item in items]))
-    probe = EmbeddingProbe()
-    probe.prepare(run.task, run.embedder)
-    probe.head = fitted_head(vectors, torch.tensor(targets), run.task.has_tags)
-    return probe.requires_grad_()  # since frozen weights are not saved
+def cross_validated_logits(
+    task: Task, embedder: Embedder, items: Sequence[Item], targets_without: Callable[[set[str]], TextTargets]
+) -> np.ndarray:
+    """Score each item by a probe that has not learnt it. The result has the shape (items, decisions, alternatives).
+
+    `targets_without` gives what a probe learns when some item ids are withheld. With nothing, it has even odds.
+    """
+    texts = texts_of(items)
+    vectors = torch.from_numpy(embedder.embed(texts))
+    logits = np.zeros((len(items), len(task.labels)))
+    for fold in range(min(_FOLDS, len(items))):
+        targets = targets_without({item.id for item in items[fold::_FOLDS]})
+        if targets:
+            logits[fold::_FOLDS] = _head(task, embedder, targets)(vectors[fold::_FOLDS]).numpy()
+    return task.decision_logits(logits, texts)
+
+
+def _head(task: Task, embedder: Embedder, taught: TextTargets) -> torch.nn.Linear:
+    texts, targets = zip(*taught, strict=True)
+    return fitted_head(torch.from_numpy(embedder.embed(list(texts))), torch.tensor(targets), task.has_tags)

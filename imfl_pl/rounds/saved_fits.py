@@ -13,7 +13,7 @@ from imfl_pl.console import say
 from imfl_pl.items import content_id
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.lm import hardware
-from imfl_pl.rounds.assess import assess
+from imfl_pl.rounds.assess import assess, metrics_of
 from imfl_pl.rounds.best_student import with_best_student
 from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
@@ -25,7 +25,7 @@ from imfl_pl.team import Team
 
 
 def share_weights(team: Team, module: LightningModule) -> None:
-    """Sharded weights can only be gathered or restored by all the processes at once."""
+    """Offer the jobs that gather and restore the weights, since sharded ones need all the processes at once."""
 
     def state() -> object:
         whole = weights.whole_state(module)
@@ -34,23 +34,31 @@ def share_weights(team: Team, module: LightningModule) -> None:
     team.jobs |= {"state": state, "restore": functools.partial(weights.load_trained, module)}
 
 
+def save_weights(team: Team, path: Path) -> None:
+    weights.write(team.everywhere("state")[0], path)
+
+
+def restore_weights(team: Team, path: Path) -> None:
+    team.everywhere("restore", weights.read(path))
+
+
 def first_weights(run: Run, module: LightningModule) -> Path:
-    """Where those from before any training are kept."""
+    """Give the path of the weights from before any training."""
     identity = describe_student(module, run).identity
     return run.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
 
 
 def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
-    """Weights are loaded anew for every fit, so that a resumed run cannot differ from an unbroken one."""
+    """Load the weights that a fit starts from. Every fit does so, so that a resumed run ends like an unbroken one."""
     last = run.ledger.last_fit()
     first = first_weights(run, module)
     has_first = not traits_of(module).grows_from_a_probe and not any(map(is_lazy, module.parameters()))
     if has_first and not weights.is_whole(first):
-        weights.write(run.team.everywhere("state")[0], first)
+        save_weights(run.team, first)
     if last and not plan.starts_afresh:
-        run.team.everywhere("restore", weights.read(run.folder.path / last.checkpoint))
+        restore_weights(run.team, run.folder.path / last.checkpoint)
     elif last and first.exists():
-        run.team.everywhere("restore", weights.read(first))
+        restore_weights(run.team, first)
 
 
 def save_fit(
@@ -61,44 +69,47 @@ def save_fit(
     draw: Callable[[Fit, list[Prediction]], None],
     label: Predict | None = None,
 ) -> None:
-    """`score` runs the student, which has been trained for `steps`. `draw` gets its calibrated test predictions.
+    """Measure and save the student that a fit has trained for `steps`, and report on its round.
 
-    `label` is a faster way to the likeliest labels, if the student has one.
+    `score` runs the student, and `label` is a faster way to the likeliest labels, if it has one. `draw` gets its
+    calibrated test predictions.
     """
     run = fits.run
     ledger = fits.ledger
-    module = fits.model
     in_full = _remembering(score)
     predict = _remembering(label) if label else in_full
-    number = plan.round
     test = run.evaluation_set(plan.last_answer)
-    predictions = predict(test.items) if number else []
-    tested = [one.label for one in predictions]
-    report = assess(run, plan, fits, predict) if number else None
-    temperature = student_temperature(run, in_full, traits_of(module), bool(plan.fused))
+    predictions = []
+    report = None
+    if plan.round:  # a student from before the first round is not measured
+        audit = run.unseen(run.held_out_set("audit"), plan.last_answer)
+        predictions = predict(test.items)
+        report = assess(fits, plan, test, audit, predict)
+
+    temperature = student_temperature(run, in_full, traits_of(fits.model), bool(plan.fused))
     taught = {content_id(example.text) for example in plan.training if example.source == "judge"}
     student = replace(
-        describe_student(module, run),
+        describe_student(fits.model, run),
         home=str(ledger.home),
         temperature=temperature,
         unlabelled=len(taught),
         accelerator="cpu" if hardware.spares_an_accelerator() else None,
     )
     fit = Fit(
-        round=number,
+        round=plan.round,
         last_answer=plan.last_answer,
         steps=plan.earlier_steps + steps,
         checkpoint=f"checkpoints/fit-{plan.earlier_fits + 1}.pt",
         student=student,
-        metrics=run.task.metrics(tested, test.labels) if tested else {},
+        metrics=metrics_of(run.task, predictions, test),
     )
-    weights.write(run.team.everywhere("state")[0], run.folder.path / fit.checkpoint)
+    save_weights(run.team, run.folder.path / fit.checkpoint)
     ledger.outputs.fused = {"last_answer": fit.last_answer, "by_item": plan.fused}
-    remembers = not (plan.starts_afresh or fit.is_a_probe)  # what earlier fits were taught
-    ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught if remembers else ()))
+    if not (plan.starts_afresh or fit.is_a_probe):
+        taught.update(ledger.outputs.taught)  # it still knows what earlier fits were taught
+    ledger.outputs.taught = sorted(taught)
     if report:
-        fit, report = with_best_student(fits, fit, report, predict)
-        ledger.outputs.report = report
+        fit, ledger.outputs.report = with_best_student(fits, fit, report, test, audit, predict)
         draw(fit, [one.at_temperature(temperature) for one in predictions])
     ledger.add_fit(fit)
     if report:

@@ -6,7 +6,8 @@ import numpy as np
 
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, WIDE_SPREAD, label_temperature, tempered
 from imfl_pl.fusion.evidence import UNANSWERED
-from imfl_pl.items import Answer, Item, content_id
+from imfl_pl.items import Item, content_id, item_ids
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.run import Run
 from imfl_pl.students.prediction import Predict, Traits
@@ -32,15 +33,15 @@ def student_temperature(run: Run, predict: Predict, traits: Traits, is_judged: b
     """
     if not run.task.labels:
         return 1.0
-    start = None
     if is_judged and (traits.reads_embeddings or traits.grows_from_a_probe):
         start = _by_the_judge(run, predict, traits)
-    spread = TEMPERATURE_SPREAD if start is None else _SPREAD_AFTER_JUDGE
-    return _by_real_answers(run, predict, start or 1.0, spread)
+        if start:
+            return _by_real_answers(run, predict, start, _SPREAD_AFTER_JUDGE)
+    return _by_real_answers(run, predict, 1.0, TEMPERATURE_SPREAD)
 
 
 def temperature_beside(said: np.ndarray, chances: np.ndarray, say: float) -> float:
-    """The temperature of a student that `said` these probabilities where the judge has these `chances`.
+    """Find the temperature of a student that `said` these probabilities where the judge has these `chances`.
 
     By the judge's chances alone, a student could never be right more often than the judge, though a tuned one usually
     is. So the two views are pooled, the student's to the power `say`. It is first scaled by how well it agrees with
@@ -57,7 +58,7 @@ def _by_the_judge(run: Run, predict: Predict, traits: Traits) -> float | None:
     if traits.lessons.by_words:
         posterior = posterior.with_words
     most = _MOST_TEXTS if traits.reads_embeddings else _MOST_IF_TUNED
-    rows = _unlearned_rows(posterior, run.ledger.trainable())[:most]
+    rows = _unlearnt_rows(posterior, run.ledger)[:most]
     if min(len(posterior.judge.sample), len(rows)) < _LEAST_ANSWERS:
         return None
     said = np.array(_distributions(predict, [posterior.items[row] for row in rows]))
@@ -73,13 +74,13 @@ def _by_the_judge(run: Run, predict: Predict, traits: Traits) -> float | None:
 def _by_real_answers(run: Run, predict: Predict, start: float, spread: float) -> float:
     held = run.held_out_set("holdout", "audit", unless="evaluation")
     opinions = run.evidence.opinions()
-    asked = (answer for answer in run.ledger.trainable() if answer.is_human and answer.question.ask)
-    foretold = [answer for answer in asked if answer.item.id in opinions]
-    items = [*held.items, *(answer.item for answer in foretold)]
+    foretold = [one for one in run.ledger.human_trainable() if one.question.ask and one.item.id in opinions]
+    items = held.items + [answer.item for answer in foretold]
     if len(items) < _LEAST_ANSWERS:
         return start
+    labels = held.labels + [str(answer.label) for answer in foretold]
     said = np.array([*_distributions(predict, held.items), *(opinions[answer.item.id] for answer in foretold)])
-    choices = run.evidence.choices_of([*held.labels, *(str(answer.label) for answer in foretold)], items)
+    choices = run.evidence.choices_of(labels, items)
     truth = choices[..., None] == np.arange(said.shape[-1])
     return round(start * label_temperature(tempered(said, start), truth, spread=spread), 3)
 
@@ -88,10 +89,13 @@ def _distributions(predict: Predict, items: Sequence[Item]) -> list[np.ndarray]:
     return [np.asarray(one.distributions) for one in predict(items)]
 
 
-def _unlearned_rows(posterior: Posterior, trained_on: Sequence[Answer]) -> list[int]:
-    """A student agrees with the judge on its own training texts, so the LLM's serve only where the pool is used up."""
-    sources = {answer.item.id: answer.source for answer in trained_on}
-    rows = [row for item_id, row in posterior.rows.items() if item_id not in sources]
-    if len(rows) < _LEAST_TEXTS:
-        rows = [row for item_id, row in posterior.rows.items() if sources.get(item_id) != "human"]
+def _unlearnt_rows(posterior: Posterior, ledger: Ledger) -> list[int]:
+    """List the judge's rows that the student was not trained on, since it agrees with the judge on the others.
+
+    The LLM's texts serve only where the pool is used up.
+    """
+    unlearnt = posterior.rows.keys() - item_ids(ledger.trainable())
+    if len(unlearnt) < _LEAST_TEXTS:
+        unlearnt = posterior.rows.keys() - item_ids(ledger.human_trainable())
+    rows = [row for key, row in posterior.rows.items() if key in unlearnt]
     return sorted(rows, key=lambda row: content_id(posterior.items[row].text))  # so the first are a fair sample

@@ -9,6 +9,7 @@ from imfl_pl.errors import InputError, OverBudget
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.cap import keep_cap, spending_limit, standing_cap
+from imfl_pl.ledger.progress import is_waiting
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.all_texts import cut_short, lines_about, texts_left
 from imfl_pl.rounds.annotate import AnnotationStep
@@ -20,14 +21,18 @@ from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.saved_fits import share_weights
-from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.status.status import is_waiting
+from imfl_pl.rounds.schedule import BudgetStep, close_round_if_full
 from imfl_pl.students import Student
 from imfl_pl.students.prediction import Predict, traits_of
 
 
 class Tuning(Engine):
-    """Making one settles the defaults and refuses settings that do not go together. It loads and writes nothing."""
+    """This engine gets the labels for a student, and is done once that has been trained on the last round's.
+
+    Making one settles the defaults and refuses settings that do not go together. It loads and writes nothing.
+    """
+
+    _ceiling: Ceiling | None = None  # only while the user has named no cap
 
     def __init__(
         self,
@@ -48,7 +53,6 @@ class Tuning(Engine):
         self.fits = FitPlanner(run, model, options, self.selector.reviews)
         checks_llm = acquisition.audit_share > 0 or self.fits.is_judged or acquisition.llm_must_earn
         self._stops = budget.stops(run, checks_llm)
-        self._ceiling: Ceiling | None = None  # only while the user has named no cap
         share_weights(run.team, model)
 
     def record(self) -> None:
@@ -58,10 +62,10 @@ class Tuning(Engine):
         has_llm = annotation.llm is not None
         name = annotation.llm_name(run)
         budget, quotas = self.budget.plan(run, has_llm, name)
-        ahead = quotas[ledger.closed_rounds() :]
-        wanted = [source for source in SOURCES if ahead and budget.labels[source] > ledger.spent(source)]
+        has_rounds_left = len(quotas) > ledger.closed_rounds()
+        wanted = [source for source in SOURCES if has_rounds_left and budget.labels[source] > ledger.spent(source)]
         limit = spending_limit(ledger, self.budget.max_usd)
-        if ahead and standing_cap(ledger, self.budget.max_usd) is None:
+        if has_rounds_left and standing_cap(ledger, self.budget.max_usd) is None:
             self._ceiling = Ceiling(run, annotation, budget)
             limit = self._ceiling.usd
         annotators = annotation.prepare(run, wanted, limit)
@@ -69,6 +73,7 @@ class Tuning(Engine):
         if name != annotation.llm_name(run):  # a recording is known for sure only once it has been read
             name = annotation.llm_name(run)
             budget, quotas = self.budget.plan(run, has_llm, name)
+
         run.record()
         with ledger.transaction():
             ledger.state.stop_when = self._stops
@@ -76,22 +81,22 @@ class Tuning(Engine):
                 ledger.state.llm_must_earn = True
             ledger.state.student = describe_student(self.model, run).identity
             annotation.record(run)
-            self.budget.record(run, has_llm, budget, quotas)
+            self.budget.record(ledger, has_llm, budget, quotas)
             keep_cap(ledger, self.budget.max_usd)
             if self._ceiling:
-                self._ceiling.record()
+                self._ceiling.record(ledger)
         follow_llms(run)
-        if ahead:
+        if has_rounds_left:
             say_what_is_cut(run, self.model, annotators)
         if ledger.state.llm_answers_all:
             for line in lines_about(texts_left(run, name, self.budget.llm_again), name):
                 remark(line)
 
     def acquire(self, predict: Predict | None = None) -> None:
-        assert predict is not None
-        has_own_view = bool(self.ledger.fits()) and not traits_of(self.model).reads_embeddings
+        assert predict
+        has_own_view = self.ledger.fit_count() > 0 and not traits_of(self.model).reads_embeddings
         with explained(self._ceiling):
-            self.acquisition.ask(self.run, predict, has_own_view, self.fits.is_judged)
+            self.acquisition.query(self.run, predict, has_own_view, self.fits.is_judged)
 
     def annotate(self) -> None:
         with explained(self._ceiling):
@@ -105,13 +110,14 @@ class Tuning(Engine):
             follow_llms(self.run)
 
     def close_round(self) -> None:
-        self.budget.close_round_if_full(self.run, self.selector.reviews)
+        close_round_if_full(self.run, self.selector.reviews)
 
     def is_done(self) -> bool:
         return open_round(self.ledger) is None and not self.fits.is_due()
 
 
 def prepare_student(model: LightningModule, run: Run) -> None:
+    """Tell a shipped student its task, and refuse a run that is not for tuning."""
     if run.ledger.state.selection:
         raise InputError(
             f"{run.folder.path} is a run of `imfl select`. To tune on its labels, choose another --run_dir and set "

@@ -1,0 +1,54 @@
+"""Connecting a fit's callbacks to the engine of an open run."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from lightning.pytorch import Callback, LightningModule
+
+from imfl_pl.callbacks.save_student import SaveStudent
+from imfl_pl.datamodule import ActiveDataModule
+from imfl_pl.rounds.acquire import AcquisitionStep
+from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.rounds.tuning import Tuning
+
+Kind = TypeVar("Kind")
+
+
+class EngineCallback(Callback):
+    """Such a callback has an `engine` while its run is open."""
+
+    engine: Tuning
+
+
+@contextlib.contextmanager
+def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequence[Callback]) -> Iterator[Tuning]:
+    """Build the engine for the open run of `data`, and lend it to our callbacks.
+
+    They must include each of the three steps. The first of each kind gives that step's settings.
+    """
+
+    def first(kind: type[Kind]) -> Kind:
+        return next(callback for callback in callbacks if isinstance(callback, kind))
+
+    steps = (first(AcquisitionStep), first(AnnotationStep), first(BudgetStep))
+    engine = Tuning(data.run, model, data.training_options, *steps)
+    ours = [callback for callback in callbacks if isinstance(callback, EngineCallback)]
+    for callback in ours:
+        callback.engine = engine
+    try:
+        yield engine
+    finally:
+        for callback in ours:
+            vars(callback).pop("engine", None)
+
+
+def plan_next_fit(engine: Tuning, data: ActiveDataModule) -> list[Any]:
+    """Give `data` its examples. Returns the callbacks for that fit: the one that saves it, and then the three steps."""
+    data.plan = engine.fits.plan()
+    return [SaveStudent(engine.fits), engine.acquisition, engine.annotation, engine.budget]
+
+
+def others_than_ours(callbacks: Sequence[Callback]) -> list[Callback]:
+    return [callback for callback in callbacks if not isinstance(callback, EngineCallback)]
