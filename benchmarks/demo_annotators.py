@@ -6,6 +6,7 @@ import time
 
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import fit_rounds
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 
 
@@ -15,9 +16,9 @@ def main() -> None:
     for model in parser.parse_args().models:
         arguments = ["--config", "demo", "--model", "EmbeddingProbe", "--annotation.llm.name", model]
         arguments += ["--acquisition.strategy", "Random", "--budget", "{human: 30, llm: 60, rounds: 1}"]
-        settings, start = Settings("fit", None, arguments), time.perf_counter()
+        settings, start = Settings(Config.of_arguments(arguments)), time.perf_counter()
         with tempfile.TemporaryDirectory() as run:
-            fit_rounds(settings.model, settings.datamodule, callbacks=list(settings.parts.values()), run_dir=run)
+            fit_rounds(settings.model, settings.datamodule, callbacks=settings.callbacks, run_dir=run)
             with RunFolder(run).reading() as ledger:
                 answers = [answer for answer in ledger.answers() if answer.question.source == "llm"]
         right = sum(answer.label == settings.datamodule.run.dataset.gold[answer.question.item.id] for answer in answers)

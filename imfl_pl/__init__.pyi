@@ -8,6 +8,7 @@ from .loop.fit import fit_rounds as fit_rounds
 from .loop.rounds_cli import RoundsCLI as RoundsCLI
 from .predict.predictor import Predictor as Predictor
 from .predict.shipping.export import export_model as export_model
+from .project.project import Project as Project
 from .status.status import read_status as read_status
 from .students import EmbeddingProbe as EmbeddingProbe, LoRAModule as LoRAModule, TunedEncoder as TunedEncoder
 from .tasks import (

@@ -9,8 +9,10 @@ import pytest
 import yaml
 
 from benchmarks.people.visitor import Visitor
-from imfl_pl.cli.label import labelling
 from imfl_pl.page import worker
+from imfl_pl.page.config import PageConfig
+from imfl_pl.page.server import serving
+from imfl_pl.tables.table import FileFormat
 from tests.forked import CONTEXT
 
 
@@ -19,10 +21,11 @@ def page_of(project, *arguments, file=None):
     """The expert, with the `site` that they visit."""
     if not file:
         Path("config.yaml").write_text(yaml.safe_dump(project.config))
-    source = [file] if file else ["--config", "config.yaml"]
+    source = [] if file else ["--config", "config.yaml"]
+    config = PageConfig(file, [*source, *map(str, arguments)], "run", FileFormat())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(worker, "CONTEXT", CONTEXT)
-        with labelling([*source, "--run_dir", "run", "--port", "0", "--no_browser", *map(str, arguments)]) as site:
+        with serving(config, "127.0.0.1", 0) as site:
             expert = Visitor(site.link_of(""), patience=90)
             expert.site = site
             with expert.client:

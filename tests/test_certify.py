@@ -12,7 +12,7 @@ from imfl_pl.annotators import Sheet
 from imfl_pl.checks.certification import whole_pool
 from imfl_pl.checks.certification.book import Book
 from imfl_pl.encoders.embeddings import Embedder
-from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.opening import working_on
 from imfl_pl.stats.bets import Draw
@@ -180,7 +180,7 @@ def test_a_limit_lowers_what_it_states(fitted):
 
 
 def test_a_label_that_the_model_changes_loses_its_winnings(fitted):
-    settings = Settings("certify", None, saved_arguments("certify", "run", []))
+    settings = Settings(Config.of_run("run"))
     with working_on("run", settings.datamodule, 0, False) as run:
         book, texts = Book(run), np.arange(500)
         book.relabel(texts, book.codes(["billing"] * 500), np.full(500, 0.1))

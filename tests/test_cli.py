@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from imfl_pl import LoRAModule, Predictor
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
+from imfl_pl.project.config import Config
 from imfl_pl.project.config_files import load_yaml
 from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
@@ -70,8 +71,8 @@ def test_a_missing_key(project, key):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_config_stacks(name):
     base = "student/probe" if name.startswith("task/") else "demo"
-    settings = Settings("fit", None, ["--config", base, "--config", name])
-    assert settings.datamodule.task.instruction and type(settings.parts["annotation"].human).__name__ == "GoldLabels"
+    settings = Settings(Config.of_arguments(["--config", base, "--config", name]))
+    assert settings.datamodule.task.instruction and type(settings.annotation.human).__name__ == "GoldLabels"
 
 
 def test_labels_stay_text_in_yaml(project):

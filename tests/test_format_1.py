@@ -8,10 +8,12 @@ import pytest
 
 from benchmarks.fake_llm import FakeLLM
 from benchmarks.people.visitor import Visitor
-from imfl_pl.cli.label import labelling
 from imfl_pl.ledger import store
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.migrations import FORMAT_VERSION
+from imfl_pl.page.config import PageConfig
+from imfl_pl.page.server import serving
+from imfl_pl.tables.table import FileFormat
 from tests.conftest import label_of, read_csv, write_csv
 from tests.old_runs import assert_answers_as_it_did, contents, files, has, keeps_every_row, unpack
 
@@ -43,7 +45,7 @@ def test_a_run_is_read_as_it_was_and_left_as_it_is(old, name):
 @pytest.mark.slow
 def test_a_waiting_run_is_finished_on_the_page(old):
     labels = old.labels(run := "runs/waiting")
-    with labelling(["--run_dir", run, "--port", "0", "--no_browser"]) as site:
+    with serving(PageConfig(None, [], run, FileFormat()), "127.0.0.1", 0) as site:
         assert Visitor(site.link_of("")).label(label_of)
     status = old.status(run)
     assert (status["state"], status["labels"]) == ("done", status["budget"])

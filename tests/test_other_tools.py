@@ -11,6 +11,7 @@ from imfl_pl import InputError, Tags
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.labelled_files import labelled_set
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
 from tests.conftest import noisy, write_csv
@@ -87,7 +88,7 @@ def save(name, records):
 
 
 def initial_labels(*arguments):
-    settings = Settings("plan", None, ["--config", "imfl.yaml", *arguments])
+    settings = Settings(Config.of_arguments(["--config", "imfl.yaml", *arguments]))
     with settings.setup.looking(RunFolder("none"), 0):
         return {TEXTS.index(item.text): label for item, label in settings.datamodule.run.dataset.initial}
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from imfl_pl.cli.label_config import LabelConfig
 from imfl_pl.errors import RunStopped
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.provenance import provenance
 from imfl_pl.page import turns
+from imfl_pl.page.config import PageConfig
 from imfl_pl.page.guard import MOST_BYTES, Address
 from imfl_pl.project.config_edit import with_value
 from imfl_pl.project.config_files import load_yaml
@@ -214,10 +214,10 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
 
 def test_a_file_alone_gets_inits_questions_and_a_config_of_its_own(project):
     Path("imfl.yaml").write_text("data: {pool: recorded.csv}")
-    config = LabelConfig("pool.csv", [], None, FileFormat())
+    config = PageConfig("pool.csv", [], None, FileFormat())
     assert (config.questions["text_column"], config.questions["labels"]) == ("text", sorted(LABELS))
-    options = config.init_options(config.questions | {"text_column": ["text"], "instruction": "Which?"})
-    assert (options["output"], options["encoder"], config.run_dir) == (
+    options = config.init_arguments(config.questions | {"text_column": ["text"], "instruction": "Which?"})["options"]
+    assert (options.output, options.encoder, config.run_dir) == (
         "imfl-pool.yaml",
         None,
         Path("lightning_logs/pool"),
@@ -258,9 +258,9 @@ def test_a_proxys_name_and_origin_are_admitted_only_when_given():
     ]
 
 
-def test_bad_input_is_refused_before_the_page_opens(project):
+def test_bad_input_ends_the_command_and_leaves_no_run(project):
     project.fit("--budget.humans", 3, command="label", code=2)
-    assert "budget.human" in project.err and not project.out
+    assert "Did you mean `budget.human`?" in project.err
     with socket.create_server(("127.0.0.1", 0)) as taken:
         project.fit("--port", taken.getsockname()[1], command="label", code=2)
     assert "--port" in project.err

@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import signal, time
-from imfl_pl.cli.label_process import _interrupt_once_on_sigterm
+from imfl_pl.page.process import _interrupt_once_on_sigterm
 
 class Interrupted:
     def __del__(self):

@@ -16,6 +16,7 @@ from benchmarks.fake_llm import FakeLLM
 from imfl_pl import InputError, Predictor, console
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from imfl_pl.tables.write import write_table
 from tests.conftest import ROOT, label_of, read_csv, write_csv
@@ -167,7 +168,7 @@ def test_what_the_user_sets_reaches_the_trainer_even_if_it_is_lightnings_default
     given = []
     monkeypatch.setattr("imfl_pl.loop.fit.Trainer", lambda **named: given.append(named) or Trainer(logger=False))
     for arguments in ([], ["--config", "trainer/ddp"], ["--config", "trainer/fsdp"], ["--trainer.accelerator", "auto"]):
-        settings = Settings("fit", None, ["--config", "run/config.yaml", *arguments])
+        settings = Settings(Config.of_arguments(["--config", "run/config.yaml", *arguments]))
         with settings.setup.looking(RunFolder("run"), 0):
             settings.make_trainer()
     assert [(one["devices"], one["accelerator"]) for one in given] == [

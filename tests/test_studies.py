@@ -12,6 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import Tags
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES
@@ -104,7 +105,7 @@ def test_a_comparison_does_not_resume_with_other_settings(project):
 @pytest.mark.parametrize("name", ["random-query", "margin"])
 def test_a_strategy_stacks_on_the_papers_method(name):
     arguments = ["--config", "demo", "--config", "method/paper", "--config", f"experiment/{name}"]
-    acquisition = Settings("fit", None, arguments).parts["acquisition"]
+    acquisition = Settings(Config.of_arguments(arguments)).acquisition
     assert name.startswith(type(acquisition.strategy).__name__.lower()) and acquisition.warm_start == 10
 
 

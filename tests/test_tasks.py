@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from imfl_pl import Classification, FreeText, InputError, MultipleChoice, Predictor, Tags
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import measures
@@ -369,7 +370,7 @@ def test_pubmedqa_reads_the_question_and_the_contexts_alone(project, name):
     else:
         Path(pool := "pool.json").write_text(json.dumps({n: PUBLISHED[name](n) for n in range(1000)}))
     arguments = ["--config", f"task/{name}", "--config", "student/probe", "--data.pool", pool]
-    setup = Settings("fit", None, arguments).setup
+    setup = Settings(Config.of_arguments(arguments)).setup
     with setup.looking(RunFolder("run"), 0):
         budget, _ = setup.budget.plan(setup.data.run, has_llm=True)
     items = setup.data.run.pool.take(range(budget.human + budget.llm))

@@ -10,6 +10,7 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners import lora
 
 from imfl_pl.lm import kernels
+from imfl_pl.project.config import Config
 from imfl_pl.project.parser_errors import NOISE, as_input_error
 from imfl_pl.project.settings import Settings
 
@@ -48,15 +49,17 @@ def test_jsonargparse_still_says_what_we_leave_out():
     parser.add_argument("--count", type=int | None)
     with pytest.raises(ArgumentError) as raised:
         parser.parse_args(["--count", "many"])
-    said = str(as_input_error(raised.value, "fit"))
+    said = str(as_input_error(raised.value, Config()))
     for noise in NOISE.pattern.split("|"):
         assert noise in str(raised.value) and noise not in said
-    assert "count" in said and "many" in said and "new words" in str(as_input_error(ValueError("new words"), "fit"))
+    assert "count" in said and "many" in said and "new words" in str(as_input_error(ValueError("new words"), Config()))
 
 
 def test_reading_a_config_seeds_nothing(project, monkeypatch):
     monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
     before = torch.get_rng_state()
-    settings = Settings("fit", None, ["--config", "demo", "--config", "student/probe", "--seed_everything", "7"])
+    settings = Settings(
+        Config.of_arguments(["--config", "demo", "--config", "student/probe", "--seed_everything", "7"])
+    )
     assert settings.seed == 7 and "seed_everything: 7" in settings.as_yaml()
     assert "PL_GLOBAL_SEED" not in os.environ and torch.equal(torch.get_rng_state(), before)

@@ -21,7 +21,7 @@ from imfl_pl.checks.evaluation.stand_in import stand_in_predictions, texts_to_fo
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.pool import draw
-from imfl_pl.project.config_stack import saved_arguments
+from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from imfl_pl.rounds.run import Run
 from imfl_pl.stats.estimate import Estimate
@@ -84,8 +84,8 @@ def _predictions(original: Path, folder: Path) -> list[list[Marked]]:
     """On the whole pool, with each training text scored by a stand-in; and on the texts that were never in it."""
     if not (path := folder / "predictions.json").exists():
         copy = _copy(original, folder / "run")
-        settings, student = Settings("evaluate", None, saved_arguments("evaluate", str(copy), [])), Predictor(copy)
-        fits = Fits(settings.model, settings.datamodule, settings.make_trainer, list(settings.parts.values()))
+        settings, student = Settings(Config.of_run(str(copy))), Predictor(copy)
+        fits = Fits(settings.model, settings.datamodule, settings.make_trainer, settings.callbacks)
 
         def cross_fitted(run: Run) -> list[Marked]:
             items = run.pool.sample(len(run.pool), 2**32)
@@ -160,8 +160,8 @@ def _whole_command(original: Path, folder: Path, repeat: int, task: Task, pool: 
     """With its own stand-ins, beside what the cross-fitted predictions give for the same texts."""
     if not (path := folder / f"whole-{repeat}.json").exists():
         copy = _copy(original, folder / "run")
-        settings = Settings("evaluate", None, saved_arguments("evaluate", str(copy), []))
-        parts = {"callbacks": list(settings.parts.values()), "run_dir": copy, "seed": settings.seed}
+        settings = Settings(Config.of_run(str(copy)))
+        parts = {"callbacks": settings.callbacks, "run_dir": copy, "seed": settings.seed}
         with RunFolder(copy).working() as ledger:
             ledger.state.evaluation_draw = (2**33 + repeat, SIZES[0])
         result = evaluate(settings.model, settings.datamodule, settings.make_trainer, **parts)

@@ -1,37 +1,52 @@
-"""Run the rounds, with a page on which the people label. The LLM and the training go on behind it. With a FILE and no
-config yet, the page asks what `imfl init` would. Any --KEY VALUE is added to the config, as for `imfl fit`.
-"""
+"""`imfl label`: the page, for as long as the command runs."""
 
-import argparse
 import contextlib
 import signal
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
-from multiprocessing.connection import Connection
-from urllib.parse import urlsplit
 
-from imfl_pl.cli import BAD_INPUT, DONE, STOPPED, WAITING
-from imfl_pl.cli.label_config import LabelConfig
-from imfl_pl.cli.options import add_format_options, stated_format
+from imfl_pl.cli.showing import BAD_INPUT, DONE, STOPPED, WAITING
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, shown
-from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.page.server import DEFAULT_PORT, serving
+from imfl_pl.page.config import PageConfig
+from imfl_pl.page.server import serving
 from imfl_pl.page.site import Site
 from imfl_pl.status.status import read_status
+from imfl_pl.tables.table import FileFormat
 
 _TIME_TO_SHOW_AN_ERROR = 1.5  # seconds
 _LOOKS_FOR_CTRL_C = 0.2  # seconds. On Windows it does not interrupt a wait
 
 
-def main(arguments: list[str]) -> int:
+def label(
+    file: str | None = None,
+    *,
+    run_dir: str | None = None,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    public_url: str | None = None,
+    no_browser: bool = False,
+    stated: FileFormat,
+    overrides: list[str],
+) -> int:
+    """Run the rounds, with a page on which the people label. The LLM and the training go on behind it.
+
+    Give a file, or --config. Any --KEY VALUE is added to the config, as for `imfl fit`.
+
+    Args:
+        file: The texts. If they have no config yet, the page asks what `imfl init` would.
+        run_dir: Unset: the pool's name, in lightning_logs.
+        host: The address to listen on. By default, only this machine can reach the page.
+        port: Unset: that of last time, and at first 8642. 0 takes any.
+        public_url: The address of a proxy in front of the page.
+        no_browser: Only print the link.
+    """
     with contextlib.ExitStack() as stack:
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGTERM, before)
-        site = stack.enter_context(labelling(arguments))
+        site = stack.enter_context(serving(PageConfig(file, overrides, run_dir, stated), host, port, public_url))
         try:
+            _announce(site, not no_browser)
             while not site.refused.wait(_LOOKS_FOR_CTRL_C):
                 pass
             time.sleep(_TIME_TO_SHOW_AN_ERROR)
@@ -41,46 +56,19 @@ def main(arguments: list[str]) -> int:
     if not site.folder.ledger_path.exists():
         return STOPPED
     status = read_status(site.folder.path)
-    return DONE if status.state == "done" else WAITING if status.labels["human"] < status.budget["human"] else STOPPED
+    if status.state == "done":
+        return DONE
+    return WAITING if status.labels["human"] < status.budget["human"] else STOPPED
 
 
-@contextlib.contextmanager
-def labelling(arguments: list[str]) -> Iterator[Site]:
-    """The page, for as long as the block lasts."""
-    options, overrides = _parser().parse_known_args(arguments)
-    file = overrides.pop(0) if overrides and not overrides[0].startswith("-") else None
-    url = urlsplit(options.public_url or "http://unset")
-    if url.scheme not in ("http", "https") or not url.netloc or url.query or url.fragment:
-        raise InputError(f"--public_url is {shown(options.public_url)}. Write it as in https://labels.example.org.")
-    config = LabelConfig(file, overrides, options.run_dir, stated_format(options))
-    with serving(RunFolder(config.run_dir), config, _serve, (options.host, options.port, options.public_url)) as site:
-        link = f"{site.address.own_url}/{site.experts_secret}/"
-        print(link, flush=True)
-        say(f"That link is yours alone. The run is in {config.run_dir}. Ctrl-C closes the page, and loses nothing.")
-        if options.public_url:
-            say(f"Through the proxy, your link is {site.address.shared_url}/{site.experts_secret}/")
-        if not site.address.is_local:
-            say("The page has no TLS, so others on this network could read it. docs/page.md shows how to add a proxy.")
-        if not options.no_browser:  # in a thread, since a browser that runs in the terminal would not return
-            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
-        yield site
-
-
-def _parser() -> argparse.ArgumentParser:
-    usage = "%(prog)s (FILE | --config F) [--run_dir D] [--host H] [--port P] [--no_browser] [--KEY VALUE ...]"
-    parser = argparse.ArgumentParser(prog="imfl label", usage=usage, description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
-    add("--run_dir", metavar="D", help="default: the pool's name, in lightning_logs")
-    add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (default: this machine alone)")
-    add("--port", type=int, metavar="P", help=f"default: that of last time, and at first {DEFAULT_PORT}; 0 for any")
-    add("--public_url", metavar="URL", help="the address of a proxy in front of the page")
-    add("--no_browser", action="store_true", help="only print the link")
-    add_format_options(parser)
-    return parser
-
-
-def _serve(pipe: Connection) -> None:
-    """In the other process, which alone loads torch."""
-    from imfl_pl.cli.label_process import serve
-
-    serve(pipe)
+def _announce(site: Site, opens_a_browser: bool) -> None:
+    address = site.address
+    link = f"{address.own_url}/{site.experts_secret}/"
+    print(link, flush=True)
+    say(f"That link is yours alone. The run is in {site.folder.path}. Ctrl-C closes the page, and loses nothing.")
+    if address.public_url:
+        say(f"Through the proxy, your link is {address.shared_url}/{site.experts_secret}/")
+    if not address.is_local:
+        say("The page has no TLS, so others on this network could read it. docs/page.md shows how to add a proxy.")
+    if opens_a_browser:  # in a thread, since a browser that runs in the terminal would not return
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

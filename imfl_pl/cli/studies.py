@@ -1,42 +1,123 @@
-"""The command line that `compare` and `pilot` share: the configs to set side by side, and then `fit`'s arguments."""
+"""The commands that set configs side by side: `pilot` for annotators, and `compare` for methods."""
 
-import argparse
+import functools
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from imfl_pl.errors import InputError, listed
+from imfl_pl.cli.showing import as_progress, show
+from imfl_pl.console import say
+from imfl_pl.errors import InputError, RunStopped, listed
+from imfl_pl.project.config import Config
+from imfl_pl.project.project import Project
+from imfl_pl.project.quick_check import quick_check
 
+if TYPE_CHECKING:
+    from imfl_pl.experiments import Setup
+    from imfl_pl.project.settings import Settings
+
+MOST_SEEDS = 1000
 METHODS = (
-    *("Random", "KMeans", "Diversity", "FacilityLocation", "FastVoteK", "VoteK", "LeastConfidence", "Perplexity"),
-    *("AdaICLBase", "AdaICL", "AdaICLPlus", "ActivePrompt", "LearnedPolicy", "BestOfN", "LatentConcept"),
+    "Random",
+    "KMeans",
+    "Diversity",
+    "FacilityLocation",
+    "FastVoteK",
+    "VoteK",
+    "LeastConfidence",
+    "Perplexity",
+    "AdaICLBase",
+    "AdaICL",
+    "AdaICLPlus",
+    "ActivePrompt",
+    "LearnedPolicy",
+    "BestOfN",
+    "LatentConcept",
 )
 
 
-def study_parser(command: str, description: str | None, variant: str) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        prog=f"imfl {command}",
-        description=description,
-        usage=f"%(prog)s {variant} --config FILE [--run_dir DIR] [options] [--KEY VALUE ...]",
-        epilog="The configs to set side by side come first: each a path or a shipped name, or several joined by +. "
-        "The arguments of `imfl fit` follow. They apply to all, and each of the first configs is stacked on top.",
-        allow_abbrev=False,
-    )
+def pilot(annotators: Sequence[str] = (), *, items: int = 100, overrides: list[str]) -> None:
+    """Try LLM annotators on a few labelled items, with no, random and similar examples. Replies are paid for once.
+
+    The arguments of `imfl fit` apply to all, and each annotator's config is stacked on top.
+
+    Args:
+        annotators: The configs to set side by side: each a path or a shipped name, or several joined by +.
+        items: How many labelled items to use.
+    """
+    configs = _variants(annotators, overrides) or {"": Config.of_arguments(overrides)}
+    settings = {name: settings_of(config) for name, config in configs.items()}
+    from imfl_pl import experiments
+
+    first = next(iter(settings.values()))
+    llm = first.annotation.llm
+    title = llm.title if llm else "The config"
+    setups = {name or title: one.setup for name, one in settings.items()}
+    study = experiments.pilot(setups, first.run_dir, items, first.seed, first.reworded)
+    show(study.markdown().removesuffix("\n"))
+    if study.stopped:
+        raise RunStopped(next(iter(study.stopped.values())))
+    say(f"Wrote results.md and results.csv in {first.run_dir / 'pilot'}.")
 
 
-def parse_study(
-    parser: argparse.ArgumentParser, arguments: Sequence[str]
-) -> tuple[argparse.Namespace, list[str], dict[str, list[str]]]:
-    """The study's own options, the arguments that all share, and each variant's arguments by its name."""
-    words = list(takewhile(lambda word: not word.startswith("-"), arguments))
-    options, shared = parser.parse_known_args(arguments[len(words) :])
+def compare(
+    methods: Sequence[str] = (),
+    *,
+    run_dir: str = "lightning_logs/compare",
+    seeds: int = 3,
+    metric: str | None = None,
+    overrides: list[str],
+) -> None:
+    """Run configs over seeds on the same splits, and write a table and a plot. The same command resumes.
+
+    The arguments of `imfl fit` apply to all, and each method's config is stacked on top.
+
+    Args:
+        methods: The configs to set side by side: each a path or a shipped name, or several joined by +. A method of
+            `imfl select` can stand for a config: its examples are prompted with.
+        run_dir: The folder for the runs and the results.
+        seeds: How many, counting up.
+        metric: What the table shows. Unset: the task's main one.
+    """
+    configs = _variants(methods, overrides)
+    if not configs:
+        raise InputError(
+            "Name the configs to compare before any flag, as in "
+            "`imfl compare experiment/imfl experiment/human-1x --config mine.yaml`."
+        )
+    if not 1 <= seeds <= MOST_SEEDS:
+        raise InputError(f"--seeds is {seeds}. It is how many seeds to run: set it from 1 to {MOST_SEEDS}.")
+    first = Project.of_config(next(iter(configs.values()))).settings().seed
+    from imfl_pl import experiments
+
+    makers = {name: functools.partial(_setup, config) for name, config in configs.items()}
+    with as_progress():
+        comparison = experiments.compare(makers, range(first, first + seeds), run_dir, metric)
+    show(comparison.markdown().removesuffix("\n"))
+    say(f"Wrote results.md, results.csv, rounds.csv and quality.png in {run_dir}.")
+
+
+def settings_of(config: Config) -> "Settings":
+    """Build the parts for a command that trains no student, so that its config need not name one."""
+    quick_check(config)
+    from imfl_pl.project.settings import Settings
+
+    return Settings(config, needs_a_student=False)
+
+
+def _setup(config: Config, seed: int) -> "Setup":
+    return Project.of_config(config.with_flag("seed_everything", str(seed))).settings().setup
+
+
+def _variants(words: Sequence[str], shared: Sequence[str]) -> dict[str, Config]:
+    """Stack each variant's configs on the `shared` arguments, and name it after them."""
     variants = {}
     for word in words:
-        configs = [word] if Path(word).is_file() else word.split("+")
-        name = "+".join(Path(config).name.removesuffix(".yaml").removesuffix(".yml") for config in configs)
+        parts = [word] if Path(word).is_file() else word.split("+")
+        name = "+".join(Path(part).name.removesuffix(".yaml").removesuffix(".yml") for part in parts)
         if name in variants:
             raise InputError(f"Two of {listed(words)} are both called {name}. Give each once, under its own name.")
-        flags = (("--method" if config in METHODS else "--config", config) for config in configs)
-        ahead = [part for config in configs if config in METHODS for part in ("--method", config)]  # of its own flags
-        variants[name] = [*ahead, *shared, *(part for flag in flags for part in flag)]
-    return options, shared, variants
+        own = [f"--method={part}" if part in METHODS else f"--config={part}" for part in parts]
+        methods = [flag for flag in own if flag.startswith("--method")]  # first too, since shared flags may be theirs
+        variants[name] = Config.of_arguments([*methods, *shared, *own])
+    return variants

@@ -26,7 +26,7 @@ class Conflict(Exception):
 
 
 class AnswerSaver:
-    """One person's, for one request, inside a transaction."""
+    """Saves one person's answers. It serves for one request, inside a transaction."""
 
     def __init__(self, site: Site, person: str, ledger: Ledger | None = None) -> None:
         """A slow view brings a `ledger` of its own, so that it holds up nobody's answer."""
@@ -37,13 +37,14 @@ class AnswerSaver:
         self.mine = self.now.answers_of(person)
 
     def answer(self, key: str, label: str | None, note: str, is_found: bool = False) -> Outcome:
-        """With no `label` the text is skipped. One that `is_found` by a search costs no budget."""
+        """Save a first answer. With no `label` the text is skipped. One that `is_found` by a search costs no budget."""
         questions = self.now.own(self.person) if is_found else self.now.open_to(self.person)
         question = next((question for question in questions if question.item.id == key), None)
         item = question.item if question else self._item(key)
         label = self._checked(label, note, item)
         question = question or self._open_check(key)
-        if not question and (earlier := self.mine.get(key)):
+        earlier = self.mine.get(key)
+        if earlier and not question:
             if earlier.label != label and earlier.via.startswith(SHEETS):
                 return self._overrule_sheet(earlier, label, note)
             if earlier.label != label:
@@ -55,7 +56,7 @@ class AnswerSaver:
         return "saved"
 
     def change(self, key: str, label: str | None, note: str, was: str | None) -> Outcome:
-        """`was` is their answer as the page showed it."""
+        """Change an earlier answer. `was` is that answer as the page showed it."""
         earlier = self.mine.get(key)
         if not earlier:
             raise InputError("You have no answer to this text to change. It may have been undone in another tab.")
@@ -74,7 +75,8 @@ class AnswerSaver:
         """Confirm or change a label that the run has put up for review, with that label in view."""
         earlier = self.mine.get(key)
         standing = self.ledger.labels().get(key) if self.person == self.now.people.expert else earlier
-        if not standing or (label := self._checked(label, note, standing.item)) is None:
+        label = self._checked(label, note, standing.item) if standing else None
+        if not standing or label is None:
             raise InputError("This text has no label to review, or none was chosen. Reload the page.")
         newest = next((answer for answer in reversed(self.now.answers) if answer.item.id == key), None)
         if earlier and earlier == newest and (earlier.question.purpose, earlier.label) == ("revisit", label):
@@ -88,7 +90,7 @@ class AnswerSaver:
         return next((answer for answer in theirs if answer.question.ask), None)
 
     def can_undo(self, answer: Answer) -> bool:
-        """Once its round has closed, an answer can only be changed."""
+        """Say whether an answer can be taken back. Once its round has closed, it can only be changed."""
         question = answer.question
         if self.mine.get(answer.item.id) != answer or not question.ask:
             return False
@@ -110,7 +112,7 @@ class AnswerSaver:
         return "saved"
 
     def _overrule_sheet(self, earlier: Answer, label: str | None, note: str) -> Outcome:
-        """The sheet was read while the text was on the screen, so the answer on the page is the newer one."""
+        """Let the page's answer stand, since the sheet was read while the text was on the screen."""
         if self.can_undo(earlier) and earlier.label is not None:  # a skipped text may have been replaced by now
             self._save(earlier.question, label, note or earlier.note)
             return "saved"
@@ -144,7 +146,7 @@ class AnswerSaver:
         raise InputError("Not saved: this text is no longer in the pool. Reload the page.")
 
     def _open_check(self, key: str) -> Question | None:
-        """Its answer can arrive after a restart, before the check has been taken up again."""
+        """Find a check's open question, whose answer can arrive after a restart, before the check goes on."""
         if self.now.rounds or self.person != self.now.people.expert:
             return None
         unanswered = self.ledger.unanswered(self.ledger.closed_rounds(), "human")
@@ -156,9 +158,9 @@ class AnswerSaver:
         return self.ledger.ask_like(Question(0, item, "human", closed, 0, purpose, None, shown, self.person or None))
 
     def _ahead(self, item: Item, is_skipped: bool) -> Question:
-        """It is charged to a round that has room. If someone else was quicker, it is saved all the same."""
+        """Record a question that no round has asked, and charge it to one with room, unless someone was quicker."""
         now = self.now
-        people = self.now.people
+        people = now.people
         if any(answer.item.id == item.id for answer in now.answers):
             return self._unasked(item, "overlap")
         number = now.round_to_charge()

@@ -48,17 +48,17 @@ def review(site: Site, person: str, fields: Fields) -> Json:
 
 
 def save(site: Site, person: str, fields: Fields) -> Json:
-    """It is on the disk before the reply, which holds the next text."""
+    """Save an answer. It is on the disk before the reply, which holds the next text."""
     kind = _field(fields, "kind", str)
     key = _field(fields, "id", str)
     label = _field(fields, "label", str | None)
     note = (_field(fields, "note", str | None) or "").strip()
     actions: dict[str, Callable[[AnswerSaver], Outcome]] = {
-        "answer": lambda desk: desk.answer(key, label, note),
-        "found": lambda desk: desk.answer(key, _field(fields, "label", str), note, is_found=True),
-        "change": lambda desk: desk.change(key, label, note, _field(fields, "was", str | None)),
-        "revisit": lambda desk: desk.revisit(key, label, note),
-        "undo": lambda desk: desk.undo(key),
+        "answer": lambda saver: saver.answer(key, label, note),
+        "found": lambda saver: saver.answer(key, _field(fields, "label", str), note, is_found=True),
+        "change": lambda saver: saver.change(key, label, note, _field(fields, "was", str | None)),
+        "revisit": lambda saver: saver.revisit(key, label, note),
+        "undo": lambda saver: saver.undo(key),
     }
     if kind not in actions:
         raise InputError(f"`kind` must be one of {', '.join(actions)}.")
@@ -115,8 +115,9 @@ def start(site: Site, person: str, fields: Fields) -> Json:
         elif kind == "again":
             site.try_again()
         elif not running:
-            output = {"output": str(site.files()[kind].resolve())} if kind in ("predict", "model", "certify") else {}
-            site.start(WorkerJob(kind, options | output))
+            if kind in ("predict", "model", "certify"):
+                options["output"] = str(site.files()[kind].resolve())
+            site.start(WorkerJob(kind, options))
     return {}
 
 
@@ -127,7 +128,7 @@ def setup_questions(site: Site, person: str, fields: Fields) -> Json:
 def set_up(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         if site.config.questions is not None and not site.worker.job:
-            site.start(WorkerJob("init", site.config.init_options(fields)))
+            site.start(WorkerJob("init", site.config.init_arguments(fields)))
     return {}
 
 
@@ -167,15 +168,27 @@ def remove_colleague(site: Site, person: str, fields: Fields) -> Json:
 
 
 FOR_EVERYONE: dict[str, Handler] = {
-    "GET state": state, "GET task": task, "GET history": history, "GET search": search, "GET review": review,
+    "GET state": state,
+    "GET task": task,
+    "GET history": history,
+    "GET search": search,
+    "GET review": review,
     "POST save": save,
-}  # fmt: skip
+}
 FOR_THE_EXPERT: dict[str, Handler] = {
-    "GET results": results, "GET download": download, "GET setup": setup_questions, "GET people": people,
-    "POST start": start, "POST setup": set_up, "POST label": add_label, "POST budget": set_budget,
-    "POST people": add_colleague, "POST link": change_link, "POST remove": remove_colleague,
+    "GET results": results,
+    "GET download": download,
+    "GET setup": setup_questions,
+    "GET people": people,
+    "POST start": start,
+    "POST setup": set_up,
+    "POST label": add_label,
+    "POST budget": set_budget,
+    "POST people": add_colleague,
+    "POST link": change_link,
+    "POST remove": remove_colleague,
     "POST rename": rename_person,
-}  # fmt: skip
+}
 
 
 def _field(fields: Fields, name: str, kind: Any) -> Any:

@@ -30,11 +30,12 @@ class Address:
 
     @property
     def is_local(self) -> bool:
-        return self.host == "localhost" or bool((number := _as_number(self.host)) and number.is_loopback)
+        number = _as_number(self.host)
+        return self.host == "localhost" or bool(number and number.is_loopback)
 
     @property
     def own_url(self) -> str:
-        """For a browser on this machine."""
+        """The address for a browser on this machine."""
         return self._url("127.0.0.1" if self._is_everywhere else self.host)
 
     @property
@@ -44,7 +45,7 @@ class Address:
         return self._url(socket.gethostname() if self._is_everywhere else self.host)
 
     def admits(self, host: str) -> bool:
-        """Another site can have its own name lead here, so names are listed. It cannot do that with a number."""
+        """Say whether the page goes by a host's name. Another site can have a name lead here, but not a number."""
         with contextlib.suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
             ours = (self.own_url, self.shared_url)
@@ -68,7 +69,7 @@ class Address:
 
 
 class Guard:
-    """The secret is in the path, and not in a cookie, which a browser would send to every port of this machine."""
+    """Lets a request in by the secret in its path. A browser would send a cookie to every port of this machine."""
 
     def __init__(self, app: ASGIApp, address: Address, person_of: Callable[[str], str | None]) -> None:
         self.app = app

@@ -54,7 +54,7 @@ class Links:
         return next((name for name, own in known if own and secrets.compare_digest(own.encode(), given)), None)
 
     def secret_of(self, names: Sequence[str]) -> str | None:
-        """One is made for a person who has never had any."""
+        """Give a person's secret. One is made for a person who has never had any."""
         if not any(name in self._secrets for name in names):
             self.renew(names)
         return next(filter(None, map(self._secrets.get, names)), None)
@@ -79,7 +79,7 @@ class Links:
             raise InputError(f"{path} is damaged. Delete it, and everybody gets a new link.") from None
 
     def _take_over(self, released: Path, folder: RunFolder) -> None:
-        """Only the original keeps them. A copy's file holds links that still open the original."""
+        """Keep the links that an older run holds itself, unless it is a copy: those would open the original."""
         if not folder.ledger_path.exists():
             return
         with folder.reading() as ledger:
@@ -107,7 +107,7 @@ class Links:
 
 
 def _id_of(folder: RunFolder) -> str:
-    """It tells a run from an earlier one in the same place, and is no secret."""
+    """Give the run's id. It tells a run from an earlier one in the same place, and is no secret."""
     path = folder.page / "id"
     if not path.exists():
         with write_whole(path) as partial:
@@ -116,6 +116,6 @@ def _id_of(folder: RunFolder) -> str:
 
 
 def _place_for(folder: RunFolder) -> Path:
-    """It goes by the run's path, so a copy has links of its own."""
+    """Name the file of a run's links. It goes by the run's path, so a copy has links of its own."""
     name = hashlib.sha256(os.fsencode(folder.path.resolve())).hexdigest()[:32]
     return platformdirs.user_state_path("imfl_pl", appauthor=False) / "links" / f"{name}.json"

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from imfl_pl.items import item_ids
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.freshness import changes_since, standing_evaluation
 from imfl_pl.ledger.ledger import Ledger
@@ -23,7 +24,7 @@ _IN_THE_PAGES_WORDS = {
 
 
 def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
-    """`ledger` is a connection of its own, so that this holds up nobody's answer."""
+    """Gather the figures. `ledger` is a connection of its own, so that this holds up nobody's answer."""
     status = summarise(ledger)
     fit = ledger.last_fit()
     report = status.report or Report(0)
@@ -69,25 +70,25 @@ def current_files(site: Site, ledger: Ledger) -> list[str]:
 
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:
-    """A point for each round, at the number of the people's labels that its student had really been given."""
+    """Give a point for each round, at the number of the people's labels that its student had really been given."""
     fits = {fit.round: fit for fit in ledger.fits()}
     reports = {report.round: report for report in ledger.reports()}
     points = []
     before = dict[str, str]()
     for number in sorted(fits.keys() & reports.keys()):
-        known = ledger.answers(through=fits[number].last_answer)
         report = reports[number]
-        theirs = {answer.item.id for answer in known if answer.is_human and answer.label is not None}
+        theirs = item_ids(answer for answer in ledger.usable(through=fits[number].last_answer) if answer.is_human)
         is_of_an_earlier_task = ledger.tasks.changes_since(fits[number].task_version).outdates_answers
         measured = None if is_of_an_earlier_task or report.by_tag else report.tested or report.student
         now = ledger.watched_labels(number)
         changed = [now[key] != before[key] for key in now if key in before and report.stability is not None]
+        random_texts = "holdout" if report.measured_on == "holdout" else "audit"
         points.append(
             {
                 "round": number,
                 "labels": len(theirs & ledger.trainable_ids(fits[number].last_answer)),
                 "accuracy": measured and asdict(measured),
-                "on": "test set" if report.tested else "holdout" if report.measured_on == "holdout" else "audit",
+                "on": "test set" if report.tested else random_texts,
                 "changed": {"count": sum(changed), "of": len(changed)} if changed else None,
             }
         )

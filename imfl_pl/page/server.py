@@ -6,10 +6,10 @@ import mimetypes
 import socket
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
@@ -20,14 +20,15 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, describe_file_error
+from imfl_pl.errors import InputError, describe_file_error, shown
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.locks import holding
 from imfl_pl.page import api
 from imfl_pl.page.answer_saver import Conflict
+from imfl_pl.page.config import PageConfig
 from imfl_pl.page.guard import MOST_BYTES, Address, Guard
 from imfl_pl.page.links import Links
-from imfl_pl.page.site import Config, NotReady, Site
+from imfl_pl.page.site import NotReady, Site
 
 DEFAULT_PORT = 8642
 _STATIC = Path(__file__).parent / "static"
@@ -36,24 +37,33 @@ _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".
 
 
 @contextlib.contextmanager
-def serving(
-    folder: RunFolder, config: Config, serve: Callable[[Connection], None], wanted: tuple[str, int | None, str | None]
-) -> Iterator[Site]:
-    """`wanted` holds the host, the port and the public URL, and `serve` is the main function of the other process."""
-    host, port, public_url = wanted
+def serving(config: PageConfig, host: str, port: int | None, public_url: str | None = None) -> Iterator[Site]:
+    """Serve the page for as long as the block lasts. `public_url` is that of a proxy in front of it."""
+    url = urlsplit(public_url or "http://unset")
+    if url.scheme not in ("http", "https") or not url.netloc or url.query or url.fragment:
+        raise InputError(f"--public_url is {shown(public_url)}. Write it as in https://labels.example.org.")
+    folder = RunFolder(config.run_dir)
     with contextlib.ExitStack() as stack:
         stack.enter_context(folder.hosting())
         busy = f"`imfl label` is open for {folder.path} already. Use its link, or end it."
         stack.enter_context(holding(folder.page / ".lock", busy))
         links = Links(folder)
         listener = stack.enter_context(_listening(host, port, links.port))
-        links.keep_port(listener.getsockname()[1])
         address = Address(host, listener.getsockname()[1], public_url)
-        site = stack.enter_context(contextlib.closing(Site(folder, links, address, config, serve)))
-        options: dict[str, Any] = {"ws": "none", "lifespan": "off", "proxy_headers": False, "timeout_keep_alive": 60}
-        options["loop"] = "asyncio:SelectorEventLoop"  # Windows' default stops listening if a client hangs up early
-        logs: dict[str, Any] = {"log_config": None, "access_log": False}  # a log of paths would hold the secrets
-        server = uvicorn.Server(uvicorn.Config(_app(site), timeout_graceful_shutdown=5, **options, **logs))
+        links.keep_port(address.port)
+        site = stack.enter_context(contextlib.closing(Site(folder, links, address, config)))
+        options = uvicorn.Config(
+            _app(site),
+            loop="asyncio:SelectorEventLoop",  # Windows' default stops listening if a client hangs up early
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            timeout_keep_alive=60,
+            timeout_graceful_shutdown=5,
+            log_config=None,
+            access_log=False,  # a log of paths would hold the secrets
+        )
+        server = uvicorn.Server(options)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
@@ -64,7 +74,7 @@ def serving(
 
 
 def _listening(host: str, port: int | None, last_port: int | None) -> socket.socket:
-    """The links hold the port, so the last one is taken again if it is free."""
+    """Open the socket. The links hold the port, so the last one is taken again if it is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     first = last_port or DEFAULT_PORT
     for number in [first, 0] if port is None else [port]:
@@ -107,7 +117,7 @@ def _app(site: Site) -> Guard:
 
 
 def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
-    """The page sends an answer again after a 503, and after no other reply."""
+    """Handle a request. The page sends an answer again after a 503, and after no other reply."""
     try:
         expert = site.ledger.state.people.expert
         handler = api.FOR_EVERYONE.get(name) or api.FOR_THE_EXPERT.get(name)
@@ -128,5 +138,5 @@ def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
 
 
 def _json(body: object, status: int) -> Response:
-    """In ASCII, since a user's text may hold half of a surrogate pair."""
+    """Reply in ASCII, since a user's text may hold half of a surrogate pair."""
     return Response(json.dumps(body), status, media_type="application/json")

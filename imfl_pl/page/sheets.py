@@ -16,7 +16,7 @@ _MOST_LINES = 5
 
 
 class SheetWatcher:
-    """The server reads them itself, since the process behind it may be loading, training or stopped."""
+    """Reads the sheets in the server, since the process behind it may be loading, training or stopped."""
 
     def __init__(
         self, folder: RunFolder, ledger: Ledger, lock: threading.RLock, new_reader: Callable[[], SheetReader]

@@ -3,11 +3,9 @@
 import functools
 import json
 import threading
-from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.launch import login_name
@@ -17,14 +15,15 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.people import People, checked_overlap
 from imfl_pl.ledger.people_changes import record_people, with_names, with_new_name
 from imfl_pl.ledger.sheet_reader import SheetReader
+from imfl_pl.page.config import PageConfig
 from imfl_pl.page.guard import Address
 from imfl_pl.page.links import UNNAMED, Links
+from imfl_pl.page.process import serve
 from imfl_pl.page.sheets import SheetWatcher
 from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Worker, WorkerJob
 from imfl_pl.pool import Pool
 from imfl_pl.pool.continuity import record_task
-from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Classification, Task
 from imfl_pl.tasks.base import build_task
@@ -35,27 +34,10 @@ class NotReady(Exception):
     """The process behind the page has yet to read the user's files. The page asks again."""
 
 
-class Config(Protocol):
-    """The user's settings."""
-
-    @property
-    def questions(self) -> dict[str, Any] | None:
-        """While there is no config: what the page needs to ask for one."""
-
-    def init_options(self, answers: Mapping[str, Any]) -> dict[str, Any]: ...
-
-    def arguments(self) -> list[str]: ...
-
-    def get(self, key: str) -> Any: ...
-
-    def change(self, key: str, value: Any) -> str:
-        """Returns a sentence on where it was written."""
-
-
 class Site:
-    def __init__(
-        self, folder: RunFolder, links: Links, address: Address, config: Config, serve: Callable[[Connection], None]
-    ) -> None:
+    """An open page. Making one starts the process behind it, and takes up the job that was last under way."""
+
+    def __init__(self, folder: RunFolder, links: Links, address: Address, config: PageConfig) -> None:
         self.folder = folder
         self.links = links
         self.address = address
@@ -75,7 +57,7 @@ class Site:
         except BaseException:
             self.ledger.close()
             raise
-        self.worker = Worker(serve, config.arguments, self._on_end)
+        self.worker = Worker(serve, config.current, self._on_end)
         self.news = self.worker.news
         self.turns = Turns(self.ledger, self.news)
         self._last_job = WorkerJob("fit")
@@ -105,18 +87,19 @@ class Site:
 
     @property
     def pool(self) -> Pool | None:
-        """None until this start's check of the user's files, since an older copy may have texts that have changed."""
-        if self._pool[0] != (copies := self.news.pool_copies):
+        """The texts, once this start has checked the user's files. An older copy may have texts that have changed."""
+        copies = self.news.pool_copies
+        if self._pool[0] != copies:
             self._pool = (copies, Pool.load(self.folder.page_pool))
         return self._pool[1]
 
     @functools.cached_property
     def lone_name(self) -> str:
-        """Of a person who labels alone, as their sheets would be signed."""
+        """The name of a person who labels alone, as their sheets would be signed."""
         return str(self.config.get("annotation.human.name") or login_name())
 
     def holder(self, secret: str) -> str | None:
-        """A link is a person's, whatever their name or role. It works only while they are among the people."""
+        """Name the person whose link this is, whatever their role. It works only while they are among the people."""
         name = self.links.holder(secret)
         if name is None:
             return None
@@ -132,19 +115,19 @@ class Site:
 
     @property
     def experts_secret(self) -> str:
-        """Nobody else could give the expert a link, so one that they lost as a colleague is made anew."""
+        """The secret in the expert's link. One that they lost as a colleague is made anew, as nobody else could."""
         names = self.link_names(self.ledger.state.people.expert)
         if not self.links.secret_of(names):
             self.links.renew(names)
         return str(self.links.secret_of(names))
 
     def link_of(self, person: str) -> str | None:
-        """With no name, it is the expert's."""
+        """Give a person's link. With no name, it is the expert's."""
         secret = self.links.secret_of(self.link_names(person)) if person else self.experts_secret
         return secret and f"{self.address.shared_url}/{secret}/"
 
     def start(self, job: WorkerJob) -> None:
-        """An evaluation or a certificate is noted, so that it goes on after a restart."""
+        """Give the process a job. An evaluation or a certificate is noted, so that it goes on after a restart."""
         self._check_path.unlink(missing_ok=True)
         if job.kind in ("evaluate", "certify"):
             with write_whole(self._check_path) as partial:
@@ -153,7 +136,7 @@ class Site:
         self.worker.give(job)
 
     def put_check_aside(self) -> None:
-        """Its answers are kept, and count when it is started again."""
+        """Stop an evaluation or a certificate. Its answers are kept, and count when it is started again."""
         if self._check_path.exists():
             self.start(WorkerJob("rest"))
 
@@ -209,7 +192,7 @@ class Site:
         return where
 
     def _take_people_from_config(self) -> None:
-        """The links are given out long before the process behind the page has read the config."""
+        """Record the people now, since their links are given out long before the process has read the config."""
         if not self.has_begun:
             return
         names = self.config.get("annotation.people") or []
@@ -221,27 +204,28 @@ class Site:
             record_people(self.ledger, names, checked_overlap(names, overlap), renamed)
 
     def _sheet_reader(self) -> SheetReader:
-        stated = FileFormat(self.config.get("annotation.human.separator"), self.config.get("annotation.human.encoding"))
+        stated = self.config.current().file_format("annotation.human")
         return SheetReader.of_run(self.ledger, self.task, stated, self.lone_name)
 
     def set_budget(self, human: int) -> str:
-        if human < (spent := self.ledger.spent("human")):
+        spent = self.ledger.spent("human")
+        if human < spent:
             raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
         state = self.ledger.state
         for_llm = state.budget.llm if state.llm_answers_all is None else 0
         pool = self.pool
-        if pool is not None and human > (most := len(pool) - for_llm):
+        if pool is not None and human > len(pool) - for_llm:
+            most = len(pool) - for_llm
             raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
         self.news.ahead = None
         return self._change("budget.human", human)
 
     def files(self) -> dict[str, Path]:
-        """Where each download is written. A student's has its number, to tell it from another's once it is saved."""
+        """Say where each download is written. A student's has its number, to tell it from another's later."""
         downloads = self.folder.downloads
         fit = len(self.ledger.fits())
-        suffix = (
-            ".xlsx" if any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1]) else ".csv"
-        )
+        is_a_workbook = any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1])
+        suffix = ".xlsx" if is_a_workbook else ".csv"
         return {
             "labels": downloads / f"labels{suffix}",
             "predict": downloads / f"predictions-{fit}{suffix}",
@@ -260,10 +244,6 @@ class Site:
             self._check_path.unlink(missing_ok=True)
         if job.kind == "init" and not self.news.error:
             self.start(WorkerJob("fit"))
-        if (
-            self.news.is_bad_input
-            and job.kind in ("open", "fit")
-            and self._began_with_a_config
-            and not self.news.pool_copies
-        ):
+        has_never_run = self._began_with_a_config and not self.news.pool_copies
+        if self.news.is_bad_input and job.kind in ("open", "fit") and has_never_run:
             self.refused.set()

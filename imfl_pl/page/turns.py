@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from imfl_pl.items import Answer, Item, Question
+from imfl_pl.items import Answer, Item, Question, item_ids
 from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.page.worker import News
@@ -33,11 +33,12 @@ class Standing:
         quotas = state.quotas
         self.room = {number: max(0, quotas[number - 1]["human"] - used[number]) for number in self.rounds}
         self.all_room = min(sum(self.room.values()), self.budget - used.total())
-        if not first and (asking := set(news.asking)):
+        asking = set(news.asking)
+        if asking and not first:
             self.waiting = [q for q in ledger.unanswered(ledger.closed_rounds(), "human") if q.id in asking]
 
     def answers_of(self, person: str) -> dict[str, Answer]:
-        """By item id, their last label, or else their skip. The newest comes last."""
+        """Give by item id their last label, or else their skip. The newest comes last."""
         theirs: dict[str, Answer] = {}
         for answer in (answer for answer in self.answers if self.people.who(answer) == person):
             before = theirs.pop(answer.item.id, None)
@@ -49,14 +50,14 @@ class Standing:
         return [question for question in self.waiting if (question.person or self.people.expert) == person]
 
     def open_to(self, person: str) -> list[Question]:
-        """Round by round: their own questions, and then from the end those of others that they can take over."""
+        """List, round by round, their own questions, and then from the end those of others that they can take."""
         own = self.own(person)
-        seen = {question.item.id for question in own} | self.answers_of(person).keys()
+        seen = item_ids(own) | self.answers_of(person).keys()
         others = (q for q in reversed(self.waiting) if q.item.id not in seen and not q.is_for_the_expert)
         return sorted([*own, *others], key=lambda question: question.round)
 
     def round_to_charge(self) -> int | None:
-        """For a text labelled ahead. Where the rounds have asked for all the rest, it displaces their last question.
+        """Choose the round that pays for a text labelled ahead. With all the rest asked for, it displaces the last.
 
         Room in a round that has asked already is a skipped text's, which the round would rather fill itself.
         """
@@ -74,7 +75,7 @@ class Turn:
 
 
 class Turns:
-    """It remembers what is on each person's screen, so that a reload shows the same text and nobody else gets it."""
+    """Remembers what is on each person's screen, so that a reload shows the same text and nobody else gets it."""
 
     def __init__(self, ledger: Ledger, news: News) -> None:
         self.ledger = ledger
@@ -104,10 +105,10 @@ class Turns:
         self._shown[person] = (turn, time.monotonic())
 
     def _taken(self, now: Standing) -> set[str]:
-        return {one.item.id for one in now.answers} | {one.item.id for one in now.waiting}
+        return item_ids([*now.answers, *now.waiting])
 
     def _ahead(self, pool: Pool, taken: set[str]) -> Iterator[Item]:
-        """The judge's picks, and when those are used up, random texts that nobody was asked about."""
+        """Yield the judge's picks, and when those are used up, random texts that nobody was asked about."""
         picks = self.news.ahead
         if picks is None:
             return
@@ -115,7 +116,6 @@ class Turns:
             if key not in taken and key in pool.positions:
                 yield from pool.take([pool.positions[key]])
         asked = self.ledger.questions()
-        held = {q.item.id for q in asked if q.is_held_out}
-        spare = {q.item.id for q in asked}
-        for barred in (taken | spare, taken | held):
+        held = item_ids(question for question in asked if question.is_held_out)
+        for barred in (taken | item_ids(asked), taken | held):
             yield from (pool.take([place])[0] for place in range(len(pool)) if pool.ids[place] not in barred)

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import FOR_THE_EXPERT, Answer, Item
+from imfl_pl.items import FOR_THE_EXPERT, Answer, Item, item_ids
 from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.turns import Turn
@@ -36,7 +36,7 @@ def task_view(site: Site) -> Json:
 
 
 def state_view(site: Site, person: str, is_labelling: bool) -> Json:
-    """A person who `is_labelling` gets a text, which is then theirs for a while."""
+    """Describe a person's screen. One who `is_labelling` gets a text, which is then theirs for a while."""
     news = site.news
     job = site.worker.job
     is_expert = person == site.ledger.state.people.expert
@@ -45,33 +45,33 @@ def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     view["about_sheets"] = site.sheets.lines if is_expert else []
     if not site.has_begun:
         return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
-    desk = AnswerSaver(site, person)
-    now = desk.now
-    last = desk.last_asked()
+    saver = AnswerSaver(site, person)
+    now = saver.now
+    last = saver.last_asked()
     turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
     others = Counter(question.person or now.people.expert for question in now.waiting)
     return view | {
         "task": _task_version(site),
         "turn": turn and _turn_view(site, turn),
-        "last": last and _answer_view(desk.mine[last.item.id], site.task) | {"can_undo": desk.can_undo(last)},
-        "progress": _progress(desk),
+        "last": last and _answer_view(saver.mine[last.item.id], site.task) | {"can_undo": saver.can_undo(last)},
+        "progress": _progress(saver),
         "rounds_are_over": not now.rounds,
         "more_will_come": now.all_room > 0,
         "waiting_for": {name: count for name, count in others.items() if name != person},
     }
 
 
-def history_view(desk: AnswerSaver, words: str, start: int) -> Json:
+def history_view(saver: AnswerSaver, words: str, start: int) -> Json:
     def matches(answer: Answer) -> bool:
         held = f"{answer.item.text} {answer.label or 'skipped'} {answer.note}".casefold()
         return all(word in held for word in words.casefold().split())
 
-    found = list(filter(matches, reversed(desk.mine.values())))
-    return {"total": len(found), "rows": [_answer_view(a, desk.site.task) for a in found[start : start + PAGE_SIZE]]}
+    found = list(filter(matches, reversed(saver.mine.values())))
+    return {"total": len(found), "rows": [_answer_view(a, saver.site.task) for a in found[start : start + PAGE_SIZE]]}
 
 
 def search_view(site: Site, words: str) -> list[int]:
-    """Places in the pool. It reads no ledger, so that a search of a large pool holds up nobody's answer."""
+    """Find the texts' places in the pool. It reads no ledger, so that it holds up nobody's answer."""
     if len(words.split()) > _MOST_WORDS:
         raise InputError(f"Search for up to {_MOST_WORDS} words.")
     pool = site.pool
@@ -80,22 +80,22 @@ def search_view(site: Site, words: str) -> list[int]:
     return pool.search(words.split()).tolist() if words.split() else []
 
 
-def found_view(desk: AnswerSaver, places: list[int], start: int) -> Json:
-    pool = desk.site.pool
+def found_view(saver: AnswerSaver, places: list[int], start: int) -> Json:
+    pool = saver.site.pool
     assert pool is not None
     items = pool.take(places[start : start + PAGE_SIZE])
-    task = desk.site.task
-    rows = [_answer_view(desk.mine[x.id], task) if x.id in desk.mine else _item_view(x, task) for x in items]
+    task = saver.site.task
+    rows = [_answer_view(saver.mine[x.id], task) if x.id in saver.mine else _item_view(x, task) for x in items]
     return {"total": len(places), "rows": rows}
 
 
-def review_view(desk: AnswerSaver) -> Json:
-    is_expert = desk.person == desk.now.people.expert
-    added = desk.ledger.tasks.last_addition()
-    unseen = {question.item.id for question in desk.now.own(desk.person)}
-    lists = {"disagreements": _disagreements(desk), "doubts": _doubts(desk)} if is_expert else {}
+def review_view(saver: AnswerSaver) -> Json:
+    is_expert = saver.person == saver.now.people.expert
+    added = saver.ledger.tasks.last_addition()
+    unseen = item_ids(saver.now.own(saver.person))
+    lists = {"disagreements": _disagreements(saver), "doubts": _doubts(saver)} if is_expert else {}
     lists = {name: [row for row in rows if row["id"] not in unseen] for name, rows in lists.items()}
-    return lists | {"affected": _affected(desk), "added": added.labels if added else []}
+    return lists | {"affected": _affected(saver), "added": added.labels if added else []}
 
 
 def people_view(site: Site) -> Json:
@@ -115,11 +115,12 @@ def _task_version(site: Site) -> str:
 
 def _item_view(item: Item, task: Task) -> Json:
     view: Json = {"id": item.id, "text": item.text, "context": [pair for pair in item.context.items() if pair[1]]}
-    if isinstance(task, MultipleChoice) and (options := options_of(item.text)):
+    options = options_of(item.text) if isinstance(task, MultipleChoice) else None
+    if options:
         choices = [{"value": letter, "words": words} for letter, words in options.items()]
         return view | {"text": item.text.rpartition("\n\n")[0], "choices": choices}
-    if task.takes_one_choice and (own := task.choices(item.text)) != task.labels:
-        view["choices"] = [{"value": label} for label in own]
+    if task.takes_one_choice and task.choices(item.text) != task.labels:
+        view["choices"] = [{"value": label} for label in task.choices(item.text)]
     return view
 
 
@@ -137,46 +138,47 @@ def _turn_view(site: Site, turn: Turn) -> Json:
     return view | {"skips_stay_empty": purpose == "certificate"}
 
 
-def _progress(desk: AnswerSaver) -> Json:
-    now = desk.now
-    if now.waiting and (first := now.waiting[0]).is_a_check:
+def _progress(saver: AnswerSaver) -> Json:
+    now = saver.now
+    if now.waiting and now.waiting[0].is_a_check:
+        first = now.waiting[0]
         asked = (answer.question for answer in now.answers)
         done = sum((question.round, question.ask) == (first.round, first.ask) for question in asked)
         return {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
     return {"of": "rounds", "done": len(now.charged), "total": now.budget}
 
 
-def _disagreements(desk: AnswerSaver) -> list[Json]:
+def _disagreements(saver: AnswerSaver) -> list[Json]:
     return [
-        _item_view(next(iter(votes.values())).item, desk.site.task)
+        _item_view(next(iter(votes.values())).item, saver.site.task)
         | {"votes": [{"name": name, "label": a.label, "note": a.note} for name, a in votes.items()]}
-        for votes in disagreements(desk.ledger).values()
+        for votes in disagreements(saver.ledger).values()
     ]
 
 
-def _doubts(desk: AnswerSaver) -> list[Json]:
-    report = current_report(desk.ledger)
+def _doubts(saver: AnswerSaver) -> list[Json]:
+    report = current_report(saver.ledger)
     if not (report and report.doubts):
         return []
-    labels = desk.ledger.labels()
-    hidden = desk.ledger.held_out_ids() | disagreements(desk.ledger).keys()
-    hidden |= {question.item.id for question in desk.now.waiting}
+    labels = saver.ledger.labels()
+    hidden = saver.ledger.held_out_ids() | disagreements(saver.ledger).keys()
+    hidden |= item_ids(saver.now.waiting)
     return [
-        _item_view(labels[doubt.id].item, desk.site.task)
+        _item_view(labels[doubt.id].item, saver.site.task)
         | {"label": labels[doubt.id].label, "likelier": doubt.likelier, "source": doubt.source}
         for doubt in report.doubts
         if doubt.is_listed and doubt.id in labels and doubt.id not in hidden
     ]
 
 
-def _affected(desk: AnswerSaver) -> list[Json]:
-    """Their answers from before the newest label that lie nearest to it."""
-    added = desk.ledger.tasks.last_addition()
+def _affected(saver: AnswerSaver) -> list[Json]:
+    """List their answers from before the newest label that lie nearest to it."""
+    added = saver.ledger.tasks.last_addition()
     if not added:
         return []
-    people = desk.now.people
-    since = desk.ledger.answers(after=added.last_answer)
-    again = {answer.item.id for answer in since if answer.is_human and people.who(answer) == desk.person}
-    nearest = [desk.mine[key] for key in desk.site.news.affected if key in desk.mine][:PAGE_SIZE]
+    people = saver.now.people
+    since = saver.ledger.by_people(added.last_answer)
+    again = item_ids(answer for answer in since if people.who(answer) == saver.person)
+    nearest = [saver.mine[key] for key in saver.site.news.affected if key in saver.mine][:PAGE_SIZE]
     left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added.labels)
-    return [_answer_view(answer, desk.site.task) for answer in left if answer.label]
+    return [_answer_view(answer, saver.site.task) for answer in left if answer.label]

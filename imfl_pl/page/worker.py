@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Literal
 
 from imfl_pl.console import say
+from imfl_pl.project.config import Config
 
 CONTEXT: Any = multiprocessing.get_context("spawn")
 _MOST_MESSAGES = 60
@@ -18,7 +19,7 @@ _MOST_MESSAGES = 60
 
 @dataclass(frozen=True)
 class WorkerJob:
-    """`open` is a `fit` that leaves an evaluated student as it is, and `rest` does nothing."""
+    """Some work for the process. `open` is a `fit` that leaves an evaluated student as it is; `rest` does nothing."""
 
     kind: Literal["init", "open", "fit", "evaluate", "certify", "predict", "model", "rest"]
     options: dict[str, Any] = field(default_factory=dict)
@@ -39,16 +40,18 @@ class News:
 
 
 class Worker:
+    """The server's hold on the process. It starts a new one after an interrupt or a crash."""
+
     def __init__(
         self,
         serve: Callable[[Connection], None],
-        arguments: Callable[[], list[str]],
+        config: Callable[[], Config],
         on_end: Callable[[WorkerJob], None],
     ) -> None:
-        """`serve` is the process's main function, and `arguments` gives those of `imfl fit` when a job begins."""
+        """`serve` is the process's main function, and `config` gives the settings when a job begins."""
         self.news = News()
         self._serve = serve
-        self._arguments = arguments
+        self._config = config
         self._on_end = on_end
         self.job: WorkerJob | None = None  # the last that was given, until it ends
         self._jobs = queue.Queue[WorkerJob | None]()
@@ -59,7 +62,7 @@ class Worker:
         self._thread.start()
 
     def give(self, job: WorkerJob | None) -> None:
-        """A job under way is interrupted, as by Ctrl-C. None ends the process."""
+        """Give the next job, or None to end the process. A job under way is interrupted, as by Ctrl-C."""
         with self._lock:
             if not self._is_interrupted and (self._is_at_work or job is None):
                 self._is_interrupted = True
@@ -80,7 +83,7 @@ class Worker:
         self._process.start()
         theirs.close()
 
-    def _send(self, order: tuple[WorkerJob, list[str]] | None) -> None:
+    def _send(self, order: tuple[WorkerJob, Config] | None) -> None:
         with contextlib.suppress(OSError):  # the process has ended, which `_follow` reports
             self._pipe.send(order)
 
@@ -95,7 +98,7 @@ class Worker:
                     self._start()
                 self._is_at_work = True
                 self._is_interrupted = False
-                self._send((job, self._arguments()))
+                self._send((job, self._config()))
             error, is_bad_input = self._follow()
             with self._lock:
                 self._is_at_work = False
@@ -105,7 +108,8 @@ class Worker:
                     self.news.is_bad_input = is_bad_input
                     self.news.doing = ""
                     self._on_end(job)  # which may give the next
-                    self.job = None if job is self.job else self.job
+                    if job is self.job:
+                        self.job = None
 
     def _follow(self) -> tuple[str, bool]:
         with contextlib.suppress(EOFError, OSError):

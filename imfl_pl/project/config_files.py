@@ -46,7 +46,7 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(
 
 
 def find_config(name: str) -> Path:
-    """A path, or the name of a shipped config such as `method/paper`."""
+    """Find a config by its path, or by the name of a shipped config such as `method/paper`."""
     shipped = _shipped_folder()
     for path in (Path(name).expanduser(), shipped / name, shipped / f"{name}.yaml"):
         if path.is_file():
@@ -77,7 +77,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def load_yaml(text: str, place: str, key: str = "") -> Any:
-    """Under `labels` and the like, yes, no, null and 007 are read as they are written. `key` is where `text` stands."""
+    """Parse YAML that stands under `key`. Under `labels` and the like, yes, no, null and 007 are read as text."""
     loader = _Loader(text if text.isprintable() else re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", text))
     loader.place = place
     try:
@@ -111,6 +111,7 @@ def _advice(text: str, line: int) -> str:
 
 
 def _keep_text(root: yaml.Node, key: str, place: str) -> None:
+    """Tag the values of text keys as strings, and refuse a document that its aliases make too large."""
     waiting = [(root, is_text_key(key), False)]
     nodes = 0
     characters = 0

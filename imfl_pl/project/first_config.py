@@ -19,7 +19,7 @@ _USD_IN = 0.10  # for a million tokens
 _USD_OUT = 0.50
 _EXAMPLES = 5  # in each prompt, as `annotation.examples` has by default
 _PRICED = 200  # texts
-_GIB = 2**30
+_MEMORY_NEEDED = {"1.7B": 15, "360M": 6, "135M": 0}  # of a GPU, in GiB, for each size of SmolLM2
 _MOST_OFFERED = 12
 _COMMENTS = {
     "test_fraction": "held out to measure each round; the other rows' labels stay hidden",
@@ -30,7 +30,7 @@ _COMMENTS = {
 
 
 def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -> str:
-    """One of `ENCODER_STUDENTS`, or the language model to tune."""
+    """Choose one of `ENCODER_STUDENTS`, or else name the language model to tune."""
     import torch
 
     if chosen in ENCODER_STUDENTS:
@@ -41,7 +41,7 @@ def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -
         say("Tuning on texts this long would take a CPU over half an hour, so the student is EmbeddingProbe.")
         return "EmbeddingProbe"
     memory = torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
-    size = "1.7B" if memory >= 15 * _GIB else "360M" if memory >= 6 * _GIB else "135M"
+    size = next(size for size, gibibytes in _MEMORY_NEEDED.items() if memory >= gibibytes * 2**30)
     return f"HuggingFaceTB/SmolLM2-{size}-Instruct"
 
 
@@ -68,13 +68,15 @@ def config_text(
     llm_cost: str,
     holdout: int = 0,
 ) -> str:
-    """`spare` are columns to offer as context, and `llm_cost` says what the proposed LLM would cost."""
+    """Write the config. `spare` are columns to offer as context, and `llm_cost` is that of the proposed LLM."""
     settings = _block({key: value for key, value in data.items() if value}, "  ")
     if spare:
         offered = quoted(spare[:_MOST_OFFERED])
         settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"
-    model = f"{student}  # {ENCODER_STUDENTS[student]}" if student in ENCODER_STUDENTS else None
-    model = model or f"LoRAModule\n  init_args: {{name: {student}}}"
+    if student in ENCODER_STUDENTS:
+        model = f"{student}  # {ENCODER_STUDENTS[student]}"
+    else:
+        model = f"LoRAModule\n  init_args: {{name: {student}}}"
     held_out = f"holdout: {holdout}" if holdout else "# holdout: 40"
     return f"""\
 data:
@@ -106,5 +108,6 @@ def _block(settings: Mapping[str, Any], indent: str) -> str:
 
 
 def quoted(value: Any) -> str:
+    """Write a value as JSON that YAML reads too, which takes no character that cannot be printed."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(one if one.isprintable() or one > "\uffff" else f"\\u{ord(one):04x}" for one in text)

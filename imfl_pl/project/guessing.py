@@ -1,7 +1,7 @@
 """What an expert would take a file's columns for. Each guess is None or empty where it is not obvious."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from imfl_pl.errors import InputError, listed
 from imfl_pl.tables.cells import labels_in, listed_in
@@ -16,7 +16,7 @@ _BINARY = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "x", ""}
 
 
 def plain_columns(table: Table) -> list[str]:
-    """Those that a person would read: no row numbers, nested records or another tool's bookkeeping."""
+    """List the columns that a person would read: no row numbers, nested records or another tool's bookkeeping."""
     tools = LABEL_STUDIO_COLUMNS if table.reading.tool == LABEL_STUDIO else ()
     return [
         name
@@ -32,8 +32,18 @@ def named_text_column(table: Table, leave_out: Collection[str | None]) -> str | 
     return next((name for name in map(table.find, ("text", "question")) if name not in (None, *leave_out)), None)
 
 
+def clear_text_column(table: Table, other_columns: Iterable[str]) -> str | None:
+    """Find the column called text or question, or else one that is clearly the wordiest."""
+    leave_out = list(map(table.find, [*other_columns, "options"]))
+    name = named_text_column(table, leave_out)
+    if name:
+        return name
+    (first, words), *others = by_wordiness(table, leave_out)
+    return first if not others or words > 2 * others[0][1] else None
+
+
 def by_wordiness(table: Table, leave_out: Collection[str | None]) -> list[tuple[str, int]]:
-    """Characters count too, since some scripts have no spaces."""
+    """Rank the columns by their words. Characters count too, since some scripts have no spaces."""
     names = [name for name in plain_columns(table) if name not in leave_out] or table.columns
     cells = {name: set(table.values(name)[:_ROWS_LOOKED_AT]) for name in names}
     words = {name: sum(len(c.split()) + sum(one > "\u0e00" for one in c) // 2 for c in cells[name]) for name in names}
@@ -45,7 +55,7 @@ def by_wordiness(table: Table, leave_out: Collection[str | None]) -> list[tuple[
 
 
 def id_column(table: Table, texts: Sequence[str]) -> str | None:
-    """One that is named like an id, and is filled and distinct wherever there is a text."""
+    """Find a column that is named like an id, and is filled and distinct wherever there is a text."""
     for name in sorted(table.columns, key=lambda name: not name.lower().endswith("id")):
         ids = [cell for cell, text in zip(table.values(name), texts, strict=True) if text]
         is_named_so = _ID_NAME.search(name) and not re.search("phone|annotat|^_", name, re.I)
@@ -64,7 +74,7 @@ def label_column(table: Table, kind: str | None, taken: Collection[str | None]) 
 
 
 def names_in(table: Table, column: str) -> list[list[str]]:
-    """The labels that each row lists."""
+    """Give the labels that each row lists."""
     separator = "#" if table.reading.tool == DOCCANO else ";"
     lists = []
     for index, cell in enumerate(labels_in(table, column)):
@@ -88,7 +98,7 @@ def task_kind(table: Table, column: str | None) -> str:
 
 
 def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
-    """In the first spelling of each."""
+    """List the labels in a column, each in its first spelling."""
     lists = names_in(table, column) if column else []
     if kind == "Classification":
         cells = labels_in(table, column or "")
@@ -103,6 +113,6 @@ def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
 
 
 def binary_columns(table: Table, taken: Collection[str | None]) -> list[str]:
-    """Those that could each be a tag."""
+    """List the columns that could each be a tag."""
     names = (name for name in plain_columns(table) if name not in taken)
     return [name for name in names if set(map(column_key, table.values(name))) <= _BINARY]

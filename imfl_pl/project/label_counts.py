@@ -10,7 +10,10 @@ _MOST_LABELS = 30
 
 
 def counts_line(task: Task, counts: Mapping[str, int]) -> str:
-    """`counts` are by whole label. Tags are counted each for itself, and written answers only in all."""
+    """Word the `counts`, which are by whole label.
+
+    Tags are counted each for itself, and written answers only in all.
+    """
     total = sum(counts.values())
     if task.takes_text or not total:
         return f"{total:,}"

@@ -13,11 +13,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from imfl_pl import console
-from imfl_pl.cli.options import quieten_libraries
 from imfl_pl.errors import InputError, RunStopped, describe_file_error
 from imfl_pl.page.worker import WorkerJob
+from imfl_pl.project.config import Config
+from imfl_pl.project.quiet import quieten_libraries
 
-Orders = queue.SimpleQueue[tuple[WorkerJob, list[str]] | None]
+Orders = queue.SimpleQueue[tuple[WorkerJob, Config] | None]
 _NICENESS = 10
 _AGAIN_AFTER = 0.05  # seconds, by when the finaliser has ended
 _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' handle for it
@@ -25,6 +26,7 @@ _BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 
 def serve(pipe: Connection) -> None:
+    """Do the jobs that come through the pipe, and send back news of them."""
     lock = threading.Lock()
 
     def tell(**changes: Any) -> None:
@@ -42,7 +44,7 @@ def serve(pipe: Connection) -> None:
     orders = Orders()
     with contextlib.suppress(KeyboardInterrupt), console.each_remark_once():
         threading.Thread(target=_listen, args=(pipe, orders), daemon=True).start()
-        from imfl_pl.cli.label_jobs import do
+        from imfl_pl.page.jobs import do  # which loads torch, in this process alone
 
         while order := orders.get():
             error = ""
@@ -76,7 +78,7 @@ def _send_sigterm() -> None:
 
 
 def _interrupt_once_on_sigterm() -> None:
-    """A second interrupt would cut off the paid replies that are on their way, and a scheduler may send one too."""
+    """Let only the first SIGTERM interrupt. A second would cut off the paid replies that are on their way."""
     has_come = False
 
     def interrupt(*_: object) -> None:
@@ -99,7 +101,7 @@ def _interrupt_once_on_sigterm() -> None:
 
 
 def _lower_priority() -> None:
-    """A person's click goes before any training."""
+    """Let a person's click go before any training."""
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetPriorityClass(_THIS_PROCESS, _BELOW_NORMAL_PRIORITY_CLASS)
     else:

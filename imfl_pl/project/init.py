@@ -1,23 +1,19 @@
-"""Look at a file of texts and write a short config for it. What it cannot tell, it asks for or takes from flags."""
+"""Looking at a file of texts and writing a short config for it."""
 
-import argparse
 import contextlib
 import os
-import shlex
 import sys
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from imfl_pl import tasks
-from imfl_pl.cli import DONE
-from imfl_pl.cli.options import add_format_options, stated_format
 from imfl_pl.console import printable, say
 from imfl_pl.encoders.limit import encoder_for, encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
-from imfl_pl.errors import InputError, listed
+from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
@@ -25,38 +21,88 @@ from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, lines_about
 from imfl_pl.project import guessing
+from imfl_pl.project.config import as_list
 from imfl_pl.project.first_config import ENCODER_STUDENTS, config_text, cost_of_all, student_for
 from imfl_pl.project.guessing import KINDS
 from imfl_pl.project.label_counts import counts_line
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.other_tools import DOCCANO
 from imfl_pl.tables.read import read_table
-from imfl_pl.tables.table import Table
+from imfl_pl.tables.table import FileFormat, Table
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Task
 
 _TEST_FRACTION = 0.2
 _NO_LABELS = ""  # as --label_column: no column holds labels, whatever it is called
+_KINDS_OF_FLAGS = {
+    "labels": ["Classification", "Tags"],
+    "options_column": ["MultipleChoice"],
+    "final_marker": ["FreeText"],
+}
 
 
-def main(arguments: list[str]) -> int:
-    write_config(options := _parser().parse_args(arguments))
-    commands = (f"  imfl {command} --config {shlex.quote(options.output)}" for command in ("plan", "fit"))
-    page = f"To label in a browser, run `imfl label --config {shlex.quote(options.output)}` in place of `fit`."
-    print(printable("\n".join([f"Wrote {Path(options.output)}. Next:", *commands, page])))
-    return DONE
+@dataclass
+class InitOptions:
+    """What the user says of a file. Whatever is left out is worked out from the file, or asked for.
+
+    Args:
+        output: The config to write.
+        task: Classification, Tags, MultipleChoice or FreeText. Unset: what the file's columns show.
+        instruction: The question that a label answers.
+        guidelines: Advice on hard cases, for the person and the LLM.
+        labels: The allowed answers, or the tags.
+        tags: The same as --labels.
+        options_column: For MultipleChoice, the column or columns that hold the options.
+        final_marker: For FreeText, what stands before a solution's final answer.
+        text_column: The column, or columns, of the texts.
+        id_column: The column of your own ids.
+        label_column: The labels that the file already has, or "" if it has none.
+        context_columns: Columns that only the person sees.
+        human: Where the person labels.
+        student: Unset: the best for this machine.
+        holdout: How many human labels measure each round.
+        encoder: Unset: one that reads the texts' language.
+    """
+
+    output: str = "imfl.yaml"
+    task: str | None = None
+    instruction: str | None = None
+    guidelines: str = ""
+    labels: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    options_column: Sequence[str] = ()
+    final_marker: str | None = None
+    text_column: Sequence[str] = ()
+    id_column: str | None = None
+    label_column: str | None = None
+    context_columns: Sequence[str] = ()
+    human: Literal["Sheet", "Terminal", "LabelStudio", "GoldLabels"] = "Sheet"
+    student: Literal["TunedEncoder", "EmbeddingProbe", "LoRAModule"] | None = None
+    holdout: int = 0
+    encoder: str | None = None
+
+    def __post_init__(self) -> None:
+        self.labels = self.labels or self.tags
+        if self.task:
+            kinds = {kind.lower(): kind for kind in KINDS}
+            letters = "".join(filter(str.isalpha, self.task.lower()))
+            if letters not in kinds:
+                raise InputError(f"--task is {shown(self.task)}. Choose from {', '.join(KINDS)}.")
+            self.task = kinds[letters]
+
+    @property
+    def named_columns(self) -> dict[str, str]:
+        """Each column that is named, with the flag that names it."""
+        keys = ("text_column", "options_column", "context_columns", "label_column", "id_column")
+        return {name: f"--{key}" for key in keys for name in as_list(getattr(self, key) or None)}
 
 
-def options_with(answers: Mapping[str, Any]) -> argparse.Namespace:
-    """As the command line would give them."""
-    return argparse.Namespace(**vars(_parser().parse_args([""])) | dict(answers))
-
-
-def write_config(options: argparse.Namespace) -> None:
+def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
+    """Write a config that is known to run, and say what was found in the file."""
     output = Path(options.output)
     if output.exists():
         raise InputError(f"{output} already exists. Give another --output, or remove it.")
-    table = read_table(options.file, _named_columns(options), stated_format(options))
+    table = read_table(file, options.named_columns, stated)
     text_columns = options.text_column or [_text_column(table, options)]
     texts = texts_of(table, text_columns)
     id_column = options.id_column or guessing.id_column(table, texts)
@@ -67,10 +113,8 @@ def write_config(options: argparse.Namespace) -> None:
     if options.student in ENCODER_STUDENTS and not task.suits_a_probe:
         raise InputError(f"--student {options.student} needs classes or tags, and this is {kind}. Leave it out.")
 
-    stated = replace(stated_format(options), worksheet=table.reading.worksheet)
-    sources = Sources(
-        options.file, None, None, None, text_columns, label_column, id_column, options.context_columns, stated
-    )
+    stated = replace(stated, worksheet=table.reading.worksheet)
+    sources = Sources(file, None, None, None, text_columns, label_column, id_column, options.context_columns, stated)
     if options.label_column != _NO_LABELS:
         sources = _using_labels(sources, table, task)
     with contextlib.closing(Ledger(":memory:")) as ledger:  # as `plan` will, so that the config is known to run
@@ -83,7 +127,7 @@ def write_config(options: argparse.Namespace) -> None:
     student = student_for(options.student, task.suits_a_probe, sample.texts)
     _say_what_is_there(dataset, task, encoder, student, items, sample)
 
-    pool = _seen_from(output.parent, options.file) if Path(options.file).exists() else options.file
+    pool = _seen_from(output.parent, file) if Path(file).exists() else file
     data = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column, **vars(stated)}
     data |= {"context_columns": options.context_columns, "encoder": encoder}
     data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
@@ -93,7 +137,7 @@ def write_config(options: argparse.Namespace) -> None:
     spare = [name for name in offered if name not in taken]
     if spare:
         say(f"Not used: {listed(spare)}. --context_columns shows some to the person; --label_column names labels.")
-    sheet = "xlsx" if Path(options.file).suffix.lower() == ".xlsx" else "csv"
+    sheet = "xlsx" if Path(file).suffix.lower() == ".xlsx" else "csv"
     human = f"{{class_path: Sheet, init_args: {{format: {sheet}}}}}" if options.human == "Sheet" else options.human
     if options.holdout and sources.test_fraction:
         say("No holdout is set aside, since the test set measures each round.")
@@ -113,61 +157,22 @@ def _seen_from(folder: Path, file: str) -> str:
         return Path(file).absolute().as_posix()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="imfl init", description=__doc__)
-    parser.add_argument("file", help="the texts")
-    parser.add_argument("--output", default="imfl.yaml", help="the config to write (default: imfl.yaml)")
-    parser.add_argument("--task", type=_kind, choices=KINDS, help="default: what the file's columns show")
-    parser.add_argument("--instruction", help="the question that a label answers")
-    parser.add_argument("--guidelines", default="", help="advice on hard cases, for the person and the LLM")
-    parser.add_argument("--labels", "--tags", nargs="+", metavar="LABEL", help="the allowed answers, or the tags")
-    parser.add_argument("--options_column", nargs="+", metavar="NAME", help="for MultipleChoice")
-    parser.add_argument("--final_marker", help="for FreeText: what stands before a solution's final answer")
-    parser.add_argument("--text_column", nargs="+", metavar="NAME")
-    parser.add_argument("--id_column", metavar="NAME")
-    parser.add_argument("--label_column", metavar="NAME", help='labels that the file already has; "" if it has none')
-    parser.add_argument("--context_columns", nargs="+", default=[], metavar="NAME", help="shown to the person only")
-    parser.add_argument("--human", choices=["Sheet", "Terminal", "LabelStudio", "GoldLabels"], default="Sheet")
-    parser.add_argument(
-        "--student", choices=[*ENCODER_STUDENTS, "LoRAModule"], help="default: the best for this machine"
-    )
-    parser.add_argument("--holdout", type=int, default=0, metavar="N", help="human labels that measure each round")
-    parser.add_argument("--encoder", metavar="NAME", help="default: one that reads the texts' language")
-    add_format_options(parser)
-    return parser
-
-
-def _kind(word: str) -> str:
-    return next((kind for kind in KINDS if kind.lower() == "".join(filter(str.isalpha, word.lower()))), word)
-
-
-def _named_columns(options: argparse.Namespace) -> dict[str, str]:
-    lists = {key: getattr(options, key) or () for key in ("text_column", "options_column", "context_columns")}
-    lists |= {key: filter(None, [getattr(options, key)]) for key in ("label_column", "id_column")}
-    return {name: f"--{key}" for key, names in lists.items() for name in names}
-
-
-def _ask(question: str, flag: str, default: str = "") -> str:
+def _ask(question: str, flag: str) -> str:
     print(printable(question), end=" ", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline().strip() or default
+    answer = sys.stdin.readline().strip()
     if answer:
         return answer
     raise InputError(f"no answer was given. Answer it, or pass {flag}.")
 
 
-def _one_or_all(names: list[str]) -> str | list[str]:
+def _one_or_all(names: Sequence[str]) -> str | Sequence[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _text_column(table: Table, options: argparse.Namespace) -> str:
-    """The one called text or question, or one that is clearly the wordiest."""
-    named = list(map(table.find, [*_named_columns(options), "options"]))
-    name = guessing.named_text_column(table, named)
+def _text_column(table: Table, options: InitOptions) -> str:
+    name = guessing.clear_text_column(table, options.named_columns)
     if name:
         return name
-    (first, words), *others = guessing.by_wordiness(table, named)
-    if not others or words > 2 * others[0][1]:
-        return first
     answer = _ask(f"Which column holds the texts? ({listed(table.columns)})", "--text_column")
     name = table.find(answer)
     if name:
@@ -176,49 +181,59 @@ def _text_column(table: Table, options: argparse.Namespace) -> str:
 
 
 def _task_settings(
-    table: Table, options: argparse.Namespace, taken: list[str | None]
+    table: Table, options: InitOptions, taken: list[str | None]
 ) -> tuple[str, dict[str, Any], str | None]:
-    """The kind of task, its arguments, and the column of labels."""
-    implied = "MultipleChoice" if options.options_column else "FreeText" if options.final_marker else None
-    kind = options.task or implied
+    """Give the kind of task, its arguments, and the column of labels."""
+    kind = options.task
+    if not kind and (options.options_column or options.final_marker):
+        kind = "MultipleChoice" if options.options_column else "FreeText"
     column = _label_column(table, options, kind, taken)
     if not kind:
         kind = guessing.task_kind(table, column)
-        kind = "Classification" if options.labels and kind != "Tags" else kind
+        if options.labels and kind != "Tags":
+            kind = "Classification"
         column = column or _label_column(table, options, kind, taken)
-    unsuited = {"labels": KINDS[2:], "options_column": set(KINDS) - {KINDS[2]}, "final_marker": KINDS[:3]}
-    flag = next((key for key, kinds in unsuited.items() if getattr(options, key) and kind in kinds), None)
-    if flag:
-        raise InputError(f"--{flag} has no meaning for {kind}. Leave it out, or choose another --task.")
+    for flag, kinds in _KINDS_OF_FLAGS.items():
+        if getattr(options, flag) and kind not in kinds:
+            raise InputError(f"--{flag} has no meaning for {kind}. Leave it out, or choose another --task.")
     say(f"Task: {kind}. --task chooses from {', '.join(KINDS)}.")
     instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
     settings: dict[str, Any] = {"instruction": instruction}
     if kind == "MultipleChoice":
-        found = options.options_column or list(filter(None, [table.find("options")]))
-        settings["options_column"] = _one_or_all(found or [_ask("Which column holds the options?", "--options_column")])
-    elif kind == "FreeText":
-        settings |= {"final_marker": options.final_marker} if options.final_marker else {}
-    else:
-        key = "tags" if kind == "Tags" else "labels"
-        found = guessing.labels_found(table, column, kind)
-        found = guessing.binary_columns(table, taken) if kind == "Tags" and not column else found
-        if options.labels or len(found) < (1 if kind == "Tags" else 2):
-            given = options.labels or [_ask(f"{key.capitalize()}, with commas between:", "--labels")]
-            found = [name.strip() for name in given[0].split(",") if name.strip()] if len(given) == 1 else given
-        settings[key] = found
-        if kind == "Tags" and (table.reading.tool == DOCCANO or (not column and all(map(table.find, found)))):
+        columns = options.options_column or [
+            table.find("options") or _ask("Which column holds the options?", "--options_column")
+        ]
+        settings["options_column"] = _one_or_all(columns)
+    elif kind == "Classification":
+        settings["labels"] = _labels(options, guessing.labels_found(table, column, kind), "Labels", least=2)
+    elif kind == "Tags":
+        found = guessing.labels_found(table, column, kind) if column else guessing.binary_columns(table, taken)
+        settings["tags"] = _labels(options, found, "Tags", least=1)
+        if table.reading.tool == DOCCANO or (not column and all(map(table.find, settings["tags"]))):
             settings["unmarked"] = "unlabelled"
+    elif options.final_marker:
+        settings["final_marker"] = options.final_marker
     return kind, settings | {"guidelines": options.guidelines}, column
 
 
-def _label_column(table: Table, options: argparse.Namespace, kind: str | None, taken: list[str | None]) -> str | None:
+def _labels(options: InitOptions, found: list[str], title: str, least: int) -> Sequence[str]:
+    """Take the user's labels, or else those that were `found` in the file if they are enough, or else ask."""
+    if len(found) >= least and not options.labels:
+        return found
+    given = options.labels or [_ask(f"{title}, with commas between:", "--labels")]
+    if len(given) > 1:
+        return given
+    return [name.strip() for name in given[0].split(",") if name.strip()]
+
+
+def _label_column(table: Table, options: InitOptions, kind: str | None, taken: list[str | None]) -> str | None:
     if options.label_column == _NO_LABELS:
         return None
     return options.label_column or guessing.label_column(table, kind, taken)
 
 
 def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
-    """A file that is labelled throughout gives a test set, and one that is partly labelled gives initial labels."""
+    """Use a file's labels: as a test set if it is labelled throughout, and else as initial labels."""
     texts = task.texts(table, sources.text_columns)
     labels = given_labels(task, table, sources.label_column, texts)
     labelled = {text for text, label in zip(texts, labels, strict=True) if text and label}

@@ -1,0 +1,140 @@
+"""The settings of `imfl label`: finding a file's config, asking for one on the page, and changing it from there."""
+
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from imfl_pl.console import say
+from imfl_pl.errors import InputError
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.project import guessing
+from imfl_pl.project.config import Config, run_dir_for
+from imfl_pl.project.config_edit import with_value
+from imfl_pl.project.config_files import find_config, is_shipped
+from imfl_pl.project.init import InitOptions
+from imfl_pl.project.quick_check import quick_check
+from imfl_pl.tables.cells import texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.text_files import read_text
+from imfl_pl.tables.whole import write_whole
+
+_HOLDOUT = 40
+_ROWS_SHOWN = 3
+_CHARACTERS_SHOWN = 300
+_ANSWERS = ("task", "instruction", "guidelines", "label_column", "final_marker")
+_LISTS = ("text_column", "labels", "context_columns", "options_column")
+
+
+class PageConfig:
+    """A command line's settings, which the page can change. A `file` that has no config yet gets `questions`."""
+
+    def __init__(self, file: str | None, overrides: Sequence[str], run_dir: str | None, stated: FileFormat) -> None:
+        self._file = file or ""
+        self._stated = stated
+        self._words = list(overrides)
+        self._to_write: Path | None = None  # the config that the page's questions are for
+        self._questions: dict[str, Any] = {}
+        self.run_dir = run_dir_for(run_dir, file)
+        if file:
+            if Config.of_arguments(overrides).files:
+                raise InputError("Give a FILE or --config, and not both. A config names its file as `data.pool`.")
+            self._words.insert(0, f"--config={self._config_of(file)}")
+        elif stated != FileFormat():
+            raise InputError("The flags for a file's format are for a FILE. A config has them under `data`.")
+        if self._to_write:
+            return
+        config = self.current() if run_dir else Config.of_arguments(self._words)
+        quick_check(config)
+        if not config.given.get("data.pool"):
+            raise InputError(
+                "Give the file of texts first, as in `imfl label tickets.xlsx`, or a --config that sets `data.pool`."
+            )
+        self.run_dir = config.run_dir
+
+    @property
+    def questions(self) -> dict[str, Any] | None:
+        """What the page needs to ask for a config, while there is none."""
+        return self._questions if self._to_write and not self._to_write.exists() else None
+
+    def init_arguments(self, answers: Mapping[str, Any]) -> dict[str, Any]:
+        """Check the answers to the `questions`, and turn them into the arguments of `write_config`."""
+        given = {key: answers[key].strip() for key in _ANSWERS if isinstance(answers.get(key), str)}
+        for key in _LISTS:
+            if isinstance(answers.get(key), list):
+                given[key] = list(filter(None, (str(name).strip() for name in answers[key])))
+        if given.get("task") not in guessing.KINDS or not (given.get("instruction") and given.get("text_column")):
+            raise InputError("Choose the column of texts and the kind of answer, and write the question.")
+        options = InitOptions(output=str(self._to_write), encoder=self.get("data.encoder"), **given)
+        if options.task == "Classification" and len(options.labels) < 2:
+            raise InputError("Write two labels or more, one on each line.")
+        if options.task == "Tags" and not options.labels:
+            raise InputError("Write one tag or more, one on each line.")
+        if options.task == "MultipleChoice" and not options.options_column:
+            raise InputError("Choose the column, or the columns, with each row's options.")
+        if answers.get("holdout") is True:
+            options.holdout = _HOLDOUT
+        return {"file": self._file, "options": options, "stated": self._stated}
+
+    def current(self) -> Config:
+        """Give the settings as they now stand, in the files too."""
+        words = self._words[1:] if self.questions else self._words  # the first names the config that is to come
+        return Config.of_arguments([*words, f"--run_dir={self.run_dir}"], "label")
+
+    def get(self, key: str) -> Any:
+        return self.current().given.get(key)
+
+    def change(self, key: str, value: Any) -> str:
+        """Set a key in the last of the user's configs, if it counts there, or else as a flag. Returns where it is."""
+        named = Config.of_arguments(self._words).files
+        path = next((path for path in map(find_config, reversed(named)) if not is_shipped(path)), None)
+        text = path and with_value(read_text(path, None, []), key, value)
+        if path and text:
+            with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
+                partial.write_text(text, encoding="utf-8")
+            if self.get(key) == value:
+                return f"It is written in {path}."
+        self._words.append(f"--{key}={json.dumps(value, ensure_ascii=False)}")
+        if not named:
+            return "It is written in the run's own config."
+        return f"It is only in the run's own config, so next time start with `imfl label --run_dir {self.run_dir}`."
+
+    def _config_of(self, file: str) -> Path:
+        """Find a config that names this file as its pool, or else the place for a new one."""
+        places = [Path("imfl.yaml"), Path(f"imfl-{Path(file).stem}.yaml")]
+        saved = RunFolder(self.run_dir).config_path
+        for path in filter(Path.is_file, [*places, saved]):
+            config = Config().on_top_of(path)
+            if Path(config.located(config.given.get("data.pool"))).resolve() == Path(file).expanduser().resolve():
+                say(f"The settings for {file} are those in {path}.")
+                return path
+        self._questions = self._questions_about(file)
+        if saved.is_file():
+            raise InputError(f"{self.run_dir} holds a run on another file. Give another --run_dir.")
+        self._to_write = next((path for path in places if not path.exists()), None)
+        if not self._to_write:
+            raise InputError(f"{places[0]} and {places[1]} are for other files. Run `imfl init --output` first.")
+        return self._to_write
+
+    def _questions_about(self, file: str) -> dict[str, Any]:
+        table = read_table(file, {}, self._stated)
+        text = guessing.named_text_column(table, []) or guessing.by_wordiness(table, [])[0][0]
+        taken: list[str | None] = [text, guessing.id_column(table, texts_of(table, [text]))]
+        column = guessing.label_column(table, None, taken)
+        kind = guessing.task_kind(table, column)
+        return {
+            "file": Path(file).name,
+            "rows": len(table.rows),
+            "columns": [
+                {"name": name, "cells": [cell[:_CHARACTERS_SHOWN] for cell in table.values(name)[:_ROWS_SHOWN]]}
+                for name in guessing.plain_columns(table) or table.columns
+            ],
+            "text_column": text,
+            "options_column": table.find("options"),
+            "label_column": column,
+            "task": kind,
+            "holdout": _HOLDOUT if len(table.rows) >= 10 * _HOLDOUT else 0,
+            "labels": guessing.labels_found(table, column, kind) if kind in ("Classification", "Tags") else [],
+        }

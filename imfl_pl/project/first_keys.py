@@ -1,0 +1,59 @@
+"""The settings that `Project(texts, question, labels)` stands for. They are those that `imfl init` would choose."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from imfl_pl.console import say
+from imfl_pl.encoders.limit import encoder_for
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.pool.text_limits import MOST_CHECKED, Checked
+from imfl_pl.project import guessing
+from imfl_pl.project.config import Config, as_list, flat
+from imfl_pl.project.first_config import ENCODER_STUDENTS, student_for
+from imfl_pl.tables.cells import texts_of
+from imfl_pl.tables.read import read_table
+from imfl_pl.tasks import Task
+
+
+def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | None, kind: str) -> dict[str, Any]:
+    """Describe a task. `kind` is its class, where `question` is only the instruction."""
+    if isinstance(question, Task):
+        task = {key: question.settings[key] for key in ("class_path", "init_args")}
+        return dict(flat(task, "data.task"))
+    if isinstance(labels, str) or (labels is None and kind == "Classification"):
+        raise InputError(f'`labels` is {shown(labels)}. Give a list of them, as in ["billing", "shipping"].')
+    keys: dict[str, Any] = {"data.task": kind, "data.task.instruction": question}
+    if labels is not None:
+        keys["data.task.tags" if kind == "Tags" else "data.task.labels"] = list(map(str, labels))
+    if isinstance(labels, Mapping):
+        keys["data.task.descriptions"] = {str(label): meaning for label, meaning in labels.items()}
+    return keys
+
+
+def default_keys(config: Config) -> dict[str, Any]:
+    """Choose the column of texts, the encoder and the student, where `config` has not. A run keeps its own."""
+    saved = Config().on_top_of(RunFolder(config.run_dir).config_path).given
+    table = read_table(config.given["data.pool"], {}, config.file_format())
+    columns = as_list(config.given.get("data.text_column"))
+    if not columns:
+        taken = [name for key, names in config.section("data").items() if "_column" in key for name in as_list(names)]
+        column = guessing.clear_text_column(table, taken)
+        if column is None:
+            raise InputError(f"Which of {listed(table.columns)} holds the texts? Name it as `data.text_column`.")
+        say(f"The texts are those of the column {shown(column)}.")
+        columns = [column]
+    texts = list(filter(None, texts_of(table, columns))) or [""]  # a wrong column is refused when the run reads it
+    sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+    keys: dict[str, Any] = {"data.text_column": columns}
+    if "data.encoder" not in config.given:
+        keys["data.encoder"] = saved.get("data.encoder") or encoder_for(Checked(sample, len(texts)))
+    if "model" in config.given:
+        return keys
+    if "model" in saved:
+        return keys | {key: saved[key] for key in ("model", "model.name") if key in saved}
+    student = student_for(None, config.given["data.task"].endswith(("Classification", "Tags")), sample)
+    if student in ENCODER_STUDENTS:
+        return keys | {"model": student}
+    return keys | {"model": "LoRAModule", "model.name": student}

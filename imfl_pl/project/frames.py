@@ -1,0 +1,99 @@
+"""DataFrames on their way into a run and out of it. They travel as Parquet files, so one reader serves all tables."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.label_files.predictions import AS_PREDICTED
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.predict.file_predictor import HUMAN_LABEL
+from imfl_pl.tables.read import read_long_like, read_table
+from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.typed import portable
+from imfl_pl.tables.whole import write_whole
+
+TEXT = "text"  # the column that a list of texts is given
+_ONLY_IN_FILES = [HUMAN_LABEL, AS_PREDICTED]
+
+
+def is_a_column(texts: Any) -> bool:
+    """Say whether this is only texts, as a list or a Series is, and not a table or the path of one."""
+    return isinstance(texts, Sequence | pd.Series | np.ndarray) and not isinstance(texts, str)
+
+
+def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
+    """Take a DataFrame, a list of texts, a `datasets.Dataset` or a path, which may have the `stated` format."""
+    if isinstance(texts, pd.DataFrame):
+        return texts.copy()
+    if is_a_column(texts):
+        column = pd.Series(texts)
+        for cell in column.dropna():
+            if not isinstance(cell, str):
+                raise InputError(f"The list of texts holds {shown(cell)}. Give strings, or else a DataFrame.")
+        return column.to_frame(TEXT)
+    if isinstance(texts, str | Path) and Path(texts).suffix == ".parquet" and Path(texts).is_file():
+        return pd.read_parquet(texts)  # which restores the index too
+    table = read_long_like(texts, {}, stated or FileFormat()).whole()
+    rows = range(len(table.rows))
+    return pd.DataFrame({name: [portable(table.as_given(row, name)) for row in rows] for name in table.columns})
+
+
+def as_parquet(frame: pd.DataFrame) -> bytes:
+    """Serialise a DataFrame with its index. Parquet takes only text as a column's name."""
+    frame = frame.set_axis(list(map(str, frame.columns)), axis="columns")
+    if frame.empty or frame.columns.has_duplicates:
+        raise InputError(
+            f"The table has {len(frame):,} rows, and the columns {listed(frame.columns) or 'none'}. "
+            "Give it a row for each text, and each column a name of its own."
+        )
+    for name in frame:
+        frame[name] = _storable(frame[name]).array
+    return frame.set_axis(_storable(frame.index)).to_parquet()
+
+
+def as_file(texts: Any, folder: RunFolder) -> str:
+    """Give a path as it is. Save any other table in the run, under a name that follows its contents."""
+    if isinstance(texts, str | Path):
+        return str(texts)
+    contents = as_parquet(as_frame(texts))
+    path = folder.path / "tables" / f"{hashlib.sha256(contents).hexdigest()[:12]}.parquet"
+    if not path.exists():
+        with write_whole(path) as partial:
+            partial.write_bytes(contents)
+    return str(path.resolve())
+
+
+def with_predictions(frame: pd.DataFrame, predictions: Path) -> pd.DataFrame:
+    """Add a Parquet file's predictions to the rows that they are of, less the columns that only serve an import."""
+    added = pd.read_parquet(predictions).loc[:, "prediction":]
+    return with_columns(frame, added.drop(columns=_ONLY_IN_FILES, errors="ignore"))
+
+
+def written_rows(path: Path, count: int) -> pd.DataFrame:
+    """Read back, as text, a file of `count` rows that a run has written. Blank rows are kept, as missing cells."""
+    table = read_table(path, {})
+    places = [number - table.reading.header_row - 1 for number in table.numbers]
+    return pd.DataFrame(table.rows, places).replace("", None).reindex(range(count))
+
+
+def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """Put columns beside the user's, row by row. One of theirs that has such a name is marked, and kept."""
+    marked = frame.rename(columns={name: f"{name} (input)" for name in added})
+    return marked.assign(**{name: added[name].array for name in added})
+
+
+def _storable(cells: Any) -> Any:
+    """Turn a column or an index into text if it mixes types, which Parquet cannot hold."""
+    if cells.dtype != object or isinstance(cells, pd.MultiIndex):
+        return cells
+    try:
+        pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return cells.map(str, na_action="ignore")
+    return cells

@@ -1,0 +1,81 @@
+"""A user's function, from a text to a label, as the expert or as the LLM."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
+from imfl_pl.errors import InputError, RunStopped, shown
+from imfl_pl.items import Answer
+
+Labeller = Callable[[str], Any] | Annotator
+
+
+def as_expert(expert: Labeller) -> Annotator:
+    return expert if isinstance(expert, Annotator) else _Expert(expert)
+
+
+def as_llm(llm: Labeller) -> Annotator:
+    return llm if isinstance(llm, Annotator) else _LLM(llm)
+
+
+class FunctionAnnotator(Annotator):
+    """An annotator that calls a function, of which nothing else is known: its cost, or where it sends the texts."""
+
+    def __init__(self, function: Callable[[str], Any]) -> None:
+        if not callable(function):
+            raise InputError(f"{shown(function)} cannot label. Give a function from a text to a label.")
+        self.function = function
+
+    @property
+    def title(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def signature(self) -> object:
+        """A function is known by its name, as a server's model is."""
+        return ["function", self.title]
+
+    def reply_to(self, text: str) -> str:
+        """Call the function. Its reply is empty where it gives no answer, and tags are joined as in a sheet."""
+        reply = self.function(text)
+        if isinstance(reply, list | tuple | set):
+            return "; ".join(map(str, reply)) or "none"
+        if reply is None or (isinstance(reply, float) and math.isnan(reply)):
+            return ""
+        return str(reply).strip()
+
+
+class _Expert(FunctionAnnotator):
+    """Its answers are the truth, so one that is no label is refused. With no answer, the text is skipped."""
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        if len(job.ledger.state.people.names) > 1:
+            raise InputError("`annotation.people` names several, and a function is one. Leave out `expert`.")
+        for question in job.questions:
+            text = question.item.text
+            reply = self.reply_to(text)
+            label = job.task.require(reply, f"`expert`, on {shown(text)}", text) if reply else None
+            yield Answer(question, label, self.title)
+
+
+class _LLM(FunctionAnnotator):
+    """Its replies are read as any LLM's are, and saved even where they name no label."""
+
+    _unusable_in_a_row = 0
+
+    def answer(self, job: Job) -> Iterator[Answer]:
+        for question in job.questions:
+            text = question.item.text
+            reply = self.reply_to(text)
+            label = job.task.parse(reply, text=text)
+            yield Answer(question, label, self.title, "" if label else "no label in the reply", reply=reply)
+            if label:
+                self._unusable_in_a_row = 0
+            elif reply:  # with none, it has chosen not to answer
+                self._unusable_in_a_row += 1
+            if self._unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
+                raise RunStopped(
+                    f"`llm` gave no usable answer for {MOST_UNUSABLE_IN_A_ROW} texts in a row (last: {shown(reply)}). "
+                    "Have it return a label, or None."
+                )

@@ -1,0 +1,366 @@
+"""The front door. The command line, the page and a notebook all do their work through a `Project`.
+
+What loads torch or pandas is imported where it is needed, so that bad input is refused at once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from imfl_pl.console import each_remark_once, say
+from imfl_pl.device import running_on
+from imfl_pl.errors import InputError, listed
+from imfl_pl.label_files.corrections import Imported, import_file
+from imfl_pl.label_files.export import export_labels
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.predict.predictor import Predictor
+from imfl_pl.project.config import Config, flat, run_dir_for
+from imfl_pl.project.page_command import run_page
+from imfl_pl.project.quick_check import quick_check
+from imfl_pl.project.status_text import ShownStatus
+from imfl_pl.status.status import read_status
+from imfl_pl.tasks import Task
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from imfl_pl.project.functions import Labeller
+    from imfl_pl.project.results import CertifiedRows, ShownEvaluation
+    from imfl_pl.project.settings import Settings
+
+ModelFormat = Literal["onnx", "sentence-transformers", "adapter", "merged"]
+_TABLE_KEYS = ("data.pool", "data.test", "data.initial_labels")
+
+
+@contextlib.contextmanager
+def _job() -> Iterator[None]:
+    """Leave the process as the job found it: a config's choice of device ends with the job."""
+    with each_remark_once(), running_on(None):
+        yield
+
+
+class Project:
+    """Some texts, a question about them, and the run that labels them.
+
+    Args:
+        texts: A DataFrame, a path, a list of texts or a `datasets.Dataset`. Any but a path is saved in the run.
+        question: What a label answers. Or a whole task, such as `Tags(...)`, which has its own labels.
+        labels: The allowed answers. A dict also says what each of them means.
+        run_dir: The run's folder. If it holds a run, that goes on.
+        config: The keys of a YAML config, dotted or nested, as in `{"budget.human": 80}`.
+        expert: A function from a text to its true label, or to None for a skip. With none, the config says who labels.
+        llm: A function from a text to a label or a reply, in place of the config's `annotation.llm`.
+
+    Raises:
+        InputError: The texts or a setting are wrong. Every method raises it too, before any money is spent.
+    """
+
+    config: Config
+    expert: Labeller | None = None
+    llm: Labeller | None = None
+    _frame: DataFrame | None = None  # the user's own, whose types its saved copy may not keep
+
+    @_job()
+    def __init__(
+        self,
+        texts: Any,
+        question: str | Task,
+        labels: Sequence[str] | Mapping[str, str] | None = None,
+        run_dir: str | Path | None = None,
+        config: Mapping[str, Any] | None = None,
+        *,
+        expert: Labeller | None = None,
+        llm: Labeller | None = None,
+    ) -> None:
+        from imfl_pl.project import first_keys, frames
+
+        is_a_path = isinstance(texts, str | Path)
+        keys = self._without_labellers(config, expert, llm)
+        folder = RunFolder(run_dir_for(run_dir or keys.get("run_dir"), texts if is_a_path else "run"))
+        keys = first_keys.task_keys(question, labels, keys.get("data.task", "Classification")) | keys
+        keys |= {"data.pool": texts, "run_dir": folder.path}
+        for key in _TABLE_KEYS:
+            if keys.get(key) is not None:
+                keys[key] = frames.as_file(keys[key], folder)
+        self.config = Config().with_keys(first_keys.default_keys(Config().with_keys(keys)) | keys)
+        if not is_a_path:
+            self._frame = frames.as_frame(texts)
+        self.settings()  # which refuses a wrong key now
+
+    @classmethod
+    def open(
+        cls,
+        run_dir: str | Path,
+        config: Mapping[str, Any] | None = None,
+        *,
+        expert: Labeller | None = None,
+        llm: Labeller | None = None,
+    ) -> Self:
+        """Open a run, with any `config` on top of the one that it has saved. Functions are not saved with it."""
+        project = cls.of_config(Config.of_run(run_dir))
+        project.config = project.config.with_keys(project._without_labellers(config, expert, llm))
+        return project
+
+    @classmethod
+    def of_config(cls, config: Config) -> Self:
+        """Make the project that a command line describes."""
+        project = cls.__new__(cls)
+        project.config = config
+        return project
+
+    @functools.cached_property
+    def run_dir(self) -> Path:
+        return self.config.run_dir
+
+    def __repr__(self) -> str:
+        return f"<Project in {self.run_dir}>"
+
+    def status(self) -> ShownStatus:
+        """Say where the run stands. It is safe while another process works on it."""
+        return ShownStatus.of(read_status(self.run_dir), self.run_dir)
+
+    @_job()
+    def plan(self) -> str:
+        """Describe what was read, the quotas, a prompt and the cost to expect. It spends and writes nothing."""
+        settings = self.settings()
+        from imfl_pl.project.plan import plan_text
+
+        return plan_text(settings)
+
+    @_job()
+    def fit(self, expert: Labeller | None = None, llm: Labeller | None = None) -> ShownStatus:
+        """Run the rounds, or resume them, until they are done or wait for a sheet to be filled in.
+
+        `expert` answers in this call only. `llm` stays the project's LLM, for evaluating and certifying too.
+        """
+        self.llm = llm or self.llm
+        settings = self.settings(expert)
+        from imfl_pl.loop.fit import fit_rounds
+
+        if settings.selection:
+            say("`method` is for `imfl select`, and does nothing here. A fit picks by `acquisition.strategy`.")
+
+        def on_checked() -> None:
+            settings.save_config()
+            self.on_checked(settings)
+
+        status = fit_rounds(
+            settings.model,
+            settings.datamodule,
+            settings.make_trainer,
+            callbacks=settings.callbacks,
+            on_checked=on_checked,
+            load_weights=False,
+            **settings.run_arguments,
+        )
+        return ShownStatus.of(status, settings.run_dir)
+
+    def label(self, port: int | None = None, browser: bool = True) -> ShownStatus:
+        """Run the rounds with the labelling page, until you interrupt the call. It prints the page's link."""
+        if self.llm:
+            raise InputError("The page runs in another process, so its LLM must be the config's `annotation.llm`.")
+        run_page(self.config, port, browser)
+        self.config = Config.of_run(self.run_dir)  # on the page, labels and people can be added
+        return self.status()
+
+    @_job()
+    def evaluate(
+        self, expert: Labeller | None = None, *, ask_llm: bool | None = None, **options: Any
+    ) -> ShownEvaluation | None:
+        """Measure the student on random texts that the expert labels. Returns None while it waits for a sheet.
+
+        The `options` are `items`, `confidence`, `html` and `with_texts`, as for `imfl_pl.evaluate`.
+        """
+        settings = self.settings(expert)
+        from imfl_pl.checks.evaluation.evaluate import evaluate
+        from imfl_pl.project.results import ShownEvaluation
+
+        if ask_llm:
+            settings.keep_named_cap()
+        evaluation = evaluate(
+            settings.model,
+            settings.datamodule,
+            settings.make_trainer,
+            callbacks=settings.callbacks,
+            on_checked=lambda: self.on_checked(settings),
+            load_weights=False,
+            ask_llm=ask_llm,
+            **settings.run_arguments,
+            **options,
+        )
+        return ShownEvaluation(evaluation) if evaluation else None
+
+    @_job()
+    def evaluate_on(self, labelled: Any, *, ask_llm: bool | None = None, **options: Any) -> ShownEvaluation:
+        """Measure the student on a labelled DataFrame or file. The `options` are those of `imfl_pl.evaluate_file`."""
+        from imfl_pl.checks.evaluation.labelled_file import evaluate_file
+
+        callbacks = self._callbacks_to_ask_with() if ask_llm else []
+        evaluation = evaluate_file(
+            self.run_dir, self._as_file(labelled), ask_llm=ask_llm, callbacks=callbacks, **options
+        )
+        from imfl_pl.project.results import ShownEvaluation
+
+        return ShownEvaluation(evaluation)
+
+    @_job()
+    def certify(
+        self, accuracy: float, expert: Labeller | None = None, *, output: str | Path | None = None, **options: Any
+    ) -> CertifiedRows | None:
+        """Label every row, so that at least the share `accuracy` is right. Returns None while it waits for a sheet.
+
+        The rows are the result's `table`, and are written to `output` if you name one. The `options` are
+        `confidence`, `max_human` and `max_llm`, as for `imfl_pl.certify`, where the way to the bound begins.
+        """
+        settings = self.settings(expert)
+        from imfl_pl.checks.certification.certify import certify
+        from imfl_pl.project.results import CertifiedRows
+
+        def on_checked() -> None:
+            settings.cap.note(settings.datamodule.run.ledger)
+            self.on_checked(settings)
+
+        file = output or RunFolder(self.run_dir).downloads / "final.parquet"
+        certificate = certify(
+            settings.model,
+            settings.datamodule,
+            accuracy=accuracy,
+            output=file,
+            callbacks=settings.callbacks,
+            on_checked=on_checked,
+            **settings.run_arguments,
+            **options,
+        )
+        if certificate is None:
+            return None
+        rows = CertifiedRows(certificate, Path(file), settings.datamodule, self._frame)
+        if output is None:
+            rows.table  # noqa: B018  # read now, since the next certificate will replace that file
+        return rows
+
+    def predict(self, texts: Any, **options: Any) -> DataFrame:
+        """Give the rows of a DataFrame, a list or a file, with `prediction` and `confidence` added.
+
+        The `options` are those of `predict_file`.
+        """
+        from imfl_pl.project import frames
+
+        if frames.is_a_column(texts):
+            options["text_columns"] = [frames.TEXT]
+        frame = frames.as_frame(texts, options.pop("stated", None) or self.config.file_format())
+        with tempfile.TemporaryDirectory() as scratch:
+            source = Path(scratch, "frame.parquet")
+            output = Path(scratch, "predictions.parquet")
+            source.write_bytes(frames.as_parquet(frame))
+            self.predict_file(source, output, **options)
+            return frames.with_predictions(frame, output)
+
+    @_job()
+    def predict_file(
+        self,
+        source: str | Path,
+        output: str | Path,
+        *,
+        round: int | None = None,
+        ask_llm: float | None = None,
+        **options: Any,
+    ) -> int:
+        """Write a file's rows with their predictions, in bounded memory. Returns how many there are.
+
+        `round` names another student than the one handed over. The rest is as for `Predictor.predict_file`.
+        """
+        predictor = Predictor(self.run_dir, round=round)
+        if ask_llm is not None:
+            predictor.check_asking(ask_llm, options.get("min_precision"))
+            predictor.callbacks = self._callbacks_to_ask_with()
+        return predictor.predict_file(source, output, ask_llm=ask_llm, **options)
+
+    def export(self, folder: str | Path, format: ModelFormat | None = None, round: int | None = None) -> str:
+        """Write the student to a new folder, as a model that needs no part of this package. Returns what to know of it.
+
+        By default, an encoder is written as `onnx`, and a language model as an `adapter`.
+        """
+        predictor = Predictor(self.run_dir, round=round)
+        format = format or ("adapter" if "rank" in predictor.fit.student.arguments else "onnx")
+        if format != "adapter" and format != "merged":
+            from imfl_pl.predict.shipping.export import export_model
+
+            return f"{export_model(self.run_dir, folder, format, round)} README.md there says how to use it."
+        predictor.save_pretrained(folder, format == "merged")
+        about = "Its prompt and labels are in imfl.json there."
+        if predictor.fields:
+            about += f"\nIt reads the columns {listed(predictor.fields)} as one text. imfl.json says how to join them."
+        return about
+
+    def export_labels(self, output: str | Path, all_rows: bool = False, disputed: bool = False) -> int:
+        """Write the run's labels to a file, as `imfl_pl.export_labels` does. Returns the number of rows."""
+        return export_labels(self.run_dir, output, all_rows, disputed)
+
+    def import_labels(self, edited: Any, **options: Any) -> Imported:
+        """Record the corrections in an edited export, or in any table of ids or texts with a `label`.
+
+        With `reviewed=True`, the unchanged rows count as checked too. `annotator` says who checked them.
+        """
+        return import_file(self.run_dir, self._as_file(edited), **options)
+
+    def settings(self, expert: Labeller | None = None) -> Settings:
+        """Build the run's Lightning parts anew, with the project's functions in place of the config's annotators."""
+        config = self._fresh_config()
+        quick_check(config)
+        return self._built(config, expert or self.expert)
+
+    def on_checked(self, settings: Settings) -> None:
+        """Called once a job has opened the run and checked its settings, before any work. It is for subclasses."""
+
+    def _callbacks_to_ask_with(self) -> Sequence[object]:
+        """Build the parts with which the LLM is asked about new texts. The pool's file is not needed for that."""
+        settings = self._built(self._fresh_config(), None)
+        settings.keep_named_cap()
+        return settings.callbacks
+
+    def _fresh_config(self) -> Config:
+        config = replace(self.config)  # whose files may have changed since they were last read
+        if "data.pool" not in config.given and RunFolder(self.run_dir).ledger_path.is_file() and not config.files:
+            raise InputError(
+                f"{self.run_dir} has no config.yaml to say who labels, as a run that `fit_rounds` made has none. Give "
+                "a config with --config, or give the `callbacks` of that call to `evaluate`, `certify` or `Predictor`."
+            )
+        return config
+
+    def _built(self, config: Config, expert: Labeller | None) -> Settings:
+        from imfl_pl.project.functions import as_expert, as_llm
+        from imfl_pl.project.settings import Settings
+
+        settings = Settings(config)
+        if expert:
+            settings.annotation.move_to(as_expert(expert))
+        if self.llm:
+            settings.annotation.llm = as_llm(self.llm)
+        return settings
+
+    def _without_labellers(
+        self, config: Mapping[str, Any] | None, expert: Labeller | None, llm: Labeller | None
+    ) -> dict[str, Any]:
+        """Flatten a program's config. A function or an annotator in it cannot be saved, so the project keeps it."""
+        keys = dict(flat(config or {}))
+        objects = {
+            key: keys.pop(key)
+            for key in ("annotation.human", "annotation.llm")
+            if not isinstance(keys.get(key), str | None)
+        }
+        self.expert = expert or objects.get("annotation.human")
+        self.llm = llm or objects.get("annotation.llm")
+        return keys
+
+    def _as_file(self, table: Any) -> str | Path:
+        if isinstance(table, str | Path):
+            return table
+        from imfl_pl.project.frames import as_file
+
+        return as_file(table, RunFolder(self.run_dir))
