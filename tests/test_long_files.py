@@ -1,5 +1,6 @@
 import os
 import random
+import threading
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -11,7 +12,7 @@ from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Item
 from imfl_pl.pool import pool
 from imfl_pl.tables.read import read_table
-from imfl_pl.tables.spilled import Spilled
+from imfl_pl.tables.spool import Batches
 from imfl_pl.tables.typed import Number, Typed
 from imfl_pl.tables.write import SUFFIXES, write_table
 from tests.conftest import make_rows, read_csv, write_csv
@@ -114,10 +115,17 @@ def exactly(value):
 @settings(max_examples=100, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.lists(VALUES | st.builds(Typed, st.text(), VALUES, st.none() | st.text()), max_size=4), max_size=3))
 def test_spilled_cells_come_back_with_their_types(batches):
-    spilled = Spilled()
-    for batch in batches:
+    spilled = Batches([])
+    for batch in [*batches, []]:
         spilled.append(batch)
-    assert exactly(list(spilled)) == exactly(list(spilled)) == exactly(batches)
+    assert exactly(list(spilled)) == exactly(list(spilled)) == exactly([[], *batches, []])
+
+
+def test_a_spilled_cell_that_no_file_holds_comes_back_as_its_text():
+    cell = threading.Lock()  # which cannot be pickled, as a data set's sound cannot
+    spilled = Batches([{"sounds": [cell]}])
+    spilled.append([])
+    assert next(iter(spilled)) == [{"sounds": [str(cell)]}]
 
 
 def test_half_an_emoji_in_a_list_does_not_stop_a_long_file(tmp_path, few_at_once):

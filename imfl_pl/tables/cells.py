@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from imfl_pl.tables.table import Table
+from imfl_pl.tables.table import Table, is_list_of_strings
 from imfl_pl.tables.write import unguarded
 
 HOW_TO_JOIN = (
@@ -17,19 +17,20 @@ _PRINTED_LIST = re.compile(rf"\[\s*(?:{_QUOTED},?\s*)*\]")
 
 
 def texts_of(table: Table, columns: Sequence[str]) -> list[str]:
-    """Each row's text. Several columns are written one below the other, each after its name."""
+    """Give each row's text. Several columns are written one below the other, each after its name."""
     if len(columns) == 1:
-        return [unguarded(text) for text in table.values(columns[0])]
+        return labels_in(table, columns[0])
     rows = zip(*map(table.values, columns), strict=True)
     return ["\n".join(f"{name}: {cell}" for name, cell in zip(columns, row, strict=True) if cell) for row in rows]
 
 
 def labels_in(table: Table, column: str) -> list[str]:
-    return [unguarded(cell) for cell in table.values(column)]
+    """Give a column's cells, without the apostrophes that keep a spreadsheet from running them as formulas."""
+    return list(map(unguarded, table.values(column)))
 
 
 def listed_in(cell: str) -> list[str] | None:
-    """The strings of a list that a cell spells: as JSON, as Python or NumPy print one, or as Label Studio's choices."""
+    """Read the strings that a cell lists: as JSON, as Python or NumPy print them, or as Label Studio's choices."""
     cell = cell.strip()
     if not cell.startswith(("[", "{")):
         return None
@@ -41,4 +42,4 @@ def listed_in(cell: str) -> list[str] | None:
         except (ValueError, SyntaxError):
             return None
     names = found.get("choices") if isinstance(found, dict) else found
-    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
+    return names if is_list_of_strings(names) else None

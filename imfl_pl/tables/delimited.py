@@ -6,14 +6,13 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.grid import Cells, check_cells, filled, from_grid, header_index
+from imfl_pl.tables.grid import filled, from_grid, header_index
 from imfl_pl.tables.quotes import QuotedRows, StrayQuote, may_be_unquoted, unquoted_rows
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat
+from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed
 from imfl_pl.tables.text_files import check_lines, lines_of, read_text
 
 _SEPARATORS = ",;\t|"
@@ -24,7 +23,8 @@ _DOCUMENT = re.compile(
 )
 
 
-def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
+def read_delimited(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read a text file as a table, or as a text on each line if nothing says that it has columns."""
     notes: list[str] = []
     text = read_text(path, stated.encoding, notes)
     if "\0" in text[:4].strip("\n") or text.startswith("PK\x03\x04"):
@@ -34,7 +34,7 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
     if kind:
         raise InputError(f"{path} holds {kind}, whose markup is no text. Save it as plain text, CSV or xlsx.")
     check_lines(path, text)
-    csv.field_size_limit(sys.maxsize >> 32 or sys.maxsize)  # `check_cells` refuses a long cell, with its row
+    csv.field_size_limit(sys.maxsize >> 32 or sys.maxsize)  # `from_grid` refuses a long cell, with its row
     separator = "\t" if stated.separator in ("\\t", "tab") else stated.separator
     if separator and len(separator) != 1:
         raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab.")
@@ -51,33 +51,22 @@ def read_delimited(path: Path, needed: Mapping[str, str], stated: FileFormat) ->
     return table
 
 
-def _table(path: Path, text: str, separator: str, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
-    name = str(path)
-    notes, last_rows = list[str](), dict[int, int]()  # by its number of cells, the last row that is not blank
-
-    def counted(rows: Iterable[Cells]) -> Iterator[Cells]:
-        for number, cells in enumerate(rows, 1):
-            check_cells(name, number, cells)
-            if filled(cells):
-                last_rows[len(cells)] = number
-            yield cells
-
+def _table(path: Path, text: str, separator: str, needed: Needed, stated: FileFormat) -> LongTable:
+    notes: list[str] = []
     try:
-        table = from_grid(path, counted(QuotedRows(path, text, separator, notes)), needed, stated)
+        table = from_grid(path, QuotedRows(path, text, separator, notes), needed, stated)
     except StrayQuote as stray:
         if separator in ",;":  # files with other separators are often written with no quoting at all
             raise
-        last_rows.clear()
         try:
-            table = from_grid(path, counted(unquoted_rows(text, separator)), needed, stated)
+            table = from_grid(path, unquoted_rows(text, separator), needed, stated)
         except InputError:
             raise stray from None
         if not may_be_unquoted(text, separator, table.reading.width):
             raise
         notes = [f"{path}, row {stray.row} has a stray quotation mark, so all such marks are read as part of the text."]
-    short = [number for width, number in last_rows.items() if width < table.reading.width]
-    row = max(short, default=0)
-    if row > table.reading.header_row and not stated.unnamed_cells:
+    row = table.reading.last_short_row
+    if row and not stated.unnamed_cells:
         notes.append(
             f"{path}, row {row} has fewer cells than the header, so the rest are read as empty. "
             "If a line break has split a text in two, put quotes around that text."
@@ -87,7 +76,10 @@ def _table(path: Path, text: str, separator: str, needed: Mapping[str, str], sta
 
 
 def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first: bool) -> str:
-    """The library's reading of the header line. Over a whole file, commas in the texts and titles mislead it."""
+    """Guess the separator from the header line. Over a whole file, commas in texts and titles mislead the library.
+
+    If no separator shows the `columns`, the file has one column, or with `or_first` the first separator that was seen.
+    """
     lines = [line[:20_000] for line in itertools.islice(io.StringIO(text[:1_000_000], newline=None), HEADER_WITHIN)]
     seen = []
     for line in [*lines, "".join(lines)]:
@@ -107,11 +99,11 @@ def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first
             widths[separator] = (filled(rows[header]), len(rows[header])) if columns else (seen.count(separator), 0)
     if not widths:
         return seen[0] if seen and or_first and has_header else _ONE_COLUMN
-    return max(widths, key=lambda separator: widths[separator])
+    return max(widths, key=widths.__getitem__)
 
 
 def _lines(path: Path, text: str, column: str) -> LongTable:
-    table = LongTable(str(path), [column])
+    table = LongTable(path, [column])
     for number, line in enumerate(lines_of(text), 1):
         if not line.strip():
             table.blank_rows += 1

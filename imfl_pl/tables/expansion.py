@@ -1,6 +1,8 @@
 """Counting what a file expands to, since a few bytes can stand for gigabytes of cells."""
 
-from imfl_pl.tables import table
+from pathlib import Path
+
+from imfl_pl.tables.table import OverLimit, check_size
 
 ALWAYS_READ = 10**8  # bytes, however small the file is
 MOST_TIMES = 500  # its own size
@@ -9,12 +11,12 @@ ROW_BYTES = 64
 
 
 class Expansion:
-    """The running size of one file's contents. `stored` is the size of the file itself."""
+    """The running size of one file's contents."""
 
-    def __init__(self, name: str, stored: int) -> None:
-        self._name = name
-        self._stored = stored
-        self._most = max(ALWAYS_READ, MOST_TIMES * stored)
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stored = path.stat().st_size
+        self._most = max(ALWAYS_READ, MOST_TIMES * self._stored)
         self._text = 0
         self._size = 0
 
@@ -22,9 +24,9 @@ class Expansion:
         """Count so many more bytes of text, cells and rows, and refuse the file once it is over a limit."""
         self._text += text
         self._size += text + CELL_BYTES * cells + ROW_BYTES * rows
-        table.check_size(f"{self._name}, unpacked,", self._text)
+        check_size(f"{self._path}, unpacked,", self._text)
         if self._size > self._most:
-            raise table.OverLimit(
-                f"{self._name} has {self._stored:,} bytes and expands to at least {self._size:,}, over the limit of "
+            raise OverLimit(
+                f"{self._path} has {self._stored:,} bytes and expands to at least {self._size:,}, over the limit of "
                 f"{self._most:,} for a file of its size. Use a sample, or drop the columns that are repeated or empty."
             )

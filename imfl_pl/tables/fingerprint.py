@@ -6,20 +6,20 @@ from array import array
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from imfl_pl.tables.table import column_key
+from imfl_pl.tables.table import column_key, with_line_feeds
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _TRUTH_VALUES = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
 
 
 class Fingerprint:
-    """It covers every column but the one for `labels` and the `others` that a person is meant to edit.
+    """The hash of every column but the one for `labels` and the `others` that a person is meant to edit.
 
     `gaps` has the key of each row that has no label.
     """
 
     def __init__(self, columns: Sequence[str], labels: str, others: Collection[str] = ()) -> None:
-        covered = [name for name in columns if name != labels and name not in others]
+        covered = [name for name in columns if name not in (labels, *others)]
         self._covered = sorted((column_key(name), columns.index(name)) for name in covered)
         self._labels = columns.index(labels)
         self._sum = 0
@@ -43,11 +43,10 @@ class Fingerprint:
 
 
 def _plain(cell: Any) -> str:
+    """Spell a cell in one way, whichever program has saved it."""
     if cell is None:
         return ""
     text = str(cell).strip().removeprefix("'").lstrip()  # the guard before a formula, which not every format has
     if _NUMBER.fullmatch(text):
         return f"{float(text.replace(',', '.')):.15g}"
-    if "\r" in text:
-        return text.replace("\r\n", "\n").replace("\r", "\n")
-    return _TRUTH_VALUES.get(text, text)
+    return _TRUTH_VALUES.get(text) or with_line_feeds(text)

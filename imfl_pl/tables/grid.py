@@ -1,7 +1,7 @@
 """Rows of cells, as CSV and xlsx hold them: finding the header, and naming the cells below it."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -14,6 +14,7 @@ from imfl_pl.tables.table import (
     MOST_CELL_CHARACTERS,
     PAST_THE_HEADER,
     FileFormat,
+    Needed,
     check_width,
     column_key,
     missing_columns,
@@ -25,111 +26,131 @@ _WIDEST_ROW = 16_384  # a spreadsheet may write so many cells, nearly all of the
 
 
 def filled(cells: Cells) -> int:
+    """Count the cells that are not blank."""
     return sum(map(bool, map(str.strip, cells)))
 
 
-def check_cells(name: str, number: int, cells: Cells) -> None:
-    """Refuse a row that is too large, before anything is made of it. Above the header, no column has a name yet."""
-    if len(cells) > _WIDEST_ROW:
-        check_width(f"{name}, row {number}", len(cells))
-    for place, cell in enumerate(cells, 1):
-        if len(cell) > MOST_CELL_CHARACTERS:
-            raise too_long(f"{name}, row {number}: cell {place}", cell)
-
-
 def header_index(rows: Sequence[Cells], needed: Iterable[str]) -> int | None:
-    """The first row that holds the needed columns and is no title: one that is narrower than the rows below it."""
+    """Find the first row that holds the needed columns and is no title. A title is narrower than the rows below it."""
     keys = set(map(column_key, needed))
     holding = [index for index, cells in enumerate(rows) if filled(cells) and keys <= set(map(column_key, cells))]
-    if not keys:
-        headers = (index for index in holding if filled(rows[index]) > 1 or _heads_an_index(rows[index : index + 2]))
-        first = next(headers, next(iter(holding), None))
-        return next((index for index in holding if _spans_more(rows, index, first or 0)), first)
+    if not holding:
+        return None
     widths = list(map(_width, rows))
-    fitting = (index for index in holding if widths[index] >= median_low([*filter(None, widths[index + 1 :])] or [0]))
-    first = next(iter(holding), None)
-    if first is not None and (filled(rows[first]) > 1 or _heads_an_index(rows[first : first + 2])):
-        return next(fitting, first)
-    return max(holding, key=widths.__getitem__, default=None)
+    if not keys:
+        first = next((index for index in holding if _starts_with_a_header(rows[index:])), holding[0])
+        # If a row after a gap is wider than all before it, those are lines about the file.
+        after_gaps = (index for index in holding if index > first and not widths[index - 1])
+        return next((index for index in after_gaps if filled(rows[index]) > max(widths[:index])), first)
+    if not _starts_with_a_header(rows[holding[0] :]):
+        return max(holding, key=widths.__getitem__)
+    for index in holding:
+        below = [width for width in widths[index + 1 :] if width]
+        if not below or widths[index] >= median_low(below):
+            return index
+    return holding[0]
 
 
-def from_grid(path: Path, grid: Iterable[Cells], needed: Mapping[str, str], stated: FileFormat) -> LongTable:
-    name = str(path)
-    rows = iter(grid)
-    columns = stated.columns
+def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFormat) -> LongTable:
+    """Make a table of a file's rows, from the first to the last, blank ones too."""
+    rows = _checked(path, grid)
     head = list(itertools.islice(rows, HEADER_WITHIN))
-    found = header_index(head, columns or needed)
-    if found is None and not columns:  # another tool's columns may stand for the needed ones
-        found = next((index for index, cells in enumerate(head) if tool_of(cells)), None)
-    if found is None and not columns:
-        raise _no_header(name, head, needed)
-    header = list(columns or ()) if found is None else [cell.strip("\ufeff").strip() for cell in head[found]]
-    while header and not header[-1]:
-        header.pop()
-    check_width(name, len(header))
-    names = [*_distinct(name, header, needed), *[PAST_THE_HEADER] * stated.unnamed_cells]
-    table = LongTable(name, names, path.stat().st_size)
-    start = 0 if found is None else found + 1
-    tool_rows = ToolRows(name, table.reading) if tool_of(header) else None
-    above = [cells for cells in head[: found or 0] if filled(cells) and not cells[0].startswith("sep=")]
+    header, start = _find_header(path, head, needed, stated)
+    width = len(header)
+    check_width(path, width)
+    table = LongTable(path, _distinct(path, header, needed))
+    if stated.unnamed_cells:
+        table.columns.append(PAST_THE_HEADER)
+    reading = table.reading
+    reading.header_row = start
+    reading.width = width
+    above = [cells for cells in head[:start][:-1] if filled(cells) and not cells[0].startswith("sep=")]
     if above:
-        table.reading.notes.append(
-            f"{name}: row {start} is taken for the header, so what stands above it is not read "
-            f"({listed((' '.join(filter(None, cells)) for cells in above), 2)})."
+        lines = (" ".join(filter(None, cells)) for cells in above)
+        reading.notes.append(
+            f"{path}: row {start} is taken for the header, so what stands above it is not read ({listed(lines, 2)})."
         )
-    table.reading.header_row = start
-    table.reading.width = len(header)
-    gained = dict[str, None]()
+    tool_rows = ToolRows(table) if tool_of(header) else None
+    gained: dict[str, Any] = {}
     for number, cells in enumerate(itertools.chain(head[start:], rows), start + 1):
-        if not filled(cells) and not len(cells) == len(header) == 1:  # a lone empty cell is a row with no text
+        if not filled(cells) and not len(cells) == width == 1:  # a lone empty cell is a row with no text
             table.blank_rows += 1
-        elif filled(extra := cells[len(header) :]) and stated.unnamed_cells:
-            past = "; ".join(cell.strip() for cell in extra if cell.strip())
-            table.add(number, dict(zip(table.columns, [*cells[: len(header)], past], strict=True)))
-        elif filled(extra):
+            continue
+        if len(cells) < width:
+            reading.last_short_row = number
+        row: dict[str, Any] = dict(zip(table.columns, cells, strict=False))
+        past = "; ".join(filter(None, map(str.strip, cells[width:])))
+        if past and not stated.unnamed_cells:
             raise InputError(
-                f"{name}, row {number} has {len(cells)} cells, but the header names {len(header)} columns. Name the "
+                f"{path}, row {number} has {len(cells)} cells, but the header names {width} columns. Name the "
                 "extra column, put quotes around text that holds the separator, or set `separator`."
             )
-        elif len(header) == 1 or list(cells) != header:  # joined files repeat their header
-            row: dict[str, Any] = dict(zip(table.columns, cells, strict=False))
-            if tool_rows:
-                row |= (more := tool_rows.gained(dict.fromkeys(header, "") | row, number))
-                gained |= dict.fromkeys(more)
-            table.add(number, row)
+        if past:
+            row[PAST_THE_HEADER] = past
+        elif width != 1 and cells == header:  # joined files repeat their header
+            continue
+        elif tool_rows:
+            more = tool_rows.gained(dict.fromkeys(header, "") | row, number)
+            row |= more
+            gained |= more
+        table.add(number, row)
     table.columns += gained
     if tool_rows:
-        tool_rows.finish(table.columns)
+        tool_rows.finish()
     return table
 
 
+def _checked(path: Path, grid: Iterable[Cells]) -> Iterator[Cells]:
+    """Refuse a row that is too large, before anything is made of it. Above the header, no column has a name yet."""
+    for number, cells in enumerate(grid, 1):
+        if len(cells) > _WIDEST_ROW:
+            check_width(f"{path}, row {number}", len(cells))
+        for place, cell in enumerate(cells, 1):
+            if len(cell) > MOST_CELL_CHARACTERS:
+                raise too_long(f"{path}, row {number}: cell {place}", cell)
+        yield cells
+
+
+def _find_header(path: Path, head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tuple[Cells, int]:
+    """Give the columns' names and the number of their row, which is 0 if only the user has named them."""
+    found = header_index(head, stated.columns or needed)
+    if found is None and stated.columns:
+        return _without_empty_end(list(stated.columns)), 0
+    if found is None:  # another tool's columns may stand for the needed ones
+        found = next((index for index, cells in enumerate(head) if tool_of(cells)), None)
+    if found is not None:
+        return _without_empty_end([cell.strip("\ufeff").strip() for cell in head[found]]), found + 1
+    if not any(map(filled, head)):
+        raise InputError(f"{path} is empty. Give a file with a header and a row for each text.")
+    likeliest = max(head, key=filled)
+    raise missing_columns(path, needed, likeliest, " If the file has no header, name its columns with `columns`.")
+
+
+def _without_empty_end(names: list[str]) -> list[str]:
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
 def _width(cells: Cells) -> int:
-    return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
+    """Count the cells up to the last that is not blank."""
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _heads_an_index(rows: Sequence[Cells]) -> bool:
-    """Whether the first of two rows is a header as pandas writes it, with no name over its row numbers."""
+def _starts_with_a_header(rows: Sequence[Cells]) -> bool:
+    """Say whether the first row has several names, or is as pandas writes it, with no name over its row numbers."""
     first, second = [*rows, ()][:2]
-    return _width(first) == _width(second) > 1 and not first[0].strip() and bool(second[0].strip())
+    heads_an_index = _width(first) == _width(second) > 1 and not first[0].strip() and bool(second[0].strip())
+    return filled(first) > 1 or heads_an_index
 
 
-def _spans_more(rows: Sequence[Cells], index: int, first: int) -> bool:
-    """Whether a row after a gap is wider than all before it, which are then lines about the file."""
-    return first < index and not filled(rows[index - 1]) and filled(rows[index]) > max(map(_width, rows[:index]))
-
-
-def _distinct(name: str, header: Cells, needed: Iterable[str]) -> list[str]:
+def _distinct(path: Path, header: Cells, needed: Needed) -> list[str]:
+    """Give each column a name of its own. One with no name, or with another's, is known by its number."""
+    keys = list(map(column_key, header))
     for column in needed:
-        if sum(column_key(cell) == column_key(column) for cell in header) > 1 and header.count(column) != 1:
-            raise InputError(f"{name} has several columns named {shown(column)}. Rename all but one.")
+        if keys.count(column_key(column)) > 1 and header.count(column) != 1:
+            raise InputError(f"{path} has several columns named {shown(column)}. Rename all but one.")
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
         names[f"{cell or 'column'} ({number})" if not cell or cell in names else cell] = None
     return list(names)
-
-
-def _no_header(name: str, head: Sequence[Cells], needed: Mapping[str, str]) -> InputError:
-    if not any(map(filled, head)):
-        return InputError(f"{name} is empty. Give a file with a header and a row for each text.")
-    likeliest = max(head, key=filled)
-    return missing_columns(name, needed, likeliest, " If the file has no header, name its columns with `columns`.")

@@ -11,7 +11,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.cells import listed_in
-from imfl_pl.tables.table import Reading, Table, column_key
+from imfl_pl.tables.table import Table, TableHead, column_key
 
 Record = Mapping[str, Any]
 DOCCANO = "doccano"
@@ -25,18 +25,17 @@ _RESPONSES = ".responses"
 
 
 def tool_of(columns: Collection[str]) -> str:
-    """The tool whose rows have these columns, or an empty string."""
-    if ("data" in columns and ("annotations" in columns or "completions" in columns)) or (
-        "annotation_id" in columns and "lead_time" in columns
-    ):
+    """Name the tool whose rows have these columns, or give an empty string."""
+    names = set(columns)
+    if ("data" in names and names & {"annotations", "completions"}) or names >= {"annotation_id", "lead_time"}:
         return LABEL_STUDIO
-    if "answer" in columns and any(key in columns for key in ("_input_hash", "_task_hash", "_view_id", "accept")):
+    if "answer" in names and names & {"_input_hash", "_task_hash", "_view_id", "accept"}:
         return PRODIGY
-    if ("fields" in columns and "responses" in columns) or ("annotation" in columns and "annotation_agent" in columns):
+    if names >= {"fields", "responses"} or names >= {"annotation", "annotation_agent"}:
         return ARGILLA
-    if any(f"{column}.users" in columns for column in columns if column.endswith(_RESPONSES)):
+    if any(f"{name}.users" in names for name in names if name.endswith(_RESPONSES)):
         return ARGILLA
-    return DOCCANO if all(key in columns for key in ("id", "text", "label", "Comments")) else ""
+    return DOCCANO if {"id", "text", "label", "Comments"} <= names else ""
 
 
 def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
@@ -48,10 +47,10 @@ def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
     if tool != LABEL_STUDIO:
         return [tool in ("", DOCCANO)] * len(table.rows)
     if table.find("annotation_id"):
-        return [bool(cell) for cell in table.values("annotation_id")]
+        return list(map(bool, table.values("annotation_id")))
     question = (table.find(column) or "").removesuffix(ANSWERED)
     found = []
-    for cell in table.values("annotations" if table.find("annotations") else "completions"):
+    for cell in table.values(table.find("annotations") or "completions"):
         submitted = _submitted(json.loads(cell or "[]"))
         answered = {part.get("from_name", "label") for one in submitted for part in one.get("result") or []}
         found.append(bool(submitted) and question not in answered)
@@ -59,53 +58,53 @@ def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
 
 
 class ToolRows:
-    """Goes through one file's rows, of which the first shows the tool, and then tells its `reading` what they were."""
+    """The reader of what one table's rows mean. The first row shows which tool wrote them, if any did."""
 
-    def __init__(self, name: str, reading: Reading) -> None:
-        self._name = name
-        self._reading = reading
-        self._questions: dict[str, None] = {}
-        self._unread = Counter[str]()
+    def __init__(self, table: TableHead) -> None:
+        self._table = table
+        self._questions: dict[str, Any] = {}
+        self._unread: Counter[str] = Counter()  # by what it is, how much is not taken as a label
         self._is_first = True
 
     def gained(self, record: Record, number: int) -> dict[str, Any]:
+        """Give the columns that a row gains: its nested fields, and the answer to each question."""
+        reading = self._table.reading
         is_first = self._is_first
         self._is_first = False
         if is_first:
             is_verdict = record.get("answer") in ("accept", "reject", "ignore") and {"label", "text"} <= record.keys()
-            self._reading.tool = PRODIGY if is_verdict else tool_of(record)
-        tool = self._reading.tool
-        if tool in ("", DOCCANO):
+            reading.tool = PRODIGY if is_verdict else tool_of(record)
+        if reading.tool in ("", DOCCANO):
             return {}
-        read = {LABEL_STUDIO: self._label_studio, PRODIGY: self._prodigy, ARGILLA: self._argilla}[tool]
+        read = {LABEL_STUDIO: self._label_studio, PRODIGY: self._prodigy, ARGILLA: self._argilla}[reading.tool]
         try:
             fields, answers = read(record)
         except (AttributeError, KeyError, TypeError, ValueError, SyntaxError, RecursionError, MemoryError) as error:
             if is_first:  # the user's own columns only have such names
-                self._reading.tool = ""
+                reading.tool = ""
                 return {}
             raise InputError(
-                f"{self._name}, row {number} has the columns of an export of {tool}, but not its form "
+                f"{self._table.name}, row {number} has the columns of an export of {reading.tool}, but not its form "
                 f"({shown(error)}). Export it again as JSON, or rename those columns."
             ) from None
-        self._questions |= dict.fromkeys(answers)
+        self._questions |= answers
         settled = {question + ANSWERED: self._settled(given) for question, given in answers.items()}
         return {key: value for key, value in fields.items() if key not in record} | settled
 
-    def finish(self, columns: Collection[str]) -> None:
-        """A question's name leads to its answers, and so does `label` if there is no doubt which is meant."""
-        aliases = self._reading.aliases
+    def finish(self) -> None:
+        """Note what was not read. Let each question's name lead to its answers, and `label` to a lone question's."""
+        table = self._table
+        reading = table.reading
         questions = [name for name in self._questions if name != "text"]
-        aliases |= {column_key(name + end): name + ANSWERED for name in questions for end in ("", _RESPONSES)}
-        if len(questions) == 1 and "label" not in map(column_key, columns):
-            aliases["label"] = questions[0] + ANSWERED
-        unread = "; ".join(f"{count:,} {what}" for what, count in (+self._unread).items())
+        reading.aliases = {column_key(name + end): name + ANSWERED for name in questions for end in ("", _RESPONSES)}
+        if len(questions) == 1 and "label" not in map(column_key, table.columns):
+            reading.aliases["label"] = questions[0] + ANSWERED
+        unread = "; ".join(f"{count:,} {what}" for what, count in self._unread.items() if count)
         if unread:
-            self._reading.notes.append(
-                f"{self._name} is an export of {self._reading.tool}. Not taken as labels: {unread}."
-            )
+            reading.notes.append(f"{table.name} is an export of {reading.tool}. Not taken as labels: {unread}.")
 
     def _settled(self, given: Sequence[Any]) -> Any:
+        """Give the answer on which all annotators agree, or None."""
         distinct = {str(sorted(map(str, one)) if isinstance(one, list) else one) for one in given}
         self._unread["rows on which the annotators disagree"] += len(distinct) > 1
         return given[0] if len(distinct) == 1 else None
@@ -132,15 +131,19 @@ class ToolRows:
 
     def _prodigy(self, task: Record) -> tuple[Record, dict[str, list[Any]]]:
         verdict = task.get("answer")
+        label = task.get("label")
         chosen = _structure(task.get("accept"))
-        if chosen is not None:
+        if chosen is None:
+            given = label or task.get("user_input")
+        else:
             words = {option["id"]: option.get("text") for option in _structure(task.get("options")) or []}
-            chosen = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
-        is_denial = verdict == "reject" and chosen is None and bool(task.get("label"))
+            given = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
+        is_about_one_label = chosen is None and bool(label)
+        is_denial = is_about_one_label and verdict == "reject"
         self._unread["rows that were ignored, rejected or not answered"] += verdict != "accept" and not is_denial
-        denied = {REJECTED: task["label"] if is_denial else None} if chosen is None and task.get("label") else {}
-        given = task.get("label") or task.get("user_input") if chosen is None else chosen
-        return denied, {"label": [given] * (verdict == "accept")}
+        denied = label if is_denial else None
+        fields = {REJECTED: denied} if is_about_one_label else {}
+        return fields, {"label": [given] if verdict == "accept" else []}
 
     def _argilla(self, record: Record) -> tuple[Record, dict[str, list[Any]]]:
         answers: dict[str, list[Any]] = {}
@@ -148,9 +151,11 @@ class ToolRows:
             # A nested export gives no status for a response, so a draft is told from an answer by its record's.
             is_submitted = (status or record.get("status") or "submitted") in ("submitted", "completed", "Validated")
             self._unread["responses that were not submitted, or whose record is not complete"] += not is_submitted
-            answers.setdefault(question, []).extend([value] * is_submitted)
-        fields = (_structure(record.get(key)) or {} for key in ("metadata", "inputs", "fields"))
-        return {name: value for group in fields for name, value in group.items()}, answers
+            given = answers.setdefault(question, [])
+            if is_submitted:
+                given.append(value)
+        groups = (_structure(record.get(key)) or {} for key in ("metadata", "inputs", "fields"))
+        return {name: value for group in groups for name, value in group.items()}, answers
 
 
 def _submitted(annotations: Sequence[Record]) -> list[Record]:
@@ -166,20 +171,23 @@ def _label_studio_value(value: Record) -> Any:
 
 
 def _argilla_responses(record: Record) -> Iterator[tuple[str, Any, str | None]]:
-    """Each one's question, value and status: from version 2's nested or flat rows, or from version 1's."""
+    """Give each response's question, value and status: from version 2's nested or flat rows, or from version 1's."""
     for question, responses in (_structure(record.get("responses")) or {}).items():
-        yield from ((question, one["value"], one.get("status")) for one in responses or [])
+        for response in responses or []:
+            yield question, response["value"], response.get("status")
     for column in record:
-        if column.endswith(_RESPONSES) and (values := _structure(record[column])):
+        values = column.endswith(_RESPONSES) and _structure(record[column])
+        if values:
             statuses = _structure(record.get(f"{column}.status")) or [None] * len(values)
-            yield from ((column.removesuffix(_RESPONSES), *pair) for pair in zip(values, statuses, strict=True))
+            for value, status in zip(values, statuses, strict=True):
+                yield column.removesuffix(_RESPONSES), value, status
     annotation = record.get("annotation")
     if annotation not in (None, ""):
         yield "annotation", annotation, None
 
 
 def _structure(cell: Any) -> Any:
-    """A list or an object, which a CSV holds as pandas printed it."""
+    """Give a cell's list or object, which a CSV holds as pandas printed it."""
     if not isinstance(cell, str):
         return cell
     return (listed_in(cell) or ast.literal_eval(cell)) if cell.strip() else None

@@ -1,6 +1,6 @@
 """Measuring a Parquet file before it is read. A dictionary or a run of repeats can stand for any number of cells."""
 
-from collections.abc import Iterator
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -17,40 +17,31 @@ _BYTES_AT_ONCE = 2**28
 def check_parquet(path: Path) -> None:
     """Refuse a file that expands past the limits. Its footer settles that for all but the repeats of texts."""
     footer = parquet.read_metadata(path)
-    check_width(str(path), len(footer.schema.to_arrow_schema()))
-    groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
-    rows = sum(group.num_rows for group in groups)
-    check_rows(str(path), rows)
-    expansion = Expansion(str(path), path.stat().st_size)
+    check_width(path, len(footer.schema.to_arrow_schema()))
+    groups = range(footer.num_row_groups)
+    rows = sum(footer.row_group(group).num_rows for group in groups)
+    check_rows(path, rows)
+    expansion = Expansion(path)
     expansion.add(rows=rows)
-    for group in groups:
-        for column in range(footer.num_columns):
-            chunk = group.column(column)
-            fixed_width = footer.schema.column(column).length
-            expansion.add(max(chunk.total_uncompressed_size, chunk.num_values * fixed_width), chunk.num_values)
-    for group in range(footer.num_row_groups):
-        for column in range(footer.num_columns):
-            _add_repeats(path, footer, group, column, expansion)
+    places = list(itertools.product(groups, range(footer.num_columns)))
+    for group, column in places:
+        chunk = footer.row_group(group).column(column)
+        fixed_width = footer.schema.column(column).length
+        expansion.add(max(chunk.total_uncompressed_size, chunk.num_values * fixed_width), chunk.num_values)
+    for group, column in places:
+        _add_repeats(path, footer, group, column, expansion)
 
 
 def _add_repeats(path: Path, footer: Any, group: int, column: int, expansion: Expansion) -> None:
-    """Count what a chunk of texts holds beyond its own bytes, which are counted already."""
+    """Count what a chunk of texts holds beyond its own bytes, if its encoding stores a text once for many."""
     chunk = footer.row_group(group).column(column)
     counted = chunk.total_uncompressed_size
-    for size in _text_sizes(path, footer, group, column):
-        expansion.add(max(0, size - counted))
-        counted = max(0, counted - size)
-
-
-def _text_sizes(path: Path, footer: Any, group: int, column: int) -> Iterator[int]:
-    """Give the bytes of each batch of a chunk, if it is in one of the encodings that store a text once for many."""
-    chunk = footer.row_group(group).column(column)
     if chunk.physical_type != "BYTE_ARRAY":
         return
     if "DELTA_BYTE_ARRAY" in chunk.encodings:
         # Texts share their starts here, and Arrow can only spell them out. None is longer than the whole chunk.
         as_dictionary = []
-        rows = min(_ROWS_AT_ONCE, max(1, _BYTES_AT_ONCE // max(1, chunk.total_uncompressed_size)))
+        rows = min(_ROWS_AT_ONCE, max(1, _BYTES_AT_ONCE // max(1, counted)))
     elif any(encoding.endswith("_DICTIONARY") for encoding in chunk.encodings):
         as_dictionary = [column]
         rows = _ROWS_AT_ONCE
@@ -58,7 +49,9 @@ def _text_sizes(path: Path, footer: Any, group: int, column: int) -> Iterator[in
         return
     with parquet.ParquetFile(path, metadata=footer, read_dictionary=as_dictionary) as file:
         for batch in file.reader.iter_batches(rows, [group], [column], use_threads=False):
-            yield _bytes_of(batch.column(0))
+            size = _bytes_of(batch[0])
+            expansion.add(max(0, size - counted))
+            counted = max(0, counted - size)
 
 
 def _bytes_of(cells: Any) -> int:

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from imfl_pl.errors import InputError
@@ -14,13 +15,16 @@ from imfl_pl.tables.table import MOST_ROW_CHARACTERS, OverLimit
 from imfl_pl.tables.text_files import lines_of
 
 _LINES_COMPARED = 1000
-_IF_ROWS = 'If they are rows, put quotes around each of their texts, and double any " inside one.'
-_ADVICE = 'Put quotes around the whole cell, and double any " inside it.'
 
 
 class StrayQuote(InputError):
+    """A quotation mark stands where the CSV standard allows none."""
+
     def __init__(self, path: Path, row: int, finding: str) -> None:
-        super().__init__(f"{path}, row {row}: a quotation mark is out of place ({finding}). {_ADVICE}")
+        super().__init__(
+            f"{path}, row {row}: a quotation mark is out of place ({finding}). "
+            'Put quotes around the whole cell, and double any " inside it.'
+        )
         self.row = row
 
 
@@ -36,71 +40,77 @@ class LongRow(StrayQuote, OverLimit):
         self.row = row
 
 
+@dataclass
 class QuotedRows:
-    """As the CSV standard reads them. A cell that seems to have swallowed rows is refused or noted."""
+    """A text's rows as the CSV standard reads them. A cell that seems to have swallowed rows is refused or noted."""
 
-    def __init__(self, path: Path, text: str, separator: str, notes: list[str]) -> None:
-        self._path = path
-        self._text = text
-        self._separator = separator
-        self._notes = notes
+    path: Path
+    text: str
+    separator: str
+    notes: list[str]
 
     def __iter__(self) -> Iterator[Cells]:
         lines: list[str] = []
 
         def remembering() -> Iterator[str]:
             characters = 0
-            for line in lines_of(self._text):
+            for line in lines_of(self.text):
                 if not lines:
                     characters = 0
                 elif characters > MOST_ROW_CHARACTERS:
-                    raise LongRow(self._path, count + 1)
+                    raise LongRow(self.path, count + 1)
                 characters += len(line)
                 lines.append(line)
                 yield line
 
         count = 0
-        is_noted = False
         try:
-            for count, cells in enumerate(_reader(remembering(), self._separator, csv.QUOTE_MINIMAL), 1):
-                if len(lines) > 1 and not is_noted:
-                    is_noted = self._check(count, cells, lines)
+            for count, cells in enumerate(_reader(remembering(), self.separator, csv.QUOTE_MINIMAL), 1):
+                if len(lines) > 1 and not self.notes:
+                    self._check(count, cells, lines)
                 lines.clear()
                 yield cells
         except csv.Error as error:
-            raise StrayQuote(self._path, count + 1, str(error)) from error
+            raise StrayQuote(self.path, count + 1, str(error)) from error
 
-    def _check(self, row: int, cells: Cells, lines: list[str]) -> bool:
-        """Lines that each have a whole row's cells, of which the others look like their columns', are rows."""
-        split = [line.rstrip("\r\n").split(self._separator) for line in lines if line.strip()]
-        note = f"{self._path}, row {row}: quotation marks join {len(split)} lines into one cell. {_IF_ROWS}"
+    def _check(self, row: int, cells: Cells, lines: list[str]) -> None:
+        """Refuse or note a row of several lines that may be rows of their own."""
+        split = [line.rstrip("\r\n").split(self.separator) for line in lines if line.strip()]
         if len(cells) < 2 or len(split) < 2 or any(len(parts) != len(cells) for parts in split):
-            has_tabs = self._separator == "\t" and any("\t" in cell for cell in cells)
-            is_suspect = has_tabs or (len(cells) == 1 and self._path.suffix.lower() == ".tsv")
-            self._notes += [note] * is_suspect
-            return is_suspect
+            has_tabs = self.separator == "\t" and any("\t" in cell for cell in cells)
+            is_suspect = has_tabs or (len(cells) == 1 and self.path.suffix.lower() == ".tsv")
+        elif self.separator in ",;":
+            is_suspect = self._look_like_rows(split, cells)
+        elif self._look_like_rows(split, cells):
+            raise StrayQuote(self.path, row, f"it joins {len(split)} lines that look like rows into one cell")
+        else:
+            is_suspect = True
+        if is_suspect:
+            self.notes.append(
+                f"{self.path}, row {row}: quotation marks join {len(split)} lines into one cell. If they are rows, "
+                'put quotes around each of their texts, and double any " inside one.'
+            )
+
+    def _look_like_rows(self, split: list[list[str]], cells: Cells) -> bool:
+        """Say whether, beside the quoted cell, each part of these lines has a shape that its column has elsewhere."""
         quoted = next(place for place, cell in enumerate(cells) if "\n" in cell or "\r" in cell)
-        others = [(place, _shape(part)) for parts in split for place, part in enumerate(parts) if place != quoted]
-        own = {(place, _shape(cell)) for place, cell in enumerate(cells)}
-        are_rows = all(other in own or self._shapes[other] > others.count(other) for other in set(others))
-        if are_rows and self._separator not in ",;":
-            raise StrayQuote(self._path, row, f"it joins {len(split)} lines that look like rows into one cell")
-        is_suspect = are_rows or self._separator not in ",;"
-        self._notes += [note] * is_suspect
-        return is_suspect
+        others = Counter(pair for parts in split for pair in _shapes(parts))
+        own = set(_shapes(cells))
+        return all(pair[0] == quoted or pair in own or self._usual_shapes[pair] > others[pair] for pair in others)
 
     @functools.cached_property
-    def _shapes(self) -> Counter[tuple[int, str]]:
-        lines = itertools.islice(lines_of(self._text), _LINES_COMPARED)
-        return Counter(pair for line in lines for pair in enumerate(map(_shape, line.split(self._separator))))
+    def _usual_shapes(self) -> Counter[tuple[int, str]]:
+        lines = itertools.islice(lines_of(self.text), _LINES_COMPARED)
+        return Counter(pair for line in lines for pair in _shapes(line.split(self.separator)))
 
 
 def unquoted_rows(text: str, separator: str) -> Iterator[Cells]:
+    """Split a text into rows, with quotation marks as plain characters."""
     return _reader(lines_of(text), separator, csv.QUOTE_NONE)
 
 
 def may_be_unquoted(text: str, separator: str, width: int) -> bool:
-    """Not if a line with a quotation mark is short of a row, as the ends of a cell of several lines are."""
+    """Say whether each line with a quotation mark is a whole row, as the ends of a cell of several lines are not."""
     return not any('"' in line and line.count(separator) + 1 < width for line in lines_of(text))
 
 
@@ -114,5 +124,6 @@ def _reader(lines: Iterator[str], separator: str, quoting: int) -> Iterator[list
     )
 
 
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell.strip()[:200])
+def _shapes(cells: Cells) -> Iterator[tuple[int, str]]:
+    """Give each cell's place, and its start with every number as 0."""
+    return enumerate(re.sub(r"\d+", "0", cell.strip()[:200]) for cell in cells)

@@ -1,27 +1,33 @@
 """Reading any source of rows."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import remark
 from imfl_pl.errors import CLOSE_IT, InputError, may_be_in_use
-from imfl_pl.tables import delimited, records, workbook_reader
+from imfl_pl.tables.delimited import read_delimited
+from imfl_pl.tables.records import HUB_ID, read_dataset, read_hub, read_json, read_parquet
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, OverLimit, Table, check_size, missing_columns
+from imfl_pl.tables.table import FileFormat, Needed, OverLimit, Table, check_size, missing_columns
+from imfl_pl.tables.workbook_reader import read_workbook
 
 _READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), delimited.read_delimited),
-    **dict.fromkeys((".xlsx", ".xlsm"), workbook_reader.read_workbook),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), records.read_json),
-    ".parquet": records.read_parquet,
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".txt": read_delimited,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".parquet": read_parquet,
 }
 _UNREADABLE = {".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".odt", ".pages", ".pdf", ".pptx"}
 _UNREADABLE |= {".zip", ".gz", ".7z", ".tar", ".bz2", ".xz", ".zst"}
 _UNREADABLE |= {".pkl", ".pickle", ".feather", ".arrow", ".db", ".sqlite"}
 
 
-def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None = None, split: str = "train") -> Table:
+def read_table(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> Table:
     """Read a file, a hub id or a `datasets.Dataset`.
 
     `needed` maps each column that must be there to the setting that names it, for the message if it is not.
@@ -29,21 +35,20 @@ def read_table(source: Any, needed: Mapping[str, str], stated: FileFormat | None
     return read_long(source, needed, stated, split).whole()
 
 
-def read_long(
-    source: Any, needed: Mapping[str, str], stated: FileFormat | None = None, split: str = "train"
-) -> LongTable:
-    """As `read_table`, for a file that may be too long to hold."""
-    return _with_remarks(_read(source, needed, stated, split))
+def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> LongTable:
+    """Read as `read_table` does, from a file that may be too long to hold."""
+    return _with_remarks(_read(source, needed, stated or FileFormat(), split))
 
 
-def read_like(source: Any, needed: Mapping[str, str], stated: FileFormat, split: str = "train") -> Table:
+def read_like(source: Any, needed: Needed, stated: FileFormat, split: str = "train") -> Table:
     """Read a file that is either self-describing, as an export is, or in the pool's `stated` format."""
     return read_long_like(source, needed, stated, split).whole()
 
 
-def read_long_like(source: Any, needed: Mapping[str, str], stated: FileFormat, split: str = "train") -> LongTable:
+def read_long_like(source: Any, needed: Needed, stated: FileFormat, split: str = "train") -> LongTable:
+    """Read as `read_like` does, from a file that may be too long to hold."""
     try:
-        table = _read(source, needed, None, split)
+        table = _read(source, needed, FileFormat(), split)
         if stated.encoding and table.reading.assumed_encoding:  # theirs beats an assumption
             table = _read(source, needed, FileFormat(encoding=stated.encoding), split)
         return _with_remarks(table)
@@ -59,11 +64,11 @@ def _with_remarks(table: LongTable) -> LongTable:
     return table
 
 
-def _read(source: Any, needed: Mapping[str, str], stated: FileFormat | None, split: str) -> LongTable:
+def _read(source: Any, needed: Needed, stated: FileFormat, split: str) -> LongTable:
     if isinstance(source, str | Path):
-        table = _read_named(str(source), needed, stated or FileFormat(), split)
+        table = _read_named(str(source), needed, stated, split)
     else:
-        table = records.read_dataset(source, "The data set", needed)
+        table = read_dataset(source, "The data set", needed)
     if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
     if not all(map(table.find, needed)):
@@ -71,20 +76,20 @@ def _read(source: Any, needed: Mapping[str, str], stated: FileFormat | None, spl
     return table
 
 
-def _read_named(source: str, needed: Mapping[str, str], stated: FileFormat, split: str) -> LongTable:
+def _read_named(source: str, needed: Needed, stated: FileFormat, split: str) -> LongTable:
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in _UNREADABLE:
         raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
     try:
         if path.is_file():
-            check_size(str(path), path.stat().st_size)
-            return _READERS.get(suffix, delimited.read_delimited)(path, needed, stated)
+            check_size(path, path.stat().st_size)
+            return _READERS.get(suffix, read_delimited)(path, needed, stated)
     except MemoryError:
         raise OverLimit(f"{path} does not fit in the memory that is free. Use a sample, or split it.") from None
     except OSError as error:
         advice = CLOSE_IT if may_be_in_use(error) else "Check the file."
         raise InputError(f"{path} could not be read: {error.strerror or error}. {advice}") from error
-    if path.is_dir() or (suffix not in _READERS and records.HUB_ID.fullmatch(source)):
-        return records.read_hub(source, split, needed)
+    if path.is_dir() or (suffix not in _READERS and HUB_ID.fullmatch(source)):
+        return read_hub(source, split, needed)
     raise InputError(f"{path} does not exist. Check the path; a relative one starts from {Path.cwd()}.")

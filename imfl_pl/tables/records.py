@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,25 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.expansion import Expansion
 from imfl_pl.tables.other_tools import ToolRows
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import MOST_JSON_VALUES, FileFormat, OverLimit, check_width, column_key, too_deep
+from imfl_pl.tables.table import MOST_JSON_VALUES, FileFormat, Needed, OverLimit, check_width, column_key, too_deep
 from imfl_pl.tables.text_files import check_lines, lines_of, read_text
 from imfl_pl.tables.typed import Number
 
-HUB_ID = re.compile(r"(?P<path>[\w.-]+/[\w.-]+)(?::(?P<name>[\w.-]+))?(?:@(?P<split>[\w.\[\]:%+-]+))?")
+HUB_ID = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?(?:@([\w.\[\]:%+-]+))?")
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
-_BY_HAND = {
-    "takala/financial_phrasebank": "Download data/FinancialPhraseBank-v1.0.zip from its page on huggingface.co, take "
-    "Sentences_75Agree.txt out of it, and use `--config task/phrasebank`."
-}
 
 
-def read_json(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
-    """JSON or JSON Lines, since either suffix is given to either."""
+def read_json(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read JSON or JSON Lines, since either suffix is given to either."""
     notes: list[str] = []
     text = read_text(path, stated.encoding, notes)
-    table = from_records(str(path), _records(path, text, needed, stated), needed, stated, path.stat().st_size)
+    table = from_records(path, _records(path, text, needed, stated), needed, stated)
     table.reading.assumed_encoding = notes
     return table
 
 
-def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
+def read_parquet(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read a Parquet file, once it has been measured."""
     from pyarrow import ArrowException, parquet
 
     from imfl_pl.tables.parquet_size import check_parquet
@@ -40,53 +38,54 @@ def read_parquet(path: Path, needed: Mapping[str, str], stated: FileFormat) -> L
         check_parquet(path)
         with parquet.ParquetFile(path) as file:
             records = (record for batch in file.iter_batches(batch_size=256) for record in batch.to_pylist())
-            return from_records(str(path), enumerate(records, 1), needed, stated, path.stat().st_size)
+            return from_records(path, enumerate(records, 1), needed, stated)
     except MemoryError:  # Arrow's own is an ArrowException too
         raise
     except ArrowException as error:
         raise InputError(f"{path} is not a Parquet file ({error}). Save it again.") from error
 
 
-def read_hub(source: str, split: str, needed: Mapping[str, str]) -> LongTable:
-    """`source` is `owner/name[:config][@split]`, or a folder of data files."""
+def read_hub(source: str, split: str, needed: Needed) -> LongTable:
+    """Load a data set from a folder of data files, or by its hub id, which is `owner/name[:config][@split]`."""
     import datasets
 
-    parts = {} if Path(source).is_dir() or not (found := HUB_ID.fullmatch(source)) else found.groupdict()
+    found = None if Path(source).is_dir() else HUB_ID.fullmatch(source)
+    path, config, own_split = found.groups() if found else (source, None, None)
     try:
-        dataset = datasets.load_dataset(parts.get("path", source), parts.get("name"), split=parts.get("split") or split)
+        dataset = datasets.load_dataset(path, config, split=own_split or split)
     except Exception as error:  # the hub client's errors share no narrower base
         cause = str(error).strip().partition("\n")[0]
-        advice = _BY_HAND.get(parts.get("path", "")) or (
-            "Download its data files, and give the path of the one to read."
-            if "script" in cause
-            else "Check the path, or write a hub id as owner/name, owner/name:config or owner/name:config@split."
-        )
+        if path == "takala/financial_phrasebank":
+            advice = (
+                "Download data/FinancialPhraseBank-v1.0.zip from its page on huggingface.co, take "
+                "Sentences_75Agree.txt out of it, and use `--config task/phrasebank`."
+            )
+        elif "script" in cause:
+            advice = "Download its data files, and give the path of the one to read."
+        else:
+            advice = "Check the path, or write a hub id as owner/name, owner/name:config or owner/name:config@split."
         raise InputError(
             f"{source} is not a file, and could not be loaded as a data set ({cause}). {advice}"
         ) from error
     return read_dataset(dataset, source, needed)
 
 
-def read_dataset(dataset: Any, name: str, needed: Mapping[str, str]) -> LongTable:
-    """Class numbers are given their names. The hub writes -1 for no label."""
+def read_dataset(dataset: Any, name: str, needed: Needed) -> LongTable:
+    """Read a `datasets.Dataset`, with the names of its class numbers. The hub writes -1 for no label."""
     if not hasattr(dataset, "features"):
         raise InputError(f"Expected a path, a hub id or one datasets.Dataset, but got a {type(dataset).__name__}.")
     names = {column: dict(enumerate(kind.names)) for column, kind in dataset.features.items() if hasattr(kind, "names")}
-    rows = ({**row, **{column: names[column].get(row[column]) for column in names}} for row in dataset.with_format())
+    rows = (row | {column: names[column].get(row[column]) for column in names} for row in dataset.with_format())
     return from_records(name, enumerate(rows, 1), needed, FileFormat())
 
 
 def from_records(
-    name: str,
-    records: Iterable[tuple[int, Any]],
-    needed: Mapping[str, str],
-    stated: FileFormat,
-    stored: int | None = None,
+    source: Path | str, records: Iterable[tuple[int, Any]], needed: Needed, stated: FileFormat
 ) -> LongTable:
-    """Make a table of numbered records. `stored` is the size of the file that they come from, if there is one."""
-    table = LongTable(name, [], stored)
-    columns = dict[str, None]()
-    tool_rows = ToolRows(name, table.reading)
+    """Make a table of numbered records, which come from a file or from the data set of this name."""
+    table = LongTable(source, [])
+    columns: dict[str, Any] = {}
+    tool_rows = ToolRows(table)
     dotted = [column for column in needed if "." in column]
     for number, record in records:
         if isinstance(record, list) and stated.columns:
@@ -95,21 +94,21 @@ def from_records(
             record = {next(iter(needed), "text"): record}
         elif not isinstance(record, dict):
             raise InputError(
-                f"{name}, row {number} is {shown(type(record).__name__)}, not an object. "
+                f"{source}, row {number} is {shown(type(record).__name__)}, not an object. "
                 "Save each row as an object, or name a list's cells with `columns`."
             )
         record = record | _nested(record, dotted) | tool_rows.gained(record, number)
-        columns |= dict.fromkeys(record)
+        columns |= record
         if len(columns) > len(table.columns):
-            check_width(name, len(columns))
+            check_width(source, len(columns))
             table.columns = list(columns)
         table.add(number, record)
-    tool_rows.finish(columns)
+    tool_rows.finish()
     return table
 
 
 def _nested(record: dict[str, Any], needed: Iterable[str]) -> dict[str, Any]:
-    """The needed columns that are fields of another, such as `context.contexts`."""
+    """Give the needed columns that are fields of another, such as `context.contexts`."""
     found = {}
     for column in needed:
         value: Any = record
@@ -120,30 +119,27 @@ def _nested(record: dict[str, Any], needed: Iterable[str]) -> dict[str, Any]:
     return found
 
 
-def _records(path: Path, text: str, needed: Mapping[str, str], stated: FileFormat) -> Iterable[tuple[int, Any]]:
-    is_a_list = text.lstrip()[:1] == "[" and not stated.columns
+def _records(path: Path, text: str, needed: Needed, stated: FileFormat) -> Iterable[tuple[int, Any]]:
+    """Parse a text as one JSON document or, if more follows that, as one on each line."""
+    is_a_list = text.lstrip().startswith("[") and not stated.columns
     if path.suffix.lower() == ".json" or is_a_list:
-        _check_values(path, text)
+        # A value of two characters takes about a hundred bytes once it is parsed. Each comes after one of these marks.
+        if sum(map(text.count, ",[{")) > MOST_JSON_VALUES:
+            raise OverLimit(
+                f"{path} has more commas and opening brackets than the limit of {MOST_JSON_VALUES:,} for one JSON "
+                "document. Save it as a .jsonl file, with one object on each line."
+            )
         try:
-            return enumerate(_records_in(_parse(text, str(path)), path, needed), 1)
+            return enumerate(_records_in(_parse(text, path), path, needed), 1)
         except InputError as error:
-            if "Extra data" not in str(error):
+            if getattr(error.__cause__, "msg", "") != "Extra data":  # as the standard library's parser calls it
                 raise
     check_lines(path, text)
     lines = enumerate(lines_of(text), 1)
     return ((number, _parse(line, f"{path}, row {number}")) for number, line in lines if line.strip())
 
 
-def _check_values(path: Path, text: str) -> None:
-    """A value of two characters takes about a hundred bytes once it is parsed. Each comes after one of these marks."""
-    if sum(map(text.count, ",[{")) > MOST_JSON_VALUES:
-        raise OverLimit(
-            f"{path} has more commas and opening brackets than the limit of {MOST_JSON_VALUES:,} for one JSON "
-            "document. Save it as a .jsonl file, with one object on each line."
-        )
-
-
-def _parse(text: str, place: str) -> Any:
+def _parse(text: str, place: str | Path) -> Any:
     try:
         return _DECODER.decode(text)
     except RecursionError:
@@ -152,33 +148,30 @@ def _parse(text: str, place: str) -> Any:
         raise InputError(f"{place} is not valid JSON ({error}). Correct it, or save the file again.") from error
 
 
-def _records_in(document: Any, path: Path, needed: Mapping[str, str]) -> Iterable[Any]:
+def _records_in(document: Any, path: Path, needed: Needed) -> Iterable[Any]:
+    """Find the rows of a JSON document, in any of the shapes that pandas and other programs give it."""
     if isinstance(document, list):
         return document
     if isinstance(document, dict) and document:
         values = list(document.values())
         lists = [value for value in values if isinstance(value, list)]
-        names_columns = bool(set(map(column_key, needed)) & set(map(column_key, document)))
-        if {"columns", "data"} <= document.keys() and len(lists) == len(values):  # pandas' "split"
+        has_only_lists = len(lists) == len(values)
+        names_columns = not set(map(column_key, needed)).isdisjoint(map(column_key, document))
+        if has_only_lists and {"columns", "data"} <= document.keys():  # pandas' "split"
             names = list(map(str, document["columns"]))
             return (dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"])
-        names_columns |= not needed and _are_columns(values)
-        if names_columns and len(lists) == len(values) and len(set(map(len, lists))) == 1:
-            return (dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True))
         if all(isinstance(value, dict) for value in values):
-            if names_columns:  # pandas writes each column as an object by row number
-                Expansion(str(path), path.stat().st_size).add(cells=len(values[0]) * len(values))
+            # pandas writes each column as an object by row number.
+            if names_columns or (not needed and all(map(str.isdecimal, chain(*values)))):
+                Expansion(path).add(cells=len(values[0]) * len(values))
                 return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])
             return ({"id": key, **record} for key, record in document.items())
+        if has_only_lists and not needed:
+            names_columns = not any(isinstance(cell, dict) for cell in chain(*lists))
+        if names_columns and has_only_lists and len(set(map(len, lists))) == 1:
+            return (dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True))
         if names_columns:
             return [document]
         if len(lists) == 1:
             return lists[0]
     raise InputError(f"{path} does not hold one list of rows. Save it as a list of objects, one for each text.")
-
-
-def _are_columns(values: list[Any]) -> bool:
-    """Lists of cells, or cells by row number as pandas writes them."""
-    if all(isinstance(value, dict) for value in values):
-        return all(key.isdecimal() for value in values for key in value)
-    return all(isinstance(value, list) and not any(isinstance(cell, dict) for cell in value) for value in values)

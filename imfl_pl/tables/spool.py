@@ -1,101 +1,121 @@
 """Rows that wait on the disk, so that a long file takes no more memory than a short one."""
 
+import datetime
+import decimal
 import itertools
+import os
+import pickle
+import tempfile
+import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.table import Reading, Table
-
-if TYPE_CHECKING:
-    from imfl_pl.tables.spilled import Spilled
+from imfl_pl.tables.table import Reading, Table, TableHead
 
 ROWS_AT_ONCE = 4096
 _CHARACTERS_AT_ONCE = 2**25
+_BYTES_IN_MEMORY = 1024  # so that a short file needs no temporary one
+_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo)
 Kind = TypeVar("Kind")
 
 
 def batched(values: Iterable[Kind]) -> Iterator[list[Kind]]:
+    """Cut values into lists of `ROWS_AT_ONCE`."""
     remaining = iter(values)
     while batch := list(itertools.islice(remaining, ROWS_AT_ONCE)):
         yield batch
 
 
-def _spilled() -> "Spilled":
-    from imfl_pl.tables.spilled import Spilled  # which loads Arrow, and a short file has no need of it
+class _CellPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Keep only the text of a cell that no file could hold, such as a data set's picture or sound."""
+        if callable(value) or isinstance(value, (str, decimal.Decimal, uuid.UUID, Table, Reading, *_TIME_TYPES)):
+            return NotImplemented
+        return str, (str(value),)
 
-    return Spilled()
+
+class Batches(Generic[Kind]):
+    """A series of batches, of which only the `last` is in memory.
+
+    The others are pickled into a temporary file that has no name, so nobody else writes to it and no kill leaves it.
+    """
+
+    def __init__(self, first: Kind) -> None:
+        self.last = first
+        self._starts: list[int] = []
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, batch: Kind) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        _CellPickler(self._file).dump(self.last)
+        self.last = batch
+
+    def __iter__(self) -> Iterator[Kind]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)
+        yield self.last
 
 
 class Spool:
     """Rows of cells, to go through any number of times."""
 
     def __init__(self, rows: Iterable[Sequence[Any]]) -> None:
-        self._full: Spilled | None = None
-        self._last = list[Sequence[Any]]()
+        self._batches: Batches[list[Sequence[Any]]] = Batches([])
         self._count = 0
         for batch in batched(rows):
-            if self._last:
-                self._full = self._full or _spilled()
-                self._full.append(list(itertools.zip_longest(*self._last)))
-            self._last, self._count = batch, self._count + len(batch)
+            self._batches.append(batch)
+            self._count += len(batch)
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Sequence[Any]]:
-        for columns in self._full or ():
-            yield from zip(*columns, strict=True)
-        yield from self._last
+        return itertools.chain.from_iterable(self._batches)
 
 
-class LongTable:
-    """A file's rows, as one `Table` after another.
+class LongTable(TableHead):
+    """The rows of a file or a data set, as one `Table` after another.
 
-    With the number of bytes that the file has `stored`, it refuses rows that come to far more than that.
+    If its `source` is a file, it refuses rows that come to far more than the file's size.
     """
 
-    def __init__(self, name: str, columns: list[str], stored: int | None = None) -> None:
-        self.name = name
-        self.columns = columns
-        self.count = self.blank_rows = 0
-        self.reading = Reading()
-        self._full: Spilled | None = None
-        self._open = Table(name, [])
-        self._open_characters = 0
-        self._expansion = None if stored is None else Expansion(name, stored)
+    def __init__(self, source: Path | str, columns: list[str]) -> None:
+        super().__init__(str(source), columns)
+        self.count = 0
+        self.blank_rows = 0
+        self.is_long = False  # whether it has several batches
+        self._batches = Batches(Table(self.name, []))
+        self._characters = 0  # of the last batch
+        self._expansion = Expansion(source) if isinstance(source, Path) else None
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
-        if len(self._open.rows) >= ROWS_AT_ONCE or self._open_characters >= _CHARACTERS_AT_ONCE:
-            self._spill()
-        self._open_characters += self._open.add(number, row)
+        """Add a row, which has this `number` in the user's editor."""
+        held = len(self._batches.last.rows)
+        if held >= ROWS_AT_ONCE or self._characters >= _CHARACTERS_AT_ONCE:
+            if self._expansion:
+                # A cell that a row leaves out counts too, since every column is gone through and written in full.
+                self._expansion.add(self._characters, held * len(self.columns), held)
+            self._batches.append(Table(self.name, []))
+            self._characters = 0
+            self.is_long = True
+        self._characters += self._batches.last.add(number, row)
         self.count += 1
 
-    def _spill(self) -> None:
-        if self._expansion:
-            rows = len(self._open.rows)
-            # A cell that a row leaves out counts too, since every column is gone through and written in full.
-            self._expansion.add(self._open_characters, rows * len(self.columns), rows)
-        self._full = self._full or _spilled()
-        self._full.append(self._open.by_column())
-        self._open = Table(self.name, [])
-        self._open_characters = 0
-
-    @property
-    def is_long(self) -> bool:
-        return bool(self._full)
-
-    def find(self, column: str) -> str | None:
-        return Table(self.name, self.columns, reading=self.reading).find(column)
-
     def batches(self) -> Iterator[Table]:
-        for batch in itertools.chain((Table.of_columns(self.name, *saved) for saved in self._full or ()), [self._open]):
+        """Give the rows in parts, each with all the columns."""
+        for batch in self._batches:
             batch.columns = self.columns
             batch.reading = self.reading
             yield batch
 
     def whole(self) -> Table:
-        table = Table(self.name, self.columns, blank_rows=self.blank_rows, reading=self.reading)
-        for batch in self.batches():
+        """Load all the rows into memory."""
+        table = Table(self.name, self.columns, self.reading)
+        for batch in self._batches:
             table.extend(batch)
         return table

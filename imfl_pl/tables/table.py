@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError, MissingColumn, listed, shown
@@ -23,14 +24,29 @@ PAST_THE_HEADER = "column (unnamed)"
 _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 
+Needed = Mapping[str, str]  # the columns that a file must have, each with the setting that names it, if one does
+
 
 class OverLimit(InputError):
     """The input is too large. No other columns or settings could mend that, so it is not read again with them."""
 
 
+class ColumnNotFound(MissingColumn):
+    """A file lacks a needed column. `found` has the names of those that it has."""
+
+    found: list[str]
+
+
 @dataclass(frozen=True)
 class FileFormat:
-    """What the user says about a file. Whatever is None is worked out."""
+    """What the user says about a file. Whatever is None is worked out.
+
+    Args:
+        separator: Overrules the detected separator.
+        encoding: Overrules the detected encoding.
+        columns: Names for the columns of a file with no header.
+        worksheet: Which worksheet of a workbook to read.
+    """
 
     separator: str | None = None
     encoding: str | None = None
@@ -48,71 +64,82 @@ class Reading:
     aliases: dict[str, str] = field(default_factory=dict)  # from a `column_key` to the column that it stands for
     tool: str = ""  # whose export it is
     worksheet: str | None = None  # of several
-    header_row: int = 0
+    header_row: int = 0  # its number, or 0 if there is none
     width: int = 0  # of the header
+    last_short_row: int = 0  # the number of the last row with fewer cells than that
 
     @property
     def remarks(self) -> list[str]:
+        """List all that the user is to be told."""
         return [*self.assumed_encoding, *self.notes]
 
 
 @dataclass
-class Table:
-    """Rows of text by column name. A row may lack a column, which is then empty."""
+class TableHead:
+    """What a table has beside its rows."""
 
     name: str
     columns: list[str]
+    reading: Reading = field(default_factory=Reading)
+
+    def find(self, column: str) -> str | None:
+        """Give the file's own spelling of a column's name, or None if it has no such column."""
+        key = column_key(column)
+        if column and key in self.reading.aliases:
+            return self.reading.aliases[key]
+        if column in self.columns:
+            return column
+        matches = [name for name in self.columns if column_key(name) == key]
+        if len(matches) > 1:
+            raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
+        return matches[0] if matches else None
+
+
+@dataclass
+class Table(TableHead):
+    """Rows of text by column name. A row may lack a column, which is then empty."""
+
     rows: list[dict[str, str]] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
-    blank_rows: int = 0
-    reading: Reading = field(default_factory=Reading)
-    _originals: dict[str, dict[int, Any]] = field(default_factory=dict)  # of the cells that are not just their text
+    # By column and row, the values of the cells that are not just their text.
+    _originals: dict[str | None, dict[int, Any]] = field(default_factory=dict)
 
     @property
     def unnamed(self) -> list[str]:
-        """The columns that have no header."""
-        return [name for name in self.columns if _UNNAMED.fullmatch(name)]
+        """List the columns that have no header."""
+        return list(filter(_UNNAMED.fullmatch, self.columns))
 
     def unnamed_cells(self, index: int) -> list[str]:
-        """What a row holds under no header. The first column is left out: pandas writes its row numbers there."""
+        """List what a row holds under no header. The first column is left out: pandas writes its row numbers there."""
         cells = (self.rows[index].get(name, "").strip() for name in self.unnamed if name != self.columns[0])
         return list(filter(None, cells))
 
     def place(self, index: int) -> str:
+        """Name a row for a message."""
         return f"{self.name}, row {self.numbers[index]}"
 
-    def find(self, column: str) -> str | None:
-        """The file's own spelling of a column's name."""
-        if column and (alias := self.reading.aliases.get(column_key(column))):
-            return alias
-        matches = [name for name in self.columns if column_key(name) == column_key(column)]
-        if len(matches) > 1 and column not in matches:
-            raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
-        return column if column in matches else next(iter(matches), None)
-
     def values(self, column: str) -> list[str]:
-        """A column's cells, trimmed. They are all empty if there is no such column."""
+        """Give a column's cells, trimmed. They are all empty if there is no such column."""
         name = self.find(column)
         return [row.get(name, "").strip() if name else "" for row in self.rows]
 
     def parts(self, index: int, column: str) -> list[str]:
-        """The list that a cell held, or else its lines."""
+        """Give the list that a cell held, or else its lines."""
         name = self.find(column) or ""
         held = self._originals.get(name, {}).get(index)
-        if held and isinstance(held, list) and all(isinstance(part, str) for part in held):
+        if held and is_list_of_strings(held):
             return [HALF_CHARACTER.sub("\ufffd", part) for part in held]
         return self.rows[index].get(name, "").strip().split("\n")
 
     def empty_lists(self, column: str) -> list[bool]:
-        """For each row, whether its cell is one."""
-        held = self._originals.get(self.find(column) or "", {})
+        """Say for each row whether its cell is an empty list."""
+        held = self._originals.get(self.find(column), {})
         return [cell == "[]" or held.get(row) == [] for row, cell in enumerate(self.values(column))]
 
     def as_given(self, index: int, name: str) -> str:
-        """A cell to be written out again, with its own type and line endings."""
+        """Give a cell that is to be written out again, with its own type and line endings."""
         text = self.rows[index].get(name, "")
-        held = self._originals.get(name, {})
-        return typed(held[index], text) if index in held else text
+        return typed(self._originals.get(name, {}).get(index, text), text)
 
     def add(self, number: int, row: Mapping[str, Any]) -> int:
         """Add a row, and return the number of its characters."""
@@ -126,7 +153,7 @@ class Table:
             text = str(text)
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
-            cells[column] = text.replace("\r\n", "\n").replace("\r", "\n")
+            cells[column] = with_line_feeds(text)
             if type(value) is not str or "\r" in text:
                 self._originals.setdefault(column, {})[len(self.rows)] = text if type(value) is str else value
         self.rows.append(cells)
@@ -134,34 +161,34 @@ class Table:
         return characters
 
     def extend(self, other: "Table") -> None:
+        """Add another table's rows below these."""
         for name, held in other._originals.items():
             self._originals.setdefault(name, {}).update((len(self.rows) + row, value) for row, value in held.items())
         self.rows += other.rows
         self.numbers += other.numbers
 
-    def by_column(self) -> list[Any]:
-        """The rows as `of_columns` takes them."""
-        names = dict.fromkeys(name for row in self.rows for name in row)
-        return [{name: [row.get(name) for row in self.rows] for name in names}, self.numbers, self._originals]
-
-    @classmethod
-    def of_columns(cls, name: str, texts: dict[str, list[Any]], numbers: list[int], originals: dict) -> "Table":
-        columns = zip(*texts.values(), strict=True) if texts else [()] * len(numbers)
-        rows = [{key: cell for key, cell in zip(texts, cells, strict=True) if cell is not None} for cells in columns]
-        return cls(name, [], rows, numbers, _originals=originals)
-
 
 def column_key(name: str) -> str:
+    """Reduce a column's name to what counts when names are compared: not case, spacing or underscores."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").strip("\ufeff").casefold().split())
 
 
+def with_line_feeds(text: str) -> str:
+    """End each line of a text as Unix does."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_list_of_strings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(part, str) for part in value)
+
+
 def as_text(value: Any, place: str) -> str:
-    """Any cell as text. A list of strings becomes lines, and other structures JSON."""
+    """Spell any cell as text. A list of strings becomes lines, and other structures JSON."""
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+    if is_list_of_strings(value):
         return "\n".join(value)
     if isinstance(value, list | dict):
         _check_nesting(value, place)
@@ -169,7 +196,7 @@ def as_text(value: Any, place: str) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def too_deep(place: str) -> OverLimit:
+def too_deep(place: str | Path) -> OverLimit:
     return OverLimit(f"{place} is nested more than {MOST_NESTING} levels deep. Save it as one flat record a row.")
 
 
@@ -179,7 +206,7 @@ def too_long(place: str, cell: str) -> OverLimit:
     )
 
 
-def check_size(name: str, size: int) -> None:
+def check_size(name: str | Path, size: int) -> None:
     if size > MOST_BYTES:
         raise OverLimit(
             f"{name} holds at least {size:,} bytes, over the limit of {MOST_BYTES:,}. "
@@ -187,23 +214,25 @@ def check_size(name: str, size: int) -> None:
         )
 
 
-def check_rows(name: str, count: int, what: str = "rows") -> None:
+def check_rows(name: str | Path, count: int, what: str = "rows") -> None:
     if count > MOST_ROWS:
         raise OverLimit(f"{name} has {count:,} {what}, over the limit of {MOST_ROWS:,}. Use a sample, or split it.")
 
 
-def check_width(name: str, columns: int) -> None:
+def check_width(name: str | Path, columns: int) -> None:
     if columns > MOST_COLUMNS:
         raise OverLimit(f"{name} has over {MOST_COLUMNS:,} columns, which is the limit. Drop the unused ones.")
 
 
-def missing_columns(name: str, needed: Mapping[str, str], found: Iterable[str], advice: str = "") -> InputError:
-    """`needed` maps each column to the setting that names it, if one does."""
-    found = [column for column in found if column.strip()]
+def missing_columns(name: str | Path, needed: Needed, found: Iterable[str], advice: str = "") -> InputError:
+    """Make the error for the first of the `needed` columns that is not among those `found`."""
+    found = list(filter(str.strip, found))
     present = set(map(column_key, found))
     column = next((column for column in needed if column_key(column) not in present), next(iter(needed)))
     fix = f"Set `{needed[column]}` to one of them" if needed[column] else "Add it, or rename one of them"
-    return MissingColumn(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
+    error = ColumnNotFound(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
+    error.found = found
+    return error
 
 
 def _check_nesting(value: Any, place: str) -> None:

@@ -17,7 +17,7 @@ _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_text(path: Path, encoding: str | None, notes: list[str] | None = None) -> str:
-    """What had to be assumed is added to `notes`."""
+    """Decode a file, in the given encoding or else in the likeliest. What had to be assumed is added to `notes`."""
     data = path.read_bytes()
     if encoding:
         try:
@@ -37,13 +37,13 @@ def read_text(path: Path, encoding: str | None, notes: list[str] | None = None) 
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """Each with its ending. `io.StringIO` would copy the text at four bytes a character."""
+    """Give each line with its ending. `io.StringIO` would copy the text at four bytes a character."""
     return (found[0] for found in _LINE.finditer(text))
 
 
 def check_lines(path: Path, text: str) -> None:
     """Refuse too many lines, or too long a one, without splitting the text."""
-    check_rows(str(path), _count_lines(text, len(text)), "lines")
+    check_rows(path, _count_lines(text, len(text)), "lines")
     start = 0
     while len(text) - start > MOST_ROW_CHARACTERS:
         end = start + MOST_ROW_CHARACTERS + 1

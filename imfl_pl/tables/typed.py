@@ -12,7 +12,7 @@ class Number(str):
 
 
 class Typed(str):
-    """It reads as its text, and a format that has the type is given its `value`."""
+    """A cell that reads as its text. A format that has its type is given its `value`."""
 
     value: Any
     number_format: str | None
@@ -25,7 +25,7 @@ class Typed(str):
 
 
 def typed(value: Any, text: str) -> str:
-    """`text` is how the value was read. A list is written as JSON, in which its items stay apart."""
+    """Join a cell's value to the `text` that it was read as. A list is spelt as JSON, in which its items stay apart."""
     if type(value) is str or isinstance(value, Typed):
         return value
     plain = _with_numbers(value)
@@ -33,7 +33,7 @@ def typed(value: Any, text: str) -> str:
 
 
 def portable(cell: Any) -> Any:
-    """The value of a cell, for a format with no number formats: 007 must stay text there."""
+    """Give the value of a cell for a format with no number formats: 007 must stay text there."""
     if not isinstance(cell, Typed):
         return cell
     is_padded = type(cell.value) in (int, float) and cell[:1] == "0" and cell[1:2].isdecimal()
@@ -41,6 +41,7 @@ def portable(cell: Any) -> Any:
 
 
 def _with_numbers(value: Any) -> Any:
+    """Turn a value into what any format can write, with its JSON numbers parsed."""
     match value:
         case Number():
             return json.loads(value) if len(value) < 100 and math.isfinite(float(value)) else str(value)

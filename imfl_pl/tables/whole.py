@@ -124,7 +124,7 @@ def _sync(path: Path) -> None:
 
 
 def _replace(partial: Path, path: Path) -> None:
-    """Windows refuses while either is open, as it is for a moment in a virus scanner or another writer."""
+    """Rename, with a few more tries: Windows refuses while a virus scanner or another writer has either open."""
     for pause in _PAUSES:
         with suppress(PermissionError):
             partial.replace(path)

@@ -14,6 +14,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.spool import Spool
+from imfl_pl.tables.table import with_line_feeds
 from imfl_pl.tables.typed import Typed
 
 Rows = Sequence[Sequence[Any]] | Spool
@@ -22,17 +23,15 @@ ROWS = "rows"
 GUIDE = "guide"
 _GUIDE_WIDTH = 110  # characters
 MOST_CELL_CHARACTERS = 32_767  # Excel's own limits
-_MOST_ROWS = 1_048_576
+MOST_ROWS = 1_048_576
 _MOST_EXACT = 10**15
 _ADDED_PART = re.compile("xl/(comments|threadedComments|charts|media|pivotTables)")
 # XML cannot hold control characters, so the format spells them _x001B_, and spells a real "_x001B_" _x005F_x001B_.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def write_workbook(
-    path: Path, columns: Sequence[str], rows: Rows, choices: Choices = (), notes: str = "", column: str = "label"
-) -> None:
-    """`choices` become a drop-down in a `column`. A second worksheet has the `notes`, and below them the choices."""
+def write_workbook(path: Path, columns: Sequence[str], rows: Rows, choices: Choices, notes: str, column: str) -> None:
+    """Write rows, with any `choices` as a drop-down in a `column`. A second worksheet then has them and the `notes`."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.rich_text import CellRichText
@@ -52,11 +51,12 @@ def write_workbook(
             made = WriteOnlyCell(sheet, value.value)
             made.number_format = value.number_format or made.number_format
             return made
-        spelt = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", _with_line_feeds(value))
+        spelt = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", with_line_feeds(value))
         # openpyxl cuts a plain string at the limit, which Excel counts only after reading the spelt characters.
         whole: Any = CellRichText([spelt]) if len(spelt) > MOST_CELL_CHARACTERS else spelt or None
         made = WriteOnlyCell(sheet, whole)
-        made.data_type, made.number_format = "s", "@"  # text, even if it starts with =
+        made.data_type = "s"  # text, even if it starts with =
+        made.number_format = "@"
         if wraps:
             made.alignment = wrapped
         if is_heading:
@@ -64,7 +64,7 @@ def write_workbook(
         return made
 
     lines_by_sheet: dict[Any, Iterable[list[Any]]] = {
-        sheet: ([cell(value) for value in row] for row in itertools.chain([columns], rows))
+        sheet: (list(map(cell, row)) for row in itertools.chain([columns], rows))
     }
     sheet.freeze_panes = "A2"
     for number, name in enumerate(columns, 1):
@@ -77,12 +77,12 @@ def write_workbook(
         lines = [part for line in notes.splitlines() for part in textwrap.wrap(line, _GUIDE_WIDTH) or [""]]
         head = [[cell("How to label", is_heading=True)], *([cell(line, wraps=False)] for line in lines), []]
         meanings = choices if isinstance(choices, Mapping) else {}
-        titles = ["The answers", *["What each means"] * any(meanings.values())]
+        titles = ["The answers", "What each means"] if any(meanings.values()) else ["The answers"]
         head.append([cell(title, is_heading=True) for title in titles])
         lines_by_sheet[guide] = [*head, *([cell(choice), cell(meanings.get(choice, ""))] for choice in choices)]
         letter = get_column_letter(columns.index(column) + 1)
-        cells = f"$A${len(head) + 1}:$A${len(head) + len(choices)}"
-        drop_down = DataValidation(type="list", formula1=f"{GUIDE}!{cells}", allow_blank=True)
+        offered = f"{GUIDE}!$A${len(head) + 1}:$A${len(head) + len(choices)}"
+        drop_down = DataValidation(type="list", formula1=offered, allow_blank=True)
         drop_down.add(f"{letter}2:{letter}{len(rows) + 1}")
         sheet.data_validations.append(drop_down)
     _save(book, lines_by_sheet, path)
@@ -93,7 +93,7 @@ def holds_more_than_rows(path: Path) -> bool:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
-        if any(_ADDED_PART.match(name) for name in archive.namelist()):
+        if any(map(_ADDED_PART.match, archive.namelist())):
             return True
     with contextlib.closing(openpyxl.load_workbook(path, read_only=True)) as book:
         return bool(set(book.sheetnames[1:]) - {GUIDE})
@@ -128,24 +128,21 @@ def _save(book: Any, lines_by_sheet: Mapping[Any, Iterable[list[Any]]], path: Pa
             ExcelWriter(book, archive).save()
 
 
-def _with_line_feeds(text: str) -> str:
-    """A cell's own line break."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def _has_its_type(cell: Typed) -> bool:
-    """A workbook holds no time zone, and no whole number of over 15 digits that did not come from one."""
-    if isinstance(cell.value, datetime.date | datetime.time | datetime.timedelta):
-        return getattr(cell.value, "tzinfo", None) is None
-    is_number = isinstance(cell.value, int | float | decimal.Decimal)
-    return is_number and (abs(cell.value) < _MOST_EXACT or isinstance(cell.value, float) or bool(cell.number_format))
+    """Say whether xlsx can hold a value. It has no time zones, and no whole numbers of over 15 digits but its own."""
+    value = cell.value
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return getattr(value, "tzinfo", None) is None
+    if isinstance(value, int | decimal.Decimal):
+        return -_MOST_EXACT < value < _MOST_EXACT or bool(cell.number_format)
+    return isinstance(value, float)
 
 
 def _check_fits(rows: Rows) -> None:
-    if len(rows) >= _MOST_ROWS:
-        raise InputError(f"xlsx holds {_MOST_ROWS:,} rows, too few for these {len(rows):,}. Write CSV or Parquet.")
+    if len(rows) >= MOST_ROWS:
+        raise InputError(f"xlsx holds {MOST_ROWS:,} rows, too few for these {len(rows):,}. Write CSV or Parquet.")
     for number, row in enumerate(rows, 2):
-        if any(isinstance(value, str) and len(_with_line_feeds(value)) > MOST_CELL_CHARACTERS for value in row):
+        if any(isinstance(value, str) and len(with_line_feeds(value)) > MOST_CELL_CHARACTERS for value in row):
             raise InputError(
                 f"Row {number} has a text over xlsx's {MOST_CELL_CHARACTERS:,} characters. Write CSV or Parquet."
             )

@@ -3,14 +3,14 @@
 import itertools
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.grid import filled, from_grid, header_index
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, OverLimit
+from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed, OverLimit
 from imfl_pl.tables.workbook import GUIDE, ROWS
 from imfl_pl.tables.workbook_archive import WorkbookArchive
 
@@ -19,7 +19,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, V
 _CLEARLY_MORE = 4  # times the cells of any other worksheet
 
 
-def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> LongTable:
+def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read the worksheet that the user names, or else the one that has the `needed` columns."""
     from imfl_pl.tables.worksheet import Worksheet
 
     try:
@@ -33,7 +34,7 @@ def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> 
                 raise
             except InputError:
                 if sheet.uncalculated:  # which may be why a column or every row is missing
-                    raise InputError(_uncalculated(path, min(sheet.uncalculated.values()))) from None
+                    raise InputError(_uncalculated(path, sheet.uncalculated.values())) from None
                 raise
     except InputError:
         raise
@@ -46,9 +47,9 @@ def read_workbook(path: Path, needed: Mapping[str, str], stated: FileFormat) -> 
         table.reading.notes.append(f"{path}: the worksheet {shown(title)} is read, and not {listed(passed_over)}.")
     for column, row in sheet.uncalculated.items():
         if not needed or (column < len(table.columns) and table.columns[column] in map(table.find, needed)):
-            raise InputError(_uncalculated(path, row))
+            raise InputError(_uncalculated(path, [row]))
     if sheet.uncalculated:
-        table.reading.notes.append(_uncalculated(path, min(sheet.uncalculated.values())))
+        table.reading.notes.append(_uncalculated(path, sheet.uncalculated.values()))
     return table
 
 
@@ -68,15 +69,15 @@ def _load(path: Path, archive: WorkbookArchive) -> Any:
     return reader.wb
 
 
-def _uncalculated(path: Path, row: int) -> str:
+def _uncalculated(path: Path, rows: Iterable[int]) -> str:
     return (
-        f"{path}, row {row} has a formula with no saved value, which reads as empty. "
+        f"{path}, row {min(rows)} has a formula with no saved value, which reads as empty. "
         "Open the file in a spreadsheet program and save it, so that its formulas are calculated."
     )
 
 
-def _choose(book: Any, path: Path, needed: Mapping[str, str], stated: FileFormat) -> tuple[str, list[str]]:
-    """The worksheet, and the others that could have been meant."""
+def _choose(book: Any, path: Path, needed: Needed, stated: FileFormat) -> tuple[str, list[str]]:
+    """Give the title of the worksheet to read, and those of the others that could have been meant."""
     from imfl_pl.tables.worksheet import Worksheet
 
     titles = [sheet.title for sheet in book.worksheets]
@@ -84,7 +85,7 @@ def _choose(book: Any, path: Path, needed: Mapping[str, str], stated: FileFormat
         if stated.worksheet not in titles:
             raise InputError(f"{path} has no worksheet {shown(stated.worksheet)}. Choose one of {listed(titles)}.")
         return stated.worksheet, []
-    if titles[1:] in ([], [GUIDE] * (titles[0] == ROWS)):  # in one of ours, a label may read like a column's name
+    if len(titles) < 2 or titles == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
         return titles[0], []
     sizes = {}
     for title in titles:
@@ -92,10 +93,9 @@ def _choose(book: Any, path: Path, needed: Mapping[str, str], stated: FileFormat
         header = header_index(head, needed)
         if header is not None:
             sizes[title] = sum(map(filled, head[header + 1 :]))
-    best, *others = sorted(sizes, key=lambda title: -sizes[title]) or titles[:1]
+    best, *others = sorted(sizes, key=sizes.__getitem__, reverse=True) or titles[:1]
     # Worksheets that have the named columns are all data. Where none are named, a small one is a note.
-    rivals = [title for title in others if sizes[title] > (0 if needed else sizes[best] / _CLEARLY_MORE)]
-    if rivals:
-        meant = listed(title for title in sizes if title in (best, *rivals))
-        raise InputError(f"{path} has several worksheets that could be meant: {meant}. Set `worksheet`.")
+    meant = [title for title, size in sizes.items() if size > (0 if needed else sizes[best] / _CLEARLY_MORE)]
+    if len(meant) > 1:
+        raise InputError(f"{path} has several worksheets that could be meant: {listed(meant)}. Set `worksheet`.")
     return best, others

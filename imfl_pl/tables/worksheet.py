@@ -1,9 +1,10 @@
 """A worksheet's cells. The one place that uses openpyxl's parser itself, which is not part of its public API.
 
-Its public rows are padded to the last formatted cell, which may be column 16,384, and do not tell a formula that has
-never been calculated from an empty cell.
+Its public rows do not tell a formula that has never been calculated from an empty cell. They are padded to the last
+formatted cell, which may be column 16,384, and they drop a row whose number is out of order without a word.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,51 +14,40 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.grid import Cells, check_cells
+from imfl_pl.tables.grid import Cells
 from imfl_pl.tables.table import as_text
 from imfl_pl.tables.typed import Typed
+from imfl_pl.tables.workbook import MOST_ROWS
 
 _SPELT = re.compile("_(?i:x(00[01][0-9A-F]|005F|FFF[EF]))_")  # with re.I, a search is ten times as slow
 _FIXED_DIGITS = re.compile(r"0+(?:\.(0+))?")
-_MOST_ROWS = 1_048_576
 
 
-class Worksheet:
+class Worksheet(WorkSheetParser):
+    """One pass over a worksheet of a read-only workbook, which gives its cells as a spreadsheet shows them."""
+
+    source: Any  # the open part
+
     def __init__(self, path: Path, sheet: Any) -> None:
-        self._name = str(path)
-        self._expansion = Expansion(self._name, path.stat().st_size)
+        book = sheet.parent
+        super().__init__(
+            sheet._get_source(), sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+        )
+        self._expansion = Expansion(path)
         self._sheet = sheet
         self.uncalculated: dict[int, int] = {}  # by column from 0, the first row whose formula has no saved value
 
     def rows(self) -> Iterator[Cells]:
-        """Up to the last row, and in each row the last cell, that holds something."""
-        sheet = self._sheet
-        book = self._sheet.parent
+        """Give the rows up to the last that holds something, each up to its last cell that does."""
         last = 0
-        with sheet._get_source() as source:
-            parser = _Parser(
-                source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
-            )
-            parser.uncalculated = self.uncalculated
-            for number, cells in parser.parse():
+        with self.source:
+            for number, cells in self.parse():
                 texts = {cell["column"]: self._text(cell) for cell in cells if cell["value"] is not None}
                 if texts:
-                    row = [texts.get(column, "") for column in range(1, max(texts) + 1)]
-                    check_cells(self._name, number, row)
-                    self._expansion.add(cells=len(row))
-                    yield from [()] * (min(number, _MOST_ROWS) - last - 1)
-                    yield row
+                    self._expansion.add(cells=max(texts))
+                    yield from itertools.repeat((), min(number, MOST_ROWS) - last - 1)
+                    yield [texts.get(column, "") for column in range(1, max(texts) + 1)]
                     last = max(last, number)
-
-    def _text(self, cell: dict[str, Any]) -> str:
-        """Count each cell as it comes, since any number of them can share one long string."""
-        text = _as_shown(self._sheet, cell)
-        self._expansion.add(len(text))
-        return text
-
-
-class _Parser(WorkSheetParser):
-    uncalculated: dict[int, int]
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
@@ -65,13 +55,19 @@ class _Parser(WorkSheetParser):
             self.uncalculated.setdefault(cell["column"] - 1, cell["row"])
         return cell
 
+    def _text(self, cell: dict[str, Any]) -> str:
+        value = cell["value"]
+        if isinstance(value, str):
+            text = _SPELT.sub(lambda found: chr(int(found[1], 16)), value)
+        else:
+            text = _as_shown(value, ReadOnlyCell(self._sheet, **cell).number_format)
+        self._expansion.add(len(text))  # cell by cell, since any number of them can share one long string
+        return text
 
-def _as_shown(sheet: Any, cell: dict[str, Any]) -> str:
-    value = cell["value"]
-    if isinstance(value, str):
-        return _SPELT.sub(lambda found: chr(int(found[1], 16)), value)
-    number_format = ReadOnlyCell(sheet, **cell).number_format
-    if type(value) in (int, float) and (fixed := _FIXED_DIGITS.fullmatch(number_format or "")):
+
+def _as_shown(value: Any, number_format: str | None) -> Typed:
+    fixed = _FIXED_DIGITS.fullmatch(number_format or "")
+    if fixed and type(value) in (int, float):
         text = f"{value:0{len(fixed[0])}.{len(fixed[1] or '')}f}"  # 7 shown as 007, or 1.1 as 1.10
     else:
         text = as_text(value, "").removesuffix(" 00:00:00")

@@ -20,22 +20,18 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
 def check_output(path: Path) -> None:
+    """Refuse a path to which no table can be written."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise InputError(f"The output {path} must be a file that ends in one of {', '.join(SUFFIXES)}.")
 
 
 def write_table(
-    path: Path,
-    columns: Sequence[str],
-    rows: Iterable[Sequence[Any]],
-    choices: Choices = (),
-    notes: str = "",
-    column: str = "label",
+    path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], choices: Choices = (), notes: str = ""
 ) -> int:
-    """Write in the format that the suffix names, and return the row count. The last three are for xlsx only."""
+    """Write in the format that the suffix names, and return the row count. The last two are for xlsx only."""
     check_output(path)
     with write_whole(path) as partial:
-        return write_in_format(partial, path.suffix, columns, rows, choices, notes, column)
+        return write_in_format(partial, path.suffix, columns, rows, choices, notes)
 
 
 def write_in_format(
@@ -69,6 +65,7 @@ def guarded(value: Any) -> Any:
 
 
 def unguarded(text: str) -> str:
+    """Take away the apostrophe that `guarded` has added."""
     return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text
 
 
@@ -80,42 +77,46 @@ def _write_delimited(path: Path, columns: Sequence[str], rows: Rows, separator: 
 
 def _write_json(path: Path, columns: Sequence[str], rows: Rows, as_list: bool) -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.write("[\n" * as_list)
+        if as_list:
+            file.write("[\n")
         for number, row in enumerate(rows, 1):
-            record = json.dumps(dict(zip(columns, map(_for_json, row), strict=True)), ensure_ascii=False, default=str)
-            file.write(record + "," * (as_list and number < len(rows)) + "\n")
-        file.write("]\n" * as_list)
+            record = dict(zip(columns, map(_for_json, row), strict=True))
+            ending = ",\n" if as_list and number < len(rows) else "\n"
+            file.write(json.dumps(record, ensure_ascii=False, default=str) + ending)
+        if as_list:
+            file.write("]\n")
 
 
 def _for_json(cell: Any) -> Any:
-    if not isinstance(cell, Typed):
-        return cell
+    """Give a cell's value if JSON has its type, and else its text."""
     value = portable(cell)
-    return value if isinstance(value, int | float | list | dict | None) else str(cell)
+    return value if isinstance(value, int | float | list | dict | None) else cell
 
 
 def _write_parquet(path: Path, columns: Sequence[str], rows: Rows) -> None:
-    """A column whose cells are of several types is written as text."""
+    """Find each column's type in a first pass, and write in a second. A column of several types is written as text."""
     import pyarrow
     from pyarrow import parquet
 
-    def values(batch: Sequence[Sequence[Any]], index: int, kind: Any = None) -> list[Any]:
-        if kind == pyarrow.string():
-            return [None if portable(row[index]) is None else str(row[index]) for row in batch]
-        return [None if row[index] == "" else portable(row[index]) for row in batch]
+    text = pyarrow.string()
 
-    def widened(kind: Any, cells: list[Any]) -> Any:
+    def values(cells: Sequence[Any], kind: Any = None) -> list[Any]:
+        if kind == text:
+            return [None if portable(cell) is None else str(cell) for cell in cells]
+        return [None if cell == "" else portable(cell) for cell in cells]
+
+    def widened(kind: Any, cells: Sequence[Any]) -> Any:
         try:
-            schemas = [pyarrow.schema([("", kind)]), pyarrow.table({"": cells}).schema]
+            schemas = [pyarrow.schema({"": kind}), pyarrow.table({"": values(cells)}).schema]
             return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
         except (pyarrow.ArrowException, OverflowError):
-            return pyarrow.string()
+            return text
 
     kinds = [pyarrow.null()] * len(columns)
     for batch in batched(rows):
-        kinds = [widened(kind, values(batch, index)) for index, kind in enumerate(kinds)]
-    kinds = [pyarrow.string() if pyarrow.types.is_null(kind) or "struct<>" in str(kind) else kind for kind in kinds]
-    with parquet.ParquetWriter(path, pyarrow.schema(zip(columns, kinds, strict=True))) as writer:
+        kinds = list(map(widened, kinds, zip(*batch, strict=True)))
+    kinds = [text if kind == pyarrow.null() or "struct<>" in str(kind) else kind for kind in kinds]
+    schema = pyarrow.schema(zip(columns, kinds, strict=True))
+    with parquet.ParquetWriter(path, schema) as writer:
         for batch in batched(rows):
-            arrays = [pyarrow.array(values(batch, index, kind), kind) for index, kind in enumerate(kinds)]
-            writer.write_table(pyarrow.table(arrays, schema=writer.schema))
+            writer.write_table(pyarrow.table(list(map(values, zip(*batch, strict=True), kinds)), schema=schema))
