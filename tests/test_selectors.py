@@ -154,7 +154,7 @@ def test_ada_icls_egonets_and_gains():
     assert rows(egonets(voters, HARD, 1), HARD) == [{1}, {0, 2, 3}, {0, 1, 3}, {2}, {7}, set()]
     assert rows(egonets(voters, HARD, 2), HARD)[0] == {1, 2, 3}
     assert [gain for _, gain in islice(cover(egonets(voters, HARD, 1), 0.1), 4)] == pytest.approx([3, 1.2, 1, 0.1])
-    assert [suitable_degree(150, 20, hops, 0.5) for hops in (1, 2)] == [15, 5]
+    assert [suitable_degree(150 / 20, hops, 0.5) for hops in (1, 2)] == [15, 5]
 
 
 @pytest.mark.parametrize(

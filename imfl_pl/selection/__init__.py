@@ -14,7 +14,24 @@ from imfl_pl.selection.uncertainty import Entropy, LeastConfidence, Margin
 from imfl_pl.selection.vote_k import FastVoteK, VoteK
 
 __all__ = [
-    "EEQ", "ActivePrompt", "AdaICL", "AdaICLBase", "AdaICLPlus", "Candidates", "CoreSet", "Diversity", "Entropy",
-    "FacilityLocation", "FastVoteK", "KMeans", "LeastConfidence", "Margin", "Perplexity", "Picks", "Random", "Review",
-    "Selector", "VoteK",
-]  # fmt: skip
+    "EEQ",
+    "ActivePrompt",
+    "AdaICL",
+    "AdaICLBase",
+    "AdaICLPlus",
+    "Candidates",
+    "CoreSet",
+    "Diversity",
+    "Entropy",
+    "FacilityLocation",
+    "FastVoteK",
+    "KMeans",
+    "LeastConfidence",
+    "Margin",
+    "Perplexity",
+    "Picks",
+    "Random",
+    "Review",
+    "Selector",
+    "VoteK",
+]

@@ -1,6 +1,5 @@
 """Active-Prompt (Diao and others, https://arxiv.org/abs/2302.12246)."""
 
-import math
 import re
 import statistics
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import scipy.stats
 
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.selection.base import Candidates, OrderingSelector, given, lowest_first
@@ -17,15 +17,17 @@ _NUMBER = re.compile(r"-?\d{1,30}(?:,\d{3}){0,10}(?:\.\d{1,30})?")
 
 
 def disagreement(answers: Answers) -> float:
+    """Give the number of distinct answers, as a share of all."""
     return len(set(answers)) / len(answers)
 
 
 def entropy(answers: Answers) -> float:
-    return sum(count / len(answers) * math.log(len(answers) / count) for count in Counter(answers).values())
+    """Give the entropy of the answers' frequencies, in nats."""
+    return float(scipy.stats.entropy(list(Counter(answers).values())))
 
 
 def variance(answers: Answers, question: str = "") -> float:
-    """Of the answers that are numbers, each divided by the size of the question's own numbers."""
+    """Give the variance of the answers that are numbers, each divided by the size of the question's own numbers."""
     scale = sum(abs(_value(number)) for number in _NUMBER.findall(question)) or 1
     numbers = [_value(answer) / scale for answer in answers if answer and _NUMBER.fullmatch(answer)]
     return statistics.variance(numbers) if len(numbers) > 1 else 0.0
@@ -37,6 +39,9 @@ def _value(number: str) -> float:
 
 class ActivePrompt(OrderingSelector):
     """The questions on which a model's sampled answers differ most. The person answers them with reasoning.
+
+    They are ranked by the `measure` of their answers, highest first, with ties at random
+    (https://arxiv.org/abs/2302.12246).
 
     Args:
         sample_size: A larger pool is sampled down to this.
@@ -72,12 +77,13 @@ class ActivePrompt(OrderingSelector):
 
     def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         shuffled = rng.permutation(len(sample))  # few samples give many ties
-        return shuffled[lowest_first(-self._uncertainty(candidates, sample)[shuffled])[:count]]
+        uncertainty = np.array(self._uncertainty(candidates, sample))
+        return shuffled[lowest_first(-uncertainty[shuffled])[:count]]
 
-    def _uncertainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray:
+    def _uncertainty(self, candidates: Candidates, sample: np.ndarray) -> Sequence[float]:
         if self.measure == "self_confidence":
-            return np.asarray(given(candidates.grades, "grades")(sample))
+            return given(candidates.grades, "grades")(sample)
         answers = given(candidates.answers, "answers")(sample, self.samples, self.temperature)
         if self.measure == "variance":
-            return np.array(list(map(variance, answers, given(candidates.texts, "texts")(sample))))
-        return np.array(list(map(entropy if self.measure == "entropy" else disagreement, answers)))
+            return list(map(variance, answers, given(candidates.texts, "texts")(sample)))
+        return list(map(entropy if self.measure == "entropy" else disagreement, answers))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from imfl_pl.errors import require_at_least
 
 Need = Literal["confidence", "perplexity", "answers"]
+Places = np.ndarray | list[int]
 Confidence = Callable[[np.ndarray, Mapping[int, str]], np.ndarray]
 
 
@@ -46,8 +47,15 @@ class Picks:
     human: list[int]
     llm: list[int]
 
+    @classmethod
+    def divided(cls, chosen: np.ndarray, human: int) -> "Picks":
+        """Give the first `human` indices to the person, and the rest to the LLM."""
+        return cls(chosen[:human].tolist(), chosen[human:].tolist())
+
 
 class Selector(ABC):
+    """Chooses which items are labelled next. A subclass writes `pick`."""
+
     needs_distributions = False  # which free text does not have
     reviews = False  # if so, the person may get items that the LLM has answered, and the scores are the judge's
     picks_a_batch = True  # and so can serve `imfl fit`
@@ -57,6 +65,8 @@ class Selector(ABC):
     needs: Need | None = None  # of a model
     own_model: str | None = None  # the name of a frozen language model
     default_count = 18
+    study_size = 0  # random labelled items that it studies before it picks
+    picks_from_study = False  # if so, its picks need no further labels
     prompting: Mapping[str, Any] = {}  # the settings of `icl` that its picks are made for
 
     def choose(
@@ -81,20 +91,20 @@ class Selector(ABC):
         """
         points = np.asarray(embeddings)
         rng = np.random.default_rng(seed)
-        labels = dict[int, str]()
+        labels: dict[int, str] = {}
         if not 0 <= count <= len(points):
             raise ValueError(f"Cannot pick {count} of {len(points)} items.")
 
         def confidence_now(indices: np.ndarray) -> np.ndarray:
             return np.asarray(given(confidence, "confidence")(indices, dict(labels)))
 
-        while len(labels) < count:
-            available = np.delete(np.arange(len(points)), list(labels))
+        while left := count - len(labels):
+            available = without(np.arange(len(points)), list(labels))
             candidates = Candidates(
                 available, points.__getitem__, confidence_now, dict(labels), adapts=True, spent=len(labels), **scores
             )
-            picks = self.select(candidates, count - len(labels), 0, rng)
-            require_fair(self, picks, count - len(labels), 0, available)
+            picks = self.select(candidates, left, 0, rng)
+            require_fair(self, picks, left, 0, available)
             labels |= {index: label(index) for index in picks.human}
         return list(labels)
 
@@ -110,6 +120,8 @@ class Selector(ABC):
 
 
 class SamplingSelector(Selector):
+    """Puts a sample of the pool in an order of preference. The person gets the first, and the LLM the next."""
+
     sample_size: int
 
     def __init__(self, sample_size: int = 3000) -> None:
@@ -122,62 +134,71 @@ class SamplingSelector(Selector):
         self.sample_size = sample_size
 
     def sample(self, candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Left in random order: an untrained student ties on everything, and the file may be sorted by class."""
+        """Draw in random order: an untrained student ties on everything, and the file may be sorted by class."""
         size = min(len(candidates.available), max(self.sample_size, count))
         return rng.choice(candidates.available, size, replace=False)
 
-
-class OrderingSelector(SamplingSelector):
-    """Puts items in an order of preference. The person gets the first, and the LLM the next."""
-
     @abstractmethod
-    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Places in the `sample`: `count` of them, or fewer for a stage where the scores adapt."""
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
+        """Give places in the `sample`, the best first: `count` of them, or fewer for a stage where the scores adapt."""
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        sample = among(candidates.available, self.sample(candidates, human + llm, rng))
-        chosen = sample[self.order(candidates, sample, human + llm, rng)].tolist()
-        return Picks(chosen[:human], chosen[human:])
+        count = human + llm
+        sample = self.sample(candidates, count, rng)
+        return Picks.divided(sample[self.order(candidates, sample, count, rng)], human)
+
+
+class OrderingSelector(SamplingSelector):
+    """Keeps its sample in the order of those `available`, so that ties go to the first."""
+
+    def sample(self, candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:
+        return among(candidates.available, super().sample(candidates, count, rng))
 
 
 def require_fair(selector: Selector, picks: Picks, human: int, llm: int, available: np.ndarray) -> None:
-    groups = [picks.human, picks.llm] if selector.reviews else [picks.human + picks.llm]
+    """Raise `ValueError` unless the picks are distinct, available and within the quotas."""
+    both = picks.human + picks.llm
+    groups = [picks.human, picks.llm] if selector.reviews else [both]
     if (
         len(picks.human) > human
         or len(picks.llm) > llm
         or any(len(np.unique(among(group, available))) < len(group) for group in groups)
-        or (human + llm and not picks.human + picks.llm)
+        or (human + llm and not both)
     ):
         raise ValueError(f"{type(selector).__name__} must pick distinct available items, within the quotas.")
 
 
 def among(indices: ArrayLike, others: ArrayLike) -> np.ndarray:
-    """Those that are also in `others`, in their order. NumPy's set functions would sort a whole pool."""
-    return np.asarray(indices, int)[np.isin(np.asarray(indices, int), np.asarray(others, int))]
+    """Keep the indices that are also in `others`, in their order. NumPy's set functions would sort a whole pool."""
+    indices = np.asarray(indices, int)
+    return indices[np.isin(indices, np.asarray(others, int))]
 
 
 def without(indices: np.ndarray, others: ArrayLike) -> np.ndarray:
+    """Keep the indices that are not in `others`, in their order."""
     return indices[~np.isin(indices, np.asarray(others, int))]
 
 
 def given(source: Callable[..., Any] | None, name: str) -> Callable[..., Any]:
+    """Require one of the optional sources of scores."""
     if source is None:
         raise ValueError(f"This selector reads `{name}`, and none was given.")
     return source
 
 
 def lowest_first(scores: np.ndarray) -> np.ndarray:
-    """Ties keep their order."""
+    """Give the places of the scores in ascending order. Ties keep their order."""
     return np.argsort(finite(np.asarray(scores, np.float64), "scores").round(9), kind="stable")
 
 
 def closest_calls(distributions: np.ndarray) -> np.ndarray:
-    """For each item, the least lead that a decision's likeliest alternative has over its next."""
+    """Give each item's least lead of a decision's likeliest alternative over its next."""
     ranked = np.sort(distributions, axis=-1)
     return (ranked[..., -1] - ranked[..., -2]).min(-1)
 
 
 def finite(values: np.ndarray, name: str) -> np.ndarray:
+    """Pass the values on, or raise `ValueError` if one is NaN."""
     if np.isnan(values).any():
         raise ValueError(f"The {name} hold NaN.")
     return values

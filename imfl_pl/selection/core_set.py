@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, unit
+from imfl_pl.selection.base import Candidates, Places, SamplingSelector, unit
 
 
 class CoreSet(SamplingSelector):
-    """Again and again, the item farthest from all that are labelled or picked. The person gets the first."""
+    """Again and again, the item farthest from all that are labelled or picked. The person gets the first.
 
-    def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        sample = self.sample(candidates, human + llm, rng)
+    Each pick has the least max(cosine to a labelled or picked item) (https://arxiv.org/abs/1708.00489).
+    """
+
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
         points = unit(candidates.embeddings(sample).astype(np.float64))
         closeness = np.full(len(sample), -1.0)
         if candidates.labels:
             labelled = unit(candidates.embeddings(np.array(list(candidates.labels))).astype(np.float64))
             closeness = (points @ labelled.T).max(1)
         chosen = []
-        for _ in range(human + llm):
+        for _ in range(count):
             farthest = int(closeness.round(9).argmin())
-            chosen.append(int(sample[farthest]))
+            chosen.append(farthest)
             closeness = np.maximum(closeness, points @ points[farthest])
             closeness[farthest] = np.inf
-        return Picks(chosen[:human], chosen[human:])
+        return chosen

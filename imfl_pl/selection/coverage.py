@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from imfl_pl.selection import graph
-from imfl_pl.selection.base import Candidates, OrderingSelector
+from imfl_pl.selection.base import Candidates, OrderingSelector, Places
 
 
 def facilities(points: np.ndarray, free: int) -> Iterator[tuple[int, float]]:
-    """The greedy picks among the first `free` points, with their gains. The other points are already taken.
+    """Yield the greedy picks among the first `free` points, with their gains. The other points are already taken.
 
     A gain can only fall, so an item is looked at again only when its old gain leads.
     """
@@ -26,7 +26,7 @@ def facilities(points: np.ndarray, free: int) -> Iterator[tuple[int, float]]:
     while queue:
         item = heapq.heappop(queue)[1]
         now = (loss(item), item)
-        if now > (queue[0] if queue else now):
+        if queue and now > queue[0]:
             heapq.heappush(queue, now)
         else:
             covered = np.maximum(covered, cosines[item])
@@ -35,6 +35,9 @@ def facilities(points: np.ndarray, free: int) -> Iterator[tuple[int, float]]:
 
 class FacilityLocation(OrderingSelector):
     """The items that together leave every other item with the most similar pick.
+
+    The picks greedily raise the sum, over all items, of the cosine to the nearest pick
+    (https://arxiv.org/abs/2209.01975).
 
     Args:
         sample_size: A larger pool is sampled down to this. Memory is 4 bytes times its square.
@@ -47,13 +50,15 @@ class FacilityLocation(OrderingSelector):
         super().__init__(sample_size)
         self.centre = centre
 
-    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
-        return np.array([item for item, _ in islice(facilities(points, len(sample)), count)])
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
+        points = graph.unit_points(candidates, sample, self.centre)
+        return [item for item, _ in islice(facilities(points, len(sample)), count)]
 
 
 class Diversity(OrderingSelector):
     """From a random start, again and again the item whose cosines to the picks have the least sum.
+
+    It is a baseline of vote-k (https://arxiv.org/abs/2209.01975). Where there are labelled items, they are the start.
 
     Args:
         sample_size: A larger pool is sampled down to this.
@@ -66,13 +71,14 @@ class Diversity(OrderingSelector):
         super().__init__(sample_size)
         self.centre = centre
 
-    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
-        free = points[: len(sample)]
-        chosen = list[int]()
-        sums = (free @ points[len(sample) :].sum(0)).astype(np.float64)
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
+        points = graph.unit_points(candidates, sample, self.centre)
+        free, labelled = np.split(points, [len(sample)])
+        chosen: list[int] = []
+        sums = (free @ labelled.sum(0)).astype(np.float64)
         for _ in range(count):
-            chosen.append(int(sums.round(9).argmin() if chosen or candidates.labels else rng.integers(len(sample))))
-            sums += free @ free[chosen[-1]]
-            sums[chosen[-1]] = np.inf
-        return np.array(chosen)
+            item = int(sums.round(9).argmin() if chosen or candidates.labels else rng.integers(len(sample)))
+            chosen.append(item)
+            sums += free @ free[item]
+            sums[item] = np.inf
+        return chosen

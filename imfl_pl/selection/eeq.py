@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, lowest_first
-from imfl_pl.selection.representatives import representatives
+from imfl_pl.selection.base import Candidates, Picks, lowest_first
+from imfl_pl.selection.kmeans import KMeans
 
 
-class EEQ(SamplingSelector):
+class EEQ(KMeans):
     """Cover a random sample with k-means representatives; the person gets those that the student is least sure of.
 
     The LLM gets all the others (https://arxiv.org/abs/2310.20153).
@@ -14,7 +14,7 @@ class EEQ(SamplingSelector):
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         sample = self.sample(candidates, human + llm, rng)
-        chosen = sample[representatives(candidates.embeddings(sample), human + llm, rng)]
+        chosen = sample[self.order(candidates, sample, human + llm, rng)]
         if human and llm:
             chosen = chosen[lowest_first(candidates.confidence(chosen))]
-        return Picks(chosen[:human].tolist(), chosen[human:].tolist())
+        return Picks.divided(chosen, human)

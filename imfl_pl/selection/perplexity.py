@@ -8,6 +8,8 @@ from imfl_pl.selection.base import Candidates, OrderingSelector, given, lowest_f
 class Perplexity(OrderingSelector):
     """The texts that a language model finds least expected.
 
+    They are ranked by exp(-mean log-probability of their tokens) (https://arxiv.org/abs/2305.14264).
+
     Args:
         sample_size: A larger pool is sampled down to this.
         highest: False takes the most expected texts instead, as SPELL does.

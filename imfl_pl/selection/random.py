@@ -11,5 +11,4 @@ class Random(Selector):
     is_random = True
 
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        drawn = rng.choice(candidates.available, human + llm, replace=False).tolist()
-        return Picks(drawn[:human], drawn[human:])
+        return Picks.divided(rng.choice(candidates.available, human + llm, replace=False), human)

@@ -12,7 +12,7 @@ _CHEAP_TO_RESTART = 50_000  # items times clusters
 
 
 def representatives(embeddings: np.ndarray, count: int, rng: np.random.Generator) -> list[int]:
-    """`count` distinct indices, ascending: the member nearest each cluster's centre, ties to the lowest index.
+    """Give `count` distinct indices, ascending: the member nearest each cluster's centre, ties to the lowest index.
 
     Repeated texts can leave a cluster empty. It then takes the nearest item that is not yet taken.
     """

@@ -1,8 +1,8 @@
 """The default: each source is asked where all that is known leaves the most doubt."""
 
-import itertools
 import math
 from collections.abc import Sequence
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -40,41 +40,40 @@ class Review(Selector):
     def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
         assert candidates.distributions
         order = rng.permutation(candidates.available)
-        paired = []
+        beliefs = candidates.distributions(order)  # (items, decisions, alternatives)
+        believed = order[_believed_unasked(beliefs, candidates.never_given)]
 
-        def varied(among: np.ndarray, count: int) -> list[int]:
+        def varied(among: np.ndarray, count: int, shortlist: int | None = None) -> list[int]:
+            """Pick `count` unlike items: of all, or of the first `shortlist` for each pick."""
+            if shortlist:
+                among = among[: shortlist * count]
             if not 0 < count < len(among):
                 return among[:count].tolist()
             return among[representatives(candidates.embeddings(among), count, rng)].tolist()
 
-        if candidates.by_person:
-            beliefs = candidates.distributions(order)
-            said = candidates.llm_choices(order) if candidates.llm_choices else np.full(beliefs.shape[:2], -1)
-            named, suspected = _likely_rare(beliefs, said, candidates.rare, human)
-            room = human * min(0.5, len(candidates.rare) / beliefs.shape[-1])  # the rare labels' even share
-            chosen = order[named[: math.ceil(_MORE_IF_NAMED * room)]].tolist()
-            count = max(0, math.ceil(room) - len(chosen))
-            chosen += varied(without(order[suspected], chosen)[: _RARE_SHORTLIST * count], count)
-            believed = without(order[_believed_unasked(beliefs, candidates.never_given)], chosen)
-            chosen += believed[: human - len(chosen)].tolist()
-            order = without(order[np.argsort(closest_calls(beliefs).round(6), kind="stable")], chosen)
-            chosen += varied(order[: _PERSON_SHORTLIST * (human - len(chosen))], human - len(chosen))
-        else:
-            unasked = _believed_unasked(candidates.distributions(order), candidates.never_given)
-            chosen = order[unasked[:human]].tolist()
+        if not candidates.by_person:
+            chosen = believed[:human].tolist()
             chosen += varied(without(order, chosen), human - len(chosen))
             paired = [index for index in chosen if index not in candidates.asked_llm][: int(_MOST_PAIRED * llm)]
-        others = order[~np.isin(order, [*chosen, *candidates.asked_llm])]
-        count = llm - len(paired)
-        if candidates.by_person:
-            return Picks(chosen, varied(others[: _LLM_SHORTLIST * count], count))
-        return Picks(chosen, paired + (others[:count].tolist() if human else varied(others, count)))
+            others = without(order, [*chosen, *candidates.asked_llm])
+            count = llm - len(paired)
+            return Picks(chosen, paired + (others[:count].tolist() if human else varied(others, count)))
+
+        said = candidates.llm_choices(order) if candidates.llm_choices else np.full(beliefs.shape[:2], -1)
+        named, suspected = _likely_rare(beliefs, said, candidates.rare, human)
+        room = human * min(0.5, len(candidates.rare) / beliefs.shape[-1])  # the rare labels' even share
+        chosen = order[named[: math.ceil(_MORE_IF_NAMED * room)]].tolist()
+        chosen += varied(without(order[suspected], chosen), max(0, math.ceil(room) - len(chosen)), _RARE_SHORTLIST)
+        chosen += without(believed, chosen)[: human - len(chosen)].tolist()
+        closest = order[np.argsort(closest_calls(beliefs).round(6), kind="stable")]
+        chosen += varied(without(closest, chosen), human - len(chosen), _PERSON_SHORTLIST)
+        return Picks(chosen, varied(without(closest, [*chosen, *candidates.asked_llm]), llm, _LLM_SHORTLIST))
 
 
 def _likely_rare(
     beliefs: np.ndarray, said: np.ndarray, rare: Sequence[tuple[int, int]], quota: int
 ) -> tuple[list[int], list[int]]:
-    """The places that the LLM gave a rare label, and those that may have one. Labels take turns, likeliest first."""
+    """Give the places that the LLM gave a rare label, and those that may have one. Labels take turns."""
     named = []
     suspected = []
     for decision, alternative in rare:
@@ -101,5 +100,6 @@ def _believed_unasked(beliefs: np.ndarray, never_given: Sequence[tuple[int, int]
 
 
 def _in_turns(rankings: Sequence[np.ndarray]) -> list[int]:
-    places = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    """Merge some rankings: the first of each, then the second of each, and so on, with no repeats."""
+    places = chain(*zip_longest(*rankings))
     return [int(place) for place in dict.fromkeys(places) if place is not None]

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from imfl_pl.errors import require_at_least
-from imfl_pl.selection.base import Candidates, Picks, SamplingSelector, closest_calls, given, lowest_first
+from imfl_pl.selection.base import Candidates, Places, SamplingSelector, closest_calls, given, lowest_first
 
 
 class _Uncertainty(SamplingSelector):
@@ -25,14 +25,15 @@ class _Uncertainty(SamplingSelector):
         self.own_model = model
 
     @abstractmethod
-    def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray: ...
+    def certainty(self, candidates: Candidates, sample: np.ndarray) -> np.ndarray:
+        """Score each item of the sample. The lowest are picked."""
 
-    def pick(self, candidates: Candidates, human: int, llm: int, rng: np.random.Generator) -> Picks:
-        order = self.sample(candidates, human + llm, rng)
-        if candidates.labels or not candidates.adapts:
-            order = order[lowest_first(self.certainty(candidates, order))]
-        chosen = order[: min(self.batch, human + llm) if candidates.adapts else human + llm].tolist()
-        return Picks(chosen[:human], chosen[human:])
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
+        if candidates.adapts:
+            count = min(self.batch, count)
+            if not candidates.labels:
+                return np.arange(count)  # the sample is in random order
+        return lowest_first(self.certainty(candidates, sample))[:count]
 
 
 class LeastConfidence(_Uncertainty):

@@ -7,7 +7,8 @@ import numpy as np
 
 from imfl_pl.errors import require_at_least
 from imfl_pl.selection import graph
-from imfl_pl.selection.base import Candidates, OrderingSelector, lowest_first
+from imfl_pl.selection.base import Candidates, OrderingSelector, Places, lowest_first
+from imfl_pl.sequences import chunked
 
 _PUBLISHED_DEGREE = 150
 _BUCKETED_SHARE = 0.9  # which leaves out the most confident tenth
@@ -27,11 +28,13 @@ class Election:
         return self._voters @ self._votes
 
     def take(self, item: int) -> None:
+        """Count an item as picked, and shrink the votes of those who voted for it."""
         self._votes[graph.members(self._voters, item)] /= self._discount
         self._votes[item] = 0
         self.free[item] = False
 
     def elect(self, among: np.ndarray | None = None) -> int:
+        """Take the item with the most votes, of those that are free or `among` some."""
         winner = graph.best(self.scores(), self._turnout, np.flatnonzero(self.free) if among is None else among)
         self.take(winner)
         return winner
@@ -39,6 +42,9 @@ class Election:
 
 class FastVoteK(OrderingSelector):
     """Items that many others are near, and whose voters are not yet near a pick. It needs no model.
+
+    An item scores the sum, over its voters, of discount ** -(the voter's picked neighbours)
+    (https://arxiv.org/abs/2209.01975).
 
     Args:
         sample_size: A larger pool is sampled down to this.
@@ -59,12 +65,12 @@ class FastVoteK(OrderingSelector):
         self.discount = discount
         self.centre = centre
 
-    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
         election = self._election(candidates, sample)
-        return np.array([election.elect() for _ in range(count)])
+        return [election.elect() for _ in range(count)]
 
     def _election(self, candidates: Candidates, sample: np.ndarray) -> Election:
-        points = graph.unit_points(candidates, graph.with_labelled(candidates, sample), self.centre)
+        points = graph.unit_points(candidates, sample, self.centre)
         election = Election(points, self.degree or min(_PUBLISHED_DEGREE, max(2, len(points) // 20)), self.discount)
         for labelled in range(len(sample), len(points)):
             election.take(labelled)
@@ -73,6 +79,8 @@ class FastVoteK(OrderingSelector):
 
 class VoteK(FastVoteK):
     """A tenth by `FastVoteK`; then, once those are labelled, the winner in each band of the model's confidence.
+
+    The bands are equal, one for each pick, and leave out the most confident tenth (https://arxiv.org/abs/2209.01975).
 
     Args:
         sample_size: A larger pool is sampled down to this, since the model scores it all.
@@ -99,7 +107,7 @@ class VoteK(FastVoteK):
         self.initial = initial
         self.own_model = model
 
-    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def order(self, candidates: Candidates, sample: np.ndarray, count: int, rng: np.random.Generator) -> Places:
         if candidates.adapts:
             first = (self.initial or max(1, round((candidates.spent + count) / 10))) - len(candidates.labels)
         else:
@@ -109,6 +117,5 @@ class VoteK(FastVoteK):
         election = self._election(candidates, sample)
         doubtful = lowest_first(candidates.confidence(sample))
         width = max(1, int(_BUCKETED_SHARE * len(election.free) / count))
-        buckets = (doubtful[start : start + width] for start in range(0, width * count, width))
-        chosen = [election.elect(np.sort(bucket)) for bucket in buckets if len(bucket)]
-        return np.concatenate([chosen, rng.choice(np.flatnonzero(election.free), count - len(chosen), replace=False)])
+        chosen = [election.elect(np.sort(bucket)) for bucket in chunked(doubtful, width)[:count]]
+        return [*chosen, *rng.choice(np.flatnonzero(election.free), count - len(chosen), replace=False)]
