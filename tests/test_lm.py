@@ -13,7 +13,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import LanguageModel, PromptEncoder, hardware, kernels
 from imfl_pl.lm.model import AnswerScores
-from imfl_pl.lm.packing import answer_tree, batches, packed_length
+from imfl_pl.lm.packing import answer_tree, packed_batches, packed_length
 from tests.conftest import FAMILIES, NOT_PACKED
 
 ANSWERS = ("card", "card payment late", "card payment", "x", "größe 返品")
@@ -101,7 +101,7 @@ def test_the_prefix_and_each_text_run_once(tiny_model):
     encoded = [lm.encoder.encode(prompt) for prompt in prompts]
     assert len(fed) > 2 and len(encoded[0].prefix) > 60
     assert sum(fed) == len(encoded[0].prefix) + sum(map(packed_length, encoded))
-    assert all(sum(map(packed_length, batch)) <= 100 for batch in batches(encoded, 100))
+    assert all(sum(packed_length(encoded[index]) for index in batch) <= 100 for batch in packed_batches(encoded, 100))
 
 
 def test_prompts_that_start_with_the_same_examples_share_them(tiny_model):

@@ -12,9 +12,9 @@ from scipy.special import softmax
 from imfl_pl import Classification, LoRAModule, Predictor
 from imfl_pl.items import Prompt
 from imfl_pl.lm import LanguageModel, PromptEncoder, search
+from imfl_pl.lm.continuations import Scored
 from imfl_pl.lm.packing import answer_tree
 from imfl_pl.lm.prompts import Encoded
-from imfl_pl.lm.stretches import Fed
 from tests.conftest import LABELS, WORDS, make_rows, read_csv, write_csv
 
 MANY = [f"{first} {second} issue" for first in WORDS["billing"] for second in WORDS["shipping"]]
@@ -30,10 +30,12 @@ class MadeUpModel:
         logits = np.random.default_rng([self.seed, *before]).normal(size=6) * self.sharpness
         return float(np.log(softmax(logits)[token]))
 
-    def feed(self, stretch):
-        self.fed += len(stretch.tokens)
-        whole = (*stretch.after, *stretch.tokens)
-        return Fed([self.log_prob(whole[: len(stretch.after) + at + 1], token) for at, token in stretch.reads], whole)
+    def feed(self, continuation):
+        self.fed += len(continuation.tokens)
+        whole = (*continuation.after, *continuation.tokens)
+        return Scored(
+            [self.log_prob(whole[: len(continuation.after) + at + 1], token) for at, token in continuation.reads], whole
+        )
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1.0, 3.0])
@@ -45,8 +47,8 @@ def test_the_label_is_that_of_full_scoring_and_what_is_left_is_under_the_bound(t
         model, leftover, body = MadeUpModel(seed, rng.choice([0.1, 2, 6])), rng.choice([0.3, 0.01, 0]), (1, 2)
         exact = np.array([sum(model.log_prob(body + one[:n], one[n]) for n in range(len(one))) for one in answers])
         one = search.Search(Encoded((), body, answers), (), leftover, temperature)
-        while stretches := one.next_stretches():
-            one.take(map(model.feed, stretches))
+        while continuations := one.next_continuations():
+            one.update(map(model.feed, continuations))
         found = np.array(one.sums())
         estimated = ~np.isclose(found, exact, rtol=0, atol=1e-9)
         assert found.argmax() == exact.argmax() and not estimated[exact.argmax()]

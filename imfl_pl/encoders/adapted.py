@@ -6,6 +6,7 @@ from torch import nn
 from imfl_pl.encoders.int8 import quantise
 from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.lm import kernels
+from imfl_pl.lm.families import layer_stack
 
 
 def adapt(encoder: SentenceEncoder, layers: int, rank: int, dtype: torch.dtype) -> None:
@@ -14,9 +15,8 @@ def adapt(encoder: SentenceEncoder, layers: int, rank: int, dtype: torch.dtype) 
 
     if not encoder.has_layers:
         return
-    stacks: list[nn.Module] = [one for one in encoder.model[0].modules() if isinstance(one, nn.ModuleList)]
     encoder.requires_grad_(False).to(torch.float32 if dtype == torch.int8 else dtype)
-    stack = max(stacks or [encoder], key=lambda stack: sum(map(torch.numel, stack.parameters())))
+    stack = layer_stack(encoder.model[0]) or encoder
     top = {part for layer in list(stack.children())[-layers:] for part in layer.modules()}
     names = [name for name, one in encoder.named_modules() if one in top and type(one) is nn.Linear]
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names), encoder)

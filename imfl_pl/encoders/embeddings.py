@@ -20,6 +20,7 @@ from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.encoders.recipe import Recipe, RecipeOptions, best_recipe
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware, kernels
+from imfl_pl.sequences import chunked, take
 from imfl_pl.team import Team, joined, share_of
 
 _SAVED_EVERY = 256  # texts, so that an interrupted pass keeps its work
@@ -27,13 +28,13 @@ _ONE_AT_A_TIME = threading.RLock()  # behind the page, two threads want the same
 
 
 class Embedder:
-    """The encoder loads only when a text is not in the cache, which `IMFL_CACHE_DIR` can move."""
+    """Embeds texts. The encoder loads only when one is not in the cache, which `IMFL_CACHE_DIR` can move."""
 
     def __init__(self, name: str, recipe: Recipe | None = None, wishes: RecipeOptions | None = None) -> None:
         """A run sets the `recipe` when it opens, with the user's `wishes` over it."""
         self.name = name
         self._recipe = recipe or Recipe()
-        self._wishes = wishes or RecipeOptions()
+        self._options = wishes or RecipeOptions()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self._device: torch.device | None = None  # unless it is set, the one that the user chose
@@ -51,16 +52,17 @@ class Embedder:
 
     def follow(self, recorded: Recipe | None) -> None:
         """Read as a run has so far, or if it has not used this encoder, in the best way."""
-        self.recipe = self._wishes.over(recorded or best_recipe(self.name))
+        self.recipe = self._options.over(recorded or best_recipe(self.name))
 
     def share_work(self, team: Team) -> None:
+        """Let the other processes of a `team` embed a share of the texts."""
         self._team = team
         team.jobs["embed"] = self._encode_share
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors, shape (texts, width)."""
+        """Give the texts' unit vectors. Shape: (texts, width)."""
         if self.given and all(text in self.given for text in texts):
-            return np.array([self.given[text] for text in texts])
+            return np.array(take(self.given, texts))
         with _ONE_AT_A_TIME:
             return self._through_the_cache(texts)
 
@@ -73,10 +75,11 @@ class Embedder:
         return twin
 
     def load(self) -> None:
-        """Now, and not when a text is first missing from the cache."""
+        """Load the encoder now, and not when a text is first missing from the cache."""
         _ = self._model
 
     def _through_the_cache(self, texts: Sequence[str]) -> np.ndarray:
+        """Embed, and if the cache is damaged or cannot be used, try once more with a new one."""
         path = self._stand_in or cache_folder() / "embeddings.sqlite"
         try:
             return self._embed(texts, path)
@@ -98,30 +101,25 @@ class Embedder:
                 row = cache.execute("SELECT vector FROM vectors WHERE key = ?", (keys[text],)).fetchone()
                 return row and _unit_vector(row[0])
 
-            known = {text: cached(text) for text in keys}
+            known: dict[str, Any] = {text: cached(text) for text in keys}
             missing = sorted((text for text in keys if known[text] is None), key=len, reverse=True)  # like with like
+            parts = self._team.size if self._team.is_listening else 1
             with progress("Embedding", len(missing), "text") as bar:
-                step = _SAVED_EVERY * self._parts
-                for start in range(0, len(missing), step):
-                    batch = missing[start : start + step]
-                    vectors = joined(self._team.everywhere("embed", batch, self._parts, self.recipe), len(batch))
-                    known |= (new := dict(zip(batch, vectors, strict=True)))
+                for batch in chunked(missing, _SAVED_EVERY * parts):
+                    vectors = joined(self._team.everywhere("embed", batch, parts, self.recipe), len(batch))
+                    known.update(zip(batch, vectors, strict=True))
                     with cache:
-                        rows = ((keys[text], vector.tobytes()) for text, vector in new.items())
+                        rows = ((keys[text], known[text].tobytes()) for text in batch)
                         cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
                     bar.update(len(batch))
-        return np.array([known[text] for text in texts])
-
-    @property
-    def _parts(self) -> int:
-        return self._team.size if self._team.is_listening else 1
+        return np.array(take(known, texts))
 
     def _encode_share(self, texts: list[str], parts: int, recipe: Recipe) -> Any:
         self.recipe = recipe  # a helper has it from the lead
         return self._encode(share_of(texts, self._team.rank % parts, parts))
 
     def _encode(self, texts: list[str]) -> np.ndarray:
-        """Without padding, which would move a vector's last digits, and with them a run's picks."""
+        """Run the encoder without padding, which would move a vector's last digits, and with them a run's picks."""
         model = self._model
         place = next(model.parameters()).device.type
         with torch.no_grad(), torch.autocast(place, enabled=False):  # a Trainer's precision must not reach the cache
@@ -152,7 +150,7 @@ class Embedder:
 
 
 def _unit_vector(blob: object) -> np.ndarray | None:
-    """None for one that is damaged, which SQLite does not notice inside a value."""
+    """Read a cached vector. Gives None for a damaged one, which SQLite does not notice inside a value."""
     if not isinstance(blob, bytes) or len(blob) % 4:
         return None
     vector = np.frombuffer(blob, np.float32)

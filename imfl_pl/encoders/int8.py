@@ -29,11 +29,12 @@ LEAST_SIZE = 1e-30  # so that a row of zeros has a scale
 
 
 def is_faster() -> bool:
+    """Say whether 8 bits are faster than 32 on the device in use."""
     return kernels.HAS_ONEDNN and hardware.default_device().type == "cpu"
 
 
 def quantise(model: nn.Module) -> None:
-    """Its frozen linear layers."""
+    """Replace a model's frozen linear layers with 8-bit ones."""
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if type(layer) is nn.Linear and not layer.weight.requires_grad:
@@ -52,19 +53,23 @@ def quick_training() -> Iterator[None]:
 
 
 def rotation(weight: torch.Tensor) -> torch.Tensor:
+    """Give the Hadamard matrix that turns each block of a layer's input features. Shape: (block, block)."""
     block = math.gcd(_BLOCK, weight.shape[1])
     return torch.from_numpy(hadamard(block) / math.sqrt(block)).to(weight.device, torch.float32)
 
 
 def rounded(rows: torch.Tensor, rotation: torch.Tensor, most: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The turned rows as whole numbers up to `most`, and each row's scale."""
+    """Give the turned rows as whole numbers up to `most`, and each row's scale, of shape (rows, 1)."""
     turned = kernels.product(rows.reshape(-1, len(rotation)), rotation).view(rows.shape)
     scales = torch.maximum(turned.amax(1, keepdim=True), -turned.amin(1, keepdim=True)).clamp_(min=LEAST_SIZE) / most
     return turned.div_(scales).round_(), scales
 
 
 class Int8Linear(nn.Module):
-    """Gradients pass through it in 8 bits too, to the adapters below. In `quick_training` it works in bf16 instead."""
+    """A frozen linear layer in 8 bits.
+
+    Gradients pass through it in 8 bits too, to the adapters below. In `quick_training` it works in bf16 instead.
+    """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
@@ -103,7 +108,7 @@ class _Product(torch.autograd.Function):
 
 
 class _Matrix:
-    """Where there are no instructions for it, the same whole numbers are multiplied as floats."""
+    """A weight matrix in 8 bits. Where there are no instructions for it, its whole numbers are multiplied as floats."""
 
     def __init__(self, weight: torch.Tensor) -> None:
         self.rotation = rotation(weight)
@@ -114,7 +119,7 @@ class _Matrix:
         self.zeros = torch.zeros(len(scales), dtype=torch.long)
 
     def times(self, rows: torch.Tensor) -> torch.Tensor:
-        """`rows @ weight.T`"""
+        """Compute `rows @ weight.T`, from the shape (rows, inputs) to (rows, outputs)."""
         with torch.autocast(rows.device.type, enabled=False):
             whole, scales = rounded(rows, self.rotation, MOST_INPUT)
             if not self.is_packed:

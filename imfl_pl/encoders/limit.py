@@ -18,7 +18,7 @@ from imfl_pl.pool.text_limits import (
 
 
 def encoder_for(checked: Checked) -> str:
-    """The default, unless the texts are in a language that it does not know."""
+    """Name the default encoder, unless the texts are in a language that it does not know."""
     with contextlib.suppress(InputError):  # the user is told that the texts were not checked
         if is_foreign(encoder_limit(DEFAULT_ENCODER, Recipe()), checked):
             return MULTILINGUAL_ENCODER
@@ -26,7 +26,7 @@ def encoder_for(checked: Checked) -> str:
 
 
 def encoder_limit(name: str, recipe: Recipe) -> TextLimit:
-    """The limit is found where sentence-transformers looks for it."""
+    """Describe how much of a text an encoder reads. The limit is found where sentence-transformers looks for it."""
     from transformers import AutoTokenizer
 
     try:

@@ -1,6 +1,7 @@
 """A sentence-transformers model, with the recipe by which it reads."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from imfl_pl.encoders.streams import in_streams
 from imfl_pl.errors import InputError, shown
 from imfl_pl.lm import hardware
 from imfl_pl.pool.text_limits import MOST_CHARACTERS
+from imfl_pl.sequences import chunked, take
 
 _TOKENS_AT_ONCE = 2048
 _TEXTS_AT_ONCE = 512
 
 
 class SentenceEncoder(nn.Module):
+    """Turns texts into unit vectors, in batches of like length. A long text is read in pieces."""
+
     def __init__(self, name: str, recipe: Recipe, device: torch.device | None = None) -> None:
         from sentence_transformers import SentenceTransformer
         from sentence_transformers.sentence_transformer.modules import StaticEmbedding
@@ -43,11 +47,14 @@ class SentenceEncoder(nn.Module):
         self.splitter = Splitter(Recipe(self.prefix, recipe.pieces), self.model.tokenizer, self.most_tokens)
 
     def forward(self, texts: Sequence[str], padded: bool = True) -> torch.Tensor:
-        """Unit vectors: of a long text, the mean of its pieces'. Padding is faster, and moves the last digits."""
+        """Give the vectors, shape (texts, width). Padding is faster, and moves the last digits.
+
+        A long text's vector is the mean of its pieces'.
+        """
         split = [self.splitter.pieces(text) for text in texts]
-        pieces = [piece for own in split for piece in own]
+        pieces = list(chain(*split))
         batches = self._batches(pieces, padded)
-        tokens = [self._tokens([pieces[place] for place in batch]) for batch in batches]
+        tokens = [self._tokens(take(pieces, batch)) for batch in batches]
         parts = in_streams(self._vectors, tokens) if self._device.type == "cpu" else list(map(self._vectors, tokens))
         vectors = torch.cat(parts)[np.argsort(np.concatenate(batches))]
         if len(pieces) == len(texts):
@@ -57,17 +64,16 @@ class SentenceEncoder(nn.Module):
     def lengths(self, texts: Sequence[str]) -> list[int]:
         """Count the tokens of each text, up to the most that are read at once. With no layers, length costs nothing."""
         lengths: list[int] = []
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            part = list(texts[start : start + _TEXTS_AT_ONCE])
+        for part in chunked(list(texts), _TEXTS_AT_ONCE):
             mask = self._tokens(part).get("attention_mask")
             lengths += [1] * len(part) if mask is None else mask.sum(1).tolist()
         return lengths
 
     def _batches(self, pieces: list[str], padded: bool) -> list[list[int]]:
-        """Places, longest first. A batch is padded by at most a quarter."""
+        """Group the pieces' places, longest first. A batch is padded by at most a quarter."""
         lengths = self.lengths(pieces)
         batches: list[list[int]] = []
-        for place in sorted(range(len(pieces)), key=lambda place: -lengths[place]):
+        for place in sorted(range(len(pieces)), key=lengths.__getitem__, reverse=True):
             longest = lengths[batches[-1][0]] if batches else np.inf
             is_alike = longest <= 1.25 * lengths[place] + 4 if padded else longest == lengths[place]
             if is_alike and longest * len(batches[-1]) < _TOKENS_AT_ONCE:

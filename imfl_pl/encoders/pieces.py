@@ -1,5 +1,6 @@
 """Dividing a long text among several passes of an encoder."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -12,11 +13,14 @@ SLACK = 4  # tokens. A piece that starts inside a word is spelt a little differe
 
 
 class Splitter:
-    """`tokenizer` is transformers', of an encoder that reads `most_tokens` at once. None stands for no such limit."""
+    """Cuts a long text into pieces that an encoder can read.
+
+    `tokenizer` is transformers', of an encoder that reads `most_tokens` at once. None stands for no such limit.
+    """
 
     def __init__(self, recipe: Recipe, tokenizer: Any, most_tokens: int) -> None:
         self.most = recipe.pieces
-        self.room: int | None = None  # for a text's own tokens
+        self.room: Any = None  # for a text's own tokens, where there is a limit
         self.tokenizer: Any = None
         backend = getattr(tokenizer, "backend_tokenizer", None)
         if backend:
@@ -26,15 +30,16 @@ class Splitter:
             self.room = max(2 * SLACK, most_tokens - len(self.tokenizer.encode(recipe.prefix)))
 
     def pieces(self, text: str) -> list[str]:
-        """Even ones. A text that is too long for them all loses what comes before the last."""
+        """Cut a text into even pieces. One that is too long for them all loses what comes before the last."""
         if self.most == 1:
             return [text[:MOST_CHARACTERS]]
         if len(text) > self.most * MOST_CHARACTERS:
             text = text[: (self.most - 1) * MOST_CHARACTERS] + text[-MOST_CHARACTERS:]
-        if not (self.room and (starts := self._starts_if_long(text))):
+        starts = self._starts_if_long(text)
+        if not starts:
             return [text]
         size = self.room - SLACK
-        count = -(-len(starts) // size)
+        count = math.ceil(len(starts) / size)
         if count <= self.most:
             cuts = [0, *(starts[len(starts) * number // count] for number in range(1, count)), len(text)]
             return [text[start:end] for start, end in pairwise(cuts)]
@@ -42,15 +47,14 @@ class Splitter:
         return [*(text[start:end] for start, end in pairwise(cuts)), text[starts[-size] :]]
 
     def part_read(self, text: str) -> str:
+        """Give what the encoder reads of a text."""
         read = "".join(self.pieces(text))
-        if self.most == 1 and self.room and (starts := self._starts_if_long(read)):  # the encoder cuts it
-            return read[: starts[self.room]]
-        return read
+        starts = self._starts_if_long(read) if self.most == 1 else []  # then it is the encoder that cuts it
+        return read[: starts[self.room]] if starts else read
 
     def _starts_if_long(self, text: str) -> list[int]:
-        """Where each token starts, if there are too many for one piece."""
-        assert self.room
-        if len(text.encode()) < self.room:
+        """Give where each token starts, if there are too many for one piece."""
+        if not self.room or len(text.encode()) < self.room:
             return []
         offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
         return [start for start, _ in offsets] if len(offsets) > self.room else []

@@ -25,7 +25,7 @@ _KEEP_IN_8_BITS = (
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are how every run read its texts until format 5."""
+    """How an encoder reads a text. The defaults are how every run read its texts until format 5."""
 
     prefix: str = ""
     pieces: int = 1  # of the encoder's own length, in which a long text is read
@@ -33,7 +33,7 @@ class Recipe:
 
     @property
     def departures(self) -> dict[str, Any]:
-        """From the defaults. So an older run's cache keys and student's identity stay what they were."""
+        """The settings that are not the defaults, so that an older run's cache keys and student stay what they were."""
         return {key: value for key, value in asdict(self).items() if value != getattr(Recipe, key)}
 
 
@@ -50,11 +50,12 @@ class RecipeOptions:
             raise InputError(f"`data.encoder_pieces` is {self.pieces}. Set it from 1 to {MOST_PIECES}.")
 
     def over(self, recipe: Recipe) -> Recipe:
+        """Give the recipe with the user's settings in place of its own."""
         return replace(recipe, **{key: value for key, value in asdict(self).items() if value is not None})
 
 
 def best_recipe(encoder: str) -> Recipe:
-    """For a new run on this machine."""
+    """Choose the recipe for a new run on this machine."""
     name = Path(encoder).name.lower()
     prefix = next((prefix for pattern, prefix in _PREFIXES.items() if re.match(pattern, name)), "")
     if encoder not in _KEEP_IN_8_BITS:

@@ -8,7 +8,7 @@ import torch
 
 
 def in_streams(forward: Callable[[Any], torch.Tensor], batches: Sequence[Any]) -> list[torch.Tensor]:
-    """`forward` of each batch, in order. With gradients or autocast, which belong to a thread, they take turns."""
+    """Run `forward` on each batch. With gradients or autocast, which belong to a thread, the batches take turns."""
     threads = torch.get_num_threads()
     streams = min(threads, len(batches))
     if streams < 2 or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):

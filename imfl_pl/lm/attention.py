@@ -16,11 +16,14 @@ from transformers.masking_utils import eager_mask, sdpa_mask
 from imfl_pl.lm.families import caps_attention
 from imfl_pl.lm.packing import Row
 
-NAME, _CAPPED = "imfl_packed", "imfl_packed_capped"  # they differ in the masks that transformers builds to generate
+# The two differ in the masks that transformers builds to generate.
+NAME = "imfl_packed"
+_CAPPED = "imfl_packed_capped"
 PrefixMemory = dict[int, tuple[torch.Tensor, torch.Tensor]]  # the keys and values of what has been fed, by layer
 
 
 def name_for(config: Any) -> str:
+    """Name the attention that a packed family is loaded with."""
     return _CAPPED if caps_attention(config) else NAME
 
 
@@ -34,6 +37,7 @@ def packed_attention(
     prefix_memory: PrefixMemory | None = None,
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
+    """Attend over a packed `row`, or with none in the usual way. The output's shape: (1, length, heads, width)."""
     cap = kwargs.get("softcap")
     options = {"dropout_p": kwargs.get("dropout", 0.0), "scale": kwargs.get("scaling")}
     if row is None and cap:
@@ -52,31 +56,31 @@ def packed_attention(
         value = value.repeat_interleave(groups, 1)
     fused: Any = functools.partial(scaled_dot_product_attention, enable_gqa=query.shape[1] != key.shape[1], **options)
     attend: Any = functools.partial(_capped, cap=cap, **options) if cap else fused
-    sizes = [row.prefix_fed, *(sum(len(strip.mask) for strip in block) for block in row.blocks)]
+    # Along the row: the prefix, if it is fed, and then each block.
+    sizes = [row.prefix_tokens, *(sum(len(chunk.mask) for chunk in block) for block in row.blocks)]
     (prefix_query, *queries), (prefix_key, *keys), (prefix_value, *values) = (
         part.split(sizes, dim=2) for part in (query, key, value)
     )
     outputs = []
-    if row.prefix_fed and (cap or (window and window < row.prefix_fed)):
+    if row.prefix_tokens and (cap or (window and window < row.prefix_tokens)):
         outputs.append(attend(prefix_query, prefix_key, prefix_value, _causal_mask(prefix_query, window)))
-    elif row.prefix_fed:
+    elif row.prefix_tokens:
         outputs.append(fused(prefix_query, prefix_key, prefix_value, is_causal=True))
     if prefix_memory is not None:
-        if module.layer_idx not in prefix_memory:
-            prefix_memory[module.layer_idx] = (prefix_key.clone(), prefix_value.clone())
-        prefix_key, prefix_value = prefix_memory[module.layer_idx]
+        layer = module.layer_idx
+        if layer not in prefix_memory:
+            prefix_memory[layer] = (prefix_key.clone(), prefix_value.clone())
+        prefix_key, prefix_value = prefix_memory[layer]
         if row.kept is not None:
-            more_key = key.index_select(2, row.kept)
-            more_value = value.index_select(2, row.kept)
-            prefix_memory[module.layer_idx] = (
-                torch.cat([prefix_key, more_key], 2),
-                torch.cat([prefix_value, more_value], 2),
+            prefix_memory[layer] = (
+                torch.cat([prefix_key, key.index_select(2, row.kept)], 2),
+                torch.cat([prefix_value, value.index_select(2, row.kept)], 2),
             )
     for block, block_query, block_key, block_value in zip(row.blocks, queries, keys, values, strict=True):
-        memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)
-        for strip, strip_query in zip(block, block_query.split([len(s.mask) for s in block], dim=2), strict=True):
-            seen_key, seen_value = (part if strip.keys is None else part.index_select(2, strip.keys) for part in memory)
-            outputs.append(attend(strip_query, seen_key, seen_value, strip.mask_within(window).to(query.dtype)))
+        memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)  # prefix + block
+        for chunk, chunk_query in zip(block, block_query.split([len(one.mask) for one in block], dim=2), strict=True):
+            seen_key, seen_value = (part if chunk.keys is None else part.index_select(2, chunk.keys) for part in memory)
+            outputs.append(attend(chunk_query, seen_key, seen_value, chunk.mask_within(window).to(query.dtype)))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1).to(dtype), None
 
 
@@ -88,7 +92,7 @@ def _causal_mask(query: torch.Tensor, window: int | None) -> torch.Tensor:
 def _capped(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any, cap: float, dropout_p: float, scale: Any
 ) -> torch.Tensor:
-    """Gemma 2 bounds each attention score, which the fused kernels cannot do."""
+    """Attend with a bound on each score, as Gemma 2 does. The fused kernels cannot do that."""
     key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value))
     scores = torch.tanh(query @ key.mT * (scale / cap)) * cap
     weights = (scores if mask is None else scores + mask).softmax(-1, dtype=torch.float32)

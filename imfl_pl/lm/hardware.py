@@ -12,16 +12,18 @@ from imfl_pl.device import chosen
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
+_TRIM_THRESHOLD = -1  # mallopt's number for it
+_MMAP_THRESHOLD = -3
 _MOST_ON_THE_HEAP = 32 * 2**20  # the highest that glibc's own threshold rises to
 
 
 def default_device() -> torch.device:
-    """The user's choice, or else the best that there is."""
+    """Give the user's choice of device, or else the best that there is."""
     return torch.device(chosen() or _accelerator() or "cpu")
 
 
 def spares_an_accelerator() -> bool:
+    """Say whether the user has chosen the CPU on a machine that has an accelerator."""
     return chosen() == "cpu" and _accelerator() is not None
 
 
@@ -30,7 +32,7 @@ def _accelerator() -> torch.device | None:
 
 
 def choose_dtype(precision: Precision, device: torch.device, saved_as: object = None) -> torch.dtype:
-    """The fastest type that keeps the model's numbers.
+    """Give the fastest type that keeps the model's numbers.
 
     Without bf16 instructions a CPU is slower in bf16 than in fp32. Weights `saved_as` fp16 lose three bits in bf16,
     which ruins the scores of Pythia's small models, so those never get it. Only they get fp16: the activations of a
@@ -49,7 +51,7 @@ def choose_dtype(precision: Precision, device: torch.device, saved_as: object = 
 
 
 def hold_freed_memory(holds: bool) -> None:
-    """glibc gives a step's activations back to the system, and the next step then faults in each page again."""
+    """Have glibc keep the memory of a step's activations, or the next step would fault in each page again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, _MOST_ON_THE_HEAP)
@@ -58,6 +60,6 @@ def hold_freed_memory(holds: bool) -> None:
 
 
 def fit_threads_to_quota() -> None:
-    """torch counts the host's cores, which in a container can be many times what it may use."""
+    """Use no more threads than a container allows. torch counts the host's cores, which can be many times that."""
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))

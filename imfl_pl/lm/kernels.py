@@ -32,14 +32,14 @@ def speed_up(model: nn.Module) -> None:
 
 
 def keep_4bit_trainable(model: nn.Module) -> None:
-    """On some CPUs bitsandbytes repacks a weight when it is first scored with, in a form that passes no gradient."""
+    """Stop bitsandbytes from repacking a weight when it is first scored with, in a form that passes no gradient."""
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             vars(module)["support_avx512bf16_for_cpu"] = False
 
 
 def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """`inputs @ weight.T + bias`, outside autograd.
+    """Compute `inputs @ weight.T + bias`, outside autograd.
 
     For fp32 on a CPU torch uses MKL, which reaches under half of oneDNN's rate on AMD processors.
     """
@@ -49,6 +49,8 @@ def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
 
 
 class _FrozenLinear(torch.autograd.Function):
+    """A linear layer whose weights get no gradient, with `product` in both directions."""
+
     @staticmethod
     def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         context.weight = weight
@@ -66,7 +68,7 @@ class _AdaptedLinear(torch.autograd.Function):
     def forward(
         context: Any, inputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor, base: Any, scale: float
     ) -> Any:
-        low_rank = product(inputs, down) * scale
+        low_rank = product(inputs, down) * scale  # (tokens, rank)
         context.save_for_backward(inputs, low_rank, down, up)
         context.weight = base.weight
         context.scale = scale
@@ -75,8 +77,8 @@ class _AdaptedLinear(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> Any:
         inputs, low_rank, down, up = context.saved_tensors
-        outer = gradients[0].contiguous()
-        inner = product(outer, up.T) * context.scale
+        outer = gradients[0].contiguous()  # (tokens, outputs)
+        inner = product(outer, up.T) * context.scale  # (tokens, rank)
         to_inputs = product(outer, context.weight.T).addmm_(inner, down) if context.needs_input_grad[0] else None
         return to_inputs, product(inner.T, inputs.T), product(low_rank.T, outer.T).T, None, None
 
@@ -93,7 +95,7 @@ def _linear_forward(layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 
 
 def _lora_forward(layer: Any, inputs: torch.Tensor, **options: Any) -> torch.Tensor:
-    """peft's pass without its fp32 copy of the input and its three passes over the output."""
+    """Do peft's pass without its fp32 copy of the input and its three passes over the output."""
     if options or layer.merged or layer.disable_adapters or layer.lora_variant or len(layer.active_adapters) != 1:
         return type(layer).forward(layer, inputs, **options)
     (adapter,) = layer.active_adapters

@@ -8,7 +8,7 @@ from torch import nn
 from imfl_pl.lm.packing import Row
 
 
-class ReadsOnly:
+class SkipUnread:
     """Hooks on a decoder layer that leave its MLP's output at zero in the places of a packed row that are not read."""
 
     def __init__(self, layer: Any) -> None:

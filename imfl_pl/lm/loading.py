@@ -10,7 +10,7 @@ from imfl_pl.lm import attention, families, kernels
 
 
 def load_frozen(builder: Any, config: Any, dtype: torch.dtype, device: torch.device | str, in_4bit: bool) -> Any:
-    """`builder` is one of the `AutoModel` classes. A family that can be packed gets the attention for that."""
+    """Load with `builder`, one of the `AutoModel` classes. A family that can be packed gets the attention for that."""
     options: dict[str, Any] = {"attn_implementation": attention.name_for(config)} if families.can_pack(config) else {}
     if in_4bit:
         options["quantization_config"] = BitsAndBytesConfig(

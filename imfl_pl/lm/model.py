@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -16,26 +16,27 @@ from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Prompt
 from imfl_pl.lm import attention, families, padded, search
+from imfl_pl.lm.continuations import CachingScorer
 from imfl_pl.lm.generation import Generation, write_batch
 from imfl_pl.lm.hardware import Precision, choose_dtype, default_device, fit_threads_to_quota
-from imfl_pl.lm.last_layer import ReadsOnly
+from imfl_pl.lm.last_layer import SkipUnread
 from imfl_pl.lm.loading import load_frozen
 from imfl_pl.lm.overflow import not_finite
 from imfl_pl.lm.packed import row_sums
-from imfl_pl.lm.packing import batches, pack, padded_batches
-from imfl_pl.lm.prompts import Encoded, PromptEncoder
+from imfl_pl.lm.packing import pack, packed_batches, padded_batches
+from imfl_pl.lm.prompts import Encoded, PromptEncoder, Tokens
 from imfl_pl.lm.sharding import Shards
-from imfl_pl.lm.stretches import Feeder
+from imfl_pl.sequences import chunked, grouped, take
 
 _PROMPTS_AT_ONCE = 2048  # tokenised ahead of the model, so that memory does not grow with the number of prompts
 _ROWS_REMEMBERED = 4  # by a search
 
-Batch = tuple[list[int], Sequence[Encoded]]  # prompts, beside their indices
+Sums = Iterator[tuple[int, Sequence[float]]]  # each prompt's index, in any order, and its answers' log-probabilities
 
 
 @dataclass(frozen=True)
 class AnswerScores:
-    """For each answer of one prompt: its summed log-probability and its length, the end marker included in both."""
+    """The summed log-probability and the length of each of a prompt's answers, the end marker included in both."""
 
     sums: tuple[float, ...]
     lengths: tuple[int, ...]
@@ -72,29 +73,31 @@ class LanguageModel(nn.Module):
         super().__init__()
         device = device or default_device()
         fit_threads_to_quota()
+        config = encoder.config
+        on_cpu = device.type == "cpu"
         self.encoder = encoder
-        self.packs = families.can_pack(encoder.config)
-        self.batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 2048)
-        self._block_tokens = 128 if device.type == "cpu" else 1024  # a GPU loses more to launches than to masked work
-        dtype = choose_dtype(precision, device, encoder.config.dtype)
-        name = encoder.config.name_or_path
-        place = "cpu" if to_be_sharded else device
-        self.network = load_frozen(self._builder, encoder.config, dtype, place, load_in_4bit)
+        self.packs = families.can_pack(config)
+        self.batch_tokens = batch_tokens or (1024 if on_cpu else 2048)
+        self._block_tokens = 128 if on_cpu else 1024  # a GPU loses more to launches than to masked work
+        dtype = choose_dtype(precision, device, config.dtype)
+        self.network = load_frozen(self._builder, config, dtype, "cpu" if to_be_sharded else device, load_in_4bit)
         self._shards: Shards | None = None
-        self._short_context = families.short_context(encoder.config)
-        self._resumes = not (self.packs or encoder.is_seq2seq) and padded.can_resume(self.network)
-        if self.packs and not to_be_sharded:  # it remembers one row, and a sharded step goes back through several
-            for last in [module for module in self.network.get_decoder().modules() if hasattr(module, "mlp")][-1:]:
-                ReadsOnly(last)
+        self._short_context = families.short_context(config)
+        self._resumes = False
+        if self.packs and not to_be_sharded:  # the hooks remember one row, and a sharded step goes back through several
+            layers = [module for module in self.network.get_decoder().modules() if hasattr(module, "mlp")]
+            if layers:
+                SkipUnread(layers[-1])
         if not (self.packs or encoder.is_seq2seq):
-            scoring = "scores in batches after a cached instruction, and " * self._resumes
-            say(
-                f"{name} ({encoder.config.model_type}) cannot take the fast path, so it will be slower. "
-                f"It {scoring}reads the whole prompt again for each label{' in training' * self._resumes}."
-            )
+            self._resumes = padded.can_resume(self.network)
+            how = "reads the whole prompt again for each label"
+            if self._resumes:
+                how = f"scores in batches after a cached instruction, and {how} in training"
+            name = f"{config.name_or_path} ({config.model_type})"
+            say(f"{name} cannot take the fast path, so it will be slower. It {how}.")
 
     def shard(self, device: torch.device) -> None:
-        """From now on, every process must call `score`, `losses` and `generate` together."""
+        """Spread the layers over the processes, which must then call `score`, `losses` and `generate` together."""
         self._shards = Shards(self.network, device)
 
     def score(self, prompts: Sequence[Prompt | Encoded], description: str | None = "Scoring") -> list[AnswerScores]:
@@ -108,35 +111,18 @@ class LanguageModel(nn.Module):
         temperature: float = 1.0,
         description: str | None = "Scoring",
     ) -> list[AnswerScores]:
-        """As `score`, but among many answers only the likely ones are scored to their end, and the rest are estimated.
+        """Score as `score` does, but of many answers follow only the likely ones to their end, and estimate the rest.
 
         The likeliest is that of `score`. In a softmax of the sums at the `temperature`, the estimated ones hold at
         most the share `leftover`, both as estimated and in truth.
         """
-
-        def sums(encoded: Sequence[Encoded]) -> Iterator[tuple[int, Sequence[float]]]:
-            if not (self.packs and all(search.trunk(one.answers) and not self._is_long(one) for one in encoded)):
-                yield from self._full_sums(encoded)
-                return
-            sizes = (self.batch_tokens, self._block_tokens)
-            most = _ROWS_REMEMBERED * self.batch_tokens
-            close = []
-            for indices in self._groups(encoded):
-                feeder = Feeder(partial(row_sums, self.network), *sizes, self.network.dtype, self.network.device, {})
-                found = search.searched([encoded[index] for index in indices], feeder, most, leftover, temperature)
-                for index, own in zip(indices, found, strict=True):
-                    if search.is_a_close_call(own, torch.finfo(self.network.dtype).eps):
-                        close.append(index)
-                    else:
-                        yield index, own
-            yield from ((close[place], own) for place, own in self._full_sums([encoded[index] for index in close]))
-
+        sums = partial(self._searched_sums, leftover=leftover, temperature=temperature)
         return self._collected(prompts, description, sums)
 
     def losses(
         self, prompts: Sequence[Prompt | Encoded], targets: Sequence[Sequence[float]], in_pairs: bool = False
     ) -> torch.Tensor:
-        """Each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,).
+        """Give each prompt's negative log-probability of its answers, averaged under `targets`. Shape: (prompts,).
 
         If the answers come `in_pairs`, each probability is that of the answer given that it is one of its pair.
         """
@@ -150,16 +136,17 @@ class LanguageModel(nn.Module):
             shares.append(torch.tensor([share for _, share in wanted], device=self.network.device))
         losses: dict[int, torch.Tensor] = {}
         rows = list(self._batches(encoded, trains=True))
-        for number, (indices, batch) in enumerate(rows, 1):
+        for indices in rows:
+            batch = take(encoded, indices)
             # Every row but the last runs again in the backward pass, so that one row's activations are held at a time.
-            again = number < len(rows) and not self._shards
+            again = indices is not rows[-1] and not self._shards
             sums = checkpoint(self._answer_sums, batch, use_reentrant=False) if again else self._answer_sums(batch)
             if in_pairs:
                 sums = sums.view(-1, 2).log_softmax(1).flatten()
             for index, part in zip(indices, sums.split([len(prompt.answers) for prompt in batch]), strict=True):
                 losses[index] = -(part * shares[index]).sum()
         idle = sum(output.sum() * 0 for output in self._idle_passes())  # the backward passes must match too
-        return torch.stack([losses[index] for index in range(len(encoded))]) + idle
+        return torch.stack(take(losses, sorted(losses))) + idle
 
     def generate(
         self,
@@ -168,44 +155,61 @@ class LanguageModel(nn.Module):
         description: str | None = "Generating",
         temperature: float = 0.0,
     ) -> list[Generation]:
-        """Greedy or sampled answers, each up to its end marker. Prompts of like length share a batch."""
-        encoded = [self.encoder.encode(prompt, max_new_tokens) for prompt in prompts]
-        rows = [prompt.prefix + prompt.body for prompt in encoded]
+        """Write greedy or sampled answers, each up to its end marker. Prompts of like length share a batch."""
+        rows = [self.encoder.encode(prompt, max_new_tokens).tokens for prompt in prompts]
         done: dict[int, Generation] = {}
         with self._evaluating(), progress(description, len(rows)) as bar:
             for batch in padded_batches([len(row) + max_new_tokens for row in rows], 8 * self.batch_tokens):
-                tokens = [rows[index] for index in batch]
-                written = write_batch(self.network, self.encoder, tokens, max_new_tokens, temperature)
+                written = write_batch(self.network, self.encoder, take(rows, batch), max_new_tokens, temperature)
                 done.update(zip(batch, written, strict=True))
                 bar.update(len(batch))
-        return [done[index] for index in range(len(rows))]
+        return take(done, sorted(done))
 
     def _collected(
         self,
         prompts: Sequence[Prompt | Encoded],
         description: str | None,
-        sums: Callable[[Sequence[Encoded]], Iterator[tuple[int, Sequence[float]]]],
+        sums: Callable[[Sequence[Encoded]], Sums],
     ) -> list[AnswerScores]:
         scores: list[AnswerScores] = []
         with self._evaluating(), progress(description, len(prompts)) as bar:
-            for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
-                encoded = list(map(self._encoded, prompts[start : start + _PROMPTS_AT_ONCE]))
+            for part in chunked(prompts, _PROMPTS_AT_ONCE):
+                encoded = list(map(self._encoded, part))
                 done: dict[int, AnswerScores] = {}
                 for index, own in sums(encoded):
                     if not all(map(math.isfinite, own)):
                         raise not_finite(self.network)
                     done[index] = AnswerScores(tuple(own), tuple(map(len, encoded[index].answers)))
                     bar.update()
-                scores += (done[index] for index in range(len(encoded)))
+                scores += take(done, sorted(done))
         return scores
 
-    def _full_sums(self, prompts: Sequence[Encoded]) -> Iterator[tuple[int, Sequence[float]]]:
-        memories: dict[tuple[int, ...], attention.PrefixMemory] = {}
-        for indices, batch in self._batches(prompts, trains=False):
-            memories = {batch[0].prefix: memories.get(batch[0].prefix, {})}
-            sums = iter(self._answer_sums(batch, memories[batch[0].prefix]).tolist())
-            for index, prompt in zip(indices, batch, strict=True):
-                yield index, [next(sums) for _ in prompt.answers]
+    def _full_sums(self, prompts: Sequence[Encoded]) -> Sums:
+        # Only the last prefix is remembered, since the batches of one follow each other.
+        memory_of: Callable[[Tokens], attention.PrefixMemory] = lru_cache(maxsize=1)(lambda prefix: {})
+        for indices in self._batches(prompts, trains=False):
+            batch = take(prompts, indices)
+            sums = iter(self._answer_sums(batch, memory_of(batch[0].prefix)).tolist())
+            for index in indices:
+                yield index, [next(sums) for _ in prompts[index].answers]
+
+    def _searched_sums(self, prompts: Sequence[Encoded], leftover: float, temperature: float) -> Sums:
+        """Search if every prompt allows it. A close call is then scored again, in full."""
+        if not (self.packs and all(search.trunk(one.answers) and not self._is_long(one) for one in prompts)):
+            yield from self._full_sums(prompts)
+            return
+        most = _ROWS_REMEMBERED * self.batch_tokens
+        close = []
+        for indices in self._groups(prompts):
+            scorer = CachingScorer(self.network, self.batch_tokens, self._block_tokens, {})
+            found = search.searched(take(prompts, indices), scorer, most, leftover, temperature)
+            for index, own in zip(indices, found, strict=True):
+                if search.is_a_close_call(own, torch.finfo(self.network.dtype).eps):
+                    close.append(index)
+                else:
+                    yield index, own
+        for place, sums in self._full_sums(take(prompts, close)):
+            yield close[place], sums
 
     def _idle_passes(self) -> list[torch.Tensor]:
         if not self._shards:
@@ -214,43 +218,39 @@ class LanguageModel(nn.Module):
 
     def _encoded(self, prompt: Prompt | Encoded) -> Encoded:
         one = prompt if isinstance(prompt, Encoded) else self.encoder.encode(prompt)
-        return Encoded((), one.prefix + one.body, one.answers) if self._is_long(one) else one
+        return Encoded((), one.tokens, one.answers) if self._is_long(one) else one
 
     def _is_long(self, prompt: Encoded) -> bool:
-        """Such a prompt can share neither a prefix nor a row with short ones."""
+        """Say whether a prompt passes LongRoPE's short context. It then shares no prefix or row with short ones."""
         if not self._short_context:
             return False
-        return len(prompt.prefix + prompt.body) + max(map(len, prompt.answers), default=0) - 1 > self._short_context
+        return len(prompt.tokens) + max(map(len, prompt.answers), default=0) - 1 > self._short_context
 
-    def _groups(self, prompts: Sequence[Encoded]) -> list[list[int]]:
-        """The indices of prompts that can go in one row."""
-        groups: dict[object, list[int]] = {}
-        for index, prompt in enumerate(prompts):
-            groups.setdefault((prompt.prefix, self._is_long(prompt)), []).append(index)
-        return list(groups.values())
+    def _groups(self, prompts: Sequence[Encoded]) -> Iterable[list[int]]:
+        """Group the indices of prompts that can go in one row."""
+        keys = [(prompt.prefix, self._is_long(prompt)) for prompt in prompts]
+        return grouped(range(len(keys)), keys.__getitem__).values()
 
-    def _batches(self, prompts: Sequence[Encoded], trains: bool) -> Iterator[Batch]:
+    def _batches(self, prompts: Sequence[Encoded], trains: bool) -> Iterator[list[int]]:
+        """Divide the prompts' indices among passes."""
         for indices in self._groups(prompts):
             if not trains:
                 indices.sort(key=lambda index: prompts[index].body)  # those that start alike become neighbours
-            group = [prompts[index] for index in indices]
-            for places in self._divided(group, trains):
-                yield [indices[place] for place in places], [group[place] for place in places]
+            for places in self._divided(take(prompts, indices), trains):
+                yield take(indices, places)
 
-    def _divided(self, group: Sequence[Encoded], trains: bool) -> Iterable[list[int]]:
+    def _divided(self, group: Sequence[Encoded], trains: bool) -> Iterable[Sequence[int]]:
         if self.packs:
-            places = iter(range(len(group)))
-            return ([next(places) for _ in batch] for batch in batches(group, self.batch_tokens))
+            return packed_batches(group, self.batch_tokens)
         if self._resumes and not trains:
             return padded.alike_in_length(group, self.batch_tokens)
-        lengths = [sum(len(one.prefix + one.body + answer) for answer in one.answers) for one in group]
+        lengths = [sum(len(one.tokens + answer) for answer in one.answers) for one in group]
         return padded_batches(lengths, self.batch_tokens)
 
     def _answer_sums(self, batch: Sequence[Encoded], memory: attention.PrefixMemory | None = None) -> torch.Tensor:
-        """The summed log-probability of every answer in the batch, in order. An empty `memory` gets filled."""
+        """Give the summed log-probability of every answer in the batch, in order. An empty `memory` gets filled."""
         if self.packs:
-            row = pack(batch, not memory, self._block_tokens, self.network.dtype, self.network.device)
-            return row_sums(self.network, row, memory)
+            return row_sums(self.network, pack(batch, not memory, self._block_tokens, self.network), memory)
         if self._resumes and memory is not None:
             return padded.cached_sums(self.network, batch, memory, self.batch_tokens)
         return padded.whole_sums(self.network, batch, self.batch_tokens)

@@ -1,8 +1,11 @@
 """From a prompt to token ids, in the format that the model was trained on."""
 
 import functools
+import operator
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,8 +28,8 @@ _MOST_CHARACTERS_A_TOKEN = 32  # spares tokenising the whole of a text that is c
 
 
 def common_length(first: Tokens, second: Tokens) -> int:
-    differing = (place for place, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
+    """Count the tokens with which both start."""
+    return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,16 @@ class Encoded:
     prefix: Tokens
     body: Tokens
     answers: tuple[Tokens, ...]
+
+    @property
+    def tokens(self) -> Tokens:
+        """All that stands before an answer."""
+        return self.prefix + self.body
+
+
+def answers_of(prompts: Iterable[Encoded]) -> list[Tokens]:
+    """List the answers of some prompts, in order."""
+    return [answer for prompt in prompts for answer in prompt.answers]
 
 
 class PromptEncoder:
@@ -63,7 +76,7 @@ class PromptEncoder:
         self.is_chat = has_template and prompt_format in ("auto", "chat")
         self.is_seq2seq: bool = self.config.is_encoder_decoder
         self.is_plain = prompt_format == "plain" and not self.is_seq2seq
-        self.before_answer = " " * self.is_plain  # it goes with the answer's first token
+        self.before_answer = " " if self.is_plain else ""  # it goes with the answer's first token
         self.max_text_tokens = max_text_tokens
         self.keeps_the_end = keeps_the_end
         self.closes_thinking = closes_thinking
@@ -81,37 +94,37 @@ class PromptEncoder:
             return str(self.tokenizer.eos_token)
         if not self.is_chat:
             return "\n" if self.is_plain else DOLLY_END
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": SLOT}]
-        return str(chat.rendered(self.tokenizer, turns).rpartition(SLOT)[2].rstrip() or self.tokenizer.eos_token)
+        return str(chat.rendered(self.tokenizer, ["?", SLOT]).rpartition(SLOT)[2].rstrip() or self.tokenizer.eos_token)
 
     @functools.cached_property
     def would_think(self) -> bool:
         """Whether the chat template, left to itself, asks for something before the answer."""
-        turns = [{"role": "user", "content": SLOT}]
-        return self.is_chat and chat.up_to_the_answer(self.tokenizer, turns) != self._left_open(turns)
+        return self.is_chat and chat.up_to_the_answer(self.tokenizer, [SLOT]) != self._left_open([SLOT])
 
     def render(self, prompt: Prompt) -> str:
-        """The text that the model reads before it answers."""
+        """Give the text that the model reads before it answers."""
         return "".join(self._pieces(prompt))
 
     def fits(self, prompt: Prompt, spare: int = 0) -> bool:
-        """Whether the prompt, with its text at the length allowed, fits the model's context."""
+        """Say whether the prompt, with its text at the length allowed, fits the model's context."""
         return self.length(prompt) + self._longest_answer(prompt) + spare <= self.context
 
     def fitted(self, prompt: Prompt, spare: int = 0) -> Prompt:
-        """An over-long prompt loses its last examples before any of the item's own text."""
+        """Drop an over-long prompt's last examples, so that none of the item's own text is lost to them."""
         while prompt.examples and not self.fits(prompt, spare):
             prompt = replace(prompt, examples=prompt.examples[:-1])
         return prompt
 
     def length(self, prompt: Prompt) -> int:
+        """Count the prompt's tokens, with its text at the length allowed."""
         return len(self._tokens(replace(prompt, body=self.cut(prompt.body))))
 
     def cut(self, text: str, tokens: int | None = None) -> str:
-        """The text at the length allowed, or at fewer `tokens`."""
+        """Shorten a text to the length allowed, or to fewer `tokens`."""
         return self._shortened(text, min(self.max_text_tokens, tokens or self.max_text_tokens))
 
     def text_limit(self, role: str, setting: str) -> TextLimit:
+        """Describe how much of a text the model reads, for a model in this `role` whose limit is this `setting`."""
         most = min(self.max_text_tokens, self.context)
         reader = f"{role} {Path(self.config.name_or_path).name}"
         advice = f"Raise `{setting}`, up to its context of {self.context:,}, or put what matters first."
@@ -120,7 +133,7 @@ class PromptEncoder:
         )
 
     def plain(self, text: str, tokens: int) -> Tokens:
-        """The first `tokens` of a text, with no format around it."""
+        """Give the first `tokens` of a text, with no format around it."""
         return self._plain(text[: tokens * _MOST_CHARACTERS_A_TOKEN])[:tokens]
 
     @property
@@ -162,29 +175,28 @@ class PromptEncoder:
         return Encoded(prefix, tokens[len(prefix) :], answers)
 
     def _make_frame(self, examples: int) -> list[str]:
-        """The format's own text, around the instruction, each example's text and answer, and the body."""
+        """Give the format's own text, around the instruction, each example's text and answer, and the body."""
         if self.is_seq2seq or self.is_plain:
             question = f"\n\nInput: {SLOT}\nAnswer:"
-            end = self.end_marker * self.is_seq2seq
-            return f"{SLOT}{f'{question} {SLOT}' * examples}{question}{end}".split(SLOT)
+            shots = f"{question} {SLOT}" * examples
+            end = self.end_marker if self.is_seq2seq else ""
+            return (SLOT + shots + question + end).split(SLOT)
         if self.is_chat:
-            roles = ["user", "assistant"] * examples + ["user"]
-            turns = [{"role": role, "content": SLOT} for role in roles]
-            turns[0]["content"] = f"{SLOT}\n\n{SLOT}"
+            turns = [f"{SLOT}\n\n{SLOT}", *[SLOT, SLOT] * examples]
             whole = chat.up_to_the_answer(self.tokenizer, turns) if self.closes_thinking else self._left_open(turns)
             return whole.split(SLOT)
         question = f"\n\nInput:\n{SLOT}\n\n### Response:\n"
         shots = (question + SLOT + DOLLY_END) * examples
         return f"{DOLLY_PREAMBLE}\n\n### Instruction:\n{SLOT}{shots}{question}".split(SLOT)
 
-    def _left_open(self, turns: list[dict[str, str]]) -> str:
+    def _left_open(self, turns: list[str]) -> str:
         return chat.rendered(self.tokenizer, turns, add_generation_prompt=True)
 
     def _pieces(self, prompt: Prompt) -> list[str]:
-        """The format's text at even positions, and the user's at odd ones."""
-        texts = [prompt.prefix, *(text for pair in prompt.examples for text in pair), prompt.body + prompt.ending]
+        """Give the format's text at even positions, and the user's at odd ones."""
+        texts = [prompt.prefix, *chain(*prompt.examples), prompt.body + prompt.ending]
         *frame, last = self._frame(len(prompt.examples))
-        return [piece for pair in zip(frame, texts, strict=True) for piece in pair] + [last]
+        return [*chain(*zip(frame, texts, strict=True)), last]
 
     def _tokens(self, prompt: Prompt) -> Tokens:
         pieces = self._pieces(prompt)
@@ -192,7 +204,7 @@ class PromptEncoder:
             return self._start + self._marked("".join(pieces))
         # A text that spells a control token must not become one.
         parts = (self._plain(piece) if index % 2 else self._marked(piece) for index, piece in enumerate(pieces))
-        return self._start + tuple(token for part in parts for token in part)
+        return sum(parts, self._start)
 
     @functools.cached_property
     def _start(self) -> Tokens:
@@ -201,6 +213,7 @@ class PromptEncoder:
         return (first,) if not self.is_chat and first == self.tokenizer.bos_token_id else ()
 
     def _encode_prefix(self, instruction: str, examples: tuple[tuple[str, str], ...]) -> Tokens:
+        """Give the tokens that stand before the body, whatever the body is."""
         first, second = (self._tokens(Prompt(instruction, body, examples=examples)) for body in ("a", "1"))
         return first[: common_length(first, second)]
 
@@ -210,16 +223,20 @@ class PromptEncoder:
         answer = self.before_answer + answer
         before = self._marked(lead)
         whole = self._marked(lead + answer + self.end_marker)
-        if whole[: len(before)] == before and not self._special.search(answer) and not self.is_seq2seq:
+        if whole[: len(before)] == before and not (self._special.search(answer) or self.is_seq2seq):
             return whole[len(before) :]
         return self._plain(answer) + self._marked(self.end_marker)
 
     def _longest_answer(self, prompt: Prompt) -> int:
-        return max((len(self._answer(answer)) for answer in prompt.answers), default=0)
+        return max(map(len, map(self._answer, prompt.answers)), default=0)
 
     def _shortened(self, text: str, count: int) -> str:
+        """Cut a text to `count` tokens. With `keeps_the_end`, about a quarter of them are its last."""
         start = self._first_tokens(text, count)
-        if start == text or not self.keeps_the_end or (last := (count - len(self._plain(GAP))) // 4) < 1:
+        if start == text or not self.keeps_the_end:
+            return start
+        last = (count - len(self._plain(GAP))) // 4
+        if last < 1:
             return start
         end = self.tokenizer.decode(self._plain(text[-last * _MOST_CHARACTERS_A_TOKEN :])[-last:]).lstrip("\ufffd ")
         both = self._first_tokens(text, count - len(self._plain(GAP + end)) - 1) + GAP + end
@@ -228,13 +245,14 @@ class PromptEncoder:
     def _first_tokens(self, text: str, count: int) -> str:
         if len(text.encode()) <= count:
             return text
-        tokens = self._plain(text[: count * _MOST_CHARACTERS_A_TOKEN])
-        if len(tokens) <= count:
-            return text[: count * _MOST_CHARACTERS_A_TOKEN]
-        return str(self.tokenizer.decode(tokens[:count])).rstrip("\ufffd")
+        text = text[: count * _MOST_CHARACTERS_A_TOKEN]
+        tokens = self._plain(text)
+        return text if len(tokens) <= count else self.tokenizer.decode(tokens[:count]).rstrip("\ufffd")
 
     def _marked(self, text: str) -> Tokens:
+        """Tokenise the format's own text, in which control tokens count as such."""
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _plain(self, text: str) -> Tokens:
+        """Tokenise a user's text, in which a control token is only its letters."""
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
-from imfl_pl.lm.model import Batch, LanguageModel
+from imfl_pl.lm.model import LanguageModel
 from imfl_pl.lm.packing import padded_batches
 from imfl_pl.lm.padded import continued_sums, padded
 from imfl_pl.lm.prompts import Encoded
@@ -18,14 +18,12 @@ class Seq2SeqScorer(LanguageModel):
 
     _builder = AutoModelForSeq2SeqLM
 
-    def _batches(self, prompts: Sequence[Encoded], trains: bool) -> Iterator[Batch]:
-        """Prompts of like length, which need little padding."""
-        lengths = [len(prompt.prefix + prompt.body) for prompt in prompts]
-        for indices in padded_batches(lengths, self.batch_tokens):
-            yield indices, [prompts[index] for index in indices]
+    def _batches(self, prompts: Sequence[Encoded], trains: bool) -> Iterator[list[int]]:
+        """Group prompts of like length, which need little padding."""
+        return padded_batches([len(prompt.tokens) for prompt in prompts], self.batch_tokens)
 
     def _answer_sums(self, batch: Sequence[Encoded], memory: Any = None) -> torch.Tensor:
-        inputs = padded([prompt.prefix + prompt.body for prompt in batch], self.network.device)
+        inputs = padded([prompt.tokens for prompt in batch], self.network.device)
         first = self.network.generation_config.decoder_start_token_id
         start = self.network(
             input_ids=inputs.clamp(min=0),

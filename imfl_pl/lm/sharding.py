@@ -9,18 +9,19 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from imfl_pl.errors import InputError, listed
+from imfl_pl.lm.families import layer_stack
 
 
 class Shards:
-    """Every pass through a sharded layer needs all the processes, but each packs its own number of rows.
+    """Shards a network's layers, and keeps the processes in step.
 
+    Every pass through a sharded layer needs all the processes, but each packs its own number of rows.
     So before each pass they tell each other that there is one, and a process that has finished makes idle passes.
     The embeddings and the head stay whole, since answers are read from the head outside a pass.
     """
 
     def __init__(self, network: Any, device: torch.device) -> None:
-        stacks = (module for module in network.modules() if isinstance(module, nn.ModuleList))
-        layers = max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
+        layers = layer_stack(network)
         inside = set(layers.parameters())
         outside = [name for name, one in network.named_parameters() if one.requires_grad and one not in inside]
         if outside:
@@ -36,7 +37,7 @@ class Shards:
         network.get_input_embeddings().register_forward_pre_hook(self._announce)
 
     def catch_up(self, idle_pass: Callable[[], torch.Tensor]) -> list[torch.Tensor]:
-        """Call this after a process's own passes. Returns the outputs of the idle ones."""
+        """Make idle passes until every process has finished its own, and give their outputs."""
         outputs = []
         self._is_idle = True
         try:
