@@ -1,74 +1,82 @@
 """What a pilot found, in figures and in plain words."""
 
 import math
+import operator
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from imfl_pl.errors import shown
-from imfl_pl.experiments.reporting import escaped, markdown_table, paid, report_file, write_rows
+from imfl_pl.experiments.reporting import (
+    Row,
+    escaped,
+    figure_cell,
+    markdown_table,
+    paid,
+    points_cell,
+    report_file,
+    write_rows,
+)
 from imfl_pl.stats.intervals import exact_interval, mean_interval, share_interval
 from imfl_pl.tasks import Task, measures
 
 _CONFUSIONS_SHOWN = 3
-_SETTINGS = {"none": "no examples", "random": "random examples", "similar": "similar examples"}
+_WITH_EXAMPLES = {"none": " with no examples", "random": " with random examples", "similar": " with similar examples"}
+
+Labels = Mapping[str, str]  # by item id
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One annotator with one kind of `examples`. An unusable answer is None, and so is an unknown price."""
+    """One annotator's answers, with one kind of `examples`."""
 
     annotator: str
     examples: str
-    labels: Sequence[str | None]
-    usd: float | None
+    labels: Labels  # the usable answers alone, since a run replaces the others
+    usd: float | None  # None where the prices are not known
 
     @property
     def title(self) -> str:
-        return f"{self.annotator} with {_SETTINGS[self.examples]}" if self.examples in _SETTINGS else self.annotator
+        return self.annotator + _WITH_EXAMPLES.get(self.examples, "")
 
 
 @dataclass
 class Pilot:
+    """The trials of a pilot, and what they are marked against."""
+
     task: Task
-    truth: Sequence[str]
-    votes: Sequence[str]  # each item's nearest labelled neighbours', which cost nothing
+    truth: Labels
+    votes: Labels  # each item's nearest labelled neighbours', which cost nothing
     origin: str
+    are_random: bool  # the items, without which no interval would hold for other texts
     trials: list[Trial] = field(default_factory=list)
     stopped: dict[str, str] = field(default_factory=dict)  # by annotator, the cause
     paid_usd: float = 0.0
-    are_random: bool = True  # the items, without which no interval would hold for other texts
 
-    @property
-    def baselines(self) -> dict[str, Sequence[str]]:
-        commonest = [self.task.commonest(self.truth)] * len(self.truth)
-        return {"always giving the commonest answer": commonest, "copying the most similar labelled items": self.votes}
-
-    def summary(self) -> list[dict[str, Any]]:
-        """A row for each trial. It marks the usable answers alone, since a run replaces the others."""
-        return [self._row(trial) for trial in self.trials]
+    def summary(self) -> list[Row]:
+        """Give a row of figures for each trial."""
+        return list(map(self._row, self.trials))
 
     def verdict(self) -> str:
-        """Whether the best trial beats, item by item, what the labelled items give for nothing."""
-        usable = [trial for trial in self.trials if 2 * len(self._credits(trial.labels)) >= len(self.truth)]
+        """Say whether the best trial beats, item by item, what the labelled items give for nothing."""
+        usable = [trial for trial in self.trials if 2 * len(trial.labels) >= len(self.truth)]
         if not usable:
             return "Not worth using as it stands: no annotator gave a usable answer for even half of the items."
-        best = max(usable, key=lambda trial: fmean(self._credits(trial.labels).values()))
+        best = max(usable, key=lambda trial: fmean(self._credits(trial.labels)))
         ours = self._credits(best.labels)
-        marked = {name: self._credits(labels) for name, labels in self.baselines.items()}
-        free = {name: [credits[index] for index in ours] for name, credits in marked.items()}
+        free = self._free_credits(best.labels)
         rival = max(free, key=lambda name: fmean(free[name]))
         scores = (
-            f"{best.title} scores {fmean(ours.values()):.0%}{self._by_what}, where {rival} scores "
+            f"{best.title} scores {fmean(ours):.0%}{self._by_what}, where {rival} scores "
             f"{fmean(free[rival]):.0%} for nothing"
         )
         if not self.are_random:
             return f"On these items alone, {scores}. They may have been chosen, so other texts may give other figures."
-        low, high = mean_interval([a - b for a, b in zip(ours.values(), free[rival], strict=True)]) or (-1, 1)
+        low, high = mean_interval(list(map(operator.sub, ours, free[rival]))) or (-1, 1)
         facts = f"{scores} (a difference of {100 * low:+.0f} to {100 * high:+.0f} points)."
         if low > 0:
             return f"Worth using: {facts}"
@@ -77,37 +85,65 @@ class Pilot:
         return f"Not shown to be worth using: at best, {facts} More items would narrow that down."
 
     def markdown(self) -> str:
-        unit = "(%, 95%)" if self.are_random else "(%)"
-        scores = [f"{name} {unit}" for name in self._measures]
-        columns = ["Annotator", "Examples", *scores, "Kappa", "Unusable", "$ a 1,000"]
+        """Give the whole report: the table, the scores with no LLM, the confusions and the verdict."""
         rows = self.summary()
-        free = [f"{fmean(self._credits(labels).values()):.1%} by {name}" for name, labels in self.baselines.items()]
-        confused = [(trial, row) for trial, row in zip(self.trials, rows, strict=True) if row["confusions"]]
-        confusions = (f"- {escaped(trial.title)}: {escaped(row['confusions'])}" for trial, row in confused)
+        free = [f"{fmean(credits):.1%} by {name}" for name, credits in self._free_credits(self.truth).items()]
         parts = [
             f"{len(self.truth)} items from {self.origin}. {paid(self.paid_usd, self.trials)}",
-            markdown_table(columns, [_cells(row, self._measures) for row in rows]),
+            self._table(rows),
             textwrap.fill(f"With no LLM{self._by_what}: {', and '.join(free)}.", 110),
-            (listed := "\n".join(confusions)) and f"The commonest confusions (true, then given):\n\n{listed}",
-            *(f"{escaped(name)} stopped: {escaped(cause)}" for name, cause in self.stopped.items()),
-            textwrap.fill(self.verdict(), 110, break_on_hyphens=False) if self.trials else "",
         ]
-        return "\n\n".join(filter(None, parts)) + "\n"
+        confusions = [
+            f"- {escaped(trial.title)}: {escaped(row['confusions'])}"
+            for trial, row in zip(self.trials, rows, strict=True)
+            if row["confusions"]
+        ]
+        if confusions:
+            parts += ["The commonest confusions (true, then given):", "\n".join(confusions)]
+        parts += [f"{escaped(name)} stopped: {escaped(cause)}" for name, cause in self.stopped.items()]
+        if rows:
+            parts.append(textwrap.fill(self.verdict(), 110, break_on_hyphens=False))
+        return "\n\n".join(parts) + "\n"
 
     def write(self, folder: Path) -> None:
-        rows = self.summary()
-        if rows:
-            write_rows(folder / "results.csv", rows)
+        """Write the report, and its figures as a table."""
+        if self.trials:
+            write_rows(folder / "results.csv", self.summary())
         report_file(folder / "results.md").write_text(self.markdown())
 
     @property
-    def _measures(self) -> list[str]:
-        """Accuracy, and the task's own measure if it gives credit for a part of an answer."""
-        return list(dict.fromkeys(["accuracy", self.task.credit_name]))
-
-    @property
     def _by_what(self) -> str:
-        return "" if self.task.credit_name == "accuracy" else f" in {self.task.credit_name}"
+        name = self.task.credit_name
+        return "" if name == "accuracy" else f" in {name}"
+
+    def _table(self, rows: Sequence[Row]) -> str:
+        """Show accuracy, and beside it the task's own measure if that gives credit for a part of an answer."""
+        names = dict.fromkeys(["accuracy", self.task.credit_name])
+        unit = " (%, 95%)" if self.are_random else " (%)"
+        columns = ["Annotator", "Examples", *(name + unit for name in names), "Kappa", "Unusable", "$ a 1,000"]
+        cells = [
+            [
+                row["annotator"],
+                row["examples"],
+                *(points_cell(row, name) for name in names),
+                figure_cell(row["kappa"], ".2f"),
+                str(row["unusable"]),
+                figure_cell(row["usd_per_1000"], ".2f", "not known"),
+            ]
+            for row in rows
+        ]
+        return markdown_table(columns, cells)
+
+    def _credits(self, labels: Labels) -> list[float]:
+        return [self.task.credit(label, self.truth[key]) for key, label in labels.items()]
+
+    def _free_credits(self, ids: Collection[str]) -> dict[str, list[float]]:
+        """Mark the two ways of labelling some items with no LLM."""
+        commonest = self.task.commonest(list(self.truth.values()))
+        return {
+            "always giving the commonest answer": self._credits(dict.fromkeys(ids, commonest)),
+            "copying the most similar labelled items": self._credits({key: self.votes[key] for key in ids}),
+        }
 
     def _estimate(self, name: str, credits: Sequence[float]) -> dict[str, float | None]:
         low = high = None
@@ -117,47 +153,26 @@ class Pilot:
             low, high = share_interval(credits) if is_whole else exact_interval(sum(credits), len(credits), 0.95)
         return {name: fmean(credits) if credits else None, f"{name}_low": low, f"{name}_high": high}
 
-    def _credits(self, labels: Sequence[str | None]) -> dict[int, float]:
-        return {index: self.task.credit(label, self.truth[index]) for index, label in enumerate(labels) if label}
-
-    def _row(self, trial: Trial) -> dict[str, Any]:
-        credits = list(self._credits(trial.labels).values())
-        usable = (pair for pair in zip(self.truth, trial.labels, strict=True) if pair[1])
-        decided = [list(zip(*(self.task.decisions(str(one)) for one in pair), strict=True)) for pair in usable]
-        kappas = [measures.kappa(*zip(*pairs, strict=True)) for pairs in zip(*decided, strict=True)]
-        defined = [kappa for kappa in kappas if not math.isnan(kappa) and self.task.labels]
-        wrong = Counter(pair for pairs in decided for pair in pairs if pair[0] != pair[1])
-        are_right = [float(all(true == given for true, given in pairs)) for pairs in decided]
-        estimates = self._estimate("accuracy", are_right) | self._estimate(self.task.credit_name, credits)
+    def _row(self, trial: Trial) -> Row:
+        task = self.task
+        labels = trial.labels
+        truths = [task.decisions(self.truth[key]) for key in labels]  # (items, decisions)
+        answers = list(map(task.decisions, labels.values()))
+        kappas = map(measures.kappa, zip(*truths, strict=True), zip(*answers, strict=True))
+        defined = [kappa for kappa in kappas if not math.isnan(kappa) and task.labels]
+        pairs = zip(chain(*truths), chain(*answers), strict=True)
+        wrong = Counter((true, given) for true, given in pairs if true != given)
         return {
             "annotator": trial.annotator,
             "examples": trial.examples,
             "items": len(self.truth),
-            **estimates,
+            **self._estimate("accuracy", list(map(operator.eq, truths, answers))),
+            **self._estimate(task.credit_name, self._credits(labels)),
             "kappa": fmean(defined) if defined else None,
-            "unusable": len(self.truth) - len(credits),
-            "usd_per_1000": 1000 * trial.usd / len(credits) if credits and trial.usd is not None else None,
+            "unusable": len(self.truth) - len(labels),
+            "usd_per_1000": 1000 * trial.usd / len(labels) if labels and trial.usd is not None else None,
             "confusions": ", ".join(
                 f"{shown(true, 40)} as {shown(given, 40)} ({count})"
                 for (true, given), count in wrong.most_common(_CONFUSIONS_SHOWN)
             ),
         }
-
-
-def _score(row: Mapping[str, Any], name: str) -> str:
-    if row[name] is None:
-        return ""
-    if row[f"{name}_low"] is None:
-        return f"{100 * row[name]:.1f}"
-    return f"{100 * row[name]:.1f} ({100 * row[f'{name}_low']:.1f} to {100 * row[f'{name}_high']:.1f})"
-
-
-def _cells(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    return [
-        row["annotator"],
-        row["examples"],
-        *(_score(row, name) for name in names),
-        "" if row["kappa"] is None else f"{row['kappa']:.2f}",
-        str(row["unusable"]),
-        "not known" if row["usd_per_1000"] is None else f"{row['usd_per_1000']:.2f}",
-    ]

@@ -13,12 +13,16 @@ from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.icl import Selection
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.tuning import Tuning
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`config` is saved with the run, and shows whether a resumed experiment is still the same one."""
+    """The parts of one run.
+
+    `config` is saved with the run, and shows whether a resumed experiment is still the same one.
+    """
 
     model: LightningModule
     data: ActiveDataModule
@@ -29,8 +33,13 @@ class Setup:
     config: Mapping[str, Any] = field(default_factory=dict)
     selection: Selection | None = None  # with one, examples are picked and prompted with, and nothing is tuned
 
+    @property
+    def test(self) -> LabelledSet:
+        """The test set, once the data has been opened."""
+        return self.data.run.dataset.test
+
     def cost_alone(self, input_tokens: int, output_tokens: int, paid_usd: float) -> float | None:
-        """What the replies would have cost had none been shared. None where the prices are not known."""
+        """Give what the replies would have cost had none been shared, or None where the prices are not known."""
         llm = self.annotation.llm
         usd = llm.cost(input_tokens, output_tokens) if isinstance(llm, OpenAIAnnotator) else 0.0
         return None if usd is None else max(usd, paid_usd)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from imfl_pl.annotators.examples import Shot
-from imfl_pl.errors import require_at_least
-from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.icl.learner import Learner, Study, require_candidates, require_options_at_least
 from imfl_pl.items import Item
 from imfl_pl.prompting.base import Prompter
+from imfl_pl.sequences import take
 from imfl_pl.tasks import Task
 
 
@@ -29,19 +29,18 @@ class BestOfN(Learner):
     def __init__(
         self, prompts: int = 10, candidates: int = 20, reward_size: int = 30, model: str | None = None
     ) -> None:
-        for key, value in {"prompts": prompts, "candidates": candidates, "reward_size": reward_size}.items():
-            require_at_least(f"method.{key}", value, 1)
+        require_options_at_least(1, prompts=prompts, candidates=candidates, reward_size=reward_size)
         self.prompts = prompts
         self.candidates = candidates
         self.own_model = model
         self.study_size = candidates + reward_size
 
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
-        self._require_candidates(self.candidates, count)
+        require_candidates(self.candidates, count)
 
     def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
         rng = np.random.default_rng(study.data.seed)
         rewarded = study.labelled[self.candidates :]
         draws = (rng.choice(self.candidates, study.count, replace=False) for _ in range(self.prompts))
-        prompts = ([study.labelled[index] for index in draw] for draw in draws)
+        prompts = (take(study.labelled, draw) for draw in draws)
         return [item for item, _ in max(prompts, key=lambda prompt: study.accuracy(prompt, rewarded))]

@@ -12,21 +12,24 @@ from torch import Tensor, nn
 
 from imfl_pl.lm import LanguageModel
 from imfl_pl.lm.prompts import Encoded, Tokens
+from imfl_pl.sequences import chunked
 
 TokenPair = tuple[int, Tokens, Tokens]  # the task's number, what is read, and what is to follow
 
 
 class ConceptTokens(LightningModule):
-    """`count` tokens for each of some tasks. The model's own weights are no part of this module, and never change."""
+    """Learns `count` tokens for each of some tasks. The model's own weights are no part of it, and never change."""
+
+    _lm: LanguageModel
 
     def __init__(self, lm: LanguageModel, tasks: int, count: int, learning_rate: float) -> None:
         super().__init__()
-        self.__dict__["lm"] = lm
+        vars(self)["_lm"] = lm  # set as an attribute, it would become a submodule
         table = lm.network.get_input_embeddings().weight
         self.vectors = nn.Parameter(table[: tasks * count].detach().to("cpu", torch.float32, copy=True))
         self.learning_rate = learning_rate
-        self._first = len(table)
-        self.tokens = [tuple(range(start, start + count)) for start in self._first + count * np.arange(tasks)]
+        self._first = len(table)  # the id of the first new token
+        self.tokens = chunked(tuple(range(self._first, self._first + tasks * count)), count)
 
     def training_step(self, batch: Sequence[TokenPair], batch_index: int) -> Tensor:
         prompts = [Encoded(self._lm.encoder.opening + self.tokens[task], read, (rest,)) for task, read, rest in batch]
@@ -35,33 +38,34 @@ class ConceptTokens(LightningModule):
         return loss
 
     def losses_after(self, texts: Sequence[Tokens]) -> np.ndarray:
-        """The mean loss of each task's tokens after each text. Shape: (texts, tasks)."""
+        """Give the mean loss of each task's tokens after each text. Shape: (texts, tasks)."""
         scores = self._lm.score([Encoded(self._lm.encoder.opening, text, tuple(self.tokens)) for text in texts])
         return -np.array([np.divide(one.sums, one.lengths) for one in scores])
 
     @contextlib.contextmanager
     def in_vocabulary(self) -> Iterator[None]:
-        """Inside, the model reads and foretells the new tokens."""
+        """Have the model read and predict the new tokens, while the context lasts."""
         network = self._lm.network
-        held = dict[str, Tensor]()
         embedding = network.get_input_embeddings()
+        ids: Tensor
 
         def hide(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-            held["ids"] = inputs[0]
-            return inputs[0].clamp(max=self._first - 1)
+            nonlocal ids
+            (ids,) = inputs
+            return ids.clamp(max=self._first - 1)  # the model's own table has no row for a new token
 
         def embed(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
             vectors = self.vectors.to(output) * getattr(module, "embed_scale", 1)
-            new = held["ids"] - self._first
+            new = ids - self._first
             return torch.where(new[..., None] >= 0, vectors[new.clamp(min=0)], output)
 
-        def foretell(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        def predict(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
             return torch.cat([output, inputs[0] @ self.vectors.to(output).T], -1)
 
         with (
             embedding.register_forward_pre_hook(hide),
             embedding.register_forward_hook(embed),
-            network.get_output_embeddings().register_forward_hook(foretell),
+            network.get_output_embeddings().register_forward_hook(predict),
         ):
             yield
 
@@ -72,7 +76,3 @@ class ConceptTokens(LightningModule):
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # token ids as tuples, with no tensors in them
-
-    @property
-    def _lm(self) -> LanguageModel:
-        return self.__dict__["lm"]

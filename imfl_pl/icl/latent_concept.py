@@ -10,15 +10,16 @@ from scipy.special import softmax
 from torch.utils.data import DataLoader, RandomSampler
 
 from imfl_pl.annotators.examples import Shot
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import InputError
 from imfl_pl.icl.concept_tokens import ConceptTokens, TokenPair
-from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.icl.learner import Learner, Study, require_candidates, require_options_at_least
 from imfl_pl.items import Item
 from imfl_pl.lm import PromptEncoder
 from imfl_pl.lm.prompts import Tokens
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.selection.base import lowest_first
+from imfl_pl.sequences import take
 from imfl_pl.students import weights
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
@@ -29,7 +30,10 @@ _MOST_LABEL_TOKENS = 32
 
 
 def concept_scores(losses: np.ndarray, temperature: float) -> np.ndarray:
-    """Higher is better. `losses` has a column for each task, the target's first. One task has nothing to calibrate."""
+    """Score each text, the higher the better.
+
+    `losses` has a column for each task, the target's first. With one task there is nothing to calibrate.
+    """
     return softmax(-losses / temperature, 1)[:, 0] if losses.shape[1] > 1 else -losses[:, 0]
 
 
@@ -64,10 +68,9 @@ class LatentConcept(Learner):
         reorder: bool = False,
         model: str | None = None,
     ) -> None:
-        for key, size in {"candidates": candidates, "tokens": tokens, "steps": steps, "batch_size": batch_size}.items():
-            require_at_least(f"method.{key}", size, 1)
-        require_at_least("method.learning_rate", learning_rate, 0)
-        require_at_least("method.temperature", temperature, 0.01)
+        require_options_at_least(1, candidates=candidates, tokens=tokens, steps=steps, batch_size=batch_size)
+        require_options_at_least(0, learning_rate=learning_rate)
+        require_options_at_least(0.01, temperature=temperature)
         self.study_size = candidates
         self.other_tasks = other_tasks or []
         self.channel = channel
@@ -83,7 +86,7 @@ class LatentConcept(Learner):
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
         assert isinstance(prompter, LocalPrompter)
         self._require_classes(task)
-        self._require_candidates(self.study_size, count)
+        require_candidates(self.study_size, count)
         encoder = prompter.llm.encoder
         if not getattr(encoder.config, "tie_word_embeddings", False):
             raise InputError(
@@ -96,19 +99,18 @@ class LatentConcept(Learner):
             raise InputError(f"`method.tokens` is {self.tokens}, more than {prompter.title} has room for. Lower it.")
 
     def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
-        assert isinstance(study.prompter, LocalPrompter)
-        lm = study.prompter.llm.model
+        lm = study.lm
         tasks = [[(item.text, label) for item, label in study.labelled], *self._others]
         most = (lm.encoder.context - self.tokens - 1) // (study.count if self.reorder else 1)
         examples = [(n, *self._pair(lm.encoder, *pair, most)) for n, pairs in enumerate(tasks) for pair in pairs]
+        texts = [read + rest for task, read, rest in examples if task == 0]
         concepts = ConceptTokens(lm, len(tasks), self.tokens, self.learning_rate)
         with concepts.in_vocabulary():
             self._train(concepts, examples, study)
-            texts = [read + rest for _, read, rest in examples[: len(study.labelled)]]
-            best = lowest_first(-concept_scores(concepts.losses_after(texts), self.temperature))[: study.count].tolist()
+            best = lowest_first(-concept_scores(concepts.losses_after(texts), self.temperature))[: study.count]
             if self.reorder:
-                orders = list(permutations(best))
-                joined = [tuple(token for index in order for token in texts[index]) for order in orders]
+                orders = np.array(list(permutations(best)))
+                joined = [sum(take(texts, order), ()) for order in orders]
                 best = orders[concept_scores(concepts.losses_after(joined), self.temperature).argmax()]
         return [study.labelled[index][0] for index in best]
 
@@ -124,7 +126,7 @@ class LatentConcept(Learner):
         return tasks
 
     def _pair(self, encoder: PromptEncoder, text: str, label: str, most: int) -> tuple[Tokens, Tokens]:
-        """What is read and what follows, each on a line, in at most `most` tokens."""
+        """Give what is read and what follows it, each on a line, in at most `most` tokens."""
         end = encoder.plain("\n", 1)
         answer = encoder.plain(label, min(_MOST_LABEL_TOKENS, most // 2 - 1)) + end
         body = encoder.plain(text, min(encoder.max_text_tokens, most - len(answer) - 1)) + end

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.annotators.examples import Shot
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import InputError
 from imfl_pl.icl import episodes
-from imfl_pl.icl.learner import Learner, Study
+from imfl_pl.icl.learner import Learner, Study, require_candidates, require_options_at_least
 from imfl_pl.icl.q_learning import QLearning, QNetwork, Replay
 from imfl_pl.items import Item
 from imfl_pl.prompting.base import Prompter
@@ -57,11 +57,9 @@ class LearnedPolicy(Learner):
         dropout: float = 0.25,
         model: str | None = None,
     ) -> None:
-        sizes = {"sample_size": sample_size, "candidates": candidates, "reward_size": reward_size, "episodes": episodes}
-        sizes |= {"steps": steps, "validations": validations, "copy_every": copy_every}
-        for least, settings in ((1, sizes), (0, {"learning_rate": learning_rate, "alpha": alpha})):
-            for key, value in settings.items():
-                require_at_least(f"method.{key}", value, least)
+        require_options_at_least(1, sample_size=sample_size, candidates=candidates, reward_size=reward_size)
+        require_options_at_least(1, episodes=episodes, steps=steps, validations=validations, copy_every=copy_every)
+        require_options_at_least(0, learning_rate=learning_rate, alpha=alpha)
         if not 0 <= dropout < 1:
             raise InputError(f"`method.dropout` is {dropout}. Set it from 0 to below 1.")
         self.policy = policy
@@ -80,17 +78,18 @@ class LearnedPolicy(Learner):
     def check(self, task: Task, prompter: Prompter, count: int) -> None:
         self._require_classes(task)
         if self.policy:
-            _load(Path(self.policy).expanduser())
+            _load(self.policy)
         else:
-            self._require_candidates(self.candidates, count)
+            require_candidates(self.candidates, count)
 
     def extend(self, study: Study, picked: Sequence[Shot], available: Sequence[Item]) -> list[Item]:
-        network = _load(Path(self.policy).expanduser() if self.policy else self._trained(study))
+        network = _load(self.policy or self._trained(study))
         weights.save(network, study.data.folder.path / POLICY_FILE)
         choice = network.best(*episodes.observe(study, picked, available))
         return [] if choice is None else [available[choice]]
 
     def _trained(self, study: Study) -> Path:
+        """Give the file of the policy for these labels and options, and train it if there is none."""
         training = (self.episodes, self.steps, self.validations, self.copy_every, self.learning_rate, self.alpha)
         path = study.kept("policy", study.count, self.candidates, *training, self.dropout).with_suffix(".pt")
         if not path.is_file():
@@ -102,20 +101,17 @@ class LearnedPolicy(Learner):
         rewarded = study.labelled[self.candidates :]
         folder = study.kept("episodes", study.count, self.candidates)
         played = episodes.collect(study, candidates, rewarded, self.episodes, folder)
-
-        @functools.cache
-        def observed(prompt: tuple[Shot, ...]) -> tuple[list[Shot], Any, Any]:
-            left = [shot for shot in rewarded if shot not in prompt]
-            return left, *episodes.observe(study, prompt, [item for item, _ in left])
+        observed = functools.cache(functools.partial(episodes.observe, study))
 
         def accuracy_of(network: QNetwork) -> float:
+            """Mark the prompt that the network builds, with the two sets swapped."""
             prompt: tuple[Shot, ...] = ()
-            while len(prompt) < min(study.count, len(rewarded)):
-                left, state, actions = observed(prompt)
-                choice = network.best(state, actions)
+            left = list(rewarded)
+            while left and len(prompt) < study.count:
+                choice = network.best(*observed(prompt, tuple(item for item, _ in left)))
                 if choice is None:
                     break
-                prompt += (left[choice],)
+                prompt += (left.pop(choice),)
             return study.accuracy(prompt, candidates)
 
         interval = max(1, self.steps // self.validations)
@@ -125,10 +121,11 @@ class LearnedPolicy(Learner):
         credit_name = study.data.task.credit_name
         module = QLearning(network, accuracy_of, self.learning_rate, self.alpha, self.copy_every, credit_name)
         trainer.fit(module, Replay(played, self.steps, _BATCH_SIZE, study.data.seed), [0])
-        return module.best[1]
+        return module.best_network
 
 
-def _load(path: Path) -> QNetwork:
+def _load(policy: str | Path) -> QNetwork:
+    path = Path(policy).expanduser()
     network = QNetwork()
     try:
         weights.restore(network, path / POLICY_FILE if path.is_dir() else path)

@@ -18,6 +18,7 @@ from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.models import prompter_for
 from imfl_pl.rounds.candidates import as_examples
 from imfl_pl.rounds.opening import working_on
+from imfl_pl.sequences import chunked
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tasks.form import Unmarked
 
@@ -26,29 +27,32 @@ _TEXTS_AT_ONCE = 2048
 
 
 class PromptedModel(FilePredictor):
-    """Its examples are a run's labels and the initial ones; where a method built one prompt, its picks alone."""
+    """Predicts by prompting a frozen model.
+
+    Its examples are a run's labels and the initial ones; where a method built one prompt, its picks alone.
+    """
 
     def __init__(
         self, model: Annotator | None, data: ActiveDataModule, settings: Prompting, max_usd: float | None = None
     ) -> None:
-        self.data = data
-        self.run = data.run
-        self.folder = data.run.folder
-        self.task = data.task
-        self.max_usd = spending_limit(data.run.ledger, max_usd)
         run = data.run
-        ledger = data.run.ledger
+        ledger = run.ledger
         sources = data.sources
-        method = data.run.ledger.state.prompting
+        method = ledger.state.prompting
+        self.run = run
+        self.folder = run.folder
+        self.task = run.task
+        self.max_usd = spending_limit(ledger, max_usd)
         self._columns = {"text": sources.text_columns, "label": sources.label_column}
         self._stated = replace(sources.stated, worksheet=None)
         self._data_paths = sources.paths
         if method.get("retrieval") == "fixed":
             shots, notes = as_examples(ledger.picks().values())
         else:
-            wanted = {"human", selection["labeller"] if (selection := ledger.state.selection) else None}
-            shots, notes = as_examples(a for a in ledger.trainable() if a.source in wanted)
-            shots = list((dict(run.dataset.initial) | dict(shots)).items())
+            selection = ledger.state.selection
+            is_by_an_llm = selection and selection["labeller"] == "llm"
+            shots, notes = as_examples(ledger.trainable() if is_by_an_llm else ledger.human_trainable())
+            shots = list(dict([*run.dataset.initial, *shots]).items())
         tested = {content_id(item.text) for item in run.dataset.test.items}
         self.examples = [(item, label) for item, label in shots if content_id(item.text) not in tested]
         self._learnt = [item.text for item, _ in self.examples]
@@ -64,25 +68,27 @@ class PromptedModel(FilePredictor):
         self._few_shot.prompter.prepare(self._few_shot.task, self.max_usd)
 
     def prompt(self, text: str = "") -> str:
-        """As the model would read it. With no text, one prompt for any: its examples are not retrieved."""
-        few_shot = self._few_shot
+        """Give a text's prompt as the model would read it. With no text, give one whose examples are not retrieved."""
         if text:
-            return few_shot.render(Item(content_id(text), text))
-        return few_shot.fixed().render(Item("", PLACEHOLDER))
+            return self._few_shot.render(Item(content_id(text), text))
+        return self._few_shot.render(Item("", PLACEHOLDER), "fixed")
 
     def predict(self, texts: Sequence[str]) -> list[tuple[str | None, float | None]]:
-        """A reply that gives no answer has no label. One reply of a server's has no probability."""
+        """Give each text's label and probability.
+
+        A reply that gives no answer has no label. One reply of a server's has no probability.
+        """
         texts = checked_texts(texts)
         self.prepare()
-        new = [text for text in dict.fromkeys(texts) if text not in self._guesses]
-        for start in range(0, len(new), _TEXTS_AT_ONCE):
-            batch = new[start : start + _TEXTS_AT_ONCE]
+        guesses = self._guesses
+        new = [text for text in dict.fromkeys(texts) if text not in guesses]
+        for batch in chunked(new, _TEXTS_AT_ONCE):
             items = [Item(content_id(text), text) for text in batch]
-            self._guesses |= zip(batch, self._few_shot.guess(items), strict=True)
-        failed = sum(self._guesses[text].label is None for text in new)
+            guesses |= zip(batch, self._few_shot.guess(items), strict=True)
+        failed = sum(guesses[text].label is None for text in new)
         if failed:
             say(f"{failed:,} of {len(new):,} replies give no answer. They are left empty, and count as wrong.")
-        return [(self._guesses[text].label, self._guesses[text].probability) for text in texts]
+        return [(guesses[text].label, guesses[text].probability) for text in texts]
 
     def has_labels(
         self,
@@ -92,6 +98,7 @@ class PromptedModel(FilePredictor):
         stated: FileFormat,
         unmarked: Unmarked | None = None,
     ) -> bool:
+        """Say whether a file has a label for any of its rows."""
         try:
             table, columns, label = self.read_labelled(source, text_columns, label_column, stated)
         except InputError:
@@ -109,7 +116,7 @@ def prompted_model(
     seed: int | None = None,
     max_usd: float | None = None,
 ) -> Iterator[PromptedModel]:
-    """The model with the examples of `run_dir`, whose ledger keeps any paid replies. No label of the run changes."""
+    """Open the model with the examples of `run_dir`, whose ledger keeps any paid replies. No label changes."""
     with working_on(run_dir, data, seed, reworded=True):
         keep_cap(data.run.ledger, max_usd)
         yield PromptedModel(model, data, settings or Prompting(), max_usd)

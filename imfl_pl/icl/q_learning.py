@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,12 @@ from imfl_pl.icl.episodes import ACTION_WIDTH, STATE_WIDTH, Episodes
 _STOPPED_SHARE = 0.05  # of the steps, for which stopping is stored too
 _HIDDEN = 16
 
+# The network's inputs before and after a step, its action, its reward, and whether the episode goes on.
+Transitions = tuple[list[Tensor], list[Tensor], Tensor, Tensor, Tensor]
+
 
 class QNetwork(nn.Module):
-    """The worth of adding each candidate and, in the last place, of stopping."""
+    """Estimates the worth of adding each candidate and, in the last place, of stopping."""
 
     mean: Tensor
     scale: Tensor
@@ -28,20 +33,24 @@ class QNetwork(nn.Module):
         self.register_buffer("scale", torch.ones(width))
         self.stop = nn.Parameter(torch.zeros(ACTION_WIDTH))
         self.layers = nn.Sequential(
-            *(nn.Dropout(dropout), nn.Linear(width, _HIDDEN), nn.LeakyReLU()),
-            *(nn.Dropout(dropout), nn.Linear(_HIDDEN, _HIDDEN), nn.LeakyReLU()),
+            nn.Dropout(dropout),
+            nn.Linear(width, _HIDDEN),
+            nn.LeakyReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(_HIDDEN, _HIDDEN),
+            nn.LeakyReLU(),
             nn.Linear(_HIDDEN, 1),
         )
 
     def standardise_like(self, episodes: Episodes) -> None:
-        """The data is fixed, so these are what running statistics would come to."""
-        columns = [episodes[key].reshape(-1, episodes[key].shape[-1]) for key in ("states", "actions")]
+        """Set the features' means and scales. The data is fixed, so running statistics would come to these."""
+        columns = [episodes["states"].reshape(-1, STATE_WIDTH), episodes["actions"].reshape(-1, ACTION_WIDTH)]
         spread = np.concatenate([part.std(0) for part in columns])
-        self.mean[:] = torch.from_numpy(np.concatenate([part.mean(0) for part in columns]))
-        self.scale[:] = torch.from_numpy(np.where(spread > 1e-6, spread, 1))
+        self.mean[:] = _floats(np.concatenate([part.mean(0) for part in columns]))
+        self.scale[:] = _floats(np.where(spread > 1e-6, spread, 1))
 
     def forward(self, states: Tensor, actions: Tensor, taken: Tensor) -> Tensor:
-        """From (batch, 2), (batch, candidates, 5) and the candidates already taken, to (batch, candidates + 1)."""
+        """Map (batch, 2), (batch, candidates, 5) and the candidates already taken to (batch, candidates + 1)."""
         states = (states - self.mean[:STATE_WIDTH]) / self.scale[:STATE_WIDTH]
         actions = (actions - self.mean[STATE_WIDTH:]) / self.scale[STATE_WIDTH:]
         actions = torch.cat([actions, self.stop.expand(len(actions), 1, -1)], 1)
@@ -50,56 +59,55 @@ class QNetwork(nn.Module):
 
     @torch.no_grad()
     def best(self, state: np.ndarray, actions: np.ndarray) -> int | None:
-        """The candidate to add, or None to stop."""
-        features = (torch.tensor(part[None], dtype=torch.float32) for part in (state, actions))
-        choice = int(self(*features, torch.zeros(1, len(actions), dtype=torch.bool)).argmax())
+        """Give the candidate to add, or None to stop."""
+        taken = torch.zeros(1, len(actions), dtype=torch.bool)
+        choice = int(self(_floats(state[None]), _floats(actions[None]), taken).argmax())
         return choice if choice < len(actions) else None
 
 
 def conservative_loss(worth: Tensor, action: Tensor, target: Tensor, alpha: float) -> Tensor:
+    """Give the Bellman error, plus `alpha` times a penalty on the worth of the actions that were not taken."""
     chosen = worth.gather(1, action[:, None])[:, 0]
     return ((chosen - target).abs() + alpha * (worth.logsumexp(1) - chosen)).mean()
 
 
+@dataclass(frozen=True)
 class Replay:
-    """Random batches of the episodes' steps."""
+    """Draws random batches of the episodes' steps. A few of the steps also stand for stopping there."""
 
-    def __init__(self, episodes: Episodes, batches: int, batch_size: int, seed: int) -> None:
-        self._batches = batches
-        self._batch_size = batch_size
-        self._rng = np.random.default_rng(seed)
-        picks = episodes["picks"]
-        (count, self._length, candidates, _) = episodes["actions"].shape
-        chosen = picks[..., None] == np.arange(candidates)
-        taken = (chosen.cumsum(1) > chosen).reshape(-1, candidates)
-        features = [episodes[key].reshape(len(taken), *episodes[key].shape[2:]) for key in ("states", "actions")]
-        self._seen = [*(torch.tensor(part, dtype=torch.float32) for part in features), torch.from_numpy(taken)]
-        steps = np.arange(count * self._length)
-        stopped = self._rng.choice(steps, max(1, round(_STOPPED_SHARE * len(steps))), replace=False)
-        self._step = np.concatenate([steps, stopped])
-        self._action = np.concatenate([picks.ravel(), np.full(len(stopped), candidates)])
-        self._reward = np.concatenate([episodes["rewards"].ravel(), np.zeros(len(stopped))]).astype(np.float32)
-        self._goes_on = np.concatenate([(steps + 1) % self._length > 0, np.zeros(len(stopped), bool)])
+    episodes: Episodes
+    batches: int
+    batch_size: int
+    seed: int
 
     def __len__(self) -> int:
-        return self._batches
+        return self.batches
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for _ in range(self._batches):
-            rows = self._rng.integers(len(self._step), size=self._batch_size)
-            step = self._step[rows]
-            goes_on = self._goes_on[rows]
-            yield {
-                "now": [part[step] for part in self._seen],
-                "next": [part[step + goes_on] for part in self._seen],
-                "action": torch.from_numpy(self._action[rows]),
-                "reward": torch.from_numpy(self._reward[rows]),
-                "goes_on": torch.from_numpy(goes_on),
-            }
+    def __iter__(self) -> Iterator[Transitions]:
+        rng = np.random.default_rng(self.seed)
+        states, actions, picks, rewards = itemgetter("states", "actions", "picks", "rewards")(self.episodes)
+        _, length, candidates, _ = actions.shape
+        chosen = picks[..., None] == np.arange(candidates)  # (episodes, length, candidates)
+        taken = chosen.cumsum(1) > chosen
+        inputs = [part.flatten(0, 1) for part in (_floats(states), _floats(actions), torch.tensor(taken))]
+        stopped = rng.choice(picks.size, max(1, round(_STOPPED_SHARE * picks.size)), replace=False)
+        steps = np.append(np.arange(picks.size), stopped)
+        for _ in range(self.batches):
+            rows = rng.integers(len(steps), size=self.batch_size)
+            step = steps[rows]
+            adds = rows < picks.size
+            goes_on = adds & (step % length < length - 1)
+            yield (
+                [part[step] for part in inputs],
+                [part[step + goes_on] for part in inputs],
+                torch.tensor(np.where(adds, picks.flat[step], candidates)),
+                _floats(np.where(adds, rewards.flat[step], 0)),
+                torch.tensor(goes_on),
+            )
 
 
 class QLearning(LightningModule):
-    """`accuracy_of` marks the prompt that a network builds. `best` is the network that it marked highest."""
+    """Trains a network, and keeps as `best_network` the copy whose prompt `accuracy_of` marked highest."""
 
     def __init__(
         self,
@@ -118,21 +126,28 @@ class QLearning(LightningModule):
         self.alpha = alpha
         self.copy_every = copy_every
         self.credit_name = credit_name  # the task's name for what `accuracy_of` gives
-        self.best: tuple[float, QNetwork] = (-np.inf, network)
+        self.best_accuracy = -np.inf
+        self.best_network = network
 
-    def training_step(self, batch: dict[str, Any], batch_index: int) -> Tensor:
+    def training_step(self, batch: Transitions, batch_index: int) -> Tensor:
+        before, after, action, reward, goes_on = batch
         if self.global_step % self.copy_every == 0:
             self.target.load_state_dict(self.network.state_dict())
-        target = batch["reward"] + batch["goes_on"] * self.target.eval()(*batch["next"]).amax(1)
-        loss = conservative_loss(self.network(*batch["now"]), batch["action"], target, self.alpha)
+        target = reward + goes_on * self.target.eval()(*after).amax(1)
+        loss = conservative_loss(self.network(*before), action, target, self.alpha)
         self.log("policy/loss", loss, batch_size=len(target))
         return loss
 
     def validation_step(self, batch: Any, batch_index: int) -> None:
         accuracy = self.accuracy_of(self.network)
         self.log(f"policy/{self.credit_name}", accuracy, batch_size=1)
-        if accuracy >= self.best[0]:
-            self.best = (accuracy, copy.deepcopy(self.network))
+        if accuracy >= self.best_accuracy:
+            self.best_accuracy = accuracy
+            self.best_network = copy.deepcopy(self.network)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.network.parameters(), self.learning_rate, weight_decay=1e-3, foreach=True)
+
+
+def _floats(array: np.ndarray) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32)

@@ -22,6 +22,8 @@ Query = tuple[Item, Sequence[Shot]]  # the examples are in the prompt's order
 
 @dataclass(frozen=True)
 class Guess:
+    """A frozen model's answer for one text."""
+
     label: str | None  # None where the reply gives no answer
     probability: float | None = None
     confidence: float = -np.inf  # the mean log-probability of the answer's tokens
@@ -52,17 +54,19 @@ class Prompter(ABC):
 
     @abstractmethod
     def render(self, task: Task, query: Query) -> str:
-        """The prompt as the model reads it."""
+        """Give the prompt as the model reads it."""
 
     @abstractmethod
-    def fits(self, task: Task, query: Query, most_tokens: int | None) -> bool: ...
+    def fits(self, task: Task, query: Query, most_tokens: int | None) -> bool:
+        """Say whether the prompt is within `most_tokens` and the model's context."""
 
     @abstractmethod
-    def guess(self, task: Task, queries: Sequence[Query]) -> list[Guess]: ...
+    def guess(self, task: Task, queries: Sequence[Query]) -> list[Guess]:
+        """Give the best answer to each query."""
 
     @abstractmethod
     def sample(self, task: Task, queries: Sequence[Query], count: int, temperature: float) -> list[list[str | None]]:
-        """For each query, `count` labels drawn apart from each other."""
+        """Draw `count` labels for each query, apart from each other."""
 
     def release(self) -> None:  # noqa: B027
         """Let go of a loaded model."""
@@ -71,14 +75,15 @@ class Prompter(ABC):
         """Refuse, in the name of a method or a setting, a model that has no token probabilities."""
         if not self.gives_probabilities or (causal and not self.is_causal):
             lack = "is an encoder-decoder" if self.gives_probabilities else "gives none"
+            kind = "local causal" if causal else "local"
             raise InputError(
-                f"{user} needs the token probabilities of a local{' causal' * causal} model, and {self.title} {lack}. "
+                f"{user} needs the token probabilities of a {kind} model, and {self.title} {lack}. "
                 "Name one with `--model LoRAModule --model.name NAME`, or as the selector's own `model`."
             )
 
 
 def majority(task: Task, labels: Sequence[str | None]) -> Guess:
-    """Self-consistency: the commonest final answer, the first seen deciding a tie, with its share of the samples."""
+    """Take the commonest final answer, with its share of the samples. The first seen decides a tie."""
     usable = [label for label in labels if label]
     if not usable:
         return Guess(None)

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from imfl_pl.annotators import LocalAnnotator
 from imfl_pl.items import Item, Prompt
 from imfl_pl.lm.model import AnswerScores
 from imfl_pl.prompting.base import Guess, Prompter, Query
+from imfl_pl.sequences import chunked, take
 from imfl_pl.tasks import Task
 
 CONTENT_FREE = ("N/A", "[MASK]", "")
@@ -22,11 +24,12 @@ _MANY = 16  # prompts with the same examples get rows of their own. Fewer share 
 
 
 def calibrated(probabilities: np.ndarray, content_free: np.ndarray) -> np.ndarray:
-    """Contextual calibration (Zhao and others, 2021): take out the lean that the prompt has with no text in it."""
+    """Take out the lean that a prompt has with no text in it (contextual calibration; Zhao and others, 2021)."""
     ratios = probabilities / np.maximum(content_free, np.finfo(float).tiny)
     return ratios / ratios.sum(-1, keepdims=True)
 
 
+@dataclass
 class LocalPrompter(Prompter):
     """Scores each allowed answer, or writes one.
 
@@ -37,15 +40,16 @@ class LocalPrompter(Prompter):
         channel: Score the text under each label, and not the labels under the text.
     """
 
+    llm: LocalAnnotator
+    seed: int = 0
+    calibrate: bool = False
+    channel: bool = False
+
     gives_probabilities = True
 
-    def __init__(self, llm: LocalAnnotator, seed: int = 0, calibrate: bool = False, channel: bool = False) -> None:
-        self.llm = llm
-        self.title = llm.title
-        self.seed = seed
-        self.calibrate = calibrate
-        self.channel = channel
-        self.is_causal = not llm.encoder.is_seq2seq
+    def __post_init__(self) -> None:
+        self.title = self.llm.title
+        self.is_causal = not self.llm.encoder.is_seq2seq
 
     def prepare(self, task: Task, max_usd: float | None) -> None:
         for prompt in self._prompts(task, (Item("", "text"), ())):
@@ -55,7 +59,8 @@ class LocalPrompter(Prompter):
         self.llm.release()
 
     def render(self, task: Task, query: Query) -> str:
-        return "\n\n".join(map(self.llm.encoder.render, self._prompts(task, query)[: 1 if self.channel else None]))
+        prompts = self._prompts(task, query)
+        return "\n\n".join(map(self.llm.encoder.render, prompts[:1] if self.channel else prompts))
 
     def fits(self, task: Task, query: Query, most_tokens: int | None) -> bool:
         encoder = self.llm.encoder
@@ -67,29 +72,28 @@ class LocalPrompter(Prompter):
     def guess(self, task: Task, queries: Sequence[Query]) -> list[Guess]:
         if not task.labels:
             return self._written(task, queries, 0.0)
-        guesses = []
-        for (item, _), (options, chances, confidence) in zip(queries, self._weighed(task, queries), strict=True):
-            label = task.from_local_answers([options[best] for best in chances.argmax(-1)], item.text)
-            guesses.append(Guess(label, float(chances.max(-1).prod()), confidence, chances))
-        return guesses
+        return [
+            Guess(label_of(chances.argmax(-1)), float(chances.max(-1).prod()), confidence, chances)
+            for label_of, chances, confidence in self._scored(task, queries)
+        ]
 
     def sample(self, task: Task, queries: Sequence[Query], count: int, temperature: float) -> list[list[str | None]]:
-        """A fixed label is drawn from the scores, which takes one pass for all the samples."""
+        """Draw labels. A fixed label is drawn from the scores, which takes one pass for all the samples."""
         if not task.labels:
             with torch.random.fork_rng():
                 torch.manual_seed(self.seed)
-                written = iter(self._written(task, [query for query in queries for _ in range(count)], temperature))
-            return [[guess.label for guess in islice(written, count)] for _ in queries]
+                written = self._written(task, [query for query in queries for _ in range(count)], temperature)
+            return chunked([guess.label for guess in written], count)
         rng = np.random.default_rng(self.seed)
         samples = []
-        for (item, _), (options, chances, _) in zip(queries, self._weighed(task, queries), strict=True):
+        for label_of, chances, _ in self._scored(task, queries):
             with np.errstate(divide="ignore"):
                 draws = (np.log(chances) / temperature + rng.gumbel(size=(count, *chances.shape))).argmax(-1)
-            samples.append([task.from_local_answers([options[one] for one in draw], item.text) for draw in draws])
+            samples.append(list(map(label_of, draws)))
         return samples
 
     def _prompts(self, task: Task, query: Query) -> list[Prompt]:
-        """One for each decision; in the channel direction, one for each label."""
+        """Give a prompt for each decision or, in the channel direction, for each label."""
         if not self.channel:
             return task.local_prompts(*query)
         plain = task.annotator_prompt(*query)
@@ -108,28 +112,32 @@ class LocalPrompter(Prompter):
             guesses.append(Guess(label, math.exp(one.confidence), one.confidence) if label else Guess(None))
         return guesses
 
-    def _weighed(self, task: Task, queries: Sequence[Query]) -> list[tuple[Sequence[str], np.ndarray, float]]:
-        """For each query: the answers, their probabilities in each decision, and the model's confidence."""
+    def _scored(self, task: Task, queries: Sequence[Query]) -> Iterator[tuple[Callable, np.ndarray, float]]:
+        """Yield each query's reader of choices, its probabilities (decisions, answers), and the model's confidence."""
         asked = [self._prompts(task, query) for query in queries]
-        texts = CONTENT_FREE * self.calibrate
-        blanks = {prompt: [replace(prompt, body=text) for text in texts] for prompts in asked for prompt in prompts}
-        scores = self._scores([one for prompt, others in blanks.items() for one in (prompt, *others)])
+        texts = CONTENT_FREE if self.calibrate else ()
+        variants = {prompt: [prompt, *(replace(prompt, body=text) for text in texts)] for prompt in chain(*asked)}
+        scores = self._scores(chain(*variants.values()))
 
         def chances(prompt: Prompt) -> np.ndarray:
-            own, *empty = (softmax(scores[one].sums) for one in (prompt, *blanks[prompt]))
+            own, *empty = (softmax(scores[one].sums) for one in variants[prompt])
             return calibrated(own, np.mean(empty, 0)) if empty else own
 
-        weighed: list[tuple[Sequence[str], np.ndarray, float]] = []
-        for prompts in asked:
+        for (item, _), prompts in zip(queries, asked, strict=True):
+            label_of = partial(_label, task, item, task.labels if self.channel else prompts[0].answers)
             confidences = [scores[prompt].confidence for prompt in prompts]
             if self.channel:
-                weighed.append((task.labels, softmax([[scores[one].sums[0] for one in prompts]]), max(confidences)))
+                yield label_of, softmax([[scores[prompt].sums[0] for prompt in prompts]]), max(confidences)
             else:
-                weighed.append((prompts[0].answers, np.array(list(map(chances, prompts))), sum(confidences)))
-        return weighed
+                yield label_of, np.array(list(map(chances, prompts))), sum(confidences)
 
-    def _scores(self, prompts: Sequence[Prompt]) -> dict[Prompt, AnswerScores]:
-        distinct = list(dict.fromkeys(prompts))
+    def _scores(self, prompts: Iterable[Prompt]) -> dict[Prompt, AnswerScores]:
+        distinct = dict.fromkeys(prompts)
         uses = Counter((prompt.prefix, prompt.examples) for prompt in distinct)
         marked = [replace(prompt, shared=uses[prompt.prefix, prompt.examples] >= _MANY) for prompt in distinct]
         return dict(zip(distinct, self.llm.model.score(marked), strict=True))
+
+
+def _label(task: Task, item: Item, answers: Sequence[str], choices: np.ndarray) -> str | None:
+    """Give the label that results from choosing one of the `answers` in each decision."""
+    return task.from_local_answers(take(answers, choices), item.text)

@@ -14,13 +14,14 @@ _SHARED_WITH_THE_STUDENT = ("name", "prompt_format", "precision", "max_text_toke
 
 
 def frozen_model(student: LightningModule | None, llm: Annotator | None, use: str | None = None) -> Annotator | None:
-    """The base model of a LoRA student, or else the LLM annotator. `use` insists on one: "model" or "llm"."""
+    """Give the base model of a LoRA student, or else the LLM annotator. `use` insists on one: "model" or "llm"."""
     if isinstance(student, LoRAModule) and use != "llm":
         return LocalAnnotator(**{key: student.hparams[key] for key in _SHARED_WITH_THE_STUDENT})
     return None if use == "model" else llm
 
 
 def prompter_for(model: Annotator | None, data: OpenRun, user: str) -> Prompter:
+    """Wrap a model for prompting, or refuse in the name of the `user` that needs one."""
     if isinstance(model, LocalAnnotator):
         return LocalPrompter(model, data.seed)
     if isinstance(model, OpenAIAnnotator):
@@ -32,7 +33,7 @@ def prompter_for(model: Annotator | None, data: OpenRun, user: str) -> Prompter:
 
 
 def prompter_of_selector(selector: Selector, model: Annotator | None, data: OpenRun, max_usd: float | None) -> Prompter:
-    """The selector's own model or else `model`, checked against what the selector needs."""
+    """Wrap the selector's own model or else `model`, and check it against what the selector needs."""
     name = type(selector).__name__
     task = data.task
     prompter = prompter_for(LocalAnnotator(selector.own_model) if selector.own_model else model, data, name)

@@ -6,7 +6,7 @@ from imfl_pl.items import Item, Prompt
 from imfl_pl.tasks import Classification, FreeText, Task
 
 _MARKER = "Answer:"
-GRADES = ["very confident", "confident", "not confident", "wrong"]
+DOUBTS = {"very confident": 0.0, "confident": 1 / 3, "not confident": 2 / 3, "wrong": 1.0}  # by grade
 
 
 class Reasoned(FreeText):
@@ -22,9 +22,11 @@ class Reasoned(FreeText):
         return replace(plain, prefix=f"{plain.prefix}\n{how}", answers=())
 
     def written(self, label: str, reasoning: str) -> str:
+        """Give an example's answer, with its reasoning before it."""
         return f"{reasoning}\n{_MARKER} {label}".strip()
 
     def label(self, written: str | None, text: str) -> str | None:
+        """Read the original task's label from a worked answer."""
         if not written:
             return None
         stated = written.rpartition(_MARKER)[2]  # as it stands, since `final_answer` makes 1 of "1 star"
@@ -32,6 +34,6 @@ class Reasoned(FreeText):
 
 
 def grading(task: Task) -> Classification:
-    """Its items end with the answer to grade."""
+    """Make the task of grading an answer, which stands at the end of each item."""
     question = f"The task was: {task.instruction}\nHow sure are you that the answer at the end of the text is right?"
-    return Classification(question, GRADES)
+    return Classification(question, list(DOUBTS))

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from imfl_pl.annotators import Job, OpenAIAnnotator
-from imfl_pl.annotators.llms.openai.annotator import BYTES_A_TOKEN, transcript
-from imfl_pl.items import NOT_A_COMPLETION, Item, Question
+from imfl_pl.annotators.llms.openai.expected_cost import BYTES_A_TOKEN
+from imfl_pl.items import NOT_A_COMPLETION, Item, Question, by_item, labels_by_item, transcript
 from imfl_pl.prompting.base import Guess, OpenRun, Prompter, Query
+from imfl_pl.sequences import take
 from imfl_pl.tasks import Task
 
 
 class RemotePrompter(Prompter):
+    """Asks a server, which gives answers and no probabilities."""
+
     def __init__(self, llm: OpenAIAnnotator, data: OpenRun) -> None:
         self.llm = llm
         self.data = data
@@ -22,7 +25,7 @@ class RemotePrompter(Prompter):
         return transcript(self.llm.messages(task.annotator_prompt(*query), task))
 
     def fits(self, task: Task, query: Query, most_tokens: int | None) -> bool:
-        """By an estimate, since the server's tokenizer is not at hand."""
+        """Go by an estimate of the length, since the server's tokenizer is not at hand."""
         return most_tokens is None or len(self.render(task, query).encode()) <= most_tokens * BYTES_A_TOKEN
 
     def guess(self, task: Task, queries: Sequence[Query]) -> list[Guess]:
@@ -33,16 +36,21 @@ class RemotePrompter(Prompter):
         return [list(labels) for labels in zip(*draws, strict=True)]
 
     def _labels(self, task: Task, queries: Sequence[Query], sample: tuple[int, float] | None) -> list[str | None]:
+        """Ask each distinct request once. Its question in the ledger has the request's digest for an item id."""
         ledger = self.data.ledger
         keys = [self.llm.request(task.annotator_prompt(*query), task, query[0].text, sample)[2] for query in queries]
         wanted = dict(zip(keys, queries, strict=True))
-        asked = {q.item.id: q for q in ledger.prompted()}
-        new = [Item(key, wanted[key][0].text) for key in wanted if key not in asked or self._went_astray(asked[key])]
-        asked |= {question.item.id: question for question in ledger.ask(new, "llm", 0, 0, "prompt")}
+        asked = by_item(ledger.prompted())
+        new = [
+            Item(key, item.text)
+            for key, (item, _) in wanted.items()
+            if key not in asked or self._went_astray(asked[key])
+        ]
+        asked |= by_item(ledger.ask(new, "llm", 0, 0, "prompt"))
         examples = {key: shots for key, (_, shots) in wanted.items()}
-        job = Job([asked[key] for key in wanted], task, ledger, self.data.folder, examples, sample=sample)
-        labels = {answer.item.id: answer.label for answer in self.llm.answer(job)}
-        return [labels[key] for key in keys]
+        job = Job(take(asked, wanted), task, ledger, self.data.folder, examples, sample=sample)
+        return take(labels_by_item(self.llm.answer(job)), keys)
 
     def _went_astray(self, question: Question) -> bool:
+        """Say whether the last reply was no chat completion at all, so that it is worth asking again."""
         return [reply.fault for reply in self.data.ledger.replies(question)[-1:]] == [NOT_A_COMPLETION]
