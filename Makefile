@@ -21,7 +21,7 @@ demo: install
 	$(BIN)/imfl fit --config demo --run_dir lightning_logs/demo
 	@echo
 	@echo "See the curves:   $(BIN)/tensorboard --logdir lightning_logs/demo"
-	@echo "Your own file:    $(BIN)/imfl init FILE    (docs/label-your-own-data.md)"
+	@echo "Your own file:    $(BIN)/imfl init FILE    (docs/how-to/label-your-own-data.md)"
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal

@@ -1,4 +1,4 @@
-"""Writes docs/config.md from the signatures and docstrings that the command line is built of: `make docs`."""
+"""Writes docs/reference/config.md from the signatures and docstrings that the command line is built of: `make docs`."""
 
 import inspect
 import json
@@ -19,7 +19,7 @@ from imfl_pl.students import Student
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task
 
-PAGE = Path(__file__).parents[1] / "docs/config.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/config.md"
 SECTIONS = {"data": ActiveDataModule, "budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
 CHOICES = {
     "`model`": Student,

@@ -13,7 +13,7 @@ RUN = "lightning_logs/tickets"
 
 
 def guide_commands():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/label-your-own-data.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/how-to/label-your-own-data.md").read_text(), re.DOTALL)
     return [shlex.split(line) for block in blocks for line in block.splitlines()]
 
 

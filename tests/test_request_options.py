@@ -196,5 +196,5 @@ def test_which_names_get_a_cache_point():
 def test_the_default_model_has_its_listed_prices_wherever_it_is_priced():
     pattern = r"gpt-6-luna, usd_per_million_input: ([\d.]+), usd_per_million_output: ([\d.]+)"
     first_config = config_text({}, "Classification", {}, [], "EmbeddingProbe", "Sheet", "")
-    for text in ((ROOT / "docs/llm-annotators.md").read_text(encoding="utf-8"), first_config):
+    for text in ((ROOT / "docs/how-to/llm-annotators.md").read_text(encoding="utf-8"), first_config):
         assert set(re.findall(pattern, text)) == {("0.10", "0.50")}

@@ -109,7 +109,9 @@ def test_the_manuals_python_example_runs(project, encoder, tiny_model):
         Path(name).parent.mkdir()
         Path(name).symlink_to(folder)
     write_csv("tickets.csv", [{"text": row["text"]} for row in make_rows(200)])
-    session = Session("-c", re.search(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)[1])
+    session = Session(
+        "-c", re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/commands.md").read_text(), re.DOTALL)[1]
+    )
     session.label(60)
     session.wait_for(")]\r\n")
     assert re.search(rf"\[\('({'|'.join(LABELS)})', [01]\.\d+\)\]", session.screen)

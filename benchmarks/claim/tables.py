@@ -12,7 +12,7 @@ from benchmarks.paper import RESULTS
 from benchmarks.students.common import rows_of
 from imfl_pl.experiments.reporting import markdown_table
 
-PICTURE = RESULTS.parents[1] / "docs/quality.png"
+PICTURE = RESULTS.parents[1] / "docs/images/quality.png"
 SMALL, DEFAULT = "all-MiniLM-L6-v2", "all-mpnet-base-v2"
 NAMES = {
     "phrasebank-75": "PhraseBank",

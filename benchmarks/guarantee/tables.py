@@ -8,7 +8,7 @@ from benchmarks.paper import RESULTS
 from imfl_pl.experiments.reporting import markdown_table
 from imfl_pl.stats.intervals import mean_interval
 
-PICTURE = RESULTS.parents[1] / "docs/certify.png"
+PICTURE = RESULTS.parents[1] / "docs/images/certify.png"
 NAMES = {
     ("phrasebank-75", "o4mini_investor"): "PhraseBank 75, o4-mini",
     ("phrasebank-75", "gpt35_investor"): "PhraseBank 75, GPT-3.5",
