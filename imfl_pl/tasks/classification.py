@@ -1,6 +1,5 @@
 """One label for each text, out of a fixed set."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from imfl_pl.errors import InputError, listed, nearest, shown
@@ -38,8 +37,8 @@ class Classification(NamedTask, caches_rows=True):
         if "{instruction}" not in template:
             raise InputError(f"`data.task.template` is {shown(template)}. Put {{instruction}} in it.")
         self.template = template
-        fields = {"{instruction}": self.instruction, "{labels}": ", ".join(self.labels)}
-        self._prefix = re.sub(r"\{instruction\}|\{labels\}", lambda found: fields[found[0]], template)
+        around = [part.replace("{labels}", ", ".join(self.labels)) for part in template.split("{instruction}")]
+        self._prefix = self.instruction.join(around)
 
     @property
     def how_to_fill_in(self) -> str:

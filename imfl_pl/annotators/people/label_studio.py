@@ -84,13 +84,13 @@ class LabelStudio(Annotator):
         """Save changes to earlier answers. A finished run needs no server, so one that is down is only mentioned."""
         state = job.ledger.state
         names = [None, *state.people.known, *state.people.former]
-        projects = {name: state.of_person(name).label_studio_project for name in names}
-        if not any(projects.values()):
+        projects = {name: project for name in names if (project := state.of_person(name).label_studio_project)}
+        if not projects:
             return
         try:
             self._require_access()
             with self._connected() as client:
-                sent = {person: _sent(client, project) for person, project in projects.items() if project}
+                sent = {person: _sent(client, project) for person, project in projects.items()}
                 emails = _emails(client)
         except (InputError, RunStopped) as error:
             say(f"Earlier answers were not checked for changes. {error}")

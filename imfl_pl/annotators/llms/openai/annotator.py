@@ -38,22 +38,19 @@ class OpenAIAnnotator(ChatModel):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         # These load the SDK, which a command that sends nothing should not wait for.
-        from imfl_pl.annotators.llms.openai.batching import Batching, collect_batches
+        from imfl_pl.annotators.llms.openai.batching import BatchDispatch, collect_batches
         from imfl_pl.annotators.llms.openai.dispatch import Dispatch
         from imfl_pl.annotators.llms.openai.requester import Requester
 
         collect_batches(self, job)  # first, since the wallet and the requester read what has been bought
         requester = Requester(self, job)
-        sends_batches = self.batch and job.may_wait
-        title = None if sends_batches else "LLM"
+        needs_batches = job.questions and (requester.may_batch or job.ledger.state.batches)
+        dispatch = BatchDispatch if needs_batches else Dispatch
+        title = None if requester.may_batch else "LLM"
         shortened = Counter[str]()
         # Its threads are daemons, so that nothing waits for one that only sleeps before a retry.
         with requester.client, ThreadPool(self.concurrency) as workers, progress(title, len(job.questions)) as bar:
-            dispatch = Dispatch(requester, workers)
-            if job.questions and (sends_batches or job.ledger.state.batches):
-                answers = Batching(dispatch, sends_batches).answers()
-            else:
-                answers = dispatch.answers(job.questions)
+            answers = dispatch(requester, workers).answers(job.questions)
             try:
                 for answer in answers:
                     cause = requester.shortened.get(answer.question.id)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import httpx2
 import openai
@@ -49,7 +49,10 @@ class BatchServer:
         self._server = server_of(batch)
         self._client = sdk_client(self._server, seconds, min(max_retries, _MOST_RETRIES), openai.DefaultHttpxClient())
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._client.close()
 
     def upload(self, lines: IO[bytes]) -> str:

@@ -1,6 +1,5 @@
 """Writing a batch's requests within every limit, reserving their cost, and handing them to the server."""
 
-import contextlib
 import json
 import time
 import uuid
@@ -62,7 +61,7 @@ class BatchFile:
         llm = self._requester.llm
         ledger = self._requester.ledger
         batch = self._reserve(llm, ledger)
-        with contextlib.closing(BatchServer(batch, llm.timeout, llm.max_retries)) as server:
+        with BatchServer(batch, llm.timeout, llm.max_retries) as server:
             try:
                 batch = save_batch(ledger, replace(batch, file=server.upload(self._lines)))
                 made = server.create(batch.file)

@@ -1,6 +1,5 @@
 """Looking at a batch that is out and, once it has ended, saving its replies and releasing the rest of its cost."""
 
-import contextlib
 import itertools
 import json
 import time
@@ -38,7 +37,7 @@ def collect(ledger: Ledger, batch: Batch, seconds: float, max_retries: int, give
 
     With `gives_up`, a batch that the server no longer has is closed, and stays booked at the most that it can cost.
     """
-    with contextlib.closing(BatchServer(batch, seconds, max_retries)) as server:
+    with BatchServer(batch, seconds, max_retries) as server:
         try:
             if not batch.id:
                 batch = _found_again(ledger, batch, server)
@@ -110,7 +109,7 @@ def _save_lines(ledger: Ledger, batch: Batch, server: BatchServer, files: list[s
     """Save the results, and return how many lines there are and how many of them name no request of the batch."""
     requests = {custom_id(one): one for one in batch.request_ids}
     unsettled = ledger.unsettled(batch.request_ids)
-    lines = itertools.chain.from_iterable(map(server.lines, files))
+    lines = itertools.chain(*map(server.lines, files))
     count = unreadable = 0
     errors = []
     while some := list(itertools.islice(lines, SAVED_TOGETHER)):

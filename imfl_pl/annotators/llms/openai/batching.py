@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Job
 from imfl_pl.annotators.llms.openai.batch_api import server_of
@@ -12,6 +13,7 @@ from imfl_pl.annotators.llms.openai.batch_file import BatchFile, QueueFull, coun
 from imfl_pl.annotators.llms.openai.batch_results import SAVED_TOGETHER, BatchFailed, collect
 from imfl_pl.annotators.llms.openai.chat_model import ChatModel
 from imfl_pl.annotators.llms.openai.dispatch import Dispatch, OnlyBatches
+from imfl_pl.annotators.llms.openai.requester import Requester
 from imfl_pl.console import say
 from imfl_pl.errors import RunStopped, Waiting
 from imfl_pl.items import Answer, Item, Question
@@ -38,47 +40,38 @@ def collect_batches(llm: ChatModel, job: Job) -> None:
             say(str(cause))
 
 
-class Batching:
+class BatchDispatch(Dispatch):
     """Answers a job through batches, where they are worth the wait.
 
-    What went wrong in a batch is left to `dispatch`, which alone can tell a bad text from a bad option or server.
+    What went wrong in a batch is sent directly, since only that can tell a bad text from a bad option or server.
     """
 
-    def __init__(self, dispatch: Dispatch, sends_batches: bool) -> None:
-        requester = dispatch.requester
-        job = requester.job
-        batches = all_batches(job.ledger)
-        self._dispatch = dispatch
-        self._sends_batches = sends_batches
-        self._requester = requester
-        self._llm = requester.llm
-        self._job = job
-        self._ledger = job.ledger
-        self._occasion = job.questions[0].occasion
+    def __init__(self, requester: Requester, workers: ThreadPool) -> None:
+        super().__init__(requester, workers)
+        batches = all_batches(self._ledger)
+        self._occasion = self._job.questions[0].occasion
         self._has_waited = any(batch.occasion == self._occasion and batch.state in _RAN for batch in batches)
-        self._errors = Counter(one for batch in batches for one in job.ledger.failed(batch.request_ids))
+        self._errors = Counter(one for batch in batches for one in self._ledger.failed(batch.request_ids))
         self._takes_only_batches = False
         self._answered: set[int] = set()  # the ids of the questions that have gone directly
         self._trials = 0
         self._was_trial_unusable = False
-        # A batch's bad texts come back in a row, and it may have taken every text that could test the server.
-        dispatch.spares = itertools.chain(dispatch.spares, itertools.repeat(Item("", job.task.instruction)))
 
-    def answers(self) -> Iterator[Answer]:
+    def answers(self, questions: Sequence[Question]) -> Iterator[Answer]:
         """Yield the answers that there are now, and raise `Waiting` if others are in a batch."""
-        job = self._job
+        ledger = self._ledger
         unsent: list[Question] = []
-        out = {question for batch in _awaited(job) for question in _still_out(batch, job.ledger)}
-        for start in range(0, len(job.questions), SAVED_TOGETHER):
-            some = [question for question in job.questions[start : start + SAVED_TOGETHER] if question.id not in out]
+        out = {question for batch in _awaited(self._job) for question in _still_out(batch, ledger)}
+        for start in range(0, len(questions), SAVED_TOGETHER):
+            some = [question for question in questions[start : start + SAVED_TOGETHER] if question.id not in out]
             saved = list(map(self._requester.saved_answer, some))
             unsent += [question for question, answer in zip(some, saved, strict=True) if answer is None]
-            with job.ledger.transaction():  # their replies are on the disk, so they need no write each
+            with ledger.transaction():  # their replies are on the disk, so they need no write each
                 yield from filter(None, saved)
-        if not self._sends_batches:
+        if not self._requester.may_batch:
             yield from self._directly([] if out else unsent)
         elif out:  # second tries are put off, so that they all go together
-            yield from self._send([one for one in unsent if not (self._errors[one.id] or job.ledger.replies(one))])
+            yield from self._send([one for one in unsent if not (self._errors[one.id] or ledger.replies(one))])
         else:
             failed_twice = [question for question in unsent if self._errors[question.id] > 1]
             yield from self._directly(self._for_now(unsent, failed_twice))
@@ -89,8 +82,8 @@ class Batching:
                     self._answered.add(question.id)
                     yield Answer(question, None, self._llm.model, "it failed in two batches")
             yield from self._send(unsent)
-        awaited = _awaited(job)
-        if awaited and not self._requester.stops:
+        awaited = _awaited(self._job)
+        if awaited and not self._stops:
             raise Waiting(
                 f"{self._occasion} waits for {count_requests(awaited):,} answers from "
                 f"{awaited[0].host}, which may take up to a day. Run the same command again to collect them.",
@@ -113,9 +106,8 @@ class Batching:
 
     def _send(self, questions: list[Question]) -> Iterator[Answer]:
         """Send as many as the cap and the server's queue allow. Yield the answers of those that go directly."""
-        requester = self._requester
         most = len(questions)  # in one batch
-        while not requester.stops:
+        while not self._stops:
             questions = [question for question in questions if question.id not in self._answered]
             if not questions:
                 return
@@ -124,7 +116,7 @@ class Batching:
             # Before a trial, the file only has to show that there is room for a batch.
             count = min(most, WORTH_ANOTHER_WAIT) if needs_a_trial else most
             with tempfile.TemporaryFile() as lines:
-                file = BatchFile(requester, questions[:count][: self._room_in_the_queue(awaited)], lines)
+                file = BatchFile(self._requester, questions[:count][: self._room_in_the_queue(awaited)], lines)
                 if file.is_at_the_cap and len(file) < WORTH_ANOTHER_WAIT:
                     if awaited:
                         return
@@ -133,7 +125,7 @@ class Batching:
                         continue
                 if not file:
                     if file.is_at_the_cap:
-                        requester.stops.append(requester.wallet.at_the_cap())
+                        self._stops.append(self._requester.wallet.at_the_cap())
                     return
                 if needs_a_trial:
                     yield from self._trial(questions[-1])  # the first are second tries, and so no fair test
@@ -171,16 +163,20 @@ class Batching:
         if not questions:
             return
         if self._has_been_usable():  # a batch's few bad texts now come in a row, which says nothing about the model
-            self._dispatch.excused = {question.id for question in questions if self._ledger.replies(question)}
+            self._excused = {question.id for question in questions if self._ledger.replies(question)}
         try:
-            for answer in self._dispatch.answers(questions):
+            for answer in super().answers(questions):
                 self._answered.add(answer.question.id)
                 yield answer
         except OnlyBatches:
-            if not self._sends_batches:
+            if not self._requester.may_batch:
                 raise
             self._takes_only_batches = True
             say(f"{self._llm.host} takes no direct request for this model, so its options cannot be tried first.")
+
+    def _spare_texts(self) -> Iterator[Item]:
+        """Never run out: a batch's bad texts come back in a row, and it may have taken every other text."""
+        return itertools.chain(super()._spare_texts(), itertools.repeat(Item("", self._job.task.instruction)))
 
     def _has_been_usable(self) -> bool:
         """Say whether a batch of this occasion has brought a label. A trial's label says nothing about the batch."""

@@ -36,9 +36,8 @@ class Dispatch:
     """
 
     def __init__(self, requester: Requester, workers: ThreadPool) -> None:
-        self.requester = requester
-        self.spares = self._spare_texts()  # to test the server with, when the job has no other text left
-        self.excused: set[int] = set()  # questions whose unusable answers do not count towards a stop
+        self._requester = requester
+        self._job = requester.job
         self._llm = requester.llm
         self._state = requester.llm.state
         self._ledger = requester.ledger
@@ -48,12 +47,14 @@ class Dispatch:
         self._aside: deque[tuple[Question, Failure]] = deque()
         self._is_working = self._state.has_answered
         self._was_crowded = False
+        self._spares = self._spare_texts()  # to test the server with, when the job has no other text left
+        self._excused: set[int] = set()  # questions whose unusable answers do not count towards a stop
 
     def answers(self, questions: Sequence[Question]) -> Iterator[Answer]:
         """Yield the answers as they come, until there are all or the job is stopped."""
         unsaved = []
         for question in questions:
-            answer = self.requester.saved_answer(question)
+            answer = self._requester.saved_answer(question)
             if answer:
                 yield answer if question.purpose == "prompt" else self._counted(answer)  # or it would stop every rerun
             else:
@@ -77,15 +78,13 @@ class Dispatch:
             if has_waited:
                 attempts = 1
             question = None
-            is_first = not state.has_answered
             is_a_repeat = self._waiting and self._ledger.was_sent(self._waiting[0])
             if self._waiting and not (failures and is_a_repeat):  # an earlier run's failures are no fair test
                 question = self._waiting.popleft()
-                is_first = is_first and not is_a_repeat
                 outcome = self._alone(question, attempts)
-            elif spare := next(self.spares, None):
+            elif spare := next(self._spares, None):
                 (test,) = self._ledger.ask([spare], "llm", 0, 0, "prompt")
-                outcome = self._workers.apply(self.requester.buy_reply, (test, attempts))
+                outcome = self._workers.apply(self._requester.buy_reply, (test, attempts))
             else:
                 break
             if not isinstance(outcome, Failure):
@@ -94,13 +93,14 @@ class Dispatch:
                     yield outcome
                 return
             if outcome.wants_a_batch and not state.has_answered:
-                raise OnlyBatches(self.requester.complaint(outcome))
+                raise OnlyBatches(self._requester.complaint(outcome))
             failures.append(outcome)
             has_waited |= attempts is None and outcome.may_pass
             if question:
                 self._aside.append((question, outcome))
+            is_first = not (state.has_answered or (question and is_a_repeat))
             if outcome.status in (401, 404) and is_first:
-                self.requester.blame_server(outcome)
+                self._requester.blame_server(outcome)
             if self._stops:
                 return
         yield from self._last_try(failures)
@@ -116,14 +116,14 @@ class Dispatch:
     def _last_try(self, failures: list[Failure]) -> Iterator[Answer]:
         """Try without examples before blaming the server, since one that is in every prompt would fail them all."""
         question, failure = self._aside[0]
-        if self.requester.count_examples(question) and failure.status and not failure.is_too_long:
+        if self._requester.count_examples(question) and failure.status and not failure.is_too_long:
             outcome = self._without_examples(question, failure)
             if isinstance(outcome, Answer):
                 self._aside.popleft()
                 self._is_working = self._state.has_answered = True
                 yield outcome
                 return
-        self.requester.blame_server(failures[-1] if failures else failure, "It fails on every text that was tried. ")
+        self._requester.blame_server(failures[-1] if failures else failure, "It fails on every text that was tried. ")
 
     def _together(self) -> Iterator[Answer]:
         """Send all that wait, many at once, and pause after a few failures in a row."""
@@ -165,7 +165,7 @@ class Dispatch:
         given_up = recovered = 0
         while self._aside and given_up < _FEW and not self._stops:
             question, failure = self._aside.popleft()
-            has_examples = self.requester.count_examples(question)
+            has_examples = self._requester.count_examples(question)
             outcome: Outcome = failure
             if not (failure.is_about_the_prompt and has_examples):
                 outcome = self._alone(question, _FEW)
@@ -191,17 +191,17 @@ class Dispatch:
     def _without_examples(self, question: Question, failure: Failure) -> Outcome:
         outcome = self._alone(question, 1, bare=True)
         if isinstance(outcome, Answer):
-            self.requester.shortened[question.id] = f"{failure}."
+            self._requester.shortened[question.id] = f"{failure}."
         return outcome
 
     def _ask(self, question: Question, attempts: int | None, bare: bool = False) -> Outcome:
-        outcome = self.requester.answer(question, attempts, bare)
+        outcome = self._requester.answer(question, attempts, bare)
         return self._counted(outcome) if isinstance(outcome, Answer) else outcome
 
     def _counted(self, answer: Answer) -> Answer:
         """Count the unusable answers in a row, and stop the job at too many."""
         state = self._state
-        if answer.question.id not in self.excused:
+        if answer.question.id not in self._excused:
             state.unusable_in_a_row = 0 if answer.label else state.unusable_in_a_row + 1
             if state.unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
                 advice = _ADVICE.get(answer.note, "Try another model.")
@@ -229,13 +229,12 @@ class Dispatch:
 
     def _spare_texts(self) -> Iterator[Item]:
         """Yield texts that the LLM has not been sent. The person's come first, since others could still be labelled."""
-        job = self.requester.job
         pool = self._llm.pool
-        sent = {question.item.text for question in job.ledger.questions_to("llm") + job.ledger.prompted()}
-        examples = (item for shots in job.examples.values() for item, _ in shots)
+        sent = {question.item.text for question in self._ledger.questions_to("llm") + self._ledger.prompted()}
+        examples = (item for shots in self._job.examples.values() for item, _ in shots)
         unlabelled = (pool.take([place])[0] for place in pool.shuffled(0)[::-1]) if pool else ()
         for item in itertools.chain(examples, unlabelled):
             if item.text not in sent:
                 sent.add(item.text)
                 yield item
-        yield Item("", job.task.instruction)
+        yield Item("", self._job.task.instruction)

@@ -86,11 +86,10 @@ class MeteredClient(openai.DefaultHttpxClient):
     def _whole_response(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
         """Read a response in a thread that can be left behind, since httpx only limits the wait for each next byte."""
         seconds = self._llm.timeout
-        whole = Future[httpx2.Response]()
+        whole: Future[httpx2.Response] = Future()
         deadline = time.monotonic() + seconds
         send = super().send
         options["stream"] = True
-        late = httpx2.ReadTimeout(f"no whole reply in {seconds:g} s")
 
         def read() -> None:
             try:
@@ -101,17 +100,17 @@ class MeteredClient(openai.DefaultHttpxClient):
                         if len(content) > MOST_RESPONSE_BYTES:
                             raise _Oversized(f"it sent over {MOST_RESPONSE_BYTES:,} bytes, which is the limit")
                         if time.monotonic() > deadline:
-                            raise late
+                            raise TimeoutError
                 headers = [pair for pair in response.headers.raw if not pair[0].lower().startswith(b"content-")]
                 whole.set_result(httpx2.Response(response.status_code, headers=headers, content=bytes(content)))
             except Exception as error:  # raised in the thread that waits
-                whole.set_exception(late if isinstance(error, httpx2.ReadTimeout) else error)
+                whole.set_exception(error)
 
         threading.Thread(target=read, daemon=True).start()
         try:
             response = whole.result(seconds + 0.1)  # for a failure to connect to be known as that
-        except TimeoutError:
-            raise late from None
+        except (TimeoutError, httpx2.ReadTimeout):
+            raise httpx2.ReadTimeout(f"no whole reply in {seconds:g} s") from None
         response.request = request
         return response
 

@@ -34,6 +34,7 @@ class Requester:
         self.llm = llm
         self.job = job
         self.ledger = job.ledger
+        self.may_batch = llm.batch and job.may_wait
         self.stops: list[RunStopped] = []
         self.shortened: dict[int, str] = {}  # by question, what the server did that lost its prompt some examples
         self.wallet = Wallet(job.ledger, llm.cap, llm.model)
@@ -54,7 +55,7 @@ class Requester:
         """Give the answer if it needs no request. An experiment may have bought the same request in another run."""
         ledger = self.ledger
         while (answer := self._from_saved_replies(question)) is None:
-            digest = self._request(question, self._examples_to_show(question)).digest
+            digest = self.next_request(question).digest
             unused = self.llm.bought.get(digest, ())[len(ledger.replies(question)) :]
             if not unused:
                 return None
@@ -83,7 +84,7 @@ class Requester:
         return None
 
     def next_request(self, question: Question) -> Request:
-        """Give the request that `answer` would send next, for a batch."""
+        """Give the request that `answer` would send next."""
         request = self._request(question, self._examples_to_show(question))
         return request._replace(options=self.llm.learnt.fitted(request.options))
 

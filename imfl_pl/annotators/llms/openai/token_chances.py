@@ -98,8 +98,8 @@ def _share(
     listed = same + sum(p for _, p in against)
     unlisted = len(rivals.difference(*(begun for begun, _ in against)))
     most = max(0.0, min(1 - token.chance - sum(token.others.values()), unlisted * token.floor))
-    is_told = listed >= (most if token.floor < 1 else 1 / (1 + len(rivals)))  # some servers list no others
-    return same / (listed + most) if listed and is_told else None
+    enough = most if token.floor < 1 else 1 / (1 + len(rivals))  # some servers list no others
+    return same / (listed + most) if listed and listed >= enough else None
 
 
 def _token(entry: Any) -> Token:
@@ -110,7 +110,8 @@ def _token(entry: Any) -> Token:
         raise ValueError("the chances come to more than 1")
     likely = {other: p for other, p in others.items() if p >= _NEGLIGIBLE * chance}
     least_listed = min(p for _, p in listed) if others else 1.0
-    return Token(text, chance, likely, max(map(others.__getitem__, others.keys() - likely), default=least_listed))
+    floor = max((others[other] for other in others.keys() - likely), default=least_listed)
+    return Token(text, chance, likely, floor)
 
 
 def _text_and_chance(entry: Any) -> tuple[str, float]:

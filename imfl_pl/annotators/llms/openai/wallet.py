@@ -1,5 +1,6 @@
 """The spending cap, kept across threads and across kills."""
 
+import functools
 import threading
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -36,8 +37,8 @@ class Prices:
 
     def most_usd(self, input_tokens: float, output_tokens: float) -> float:
         """Give the price of a request whose input is all of the dearest kind."""
-        splits = ((0, 0), (input_tokens, 0), (0, input_tokens))
-        return max(self.usd(input_tokens, output_tokens, *split) for split in splits)
+        usd = functools.partial(self.usd, input_tokens, output_tokens)
+        return max(usd(), usd(cached=input_tokens), usd(cache_writes=input_tokens))
 
     def in_a_batch(self) -> "Prices":
         prices: list[Any] = [None if price is None else BATCH_RATE * price for price in astuple(self)]
