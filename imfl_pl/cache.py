@@ -13,6 +13,7 @@ from imfl_pl.console import say
 
 
 def cache_folder() -> Path:
+    """Give the user's cache, or a temporary folder if that cannot be written."""
     folder = Path(os.environ.get("IMFL_CACHE_DIR") or platformdirs.user_cache_dir("imfl_pl"))
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -24,7 +25,7 @@ def cache_folder() -> Path:
 
 @functools.cache
 def stand_in(path: Path, cause: str) -> Path:
-    """A folder that lasts as long as this process, for a cache that cannot be written."""
+    """Make a folder that lasts as long as this process, for a cache that cannot be written."""
     say(f"The cache {path} cannot be written ({cause}), so nothing is kept for next time. IMFL_CACHE_DIR moves it.")
     folder = tempfile.mkdtemp(prefix="imfl-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

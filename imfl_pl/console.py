@@ -10,12 +10,13 @@ from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 listeners: list[Callable[[str], None]] = []  # each is also given what is said
-_muted = _is_unsaid = False
+_muted = False
+_is_unsaid = False
 _remarked: set[str] | None = None
 
 
 def mute(is_on: bool = True) -> None:
-    """Of a run's several processes, only the first speaks."""
+    """Silence this process. Of a run's several processes, only the first speaks."""
     global _muted
     _muted = is_on
 
@@ -30,6 +31,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
+    """Show a message above any progress bar, and give it to the `listeners`."""
     if not (_muted or _is_unsaid):
         tqdm.write(printable(message), file=sys.stderr)
         for listener in listeners:
@@ -46,6 +48,7 @@ def remark(message: str) -> None:
 
 @contextlib.contextmanager
 def each_remark_once() -> Iterator[None]:
+    """Have `remark` say no message twice inside."""
     global _remarked
     outer = _remarked
     _remarked = set() if outer is None else outer
@@ -57,7 +60,7 @@ def each_remark_once() -> Iterator[None]:
 
 @contextlib.contextmanager
 def unsaid() -> Iterator[None]:
-    """For work that will be done again, and spoken of then."""
+    """Say nothing inside, for work that will be done again and spoken of then."""
     global _remarked, _is_unsaid
     outer = _remarked
     _remarked = set()
@@ -70,7 +73,7 @@ def unsaid() -> Iterator[None]:
 
 
 def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[Any]":
-    """A bar that appears once a step proves long. In a log file it is redrawn rarely."""
+    """Make a bar that appears once a step proves long. In a log file it is redrawn rarely."""
     interval = 0.2 if sys.stderr.isatty() else 20
     return tqdm(
         desc=description,

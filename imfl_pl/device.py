@@ -11,14 +11,14 @@ def chosen() -> str | None:
 
 
 def choose(name: str | None) -> None:
-    """By torch's name for it. None is the best that there is."""
+    """Choose a device by torch's name for it. None is the best that there is."""
     global _chosen
     _chosen = name
 
 
 @contextlib.contextmanager
 def running_on(name: str | None) -> Iterator[None]:
-    """None leaves the choice as it is. One that is made inside ends here too."""
+    """Use a device inside. None leaves the choice as it is, and one that is made inside ends here too."""
     before = _chosen
     choose(name or before)
     try:

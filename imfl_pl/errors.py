@@ -44,7 +44,10 @@ def describe_file_error(error: OSError | sqlite3.OperationalError) -> str:
 
 
 def may_be_in_use(error: OSError) -> bool:
-    """Windows reports a file that is in use as one that the user has no right to. Others call it busy, on a share."""
+    """Say whether another program may have the file open.
+
+    Windows reports such a file as one that the user has no right to. Others call it busy, on a share.
+    """
     is_denied_by_windows = sys.platform == "win32" and isinstance(error, PermissionError)
     return is_denied_by_windows or error.errno in (errno.EBUSY, errno.ETXTBSY)
 
@@ -58,17 +61,19 @@ def shown(value: object, limit: int = 60) -> str:
 def listed(values: Iterable[object], limit: int = 12) -> str:
     """Quote the first few values for a message."""
     quoted = [shown(value) for value in values]
-    return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit} more" if len(quoted) > limit else "")
+    first = ", ".join(quoted[:limit])
+    hidden = len(quoted) - limit
+    return f"{first} and {hidden} more" if hidden > 0 else first
 
 
 def abridged(parts: list[str], most: int, what: str) -> list[str]:
-    """The first and the last few of many, around a count of the rest."""
+    """Keep the first and the last few of many, around a count of the rest."""
     hidden = len(parts) - most
     return [*parts[: most // 2], f"{hidden} more {what}", *parts[-most // 2 :]] if hidden > 1 else parts
 
 
 def nearest(value: str, choices: Iterable[str]) -> str:
-    """The choice that is spelt most like `value`."""
+    """Find the choice that is spelt most like `value`."""
     return max(choices, key=lambda choice: difflib.SequenceMatcher(None, value[:200].lower(), choice.lower()).ratio())
 
 

@@ -10,9 +10,25 @@ Source = Literal["human", "llm"]
 SOURCES: tuple[Source, ...] = ("human", "llm")
 
 Purpose = Literal[
-    "train", "warm_start", "holdout", "audit", "study", "suggestion", "initial", "correction", "review", "prompt",
-    "evaluation", "certificate", "overlap", "ahead", "found", "revisit", "column", "prediction",
-]  # fmt: skip
+    "train",
+    "warm_start",
+    "holdout",
+    "audit",
+    "study",
+    "suggestion",
+    "initial",
+    "correction",
+    "review",
+    "prompt",
+    "evaluation",
+    "certificate",
+    "overlap",
+    "ahead",
+    "found",
+    "revisit",
+    "column",
+    "prediction",
+]
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study", "overlap", "ahead")
 SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
 CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the rounds, and on top of their budget
@@ -84,11 +100,12 @@ class Question(Sourced):
 
     @property
     def occasion(self) -> str:
+        """Name the round or the check that asks it, as the start of a sentence."""
         return f"The {self.purpose}" if self.is_a_check else f"Round {self.round}"
 
     @property
     def gives_a_label(self) -> bool:
-        """Otherwise an LLM's answer to it is only evidence for the judge, or for the person."""
+        """Whether its answer can be the item's label. If not, it is only evidence for the judge, or for the person."""
         return self.is_human or self.purpose not in ("suggestion", "certificate")
 
 
@@ -123,6 +140,11 @@ class Answer(Sourced):
     @property
     def purpose(self) -> Purpose:
         return self.question.purpose
+
+    @property
+    def is_a_copy(self) -> bool:
+        """Whether a random draw came upon a labelled text and recorded its label again, which is no new answer."""
+        return self.question.is_held_out and not self.question.ask
 
     @property
     def is_from_a_column(self) -> bool:
@@ -187,19 +209,20 @@ class Prompt:
 
 
 def transcript(messages: list[dict[str, str]]) -> str:
+    """Write a chat's messages as one text, in which the ledger keeps a prompt."""
     return "\n".join(f"[{message['role']}] {message['content']}" for message in messages)
 
 
 def spellings_of_id(row_id: str) -> list[str]:
-    """pandas writes 7 as 7.0 in a column that has a gap."""
+    """List the ways in which a file may spell an id. pandas writes 7 as 7.0 in a column that has a gap."""
     whole, point, zeros = row_id.partition(".")
     if not (whole.isdecimal() and set(zeros) <= {"0"}):
-        return [row_id] * bool(row_id)
+        return [row_id] if row_id else []
     return [row_id, whole if point else f"{whole}.0"]
 
 
 def content_id(text: str) -> str:
-    """The same id for texts that differ only in spacing. Its first letter stops a spreadsheet reading a number."""
+    """Give a text an id that spacing does not change. Its first letter stops a spreadsheet reading a number."""
     canonical = unicodedata.normalize("NFC", " ".join(text.split()))
     return "t" + hashlib.sha256(canonical.encode()).hexdigest()[:15]
 

@@ -19,13 +19,13 @@ def login_name() -> str:
 
 
 def was_launched() -> bool:
-    """Whether this process may be one of several that have been started already."""
+    """Say whether this process may be one of several that have been started already."""
     return any(name in os.environ for name in _RANK_VARIABLES)
 
 
 @contextlib.contextmanager
 def stopping_when_killed() -> Iterator[None]:
-    """A `kill` acts as Ctrl-C. Lightning alone would ignore it while labels are bought, and else exit as if done."""
+    """Make a `kill` act as Ctrl-C. Lightning would ignore it while labels are bought, and else exit as if done."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)

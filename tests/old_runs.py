@@ -26,7 +26,7 @@ def files(run):
 
 def contents(project, run):
     with project.ledger(run) as ledger:
-        return ledger.format, {table: ledger._rows(f"SELECT * FROM {table}") for table in TABLES}
+        return ledger.format, {table: ledger._rows(f"SELECT * FROM main.{table}") for table in TABLES}
 
 
 def has(now, then):

@@ -12,8 +12,7 @@ from benchmarks.method.scores import Curve, Scores, recordings
 from benchmarks.method.sets import SETS
 from benchmarks.method.trust import CORRECTIONS
 from imfl_pl.experiments.reporting import markdown_table
-from imfl_pl.ledger.report import LEVEL
-from imfl_pl.stats.intervals import exact_interval, mean_interval
+from imfl_pl.stats.intervals import LEVEL, exact_interval, mean_interval
 
 
 def show() -> None:

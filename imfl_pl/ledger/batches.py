@@ -1,8 +1,6 @@
 """The batches of requests that a run has handed to a server, as its ledger knows them."""
 
-import shlex
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -11,7 +9,7 @@ from imfl_pl.ledger.ledger import Ledger
 
 @dataclass(frozen=True)
 class Batch:
-    """It holds all that is needed to collect and bill the replies, whatever the run's settings have since become."""
+    """One batch, with all that is needed to collect and bill its replies, whatever the settings have since become."""
 
     tag: str  # ours, sent as metadata so that the batch can be found before its `id` is known
     base_url: str
@@ -56,24 +54,9 @@ def open_batches(ledger: Ledger) -> list[Batch]:
     return [batch for batch in all_batches(ledger) if batch.is_open]
 
 
-def save_batch(ledger: Ledger, batch: Batch) -> Batch:
+def save_batch(ledger: Ledger, batch: Batch, **changes: Any) -> Batch:
+    """Save a batch with the `changes`, in the place of any that has its tag, and give it as saved."""
+    batch = replace(batch, **changes)
     by_tag = {one.tag: one for one in [*all_batches(ledger), batch]}
     ledger.state.batches = list(map(asdict, by_tag.values()))
     return batch
-
-
-def described(batch: Batch, ledger: Ledger) -> dict[str, Any]:
-    """As `imfl status --json` shows it."""
-    cancel = f"curl -X POST {shlex.quote(batch.url + '/cancel')}"
-    if batch.api_key_env:
-        cancel += f' -H "Authorization: Bearer ${batch.api_key_env}"'
-    return {
-        "id": batch.id,
-        "host": batch.host,
-        "model": batch.model,
-        "state": batch.state,
-        "requests": batch.requests,
-        "reserved_usd": sum(most_usd for _, most_usd in ledger.unsettled(batch.request_ids).values()),
-        "sent_at": datetime.fromtimestamp(batch.sent_at, UTC).isoformat(timespec="seconds"),
-        "cancel": cancel if batch.id else None,
-    }

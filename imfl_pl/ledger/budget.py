@@ -11,6 +11,7 @@ from imfl_pl.ledger.state import Budget, Quota
 
 PAPER_HUMAN = 200
 PAPER_LLM = 800
+_PAPER_TOTAL = PAPER_HUMAN + PAPER_LLM
 
 
 def halving_quotas(total: int, rounds: int) -> list[int]:
@@ -26,59 +27,64 @@ def halving_quotas(total: int, rounds: int) -> list[int]:
 
 
 def equal_quotas(total: int, rounds: int) -> list[int]:
-    """The same in each round. The remainder goes one each to the last rounds."""
+    """Split a budget equally over the rounds. The remainder goes one each to the last rounds."""
     share, remainder = divmod(total, rounds)
     return [share + (index >= rounds - remainder) for index in range(rounds)]
 
 
 def fill_in_budget(human: int | None, llm: int | None, pool: int) -> tuple[int, int]:
-    """The paper's budget where none is given. A small pool keeps a tenth spare, to replace unusable answers."""
-    total = PAPER_HUMAN + PAPER_LLM if pool >= PAPER_HUMAN + PAPER_LLM else pool - pool // 10
+    """Give the paper's budget where none is given. A small pool keeps a tenth spare, to replace unusable answers."""
+    total = _PAPER_TOTAL if pool >= _PAPER_TOTAL else pool - pool // 10
     if human is None:
-        wanted = PAPER_HUMAN if llm == 0 else math.ceil(total * PAPER_HUMAN / (PAPER_HUMAN + PAPER_LLM))
+        wanted = PAPER_HUMAN if llm == 0 else math.ceil(total * PAPER_HUMAN / _PAPER_TOTAL)
         human = max(0, min(wanted, total - (llm or 0)))
-    return human, max(0, min(PAPER_LLM, total - human)) if llm is None else llm
+    if llm is None:
+        llm = max(0, min(PAPER_LLM, total - human))
+    return human, llm
 
 
 def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> list[Quota]:
-    """Every round's quotas. They stand until the budget changes; then what is left is shared among the rounds left.
+    """Plan every round's quotas. They stand until the budget changes; then what is left is shared among the rest.
 
     With `llm_at_once`, the first round that is left gets all of the LLM's.
     """
-    earlier = ledger.state.budget
-    if earlier == budget and llm_at_once == bool(ledger.state.llm_answers_all):
-        return ledger.state.quotas
+    state = ledger.state
+    if state.budget == budget and llm_at_once == bool(state.llm_answers_all):
+        return state.quotas
     for source, total in budget.labels.items():
-        if total < (spent := ledger.spent(source)):
+        spent = ledger.spent(source)
+        if total < spent:
             raise InputError(
                 f"`budget.{source}` is {total}, but this run has already spent {spent}. "
                 f"The budget counts the whole run: set it to {spent} or more."
             )
     closed = ledger.closed_rounds()
-    past: list[Quota] = [{source: ledger.spent(source, n) for source in SOURCES} for n in range(1, closed + 1)]
-    left = {source: budget.labels[source] - sum(quota[source] for quota in past) for source in SOURCES}
-    usable = (answer.question for answer in ledger.answers() if answer.label is not None)
-    held = sum(question.purpose == "holdout" and question.round <= closed for question in usable)
+    past = [ledger.spent_by_source(number + 1) for number in range(closed)]
+    left = {source: total - sum(quota[source] for quota in past) for source, total in budget.labels.items()}
+    held = sum(answer.purpose == "holdout" and answer.question.round <= closed for answer in ledger.usable())
     holdout = max(0, budget.holdout - held)
-    if holdout and holdout >= (room := left["human"] + bool(left["llm"] or ledger.trainable_ids())):
+    room = left["human"] + bool(left["llm"] or ledger.trainable_ids())  # something must be left to train on
+    if holdout and holdout >= room:
         raise InputError(
             f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
             f"Lower it, or raise `budget.human` to {budget.human + holdout - room + 1} or more."
         )
     rounds = max(1, budget.rounds - closed)
-    human = (halving_quotas if budget.schedule == "halving" else equal_quotas)(left["human"] - holdout, rounds)
+    split = halving_quotas if budget.schedule == "halving" else equal_quotas
+    human = split(left["human"] - holdout, rounds)
     human[0] += holdout
     llm = equal_quotas(left["llm"], rounds)
     if llm_at_once:
-        if replace(earlier, llm=budget.llm) == budget:  # this number follows the pool, and must not move the person's
-            human = [quota["human"] for quota in ledger.state.quotas[closed:]] or [0]
+        # The LLM's budget follows the pool, and must not move the person's quotas.
+        if replace(state.budget, llm=budget.llm) == budget:
+            human = [quota["human"] for quota in state.quotas[closed:]] or [0]
         llm = [left["llm"]] + [0] * (len(human) - 1)
     pairs = zip(human, llm, strict=True)
     return past + [{"human": by_human, "llm": by_llm} for by_human, by_llm in pairs if by_human or by_llm]
 
 
 def open_round(ledger: Ledger) -> int | None:
-    """The round that is buying labels, or None when the last has closed or the run has stopped early."""
+    """Give the round that is buying labels, or None when the last has closed or the run has stopped early."""
     number = ledger.closed_rounds() + 1
     if stopped_by(ledger, "settled") and not _has_asked(ledger, number, *SOURCES):
         return None
@@ -86,7 +92,7 @@ def open_round(ledger: Ledger) -> int | None:
 
 
 def quota_left(ledger: Ledger, round: int | None = None) -> Quota:
-    """Usable answers that the open round, or a later one, still wants. It never passes the whole budget."""
+    """Count the usable answers that the open round, or a later one, still wants, within the whole budget."""
     number = round or open_round(ledger)
     if number is None:
         return {"human": 0, "llm": 0}
@@ -110,8 +116,8 @@ def quota_to_ask(ledger: Ledger) -> Quota:
 def skips_not_replaced(ledger: Ledger) -> int:
     """Count the open round's skips in its top-up. Replacing those too would send the person sheet after sheet."""
     number = open_round(ledger)
-    skips = (answer for answer in ledger.by_people() if answer.label is None and answer.was_waited_for)
-    asks = [skip.question.ask for skip in skips if skip.question.round == number and _was_picked(skip.question)]
+    skipped = [answer.question for answer in ledger.by_people() if answer.label is None and answer.was_waited_for]
+    asks = [question.ask for question in skipped if question.round == number and _was_picked(question)]
     return len(asks) - asks.count(min(asks, default=0))
 
 
@@ -124,18 +130,19 @@ def pass_on(ledger: Ledger, round: int, labels: int) -> None:
 
 
 def waiting_questions(ledger: Ledger, round: int, source: Source) -> list[Question]:
-    """A round's unanswered questions, as far as its quota still wants them."""
-    questions = [question for question in ledger.unanswered(round, source) if _was_picked(question)]
-    if questions and source == "human" and (people := ledger.state.people).known:
+    """List a round's unanswered questions, as far as its quota still wants them."""
+    questions = list(filter(_was_picked, ledger.unanswered(round, source)))
+    people = ledger.state.people
+    if questions and source == "human" and people.known:
         questions = people.handed_on(questions, ledger.by_people())
     return questions and questions[: quota_left(ledger, round)[source]]
 
 
 def _was_picked(question: Question) -> bool:
-    """By a round. The page records what the person answers ahead of the rounds only with its answer."""
+    """Say whether a round picked it. What the page offers ahead of the rounds is recorded only with its answer."""
     return question.is_budgeted and question.purpose != "ahead"
 
 
 def _has_asked(ledger: Ledger, number: int, *sources: Source) -> bool:
-    """A round whose questions are out is always finished, so that no answer is lost to an early stop."""
-    return any(q.round == number and q.source in sources and _was_picked(q) for q in ledger.questions())
+    """Say whether a round's questions are out. Then it is finished, so that no answer is lost to an early stop."""
+    return any(question.source in sources and _was_picked(question) for question in ledger.questions_in(number))

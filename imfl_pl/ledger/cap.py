@@ -1,8 +1,8 @@
 """The cap on what a run may cost. It belongs to the run, and stays until the user names another."""
 
-import contextlib
 import math
 
+from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.payments import Spending
@@ -17,11 +17,12 @@ def standing_cap(ledger: Ledger, named: float | None = None) -> float | None:
         return named
     saved = ledger.state.cap
     if saved is None:
-        return _in_saved_config(ledger)
+        return upgrade.cap(RunFolder(ledger.home).saved_config) if ledger.home else None
     return NO_CAP if saved["usd"] is None else saved["usd"]
 
 
 def keep_cap(ledger: Ledger, named: float | None) -> None:
+    """Save the cap that a command `named`, or else the run's, for the commands that follow."""
     cap = standing_cap(ledger, named)
     if cap is not None:
         ledger.state.cap = {"usd": as_limit(cap)}
@@ -34,35 +35,31 @@ def as_limit(cap: float | None) -> float | None:
 
 def spending_limit(ledger: Ledger, named: float | None) -> float | None:
     """Give the most that this ledger's requests may cost: the cap, less what the run's pilot has taken of it."""
-    cap = as_limit(standing_cap(ledger, named))
-    if cap is None:
+    cap = _cap_or_infinity(ledger, named)
+    if cap == NO_CAP:
         return None
     return max(0.0, cap - pilot_spending(ledger).most_usd)
 
 
 def pilot_spending(ledger: Ledger) -> Spending:
-    if ledger.home and (folder := RunFolder(ledger.home / PILOT)).ledger_path.is_file():
-        with folder.reading() as pilot:
-            return pilot.spending()
+    """Give what the pilot in this run's folder has cost."""
+    if ledger.home:
+        folder = RunFolder(ledger.home / PILOT)
+        if folder.has_a_ledger:
+            with folder.reading() as pilot:
+                return pilot.spending()
     return Spending(0.0, 0.0, 0, 0)
 
 
 def pilot_limit(run: Ledger, named: float | None, folder: RunFolder) -> float | None:
     """Give the most that the pilot in `folder` may cost. A cap that was named for it holds for later pilots."""
-    caps = [as_limit(standing_cap(run, named))]
-    if folder.ledger_path.is_file():
+    cap = _cap_or_infinity(run, named)
+    if folder.has_a_ledger:
         with folder.reading() as pilot:
-            caps.append(as_limit(standing_cap(pilot, named)))
-    cap = min((cap for cap in caps if cap is not None), default=None)
-    if cap is None:
-        return None
-    return max(0.0, cap - run.spending().most_usd)
+            cap = min(cap, _cap_or_infinity(pilot, named))
+    return as_limit(max(0.0, cap - run.spending().most_usd))
 
 
-def _in_saved_config(ledger: Ledger) -> float | None:
-    """Formats up to 6 kept the cap only there."""
-    if ledger.home is None:
-        return None
-    with contextlib.suppress(OSError, KeyError, TypeError, ValueError):
-        return float(RunFolder(ledger.home).saved_config()["budget"]["max_usd"])
-    return None
+def _cap_or_infinity(ledger: Ledger, named: float | None) -> float:
+    cap = standing_cap(ledger, named)
+    return NO_CAP if cap is None else cap

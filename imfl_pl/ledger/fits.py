@@ -36,7 +36,7 @@ class StudentRecord:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those with which it was built, as far as they are known."""
+        """Give the arguments with which it was built, as far as they are known."""
         return self.init_args or {}
 
     def to_json(self) -> dict[str, Any]:
@@ -57,5 +57,4 @@ class Fit:
 
     @property
     def is_a_probe(self) -> bool:
-        """Until format 5, only `EmbeddingProbe` could be one."""
-        return self.student.is_a_probe or self.student.class_name == "EmbeddingProbe"
+        return bool(self.student.is_a_probe)

@@ -7,10 +7,10 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Literal
 
 from imfl_pl.errors import InputError
+from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.locks import holding, is_held, why_locks_are_local
 from imfl_pl.ledger.migrations import FORMAT_VERSION
@@ -21,6 +21,8 @@ _HOME = "# Saved in "
 
 
 class RunFolder:
+    """The paths of a run's files, and the ways to open its ledger."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.ledger_path = self.path / "ledger.sqlite"
@@ -34,13 +36,16 @@ class RunFolder:
 
     @property
     def pool_path(self) -> Path:
-        """The run's copy of the pool's rows. Until its next fit, a run of format 1 or 2 has it as JSON Lines."""
-        paths = [self.path / "pool.arrow", self.path / "pool.jsonl"]
-        return next(filter(Path.exists, paths), paths[0])
+        """Give the path of the run's copy of the pool's rows."""
+        return upgrade.pool_path(self.path / "pool.arrow")
+
+    @property
+    def has_a_ledger(self) -> bool:
+        return self.ledger_path.is_file()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Ledger]:
-        """The ledger of a run that exists, whether or not another process is working on it."""
+        """Open the ledger of a run that exists, whether or not another process is working on it."""
         self.require()
         self._require_a_record()
         with contextlib.ExitStack() as stack:
@@ -50,7 +55,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The folder, for this process alone."""
+        """Hold the folder for this process alone."""
         self._make(self.path)
         busy = f"Another process is working in {self.path}. Wait for it to end, or choose another run folder."
         with holding(self._lock_path, busy, seconds=1):  # `status` holds it for an instant
@@ -58,7 +63,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[Ledger]:
-        """The ledger, for this process alone. A new folder in which nothing gets recorded is taken away again."""
+        """Open the ledger for this process alone. A new folder in which nothing gets recorded is taken away again."""
         is_new = not self.path.exists()
         is_unused = False
         try:
@@ -75,13 +80,11 @@ class RunFolder:
                             self.ledger_path.unlink(missing_ok=True)
         finally:
             if is_unused:
-                with contextlib.suppress(OSError):
-                    self._lock_path.unlink(missing_ok=True)
-                    self.path.rmdir()
+                self._remove()
 
     @contextlib.contextmanager
     def hosting(self) -> Iterator[None]:
-        """The folder, for the page. A new one in which nothing gets recorded is taken away again."""
+        """Make the folder ready for the page. A new one in which nothing gets recorded is taken away again."""
         is_new = not self.path.exists()
         self._require_a_record()
         self._make(self.page)
@@ -90,15 +93,14 @@ class RunFolder:
         finally:
             if is_new and self._is_unused():
                 shutil.rmtree(self.page)
-                for path in (self.ledger_path, self._lock_path):
-                    path.unlink(missing_ok=True)
-                with contextlib.suppress(OSError):
-                    self.path.rmdir()
+                self.ledger_path.unlink(missing_ok=True)
+                self._remove()
 
     def save_config(self, text: str) -> None:
+        """Save the run's settings, under a head that says where the run lies and what its format is."""
+        home = json.dumps(str(self.path.resolve()))
         with write_whole(self.config_path) as partial:
-            head = f"{_HOME}{json.dumps(str(self.path.resolve()))}\n# Format {FORMAT_VERSION}\n"
-            partial.write_text(head + text, encoding="utf-8")
+            partial.write_text(f"{_HOME}{home}\n# Format {FORMAT_VERSION}\n{text}", encoding="utf-8")
 
     def saved_config(self) -> Any:
         """Give the saved settings. A run from Python has none, and a damaged config must not stop a command."""
@@ -110,7 +112,7 @@ class RunFolder:
             return None
 
     def config_home(self) -> str | None:
-        """Where the run was when its config was saved. Format 1 does not say."""
+        """Say where the run was when its config was saved. Format 1 does not say."""
         line = self.config_path.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
         with contextlib.suppress(ValueError):
             return json.loads(line.removeprefix(_HOME)) if line.startswith(_HOME) else None
@@ -121,14 +123,15 @@ class RunFolder:
         return with_paths_found(config, self.config_home(), self.path.resolve())
 
     def require(self) -> None:
-        if not self.ledger_path.is_file():
+        """Raise `InputError` unless the folder holds a run."""
+        if not self.has_a_ledger:
             self._require_a_record()
             raise InputError(
                 f"{self.path} holds no run. Give the folder that `imfl fit` or `imfl select` had as --run_dir."
             )
 
     def is_busy(self) -> bool:
-        """Whether a live process holds the lock. The system frees a killed one's."""
+        """Say whether a live process holds the lock. The system frees a killed one's."""
         return is_held(self._lock_path)
 
     def _open_in_place(self) -> Ledger | None:
@@ -137,9 +140,9 @@ class RunFolder:
             return None
         # A connection that may write undoes a killed run's half-made write, as it must. But it would also fold in the
         # log of an earlier release, whose folder is to stay as it is.
-        mode = "ro" if Path(f"{self.ledger_path}-wal").exists() else "rw"
+        mode: Literal["ro", "rw"] = "ro" if Path(f"{self.ledger_path}-wal").exists() else "rw"
         try:
-            return Ledger(f"{_as_uri(self.ledger_path)}?mode={mode}", is_for_work=False)
+            return Ledger(self.ledger_path.resolve(), mode)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:  # a copy made during a write would be torn
                 raise
@@ -147,16 +150,23 @@ class RunFolder:
 
     def _open_a_copy(self, scratch: str) -> Ledger:
         """Read a copy, for instance where a killed run's journal lies in a read-only folder."""
+        copy = Path(scratch, self.ledger_path.name)
         for suffix in ("", "-journal", "-wal"):
             with contextlib.suppress(FileNotFoundError):
-                shutil.copyfile(f"{self.ledger_path}{suffix}", Path(scratch, f"{self.ledger_path.name}{suffix}"))
-        return Ledger(Path(scratch, self.ledger_path.name))
+                shutil.copyfile(f"{self.ledger_path}{suffix}", f"{copy}{suffix}")
+        return Ledger(copy)
 
     def _make(self, path: Path) -> None:
         try:
             path.mkdir(parents=True, exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise InputError(f"{self.path} cannot be a run folder: {error.strerror}. Choose another.") from error
+
+    def _remove(self) -> None:
+        """Take the folder away, if it holds nothing but its lock."""
+        with contextlib.suppress(OSError):
+            self._lock_path.unlink(missing_ok=True)
+            self.path.rmdir()
 
     def _is_unused(self) -> bool:
         if not self.ledger_path.exists():
@@ -165,18 +175,10 @@ class RunFolder:
             return ledger.is_empty() and not self.is_busy()
 
     def _require_a_record(self) -> None:
-        """To begin again without a word would buy every label a second time."""
-        is_lost = not (self.ledger_path.is_file() and self.ledger_path.stat().st_size)
+        """Refuse a run that has lost its ledger. To begin again without a word would buy every label twice."""
+        is_lost = not (self.has_a_ledger and self.ledger_path.stat().st_size)
         if is_lost and (any(self.path.glob("checkpoints/fit-*.pt")) or any(self.sheets.glob("round-*"))):
             raise InputError(
                 f"{self.ledger_path} is missing or empty, and it is the run's only record. Restore it from a copy of "
                 "the run, or begin again in another folder."
             )
-
-
-def _as_uri(path: Path) -> str:
-    """SQLite refuses a URI with a host, so the server of a Windows share has to be part of the path."""
-    parts = urlsplit(path.resolve().as_uri())
-    if parts.netloc:
-        return f"file:////{parts.netloc}{parts.path}"
-    return parts.geturl()

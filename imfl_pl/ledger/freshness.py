@@ -1,21 +1,31 @@
 """The one rule for when a result is out of date. Every command, the model card and the page ask it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 from imfl_pl.errors import listed
+from imfl_pl.items import labels_by_item
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.results import Basis, Certified, Download, Evaluated, Scope
 from imfl_pl.ledger.stamps import Stamp
 
 Kind = Literal[
-    "retrained", "labels added", "labels renamed", "guidelines", "expert", "answers", "unlearnt", "pool", "file",
-    "evaluation", "earlier release",
-]  # fmt: skip
+    "retrained",
+    "labels added",
+    "labels renamed",
+    "guidelines",
+    "expert",
+    "answers",
+    "unlearnt",
+    "pool",
+    "file",
+    "evaluation",
+    "earlier release",
+]
 Result = Fit | Evaluated | Certified | Download
 _CLEARLY = 2.5  # standard errors
 _ENOUGH_TO_STAND = 100  # texts, from which a sample of the pool goes before any labelled file
@@ -30,20 +40,21 @@ class Change:
 
 
 def basis_now(ledger: Ledger, file: Stamp | None = None, is_of_the_pool: bool = True) -> Basis:
+    """Note what a result that is made now rests on."""
     scope = ledger.state.scope if is_of_the_pool else None
-    return Basis(len(ledger.fits()), ledger.last_answer(), ledger.tasks.now, ledger.state.people.expert, scope, file)
+    return Basis(ledger.fit_count(), ledger.last_answer(), ledger.tasks.now, ledger.state.people.expert, scope, file)
 
 
 def changes_since(result: Result, ledger: Ledger) -> list[Change]:
     """List what has changed of all that a result rests on. A result with no such change is current."""
+    rules: dict[type, Callable[[Any, Ledger], Iterator[Change]]] = {
+        Fit: _of_a_student,
+        Evaluated: _of_an_evaluation,
+        Certified: _of_a_certificate,
+        Download: _of_a_download,
+    }
     with ledger.snapshot():
-        if isinstance(result, Fit):
-            return list(_of_a_student(result, ledger))
-        if isinstance(result, Evaluated):
-            return list(_of_an_evaluation(result, ledger))
-        if isinstance(result, Certified):
-            return list(_of_a_certificate(result, ledger))
-        return list(_of_a_download(result, ledger))
+        return list(rules[type(result)](result, ledger))
 
 
 def in_words(changes: Sequence[Change]) -> str:
@@ -52,12 +63,14 @@ def in_words(changes: Sequence[Change]) -> str:
 
 def current_evaluations(ledger: Ledger) -> list[Evaluated]:
     """List those that still hold, the strongest first, so that a weaker one never displaces a fair one."""
-    fits = len(ledger.fits())
-    newest_first = [saved for saved in reversed(ledger.evaluations()) if saved.basis.fits == fits]
-    return strongest_first([saved for saved in newest_first if not changes_since(saved, ledger)])
+    fits = ledger.fit_count()
+    newest_first = reversed(ledger.evaluations())
+    return _strongest_first(
+        [saved for saved in newest_first if saved.basis.fits == fits and not changes_since(saved, ledger)]
+    )
 
 
-def strongest_first(evaluations: Sequence[Evaluated]) -> list[Evaluated]:
+def _strongest_first(evaluations: Sequence[Evaluated]) -> list[Evaluated]:
     """Order them by how far they can be trusted. Of two that are alike in that, the earlier in the list goes first."""
     fair = [saved for saved in evaluations if not saved.is_of_leftovers]
 
@@ -71,7 +84,7 @@ def strongest_first(evaluations: Sequence[Evaluated]) -> list[Evaluated]:
 
 
 def is_clearly_higher(saved: Evaluated, other: Evaluated) -> bool:
-    """Whether its accuracy is above the other's by more than chance, in a z-test of two shares."""
+    """Say whether its accuracy is above the other's by more than chance, in a z-test of two shares."""
     pooled = fmean([*saved.right, *other.right])
     spread = math.sqrt(pooled * (1 - pooled) * (1 / len(saved.right) + 1 / len(other.right)))
     return fmean(saved.right) - fmean(other.right) > _CLEARLY * spread
@@ -82,12 +95,19 @@ def standing_evaluation(ledger: Ledger) -> Evaluated | None:
     return next(iter(current_evaluations(ledger)), None)
 
 
+def quoted_finding(ledger: Ledger) -> str:
+    """Give the accuracy that the run quotes, in words, or "" if it has none."""
+    standing = standing_evaluation(ledger)
+    return standing.finding if standing else ""
+
+
 def would_stand(saved: Evaluated, ledger: Ledger) -> bool:
-    """Whether a new evaluation is at least as strong as every current one."""
-    return strongest_first([saved, *current_evaluations(ledger)])[0] is saved
+    """Say whether a new evaluation is at least as strong as every current one."""
+    return _strongest_first([saved, *current_evaluations(ledger)])[0] is saved
 
 
 def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
+    """List how the pool differs from what it was. One that is not known differs in nothing."""
     if not (then and now):
         return []
     if then["texts"] != now["texts"]:
@@ -98,6 +118,7 @@ def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
 
 
 def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
+    """Yield how today's task differs from one of its versions."""
     changes = ledger.tasks.changes_since(version)
     if changes.added:
         yield Change("labels added", f"{listed(changes.added)} joined the labels")
@@ -118,7 +139,7 @@ def changes_outdating_answers(version: int, ledger: Ledger) -> list[Change]:
 
 
 def expert_changes(then: str, ledger: Ledger) -> Iterator[Change]:
-    """A person who labelled alone, under no name, is the first who was named."""
+    """Yield the change of expert, if any. A person who labelled alone, under no name, is the first who was named."""
     people = ledger.state.people
     if people.today(then or people.first) != people.expert:
         yield Change("expert", f"{people.expert} became the expert")
@@ -134,11 +155,12 @@ def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:
 def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
     basis = saved.basis
     yield from _of_the_fit(basis, ledger)
-    yield from (general := list(_of_any_result(basis, ledger)))
+    general = list(_of_any_result(basis, ledger))
+    yield from general
     if saved.is_of_the_pool and not general:
-        truths = {key: answer.label for key, answer in ledger.truths().items()}
-        marked = ledger.tasks.all_today(dict(zip(saved.ids, saved.truths, strict=True)), basis.task)
-        changed = sum(truths.get(key) != label for key, label in marked.items())
+        truths = labels_by_item(ledger.truths().values())
+        marked = dict(zip(saved.ids, saved.truths, strict=True))
+        changed = len(ledger.tasks.all_today(marked, basis.task).items() - truths.items())
         if changed:
             yield Change("answers", f"the person has changed {changed:,} of its labels")
     if basis.file and basis.file.state(ledger.home) == "edited":  # its figures outlive a file that is only deleted
@@ -147,10 +169,11 @@ def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
 
 def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
     basis = saved.basis
-    yield from (general := list(_of_any_result(basis, ledger)))
+    general = list(_of_any_result(basis, ledger))
+    yield from general
     if not general:
-        then = {key: answer.label for key, answer in ledger.truths(through=basis.last_answer).items()}
-        now = {key: answer.label for key, answer in ledger.truths().items()}
+        then = labels_by_item(ledger.truths(basis.last_answer).values())
+        now = labels_by_item(ledger.truths().values())
         changed = {key for key, _ in then.items() ^ now.items()}
         if changed:
             yield Change("answers", f"the person answered or corrected {len(changed):,} more of the texts")
@@ -158,29 +181,24 @@ def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
 
 
 def _of_a_download(saved: Download, ledger: Ledger) -> Iterator[Change]:
-    """Predictions show the people's labels, and a model's card quotes the evaluation."""
+    """Yield what outdates a download. Predictions show the people's labels, and a card quotes the evaluation."""
     basis = saved.basis
     yield from _of_the_fit(basis, ledger)
     yield from _of_any_result(basis, ledger)
-    if any(answer.is_human for answer in ledger.answers(after=basis.last_answer)):
+    if ledger.by_people(after=basis.last_answer):
         yield Change("answers", "the person has answered more texts")
     if saved.finding != quoted_finding(ledger):
         yield Change("evaluation", "the evaluation changed")
     yield from _of_the_written_file(basis, ledger)
 
 
-def quoted_finding(ledger: Ledger) -> str:
-    standing = standing_evaluation(ledger)
-    return standing.finding if standing else ""
-
-
 def _of_the_fit(basis: Basis, ledger: Ledger) -> Iterator[Change]:
-    if basis.fits != len(ledger.fits()):
+    if basis.fits != ledger.fit_count():
         yield Change("retrained", "the student has been trained again")
 
 
 def _of_any_result(basis: Basis, ledger: Ledger) -> Iterator[Change]:
-    """The task, and for a result about the pool also its rows and the expert who answered for them."""
+    """Yield the changes of the task, and for a result about the pool also those of its rows and of the expert."""
     state = ledger.state
     if not basis.is_sound:
         yield Change("earlier release", "imfl_pl has changed how it counts initial labels, old answers and repeats")

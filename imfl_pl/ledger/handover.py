@@ -5,13 +5,13 @@ The choice is saved in the last fit's own row, so it changes only when a student
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from imfl_pl.ledger.fits import Better, Fit
 from imfl_pl.ledger.ledger import Ledger
 
 
 def displaced(fit: Fit, better: Better) -> Fit:
+    """Give the fit with the note that a `better` student is handed over in place of its own."""
     return replace(fit, student=replace(fit.student, displaced_by=better))
 
 
@@ -32,30 +32,7 @@ def student_after(fits: Sequence[Fit]) -> Fit:
     return replace(last, checkpoint=better["checkpoint"], student=student, metrics=better["metrics"])
 
 
-def every_student(fits: Sequence[Fit]) -> list[Fit]:
-    """List each fit's own student and each probe that displaced one, oldest first."""
-    students = {}
-    for count, fit in enumerate(fits, 1):
-        for student in (fit, student_after(fits[:count])):
-            students[student.checkpoint] = student
-    return list(students.values())
-
-
 def notice_of(last: Fit) -> str | None:
     """Give the sentences that say why the student of this fit is not handed over, if it is not."""
     better = last.student.displaced_by
     return better["notice"] if better else None
-
-
-def summary(ledger: Ledger) -> dict[str, Any] | None:
-    """Describe the handed-over student for `Status`."""
-    fits = ledger.fits()
-    if not fits:
-        return None
-    student = student_after(fits)
-    return {
-        "model": student.student.class_name,
-        "round": student.round,
-        "is_last": student == fits[-1],
-        "metrics": student.metrics,
-    }

@@ -27,9 +27,8 @@ def holding(path: Path, if_busy: str, seconds: float = 0) -> Iterator[None]:
     cause = why_locks_are_local(path)
     if cause:
         raise _unsafe(path.parent, cause)
-    lock = FileLock(path, fallback_to_soft=False)
     try:
-        lock.acquire(timeout=seconds)
+        held = FileLock(path, fallback_to_soft=False).acquire(timeout=seconds)
     except Timeout:
         raise RunStopped(if_busy) from None
     except PermissionError:
@@ -38,13 +37,12 @@ def holding(path: Path, if_busy: str, seconds: float = 0) -> Iterator[None]:
         if error.errno in _NO_LOCKS:
             raise _unsafe(path.parent, f"a file system that has no file locks ({error.strerror})") from None
         raise
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def is_held(path: Path) -> bool:
+    """Say whether a live process holds the lock on a file."""
     if not path.exists():
         return False
     try:
@@ -74,7 +72,7 @@ def why_locks_are_local(path: Path) -> str | None:
 
 
 def _unescaped(mount_point: str) -> str:
-    """The table of mounts writes a space, for one, in octal."""
+    """Read a path from the table of mounts, which writes a space, for one, in octal."""
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), mount_point)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,33 @@ _LEVELS_UP = 3
 
 
 def found_again(path: str, home_then: str | None, home: Path | None) -> str:
-    """The file that stands to the run folder now as `path` did then, if there is one."""
+    """Find the file that stands to the run folder now as `path` did then, if there is one."""
     if home is None or home_then == str(home) or not Path(path).is_absolute():
         return path
-    return next((str(place) for place in _places(Path(path), home_then, home) if os.path.exists(place)), path)  # noqa: PTH110
+    return str(next(filter(os.path.exists, _places(Path(path), home_then, home)), path))
 
 
-def with_paths_found(value: Any, home_then: str | None, home: Path | None, key: str = "") -> Any:
-    """A config, or a student's description, with each of its paths found again."""
+def with_paths_found(value: Any, home_then: str | None, home: Path | None) -> Any:
+    """Give a config, or a student's description, with each of its paths found again."""
+    return _map_paths(value, lambda path: found_again(path, home_then, home))
+
+
+def paths_in(config: Any) -> list[str]:
+    """List the files and folders that a saved config names. There they are all absolute."""
+    paths: list[str] = []
+    _map_paths(config, paths.append)
+    return [path for path in paths if Path(path).is_absolute()]
+
+
+def _map_paths(value: Any, change: Callable[[str], object], key: str = "") -> Any:
+    """Apply a function to each string that a nested value holds under a key for paths."""
+    if key in _USERS_WORDS:
+        return value
     if isinstance(value, Mapping):
-        return {k: v if k in _USERS_WORDS else with_paths_found(v, home_then, home, k) for k, v in value.items()}
+        return {name: _map_paths(part, change, name) for name, part in value.items()}
     if isinstance(value, list):
-        return [with_paths_found(part, home_then, home, key) for part in value]
-    return found_again(value, home_then, home) if isinstance(value, str) and key in _PATH_KEYS else value
-
-
-def paths_in(value: Any, key: str = "") -> Iterator[str]:
-    """Yield each file and folder that a saved config names. There they are all absolute."""
-    if isinstance(value, Mapping):
-        for name in value.keys() - _USERS_WORDS:
-            yield from paths_in(value[name], name)
-    elif isinstance(value, list):
-        for part in value:
-            yield from paths_in(part, key)
-    elif isinstance(value, str) and key in _PATH_KEYS and Path(value).is_absolute():
-        yield value
+        return [_map_paths(part, change, key) for part in value]
+    return change(value) if isinstance(value, str) and key in _PATH_KEYS else value
 
 
 def _places(path: Path, home_then: str | None, home: Path) -> Iterator[Path]:

@@ -9,10 +9,11 @@ from typing import Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
+from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.ledger.moved_paths import found_again, paths_in, with_paths_found
+from imfl_pl.ledger.moved_paths import found_again, paths_in
 from imfl_pl.ledger.stamps import file_digest
-from imfl_pl.ledger.written_files import FOLDER, WrittenFiles, is_untouched_since_format_6
+from imfl_pl.ledger.written_files import FOLDER, WrittenFiles
 from imfl_pl.tables.fingerprint import Fingerprint
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.workbook import Choices
@@ -102,13 +103,14 @@ class OutputFile:
 
     def _lies_in(self, place: str | Path) -> bool:
         """Say whether the path is that file or is in that folder, by any link or spelling."""
-        other = _real(Path(place))
+        other = _real(place)
         if self._target.is_relative_to(other):
             return True
         own_places = filter(os.path.exists, [self._target, *self._target.parents])
         return os.path.exists(other) and any(own.samefile(other) for own in own_places)  # noqa: PTH110
 
     def _holds_work(self) -> bool:
+        """Say whether something is at the path that is not known to be an untouched output of ours."""
         if not os.path.lexists(self._target):
             return False
         digest = file_digest(self._target)
@@ -116,10 +118,10 @@ class OutputFile:
             return True
         if not self._target.stat().st_size or self._written.has(digest):
             return False
-        if not self.folder.ledger_path.is_file():
+        if not self.folder.has_a_ledger:
             return True
         with self.folder.reading() as ledger:
-            return not (digest in ledger.state.imported_files or is_untouched_since_format_6(self._target, ledger))
+            return not (digest in ledger.state.imported_files or upgrade.is_untouched_result(self._target, ledger))
 
     def _require_the_right_to_write(self) -> None:
         try:
@@ -139,29 +141,32 @@ class OutputFile:
             say(f"{self.path} had been edited, or there is no record that imfl wrote it. It is kept as {kept.name}.")
 
 
-def _real(path: Path) -> Path:
+def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111  # pathlib raises at a loop of links
 
 
 def _own_files(folder: RunFolder) -> list[Path]:
-    files = [folder.ledger_path, folder.config_path, folder.pool_path]
-    return [*files, folder.sheets, folder.page, folder.curves, folder.path / "checkpoints", folder.path / FOLDER]
+    return [
+        folder.ledger_path,
+        folder.config_path,
+        folder.pool_path,
+        folder.sheets,
+        folder.page,
+        folder.curves,
+        folder.path / "checkpoints",
+        folder.path / FOLDER,
+    ]
 
 
 def _inputs(folder: RunFolder) -> list[str | Path]:
     """List the files that the run reads, and those that it has read and that are still there."""
-    if not folder.ledger_path.is_file():
+    if not folder.has_a_ledger:
         return []
     with folder.reading() as ledger:
         state = ledger.state
         data = [found_again(path, state.home, ledger.home) for path in state.source_paths]
-        recordings = [Path(found_again(path, state.home, ledger.home)) for path in state.recordings]
-        evaluated = [one.basis.file.place(ledger.home) for one in ledger.evaluations() if one.basis.file]
-    return [*data, *_named_in_config(folder), *filter(os.path.exists, [*recordings, *evaluated])]
-
-
-def _named_in_config(folder: RunFolder) -> list[str]:
+        recordings = [found_again(path, state.home, ledger.home) for path in state.recordings]
+        evaluated = [str(one.basis.file.place(ledger.home)) for one in ledger.evaluations() if one.basis.file]
     config = folder.saved_config()
-    if config is None:
-        return []
-    return list(paths_in(with_paths_found(config, folder.config_home(), folder.path.resolve())))
+    configured = paths_in(folder.with_paths_found(config)) if config else []
+    return [*data, *configured, *filter(os.path.exists, recordings + evaluated)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.items import Answer, Question
+from imfl_pl.items import Answer, Question, by_item
 
 MOST_PEOPLE = 100
 DEFAULT_OVERLAP = 0.1
@@ -15,8 +15,9 @@ _NAME = re.compile(r"\w(?:[\w .@+'-]{0,58}\w)?")  # it becomes part of a file's 
 
 @dataclass(frozen=True)
 class People:
-    """With no `names` there is one person, who goes by "" unless the run has had names before.
+    """The people who label in a run, and who have.
 
+    With no `names` there is one person, who goes by "" unless the run has had names before.
     A person keeps every name that they have had in the run, since sheets that are signed with it may still come back.
     """
 
@@ -33,6 +34,7 @@ class People:
 
     @property
     def present(self) -> list[str]:
+        """List those who label now."""
         return self.names or [self.expert]
 
     def changed_to(self, names: Sequence[str], overlap: float, last_question: int = 0) -> "People":
@@ -41,9 +43,9 @@ class People:
         for name in names:
             people = people.renamed(people.named(name) or name, name)
         known = list(dict.fromkeys([*names, *people.known]))
-        terms = list(people.terms)
+        terms = people.terms
         if people.known and known[0] != people.expert:
-            terms.append((people.expert, last_question))
+            terms = [*terms, (people.expert, last_question)]
         first = people.first or next(iter(known), "")
         return replace(people, names=list(names), overlap=overlap, known=known, first=first, terms=terms)
 
@@ -79,50 +81,50 @@ class People:
         return next((self.today(name) for name in [*self.known, *self.former] if name.casefold() == wanted), None)
 
     def who(self, answer: Answer) -> str:
-        """A label that comes from nobody named, and was asked of nobody, stays the first expert's."""
+        """Say whose an answer is. One from nobody named, which was asked of nobody, stays the first expert's."""
         return self.named(answer.annotator) or answer.question.person or self.first or self.expert
 
     def is_an_experts(self, answer: Answer) -> bool:
-        """Whether the person who gave it was the expert at the time."""
+        """Say whether the person who gave it was the expert at the time."""
         question = answer.question
         then = next((name for name, last_question in self.terms if question.id <= last_question), self.expert)
-        is_handed_on = question.is_for_the_expert and self.who(answer) == self.expert
-        return self.who(answer) == then or is_handed_on
+        who = self.who(answer)
+        is_handed_on = question.is_for_the_expert and who == self.expert
+        return who == then or is_handed_on
 
     def settled_earlier(self, answers: Iterable[Answer]) -> dict[str, Answer]:
-        """By item id, the label that an earlier expert settled on. It stands until a later expert gives another."""
+        """Give by item id the label that an earlier expert settled on. It stands until a later expert gives another."""
+        if not self.terms:
+            return {}
         last: dict[str, Answer] = {}
-        for answer in answers if self.terms else ():
-            if not answer.is_human or answer.label is None or not self.is_an_experts(answer):
-                continue
+        for answer in filter(self.is_an_experts, _peoples_labels(answers)):
             before = last.get(answer.item.id)
-            is_a_note = answer.question.purpose == "correction" and answer.label == answer.question.shown
+            is_a_note = answer.purpose == "correction" and answer.label == answer.question.shown
             if not (is_a_note and before and self.who(before) != self.who(answer)):
                 last[answer.item.id] = answer
-        return {k: a for k, a in last.items() if a.question.is_a_second_look and self.who(a) != self.expert}
+        return by_item(one for one in last.values() if one.question.is_a_second_look and self.who(one) != self.expert)
 
     def votes(self, answers: Iterable[Answer]) -> dict[str, dict[str, Answer]]:
-        """By item id and person, the last of these labels."""
+        """Give by item id and person the last of these answers that is a person's label."""
         votes: dict[str, dict[str, Answer]] = {}
-        for answer in answers:
-            if answer.is_human and answer.label is not None:
-                votes.setdefault(answer.item.id, {})[self.who(answer)] = answer
+        for answer in _peoples_labels(answers):
+            votes.setdefault(answer.item.id, {})[self.who(answer)] = answer
         return votes
 
     def second_opinions_due(self, asked: Sequence[Question], more: int) -> int:
-        """How many of `more` questions go to a text that someone else gets too, so that the run keeps its overlap."""
+        """Count those of `more` questions that go to a text which someone else gets too, to keep the run's overlap."""
         budgeted = [question for question in asked if question.is_budgeted and question.ask]
         wanted = round((len(budgeted) + more) * self.overlap / (1 + self.overlap))
         return max(0, min(more // 2, wanted - sum(question.purpose == "overlap" for question in budgeted)))
 
     def least_busy(self, load: Counter[str | None], among: Sequence[str] | None = None) -> str | None:
-        """Adds a question to their `load`."""
+        """Choose the person with the fewest questions, and add one to their `load`."""
         person = min(self.names if among is None else among, key=load.__getitem__, default=None)
         load[person] += 1
         return person
 
     def handed_on(self, questions: Sequence[Question], answers: Iterable[Answer]) -> list[Question]:
-        """Open questions with whom each is for now. One that nobody is left to answer is dropped."""
+        """Give open questions to the people who are there now. One that nobody is left to answer is dropped."""
         taken = {(answer.item.id, self.who(answer)) for answer in answers}
         found = {}
         for question in sorted(questions, key=lambda one: one.person not in self.present):
@@ -130,8 +132,10 @@ class People:
             free = [name for name in self.present if (key, name) not in taken]
             if question.is_for_the_expert:
                 person = self.expert
+            elif question.person in free:
+                person = question.person
             elif free:
-                person = question.person if question.person in free else free[question.id % len(free)]
+                person = free[question.id % len(free)]
             else:
                 continue
             taken.add((key, person))
@@ -140,7 +144,7 @@ class People:
 
 
 def checked_overlap(names: Sequence[str], overlap: float | None) -> float:
-    """Refuses names and shares that cannot work."""
+    """Give the share of the texts that two people label, after refusing names and shares that cannot work."""
     if len(names) > MOST_PEOPLE:
         raise InputError(f"`annotation.people` has {len(names):,} names. Give up to {MOST_PEOPLE}.")
     bad = [name for name in names if not _NAME.fullmatch(name)]
@@ -161,3 +165,7 @@ def checked_overlap(names: Sequence[str], overlap: float | None) -> float:
             f"`annotation.overlap` is {overlap}, which takes two people. Name them in `annotation.people`, or unset it."
         )
     return overlap
+
+
+def _peoples_labels(answers: Iterable[Answer]) -> list[Answer]:
+    return [answer for answer in answers if answer.is_human and answer.label is not None]

@@ -63,7 +63,10 @@ def with_new_name(ledger: Ledger, people: People, old: str, new: str) -> People:
 
 
 def _refuse_to_guess(leavers: Sequence[str], newcomers: Sequence[str]) -> None:
-    """A wrong guess would make two people of one, or give one person's answers and link to another."""
+    """Stop at a new name that is like an old one.
+
+    A wrong guess would make two people of one, or give one person's answers and link to another.
+    """
     for old, new in itertools.product(leavers, newcomers):
         if _are_alike(old, new):
             raise InputError(
@@ -73,7 +76,7 @@ def _refuse_to_guess(leavers: Sequence[str], newcomers: Sequence[str]) -> None:
 
 
 def _are_alike(name: str, other: str) -> bool:
-    """Whether they differ only by a slip, by accents, or by a further word such as a surname."""
+    """Say whether they differ only by a slip, by accents, or by a further word such as a surname."""
     shorter, longer = sorted([_words(name), _words(other)], key=len)
     if set(shorter) <= set(longer):
         return True

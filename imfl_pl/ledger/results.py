@@ -1,7 +1,7 @@
 """What the ledger keeps of each result, with what the result rests on. `freshness.py` says whether that still holds."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, NotRequired, TypedDict
+from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict
 
 from imfl_pl.ledger.stamps import Stamp
 
@@ -27,13 +27,11 @@ class Basis:
     file: Stamp | None = None  # that it was measured on, or written to
     is_sound: bool = True  # false if an earlier release made it in a way that gives untrue figures
 
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Basis":
-        return replace(cls(**saved), file=saved["file"] and Stamp(**saved["file"]))
-
 
 @dataclass(frozen=True)
 class Certified:
+    """A certificate, and the file that it is about."""
+
     basis: Basis
     output: str  # as the user named it
     statement: str
@@ -50,7 +48,7 @@ class Download:
 
 @dataclass(frozen=True)
 class Evaluated:
-    """The lists have an entry for each marked text. Of a labelled file, only hashes of the texts are kept."""
+    """An evaluation, whose lists have an entry for each marked text. Of a file's texts, only hashes are kept."""
 
     basis: Basis
     finding: str  # the accuracy, in words
@@ -70,11 +68,6 @@ class Evaluated:
     warnings: list[str] = field(default_factory=list)  # reasons why the figures may be too high
     notes: list[str] = field(default_factory=list)
     by_label: list[list[str]] = field(default_factory=list)  # its name, precision, recall and texts, in words
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Evaluated":
-        page = saved["page"] and Stamp(**saved["page"])
-        return replace(cls(**saved), basis=Basis.from_json(saved["basis"]), page=page)
 
     @property
     def is_of_the_pool(self) -> bool:

@@ -1,6 +1,8 @@
 """Saving what a person has changed, in a place where they answered earlier."""
 
+import math
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -12,172 +14,168 @@ from imfl_pl.ledger.ledger import Ledger
 PAGE = "page"  # the `via` of an answer that was given there
 
 
-def asked_again(questions: Iterable[Question], ledger: Ledger) -> dict[str, list[Question]]:
-    """By item id, the questions that put a text to the expert anew.
+def asked_again(ledger: Ledger) -> dict[str, list[Question]]:
+    """Give by item id the questions that put a text to the expert anew.
 
     Either the task had changed since the last, or an earlier expert had overruled their answer.
     """
     tasks = ledger.tasks
-    versions = dict[str, int]()
-    again = dict[str, list[Question]]()
     overruled = _overruled(ledger)
-    for question in questions if tasks.now or overruled else ():
-        if question.is_human and question.ask:
-            key = question.item.id
-            version = tasks.version_of("questions", question.id)
-            was_overruled = overruled.get((key, question.person), question.id) < question.id
-            if (versions.get(key, version) < version or was_overruled) and question.is_for_the_expert:
-                again.setdefault(key, []).append(question)
-            versions[key] = version
+    if not (tasks.now or overruled):
+        return {}
+    versions: dict[str, int] = {}
+    again: dict[str, list[Question]] = {}
+    for question in ledger.asked_of_people():
+        key = question.item.id
+        version = tasks.version_of("questions", question.id)
+        was_overruled = overruled.get((key, question.person), math.inf) < question.id
+        if (versions.get(key, version) < version or was_overruled) and question.is_for_the_expert:
+            again.setdefault(key, []).append(question)
+        versions[key] = version
     return again
 
 
 def _overruled(ledger: Ledger) -> dict[tuple[str, str | None], int]:
-    """By item id and person, the id of the question with which an expert first settled a text that they answered."""
+    """Give by item id and person the id of the question with which an expert first settled a text of theirs."""
     people = ledger.state.people
-    answered: dict[str, set[str]] = {}
+    if not people.terms:
+        return {}
+    answered_by: dict[str, set[str]] = defaultdict(set)
     found: dict[tuple[str, str | None], int] = {}
-    for answer in ledger.by_people() if people.terms else ():
+    for answer in ledger.by_people():
         key = answer.item.id
-        answered.setdefault(key, set()).add(people.who(answer))
+        who = people.who(answer)
+        answered_by[key].add(who)
         if answer.question.is_a_second_look and people.is_an_experts(answer):
-            for other in answered[key] - {people.who(answer)}:
+            for other in answered_by[key] - {who}:
                 found.setdefault((key, other), answer.question.id)
     return found
 
 
-class _PageAnswers:
-    """The answers on the page that are their person's newest to a text."""
+class _Earlier:
+    """What the rows of a place are compared with: its last reading, and the answers on the page.
 
-    def __init__(self, ledger: Ledger) -> None:
+    A text that was asked anew has two rows in the place, each with readings of its own.
+    """
+
+    def __init__(self, ledger: Ledger, place: str) -> None:
         self._people = ledger.state.people
-        self._times = ledger.times_via(PAGE)
-        given = (a for a in ledger.by_people() if a.question.ask or not a.question.is_held_out)  # no copies
-        self._newest = {(answer.item.id, self._people.who(answer)): answer for answer in given}
+        self._again = asked_again(ledger)
+        self._readings = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
+        self._times_on_the_page = ledger.times_via(PAGE)
+        self._newest = {self._key_of(answer): answer for answer in ledger.by_people() if not answer.is_a_copy}
 
-    def newer_than(self, row: Answer, last_reading: Answer | None, saved_at: float | None) -> Answer | None:
+    def last_reading(self, row: Answer) -> Answer | None:
+        return self._readings.get(self._row_of(row))
+
+    def is_replaced(self, row: Answer) -> bool:
+        """Say whether the row's text has since been asked anew."""
+        return any(later > row.question.id for later in self._askings(row))
+
+    def newer_on_the_page(self, row: Answer, saved_at: float) -> Answer | None:
         """Find the answer on the page that a row must not replace. `saved_at` is the time of the row's file.
 
         A row that is read for the first time may have been filled in at any time since it was asked, however new its
         file is. An edit of one that has been read is as old as its file.
         """
-        newest = self._newest.get((row.item.id, self._people.who(row)))
-        if newest is None or newest.via != PAGE:
+        newest = self._newest.get(self._key_of(row))
+        if newest is None or newest.via != PAGE or self.is_replaced(row):
             return None
-        is_same_ask = (newest.question.round, newest.question.ask) == (row.question.round, row.question.ask)
-        if newest.question.id < row.question.id and not is_same_ask:
+        on_the_page = newest.question
+        question = row.question
+        if on_the_page.id < question.id and (on_the_page.round, on_the_page.ask) != (question.round, question.ask):
             return None
-        if last_reading is None:
+        reading = self.last_reading(row)
+        if reading is None or (row.label != reading.label and saved_at < self._times_on_the_page[on_the_page.id]):
             return newest
-        is_older = saved_at is not None and saved_at < self._times[newest.question.id]
-        return newest if is_older and row.label != last_reading.label else None
-
-
-class _Readings:
-    """What a place has said so far. A text that was asked anew has two rows there, each with readings of its own."""
-
-    def __init__(self, ledger: Ledger, place: str) -> None:
-        self._people = ledger.state.people
-        self._again = asked_again(ledger.questions(), ledger)
-        self._last = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
-
-    def last_of(self, answer: Answer) -> Answer | None:
-        return self._last.get(self._row_of(answer))
-
-    def is_replaced(self, answer: Answer) -> bool:
-        return any(later > answer.question.id for later in self._askings(answer))
+        return None
 
     def _askings(self, answer: Answer) -> list[int]:
         is_the_experts = self._people.who(answer) == self._people.expert
         return [question.id for question in self._again.get(answer.item.id, []) if is_the_experts]
 
-    def _row_of(self, answer: Answer) -> tuple[str, str, int]:
-        return answer.item.id, self._people.who(answer), bisect(self._askings(answer), answer.question.id)
+    def _key_of(self, answer: Answer) -> tuple[str, str]:
+        return answer.item.id, self._people.who(answer)
+
+    def _row_of(self, answer: Answer) -> tuple[object, int]:
+        return self._key_of(answer), bisect(self._askings(answer), answer.question.id)
 
 
 def edited(
     answers: Iterable[Answer], ledger: Ledger, place: str, saved_at: Mapping[str, float] | None = None
 ) -> Iterator[Answer]:
-    """Those that differ from what the `place` said last time, so that an old one never undoes a later correction.
+    """Yield the answers that differ from what the `place` last said, so that an old one never undoes a correction.
 
     An answer to a question that is someone else's is saved here, beside theirs and at no cost to the budget.
     `saved_at` has the time of each file, by the `via` of its answers.
     """
     people = ledger.state.people
-    readings = _Readings(ledger, place)
-    on_the_page = _PageAnswers(ledger)
-    saved = {answer.question.id: answer for answer in ledger.by_people()}
-    votes = people.votes(ledger.by_people())
+    earlier = _Earlier(ledger, place)
+    given = ledger.by_people()
+    saved = {answer.question.id: answer for answer in given}
+    votes = people.votes(given)
     for answer in answers:
-        item = answer.item
         question = answer.question
+        text = shown(question.item.text)
         who = people.who(answer)
         asked_under = ledger.tasks.version_of("questions", question.id)
-        owner = people.expert if question.is_for_the_expert else who
-        owner = people.who(saved[question.id]) if question.id in saved else owner
-        theirs = votes.get(item.id, {}).get(who)
-        before = readings.last_of(answer) or (saved.get(question.id) if owner == who else theirs)
+        standing = saved.get(question.id)
+        may_take_it = who == people.expert or not question.is_for_the_expert
+        is_own = who == people.who(standing) if standing else may_take_it
+        vote = votes.get(question.item.id, {}).get(who)
+        before = earlier.last_reading(answer) or (standing if is_own else vote)
         if before and answer.label and ledger.says_the_same(answer.label, replace(before, task_version=asked_under)):
             answer = replace(answer, label=before.label)
-        if before and readings.is_replaced(answer):
+        if before and earlier.is_replaced(answer):
             if answer.label != before.label:
-                say(f"{answer.via}: {shown(item.text)} has since been asked again, so change it in the newer sheet.")
+                say(f"{answer.via}: {text} has since been asked again, so change it in the newer sheet.")
             continue
-        newer = on_the_page.newer_than(answer, readings.last_of(answer), (saved_at or {}).get(answer.via))
-        if newer and not readings.is_replaced(answer) and not _only_adds_a_note(answer, newer):
-            _pass_over(answer, newer, ledger)
+        newer = earlier.newer_on_the_page(answer, (saved_at or {}).get(answer.via, math.inf))
+        if newer and not _only_adds_a_note(answer, newer):
+            ledger.add_overtaken(answer)  # so that a later edit of the row is known for one
+            if answer.label != newer.label:
+                say(
+                    f"{answer.via} has {shown(answer.label or 'skip')} for {text}. The answer on the page, "
+                    f"{shown(newer.label or 'skip')}, may be newer, and stays. Change it under History if it is wrong."
+                )
             continue
         if before and answer.label == before.label:
-            if answer.note in ("", before.note):
+            if not _only_adds_a_note(answer, before):
                 continue
-            if answer.label is not None and not (theirs and theirs.label == answer.label):
-                say(
-                    f"{answer.via}: the new note on {shown(item.text)} is not saved, since its label has changed since."
-                )
+            if answer.label is not None and not (vote and vote.label == answer.label):
+                say(f"{answer.via}: the new note on {text} is not saved, since its label has changed since.")
                 continue
-        if owner == who:
+        if is_own:
             saved[question.id] = answer
             yield answer
         else:
-            ledger.add_unasked(
-                replace(answer, question=replace(question, purpose="overlap", chance=None, person=who)), asked_under
-            )
+            ledger.add_unasked(answer, asked_under, purpose="overlap", chance=None, person=who)
 
 
 def _only_adds_a_note(answer: Answer, standing: Answer) -> bool:
     return answer.label == standing.label and answer.note not in ("", standing.note)
 
 
-def _pass_over(answer: Answer, newer: Answer, ledger: Ledger) -> None:
-    """The row is recorded all the same, so that a later edit of it is known for one."""
-    ledger.add_overtaken(answer)
-    if answer.label != newer.label:
-        say(
-            f"{answer.via} has {shown(answer.label or 'skip')} for {shown(answer.item.text)}. The answer on the page, "
-            f"{shown(newer.label or 'skip')}, may be newer, and stays. Change it under History if it is wrong."
-        )
-
-
 def save_revisions(
     answers: Iterable[Answer], ledger: Ledger, place: str, saved_at: Mapping[str, float] | None = None
 ) -> None:
-    """In a finished round they are corrections, and cost no budget."""
+    """Save the answers that are `edited`. In a finished round they are corrections, and cost no budget."""
     closed = ledger.closed_rounds()
     people = ledger.state.people
+    usable = ledger.usable_by_people()
+    votes = people.votes(usable)
+    labelled = {answer.question.id for answer in usable}
     changed = 0
-    votes = people.votes(ledger.by_people())
-    labelled = {answer.question.id for answer in ledger.by_people() if answer.label is not None}
     try:
         for answer in edited(answers, ledger, place, saved_at):
-            is_first = answer.question.id not in labelled
-            old = votes.get(answer.item.id, {}).get(people.who(answer))
-            if answer.question.round > closed or (answer.question.is_a_check and is_first):
+            question = answer.question
+            old = votes.get(question.item.id, {}).get(people.who(answer))
+            if question.round > closed or (question.is_a_check and question.id not in labelled):
                 ledger.add_answer(answer)
             elif answer.label is not None:
                 was = old.label if old else None
-                question = replace(answer.question, round=closed, purpose="correction", chance=None, shown=was)
-                noted = old if answer.label == was else None  # a note is no new answer
-                ledger.add_unasked(replace(answer, question=question), noted.task_version if noted else None)
+                version = old.task_version if old and answer.label == was else None  # a note is no new answer
+                ledger.add_unasked(answer, version, round=closed, purpose="correction", chance=None, shown=was)
                 changed += answer.label != was
             elif old:
                 say(

@@ -1,8 +1,11 @@
 """Reading what people have typed in a run's sheets, in whatever copy they saved."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from imfl_pl.console import say
@@ -32,11 +35,12 @@ _MOST_FAULTS_SHOWN = 10
 
 
 def sheet_id(item_id: str) -> str:
-    """An id as it stands in a sheet. One that a spreadsheet would read as a number or a date gets a prefix."""
+    """Give an id as it stands in a sheet. One that a spreadsheet would read as a number or a date gets a prefix."""
     return item_id if _SURVIVES.fullmatch(item_id) else f"id:{item_id}"
 
 
 def skip_word(task: Task) -> str:
+    """Give what a person types to skip a text, which no label may be taken for."""
     return "(skip)" if task.labels and task.match("skip") else "skip"
 
 
@@ -47,7 +51,8 @@ def sheet_stem(first: Question, asked: Sequence[Question]) -> str:
         asks = {(q.round, q.ask) for q in theirs if q.purpose == first.purpose and q.id <= first.id}
         return f"{first.purpose}-{len(asks)}"
     is_a_part = any(question.round == first.round and 0 < question.ask < first.ask for question in theirs)
-    return f"round-{first.round}" + f"-part-{first.ask}" * is_a_part
+    stem = f"round-{first.round}"
+    return f"{stem}-part-{first.ask}" if is_a_part else stem
 
 
 def sheet_paths(folder: RunFolder) -> list[Path]:
@@ -58,16 +63,19 @@ def sheet_paths(folder: RunFolder) -> list[Path]:
 
 @dataclass
 class SheetReader:
-    """Rows are matched by their ids, so a file may have any name. Copies must agree wherever both are filled in."""
+    """One reading of all the sheets, with what was wrong in them.
+
+    Rows are matched by their ids, so a file may have any name. Copies must agree wherever both are filled in.
+    """
 
     asked: Sequence[Question]
     task: Task
     stated: FileFormat
     name: str  # of the person, where a row gives none
-    people: People = field(default_factory=People)
-    answered_by: Mapping[int, str] = field(default_factory=dict)  # by question id
-    sheets_asking_again: Mapping[int, str] = field(default_factory=dict)  # by question id, where the task has changed
-    tasks: TaskHistory = field(default_factory=TaskHistory)  # a sheet has the names of the version that it was for
+    people: People
+    answered_by: Mapping[int, str]  # by question id
+    sheets_asking_again: Mapping[int, str]  # by question id, where the task has changed
+    tasks: TaskHistory  # a sheet has the names of the version that it was for
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     unreadable: dict[Path, InputError] = field(default_factory=dict)
@@ -77,10 +85,10 @@ class SheetReader:
     @classmethod
     def of_run(cls, ledger: Ledger, task: Task, stated: FileFormat, name: str) -> "SheetReader":
         """Make a reader for all that the run has asked its people so far."""
-        asked = [question for question in ledger.questions() if question.is_human and question.ask]
+        asked = ledger.asked_of_people()
         people = ledger.state.people
         answered_by = {answer.question.id: people.who(answer) for answer in ledger.by_people()}
-        repeats = [question for questions in asked_again(asked, ledger).values() for question in questions]
+        repeats = list(chain(*asked_again(ledger).values()))
         stems = {(one.round, one.ask): one for one in repeats}
         names = {ask: sheet_stem(question, asked) for ask, question in stems.items()}
         again = {question.id: names[question.round, question.ask] for question in repeats}
@@ -101,34 +109,38 @@ class SheetReader:
             say(remark)
 
     def read(self, folder: RunFolder) -> list[Answer]:
-        """In the order asked, so that sorting a sheet changes nothing."""
+        """List the answers in the order asked, so that sorting a sheet changes nothing."""
         for path in sorted(folder.path.iterdir()):
             if _SHEET_NAME.match(path.name):
                 self.remarks.append(f"{path} is not read. If it holds answers, move it into {folder.sheets}.")
         found: dict[tuple[int, str], tuple[str, Answer]] = {}
         contested = set()
-        for place, answer in (row for table in self._tables(folder) for row in self._rows(table)):
+        for place, answer in chain.from_iterable(map(self._rows, self._tables(folder))):
             key = (answer.question.id, self.people.who(answer))
             first_place, first = found.setdefault(key, (place, answer))
             if first.label != answer.label:
                 contested.add(key)
-                labels = (shown(one.label or skip_word(self.task)) for one in (answer, first))
+                skip = skip_word(self.task)
                 self.faults.append(
-                    f"{place}: the id {shown(sheet_id(answer.item.id))} is {next(labels)} here, and has "
-                    f"another label, {next(labels)}, in {first_place}. Keep one, or delete the outdated copy."
+                    f"{place}: the id {shown(sheet_id(answer.item.id))} is {shown(answer.label or skip)} here, and has "
+                    f"another label, {shown(first.label or skip)}, in {first_place}. Keep one, or delete the outdated "
+                    "copy."
                 )
             elif answer.note not in first.note:
                 found[key] = (first_place, replace(first, note=_joined(first.note, answer.note)))
-        self.left_empty = {key: place for key, place in self.left_empty.items() if key not in dict(found.keys())}
-        return [found[key][1] for key in sorted(found) if key not in contested]
+        for question_id, _ in found:
+            self.left_empty.pop(question_id, None)
+        return [found[key][1] for key in sorted(found.keys() - contested)]
 
     def raise_faults(self) -> None:
-        if self.faults:
-            more = len(self.faults) - _MOST_FAULTS_SHOWN
-            raise InputError(
-                "\n".join([*self.faults[:_MOST_FAULTS_SHOWN], *[f"... and {more} more."] * (more > 0)])
-                + "\nThe other rows are saved. Correct the sheet and run the same command again."
-            )
+        """Raise `InputError` with the first few of the `faults`, if there are any."""
+        lines = self.faults[:_MOST_FAULTS_SHOWN]
+        more = len(self.faults) - _MOST_FAULTS_SHOWN
+        if more > 0:
+            lines.append(f"... and {more} more.")
+        if lines:
+            lines.append("The other rows are saved. Correct the sheet and run the same command again.")
+            raise InputError("\n".join(lines))
 
     def _tables(self, folder: RunFolder) -> Iterator[Table]:
         for path in sheet_paths(folder):
@@ -141,27 +153,33 @@ class SheetReader:
                 yield table
 
     def _rows(self, table: Table) -> Iterator[tuple[str, Answer]]:
-        by_id = dict[str, list[Question]]()
-        named_in_file = self._person_of(table)
+        """Yield the place and the answer of each row that has one. What is wrong with the others is noted."""
+        task = self.task
+        file = Path(table.name)
+        named_in_file = self._person_in(file.stem)
+        by_id: dict[str, list[Question]] = defaultdict(list)
         for one in reversed(self.asked):
-            by_id.setdefault(sheet_id(one.item.id), []).append(one)
-        by_text = {content_id(question.item.text): question for question in self.asked}
+            by_id[sheet_id(one.item.id)].append(one)
+        known_texts = {content_id(question.item.text) for question in self.asked}
         self._remark_on_columns(table)
-        sheet_names = table.values(ASKED_IN)
-        columns = [labels_in(table, "label"), *map(table.values, ("id", "note", "annotator"))]
-        for index, (cell, row_id, note, who, text) in enumerate(zip(*columns, texts_of(table, ["text"]), strict=True)):
+        columns = [
+            *map(table.values, (ASKED_IN, "id", "note", "annotator")),
+            labels_in(table, "label"),
+            texts_of(table, ["text"]),
+        ]
+        for index, (sheet, row_id, note, who, cell, text) in enumerate(zip(*columns, strict=True)):
             place = table.place(index)
             person = self.people.named(who) or named_in_file
-            meant = self._meant(by_id.get(row_id, []), sheet_names[index] or Path(table.name).stem)
+            meant = self._meant(by_id[row_id], sheet or file.stem)
             if not person:  # so the sheet is from before anyone was named, if the text was asked then
                 meant = [one for one in meant if one.person is None] or meant
-            question = min(meant, key=lambda one: self._distance(one, person), default=None)
-            skipped = cell.lower() == skip_word(self.task)
+            question = min(meant, key=partial(self._distance, person), default=None)
+            is_skipped = cell.lower() == skip_word(task)
             comments = table.unnamed_cells(index)
             try:
-                cell = cell if skipped else self.task.sheet_cell(table, index, cell)
-            except InputError as fault:
-                self.faults.append(str(fault))
+                cell = cell if is_skipped else task.sheet_cell(table, index, cell)
+            except InputError as error:
+                self.faults.append(str(error))
                 continue
             if not cell:
                 if question:
@@ -172,47 +190,51 @@ class SheetReader:
             if question is None:
                 self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
                 continue
+            asked_text = question.item.text
             named_today = self.tasks.as_typed(cell, self.tasks.version_of("questions", question.id))
-            label = None if skipped else self.task.match(named_today, question.item.text)
-            is_whole = len(question.item.text) < MOST_CHARACTERS
-            owner = by_text.get(content_id(text))
-            if is_whole and owner and content_id(text) != content_id(question.item.text):
-                self.faults.append(
-                    f"{place}: the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
-                )
-            elif is_whole and comments and text and not owner and question.item.text.startswith(text):
-                self.faults.append(f"{place}: the text has spilt into the next cells. Put quotes around it.")
+            label = None if is_skipped else task.match(named_today, asked_text)
+            is_whole = len(asked_text) < MOST_CHARACTERS
+            is_known = content_id(text) in known_texts
+            if is_whole and is_known and content_id(text) != content_id(asked_text):
+                fault = f"the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
+            elif is_whole and comments and text and not is_known and asked_text.startswith(text):
+                fault = "the text has spilt into the next cells. Put quotes around it."
             elif not person and len({one.person for one in meant}) > 1:
-                self.faults.append(f"{place}: two people were asked this. Write whose it is in the `annotator` column.")
-            elif label is None and not skipped:
-                self.faults.append(f"{place}: {self.task.fault(cell, question.item.text)}")
+                fault = "two people were asked this. Write whose it is in the `annotator` column."
+            elif label is None and not is_skipped:
+                fault = task.fault(cell, asked_text)
             else:
-                via = VIA + Path(table.name).name
-                yield place, Answer(question, label, person or who or self.name, _joined(note, *comments), via=via)
+                annotator = person or who or self.name
+                yield place, Answer(question, label, annotator, _joined(note, *comments), via=VIA + file.name)
+                continue
+            self.faults.append(f"{place}: {fault}")
 
     def _meant(self, questions: Sequence[Question], sheet: str) -> list[Question]:
-        """A row answers a text that was asked anew only in the new sheet, or an old answer would pass for a new one."""
+        """Keep those of a text's questions that a row of this sheet may answer.
+
+        A text that was asked anew is answered only in the new sheet, or an old answer would pass for a new one.
+        """
         again = self.sheets_asking_again
         named = [one for one in questions if one.id in again and re.match(rf"{again[one.id]}(?!\d)", sheet, re.I)]
         return named or [one for one in questions if one.id not in again]
 
-    def _person_of(self, table: Table) -> str | None:
-        """The first, and then the longest, of the people's names that stands in the file's."""
-        stem = _SHEET_NUMBER.sub("", Path(table.name).stem)
+    def _person_in(self, file_stem: str) -> str | None:
+        """Find the first, and then the longest, of the people's names that stands in a file's."""
+        stem = _SHEET_NUMBER.sub("", file_stem)
         names = [*self.people.known, *self.people.former]
         places = {name: re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I) for name in names}
         found = sorted((at.start(), -len(name), name) for name, at in places.items() if at)
         return self.people.today(found[0][-1]) if found else None
 
-    def _distance(self, question: Question, person: str | None) -> tuple[bool, ...]:
-        """Of a text's questions, a person's row answers their own, or else one that has been left to anybody."""
+    def _distance(self, person: str | None, question: Question) -> tuple[bool, ...]:
+        """Rank a text's questions for a person's row: their own comes first, then one that is left to anybody."""
         holder = self.answered_by.get(question.id, question.person)
         return (holder != person, question.id in self.answered_by, holder in self.people.names) if person else ()
 
     def _remark_on_columns(self, table: Table) -> None:
         context = {column for question in self.asked for column in question.item.context}
-        ours = {*OWN_COLUMNS, *self.task.sheet_columns, *context, *(f"{column} (context)" for column in context)}
-        known = set(map(column_key, [*ours, *table.unnamed]))
+        renamed = [f"{column} (context)" for column in context]
+        known = set(map(column_key, chain(OWN_COLUMNS, self.task.sheet_columns, context, renamed, table.unnamed)))
         added = [name for name in table.columns if column_key(name) not in known and not self.task.match(name)]
         filled = [name for name in added if any(table.values(name))]
         if filled:

@@ -33,14 +33,18 @@ class Stamp:
         if not path.is_file():
             return None
         written = _written(path)
-        is_untouched = earlier is not None and (earlier.path, earlier.written) == (str(path), written)
-        digest = earlier.digest if earlier and is_untouched else file_digest(path)
+        if earlier and earlier.path == str(path) and earlier.written == written:
+            digest = earlier.digest
+        else:
+            digest = file_digest(path)
         return cls(str(path), str(home) if home else None, digest, written)
 
     def place(self, home: Path | None) -> Path:
+        """Find the file, now that the run lies at `home`."""
         return Path(found_again(self.path, self.home, home))
 
     def state(self, home: Path | None) -> Literal["same", "edited", "gone"]:
+        """Say what has become of the file."""
         path = self.place(home)
         if not path.is_file():
             return "gone"

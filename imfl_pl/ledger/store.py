@@ -8,34 +8,43 @@ waiting, so no read here holds the file's lock for longer than one statement tak
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from imfl_pl.errors import InputError
-from imfl_pl.ledger.migrations import FORMAT_VERSION, migration, tables_of
+from imfl_pl.ledger.migrations import ALL_TABLES, FORMAT_VERSION, migration, views_of
 
 SYNCHRONOUS = "EXTRA"  # a commit is the journal's removal, so that is synced too
 _PATIENCE = 30  # seconds that a read or a write waits for another process's
 _FEW_ROWS = 20
-# From 3.35 on, SQLite would otherwise copy a table that a statement names twice.
-_AS_A_VIEW = "AS NOT MATERIALIZED" if sqlite3.sqlite_version_info >= (3, 35) else "AS"
+BEYOND_ANY_ROW = 2**62
 
 
 class Store:
-    def __init__(self, path: Path | str, is_for_work: bool = True) -> None:
-        """`path` may be a `file:` URI. A ledger of an older format keeps it until the first write.
+    """One connection to the ledger's file, which threads may share.
 
-        Earlier releases kept a write-ahead log. It is folded in as soon as the ledger is opened for work, since that
-        can only be done while no other connection is open, and the page keeps several.
-        """
+    A ledger of an older format reads as one of today's, and keeps its format until the first write. Earlier releases
+    kept a write-ahead log. It is folded in as soon as the ledger is opened for work, since that can only be done while
+    no other connection is open, and the page keeps several.
+
+    Args:
+        path: The file, which is made if need be, or ":memory:".
+        reading_mode: SQLite's mode, for a ledger that exists and is opened to be read, and not for work.
+    """
+
+    home: Path | None = None  # the run folder, by which the paths in it are found again after a move
+
+    def __init__(self, path: Path | str, reading_mode: Literal["ro", "rw"] | None = None) -> None:
         self._lock = threading.RLock()
-        self._last_rows: dict[str, int] = {}  # by table, during a snapshot
-        self._name = unquote(urlsplit(path).path) if isinstance(path, str) and path.startswith("file:") else path
+        self._last_rows: Sequence[int] = ()  # of each table, during a snapshot
+        self._path = path
+        is_for_work = not reading_mode
+        address = path if is_for_work else f"{_as_uri(Path(path))}?mode={reading_mode}"
         self._connection = sqlite3.connect(
-            path, timeout=_PATIENCE, check_same_thread=False, isolation_level=None, uri=True
+            address, timeout=_PATIENCE, check_same_thread=False, isolation_level=None, uri=True
         )
         try:
             if is_for_work:
@@ -56,7 +65,7 @@ class Store:
 
     @property
     def format(self) -> int:
-        return self._rows("PRAGMA user_version")[0][0]
+        return self._value("PRAGMA user_version")
 
     def close(self) -> None:
         with self._lock:  # closing it under another thread's statement would crash the process
@@ -64,7 +73,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """The writes inside are saved together or not at all."""
+        """Save the writes inside together or not at all."""
         with self._lock:
             assert not self._is_a_snapshot, "a snapshot would not see its own writes"
             if self._connection.in_transaction:
@@ -77,7 +86,7 @@ class Store:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """The reads inside are all of one moment, although the page goes on saving answers. Write nothing there.
+        """Make the reads inside all of one moment, although the page goes on saving answers. Write nothing there.
 
         Rows are only ever added, so a moment is just the last row of each table. It holds no lock on the file, and
         keeps no writer waiting however long it lasts.
@@ -86,13 +95,16 @@ class Store:
             if self._connection.in_transaction or self._is_a_snapshot:
                 yield
                 return
-            tables = tables_of(self.format)
-            (last_rows,) = self._rows("SELECT " + ", ".join(f"(SELECT max(id) FROM {table})" for table in tables))
+            newest = ", ".join(f"(SELECT max(id) FROM {table})" for table in ALL_TABLES)
             try:
-                self._last_rows = dict(zip(tables, last_rows, strict=True))
+                (self._last_rows,) = self._rows(f"SELECT {newest}")
                 yield
             finally:
-                self._last_rows = {}
+                self._last_rows = ()
+
+    def last_row(self, table: str, until: str | None = None) -> int:
+        """Give the id of a table's newest row, or of the newest that was written `until` some time."""
+        return self._value(f"SELECT coalesce(max(id), 0) FROM {table} WHERE at <= coalesce(?, at)", until)
 
     @property
     def _is_a_snapshot(self) -> bool:
@@ -102,9 +114,9 @@ class Store:
         version = self.format
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{self._name} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl."
+                f"{self._path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade imfl_pl."
             )
-        finding = self._rows("PRAGMA quick_check(1)")[0][0]
+        finding = self._value("PRAGMA quick_check(1)")
         if finding != "ok":
             raise self._damaged(finding.splitlines()[-1])
 
@@ -121,12 +133,19 @@ class Store:
             self._migrate()
             return self._connection.execute(statement, storable).lastrowid or 0
 
+    def _value(self, statement: str, *values: Any) -> Any:
+        """Run a statement whose result is a single value."""
+        return self._rows(statement, *values)[0][0]
+
     def _rows(self, statement: str, *values: Any) -> list[Any]:
+        """Run a statement. A query sees the tables in today's format, and only the rows of the snapshot."""
         try:
             with self._lock:
-                if self._is_a_snapshot and not statement.startswith("PRAGMA"):
-                    statement = f"{_up_to_a_row(self._last_rows)} {statement}"
-                    values = (*self._last_rows.values(), *values)
+                if statement.startswith("SELECT"):
+                    version = self.format
+                    if self._is_a_snapshot or version < FORMAT_VERSION:
+                        last_rows = self._last_rows or [BEYOND_ANY_ROW] * len(ALL_TABLES)
+                        return self._fetch(f"{views_of(version)} {statement}", [*last_rows, *values])
                 return self._fetch(statement, values)
         except sqlite3.DatabaseError as error:
             if type(error) is sqlite3.DatabaseError:  # its subclasses are about the disk, the lock or the statement
@@ -160,12 +179,15 @@ class Store:
 
     def _damaged(self, cause: object) -> InputError:
         return InputError(
-            f"{self._name} is damaged or is not a ledger ({cause}). It is the run's only record, so nothing can "
+            f"{self._path} is damaged or is not a ledger ({cause}). It is the run's only record, so nothing can "
             "rebuild it. Restore it from a copy of the run, or start a new run folder with an export as "
             "`data.initial_labels`."
         )
 
 
-def _up_to_a_row(tables: Iterable[str]) -> str:
-    """Give a clause under which each table's name means only its rows up to an id, which is a parameter."""
-    return "WITH " + ", ".join(f"{table} {_AS_A_VIEW} (SELECT * FROM main.{table} WHERE id <= ?)" for table in tables)
+def _as_uri(path: Path) -> str:
+    """Give the path as SQLite's URI. That may have no host, so the server of a Windows share is part of the path."""
+    parts = urlsplit(path.as_uri())
+    if parts.netloc:
+        return f"file:////{parts.netloc}{parts.path}"
+    return parts.geturl()

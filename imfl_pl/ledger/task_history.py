@@ -25,7 +25,7 @@ class TaskVersion:
     began_at: float = 0.0  # in seconds, as the times of files are
 
     def reads_as(self, other: "TaskVersion") -> bool:
-        """Whether an annotator would see no difference."""
+        """Say whether an annotator would see no difference."""
         is_told_the_same = self.guidelines == other.guidelines and self.descriptions == other.descriptions
         return is_told_the_same and self.labels == other.labels
 
@@ -46,12 +46,14 @@ class TaskChanges:
 
 @dataclass(frozen=True)
 class Addition:
+    """Labels that were added to the task."""
+
     labels: list[str]  # that joined together in the middle of the run
     last_answer: int  # that was given without them
 
 
 class TaskHistory:
-    """Versions are numbered from 0. The ledger keeps a label under the name that it had when its row was written."""
+    """The task's versions, numbered from 0. A row of the ledger has the names that labels had when it was written."""
 
     def __init__(self, versions: Sequence[TaskVersion] = ()) -> None:
         self.versions = list(versions) or [TaskVersion([])]
@@ -69,10 +71,11 @@ class TaskHistory:
 
     @property
     def former_names(self) -> dict[str, str]:
-        """From each name that is no longer in use to today's name of the label that bore it last."""
+        """Map each name that is no longer in use to today's name of the label that bore it last."""
         return {old: new for old, new in self.names(self.now).items() if old != new}
 
     def followed_by(self, version: TaskVersion) -> "TaskHistory":
+        """Give the history with this version at its end, unless it reads as the last one does."""
         if not self.is_recorded:
             return TaskHistory([version])
         return self if version.reads_as(self.versions[-1]) else TaskHistory([*self.versions, version])
@@ -89,7 +92,7 @@ class TaskHistory:
         return bisect(self.versions, path.stat().st_mtime, lo=1, key=lambda version: version.began_at) - 1
 
     def as_typed(self, cell: str, version: int) -> str:
-        """As `today`, for a name that a person has typed, in whatever letter case."""
+        """Give today's name of a label that a person has typed under a version, in whatever letter case."""
         names = self.names(version) if version < self.now else {}
         return next((new for old, new in names.items() if _words(old) == _words(cell)), self.today(cell, version))
 
@@ -107,6 +110,7 @@ class TaskHistory:
         return {key: self.today(label, version) for key, label in labels.items()}
 
     def last_addition(self) -> Addition | None:
+        """Find the labels that last joined the task, of those that it still has."""
         for number in reversed(range(1, len(self.versions))):
             version = self.versions[number]
             today = self._successors(number)
@@ -117,14 +121,14 @@ class TaskHistory:
         return None
 
     def _successors(self, version: int) -> dict[str, str]:
-        """From each label of a version to its name today, unless it has been dropped."""
+        """Map each label of a version to its name today, unless it has been dropped."""
         names = {label: label for label in self.versions[version].labels}
         for later in self.versions[version + 1 :]:
             names = {label: later.became[name] for label, name in names.items() if name in later.became}
         return names
 
     def _names(self, version: int) -> dict[str, str]:
-        """From every name that was ever in use to today's name of the label that it meant under a version.
+        """Map every name that was ever in use to today's name of the label that it meant under a version.
 
         A name that the version lacks means the label that bore it last before, or else first after.
         """
@@ -148,5 +152,5 @@ class TaskHistory:
 
 
 def _words(text: str) -> str:
-    """Spacing and letter case tell an annotator nothing new."""
+    """Drop spacing and letter case, which tell an annotator nothing new."""
     return " ".join(text.casefold().split())

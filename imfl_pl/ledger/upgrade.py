@@ -1,29 +1,45 @@
-"""What formats up to 6 did not record, worked out from what they did. Nothing here writes to the ledger.
+"""Reading the run folders of formats up to 6: what they did not record, worked out from what they did.
+
+Nothing here writes to the ledger. `migrations.py` has the SQL that brings its tables up to date.
 
 Those formats order the rows of different tables only by their time, to the second. A row of the very second in which
 the task changed counts as earlier, so that no answer passes for one to a task that it was not given under.
 """
 
+import contextlib
 import inspect
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from imfl_pl.ledger.keyed_values import SavedRow
+from imfl_pl.items import Answer, item_ids
+from imfl_pl.ledger.fits import Fit
+from imfl_pl.ledger.keyed_values import KeyedValues, SavedRow
 from imfl_pl.ledger.results import Basis, Certified, Evaluated
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
 
-if TYPE_CHECKING:
-    from imfl_pl.ledger.ledger import Ledger
-
 _FEW_REPEATS = 0.02  # of the rows, which could move no figure by much
+_MOST_SECONDS_BEFORE = 5  # that a file was finished before the ledger recorded it
 
 
-def task_history(ledger: "Ledger") -> TaskHistory:
+class Readable(Protocol):
+    """What is asked here of a `Ledger`, which is built on this module."""
+
+    home: Path | None
+
+    @property
+    def state(self) -> Any: ...
+    @property
+    def tasks(self) -> TaskHistory: ...
+    def saved_rows(self, key: str) -> list[SavedRow]: ...
+    def answers(self, *, through: int) -> list[Answer]: ...
+    def truths(self, through: int = ...) -> dict[str, Answer]: ...
+
+
+def task_history(ledger: KeyedValues) -> TaskHistory:
     """Replay the saved tasks. Each followed a `renamed`, which led from every earlier name to one of its own."""
     history = TaskHistory()
     renames = ledger.saved_rows("renamed")
@@ -40,51 +56,92 @@ def task_history(ledger: "Ledger") -> TaskHistory:
             has_tags=row.value["form"] == "several",
             became={old: new for old, new in names.items() if new and new in labels},
             after={table: ledger.last_row(table, until=row.at) for table in TABLES},
-            began_at=datetime.fromisoformat(row.at).replace(tzinfo=UTC).timestamp(),
+            began_at=row.timestamp,
         )
         history = history.followed_by(version)
     return history
 
 
-def certified(row: SavedRow, ledger: "Ledger") -> Certified:
-    """It took every answer under the expert's name for the truth, and rows with one text for one item."""
+def first_expert(ledger: KeyedValues) -> str:
+    """Find the expert at the time when people were first named."""
+    return next(row.value["known"][0] for row in ledger.saved_rows("people") if row.value["known"])
+
+
+def certified(row: SavedRow, ledger: Readable) -> Certified | None:
+    """Read a certificate that was saved with no `Basis`. Returns None for any other.
+
+    It took every answer under the expert's name for the truth, and rows with one text for one item.
+    """
     saved = row.value
-    people = ledger.state.people
-    answers = ledger.answers(through=saved["last_answer"])
-    theirs = {one.item.id for one in answers if one.is_human and people.who(one) == people.expert}
+    if "basis" in saved:
+        return None
+    state = ledger.state
+    people = state.people
+    last_answer = saved["last_answer"]
+    output = saved["output"]
+    answers = ledger.answers(through=last_answer)
+    theirs = item_ids(answer for answer in answers if answer.is_human and people.who(answer) == people.expert)
     has_context = any(answer.item.context for answer in answers)
-    is_sound = theirs <= ledger.truths(through=saved["last_answer"]).keys() or _is_of_another_task(row, ledger)
-    is_sound &= not (has_context and _has_many_repeats(ledger))
-    file = Stamp(saved["output"], ledger.state.home, None) if Path(saved["output"]).is_absolute() else None
-    basis = replace(_basis(row, ledger, file), last_answer=saved["last_answer"], is_sound=is_sound)
-    if basis.scope and saved["rows_digest"] != ledger.state.rows_digest:
+    basis = _basis(row, ledger, theirs <= ledger.truths(last_answer).keys(), has_context)
+    if basis.scope and saved["rows_digest"] != state.rows_digest:
         basis.scope["rows"] = -1  # which no pool has
-    return Certified(basis, saved["output"], saved["statement"])
+    file = Stamp(output, state.home, None) if Path(output).is_absolute() else None
+    return Certified(replace(basis, last_answer=last_answer, file=file), output, saved["statement"])
 
 
-def evaluated(row: SavedRow, ledger: "Ledger") -> Evaluated:
-    """It marked against initial labels too, and counted each text once however many rows it had."""
+def evaluated(row: SavedRow, ledger: Readable) -> Evaluated | None:
+    """Read an evaluation that was saved with no `Basis`. Returns None for any other.
+
+    It marked against initial labels too, and counted each text once however many rows it had.
+    """
     saved = row.value
-    is_sound = set(saved["ids"]) <= ledger.truths().keys() or _is_of_another_task(row, ledger)
-    is_sound &= not (saved["ids"] and _has_many_repeats(ledger))
+    if "basis" in saved:
+        return None
+    ids = set(saved["ids"])
+    basis = _basis(row, ledger, ids <= ledger.truths().keys(), bool(ids))
     file = Stamp(saved["file"], ledger.state.home, saved["file_digest"]) if saved["file"] else None
     kept = ("finding", "confidences", "right", "ids", "truths", "given", "warnings", "notes", "by_label")
     return Evaluated(
-        basis=replace(_basis(row, ledger, file), fits=saved["fit"], is_sound=is_sound),
+        basis=replace(basis, fits=saved["fit"], file=file),
         rows=[1] * len(saved["right"]),
         page=Stamp(str(Path(ledger.home or "", "evaluation.html")), None, None),
-        is_of_leftovers=bool(not saved["ids"] and saved["warnings"]),  # a file had no other warning
+        is_of_leftovers=bool(not ids and saved["warnings"]),  # a file had no other warning
         **{key: saved[key] for key in kept if key in saved},
     )
 
 
-def tag_metrics(saved: Mapping[str, float]) -> dict[str, float]:
+def is_untouched_result(path: Path, ledger: KeyedValues) -> bool:
+    """Say whether it is a certified file or an evaluation's page that was recorded with no hash, and is as it was.
+
+    It is known by its name, and by having last been saved as the record was made. That time is cut to the second.
+    """
+    for row in ledger.saved_rows("certificate") + ledger.saved_rows("evaluation"):
+        name = Path(row.value.get("output", "evaluation.html")).name
+        if (
+            "basis" not in row.value
+            and name == path.name
+            and -1 < row.timestamp - path.stat().st_mtime <= _MOST_SECONDS_BEFORE
+        ):
+            return True
+    return False
+
+
+def current_fit(fit: Fit) -> Fit:
+    """Bring a saved fit up to date. Until format 5, only `EmbeddingProbe` could be a probe, and none said so."""
+    student = fit.student
+    if student.class_name == "EmbeddingProbe":
+        student = replace(student, is_a_probe=True)
+    metrics = tag_metrics(fit.metrics) if student.task.get("form") == "several" else fit.metrics
+    return replace(fit, student=student, metrics=metrics)
+
+
+def tag_metrics(saved: dict[str, float]) -> dict[str, float]:
     """Give today's names to the metrics of `Tags` that a release without `f1_paper` saved. Others stay as they are.
 
     Its `f1_macro` counted each tag's no too, and has no name now. Today's two F1s cannot be worked out from the rest.
     """
     if "f1_paper" in saved or not {"accuracy", "f1_weighted", "exact_match"} <= saved.keys():
-        return dict(saved)
+        return saved
     unchanged = {name: value for name, value in saved.items() if name not in ("accuracy", "f1_weighted", "f1_macro")}
     renamed = {"accuracy": saved["exact_match"], "f1_paper": saved["f1_weighted"], "tag_accuracy": saved["accuracy"]}
     return renamed | unchanged
@@ -95,26 +152,49 @@ def fixed_labels(task: dict[str, Any]) -> list[str]:
     return [] if task.get("class_path", "").endswith("MultipleChoice") else task.get("labels", [])
 
 
-def began_with_eeq(ledger: "Ledger") -> bool:
+def began_with_eeq(ledger: Readable) -> bool:
     """Say whether the run's default selector is EEQ. One of format 1, which did not record it, keeps EEQ to its end."""
-    has_begun = ledger.get("budget", {}).get("rounds", 0) > 0
-    return ledger.get("began_with_eeq", has_begun)
+    recorded = ledger.state.began_with_eeq
+    return ledger.state.budget.rounds > 0 if recorded is None else recorded
 
 
-def reading(ledger: "Ledger") -> dict[str, Any] | None:
+def saved_recipe(ledger: Readable, encoder: str) -> dict[str, Any] | None:
+    """Give the fields of the recipe that the run has had for an encoder. Until format 5 there was only the default."""
+    state = ledger.state
+    if state.recipes is None:
+        return {} if state.task else None
+    return state.recipes.get(encoder) or None
+
+
+def reading(ledger: Readable) -> dict[str, Any] | None:
     """Give `state.reading` for a run of format 1, which recorded no more than the texts need."""
-    paths = ledger.get("sources")
-    if ledger.get("home") or not paths:
+    state = ledger.state
+    if state.home or not state.source_paths:
         return None
-    columns = ledger.get("columns", {"text": [], "label": None})
-    unknown = dict.fromkeys(["test", "test_fraction", "initial_labels", "id_column"])
-    known = {"pool": paths[0], "text_columns": columns["text"], "label_column": columns["label"]}
-    return unknown | known | {"context_columns": [], "stated": ledger.get("format", {})}
+    return dict.fromkeys(["test", "test_fraction", "initial_labels", "id_column"]) | {
+        "pool": state.source_paths[0],
+        "text_columns": state.columns["text"],
+        "label_column": state.columns["label"],
+        "context_columns": [],
+        "stated": vars(state.file_format),
+    }
 
 
-def task_of_stakes(ledger: "Ledger") -> int:
+def task_of_stakes(ledger: Readable) -> int:
     """Find the version of the task under which a format up to 6 saved a certificate's stakes."""
     return ledger.tasks.version_of("outputs", ledger.saved_rows("stakes")[-1].id)
+
+
+def pool_path(path: Path) -> Path:
+    """Find the copy of the pool that belongs at `path`. Until its next fit, format 1 or 2 has it as JSON Lines."""
+    return next(filter(Path.exists, [path, path.with_suffix(".jsonl")]), path)
+
+
+def cap(read_config: Callable[[], Any]) -> float | None:
+    """Give the cap of a run that kept it only in its saved config."""
+    with contextlib.suppress(OSError, KeyError, TypeError, ValueError):
+        return float(read_config()["budget"]["max_usd"])
+    return None
 
 
 def current_config(config: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -154,15 +234,15 @@ def _without_lightnings_defaults(trainer: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in trainer.items() if key in kept or value != defaults.get(key)}
 
 
-def _basis(row: SavedRow, ledger: "Ledger", file: Stamp | None) -> Basis:
+def _basis(row: SavedRow, ledger: Readable, rests_on_truths: bool, minds_repeats: bool) -> Basis:
+    """Work out the task and the expert of a result, and whether the way in which it was made left it sound."""
+    version = ledger.tasks.version_of("outputs", row.id)
     named = [one.value["known"] for one in ledger.saved_rows("people") if one.at <= row.at and one.value["known"]]
     expert = named[-1][0] if named else ""
-    return Basis(0, 0, ledger.tasks.version_of("outputs", row.id), expert, row.value["scope"], file)
-
-
-def _is_of_another_task(row: SavedRow, ledger: "Ledger") -> bool:
-    """That is reason enough for a result to be out of date, and the clearer one."""
-    return ledger.tasks.changes_since(ledger.tasks.version_of("outputs", row.id)).outdates_answers
+    # Another task is reason enough for a result to be out of date, and the clearer one.
+    is_sound = rests_on_truths or ledger.tasks.changes_since(version).outdates_answers
+    is_sound &= not (minds_repeats and _has_many_repeats(ledger))
+    return Basis(0, 0, version, expert, row.value["scope"], is_sound=is_sound)
 
 
 def _label_named(name: str, labels: list[str], arguments: dict[str, Any]) -> str:
@@ -170,7 +250,7 @@ def _label_named(name: str, labels: list[str], arguments: dict[str, Any]) -> str
     return next((label for label in labels if label.casefold() == name.casefold()), name)
 
 
-def _has_many_repeats(ledger: "Ledger") -> bool:
+def _has_many_repeats(ledger: Readable) -> bool:
     import pyarrow  # here, because `status` must start quickly
 
     try:

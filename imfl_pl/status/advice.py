@@ -1,15 +1,17 @@
 """What a run advises: from its report's findings, and from what its labels and random checks do not cover."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
 from imfl_pl.errors import listed
-from imfl_pl.items import SOURCES, Question
+from imfl_pl.items import SOURCES
 from imfl_pl.ledger.findings import (
     forget_llm as forget_llm,
     forget_settling as forget_settling,
     stopped_by as stopped_by,
 )
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.freshness import (
     changes_outdating_answers,
     changes_since,
@@ -38,17 +40,21 @@ _FINDINGS: dict[Finding, tuple[str, str, str]] = {
 
 
 def advice(ledger: Ledger) -> list[str]:
+    """List all that the run has to say, a paragraph each."""
     with ledger.snapshot():
-        report = ledger.outputs.report or Report(0)
+        report = ledger.last_report()
         return [*about_rounds(ledger, report), *about_evaluating(ledger, report), *about_certifying(ledger)]
 
 
 def about_rounds(ledger: Ledger, report: Report) -> list[str]:
+    """List what the rounds have found, and what their labels and random checks do not cover."""
     lines = []
     for finding, (found, to_do, done) in _FINDINGS.items():
-        if finding == "useless_llm" and finding in report.findings and ledger.llm_name() is None:
+        if finding not in report.findings:
+            continue
+        if finding == "useless_llm" and ledger.llm_name() is None:
             lines.append(f"{found} That holds for the best of `data.llm_columns`, so the run gives them little weight.")
-        elif finding in report.findings:
+        else:
             lines.append(f"{found} {done if stopped_by(ledger, finding) else to_do}")
     if report.llm_is_untested:
         lines.append(
@@ -57,7 +63,11 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
         )
     if ledger.state.llm_cut_short:
         lines.append(about_all_texts(ledger))
-    return [*lines, *report.shortfalls, *_gaps(ledger)]
+    lines += report.shortfalls
+    fit = ledger.last_fit()
+    if fit and (ledger.closed_rounds() or ledger.labels()):
+        lines += [*_about_the_student(fit, ledger), *_about_random_checks(ledger)]
+    return lines
 
 
 def about_all_texts(ledger: Ledger) -> str:
@@ -80,64 +90,65 @@ def fixed_labels(ledger: Ledger) -> list[str]:
 
 
 def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
-    """How many texts have each label or tag, by the source of their standing answer."""
-    counts = Counter((name, a.source) for a in ledger.labels().values() for name in _names(a.label))
-    return {name: {source: counts[name, source] for source in SOURCES} for name in fixed_labels(ledger)}
+    """Count the texts that have each label or tag, by the source of their standing answer."""
+    counts = Counter((name, answer.source) for answer in ledger.labels().values() for name in _names(answer.label))
+    return {name: {source: counts[name, source] for source in SOURCES} for name in ledger.fixed_labels()}
 
 
-def _gaps(ledger: Ledger) -> Iterator[str]:
-    fit = ledger.last_fit()
-    if not fit or not (ledger.closed_rounds() or ledger.labels()):
-        return
+def _about_the_student(fit: Fit, ledger: Ledger) -> Iterator[str]:
     changes = changes_to_learn(fit, ledger)
     if changes:
         yield f"The student is out of date, since {in_words(changes)}. `imfl fit` trains it again."
     labels = ledger.labels()
-    trainable = ledger.trainable_ids()
-    taught = {name for key in trainable for name in _names(labels[key].label)}
-    if not trainable:
+    taught = {name for key in ledger.trainable_ids() for name in _names(labels[key].label)}
+    missing = [name for name in ledger.fixed_labels() if name not in taught]
+    if not taught:
         yield "No text has a label to train on, so the student is untrained. Raise the budget, and label some."
-    elif missing := [name for name in fixed_labels(ledger) if name not in taught]:
+    elif missing:
         yield (
             f"There are no examples of {listed(missing)} to train on, so the student has not learnt to give "
             f"{'it' if len(missing) == 1 else 'them'}. Buy more labels, or add examples with `imfl import`."
         )
+
+
+def _about_random_checks(ledger: Ledger) -> Iterator[str]:
     questions = ledger.questions()
-    first_pick = next((question.id for question in questions if question.purpose == "train"), float("inf"))
+    first_pick = next((question.id for question in questions if question.purpose == "train"), math.inf)
     for purpose in ("holdout", "audit"):
-        drawn = [question for question in questions if (question.purpose, question.source) == (purpose, "human")]
-        if drawn and (since := _changes_since_drawn(drawn[0], ledger)):
+        first = next((question for question in questions if question.purpose == purpose and question.is_human), None)
+        if first is None:
+            continue
+        changes = pool_changes(ledger.state.when_drawn(purpose).scope, ledger.state.scope)
+        changes += changes_outdating_answers(ledger.tasks.version_of("questions", first.id), ledger)
+        if changes:
+            since = " and before ".join(change.words for change in changes)
             yield (
                 f"The {purpose} is older than the data: it was drawn before {since}, so its figures say nothing "
                 "about what is new. `imfl evaluate` measures the student on the pool as it is."
             )
-        if drawn and drawn[0].chance is None and drawn[0].id > first_pick:
+        if first.chance is None and first.id > first_pick:
             yield (
                 f"An earlier release drew the {purpose} from the texts that picking had left over. Those are the easy "
                 "ones, so its figures are too high for new texts."
             )
 
 
-def _changes_since_drawn(first: Question, ledger: Ledger) -> str:
-    """Of the audit or the holdout, whose answers follow a label that is renamed."""
-    changes = pool_changes(ledger.state.when_drawn(first.purpose).scope, ledger.state.scope)
-    changes += changes_outdating_answers(ledger.tasks.version_of("questions", first.id), ledger)
-    return " and before ".join(change.words for change in changes)
-
-
 def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
+    """Quote the standing evaluation, or else say why there should be one."""
     standing = standing_evaluation(ledger)
     if standing:
-        yield " ".join([f"Evaluated: {standing.finding}", *standing.warnings])
-    elif earlier := ledger.evaluations():
+        yield " ".join(["Evaluated:", standing.finding, *standing.warnings])
+        return
+    earlier = ledger.evaluations()
+    is_rough = report.measured_on != "test set" and (not report.student or report.student.items < _ROUGH_BELOW)
+    if earlier:
         yield f"Since the last evaluation {in_words(changes_since(earlier[-1], ledger))}. Run `imfl evaluate` again."
-    else:
-        is_rough = report.measured_on != "test set" and (not report.student or report.student.items < _ROUGH_BELOW)
-        if is_rough and ledger.state.progress[0] == "done" and ledger.last_fit() and ledger.trainable_ids():
-            yield "Before you rely on the student, have `imfl evaluate` measure it on a larger random sample."
+    elif is_rough and ledger.state.progress[0] == "done" and ledger.fit_count() and ledger.trainable_ids():
+        yield "Before you rely on the student, have `imfl evaluate` measure it on a larger random sample."
 
 
 def about_certifying(ledger: Ledger) -> Iterator[str]:
+    """Quote the last certificate, or say that it is out of date."""
     saved = ledger.last_certificate()
     if not saved:
         return
@@ -151,5 +162,5 @@ def about_certifying(ledger: Ledger) -> Iterator[str]:
 
 
 def _names(label: str | None) -> set[str]:
-    """A label of tags names several."""
+    """Give the names that a label stands for. A label of tags names several."""
     return {str(label), *str(label).split("; ")}

@@ -1,30 +1,36 @@
 """How far the people agree, and on which texts they do not."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, starmap
 from statistics import fmean
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import SECOND_LOOKS, Answer, Item
+from imfl_pl.items import SECOND_LOOKS, Answer, Item, by_item
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.report import LEVEL, Accuracy
-from imfl_pl.stats.intervals import share_interval
+from imfl_pl.ledger.report import Accuracy
+from imfl_pl.stats.intervals import LEVEL, share_interval
 
 Decisions = Sequence[str]  # the parts of one label
 
 
 @dataclass(frozen=True)
 class PersonsAgreement:
+    """How many texts one person has labelled, and how often the others gave the same label."""
+
     answers: int
     with_others: Accuracy | None
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """`alpha` is None until two people have answered a text, and while all their answers are one label."""
+    """How far the people agree.
+
+    `alpha` is None until two people have answered a text, and while all their answers are one label.
+    """
 
     alpha: float | None
     low: float | None
@@ -35,7 +41,7 @@ class Agreement:
 
 
 def read_agreement(ledger: Ledger) -> Agreement | None:
-    """Of each person's first answer to a text. A later one may have been given with another's in view.
+    """Compare each person's first answer to a text. A later one may have been given with another's in view.
 
     A certificate's answers are not compared, since it seeks out the labels that look wrong.
     """
@@ -44,52 +50,55 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
         return None
     from imfl_pl.status.label_scores import estimate  # which loads NumPy, and one person's `status` must start quickly
 
-    unswayed = (a for a in reversed(ledger.by_people()) if a.question.purpose not in (*SECOND_LOOKS, "initial"))
-    votes = people.votes(unswayed).values()
+    unswayed = [answer for answer in ledger.by_people() if answer.purpose not in (*SECOND_LOOKS, "initial")]
     split = _splitter(ledger)
-    fair = ({name: a for name, a in given.items() if a.question.purpose != "certificate"} for given in votes)
-    shared = [{name: split(str(a.label)) for name, a in given.items()} for given in fair if len(given) > 1]
-    counts = Counter(name for given in votes for name in given)
-
-    def with_others(name: str) -> Accuracy | None:
-        theirs = (given for given in shared if name in given)
-        return estimate([fmean(_alike(g[name], g[other]) for other in g if other != name) for g in theirs])
-
-    names = (name for name in people.known if name in people.names or counts[name])
-    each = {name: PersonsAgreement(counts[name], with_others(name)) for name in names}
+    counts: Counter[str] = Counter()
+    shared = []  # by person, the labels of each text that several have answered
+    for given in people.votes(reversed(unswayed)).values():
+        counts.update(given.keys())
+        fair = {name: answer for name, answer in given.items() if answer.purpose != "certificate"}
+        if len(fair) > 1:
+            shared.append({name: split(str(answer.label)) for name, answer in fair.items()})
+    each = {}
+    for name in people.known:
+        if name in people.names or name in counts:
+            credits = [_like_the_others(name, given) for given in shared if name in given]
+            each[name] = PersonsAgreement(counts[name], estimate(credits))
     alpha, low, high = krippendorffs_alpha([list(given.values()) for given in shared]) or (None, None, None)
     return Agreement(alpha, low, high, len(shared), len(disagreements(ledger)), each)
 
 
 def krippendorffs_alpha(units: Sequence[Sequence[Decisions]]) -> tuple[float, float, float] | None:
-    """Nominal alpha, pooled over the decisions, and the interval that follows from the one on how often people differ.
+    """Give nominal alpha, pooled over the decisions, with the low and the high end of its interval.
 
-    A unit holds two or more labels of one text.
+    That follows from the interval on how often people differ. A unit holds two or more labels of one text.
     """
     labels = [label for unit in units for label in unit]
     count = len(labels)
     if not count:
         return None
-    same = (sum(n * (n - 1) for n in Counter(column).values()) for column in zip(*labels, strict=True))
-    by_chance = 1 - fmean(same) / (count * (count - 1))
+    tallies = map(Counter, zip(*labels, strict=True))  # one for each decision
+    equal_pairs = [sum(math.perm(n, 2) for n in tally.values()) for tally in tallies]
+    by_chance = 1 - fmean(equal_pairs) / math.perm(count, 2)
     if not by_chance:
         return None
-    differing = [1 - fmean(_alike(*pair) for pair in permutations(unit, 2)) for unit in units]
-    observed = fmean(differing, [len(unit) for unit in units])
+    differing = [1 - fmean(starmap(_alike, permutations(unit, 2))) for unit in units]
+    observed = fmean(differing, list(map(len, units)))
     least, most = share_interval(differing, LEVEL)
     alpha, low, high = (1 - share / by_chance for share in (observed, max(most, observed), min(least, observed)))
     return alpha, max(-1.0, low), high
 
 
 def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
-    """By item id and person, the labels that differ, until an expert has looked at the text again."""
+    """Give by item id and person the labels that differ, until an expert has looked at the text again."""
     people = ledger.state.people
-    answers = [answer for answer in ledger.by_people() if answer.label is not None]
     if len(people.known) < 2:
         return {}
-    last = {answer.item.id: answer for answer in answers}
+    answers = ledger.usable_by_people()
     split = _splitter(ledger)
-    settled = {key for key, a in last.items() if a.question.is_a_second_look and people.is_an_experts(a)}
+    settled = {
+        key for key, last in by_item(answers).items() if last.question.is_a_second_look and people.is_an_experts(last)
+    }
     return {
         key: given
         for key, given in people.votes(answers).items()
@@ -106,7 +115,7 @@ def undisputed_examples(ledger: Ledger) -> list[tuple[Item, str]]:
 
 
 def agreement_lines(agreement: Agreement) -> list[str]:
-    lines = ["No text has been answered by two people yet, so their agreement is not known."]
+    """Word the agreement for a person."""
     if agreement.alpha is not None:
         lines = [
             f"Agreement (Krippendorff's alpha) on {agreement.items:,} texts that several people answered: "
@@ -114,6 +123,8 @@ def agreement_lines(agreement: Agreement) -> list[str]:
         ]
     elif agreement.items:
         lines = [f"The {agreement.items:,} texts that several people answered all got one label, so there is no alpha."]
+    else:
+        lines = ["No text has been answered by two people yet, so their agreement is not known."]
     for name, one in agreement.people.items():
         others = f", and agrees with the others on {one.with_others}" if one.with_others else ""
         lines.append(f"  {name} has labelled {one.answers:,}{others}")
@@ -125,11 +136,17 @@ def agreement_lines(agreement: Agreement) -> list[str]:
     return lines
 
 
+def _like_the_others(name: str, given: dict[str, Decisions]) -> float:
+    return fmean(_alike(given[name], label) for other, label in given.items() if other != name)
+
+
 def _alike(one: Decisions, other: Decisions) -> float:
+    """Give the share of the decisions in which two labels agree."""
     return fmean(ours == theirs for ours, theirs in zip(one, other, strict=True))
 
 
 def _splitter(ledger: Ledger) -> Callable[[str], Decisions]:
+    """Give the function that takes a label apart into its decisions."""
     with contextlib.suppress(InputError):  # a task of the user's own may be out of reach
         if ledger.state.task:
             return ledger.state.build_task().decisions

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfl_pl.ledger.report import LEVEL, Accuracy, LabelScore
-from imfl_pl.stats.intervals import exact_interval, share_interval
+from imfl_pl.fusion.evidence import MOST_LABELS_FOR_RARITY, RARE_SHARE
+from imfl_pl.ledger.report import Accuracy, LabelScore
+from imfl_pl.stats.intervals import LEVEL, exact_interval, share_interval
 from imfl_pl.tasks import Task
-
-RARE_SHARE = 0.2  # of an even share: a tenth of the texts where there are two labels
-MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
 
 
 def estimate(credits: Sequence[float]) -> Accuracy | None:
-    """Its interval is exact where each credit is 0 or 1, since an approximate one covers too seldom on so few texts."""
+    """Give the mean of some texts' credits, with its interval.
+
+    That is exact where each credit is 0 or 1, since an approximate one covers too seldom on so few texts.
+    """
     count = len(credits)
     if not count:
         return None
@@ -23,7 +24,7 @@ def estimate(credits: Sequence[float]) -> Accuracy | None:
 
 
 def label_scores(task: Task, given: Sequence[str], truth: Sequence[str]) -> list[LabelScore]:
-    """Empty for a task whose labels differ from text to text."""
+    """Give each label's recall and precision. A task whose labels differ from text to text has none."""
     if not (task.suits_a_probe and task.labels and truth):
         return []
     ours, true = (np.array([task.target(label) for label in labels], bool).T for labels in (given, truth))
@@ -34,6 +35,7 @@ def label_scores(task: Task, given: Sequence[str], truth: Sequence[str]) -> list
 
 
 def has_rare_label(task: Task, labels: Sequence[str]) -> bool:
+    """Say whether some label is so rare among these that an average says little about it."""
     alternatives = 2 if task.has_tags else len(task.labels)
     if not (task.suits_a_probe and 0 < alternatives <= MOST_LABELS_FOR_RARITY):
         return False
