@@ -163,14 +163,14 @@ def test_the_cap_holds_and_a_large_sum_needs_one(project, server):
 def test_bad_input_is_refused_before_the_student_loads(project, monkeypatch, arguments, words):
     write_csv("recorded.csv", [row | {"other": row["label"]} for row in project.rows])
     project.fit("--budget.rounds", 2)
-    monkeypatch.delattr(Predictor, "load_into")
+    monkeypatch.delattr("imfl_pl.predict.saved_student.SavedStudent.load_into")
     predict(project, *arguments, file="pool.csv", code=2)
     assert words in project.err and not Path("out.csv").exists()
 
 
 def test_an_evaluation_refuses_a_missing_llm_before_anything_is_asked_or_loaded(project, monkeypatch):
     project.fit()
-    monkeypatch.delattr(Predictor, "load_into")
+    monkeypatch.delattr("imfl_pl.predict.saved_student.SavedStudent.load_into")
     for source in ([], ["--input", write_csv("new.csv", NEW)]):
         project.imfl("evaluate", "run", *source, "--ask_llm", "--annotation.llm", "null", code=2)
         assert "no `annotation.llm`" in project.err and not project.status()["other_answers"]["evaluation"]

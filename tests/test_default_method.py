@@ -209,8 +209,7 @@ def test_a_lora_student_is_heard_before_the_person_answers(large, tiny_model, mo
         opinions, first = ledger.outputs.opinions["by_item"], ledger.fits()[0]
     second = asked(large, round=2)
     assert {question.item.id for question in second} <= set(opinions)
-    predictor = Predictor("run")
-    predictor.fit = first
+    predictor = Predictor("run", round=first.round)
     for question, (label, probability) in zip(second, predictor.predict([q.item.text for q in second]), strict=True):
         assert opinions[question.item.id][0][LABELS.index(label)] == pytest.approx(probability, abs=1e-3)
 

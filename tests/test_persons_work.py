@@ -6,7 +6,6 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from imfl_pl import Predictor
 from tests.conftest import LABELS, label_of, make_rows, read_csv, write_csv
 from tests.spreadsheets import read_xlsx, write_xlsx
 
@@ -169,7 +168,7 @@ def test_edited_predictions_come_back_even_after_another_fit(done, monkeypatch):
     done.fit()
     before, rows = done.labels(), read_xlsx("predictions.xlsx")
     edit_cells("predictions.xlsx", "prediction", edits := {place: NEXT[rows[place]["prediction"]] for place in (0, 9)})
-    monkeypatch.delattr(Predictor, "load_into")
+    monkeypatch.delattr("imfl_pl.predict.saved_student.SavedStudent.load_into")
     done.imfl("import", "run", "--input", "predictions.xlsx")
     assert done.labels() == before | {texts[place]: label for place, label in edits.items()}
 

@@ -22,6 +22,8 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True)
 class Correction:
+    """A label that an import has changed."""
+
     item: Item
     old: str | None
     new: str
@@ -30,6 +32,8 @@ class Correction:
 
 @dataclass
 class Imported:
+    """What an import has recorded."""
+
     corrections: list[Correction] = field(default_factory=list)
     confirmed: int = 0
     notes: int = 0  # saved with labels that did not change
@@ -54,7 +58,7 @@ def import_file(
     folder.require()
     purpose: Purpose = "review" if reviewed else "correction"
     result = Imported()
-    outdated = list[str]()
+    outdated: list[str] = []
     unsaved_notes = 0
     with folder.working() as ledger:
         path = Path(source).expanduser()
@@ -62,41 +66,44 @@ def import_file(
         file = EditedFile(source, folder, ledger, stated or FileFormat(), text_columns, reviewed)
         rows = _one_for_each_item(file.rows)
         closed = ledger.closed_rounds()
-        notes_count = ledger.state.prompting.get("reasoning")  # a prompt shows them
+        state = ledger.state
+        notes_count = state.prompting.get("reasoning")  # a prompt shows them
         disputed = disagreements(ledger)
-        people = ledger.state.people
-        is_a_stranger = bool(annotator and people.known and not people.named(annotator))
+        people = state.people
+        peoples_labels = ledger.human_labels()
         truths = ledger.truths()
         with ledger.transaction():
-            if is_a_stranger:  # whose labels would otherwise pass for the expert's
-                ledger.state.people = replace(people, known=[*people.known, who])
-            for row in rows:
-                current = file.labels.get(row.item.id)
-                history = file.histories.get(row.item.id, [])
-                theirs = current if current and current.is_human else None
-                was_imported = any(answer.via == via for answer in history)
-                if file.output == CERTIFIED and row.item.id not in truths and not was_imported:
+            if annotator and people.known and not people.named(annotator):  # whose labels would pass for the expert's
+                state.people = replace(people, known=[*people.known, who])
+            for key, row in rows.items():
+                history = file.histories.get(key, [])
+                imported_before = [answer.label for answer in history if answer.via == via]
+                theirs = peoples_labels.get(key)
+                if file.output == CERTIFIED and key not in truths and not imported_before:
                     theirs = None  # the file's label, which may overrule such evidence, is what was checked
-                has_new_note = bool(row.note) and row.note not in (answer.note for answer in history)
-                if theirs and theirs.label != row.label and _is_outdated(row, theirs, history, via):
-                    if reviewed or row.label in (answer.label for answer in history):
-                        outdated.append(f"{row.place} has {shown(row.label)}, now {shown(theirs.label)}")
-                    unsaved_notes += has_new_note
-                    continue
-                is_change = theirs.label != row.label if theirs else row.is_edited
-                is_known = theirs and (theirs.question.purpose, theirs.annotator) == ("review", who)
-                is_known = is_known and row.item.id not in disputed
+                note = "" if any(answer.note == row.note for answer in history) else row.note
+                has_new_note = bool(note)
                 version = file.saved_under if row.is_edited else file.written_under
-                is_known = is_known and theirs is not None and theirs.task_version >= version
-                if not (is_change or (reviewed and not is_known) or (theirs and has_new_note)):
+                old = theirs.label if theirs else row.shown
+                is_change = row.label != old if theirs else row.is_edited
+                is_to_record = is_change or reviewed
+                if theirs and not is_change:
+                    is_to_record = has_new_note or (
+                        reviewed and (key in disputed or not _is_review(theirs, who, version))
+                    )
+                    note = note or theirs.note
+                    if not reviewed:  # a note is no new answer
+                        version = theirs.task_version
+                # An untouched row is older than the person's label, as is an edit that they overruled after its import.
+                elif theirs and (not row.is_edited or (row.label in imported_before and row.shown != old)):
+                    is_to_record = False
+                    if reviewed or any(answer.label == row.label for answer in history):
+                        outdated.append(f"{row.place} has {shown(row.label)}, now {shown(old)}")
+                if not is_to_record:
                     result.unrecorded += not theirs
                     unsaved_notes += has_new_note
                     continue
-                note = row.note if has_new_note else theirs.note if theirs and not is_change else ""
-                old = theirs.label if theirs else row.shown
                 question = Question(0, row.item, "human", closed, 0, purpose, shown=old, person=people.expert or None)
-                if theirs and not (is_change or reviewed):  # a note is no new answer
-                    version = theirs.task_version
                 ledger.add_unasked(Answer(question, row.label, who, note, via=via), version)
                 if is_change or (notes_count and has_new_note):
                     result.corrections.append(Correction(row.item, old, row.label, note))
@@ -104,10 +111,9 @@ def import_file(
                     result.confirmed += 1
                 else:
                     result.notes += 1
-            is_untouched = digest and WrittenFiles(folder).has(digest)
-            if digest and not is_untouched and is_wholly_taken(path, file, not unsaved_notes):
-                ledger.state.imported_files = sorted({*ledger.state.imported_files, digest})
-        opened = disagreements(ledger).keys() - disputed.keys()
+            if digest and not WrittenFiles(folder).has(digest) and is_wholly_taken(path, file, not unsaved_notes):
+                state.imported_files = sorted({*state.imported_files, digest})
+        opened = disagreements(ledger).keys() - disputed
         if opened:
             say(
                 f"{len(opened):,} of these labels differ from another person's, and wait for the expert to settle them."
@@ -124,8 +130,8 @@ def import_file(
     return result
 
 
-def _one_for_each_item(rows: Sequence[EditedRow]) -> list[EditedRow]:
-    """A text may have several rows. An edited one speaks for them all."""
+def _one_for_each_item(rows: Sequence[EditedRow]) -> dict[str, EditedRow]:
+    """Choose one row for each item id. Of a text's several rows, an edited one speaks for them all."""
     chosen: dict[str, EditedRow] = {}
     for row in rows:
         first = chosen.setdefault(row.item.id, row)
@@ -133,10 +139,9 @@ def _one_for_each_item(rows: Sequence[EditedRow]) -> list[EditedRow]:
             raise InputError(f"{row.place} gives a repeated text a second new label. Make the rows agree.")
         notes = "; ".join(dict.fromkeys(filter(None, (first.note, row.note))))
         chosen[row.item.id] = replace(row if row.is_edited else first, note=notes)
-    return list(chosen.values())
+    return chosen
 
 
-def _is_outdated(row: EditedRow, theirs: Answer, history: Sequence[Answer], via: str) -> bool:
-    """Whether the row was left as it was written, or holds an edit that was imported before `theirs` overruled it."""
-    was_imported = any((answer.via, answer.label) == (via, row.label) for answer in history)
-    return not row.is_edited or (was_imported and row.shown != theirs.label)
+def _is_review(answer: Answer, who: str, version: int) -> bool:
+    """Say whether the answer is already this person's review, under that version of the task or a later one."""
+    return answer.purpose == "review" and answer.annotator == who and answer.task_version >= version

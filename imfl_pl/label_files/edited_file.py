@@ -19,6 +19,8 @@ from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat, OverLimit, Table, column_key
 
+# The columns that a person is not meant to edit.
+_AS_WRITTEN = ("id", AS_EXPORTED, AS_PREDICTED, SOURCE, "source", "round", "annotator", "llm_label", "fused_label")
 _NO_COPY = (
     f"It has no `{AS_PREDICTED}` to compare with, so edited predictions cannot be told from the others. Older files "
     "lack that column. If you have checked every row, add --reviewed. Otherwise keep only the rows that you have "
@@ -64,7 +66,7 @@ class EditedFile:
         self._task = ledger.state.build_task()
         self._tasks = ledger.tasks
         self.saved_under = self.written_under = self._tasks.version_of_file(source)
-        self.labels = ledger.labels()
+        self._labels = ledger.labels()
         self.histories = ledger.histories()
         columns = text_columns or ledger.state.columns["text"]
         self.table = table = _read(source, columns, stated)
@@ -83,14 +85,13 @@ class EditedFile:
         table = self.table
         rows = []
         unused = Counter[str]()
-        written = {name: labels_in(table, name) for name in (AS_EXPORTED, AS_PREDICTED, "source", "round", "annotator")}
+        written = {name: labels_in(table, name) for name in _AS_WRITTEN}
         outputs = {}
         if self.output:
             outputs = self._output_labels()
         elif self.saved_under:  # an export does not say which, so it goes by the labels that the run has given
             versions = range(self.saved_under, -1, -1)
             self.written_under = max(versions, key=lambda version: self._count_given(written[AS_EXPORTED], version))
-        sources = table.values(SOURCE)
         notes = table.values("note")
         for index, item in enumerate(self._items):
             place = table.place(index)
@@ -107,10 +108,9 @@ class EditedFile:
                 self.has_notes_without_labels |= bool(note)
                 continue
             if item is None:
-                row_id = table.values("id")[index]
-                what = f"the id {shown(row_id)}" if row_id else f"the text {shown(self._texts[index])}"
+                what = f"the id {shown(cells['id'])}" if cells["id"] else f"the text {shown(self._texts[index])}"
                 raise InputError(f"{place}: {what} is not in this run. Remove the row or its label.")
-            if self.output == CERTIFIED and sources[index] and original is None and not (typed or self._is_reviewed):
+            if self.output == CERTIFIED and cells[SOURCE] and original is None and not (typed or self._is_reviewed):
                 unused[f"have a changed text, so their `{CERTIFIED}` is read only with --reviewed"] += 1
                 continue
             if typed.lower() in ("skip", "(skip)") and not self._task.match(typed, item.text):
@@ -132,7 +132,7 @@ class EditedFile:
             elif note:
                 self.has_notes_without_labels = True
             for column, given in self._models_labels.items():
-                cell = table.rows[index].get(table.find(column) or "", "").strip()
+                cell = cells[column]
                 if cell and (item.id, self._named(cell, self.written_under, item.text)) not in given:
                     unused[f"have a change under `{column}`, which is not read: put it under `label`"] += 1
         for what, count in (+unused).items():
@@ -181,30 +181,41 @@ class EditedFile:
             return self._named(cells[AS_PREDICTED], self.saved_under, item.text)
         elif (row.shown or self.table.find(AS_PREDICTED)) and not cells["source"]:
             return None if label == row.shown else row.shown  # typed beside a prediction, to agree or to correct it
-        return self.labels[item.id].label if item.id in self.labels else None
+        return self._labels[item.id].label if item.id in self._labels else None
 
     def _output_labels(self) -> dict[int, tuple[str, str | None]]:
         """For each row with a text, give the label in the column of output, as it is and as the run wrote it."""
         table = self.table
         cells = labels_in(table, self.output)
-        for index, cell in enumerate(cells):
-            if cell and not self._texts[index]:
+        labels = {}
+        for index, (cell, text) in enumerate(zip(cells, self._texts, strict=True)):
+            if text:
+                labels[index] = cell and self._task.require(cell, table.place(index), text)
+            elif cell:
                 raise InputError(
                     f"{table.place(index)} has a prediction and no text. "
                     "Put the text back, or name its column with --text_column."
                 )
-        rows = [index for index, text in enumerate(self._texts) if text]
-        labels = [cells[row] and self._task.require(cells[row], table.place(row), self._texts[row]) for row in rows]
-        originals = self._as_certified(cells) if self.output == CERTIFIED else self._as_predicted(cells)
-        if originals is None:
-            return {}
-        as_untouched = self._all_named(cells, self.written_under)
-        as_edited = self._all_named(cells, self.saved_under)
+        if self.output == CERTIFIED:
+            originals = self._as_certified(cells)
+        else:
+            copies = labels_in(table, AS_PREDICTED)
+            # --min_precision leaves both cells empty. With no such gap and no copy, the copies have been cleared.
+            is_cleared = all(labels.values()) or not table.find(AS_PREDICTED)
+            self._lacks_copies = any(cells) and not any(copies) and is_cleared
+            if self._lacks_copies and not self._is_reviewed:
+                if table.find("confidence") or not (table.find("id") and table.find("label")):
+                    raise InputError(f"{table.name}: {_NO_COPY}")
+                say(f"{table.name}: `prediction` is not read. {_NO_COPY}")  # it is a column of the user's own
+                return {}
+            self.written_under = self._version_of_predictions(cells if self._lacks_copies else copies)
+            originals = self._all_named(copies, self.written_under)
         outputs = {}
-        for row, label in zip(rows, labels, strict=True):
-            is_untouched = self._lacks_copies or as_untouched[row] == originals[row]
-            meant = as_untouched[row] if is_untouched else as_edited[row]
-            outputs[row] = (meant or label, originals[row])
+        for index, label in labels.items():
+            meant = self._named(cells[index], self.written_under, self._texts[index])
+            if meant != originals[index] and not self._lacks_copies:
+                meant = self._named(cells[index], self.saved_under, self._texts[index])
+            outputs[index] = (meant or label, originals[index])
         return outputs
 
     def _as_certified(self, cells: Sequence[str]) -> list[str | None]:
@@ -219,21 +230,6 @@ class EditedFile:
 
         self.written_under = max(range(min(latest, self.saved_under), -1, -1), key=count_untouched)
         return originals
-
-    def _as_predicted(self, cells: Sequence[str]) -> list[str | None] | None:
-        """Give what `predict` wrote, by the column of copies. Gives None if `prediction` is the user's own column."""
-        table = self.table
-        copies = labels_in(table, AS_PREDICTED)
-        # With no copies and no gaps either, the column has been cleared: --min_precision would have left both empty.
-        has_gaps = any(text and not cell for text, cell in zip(self._texts, cells, strict=True))
-        self._lacks_copies = any(cells) and not any(copies) and not (has_gaps and table.find(AS_PREDICTED))
-        if self._lacks_copies and not self._is_reviewed:
-            if table.find("confidence") or not (table.find("id") and table.find("label")):
-                raise InputError(f"{table.name}: {_NO_COPY}")
-            say(f"{table.name}: `{PREDICTION}` is not read. {_NO_COPY}")
-            return None
-        self.written_under = self._version_of_predictions(cells if self._lacks_copies else copies)
-        return self._all_named(copies, self.written_under)
 
     def _version_of_predictions(self, cells: Sequence[str]) -> int:
         """Find the version of the task that has the file's names, and then by the labels that the run has given."""

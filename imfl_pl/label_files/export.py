@@ -1,20 +1,17 @@
 """A run's labels as a table."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import Answer
+from imfl_pl.items import Answer, item_ids, labels_by_item
 from imfl_pl.label_files.own_columns import OwnColumns
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.pool.saved_rows import pool_rows
-from imfl_pl.status.advice import fixed_labels
 from imfl_pl.status.agreement import disagreements
 from imfl_pl.tables.write import check_output
 
@@ -41,65 +38,72 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     folder.require()
     file = OutputFile(folder, output)
     with folder.reading() as ledger, ledger.snapshot():
-        labels = ledger.picks() if ledger.state.selection and not all_rows else ledger.labels()
-        fused = _fused_cells(ledger)
-        choices = fixed_labels(ledger)
-        task = ledger.state.task
-        if not ledger.state.selection:
-            labels = {key: _as_the_run_believes(answer, fused) for key, answer in labels.items()}
-        columns = [*COLUMNS, *["left_out"] * all_rows, *FUSED_COLUMNS, AS_EXPORTED]
-        votes = disagreements(ledger) if disputed else {}
+        state = ledger.state
+        is_a_selection = bool(state.selection)
+        labels = ledger.picks() if is_a_selection and not all_rows else ledger.labels()
+        by_llms = labels_by_item(ledger.best_llm_answers().values())
+        fused = _fused_labels(ledger)
+        choices = ledger.fixed_labels()
+        task = state.task
+        columns = [*COLUMNS, *FUSED_COLUMNS, AS_EXPORTED]
+        if all_rows:
+            columns.insert(len(COLUMNS), "left_out")
+        keys: Iterable[str] = labels
         if disputed:
-            labels = {key: labels[key] for key in votes}
-            columns = [*columns, "answers"]
-        pool, own = (pool_rows(folder, ledger), OwnColumns(ledger, columns)) if all_rows and task else ((), None)
+            keys = votes = disagreements(ledger)
+            columns.append("answers")
+        own = None
+        if all_rows and task:
+            pool = pool_rows(folder, ledger)
+            own = OwnColumns(ledger, columns)
+            columns += own.names
 
-    def last_cells(key: str) -> list[Any]:
-        each = ["\n".join(f"{name}: {answer.label}" for name, answer in votes[key].items())] if disputed else []
-        return [*fused.get(key, [None] * len(FUSED_COLUMNS)), labels[key].label if key in labels else None, *each]
+    def cells(key: str, *left_out: str | None) -> list[Any]:
+        """Give an item's cells, from `label` to the last of the export's own."""
+        verdict, confidence = fused.get(key, (None, None))
+        label = None
+        about: list[Any] = [None] * 4
+        answer = labels.get(key)
+        if answer:
+            is_judged = answer.is_llm and verdict and not is_a_selection  # the judge never overrules a person
+            label = verdict if is_judged else answer.label
+            about = [answer.source, answer.question.round, _annotator(answer), answer.note]
+        row = [label, *about, *left_out, by_llms.get(key), verdict, confidence, label]
+        if disputed:
+            row.append("\n".join(f"{name}: {vote.label}" for name, vote in votes[key].items()))
+        return row
 
-    def every_row(own: OwnColumns) -> Iterator[list[Any]]:
-        for row in pool:
-            label_cells = _label_cells(labels.get(row.item))
-            yield [row.id, row.text, *label_cells, row.left_out or None, *last_cells(row.item), *own.cells(row)]
-        own.require_the_same_file()
+    def rows() -> Iterator[list[Any]]:
+        if own:
+            for row in pool:
+                yield [row.id, row.text, *cells(row.item, row.left_out or None), *own.cells(row)]
+            own.require_the_same_file()
+        else:
+            for key in keys:
+                yield [key, labels[key].item.text, *cells(key)]
 
-    if own:
-        columns += own.names
-        rows = every_row(own)
-    else:
-        rows = ([key, one.item.text, *_label_cells(one), *last_cells(key)] for key, one in labels.items())
     notes = f"{task.get('instruction', '')}\n{HOW_TO_REVIEW.format('label')}"
-    count = file.write_table(columns, rows, choices, notes, also_read_back=["note"])
+    count = file.write_table(columns, rows(), choices, notes, also_read_back=["note"])
     if own:
         own.say_what_has_changed()
     return count
 
 
-def _as_the_run_believes(answer: Answer, fused: dict[str, list[Any]]) -> Answer:
-    """The judge may overrule an LLM, and never a person."""
-    verdict = fused.get(answer.item.id, [None, None])[1]
-    return replace(answer, label=verdict) if answer.is_llm and verdict else answer
+def _annotator(answer: Answer) -> str:
+    """Name who gave the answer, with the number that tells apart two LLMs that sign alike."""
+    number = _NUMBERED.search(answer.author)
+    return answer.annotator + number[0] if number and answer.author != answer.annotator else answer.annotator
 
 
-def _label_cells(answer: Answer | None) -> list[Any]:
-    if answer is None:
-        return [None] * 5
-    number = _NUMBERED.search(answer.author) if answer.author != answer.annotator else None
-    annotator = answer.annotator + number[0] if number else answer.annotator
-    return [answer.label, answer.source, answer.question.round, annotator, answer.note]
-
-
-def _fused_cells(ledger: Ledger) -> dict[str, list[Any]]:
-    """By item id. A fused label is left out once a newer answer has outdated it."""
-    cells: dict[str, list[Any]] = defaultdict(lambda: [None] * len(FUSED_COLUMNS))
-    for key, answer in ledger.best_llm_answers().items():
-        cells[key][0] = answer.label
+def _fused_labels(ledger: Ledger) -> dict[str, tuple[str | None, float | None]]:
+    """By item id, give the judge's label and its confidence, unless a newer answer has outdated them."""
     fused = ledger.outputs.fused
     fit = ledger.last_fit()
-    outdated = {answer.item.id for answer in ledger.answers(after=fused["last_answer"]) if answer.label}
+    version = fit.task_version if fit else 0
+    outdated = item_ids(ledger.usable(fused["last_answer"]))
     tasks = ledger.tasks
-    for key, (label, confidence) in fused["by_item"].items():
-        if key not in outdated:
-            cells[key][1:] = [tasks.today(label, fit.task_version if fit else 0), confidence]
-    return cells
+    return {
+        key: (tasks.today(label, version), confidence)
+        for key, (label, confidence) in fused["by_item"].items()
+        if key not in outdated
+    }

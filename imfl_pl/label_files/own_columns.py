@@ -6,6 +6,7 @@ from typing import Any
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
+from imfl_pl.label_files.predictions import PREDICTION
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.pool import PoolRow
@@ -19,7 +20,10 @@ INPUT = " (input)"
 
 
 class OwnColumns:
-    """`taken` are the export's columns. One that could be read back as something else has its name marked."""
+    """Finds the user's own cells for each row of the pool.
+
+    `taken` are the export's columns. One of the user's that could be read back as something else has its name marked.
+    """
 
     def __init__(self, ledger: Ledger, taken: Collection[str]) -> None:
         self.names: list[str] = []
@@ -42,7 +46,7 @@ class OwnColumns:
             ) from None
 
     def cells(self, row: PoolRow) -> list[Any]:
-        """In an unchanged file, the row is the next."""
+        """Give the user's cells of a row, reading on until it is found. In an unchanged file, it is the next."""
         key = (row.id if self._has_ids else "", row.text)
         while key not in self._passed and (following := next(self._coming, None)):
             self._passed[following[0]].append(following[1])
@@ -56,7 +60,7 @@ class OwnColumns:
         return cells
 
     def require_the_same_file(self) -> None:
-        """Call this after the last row. If none was found, another file has taken the pool's place."""
+        """After the last row, raise `InputError` if none was found, since another file has taken the pool's place."""
         if self._missed and not self._found:
             raise InputError(
                 f"--all takes your own columns from {self._pool}, which no longer has any of the run's rows. Put the "
@@ -64,6 +68,7 @@ class OwnColumns:
             )
 
     def say_what_has_changed(self) -> None:
+        """Say how many rows the pool's file has lost and gained."""
         if self._missed:
             say(
                 f"{self._missed:,} of the run's rows are no longer in the pool's file, so your columns are empty there."
@@ -73,25 +78,29 @@ class OwnColumns:
             say(f"{added:,} rows of the pool's file are new since the last `imfl fit`, and are not in the export.")
 
     def _read(self, sources: Sources, task: Task, taken: Collection[str]) -> None:
-        needed = dict.fromkeys([*sources.text_columns, *task.input_columns, *filter(None, [sources.id_column])], "")
+        texts = sources.text_columns
+        id_column = sources.id_column or ""
+        of_the_text = [*texts, *task.input_columns]
+        needed = dict.fromkeys(filter(None, [*of_the_text, id_column]), "")
         table = read_long(sources.pool, needed, sources.stated)
         for batch in batches_for(task, table):  # a fault shows before anything is written
-            task.texts(batch, sources.text_columns)
-        made_of = {"id": [sources.id_column or ""], "text": [*sources.text_columns, *task.input_columns]}
+            task.texts(batch, texts)
+        made_of = {"id": [id_column], "text": of_the_text}
         repeated = {table.find(ours) for ours, theirs in made_of.items() if list(map(column_key, theirs)) == [ours]}
         kept = [name for name in table.columns if name not in repeated]
-        read_back = [*taken, "prediction", *task.gold_columns(sources.label_column), *task.input_columns]
+        read_back = [*taken, PREDICTION, *task.gold_columns(sources.label_column), *task.input_columns]
         read_back += [name for name in kept if task.sheet_columns and task.match(name)] + Table("", kept).unnamed
         marked = set(map(column_key, read_back))
         for name in kept:
             while column_key(name) in marked or name in self.names:
                 name += INPUT
             self.names.append(name)
-        self._has_ids = bool(sources.id_column)
-        self._coming = (
-            (key, [batch.as_given(index, name) for name in kept])
-            for batch in batches_for(task, table)
-            for index, key in enumerate(
-                zip(batch.values(sources.id_column or ""), task.texts(batch, sources.text_columns), strict=True)
-            )
-        )
+        self._has_ids = bool(id_column)
+
+        def rows() -> Iterator[tuple[tuple[str, str], list[Any]]]:
+            for batch in batches_for(task, table):
+                keys = zip(batch.values(id_column), task.texts(batch, texts), strict=True)
+                for index, key in enumerate(keys):
+                    yield key, [batch.as_given(index, name) for name in kept]
+
+        self._coming = rows()

@@ -1,6 +1,6 @@
 """Whether an import has taken all that a person changed in an output, so that a new one may replace it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from imfl_pl.label_files.edited_file import EditedFile
@@ -17,31 +17,25 @@ def is_wholly_taken(path: Path, file: EditedFile, are_notes_saved: bool) -> bool
         return False
     if path.suffix.lower() == ".xlsx" and holds_more_than_rows(path):
         return False
-    written = WrittenFiles(file.folder)
     for others in _other_columns_read(file, are_notes_saved):
         fingerprint = Fingerprint(table.columns, labels, others)
         cells = ([table.as_given(index, name) for name in table.columns] for index in range(len(table.rows)))
         keys = list(map(fingerprint.add, cells))
-        gaps = written.gaps_of(fingerprint)
+        gaps = WrittenFiles(file.folder).gaps_of(fingerprint)
         if gaps is not None:
             return _are_labels_saved(file, table.values(labels), [key in gaps for key in keys])
     return False
 
 
-def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> Iterator[list[str]]:
-    """A column of notes or of labels may have been in the output, or the person may have added it. Both are tried."""
+def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> list[list[str]]:
+    """List the sets of columns that the output may have lacked: the person may have added notes, or a `label`."""
     table = file.table
-    notes = [table.find("note") or "", *(name for name in table.unnamed if name != table.columns[0])]
-    typed = [table.find("label") or ""]
-    has_notes = are_notes_saved and not file.has_notes_without_labels
-    has_typed = file.output and any(file.typed)
-    yield []
-    if has_notes:
-        yield notes
-    if has_typed:
-        yield typed
-    if has_notes and has_typed:
-        yield [*notes, *typed]
+    options: list[list[str]] = [[]]
+    if are_notes_saved and not file.has_notes_without_labels:
+        options.append([table.find("note") or "", *(name for name in table.unnamed if name != table.columns[0])])
+    if file.output and any(file.typed):
+        options += [[*option, table.find("label") or ""] for option in options]
+    return options
 
 
 def _are_labels_saved(file: EditedFile, cells: Sequence[str], were_empty: Sequence[bool]) -> bool:

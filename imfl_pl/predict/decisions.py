@@ -16,7 +16,7 @@ def as_array(task: Task, answers: Sequence[CellAnswer | None], shape: tuple[int,
             continue
         stated = answer.probabilities or {}
         target = np.array([stated.get(label, 0.0) for label in task.labels] if stated else task.target(answer.label))
-        said[row] = np.stack([1 - target, target], -1) if task.has_tags else target
+        said[row] = task.distributions(target)
     return said
 
 

@@ -21,7 +21,7 @@ class LLMColumnReader:
         self.authors = {column: saved[column]["author"] for column in self._formats}
 
     def read(self, table: Table, texts: Sequence[str], rows: Sequence[int]) -> SaidByAuthor:
-        """`texts` are those of all the table's rows, of which only the `rows` are read."""
+        """Give each column's answers in some of the table's `rows`. `texts` are those of all its rows."""
         said = {}
         for column, how in self._formats.items():
             cells = table.values(column)

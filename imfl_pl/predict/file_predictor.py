@@ -14,7 +14,6 @@ from imfl_pl.label_files.export import HOW_TO_REVIEW
 from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.ledger.report import label_lines
 from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
 from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.pool.pool import LabelledSet
@@ -22,6 +21,7 @@ from imfl_pl.pool.same_text import has_context_of
 from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, TextLimit, lines_about
 from imfl_pl.stats.threshold import DIGITS
 from imfl_pl.status.label_scores import label_scores
+from imfl_pl.status.report_lines import label_lines
 from imfl_pl.tables.read import read_long, read_long_like
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Table, column_key
@@ -30,20 +30,31 @@ from imfl_pl.tasks import Task
 from imfl_pl.tasks.form import Unmarked
 
 HUMAN_LABEL = "human_label"
-Answers = Callable[[Sequence[str]], Sequence[Sequence[Any]]]
+Answers = Callable[[Sequence[str]], Iterable[Sequence[Any]]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class CheckedFile:
+    """A file whose rows can all be predicted, and the place for its predictions."""
+
     table: LongTable
+    task: Task
     columns: Sequence[str]  # that hold the text
-    with_text: int  # rows
-    sample: list[str]  # the texts of random rows
-    has_labelled_texts: bool  # which a person has labelled in this run
     output: OutputFile
+    with_text: int = 0  # rows
+    sample: Sequence[str] = ()  # the texts of random rows
+    has_labelled_texts: bool = False  # which a person has labelled in this run
+
+    def batches(self, description: str | None = None) -> Iterator[tuple[Table, list[str]]]:
+        """Go through the table in parts, each with its rows' texts. A `description` is that of a progress bar."""
+        with progress(description, self.table.count, "row") as bar:
+            for batch in batches_for(self.task, self.table):
+                yield batch, self.task.texts(batch, self.columns)
+                bar.update(len(batch.rows))
 
 
 def checked_texts(texts: Sequence[str]) -> list[str]:
+    """Give the texts as a list, or raise `InputError` if they are something else."""
     if hasattr(texts, "columns"):  # iterating over a DataFrame gives the names of its columns
         raise InputError(
             f"`predict` takes a list of texts, and got a whole {type(texts).__name__}. Give its column of texts, as "
@@ -64,19 +75,17 @@ def checked_texts(texts: Sequence[str]) -> list[str]:
 
 
 def with_added_columns(theirs: Sequence[str], added: Sequence[str]) -> list[str]:
-    """A column of the user's that has one of our names is marked, and kept."""
+    """Name an output's columns. One of the user's that has the name of an `added` one is marked, and kept."""
     names = list(theirs)
     for ours in added:
-        is_taken = column_key(ours) in map(column_key, names)
-        names = [f"{name} (input)" if is_taken and name.lower().startswith(ours.lower()) else name for name in names]
+        if column_key(ours) in map(column_key, names):
+            names = [f"{name} (input)" if name.lower().startswith(ours.lower()) else name for name in names]
     return [*names, *added]
 
 
-def _rounded(cell: Any) -> Any:
-    return round(cell, DIGITS) if isinstance(cell, float) else cell
-
-
 class FilePredictor(ABC):
+    """Predicts and measures files, for a subclass that can `predict` texts."""
+
     folder: RunFolder
     task: Task
     _columns: Mapping[str, Any]  # the run's `text` columns and its `label` column
@@ -87,59 +96,70 @@ class FilePredictor(ABC):
 
     @abstractmethod
     def predict(self, texts: Sequence[str]) -> Sequence[tuple[str | None, float | None]]:
-        """Each text's label, and its probability."""
+        """Give each text's label, and its probability."""
 
     def predict_file(
         self, source: Any, output: str | Path, text_columns: Sequence[str] = (), stated: FileFormat | None = None
     ) -> int:
         """Write every row of `source` with `prediction` and `confidence` added. A row with no text gets neither."""
-        file = self._checked_file(source, output, text_columns, stated)
-        return self._write(file, [], self.predict)
+        return self._write(self._checked_file(source, output, text_columns, stated), self.predict)
 
     def _checked_file(
         self, source: Any, output: str | Path, text_columns: Sequence[str], stated: FileFormat | None
     ) -> CheckedFile:
-        """Every row is checked before a model loads."""
+        """Check every row, and the output's path, before a model loads."""
         check_output(Path(output))
         target = OutputFile(self.folder, output, [source, *self._data_paths])
         columns = text_columns or self._columns["text"]
         named = dict.fromkeys(columns, "--text_column")
         table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
-        empty = 0
-        sample = list[tuple[float, str]]()
+        file = CheckedFile(table, self.task, columns, target)
+        drawn: list[tuple[float, str]] = []
         rng = random.Random(0)
-        has_labelled_texts = False
-        for batch in batches_for(self.task, table):
-            texts = self.task.texts(batch, columns)
-            has_labelled_texts = has_labelled_texts or any(content_id(text) in self._peoples for text in texts)
-            empty += texts.count("")
-            sample = sorted([*sample, *((rng.random(), text) for text in texts if text)])[:MOST_CHECKED]
+        for _, texts in file.batches():
+            tickets = [(rng.random(), text) for text in texts if text]
+            file.with_text += len(tickets)
+            drawn = sorted(drawn + tickets)[:MOST_CHECKED]
+            if not file.has_labelled_texts:
+                file.has_labelled_texts = any(content_id(text) in self._peoples for text in texts)
+        file.sample = [text for _, text in drawn]
+        empty = table.count - file.with_text
         if empty or table.blank_rows:
             say(f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
-        texts = [text for _, text in sample]
-        return CheckedFile(table, columns, table.count - empty, texts, has_labelled_texts, target)
+        return file
 
-    def _write(self, file: CheckedFile, more: Sequence[str], answer: Answers) -> int:
-        """`answer` gives each text's label and probability, and then its cells for the columns named in `more`."""
-        added = [PREDICTION, "confidence", *more]
-        choices = self.task.labels if self.task.suits_a_probe else []
-        notes = f"{self.task.instruction}\n{HOW_TO_REVIEW.format(PREDICTION)}"
-        rows = self._predicted_rows(file, answer, len(added))
-        if file.has_labelled_texts:
-            added = [*added, HUMAN_LABEL]
-        columns = with_added_columns(file.table.columns, [*added, AS_PREDICTED])
-        count = file.output.write_table(columns, rows, choices, notes, PREDICTION)
-        self._say_what_is_cut(file.sample, file.with_text)
+    def _write(self, file: CheckedFile, answer: Answers, more: Sequence[str] = ()) -> int:
+        """Write the file's predictions, and return the row count.
+
+        `answer` gives each text's label and probability, and then its cells for the columns named in `more`.
+        """
+        answered = [PREDICTION, "confidence", *more]
+
+        def rows() -> Iterator[list[Any]]:
+            for batch, texts in file.batches("Predicting" if file.table.is_long else None):
+                answers = iter(answer([text for text in texts if text]))
+                for index, text in enumerate(texts):
+                    label, *figures = next(answers) if text else [None] * len(answered)
+                    theirs = [batch.as_given(index, name) for name in file.table.columns]
+                    figures = [round(cell, DIGITS) if isinstance(cell, float) else cell for cell in figures]
+                    if file.has_labelled_texts:
+                        figures.append(self._human_label(text, batch, index))
+                    yield [*theirs, label, *figures, label]
+
+        last = [HUMAN_LABEL, AS_PREDICTED] if file.has_labelled_texts else [AS_PREDICTED]
+        columns = with_added_columns(file.table.columns, answered + last)
+        task = self.task
+        choices = task.labels if task.suits_a_probe else []
+        notes = f"{task.instruction}\n{HOW_TO_REVIEW.format(PREDICTION)}"
+        count = file.output.write_table(columns, rows(), choices, notes, PREDICTION)
+        bodies = [task.prompt(Item("", text)).body for text in file.sample]
+        for line in lines_about(self.text_limit, Checked(bodies, file.with_text), only_findings=True):
+            say(line)
         return count
 
     def text_limit(self) -> TextLimit | None:
-        """How much of a long text the model has read, where that is known."""
+        """Say how much of a long text the model has read, where that is known."""
         return None
-
-    def _say_what_is_cut(self, sample: Sequence[str], rows: int) -> None:
-        bodies = Checked([self.task.prompt(Item("", text)).body for text in sample], rows)
-        for line in lines_about(self.text_limit, bodies, only_findings=True):
-            say(line)
 
     def test(
         self,
@@ -149,11 +169,12 @@ class FilePredictor(ABC):
         stated: FileFormat | None = None,
         unmarked: Unmarked | None = None,
     ) -> dict[str, float]:
-        """The metrics on a labelled file. For `Tags`, `unmarked` says what a row of it with no tag is."""
+        """Give the metrics on a labelled file. For `Tags`, `unmarked` says what a row of it with no tag is."""
         table, columns, label = self.read_labelled(source, text_columns, label_column, stated)
         test = labelled_set(table, columns, label, self.task.for_input_file(unmarked))
-        if len(test.items) < len(table.rows):
-            say(f"{len(table.rows) - len(test.items):,} rows lack a text or a label and are left out.")
+        unusable = len(table.rows) - len(test.items)
+        if unusable:
+            say(f"{unusable:,} rows lack a text or a label and are left out.")
         test = without_copies(test, self._learnt)
         copies = f"{test.copies:,} rows are copies or near-copies of texts that the model has learnt"
         if not test.items:
@@ -166,28 +187,13 @@ class FilePredictor(ABC):
         return self.task.metrics(given, test.labels)
 
     def measure(self, test: LabelledSet) -> dict[str, float]:
+        """Give the metrics on some labelled items."""
         return self.task.metrics(self._marked(test), test.labels)
 
     def _marked(self, test: LabelledSet) -> list[str]:
-        """A text that gets no answer counts as wrong."""
-        labels = [label for label, _ in self.predict([item.text for item in test.items])]
-        pairs = zip(labels, test.labels, strict=True)
-        return [self.task.miss(true) if ours is None else ours for ours, true in pairs]
-
-    def _predicted_rows(self, file: CheckedFile, answer: Answers, width: int) -> Iterator[list[Any]]:
-        table = file.table
-        with progress("Predicting" if table.is_long else None, table.count, "row") as bar:
-            for batch in batches_for(self.task, table):
-                texts = self.task.texts(batch, file.columns)
-                answers = iter(answer([text for text in texts if text]))
-                for index, text in enumerate(texts):
-                    label, *figures = next(answers) if text else [None] * width
-                    cells: list[Any] = [batch.as_given(index, name) for name in table.columns]
-                    cells += [label, *map(_rounded, figures)]
-                    if file.has_labelled_texts:
-                        cells.append(self._human_label(text, batch, index))
-                    yield [*cells, label]
-                bar.update(len(texts))
+        """Predict the labels. A text that gets no answer is given one that counts as wrong."""
+        pairs = zip(self.predict([item.text for item in test.items]), test.labels, strict=True)
+        return [self.task.miss(true) if ours is None else ours for (ours, _), true in pairs]
 
     def _human_label(self, text: str, table: Table, index: int) -> str | None:
         answers = self._peoples.get(content_id(text), ())
@@ -197,7 +203,7 @@ class FilePredictor(ABC):
     def read_labelled(
         self, source: Any, text_columns: Sequence[str], label_column: str, stated: FileFormat | None
     ) -> tuple[Table, Sequence[str], str | None]:
-        """The table, with its columns of texts and its column of labels."""
+        """Read a labelled table, and give it with its columns of texts and its column of labels."""
         texts = text_columns or self._columns["text"]
         gold = label_column or self._columns["label"]
         named = dict.fromkeys(texts, "--text_column")

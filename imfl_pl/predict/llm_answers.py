@@ -8,8 +8,9 @@ from imfl_pl.pool.llm_columns import CellAnswer
 
 
 class LLMAnswers:
-    """Those `from_the_run` were given in its rounds and certificates, and are None where they could not be used.
+    """Holds what one LLM has said about texts, by their content ids.
 
+    The answers `from_the_run` were given in its rounds and certificates, and are None where they could not be used.
     The others were asked for a prediction or an evaluation. Such a question has the purpose `prediction`, and its
     item's id is the text's content id with the LLM's name.
     """
@@ -18,16 +19,16 @@ class LLMAnswers:
         self._ledger = ledger
         self.name = name
         self.from_the_run: dict[str, str | None] = {}
-        self._stated: dict[str, dict[str, float]] = {}  # the probabilities that came with those
-        for answer in ledger.answers():
-            if answer.is_llm and answer.author == name:
-                key = content_id(answer.item.text)
-                self.from_the_run[key] = answer.label or self.from_the_run.get(key)
-                if answer.label:
-                    self._stated[key] = dict(answer.probabilities or {})
+        self.in_full: dict[str, CellAnswer] = {}  # the usable ones of those, with the probabilities that they stated
+        for answer in ledger.by_llm(name):
+            key = content_id(answer.item.text)
+            self.from_the_run[key] = answer.label or self.from_the_run.get(key)
+            if answer.label:
+                self.in_full[key] = CellAnswer(answer.label, dict(answer.probabilities or {}))
         self.read_again()
 
     def read_again(self) -> None:
+        """Load the answers that were asked for predictions."""
         self._labels: dict[str, str] = {}
         self.faults: dict[str, str] = {}  # why an answer could not be used
         self._questions: dict[str, int] = {}  # the ids of those that have no label
@@ -47,11 +48,8 @@ class LLMAnswers:
         return key in self.from_the_run or key in self._labels or key in self.faults
 
     def label(self, key: str) -> str | None:
+        """Give its label of a text, wherever it was asked."""
         return self.from_the_run.get(key) or self._labels.get(key)
-
-    def said_in_the_run(self, key: str) -> CellAnswer | None:
-        label = self.from_the_run.get(key)
-        return CellAnswer(label, self._stated[key]) if label else None
 
     def questions_about(self, items: Sequence[Item]) -> list[Question]:
         """Save a question for each. One that an interrupted command left is used again, with its paid replies."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import pkgutil
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,18 +11,16 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from imfl_pl.console import progress, say
+from imfl_pl.console import say
 from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.errors import InputError, listed
-from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
 from imfl_pl.predict.decisions import likeliest
 from imfl_pl.predict.file_columns import LLMColumnReader
 from imfl_pl.predict.file_predictor import CheckedFile, FilePredictor, checked_texts
-from imfl_pl.predict.promise import Promise, Promises
+from imfl_pl.predict.promise import Promise, promise_about
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.stats.threshold import Threshold
 from imfl_pl.tables.spool import batched
@@ -38,7 +35,7 @@ if TYPE_CHECKING:
 
 
 class Predictor(SavedStudent, FilePredictor):
-    """The student that the run hands over. A shipped one loads on first use, after the input has been checked.
+    """Predicts with the student that the run hands over. A shipped one loads once the input has been checked.
 
     Args:
         run_dir: The run's folder.
@@ -58,26 +55,15 @@ class Predictor(SavedStudent, FilePredictor):
         super().__init__(run_dir, model is not None, round)
         self.callbacks = callbacks
         self._unswayed: Unswayed | None = None
-        self._model = model
-        self._promises = Promises(self)
         self._said: set[str] = set()
-        if model is not None and self.notice and self.fit.is_a_probe:
+        if model is None:
+            return
+        if self.is_a_rival_probe:
             Predictor(run_dir, model, self.fit.round)  # the module gets its own weights, and the probe predicts
-            self._model = None
             self.say_if_displaced()
-        elif model is not None:
+        else:
             self.load_into(model)
-
-    @property
-    def model(self) -> LightningModule:
-        from imfl_pl.students import weights
-
-        if self._model is None:
-            weights.require_whole(self.folder.path / self.fit.checkpoint)
-            model = pkgutil.resolve_name(self.fit.student.class_path)(**self.fit.student.arguments)
-            self.load_into(model)
-            self._model = model
-        return self._model
+            self.model = model
 
     @overload
     def predict(self, texts: Sequence[str], *, ask_llm: float | None = ...) -> list[tuple[str, float]]: ...
@@ -95,29 +81,25 @@ class Predictor(SavedStudent, FilePredictor):
         *,
         ask_llm: float | None = None,
     ) -> Sequence[tuple[str | None, float]]:
-        """Each text's likeliest label, and its probability. A multiple-choice text ends with its options.
+        """Give each text's likeliest label, and its probability. A multiple-choice text ends with its options.
 
         With `min_precision`, the label is None where the evaluation cannot vouch for it. With `ask_llm`, the run's
         LLM is asked about at most that share of the texts, and its answers are weighed with the student's.
         """
         texts = checked_texts(texts)
         if ask_llm is not None:
-            self.check_asking(ask_llm, min_precision)
-            return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm)]
+            return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm, min_precision)]
         if min_precision is None:
             return [(one.label, one.probability) for one in self.predictions(texts, in_full=False)]
-        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
-        promise = self._promise(sample, min_precision, confidence)
-        found = zip(texts, self.predictions(texts), strict=True)
-        return [(_kept(text, one, promise), one.probability) for text, one in found]
+        promise = self._promise(_sample(texts), min_precision, confidence)
+        return [(label, one.probability) for label, one in self._kept(texts, promise)]
 
     def probabilities(self, texts: Sequence[str], *, ask_llm: float | None = None) -> list[dict[str, float]]:
-        """For each text, the probability of every label, tag or option. `ask_llm` is as for `predict`."""
+        """For each text, give the probability of every label, tag or option. `ask_llm` is as for `predict`."""
         self._require_labels()
         if ask_llm is None:
             return [self._by_label(one.distributions) for one in self.predictions(texts)]
-        self.check_asking(ask_llm)
-        return list(map(self._by_label, self._with_llm(checked_texts(texts), ask_llm)))
+        return [self._by_label(chances) for chances in self._with_llm(checked_texts(texts), ask_llm)]
 
     def unswayed(self, ledger: Ledger) -> Unswayed | None:
         """Give the person's labels beside opinions that have not learnt them. They are worked out once."""
@@ -127,25 +109,33 @@ class Predictor(SavedStudent, FilePredictor):
             self._unswayed = unswayed_opinions(self, ledger)
         return self._unswayed
 
-    def _with_llm(self, texts: Sequence[str], share: float) -> list[np.ndarray]:
+    def _with_llm(self, texts: Sequence[str], share: float, min_precision: float | None = None) -> list[np.ndarray]:
+        self.check_asking(share, min_precision)
         from imfl_pl.predict.with_llm import Part, RowsToPredict, weighed_rows
 
-        sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
-        rows = RowsToPredict(lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample)
-        with weighed_rows(self, rows, share) as results:
+        rows = RowsToPredict(
+            lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), _sample(texts)
+        )
+        with weighed_rows(self, self.callbacks, self.unswayed, rows, share) as results:
             return [chances for chances, _ in results]
 
     def threshold(self, min_precision: float, confidence: float = 0.9) -> Threshold:
-        """That from which, with this `confidence`, so many predictions are right. It takes a current evaluation."""
+        """Find from which probability on, with this `confidence`, so many are right. It takes a current evaluation."""
         return self._promise([], min_precision, confidence).threshold
 
     def _promise(self, texts: Sequence[str], min_precision: float, confidence: float) -> Promise:
-        promise = self._promises.about(texts, min_precision, confidence)
+        promise = promise_about(self, texts, min_precision, confidence)
         for line in promise.remarks:
             if line not in self._said:
                 self._said.add(line)
                 say(line)
         return promise
+
+    def _kept(self, texts: Sequence[str], promise: Promise | None) -> Iterator[tuple[str | None, Prediction]]:
+        """Give each text's prediction beside its label, which is None unless the `promise` keeps it."""
+        for text, one in zip(texts, self.predictions(texts), strict=True):
+            is_kept = promise is None or promise.keeps(text, one.probability)
+            yield one.label if is_kept else None, one
 
     def predict_file(
         self,
@@ -162,37 +152,39 @@ class Predictor(SavedStudent, FilePredictor):
 
         `probabilities` adds a column `p_NAME` for each label, and `min_precision` leaves unsure predictions empty.
         `ask_llm` is as for `predict`, and adds the column `predicted_by`. So do the run's `data.llm_columns`, which
-        are weighed in where the file has them.
+        are weighed in where the file has them. The last column, `exported_prediction`, is a copy for `imfl import`.
         """
         if probabilities:
             self._require_labels()
         if ask_llm is not None:
             self.check_asking(ask_llm, min_precision)
         file = self._checked_file(source, output, text_columns, stated)
-        kept = 0
         promise = None if min_precision is None else self._promise(file.sample, min_precision, confidence)
         self.say_if_behind()
         labels = self._labels_on_offer(file) if probabilities else []
         if ask_llm is not None or self._weighs_columns(file, min_precision):
             count = self._write_with_llm(file, labels, ask_llm)
-            self._say_if_unlike(file)
-            return count
-
-        def answer(texts: Sequence[str]) -> list[list[Any]]:
-            nonlocal kept
-            found = self.predictions(texts)
-            rows = [[_kept(text, one, promise), one.probability] for text, one in zip(texts, found, strict=True)]
-            kept += sum(label is not None for label, _ in rows)
-            for row, one in zip(rows, found, strict=True):
-                row.extend(self._chances_of(labels, one.distributions))
-            return rows
-
-        more = [f"p_{label}" for label in labels]
-        count = self._write(file, more, answer if labels or promise else self.predict)
-        if promise and promise.threshold.least is not None:
-            say(f"Kept {kept:,} of {file.with_text:,} predictions{promise.threshold.promise}")
+        elif labels or promise:
+            count = self._write_in_full(file, labels, promise)
+        else:
+            count = self._write(file, self.predict)
         if not (promise and promise.covers_the_rows):
             self._say_if_unlike(file)
+        return count
+
+    def _write_in_full(self, file: CheckedFile, labels: Sequence[str], promise: Promise | None) -> int:
+        """Write the predictions that the `promise` keeps, and the probabilities of the `labels`."""
+        kept = 0
+
+        def answer(texts: Sequence[str]) -> Iterator[list[Any]]:
+            nonlocal kept
+            for label, one in self._kept(texts, promise):
+                kept += label is not None
+                yield [label, one.probability, *self._chances_of(labels, one.distributions)]
+
+        count = self._write(file, answer, [f"p_{label}" for label in labels])
+        if promise and promise.threshold.least is not None:
+            say(f"Kept {kept:,} of {file.with_text:,} predictions{promise.threshold.promise}")
         return count
 
     def _weighs_columns(self, file: CheckedFile, min_precision: float | None) -> bool:
@@ -205,63 +197,47 @@ class Predictor(SavedStudent, FilePredictor):
         return bool(columns)
 
     def _write_with_llm(self, file: CheckedFile, labels: Sequence[str], share: float | None) -> int:
-        """`labels` are those whose probabilities are written."""
+        """Write the predictions with LLMs' answers weighed in, and the probabilities of the `labels`."""
         from imfl_pl.predict.with_llm import rows_of_file, weighed_rows
 
         weighed = 0
-        with weighed_rows(self, rows_of_file(self, file), share) as results:
+        with weighed_rows(self, self.callbacks, self.unswayed, rows_of_file(self, file), share) as results:
 
-            def answer(texts: Sequence[str]) -> list[list[Any]]:
+            def answer(texts: Sequence[str]) -> Iterator[list[Any]]:
                 nonlocal weighed
-                rows = []
                 for chances, is_weighed in itertools.islice(results, len(texts)):
-                    label, confidence = likeliest(self.task, chances)
                     weighed += is_weighed
                     source = "student+llm" if is_weighed else "student"
-                    rows.append([label, confidence, source, *self._chances_of(labels, chances)])
-                return rows
+                    yield [*likeliest(self.task, chances), source, *self._chances_of(labels, chances)]
 
-            count = self._write(file, ["predicted_by", *(f"p_{label}" for label in labels)], answer)
+            count = self._write(file, answer, ["predicted_by", *(f"p_{label}" for label in labels)])
         say(f"An LLM's answer was weighed in for {weighed:,} of the {file.with_text:,} rows.")
         return count
 
     def text_limit(self) -> TextLimit | None:
         from imfl_pl.students import Student
 
-        model = self._model
+        model = self.model
         if not isinstance(model, Student):
             return None
         limit = model.text_limit() or encoder_limit(model.embedder.name, model.embedder.recipe)
         return replace(limit, advice="What was cut did not count for their predictions.")
 
-    def predictions(self, texts: Sequence[str], in_full: bool = True) -> list[Prediction]:
-        """As `predict`, with every label's probability. Unless `in_full`, those of unlikely labels may be estimates."""
-        from imfl_pl.students.prediction import predict
-
-        texts = checked_texts(texts)
-        distinct = list(dict.fromkeys(texts))
-        temperature = self.temperature
-        items = [Item(content_id(text), text) for text in distinct]
-        with running_on(self.fit.student.accelerator):
-            found = predict(self.model, items, self.task, None if in_full else temperature)
-        by_text = {text: one.at_temperature(temperature) for text, one in zip(distinct, found, strict=True)}
-        return [by_text[text] for text in texts]
-
     def save_pretrained(self, folder: str | Path, merged: bool = False) -> None:
         """Write the LoRA student as a peft adapter, or merged into a model that plain transformers loads."""
         from imfl_pl.students import LoRAModule
 
-        require_empty(target := Path(folder))
+        require_empty(Path(folder))
         self.require_a_language_model()
         self.say_if_behind()
-        settings = self.fit.student.arguments
+        settings = self.record.arguments
         # A module of its own, since merging changes the weights. In bf16 it would also round the adapter away.
         if merged:
             settings = settings | {"precision": "fp32", "load_in_4bit": False}
         model = LoRAModule(**settings)
         with running_on("cpu" if merged else None):  # in fp32 it may take several times the memory that the GPU has
             self.load_into(model)
-        with write_whole_folder(target) as partial:
+        with write_whole_folder(Path(folder)) as partial:
             model.save_pretrained(partial, merged, self.temperature, self.fields)
 
     def _require_labels(self) -> None:
@@ -279,41 +255,26 @@ class Predictor(SavedStudent, FilePredictor):
         return [chances[label] for label in labels]
 
     def _labels_on_offer(self, file: CheckedFile) -> list[str]:
-        """Of a question's 26 possible letters, those that some row has."""
+        """List the labels that get a column. Of a question's 26 possible letters, it is those that some row has."""
         if self.task.suits_a_probe:
             return self.task.labels
-        offered = {choice for rows in self._rows(file) for _, text in rows for choice in self.task.choices(text)}
+        offered: set[str] = set()
+        for _, texts in file.batches("Reading"):
+            offered.update(*map(self.task.choices, filter(None, texts)))
         return [label for label in self.task.labels if label in offered]
 
-    def _rows(self, file: CheckedFile) -> Iterator[list[tuple[int, str]]]:
-        with progress("Reading", file.table.count, "row") as bar:
-            for batch in batches_for(self.task, file.table):
-                yield [row for row in zip(batch.numbers, self.task.texts(batch, file.columns), strict=True) if row[1]]
-                bar.update(len(batch.numbers))
-
     def _say_if_unlike(self, file: CheckedFile) -> None:
-        from imfl_pl.predict.unlike import Likeness, Reference
+        from imfl_pl.predict.unlike import Likeness
 
         try:
-            pool = self.pool_texts(MOST_CHECKED)
+            pool = self.pool_reference
         except (OSError, ValueError, TypeError) as error:
             return say(f"{file.table.name} is not compared with the pool: {error}.")
-        likeness = Likeness(Reference.of(pool), file.sample)
+        likeness = Likeness(pool, file.sample)
         if likeness.strange:
-            say(likeness.notice(file.table.name, self._rows(file)))
-
-    def load_into(self, model: LightningModule) -> None:
-        """Give a new instance of the student its task and its weights."""
-        from imfl_pl.students import Student, weights
-
-        saved = self.fit.student
-        with running_on(saved.accelerator):
-            if isinstance(model, Student):
-                model.prepare(self.task, self.embedder)
-                model.read_as(saved.identity[-1] or {})
-            model.configure_model()
-            weights.restore(model, self.folder.path / self.fit.checkpoint)
+            numbered = (zip(batch.numbers, texts, strict=True) for batch, texts in file.batches("Reading"))
+            say(likeness.notice(file.table.name, numbered))
 
 
-def _kept(text: str, prediction: Prediction, promise: Promise | None) -> str | None:
-    return prediction.label if promise is None or promise.keeps(text, prediction.probability) else None
+def _sample(texts: Sequence[str]) -> list[str]:
+    return random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))

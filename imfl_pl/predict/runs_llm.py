@@ -2,8 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, ReplayAnnotator
 from imfl_pl.annotators.authors import name_of_llm
@@ -13,11 +12,10 @@ from imfl_pl.console import dollars, say, unsaid
 from imfl_pl.device import running_on
 from imfl_pl.errors import InputError, OverBudget
 from imfl_pl.items import Item, Question, content_id
+from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.cap import keep_cap, spending_limit, standing_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.moved_paths import with_paths_found
-from imfl_pl.ledger.saved_keys import without_default_keys
 from imfl_pl.pool import Pool
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.predict.llm_answers import LLMAnswers
@@ -33,8 +31,9 @@ _HOW_TO_ALLOW = "add `--budget.max_usd` with the most that the whole run may cos
 
 
 class RunsLLM:
-    """Making one checks the LLM's settings, and loads no model. The `ledger` must be open for work.
+    """Asks the run's LLM about new texts, within the run's cap.
 
+    Making one checks the LLM's settings, and loads no model. The `ledger` must be open for work.
     The `callbacks` are those that `fit_rounds` had. With no `Annotation` among them, the run's saved config serves.
     """
 
@@ -52,8 +51,7 @@ class RunsLLM:
         if not self._has_a_say and isinstance(self.annotator, OpenAIAnnotator) and self.annotator.cost(1, 1):
             self._limit = ledger.spending().most_usd + _USD_WITH_NO_CAP
 
-        present = ledger.llm_name()
-        answered = [answer.item for answer in ledger.answers() if answer.is_llm and answer.author == present]
+        answered = [answer.item for answer in ledger.by_llm(ledger.llm_name())]
         self._answered_items = list(dict.fromkeys(answered))[:_TO_KNOW_IT_BY]
         if not answered:
             raise self._untried()
@@ -63,7 +61,7 @@ class RunsLLM:
             raise self._untried()
 
     def price(self, sample: Sequence[str], count: int) -> Price:
-        """Give that of `count` texts like the `sample`. Raises `InputError` if it needs a cap that the run lacks."""
+        """Price `count` texts like the `sample`. Raises `InputError` if it needs a cap that the run lacks."""
         items = [Item("", text) for text in sample[:_PRICED]]
         price = price_of(self._task, self.annotator, items, count, self._annotation.examples)
         is_much = count > MOST_REQUESTS if price.usd is None else price.usd > _USD_WITH_NO_CAP
@@ -92,15 +90,18 @@ class RunsLLM:
             items = recorded
         questions = self.answers.questions_about(items)
         try:
-            with running_on(self._student.fit.student.accelerator):
+            with running_on(self._student.record.accelerator):
                 self.annotator.save_answers(self._job(questions))
         except OverBudget:
             self._is_capped = True
         self.answers.read_again()
-        keys = (content_id(item.text) for item in items)
-        self._faults.update(self.answers.faults[key] for key in keys if key in self.answers.faults)
+        for item in items:
+            note = self.answers.faults.get(content_id(item.text))
+            if note is not None:
+                self._faults[note] += 1
 
     def say_what_is_missing(self) -> None:
+        """Say how many of the texts that were asked about got no answer, and why."""
         faults = +self._faults
         if faults:
             reasons = "; ".join(f"{count:,}: {note}" for note, count in faults.most_common(4))
@@ -117,7 +118,7 @@ class RunsLLM:
         )
 
     def _prepare(self, items: Sequence[Item]) -> None:
-        """The texts that an LLM has answered in the run are among its pool, since a recording is known by those."""
+        """Prepare the LLM for the items and for those that it answered in the run, by which a recording is known."""
         with unsaid():  # what a recording lacks of this pool would only mislead
             self.annotator.prepare(self._task, Pool([*items, *self._answered_items]), self._limit)
 
@@ -126,21 +127,19 @@ class RunsLLM:
 
         Another file may use the pool's ids for other texts, which must not get the pool's answers.
         """
-        keys = [content_id(item.text) for item in items]
+        by_key = {content_id(item.text): item for item in items}
         ids: dict[str, str] = {}
         if isinstance(self.annotator, ReplayAnnotator) and self.annotator.id_column:
             counts = Counter(item.id for item in items)
-            own = {item.id: key for item, key in zip(items, keys, strict=True) if item.id and counts[item.id] == 1}
-            wanted = set(keys)
             for row in pool_rows(self._student.folder, self._ledger):
-                own.pop(row.id, None)
-                if content_id(row.text) in wanted:
+                del counts[row.id]
+                if content_id(row.text) in by_key:
                     ids.setdefault(content_id(row.text), row.id)
-            ids = {key: row_id for row_id, key in own.items()} | ids
-        return [Item(ids.get(key, key), item.text) for item, key in zip(items, keys, strict=True)]
+            ids = {key: item.id for key, item in by_key.items() if item.id and counts[item.id] == 1} | ids
+        return [Item(ids.get(key, key), item.text) for key, item in by_key.items()]
 
     def _job(self, questions: Sequence[Question]) -> Job:
-        """The LLM is shown the person's answers as in the rounds, since that is where its trust was earned."""
+        """Make a job that shows the person's answers as the rounds did, since the LLM earned its trust there."""
         count = self._annotation.examples if self.annotator.reads_prompts else 0
         items = [question.item for question in questions]
         shots = undisputed_examples(self._ledger)
@@ -149,24 +148,20 @@ class RunsLLM:
 
 
 def annotation_of(folder: RunFolder, callbacks: Sequence[object]) -> AnnotationStep:
-    """Give the one among the `callbacks`, or else one with the LLM of the run's saved config."""
-    given = next((one for one in callbacks if isinstance(one, AnnotationStep)), None)
-    if given is not None:
-        return given
+    """Give the annotation step among the `callbacks`, or else one with the LLM of the run's saved config."""
+    for callback in callbacks:
+        if isinstance(callback, AnnotationStep):
+            return callback
     config = folder.saved_config()
     if not isinstance(config, dict):
         return AnnotationStep()
-    config = without_default_keys(config, folder.config_path)
-    config = with_paths_found(config, folder.config_home(), folder.path.resolve())
-    return _built(config.get("annotation") or {}, folder)
-
-
-def _built(settings: Mapping[str, Any], folder: RunFolder) -> AnnotationStep:
     from jsonargparse import ArgumentError, ArgumentParser
 
+    config = folder.with_paths_found(upgrade.current_config(config, folder.config_path))
+    settings = config.get("annotation") or {}
+    about_the_llm = {key: settings[key] for key in ("llm", "examples", "retrieval") if key in settings}
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(AnnotationStep, "annotation")
-    about_the_llm = {key: settings[key] for key in ("llm", "examples", "retrieval") if key in settings}
     try:
         return parser.instantiate(parser.parse_object({"annotation": about_the_llm}))["annotation"]
     except (ArgumentError, ValueError, TypeError) as error:
@@ -174,7 +169,7 @@ def _built(settings: Mapping[str, Any], folder: RunFolder) -> AnnotationStep:
 
 
 def _own_copy(llm: Annotator | None, folder: RunFolder, command: str) -> Annotator:
-    """What is changed here for these texts must not reach a later round, which the page plays in the same process."""
+    """Copy the LLM, so that no change reaches a later round, which the page plays in the same process."""
     if llm is None:
         raise InputError(
             f"--ask_llm needs the run's LLM, and {folder.path} has no `annotation.llm`. Leave it out. For a run that "

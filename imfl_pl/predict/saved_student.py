@@ -1,30 +1,40 @@
-"""A run's student as its ledger describes it. Nothing here loads torch, so bad input is refused at once."""
+"""A run's saved student. torch and the weights load on first use, so that bad input is refused at once."""
 
 import functools
+import pkgutil
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from imfl_pl.console import remark, say
+from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
-from imfl_pl.items import Answer, content_id
+from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import changes_since, changes_to_learn, in_words
 from imfl_pl.ledger.handover import handed_over, notice_of, student_after
-from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.saved_sample import sample_texts
+from imfl_pl.pool.text_limits import MOST_CHECKED
+from imfl_pl.predict.file_predictor import checked_texts
 from imfl_pl.tasks import MultipleChoice, Task
 from imfl_pl.tasks.base import build_task
 
 if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
+
     from imfl_pl.encoders.embeddings import Embedder
+    from imfl_pl.predict.unlike import Reference
+    from imfl_pl.students.prediction import Prediction
 
 _ENCODERS = ("EmbeddingProbe", "TunedEncoder")
 
 
 class SavedStudent:
-    """The one that the run hands over, or a `round`'s own. One of the user's own can be used only if `is_given`."""
+    """Describes and runs the student that the run hands over, or else a `round`'s own.
+
+    A module of the user's own is refused unless it `is_given`, since only their code can build it.
+    """
 
     _columns: Mapping[str, Any]
     _learnt: Sequence[str]
@@ -38,31 +48,74 @@ class SavedStudent:
                 raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
             if not fits:
                 raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
-            if round is not None and round not in (rounds := sorted({fit.round for fit in fits})):
-                raise InputError(f"--round is {round}, and {run_dir} has students of these rounds only: {rounds}.")
-            fits = [fit for fit in fits if round is None or fit.round <= round]
-            self.fit = student_after(fits) if round is None else fits[-1]
-            self.notice = notice_of(fits[-1]) if round is None else None  # why this is not the last student
-            if not ledger.trainable_ids(self.fit.last_answer):
+            if round is None:
+                fit = student_after(fits)
+                self.notice = notice_of(fits[-1])  # why this is not the last student
+            else:
+                by_round = {fit.round: fit for fit in fits}
+                if round not in by_round:
+                    raise InputError(
+                        f"--round is {round}, and {run_dir} has students of these rounds only: {sorted(by_round)}."
+                    )
+                fit = by_round[round]
+                self.notice = None
+            self._learnt = list(ledger.learnt_texts(fit.last_answer).values())
+            if not self._learnt:
                 raise InputError(
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
                     "raising the budget if need be, and run `imfl fit` again."
                 )
-            self.task = build_task(self.fit.student.task).also_known_as(ledger.tasks.former_names)
+            self.fit = fit
+            self.record = record = fit.student
+            self.task = build_task(record.task).also_known_as(ledger.tasks.former_names)
             self._columns = ledger.state.columns
             self._stated = ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
-            self._learnt = list(ledger.learnt_texts(self.fit.last_answer).values())
-            self._peoples = _labels_of_people(ledger)
-        if not is_given and self.fit.student.init_args is None:
+            peoples: dict[str, list[Answer]] = {}  # a text has several where context tells its rows apart
+            for answer in ledger.human_labels().values():
+                peoples.setdefault(content_id(answer.item.text), []).append(answer)
+            self._peoples = peoples
+        if not is_given and record.init_args is None:
             raise InputError(
-                f"{run_dir} was trained with your own {self.fit.student.class_path}, which only your code can "
+                f"{run_dir} was trained with your own {record.class_path}, which only your code can "
                 "build. From Python, use `imfl_pl.Predictor(run_dir, model)`."
             )
+        self.temperature = float(record.temperature)
+        self.is_an_encoder = record.class_name in _ENCODERS
+        self.is_a_rival_probe = self.notice and fit.is_a_probe  # which has displaced the last fit's own student
+        self._checkpoint = self.folder.path / fit.checkpoint
 
-    @property
-    def temperature(self) -> float:
-        return float(self.fit.student.temperature)
+    @functools.cached_property
+    def model(self) -> "LightningModule":
+        """The student itself, with its weights."""
+        from imfl_pl.students import weights
+
+        weights.require_whole(self._checkpoint)
+        model = pkgutil.resolve_name(self.record.class_path)(**self.record.arguments)
+        self.load_into(model)
+        return model
+
+    def load_into(self, model: "LightningModule") -> None:
+        """Give a new instance of the student its task and its weights."""
+        from imfl_pl.students import Student, weights
+
+        with running_on(self.record.accelerator):
+            if isinstance(model, Student):
+                model.prepare(self.task, self.embedder)
+                model.read_as(self.record.identity[-1] or {})
+            model.configure_model()
+            weights.restore(model, self._checkpoint)
+
+    def predictions(self, texts: Sequence[str], in_full: bool = True) -> "list[Prediction]":
+        """Predict each text, with every label's probability. Unless `in_full`, unlikely labels' may be estimates."""
+        from imfl_pl.students.prediction import predict
+
+        texts = checked_texts(texts)
+        items = [Item(content_id(text), text) for text in dict.fromkeys(texts)]
+        with running_on(self.record.accelerator):
+            found = predict(self.model, items, self.task, None if in_full else self.temperature)
+        by_text = {item.text: one.at_temperature(self.temperature) for item, one in zip(items, found, strict=True)}
+        return [by_text[text] for text in texts]
 
     @functools.cached_property
     def embedder(self) -> "Embedder":
@@ -70,11 +123,7 @@ class SavedStudent:
         from imfl_pl.encoders.embeddings import Embedder
         from imfl_pl.encoders.recipe import Recipe
 
-        return Embedder(self.fit.student.encoder, Recipe(**self.fit.student.recipe))
-
-    @property
-    def is_an_encoder(self) -> bool:
-        return self._kind in _ENCODERS
+        return Embedder(self.record.encoder, Recipe(**self.record.recipe))
 
     def is_labelled(self, key: str) -> bool:
         """Say whether a person has labelled the text with this content id."""
@@ -88,15 +137,23 @@ class SavedStudent:
         return list(columns) if is_joined else []
 
     def pool_texts(self, count: int) -> list[str]:
-        """Random ones. Raises `ValueError` or `OSError` if the run's copy of the pool cannot be read."""
+        """Draw random texts of the pool. Raises `ValueError` or `OSError` if the run's copy cannot be read."""
         return sample_texts(self.folder, self._rows_digest, count)
 
+    @functools.cached_property
+    def pool_reference(self) -> "Reference":
+        """The words of the pool, to compare other texts with. It can fail as `pool_texts` does."""
+        from imfl_pl.predict.unlike import Reference  # which loads scikit-learn
+
+        return Reference.of(self.pool_texts(MOST_CHECKED))
+
     def say_if_displaced(self) -> None:
+        """Say why this is not the run's last student, if it is not."""
         if self.notice:
             remark(self.notice)
 
     def say_if_behind(self) -> None:
-        """Before it is used. An earlier round's student is meant to be behind."""
+        """Say what the run has gained since the student was trained. An earlier round's is meant to be behind."""
         self.say_if_displaced()
         with self.folder.reading() as ledger:
             last = ledger.fits()[-1]
@@ -130,30 +187,19 @@ class SavedStudent:
         return None
 
     def require_an_encoder(self) -> None:
+        """Raise `InputError` unless `export_model` can write this student."""
         if not self.is_an_encoder:
             raise InputError(
-                f"--model writes {' or '.join(_ENCODERS)}, and this run has {self._kind}. "
+                f"--model writes {' or '.join(_ENCODERS)}, and this run has {self.record.class_name}. "
                 "Export a LoRAModule with --merged, or with --adapter."
             )
 
     def require_a_language_model(self) -> None:
-        if self.notice and self.fit.is_a_probe:
+        """Raise `InputError` unless this student has an adapter to export."""
+        if self.is_a_rival_probe:
             raise InputError(f"A probe has no adapter. Export it with --model. {self.notice}")
-        if "rank" not in self.fit.student.arguments or self._kind in _ENCODERS:
-            raise InputError(
-                f"Only a LoRAModule can be exported as an adapter or merged, and this run has {self._kind}."
-                + " Export it with --model." * (self._kind in _ENCODERS)
-            )
-
-    @property
-    def _kind(self) -> str:
-        return str(self.fit.student.class_name)
-
-
-def _labels_of_people(ledger: Ledger) -> dict[str, list[Answer]]:
-    """By content id. A text has several where context tells its rows apart."""
-    found: dict[str, list[Answer]] = {}
-    for answer in ledger.labels().values():
-        if answer.is_human:
-            found.setdefault(content_id(answer.item.text), []).append(answer)
-    return found
+        why = f"Only a LoRAModule can be exported as an adapter or merged, and this run has {self.record.class_name}."
+        if self.is_an_encoder:
+            raise InputError(f"{why} Export it with --model.")
+        if "rank" not in self.record.arguments:
+            raise InputError(why)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,18 +12,16 @@ from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
 from imfl_pl.fusion.calibration import tempered
 from imfl_pl.fusion.pair import calibrated
-from imfl_pl.items import Answer, Item, content_id
+from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.provenance import provenance
 from imfl_pl.pool import Pool
 from imfl_pl.pool.pool import draw
+from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.rounds.judging import RunEvidence
 from imfl_pl.students.head import fitted_head
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks.decisions import choices_of, on_offer
-
-if TYPE_CHECKING:
-    from imfl_pl.predict.predictor import Predictor
 
 _ENOUGH_TRUTHS = 50  # from which other people's labels and initial ones are left out, since they have other mistakes
 _ENOUGH_OPINIONS = 20  # from which texts that have none are left out
@@ -36,72 +33,73 @@ _LEAST_OPINION = 5e-5  # saved ones are rounded, and 0 would say that a label is
 
 @dataclass(frozen=True)
 class Unswayed:
+    """Texts on which to learn how far an LLM can be trusted beside the student."""
+
     keys: list[str]  # content ids
     opinions: np.ndarray  # (texts, decisions, alternatives), calibrated
     labels: np.ndarray  # (texts, decisions)
 
 
-def unswayed_opinions(student: "Predictor", ledger: Ledger) -> Unswayed | None:
-    """Gather them for the texts that both a person and an LLM have answered. Gives None if there is none.
+def unswayed_opinions(student: SavedStudent, ledger: Ledger) -> Unswayed | None:
+    """Gather opinions of the texts that both a person and an LLM have answered. Gives None if there is none.
 
     A text that the student has not learnt is scored by it. For the others, the run may have saved an opinion that was
     formed without the answer. Failing that, a student on an encoder has a cross-validated probe stand in.
     Where that leaves few texts, a task with no judge takes the others too, with even odds.
     """
-    answers = _telling_answers(ledger)
+    task = student.task
+    labels = _telling_labels(ledger)
     learnt = ledger.learnt_texts(student.fit.last_answer)
-    saved = RunEvidence(Pool([]), student.task, student.embedder, ledger, seed=0).opinions()
-    if student.notice and student.fit.is_a_probe:  # the saved opinions are of the student that it displaced
-        saved = {}
-    new = [answer for answer in answers if content_id(answer.item.text) not in learnt]
-    trained_on = [answer for answer in answers if content_id(answer.item.text) in learnt]
-    foretold = [answer for answer in trained_on if answer.item.id in saved]
-    others = [answer for answer in trained_on if answer.item.id not in saved]
+    saved = {}
+    if not student.is_a_rival_probe:  # or else they are of the student that it displaced
+        saved = RunEvidence(Pool([]), task, student.embedder, ledger, seed=0).opinions()
+    new = [item for item in labels if content_id(item.text) not in learnt]
+    trained_on = [item for item in labels if content_id(item.text) in learnt]
+    foretold = [item for item in trained_on if item.id in saved]
+    others = [item for item in trained_on if item.id not in saved]
 
-    opinions = [np.asarray(one.distributions) for one in student.predictions([answer.item.text for answer in new])]
-    for answer in foretold:
-        (is_offered,) = on_offer(student.task, [answer.item.text])
-        opinion = tempered(np.maximum(saved[answer.item.id], _LEAST_OPINION) * is_offered, student.temperature)
+    def choices(items: Sequence[Item]) -> np.ndarray:
+        return choices_of(task, [labels[item] for item in items], [item.text for item in items])
+
+    opinions = [one.distributions for one in student.predictions([item.text for item in new])]
+    for item in foretold:
+        (is_offered,) = on_offer(task, [item.text])
+        opinion = tempered(np.maximum(saved[item.id], _LEAST_OPINION) * is_offered, student.temperature)
         opinions.append(opinion * is_offered)
-    used = [*new, *foretold]
+    used = new + foretold
     if others and student.is_an_encoder:
-        with running_on(student.fit.student.accelerator):
-            probes = _kept_or_cross_validated(student, ledger, [answer.item for answer in others])
-        opinions.extend(calibrated(probes, _labels_of(student, others)))
+        with running_on(student.record.accelerator):
+            probes = _kept_or_cross_validated(student, ledger, others)
+        opinions.extend(calibrated(probes, choices(others)))
         used += others
-    elif others and len(used) < _ENOUGH_OPINIONS and not student.task.suits_a_probe:
+    elif others and len(used) < _ENOUGH_OPINIONS and not task.suits_a_probe:
         # No LLM had a say in picking these, so they show fairly how often it is right.
-        is_offered = on_offer(student.task, [answer.item.text for answer in others])
+        is_offered = on_offer(task, [item.text for item in others])
         opinions.extend(is_offered / is_offered.sum(-1, keepdims=True))
         used += others
     if not used:
         return None
-    return Unswayed([content_id(answer.item.text) for answer in used], np.array(opinions), _labels_of(student, used))
+    return Unswayed([content_id(item.text) for item in used], np.array(opinions), choices(used))
 
 
-def _labels_of(student: "Predictor", answers: Sequence[Answer]) -> np.ndarray:
-    return choices_of(student.task, [str(answer.label) for answer in answers], [answer.item.text for answer in answers])
-
-
-def _telling_answers(ledger: Ledger) -> list[Answer]:
-    """Leave out the labels that measure, and corrections, which were chosen for being a model's mistakes."""
-    by_llms = {content_id(answer.item.text) for answer in ledger.answers() if answer.is_llm and answer.label}
+def _telling_labels(ledger: Ledger) -> dict[Item, str]:
+    """Give people's labels, but not those that measure, or corrections, which were chosen for being mistakes."""
+    by_llms = {content_id(answer.item.text) for answer in ledger.by_llms() if answer.label}
     measuring = ledger.drawn_ids(["evaluation"]) - ledger.drawn_ids(["audit", "holdout"])
-    barred = measuring.union(ledger.state.tested_ids)
+    theirs = ledger.human_labels()
     histories = ledger.histories()
-    usable = {}
-    for key, answer in ledger.labels().items():
-        if not answer.is_human or key in barred or content_id(answer.item.text) not in by_llms:
-            continue
-        if provenance(histories[key]).kind in ("asked", "initial"):
-            usable[key] = answer
-    truths = usable.keys() & ledger.truths().keys()
-    keys = truths if len(truths) >= _ENOUGH_TRUTHS else usable.keys()
-    return [usable[key] for key in draw(keys, _MOST_TEXTS, 0)]
+    usable = {
+        key
+        for key in theirs.keys() - measuring.union(ledger.state.tested_ids)
+        if content_id(theirs[key].item.text) in by_llms and provenance(histories[key]).kind in ("asked", "initial")
+    }
+    truths = usable.intersection(ledger.truths())
+    drawn = draw(truths if len(truths) >= _ENOUGH_TRUTHS else usable, _MOST_TEXTS, 0)
+    return {theirs[key].item: str(theirs[key].label) for key in drawn}
 
 
-def _kept_or_cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
-    """They are kept in the run's folder where that can be written to, since they take some seconds."""
+def _kept_or_cross_validated(student: SavedStudent, ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
+    """Give the probes' opinions. They are kept in the run's folder if it can be written to, since they take seconds."""
     answers = [(answer.question.id, answer.label) for answer in ledger.answers()]
     basis = (student.fit.checkpoint, answers, ledger.state.rows_digest, [item.id for item in items])
     name = hashlib.sha256(repr(basis).encode()).hexdigest()[:16]
@@ -114,7 +112,7 @@ def _kept_or_cross_validated(student: "Predictor", ledger: Ledger, items: Sequen
     return opinions
 
 
-def _cross_validated(student: "Predictor", ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
+def _cross_validated(student: SavedStudent, ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
     """Give each item the opinion of a probe whose judge has heard no answer about it, not even an LLM's."""
     task = student.task
     evidence = RunEvidence(_pool_for_the_judge(student, ledger), task, student.embedder, ledger, seed=0)
@@ -146,7 +144,7 @@ def _targets(evidence: RunEvidence, withheld: set[str]) -> dict[str, tuple[float
     return {texts[key]: task.soft_target(verdicts[key]) for key in [*sorted(theirs), *others]}
 
 
-def _pool_for_the_judge(student: "Predictor", ledger: Ledger) -> Pool:
+def _pool_for_the_judge(student: SavedStudent, ledger: Ledger) -> Pool:
     """Take the texts that have a label and some others from the run's own copy, since the user's file may be gone."""
     items = {content_id(answer.item.text): answer.item for answer in ledger.labels().values()}
     with contextlib.suppress(OSError, ValueError):

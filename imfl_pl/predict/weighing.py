@@ -16,7 +16,7 @@ LEAST_GAIN = 0.001  # mistakes that an answer must be expected to save, to be wo
 
 
 class Weighing:
-    """The `columns` of LLMs' answers are weighed in first, since they are free, and then the answer of the `llm`.
+    """Weighs in the `columns` of LLMs' answers first, since they are free, and then the answer of the `llm`.
 
     An LLM that has not shown itself to be more than noise is left out. The weights rest on no label of a text whose
     content id is in `without`.
@@ -39,18 +39,36 @@ class Weighing:
         if unswayed is None:
             return
         rows = [row for row, key in enumerate(unswayed.keys) if key not in without]
-        self._keys = [unswayed.keys[row] for row in rows]
-        self._labels = unswayed.labels[rows]
-        opinions = self._fit_columns(unswayed.opinions[rows], columns)
-        if llm is not None:
+        keys = [unswayed.keys[row] for row in rows]
+        labels = unswayed.labels[rows]
+        opinions = unswayed.opinions[rows]
+
+        def fitted(answers: np.ndarray) -> Pair:
+            has = has_any(answers)
+            return fitted_pair(opinions[has], answers[has], labels[has], task.suits_a_probe, len(self.columns))
+
+        arrays = []
+        for column in columns:
+            said = as_array(task, [column.in_full.get(key) for key in keys], opinions.shape)
+            if is_informative(opinions, said, labels, task.suits_a_probe):
+                self._column_order.append(column.name)
+                arrays.append(said)
+        if arrays:
+            answers = np.stack(arrays, 1)
+            self._of_columns = pair = fitted(answers)
+            trust = np.einsum("mdll->m", pair.evidence)
+            self.columns = [self._column_order[place] for place in np.argsort(-trust)]
+            opinions = pair.weigh(opinions, answers)
+        if llm:
             # Answers that were bought for predictions do not count, or a rerun would choose other texts to buy.
-            said = self._of_labels([llm.from_the_run.get(key) for key in self._keys], opinions.shape)
+            said = self._as_array([llm.from_the_run.get(key) for key in keys], opinions.shape)
             self.checked = int(has_any(said).sum())
-            if is_informative(opinions, said, self._labels, task.suits_a_probe):
-                self._of_llm = self._fitted(opinions, said[:, None], len(self.columns))
+            if is_informative(opinions, said, labels, task.suits_a_probe):
+                self._of_llm = fitted(said[:, None])
 
     @property
     def trusts_llm(self) -> bool:
+        """Whether the `llm` has shown that it helps."""
         return self._of_llm is not None
 
     def with_columns(self, student: np.ndarray, said: SaidByAuthor) -> tuple[np.ndarray, np.ndarray]:
@@ -67,29 +85,11 @@ class Weighing:
         return self._of_llm.gains(probabilities)
 
     def with_llm(self, probabilities: np.ndarray, labels: Sequence[str | None]) -> tuple[np.ndarray, np.ndarray]:
-        """As `with_columns`, for the LLM's `labels`."""
+        """Give the probabilities in view of the LLM's `labels`, and which texts had one."""
         if self._of_llm is None:
             return probabilities, np.zeros(len(probabilities), bool)
-        said = self._of_labels(labels, probabilities.shape)
+        said = self._as_array(labels, probabilities.shape)
         return self._of_llm.weigh(probabilities, said[:, None]), has_any(said)
 
-    def _fit_columns(self, opinions: np.ndarray, columns: Sequence[LLMAnswers]) -> np.ndarray:
-        """Returns the opinions with the columns weighed in."""
-        said = {column.name: [column.said_in_the_run(key) for key in self._keys] for column in columns}
-        arrays = {name: as_array(self._task, answers, opinions.shape) for name, answers in said.items()}
-        for name, array in arrays.items():
-            if is_informative(opinions, array, self._labels, self._task.suits_a_probe):
-                self._column_order.append(name)
-        if not self._column_order:
-            return opinions
-        self._of_columns = self._fitted(opinions, np.stack([arrays[name] for name in self._column_order], 1))
-        trust = np.einsum("mdll->m", self._of_columns.evidence)
-        self.columns = [self._column_order[place] for place in np.argsort(-trust)]
-        return self.with_columns(opinions, said)[0]
-
-    def _of_labels(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
+    def _as_array(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
         return as_array(self._task, [CellAnswer(label) if label else None for label in labels], shape)
-
-    def _fitted(self, opinions: np.ndarray, answers: np.ndarray, heard: int = 0) -> Pair:
-        rows = has_any(answers)
-        return fitted_pair(opinions[rows], answers[rows], self._labels[rows], self._task.suits_a_probe, heard)

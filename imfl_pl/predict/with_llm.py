@@ -4,25 +4,25 @@ import contextlib
 import functools
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
 from imfl_pl.console import progress, say
 from imfl_pl.items import Item, content_id
 from imfl_pl.launch import stopping_when_killed
-from imfl_pl.pool.keys import content_of_key, text_key
-from imfl_pl.pool.labelled_files import batches_for
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.keys import content_of_key, key_of_content
 from imfl_pl.predict.file_columns import LLMColumnReader, SaidByAuthor
 from imfl_pl.predict.file_predictor import CheckedFile
 from imfl_pl.predict.llm_answers import LLMAnswers
 from imfl_pl.predict.runs_llm import RunsLLM
+from imfl_pl.predict.saved_student import SavedStudent
+from imfl_pl.predict.unswayed import Unswayed
 from imfl_pl.predict.weighing import LEAST_GAIN, Weighing
-
-if TYPE_CHECKING:
-    from imfl_pl.predict.predictor import Predictor
 
 _ASKED_AT_ONCE = 16_384  # texts
 Weighed = tuple[np.ndarray, bool]  # a row's probabilities, and whether an LLM's answer went into them
@@ -39,65 +39,86 @@ class Part:
 
 @dataclass(frozen=True)
 class RowsToPredict:
-    """Those to predict. Each call of `parts` goes through them in the same way."""
+    """The rows to predict. Each call of `parts` goes through them in the same way."""
 
     parts: Callable[[], Iterator[Part]]
     count: int
     sample: Sequence[str]  # the texts of some, at random
-    columns: Sequence[str] = ()  # by their authors
+    columns: Collection[str] = ()  # by their authors
 
 
-def rows_of_file(student: "Predictor", file: CheckedFile) -> RowsToPredict:
+def rows_of_file(student: SavedStudent, file: CheckedFile) -> RowsToPredict:
+    """Give a file's rows that have a text, with the LLMs' answers that stand beside them."""
     with student.folder.reading() as ledger:
         id_column = (ledger.state.reading or {}).get("id_column") or ""
         cells = LLMColumnReader(student.task, ledger, file.table)
 
     def parts() -> Iterator[Part]:
-        for batch in batches_for(student.task, file.table):
-            texts = student.task.texts(batch, file.columns)
+        for batch, texts in file.batches():
             ids = batch.values(id_column)
             rows = [row for row, text in enumerate(texts) if text]
             if rows:
                 read = functools.partial(cells.read, batch, texts, rows)
                 yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
 
-    return RowsToPredict(parts, file.with_text, file.sample, list(cells.authors.values()))
+    return RowsToPredict(parts, file.with_text, file.sample, cells.authors.values())
 
 
 @contextlib.contextmanager
-def weighed_rows(student: "Predictor", rows: RowsToPredict, share: float | None) -> Iterator[Iterator[Weighed]]:
+def weighed_rows(
+    student: SavedStudent,
+    callbacks: Sequence[object],
+    unswayed: Callable[[Ledger], Unswayed | None],
+    rows: RowsToPredict,
+    share: float | None,
+) -> Iterator[Iterator[Weighed]]:
     """Ask the run's LLM about at most that `share` of the rows, and yield every row's result. None asks no LLM.
 
     A text that a person has labelled is left to the student, which has learnt better than any LLM knows.
     """
     with contextlib.ExitStack() as stack:
         llm = None
-        most = math.floor((share or 0) * rows.count + 1e-9)
         if share is None:
             ledger = stack.enter_context(student.folder.reading())
         else:
             stack.enter_context(stopping_when_killed())
             ledger = stack.enter_context(student.folder.working())
-            llm = RunsLLM(student, ledger, student.callbacks, "predict")
+            llm = RunsLLM(student, ledger, callbacks, "predict")
+            most = math.floor(share * rows.count + 1e-9)
             _require_the_money(llm, rows, most)
+        answers = llm.answers if llm else None
         columns = [LLMAnswers(ledger, name) for name in rows.columns]
-        weighing = Weighing(student.task, student.unswayed(ledger), llm.answers if llm else None, columns)
+        weighing = Weighing(student.task, unswayed(ledger), answers, columns)
         _say_what_counts(weighing, llm, rows)
 
         scored = stack.enter_context(tempfile.TemporaryFile())
-        keys, gains = _score(student, rows, weighing, llm, scored)
-        firsts, is_chosen = _most_to_gain(keys, gains, most)
+        keys, gains = _score(student, rows, weighing, answers, scored)
+        chosen = {}
         if llm and weighing.trusts_llm:
-            _ask(llm, rows, [row for row in firsts.tolist() if not llm.answers.has(content_of_key(int(keys[row])))])
-        yield _results(student, rows, weighing, llm, scored, is_chosen)
+            chosen = _most_to_gain(keys, gains, most)
+            _ask(llm, rows, [row for key, row in chosen.items() if not llm.answers.has(key)])
+
+        def llms_label(text: str) -> str | None:
+            key = content_id(text)
+            if not answers or student.is_labelled(key):
+                return None
+            return answers.label(key) if key in chosen else answers.from_the_run.get(key)
+
+        def results() -> Iterator[Weighed]:
+            scored.seek(0)
+            for part in rows.parts():
+                probabilities, has_llm = weighing.with_llm(np.load(scored), list(map(llms_label, part.texts)))
+                has_columns = np.load(scored)
+                yield from zip(probabilities, (has_columns | has_llm).tolist(), strict=True)
+
+        yield results()
 
 
 def _require_the_money(llm: RunsLLM, rows: RowsToPredict, most: int) -> None:
-    """This comes before the student loads, so it prices the most that could be asked."""
+    """Refuse what needs a cap. This comes before the student loads, so it prices the most that could be asked."""
     new = sum(not llm.answers.has(content_id(text)) for part in rows.parts() for text in set(part.texts))
-    count = min(new, most)
-    if count:
-        llm.price(rows.sample, count)
+    if new and most:
+        llm.price(rows.sample, min(new, most))
 
 
 def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: RowsToPredict) -> None:
@@ -114,42 +135,43 @@ def _say_what_counts(weighing: Weighing, llm: RunsLLM | None, rows: RowsToPredic
 
 
 def _score(
-    student: "Predictor", rows: RowsToPredict, weighing: Weighing, llm: RunsLLM | None, scored: IO[bytes]
+    student: SavedStudent, rows: RowsToPredict, weighing: Weighing, answers: LLMAnswers | None, scored: IO[bytes]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Save each part's probabilities in `scored`. Returns each row's text key, and what asking about it would gain."""
-    keys = [np.zeros(0, np.int64)]
-    gains = [np.zeros(0, np.float32)]
+    keys = array("q")
+    gains = array("f")
     with progress("Predicting", rows.count, "row") as bar:
         for part in rows.parts():
             own = np.array([one.distributions for one in student.predictions(part.texts)])
-            ids = [content_id(text) for text in part.texts]
+            ids = list(map(content_id, part.texts))
             is_open = np.array([not student.is_labelled(key) for key in ids])
             weighed, has_columns = weighing.with_columns(own, part.read_columns())
-            probabilities = np.where(is_open[:, None, None], weighed, own)
-            np.save(scored, probabilities)
+            weighed = np.where(is_open[:, None, None], weighed, own)
+            np.save(scored, weighed)
             np.save(scored, has_columns & is_open)
-            if llm:
-                is_open &= [key not in llm.answers.from_the_run for key in ids]
-            keys.append(np.array([text_key(text) for text in part.texts]))
-            gains.append((weighing.gains(probabilities) * is_open).astype(np.float32))
+            if answers:
+                is_open &= [key not in answers.from_the_run for key in ids]
+            keys.extend(map(key_of_content, ids))
+            gains.extend(weighing.gains(weighed) * is_open)
             bar.update(len(ids))
-    return np.concatenate(keys), np.concatenate(gains)
+    return np.array(keys), np.array(gains)
 
 
-def _most_to_gain(keys: np.ndarray, gains: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Choose texts that fill at `most` so many rows. Returns the first row of each, the best first, and all their rows.
+def _most_to_gain(keys: np.ndarray, gains: np.ndarray, most: int) -> dict[str, int]:
+    """Choose texts that fill at `most` so many rows. Returns the first row of each by its content id, the best first.
 
     Earlier purchases play no part, so that the same command chooses the same texts and buys none of them again.
     """
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    worthwhile = np.flatnonzero(gains[firsts] >= LEAST_GAIN)
-    chosen = []
-    for text in worthwhile[np.argsort(-gains[firsts[worthwhile]], kind="stable")]:
+    keys, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    gains = gains[firsts]
+    chosen = {}
+    for text in np.argsort(-gains, kind="stable"):
+        if not gains[text] >= LEAST_GAIN:
+            break
         if counts[text] <= most:
             most -= counts[text]
-            chosen.append(firsts[text])
-    rows = np.array(chosen, np.int64)
-    return rows, np.isin(keys, keys[rows])
+            chosen[content_of_key(keys[text])] = firsts[text]
+    return chosen
 
 
 def _ask(llm: RunsLLM, rows: RowsToPredict, wanted: Sequence[int]) -> None:
@@ -163,29 +185,3 @@ def _ask(llm: RunsLLM, rows: RowsToPredict, wanted: Sequence[int]) -> None:
         items = {row: Item(*pair) for row, pair in enumerate(every_row) if row in places}
         llm.ask([items[row] for row in some])
     llm.say_what_is_missing()
-
-
-def _results(
-    student: "Predictor",
-    rows: RowsToPredict,
-    weighing: Weighing,
-    llm: RunsLLM | None,
-    scored: IO[bytes],
-    is_chosen: np.ndarray,
-) -> Iterator[Weighed]:
-    scored.seek(0)
-    row = 0
-    for part in rows.parts():
-        probabilities = np.load(scored)
-        has_columns = np.load(scored)
-        labels: list[str | None] = []
-        for key in map(content_id, part.texts):
-            if llm is None or student.is_labelled(key):
-                labels.append(None)
-            elif is_chosen[row]:
-                labels.append(llm.answers.label(key))
-            else:
-                labels.append(llm.answers.from_the_run.get(key))
-            row += 1
-        probabilities, has_llm = weighing.with_llm(probabilities, labels)
-        yield from zip(probabilities, (has_columns | has_llm).tolist(), strict=True)

@@ -15,7 +15,10 @@ from imfl_pl.tasks import Task
 
 
 class Student(LightningModule, Traits, ABC):
+    """A LightningModule that learns a task from weighted examples, and scores items."""
+
     batches_itself = shares_batches = True
+    hparams: Any  # the arguments, as attributes
     task: Task
     embedder: Embedder
 
@@ -25,7 +28,7 @@ class Student(LightningModule, Traits, ABC):
         self.embedder = embedder
 
     def text_limit(self) -> TextLimit | None:
-        """How much of a long text it reads, unless it reads through the encoder. It loads no weights."""
+        """Say how much of a long text it reads, unless it reads through the encoder. It loads no weights."""
         return None
 
     @property
@@ -35,15 +38,15 @@ class Student(LightningModule, Traits, ABC):
 
     @abstractmethod
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
-        """Trainer arguments with which this student learns from so many examples, of which `unseen` are new to it."""
+        """Give Trainer arguments with which this student learns from so many examples, `unseen` of them new."""
 
     @abstractmethod
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        """Each example's unweighted loss."""
+        """Give each example's unweighted loss."""
 
     @abstractmethod
     def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
-        """Logits; or for free text, each answer with the mean log-probability of its tokens."""
+        """Give logits; or for free text, each answer with the mean log-probability of its tokens."""
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         losses = self.losses(batch)

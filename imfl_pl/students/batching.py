@@ -70,7 +70,7 @@ def share_of_this_process(trainer: Trainer) -> tuple[int, int]:
 
 
 def _starts_of_passes(examples: Sequence[Example], first_stage: int) -> list[int]:
-    """A new pass starts with the second stage, and wherever a text comes again."""
+    """List where each new pass starts: with the second stage, and wherever a text comes again."""
     starts = []
     seen: set[str] = set()
     for place, example in enumerate(examples):

@@ -8,12 +8,14 @@ _ITERATIONS = 60
 
 
 def head_losses(logits: torch.Tensor, targets: torch.Tensor, are_tags: bool) -> torch.Tensor:
+    """Give each example's cross-entropy with its soft target, summed over the tags if there are any."""
     if are_tags:
         return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
     return nn.functional.cross_entropy(logits, targets, reduction="none")
 
 
 def zero_head(width: int, labels: int) -> nn.Linear:
+    """Make a head of zeros, without drawing on the run's random numbers."""
     with torch.random.fork_rng([]):
         head = nn.Linear(width, labels)
     for parameter in head.parameters():
@@ -24,7 +26,7 @@ def zero_head(width: int, labels: int) -> nn.Linear:
 @torch.enable_grad()
 @torch.autocast("cpu", enabled=False)
 def fitted_head(vectors: torch.Tensor, targets: torch.Tensor, are_tags: bool) -> nn.Linear:
-    """What `EmbeddingProbe` would learn from these soft `targets`."""
+    """Fit the head that `EmbeddingProbe` would learn from these soft `targets`."""
     head = zero_head(vectors.shape[1], targets.shape[1])
     optimizer = torch.optim.LBFGS(head.parameters(), 1, _ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
 

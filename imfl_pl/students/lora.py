@@ -1,5 +1,6 @@
 """A causal language model tuned with LoRA."""
 
+import functools
 import json
 import zlib
 from collections.abc import Mapping, Sequence
@@ -22,7 +23,7 @@ from imfl_pl.pool.text_limits import TextLimit
 from imfl_pl.students.base import Student
 from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.students.prediction import Curriculum, Scores
-from imfl_pl.students.schedule import rising_then_falling
+from imfl_pl.students.schedule import rising_then_falling, trainer_arguments
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.targets import TwoMeans
@@ -82,11 +83,16 @@ class LoRAModule(Student):
             require_at_least(f"model.{key}", self.hparams[key], 0)
         self.batch_size = batch_size
         self.strict_loading = False  # checkpoints hold the adapter alone; `on_load_checkpoint` checks them
-        self.encoder: PromptEncoder | None = None
         self._lm: LanguageModel | None = None
+
+    @functools.cached_property
+    def encoder(self) -> PromptEncoder:
+        """What turns a prompt into tokens. It loads no weights."""
+        return self._new_encoder(closes_thinking=True)
 
     @property
     def lm(self) -> LanguageModel:
+        """The language model with its adapter, which loads on first use."""
         self.configure_model()
         assert self._lm is not None
         return self._lm
@@ -94,35 +100,37 @@ class LoRAModule(Student):
     @property
     def identity(self) -> dict[str, Any]:
         keys = ("name", "rank", "alpha", "target_modules", "prompt_format")
-        identity = {**{key: self.hparams[key] for key in keys}, "prompt": self.task.prompt(Item("", "")).prefix}
-        encoder = self._encoder()
-        return identity | ({"thinking": "closed"} if encoder.would_think and encoder.closes_thinking else {})
+        identity = {key: self.hparams[key] for key in keys}
+        identity["prompt"] = self.task.prompt(Item("", "")).prefix
+        if self.encoder.would_think and self.encoder.closes_thinking:
+            identity["thinking"] = "closed"
+        return identity
 
     def read_as(self, identity: Mapping[str, Any]) -> None:
-        if "thinking" not in identity and self._encoder().would_think:  # as earlier releases trained it
+        if "thinking" not in identity and self.encoder.would_think:  # as earlier releases trained it
             self.encoder = self.lm.encoder = self._new_encoder(closes_thinking=False)
 
     def prepare(self, task: Task, embedder: Embedder) -> None:
         super().prepare(task, embedder)
-        if self._encoder().is_seq2seq:
-            raise InputError(f"`model.name` is {self.hparams['name']}, an encoder-decoder. Choose a causal LM to tune.")
-        answers = self._encoder().encode(task.prompt(Item("", "text")), task.max_answer_tokens).answers
+        if self.encoder.is_seq2seq:
+            raise InputError(f"`model.name` is {self.hparams.name}, an encoder-decoder. Choose a causal LM to tune.")
+        answers = self.encoder.encode(task.prompt(Item("", "text")), task.max_answer_tokens).answers
         # A search bounds the answers' own sums, and so not what a subclass makes of them.
         as_summed = type(task).logits is Task.logits and type(self).score_items is LoRAModule.score_items
         self.searches = as_summed and task.takes_one_choice and search.trunk(answers) is not None
 
     def text_limit(self) -> TextLimit:
-        return self._encoder().text_limit("The student", "model.max_text_tokens")
+        return self.encoder.text_limit("The student", "model.max_text_tokens")
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.
-        epochs = round(max(_EXAMPLES_TO_SEE, 2 * unseen) / max(1, examples))
-        defaults = {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
+        defaults = trainer_arguments(max(_EXAMPLES_TO_SEE, 2 * unseen), examples, _MOST_EPOCHS)
         device = hardware.default_device()
-        saved_as = self._encoder().config.dtype
-        is_fp16 = hardware.choose_dtype(self.hparams["precision"], device, saved_as) == torch.float16
+        dtype = hardware.choose_dtype(self.hparams.precision, device, self.encoder.config.dtype)
         # For its gradient scaling. On a CPU, Lightning would put bf16 in its place, which fp16 weights cannot take.
-        return defaults | ({"precision": "16-mixed"} if is_fp16 and device.type != "cpu" else {})
+        if dtype == torch.float16 and device.type != "cpu":
+            defaults["precision"] = "16-mixed"
+        return defaults
 
     def configure_model(self) -> None:
         """Load the base model, once for all rounds."""
@@ -133,28 +141,29 @@ class LoRAModule(Student):
         settings = self.hparams
         try:
             strategy = self.trainer.strategy
+            device = strategy.root_device
         except RuntimeError:  # it has no Trainer, as when it only predicts
-            strategy = None
-        device = strategy.root_device if strategy else None
+            strategy = device = None
         shards = isinstance(strategy, ModelParallelStrategy)
-        if shards and settings["load_in_4bit"]:
+        if shards and settings.load_in_4bit:
             raise InputError("`model.load_in_4bit` is true, but such weights cannot be sharded. Use the strategy ddp.")
-        options = (settings["precision"], device, settings["batch_tokens"], settings["load_in_4bit"])
-        lm = LanguageModel(self._encoder(), *options, to_be_sharded=shards)
+        lm = LanguageModel(
+            self.encoder, settings.precision, device, settings.batch_tokens, settings.load_in_4bit, to_be_sharded=shards
+        )
         config = LoraConfig(
             task_type="CAUSAL_LM",
-            r=settings["rank"],
-            lora_alpha=settings["alpha"],
-            lora_dropout=settings["dropout"],
-            target_modules=settings["target_modules"],
+            r=settings.rank,
+            lora_alpha=settings.alpha,
+            lora_dropout=settings.dropout,
+            target_modules=settings.target_modules,
             fan_in_fan_out=lm.network.config.model_type == "gpt2",
         )
         try:
             # peft adapts the network in place. Its wrapper is kept out of the module tree, and only serves to save.
             self.__dict__["_peft"] = get_peft_model(lm.network, config)
         except ValueError as error:
-            raise InputError(f"`model.target_modules` does not suit {settings['name']}: {error}") from error
-        if settings["gradient_checkpointing"]:
+            raise InputError(f"`model.target_modules` does not suit {settings.name}: {error}") from error
+        if settings.gradient_checkpointing:
             lm.network.activation_checkpointing_enable({"use_reentrant": False})
         kernels.speed_up(lm.network)
         kernels.keep_4bit_trainable(lm.network)
@@ -167,8 +176,9 @@ class LoRAModule(Student):
         return self.lm.losses(prompts, shares, in_pairs=self._learns_only_yes_or_no())
 
     def _learns_only_yes_or_no(self) -> bool:
-        """A tag's answers start with its name, and a short fit would be spent on learning to spell the names.
+        """Say whether the loss leaves out the rest of a tag's answers.
 
+        They start with its name, and a short fit would be spent on learning to spell the names.
         The published method keeps the loss on every token of an answer.
         """
         data = self._trainer and self.trainer.datamodule  # type: ignore[attr-defined]
@@ -189,12 +199,12 @@ class LoRAModule(Student):
             return [(one.text, one.confidence) for one in self.lm.generate(prompts, self.task.max_answer_tokens)]
         scores = self.lm.score(prompts)
         logits = torch.tensor([self.task.logits(one.sums, item.text) for one, item in zip(scores, items, strict=True)])
-        # The published confidence is that of one answer, which a set of tags does not have.
-        return (
-            Scores(logits, torch.tensor([one.confidence for one in scores])) if self.task.takes_one_choice else logits
-        )
+        if not self.task.takes_one_choice:  # the published confidence is that of one answer, which tags do not have
+            return logits
+        return Scores(logits, torch.tensor([one.confidence for one in scores]))
 
     def score_likeliest(self, items: Sequence[Item], temperature: float) -> torch.Tensor:
+        """Give logits that are exact for the likeliest label at that temperature, and may be estimates for others."""
         scores = self.lm.likeliest([self.task.prompt(item) for item in items], temperature=temperature)
         return torch.tensor([one.sums for one in scores])
 
@@ -205,18 +215,18 @@ class LoRAModule(Student):
         hardware.hold_freed_memory(False)
 
     def cpu(self) -> Self:
-        """Lightning calls this at the end of each fit. The weights stay, since the round and the next fit need them."""
+        """Keep the weights in place when Lightning calls this after a fit, since the round and next fit need them."""
         is_fitting = self._trainer is not None and self._trainer.state.status == TrainerStatus.RUNNING
         return self if is_fitting else super().cpu()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = torch.optim.AdamW(
             [parameter for parameter in self.parameters() if parameter.requires_grad],
-            lr=self.hparams["learning_rate"],
-            weight_decay=self.hparams["weight_decay"],
+            lr=self.hparams.learning_rate,
+            weight_decay=self.hparams.weight_decay,
             foreach=True,
         )
-        return rising_then_falling(optimizer, self.trainer, self.hparams["warmup_steps"])
+        return rising_then_falling(optimizer, self.trainer, self.hparams.warmup_steps)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = trained_state(self)
@@ -252,11 +262,8 @@ class LoRAModule(Student):
             usage["how_to_join"] = HOW_TO_JOIN
         (folder / "imfl.json").write_text(json.dumps(usage, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
-    def _encoder(self) -> PromptEncoder:
-        if self.encoder is None:
-            self.encoder = self._new_encoder(closes_thinking=True)
-        return self.encoder
-
     def _new_encoder(self, closes_thinking: bool) -> PromptEncoder:
-        name, prompt_format, most = (self.hparams[key] for key in ("name", "prompt_format", "max_text_tokens"))
-        return PromptEncoder(name, prompt_format, most, closes_thinking=closes_thinking)
+        settings = self.hparams
+        return PromptEncoder(
+            settings.name, settings.prompt_format, settings.max_text_tokens, closes_thinking=closes_thinking
+        )

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 _FOLDS = 5
 
 
 def best_penalty(vectors: np.ndarray, targets: np.ndarray, are_tags: bool, penalties: Sequence[float]) -> float:
-    """The one with the least cross-entropy on held-out folds. `targets` are soft, of shape (examples, labels)."""
+    """Choose the one with the least held-out cross-entropy. `targets` are soft, of shape (examples, labels)."""
     if len(vectors) < 2 * _FOLDS:
         return penalties[0]
     decisions = [np.column_stack([1 - yes, yes]) for yes in targets.T] if are_tags else [targets]
@@ -21,15 +22,15 @@ def best_penalty(vectors: np.ndarray, targets: np.ndarray, are_tags: bool, penal
 
 
 def _held_out_loss(vectors: np.ndarray, targets: np.ndarray, inverse_penalty: float) -> float:
-    folds = np.arange(len(vectors)) % _FOLDS
-    count = targets.shape[1]
-    loss = 0.0
-    for fold in range(_FOLDS):
-        known = folds != fold
-        # A soft target is an example of each class, weighed by its probability.
-        rows = vectors[known].repeat(count, 0)
-        classes = np.tile(np.arange(count), known.sum())
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=inverse_penalty).fit(rows, classes, targets[known].ravel() + 1e-6)
-        loss -= float((targets[~known] * np.log(model.predict_proba(vectors[~known]) + 1e-9)).sum())
-    return loss
+    # A soft target is an example of each class, weighed by its probability.
+    examples, classes = np.indices(targets.shape).reshape(2, -1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        chances = cross_val_predict(
+            LogisticRegression(C=inverse_penalty),
+            vectors[examples],
+            classes,
+            cv=PredefinedSplit(examples % _FOLDS),
+            params={"sample_weight": targets.ravel() + 1e-6},
+            method="predict_proba",
+        )
+    return -np.vdot(targets, np.log(chances[classes == 0] + 1e-9))

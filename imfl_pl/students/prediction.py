@@ -31,13 +31,15 @@ class Scores:
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a student makes of one text."""
+
     label: str
     probability: float  # of the label; of a written answer, the geometric mean of its tokens'
     confidence: float  # the log-probability that selectors rank by
     distributions: np.ndarray | None = None  # (decisions, alternatives); a written answer has none
 
     def at_temperature(self, temperature: float) -> "Prediction":
-        """With calibrated probabilities. The label stays."""
+        """Give this with calibrated probabilities. The label stays."""
         if self.distributions is None or temperature == 1:
             return self
         distributions = tempered(self.distributions, temperature)
@@ -72,20 +74,21 @@ class Traits:
     searches = False  # whether it has `score_likeliest`, which is faster than `score_items` among many labels
 
     def expect(self, is_last: bool) -> None:
-        """Called before a fit that trains it is planned. `is_last` says that no round is left."""
+        """Get ready for a fit, before it is planned. `is_last` says that no round is left."""
 
     def padded_lengths(self, texts: Sequence[str]) -> list[int] | None:
         """Give the lengths of these texts if it pads a batch, and so wants texts of one length together."""
         return None
 
     def read_as(self, identity: Mapping[str, Any]) -> None:
-        """Called before it predicts with saved weights, with the `identity` that they were trained under."""
+        """Get ready to predict with saved weights, given the `identity` that they were trained under."""
 
     def take_shape_of(self, state: Mapping[str, Any]) -> None:
-        """Called before saved weights are loaded, for a student that has not always the same ones."""
+        """Get ready to load these saved weights, if the student has not always the same ones."""
 
 
 def traits_of(module: object) -> Traits:
+    """Give what a module declares of itself, or else the defaults."""
     return module if isinstance(module, Traits) else Traits()
 
 
@@ -94,8 +97,9 @@ def predict(student: Any, items: Sequence[Item], task: Task, likeliest_at: float
 
     `likeliest_at` is a temperature. It says that only each label matters, and its probability at that temperature.
     """
-    searches = likeliest_at is not None and traits_of(student).searches
-    size = max(1, len(items)) if traits_of(student).batches_itself else _ITEMS_AT_ONCE
+    traits = traits_of(student)
+    searches = likeliest_at is not None and traits.searches
+    size = max(1, len(items)) if traits.batches_itself else _ITEMS_AT_ONCE
     read = _chosen if task.labels else _written
     predictions = []
     modes = [(module, module.training) for module in student.modules()]
@@ -115,7 +119,11 @@ def predict(student: Any, items: Sequence[Item], task: Task, likeliest_at: float
 
 
 def _chosen(result: Any, items: Sequence[Item], task: Task, student: str) -> list[Prediction]:
-    logits = torch.as_tensor(result.logits if isinstance(result, Scores) else result).cpu().double()
+    confidence = None
+    if isinstance(result, Scores):
+        confidence = result.confidence
+        result = result.logits
+    logits = torch.as_tensor(result).cpu().double()
     if logits.shape != (len(items), len(task.labels)):
         raise InputError(
             f"{student}.score_items gave shape {tuple(logits.shape)}, for {len(items)} items and "
@@ -123,12 +131,14 @@ def _chosen(result: Any, items: Sequence[Item], task: Task, student: str) -> lis
         )
     log_probs = torch.from_numpy(task.decision_logits(logits.numpy(), [item.text for item in items])).log_softmax(-1)
     best, alternatives = log_probs.max(-1)
-    confidence = result.confidence if isinstance(result, Scores) else best.sum(-1)
+    of_label = best.sum(-1)
+    if confidence is None:
+        confidence = of_label
     # Among classes, -inf rules one out. A tag's is an overflow. Any other infinity has become NaN in the softmax.
     has_overflowed = task.has_tags and logits.isinf().any()
-    if has_overflowed or logits.isnan().any() or log_probs.isnan().any() or confidence.isnan().any():
+    if has_overflowed or any(scores.isnan().any() for scores in (logits, log_probs, confidence)):
         raise _not_finite(student)
-    columns = (map(task.label_of, alternatives.tolist()), best.sum(-1).exp().tolist(), confidence.tolist())
+    columns = (map(task.label_of, alternatives.tolist()), of_label.exp().tolist(), confidence.tolist())
     return [Prediction(*row) for row in zip(*columns, log_probs.exp().numpy(), strict=True)]
 
 
@@ -139,7 +149,7 @@ def _written(result: Any, items: Sequence[Item], task: Task, student: str) -> li
             "the answer, and the mean log-probability of its tokens."
         )
     for answer, mean in result:
-        is_empty = not answer and float(mean) == -math.inf
+        is_empty = not answer and mean == -math.inf
         if not (math.isfinite(mean) or is_empty):
             raise _not_finite(student)
     return [Prediction(answer, float(np.exp(float(mean))), float(mean)) for answer, mean in result]

@@ -38,7 +38,7 @@ class EmbeddingProbe(Student):
         super().__init__()
         require_at_least("model.l2", l2, 0)
         self.save_hyperparameters(logger=False)
-        self.l2 = _PENALTIES[0] if l2 is None else l2
+        self.l2 = PENALTY if l2 is None else l2
         self.head: nn.Linear | None = None
         self._is_logged = False
 
@@ -55,10 +55,6 @@ class EmbeddingProbe(Student):
     def identity(self) -> dict[str, Any]:
         return {"encoder": self.embedder.name, **self.embedder.recipe.departures}
 
-    @property
-    def _are_tags(self) -> bool:
-        return self.task.has_tags
-
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         return {"max_epochs": 5, "accelerator": "cpu"}
 
@@ -72,13 +68,13 @@ class EmbeddingProbe(Student):
         texts = list(dict.fromkeys(example.text for example in examples))
         self._vectors = dict(zip(texts, self._embed(texts), strict=True))
         self._batch: Sequence[Example] = ()
-        self._total_weight = sum(example.weight for example in examples)
-        self._penalty = self.l2
+        penalty = self.l2
         if self.hparams.get("l2") is None and data.plan.has_rare_label:  # a few dozen positives are easily overfitted
-            stacked = torch.stack([self._vectors[example.text] for example in examples])
-            vectors = stacked.cpu().double().numpy()  # in this order, since Apple's GPU has no doubles
+            vectors = self._vectors_of(examples).cpu().double().numpy()  # in this order: Apple's GPU has no doubles
             targets = np.array([example.target for example in examples])
-            self._penalty = best_penalty(vectors, targets, self._are_tags, _PENALTIES)
+            penalty = best_penalty(vectors, targets, self.task.has_tags, _PENALTIES)
+        mean_weight = sum(example.weight for example in examples) / len(texts)
+        self._strength = penalty * mean_weight / (2 * len(texts))
         # Trained on one round alone, a convex model would forget the others, so it is held near where it starts.
         self._anchors = [parameter.detach() * (data.train_on == "round") for parameter in self.parameters()]
 
@@ -88,16 +84,15 @@ class EmbeddingProbe(Student):
 
     def losses(self, batch: Sequence[Example]) -> torch.Tensor:
         if batch is not self._batch:  # L-BFGS comes back to one batch many times
-            self._batch, self._inputs = batch, torch.stack([self._vectors[example.text] for example in batch])
+            self._batch = batch
+            self._inputs = self._vectors_of(batch)
             self._targets = self._inputs.new_tensor([example.target for example in batch])
-        return head_losses(self(self._inputs), self._targets, self._are_tags)
+        return head_losses(self(self._inputs), self._targets, self.task.has_tags)
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         pairs = zip(self.parameters(), self._anchors, strict=True)
         penalty = sum((now - anchor).square().sum() for now, anchor in pairs)
-        mean_weight = self._total_weight / len(self._vectors)
-        strength = self._penalty * mean_weight / (2 * len(self._vectors))
-        loss = super().training_step(batch, batch_index) + strength * penalty
+        loss = super().training_step(batch, batch_index) + self._strength * penalty
         # L-BFGS steers by the loss's value, so every process must see the same one.
         return loss - loss.detach() + self.trainer.strategy.reduce(loss.detach().clone())
 
@@ -119,6 +114,9 @@ class EmbeddingProbe(Student):
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
         return self(self._embed([item.text for item in items]))
+
+    def _vectors_of(self, examples: Sequence[Example]) -> torch.Tensor:
+        return torch.stack([self._vectors[example.text] for example in examples])
 
     def _embed(self, texts: Sequence[str]) -> torch.Tensor:
         return torch.from_numpy(self.embedder.embed(texts)).to(next(self.parameters()))

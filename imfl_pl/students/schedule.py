@@ -1,14 +1,22 @@
-"""The learning rate of a fit."""
+"""The length of a fit, and its learning rate."""
+
+from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 
+def trainer_arguments(wanted: int, examples: int, most_epochs: int) -> dict[str, Any]:
+    """Give the Trainer arguments of a fit that goes through its `examples` until it has seen about `wanted`."""
+    epochs = round(wanted / max(1, examples))
+    return {"max_epochs": min(most_epochs, max(1, epochs)), "gradient_clip_val": 1.0}
+
+
 def rising_then_falling(
     optimizer: torch.optim.Optimizer, trainer: Trainer, most_warmup: int | None = None, second_peak: float = 1.0
 ) -> OptimizerLRScheduler:
-    """The rate rises for a tenth of the steps, and then falls linearly to zero.
+    """Schedule a rate that rises for a tenth of the steps, and then falls linearly to zero.
 
     In a fit with two stages it does so in each, since the person's labels would otherwise get only the lowest rates.
     The `second_peak` is the height of the second stage's, as a share of the first's.

@@ -23,7 +23,7 @@ from imfl_pl.students.base import Student
 from imfl_pl.students.head import fitted_head, head_losses
 from imfl_pl.students.prediction import Curriculum
 from imfl_pl.students.probe import EmbeddingProbe
-from imfl_pl.students.schedule import rising_then_falling
+from imfl_pl.students.schedule import rising_then_falling, trainer_arguments
 from imfl_pl.students.weights import load_trained, trained_state
 
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
@@ -32,7 +32,8 @@ _HEAD_RATE = 0.04
 _NARROW = 384  # features. A step moves a wider encoder further, so its rates are lower in proportion
 _SECOND_PEAK = 0.5  # of the learning rate, since the person's texts are few and come three times
 _SHARPNESS = 2  # the power of the judge's probabilities, whose doubts are those of frozen embeddings
-_LEAST_EXAMPLES, _MOST_EPOCHS = 1800, 5  # to see in a fit
+_LEAST_EXAMPLES = 1800  # to see in a fit
+_MOST_EPOCHS = 5
 _TEXTS_AT_ONCE = 512
 _LESSONS = Curriculum(few=math.inf, with_pool=3000, characters=250_000, enough_of_each=15, by_words=True)
 
@@ -74,23 +75,24 @@ class TunedEncoder(EmbeddingProbe):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return super().identity | {key: self.hparams[key] for key in ("layers", "rank")}
+        return super().identity | {"layers": self.hparams.layers, "rank": self.hparams.rank}
 
     def expect(self, is_last: bool) -> None:
-        when = self.hparams["when"]
+        when = self.hparams.when
         has_gpu = hardware.default_device().type != "cpu"
         self._set_stage(tunes=is_last or when == "always" or (when == "auto" and has_gpu))
         self.head = self.encoder = None
 
     def take_shape_of(self, state: Mapping[str, Any]) -> None:
         self._set_stage(tunes=any(name.startswith("encoder.") for name in state))
-        self.encoder = self.encoder if self._tunes else None
+        if not self._tunes:
+            self.encoder = None
         self.configure_model()
 
     def _set_stage(self, tunes: bool) -> None:
         self._tunes = tunes
         self.reads_embeddings = not tunes
-        self.batch_size = self.hparams["batch_size"] if tunes else sys.maxsize
+        self.batch_size = self.hparams.batch_size if tunes else sys.maxsize
         self.lessons = _LESSONS if tunes else EmbeddingProbe.lessons
 
     def padded_lengths(self, texts: Sequence[str]) -> list[int] | None:
@@ -101,8 +103,7 @@ class TunedEncoder(EmbeddingProbe):
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         if not self._tunes:
             return super().trainer_defaults(examples, unseen)
-        epochs = round(_LEAST_EXAMPLES / max(1, examples))
-        return {"max_epochs": min(_MOST_EPOCHS, max(1, epochs)), "gradient_clip_val": 1.0}
+        return trainer_arguments(_LEAST_EXAMPLES, examples, _MOST_EPOCHS)
 
     def configure_model(self) -> None:
         super().configure_model()
@@ -114,13 +115,13 @@ class TunedEncoder(EmbeddingProbe):
             self.encoder = SentenceEncoder(self.embedder.name, self.embedder.recipe, device)
             dtype = self._frozen_type(device)
             self._is_in_8_bits = dtype == torch.int8
-            adapt(self.encoder, self.hparams["layers"], self.hparams["rank"], dtype)
+            adapt(self.encoder, self.hparams.layers, self.hparams.rank, dtype)
             self.to(device)
 
     def _frozen_type(self, device: torch.device) -> torch.dtype:
-        if self.hparams["precision"] == "auto" and self.embedder.recipe.int8 and device.type == "cpu":
+        if self.hparams.precision == "auto" and self.embedder.recipe.int8 and device.type == "cpu":
             return torch.int8
-        return hardware.choose_dtype(self.hparams["precision"], device)
+        return hardware.choose_dtype(self.hparams.precision, device)
 
     def on_fit_start(self) -> None:
         # Dropout is left off. A fit is too short to gain by it, and it is slow on a CPU.
@@ -132,7 +133,7 @@ class TunedEncoder(EmbeddingProbe):
         targets = {one.text: one.target for one in self.trainer.datamodule.plan.training}  # type: ignore[attr-defined]
         say(f"Tuning the encoder on {len(targets):,} texts. That needs nobody, and on a CPU it takes some minutes.")
         vectors = torch.from_numpy(self.embedder.embed(list(targets)))
-        probe = fitted_head(vectors, torch.tensor(list(targets.values())), self._are_tags)
+        probe = fitted_head(vectors, torch.tensor(list(targets.values())), self.task.has_tags)
         assert self.head is not None
         self.head.load_state_dict({name: _HEAD_SCALE * weight for name, weight in probe.state_dict().items()})
 
@@ -143,8 +144,11 @@ class TunedEncoder(EmbeddingProbe):
             vectors = self.encoder([example.text for example in batch])
         logits = self(vectors)
         targets = torch.tensor([example.target for example in batch], device=logits.device)
-        odds = _SHARPNESS * (targets.logit() if self._are_tags else targets.log())
-        return head_losses(logits, odds.sigmoid() if self._are_tags else odds.softmax(1), self._are_tags)
+        if self.task.has_tags:
+            sharpened = (_SHARPNESS * targets.logit()).sigmoid()
+        else:
+            sharpened = (_SHARPNESS * targets.log()).softmax(1)
+        return head_losses(logits, sharpened, self.task.has_tags)
 
     def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
         return (Student if self._tunes else EmbeddingProbe).training_step(self, batch, batch_index)
@@ -154,7 +158,7 @@ class TunedEncoder(EmbeddingProbe):
             return super().configure_optimizers()
         tuned = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
         scale = min(1, _NARROW / self.head.in_features)
-        rate = self.hparams["learning_rate"]
+        rate = self.hparams.learning_rate
         if rate is None:
             rate = scale * _RATE
         groups: Any = [{"params": tuned}, {"params": self.head.parameters(), "lr": scale * _HEAD_RATE}]
@@ -164,14 +168,14 @@ class TunedEncoder(EmbeddingProbe):
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
         if self.encoder is None:
             return super().score_items(items)
-        order = sorted(range(len(items)), key=lambda place: len(items[place].text))
+        order = torch.tensor([len(item.text) for item in items]).argsort(stable=True)
         logits = []
         with progress("Scoring", len(items), "text") as bar:
-            for start in range(0, len(items), _TEXTS_AT_ONCE):
-                texts = [items[place].text for place in order[start : start + _TEXTS_AT_ONCE]]
+            for places in order.split(_TEXTS_AT_ONCE):
+                texts = [items[place].text for place in places.tolist()]
                 logits.append(self(self.encoder(texts, padded=False)))
                 bar.update(len(texts))
-        return torch.cat(logits)[torch.tensor(order).argsort()]
+        return torch.cat(logits)[order.argsort()]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = trained_state(self)

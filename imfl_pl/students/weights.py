@@ -15,20 +15,20 @@ from imfl_pl.tables.whole import write_whole
 
 
 def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:
-    """The state without frozen parameters: for a LoRA student, the adapter alone."""
+    """Give the state without frozen parameters: for a LoRA student, the adapter alone."""
     frozen = {name for name, weight in module.named_parameters(remove_duplicate=False) if not weight.requires_grad}
     state = module.state_dict()  # which has a 4-bit weight's scales under that weight's name
     return {name: state[name] for name in state if not {name, name.partition(".weight.")[0] + ".weight"} & frozen}
 
 
 def whole_state(module: nn.Module) -> dict[str, torch.Tensor]:
-    """With sharded weights put together, which every process must ask for at once."""
+    """Give the trained state with sharded weights put together, which every process must ask for at once."""
     state = trained_state(module)
     return state | {name: part.full_tensor().cpu() for name, part in state.items() if isinstance(part, DTensor)}
 
 
 def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
-    """Loading that is not strict would accept entirely wrong keys, so they are compared here."""
+    """Load a trained state. Loading that is not strict would accept wrong keys, so they are compared here."""
     traits_of(module).take_shape_of(state)
     expected = trained_state(module)
     wrong = [name for name in expected | state if name not in expected or name not in state]
@@ -47,10 +47,12 @@ def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
 
 
 def save(module: nn.Module, path: Path) -> None:
+    """Write a module's trained state."""
     write(trained_state(module), path)
 
 
 def restore(module: nn.Module, path: Path) -> None:
+    """Load the state that `save` wrote into a module."""
     load_trained(module, read(path))
 
 
@@ -75,12 +77,13 @@ def require_whole(path: Path) -> None:
 
 
 def is_whole(path: Path) -> bool:
+    """Say whether a checkpoint is there and undamaged."""
     return path.is_file() and _matches_checksums(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
 
 
 @functools.lru_cache(maxsize=64)
 def _matches_checksums(path: Path, size: int, changed: int) -> bool:
-    """torch writes a zip file, and does not check it when it loads."""
+    """Check the zip file that torch has written, which it does not do when it loads one."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

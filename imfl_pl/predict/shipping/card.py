@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from imfl_pl.encoders.network import SentenceEncoder
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.freshness import changes_since, in_words, standing_evaluation
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.predict.predictor import Predictor
+from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.predict.shipping.forms import Parts
 from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.tasks import Task
@@ -59,7 +60,7 @@ from sentence_transformers import SentenceTransformer
 
 fields = {fields}
 rows = [{row}]
-texts = ["\\n".join(f"{name}: {row[name].strip()}" for name in fields if row[name].strip()) for row in rows]
+texts = ["\\n".join(f"{{name}}: {{row[name].strip()}}" for name in fields if row[name].strip()) for row in rows]
 logits = SentenceTransformer(".").encode(texts, convert_to_tensor=True)
 probabilities = logits.{squash}  # in the order of labels.json
 ```""",
@@ -68,7 +69,7 @@ probabilities = logits.{squash}  # in the order of labels.json
 
 @dataclass(frozen=True)
 class ExportAgreement:
-    """Between an exported model and the run's own student."""
+    """How far an exported model predicts as the run's own student does."""
 
     texts: int
     same: int  # of their labels
@@ -82,23 +83,18 @@ class ExportAgreement:
         )
 
 
-def model_card(predictor: Predictor, parts: Parts, format: str, agreement: ExportAgreement) -> str:
-    task = parts.task
-    are_tags = parts.task.has_tags
-    labels = (": ".join(map(_as_text, filter(None, [name, task.meanings.get(name)]))) for name in task.labels)
-    with predictor.folder.reading() as ledger:
-        made = list(_how_made(ledger, predictor.fit))
-        quality = list(_quality(ledger, predictor.fit))
+def model_card(student: SavedStudent, parts: Parts, format: str, agreement: ExportAgreement) -> str:
+    """Write the text of an export's README."""
+    with student.folder.reading() as ledger:
+        made = list(_how_made(ledger, student.fit))
+        quality = list(_quality(ledger, student.fit))
     sections = [
         "# A text classifier",
-        f"It answers this question: {_as_text(task.instruction)}",
-        "## Tags" if are_tags else "## Labels",
-        "\n".join(f"- {label}" for label in labels),
-        *["A text's label is its tags with semicolons between them, or none."] * are_tags,
+        *_what_it_answers(parts.task),
         "## Use",
         *_how_to_use(parts, format),
         f"It was checked with {', '.join(f'{name} {version(name)}' for name in _PACKAGES[format])}.",
-        _what_it_reads(parts, parts.encoder.splitter.most if format == "onnx" else 1),
+        _what_it_reads(parts.encoder, format),
         "## How good it is",
         *quality,
         "## How it was made",
@@ -107,6 +103,15 @@ def model_card(predictor: Predictor, parts: Parts, format: str, agreement: Expor
         "The encoder's own licence applies to this model too. The folder holds none of the texts that it learnt from.",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _what_it_answers(task: Task) -> Iterator[str]:
+    yield f"It answers this question: {_as_text(task.instruction)}"
+    yield "## Tags" if task.has_tags else "## Labels"
+    labels = [f"{name}: {task.meanings[name]}" if task.meanings.get(name) else name for name in task.labels]
+    yield "\n".join(f"- {_as_text(label)}" for label in labels)
+    if task.has_tags:
+        yield "A text's label is its tags with semicolons between them, or none."
 
 
 def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
@@ -120,13 +125,12 @@ def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
     elif fields:
         who_joins = "`predict.py` joins them as in training." if format == "onnx" else "You must join them as below."
         yield f"**It reads the fields {', '.join(map(_as_text, fields))} of a row.** {who_joins} {HOW_TO_JOIN}"
-    values = {
-        "squash": "sigmoid()" if task.has_tags else "softmax(-1)",
-        "fields": json.dumps(fields, ensure_ascii=False),
-        "row": json.dumps(dict.fromkeys(fields, "a text"), ensure_ascii=False),
-    }
-    example = _USE_WITH_FIELDS[format] if fields else _USE[format]
-    yield re.sub(r"\{(squash|fields|row)\}", lambda found: values[found[1]], example)
+    examples = _USE_WITH_FIELDS if fields else _USE
+    yield examples[format].format(
+        squash="sigmoid()" if task.has_tags else "softmax(-1)",
+        fields=json.dumps(fields, ensure_ascii=False),
+        row=json.dumps(dict.fromkeys(fields, "a text"), ensure_ascii=False),
+    )
     if format == "onnx":
         yield (
             "`predict.py` switches off onnxruntime's telemetry. If your own code imports onnxruntime first, set "
@@ -134,41 +138,46 @@ def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
         )
 
 
-def _what_it_reads(parts: Parts, pieces: int) -> str:
-    if not parts.encoder.has_layers:
+def _what_it_reads(encoder: SentenceEncoder, format: str) -> str:
+    if not encoder.has_layers:
         return "It averages the vectors of a text's words."
-    most = parts.encoder.most_tokens
-    if pieces == 1:
+    most = encoder.most_tokens
+    pieces = encoder.splitter.most
+    if pieces == 1 or format != "onnx":
         return f"It reads the first {most:,} tokens of a text."
     return f"It reads up to {pieces} pieces of {most:,} tokens. Of a longer text it reads the start and the end."
 
 
 def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
-    encoder = fit.student.encoder
-    encoder = _as_text(Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).is_dir() else encoder)
+    path = Path(fit.student.encoder)
+    encoder = _as_text(path.name if path.is_absolute() or path.is_dir() else fit.student.encoder)
     kind = f"a linear head on {encoder}" if fit.is_a_probe else f"{encoder}, tuned together with a linear head"
     yield f"It is {kind}. `imfl_pl` trained it after round {fit.round}."
     learnt = ledger.trainable_ids(fit.last_answer)
     given = {}
-    for answer in ledger.answers(through=fit.last_answer):
-        if answer.label is not None and answer.item.id in learnt and answer.question.gives_a_label:
+    for answer in ledger.usable(through=fit.last_answer):
+        if answer.item.id in learnt and answer.question.gives_a_label:
             who = "an LLM" if answer.is_llm else "a person"
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
     counts = " and ".join(f"{who} labelled {count:,}" for who, count in sorted(Counter(given.values()).items()))
     yield f"It learnt from {len(learnt):,} labelled texts, of which {counts}."
-    taught = fit.student.unlabelled
-    if taught:
-        yield f"It also learnt from {taught:,} other texts, whose labels were estimated from those."
+    if fit.student.unlabelled:
+        yield f"It also learnt from {fit.student.unlabelled:,} other texts, whose labels were estimated from those."
 
 
 def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
-    is_handed_over = fit == handed_over(ledger)
-    earlier = ledger.evaluations()
-    if is_handed_over and (changes := changes_since(ledger.fits()[-1], ledger)):
+    never = "**It has not been evaluated.** Run `imfl evaluate`, and then export the student that it measures."
+    if fit != handed_over(ledger):
+        yield never
+        return
+    changes = changes_since(ledger.fits()[-1], ledger)
+    if changes:
         yield _as_text(f"Since it was trained, {in_words(changes)}.")
-    if not (earlier and is_handed_over):
-        yield "**It has not been evaluated.** Run `imfl evaluate`, and then export the student that it measures."
-    elif not (saved := standing_evaluation(ledger)):
+    earlier = ledger.evaluations()
+    saved = standing_evaluation(ledger)
+    if not earlier:
+        yield never
+    elif not saved:
         reasons = _as_text(in_words(changes_since(earlier[-1], ledger)))
         yield f"**It has not been evaluated.** Since the last evaluation {reasons}."
     else:
@@ -178,8 +187,7 @@ def _quality(ledger: Ledger, fit: Fit) -> Iterator[str]:
             yield "\n".join(map(_row, [["Label", "Precision", "Recall", "Texts"], ["---"] * 4, *saved.by_label]))
         yield from map(_as_text, saved.notes)
         yield "`imfl evaluate` measured the run's student, which the end of this card compares with this model."
-    if is_handed_over and (report := ledger.outputs.report):
-        yield from map(_as_text, report.shortfalls)
+    yield from map(_as_text, ledger.last_report().shortfalls)
 
 
 def _row(cells: Sequence[str]) -> str:
@@ -187,5 +195,5 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _as_text(text: str) -> str:
-    """So that Markdown shows it as it is."""
+    """Escape a text, so that Markdown shows it as it is."""
     return re.sub(r"[\\`*\[\]<>|&#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

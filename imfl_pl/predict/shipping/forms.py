@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from imfl_pl.tasks import Task
 
 @dataclass(frozen=True)
 class Parts:
-    """In fp32 and on the CPU. The `head` has the run's temperature in it."""
+    """What is written of a student, in fp32 and on the CPU. The `head` has the run's temperature in it."""
 
     encoder: SentenceEncoder
     head: nn.Linear
@@ -28,18 +28,15 @@ class Parts:
     fields: list[str]  # the columns that were joined into each text, if there were several
 
 
-@dataclass(frozen=True)
-class ExportedForm:
-    bits: int
-    probabilities: Callable[[Sequence[str]], np.ndarray]  # (texts, labels)
+Written = tuple[int, np.ndarray]  # the bits of the encoder's layers, and the probabilities, (texts, labels)
 
 
-def as_onnx(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
-    """In 8 bits, and if that is not taken, then in 32."""
+def as_onnx(parts: Parts, folder: Path, texts: Sequence[str]) -> Iterator[Written]:
+    """Write the model in 8 bits and run it on the `texts`. If that is not taken, do so again in 32."""
     from imfl_pl.predict.shipping import graph, int8_graph, predict
 
     encoder = parts.encoder
-    splitter = parts.encoder.splitter
+    splitter = encoder.splitter
     tokenizer = splitter.tokenizer or encoder.model.tokenizer
     settings = {
         "labels": parts.task.labels,
@@ -55,33 +52,30 @@ def as_onnx(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
         "piece_tokens": splitter.room and splitter.room - SLACK,
         "piece_characters": MOST_CHARACTERS,
     }
-    (folder / "settings.json").write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    _write_json(folder / "settings.json", settings, indent=2)
     tokenizer.save(str(folder / "tokenizer.json"))
     np.savez(folder / "head.npz", weight=parts.head.weight.numpy(), bias=parts.head.bias.numpy())
     shutil.copyfile(predict.__file__, folder / "predict.py")
-
-    def probabilities(texts: Sequence[str]) -> np.ndarray:
-        try:
-            answers = predict.Model(folder, torch.get_num_threads()).predict_joined(texts)
-        except FloatingPointError:  # it fails the check, so that the next form is tried
-            return np.full((len(texts), len(parts.task.labels)), np.nan)
-        return np.array([list(answer["probabilities"].values()) for answer in answers])
-
     model = graph.traced(encoder)
     for bits in (8, 32) if encoder.has_layers else (32,):
         graph.save(int8_graph.in_8_bits(model) if bits == 8 else model, folder)
-        yield ExportedForm(bits, probabilities)
+        try:
+            answers = predict.Model(folder, torch.get_num_threads()).predict_joined(texts)
+            probabilities = np.array([list(answer["probabilities"].values()) for answer in answers])
+        except FloatingPointError:  # it fails the check, so that the next form is tried
+            probabilities = np.full((len(texts), len(parts.task.labels)), np.nan)
+        yield bits, probabilities
 
 
 def _special_tokens(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    """The ids that it puts before a text, and after."""
+    """Give the ids that the tokenizer puts before a text, and after."""
     encoding = tokenizer.encode("a")
     own = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
     return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
 
-def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[ExportedForm]:
-    """Its `encode` gives logits."""
+def as_sentence_transformer(parts: Parts, folder: Path, texts: Sequence[str]) -> Iterator[Written]:
+    """Write a model whose `encode` gives logits, and run it on the `texts`."""
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize
 
@@ -91,15 +85,15 @@ def as_sentence_transformer(parts: Parts, folder: Path) -> Iterator[ExportedForm
     prompts: Any = {"prompts": {"label": prefix}, "default_prompt_name": "label"} if prefix else {}
     model = SentenceTransformer(modules=[*parts.encoder.model, Normalize(), dense], device="cpu", **prompts)
     model.save(str(folder), create_model_card=False)
-    (folder / "labels.json").write_text(json.dumps(parts.task.labels, ensure_ascii=False) + "\n", encoding="utf-8")
+    _write_json(folder / "labels.json", parts.task.labels)
     if parts.fields:
-        (folder / "fields.json").write_text(json.dumps(parts.fields, ensure_ascii=False) + "\n", encoding="utf-8")
+        _write_json(folder / "fields.json", parts.fields)
+    logits: Any = SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False)
+    yield 32, parts.task.probabilities(logits)
 
-    def probabilities(texts: Sequence[str]) -> np.ndarray:
-        logits = np.asarray(SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False))
-        return parts.task.probabilities(logits)
 
-    yield ExportedForm(32, probabilities)
+def _write_json(path: Path, value: object, indent: int | None = None) -> None:
+    path.write_text(json.dumps(value, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 FORMS = {"onnx": as_onnx, "sentence-transformers": as_sentence_transformer}

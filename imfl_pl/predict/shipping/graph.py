@@ -39,6 +39,7 @@ class _FromTokens(nn.Module):
 
 
 def traced(encoder: SentenceEncoder) -> onnx.ModelProto:
+    """Trace the encoder into a graph that takes any number of texts and tokens."""
     example = (torch.full((2, 8), 5), torch.tensor([[1] * 8, [1] * 5 + [0] * 3]))
     try:
         with _hushed():
@@ -64,15 +65,17 @@ def traced(encoder: SentenceEncoder) -> onnx.ModelProto:
 
 
 def save(model: onnx.ModelProto, folder: Path) -> None:
-    """The weights go beside the graph, so that only those in use are read: few of a large vocabulary's."""
-    (folder / "model.onnx.data").unlink(missing_ok=True)  # which would be added to
-    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
-    shutil.copymode(folder / "model.onnx", folder / "model.onnx.data")  # onnx lets only its owner read it
+    """Save the weights beside the graph, so that only those in use are read: few of a large vocabulary's."""
+    graph = folder / "model.onnx"
+    weights = folder / "model.onnx.data"
+    weights.unlink(missing_ok=True)  # which would be added to
+    onnx.save(model, graph, save_as_external_data=True, location=weights.name)
+    shutil.copymode(graph, weights)  # onnx lets only its owner read it
 
 
 @contextlib.contextmanager
 def _hushed() -> Iterator[None]:
-    """The exporter reports each step, and warns of things that no user can act on."""
+    """Silence the exporter, which reports each step, and warns of things that no user can act on."""
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

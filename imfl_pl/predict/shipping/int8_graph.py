@@ -13,7 +13,7 @@ _CONTRIBUTED = "com.microsoft"  # onnxruntime's own operators
 
 
 def in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy."""
+    """Give a copy of the graph in which each product with a matrix of weights is made in 8 bits."""
     built = _Builder()
     weights = {one.name: one for one in model.graph.initializer}
     for node in model.graph.node:
@@ -30,6 +30,8 @@ def in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class _Builder:
+    """Gathers the nodes and the constants of the new graph."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, onnx.TensorProto] = {}
@@ -56,7 +58,8 @@ class _Builder:
 
     def _node(self, operator: str, *inputs: Any, domain: str | None = None) -> str:
         names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
-        self.nodes.append(helper.make_node(operator, names, [output := f"int8_{len(self.nodes)}"], domain=domain))
+        output = f"int8_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], domain=domain))
         return output
 
     def _constant(self, value: Any) -> str:
