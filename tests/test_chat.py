@@ -51,7 +51,7 @@ def test_a_student_that_was_trained_with_thinking_left_open_keeps_its_prompt(pro
     project.config["budget"] = {"human": 12, "rounds": 1}
     texts = [row["text"] for row in project.rows[:4]]
     with monkeypatch.context() as released:
-        released.setattr(LoRAModule, "_encoder", lambda _: PromptEncoder("model", closes_thinking=False))
+        released.setattr(LoRAModule, "encoder", PromptEncoder("model", closes_thinking=False))
         project.fit()
         before = Predictor("run").probabilities(texts)
     assert Predictor("run").probabilities(texts) == before

@@ -139,11 +139,8 @@ class LoRAModule(Student):
         from peft import LoraConfig, get_peft_model
 
         settings = self.hparams
-        try:
-            strategy = self.trainer.strategy
-            device = strategy.root_device
-        except RuntimeError:  # it has no Trainer, as when it only predicts
-            strategy = device = None
+        strategy = self._trainer and self.trainer.strategy  # it has no Trainer when it only predicts
+        device = strategy.root_device if strategy else None
         shards = isinstance(strategy, ModelParallelStrategy)
         if shards and settings.load_in_4bit:
             raise InputError("`model.load_in_4bit` is true, but such weights cannot be sharded. Use the strategy ddp.")

@@ -100,5 +100,5 @@ def _texts_to_check(student: SavedStudent, parts: Parts, whole: bool) -> Sequenc
                 "of the pool are long. On those it can differ from the run. The format onnx reads them as the run does."
             )
         texts = firsts
-    fitting = np.cumsum(list(map(len, texts))).searchsorted(_CHECKED_CHARACTERS)
+    fitting: Any = np.cumsum(list(map(len, texts))).searchsorted(_CHECKED_CHARACTERS)
     return texts[: max(_LEAST_CHECKED, fitting)]
