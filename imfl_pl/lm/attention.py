@@ -5,6 +5,7 @@ The cost then grows with the row's length, not with its square.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,7 +20,8 @@ from imfl_pl.lm.packing import Row
 # The two differ in the masks that transformers builds to generate.
 NAME = "imfl_packed"
 _CAPPED = "imfl_packed_capped"
-PrefixMemory = dict[int, tuple[torch.Tensor, torch.Tensor]]  # the keys and values of what has been fed, by layer
+KeysAndValues = Sequence[torch.Tensor]  # the two tensors, each (1, key heads, length, width)
+PrefixMemory = dict[int, KeysAndValues]  # of what earlier rows have fed, by layer
 
 
 def name_for(config: Any) -> str:
@@ -58,34 +60,42 @@ def packed_attention(
     attend: Any = functools.partial(_capped, cap=cap, **options) if cap else fused
     # Along the row: the prefix, if it is fed, and then each block.
     sizes = [row.prefix_tokens, *(sum(len(chunk.mask) for chunk in block) for block in row.blocks)]
-    (prefix_query, *queries), (prefix_key, *keys), (prefix_value, *values) = (
-        part.split(sizes, dim=2) for part in (query, key, value)
-    )
+    prefix_query, *queries = query.split(sizes, 2)
+    prefix: KeysAndValues
+    prefix, *blocks = zip(key.split(sizes, 2), value.split(sizes, 2), strict=True)
     outputs = []
-    if row.prefix_tokens and (cap or (window and window < row.prefix_tokens)):
-        outputs.append(attend(prefix_query, prefix_key, prefix_value, _causal_mask(prefix_query, window)))
-    elif row.prefix_tokens:
-        outputs.append(fused(prefix_query, prefix_key, prefix_value, is_causal=True))
+    if row.prefix_tokens:
+        if cap or (window and window < row.prefix_tokens):
+            outputs.append(attend(prefix_query, *prefix, _causal_mask(prefix_query, window)))
+        else:
+            outputs.append(fused(prefix_query, *prefix, is_causal=True))
     if prefix_memory is not None:
         layer = module.layer_idx
         if layer not in prefix_memory:
-            prefix_memory[layer] = (prefix_key.clone(), prefix_value.clone())
-        prefix_key, prefix_value = prefix_memory[layer]
+            prefix_memory[layer] = [part.clone() for part in prefix]
+        prefix = prefix_memory[layer]
         if row.kept is not None:
-            prefix_memory[layer] = (
-                torch.cat([prefix_key, key.index_select(2, row.kept)], 2),
-                torch.cat([prefix_value, value.index_select(2, row.kept)], 2),
-            )
-    for block, block_query, block_key, block_value in zip(row.blocks, queries, keys, values, strict=True):
-        memory = torch.cat([prefix_key, block_key], 2), torch.cat([prefix_value, block_value], 2)  # prefix + block
-        for chunk, chunk_query in zip(block, block_query.split([len(one.mask) for one in block], dim=2), strict=True):
-            seen_key, seen_value = (part if chunk.keys is None else part.index_select(2, chunk.keys) for part in memory)
-            outputs.append(attend(chunk_query, seen_key, seen_value, chunk.mask_within(window).to(query.dtype)))
+            prefix_memory[layer] = _joined(prefix, _selected((key, value), row.kept))
+    for chunks, block_query, block in zip(row.blocks, queries, blocks, strict=True):
+        visible = _joined(prefix, block)
+        for chunk, chunk_query in zip(chunks, block_query.split([len(one.mask) for one in chunks], 2), strict=True):
+            mask = chunk.mask_within(window).to(query.dtype)
+            outputs.append(attend(chunk_query, *_selected(visible, chunk.keys), mask))
     return torch.cat([output.transpose(1, 2) for output in outputs], 1).to(dtype), None
 
 
+def _joined(first: KeysAndValues, second: KeysAndValues) -> KeysAndValues:
+    return [torch.cat(parts, 2) for parts in zip(first, second, strict=True)]
+
+
+def _selected(both: KeysAndValues, places: torch.Tensor | None) -> KeysAndValues:
+    """Keep those at some places of the row, or with None all of them."""
+    return both if places is None else [part.index_select(2, places) for part in both]
+
+
 def _causal_mask(query: torch.Tensor, window: int | None) -> torch.Tensor:
-    hidden = query.new_full((query.shape[2], query.shape[2]), -torch.inf)
+    length = query.shape[2]
+    hidden = query.new_full((length, length), -torch.inf)
     return hidden.triu(1) + hidden.tril(-window) if window else hidden.triu(1)
 
 

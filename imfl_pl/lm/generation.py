@@ -40,6 +40,7 @@ def write_batch(
             raise not_finite(network)
         return scores
 
+    sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
     config = GenerationConfig(
         max_new_tokens=max_new_tokens,
         do_sample=temperature > 0,
@@ -49,9 +50,9 @@ def write_batch(
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=pad,
         decoder_start_token_id=network.generation_config.decoder_start_token_id,
-        **({"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}),
+        **sampling,
     )
-    tokens = torch.tensor([(-1,) * (width - len(row)) + row for row in rows], device=network.device)
+    tokens = torch.tensor([(-1,) * (width - len(row)) + row for row in rows], device=network.device)  # (batch, width)
     output = network.generate(
         input_ids=tokens.where(tokens >= 0, pad),
         attention_mask=(tokens >= 0).long(),
