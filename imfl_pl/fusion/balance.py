@@ -7,7 +7,7 @@ _MOST_OF_THE_WAY = 0.8
 
 
 def evening_factors(beliefs: np.ndarray, examples: int) -> np.ndarray:
-    """For each label, a factor that moves the shares in `beliefs` (items, labels) towards even ones.
+    """Give each label a factor that moves the shares in `beliefs` (items, labels) towards even ones.
 
     The factors' logarithms spread no further than the error of a share that rests on so many `examples`. So a pool
     whose labels really are uneven keeps most of that.

@@ -1,9 +1,12 @@
 """What is known about some items."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from imfl_pl.fusion.arrays import one_hot
 
 UNANSWERED = -1
 # How a person's answer came to be. Each reviewed file has a number of its own, from REVIEWED up.
@@ -22,20 +25,20 @@ class Votes:
     headcount: int
 
     def about(self, rows: np.ndarray) -> "Votes":
-        """Those of some items, in ascending order, which are numbered anew."""
+        """Keep the votes on some items, which are given in ascending order and are numbered anew."""
         kept = np.isin(self.rows, rows)
         return Votes(rows.searchsorted(self.rows[kept]), self.people[kept], self.choices[kept], self.headcount)
 
-    def shares(self, items: int, decisions: int, alternatives: int) -> np.ndarray:
-        """Of each item's votes, for each alternative."""
-        counts = np.zeros((items, decisions, alternatives))
-        np.add.at(counts, (self.rows[:, None], np.arange(decisions), self.choices), 1)
-        return counts / counts.sum(-1, keepdims=True).clip(1)
+    def places(self, first: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Index each vote's choices in an array of shape (items or people, decisions, alternatives)."""
+        return first[:, None], np.arange(self.choices.shape[1]), self.choices
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A class is one decision among many alternatives, and each tag is a decision between two.
+    """All that the judge is told of some items.
+
+    A class is one decision among many alternatives, and each tag is a decision between two.
 
     An ASKED item was chosen before its answer was known. An INITIAL one may have been chosen for its label, and a
     REVIEWED one for agreeing, or not, with what was `shown`. A VOLUNTEERED answer, such as a correction, is there only
@@ -56,6 +59,34 @@ class Evidence:
     votes: Votes | None = None  # where several people answer. `human` then has the expert's, or else another's
 
     @property
+    def decisions(self) -> int:
+        return self.human.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Hints and beliefs have this shape: (items, decisions, alternatives)."""
+        return *self.human.shape, self.alternatives
+
+    @functools.cached_property
+    def chosen(self) -> np.ndarray:
+        """These are the person's answers, one-hot."""
+        return one_hot(self.human, self.alternatives)
+
+    @functools.cached_property
+    def said(self) -> np.ndarray:
+        """Each alternative has this share of the people's answers to each item."""
+        if not self.votes:
+            return self.chosen
+        counts = np.zeros(self.shape)
+        np.add.at(counts, self.votes.places(self.votes.rows), 1)
+        return counts / counts.sum(-1, keepdims=True).clip(1)
+
+    @property
+    def has_llm(self) -> np.ndarray:
+        """Say of each item whether any LLM has answered it."""
+        return np.any([llm[:, 0] != UNANSWERED for llm in self.llms], 0)
+
+    @property
     def by_person(self) -> np.ndarray:
         return np.flatnonzero(self.human[:, 0] != UNANSWERED)
 
@@ -73,5 +104,5 @@ class Evidence:
 
 
 def answer_counts(answers: np.ndarray, alternatives: int) -> np.ndarray:
-    """Of shape (decisions, alternatives)."""
-    return np.array([np.bincount(column[column != UNANSWERED], minlength=alternatives) for column in answers.T])
+    """Count how often each alternative was chosen, in an array of shape (decisions, alternatives)."""
+    return one_hot(answers, alternatives).sum(0)

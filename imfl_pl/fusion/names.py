@@ -19,12 +19,15 @@ _LEAST_NEARNESS = 0.7  # of a name to its nearest texts, as a share of that of t
 
 
 def is_a_code(name: str) -> bool:
-    """Such as 0, -1 or B. Its embedding would only be noise, which a few answers can mistake for meaning."""
+    """Tell a name such as 0, -1 or B, whose embedding is only noise that a few answers can mistake for meaning."""
     return name.isascii() and not re.search("[a-zA-Z]{2}", name)
 
 
 class NameHint:
-    """A name does not read as a text does, so it is first moved towards the texts that it speaks of."""
+    """How near each text lies to each label's name, as a hint for the judge.
+
+    A name does not read as a text does, so it is first moved towards the texts that it speaks of.
+    """
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
@@ -32,7 +35,7 @@ class NameHint:
         names = evidence.names
         if names is None:
             return
-        self._are_tags = len(names) == evidence.human.shape[1]
+        self._are_tags = len(names) == evidence.decisions
         points = evidence.points[:, : names.shape[1]]  # other features may follow the embedding
         names = normalize(names if self._are_tags else names - names.mean(0))
         count = min(_NEIGHBOURS, len(points) // len(names))
@@ -46,10 +49,10 @@ class NameHint:
             self._axes = names.T / spread
 
     def of(self, evidence: Evidence) -> np.ndarray:
-        """In standard deviations, of shape (items, decisions, alternatives)."""
+        """Give the nearness in standard deviations, in an array of shape (items, decisions, alternatives)."""
         if self._axes is None:
-            return np.zeros((*evidence.llm.shape, evidence.alternatives))
-        nearness = (evidence.points[:, : len(self._axes)] @ self._axes).astype(np.float64)
+            return np.zeros(evidence.shape)
+        nearness = (evidence.points[:, : len(self._axes)] @ self._axes).astype(float)
         hint = np.stack([np.zeros_like(nearness), nearness], -1) if self._are_tags else nearness[:, None]
         return hint - hint.mean(-1, keepdims=True)
 
@@ -61,7 +64,7 @@ class NameHint:
         that was tried and has only been wrong is not believed, since the pool may have no such texts.
         """
         evidence = self._evidence
-        telling = np.zeros((evidence.human.shape[1], evidence.alternatives), bool)
+        telling = np.zeros(evidence.shape[1:], bool)
         if self._axes is None or self._are_tags:
             return telling
         answers = evidence.human[rows, 0]

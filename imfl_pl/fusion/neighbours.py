@@ -12,7 +12,7 @@ _STEPS = 2
 
 
 def smoothed(embeddings: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
-    """Centred unit vectors, each pulled towards its nearest neighbours and theirs."""
+    """Give centred unit vectors, each pulled towards its nearest neighbours and theirs."""
     points = normalize(embeddings - (embeddings.mean(0) if centre is None else centre)).astype(np.float32)
     count = min(_NEIGHBOURS, len(points) // _LEAST_ITEMS_A_NEIGHBOUR)
     if not count:

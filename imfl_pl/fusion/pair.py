@@ -13,13 +13,15 @@ and all 0 where it gave no answer.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from imfl_pl.fusion.arrays import at_choices, one_hot
 from imfl_pl.fusion.calibration import label_temperature, tempered
+from imfl_pl.fusion.regression import fit_softmax
 
 # The priors, which were chosen on seeds from 100 up. The sharpness's is that of its logarithm.
 _SHARPNESS = 0.7
@@ -45,9 +47,12 @@ class Pair:
 
     def weigh(self, student: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Give the probabilities in view of the answers. An item that has none keeps the student's."""
-        logits = self.sharpness * _logarithms(student) + _said_for(answers, self.evidence)
-        is_answered = has_any(answers)
-        return np.where(is_answered[:, None, None], softmax(logits / self.temperature, -1), student)
+        weighed = softmax(self.logits(_logarithms(student), answers) / self.temperature, -1)
+        return np.where(has_any(answers)[:, None, None], weighed, student)
+
+    def logits(self, logarithms: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Add the LLMs' evidence for each label to the student's log-probabilities."""
+        return self.sharpness * logarithms + np.einsum("nmds,mdsl->ndl", answers, self.evidence, optimize=True)
 
     def gains(self, student: np.ndarray) -> np.ndarray:
         """For each item, give the mistakes that the first LLM's answer is expected to save.
@@ -65,7 +70,7 @@ class Pair:
         answer_given_label = softmax(np.where(is_offered, evidence, -np.inf), -2)  # (items, decisions, said, label)
         answer = np.einsum("ndsl,ndl->nds", answer_given_label, student)
         label_given_answer = softmax(self.sharpness * _logarithms(student)[:, :, None] + evidence, -1)
-        kept = np.take_along_axis(label_given_answer, student.argmax(-1)[..., None, None], -1)[..., 0]
+        kept = at_choices(label_given_answer, student.argmax(-1, keepdims=True))
         return (answer * (label_given_answer.max(-1) - kept)).sum((1, 2))
 
 
@@ -80,8 +85,7 @@ def fitted_pair(
     pair, _ = _likeliest(student, answers, labels, has_confusions, heard)
     if labels.shape[1] == 1:
         return pair
-    truth = labels[..., None] == np.arange(student.shape[-1])
-    return Pair(pair.sharpness, pair.evidence, label_temperature(pair.weigh(student, answers), truth))
+    return replace(pair, temperature=_temperature(pair.weigh(student, answers), labels))
 
 
 def is_informative(student: np.ndarray, said: np.ndarray, labels: np.ndarray, has_confusions: bool = True) -> bool:
@@ -111,13 +115,16 @@ def has_any(answers: np.ndarray) -> np.ndarray:
 
 def calibrated(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Give a stand-in's `opinions` the temperature at which they mean what a calibrated student's do."""
-    truth = labels[..., None] == np.arange(opinions.shape[-1])
-    return tempered(opinions, label_temperature(opinions, truth))
+    return tempered(opinions, _temperature(opinions, labels))
+
+
+def _temperature(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    return label_temperature(probabilities, one_hot(labels, probabilities.shape[-1]))
 
 
 def _agreement(said: np.ndarray, labels: np.ndarray) -> float:
     """Give the standard errors by which the two agree more than they would if the items were shuffled."""
-    truth = labels[..., None] == np.arange(said.shape[-1])
+    truth = one_hot(labels, said.shape[-1])
     ours = (said - said.mean(0)).reshape(len(said), -1)
     theirs = (truth - truth.mean(0)).reshape(len(said), -1)
     variance = np.square(ours @ theirs.T).sum() / (len(said) - 1)
@@ -134,10 +141,10 @@ def _likeliest(
     is_offered = student > 0
     logarithms = _logarithms(student)
     features = np.where(is_offered, logarithms, 0)
-    likelihoods = (1 - _SLIP) * (labels[..., None] == np.arange(alternatives))
-    likelihoods += _SLIP / is_offered.sum(-1, keepdims=True)
+    offered = is_offered.sum(-1, keepdims=True)
+    likelihoods = (1 - _SLIP) * one_hot(labels, alternatives) + _SLIP / offered
     # An answer can say more among more alternatives, and several LLMs mostly say the same.
-    scale = math.log(max(3, is_offered.sum(-1).mean()), 3)
+    scale = math.log(max(3, offered.mean()), 3)
     expected_trust = _TRUST / (llms + heard)
     if has_confusions:
         trust_spread = _TRUST_SPREAD * scale
@@ -153,27 +160,17 @@ def _likeliest(
         evidence = trust[:, None, None, None] * np.eye(alternatives) + confusions
         return Pair(_SHARPNESS * math.exp(_SHARPNESS_SPREAD * values[0]), evidence)
 
-    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-        pair = unpacked(values)
-        beliefs = softmax(pair.sharpness * logarithms + _said_for(answers, pair.evidence), -1)
-        chances = (beliefs * likelihoods).sum(-1, keepdims=True)
-        errors = beliefs * (1 - likelihoods / chances)
+    def slopes(values: np.ndarray, errors: np.ndarray) -> list[ArrayLike]:
         by_evidence = np.einsum("nmds,ndl->mdsl", answers, errors, optimize=True)
-        slopes = [
-            [_SHARPNESS_SPREAD * pair.sharpness * (errors * features).sum()],
+        return [
+            [_SHARPNESS_SPREAD * unpacked(values).sharpness * (errors * features).sum()],
             trust_spread * np.einsum("mdll->m", by_evidence),
             confusion_spread * by_evidence.ravel(),
         ]
-        return values @ values / 2 - np.log(chances).sum(), values + np.concatenate(slopes)
 
-    start = np.zeros(1 + llms + math.prod(shape))
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxcor": 5})
+    size = 1 + llms + math.prod(shape)
+    found = fit_softmax(lambda values: unpacked(values).logits(logarithms, answers), slopes, likelihoods, size)
     return unpacked(found.x), float(found.fun)
-
-
-def _said_for(answers: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """Sum the LLMs' evidence for each label."""
-    return np.einsum("nmds,mdsl->ndl", answers, evidence, optimize=True)
 
 
 def _logarithms(student: np.ndarray) -> np.ndarray:

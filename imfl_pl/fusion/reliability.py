@@ -9,10 +9,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
-from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, tempered
+from imfl_pl.fusion.arrays import normalised
+from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, likeliest_values, tempered
 from imfl_pl.fusion.evidence import Votes, answer_counts
 
 # Each prior is a slip rate, and the number of answers that it counts as.
@@ -27,33 +27,35 @@ _CALIBRATED_EVERY = 8
 
 @dataclass(frozen=True)
 class Reliability:
+    """How often each person slips, and what they then say."""
+
     slips: np.ndarray  # (people,): how often each answers by habit
     habits: np.ndarray  # (people, decisions, alternatives): what they then say
 
     @classmethod
     def assumed(cls, votes: Votes, alternatives: int) -> "Reliability":
+        """Give what the priors say, before anything is known of the people."""
         slips = np.where(np.arange(votes.headcount), _COLLEAGUES[0], _EXPERT[0])
         return cls(slips, np.full((len(slips), votes.choices.shape[1], alternatives), 1 / alternatives))
 
     def likelihoods(self, votes: Votes, items: int) -> np.ndarray:
-        """(items, decisions, alternatives): the chance of an item's votes if that is its label, up to a factor."""
+        """Give the chance of an item's votes if each alternative is its label, up to a factor."""
         logs = np.zeros((items, *self.habits.shape[1:]))
-        np.add.at(logs, _places(votes.rows, votes), np.log1p(self._odds_of_knowing(votes)))
+        np.add.at(logs, votes.places(votes.rows), np.log1p(self._odds_of_knowing(votes)))
         return np.exp(logs - logs.max(-1, keepdims=True))
 
     def updated(self, votes: Votes, verdicts: np.ndarray) -> "Reliability":
-        """A step of expectation maximisation."""
+        """Take a step of expectation maximisation."""
         odds = self._odds_of_knowing(votes)
-        count = len(self.slips)
-        slipped = 1 - verdicts[_places(votes.rows, votes)] * odds / (1 + odds)
-        own = np.bincount(votes.people, slipped.mean(1), count)
-        answers = np.bincount(votes.people, minlength=count)
+        slipped = 1 - verdicts[votes.places(votes.rows)] * odds / (1 + odds)
+        own = np.bincount(votes.people, slipped.mean(1), votes.headcount)
+        answers = np.bincount(votes.people, minlength=votes.headcount)
         usual = _shrunk(own[1:].sum(), answers[1:].sum(), *_COLLEAGUES)
         slips = _shrunk(own, answers, usual, _LIKE_COLLEAGUES)
         slips[0] = _shrunk(own[0], answers[0], *_EXPERT)
         said = np.zeros_like(self.habits)
         alternatives = self.habits.shape[-1]
-        np.add.at(said, _places(votes.people, votes), slipped)
+        np.add.at(said, votes.places(votes.people), slipped)
         # Not the shares among slips: a label that the judge foretells badly would become everybody's habit.
         given = answer_counts(votes.choices, alternatives)
         weight = _HABIT_WEIGHT * alternatives
@@ -61,44 +63,42 @@ class Reliability:
         return Reliability(slips, _shrunk(said, said.sum(-1, keepdims=True), shares, weight))
 
     def _odds_of_knowing(self, votes: Votes) -> np.ndarray:
-        """(votes, decisions): that a right answer was known, and not a lucky slip."""
+        """Give, for each vote and decision, the odds that a right answer was known and not a lucky slip."""
         slips = self.slips[votes.people, None]
-        return (1 - slips) / (slips * self.habits[_places(votes.people, votes)])
+        return (1 - slips) / (slips * self.habits[votes.places(votes.people)])
 
 
 def likeliest_reliability(votes: Votes, beliefs: np.ndarray, groups: np.ndarray) -> tuple[Reliability, np.ndarray]:
-    """From `beliefs` that never saw these votes, which are returned calibrated, each group of items by itself.
+    """Estimate the people's reliability from `beliefs` that never saw these votes, and give those calibrated.
 
-    Otherwise beliefs that are too bold would pass for slips.
+    Each group of items is calibrated by itself. Otherwise beliefs that are too bold would pass for slips.
     """
     reliability = Reliability.assumed(votes, beliefs.shape[-1])
     calibrated = beliefs.copy()
-    for step in range(_STEPS if len(beliefs) else 0):
+    if not len(beliefs):
+        return reliability, calibrated
+    for step in range(_STEPS):
         likelihoods = reliability.likelihoods(votes, len(beliefs))
-        for group in np.unique(groups) if step % _CALIBRATED_EVERY == 0 else ():
-            calibrated[groups == group] = _calibrated(beliefs[groups == group], likelihoods[groups == group])
-        joint = calibrated * likelihoods
-        reliability = reliability.updated(votes, joint / joint.sum(-1, keepdims=True))
+        if step % _CALIBRATED_EVERY == 0:
+            for group in np.unique(groups):
+                rows = groups == group
+                calibrated[rows] = _calibrated(beliefs[rows], likelihoods[rows])
+        reliability = reliability.updated(votes, normalised(calibrated * likelihoods))
     return reliability, calibrated
 
 
 def _calibrated(beliefs: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
-    """With a temperature, and a share of texts that mislead the judge altogether. Both have normal priors."""
+    """Fit a temperature, and a share of texts that mislead the judge altogether. Both have normal priors."""
 
     def adjusted(values: np.ndarray) -> np.ndarray:
         scaled = tempered(beliefs, math.exp(TEMPERATURE_SPREAD * values[0]))
         misleading = expit(_MISLEADING + values[1])
         return (1 - misleading) * scaled + misleading * scaled.mean(0)
 
-    def cost(values: np.ndarray) -> float:
-        return values @ values / 2 - np.log((adjusted(values) * likelihoods).sum(-1)).sum()
+    def log_likelihood(values: np.ndarray) -> float:
+        return np.log((adjusted(values) * likelihoods).sum(-1)).sum()
 
-    return adjusted(minimize(cost, np.zeros(2), method="L-BFGS-B").x)
-
-
-def _places(first: np.ndarray, votes: Votes) -> tuple[np.ndarray, ...]:
-    """Indexes an array whose last two axes are decisions and alternatives, by each vote's choices."""
-    return first[:, None], np.arange(votes.choices.shape[1]), votes.choices
+    return adjusted(likeliest_values(log_likelihood, 2))
 
 
 def _shrunk(hits: np.ndarray, count: np.ndarray, prior: float | np.ndarray, weight: float) -> np.ndarray:

@@ -42,7 +42,7 @@ class SkipModel:
         return expit(self._features(texts, embeddings) @ self._weights)
 
     def _features(self, texts: Sequence[str], embeddings: np.ndarray, are_the_examples: bool = False) -> np.ndarray:
-        """The array has a row for each text, and a column for each of `_WEIGHTS`."""
+        """Give a row for each text, and a column for each of `_WEIGHTS`."""
         points = normalize(embeddings - self._centre)
         letters = _letters(texts)
         parts = []
@@ -64,7 +64,7 @@ class SkipModel:
 
 
 def _letters(texts: Sequence[str]) -> np.ndarray:
-    """The dates and numbers that a template is filled with are taken to be all alike."""
+    """Hash the letter trigrams. The dates and numbers that a template is filled with are taken to be all alike."""
     return _LETTERS.transform(re.sub(r"\d+", "0", text[:_MOST_CHARACTERS]) for text in texts)
 
 

@@ -28,7 +28,7 @@ class Words:
         self._centre = (weights @ self._axes).mean(0)
 
     def points(self, texts: Sequence[str]) -> np.ndarray:
-        """Centred unit vectors."""
+        """Give each text a centred unit vector."""
         if self._axes is None:
             return np.zeros((len(texts), 0), np.float32)
         weights = self._terms.transform(text[:_MOST_CHARACTERS] for text in texts)
