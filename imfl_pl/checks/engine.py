@@ -1,6 +1,7 @@
 """Asking for labels once the rounds are over, as `evaluate` and `certify` do."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import Purpose, Question, Source
@@ -14,7 +15,10 @@ from imfl_pl.selection import Random
 
 
 class Checking(Engine):
-    """A subclass says what to `acquire`, and when it `is_done`. Its asks follow those of the last round."""
+    """The engine of a check, whose asks follow those of the last round.
+
+    A subclass says what to `acquire`, and when it `is_done`.
+    """
 
     purpose: Purpose
 
@@ -30,43 +34,49 @@ class Checking(Engine):
 
     def record(self) -> None:
         run = self.run
-        path = self.run.folder.path
-        if run.ledger.state.selection:
+        ledger = run.ledger
+        path = run.folder.path
+        if ledger.state.selection:
             raise InputError(f"{path} is a run of `imfl select`, and has no student. Give a run of `imfl fit`.")
-        number = open_round(run.ledger)
-        if number or not run.ledger.last_fit():
+        number = open_round(ledger)
+        if number or not ledger.last_fit():
+            which = f" round {number}" if number else ""
             raise InputError(
-                f"{path} has not finished{f' round {number}' if number else ''}. Run `imfl fit --run_dir {path}` until "
-                f"it says done. To end it with the labels that it has, add `--budget.human {run.ledger.spent('human')} "
-                f"--budget.llm {run.ledger.spent('llm')}`."
+                f"{path} has not finished{which}. Run `imfl fit --run_dir {path}` until it says done. To end it with "
+                f"the labels that it has, add `--budget.human {ledger.spent('human')} --budget.llm "
+                f"{ledger.spent('llm')}`."
             )
         self.annotation.prepare(run, self.sources, self.max_usd, suggests=False)
         run.record()
         self.annotation.record(run)
         follow_llms(run)
-        keep_cap(run.ledger, self._named_cap)
+        keep_cap(ledger, self._named_cap)
 
     def annotate(self) -> None:
         self.annotation.collect(self.run, self.open_questions)
 
     def close_round(self) -> None:
-        """Its asks belong to no open round."""
+        """Do nothing, since the asks of a check belong to no open round."""
 
-    def ask(self, source: Source, places: Iterable[int], chances: Iterable[float | None]) -> None:
-        """Save one ask: texts by their places in the pool, each with its chance of having been drawn."""
+    def ask(self, source: Source, places: Iterable[int], chances: Iterable[float] = ()) -> None:
+        """Save one ask: texts by their places in the pool, and their chances if they were drawn at random."""
         ledger = self.ledger
-        number = self.ledger.closed_rounds()
-        ask = 1 + max((question.ask for question in ledger.questions() if question.round == number), default=0)
-        person = self.ledger.state.people.expert if source == "human" else ""
+        number = ledger.closed_rounds()
+        ask = 1 + max((question.ask for question in ledger.questions_in(number)), default=0)
+        person = ledger.state.people.expert if source == "human" else ""
         with ledger.transaction():
-            for item, chance in zip(self.pool.take(places), chances, strict=True):
+            for item, chance in zip_longest(self.pool.take(places), chances):
                 ledger.ask([item], source, number, ask, self.purpose, chance, person=person or None)
 
     def asked(self, source: Source) -> list[Question]:
-        return [q for q in self.ledger.questions() if (q.source, q.purpose) == (source, self.purpose) and q.ask]
+        """List all that checks of this kind have asked of the person, or of the LLM."""
+        return [q for q in self.ledger.questions_for(self.purpose) if q.source == source and q.ask]
 
     def unanswered(self, source: Source) -> list[Question]:
-        """A question needs no answer if its row has gone, it was answered elsewhere, or the task or expert changed."""
+        """List the questions that still need an answer.
+
+        One needs none if its row has gone, it was answered elsewhere, or the task or the expert has changed.
+        """
         answered = {answer.question.id for answer in self.ledger.answers()}
         waiting = [q for q in self.asked(source) if q.id not in answered and q.item.id in self.pool.positions]
         if source == "llm":
@@ -75,6 +85,6 @@ class Checking(Engine):
         return self.ledger.asking_for_the_truth(question for question in waiting if question.item.id not in truths)
 
     def open_questions(self, source: Source) -> list[Question]:
-        """Those of the oldest ask."""
+        """List the unanswered questions of the oldest ask."""
         waiting = self.unanswered(source) if source in self.sources else []
         return [q for q in waiting if (q.round, q.ask) == (waiting[0].round, waiting[0].ask)]

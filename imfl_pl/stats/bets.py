@@ -7,14 +7,13 @@ wealth therefore reaches 1 / risk with a probability of at most `risk` (Ville's 
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 
-@dataclass(frozen=True)
-class Draw:
-    """For each text: its chance of being drawn, and the logarithm of the factor for passing it over."""
+class Draw(NamedTuple):
+    """A random draw has, for each text, its chance and the logarithm of the factor for passing it over."""
 
     chances: np.ndarray
     bets: np.ndarray
@@ -30,39 +29,42 @@ class Stakes:
 
     @classmethod
     def none(cls, texts: int) -> Self:
+        """Give the stakes from before any draw."""
         return cls(*np.zeros((3, texts)))
 
     def after(self, draw: Draw, is_drawn: np.ndarray) -> "Stakes":
-        odds = np.divide(1 - draw.chances, draw.chances, out=np.zeros(len(is_drawn)), where=draw.chances > 0)
-        log_factor = draw.bets.copy()
-        log_factor[is_drawn] = log_factor_if_drawn(draw.chances[is_drawn], draw.bets[is_drawn])
-        weight = draw.bets * np.where(is_drawn, -odds, 1)
-        variance = draw.bets**2 * odds
-        return Stakes(self.log_factor + log_factor, self.weight + weight, self.variance + variance)
+        """Add a draw. A drawn text gets the factor that makes the mean factor 1.
 
-
-def log_factor_if_drawn(chances: np.ndarray, bets: np.ndarray) -> np.ndarray:
-    """That which makes the mean factor 1. A chance must be above 1 - exp(-bet), and at 1 nothing is lost."""
-    with np.errstate(divide="ignore"):
-        return np.log(-np.expm1(bets + np.log1p(-chances)) / chances)
+        For that, its chance must be above 1 - exp(-bet). At a chance of 1 nothing is lost.
+        """
+        chances, bets = draw
+        with np.errstate(all="ignore"):  # a chance may be 0 or 1
+            if_drawn = np.log(-np.expm1(bets + np.log1p(-chances)) / chances)
+            odds = np.where(chances > 0, (1 - chances) / chances, 0)
+        return Stakes(
+            self.log_factor + np.where(is_drawn, if_drawn, bets),
+            self.weight + bets * np.where(is_drawn, -odds, 1),
+            self.variance + bets**2 * odds,
+        )
 
 
 def most_wrong(log_factors: np.ndarray, rows: np.ndarray, log_wealth: float, risk: float) -> int:
-    """The most rows that can be wrong among some unchecked texts. `log_wealth` comes from the checked ones.
+    """Give the most rows that can be wrong among some unchecked texts. `log_wealth` comes from the checked ones.
 
     The wrong ones are taken to be those that would have earned least, and a text's `rows` count in part.
     """
     order = np.argsort(log_factors / rows, kind="stable")
-    earned, counted = (np.concatenate([[0], np.cumsum(one[order])]) for one in (log_factors, rows))
-    left = -math.log(risk) - log_wealth - earned
-    whole = max(np.flatnonzero(left > 0).max(initial=0), int((log_factors <= 0).sum()))
+    earned = np.append(0, log_factors[order].cumsum())
+    left = -math.log(risk) - log_wealth - earned  # until the wealth reaches 1 / risk, if so many texts are wrong
+    whole = max(np.flatnonzero(left > 0).max(initial=0), (log_factors <= 0).sum())
     if whole == len(order):
-        return int(counted[-1])
-    return int(counted[whole] + max(0, left[whole]) / log_factors[order[whole]] * rows[order[whole]])
+        return int(rows.sum())
+    partly = order[whole]
+    return int(rows[order[:whole]].sum() + max(0, left[whole]) / log_factors[partly] * rows[partly])
 
 
 def pivotal_sample(chances: np.ndarray, order: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which texts are drawn: as many as the chances add up to, spread evenly along the `order`.
+    """Say which texts are drawn: as many as the chances add up to, spread evenly along the `order`.
 
     This is Deville and Tillé's pivotal method. Drawing some texts never makes others likelier, which the bets need.
     """
@@ -71,12 +73,15 @@ def pivotal_sample(chances: np.ndarray, order: np.ndarray, rng: np.random.Genera
     mass = 0.0
     undecided = order[(chances[order] > 0) & ~is_drawn[order]]
     for text, chance, luck in zip(undecided, chances[undecided], rng.random(len(undecided)), strict=True):
-        if mass + chance < 1:
-            held = text if luck * (mass + chance) <= chance else held
-            mass = mass + chance
+        joint = mass + chance
+        if joint < 1:  # one of the two takes all of it, and the other is out
+            if luck * joint <= chance:
+                held = text
+        elif luck * (2 - mass - chance) < 1 - chance:
+            is_drawn[held] = True
+            held = text
         else:
-            winner, held = (held, text) if luck * (2 - mass - chance) < 1 - chance else (text, held)
-            is_drawn[winner] = True
-            mass = mass + chance - 1
+            is_drawn[text] = True
+        mass = joint % 1
     is_drawn[held] |= rng.random() < mass
     return is_drawn

@@ -1,6 +1,6 @@
 """An estimate with its interval, and how it is worded."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ class Estimate:
 
     @classmethod
     def of(cls, hits: float, count: int, level: float) -> "Estimate":
+        """Estimate a share from so many `hits` among `count` random texts."""
         return cls(hits / max(1, count), *exact_interval(hits, count, level))
 
     @classmethod
@@ -36,20 +37,21 @@ class Estimate:
 
     @property
     def figure(self) -> str:
-        return whole_percent(self.value, round)
+        """The value is shown as 0% or 100% only if it is."""
+        percent = round(_in_percent(self.value))
+        if percent in (0, 100) and self.value not in (0, 1):
+            return "over 99%" if percent else "under 1%"
+        return f"{percent}%"
 
     @property
     def range(self) -> str:
-        """Rounded outwards, so that it covers no less."""
-        return f"{whole_percent(self.low, np.floor)} to {whole_percent(self.high, np.ceil)}"
+        """The interval is rounded outwards, so that it covers no less."""
+        return f"{math.floor(_in_percent(self.low))}% to {math.ceil(_in_percent(self.high))}%"
 
     def __str__(self) -> str:
         return f"{self.figure} ({self.range})" if self.is_known else "not known"
 
 
-def whole_percent(share: float, rounding: Callable[[float], float]) -> str:
-    """An estimate is shown as 0% or 100% only if it is."""
-    percent = rounding(round(100 * share, 6))
-    if rounding is round and percent in (0, 100) and share not in (0, 1):
-        return "over 99%" if percent else "under 1%"
-    return f"{percent:.0f}%"
+def _in_percent(share: float) -> float:
+    """Drop the noise of floats, which would otherwise be rounded outwards to a whole point."""
+    return round(100 * share, 6)

@@ -15,17 +15,18 @@ _DOUBT_STEP = 0.15  # of its logarithm, within which texts are planned as one
 
 @dataclass(frozen=True)
 class Plan:
-    """For each text that can be asked. `labels` is what it is expected to take."""
+    """A bet and an extra chance for each text that can be asked about."""
 
     bets: np.ndarray
     extras: np.ndarray
 
     @property
     def labels(self) -> float:
+        """The plan is expected to take so many labels."""
         return float(self.part(1).chances.sum())
 
     def part(self, share: float) -> Draw:
-        """The draw that comes to the whole plan when it is made 1 / `share` times."""
+        """Give the draw that comes to the whole plan when it is made 1 / `share` times."""
         return Draw(1 - (np.exp(-self.bets) * (1 - self.extras)) ** share, self.bets * share)
 
 
@@ -41,29 +42,28 @@ def cheapest_plan(
     keys = kinds @ np.random.default_rng(0).random(3)  # far quicker to sort than the rows of `kinds`
     _, firsts, kind_of, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     errors = np.bincount(kind_of, doubts)
-    own_rows = rows[firsts]
     earned = log_factors[firsts]
-    so_far = max(0, float((log_factors / rows).max()))
-    options = []
+    so_far = (log_factors / rows).max(initial=0)
+    options: dict[tuple[float, ...], tuple[np.ndarray, np.ndarray]] = {}
     for rate in so_far + np.geomspace(0.05 / (allowed + 1), 4, _RATES):
-        bets = np.minimum(rate * own_rows - earned, _MOST_BET)
+        bets = np.minimum(rate * rows[firsts] - earned, _MOST_BET)
         chances = 1 - np.exp(-bets)[:, None] * (1 - _EXTRAS)
         gains = errors[:, None] * chances * (earned[:, None] + np.log(_EXTRAS / chances))
         steps, labels, gain = _best_steps(sizes[:, None] * chances, gains, needed - rate * (allowed + 1), most_labels)
         beyond = max(0, (needed - gain) / rate - allowed - 1)
-        options.append(((max(0, labels - most_labels), round(beyond, 6), labels), bets, steps))
-    _, bets, steps = min(options, key=lambda option: option[0])
+        shortfall = (max(0, labels - most_labels), round(beyond, 6), labels)
+        options.setdefault(shortfall, (bets, steps))
+    bets, steps = options[min(options)]
     return Plan(bets[kind_of], _EXTRAS[steps][kind_of])
 
 
 def _best_steps(costs: np.ndarray, gains: np.ndarray, wanted: float, most: float) -> tuple[np.ndarray, float, float]:
-    """How far along its row each kind goes, with the cost and gain in all. Each step gains less than the one before."""
+    """Say how far along its row each kind goes, and the cost and gain in all. Each step gains less than the last."""
     more_cost = np.diff(costs).ravel()
     more_gain = np.diff(gains).ravel()
     order = np.argsort(-more_gain / np.maximum(more_cost, 1e-300), kind="stable")
-    cost, gain = (
-        np.cumsum([whole[:, 0].sum(), *more[order]]) for whole, more in ((costs, more_cost), (gains, more_gain))
-    )
+    cost = np.append(costs[:, 0].sum(), more_cost[order]).cumsum()
+    gain = np.append(gains[:, 0].sum(), more_gain[order]).cumsum()
     enough = np.append(gain >= wanted, True).argmax()
     taken = max(0, min(int(enough), int(cost.searchsorted(most, "right")) - 1))
     steps = np.bincount(order[:taken] // (costs.shape[1] - 1), minlength=len(costs))

@@ -19,25 +19,35 @@ _SURE_DRAW = 0.9  # texts with so high a chance are asked outright, and the mode
 _GROWTH = 0.5  # the most that such a sheet adds to the labels so far
 _GREED = 4  # outright texts go by this power of their doubt, so that some sure ones test the model too
 _LEAST_DOUBT = 0.0005
-_SLOPE, _SLOPE_SPREAD, _SHIFT_SPREAD = 0.8, 0.2, 0.3  # the prior of the line from stated log-odds to true ones
+# The prior of the line from stated log-odds to true ones.
+_SLOPE = 0.8
+_SLOPE_SPREAD = 0.2
+_SHIFT_SPREAD = 0.3
 
 
 @dataclass(frozen=True)
 class Goal:
+    """What is to be proved, and with how many labels at most."""
+
     allowed: int  # wrong rows
     risk: float
     most_labels: float = math.inf  # that may still be asked for
 
 
 @dataclass(frozen=True)
-class Checks:
+class Sheet:
+    """The texts that the person is to check next."""
+
     texts: np.ndarray
     draw: Draw | None = None  # None for texts that are asked outright
 
 
 @dataclass(frozen=True)
 class Proof:
-    """Each array has an entry for each text. One that has left the file has no `rows`."""
+    """The checks so far, and the bound that they prove.
+
+    Each array has an entry for each text. One that has left the file has no `rows`.
+    """
 
     rows: np.ndarray
     doubts: np.ndarray  # the model's stated chance of being wrong; 0 for an answered text that it did not choose
@@ -49,16 +59,32 @@ class Proof:
     def unchecked(self) -> np.ndarray:
         return np.flatnonzero((self.rows > 0) & ~self.is_answered)
 
+    def accuracy_at_least(self, risk: float) -> float:
+        """Give the share of the final file's rows that is right, but for that `risk`. A certificate states this."""
+        rows = int(self.rows.sum())
+        return (rows - self.most_wrong(risk)) / rows
+
+    def reaches(self, goal: Goal) -> bool:
+        return self.most_wrong(goal.risk) <= goal.allowed
+
+    def most_wrong(self, risk: float) -> int:
+        """Give the most rows that can be wrong in the final file, but for that `risk`. Checked rows are right."""
+        texts = self.unchecked
+        return most_wrong(self.stakes.log_factor[texts], self.rows[texts], self.log_wealth, risk)
+
     @property
     def log_wealth(self) -> float:
-        """A text that left the file unanswered counts as wrong, if that costs wealth."""
+        """Sum the bets on the labels that were found wrong.
+
+        A text that left the file unanswered counts as wrong, if that costs wealth.
+        """
         factors = self.stakes.log_factor
         is_gone = (self.rows == 0) & ~self.is_answered
         return float(factors[self.differs].sum() + factors[is_gone].clip(max=0).sum())
 
     @functools.cached_property
     def chances_wrong(self) -> np.ndarray:
-        """The doubts, fitted to the errors that were found. They guide the checks, and no bound rests on them."""
+        """Fit the doubts to the errors that were found. They guide the checks, and no bound rests on them."""
         odds = logit(self.doubts.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
         seen = self.is_answered & (self.doubts > 0)
         signs = np.where(self.differs[seen], 1, -1)
@@ -72,44 +98,37 @@ class Proof:
 
         return expit(line(minimize(cost, np.zeros(2)).x, odds))
 
-    def most_wrong(self, risk: float) -> int:
-        """The rows that can be wrong in the final file, but for that `risk`."""
-        texts = self.unchecked
-        return most_wrong(self.stakes.log_factor[texts], self.rows[texts], self.log_wealth, risk)
-
     def plan(self, goal: Goal, chances_wrong: np.ndarray) -> Plan:
-        """For the unchecked texts, with these chances."""
+        """Plan the checks of the unchecked texts, if they have these chances of being wrong."""
         texts = self.unchecked
         needed = -math.log(goal.risk) - self.log_wealth
-        known = (chances_wrong[texts], self.rows[texts], self.stakes.log_factor[texts])
-        return cheapest_plan(*known, needed, goal.allowed, goal.most_labels)
+        factors = self.stakes.log_factor[texts]
+        return cheapest_plan(chances_wrong[texts], self.rows[texts], factors, needed, goal.allowed, goal.most_labels)
 
-    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Checks:
+    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Sheet:
+        """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
         plan = self.plan(goal, self.chances_wrong)
-        for_certainty = self._for_certainty(goal)
+        # After so many labels, so few rows are unchecked that all of them may be wrong.
+        for_certainty = int((self.rows[self.worst_first[::-1]].cumsum() > goal.allowed).sum())
         least = min(LEAST_SHEET, plan.labels + _SPARE)
         size = int(min(max(least, _SHARE_OF_PLAN * plan.labels), MOST_SHEET, goal.most_labels))
         if for_certainty <= min(max(plan.labels, size), goal.most_labels) or plan.labels > goal.most_labels:
-            return Checks(self._worst_first[: min(for_certainty, size)])
-        outright = int((plan.part(1).chances >= _SURE_DRAW).sum())
+            return Sheet(self.worst_first[: min(for_certainty, size)])
+        outright = (plan.part(1).chances >= _SURE_DRAW).sum()
         if outright >= LEAST_SHEET:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
-            return Checks(texts[np.argsort(ranks)[: min(size, int(taught))]])
+            return Sheet(texts[np.argsort(ranks)[: min(size, int(taught))]])
         share = size / plan.labels
         is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
         part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
-        draw = Draw(*np.zeros((2, len(self.rows))))
-        draw.chances[texts] = part.chances
-        draw.bets[texts] = part.bets
-        return Checks(np.flatnonzero(pivotal_sample(draw.chances, self._worst_first, rng)), draw)
+        of_all = np.zeros((2, len(self.rows)))
+        of_all[:, texts] = part
+        draw = Draw(*of_all)
+        return Sheet(np.flatnonzero(pivotal_sample(draw.chances, self.worst_first, rng)), draw)
 
     @functools.cached_property
-    def _worst_first(self) -> np.ndarray:
+    def worst_first(self) -> np.ndarray:
+        """Order the unchecked texts by how many wrong rows each is expected to have."""
         return self.unchecked[np.argsort(-(self.chances_wrong * self.rows)[self.unchecked], kind="stable")]
-
-    def _for_certainty(self, goal: Goal) -> int:
-        """The labels after which so few rows are unchecked that all of them may be wrong."""
-        rows = self.rows[self._worst_first]
-        return int((rows[::-1].cumsum() > goal.allowed).sum())

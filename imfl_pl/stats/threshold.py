@@ -32,7 +32,7 @@ class Threshold:
 
     @property
     def promise(self) -> str:
-        """It goes on from a count of the predictions that were kept."""
+        """Word the promise, to follow a count of the predictions that were kept."""
         which = f": those with a confidence of {self.least} or more" if self.least else ""
         return (
             f"{which}. With {percent(self.level)} confidence, at least {percent(self.precision)} of such predictions "
@@ -41,6 +41,7 @@ class Threshold:
 
     @property
     def why_not(self) -> str:
+        """Say why no prediction is kept, and what might help."""
         found = (
             f"The evaluation's {self.items:,} texts cannot show, with {percent(self.level)} confidence, that "
             f"{percent(self.precision)} of the predictions above any threshold are right."
@@ -56,29 +57,31 @@ class Ranking:
     def __init__(
         self,
         confidences: Sequence[float],
-        right: Sequence[bool],
-        rows: Sequence[int] = (),
+        right: Sequence[bool] | np.ndarray,
+        rows: Sequence[int] | np.ndarray = (),
         skipped: Sequence[float] = (),
     ) -> None:
         """A text counts for each of its `rows` in the share that is right, but its repeats add no certainty.
 
         `skipped` has the confidences for rows that the person skipped. No label is right there.
         """
-        rows = [*(rows or [1] * len(right)), *[1] * len(skipped)]
-        confidences = [*confidences, *skipped]
-        right = [*right, *[False] * len(skipped)]
-        order = np.argsort(confidences)[::-1]
-        ranked = np.array([round(float(value), DIGITS) for value in np.asarray(confidences)[order]])
+        stated = np.append(confidences, skipped)
+        order = stated.argsort()[::-1]
+        ranked = np.array([round(value, DIGITS) for value in stated[order].tolist()])
+        weights = np.ones(len(stated), int)
+        weights[: len(rows)] = rows
+        weights = weights[order]
+        is_wrong = ~np.isin(order, np.flatnonzero(right))
         last = np.flatnonzero(np.append(ranked[:-1] > ranked[1:], True))
-        weights = np.asarray(rows)[order]
-        self.texts, self.rows = last + 1, np.cumsum(weights)[last]  # that each cut keeps
-        self.kept = self.rows**2 / np.cumsum(weights**2)[last]  # Kish's effective sample size
-        self.wrong = np.cumsum(weights * ~np.asarray(right, bool)[order])[last] * self.kept / self.rows
+        self.texts = last + 1  # that each cut keeps
+        self.rows = weights.cumsum()[last]
+        self.kept = self.rows**2 / (weights**2).cumsum()[last]  # Kish's effective sample size
+        self.wrong = (weights * is_wrong).cumsum()[last] * self.kept / self.rows
         self.items = int(self.rows[-1])
         self.thresholds = np.append(ranked[last][:-1], 0.0)  # the last cut keeps everything
 
     def threshold(self, precision: float, level: float, look: int = 1) -> Threshold:
-        """Learn then Test (Angelopoulos and others, https://arxiv.org/abs/2110.01052), with exact binomial tests.
+        """Find the threshold by Learn then Test (https://arxiv.org/abs/2110.01052), with exact binomial tests.
 
         Cuts are tested from the surest down until one fails. One early mistake would end that, so a few starting points
         share the error rate, and a sequence that reaches the next start hands its share on. So do all the looks at
@@ -91,20 +94,24 @@ class Ranking:
         allowed = 0.0
         for start, end in zip(starts, [*starts[1:], len(chances)], strict=False):
             allowed += risk / len(starts)
-            passed = int(np.argmax(np.append(chances[start:end] > allowed, True)))
-            best = start + passed - 1 if passed else best
-            allowed *= start + passed == end
+            for cut in range(start, end):
+                if chances[cut] > allowed:
+                    allowed = 0
+                    break
+                best = cut
         if best is None:
             needed = self._items_needed(precision, risk_of_look(level, look + 1))
             return Threshold(precision, level, None, 0, self.items, needed)
         return Threshold(precision, level, float(self.thresholds[best]), int(self.rows[best]), self.items)
 
     def _items_needed(self, precision: float, risk: float) -> int | None:
-        """The size at which some cut would pass, with a part of the `risk`, if its share of mistakes stayed."""
+        """Give the size at which some cut would pass, with a part of the `risk`, if its share of mistakes stayed."""
         usable = self.texts >= min(self.texts[-1], max(_LEAST_TO_GO_BY, self.texts[-1] // 20))
         kept = self.kept[usable]
         wrong = self.wrong[usable]
-        for factor in np.geomspace(1.5, 10_000, 60) if (wrong < kept * (1 - precision)).any() else ():
+        if (wrong >= kept * (1 - precision)).all():
+            return None
+        for factor in np.geomspace(1.5, 10_000, 60):
             if _chance_of_so_few(wrong * factor, kept * factor, precision).min() <= risk / 4:
                 step = 10 ** max(1, int(math.log10(self.items * factor)) - 1)  # two digits are all that it knows
                 return math.ceil(self.items * factor / step) * step
@@ -117,13 +124,13 @@ def _chance_of_so_few(wrong: np.ndarray, kept: np.ndarray, precision: float) -> 
 
 
 def percent(share: float) -> str:
-    """For a figure that the user has set, which must not be rounded."""
+    """Word a share that the user has set, which must not be rounded."""
     return f"{100 * share:.10g}%"
 
 
 @functools.lru_cache
 def _starts(items: int, precision: float, risk: float) -> tuple[int, ...]:
-    """Each is the fewest predictions that pass with so many mistakes. They depend on no label, or would be no test."""
+    """Give the fewest predictions that pass with each count of mistakes. To be a test, they depend on no label."""
     for count in range(len(_MISTAKES_AT_STARTS), 0, -1):
         mistakes = np.array(_MISTAKES_AT_STARTS[:count])
         starts = mistakes + 1 + scipy.stats.nbinom.isf(risk / count, mistakes + 1, 1 - precision)

@@ -1,26 +1,22 @@
-"""What `certify` states of the file that it has written."""
+"""What is asked of `certify`, and what it states of the file that it has written."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from imfl_pl.checks.certification.book import EMPTY
-from imfl_pl.checks.certification.engine import Certifying, percent_down
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
+from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.errors import abridged
 from imfl_pl.stats.estimate import Estimate
-from imfl_pl.stats.proof import Proof
 from imfl_pl.stats.shares import label_counts
 
 ASSUMPTION = (
     "This takes the expert's answers as the truth, and assumes that they would answer the unchecked rows in the same "
     "way. It is about the file as a whole: one label, or one part of the file, can be worse."
 )
-_OF_EMPTY_ROWS = " An empty row counts as right only if they would skip it."
 _MOST_SHARES_SHOWN = 12
 _WHOSE = {
     EARLIER: "the expert's answer to an earlier version of the task",
@@ -31,8 +27,18 @@ _WHOSE = {
 
 
 @dataclass(frozen=True)
+class Request:
+    """The goal and the limits of a certificate. The limits count all that a run's certificates have asked."""
+
+    accuracy: float
+    confidence: float
+    max_human: int | None
+    max_llm: int | None
+
+
+@dataclass(frozen=True)
 class Certificate:
-    """What `imfl certify --json` prints. `docs/certify.md` describes each field."""
+    """The statement about a whole file, as `imfl certify --json` prints it. `docs/certify.md` describes each field."""
 
     rows: int
     by_person: int
@@ -47,79 +53,90 @@ class Certificate:
 
     def __str__(self) -> str:
         ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
-        lines = [
-            f"{name}: {s.value:.1%} ({percent_down(s.low)} to {math.ceil(1000 * s.high) / 10:g}%)" for name, s in ranked
+        shares = [
+            f"{name}: {share.value:.1%} ({percent_down(share.low)} to {math.ceil(1000 * share.high) / 10:g}%)"
+            for name, share in ranked
         ]
-        missed = [] if self.is_reached else self.notes[:1]
+        urgent = 0 if self.is_reached else 1  # the note that the goal is missed
         return "\n".join(
             [
-                *missed,
+                *self.notes[:urgent],
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
                 f"In this run, certifying has asked about {self.asked:,} texts.",
-                f"Each label's share of the rows, with its {100 * self.confidence:g}% interval:",
-                *(f"  {line}" for line in abridged(lines, _MOST_SHARES_SHOWN, "labels (see --json)")),
-                *self.notes[len(missed) :],
+                f"Each label's share of the rows, with its {_percent(self.confidence)} interval:",
+                *(f"  {line}" for line in abridged(shares, _MOST_SHARES_SHOWN, "labels (see --json)")),
+                *self.notes[urgent:],
                 "",
                 self.statement,
             ]
         )
 
 
-def certificate_of(engine: Certifying, proof: Proof, final: np.ndarray) -> Certificate:
-    book = engine.book
-    request = engine.request
-    goal = engine.goal
-    rows = book.filled_rows
-    wrong = proof.most_wrong(goal.risk)
-    accuracy = (rows - wrong) / rows
-    stated = f"{100 * request.accuracy:g}%" if wrong <= goal.allowed else percent_down(accuracy)
-    task = engine.run.task
-    members = np.array([np.zeros(len(task.labels)) if name == EMPTY else task.target(name) for name in book.names])
-    counts = label_counts(proof, book.model, final, members, book.relabelled_weights(), request.confidence)
-    shares = zip(task.labels, (counts / rows).T.tolist(), members.sum(0), strict=True)
-    whole = ", with every tag right" * (task.has_tags)
-    left_empty = int(proof.rows[book.is_empty(final)].sum())
-    of_empty_rows = _OF_EMPTY_ROWS if left_empty else ""
+def certificate_of(
+    state: CertificateState, proof: FileProof, request: Request, proved: float, is_reached: bool, asked: int
+) -> Certificate:
+    """Word the accuracy that was `proved`, and add each label's share and where the labels came from."""
+    wanted = _percent(request.accuracy)
+    statement = (
+        f"With {_percent(request.confidence)} confidence, at least {wanted if is_reached else percent_down(proved)} "
+        "of these labels are what the expert would say"
+    )
+    statement += ", with every tag right." if state.run.task.has_tags else "."
+    notes = []
+    if not is_reached:
+        notes.append(f"{wanted} is not proved: it stopped at --max_human. To go on, raise that or leave it out.")
+    empty_rows = proof.rows * state.is_empty(proof.final)
+    left_empty = int(empty_rows.sum())
+    if left_empty:
+        statement += " An empty row counts as right only if they would skip it."
+        skipped = empty_rows @ proof.is_answered
+        notes.append(
+            f"{left_empty:,} rows are left empty: the person skipped {skipped:,}, and the model expects them to skip "
+            f"{left_empty - skipped:,} more."
+        )
     return Certificate(
-        rows=rows,
-        by_person=int(proof.rows[proof.is_answered].sum()),
-        accuracy_at_least=accuracy,
+        rows=state.filled_rows,
+        by_person=int(proof.rows @ proof.is_answered),
+        accuracy_at_least=proved,
         confidence=request.confidence,
-        is_reached=wrong <= goal.allowed,
-        asked=len(engine.asked("human")),
-        shares={name: Estimate(*share) for name, share, is_used in shares if is_used or task.suits_a_probe},
-        statement=f"With {100 * request.confidence:g}% confidence, at least {stated} of these labels are what the "
-        f"expert would say{whole}.{of_empty_rows}",
-        notes=[*_notes(engine, proof, final), ASSUMPTION],
+        is_reached=is_reached,
+        asked=asked,
+        shares=_shares(state, proof, request.confidence),
+        statement=statement,
+        notes=[*notes, *_about_the_rows(state, proof), ASSUMPTION],
         left_empty=left_empty,
     )
 
 
-def _notes(engine: Certifying, proof: Proof, final: np.ndarray) -> Iterator[str]:
-    """A missed goal comes first."""
-    goal = engine.goal
-    rows = engine.run.dataset.rows
-    if proof.most_wrong(goal.risk) > goal.allowed:
-        wanted = f"{100 * engine.request.accuracy:g}%"
-        yield f"{wanted} is not proved: it stopped at --max_human. To go on, raise that or leave it out."
-    is_empty = engine.book.is_empty(final)
-    left_empty = proof.rows[is_empty].sum()
-    if left_empty:
-        skipped = proof.rows[is_empty & proof.is_answered].sum()
-        yield (
-            f"{left_empty:,} rows are left empty: the person skipped {skipped:,}, and the model expects them to skip "
-            f"{left_empty - skipped:,} more."
-        )
-    by_source = Counter[str]()
-    for source, count in zip(label_sources(engine.book, proof, final), proof.rows.tolist(), strict=True):
-        by_source[source] += count
+def percent_down(share: float) -> str:
+    """Round a proved share down, to a tenth of a point."""
+    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _shares(state: CertificateState, proof: FileProof, level: float) -> dict[str, Estimate]:
+    """Estimate each label's share of the rows. An option's letter that no row has is left out."""
+    task = state.run.task
+    members = np.array([np.zeros(len(task.labels)) if name == EMPTY else task.target(name) for name in state.names])
+    counts = label_counts(proof, state.model, proof.final, members, state.relabelled_weights(), level)
+    shares = zip(task.labels, (counts / state.filled_rows).T.tolist(), members.sum(0), strict=True)
+    return {name: Estimate(*share) for name, share, is_used in shares if is_used or task.suits_a_probe}
+
+
+def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
+    sources = label_sources(state, proof)
     for source, whose in _WHOSE.items():
-        if by_source[source]:
-            yield f"{by_source[source]:,} rows keep {whose}. Such labels are sampled like the model's."
+        count = proof.rows @ (sources == source)
+        if count:
+            yield f"{count:,} rows keep {whose}. Such labels are sampled like the model's."
+    rows = state.run.dataset.rows
     repeated = rows.much_repeated()
     if repeated:
         yield repeated
-    empty = len(rows) - engine.book.filled_rows
+    empty = len(rows) - state.filled_rows
     if empty:
         yield f"{empty:,} rows have no text, so they have no label and are not counted."
     if rows.blank_rows:

@@ -1,83 +1,91 @@
 """What people have said of a text, short of the expert's answer to today's task, and how far that is to be believed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from imfl_pl.fusion.arrays import normalised, one_hot
 from imfl_pl.fusion.calibration import likeliest_slip, with_slips
 from imfl_pl.items import Item
 from imfl_pl.rounds.run import Run
 
 # Each is also the `label_source` of a row that keeps such a label. Where several agree, the first is named.
-KINDS = EARLIER, COLLEAGUE, INITIAL, TEST_SET = ("earlier task", "colleague", "initial", "test set")
-_LEAST_CHANGES, _OFTEN = 3, 0.2  # of one label
+EARLIER = "earlier task"
+COLLEAGUE = "colleague"
+INITIAL = "initial"
+TEST_SET = "test set"
+# A label is overturned once the expert has changed it so many times, and for such a share of its checked texts.
+_LEAST_CHANGES = 3
+_OFTEN = 0.2
 _PRIOR_ANSWERS = 4  # for each true label, that are taken to follow the source's rate of slips
-Said = Mapping[str, str]  # labels by item id
+Said = dict[str, str]  # labels by item id
 
 
-def peoples_evidence(run: Run) -> dict[tuple[str, str], Said]:
-    """Gather the labels of each source, by its kind and its name, in the order of `KINDS`."""
-    people = run.ledger.state.people
-    truths = run.true_labels()
-    found: dict[tuple[str, str], dict[str, str]] = {(TEST_SET, ""): run.dataset.tested}
-    answers = run.ledger.by_people()
-    settled = people.settled_earlier(answers)
-    for answer in answers:
-        who = people.who(answer)
-        key = answer.item.id
-        if answer.label is None or key in run.dataset.tested:
-            continue
-        if key in settled and answer != settled[key]:  # an earlier expert has had the last word
-            continue
-        if answer.question.purpose == "initial":
-            found.setdefault((INITIAL, ""), {})[key] = answer.label
-        elif who != people.expert:
-            found.setdefault((COLLEAGUE, who), {})[key] = answer.label
-        elif key not in truths or run.ledger.tasks.changes_since(answer.task_version).outdates_answers:
-            found.setdefault((EARLIER, ""), {})[key] = answer.label
-    return dict(sorted(found.items(), key=lambda pair: KINDS.index(pair[0][0])))
+class PeoplesLabels:
+    """The labels of a run that are a person's and yet only evidence. `sources` has each source's, after its kind."""
 
+    def __init__(self, run: Run) -> None:
+        ledger = run.ledger
+        people = ledger.state.people
+        tested = run.dataset.tested
+        self._choices_of = run.evidence.choices_of
+        self._truths = {key: str(answer.label) for key, answer in run.true_labels().items()}
+        self._earlier: Said = {}
+        initial: Said = {}
+        colleagues: dict[str, Said] = defaultdict(dict)
+        answers = ledger.by_people()
+        settled = people.settled_earlier(answers)  # where an earlier expert has had the last word
+        for answer in answers:
+            who = people.who(answer)
+            key = answer.item.id
+            if answer.label is None or key in tested or settled.get(key, answer) != answer:
+                continue
+            if answer.purpose == "initial":
+                initial[key] = answer.label
+            elif who != people.expert:
+                colleagues[who][key] = answer.label
+            elif key not in self._truths or ledger.tasks.changes_since(answer.task_version).outdates_answers:
+                self._earlier[key] = answer.label
+        of_colleagues = [(COLLEAGUE, said) for said in colleagues.values()]
+        self.sources = [(EARLIER, self._earlier), *of_colleagues, (INITIAL, initial), (TEST_SET, tested)]
 
-def overturned(run: Run, sources: Mapping[tuple[str, str], Said]) -> set[str]:
-    """Give the ids of the texts whose answer to an earlier task is a label that the expert now often changes.
+    def overturned(self) -> set[str]:
+        """Give the ids of the texts whose answer to an earlier task is a label that the expert now often changes.
 
-    After a label has been carved out of another, the old answers would teach the judge that it does not exist.
-    """
-    earlier = sources.get((EARLIER, ""), {})
-    truths = run.true_labels()
-    checked = Counter(label for key, label in earlier.items() if key in truths)
-    changed = Counter(label for key, label in earlier.items() if key in truths and truths[key].label != label)
-    labels = {label for label, count in changed.items() if count >= max(_LEAST_CHANGES, _OFTEN * checked[label])}
-    return {key for key, label in earlier.items() if label in labels and key not in truths}
+        After a label has been carved out of another, the old answers would teach the judge that it does not exist.
+        """
+        earlier = self._earlier
+        both = earlier.keys() & self._truths
+        checked = Counter(earlier[key] for key in both)
+        changed = Counter(earlier[key] for key in both if earlier[key] != self._truths[key])
+        labels = {label for label in changed if changed[label] >= max(_LEAST_CHANGES, _OFTEN * checked[label])}
+        return {key for key in earlier.keys() - both if earlier[key] in labels}
 
+    def weigh_into(self, beliefs: np.ndarray, items: Sequence[Item]) -> None:
+        """Join the judge's `beliefs`, which have not seen these labels, with each source as far as it proves reliable.
 
-def weighed(run: Run, beliefs: np.ndarray, items: Sequence[Item], sources: Sequence[Said]) -> np.ndarray:
-    """Join the judge's `beliefs`, which have not seen these labels, with each source as far as it proves reliable.
+        Its rate of slips is learnt from the texts that the expert has answered too, and from how often the judge
+        disputes the others. Which labels it confuses is learnt from the first alone.
+        """
+        _, count, alternatives = beliefs.shape
+        decisions = np.arange(count)
+        for _, said in self.sources:
+            rows = [row for row, item in enumerate(items) if item.id in said]
+            if not rows:
+                continue
+            own = [items[row] for row in rows]
+            answers = self._choices(said, own)
+            expected = beliefs[rows]
+            counts = np.zeros((count, alternatives, alternatives))  # by decision, true label and the source's
+            known = [place for place, item in enumerate(own) if item.id in self._truths]
+            if known:
+                true = self._choices(self._truths, [own[place] for place in known])
+                expected[known] = one_hot(true, alternatives)
+                np.add.at(counts, (decisions, true, answers[known]), 1)
+            slip = likeliest_slip(expected, answers, np.zeros(len(rows), int))
+            confusions = normalised(counts + _PRIOR_ANSWERS * with_slips(np.eye(alternatives), slip))
+            beliefs[rows] = normalised(beliefs[rows] * confusions[decisions, :, answers])
 
-    Its rate of slips is learnt from the texts that the expert has answered too, and from how often the judge disputes
-    the others. Which labels it confuses is learnt from the first alone.
-    """
-    truths = run.true_labels()
-    beliefs = beliefs.copy()
-    for said in sources:
-        rows = [row for row, item in enumerate(items) if item.id in said]
-        if not rows:
-            continue
-        own = [items[row] for row in rows]
-        answers = run.evidence.choices_of([said[item.id] for item in own], own)
-        expected = beliefs[rows]
-        known = [place for place, item in enumerate(own) if item.id in truths]
-        counts = np.zeros((*beliefs.shape[1:], beliefs.shape[-1]))  # by decision, true label and the source's
-        decisions = np.arange(beliefs.shape[1])
-        if known:
-            checked = [own[place] for place in known]
-            true = run.evidence.choices_of([str(truths[item.id].label) for item in checked], checked)
-            expected[known] = true[..., None] == np.arange(beliefs.shape[-1])
-            np.add.at(counts, (decisions, true, answers[known]), 1)
-        slip = likeliest_slip(expected, answers, np.zeros(len(rows), int))
-        counts += _PRIOR_ANSWERS * with_slips(np.eye(beliefs.shape[-1]), beliefs.shape[-1], slip)
-        confusions = counts / counts.sum(-1, keepdims=True)
-        joint = beliefs[rows] * confusions[decisions, :, answers]
-        beliefs[rows] = joint / joint.sum(-1, keepdims=True)
-    return beliefs
+    def _choices(self, said: Mapping[str, str], items: Sequence[Item]) -> np.ndarray:
+        return self._choices_of([said[item.id] for item in items], items)

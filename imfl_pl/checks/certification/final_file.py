@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.checks.certification.book import Book
-from imfl_pl.checks.certification.evidence import peoples_evidence
+from imfl_pl.checks.certification.evidence import PeoplesLabels
+from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.console import progress
 from imfl_pl.errors import RunStopped
 from imfl_pl.label_files.certified_labels import CERTIFIED, COLUMNS, DIGITS, record_written
@@ -15,34 +15,34 @@ from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.pool.keys import NO_TEXT, text_key
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.predict.file_predictor import with_added_columns
-from imfl_pl.stats.proof import Proof
 from imfl_pl.tables.read import read_long
 
 
-def label_sources(book: Book, proof: Proof, final: np.ndarray) -> list[str]:
+def label_sources(state: CertificateState, proof: FileProof) -> np.ndarray:
     """Say of each entry whose label it has."""
-    sources = ["model"] * len(book.keys)
-    names = book.names
-    for (kind, _), said in reversed(peoples_evidence(book.run).items()):
+    sources = np.full(len(state.keys), "model", object)
+    names = state.names
+    positions = state.pool.positions
+    for kind, said in reversed(PeoplesLabels(state.run).sources):
         for key, label in said.items():
-            if key in book.pool.positions:
-                entry = book.entries[book.pool.positions[key]]
-                if names[final[entry]] == label:
+            if key in positions:
+                entry = state.entries[positions[key]]
+                if names[proof.final[entry]] == label:
                     sources[entry] = kind
-    for entry in np.flatnonzero(proof.is_answered):
-        sources[entry] = "human"
+    sources[proof.is_answered] = "human"
     return sources
 
 
-def write_final_file(book: Book, proof: Proof, final: np.ndarray, output: OutputFile) -> None:
-    run = book.run
-    names = book.names
-    sources = run.sources
+def write_final_file(state: CertificateState, proof: FileProof, output: OutputFile) -> None:
+    """Read the pool's file again, and write it with each row's label, whose it is, and how sure it is."""
+    run = state.run
     task = run.task
+    sources = run.sources
     table = read_long(sources.pool, dict.fromkeys([*sources.text_columns, *task.input_columns], ""), sources.stated)
-    whose = label_sources(book, proof, final)
-    keys = zip(run.dataset.rows.text_keys, run.dataset.rows.item_keys, strict=True)  # of each row in turn
+    names = state.names
+    whose = label_sources(state, proof)
     sure = np.where(proof.is_answered, 1, (1 - proof.chances_wrong).round(DIGITS))
+    keys = zip(run.dataset.rows.text_keys, run.dataset.rows.item_keys, strict=True)  # of each row in turn
 
     def cells(text: str) -> list[Any]:
         of_text, of_item = next(keys, (None, NO_TEXT))
@@ -50,19 +50,18 @@ def write_final_file(book: Book, proof: Proof, final: np.ndarray, output: Output
             raise RunStopped(f"{table.name} has changed since this command began.")
         if not text:
             return [None] * len(COLUMNS)
-        entry = book.keys.searchsorted(of_item)
-        return [names[final[entry]] or None, whose[entry], float(sure[entry])]
+        entry = state.keys.searchsorted(of_item)
+        return [names[proof.final[entry]] or None, whose[entry], float(sure[entry])]
 
     def rows() -> Iterator[list[Any]]:
         with progress("Writing" if table.is_long else None, table.count, "row") as bar:
             for batch in batches_for(task, table):
                 for index, text in enumerate(task.texts(batch, sources.text_columns)):
-                    yield [*(batch.as_given(index, name) for name in table.columns), *cells(text)]
+                    yield [batch.as_given(index, name) for name in table.columns] + cells(text)
                 bar.update(len(batch.rows))
 
-    is_there = book.rows > 0
-    record_written(run.ledger, book.keys[is_there], names, final[is_there], sure[is_there])
+    is_there = state.rows > 0
+    record_written(run.ledger, state.keys[is_there], names, proof.final[is_there], sure[is_there])
     choices = task.labels if task.suits_a_probe else []
-    notes = HOW_TO_REVIEW.format(CERTIFIED)
-    columns = with_added_columns(table.columns, COLUMNS)
-    output.write_table(columns, rows(), choices, f"{task.instruction}\n{notes}", CERTIFIED)
+    notes = f"{task.instruction}\n{HOW_TO_REVIEW.format(CERTIFIED)}"
+    output.write_table(with_added_columns(table.columns, COLUMNS), rows(), choices, notes, CERTIFIED)

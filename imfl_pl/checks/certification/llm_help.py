@@ -1,10 +1,15 @@
 """Which texts are worth putting to the LLM, and what that will cost."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from imfl_pl.annotators import Annotator
 from imfl_pl.annotators.price import Price
-from imfl_pl.rounds.run import Run
+from imfl_pl.checks.certification.state import CertificateState
+from imfl_pl.console import say
+from imfl_pl.items import Question
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.stats.proof import Goal, Proof
 
 _REQUESTS_A_LABEL = 500  # that are worth buying to spare the person one
@@ -12,10 +17,37 @@ _DOUBT_LEFT = 0.5  # of a text's, once the LLM has answered
 _SHARES_TRIED = (0, 1 / 16, 1 / 4, 1 / 2, 1)
 
 
+def could_help(ledger: Ledger, max_llm: int | None) -> bool:
+    """Decide whether the run's LLM is wanted at all. Where the user has not chosen that it is not, say why."""
+    if max_llm is not None:
+        return max_llm > 0
+    if "useless_llm" in ledger.last_report().findings:
+        why = "the run found that it adds nothing"
+    elif ledger.llm_name() is None and not ledger.state.budget.llm:
+        why = "the run gave it no budget"
+    else:
+        return True
+    say(f"The LLM is not asked, since {why}. To have it answer up to N texts, add --max_llm N.")
+    return False
+
+
+def is_new_to_the_llm(state: CertificateState, waiting: Sequence[Question]) -> np.ndarray:
+    """Say of each entry whether the LLM may be asked about it. It is already being asked the `waiting` questions.
+
+    It is asked about no text twice, none of the test set, and none that the model expects to be skipped.
+    """
+    ledger = state.run.ledger
+    pool = state.pool
+    tried = [answer.item for answer in ledger.by_llm(ledger.llm_name())]
+    tried += [question.item for question in [*waiting, *filter(ledger.replies, ledger.prompted())]]
+    tried += pool.take(pool.positions[key] for key in state.run.dataset.tested)
+    candidates = np.setdiff1d(state.entries[pool.is_first_of_its_text], state.entries_of(tried))
+    return state.is_among(candidates) & ~state.is_empty(state.model)
+
+
 def worth_asking(proof: Proof, goal: Goal, is_new: np.ndarray, most: int) -> np.ndarray:
-    """The most doubtful of the texts that are new to the LLM, as far as they are expected to spare the person work."""
-    texts = proof.unchecked[is_new[proof.unchecked]]
-    texts = texts[np.argsort(-(proof.chances_wrong * proof.rows)[texts], kind="stable")][:most]
+    """Take the most doubtful of the new texts, as far as they are expected to spare the person work."""
+    texts = proof.worst_first[is_new[proof.worst_first]][:most]
 
     def work(count: int) -> float:
         chances = proof.chances_wrong.copy()
@@ -26,16 +58,18 @@ def worth_asking(proof: Proof, goal: Goal, is_new: np.ndarray, most: int) -> np.
 
 
 def offer_line(llm: Annotator, count: int, price: Price) -> str:
+    """Say what a paid LLM that has no leave to spend could do."""
     return (
         f"The LLM ({llm.title}) could spare the person labels by answering {count:,} texts, {price.words}. That was "
         f"not in the plan, so it is not asked. To have it help, set `budget.max_usd`, or add --max_llm {count}."
     )
 
 
-def price_line(run: Run, llm: Annotator, count: int, price: Price, cap: float | None) -> str:
+def price_line(ledger: Ledger, llm: Annotator, count: int, price: Price, cap: float | None) -> str:
+    """Say what the LLM is asked, and whether the cap will cover it."""
     asking = f"The LLM ({llm.title}) is asked about the {count:,} most doubtful texts, {price.words}."
     if cap is None or not price.usd:
         return asking
-    left = max(0, cap - run.ledger.spending().most_usd)
+    left = max(0, cap - ledger.spending().most_usd)
     stop = ", so it is likely to stop before the least doubtful" if price.usd > left else ""
     return f"{asking} `budget.max_usd` leaves ${left:.4f}{stop}."

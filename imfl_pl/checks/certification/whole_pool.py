@@ -1,19 +1,22 @@
 """The judge's label for every text of the pool, part by part so that memory stays bounded."""
 
 import hashlib
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from lightning.pytorch import LightningModule
+from numpy.typing import ArrayLike
 
-from imfl_pl.checks.certification.book import EMPTY
-from imfl_pl.checks.certification.evidence import overturned, peoples_evidence, weighed
+from imfl_pl.checks.certification.evidence import PeoplesLabels
+from imfl_pl.checks.certification.state import EMPTY, UNLABELLED, CertificateState, FileProof
 from imfl_pl.console import progress, remark
 from imfl_pl.fusion.evidence import Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
-from imfl_pl.items import SOURCES, Answer, Item, Source
+from imfl_pl.items import Answer, Item, Source, item_ids
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.pool import Pool
 from imfl_pl.pool.pool import draw
@@ -24,131 +27,157 @@ from imfl_pl.rounds.junk import LIKELY, Junk
 from imfl_pl.rounds.run import Run
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.whole import write_whole
+from imfl_pl.tasks import Task
 from imfl_pl.tasks.decisions import on_offer
 
 PART = 4000  # texts
 _MOST_LEARNT = 3000  # texts of each kind
 
-
-class WholePool:
-    """The judge learns from the first part and from the answered texts, the held-out ones too."""
-
-    def __init__(self, run: Run, pool: Pool, model: LightningModule | None) -> None:
-        """`pool` has the file's items. `model` is an instance of the user's own module, if the student is one."""
-        self.pool = pool
-        self.run = run
-        self.student = _student_worth_hearing(run, model)
-        trained = run.ledger.trainable_ids(handed_over(run.ledger).last_answer)
-        self._learnt_from_people = trained & {answer.item.id for answer in run.ledger.by_people() if answer.label}
-
-    def labels(self) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
-        """For each part: its places in the pool, its likeliest labels, and the chance that each is wrong."""
-        run = self.run
-        by_item = dict[str, list[Answer]]()
-        sources = peoples_evidence(run)
-        misleading = overturned(run, sources)
-        answers = [
-            answer for answer in run.ledger.answers() if answer.label is not None and not answer.is_from_a_column
-        ]
-        answers = [answer for answer in answers if answer.is_llm or answer.item.id not in misleading]
-        for answer in answers:
-            by_item.setdefault(answer.item.id, []).append(answer)
-        parts = np.array_split(self.pool.shuffled(run.seed), -(-len(self.pool) // PART))
-        first = self.pool.take(parts[0])
-        places = run.evidence.llm_places(answers)
-        more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
-        points_of = self._placing(first)
-
-        def evidence(own: list[Item], more: list[Item], of: Sequence[Source]) -> Evidence:
-            heard = [a for item in own + more for a in by_item.get(item.id, ()) if a.source in of]
-            heard += column_answers(run, own + more, only_heard=True)  # the ledger has those of only some texts
-            opinions = self._opinions(own, more)
-            return run.evidence.about(own + more, points_of(own + more), heard, places, opinions)
-
-        said = list(sources.values())
-        junk = Junk(run)
-        with progress("Labelling", len(self.pool), "text") as bar:
-            judge = Judge(evidence(first, more, SOURCES))
-            unseen = _beliefs_before_their_labels(judge, first + more) if any(said) else {}
-            for part in parts:
-                own = first if part is parts[0] else self.pool.take(part)
-                beliefs = judge.beliefs[: len(own)] if own is first else judge.beliefs_of(evidence(own, [], ["llm"]))
-                beliefs = np.array([unseen.get(item.id, belief) for item, belief in zip(own, beliefs, strict=True)])
-                yield part, *self._likeliest(weighed(run, beliefs, own, said), junk.chances(own), own)
-                bar.update(len(own))
-
-    def _placing(self, sample: Sequence[Item]) -> Callable[[Sequence[Item]], np.ndarray]:
-        """From texts to the judge's points, with the `sample`'s centre and words for every part."""
-        if not can_judge(self.run.task):  # an option's letter has nothing to do with what a text is about
-            return lambda items: np.zeros((len(items), 1), np.float32)
-        embed = self.run.embedder.embed
-        sampled = [item.text for item in sample]
-        centre = embed(sampled).mean(0)
-        words = Words(sampled)
-
-        def points(items: Sequence[Item]) -> np.ndarray:
-            texts = [item.text for item in items]
-            return np.hstack([smoothed(embed(texts), centre), words.points(texts)])
-
-        return points
-
-    def _likeliest(self, beliefs: np.ndarray, skips: np.ndarray, items: Sequence[Item]) -> tuple[list[str], np.ndarray]:
-        """The `beliefs` are about a text that gets a label, and `skips` are the chances that it gets none."""
-        task = self.run.task
-        beliefs = (beliefs + 1e-12) * on_offer(task, [item.text for item in items])
-        sure = (1 - skips) * (beliefs.max(-1) / beliefs.sum(-1)).prod(-1)
-        labels = list(map(task.label_of, beliefs.argmax(-1).tolist()))
-        for row in np.flatnonzero(skips > LIKELY):
-            labels[row] = EMPTY
-        return labels, 1 - np.where(skips > LIKELY, skips, sure)
-
-    def _opinions(self, own: Sequence[Item], more: Sequence[Item]) -> dict[str, np.ndarray]:
-        """Of a text whose label the student has learnt from the person, only an opinion from before that counts."""
-        if not self.student:
-            return {}
-        now = dict(zip((item.id for item in [*own, *more]), [*self._scored(own), *self._scored(more)], strict=True))
-        taught = {key for key in now if key in self._learnt_from_people}
-        before = {key: np.array(opinion) for key, opinion in self.run.evidence.opinions().items() if key in taught}
-        return {key: opinion for key, opinion in now.items() if key not in taught} | before
-
-    def _scored(self, items: Sequence[Item]) -> np.ndarray:
-        """Kept in the run's folder, since each sheet would otherwise run the student over the whole pool again."""
-        assert self.student
-        texts = [item.text for item in items]
-        fit = self.student.fit
-        name = hashlib.sha256(repr((fit.checkpoint, fit.last_answer, texts)).encode()).hexdigest()[:16]
-        path = self.run.folder.path / f"checkpoints/opinions-{name}.npy"
-        try:
-            return np.load(path).astype(float)
-        except (OSError, ValueError, EOFError):
-            scores = np.array([one.distributions for one in self.student.predictions(texts)], np.float16)
-        with write_whole(path) as partial, partial.open("wb") as file:
-            np.save(file, scores)
-        return scores.astype(float)
+Opinions = Callable[[list[Item], list[Item]], dict[str, ArrayLike]]  # of a part and of further items, by item id
 
 
-def _beliefs_before_their_labels(judge: Judge, items: Sequence[Item]) -> dict[str, np.ndarray]:
-    """By item id. The judge has learnt these labels, and would only repeat them."""
-    rows = judge.evidence.by_person
-    return dict(zip((items[row].id for row in rows), judge.unseen_beliefs, strict=True)) if len(rows) else {}
+def label_if_due(state: CertificateState, proof: FileProof, model: LightningModule, accuracy: float) -> None:
+    """Have the model label again when it has more to go by, but not for a random sheet, which would teach it little.
+
+    A skip in a random sheet does count, since it may be the first of its kind.
+    """
+    run = state.run
+    ledger = run.ledger
+    people = PeoplesLabels(run)
+    heard = sum(a.is_llm or a.question.chance is None or not a.label for a in ledger.answers())
+    basis = repr((heard, ledger.fit_count(), run.pool.digest, accuracy))
+    if run.dataset.llm_columns:  # most of their answers are only in the file
+        basis += run.dataset.llm_columns.digest
+    if people.overturned():  # then every sheet teaches it what the old answers cannot
+        basis += repr(ledger.last_answer())
+    if basis == state.scored_for and proof.is_labelled_throughout:
+        return
+    # A drawn text keeps the label that it was drawn with, until it is answered.
+    is_open = ~proof.is_answered & ((state.stakes.log_factor >= 0) | (state.model == UNLABELLED))
+    for places, labels, doubts in _labelled_parts(run, state.pool, people, _students_opinions(run, model)):
+        entries = state.entries[places]
+        taken = is_open[entries]
+        state.relabel(entries[taken], state.codes(labels)[taken], doubts[taken])
+    state.scored_for = basis
+    state.save()
+
+
+def _labelled_parts(
+    run: Run, pool: Pool, people: PeoplesLabels, opinions: Opinions | None
+) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
+    """Yield for each part its places in the pool, its likeliest labels, and the chance that each is wrong.
+
+    The judge learns from the first part and from the answered texts, the held-out ones too.
+    """
+    misleading = people.overturned()
+    answers = [answer for answer in run.ledger.usable() if not answer.is_from_a_column]
+    answers = [answer for answer in answers if answer.is_llm or answer.item.id not in misleading]
+    by_item: dict[str, list[Answer]] = defaultdict(list)
+    for answer in answers:
+        by_item[answer.item.id].append(answer)
+    llm_places = run.evidence.llm_places(answers)
+    parts = np.array_split(pool.shuffled(run.seed), math.ceil(len(pool) / PART))
+    first = pool.take(parts[0])
+    more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
+    points_of = _placing(run, [item.text for item in first])
+
+    def evidence(own: list[Item], more: list[Item], hears_people: bool) -> Evidence:
+        items = own + more
+        heard = [a for item in items for a in by_item.get(item.id, ()) if hears_people or a.is_llm]
+        heard += column_answers(run, items, only_heard=True)  # the ledger has those of only some texts
+        students = opinions(own, more) if opinions else {}
+        return run.evidence.about(items, points_of([item.text for item in items]), heard, llm_places, students)
+
+    junk = Junk(run)
+    with progress("Labelling", len(pool), "text") as bar:
+        judge = Judge(evidence(first, more, hears_people=True))
+        unseen = {}
+        if any(said for _, said in people.sources):  # the judge has learnt these labels, and would only repeat them
+            learnt = first + more
+            unseen = dict(zip((learnt[row].id for row in judge.evidence.by_person), judge.unseen_beliefs, strict=True))
+        for part in parts:
+            if part is parts[0]:
+                own = first
+                beliefs = judge.beliefs
+            else:
+                own = pool.take(part)
+                beliefs = judge.beliefs_of(evidence(own, [], hears_people=False))
+            beliefs = np.array([unseen.get(item.id, beliefs[row]) for row, item in enumerate(own)])
+            people.weigh_into(beliefs, own)
+            yield part, *_likeliest(run.task, beliefs, junk.chances(own), own)
+            bar.update(len(own))
 
 
 def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:
-    """The ids of a bounded number of answered texts, by source and occasion, so that no kind crowds out another."""
-    kinds: dict[tuple[Source, bool], set[str]] = {}
+    """Draw a bounded number of answered texts' ids, by source and occasion, so that no kind crowds out another."""
+    kinds: dict[tuple[Source, bool], set[str]] = defaultdict(set)
     for answer in answers:
-        kinds.setdefault((answer.source, answer.question.purpose == "certificate"), set()).add(answer.item.id)
+        kinds[answer.source, answer.purpose == "certificate"].add(answer.item.id)
     return {key for ids in kinds.values() for key in draw(ids, _MOST_LEARNT, seed)}
 
 
-def _student_worth_hearing(run: Run, model: LightningModule | None) -> Predictor | None:
-    """None where it knows nothing that the judge does not."""
+def _placing(run: Run, sample: list[str]) -> Callable[[list[str]], np.ndarray]:
+    """Give a function from texts to the judge's points, with the `sample`'s centre and words for every part."""
+    if not can_judge(run.task):  # an option's letter has nothing to do with what a text is about
+        return lambda texts: np.zeros((len(texts), 1), np.float32)
+    embed = run.embedder.embed
+    centre = embed(sample).mean(0)
+    words = Words(sample)
+    return lambda texts: np.hstack([smoothed(embed(texts), centre), words.points(texts)])
+
+
+def _likeliest(task: Task, beliefs: np.ndarray, skips: np.ndarray, items: list[Item]) -> tuple[list[str], np.ndarray]:
+    """Give each item's label, and the chance that it is wrong.
+
+    The `beliefs` are about a text that gets a label, and `skips` are the chances that it gets none.
+    """
+    beliefs = (beliefs + 1e-12) * on_offer(task, [item.text for item in items])
+    sure = (1 - skips) * (beliefs.max(-1) / beliefs.sum(-1)).prod(-1)
+    labels = list(map(task.label_of, beliefs.argmax(-1).tolist()))
+    is_skip = skips > LIKELY
+    for row in np.flatnonzero(is_skip):
+        labels[row] = EMPTY
+    return labels, 1 - np.where(is_skip, skips, sure)
+
+
+def _students_opinions(run: Run, model: LightningModule) -> Opinions | None:
+    """Give a way to hear the student, unless it knows nothing that the judge does not."""
     fit = handed_over(run.ledger)
-    is_own = fit.student.init_args is None
-    if not run.ledger.trainable_ids(fit.last_answer):
+    trained = run.ledger.trainable_ids(fit.last_answer)
+    if not trained:
         return None
     if fit.student.task["labels"] != run.task.labels:
         remark("The student was trained on other labels than the task's, so it is not heard. `imfl fit` trains it.")
         return None
-    student = Predictor(run.folder.path, model if is_own else None)
-    return None if traits_of(student.model).reads_embeddings else student
+    student = Predictor(run.folder.path, model if fit.student.init_args is None else None)
+    if traits_of(student.model).reads_embeddings:
+        return None
+    # Of a text whose label the student has learnt from the person, only an opinion from before that counts.
+    taught = trained & item_ids(run.ledger.usable_by_people())
+    before = run.evidence.opinions()
+
+    def opinions(*parts: list[Item]) -> dict[str, ArrayLike]:
+        found: dict[str, ArrayLike] = {}
+        for part in parts:
+            for item, scores in zip(part, _scored(student, [item.text for item in part]), strict=True):
+                if item.id not in taught:
+                    found[item.id] = scores
+                elif item.id in before:
+                    found[item.id] = before[item.id]
+        return found
+
+    return opinions
+
+
+def _scored(student: Predictor, texts: list[str]) -> np.ndarray:
+    """Run the student, and keep its scores in the run's folder, or each sheet would run it over the whole pool."""
+    fit = student.fit
+    name = hashlib.sha256(repr((fit.checkpoint, fit.last_answer, texts)).encode()).hexdigest()[:16]
+    path = student.folder.path / f"checkpoints/opinions-{name}.npy"
+    try:
+        scores = np.load(path)
+    except (OSError, ValueError, EOFError):
+        scores = np.array([one.distributions for one in student.predictions(texts)], np.float16)
+        with write_whole(path) as partial, partial.open("wb") as file:
+            np.save(file, scores)
+    return scores.astype(float)

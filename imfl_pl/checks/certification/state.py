@@ -1,0 +1,167 @@
+"""What a certificate keeps in the ledger between sheets: the model's label and the stakes of every text."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from imfl_pl.console import say
+from imfl_pl.items import Item
+from imfl_pl.ledger import upgrade
+from imfl_pl.ledger.freshness import changes_outdating_answers, expert_changes, in_words
+from imfl_pl.ledger.packed import packed, unpacked
+from imfl_pl.pool.keys import id_key, text_key
+from imfl_pl.rounds.run import Run
+from imfl_pl.stats.bets import Stakes
+from imfl_pl.stats.proof import Proof
+
+UNLABELLED = -1
+EMPTY = ""  # the label of a text that the expert skips, which is proved like any other
+
+
+@dataclass(frozen=True)
+class FileProof(Proof):
+    """A proof, with the labels that it is about."""
+
+    final: np.ndarray  # the code of each text's label: the expert's where they have answered, and else the model's
+
+    @property
+    def is_labelled_throughout(self) -> bool:
+        return UNLABELLED not in self.final[self.rows > 0]
+
+
+class CertificateState:
+    """Arrays with an entry for each item of the file. Making one loads what the run has saved, if that still holds.
+
+    The entries are in the order of the items' keys, so that the file's order does not matter. A text that leaves the
+    file keeps its entry, because what was lost on it must still count.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.pool, in_pool = run.dataset.rows.all_items()
+        saved = self._saved()
+        earlier = unpacked(run.ledger.outputs.staked_texts)["keys"] if saved else in_pool
+        self.keys = np.union1d(earlier, in_pool)
+        size = len(self.keys)
+        self.entries = self.keys.searchsorted(in_pool)  # by position in the pool
+        self.positions = np.full(size, -1)  # in the pool, by entry
+        self.positions[self.entries] = np.arange(len(in_pool))
+        self.rows = np.zeros(size, int)
+        self.rows[self.entries] = self.pool.row_counts
+        self.filled_rows = int(self.rows.sum())
+
+        self._codes: dict[str, int] = {}
+        self.model = np.full(size, UNLABELLED)  # the code of the model's label
+        self.doubts = np.zeros(size)
+        self.stakes = Stakes.none(size)
+        self.relabelled: dict[int, float] = defaultdict(float)  # by code, the weight that it gained as labels changed
+        self.scored_for = self.llm_asked_for = ""  # what held when the model last labelled, and the LLM was last asked
+        if saved:
+            self._restore(saved, self.keys.searchsorted(earlier))
+
+    @property
+    def names(self) -> list[str]:
+        """List the answers that the codes stand for."""
+        return list(self._codes)
+
+    def code(self, label: str) -> int:
+        """Give a label's code. A new label gets the next one."""
+        return self._codes.setdefault(label, len(self._codes))
+
+    def codes(self, labels: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self.code, labels), int)
+
+    def is_empty(self, codes: np.ndarray) -> np.ndarray:
+        """Tell which of these codes stand for a skip."""
+        return codes == self._codes.get(EMPTY, np.nan)
+
+    def entries_of(self, items: list[Item]) -> np.ndarray:
+        """Find each item's entry, or -1 if it has none."""
+        entries = self._find([text_key(item.text) for item in items])
+        if not self.run.dataset.rows.has_variants:
+            return entries
+        by_id = self._find([id_key(item.id) for item in items])
+        return np.where(by_id >= 0, by_id, entries)
+
+    def is_among(self, entries: np.ndarray) -> np.ndarray:
+        """Say of every entry whether it is one of these."""
+        return np.isin(np.arange(len(self.keys)), entries)
+
+    def relabel(self, entries: np.ndarray, codes: np.ndarray, doubts: np.ndarray) -> None:
+        """Change the model's labels. What was won on a text's old label says nothing of its new one, and is dropped."""
+        stakes = self.stakes
+        is_changed = (self.model[entries] != codes) & (stakes.weight[entries] != 0)
+        for entry, code in zip(entries[is_changed], codes[is_changed], strict=True):
+            self.relabelled[code] += stakes.weight[entry]
+            self.relabelled[self.model[entry]] -= stakes.weight[entry]
+            stakes.log_factor[entry] = min(0, stakes.log_factor[entry])
+        self.model[entries] = codes
+        self.doubts[entries] = doubts.astype(np.float16).clip(min=1e-6)
+
+    def relabelled_weights(self) -> np.ndarray:
+        return np.array([self.relabelled[code] for code in self._codes.values()])
+
+    def begin_again_if_refuted(self, proof: Proof, risk: float) -> None:
+        """Drop the stakes if the person has corrected more rows, unasked, than the checks had left room for."""
+        corrected = proof.differs & (proof.doubts == 0) & (self.stakes.log_factor > 0)
+        found = self.rows[corrected].sum()
+        before = replace(
+            proof, stakes=self.stakes, is_answered=proof.is_answered & ~corrected, differs=proof.differs & ~corrected
+        )
+        if found > before.most_wrong(risk):
+            say(
+                f"The person has corrected {found:,} of the model's rows, which is more than the checks allowed for. "
+                "So the earlier statement did not hold, and the random checks begin again."
+            )
+            self.stakes = Stakes.none(len(self.keys))
+            self.relabelled.clear()
+            self.save()
+
+    def save(self) -> None:
+        ledger = self.run.ledger
+        with ledger.transaction():
+            ledger.outputs.staked_texts = packed(keys=self.keys)
+            ledger.outputs.stakes = packed(
+                task=ledger.tasks.now,
+                expert=ledger.state.people.expert,
+                names=self.names,
+                model=self.model.astype(np.int32),
+                doubts=self.doubts.astype(np.float16),
+                stakes=astuple(self.stakes),
+                relabelled=self.relabelled_weights(),
+                basis=[self.scored_for, self.llm_asked_for],
+            )
+
+    def _saved(self) -> dict[str, np.ndarray]:
+        """Load the saved arrays. The bets were made on what one expert would answer to one task, and end with those."""
+        ledger = self.run.ledger
+        if not ledger.outputs.stakes:
+            return {}
+        saved = unpacked(ledger.outputs.stakes)
+        self._saved_task = int(saved["task"]) if "task" in saved else upgrade.task_of_stakes(ledger)
+        expert = str(saved.get("expert", ""))
+        changes = [*changes_outdating_answers(self._saved_task, ledger), *expert_changes(expert, ledger)]
+        if changes:
+            say(f"The earlier checks were made before {in_words(changes)}, so they begin again.")
+            return {}
+        return saved
+
+    def _restore(self, saved: dict[str, np.ndarray], entries: np.ndarray) -> None:
+        """Put the saved arrays in these entries. A label that has left the task leaves its texts unlabelled."""
+        tasks = self.run.ledger.tasks
+        names = [name and self.run.task.match(tasks.today(name, self._saved_task)) for name in saved["names"].tolist()]
+        codes = [UNLABELLED if name is None else self.code(name) for name in names]
+        self.model[entries] = np.take([*codes, UNLABELLED], saved["model"])  # of which -1 takes the last
+        self.doubts[entries] = saved["doubts"]
+        stakes = self.stakes
+        stakes.log_factor[entries], stakes.weight[entries], stakes.variance[entries] = saved["stakes"]
+        for code, weight in zip(codes, saved["relabelled"], strict=False):
+            self.relabelled[code] += weight
+        self.scored_for, self.llm_asked_for = saved["basis"].tolist()
+
+    def _find(self, keys: list[int]) -> np.ndarray:
+        wanted = np.array(keys, np.int64)
+        entries = self.keys.searchsorted(wanted)
+        return np.where(self.keys.take(entries, mode="clip") == wanted, entries, -1)
