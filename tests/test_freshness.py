@@ -152,11 +152,16 @@ def test_the_students_own_predictions_displace_no_fair_evaluation(fair, first):
     written = predict(fair)
     fair.imfl("evaluate", "run", "--input", "out.csv", "--label_column", "prediction", code=2)
     assert "holds a model's labels" in fair.err
+    fair.imfl("evaluate", "run", "--input", "out.csv", "--label_column", "exported_prediction", code=2)
+    assert "holds a model's labels" in fair.err
     copied = [row | {"label": row["prediction"]} for row in written]
     mended = [{"text": row["text"], "label": row["label"], "confidence": row["confidence"]} for row in copied]
     mended[0]["label"] = next(label for label in LABELS if label != mended[0]["label"])
     fair.imfl("evaluate", "run", "--input", write_csv("mended.csv", mended), code=2)
     fair.imfl("evaluate", "run", "--input", write_csv("copied.csv", copied), code=2)
+    assert "own predictions" in fair.err
+    unsure = [{name: cell for name, cell in row.items() if name != "confidence"} for row in copied]
+    fair.imfl("evaluate", "run", "--input", write_csv("unsure.csv", unsure), code=2)
     assert "own predictions" in fair.err
 
     bare = write_csv("bare.csv", [{"text": row["text"], "label": row["label"]} for row in mended])

@@ -11,8 +11,8 @@ from benchmarks.method.trust import calibration
 from imfl_pl.fusion import regression
 from imfl_pl.fusion.calibration import best_temperature, likeliest_slip, tempered
 from imfl_pl.fusion.evidence import ASKED, REVIEWED, UNANSWERED, VOLUNTEERED, Evidence
-from imfl_pl.fusion.hints import llm_hints
-from imfl_pl.fusion.judge import Judge, given_answers
+from imfl_pl.fusion.hints import LLMHints
+from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.selection import Candidates, Review
 
@@ -79,10 +79,11 @@ def test_the_trend_leaves_out_an_items_own_answer():
     evidence = world(mostly_right)[1].evidence
     answers = np.eye(3)[evidence.llm[:, 0]]
     answers -= answers.mean(0)
+    trend, _ = LLMHints(evidence).of(evidence)
     for item in (0, 7, 499):
         others = np.arange(ITEMS) != item
         refitted = Ridge(fit_intercept=False).fit(evidence.points[others], answers[others])
-        assert llm_hints(evidence)[0][item, 0] == pytest.approx(refitted.predict(evidence.points[[item]])[0], abs=1e-4)
+        assert trend[item, 0] == pytest.approx(refitted.predict(evidence.points[[item]])[0], abs=1e-4)
 
 
 def test_the_gradient_is_that_of_the_cost(monkeypatch):
@@ -106,11 +107,6 @@ def test_an_unseen_belief_does_not_know_the_answer():
     other = Judge(Evidence(evidence.points, changed, evidence.llm, 3))
     assert other.unseen_beliefs[3] == pytest.approx(judge.unseen_beliefs[3])
     assert other.beliefs[3] != pytest.approx(judge.beliefs[3], abs=1e-3)
-
-
-def test_a_persons_answer_outweighs_all_but_near_certainty():
-    beliefs = np.array([[[0.9, 0.1]], [[0.999, 0.001]]])
-    assert given_answers(beliefs, np.array([[1], [1]]))[:, 0, 1] == pytest.approx([0.8125, 0.0376], abs=1e-4)
 
 
 def revised(judge, rows, answers, origin):

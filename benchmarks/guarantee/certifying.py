@@ -18,7 +18,7 @@ from benchmarks import kept
 from benchmarks.guarantee import rivals, runs
 from benchmarks.paper import RESULTS, imfl
 from imfl_pl import Predictor
-from imfl_pl.checks.certification.engine import Certifying
+from imfl_pl.checks.certification.certify import Certifying
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.fusion.evidence import UNANSWERED, Evidence
@@ -65,7 +65,7 @@ def _measured(run: Path, recording: str, seed: int) -> Row:
     ask_person = Certifying._ask_person
 
     def watched(engine: Certifying, proof: Proof, rng: np.random.Generator) -> bool:
-        before.append((engine, proof, engine.goal, engine.book.model.copy()))
+        before.append((engine, proof, engine.goal, engine.state.model.copy()))
         return ask_person(engine, proof, rng)
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Certifying, "_ask_person", watched):
@@ -84,8 +84,9 @@ def _measured(run: Path, recording: str, seed: int) -> Row:
     both = is_model & (llm != UNANSWERED)
     # The last state in which nothing had been drawn.
     _, proof, goal, model = [one for one in before if not one[1].stakes.weight.any()][-1]
-    in_book, recoded = np.zeros(len(model), int), np.array([*(code[name] for name in engine.book.names), UNANSWERED])
-    in_book[engine.book.entries] = truth
+    by_entry = np.zeros(len(model), int)
+    recoded = np.array([*(code[name] for name in engine.state.names), UNANSWERED])
+    by_entry[engine.state.entries] = truth
     return {
         "rows": stated["rows"],
         "by_person": stated["by_person"],
@@ -96,7 +97,7 @@ def _measured(run: Path, recording: str, seed: int) -> Row:
         "model_right": (final == truth)[both].mean(),
         "llm_right": (llm == truth)[both].mean(),
         "model_confidence": np.mean([row["confidence"] for row in itertools.compress(rows, both)]),
-        **_repeated(proof, goal, recoded[model], in_book, len(task.labels), seed),
+        **_repeated(proof, goal, recoded[model], by_entry, len(task.labels), seed),
         **_of_rivals(run, rows, f"{recording}_confidence", truth, llm, stated["by_person"], seed),
     }
 

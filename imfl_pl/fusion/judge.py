@@ -190,7 +190,7 @@ class Judge:
         shares = (by_person + answer_counts(evidence.llm, count)) / max(1, answered + len(evidence.by_llm))
         shares = np.maximum(shares, (by_person - 1) / max(1, answered))
         is_rare = np.minimum(shares, self.beliefs_without_student.mean(0)) < RARE_SHARE / count
-        return list(map(tuple, np.argwhere(is_rare).tolist()))
+        return [(decision, alternative) for decision, alternative in np.argwhere(is_rare).tolist()]
 
     def llm_gain(self) -> float:
         """Say how much better the person's answers are foretold with the present LLM's than without, in nats."""

@@ -82,6 +82,6 @@ def pivotal_sample(chances: np.ndarray, order: np.ndarray, rng: np.random.Genera
             held = text
         else:
             is_drawn[text] = True
-        mass = joint % 1
+        mass = joint % 1  # a text that is drawn takes 1 of it
     is_drawn[held] |= rng.random() < mass
     return is_drawn

@@ -36,6 +36,11 @@ class Estimate:
         return (self.low, self.high) != (0, 1)
 
     @property
+    def points(self) -> float:
+        """The interval is so many percentage points wide."""
+        return 100 * (self.high - self.low)
+
+    @property
     def figure(self) -> str:
         """The value is shown as 0% or 100% only if it is."""
         percent = round(_in_percent(self.value))

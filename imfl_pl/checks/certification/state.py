@@ -75,7 +75,7 @@ class CertificateState:
 
     def is_empty(self, codes: np.ndarray) -> np.ndarray:
         """Tell which of these codes stand for a skip."""
-        return codes == self._codes.get(EMPTY, np.nan)
+        return codes == self._codes.get(EMPTY, np.nan)  # which equals no code
 
     def entries_of(self, items: list[Item]) -> np.ndarray:
         """Find each item's entry, or -1 if it has none."""

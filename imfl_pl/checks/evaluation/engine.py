@@ -18,7 +18,7 @@ _MOST_SPARES = 3  # for each text that is needed
 
 @dataclass
 class Sample:
-    """Random rows. A text is listed as often as its rows came up."""
+    """Random rows of the pool, by what the expert has said of them. A text is listed as often as its rows came up."""
 
     labelled: list[Answer] = field(default_factory=list)
     unanswered: list[int] = field(default_factory=list)  # places in the pool
@@ -30,9 +30,10 @@ class Sample:
 
 
 class Evaluating(Checking):
-    """The sample is the start of all the pool's rows, in a random order of their ids.
+    """The engine that has the person label an evaluation's sample.
 
-    So a larger one extends it, added rows get their share, and a later student is measured on the same labels.
+    The sample is the start of all the pool's rows, in a random order of their ids. So a larger one extends it, added
+    rows get their share, and a later student is measured on the same labels.
     """
 
     purpose = "evaluation"
@@ -47,16 +48,15 @@ class Evaluating(Checking):
         self.ledger.state.evaluation_draw = (self.seed, self.items)
 
     def sample(self, spares: int = 0) -> Sample:
-        """The expert's label under today's task counts wherever it was given. The next row replaces a skipped one."""
-        pool = self.run.pool
+        """Draw the sample, in which the next row replaces a skipped one. A true label counts wherever it was given."""
         theirs = self.ledger.truths()
         sample = Sample()
-        for place in pool.shuffled_rows(self.seed):
+        for place in self.pool.shuffled_rows(self.seed):
             if sample.drawn - len(sample.skipped) == self.items + spares:
                 break
-            answer = theirs.get(pool.ids[place])
+            answer = theirs.get(self.pool.ids[place])
             if answer is None:
-                sample.unanswered.append(int(place))
+                sample.unanswered.append(place)
             elif answer.label is None:
                 sample.skipped.append(answer.item)
             else:
@@ -68,20 +68,20 @@ class Evaluating(Checking):
         places = list(dict.fromkeys(sample.unanswered))
         counts = self.pool.row_counts
         missed = 1 - sample.drawn / counts.sum()  # the chance that one row is not drawn
-        self.ask("human", places, (1 - missed ** counts[places]).tolist())
+        self.ask("human", places, 1 - missed ** counts[places])
 
     def unanswered(self, source: Source) -> list[Question]:
-        """Only those that the sample still wants, since it may have been made smaller."""
-        wanted = {self.run.pool.ids[place] for place in self._to_ask().unanswered}
+        """Keep only those that the sample still wants, since it may have been made smaller."""
+        wanted = {self.pool.ids[place] for place in self._to_ask().unanswered}
         return [question for question in super().unanswered(source) if question.item.id in wanted]
 
     def is_done(self) -> bool:
         return not self.sample().unanswered
 
     def _to_ask(self) -> Sample:
-        """Where the person skips texts in sheets, a top-up has some to spare, so that it is usually the last."""
+        """Give the sample with texts to spare where the person skips some in sheets, so that one top-up will do."""
         sample = self.sample()
-        answers = [a for a in self.ledger.by_people() if a.question.purpose == self.purpose and a.was_waited_for]
+        answers = [a for a in self.ledger.by_people() if a.purpose == self.purpose and a.was_waited_for]
         labelled = sum(answer.label is not None for answer in answers)
         needed = len(sample.unanswered)
         if not needed or labelled == len(answers):

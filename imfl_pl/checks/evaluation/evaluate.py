@@ -1,31 +1,34 @@
 """Measuring a run's student on a random sample of the pool, which the person labels."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.checks.evaluation import wording
 from imfl_pl.checks.evaluation.engine import Evaluating, Sample
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, measure, said
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, confidence_of, measure
 from imfl_pl.checks.evaluation.llm_side import LLMSide
 from imfl_pl.checks.evaluation.page import PageRequest, page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
 from imfl_pl.checks.evaluation.stand_in import (
-    count_stand_ins,
+    StandIns,
+    plan_stand_ins,
     require_first_weights,
     stand_in_predictions,
-    texts_to_forget,
 )
+from imfl_pl.checks.evaluation.wording import advice
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, labels_by_item
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import basis_now
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.packed import packed, unpacked
+from imfl_pl.ledger.progress import is_waiting
+from imfl_pl.ledger.results import Evaluated
 from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.predict.file_columns import SaidByAuthor
@@ -38,12 +41,9 @@ from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.tuning import Tuning
 from imfl_pl.stats.intervals import require_share
-from imfl_pl.status.status import is_waiting
 from imfl_pl.students import Student, weights
-from imfl_pl.students.prediction import Prediction
 
 _MUCH_OF_THE_POOL = 0.25
-_NOTICEABLE = 0.05  # the share of the training texts that a stand-in lacks, from which it is noticeably weaker
 
 
 def evaluate(
@@ -97,7 +97,7 @@ def evaluate(
             engine.run_rounds()
             evaluation = None
             if not is_waiting(run.ledger):
-                evaluation = _conclude(fits, tuning, engine, confidence, page, callbacks, ask_llm)
+                evaluation = _conclude(fits, tuning, engine, confidence, page, ask_llm)
             if load_weights:
                 fits.load_student(run)
             return evaluation
@@ -106,15 +106,15 @@ def evaluate(
 
 
 def check_request(items: int | None, confidence: float) -> None:
+    """Refuse a wrong size or level, before anything is loaded."""
     require_share("--confidence", confidence)
     if items is not None and items < 1:
         raise InputError(f"--items is {items}. Give how many texts to measure on, such as 200.")
 
 
 def _require_the_runs_student(run: Run, model: LightningModule) -> None:
-    """Before the person is asked."""
-    fit = run.ledger.fits()[-1]
-    if describe_student(model, run).identity != fit.student.identity:
+    """Check that the student can be measured, before the person is asked."""
+    if describe_student(model, run).identity != run.ledger.fits()[-1].student.identity:
         raise InputError(
             "`model` or the task's labels are not those that the run's student was trained with. Restore them, or "
             f"train the new student first with `imfl fit --run_dir {run.folder.path}`."
@@ -124,129 +124,116 @@ def _require_the_runs_student(run: Run, model: LightningModule) -> None:
 
 
 def _conclude(
-    fits: Fits,
-    tuning: Tuning,
-    engine: Evaluating,
-    level: float,
-    page: PageRequest,
-    callbacks: Sequence[Callback],
-    ask_llm: bool | None,
+    fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page: PageRequest, ask_llm: bool | None
 ) -> Evaluation:
+    """Mark the student's predictions on the labelled sample, and save the figures."""
     run = engine.run
-    ledger = engine.ledger
+    ledger = run.ledger
     with ledger.snapshot():
         basis = basis_now(ledger)
         sample = engine.sample()
     if not sample.labelled:
         raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
     items = [answer.item for answer in sample.labelled]
-    trained = ledger.learnt_texts(handed_over(ledger).last_answer)
-    learnt = trained.keys() | ledger.outputs.taught
-    # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
-    unique = [item for item in dict.fromkeys(items + sample.skipped) if not run.pool.is_much_repeated(item)]
-    seen = texts_to_forget(unique, trained, learnt)
-    forgotten = len(set().union(*seen.values()))
-    folds = min(len(seen), count_stand_ins(handed_over(ledger), forgotten, len(learnt)))
-    side = LLMSide(_student(fits, run, callbacks), ledger, items, _in_columns(run, items), ask_llm)
-    predictions, probabilities = _saved_predictions(ledger, sample)
-    if not predictions or (side.needs_probabilities and not probabilities):
-        found = _predictions(fits, tuning, items + sample.skipped, seen, folds)
-        predictions = list(map(said, found))
-        probabilities = packed(of=[one.distributions for one in found[: len(items)]]) if run.task.labels else ""
-    marked = [
-        Marked(answer.item.id, answer.item.text, str(answer.label), *prediction)
-        for answer, prediction in zip(sample.labelled, predictions, strict=False)
-    ]
-    skipped = [confidence for _, confidence in predictions[len(marked) :]]
+    ids = [item.id for item in items]
+    truths = [str(answer.label) for answer in sample.labelled]
+    stand_ins = plan_stand_ins(run, items + sample.skipped)
+    side = LLMSide(_student(fits, run), ledger, items, _in_columns(run, items), ask_llm)
+    earlier = _earlier_evaluation(ledger, ids, len(sample.skipped))
+    if earlier and (earlier.probabilities or not side.needs_probabilities):
+        given = earlier.given
+        confidences = earlier.confidences
+        skipped = earlier.skipped
+        probabilities = earlier.probabilities
+    else:
+        # Neither the student's predictions nor a stand-in's depend on the sample's labels.
+        new = sorted(set(items + sample.skipped) - stand_ins.seen.keys(), key=lambda item: item.id)
+        found = dict(zip(new, _student(fits, run).predictions([item.text for item in new]), strict=True))
+        if stand_ins.seen:
+            found |= stand_in_predictions(fits, tuning, stand_ins.seen, stand_ins.count)
+        given = [found[item].label for item in items]
+        confidences = [confidence_of(found[item]) for item in items]
+        skipped = [confidence_of(found[item]) for item in sample.skipped]
+        probabilities = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
+    marked = list(map(Marked, ids, [item.text for item in items], truths, given, confidences))
+
     evaluation = measure(run.task, marked, level, count_look(marked, ledger), skipped)
+    evaluation.source = f"{len(marked):,} random texts of the pool"
     if skipped:
         evaluation.stands_for = "texts like them that the person can label"
-    evaluation.source = f"{len(marked):,} random texts of the pool"
-    evaluation.warnings = list(_warnings(run, sample))
-    if len(marked) < engine.items:
-        evaluation.notes.append(f"The pool has only {len(marked):,} texts to draw, and not {engine.items:,}.")
-    repeats = len(items) - len(set(items))
-    if repeats:
-        evaluation.notes.append(f"The rows were drawn, so {repeats:,} of the texts repeat another, as in the pool.")
-    if seen:
-        copies = sum(content_id(item.text) not in learnt for item in seen)
-        evaluation.notes.append(_about_stand_ins(len(seen) - copies, copies, -(-forgotten // folds) / len(learnt)))
-    held = len(ledger.drawn_ids(["evaluation"]))
-    if held > _MUCH_OF_THE_POOL * len(run.pool):
-        evaluation.notes.append(
-            f"{held:,} of the pool's {len(run.pool):,} texts are now kept for evaluating, and no later student is "
-            "trained on them. Add rows to the pool before you buy more labels."
-        )
-    if tuning.fits.is_due():
-        evaluation.notes.append(
-            "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
-        )
-    side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else None)
+    evaluation.warnings += _warnings(ledger, sample)
+    evaluation.notes += _notes(tuning, ids, engine.items, stand_ins)
+    side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else ())
     most_rows = int(run.pool.row_counts.sum()) - len(skipped)
-    evaluation.advice = list(wording.advice(evaluation, str(run.folder.path), most_rows))
-    ids, truths, given = map(list, zip(*((one.id, one.label, one.prediction) for one in marked), strict=True))
-    kept = {"ids": ids, "truths": truths, "given": given, "probabilities": probabilities, "skipped": skipped}
-    save(evaluation, run.task, marked, ledger, page, basis, **kept)
+    evaluation.advice += advice(evaluation, str(run.folder.path), most_rows)
+    save(
+        evaluation,
+        run.task,
+        marked,
+        ledger,
+        page,
+        basis=basis,
+        ids=ids,
+        truths=truths,
+        given=given,
+        probabilities=probabilities,
+        skipped=skipped,
+    )
     return evaluation
 
 
-def _saved_predictions(ledger: Ledger, sample: Sample) -> tuple[list[tuple[str, float]], str]:
-    """Give those of the last evaluation of this student on these rows, if any, and their packed probabilities."""
-    drawn = ([answer.item.id for answer in sample.labelled], len(sample.skipped))
+def _earlier_evaluation(ledger: Ledger, ids: list[str], skips: int) -> Evaluated | None:
+    """Find the last evaluation of this student on these rows, whose predictions need not be made again."""
     for saved in reversed(ledger.evaluations()):
-        if saved.marks and saved.basis.fits == len(ledger.fits()) and (saved.ids, len(saved.skipped)) == drawn:
-            labelled = zip(saved.given, saved.confidences, strict=True)
-            return [*labelled, *(("", sure) for sure in saved.skipped)], saved.probabilities
-    return [], ""
+        if saved.marks and saved.basis.fits == ledger.fit_count() and saved.ids == ids and len(saved.skipped) == skips:
+            return saved
+    return None
 
 
 def _in_columns(run: Run, items: Sequence[Item]) -> SaidByAuthor:
     """Give what the pool's columns of LLMs' answers say of the items."""
-    said = {
-        (answer.author, answer.item.id): CellAnswer(str(answer.label), dict(answer.probabilities or {}))
-        for answer in column_answers(run, items)
-    }
-    authors = dict.fromkeys(author for author, _ in said)
-    return {author: [said.get((author, item.id)) for item in items] for author in authors}
+    cells: dict[str, dict[Item, CellAnswer]] = defaultdict(dict)
+    for answer in column_answers(run, items):
+        cells[answer.author][answer.item] = CellAnswer(str(answer.label), dict(answer.probabilities or {}))
+    return {author: list(map(cells[author].get, items)) for author in cells}
 
 
-def _student(fits: Fits, run: Run, callbacks: Sequence[Callback] = ()) -> Predictor:
+def _student(fits: Fits, run: Run) -> Predictor:
+    """Make a new `Predictor`, so that a model which it loads is freed again before a stand-in is fitted."""
     own = None if isinstance(fits.model, Student) else fits.model
-    return Predictor(run.folder.path, own, callbacks=callbacks)
+    return Predictor(run.folder.path, own, callbacks=fits.callbacks)
 
 
-def _predictions(
-    fits: Fits, tuning: Tuning, items: Sequence[Item], seen: Mapping[Item, set[str]], folds: int
-) -> list[Prediction]:
-    """The student's, and for the texts that it has `seen` a stand-in's. Neither depends on the sample's labels."""
-    new = sorted(set(items) - set(seen), key=lambda item: item.id)
-    found = dict(zip(new, _student(fits, tuning.run).predictions([x.text for x in new]), strict=True))
-    if seen:
-        found |= stand_in_predictions(fits, tuning, seen, folds)
-    return [found[item] for item in items]
+def _notes(tuning: Tuning, ids: Sequence[str], wanted: int, stand_ins: StandIns) -> Iterator[str]:
+    if len(ids) < wanted:
+        yield f"The pool has only {len(ids):,} texts to draw, and not {wanted:,}."
+    repeats = len(ids) - len(set(ids))
+    if repeats:
+        yield f"The rows were drawn, so {repeats:,} of the texts repeat another, as in the pool."
+    if stand_ins.seen:
+        yield stand_ins.note
+    held = len(tuning.ledger.drawn_ids(["evaluation"]))
+    texts = len(tuning.run.pool)
+    if held > _MUCH_OF_THE_POOL * texts:
+        yield (
+            f"{held:,} of the pool's {texts:,} texts are now kept for evaluating, and no later student is trained on "
+            "them. Add rows to the pool before you buy more labels."
+        )
+    if tuning.fits.is_due():
+        yield (
+            "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
+        )
 
 
-def _about_stand_ins(seen: int, copies: int, lacking: float) -> str:
-    also = f", and on near-copies of {copies:,} more" if copies else ""
-    note = (
-        f"The student was trained on {seen:,} of these texts{also}, so each of those was scored by a stand-in: the "
-        f"same model, fitted without that text, its near-copies and up to {max(lacking, 0.01):.0%} of the training "
-        "texts."
-    )
-    if lacking > _NOTICEABLE:
-        note += " Such a stand-in is weaker than the student, so the figures are likely to be too low."
-    return note
-
-
-def _warnings(run: Run, sample: Sample) -> Iterator[str]:
+def _warnings(ledger: Ledger, sample: Sample) -> Iterator[str]:
     if sample.skipped:
         yield (
             f"The person skipped {len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn, and others "
             "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
         )
-    answers = [a for a in reversed(run.ledger.answers()) if a.question.purpose == "evaluation"]
-    current = {question.id for question in run.ledger.asking_for_the_truth(a.question for a in answers)}
-    first = {answer.item.id: answer.label for answer in answers if answer.question.id in current}
+    answers = ledger.answers_for("evaluation")
+    current = set(ledger.asking_for_the_truth(answer.question for answer in answers))
+    first = labels_by_item(answer for answer in reversed(answers) if answer.question in current)
     changed = sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled))
     if changed:
         yield (

@@ -1,12 +1,15 @@
 """From marked predictions to estimates. `docs/evaluate.md` describes each field."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from imfl_pl.items import content_id
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.intervals import risk_of_look
 from imfl_pl.stats.threshold import DIGITS, Ranking, Threshold
@@ -33,9 +36,16 @@ class Marked:
     def is_right(self, task: Task) -> bool:
         return task.decisions(self.prediction) == task.decisions(self.label)
 
+    @property
+    def digest(self) -> str:
+        """A later evaluation knows the text and its label by this hash."""
+        return content_id(f"{self.text} {self.label}")
+
 
 @dataclass(frozen=True)
 class LabelFigures:
+    """How well the student does on one label."""
+
     precision: Estimate
     recall: Estimate
     support: int  # texts that have the label
@@ -44,6 +54,8 @@ class LabelFigures:
 
 @dataclass(frozen=True)
 class Confusion:
+    """How often the student gave a `prediction` where the person gave another `label`."""
+
     label: str
     prediction: str
     count: int
@@ -80,6 +92,8 @@ class Choice:
 
 @dataclass
 class Evaluation:
+    """How good a student is, as `imfl evaluate --json` prints it."""
+
     items: int
     confidence: float
     accuracy: Estimate
@@ -97,69 +111,67 @@ class Evaluation:
     html: str = ""
     choice: Choice | None = None  # where the LLM's answers could be had
 
+    @property
+    def offers(self) -> list[Offer]:
+        """List the `thresholds` that keep any prediction."""
+        return [offer for offer in self.thresholds if offer.threshold is not None]
 
-def said(prediction: "Prediction") -> tuple[str, float]:
-    """Give a prediction's label, and its confidence as a file of predictions has it."""
-    return prediction.label, round(prediction.probability, DIGITS)
+
+def confidence_of(prediction: "Prediction") -> float:
+    """Give a prediction's confidence as a file of predictions has it."""
+    return round(prediction.probability, DIGITS)
 
 
 def level_of_look(level: float, look: int) -> float:
-    """The first look's intervals are at the `level`. Later ones are wider, so that looking again flatters no figure."""
+    """Give the level of a look's intervals. Later ones are wider, so that looking again flatters no figure."""
     return level if look == 1 else 1 - 2 * risk_of_look(level, look)
 
 
 def measure(
     task: Task, marked: Sequence[Marked], level: float, look: int = 1, skipped: Sequence[float] = ()
 ) -> Evaluation:
-    """`skipped` has the confidences for the drawn rows that the person skipped."""
+    """Work out the figures. `skipped` has the confidences for the drawn rows that the person skipped."""
     right = np.array([one.is_right(task) for one in marked])
     rows = np.array([one.rows for one in marked])
-    mistakes = [one for one, is_right in zip(marked, right, strict=True) if not is_right]
-    ranking = Ranking([one.confidence for one in marked], right.tolist(), rows.tolist(), skipped)
-    overlap = None
+    # A text that a sample holds several times is listed once, with all its rows.
+    wrong = Counter(compress(marked, ~right))
+    mistakes = [replace(one, rows=one.rows * times) for one, times in wrong.items()]
+    ranking = Ranking([one.confidence for one in marked], right, rows, skipped)
     own_level = level_of_look(level, look)
+    overlap = None
     if task.credit_name == "token_f1":
-        overlap = Estimate.of_rows(
-            np.array([task.credit(one.prediction, one.label) for one in marked]), rows, own_level
-        )
+        credits = np.array([task.credit(one.prediction, one.label) for one in marked])
+        overlap = Estimate.of_rows(credits, rows, own_level)
     return Evaluation(
         items=int(rows.sum()),
         confidence=level,
         accuracy=Estimate.of_rows(right, rows, own_level),
-        labels=_by_label(task, marked, own_level) if task.suits_a_probe else {},
+        labels=_by_label(task, marked, rows, own_level) if task.suits_a_probe else {},
         token_f1=overlap,
         confusions=_confusions(task, mistakes) if task.suits_a_probe else [],
-        mistakes=_surest_first(mistakes),
+        mistakes=sorted(mistakes, key=lambda one: -one.confidence),
         thresholds=[_offer(ranking.threshold(precision, level, look)) for precision in PRECISIONS],
         look=look,
     )
 
 
-def _surest_first(mistakes: Sequence[Marked]) -> list[Marked]:
-    """A text that a sample holds several times is listed once, with all its rows."""
-    listed = [replace(one, rows=one.rows * times) for one, times in Counter(mistakes).items()]
-    return sorted(listed, key=lambda one: -one.confidence)
-
-
 def _offer(threshold: Threshold) -> Offer:
-    share = threshold.kept / threshold.items  # which is certain if it keeps everything, or nothing
-    coverage = (
-        Estimate.of(threshold.kept, threshold.items, threshold.level) if threshold.least else Estimate(*[share] * 3)
-    )
+    coverage = Estimate.of(threshold.kept, threshold.items, threshold.level)
+    if not threshold.least:  # it keeps everything, or nothing, which is certain
+        coverage = Estimate(coverage.value, coverage.value, coverage.value)
     return Offer(threshold.precision, threshold.least, coverage, threshold.items_needed)
 
 
-def _by_label(task: Task, marked: Sequence[Marked], level: float) -> dict[str, LabelFigures]:
-    targets = {label: task.target(label) for one in marked for label in (one.label, one.prediction)}
-    has = np.array([targets[one.label] for one in marked], bool)
-    said = np.array([targets[one.prediction] for one in marked], bool)
-    rows = np.array([one.rows for one in marked])
+def _by_label(task: Task, marked: Sequence[Marked], rows: np.ndarray, level: float) -> dict[str, LabelFigures]:
+    target = functools.cache(task.target)
+    has = np.array([target(one.label) for one in marked], bool)
+    said = np.array([target(one.prediction) for one in marked], bool)
     return {
         label: LabelFigures(
             precision=Estimate.of_rows(true[given], rows[given], level),
             recall=Estimate.of_rows(given[true], rows[true], level),
-            support=int(rows[true].sum()),
-            predicted=int(rows[given].sum()),
+            support=int(rows @ true),
+            predicted=int(rows @ given),
         )
         for label, true, given in zip(task.labels, has.T, said.T, strict=True)
     }
@@ -171,5 +183,5 @@ def _confusions(task: Task, mistakes: Sequence[Marked]) -> list[Confusion]:
         for true, given in zip(task.decisions(one.label), task.decisions(one.prediction), strict=True):
             if true != given:
                 wrong[true, given] += one.rows
-    confusions = [Confusion(label, said, count) for (label, said), count in sorted(wrong.items())]
-    return sorted(confusions, key=lambda confusion: -confusion.count)
+    commonest_first = sorted(wrong, key=lambda pair: (-wrong[pair], pair))
+    return [Confusion(*pair, wrong[pair]) for pair in commonest_first]

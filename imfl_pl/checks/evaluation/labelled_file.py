@@ -1,20 +1,19 @@
 """Evaluating a run's student on a file that has its labels already."""
 
+import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from imfl_pl.checks.evaluation import wording
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, measure, said
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, confidence_of, measure
 from imfl_pl.checks.evaluation.page import page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
+from imfl_pl.checks.evaluation.wording import advice
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
-from imfl_pl.label_files.edited_predictions import number_in
+from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import basis_now, changes_to_learn, in_words
@@ -36,8 +35,10 @@ from imfl_pl.tasks.form import Unmarked
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
+    from imfl_pl.students.prediction import Prediction
+
 _FEW_LEFTOVERS = 0.05  # of a file's texts, which could move no figure by much
-_MODELS_COLUMNS = ("prediction", "final_label", "fused_label", "llm_label")
+_MODELS_COLUMNS = (PREDICTION, AS_PREDICTED, "final_label", "fused_label", "llm_label")
 _SAME_CONFIDENCE = 0.01  # which allows for another machine's arithmetic
 _MOSTLY = 0.9  # of the rows
 _WANTED = "Give a file whose labels a person gave without seeing the model's."
@@ -85,7 +86,7 @@ def evaluate_file(
         if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
             raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
         task = student.task
-        texts = student.task.texts(table, columns)
+        texts = task.texts(table, columns)
         labels = true_labels(task.for_input_file(unmarked), table, label, texts)
         _require_labels_of_todays_task(source, table, labels, ledger)
         rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))
@@ -98,41 +99,60 @@ def evaluate_file(
         if ask_llm:
             RunsLLM(student, ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the student loads
         drawn = set(draw({texts[row] for row in rows}, MOST_COMPARED, 0))
-        marked = []
-        compared: dict[int, tuple[Marked, Any]] = {}  # by row, with the student's probabilities
-        for batch in batched(rows):
-            for row, given in zip(batch, student.predictions([texts[row] for row in batch]), strict=True):
-                place = f"row {table.numbers[row]}"
-                marked.append(Marked(place, texts[row], str(labels[row]), *said(given), rows[row]))
-                if texts[row] in drawn:
-                    compared[row] = (marked[-1], given.distributions)
-        _refuse_own_predictions(table, label, list(rows), marked, task)
-        passed_over = [texts[row] for row in range(max(rows)) if texts[row] and not labels[row]]
-        skipped = [said(given)[1] for batch in batched(passed_over) for given in student.predictions(batch)]
+        by_row = {}
+        compared: dict[int, Any] = {}  # by row, the student's probabilities for the texts that the LLM is measured on
+        for row, given in _predicted(student, texts, rows):
+            place = f"row {table.numbers[row]}"
+            by_row[row] = Marked(place, texts[row], str(labels[row]), given.label, confidence_of(given), rows[row])
+            if texts[row] in drawn:
+                compared[row] = given.distributions
+        _refuse_own_predictions(table, label, by_row, task)
+        marked = list(by_row.values())
+        passed_over = [row for row in range(max(rows)) if texts[row] and not labels[row]]
+        skipped = [confidence_of(given) for _, given in _predicted(student, texts, passed_over)]
+
         evaluation = measure(task, marked, confidence, count_look(marked, ledger), skipped)
         evaluation.source = f"{evaluation.items:,} texts of {Path(table.name).name}"
-        evaluation.warnings = _about_leftovers(folder, ledger, marked)
+        evaluation.warnings += _about_leftovers(folder, ledger, marked)
         if evaluation.warnings:
             evaluation.stands_for = "the pool's texts that were not picked, and it may do worse on new ones"
-        evaluation.notes = [f"Left out: {reason}." for reason in reasons]
-        if skipped:
-            evaluation.notes.append(
-                f"{len(skipped):,} rows between labelled ones have no label. They are taken as skipped, which "
-                "--min_precision counts as wrong. If nobody has looked at them, delete them."
-            )
-        repeats = evaluation.items - len(marked)
-        if repeats:
-            evaluation.notes.append(f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval.")
-        evaluation.notes.append("The figures take the file for a random sample of the texts that the student is for.")
+        evaluation.notes += _notes(reasons, len(skipped), evaluation.items - len(marked))
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
         cells = LLMColumnReader(task, ledger, table).read(table, texts, list(compared))
         side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
-        probabilities = np.array([one for _, one in compared.values()]) if side.needs_probabilities else None
-        side.add_to(evaluation, [one for one, _ in compared.values()], probabilities)
-        evaluation.advice = list(wording.advice(evaluation, str(run_dir), None))
-        kept = {"words": _packed_words(marked), "is_of_leftovers": bool(evaluation.warnings)}
-        save(evaluation, task, marked, ledger, page, basis, skipped=skipped, **kept)
+        side.add_to(evaluation, [by_row[row] for row in compared], list(compared.values()))
+        evaluation.advice += advice(evaluation, str(run_dir), None)
+        save(
+            evaluation,
+            task,
+            marked,
+            ledger,
+            page,
+            basis=basis,
+            skipped=skipped,
+            words=_packed_words(marked),
+            is_of_leftovers=bool(evaluation.warnings),
+        )
     return evaluation
+
+
+def _predicted(student: Predictor, texts: Sequence[str], rows: Iterable[int]) -> Iterator[tuple[int, "Prediction"]]:
+    """Yield each of these rows with its prediction, a batch at a time so that memory stays bounded."""
+    for batch in batched(rows):
+        yield from zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
+
+
+def _notes(left_out: Sequence[str], skipped: int, repeats: int) -> Iterator[str]:
+    for reason in left_out:
+        yield f"Left out: {reason}."
+    if skipped:
+        yield (
+            f"{skipped:,} rows between labelled ones have no label. They are taken as skipped, which --min_precision "
+            "counts as wrong. If nobody has looked at them, delete them."
+        )
+    if repeats:
+        yield f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval."
+    yield "The figures take the file for a random sample of the texts that the student is for."
 
 
 def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
@@ -159,9 +179,9 @@ def _usable_rows(
     """Count the rows of each text and label under the first of them, and the other rows by why they are left out."""
     distinct = tuple(dict.fromkeys(text for text, label in zip(texts, labels, strict=True) if text and label))
     copied = dict(zip(distinct, originals(distinct, tuple(learnt.values())), strict=True))
-    firsts = dict[tuple[str, str], int]()
-    rows = Counter[int]()
-    left_out = Counter[str]()
+    firsts: dict[tuple[str, str], int] = {}
+    rows: Counter[int] = Counter()
+    left_out: Counter[str] = Counter()
     for row, (text, label) in enumerate(zip(texts, labels, strict=True)):
         if not (text and label):
             left_out["lack a text or a label"] += 1
@@ -174,25 +194,32 @@ def _usable_rows(
     return rows, left_out
 
 
-def _refuse_own_predictions(
-    table: Table, label: str | None, rows: Sequence[int], marked: Sequence[Marked], task: Task
-) -> None:
-    """A file that `predict` wrote is known by its confidences, whatever its columns are called now.
+def _refuse_own_predictions(table: Table, label: str | None, marked: Mapping[int, Marked], task: Task) -> None:
+    """Refuse a file that `predict` wrote, unless its labels came before the predictions and are not written over.
 
-    Its labels are fair only if they were there before the predictions, and have not been written over with them.
+    Such a file is known by its copy of the predictions, or by its confidences whatever its columns are called now.
     """
     written = table.values("confidence")
-    gaps = [abs(number_in(written[row]) - one.confidence) for row, one in zip(rows, marked, strict=True)]
-    if sum(gap < _SAME_CONFIDENCE for gap in gaps) < _MOSTLY * len(gaps):
+    same = sum(abs(_number_in(written[row]) - marked[row].confidence) < _SAME_CONFIDENCE for row in marked)
+    if same < _MOSTLY * len(marked) and not table.find(AS_PREDICTED):
         return
-    predicted = table.find("prediction")
+    predicted = table.find(PREDICTION)
     before = table.columns[: table.columns.index(predicted)] if predicted else []
     came_first = all(table.find(column) in before for column in task.gold_columns(label))
-    if not came_first or all(one.is_right(task) for one in marked):
+    if not came_first or all(one.is_right(task) for one in marked.values()):
         raise InputError(f"{table.name} has labels that were made from the student's own predictions. {_WANTED}")
 
 
+def _number_in(cell: str) -> float:
+    """Read a confidence as a spreadsheet may have saved it. NaN if the cell has none."""
+    try:
+        return float(cell.rstrip("% ").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+    except ValueError:
+        return math.nan
+
+
 def _packed_words(marked: Sequence[Marked]) -> str:
+    """Pack the words of a sample of the rows, by which `predict` tells texts that are unlike them."""
     from imfl_pl.predict.unlike import Reference  # which loads scikit-learn, and a refusal should not wait for that
 
     texts = [one.text for one in marked]
@@ -200,13 +227,13 @@ def _packed_words(marked: Sequence[Marked]) -> str:
     return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows)).packed()
 
 
-def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]) -> list[str]:
+def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]) -> Iterator[str]:
+    """Warn if many of the texts are those of the pool that picking passed over."""
     texts = {content_id(one.text) for one in marked}
     in_pool = {content_id(row.text) for row in pool_rows(folder, ledger) if not row.left_out} & texts
-    if len(in_pool) <= _FEW_LEFTOVERS * len(texts):
-        return []
-    return [
-        f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in the pool, and were not picked "
-        "for training. Picking leaves the easy texts, so --min_precision can use this only for the pool's own rows. "
-        "`imfl evaluate` with no --input draws a fair sample."
-    ]
+    if len(in_pool) > _FEW_LEFTOVERS * len(texts):
+        yield (
+            f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in the pool, and were not "
+            "picked for training. Picking leaves the easy texts, so --min_precision can use this only for the pool's "
+            "own rows. `imfl evaluate` with no --input draws a fair sample."
+        )

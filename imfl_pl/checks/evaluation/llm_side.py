@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from imfl_pl.annotators.price import is_free
-from imfl_pl.checks.evaluation.choice import Marks, choose
+from imfl_pl.checks.evaluation.choice import choose
 from imfl_pl.checks.evaluation.figures import Evaluation, Marked, Way, level_of_look
 from imfl_pl.errors import InputError, RunStopped, listed
 from imfl_pl.items import Item, content_id
@@ -24,8 +25,9 @@ Labels = list[str | None]
 
 
 class LLMSide:
-    """Making one gets the answers of the run's LLM to the `items`, whose ids are the user's own or empty.
+    """The LLM's part of an evaluation.
 
+    Making one gets the answers of the run's LLM to the `items`, whose ids are the user's own or empty.
     Unless `ask` is true or false, it asks only an LLM that is free, and a failure only leaves the LLM's figure out.
     `columns` are the answers of other LLMs that came with the texts. The best of them all is the one that is shown.
     """
@@ -37,16 +39,16 @@ class LLMSide:
         self._student = student
         self._ledger = ledger
         self._items = {content_id(item.text): item for item in items}
-        self._answers: LLMAnswers | None = None
-        self._why_not = ""
         name = ledger.llm_name()
-        if name:
-            self._answers = LLMAnswers(ledger, name)
-        if ask or (ask is None and self._answers and self._missing()):
-            self._ask_if_allowed(bool(ask))
-        if self._answers and len(self._missing()) > _MOST_MISSING * len(self._items):
-            lacking = f"The LLM has not answered {len(self._missing()):,} of these texts, so it is not measured."
-            self._why_not = f"{lacking} {self._why_not}".strip()
+        self._answers = LLMAnswers(ledger, name) if name else None
+        self._why_not: list[str] = []  # the sentences of a note
+        if ask:
+            self._ask()
+        elif ask is None and self._missing():
+            self._ask_if_free()
+        missing = len(self._missing())
+        if missing > _MOST_MISSING * len(self._items):
+            self._why_not.insert(0, f"The LLM has not answered {missing:,} of these texts, so it is not measured.")
             self._answers = None
         self._labels: dict[str, Labels] = {}  # of each LLM that can be measured, by its name
         if self._answers:
@@ -57,24 +59,34 @@ class LLMSide:
 
     @property
     def needs_probabilities(self) -> bool:
+        """Say whether the student's probabilities are needed, to weigh an LLM's answers with."""
         return bool(self._labels and self._student.task.labels)
 
-    def add_to(self, evaluation: Evaluation, marked: Sequence[Marked], probabilities: np.ndarray | None) -> None:
-        """The `marked` texts are the items. `probabilities` are the student's for them, if it `needs_probabilities`."""
-        evaluation.notes += filter(None, [self._why_not])
+    def add_to(self, evaluation: Evaluation, marked: Sequence[Marked], probabilities: ArrayLike) -> None:
+        """Add the choice between the student, the LLM and both, or else a note on why there is none.
+
+        The `marked` texts are the items. `probabilities` are the student's for them, if it `needs_probabilities`.
+        """
+        if self._why_not:
+            evaluation.notes.append(" ".join(self._why_not))
         if not self._labels:
             return
         name = next(name for name in [*self._ledger.state.llm_ranking, *self._labels] if name in self._labels)
-        given: dict[Way, Labels] = {"student": [one.prediction for one in marked], "llm": self._labels[name]}
+        task = self._student.task
         rows = np.array([one.rows for one in marked])
+
+        def marks(labels: Labels) -> np.ndarray:
+            pairs = zip(labels, marked, strict=True)
+            return np.array([x is not None and task.decisions(x) == task.decisions(one.label) for x, one in pairs])
+
+        students: Labels = [one.prediction for one in marked]
+        right: dict[Way, np.ndarray] = {"student": marks(students), "llm": marks(self._labels[name])}
         about_both = "Written answers cannot be weighed together."
-        if probabilities is not None:
-            both, about_both = self._weighed(probabilities, rows)
+        if task.labels:
+            both, about_both = self._weighed(np.array(probabilities), rows)
             if both:
-                given["both"] = both
-        right = {way: self._right(labels, marked) for way, labels in given.items()}
-        marks = Marks(right, rows, level_of_look(evaluation.confidence, evaluation.look))
-        evaluation.choice = choose(marks, name, about_both)
+                right["both"] = marks(both)
+        evaluation.choice = choose(right, rows, level_of_look(evaluation.confidence, evaluation.look), name, about_both)
         unusable = self._labels[name].count(None)
         if unusable:
             evaluation.notes.append(f"The LLM gave no usable answer for {unusable:,} texts, which count as wrong.")
@@ -100,29 +112,23 @@ class LLMSide:
             )
         return [likeliest(student.task, one)[0] for one in probabilities], ", and ".join(ways)
 
-    def _right(self, labels: Labels, marked: Sequence[Marked]) -> np.ndarray:
-        decisions = self._student.task.decisions
-        pairs = zip(labels, marked, strict=True)
-        return np.array([label is not None and decisions(label) == decisions(one.label) for label, one in pairs])
+    def _missing(self) -> list[Item]:
+        """List the items that the run's LLM has not answered, if it has one, in the order of their content ids."""
+        return [item for key, item in sorted(self._items.items()) if self._answers and not self._answers.has(key)]
 
-    def _missing(self) -> list[str]:
-        return [key for key in self._items if not (self._answers and self._answers.has(key))]
-
-    def _ask_if_allowed(self, is_named: bool) -> None:
+    def _ask_if_free(self) -> None:
         try:
-            if is_named or is_free(annotation_of(self._student.folder, self._student.callbacks).llm):
+            if is_free(annotation_of(self._student.folder, self._student.callbacks).llm):
                 self._ask()
             else:
-                self._why_not = "`imfl evaluate --ask_llm` asks it, at its usual price."
+                self._why_not.append("`imfl evaluate --ask_llm` asks it, at its usual price.")
         except (InputError, RunStopped) as error:
-            if is_named:
-                raise
-            self._why_not = f"It could not be asked: {error}"
+            self._why_not.append(f"It could not be asked: {error}")
 
     def _ask(self) -> None:
         llm = RunsLLM(self._student, self._ledger, self._student.callbacks, "evaluate")
         self._answers = llm.answers
-        new = [item for key, item in sorted(self._items.items()) if not llm.answers.has(key)]
+        new = self._missing()
         if new:
             llm.announce([item.text for item in new], len(new))
             try:

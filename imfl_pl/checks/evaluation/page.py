@@ -10,23 +10,23 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from imfl_pl.checks.evaluation import wording
 from imfl_pl.checks.evaluation.figures import Evaluation, Marked
 from imfl_pl.console import printable
 from imfl_pl.errors import InputError
+from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
+from imfl_pl.ledger.results import Evaluated
 from imfl_pl.stats.intervals import exact_interval
 from imfl_pl.stats.threshold import Ranking, percent
 from imfl_pl.tasks import Task
 
-PAGE, OTHER_PAGE = "evaluation.html", "evaluation-other.html"  # of the one that the run quotes, and of a weaker one
-_MOST_IN_A_MATRIX = 12  # labels
-_MOST_CONFUSIONS = 15
-_MOST_MISTAKES = 500
-_MOST_CHARACTERS = 1500
+PAGE = "evaluation.html"  # of the evaluation that the run quotes
+OTHER_PAGE = "evaluation-other.html"  # of a weaker one
+_MOST_SHOWN = {"confusions": 15, "mistakes": 500, "characters": 1500}
 _MOST_POINTS = 200
 _BLUE = "#2563a8"
 _GREEN = "#1b7f5c"
@@ -52,8 +52,15 @@ def page_request(
 
 
 def write_page(
-    request: PageRequest, evaluation: Evaluation, task: Task, marked: Sequence[Marked], student: str
+    file: OutputFile,
+    with_texts: bool,
+    evaluation: Evaluation,
+    task: Task,
+    marked: Sequence[Marked],
+    saved: Evaluated,
+    student: Fit,
 ) -> None:
+    """Fill in `page.html`, and write it to the `file`."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -63,36 +70,35 @@ def write_page(
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": percent, "code": _with_code, "why_nothing": wording.why_nothing}
-    has_matrix = task.takes_one_choice and 0 < len(evaluation.labels) <= _MOST_IN_A_MATRIX
-    is_long = len(evaluation.labels) > _MOST_IN_A_MATRIX
+    labels = wording.in_order(evaluation)
+    is_long = len(labels) > wording.MOST_LABELS
     matrix = Counter[tuple[str, str]]()
     for one in marked:
         matrix[one.label, one.prediction] += one.rows
-    right = [one.is_right(task) for one in marked]
-    ranking = Ranking([one.confidence for one in marked], right, [one.rows for one in marked])
     page = templates.get_template("page.html").render(
         e=evaluation,
         task=task,
-        student=student,
-        with_texts=request.with_texts,
-        date=datetime.date.today().isoformat(),
-        labels=wording.weakest_first(evaluation) if is_long else list(evaluation.labels.items()),
+        student=f"{student.student.class_name} after round {student.round}",
+        with_texts=with_texts,
+        date=datetime.date.today(),
+        labels=labels,
         is_long=is_long,
         few=wording.FEW_TEXTS,
-        matrix=matrix if has_matrix else None,
-        plot=_plot(ranking, evaluation),
-        most={"confusions": _MOST_CONFUSIONS, "mistakes": _MOST_MISTAKES, "characters": _MOST_CHARACTERS},
+        matrix=matrix if task.takes_one_choice and labels and not is_long else None,
+        plot=_plot(Ranking(saved.confidences, saved.right, saved.rows), evaluation),
+        most=_MOST_SHOWN,
     )
-    request.file.write_text(page)
+    file.write_text(page)
 
 
 def _with_code(sentence: str) -> Markup:
-    parts = printable(sentence).split("`")
-    return Markup().join(Markup("<code>{}</code>").format(x) if n % 2 else x for n, x in enumerate(parts))
+    """Escape a sentence, and show what it has between backticks as code."""
+    escaped = str(escape(printable(sentence)))
+    return Markup(re.sub("`([^`]*)`?", r"<code>\1</code>", escaped))
 
 
 def _plot(ranking: Ranking, evaluation: Evaluation) -> Markup:
-    """Precision against coverage. It holds no text of the user's."""
+    """Draw precision against coverage. It holds no text of the user's."""
     import matplotlib
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -100,31 +106,35 @@ def _plot(ranking: Ranking, evaluation: Evaluation) -> Markup:
     cuts = np.flatnonzero(ranking.texts >= min(ranking.texts[-1], 5))
     cuts = cuts[np.unique(np.linspace(0, len(cuts) - 1, _MOST_POINTS).astype(int))]
     kept = ranking.kept[cuts]
-    right = (ranking.kept - ranking.wrong)[cuts]
+    right = kept - ranking.wrong[cuts]
     low, high = np.array([exact_interval(*pair, evaluation.confidence) for pair in zip(right, kept, strict=True)]).T
-    offers = [offer for offer in evaluation.thresholds if offer.threshold is not None]
+    coverage = ranking.rows[cuts] / ranking.items
+    covered = [offer.coverage.value for offer in evaluation.offers]
+    promised = [offer.min_precision for offer in evaluation.offers]
+    lowest = min(low[-1], *(right / kept), *promised)
+    drawing = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "page", "text.usetex": False}):
         figure = Figure((7.6, 3.6), layout="constrained")
         axes = figure.subplots()
-        coverage = ranking.rows[cuts] / ranking.items
         level = percent(evaluation.confidence)
         axes.fill_between(coverage, low, high, color=_BLUE, alpha=0.14, lw=0, label=f"{level} interval at each point")
         axes.plot(coverage, right / kept, color=_BLUE, marker="o" if len(cuts) == 1 else "", label="Measured")
-        if offers:
-            points = zip(*((offer.coverage.value, offer.min_precision) for offer in offers), strict=True)
-            axes.plot(*points, "o", color=_GREEN, clip_on=False, zorder=3, label="Guaranteed, as in the table")
-        lowest = min(low[-1], (right / kept).min(), *(offer.min_precision for offer in offers))
-        axes.set(xlim=(0, 1), ylim=(max(0, lowest - 0.05), 1.005), ylabel="Right, of those kept")
-        axes.set_xlabel("Share of the texts that is kept, surest first")
+        if promised:
+            label = "Guaranteed, as in the table"
+            axes.plot(covered, promised, "o", color=_GREEN, clip_on=False, zorder=3, label=label)
+        axes.set(
+            xlim=(0, 1),
+            ylim=(max(0, lowest - 0.05), 1.005),
+            xlabel="Share of the texts that is kept, surest first",
+            ylabel="Right, of those kept",
+            axisbelow=True,
+        )
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#e4e7eb")
-        axes.set_axisbelow(True)
         figure.legend(loc="outside upper center", ncols=3, frameon=False)
-        figure.savefig(
-            svg := io.StringIO(), format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-    drawing = svg.getvalue()
-    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", drawing[drawing.index("<svg") :]))
+        figure.savefig(drawing, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    svg = drawing.getvalue()
+    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :]))

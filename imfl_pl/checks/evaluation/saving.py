@@ -1,4 +1,4 @@
-"""From marked predictions to a saved evaluation and its page, whichever texts were marked."""
+"""From marked predictions to a saved evaluation and its page, whether the texts were drawn or came in a file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,12 +8,11 @@ from imfl_pl.checks.evaluation import wording
 from imfl_pl.checks.evaluation.figures import Evaluation, Marked
 from imfl_pl.checks.evaluation.page import OTHER_PAGE, PAGE, PageRequest, write_page
 from imfl_pl.console import say
-from imfl_pl.items import content_id
 from imfl_pl.ledger.freshness import standing_evaluation, would_stand
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.ledger.results import Basis, Evaluated
+from imfl_pl.ledger.results import Evaluated
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.tasks import Task
 
@@ -22,50 +21,38 @@ _MOSTLY = 0.95  # of the smaller of two evaluations' texts, with their labels, w
 
 def count_look(marked: Sequence[Marked], ledger: Ledger) -> int:
     """Say which look at its sample this is. Each size that the sample has been given is one."""
-    own = set(_marks(marked))
-    sizes = [
-        len(earlier.marks)
-        for earlier in ledger.evaluations()
-        if earlier.marks and len(own.intersection(earlier.marks)) >= _MOSTLY * min(len(own), len(set(earlier.marks)))
-    ]
+    own = {one.digest for one in marked}
+    sizes = []
+    for earlier in ledger.evaluations():
+        theirs = set(earlier.marks)
+        if theirs and len(own & theirs) >= _MOSTLY * min(len(own), len(theirs)):
+            sizes.append(len(earlier.marks))
     return list(dict.fromkeys([*sizes, len(marked)])).index(len(marked)) + 1
 
 
 def save(
-    evaluation: Evaluation,
-    task: Task,
-    marked: Sequence[Marked],
-    ledger: Ledger,
-    page: PageRequest,
-    basis: Basis,
-    **kept: Any,
+    evaluation: Evaluation, task: Task, marked: Sequence[Marked], ledger: Ledger, page: PageRequest, **kept: Any
 ) -> None:
-    """Write the page, and keep the evaluation in the ledger. `kept` are more fields of `Evaluated`."""
-    evaluation.notes[:0] = [*wording.what_is_right(task), *wording.about_looks(evaluation)]
+    """Write the page, and keep the evaluation in the ledger. `kept` are the other fields of `Evaluated`."""
+    evaluation.notes[:0] = wording.first_notes(evaluation, task)
     saved = Evaluated(
-        basis=basis,
         finding=wording.finding(evaluation),
         confidences=[one.confidence for one in marked],
         right=[one.is_right(task) for one in marked],
         rows=[one.rows for one in marked],
-        marks=_marks(marked),
+        marks=[one.digest for one in marked],
         look=evaluation.look,
         warnings=evaluation.warnings,
         notes=evaluation.notes,
-        by_label=[[name, str(x.precision), str(x.recall), f"{x.support:,}"] for name, x in evaluation.labels.items()],
+        by_label=wording.label_rows(evaluation.labels.items()),
         **kept,
     )
-    if not would_stand(saved, ledger) and (standing := standing_evaluation(ledger)):
+    file = page.file
+    standing = None if would_stand(saved, ledger) else standing_evaluation(ledger)
+    if standing:
         say(f"The run goes on quoting an evaluation that is stronger than this one. {standing.finding}")
-        if ledger.home and page.file.path.resolve() == ledger.home / PAGE:
-            other = OutputFile(page.file.folder, page.file.path.with_name(OTHER_PAGE), is_named_by_run=True)
-            page = replace(page, file=other)
-    evaluation.html = str(page.file.path)
-    fit = handed_over(ledger)
-    student = f"{fit.student.class_name} after round {fit.round}"
-    write_page(page, evaluation, task, marked, student)
-    ledger.add_result(replace(saved, page=Stamp.of(page.file.path, ledger.home)))
-
-
-def _marks(marked: Sequence[Marked]) -> list[str]:
-    return [content_id(f"{one.text} {one.label}") for one in marked]
+        if ledger.home and file.path.resolve() == ledger.home / PAGE:
+            file = OutputFile(file.folder, file.path.with_name(OTHER_PAGE), is_named_by_run=True)
+    evaluation.html = str(file.path)
+    write_page(file, page.with_texts, evaluation, task, marked, saved, handed_over(ledger))
+    ledger.add_result(replace(saved, page=Stamp.of(file.path, ledger.home)))

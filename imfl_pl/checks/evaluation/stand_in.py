@@ -1,8 +1,10 @@
 """Scoring texts that the student was trained on, by students that are fitted without them."""
 
 import copy
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule
@@ -10,7 +12,7 @@ from lightning.pytorch import Callback, LightningModule
 from imfl_pl.callbacks.shared_work import SharedWork, scorer
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, content_id, item_ids
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.loop.fit import Fits
@@ -29,11 +31,42 @@ from imfl_pl.team import Team
 # The share of the training texts that one stand-in may lack, and the most stand-ins that are fitted for that.
 _IF_CHEAP = (0.025, 10)
 _IF_DEAR = (0.25, 4)
+_NOTICEABLE = 0.05  # the share of the training texts that a stand-in lacks, from which it is noticeably weaker
 
 
-def count_stand_ins(fit: Fit, drawn: int, trained_on: int) -> int:
-    share, most = _IF_CHEAP if fit.is_a_probe else _IF_DEAR
-    return min(most, drawn, math.ceil(drawn / (share * trained_on)))
+@dataclass(frozen=True)
+class StandIns:
+    """Which texts of a sample need a stand-in, how many stand-ins share them, and what to tell the user of that."""
+
+    seen: dict[Item, set[str]]  # as `texts_to_forget` gives them
+    count: int = 0
+    note: str = ""
+
+
+def plan_stand_ins(run: Run, items: Sequence[Item]) -> StandIns:
+    """Find the items that the run's student has been trained on, and share them out among a few stand-ins."""
+    student = handed_over(run.ledger)
+    trained = run.ledger.learnt_texts(student.last_answer)
+    learnt = trained.keys() | run.ledger.outputs.taught
+    # A much-repeated text will come again word for word, so what the student itself says of it is what counts.
+    unique = [item for item in dict.fromkeys(items) if not run.pool.is_much_repeated(item)]
+    seen = texts_to_forget(unique, trained, learnt)
+    if not seen:
+        return StandIns(seen)
+    forgotten = len(set.union(*seen.values()))
+    share, most = _IF_CHEAP if student.is_a_probe else _IF_DEAR
+    count = min(len(seen), most, forgotten, math.ceil(forgotten / (share * len(learnt))))
+    lacking = math.ceil(forgotten / count) / len(learnt)
+    copies = sum(content_id(item.text) not in learnt for item in seen)
+    also = f", and on near-copies of {copies:,} more" if copies else ""
+    note = (
+        f"The student was trained on {len(seen) - copies:,} of these texts{also}, so each of those was scored by a "
+        f"stand-in: the same model, fitted without that text, its near-copies and up to {max(lacking, 0.01):.0%} of "
+        "the training texts."
+    )
+    if lacking > _NOTICEABLE:
+        note += " Such a stand-in is weaker than the student, so the figures are likely to be too low."
+    return StandIns(seen, count, note)
 
 
 def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: Collection[str]) -> dict[Item, set[str]]:
@@ -42,18 +75,20 @@ def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: C
     `trained` are the labelled ones among the `learnt` texts. Only those can give a label away to a near-copy.
     """
     keys = list(trained)
-    found = dict[Item, set[str]]()
+    found = {}
     for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
-        if places or content_id(item.text) in learnt:
-            found[item] = {content_id(item.text), *(keys[place] for place in places)}
+        own = content_id(item.text)
+        if places or own in learnt:
+            found[item] = {own, *(keys[place] for place in places)}
     return found
 
 
 def require_first_weights(run: Run, model: LightningModule) -> None:
-    """A shipped student can be built anew. A module of the user's may have been trained by now."""
-    if not (isinstance(model, Student) or weights.is_whole(first_weights(run, model))):
+    """Check that a stand-in can start. A shipped student can be built anew, but the user's may be trained by now."""
+    path = first_weights(run, model)
+    if not (isinstance(model, Student) or weights.is_whole(path)):
         raise InputError(
-            f"{first_weights(run, model)} is missing or damaged, so no stand-in can start where the student did. "
+            f"{path} is missing or damaged, so no stand-in can start where the student did. "
             "Restore it, or measure the student on a labelled file."
         )
 
@@ -61,40 +96,38 @@ def require_first_weights(run: Run, model: LightningModule) -> None:
 def stand_in_predictions(
     fits: Fits, tuning: Tuning, seen: Mapping[Item, set[str]], folds: int
 ) -> dict[Item, Prediction]:
-    """Each stand-in goes through the student's fits, from its first weights. Nothing of it is saved.
+    """Have stand-ins predict the `seen` items. Each goes through the student's fits, and nothing of it is saved.
 
     `seen` has, for each item, the content ids of the texts that its stand-in must lack.
     """
     student = handed_over(tuning.ledger)
-    is_a_rival_probe = student not in tuning.ledger.fits()
-    lineage = [] if is_a_rival_probe else _lineage(tuning, student)
-    first = {} if is_a_rival_probe or tuning.fits.grows else _first_state(tuning.run, fits.model)
+    if student in tuning.ledger.fits():
+        first = {} if tuning.fits.grows else _first_state(tuning.run, fits.model)
+        predict = functools.partial(_refitted_without, fits, tuning, _lineage(tuning, student), first)
+    else:
+        predict = functools.partial(_rival_probe_without, tuning.run, student)
     found: dict[Item, Prediction] = {}
     fits.assemble()
     for fold in range(folds):
         part = list(seen)[fold::folds]
-        texts = set[str]().union(*(seen[item] for item in part))
         say(f"Fitting stand-in {fold + 1} of {folds}, which leaves out {len(part):,} of the drawn training texts.")
-        if is_a_rival_probe:
-            predictions = _of_a_probe_without(tuning.run, student, part, texts)
-        else:
-            predictions = _predictions_without(fits, tuning, part, texts, lineage, first)
-        found |= zip(part, predictions, strict=True)
+        texts = {key for item in part for key in seen[item]}
+        found |= zip(part, predict(texts, part), strict=True)
     return found
 
 
-def _of_a_probe_without(run: Run, student: Fit, items: Sequence[Item], texts: set[str]) -> list[Prediction]:
-    """Give those of a stand-in for a probe that displaced the last student."""
+def _rival_probe_without(run: Run, student: Fit, texts: set[str], items: Sequence[Item]) -> list[Prediction]:
+    """Predict the `items` by a stand-in for a probe that displaced the last student."""
     with run_without(run, student, texts) as other:
         probe = RivalProbe(other, other.evidence.posterior(), barred=texts)
         temperature = probe.temperature(other)
         return [one.at_temperature(temperature) for one in probe.predict(items)]
 
 
-def _predictions_without(
-    fits: Fits, tuning: Tuning, items: Sequence[Item], texts: set[str], lineage: Sequence[Fit], first: dict[str, Any]
+def _refitted_without(
+    fits: Fits, tuning: Tuning, lineage: Sequence[Fit], first: dict[str, Any], texts: set[str], items: Sequence[Item]
 ) -> list[Prediction]:
-    """Those of one stand-in, which is fitted without the `texts`."""
+    """Predict the `items` by a stand-in that goes through the `lineage` from the `first` weights."""
     team = tuning.run.team
     options = tuning.fits.options
     carried = _CarriedWeights(team, first)
@@ -104,7 +137,7 @@ def _predictions_without(
             planner = FitPlanner(run, fits.model, options, tuning.selector.reviews)
             plan = fits.data.plan = planner.plan(barred=texts, is_last=not fit.is_a_probe)
             new = [one for one in plan.training if one.item.id not in learnt and one.source != "judge"]
-            new_ids = {example.item.id for example in new}
+            new_ids = item_ids(new)
             learnt |= new_ids
             plan.is_a_stand_in = True
             plan.earlier_fits = number
@@ -112,7 +145,7 @@ def _predictions_without(
             if number:
                 plan.shorten_first_stage(new_ids)
             if new and options.train_on == "round":
-                plan.first_stage = len(new_ids & {one.item.id for one in plan.training[: plan.first_stage]})
+                plan.first_stage = len(new_ids & item_ids(plan.training[: plan.first_stage]))
                 plan.training = new
             scoring = [_Scoring(run, fit, items)] if fit is lineage[-1] else []
             if plan.training or scoring:
@@ -121,13 +154,13 @@ def _predictions_without(
 
 
 def _lineage(tuning: Tuning, last: Fit) -> list[Fit]:
-    """The fits that went on from each other's weights. With the last alone, a tuned stand-in gets too few steps."""
-    ledger = tuning.ledger
-    earlier = ledger.fits()[: ledger.fits().index(last)]
-    if last.is_a_probe or tuning.fits.grows or tuning.fits.options.reinitialise:
-        return [last]
+    """List the fits that went on from each other's weights. The last alone gives a tuned stand-in too few steps."""
     lineage = [last]
-    for fit in reversed(earlier):
+    if last.is_a_probe or tuning.fits.grows or tuning.fits.options.reinitialise:
+        return lineage
+    ledger = tuning.ledger
+    fits = ledger.fits()
+    for fit in reversed(fits[: fits.index(last)]):
         was_unlearnt = ledger.trainable_ids(fit.last_answer) - ledger.trainable_ids(lineage[0].last_answer)
         if was_unlearnt or fit.student.identity != last.student.identity:
             break
@@ -135,12 +168,12 @@ def _lineage(tuning: Tuning, last: Fit) -> list[Fit]:
     return lineage
 
 
+@dataclass(eq=False)
 class _CarriedWeights(Callback):
-    """Each fit starts where the last one ended. With no `first` weights, the first starts as it is."""
+    """Starts each fit where the last one ended. With an empty `state`, the first starts as it is."""
 
-    def __init__(self, team: Team, first: dict[str, Any]) -> None:
-        self.team = team
-        self.state = first
+    team: Team
+    state: dict[str, Any]
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         if self.state:
@@ -150,19 +183,17 @@ class _CarriedWeights(Callback):
         self.state = copy.deepcopy(self.team.everywhere("state")[0])
 
 
+@dataclass(eq=False)
 class _Scoring(Callback):
-    """It leaves the module with the weights of the run's own student."""
+    """Predicts the `items` at the end of a fit, and then gives the module the weights of the run's own student."""
 
-    predictions: list[Prediction]
-
-    def __init__(self, run: Run, fit: Fit, items: Sequence[Item]) -> None:
-        self.run = run
-        self.fit = fit
-        self.items = items
+    run: Run
+    fit: Fit
+    items: Sequence[Item]
 
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         run = self.run
-        score = scorer(trainer, self.run)
+        score = scorer(trainer, run)
         traits = traits_of(pl_module)
         is_judged = bool(trainer.datamodule.plan.fused)
         temperature = student_temperature(run, lambda items: score(items) if items else [], traits, is_judged)
@@ -173,7 +204,9 @@ class _Scoring(Callback):
 
 
 def _first_state(run: Run, model: LightningModule) -> dict[str, Any]:
-    if weights.is_whole(path := first_weights(run, model)):
+    """Load the weights from before any training, or else build them anew."""
+    path = first_weights(run, model)
+    if weights.is_whole(path):
         return weights.read(path)
     new = type(model)(**{key: value for key, value in model.hparams.items() if key[0] != "_"})
     assert isinstance(new, Student)
