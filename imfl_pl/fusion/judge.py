@@ -90,7 +90,6 @@ class Judge:
         self._without_student = self._without(STUDENT)
         self._has_llm = evidence.has_llm
         self._answered = evidence.by_person
-        self._fair = np.intersect1d(self._answered, np.flatnonzero(np.isin(evidence.origin, [ASKED, INITIAL])))
 
     @functools.cached_property
     def sample(self) -> np.ndarray:
@@ -100,14 +99,15 @@ class Judge:
         expect. One that is nearly all changes, or all agreement, was probably cut down to those rows.
         """
         evidence = self.evidence
-        known = self._fair
-        reviewed = self._answered[evidence.origin[self._answered] >= REVIEWED]
+        origins = evidence.origin[self._answered]
+        known = self._answered[np.isin(origins, [ASKED, INITIAL])]
+        reviewed = self._answered[origins >= REVIEWED]
         if not len(reviewed):
             return known
         assert evidence.shown is not None
         shown = evidence.shown[reviewed]
         files = evidence.origin[reviewed]
-        model = self._fitted(self._without_student, known, _TEXT_SCALE, self._assumed_likelihoods)
+        model = fit_model(evidence, self._without_student, known, known, _TEXT_SCALE, self._assumed_likelihoods)
         expected = at_choices(model(reviewed), shown).prod(1)
         agrees = (evidence.human[reviewed] == shown).all(1)
         leeway = 0.5 + 4 / math.sqrt(1 + np.isin(known, evidence.by_llm).sum())  # in log-odds
@@ -215,7 +215,7 @@ class Judge:
             foretold = self._weighing.foretold
             beliefs = self.beliefs
         said = self.evidence.said[rows]
-        if self.evidence.decisions > 1:
+        if self.evidence.decisions > 1:  # several tags
             return tempered(beliefs, label_temperature(foretold[rows], said, slip, WIDE_SPREAD))
         return tempered(beliefs, foretelling_temperature(foretold[rows], said, slip))
 
@@ -265,11 +265,11 @@ class Judge:
     @functools.cached_property
     def _assumed_likelihoods(self) -> np.ndarray:
         """Give the chance of the people's answers for each item and label, before anything is known of the people."""
-        evidence = self.evidence
-        votes = evidence.votes
+        votes = self.evidence.votes
+        chosen = self.evidence.chosen
         if votes:
-            return Reliability.assumed(votes, evidence.alternatives).likelihoods(votes, len(evidence.human))
-        return with_slips(evidence.chosen, _SLIP)
+            return Reliability.assumed(votes, chosen.shape[-1]).likelihoods(votes, len(chosen))
+        return with_slips(chosen, _SLIP)
 
     @functools.cached_property
     def _likelihoods(self) -> np.ndarray:
@@ -311,24 +311,18 @@ class Judge:
         return weak if self._log_likelihood(weak) - self._log_likelihood(usual) > _WEAK_TEXT_LEAD else usual
 
     def _cross_validated(self, hints: Hints, scale: float, likelihoods: np.ndarray | None = None) -> _Folds:
+        if likelihoods is None:
+            likelihoods = self._likelihoods
         folds = np.isin(self._answered, self.sample).cumsum() % _FOLDS  # an item outside the sample moves no other
         models = []
         for fold in np.unique(folds):
             rows = self._answered[folds == fold]
-            models.append((rows, self._fitted(hints, np.setdiff1d(self._taught, rows), scale, likelihoods)))
+            others = np.setdiff1d(self._taught, rows)
+            models.append((rows, fit_model(self.evidence, hints, others, self.sample, scale, likelihoods)))
         return _Folds(hints, scale, models)
 
     def _fitted_to_all(self, hints: Hints) -> Model:
-        return self._fitted(hints, self._taught, self._folds.scale)
-
-    def _fitted(self, hints: Hints, known: np.ndarray, scale: float, likelihoods: np.ndarray | None = None) -> Model:
-        if likelihoods is None:
-            likelihoods = self._likelihoods
-        # A correction shows what such texts are, but not how often the model that was corrected is right.
-        is_fair = np.isin(known, self._fair)
-        if not is_fair.all():
-            is_fair = np.isin(known, self.sample)
-        return fit_model(self.evidence, hints, known, is_fair, scale, likelihoods)
+        return fit_model(self.evidence, hints, self._taught, self.sample, self._folds.scale, self._likelihoods)
 
     def _log_likelihood(self, folds: _Folds) -> float:
         return float(np.log((folds.beliefs * self._likelihoods)[self.sample].sum(-1)).sum())

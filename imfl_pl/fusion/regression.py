@@ -30,13 +30,13 @@ Model = Callable[..., np.ndarray]  # gives beliefs, by default from the hints an
 
 
 def fit_model(
-    evidence: Evidence, hints: Hints, known: np.ndarray, is_fair: np.ndarray, scale: float, likelihoods: np.ndarray
+    evidence: Evidence, hints: Hints, known: np.ndarray, sample: np.ndarray, scale: float, likelihoods: np.ndarray
 ) -> Model:
     """Fit one regression for each decision to the `known` items.
 
-    Only the items that are a fair sample teach it how far to trust the hints. `scale` is the prior's s.d. for a
-    weight on the embedding, and for other weights that is 1. `likelihoods` holds, for each item and label, the chance
-    of the people's answers if that is its label.
+    Only those of the fair `sample` teach it how far to trust the hints: a correction shows what such texts are, but
+    not how often the model that was corrected is right. `scale` is the prior's s.d. for a weight on the embedding.
+    `likelihoods` holds, for each item and label, the chance of the people's answers if that is its label.
     """
     rate = _RATE_SCALE if evidence.alternatives <= _FEW_LABELS else 1.0
 
@@ -44,11 +44,12 @@ def fit_model(
         """Items that the person chose have base rates of their own. An LLM's hints give a weight to each confusion."""
         return np.column_stack([scale * points, np.full(len(points), rate), is_chosen, *hints])
 
+    is_fair = np.isin(known, sample)
     is_chosen = ~is_fair | (evidence.origin[known] == INITIAL)  # by the person, perhaps for its label
     fits = []
     for decision in range(evidence.decisions):
-        used = [hint[:, decision].any() for hint in hints]
-        used[NAMES] = used[STUDENT] = np.False_  # which get one weight each, and none for confusions
+        used = [bool(hint[:, decision].any()) for hint in hints]
+        used[NAMES] = used[STUDENT] = False  # which get one weight each, and none for confusions
         seen = np.stack([hint[known, decision] * is_fair[:, None] for hint in hints])
         features = features_of(evidence.points[known], is_chosen, compress(seen, used))
         fits.append((used, *_likeliest_weights(features, seen, likelihoods[known, decision])))

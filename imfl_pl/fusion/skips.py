@@ -33,7 +33,7 @@ class SkipModel:
         self._centre = embeddings.mean(0)
         self._points = normalize(embeddings - self._centre)
         self._letters = _letters(texts)
-        self._usual_length = float(np.median(_log_lengths(texts)))
+        self._usual_length = np.median(_log_lengths(texts))
         features = self._features(texts, embeddings, are_the_examples=True)
         self._weights = _likeliest_weights(features, is_skipped)
 
@@ -45,22 +45,21 @@ class SkipModel:
         """Give a row for each text, and a column for each of `_WEIGHTS`."""
         points = normalize(embeddings - self._centre)
         letters = _letters(texts)
+        is_skipped = self._is_skipped
         parts = []
         for start in range(0, len(texts), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE)
             in_meaning = points[rows] @ self._points.T  # (texts, examples)
             in_spelling = safe_sparse_dot(letters[rows], self._letters.T, dense_output=True)
-            if are_the_examples:
-                np.fill_diagonal(in_meaning[:, rows], 0)
-                np.fill_diagonal(in_spelling[:, rows], 0)
-            of_the_topic = in_meaning[:, self._is_skipped].mean(1)
-            parts.append(np.column_stack([*self._nearest(in_meaning), *self._nearest(in_spelling), of_the_topic]))
+            nearest = []  # the likeness to a skipped and to a labelled example, squared, since a slight one is chance
+            for cosines in (in_meaning, in_spelling):
+                if are_the_examples:
+                    np.fill_diagonal(cosines[:, rows], 0)
+                nearest += [cosines[:, among].max(1, initial=0) ** 2 for among in (is_skipped, ~is_skipped)]
+            of_the_topic = in_meaning[:, is_skipped].mean(1)
+            parts.append(np.column_stack([*nearest, of_the_topic]))
         shortness = (self._usual_length - _log_lengths(texts)).clip(min=0)
         return np.column_stack([np.vstack(parts), shortness, np.ones(len(texts))])
-
-    def _nearest(self, cosines: np.ndarray) -> list[np.ndarray]:
-        """Give the likeness to the nearest skipped and labelled example, squared, since a slight one is chance."""
-        return [cosines[:, among].max(1, initial=0) ** 2 for among in (self._is_skipped, ~self._is_skipped)]
 
 
 def _letters(texts: Sequence[str]) -> np.ndarray:

@@ -6,7 +6,6 @@ wealth therefore reaches 1 / risk with a probability of at most `risk` (Ville's 
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,8 +18,7 @@ class Draw(NamedTuple):
     bets: np.ndarray
 
 
-@dataclass(frozen=True)
-class Stakes:
+class Stakes(NamedTuple):
     """What the draws so far have made of each text. Only a text that has been bet on has any but zeros."""
 
     log_factor: np.ndarray  # that the wealth has, if the text's frozen label is wrong

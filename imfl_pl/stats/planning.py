@@ -1,6 +1,6 @@
 """The fewest checks that are expected to prove a bound, given each text's chance of being wrong."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ _MOST_BET = 10.0  # at which a text is all but sure to be drawn
 _DOUBT_STEP = 0.15  # of its logarithm, within which texts are planned as one
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A bet and an extra chance for each text that can be asked about."""
 
     bets: np.ndarray
@@ -23,7 +22,7 @@ class Plan:
     @property
     def labels(self) -> float:
         """The plan is expected to take so many labels."""
-        return float(self.part(1).chances.sum())
+        return self.part(1).chances.sum()
 
     def part(self, share: float) -> Draw:
         """Give the draw that comes to the whole plan when it is made 1 / `share` times."""

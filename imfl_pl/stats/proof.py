@@ -109,18 +109,19 @@ class Proof:
         """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
         plan = self.plan(goal, self.chances_wrong)
+        planned = plan.labels
         # After so many labels, so few rows are unchecked that all of them may be wrong.
         for_certainty = int((self.rows[self.worst_first[::-1]].cumsum() > goal.allowed).sum())
-        least = min(LEAST_SHEET, plan.labels + _SPARE)
-        size = int(min(max(least, _SHARE_OF_PLAN * plan.labels), MOST_SHEET, goal.most_labels))
-        if for_certainty <= min(max(plan.labels, size), goal.most_labels) or plan.labels > goal.most_labels:
+        least = min(LEAST_SHEET, planned + _SPARE)
+        size = int(min(max(least, _SHARE_OF_PLAN * planned), MOST_SHEET, goal.most_labels))
+        if for_certainty <= min(max(planned, size), goal.most_labels) or planned > goal.most_labels:
             return Sheet(self.worst_first[: min(for_certainty, size)])
         outright = (plan.part(1).chances >= _SURE_DRAW).sum()
         if outright >= LEAST_SHEET:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
             return Sheet(texts[np.argsort(ranks)[: min(size, int(taught))]])
-        share = size / plan.labels
+        share = size / planned
         is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
         part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
         of_all = np.zeros((2, len(self.rows)))

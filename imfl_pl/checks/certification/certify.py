@@ -164,7 +164,7 @@ class Certifying(Checking):
         asked = [question.item for question in self.ledger.asking_for_the_truth(self.asked("human"))]
         is_unasked = state.is_among(np.setdiff1d(answered, state.entries_of(asked)))
         factors = state.stakes.log_factor
-        stakes = replace(state.stakes, log_factor=np.where(is_unasked, factors.clip(max=0), factors))
+        stakes = state.stakes._replace(log_factor=np.where(is_unasked, factors.clip(max=0), factors))
         doubts = np.where(is_unasked, 0, state.doubts)
         return FileProof(state.rows, doubts, stakes, state.is_among(answered), differs, final)
 

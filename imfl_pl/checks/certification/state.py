@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -129,7 +129,7 @@ class CertificateState:
                 names=self.names,
                 model=self.model.astype(np.int32),
                 doubts=self.doubts.astype(np.float16),
-                stakes=astuple(self.stakes),
+                stakes=self.stakes,
                 relabelled=self.relabelled_weights(),
                 basis=[self.scored_for, self.llm_asked_for],
             )
@@ -155,8 +155,8 @@ class CertificateState:
         codes = [UNLABELLED if name is None else self.code(name) for name in names]
         self.model[entries] = np.take([*codes, UNLABELLED], saved["model"])  # of which -1 takes the last
         self.doubts[entries] = saved["doubts"]
-        stakes = self.stakes
-        stakes.log_factor[entries], stakes.weight[entries], stakes.variance[entries] = saved["stakes"]
+        for own, kept in zip(self.stakes, saved["stakes"], strict=True):
+            own[entries] = kept
         for code, weight in zip(codes, saved["relabelled"], strict=False):
             self.relabelled[code] += weight
         self.scored_for, self.llm_asked_for = saved["basis"].tolist()

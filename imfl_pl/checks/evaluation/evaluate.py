@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.checks.evaluation.engine import Evaluating, Sample
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, confidence_of, measure
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, MarkedSample, confidence_of, measure
 from imfl_pl.checks.evaluation.llm_side import LLMSide
 from imfl_pl.checks.evaluation.page import PageRequest, page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
@@ -144,7 +144,7 @@ def _conclude(
         given = earlier.given
         confidences = earlier.confidences
         skipped = earlier.skipped
-        probabilities = earlier.probabilities
+        chances = earlier.probabilities
     else:
         # Neither the student's predictions nor a stand-in's depend on the sample's labels.
         new = sorted(set(items + sample.skipped) - stand_ins.seen.keys(), key=lambda item: item.id)
@@ -154,31 +154,20 @@ def _conclude(
         given = [found[item].label for item in items]
         confidences = [confidence_of(found[item]) for item in items]
         skipped = [confidence_of(found[item]) for item in sample.skipped]
-        probabilities = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
-    marked = list(map(Marked, ids, [item.text for item in items], truths, given, confidences))
+        chances = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
+    texts = [item.text for item in items]
+    marked = MarkedSample(run.task, map(Marked, ids, texts, truths, given, confidences), skipped)
 
-    evaluation = measure(run.task, marked, level, count_look(marked, ledger), skipped)
-    evaluation.source = f"{len(marked):,} random texts of the pool"
+    evaluation = measure(marked, level, count_look(marked, ledger))
+    evaluation.source = f"{len(ids):,} random texts of the pool"
     if skipped:
         evaluation.stands_for = "texts like them that the person can label"
     evaluation.warnings += _warnings(ledger, sample)
     evaluation.notes += _notes(tuning, ids, engine.items, stand_ins)
-    side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else ())
+    side.add_to(evaluation, marked, unpacked(chances)["of"] if side.needs_probabilities else ())
     most_rows = int(run.pool.row_counts.sum()) - len(skipped)
     evaluation.advice += advice(evaluation, str(run.folder.path), most_rows)
-    save(
-        evaluation,
-        run.task,
-        marked,
-        ledger,
-        page,
-        basis=basis,
-        ids=ids,
-        truths=truths,
-        given=given,
-        probabilities=probabilities,
-        skipped=skipped,
-    )
+    save(evaluation, marked, ledger, page, basis=basis, ids=ids, truths=truths, given=given, probabilities=chances)
     return evaluation
 
 

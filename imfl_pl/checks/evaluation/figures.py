@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import TYPE_CHECKING, Literal
@@ -33,13 +33,28 @@ class Marked:
     confidence: float
     rows: int = 1  # of a labelled file, which have this text and label
 
-    def is_right(self, task: Task) -> bool:
-        return task.decisions(self.prediction) == task.decisions(self.label)
 
-    @property
-    def digest(self) -> str:
-        """A later evaluation knows the text and its label by this hash."""
-        return content_id(f"{self.text} {self.label}")
+class MarkedSample:
+    """All that is measured, whether the texts were drawn or came in a file.
+
+    `skipped` has the student's confidences for the rows that the person skipped.
+    """
+
+    def __init__(self, task: Task, texts: Iterable[Marked], skipped: Iterable[float] = ()) -> None:
+        self.task = task
+        self.texts = list(texts)
+        self.skipped = list(skipped)
+        self.confidences = [one.confidence for one in self.texts]
+        self.rows = np.array([one.rows for one in self.texts])
+        self.right = self.marks_of([one.prediction for one in self.texts])
+        # A later evaluation knows a text with its label by this hash.
+        self.digests = [content_id(f"{one.text} {one.label}") for one in self.texts]
+
+    def marks_of(self, given: Sequence[str | None]) -> np.ndarray:
+        """Say of each text whether the label that it was `given` is right. A missing one is not."""
+        decisions = self.task.decisions
+        pairs = zip(given, self.texts, strict=True)
+        return np.array([label is not None and decisions(label) == decisions(one.label) for label, one in pairs])
 
 
 @dataclass(frozen=True)
@@ -127,26 +142,24 @@ def level_of_look(level: float, look: int) -> float:
     return level if look == 1 else 1 - 2 * risk_of_look(level, look)
 
 
-def measure(
-    task: Task, marked: Sequence[Marked], level: float, look: int = 1, skipped: Sequence[float] = ()
-) -> Evaluation:
-    """Work out the figures. `skipped` has the confidences for the drawn rows that the person skipped."""
-    right = np.array([one.is_right(task) for one in marked])
-    rows = np.array([one.rows for one in marked])
+def measure(sample: MarkedSample, level: float, look: int = 1) -> Evaluation:
+    """Work out the figures, for the `look`-th size at which this sample is evaluated."""
+    task = sample.task
+    rows = sample.rows
     # A text that a sample holds several times is listed once, with all its rows.
-    wrong = Counter(compress(marked, ~right))
+    wrong = Counter(compress(sample.texts, ~sample.right))
     mistakes = [replace(one, rows=one.rows * times) for one, times in wrong.items()]
-    ranking = Ranking([one.confidence for one in marked], right, rows, skipped)
+    ranking = Ranking(sample.confidences, sample.right, rows, sample.skipped)
     own_level = level_of_look(level, look)
     overlap = None
     if task.credit_name == "token_f1":
-        credits = np.array([task.credit(one.prediction, one.label) for one in marked])
+        credits = np.array([task.credit(one.prediction, one.label) for one in sample.texts])
         overlap = Estimate.of_rows(credits, rows, own_level)
     return Evaluation(
         items=int(rows.sum()),
         confidence=level,
-        accuracy=Estimate.of_rows(right, rows, own_level),
-        labels=_by_label(task, marked, rows, own_level) if task.suits_a_probe else {},
+        accuracy=Estimate.of_rows(sample.right, rows, own_level),
+        labels=_by_label(task, sample.texts, rows, own_level) if task.suits_a_probe else {},
         token_f1=overlap,
         confusions=_confusions(task, mistakes) if task.suits_a_probe else [],
         mistakes=sorted(mistakes, key=lambda one: -one.confidence),

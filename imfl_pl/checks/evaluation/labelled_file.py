@@ -3,11 +3,13 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, confidence_of, measure
+import numpy as np
+
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, MarkedSample, confidence_of, measure
 from imfl_pl.checks.evaluation.page import page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
 from imfl_pl.checks.evaluation.wording import advice
@@ -29,7 +31,6 @@ from imfl_pl.predict.predictor import Predictor
 from imfl_pl.stats.intervals import require_share
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat, Table, column_key
-from imfl_pl.tasks import Task
 from imfl_pl.tasks.form import Unmarked
 
 if TYPE_CHECKING:
@@ -106,33 +107,24 @@ def evaluate_file(
             by_row[row] = Marked(place, texts[row], str(labels[row]), given.label, confidence_of(given), rows[row])
             if texts[row] in drawn:
                 compared[row] = given.distributions
-        _refuse_own_predictions(table, label, by_row, task)
-        marked = list(by_row.values())
         passed_over = [row for row in range(max(rows)) if texts[row] and not labels[row]]
         skipped = [confidence_of(given) for _, given in _predicted(student, texts, passed_over)]
+        marked = MarkedSample(task, by_row.values(), skipped)
+        _refuse_own_predictions(table, label, rows, marked)
 
-        evaluation = measure(task, marked, confidence, count_look(marked, ledger), skipped)
+        evaluation = measure(marked, confidence, count_look(marked, ledger))
         evaluation.source = f"{evaluation.items:,} texts of {Path(table.name).name}"
-        evaluation.warnings += _about_leftovers(folder, ledger, marked)
+        evaluation.warnings += _about_leftovers(folder, ledger, marked.texts)
         if evaluation.warnings:
             evaluation.stands_for = "the pool's texts that were not picked, and it may do worse on new ones"
-        evaluation.notes += _notes(reasons, len(skipped), evaluation.items - len(marked))
+        evaluation.notes += _notes(reasons, len(skipped), evaluation.items - len(rows))
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
         cells = LLMColumnReader(task, ledger, table).read(table, texts, list(compared))
         side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
-        side.add_to(evaluation, [by_row[row] for row in compared], list(compared.values()))
+        side.add_to(evaluation, MarkedSample(task, [by_row[row] for row in compared]), list(compared.values()))
         evaluation.advice += advice(evaluation, str(run_dir), None)
-        save(
-            evaluation,
-            task,
-            marked,
-            ledger,
-            page,
-            basis=basis,
-            skipped=skipped,
-            words=_packed_words(marked),
-            is_of_leftovers=bool(evaluation.warnings),
-        )
+        words = _packed_words(marked)
+        save(evaluation, marked, ledger, page, basis=basis, words=words, is_of_leftovers=bool(evaluation.warnings))
     return evaluation
 
 
@@ -194,19 +186,19 @@ def _usable_rows(
     return rows, left_out
 
 
-def _refuse_own_predictions(table: Table, label: str | None, marked: Mapping[int, Marked], task: Task) -> None:
+def _refuse_own_predictions(table: Table, label: str | None, rows: Collection[int], marked: MarkedSample) -> None:
     """Refuse a file that `predict` wrote, unless its labels came before the predictions and are not written over.
 
     Such a file is known by its copy of the predictions, or by its confidences whatever its columns are called now.
     """
     written = table.values("confidence")
-    same = sum(abs(_number_in(written[row]) - marked[row].confidence) < _SAME_CONFIDENCE for row in marked)
-    if same < _MOSTLY * len(marked) and not table.find(AS_PREDICTED):
+    gaps = np.subtract([_number_in(written[row]) for row in rows], marked.confidences)
+    if (abs(gaps) < _SAME_CONFIDENCE).sum() < _MOSTLY * len(rows) and not table.find(AS_PREDICTED):
         return
     predicted = table.find(PREDICTION)
     before = table.columns[: table.columns.index(predicted)] if predicted else []
-    came_first = all(table.find(column) in before for column in task.gold_columns(label))
-    if not came_first or all(one.is_right(task) for one in marked.values()):
+    came_first = all(table.find(column) in before for column in marked.task.gold_columns(label))
+    if not came_first or marked.right.all():
         raise InputError(f"{table.name} has labels that were made from the student's own predictions. {_WANTED}")
 
 
@@ -218,12 +210,12 @@ def _number_in(cell: str) -> float:
         return math.nan
 
 
-def _packed_words(marked: Sequence[Marked]) -> str:
+def _packed_words(marked: MarkedSample) -> str:
     """Pack the words of a sample of the rows, by which `predict` tells texts that are unlike them."""
     from imfl_pl.predict.unlike import Reference  # which loads scikit-learn, and a refusal should not wait for that
 
-    texts = [one.text for one in marked]
-    rows = [one.rows for one in marked]
+    texts = [one.text for one in marked.texts]
+    rows = marked.rows.tolist()
     return Reference.of(random.Random(0).sample(texts, min(sum(rows), MOST_CHECKED), counts=rows)).packed()
 
 

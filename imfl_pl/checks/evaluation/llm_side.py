@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from imfl_pl.annotators.price import is_free
 from imfl_pl.checks.evaluation.choice import choose
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, Way, level_of_look
+from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample, Way, level_of_look
 from imfl_pl.errors import InputError, RunStopped, listed
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
@@ -62,31 +62,24 @@ class LLMSide:
         """Say whether the student's probabilities are needed, to weigh an LLM's answers with."""
         return bool(self._labels and self._student.task.labels)
 
-    def add_to(self, evaluation: Evaluation, marked: Sequence[Marked], probabilities: ArrayLike) -> None:
+    def add_to(self, evaluation: Evaluation, sample: MarkedSample, probabilities: ArrayLike) -> None:
         """Add the choice between the student, the LLM and both, or else a note on why there is none.
 
-        The `marked` texts are the items. `probabilities` are the student's for them, if it `needs_probabilities`.
+        The `sample`'s texts are the items. `probabilities` are the student's for them, if it `needs_probabilities`.
         """
         if self._why_not:
             evaluation.notes.append(" ".join(self._why_not))
         if not self._labels:
             return
         name = next(name for name in [*self._ledger.state.llm_ranking, *self._labels] if name in self._labels)
-        task = self._student.task
-        rows = np.array([one.rows for one in marked])
-
-        def marks(labels: Labels) -> np.ndarray:
-            pairs = zip(labels, marked, strict=True)
-            return np.array([x is not None and task.decisions(x) == task.decisions(one.label) for x, one in pairs])
-
-        students: Labels = [one.prediction for one in marked]
-        right: dict[Way, np.ndarray] = {"student": marks(students), "llm": marks(self._labels[name])}
+        right: dict[Way, np.ndarray] = {"student": sample.right, "llm": sample.marks_of(self._labels[name])}
         about_both = "Written answers cannot be weighed together."
-        if task.labels:
-            both, about_both = self._weighed(np.array(probabilities), rows)
+        if sample.task.labels:
+            both, about_both = self._weighed(np.array(probabilities), sample.rows)
             if both:
-                right["both"] = marks(both)
-        evaluation.choice = choose(right, rows, level_of_look(evaluation.confidence, evaluation.look), name, about_both)
+                right["both"] = sample.marks_of(both)
+        level = level_of_look(evaluation.confidence, evaluation.look)
+        evaluation.choice = choose(right, sample.rows, level, name, about_both)
         unusable = self._labels[name].count(None)
         if unusable:
             evaluation.notes.append(f"The LLM gave no usable answer for {unusable:,} texts, which count as wrong.")

@@ -4,7 +4,7 @@ import datetime
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,16 +13,14 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from imfl_pl.checks.evaluation import wording
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked
+from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample
 from imfl_pl.console import printable
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.ledger.results import Evaluated
 from imfl_pl.stats.intervals import exact_interval
 from imfl_pl.stats.threshold import Ranking, percent
-from imfl_pl.tasks import Task
 
 PAGE = "evaluation.html"  # of the evaluation that the run quotes
 OTHER_PAGE = "evaluation-other.html"  # of a weaker one
@@ -51,15 +49,7 @@ def page_request(
     return PageRequest(OutputFile(folder, path, sources, is_named_by_run=not html), with_texts)
 
 
-def write_page(
-    file: OutputFile,
-    with_texts: bool,
-    evaluation: Evaluation,
-    task: Task,
-    marked: Sequence[Marked],
-    saved: Evaluated,
-    student: Fit,
-) -> None:
+def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sample: MarkedSample, fit: Fit) -> None:
     """Fill in `page.html`, and write it to the `file`."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -72,20 +62,20 @@ def write_page(
     templates.filters |= {"percent": percent, "code": _with_code, "why_nothing": wording.why_nothing}
     labels = wording.in_order(evaluation)
     is_long = len(labels) > wording.MOST_LABELS
-    matrix = Counter[tuple[str, str]]()
-    for one in marked:
+    matrix: Counter[tuple[str, str]] = Counter()
+    for one in sample.texts:
         matrix[one.label, one.prediction] += one.rows
     page = templates.get_template("page.html").render(
         e=evaluation,
-        task=task,
-        student=f"{student.student.class_name} after round {student.round}",
+        task=sample.task,
+        student=f"{fit.student.class_name} after round {fit.round}",
         with_texts=with_texts,
         date=datetime.date.today(),
         labels=labels,
         is_long=is_long,
         few=wording.FEW_TEXTS,
-        matrix=matrix if task.takes_one_choice and labels and not is_long else None,
-        plot=_plot(Ranking(saved.confidences, saved.right, saved.rows), evaluation),
+        matrix=matrix if sample.task.takes_one_choice and labels and not is_long else None,
+        plot=_plot(Ranking(sample.confidences, sample.right, sample.rows), evaluation),
         most=_MOST_SHOWN,
     )
     file.write_text(page)

@@ -1,11 +1,10 @@
 """From marked predictions to a saved evaluation and its page, whether the texts were drawn or came in a file."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from imfl_pl.checks.evaluation import wording
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked
+from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample
 from imfl_pl.checks.evaluation.page import OTHER_PAGE, PAGE, PageRequest, write_page
 from imfl_pl.console import say
 from imfl_pl.ledger.freshness import standing_evaluation, would_stand
@@ -14,33 +13,32 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.ledger.results import Evaluated
 from imfl_pl.ledger.stamps import Stamp
-from imfl_pl.tasks import Task
 
 _MOSTLY = 0.95  # of the smaller of two evaluations' texts, with their labels, which makes them one sample
 
 
-def count_look(marked: Sequence[Marked], ledger: Ledger) -> int:
+def count_look(sample: MarkedSample, ledger: Ledger) -> int:
     """Say which look at its sample this is. Each size that the sample has been given is one."""
-    own = {one.digest for one in marked}
+    own = set(sample.digests)
     sizes = []
     for earlier in ledger.evaluations():
         theirs = set(earlier.marks)
         if theirs and len(own & theirs) >= _MOSTLY * min(len(own), len(theirs)):
             sizes.append(len(earlier.marks))
-    return list(dict.fromkeys([*sizes, len(marked)])).index(len(marked)) + 1
+    size = len(sample.texts)
+    return list(dict.fromkeys([*sizes, size])).index(size) + 1
 
 
-def save(
-    evaluation: Evaluation, task: Task, marked: Sequence[Marked], ledger: Ledger, page: PageRequest, **kept: Any
-) -> None:
+def save(evaluation: Evaluation, sample: MarkedSample, ledger: Ledger, page: PageRequest, **kept: Any) -> None:
     """Write the page, and keep the evaluation in the ledger. `kept` are the other fields of `Evaluated`."""
-    evaluation.notes[:0] = wording.first_notes(evaluation, task)
+    evaluation.notes[:0] = wording.first_notes(evaluation, sample.task)
     saved = Evaluated(
         finding=wording.finding(evaluation),
-        confidences=[one.confidence for one in marked],
-        right=[one.is_right(task) for one in marked],
-        rows=[one.rows for one in marked],
-        marks=[one.digest for one in marked],
+        confidences=sample.confidences,
+        right=sample.right.tolist(),
+        rows=sample.rows.tolist(),
+        marks=sample.digests,
+        skipped=sample.skipped,
         look=evaluation.look,
         warnings=evaluation.warnings,
         notes=evaluation.notes,
@@ -54,5 +52,5 @@ def save(
         if ledger.home and file.path.resolve() == ledger.home / PAGE:
             file = OutputFile(file.folder, file.path.with_name(OTHER_PAGE), is_named_by_run=True)
     evaluation.html = str(file.path)
-    write_page(file, page.with_texts, evaluation, task, marked, saved, handed_over(ledger))
+    write_page(file, page.with_texts, evaluation, sample, handed_over(ledger))
     ledger.add_result(replace(saved, page=Stamp.of(file.path, ledger.home)))
