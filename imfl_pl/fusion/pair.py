@@ -60,9 +60,8 @@ class Pair:
         That is the value of information: over the answers that it may give, how much likelier the best
         label then is than the student's. It is 0 where no answer could change the label.
         """
-        size = max(1, _CELLS_AT_ONCE // self.evidence[0].size)
-        parts = [self._gains(student[start : start + size]) for start in range(0, len(student), size)]
-        return np.concatenate([np.zeros(0), *parts])
+        parts = np.array_split(student, 1 + len(student) * self.evidence[0].size // _CELLS_AT_ONCE)
+        return np.concatenate([self._gains(part) for part in parts])
 
     def _gains(self, student: np.ndarray) -> np.ndarray:
         evidence = self.evidence[0]

@@ -144,7 +144,7 @@ def _conclude(
         given = earlier.given
         confidences = earlier.confidences
         skipped = earlier.skipped
-        chances = earlier.probabilities
+        probabilities = earlier.probabilities
     else:
         # Neither the student's predictions nor a stand-in's depend on the sample's labels.
         new = sorted(set(items + sample.skipped) - stand_ins.seen.keys(), key=lambda item: item.id)
@@ -154,7 +154,7 @@ def _conclude(
         given = [found[item].label for item in items]
         confidences = [confidence_of(found[item]) for item in items]
         skipped = [confidence_of(found[item]) for item in sample.skipped]
-        chances = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
+        probabilities = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
     texts = [item.text for item in items]
     marked = MarkedSample(run.task, map(Marked, ids, texts, truths, given, confidences), skipped)
 
@@ -164,10 +164,12 @@ def _conclude(
         evaluation.stands_for = "texts like them that the person can label"
     evaluation.warnings += _warnings(ledger, sample)
     evaluation.notes += _notes(tuning, ids, engine.items, stand_ins)
-    side.add_to(evaluation, marked, unpacked(chances)["of"] if side.needs_probabilities else ())
+    side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else ())
     most_rows = int(run.pool.row_counts.sum()) - len(skipped)
     evaluation.advice += advice(evaluation, str(run.folder.path), most_rows)
-    save(evaluation, marked, ledger, page, basis=basis, ids=ids, truths=truths, given=given, probabilities=chances)
+    save(
+        evaluation, marked, ledger, page, basis=basis, ids=ids, truths=truths, given=given, probabilities=probabilities
+    )
     return evaluation
 
 
