@@ -10,7 +10,7 @@ from benchmarks.fake_batches import FakeBatches
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.annotators import Sheet
 from imfl_pl.checks.certification import whole_pool
-from imfl_pl.checks.certification.book import Book
+from imfl_pl.checks.certification.state import CertificateState
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
@@ -182,12 +182,13 @@ def test_a_limit_lowers_what_it_states(fitted):
 def test_a_label_that_the_model_changes_loses_its_winnings(fitted):
     settings = Settings(Config.of_run("run"))
     with working_on("run", settings.datamodule, 0, False) as run:
-        book, texts = Book(run), np.arange(500)
-        book.relabel(texts, book.codes(["billing"] * 500), np.full(500, 0.1))
-        book.stakes = book.stakes.after(Draw(np.full(500, 0.5), np.full(500, 0.25)), texts < 0)
-        book.relabel(texts[:3], book.codes(["other", "other", "billing"]), np.full(3, 0.1))
-        book.save()
-        again = Book(run)
+        state = CertificateState(run)
+        texts = np.arange(500)
+        state.relabel(texts, state.codes(["billing"] * 500), np.full(500, 0.1))
+        state.stakes = state.stakes.after(Draw(np.full(500, 0.5), np.full(500, 0.25)), texts < 0)
+        state.relabel(texts[:3], state.codes(["other", "other", "billing"]), np.full(3, 0.1))
+        state.save()
+        again = CertificateState(run)
     assert again.stakes.log_factor[:4].tolist() == [0, 0, 0.25, 0.25]
     assert dict(zip(again.names, again.relabelled_weights(), strict=True)) == {"billing": -0.5, "other": 0.5}
 

@@ -110,7 +110,7 @@ def test_unanswered_new_and_vanished_texts_count_against_the_bound():
     gone = replace(unanswered, rows=proof.rows * ~first)
     assert unanswered.most_wrong(0.1) == 15
     assert gone.most_wrong(0.1) == 14
-    new = replace(proof.stakes, log_factor=proof.stakes.log_factor * (np.arange(300) >= 30))
+    new = proof.stakes._replace(log_factor=proof.stakes.log_factor * (np.arange(300) >= 30))
     assert replace(proof, stakes=new).most_wrong(0.1) == 11 + 20
 
 

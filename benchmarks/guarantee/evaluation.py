@@ -16,7 +16,7 @@ from scipy import stats
 from benchmarks import kept
 from benchmarks.guarantee import runs
 from imfl_pl import Predictor, evaluate
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, measure
+from imfl_pl.checks.evaluation.figures import Evaluation, Marked, MarkedSample, measure
 from imfl_pl.checks.evaluation.stand_in import stand_in_predictions, texts_to_forget
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.fit import Fits
@@ -110,7 +110,7 @@ def _failures(task: Task, pool: list[Marked], unseen: list[Marked], size: int) -
     for source, truths in (("pool", ["unseen", "pool"]), ("unseen", ["unseen"])):
         texts = {"pool": pool, "unseen": unseen}
         samples = (rng.choice(len(texts[source]), size, replace=source == "unseen") for _ in range(REPEATS))
-        found = [measure(task, [texts[source][row] for row in rows], LEVEL) for rows in samples]
+        found = [measure(MarkedSample(task, [texts[source][row] for row in rows]), LEVEL) for rows in samples]
         for truth in truths:
             yield {"items": size, "drawn_from": source, "truth": truth, "repeats": REPEATS} | _marks(
                 found, texts[truth]
@@ -167,7 +167,7 @@ def _whole_command(original: Path, folder: Path, repeat: int, task: Task, pool: 
         result = evaluate(settings.model, settings.datamodule, settings.make_trainer, **parts)
         with RunFolder(copy).reading() as ledger:
             drawn = set(ledger.evaluations()[-1].ids)
-        shortcut = measure(task, [one for one in pool if one.id in drawn], LEVEL).accuracy.value
+        shortcut = measure(MarkedSample(task, [one for one in pool if one.id in drawn]), LEVEL).accuracy.value
         row = {"repeat": repeat, **vars(result.accuracy), "cross_fitted": shortcut}
         with write_whole(path) as partial:
             partial.write_text(json.dumps(row))
