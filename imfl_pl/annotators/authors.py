@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from pathlib import Path
 
 from imfl_pl.annotators.base import Annotator
 from imfl_pl.annotators.llms.replay import ReplayAnnotator
-from imfl_pl.items import Answer
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.sequences import grouped
 from imfl_pl.tasks import Task
 
 
@@ -28,13 +27,11 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Give the name that it had before in this run, or else a new one. Nothing is written."""
     signature = _signature(llm, task)
-    given: dict[str, list[Answer]] = defaultdict(list)
-    for answer in ledger.by_asked_llms():
-        given[answer.author].append(answer)
+    given = grouped(ledger.by_asked_llms(), lambda answer: answer.author)
     names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too
 
     def is_the_same(name: str) -> bool:
-        answers = given[name]
+        answers = given.get(name)
         version = ledger.state.llm_tasks.get(name, answers[-1].task_version if answers else ledger.tasks.now)
         if llm.reads_prompts and ledger.tasks.changes_since(version).added:
             return False

@@ -8,6 +8,7 @@ import numpy as np
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Item
 from imfl_pl.selection.kate import least_similar, most_similar
+from imfl_pl.sequences import take
 
 Retrieval = Literal["similar", "least_similar", "random", "fixed"]
 Shot = tuple[Item, str]
@@ -28,6 +29,6 @@ def choose_examples(
     else:  # seeded by the item, so that the draw does not depend on what is asked beside it
         orders = [np.random.default_rng([seed, *item.id.encode()]).permutation(len(shots)) for item in items]
     return {
-        item.id: [shots[index] for index in order[: count + 1] if shots[index][0].text != item.text][:count]
+        item.id: [shot for shot in take(shots, order[: count + 1]) if shot[0].text != item.text][:count]
         for item, order in zip(items, orders, strict=True)
     }

@@ -35,7 +35,7 @@ class Server:
 
     @property
     def key(self) -> str:
-        """The key is read each time, so that no object that gets pickled or printed holds it."""
+        """The key, which is read each time so that no object that gets pickled or printed holds it."""
         key = os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
         if not (key.isascii() and key.isprintable()):  # the HTTP client's own complaint would quote the key
             raise InputError(f"{self.key_variable} holds characters that no key has. Copy the key again.")

@@ -17,6 +17,7 @@ from imfl_pl.lm.prompts import PromptFormat
 from imfl_pl.lm.seq2seq import Seq2SeqScorer
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import TextLimit
+from imfl_pl.sequences import chunked
 from imfl_pl.tasks import Task
 
 _SAVED_EVERY = 32
@@ -81,8 +82,7 @@ class LocalAnnotator(Annotator):
 
     def answer(self, job: Job) -> Iterator[Answer]:
         with progress("LLM labelling", len(job.questions)) as bar:
-            for start in range(0, len(job.questions), _SAVED_EVERY):
-                questions = job.questions[start : start + _SAVED_EVERY]
+            for questions in chunked(job.questions, _SAVED_EVERY):
                 for answer in self._answers(job, questions):
                     yield answer
                     self._unusable_in_a_row = 0 if answer.label else self._unusable_in_a_row + 1

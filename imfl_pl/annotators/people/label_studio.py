@@ -5,7 +5,6 @@ import html
 import importlib.util
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,7 @@ from imfl_pl.items import Answer, Question
 from imfl_pl.ledger.revisions import edited, save_revisions
 from imfl_pl.ledger.state import RunState
 from imfl_pl.pool import Pool
+from imfl_pl.sequences import grouped
 from imfl_pl.tasks import Task
 
 # Every word of the user's, the labels too, arrives as task data. None can then break the form or act as markup.
@@ -229,11 +229,9 @@ def _emails(client: Any) -> dict[int, str]:
 
 def _by_person(job: Job) -> dict[str | None, list[Question]]:
     people = job.ledger.state.people
-    found: dict[str | None, list[Question]] = defaultdict(list)
-    for question in job.questions:
-        person = question.person or people.expert
-        found[person if people.names else None].append(question)
-    return found
+    if not people.names:
+        return {None: list(job.questions)}
+    return grouped(job.questions, lambda question: question.person or people.expert)
 
 
 def _task_data(question: Question, job: Job) -> dict[str, Any]:

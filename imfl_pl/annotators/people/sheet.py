@@ -1,6 +1,5 @@
 """A person with a spreadsheet."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -22,6 +21,7 @@ from imfl_pl.ledger.sheet_reader import (
     skip_word,
 )
 from imfl_pl.pool.text_limits import TextLimit
+from imfl_pl.sequences import grouped
 from imfl_pl.tables.table import FileFormat, column_key
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.write import write_table
@@ -106,41 +106,44 @@ class Sheet(Annotator):
         asked = job.ledger.questions()
         stem = sheet_stem(job.questions[0], asked)
         first_for = {question.id: question.person for question in asked}
-        sheets: dict[Path, list[Question]] = defaultdict(list)
-        for question in job.questions:
+
+        def sheet_of(question: Question) -> Path:
             stems = _stems(stem, people, question.person or people.expert, first_for[question.id])
             paths = [job.folder.sheets / f"{one}.{self.format}" for one in stems]
-            sheets[next(filter(_copies, paths), paths[0])].append(question)
-        return sheets
+            return next(filter(_copies, paths), paths[0])
+
+        return grouped(job.questions, sheet_of)
 
     def _write(self, job: Job, questions: Sequence[Question], path: Path) -> None:
         task = job.task
         first = questions[0]
         items = [question.item for question in questions]
-        blank = ["label", *task.sheet_columns, "note"]
-        columns = [("id", [sheet_id(item.id) for item in items]), ("text", [item.text for item in items])]
-        columns += [(name, [""] * len(items)) for name in blank]
-        if job.suggestions:
-            columns.append(("suggestion", [job.suggestions.get(item.id, "") for item in items]))
-        own = {*OWN_COLUMNS, *map(column_key, blank)}
-        for name in dict.fromkeys(name for item in items for name in item.context):
-            heading = f"{name} (context)" if column_key(name) in own else name
-            columns.append((heading, [item.context.get(name, "") for item in items]))
         people = job.ledger.state.people
+        last: dict[str, str] = {}  # the columns at the end, which are the same in every row
         if people.names:
-            columns.append(("annotator", [first.person or people.expert] * len(items)))
+            last["annotator"] = first.person or people.expert
         again = self._reader(job).sheets_asking_again
-        stems = [again[question.id] for question in questions if question.id in again]
-        if stems:
-            columns.append((ASKED_IN, stems[:1] * len(items)))
-        headings, cells = zip(*columns, strict=True)
-        rows = [[cell[:MOST_CHARACTERS] for cell in row] for row in zip(*cells, strict=True)]
+        for question in questions:
+            if question.id in again:
+                last.setdefault(ASKED_IN, again[question.id])
+        blank = ["label", *task.sheet_columns, "note"]
+        suggested = ["suggestion"] if job.suggestions else []
+        context = dict.fromkeys(name for item in items for name in item.context)
+        own = {*OWN_COLUMNS, *map(column_key, blank)}
+        shown_as = [f"{name} (context)" if column_key(name) in own else name for name in context]
+        rows = []
+        for item in items:
+            row = [sheet_id(item.id), item.text] + [""] * len(blank)
+            if suggested:
+                row.append(job.suggestions.get(item.id, ""))
+            row += [item.context.get(name, "") for name in context]
+            rows.append([cell[:MOST_CHARACTERS] for cell in [*row, *last.values()]])
         choices = {choice: task.meanings.get(choice, "") for item in items for choice in task.choices(item.text)}
         skipping = _SKIPS_LEFT_EMPTY if first.purpose == "certificate" else "Another takes its place."
         choices[skip_word(task)] = f"You cannot judge this text. {skipping}"
         _write_guide(job, first)
         notes = _instructions(task, first, task.guidelines if task.meanings else task.advice)
-        write_table(path, headings, rows, choices, notes)
+        write_table(path, ["id", "text", *blank, *suggested, *shown_as, *last], rows, choices, notes)
 
     def _reader(self, job: Job) -> SheetReader:
         return SheetReader.of_run(job.ledger, job.task, self.stated, self.name or login_name())

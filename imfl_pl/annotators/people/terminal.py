@@ -7,6 +7,7 @@ from imfl_pl.annotators.people.keyboard import read_key, read_line, unbuffered
 from imfl_pl.console import say
 from imfl_pl.items import Answer
 from imfl_pl.launch import login_name
+from imfl_pl.sequences import take
 from imfl_pl.tasks import Task
 
 _KEYS = "123456789"
@@ -117,7 +118,7 @@ def _by_numbers(task: Task, text: str) -> _Typed | None:
         if command:
             return command, None
         words = line.replace(",", " ").split()
-        named = ";".join(numbered[word] for word in words) if set(words) <= set(numbered) else line
+        named = ";".join(take(numbered, words)) if set(words) <= set(numbered) else line
         label = task.match(named, text)
         if label:
             return "label", label

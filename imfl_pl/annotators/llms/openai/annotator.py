@@ -6,9 +6,8 @@ from multiprocessing.pool import ThreadPool
 
 from imfl_pl.annotators.base import Job
 from imfl_pl.annotators.llms.openai.chat_model import ChatModel
-from imfl_pl.annotators.llms.openai.expected_cost import BYTES_A_TOKEN as BYTES_A_TOKEN
 from imfl_pl.console import progress, say
-from imfl_pl.items import Answer, transcript as transcript
+from imfl_pl.items import Answer
 
 
 class OpenAIAnnotator(ChatModel):

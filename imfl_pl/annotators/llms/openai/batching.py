@@ -19,6 +19,7 @@ from imfl_pl.errors import RunStopped, Waiting
 from imfl_pl.items import Answer, Item, Question
 from imfl_pl.ledger.batches import Batch, all_batches, open_batches, save_batch
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.sequences import chunked
 
 WORTH_ANOTHER_WAIT = 20  # requests that are left over after a batch
 _RAN = ("completed", "expired", "cancelled")  # the states of a batch that the server has worked on
@@ -62,8 +63,7 @@ class BatchDispatch(Dispatch):
         ledger = self._ledger
         unsent: list[Question] = []
         out = {question for batch in _awaited(self._job) for question in _still_out(batch, ledger)}
-        for start in range(0, len(questions), SAVED_TOGETHER):
-            some = [question for question in questions[start : start + SAVED_TOGETHER] if question.id not in out]
+        for some in chunked([question for question in questions if question.id not in out], SAVED_TOGETHER):
             saved = list(map(self._requester.saved_answer, some))
             unsent += [question for question, answer in zip(some, saved, strict=True) if answer is None]
             with ledger.transaction():  # their replies are on the disk, so they need no write each

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from imfl_pl.sequences import take
 from imfl_pl.tasks import Task
 
 _MOST_KEPT = 2000  # tokens, at the reply's end
@@ -110,7 +111,7 @@ def _token(entry: Any) -> Token:
         raise ValueError("the chances come to more than 1")
     likely = {other: p for other, p in others.items() if p >= _NEGLIGIBLE * chance}
     least_listed = min(p for _, p in listed) if others else 1.0
-    floor = max((others[other] for other in others.keys() - likely), default=least_listed)
+    floor = max(take(others, others.keys() - likely), default=least_listed)
     return Token(text, chance, likely, floor)
 
 
