@@ -48,7 +48,7 @@ INCLUDED = CellAnswer("include", {"include": 0.8, "exclude": 0.2})
     ],
 )
 def test_the_first_cell_is_read_in_the_light_of_its_column(task, column, said):
-    how = format_of(task, "gpt", column, [""] * len(column), "include" if task is SCREENING else None)
+    how, _ = format_of(task, "gpt", column, [""] * len(column), "include" if task is SCREENING else None)
     assert read_cell(task, column[0], "", how) == said and read_cell(task, " ", "", how) is None
 
 

@@ -1,6 +1,8 @@
 """The cells of the pool's `data.llm_columns`, by item. Each is read only when it is asked for."""
 
+import functools
 import hashlib
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,7 +11,7 @@ from pyarrow import compute
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item
 from imfl_pl.pool.arrow_rows import cells_of
-from imfl_pl.pool.llm_columns import CellAnswer, CellFormat, format_of, read_cell, two_answers, unreadable
+from imfl_pl.pool.llm_columns import CellAnswer, CellFormat, format_of, read_cell, two_answers
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tasks import Task
@@ -18,17 +20,17 @@ _MOST_CHECKED = 3000  # cells of each column, from all over the file
 
 
 class ColumnCells:
-    """Making one checks every column. Of an item's rows, the first that has a column filled counts."""
+    """The LLMs' columns, each of which is checked when this is made. An item's first filled cell counts."""
 
     def __init__(self, rows: Rows, task: Task, sources: Sources) -> None:
         self._rows = rows
         self._task = task
-        self._cells = {column: rows.llm_cells(place) for place, column in enumerate(sources.llm_columns)}
+        self._cells = {column: rows.columns[f"llm {place}"] for place, column in enumerate(sources.llm_columns)}
         self._filled_rows: dict[str, np.ndarray] = {}  # for the row that names each item, the row of its cell, or -1
-        self._read: dict[tuple[str, CellFormat], CellAnswer | None] = {}
-        self._unread: dict[str, str] = {}  # what to say of a column's unusable cells
+        self._read_once = functools.cache(functools.partial(read_cell, task))
+        self._unread: list[str] = []  # a line on each column that has unusable cells
         self.formats: dict[str, CellFormat] = {}  # by column, in the order that the user gave
-        probability_of = _named_label(task, sources)
+        probability_of = _named_label(task, sources.llm_probability_of)
         for column in self._cells:
             self._check(column, probability_of)
 
@@ -39,24 +41,23 @@ class ColumnCells:
         """Give an item's cell in each of these columns, in their order."""
         first = self._rows.row_of_item(item.id)
         for column in columns:
-            row = -1 if first is None else int(self._filled_rows[column][first])
+            row = -1 if first is None else self._filled_rows[column][first]
             yield self._cells[column][row].as_py() if row >= 0 else ""
 
     def read(self, cell: str, item: Item, how: CellFormat) -> CellAnswer | None:
-        if not self._task.suits_a_probe:  # what a cell means then depends on the text
-            return read_cell(self._task, cell, item.text, how)
-        if (cell, how) not in self._read:
-            self._read[cell, how] = read_cell(self._task, cell, "", how)
-        return self._read[cell, how]
+        """Give the answer that one of an item's cells holds."""
+        if self._task.suits_a_probe:  # a cell then means the same beside any text
+            return self._read_once(cell, "", how)
+        return read_cell(self._task, cell, item.text, how)
 
     @property
     def undirected(self) -> list[str]:
-        """The columns of probabilities of which neither the task nor the user says what label they are of."""
+        """List the columns of probabilities of which neither the task nor the user says what label they are of."""
         return [column for column, how in self.formats.items() if how.holds_numbers and not how.probability_of]
 
     @property
     def digest(self) -> str:
-        """It changes with any cell, and with how the cells are read."""
+        """Give a hash that changes with any cell, and with how the cells are read."""
         digest = hashlib.sha256(repr(self.formats).encode())
         for cells in self._cells.values():
             for cell in cells_of(cells):
@@ -70,32 +71,32 @@ class ColumnCells:
             by_content.setdefault(_content(how), []).append(column)
         for content, columns in by_content.items():
             yield f"LLM columns that hold {content}: {listed(columns, 5)}."
-        for column, finding in list(self._unread.items())[:5]:
-            yield f"  {shown(column)}: {finding}"
+        yield from self._unread[:5]
 
     def _check(self, column: str, probability_of: str | None) -> None:
+        """Find each item's cell in a column, and work out the column's format from a sample of those."""
         cells = self._cells[column]
-        is_filled = compute.not_equal(cells, "").to_numpy()
-        self._filled_rows[column] = self._rows.first_rows_with(is_filled)
-        filled = self._filled_rows[column][self._filled_rows[column] >= 0]
-        checked = filled[:: max(1, -(-len(filled) // _MOST_CHECKED))].tolist()
+        rows = self._rows.first_rows_with(compute.not_equal(cells, "").to_numpy())
+        self._filled_rows[column] = rows
+        filled = rows[rows >= 0]
+        checked = filled[:: math.ceil(len(filled) / _MOST_CHECKED) or 1]
         sample = [cells[row].as_py() for row in checked]
-        texts = [""] * len(sample) if self._task.suits_a_probe else [self._rows[row].text for row in checked]
-        how = self.formats[column] = format_of(self._task, column, sample, texts, probability_of)
-        unread = unreadable(self._task, sample, texts, how)
+        texts = ["" if self._task.suits_a_probe else self._rows.cell("text", row) for row in checked]
+        self.formats[column], unread = format_of(self._task, column, sample, texts, probability_of)
         if unread:
-            self._unread[column] = (
-                f"{len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "
+            self._unread.append(
+                f"  {shown(column)}: {len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "
                 f"({listed(dict.fromkeys(unread), 3)})."
             )
 
 
-def _named_label(task: Task, sources: Sources) -> str | None:
-    if sources.llm_probability_of is None:
+def _named_label(task: Task, name: str | None) -> str | None:
+    """Give the label that `data.llm_probability_of` names."""
+    if name is None:
         return None
     if task.has_tags or not two_answers(task):
         raise InputError("`data.llm_probability_of` is for a Classification with two labels. Leave it unset.")
-    return task.require(sources.llm_probability_of, "`data.llm_probability_of`")
+    return task.require(name, "`data.llm_probability_of`")
 
 
 def _content(how: CellFormat) -> str:

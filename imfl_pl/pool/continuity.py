@@ -6,12 +6,12 @@ from dataclasses import asdict, replace
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, Purpose, content_id, item_ids
+from imfl_pl.ledger.findings import forget_settling
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
 from imfl_pl.pool.respelling import is_respelt
 from imfl_pl.pool.rows import Rows
-from imfl_pl.status.advice import forget_settling
 from imfl_pl.tasks import Task
 
 
@@ -21,7 +21,7 @@ def renames(task: Task, ledger: Ledger) -> dict[str, str]:
 
 
 def record_task(task: Task, ledger: Ledger) -> None:
-    """Make it today's task. The answers so far belong to the versions before it."""
+    """Record a task as today's. The answers so far belong to the versions before it."""
     with ledger.transaction():
         before = ledger.tasks
         history = _history_with(task, ledger)
@@ -32,6 +32,7 @@ def record_task(task: Task, ledger: Ledger) -> None:
 
 
 def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
+    """Give the run's history of tasks as it would be with this one as the latest."""
     version = TaskVersion(
         labels=list(task.labels),
         guidelines=task.guidelines if task.meanings else task.advice,  # which otherwise holds the labels' names
@@ -56,9 +57,9 @@ def _successors(task: Task, history: TaskHistory) -> dict[str, str]:
 
 
 def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
+    """Refuse a task that the run's answers no longer fit. `reworded` vouches for a changed instruction."""
     _ = task.settings  # a task that cannot be saved is refused before any work
-    given = (answer for answer in ledger.answers() if not answer.is_from_a_column)  # a column is read anew
-    in_use = {answer.label for answer in given if answer.label is not None}
+    in_use = {str(answer.label) for answer in ledger.usable() if not answer.is_from_a_column}  # a column is read anew
     task = task.also_known_as(renames(task, ledger))
     if in_use and ledger.state.task:
         task.check_follows(ledger.state.task)
@@ -77,20 +78,22 @@ def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
 
 
 def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
-    """Rows may come, go and be edited, but a text that was asked about keeps its id and stays out of the test set."""
-    asked = [question.item for question in ledger.questions() if question.ask]
+    """Refuse files in which a text that was asked about has another id, or is in the test set.
+
+    Rows may come, go and be edited.
+    """
+    asked = [question.item for question in ledger.asked()]
     tested = {content_id(item.text) for item in test}
     never_learnt = set(ledger.state.tested_ids)
-    for item in (question.item for question in ledger.questions()):
-        key = content_id(item.text)
-        if key in tested and item.id not in never_learnt:
+    for question in ledger.questions():
+        item = question.item
+        if content_id(item.text) in tested and item.id not in never_learnt:
             raise InputError(
                 f"The test set now holds {shown(item.text)}, which this run has asked about, so its metrics would "
                 "flatter. Take the text out of the test set, or start a new run folder."
             )
-        now = rows.item_with_id(item.id)
         moved = rows.items_with_text(item.text)
-        if now and moved and not is_respelt(item.text, now.text):
+        if moved and rows.item_with_id(item.id) and not _is_in_the_pool(item, rows):
             raise InputError(
                 f"The id {shown(item.id)} now has another text, and the one that was asked about under it has the id "
                 f"{shown(moved[0].id)}, so the ids seem to have shifted. Restore them, or give the new text a new id."
@@ -111,7 +114,7 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
 
 def follow_edited_texts(rows: Rows, ledger: Ledger) -> None:
     """Give a person's label to the new text of a row in which only typos were mended. Any other edit starts afresh."""
-    asked = {question.item.id for question in ledger.questions()}
+    asked = item_ids(ledger.questions())
     new = {item_id: row_id for item_id, row_id in rows.edited.items() if item_id not in asked}
     if not new:
         return
@@ -125,9 +128,10 @@ def follow_edited_texts(rows: Rows, ledger: Ledger) -> None:
         if earlier is None:
             afresh.append(row_id)
             continue
-        question = replace(earlier.question, item=replace(item, context=earlier.item.context), chance=None)
-        if question.purpose != "initial":  # the run asked for no label of this text, and charges none
-            question = replace(question, purpose="found")
+        # The run asked for no label of this text, and charges none.
+        purpose: Purpose = "initial" if earlier.purpose == "initial" else "found"
+        mended = replace(item, context=earlier.item.context)
+        question = replace(earlier.question, item=mended, chance=None, purpose=purpose)
         ledger.add_unasked(replace(earlier, question=question, via=""), earlier.task_version)
     if afresh:
         say(f"{rows.name}: these ids have other texts than the run asked about, and count as new: {listed(afresh)}.")

@@ -1,5 +1,6 @@
 """The people's labels that a user brings to a run: from a file, or from another run."""
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -21,25 +22,27 @@ _OF_AN_EXPORT = ("round", "annotator", "llm_label", "exported_label")
 
 
 def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[Item, str]]:
-    """Whatever is left out is counted."""
+    """Read `data.initial_labels`, and tell the user how many labelled rows are left out, and why."""
     source = sources.initial_labels
-    if isinstance(source, str | Path) and (run := RunFolder(source)).ledger_path.is_file():
-        return _labels_of_run(run, rows, task)
-    table, columns, label_column = _read(sources, task)
+    if isinstance(source, str | Path) and RunFolder(source).ledger_path.is_file():
+        return _labels_of_run(RunFolder(source), rows, task)
+    table, label_column, columns = _read(sources, task)
     texts = task.texts(table, columns)
     ids = table.values(sources.id_column or "id")
     items = [_item_of(text, row_id, rows) for text, row_id in zip(texts, ids, strict=True)]
     labels = given_labels(task, table, label_column, [item.text if item else "" for item in items])
-    found = dict[str, tuple[Item, str]]()
-    disputed = set[str]()
-    left_out = Counter[str]()
-    for index, (label, item, is_llms) in enumerate(zip(labels, items, _are_the_llms(table, sources), strict=True)):
+    given_by = [cell.lower() for cell in table.values("source")]
+    is_an_export = _is_an_export(table, sources, given_by)
+    found: dict[str, tuple[Item, str]] = {}
+    disputed = set()
+    left_out: Counter[str] = Counter()
+    for index, (label, item) in enumerate(zip(labels, items, strict=True)):
         if label is None:
             continue
         variants = rows.items_with_text(texts[index])
         if len(variants) > 1:
             item = item_of_row(variants, table, index, ids[index])
-        if is_llms:
+        if is_an_export and given_by[index] == "llm":
             left_out["have llm under `source`, as the LLM's labels do in an export"] += 1
         elif item is None and ids[index] and not any(map(table.find, columns)):
             raise InputError(
@@ -52,58 +55,66 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
                 raise InputError(f"{table.place(index)} gives {shown(item.text)} a second label. Keep one of the rows.")
             disputed.add(item.id)
     left_out["are of texts on which the annotators disagree"] = sum(
-        bool(label and item and item.id in disputed) for label, item in zip(labels, items, strict=True)
+        item.id in disputed for label, item in zip(labels, items, strict=True) if label and item
     )
     for reason, count in (+left_out).items():
         remark(f"{table.name}: {count:,} labelled rows {reason}, and are not among the initial labels.")
-    if not found.keys() - disputed:
+    agreed = [pair for key, pair in found.items() if key not in disputed]
+    if not agreed:
         raise InputError(f"{table.name} has no labelled row. Check its label column, or unset `data.initial_labels`.")
-    return [pair for key, pair in found.items() if key not in disputed]
+    return agreed
 
 
-def _are_the_llms(table: Table, sources: Sources) -> list[bool]:
-    """By an export's `source` column, which a column of the user's own with that name is not."""
-    cells = [cell.lower() for cell in table.values("source")]
+def _is_an_export(table: Table, sources: Sources, given_by: Sequence[str]) -> bool:
+    """Say whether a `source` column with these cells is an export's, and not one of the user's own with that name."""
     is_the_pool = len(set(sources.paths)) < len(sources.paths)
-    is_ours = set(cells) <= {"human", "llm", ""} and (any(map(table.find, _OF_AN_EXPORT)) or not is_the_pool)
-    return [is_ours and cell == "llm" for cell in cells]
+    return set(given_by) <= {"human", "llm", ""} and (any(map(table.find, _OF_AN_EXPORT)) or not is_the_pool)
 
 
 def _item_of(text: str, row_id: str, rows: Rows) -> Item | None:
-    if not text:
-        return next(filter(None, map(rows.item_with_id, spellings_of_id(row_id))), None)
-    return next(iter(rows.items_with_text(text)), Item(content_id(text), text))
+    """Find a row's item by its text, or by its id if it has none."""
+    if text:
+        return _items_with_text(text, rows)[0]
+    return next(filter(None, map(rows.item_with_id, spellings_of_id(row_id))), None)
+
+
+def _items_with_text(text: str, rows: Rows) -> list[Item]:
+    """Give the pool's items that have a text, or else a new one."""
+    return rows.items_with_text(text) or [Item(content_id(text), text)]
 
 
 def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, str]]:
     with run.reading() as ledger:
-        answers = [answer for answer in ledger.labels().values() if answer.is_human]
+        answers = ledger.human_labels().values()
     if not answers:
         raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
     found = {}
     for answer in answers:
         text = answer.item.text
-        items = rows.items_with_text(text) or [Item(content_id(text), text)]
+        items = _items_with_text(text, rows)
         for item in items:
             if len(items) == 1 or item.context == answer.item.context:
                 found[item] = task.require(str(answer.label), str(run.path), text)
     return list(found.items())
 
 
-def _read(sources: Sources, task: Task) -> tuple[Table, Sequence[str], str | None]:
-    """The file has the pool's columns or an export's, and gives each item by its text or by its id."""
-    keys = [list(sources.text_columns), ["text"], [sources.id_column or "id"]]
-    errors = []
-    read = functools.partial(read_like, sources.initial_labels, stated=sources.stated)
-    for key in keys:
-        try:
-            table, label_column = read_labelled(
-                read, dict.fromkeys(key, "data.text_column"), task, sources.label_column
-            )
-        except InputError as error:
-            errors.append(error)
-            continue
-        if key is keys[2] and table.reading.tool:
-            raise errors[0]  # its ids are that tool's own, and may well be other rows' in the pool
-        return table, ["text"] if key is keys[2] else key, label_column
-    raise errors[0]
+def _read(sources: Sources, task: Task) -> tuple[Table, str | None, Sequence[str]]:
+    """Read a file that gives each item by the pool's text columns, by an export's, or by its id.
+
+    With the table come its label column and its text columns.
+    """
+
+    def read(*columns: str) -> tuple[Table, str | None]:
+        reader = functools.partial(read_like, sources.initial_labels, stated=sources.stated)
+        return read_labelled(reader, dict.fromkeys(columns, "data.text_column"), task, sources.label_column)
+
+    try:
+        return *read(*sources.text_columns), sources.text_columns
+    except InputError:  # whose message names the setting to change
+        with contextlib.suppress(InputError):
+            return *read("text"), ["text"]
+        with contextlib.suppress(InputError):
+            table, label_column = read(sources.id_column or "id")
+            if not table.reading.tool:  # whose ids are its own, and may well be other rows' in the pool
+                return table, label_column, ["text"]
+        raise

@@ -1,6 +1,7 @@
 """Reading a file's texts and labels for a task."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -18,20 +19,20 @@ from imfl_pl.tasks.classification import MOST_LABELS
 Read = TypeVar("Read", Table, LongTable)
 
 
-def read_items(read: Callable[[dict[str, str]], Read], needed: Mapping[str, str], task: Task) -> Read:
-    """A table with the task's own columns or, as an export is, without. The task says if it then misses them."""
+def read_items(read: Callable[[dict[str, str]], Read], needed: dict[str, str], task: Task) -> Read:
+    """Read a table with the task's own columns or, as an export is, without. The task says if it misses them."""
     try:
         return read({**needed, **task.input_columns})
     except InputError as error:
         if not task.input_columns or isinstance(error, OverLimit):
             raise
-    return read(dict(needed))
+    return read(needed)
 
 
 def read_labelled(
     read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
 ) -> tuple[Table, str | None]:
-    """A table that has the task's gold columns or else, as an export does, `label`; and its `label_column`."""
+    """Read a table that has the task's gold columns or else, as an export does, `label`, and say which it has."""
     gold = task.gold_columns(label_column)
     if not gold:
         return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
@@ -46,24 +47,22 @@ def read_labelled(
 
 
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:
-    """The rows that have both a text and a label."""
+    """Give the rows that have both a text and a label."""
     texts = task.texts(table, text_columns)
     rows = zip(texts, true_labels(task, table, label_column, texts), strict=True)
-    usable = [(text, label) for text, label in rows if text and label]
+    usable = [(Item(content_id(text), text), label) for text, label in rows if text and label]
     if not usable:
         columns = listed(task.gold_columns(label_column))
         raise InputError(f"{table.name} has no row with both a text and a label in {columns}. Add some.")
-    return LabelledSet([Item(content_id(text), text) for text, _ in usable], [label for _, label in usable])
+    return LabelledSet.of(usable)
 
 
 def batches_for(task: Task, table: LongTable, label_column: str | None = None, gold: bool = False) -> Iterator[Table]:
-    """The table in parts, unless the task may judge a cell by the rest of its column."""
+    """Give the table in parts, unless the task may judge a cell by the rest of its column."""
     kind = type(task)
     has_gold = gold and any(map(table.find, [*task.gold_columns(label_column), *task.sheet_columns]))
-    by_row = kind.texts in task.row_by_row and (
-        not has_gold or (kind.gold in task.row_by_row and not table.find(REJECTED))
-    )
-    return table.batches() if by_row else iter([table.whole()])
+    needs_all_gold = has_gold and (kind.gold not in task.row_by_row or table.find(REJECTED))
+    return iter([table.whole()]) if needs_all_gold or kind.texts not in task.row_by_row else table.batches()
 
 
 def true_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
@@ -74,27 +73,33 @@ def true_labels(task: Task, table: Table, label_column: str | None, texts: Seque
 
 
 def given_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-    """Each row's label, or None where it has none."""
-    if not (table.find(REJECTED) and table.find(label_column or "") == "label" + ANSWERED):
-        try:
-            return task.gold(table, label_column, texts)
-        except InputError:
-            _check_label_count(task, table, label_column or "")
-            raise
-    # Prodigy asked about one label at a time, so a text's rows are read together.
-    verdicts: dict[str, dict[str, set[bool]]] = {text: {} for text in texts}
-    for applies, column in ((True, label_column or ""), (False, REJECTED)):
-        for index, (cell, text) in enumerate(zip(labels_in(table, column), texts, strict=True)):
+    """Give each row's label, or None where it has none."""
+    column = label_column or ""
+    if table.find(REJECTED) and table.find(column) == "label" + ANSWERED:
+        return _labels_from_verdicts(task, table, column, texts)
+    try:
+        return task.gold(table, label_column, texts)
+    except InputError:
+        _check_label_count(task, table, column)
+        raise
+
+
+def _labels_from_verdicts(task: Task, table: Table, column: str, texts: Sequence[str]) -> list[str | None]:
+    """Read a text's rows together, where Prodigy asked about one label at a time."""
+    accepted: dict[str, set[str]] = defaultdict(set)
+    rejected: dict[str, set[str]] = defaultdict(set)
+    for by_text, name in ((accepted, column), (rejected, REJECTED)):
+        for index, (cell, text) in enumerate(zip(labels_in(table, name), texts, strict=True)):
             if cell:
-                verdicts[text].setdefault(task.require(cell, table.place(index), text), set()).add(applies)
-    labels = {text: _settled(task, text, said) for text, said in verdicts.items() if said}
-    unsettled = sum(label is None for label in labels.values())
+                by_text[text].add(task.require(cell, table.place(index), text))
+    labels = {text: _settled(task, text, accepted[text], rejected[text]) for text in {*accepted, *rejected}}
+    unsettled = list(labels.values()).count(None)
     if unsettled:
         remark(
             f"{table.name}: {unsettled:,} texts get no label, because what was accepted and rejected for them "
             "leaves more than one answer possible, or none."
         )
-    return [labels.get(text) for text in texts]
+    return list(map(labels.get, texts))
 
 
 def _check_label_count(task: Task, table: Table, column: str) -> None:
@@ -109,11 +114,12 @@ def _check_label_count(task: Task, table: Table, column: str) -> None:
         )
 
 
-def _settled(task: Task, text: str, verdicts: dict[str, set[bool]]) -> str | None:
-    if any(len(said) > 1 for said in verdicts.values()):
+def _settled(task: Task, text: str, accepted: set[str], rejected: set[str]) -> str | None:
+    """Give the one answer that the verdicts on a text leave possible."""
+    if accepted & rejected:
         return None
-    accepted = [label for label, said in verdicts.items() if True in said]
     if task.has_tags:
-        return task.label_of([tag in accepted for tag in task.labels]) if verdicts.keys() == set(task.labels) else None
-    possible = accepted or [label for label in task.choices(text) if label not in verdicts]
-    return possible[0] if len(possible) == 1 else None
+        is_whole = accepted | rejected == set(task.labels)
+        return task.label_of([tag in accepted for tag in task.labels]) if is_whole else None
+    possible = accepted or set(task.choices(text)) - rejected
+    return possible.pop() if len(possible) == 1 else None

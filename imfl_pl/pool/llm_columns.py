@@ -59,6 +59,7 @@ def saved_formats(ledger: Ledger) -> dict[str, CellFormat]:
 
 
 def as_format(saved: LLMColumn) -> CellFormat:
+    """Take a column's format from what the ledger has of it."""
     return CellFormat(saved["holds_numbers"], saved["in_percent"], saved["probability_of"])
 
 
@@ -68,23 +69,29 @@ def probability_in(cell: str, how: CellFormat) -> float | None:
     if found is None:
         return None
     number, has_sign = found
-    is_a_word = spelling(cell) in _YES_OR_NO
-    if has_sign or (how.in_percent and not is_a_word):
+    if has_sign or (how.in_percent and spelling(cell) not in _YES_OR_NO):
         number /= 100
     return min(1.0, number) if number <= 1 + _ROUNDING else None
 
 
 def format_of(
     task: Task, column: str, cells: Sequence[str], texts: Sequence[str], probability_of: str | None
-) -> CellFormat:
+) -> tuple[CellFormat, list[str]]:
     """Work out how a column is written from some of its filled cells, and refuse one that can hardly be read.
 
     `texts` are those of the cells' rows, and `probability_of` is the label that the user has named, if any.
+    With the format come the cells that are neither an answer nor a probability.
     """
     if not cells:
         raise InputError(f"The column {shown(column)} is empty. Fill it, or take it out of `data.llm_columns`.")
     how = _format_of_numbers(task, column, cells, probability_of) or CellFormat()
-    unread = unreadable(task, cells, texts, how)
+
+    @functools.cache
+    def is_readable(cell: str, text: str) -> bool:
+        is_a_probability = how.holds_numbers and probability_in(cell, how) is not None
+        return is_a_probability or read_cell(task, cell, text, how) is not None
+
+    unread = [cell for cell, text in zip(cells, texts, strict=True) if not is_readable(cell, text)]
     if len(cells) - len(unread) < _LEAST_READ * len(cells):
         advice = "Write the labels' names there"
         if task.suits_a_probe:
@@ -93,18 +100,7 @@ def format_of(
             f"The column {shown(column)} of `data.llm_columns` gives no label in {len(unread):,} of {len(cells):,} "
             f"filled cells (found {listed(dict.fromkeys(unread), 4)}). {advice}."
         )
-    return how
-
-
-def unreadable(task: Task, cells: Sequence[str], texts: Sequence[str], how: CellFormat) -> list[str]:
-    """Give the cells that are neither an answer nor a probability."""
-
-    @functools.cache
-    def is_readable(cell: str, text: str) -> bool:
-        is_a_probability = how.holds_numbers and probability_in(cell, how) is not None
-        return is_a_probability or read_cell(task, cell, text, how) is not None
-
-    return [cell for cell, text in zip(cells, texts, strict=True) if not is_readable(cell, text)]
+    return how, unread
 
 
 def two_answers(task: Task) -> list[str]:
@@ -118,15 +114,15 @@ def two_answers(task: Task) -> list[str]:
 
 def _format_of_numbers(task: Task, column: str, cells: Sequence[str], probability_of: str | None) -> CellFormat | None:
     """Give None unless the column is mostly numbers, which are not themselves the labels."""
-    numbers = {cell: found for cell in set(cells) if (found := _as_number(cell))}
-    numeric = [cell for cell in cells if cell in numbers]
+    numeric = list(filter(_as_number, cells))
     if not two_answers(task) or 2 * len(numeric) < len(cells):
         return None
-    labels = {cell for cell in numbers if task.match(cell)}
-    least = 1 if _label_that_says_yes(task) else _MOSTLY_LABELS  # among 0 and 1, a lone 0.3 is still a probability
+    says_yes = _label_that_says_yes(task)
+    labels = set(filter(task.match, set(numeric)))
+    least = 1 if says_yes else _MOSTLY_LABELS  # among 0 and 1, a lone 0.3 is still a probability
     if sum(cell in labels for cell in numeric) >= least * len(numeric):
         return None
-    plain = [number for number, has_sign in map(numbers.__getitem__, numeric) if not has_sign]
+    plain = [number for number, has_sign in filter(None, map(_as_number, numeric)) if not has_sign]
     large = [number for number in plain if number > 1 + _ROUNDING]
     # A few stray large numbers must not turn 0.9 into 0.9%, or a column of 0 and 1 into one of 0% and 1%.
     in_percent = len(large) > max(sum(0 < number < 1 for number in plain), len(plain) / 50)
@@ -136,11 +132,11 @@ def _format_of_numbers(task: Task, column: str, cells: Sequence[str], probabilit
             "which are neither labels nor probabilities. Write probabilities from 0 to 1, or translate codes with "
             "`data.task.renamed: {code: label}`."
         )
-    return CellFormat(True, in_percent, probability_of or _label_that_says_yes(task))
+    return CellFormat(True, in_percent, probability_of or says_yes)
 
 
 def _label_that_says_yes(task: Task) -> str | None:
-    """A probability is of 1, yes or true where the labels are called so, and of a lone tag."""
+    """Give the label that a probability is plainly of: a lone tag, or one that is called 1, yes or true."""
     answers = two_answers(task)
     if task.has_tags:
         return answers[1]
@@ -185,7 +181,7 @@ def _probabilities_in(task: Task, cell: str, text: str) -> dict[str, float]:
 
 
 def _likeliest(task: Task, probabilities: dict[str, float]) -> CellAnswer | None:
-    """Even odds give no label."""
+    """Answer with the likeliest label. Even odds give none."""
     rounded = {name: round(probability, 6) for name, probability in probabilities.items()}
     if task.has_tags:
         if 0.5 in rounded.values():

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -13,9 +14,12 @@ from imfl_pl.pool.pool import LabelledSet
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts that are read character by character
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 _REPLY_MARKS = re.compile(r"^\W*(?:(?:re|fwd?|aw|wg|sv|tr|rt(?: @\w+)?)\s*:\W*)+")
-_ALIKE, _WORTH_A_LOOK = 0.8, 0.3  # cosines
+_ALIKE = 0.8  # a cosine
+_WORTH_A_LOOK = 0.3  # another
 _LOOKED_AT = 3  # of the learnt texts that are most like a text
-_LEAST_WORDS, _LEAST_LETTERS = 5, 20  # of a text, before it is more than chance that another holds it or nearly is it
+_LEAST_WORDS = 5  # of a text, before it is more than chance that another holds it
+_LEAST_LETTERS = 20  # or that another nearly is it
+_SHORTEST_MISSPELT = 4  # letters; in a shorter word one often turns the meaning, as from "now" to "not"
 _MOST_WORDS = 400  # of a text, which bounds the cost of a long one
 _PAIRS_AT_ONCE = 5_000_000
 
@@ -29,54 +33,57 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
     signature, then counts for little. So are two of which one holds the other whole, or is the other with a typo.
     """
     from sklearn.feature_extraction.text import TfidfVectorizer  # here, because it takes a second to load
+    from sklearn.utils import gen_batches
 
     if not (texts and learnt):
         return [[] for _ in texts]
-    words = [_words(text) for text in (*learnt, *texts)]
-    places_by_words: dict[tuple[str, ...], list[int]] = {}
-    for place, own in enumerate(words[: len(learnt)]):
-        places_by_words.setdefault(own, []).append(place)
-    found = [set(places_by_words.get(own, ())) for own in words[len(learnt) :]]
+    learnt_words = list(map(_words, learnt))
+    words = list(map(_words, texts))
+    places_by_words = defaultdict(list)
+    for place, own in enumerate(learnt_words):
+        places_by_words[own].append(place)
 
-    vectors = TfidfVectorizer(analyzer=_features, binary=True).fit_transform(words)
+    vectors = TfidfVectorizer(analyzer=_features, binary=True).fit_transform(learnt_words + words)
     of_learnt = vectors[: len(learnt)].T.tocsr()
-    step = max(1, _PAIRS_AT_ONCE // len(learnt))
-    for start in range(0, len(texts), step):
-        cosines = vectors[len(learnt) + start : len(learnt) + start + step] @ of_learnt
-        for row, (first, end) in enumerate(pairwise(cosines.indptr), start):
+    of_texts = vectors[len(learnt) :]
+    found = []
+    for part in gen_batches(len(texts), max(1, _PAIRS_AT_ONCE // len(learnt))):
+        cosines = of_texts[part] @ of_learnt
+        for own, (first, end) in zip(words[part], pairwise(cosines.indptr), strict=True):
             places = cosines.indices[first:end]
             values = cosines.data[first:end]
-            found[row].update(places[values >= _ALIKE].tolist())
             is_near = values >= _WORTH_A_LOOK
             nearest = places[is_near][np.argsort(-values[is_near])[:_LOOKED_AT]].tolist()
-            found[row].update(place for place in nearest if _is_an_edit(words[len(learnt) + row], words[place]))
-    return [sorted(places) for places in found]
+            edits = [place for place in nearest if _is_an_edit(own, learnt_words[place])]
+            found.append(sorted({*places_by_words[own], *places[values >= _ALIKE].tolist(), *edits}))
+    return found
 
 
 def without_copies(test: LabelledSet, learnt: Sequence[str]) -> LabelledSet:
     """Leave out, and count, the texts that are copies or near-copies of the `learnt` ones."""
     copied = originals(tuple(item.text for item in test.items), tuple(learnt))
-    kept = [place for place, found in enumerate(copied) if not found]
-    items = [test.items[place] for place in kept]
-    return LabelledSet(items, [test.labels[place] for place in kept], copies=len(copied) - len(kept))
+    kept = [pair for pair, found in zip(test.pairs(), copied, strict=True) if not found]
+    return LabelledSet.of(kept, copies=len(copied) - len(kept))
 
 
 def _is_an_edit(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Whether one text is the other with a greeting or a signature added, or with one slip among its letters."""
+    """Say whether one text is the other with a greeting or a signature added, or with one slip among its letters."""
     shorter, longer = sorted((one, other), key=len)
     if len(shorter) >= _LEAST_WORDS and f" {' '.join(shorter)} " in f" {' '.join(longer)} ":
         return True
-    short, long = sorted(("".join(one), "".join(other)), key=len)
-    meant, slip = differing_parts(short, long)
-    is_one_slip = len(slip) == 1 or (len(slip) == 2 and slip == meant[::-1])
-    return len(short) >= _LEAST_LETTERS and is_one_slip and (slip + meant).isalpha()
+    letters = ["".join(one), "".join(other)]
+    return min(map(len, letters)) >= _LEAST_LETTERS and is_a_typo(*letters)
 
 
-def differing_parts(short: str, long: str) -> tuple[str, str]:
-    """Give what is left of each without the start and the end that they share."""
+def is_a_typo(one: str, other: str) -> bool:
+    """Say whether one letter is added, dropped or changed, or two neighbours have changed places."""
+    short, long = sorted((one, other), key=len)
     start = _shared_start(short, long)
     end = _shared_start(short[start:][::-1], long[start:][::-1])
-    return short[start : len(short) - end], long[start : len(long) - end]
+    meant = short[start : len(short) - end]
+    slip = long[start : len(long) - end]
+    is_swapped = len(slip) == 2 and slip == meant[::-1]
+    return (slip + meant).isalpha() and (is_swapped or (len(slip) == 1 and len(short) >= _SHORTEST_MISSPELT))
 
 
 def _shared_start(short: str, long: str) -> int:
@@ -85,7 +92,7 @@ def _shared_start(short: str, long: str) -> int:
 
 
 def _words(text: str) -> tuple[str, ...]:
-    """A text of nothing but signs is one word."""
+    """Split a text into its plain words. A text of nothing but signs is one word."""
     plain = _REPLY_MARKS.sub("", unicodedata.normalize("NFKC", text).casefold())
     return tuple(_WORD.findall(plain)[:_MOST_WORDS]) or (plain.strip(),)
 

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from imfl_pl.items import Item
-from imfl_pl.pool.arrow_rows import arrow_writer, cells_of, make_batch, mapped
+from imfl_pl.items import Item, content_id
+from imfl_pl.pool.arrow_rows import ById, Ids, item_at, make_batch, read_arrow, write_arrow
 from imfl_pl.pool.keys import Lookup, id_key, text_key
 from imfl_pl.tables.whole import write_whole
 
@@ -34,9 +34,22 @@ class PoolRow:
 
 @dataclass
 class LabelledSet:
+    """Items with their true labels, on which a model is measured."""
+
     items: list[Item] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     copies: int = 0  # further texts, which were left out for being all but the same as a learnt one
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Item, str]], copies: int = 0) -> Self:
+        return cls([item for item, _ in pairs], [label for _, label in pairs], copies)
+
+    def pairs(self) -> Iterator[tuple[Item, str]]:
+        return zip(self.items, self.labels, strict=True)
+
+    def by_content(self) -> dict[str, str]:
+        """Map the content id of each text to its label."""
+        return {content_id(item.text): label for item, label in self.pairs()}
 
 
 class Pool:
@@ -48,83 +61,82 @@ class Pool:
     def __init__(self, items: Sequence[Item]) -> None:
         import pyarrow
 
-        batch = make_batch(*([getattr(item, name) for item in items] for name in ("id", "text", "context")))
-        self._hold(pyarrow.table(batch), np.arange(len(items)))
+        batch = make_batch([x.id for x in items], [x.text for x in items], [x.context for x in items])
+        self._set_rows(pyarrow.table(batch), np.arange(len(items)))
 
     @classmethod
     def of_rows(cls, columns: Any, rows: np.ndarray, row_counts: np.ndarray | None = None) -> Self:
-        """Some rows of an Arrow table, which is not copied."""
+        """Make a pool of some rows of Arrow columns, in their order. The columns are not copied."""
         pool = cls.__new__(cls)
-        pool._hold(columns, rows)
-        if row_counts is not None:
-            pool.row_counts = row_counts
+        pool._set_rows(columns, rows, row_counts)
         return pool
+
+    def _set_rows(self, columns: Any, rows: np.ndarray, row_counts: np.ndarray | None = None) -> None:
+        self._columns = {
+            name: columns[name] for name in ("id", "text", "context", "id_key", "text_key")
+        }  # not the gold
+        self._rows = rows
+        self._id_keys = columns["id_key"].to_numpy()[rows]
+        self._orders: dict[int, np.ndarray] = {}
+        self.row_counts = np.ones_like(rows) if row_counts is None else row_counts
+        self.ids: Sequence[str] = Ids(columns["id"], rows)
+        self.positions: Mapping[str, int] = ById(self.ids, Lookup(self._id_keys), int)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """What `save` wrote, in its order."""
-        columns = mapped(path)
+        """Open what `save` wrote."""
+        columns = read_arrow(path)
         return cls.of_rows(columns, np.arange(len(columns)))
 
     def save(self, path: Path, order: np.ndarray) -> None:
-        """These positions, with their context and no gold label."""
-        columns = self._columns.select(["id", "text", "context", "id_key", "text_key"])
-        with write_whole(path) as partial, arrow_writer(partial, columns.schema) as writer:
-            writer.write_table(columns.take(self._rows[order]))
+        """Write the items at these positions, in this order, for another process."""
+        import pyarrow
+
+        table = pyarrow.table(self._columns).take(self._rows[order])
+        with write_whole(path) as partial:
+            write_arrow(partial, table.schema, [table])
 
     def search(self, words: Sequence[str]) -> np.ndarray:
-        """The positions of the texts that hold all these words, in any case."""
+        """Give the positions of the texts that hold all these words, in any case."""
         from pyarrow import compute
 
-        found = (compute.match_substring(self._texts, word, ignore_case=True).to_numpy() for word in words)
+        found = (compute.match_substring(self._columns["text"], word, ignore_case=True).to_numpy() for word in words)
         return np.flatnonzero(functools.reduce(np.logical_and, found)[self._rows])
-
-    def _hold(self, columns: Any, rows: np.ndarray) -> None:
-        self._texts, self._contexts, self._text_keys = (columns[name] for name in ("text", "context", "text_key"))
-        self._columns = columns
-        self._rows = rows
-        self._id_keys = columns["id_key"].to_numpy()[rows]
-        self.row_counts = np.ones(len(rows), int)
-        self._orders: dict[int, np.ndarray] = {}
-        self.ids: Sequence[str] = _Ids(columns["id"], rows)
-        self.positions: Mapping[str, int] = _Positions(self.ids, Lookup(self._id_keys))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def take(self, positions: Iterable[int]) -> list[Item]:
-        items = []
-        for position in map(int, positions):
-            row = int(self._rows[position])  # cell by cell, since Arrow's own `take` first joins all the chunks
-            context = json.loads(self._contexts[row].as_py() or "{}")
-            items.append(Item(self.ids[position], self._texts[row].as_py(), context))
-        return items
+        """Give the items at these positions."""
+        # It goes cell by cell, since Arrow's own `take` first joins all the chunks.
+        return [item_at(self._columns, self._rows[position]) for position in map(int, positions)]
 
     def position_of_text(self, text: str) -> int | None:
         return self._by_text.get(text_key(text))
 
     @property
     def text_keys(self) -> np.ndarray:
-        """A hash of each position's text."""
-        return self._text_keys.to_numpy()[self._rows]
+        """Give a hash of each position's text."""
+        return self._columns["text_key"].to_numpy()[self._rows]
 
     @property
     def digest(self) -> int:
-        """The same for the same ids in any order."""
+        """Give a hash that is the same for the same ids in any order."""
         return int(np.bitwise_xor.reduce(self._id_keys))
 
     @property
     def digest_of_rows(self) -> int:
-        """As `digest`, but it changes with a text, and with the number of its repeats."""
+        """Give a hash like `digest`, which also changes with a text, and with the number of its repeats."""
         keys = _mixed(self._id_keys.view(np.uint64) + _mixed(self.text_keys.view(np.uint64)))
         return int((keys * self.row_counts.astype(np.uint64)).sum())
 
     @functools.cached_property
     def is_first_of_its_text(self) -> np.ndarray:
-        """For each position. Only context tells the others apart, and no model reads that."""
-        return self._by_text.of(self.text_keys) == np.arange(len(self))
+        """Say for each position whether no earlier one has its text. No model reads the context that differs."""
+        return self._by_text.firsts == np.arange(len(self))
 
     def is_much_repeated(self, item: Item) -> bool:
+        """Say whether an item has several times the rows of a usual one."""
         return bool(self.row_counts[self.positions[item.id]] >= MUCH_REPEATED * self._usual_rows)
 
     @functools.cached_property
@@ -132,26 +144,26 @@ class Pool:
         return float(np.median(self.row_counts))
 
     def count_without(self, ids: Iterable[str]) -> int:
+        """Count the items that have none of these ids."""
         return len(self) - sum(item_id in self.positions for item_id in set(ids))
 
     def shuffled(self, seed: int) -> np.ndarray:
-        """All the positions in a random order of their ids, whatever the order of the file."""
+        """Give all the positions in a random order of their ids, whatever the order of the file."""
         if seed not in self._orders:
             self._orders[seed] = np.argsort(self._lots(seed))
         return self._orders[seed]
 
     def shuffled_rows(self, seed: int) -> np.ndarray:
-        """As `shuffled`, but a position comes up once for each of its rows, so the start is a random sample of rows."""
+        """Shuffle so that a position comes up once for each of its rows. The start is then a random sample of rows."""
         if self.row_counts.max() == 1:
             return self.shuffled(seed)
         positions = np.repeat(np.arange(len(self)), self.row_counts)
-        starts = np.repeat(self.row_counts.cumsum() - self.row_counts, self.row_counts)
-        repeat = (np.arange(len(positions)) - starts).astype(np.uint64)
+        repeat = (np.arange(len(positions)) - positions.searchsorted(positions)).astype(np.uint64)
         lots = self._lots(seed)[positions]
         return positions[np.argsort(np.where(repeat == 0, lots, _mixed(lots + _mixed(repeat))))]
 
     def _lots(self, seed: int) -> np.ndarray:
-        """A random number for each position, which depends only on its id."""
+        """Give a random number for each position, which depends only on its id."""
         if len(self) <= _MOST_DRAWN_BY_ID:
             return np.array([int.from_bytes(_lot(key, seed)[:8]) for key in self.ids], np.uint64)
         # This is multiply-shift hashing, of keys that are hashes already.
@@ -159,6 +171,7 @@ class Pool:
         return self._id_keys.view(np.uint64) * odd + offset
 
     def sample(self, count: int, seed: int) -> list[Item]:
+        """Give a random few items. A larger sample with the same seed starts with a smaller one."""
         return self.take(self.shuffled(seed)[:count])
 
     @functools.cached_property
@@ -166,46 +179,8 @@ class Pool:
         return Lookup(self.text_keys)
 
 
-class _Ids(Sequence[str]):
-    def __init__(self, column: Any, rows: np.ndarray) -> None:
-        self._column = column
-        self._rows = rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, position: Any) -> Any:
-        if isinstance(position, slice):
-            return [self[one] for one in range(len(self))[position]]
-        return self._column[int(self._rows[position])].as_py()
-
-    def __iter__(self) -> Iterator[str]:
-        return itertools.compress(cells_of(self._column), np.bincount(self._rows))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-
-class _Positions(Mapping[str, int]):
-    def __init__(self, ids: Sequence[str], lookup: Lookup) -> None:
-        self._ids = ids
-        self._lookup = lookup
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def __getitem__(self, item_id: str) -> int:
-        position = self._lookup.get(id_key(item_id))
-        if position is None:
-            raise KeyError(item_id)
-        return position
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._ids)
-
-
 def draw(keys: Iterable[str], count: int, seed: int) -> list[str]:
-    """A random few of the keys, the same whatever their order."""
+    """Give a random few of the keys, which are the same whatever their order."""
     return heapq.nsmallest(count, keys, key=lambda key: _lot(key, seed))
 
 
@@ -215,6 +190,6 @@ def _lot(key: str, seed: int) -> bytes:
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:
     """Scatter 64-bit numbers, by the last step of the generator SplitMix64."""
-    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
+    numbers = (numbers ^ (numbers >> 30)) * 0xBF58476D1CE4E5B9
+    numbers = (numbers ^ (numbers >> 27)) * 0x94D049BB133111EB
     return numbers ^ (numbers >> 31)

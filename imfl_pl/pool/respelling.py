@@ -4,11 +4,10 @@ import re
 import unicodedata
 
 from imfl_pl.items import content_id
-from imfl_pl.pool.near_copies import UNSPACED, differing_parts
+from imfl_pl.pool.near_copies import UNSPACED, is_a_typo
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 _MOST_TYPOS = 3
-_LEAST_LETTERS = 4  # in a shorter word one letter often turns the meaning, as from "now" to "not"
 
 
 def is_respelt(old: str, new: str) -> bool:
@@ -22,23 +21,12 @@ def is_respelt(old: str, new: str) -> bool:
     if len(old_words) != len(new_words):
         return False
     changed = [(was, now) for was, now in zip(old_words, new_words, strict=True) if was != now]
-    return len(changed) <= _MOST_TYPOS and all(_is_a_typo(was, now) for was, now in changed)
+    return len(changed) <= _MOST_TYPOS and all((was + now).isalpha() and is_a_typo(was, now) for was, now in changed)
 
 
 def _words(text: str) -> list[str]:
-    """Punctuation is dropped, except before a digit, where it may be a minus or a decimal point."""
+    """Split a text into words. Punctuation is kept only before a digit, where it may be a minus or a decimal point."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     pairs = zip(plain, f"{plain[1:]} ", strict=False)
     kept = (sign for sign, after in pairs if after.isdigit() or not unicodedata.category(sign).startswith("P"))
     return _WORD.findall("".join(kept))
-
-
-def _is_a_typo(was: str, now: str) -> bool:
-    """One letter is added, dropped or changed, or two neighbours have changed places."""
-    if not (was + now).isalpha():
-        return False
-    short, long = sorted((was, now), key=len)
-    meant, slip = differing_parts(short, long)
-    if len(slip) == 2 and slip[::-1] == meant:
-        return True
-    return len(slip) == 1 and len(short) >= _LEAST_LETTERS

@@ -1,8 +1,9 @@
 """Every row of the pool's file: its id, its gold label, and whether it is left out."""
 
 import hashlib
-import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,300 +11,271 @@ import pyarrow
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool import Pool
-from imfl_pl.pool.arrow_rows import cells_of, make_batch
-from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, text_key
-from imfl_pl.pool.pool import PoolRow
+from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at, make_batch
+from imfl_pl.pool.cache import StoredRows
+from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, key_of_content, text_key
+from imfl_pl.pool.pool import Pool, PoolRow
 from imfl_pl.pool.same_text import id_with_context, ids_of_variants
+from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.table import Table
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)
-_MANY_ROWS, _LEAST_ROWS, _LEAST_SHARE = 20, 3, 0.02  # a text of many rows is named, and in a short file one of a few
+_MANY_ROWS = 20  # a text of so many is named
+_LEAST_ROWS = 3  # and in a short file, one of so many
+_LEAST_SHARE = 0.02  # that are such a share of it
 
 
-def batch_of(
-    table: Table,
-    texts: Sequence[str],
-    id_column: str | None,
-    gold: Sequence[str | None] | None = None,
-    context_columns: Sequence[str] = (),
-    llm_columns: Sequence[str] = (),
-) -> pyarrow.RecordBatch:
-    ids = table.values(id_column or "")
-    for index, text in enumerate(texts if id_column else ()):
+def batch_of(table: Table, texts: Sequence[str], gold: Sequence[str | None], sources: Sources) -> pyarrow.RecordBatch:
+    """Put a part of the pool's file into the columns that `Rows` works on."""
+    ids = table.values(sources.id_column or "")
+    for index, text in enumerate(texts if sources.id_column else ()):
         if text and not ids[index]:
-            raise InputError(f"{table.place(index)} has no id in {shown(id_column)}. Give it one.")
-    context = {column: table.values(column) for column in context_columns}
+            raise InputError(f"{table.place(index)} has no id in {shown(sources.id_column)}. Give it one.")
+    context = {column: table.values(column) for column in sources.context_columns}
     contexts = [{column: cells[index] for column, cells in context.items()} for index in range(len(texts))]
-    batch = make_batch(ids, texts, contexts, [label or None for label in gold or ()], table.numbers)
-    for place, column in enumerate(llm_columns):
-        batch = batch.append_column(f"llm {place}", pyarrow.array(labels_in(table, column), pyarrow.large_string()))
-    return batch
+    answers = {f"llm {place}": labels_in(table, column) for place, column in enumerate(sources.llm_columns)}
+    batch = make_batch(ids, texts, contexts, gold=[label or None for label in gold], **answers)
+    return batch.append_column("number", table.numbers)
 
 
-class Rows(Sequence[PoolRow]):
-    """The rows that look the same to the person are one item, which the first of them names.
+class Rows:
+    """The rows of the pool's file, by their place. Those that look the same to the person are one item.
 
-    `version` tells the columns from any others, where that is known. `item_keys` has a hash of each row's item: that of
-    its text, unless the text has several.
+    An item is named by the first of its rows, or by the one under whose id the run has `asked` about it.
+    `item_keys` has a hash of each row's item: that of its text, unless the text has several items.
     """
 
-    def __init__(self, columns: pyarrow.Table, name: str, blank_rows: int, version: str = "") -> None:
-        self.name = name
-        self.blank_rows = blank_rows
-        self._columns = columns
-        self._version = version
-        self._ids, self._texts, self._labels = (columns[column] for column in ("id", "text", "gold"))
-        self.text_keys = columns["text_key"].to_numpy()
-        id_keys = columns["id_key"].to_numpy()
-        filled = np.flatnonzero(self.text_keys != NO_TEXT)
-        self._by_text = Lookup(self.text_keys, filled)
-        self._by_id = Lookup(id_keys, filled)
-        earlier = self._by_id.of(id_keys[filled])
-        clashes = np.flatnonzero(self.text_keys[earlier] != self.text_keys[filled])
-        if len(clashes):
-            raise self._clash(int(filled[clashes[0]]), int(earlier[clashes[0]]))
-        self._firsts = np.arange(len(columns))
-        self._firsts[filled] = self._by_text.of(self.text_keys[filled])
+    def __init__(self, stored: StoredRows, sources: Sources, asked: Mapping[str, Item]) -> None:
+        self.name = stored.name
+        self.blank_rows = stored.blank_rows
+        self.columns = {name: stored.columns[name] for name in stored.columns.column_names}  # quicker to look up
+        self._version = stored.version
+        self.text_keys = self.columns["text_key"].to_numpy()
+        self._has_text = self.text_keys != NO_TEXT
+        self._by_text = Lookup(self.text_keys)
+        self._index_ids()
+        self._check_ids()
+        places = np.arange(len(self))
+        self._firsts = np.where(self._has_text, self._by_text.firsts, places)  # the row that names each row's item
         self._variants: dict[int, list[int]] = {}  # by the key of a text that has several items, their rows
         self.edited: dict[str, str] = {}  # from the id of an item whose text has been edited, to the user's id
-        self._find_items()
+        self._edited_ids: dict[str, str] = {}  # the reverse
+        if sources.id_column:
+            self._set_apart_edited(asked)
+        if sources.context_columns:
+            self._tell_apart(asked, bool(sources.id_column))
+        if sources.id_column:
+            self._keep_ids(asked)
 
-    def _find_items(self) -> None:
-        filled = np.flatnonzero(self.text_keys != NO_TEXT)
-        self._left_out = np.full(len(self), _EMPTY, np.int8)
-        self._left_out[filled] = np.where(self._firsts[filled] == filled, _KEPT, _DUPLICATE)
-        self._gold_rows = self.first_rows_with(self._labels.is_valid().to_numpy())
-        is_variant = np.isin(self.text_keys, np.array(list(self._variants), np.int64))
-        self.item_keys = np.where(is_variant, self._columns["id_key"].to_numpy()[self._firsts], self.text_keys)
+        self._is_first = self._firsts == places
+        self._left_out = np.select([~self._has_text, self._is_first], [_EMPTY, _KEPT], _DUPLICATE).astype(np.int8)
+        self._gold_rows = self.first_rows_with(self.columns["gold"].is_valid().to_numpy())
+        self.item_keys = np.where(self._have_texts(self._variants), self._id_keys[self._firsts], self.text_keys)
 
-    def set_apart_edited(self, asked: Mapping[str, Item]) -> None:
+    def _index_ids(self) -> None:
+        self._id_keys = np.where(self._has_text, self.columns["id_key"], NO_TEXT)
+        self._by_id = Lookup(self._id_keys)
+
+    def _check_ids(self) -> None:
+        clashes = self.text_keys[self._by_id.firsts] != self.text_keys
+        if clashes.any():
+            row = clashes.argmax()
+            numbers = self.columns["number"]
+            raise InputError(
+                f"{self.name}, row {numbers[row]} has the id {shown(self.cell('id', row))}, as row "
+                f"{numbers[self._by_id.firsts[row]]} does with another text. Make the ids distinct, or leave out "
+                "`data.id_column`."
+            )
+
+    def _set_apart_edited(self, asked: Mapping[str, Item]) -> None:
         """Make a new item of each row whose text has changed since it was `asked` about, so an id means one text."""
-        ids = None
-        id_keys = self._columns["id_key"].to_numpy().copy()
+        new_ids: dict[Any, str] = {}
         for row_id, item in asked.items():
-            row = self._by_id.get(id_key(row_id))
-            if row is None or self.text_keys[row] == text_key(item.text):
-                continue
-            if ids is None:
-                ids = np.array(self._ids.to_pylist(), object)
-            item_id = f"{row_id}~{content_id(self._texts[row].as_py())[-6:]}"
-            self.edited[item_id] = row_id
-            rows = id_keys == id_key(row_id)
-            ids[rows] = item_id
-            id_keys[rows] = id_key(item_id)
-        if ids is not None:
-            self._replace_ids(ids, id_keys)
+            row = self._row_with_id(row_id)
+            if row is not None and self.text_keys[row] != text_key(item.text):
+                item_id = f"{row_id}~{content_id(self.cell('text', row))[-6:]}"
+                self.edited[item_id] = row_id
+                self._edited_ids[row_id] = item_id
+                new_ids |= dict.fromkeys(np.flatnonzero(self._by_id.firsts == row), item_id)
+        self._replace_ids(new_ids)
 
-    def tell_apart(self, asked: Mapping[str, Item], has_ids: bool) -> None:
+    def _tell_apart(self, asked: Mapping[str, Item], has_ids: bool) -> None:
         """Make an item of each context that a text appears in. Rows to which the user gave one id stay one item."""
-        contexts = self._columns["context"].combine_chunks().dictionary_encode().indices.to_numpy()
-        keys = set(self.text_keys[(contexts != contexts[self._firsts])].tolist())
+        contexts = self._codes("context")[0]
+        keys = set(self.text_keys[contexts != contexts[self._firsts]])
         keys.update(text_key(item.text) for key, item in asked.items() if item.context and key == id_with_context(item))
+        rows = np.flatnonzero(self._have_texts(keys)).tolist()
+        if has_ids:
+            contexts = contexts[self._by_id.firsts]
         firsts: dict[int, dict[int, int]] = {}  # by a text's key and a context
-        for row in np.flatnonzero(np.isin(self.text_keys, np.array(list(keys), np.int64))).tolist():
-            named = self._by_id.get(id_key(self._ids[row].as_py())) if has_ids else row
-            self._firsts[row] = firsts.setdefault(int(self.text_keys[row]), {}).setdefault(contexts[named], row)
-        if not firsts:
-            return
-        self._variants = {key: list(rows.values()) for key, rows in firsts.items()}
+        for row in rows:
+            self._firsts[row] = firsts.setdefault(self.text_keys[row], {}).setdefault(contexts[row], row)
+        self._variants = {key: list(by_context.values()) for key, by_context in firsts.items()}
         if not has_ids:
-            self._name_variants(asked)
-        self._find_items()
+            ids: dict[int, str] = {}
+            for key, variants in self._variants.items():
+                ids.update(zip(variants, ids_of_variants(self._items_of(key), asked), strict=True))
+            self._replace_ids({row: ids[self._firsts[row]] for row in rows})
 
-    def _name_variants(self, asked: Mapping[str, Item]) -> None:
-        ids = np.array(self._ids.to_pylist(), object)
-        id_keys = self._columns["id_key"].to_numpy().copy()
-        for rows in self._variants.values():
-            ids[rows] = ids_of_variants([self._with_context(row) for row in rows], asked)
-            id_keys[rows] = list(map(id_key, ids[rows]))
-        self._replace_ids(ids[self._firsts], id_keys[self._firsts])
-
-    def _replace_ids(self, ids: np.ndarray, id_keys: np.ndarray) -> None:
-        for name, cells in {"id": ids, "id_key": id_keys}.items():
-            place = self._columns.column_names.index(name)
-            self._columns = self._columns.set_column(place, name, pyarrow.array(cells, self._columns[name].type))
-        self._ids = self._columns["id"]
-        self._by_id = Lookup(id_keys, np.flatnonzero(self.text_keys != NO_TEXT))
-
-    def keep_ids(self, asked: Collection[str]) -> None:
-        """Of an item's rows, let the one that was `asked` about name it, wherever that now stands in the file."""
-        rows = [row for row in map(self._by_id.get, map(id_key, asked)) if row is not None]
-        repeats = [row for row in rows if self._ids[int(self._firsts[row])].as_py() not in asked]
-        if not repeats:
+    def _replace_ids(self, new_ids: Mapping[int, str]) -> None:
+        if not new_ids:
             return
+        ids = self.columns["id"].to_pylist()
+        for row, new_id in new_ids.items():
+            ids[row] = new_id
+            self._id_keys[row] = id_key(new_id)
+        self.columns["id"] = pyarrow.chunked_array([ids])
+        self.columns["id_key"] = pyarrow.array(self._id_keys)
+        self._index_ids()
+
+    def _keep_ids(self, asked: Mapping[str, Item]) -> None:
+        """Of an item's rows, let the one that was `asked` about name it, wherever that now stands in the file."""
         moved = np.arange(len(self))
-        moved[self._firsts[repeats]] = repeats
+        for row in map(self._row_with_id, asked):
+            if row is not None and self.cell("id", self._firsts[row]) not in asked:
+                moved[self._firsts[row]] = row
         self._firsts = moved[self._firsts]
         self._variants = {key: moved[variants].tolist() for key, variants in self._variants.items()}
-        self._find_items()
 
     @property
     def has_variants(self) -> bool:
-        """Whether any text has several items."""
+        """Say whether any text has several items."""
         return bool(self._variants)
 
-    def __len__(self) -> int:
-        return len(self._columns)
+    def cell(self, column: str, row: int | np.integer) -> str:
+        """Give one row's cell in one of the `columns`."""
+        return self.columns[column][row].as_py()
 
-    def __getitem__(self, row: Any) -> Any:
-        if isinstance(row, slice):
-            return [self[one] for one in range(len(self))[row]]
-        return self._row(row, self._ids[row].as_py(), self._texts[row].as_py())
+    def __len__(self) -> int:
+        return len(self.text_keys)
 
     def __iter__(self) -> Iterator[PoolRow]:
-        return map(self._row, range(len(self)), cells_of(self._ids), cells_of(self._texts))
+        pairs = zip(cells_of(self.columns["id"]), cells_of(self.columns["text"]), strict=True)
+        for row, (row_id, text) in enumerate(pairs):
+            first = self._firsts[row]
+            item = row_id if first == row else self.cell("id", first)
+            context = self.cell("context", first) if self._variants and self.text_keys[row] in self._variants else ""
+            yield PoolRow(self.edited.get(row_id, row_id), text, text and item, _LEFT_OUT[self._left_out[row]], context)
 
     def items_with_text(self, text: str) -> list[Item]:
-        return [self._with_context(row) for row in self._items_of(text_key(text))]
-
-    def _items_of(self, key: int) -> list[int]:
-        """Give the rows that name the items of a text."""
-        row = self._by_text.get(key)
-        return [] if row is None else self._variants.get(key, [int(self._firsts[row])])
+        """Give the items that have this text, each with its context."""
+        return self._items_of(text_key(text)) if text else []
 
     def item_with_id(self, row_id: str) -> Item | None:
-        """It bears the id of its item's first row."""
-        row = self._by_id.get(id_key(row_id))
-        if row is None:
-            item_id = next((ours for ours, theirs in self.edited.items() if theirs == row_id), row_id)
-            row = self._by_id.get(id_key(item_id))
-        return self._item(row)
+        """Give the item of the row with this id. It bears the id of the row that names it, and no context."""
+        row = self._row_with_id(self._edited_ids.get(row_id, row_id))
+        return None if row is None else Item(self.cell("id", self._firsts[row]), self.cell("text", row))
 
     def row_of_item(self, item_id: str) -> int | None:
         """Give the row that names an item."""
-        row = self._by_id.get(id_key(item_id))
-        return None if row is None else int(self._firsts[row])
-
-    def llm_cells(self, place: int) -> pyarrow.ChunkedArray:
-        """Give every row's cell in one of `data.llm_columns`."""
-        return self._columns[f"llm {place}"]
+        row = self._row_with_id(item_id)
+        return None if row is None else self._firsts[row]
 
     def first_rows_with(self, is_marked: np.ndarray) -> np.ndarray:
         """For each row that names an item, give the first of the item's rows that is marked. Others get -1."""
-        marked = np.flatnonzero(is_marked & (self.text_keys != NO_TEXT))
+        marked = np.flatnonzero(is_marked & self._has_text)
         items, firsts = np.unique(self._firsts[marked], return_index=True)
-        rows = np.full(len(self), -1)
+        rows = np.full_like(self._firsts, -1)
         rows[items] = marked[firsts]
         return rows
 
-    def labelled_item(self, key: int) -> tuple[Item, str] | None:
-        """By the key of its text."""
-        row = next((row for row in self._items_of(key) if self._gold_rows[row] >= 0), None)
-        if row is None:
-            return None
-        return Item(self._ids[row].as_py(), self._texts[row].as_py()), self._labels[int(self._gold_rows[row])].as_py()
+    def labelled_item(self, content: str) -> tuple[Item, str] | None:
+        """Give the first item that has a gold label and the text with this content id, and that label."""
+        for row in self._rows_of(key_of_content(content)):
+            label = self._gold_label(row)
+            if label:
+                return Item(self.cell("id", row), self.cell("text", row)), label
+        return None
 
     def labelled_keys(self) -> np.ndarray:
+        """Give the keys of the texts that have a gold label."""
         return np.unique(self.text_keys[self._gold_rows >= 0])
 
     def label_counts(self) -> dict[str, int]:
-        """Of the distinct texts that have a gold label."""
-        codes, names = self._label_codes
+        """Count the items that have each gold label."""
+        codes, names = self._codes("gold")
         counts = np.bincount(codes[self._gold_rows[self._gold_rows >= 0]], minlength=len(names))
-        return dict(zip(names, counts.tolist(), strict=True))
+        return dict(zip(names.to_pylist(), counts.tolist(), strict=True))
 
     def disputed(self) -> int:
-        """How many texts have two gold labels."""
-        repeats = np.flatnonzero(self._firsts != np.arange(len(self)))
-        if not len(repeats):
-            return 0
-        codes = self._label_codes[0]
-        firsts = self._firsts[repeats]
-        return len(np.unique(firsts[(codes[repeats] >= 0) & (codes[repeats] != codes[self._gold_rows[firsts]])]))
-
-    @property
-    def _label_codes(self) -> tuple[np.ndarray, list[str]]:
-        encoded = self._labels.combine_chunks().dictionary_encode()
-        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+        """Count the items whose rows have different gold labels."""
+        codes = self._codes("gold")[0]
+        differs = ~self._is_first & (codes >= 0) & (codes != codes[self._gold_rows[self._firsts]])
+        return len(np.unique(self._firsts[differs]))
 
     def leave_out_for_testing(self, items: Iterable[Item]) -> None:
-        self._left_out[np.isin(self.text_keys, np.array([text_key(item.text) for item in items], np.int64))] = _TEST
+        self._left_out[self._have_texts(text_key(item.text) for item in items)] = _TEST
 
     def pool(self) -> tuple[Pool, Mapping[str, str]]:
-        """The items that are not left out, and their gold labels by id."""
-        kept = np.flatnonzero(self._left_out == _KEPT)
-        pool = self._pool_of(kept)
-        return pool, _Gold(pool, self._labels, self._gold_rows[kept])
+        """Give the items that are not left out, and their gold labels by id."""
+        is_kept = self._left_out == _KEPT
+        rows = np.flatnonzero(is_kept & (self._gold_rows >= 0))
+        gold = ById(Ids(self.columns["id"], rows), Lookup(self._id_keys[rows]), lambda at: self._gold_label(rows[at]))
+        return self._pool_of(is_kept), gold
 
     def all_items(self) -> tuple[Pool, np.ndarray]:
         """Give the items of the whole file, those in the test set too, and the key of each."""
-        rows = np.flatnonzero((self._firsts == np.arange(len(self))) & (self._left_out != _EMPTY))
-        return self._pool_of(rows), self.item_keys[rows]
+        is_an_item = self._is_first & self._has_text
+        return self._pool_of(is_an_item), self.item_keys[is_an_item]
 
     def tested_items(self) -> Iterator[tuple[Item, str | None]]:
         """Give each item that is in the test set, with its gold label in this file."""
-        for row in np.flatnonzero((self._firsts == np.arange(len(self))) & (self._left_out == _TEST)).tolist():
-            gold = int(self._gold_rows[row])
-            yield self._with_context(row), self._labels[gold].as_py() if gold >= 0 else None
-
-    def _pool_of(self, rows: np.ndarray) -> Pool:
-        counts = np.bincount(self._firsts, minlength=len(self))
-        return Pool.of_rows(self._columns.drop_columns("gold"), rows, counts[rows])
+        for row in np.flatnonzero(self._is_first & (self._left_out == _TEST)).tolist():
+            yield item_at(self.columns, row), self._gold_label(row)
 
     def much_repeated(self) -> str | None:
         """Name the text with the most rows, if it has so many that it may be a placeholder."""
-        counts = np.bincount(self._firsts, minlength=1)
-        row = int(counts.argmax())
+        counts = np.bincount(self._firsts)
+        row = counts.argmax()
         if counts[row] < min(_MANY_ROWS, max(_LEAST_ROWS, _LEAST_SHARE * len(self))):
             return None
         return (
-            f"{counts[row]:,} rows have the text {shown(self._texts[row].as_py())} and look the same to the person, so "
+            f"{counts[row]:,} rows have the text {shown(self.cell('text', row))} and look the same to the person, so "
             "one answer labels them all. If they are different things, add a column that tells them apart, such as a "
             "title, to `data.context_columns`, or in a new run to `data.text_column`."
         )
 
     @property
     def version(self) -> str:
+        """Give a hash that tells these rows and their items from any others, or an empty string if none is known."""
         items = self._left_out.tobytes() + self.item_keys.tobytes() + "".join(self.edited).encode()
         return self._version and hashlib.sha256(self._version.encode() + items).hexdigest()
 
     def describe(self, title: str = "") -> str:
+        """Say how many texts are in the pool, and how many rows are left out."""
         counts = np.bincount(self._left_out, minlength=len(_LEFT_OUT))
         counts[_EMPTY] += self.blank_rows
         kinds = {_EMPTY: "empty", _DUPLICATE: "duplicate", _TEST: "in the test set"}
         left_out = ", ".join(f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind])
         kept = f"{title or self.name}: {counts[_KEPT]:,} texts in the pool"
-        return kept + (f"; left out: {left_out}." if left_out else ".")
+        return f"{kept}; left out: {left_out}." if left_out else f"{kept}."
 
-    def _row(self, row: int, row_id: str, text: str) -> PoolRow:
-        first = int(self._firsts[row])
-        item = (row_id if first == row else self._ids[first].as_py()) if text else ""
-        is_variant = self._variants and int(self.text_keys[row]) in self._variants
-        context = self._columns["context"][first].as_py() if is_variant else ""
-        return PoolRow(self.edited.get(row_id, row_id), text, item, _LEFT_OUT[self._left_out[row]], context)
+    def _row_with_id(self, row_id: str) -> int | None:
+        return self._by_id.get(id_key(row_id))
 
-    def _with_context(self, row: int) -> Item:
-        context = json.loads(self._columns["context"][row].as_py() or "{}")
-        return Item(self._ids[row].as_py(), self._texts[row].as_py(), context)
+    def _rows_of(self, key: int) -> list[int]:
+        """Give the rows that name the items of a text."""
+        row = self._by_text.get(key)
+        return [] if row is None else self._variants.get(key, [self._firsts[row]])
 
-    def _item(self, row: int | None) -> Item | None:
-        return None if row is None else Item(self._ids[int(self._firsts[row])].as_py(), self._texts[row].as_py())
+    def _items_of(self, key: int) -> list[Item]:
+        return [item_at(self.columns, row) for row in self._rows_of(key)]
 
-    def _clash(self, row: int, earlier: int) -> InputError:
-        numbers = self._columns["number"]
-        return InputError(
-            f"{self.name}, row {numbers[row]} has the id {shown(self._ids[row])}, as row {numbers[earlier]} does with "
-            "another text. Make the ids distinct, or leave out `data.id_column`."
-        )
+    def _have_texts(self, keys: Iterable[int]) -> np.ndarray:
+        """Say for each row whether its text has one of these keys."""
+        return np.isin(self.text_keys, list(keys))
 
+    def _gold_label(self, row: int) -> str | None:
+        gold = self._gold_rows[row]
+        return self.cell("gold", gold) if gold >= 0 else None
 
-class _Gold(Mapping[str, str]):
-    def __init__(self, pool: Pool, labels: pyarrow.ChunkedArray, rows: np.ndarray) -> None:
-        self._pool = pool
-        self._labels = labels
-        self._rows = rows
+    def _codes(self, column: str) -> tuple[np.ndarray, pyarrow.Array]:
+        """Give each row's place among a column's distinct cells, or -1 if it has none, and those cells."""
+        encoded = self.columns[column].combine_chunks().dictionary_encode()
+        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
 
-    def __len__(self) -> int:
-        return int((self._rows >= 0).sum())
-
-    def __getitem__(self, item_id: str) -> str:
-        row = int(self._rows[self._pool.positions[item_id]])
-        if row < 0:
-            raise KeyError(item_id)
-        return self._labels[row].as_py()
-
-    def __iter__(self) -> Iterator[str]:
-        return (item_id for item_id, row in zip(self._pool.ids, self._rows, strict=True) if row >= 0)
+    def _pool_of(self, is_taken: np.ndarray) -> Pool:
+        rows = np.flatnonzero(is_taken)
+        return Pool.of_rows(self.columns, rows, np.bincount(self._firsts)[rows])

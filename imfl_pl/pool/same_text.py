@@ -29,7 +29,7 @@ def ids_of_variants(variants: Sequence[Item], asked: Mapping[str, Item]) -> list
 
 
 def has_context_of(item: Item, table: Table, index: int) -> bool:
-    """Whether a table's row agrees with an item's context, in the columns of it that the table has."""
+    """Say whether a table's row agrees with an item's context, in the columns of it that the table has."""
     cells = table.rows[index]
     columns = ((table.find(column), value) for column, value in item.context.items())
     return all(cells.get(name, "").strip() == value for name, value in columns if name)
@@ -37,9 +37,11 @@ def has_context_of(item: Item, table: Table, index: int) -> bool:
 
 def item_of_row(variants: Sequence[Item], table: Table, index: int, row_id: str) -> Item:
     """Find which of the items of one text a table's row is, by its id or else by its context."""
+    if len(variants) == 1:
+        return variants[0]
     spellings = spellings_of_id(row_id.removeprefix("id:"))
     by_id = [item for item in variants if item.id in spellings]
-    found = variants if len(variants) == 1 else by_id or [x for x in variants if has_context_of(x, table, index)]
+    found = by_id or [item for item in variants if has_context_of(item, table, index)]
     if len(found) != 1:
         raise InputError(
             f"{table.place(index)}: {len(variants):,} items of the pool have the text {shown(variants[0].text)}, and "

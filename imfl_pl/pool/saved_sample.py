@@ -4,7 +4,7 @@ import numpy as np
 
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.stamps import file_digest
-from imfl_pl.pool.arrow_rows import mapped
+from imfl_pl.pool.arrow_rows import read_arrow
 from imfl_pl.pool.pool import draw
 from imfl_pl.pool.saved_rows import load_rows
 
@@ -12,7 +12,7 @@ _IN_THE_POOL = ("", "duplicate")
 
 
 def sample_texts(folder: RunFolder, digest: str | None, count: int) -> list[str]:
-    """`digest` is the one that the ledger has of the copy. Raises `ValueError` or `OSError` if it cannot be read."""
+    """Draw texts from the copy, if it has the ledger's `digest`. If not, raise `ValueError` or `OSError`."""
     path = folder.pool_path
     if not path.is_file() or digest not in (None, file_digest(path)):
         raise ValueError(f"{path} is missing or damaged")
@@ -21,7 +21,7 @@ def sample_texts(folder: RunFolder, digest: str | None, count: int) -> list[str]
     import pyarrow
     from pyarrow import compute
 
-    rows = mapped(path)
+    rows = read_arrow(path)
     usable = np.flatnonzero(compute.is_in(rows["left_out"], pyarrow.array(_IN_THE_POOL)).to_numpy())
     drawn = np.random.default_rng(0).choice(usable, min(count, len(usable)), replace=False)
-    return [rows["text"][int(row)].as_py() for row in drawn]
+    return [rows["text"][row].as_py() for row in drawn]

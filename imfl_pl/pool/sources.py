@@ -34,54 +34,87 @@ class Sources:
         if not 0 <= (self.test_fraction or 0) < 1:
             raise InputError(f"`data.test_fraction` is {self.test_fraction}. Set it between 0 and 1, such as 0.2.")
 
+    @property
+    def files(self) -> dict[str, Any]:
+        """Give the three sources of rows by their names. Each is a path, a hub id, a data set or None."""
+        return {"pool": self.pool, "test": self.test, "initial_labels": self.initial_labels}
+
+    @property
+    def paths(self) -> list[str]:
+        """List the whole paths of the sources that are named by one."""
+        return [str(path) for path in map(resolved, self.files.values()) if path]
+
+    @property
+    def pool_is_initial(self) -> bool:
+        """Say whether the pool's own labels are the initial ones, so that it is meant to be partly labelled."""
+        path = resolved(self.pool)
+        return path == resolved(self.initial_labels) if path else self.pool is self.initial_labels
+
+    @property
+    def needed_for_texts(self) -> dict[str, str]:
+        """Map the text columns to the setting that names them."""
+        return dict.fromkeys(self.text_columns, "data.text_column")
+
+    def needed_in_pool(self, task: Task) -> dict[str, str]:
+        """Map each column that the pool's file must have to the setting that names it."""
+        needed = self.needed_for_texts | task.input_columns
+        needed |= dict.fromkeys(self.context_columns, "data.context_columns")
+        if self.id_column:
+            needed[self.id_column] = "data.id_column"
+        needed |= dict.fromkeys(self.llm_columns, "data.llm_columns")
+        if self.test_fraction or (self.label_column and self.test is None and self.initial_labels is None):
+            needed |= task.gold_columns(self.label_column)
+        return needed
+
     def check_gold(self, task: Task) -> None:
-        gold = task.gold_columns(self.label_column)
-        if self.test_fraction and not gold:
+        """Refuse settings that need gold labels and name none, or that would show them to a person or a model."""
+        if self.test_fraction and not task.gold_columns(self.label_column):
             raise InputError(
                 "`data.test_fraction` needs gold labels, but `data.label_column` is not set. Set it, or use "
                 "`budget.holdout` to have the person label a test set."
             )
-        shown_columns = [*self.text_columns, *task.input_columns, *self.context_columns, self.id_column or ""]
-        seen = set(map(column_key, shown_columns))
-        for column, setting in (gold | dict.fromkeys(task.sheet_columns, "data.task.tags")).items():
-            if any(f"{column_key(column)}.".startswith(f"{name}.") for name in seen):
+        seen = [*self.text_columns, *task.input_columns, *self.context_columns, self.id_column or ""]
+        for column, setting in self._gold_columns(task).items():
+            if any(_is_within(column, other) for other in seen):
                 raise InputError(
                     f"`{setting}` names {shown(column)}, which is also a text, id or context column, or part of one. "
                     "Gold labels must stay hidden: take it out of those."
                 )
 
     def check_llm_columns(self, task: Task, find: Callable[[str], str | None] = lambda column: None) -> None:
-        """`find` gives the file's own name for a column, where the file has been read."""
+        """Refuse an LLM's column that is named twice, or that another setting reads.
 
-        def key(column: str) -> str:
-            return column_key(find(column) or column)
-
-        gold = task.gold_columns(self.label_column) | dict.fromkeys(task.sheet_columns, "data.task.tags")
+        `find` gives the file's own name for a column, where the file has been read.
+        """
+        taken = self._gold_columns(task)
         if self.pool_is_initial and not self.label_column:
-            gold["label"] = "data.initial_labels"
-        taken = gold | dict.fromkeys(self.text_columns, "data.text_column") | task.input_columns
+            taken["label"] = "data.initial_labels"
+        taken |= self.needed_for_texts | task.input_columns
         if self.id_column:
             taken[self.id_column] = "data.id_column"
-        named = set()
+        keys = {""}
         for column in self.llm_columns:
-            if key(column) in named or not key(column):
+            name = find(column) or column
+            if column_key(name) in keys:
                 raise InputError(f"`data.llm_columns` has {shown(column)} twice, or an empty name. Name each once.")
-            named.add(key(column))
+            keys.add(column_key(name))
             for other, setting in taken.items():
-                if f"{key(other)}.".startswith(f"{key(column)}.") or key(column).startswith(f"{key(other)}."):
+                other_name = find(other) or other
+                if _is_within(other_name, name) or _is_within(name, other_name):
                     raise InputError(
                         f"`data.llm_columns` has {shown(column)}, which `{setting}` reads too. People's labels and "
                         "the texts must not pass for an LLM's answers: take it out of `data.llm_columns`."
                     )
 
-    @property
-    def paths(self) -> list[str]:
-        named = (source for source in (self.pool, self.test, self.initial_labels) if isinstance(source, str | Path))
-        return [str(Path(source).expanduser().resolve()) for source in named]
+    def _gold_columns(self, task: Task) -> dict[str, str]:
+        return task.gold_columns(self.label_column) | dict.fromkeys(task.sheet_columns, "data.task.tags")
 
-    @property
-    def pool_is_initial(self) -> bool:
-        """Say whether the pool's own labels are the initial ones, so that it is meant to be partly labelled."""
-        if isinstance(self.pool, str | Path) and isinstance(self.initial_labels, str | Path):
-            return Path(self.pool).expanduser().resolve() == Path(self.initial_labels).expanduser().resolve()
-        return self.pool is self.initial_labels
+
+def resolved(source: Any) -> Path | None:
+    """Give the whole path of a source, or None if it is not named by one."""
+    return Path(source).expanduser().resolve() if isinstance(source, str | Path) else None
+
+
+def _is_within(column: str, other: str) -> bool:
+    """Say whether a column is the other, or a field that is nested in it."""
+    return f"{column_key(column)}.".startswith(f"{column_key(other)}.")

@@ -26,6 +26,8 @@ _ANOTHER_ENCODER = f"Set `data.encoder` to one that knows their language, such a
 
 @dataclass(frozen=True)
 class TextLimit:
+    """How much of a text one model reads, and what to tell the user if that is not all."""
+
     reader: str  # as a sentence starts with it
     extent: str  # such as "512 tokens"
     part_read: Callable[[str], str]
@@ -36,12 +38,13 @@ class TextLimit:
 
 @dataclass(frozen=True)
 class Checked:
-    """Some or all of `total` texts."""
+    """The texts that are checked, which are some or all of `total`."""
 
     texts: Sequence[str]
     total: int
 
     def share(self, count: int) -> str:
+        """Word a count of these texts, with an interval for all if these are a sample."""
         if len(self.texts) == self.total:
             return f"{count:,} of the {self.total:,} texts"
         low, high = share_interval([1] * count + [0] * (len(self.texts) - count))
@@ -52,7 +55,7 @@ class Checked:
 
 
 def start_and_end(text: str, most: int) -> str:
-    """At most so many characters: three quarters from the start, and the rest from the end."""
+    """Cut a text to so many characters: three quarters from the start, and the rest from the end."""
     end = (most - len(GAP)) // 4
     if len(text) <= most or end < 1:
         return text[:most]
@@ -60,12 +63,12 @@ def start_and_end(text: str, most: int) -> str:
 
 
 def is_foreign(limit: TextLimit, checked: Checked) -> bool:
-    """Whether the texts call for an encoder of another language."""
-    return any(line.endswith(_ANOTHER_ENCODER) for line in _unknown_words(limit, checked))
+    """Say whether the texts call for an encoder of another language."""
+    return any(needs_another for _, needs_another in _unknown_words(limit, checked))
 
 
 def findings(limit: TextLimit, checked: Checked) -> list[str]:
-    """What the user should know. Empty if it reads them all, whole."""
+    """List what the user should know of how a model reads these texts. It is empty if it reads them all, whole."""
     parts = list(map(limit.part_read, checked.texts))
     lines = []
     cut = [part for part, text in zip(parts, checked.texts, strict=True) if part != text]
@@ -73,16 +76,18 @@ def findings(limit: TextLimit, checked: Checked) -> list[str]:
         counts = Counter(parts)
         alike = sum(counts[part] > 1 for part in cut)
         part = f"{limit.extent}, from the start and the end" if limit.reads_the_end else f"the first {limit.extent}"
-        lines.append(
-            f"{limit.reader} reads only {part}, and so cuts {checked.share(len(cut))}. "
-            + f"{alike:,} of them are then the same as another, so it cannot tell them apart. " * bool(alike)
-            + limit.advice
-        )
-    return lines + list(_unknown_words(limit, checked) if limit.tokenizer is not None else ())
+        line = f"{limit.reader} reads only {part}, and so cuts {checked.share(len(cut))}. "
+        if alike:
+            line += f"{alike:,} of them are then the same as another, so it cannot tell them apart. "
+        lines.append(line + limit.advice)
+    if limit.tokenizer is not None:
+        for line, needs_another in _unknown_words(limit, checked):
+            lines.append(f"{line} {_ANOTHER_ENCODER}" if needs_another else line)
+    return lines
 
 
 def lines_about(limit_of: Callable[[], TextLimit | None], checked: Checked, only_findings: bool = False) -> list[str]:
-    """The findings, or else a line that says that all is read. A tokenizer that cannot be had stops nothing."""
+    """Give the findings, or else a line that says that all is read. A tokenizer that cannot be had stops nothing."""
     try:
         limit = limit_of()
     except InputError as error:
@@ -92,12 +97,15 @@ def lines_about(limit_of: Callable[[], TextLimit | None], checked: Checked, only
     found = findings(limit, checked)
     if found or only_findings:
         return found
-    knows = " It knows their script." * (limit.tokenizer is not None)
+    knows = "" if limit.tokenizer is None else " It knows their script."
     return [f"{limit.reader} reads up to {limit.extent}, and cuts {checked.share(0)}.{knows}"]
 
 
-def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[str]:
-    """A tokenizer shows that it does not know a word by marking it unknown, or by taking it to pieces."""
+def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[tuple[str, bool]]:
+    """Give each finding about the words that a model does not know, and whether it calls for another encoder.
+
+    A tokenizer shows that it does not know a word by marking it unknown, or by taking it to pieces.
+    """
     tokenizer = limit.tokenizer
     unreadable = []
     in_pieces = Counter[bool]()
@@ -112,16 +120,17 @@ def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[str]:
         else:
             in_pieces.update(len(tokens_of(word)) > 1 for word in words if not any(map(_is_ideograph, word)))
     if unreadable:
-        advice = f" {_ANOTHER_ENCODER}" * (len(unreadable) > _A_FEW * len(checked.texts))
-        yield (
+        line = (
             f"{limit.reader} cannot read {checked.share(len(unreadable))}, because it does not know their script. "
-            f"One is {shown(unreadable[0], 40)}.{advice}"
+            f"One is {shown(unreadable[0], 40)}."
         )
+        yield line, len(unreadable) > _A_FEW * len(checked.texts)
     if len(tokenizer) < _ONE_LANGUAGE and in_pieces[True] > max(20, 0.4 * in_pieces.total()):
-        yield (
+        line = (
             f"{limit.reader} knows only {in_pieces[False]:,} of the {in_pieces.total():,} words that were tried, "
-            f"so the texts seem to be in a language that it does not know. {_ANOTHER_ENCODER}"
+            "so the texts seem to be in a language that it does not know."
         )
+        yield line, True
 
 
 def _words(text: str) -> list[str]:

@@ -38,14 +38,14 @@ def read_delimited(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     separator = "\t" if stated.separator in ("\\t", "tab") else stated.separator
     if separator and len(separator) != 1:
         raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab.")
-    is_lines = path.suffix.lower() not in (".csv", ".tsv") and not (separator or stated.columns) and len(needed) <= 1
-    if is_lines:
-        separator = _sniff(path, text, list(needed), has_header=True, or_first=False) if needed else _ONE_COLUMN
-    if is_lines and separator == _ONE_COLUMN:
+    names_columns = separator or stated.columns or len(needed) > 1
+    may_be_lines = path.suffix.lower() not in (".csv", ".tsv") and not names_columns
+    if may_be_lines and not needed:
+        separator = _ONE_COLUMN
+    separator = separator or _sniff(path, text, list(stated.columns or needed), not stated.columns, may_be_lines)
+    if may_be_lines and separator == _ONE_COLUMN:
         table = _lines(path, text, next(iter(needed), "text"))
     else:
-        columns = list(stated.columns or needed)
-        separator = separator or _sniff(path, text, columns, has_header=not stated.columns, or_first=True)
         table = _table(path, text, separator, needed, stated)
     table.reading.assumed_encoding = notes
     return table
@@ -75,10 +75,10 @@ def _table(path: Path, text: str, separator: str, needed: Needed, stated: FileFo
     return table
 
 
-def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first: bool) -> str:
+def _sniff(path: Path, text: str, columns: list[str], has_header: bool, may_be_lines: bool) -> str:
     """Guess the separator from the header line. Over a whole file, commas in texts and titles mislead the library.
 
-    If no separator shows the `columns`, the file has one column, or with `or_first` the first separator that was seen.
+    If no separator shows the `columns`, the first that was seen is taken, unless the text `may_be_lines`.
     """
     lines = [line[:20_000] for line in itertools.islice(io.StringIO(text[:1_000_000], newline=None), HEADER_WITHIN)]
     seen = []
@@ -98,7 +98,7 @@ def _sniff(path: Path, text: str, columns: list[str], has_header: bool, or_first
         if header is not None:
             widths[separator] = (filled(rows[header]), len(rows[header])) if columns else (seen.count(separator), 0)
     if not widths:
-        return seen[0] if seen and or_first and has_header else _ONE_COLUMN
+        return seen[0] if seen and has_header and not may_be_lines else _ONE_COLUMN
     return max(widths, key=widths.__getitem__)
 
 

@@ -56,6 +56,8 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
     rows = _checked(path, grid)
     head = list(itertools.islice(rows, HEADER_WITHIN))
     header, start = _find_header(path, head, needed, stated)
+    while header and not header[-1]:
+        header.pop()
     width = len(header)
     check_width(path, width)
     table = LongTable(path, _distinct(path, header, needed))
@@ -111,25 +113,19 @@ def _checked(path: Path, grid: Iterable[Cells]) -> Iterator[Cells]:
         yield cells
 
 
-def _find_header(path: Path, head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tuple[Cells, int]:
+def _find_header(path: Path, head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tuple[list[str], int]:
     """Give the columns' names and the number of their row, which is 0 if only the user has named them."""
     found = header_index(head, stated.columns or needed)
     if found is None and stated.columns:
-        return _without_empty_end(list(stated.columns)), 0
+        return list(stated.columns), 0
     if found is None:  # another tool's columns may stand for the needed ones
         found = next((index for index, cells in enumerate(head) if tool_of(cells)), None)
     if found is not None:
-        return _without_empty_end([cell.strip("\ufeff").strip() for cell in head[found]]), found + 1
+        return [cell.strip("\ufeff").strip() for cell in head[found]], found + 1
     if not any(map(filled, head)):
         raise InputError(f"{path} is empty. Give a file with a header and a row for each text.")
     likeliest = max(head, key=filled)
     raise missing_columns(path, needed, likeliest, " If the file has no header, name its columns with `columns`.")
-
-
-def _without_empty_end(names: list[str]) -> list[str]:
-    while names and not names[-1]:
-        names.pop()
-    return names
 
 
 def _width(cells: Cells) -> int:

@@ -1,14 +1,14 @@
 """Rows that wait on the disk, so that a long file takes no more memory than a short one."""
 
-import datetime
-import decimal
 import itertools
 import os
 import pickle
 import tempfile
-import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, time, timedelta, tzinfo
+from decimal import Decimal
+from uuid import UUID
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +18,7 @@ from imfl_pl.tables.table import Reading, Table, TableHead
 ROWS_AT_ONCE = 4096
 _CHARACTERS_AT_ONCE = 2**25
 _BYTES_IN_MEMORY = 1024  # so that a short file needs no temporary one
-_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo)
+_PICKLED = (str, Decimal, UUID, date, time, timedelta, tzinfo, Table, Reading)  # beside Python's own plain types
 Kind = TypeVar("Kind")
 
 
@@ -32,7 +32,7 @@ def batched(values: Iterable[Kind]) -> Iterator[list[Kind]]:
 class _CellPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """Keep only the text of a cell that no file could hold, such as a data set's picture or sound."""
-        if callable(value) or isinstance(value, (str, decimal.Decimal, uuid.UUID, Table, Reading, *_TIME_TYPES)):
+        if callable(value) or isinstance(value, _PICKLED):
             return NotImplemented
         return str, (str(value),)
 

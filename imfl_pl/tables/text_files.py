@@ -16,7 +16,7 @@ _MOST_CHAOS = 0.5  # charset-normalizer's measure; Cyrillic read as Windows-1252
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
-def read_text(path: Path, encoding: str | None, notes: list[str] | None = None) -> str:
+def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     """Decode a file, in the given encoding or else in the likeliest. What had to be assumed is added to `notes`."""
     data = path.read_bytes()
     if encoding:
@@ -31,7 +31,7 @@ def read_text(path: Path, encoding: str | None, notes: list[str] | None = None) 
     if best is None or (best.chaos > _MOST_CHAOS and not best.encoding.startswith("utf")):
         raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8, or set `encoding`.")
     text = str(best).removeprefix("\ufeff")
-    if notes is not None and best.encoding in _NAMES and not text.isascii():
+    if best.encoding in _NAMES and not text.isascii():
         notes.append(_assumed(path, data, text, _NAMES[best.encoding]))
     return text
 
