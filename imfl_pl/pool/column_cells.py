@@ -14,6 +14,7 @@ from imfl_pl.pool.arrow_rows import cells_of
 from imfl_pl.pool.llm_columns import CellAnswer, CellFormat, format_of, read_cell, two_answers
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.sources import Sources
+from imfl_pl.sequences import grouped
 from imfl_pl.tasks import Task
 
 _MOST_CHECKED = 3000  # cells of each column, from all over the file
@@ -66,9 +67,7 @@ class ColumnCells:
 
     def describe(self) -> Iterator[str]:
         """Say how the columns are read."""
-        by_content: dict[str, list[str]] = {}
-        for column, how in self.formats.items():
-            by_content.setdefault(_content(how), []).append(column)
+        by_content = grouped(self.formats, lambda column: _content(self.formats[column]))
         for content, columns in by_content.items():
             yield f"LLM columns that hold {content}: {listed(columns, 5)}."
         yield from self._unread[:5]

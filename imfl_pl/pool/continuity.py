@@ -82,7 +82,6 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
 
     Rows may come, go and be edited.
     """
-    asked = [question.item for question in ledger.asked()]
     tested = {content_id(item.text) for item in test}
     never_learnt = set(ledger.state.tested_ids)
     for question in ledger.questions():
@@ -98,6 +97,7 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
                 f"The id {shown(item.id)} now has another text, and the one that was asked about under it has the id "
                 f"{shown(moved[0].id)}, so the ids seem to have shifted. Restore them, or give the new text a new id."
             )
+    asked = [question.item for question in ledger.asked()]
     for item in asked:
         is_there = any(not item.context or other.context == item.context for other in rows.items_with_text(item.text))
         if is_there and not rows.item_with_id(item.id):

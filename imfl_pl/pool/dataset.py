@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imfl_pl.console import each_remark_once, remark, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
@@ -132,5 +134,5 @@ def _split(rows: Rows, known: set[str], fraction: float, ledger: Ledger, seed: i
             f"`data.test_fraction` is {fraction}, but the run began with another test set, and the items that it has "
             "picked since are no random sample. Restore the setting and the pool, or start a new run folder."
         )
-    barred = {text_key(item.text) for item in map(rows.item_with_id, known) if item and item.id in known}
-    return draw((content_of_key(key) for key in map(int, labelled) if key not in barred), count, seed)
+    barred = [text_key(item.text) for item in map(rows.item_with_id, known) if item and item.id in known]
+    return draw(map(content_of_key, np.setdiff1d(labelled, barred)), count, seed)

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import LLMColumn
@@ -60,7 +62,7 @@ def saved_formats(ledger: Ledger) -> dict[str, CellFormat]:
 
 def as_format(saved: LLMColumn) -> CellFormat:
     """Take a column's format from what the ledger has of it."""
-    return CellFormat(saved["holds_numbers"], saved["in_percent"], saved["probability_of"])
+    return msgspec.convert(saved, CellFormat)
 
 
 def probability_in(cell: str, how: CellFormat) -> float | None:
@@ -154,11 +156,12 @@ def _as_number(cell: str) -> tuple[float, bool] | None:
 
 
 def _of_one_probability(task: Task, probability: float | None, label: str | None) -> CellAnswer | None:
+    """Answer from the probability of a lone tag, or of one `label` of two."""
     if probability is None or label is None:
         return None
     if task.has_tags:
         return _likeliest(task, {task.labels[0]: probability})
-    (other,) = (name for name in task.labels if name != label)
+    (other,) = set(task.labels) - {label}
     return _likeliest(task, {label: probability, other: 1 - probability})
 
 

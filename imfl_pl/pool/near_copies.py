@@ -3,13 +3,13 @@
 import functools
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from imfl_pl.pool.pool import LabelledSet
+from imfl_pl.sequences import grouped
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts that are read character by character
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
@@ -39,9 +39,7 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
         return [[] for _ in texts]
     learnt_words = list(map(_words, learnt))
     words = list(map(_words, texts))
-    places_by_words = defaultdict(list)
-    for place, own in enumerate(learnt_words):
-        places_by_words[own].append(place)
+    places_by_words = grouped(range(len(learnt)), learnt_words.__getitem__)
 
     vectors = TfidfVectorizer(analyzer=_features, binary=True).fit_transform(learnt_words + words)
     of_learnt = vectors[: len(learnt)].T.tocsr()
@@ -55,7 +53,7 @@ def originals(texts: tuple[str, ...], learnt: tuple[str, ...]) -> list[list[int]
             is_near = values >= _WORTH_A_LOOK
             nearest = places[is_near][np.argsort(-values[is_near])[:_LOOKED_AT]].tolist()
             edits = [place for place in nearest if _is_an_edit(own, learnt_words[place])]
-            found.append(sorted({*places_by_words[own], *places[values >= _ALIKE].tolist(), *edits}))
+            found.append(sorted({*places_by_words.get(own, ()), *places[values >= _ALIKE].tolist(), *edits}))
     return found
 
 

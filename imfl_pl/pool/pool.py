@@ -3,8 +3,6 @@
 import functools
 import hashlib
 import heapq
-import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +12,7 @@ import numpy as np
 
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.arrow_rows import ById, Ids, item_at, make_batch, read_arrow, write_arrow
-from imfl_pl.pool.keys import Lookup, id_key, text_key
+from imfl_pl.pool.keys import Lookup, text_key
 from imfl_pl.tables.whole import write_whole
 
 _MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round

@@ -1,9 +1,7 @@
 """Every row of the pool's file: its id, its gold label, and whether it is left out."""
 
 import hashlib
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np

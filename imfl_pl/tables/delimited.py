@@ -86,8 +86,11 @@ def _sniff(path: Path, text: str, columns: list[str], has_header: bool, may_be_l
         with contextlib.suppress(csv.Error):
             seen.append(csv.Sniffer().sniff(line.replace('"', "").replace("'", ""), _SEPARATORS).delimiter)
     if not has_header and len(columns) > 1:
-        counts = {one: [len(row) for row in csv.reader(lines, delimiter=one) if filled(row)] for one in seen}
-        fitting = [one for one in counts if counts[one].count(len(columns)) > 0.9 * len(counts[one])]
+        fitting = []
+        for separator in set(seen):
+            counts = [len(row) for row in csv.reader(lines, delimiter=separator) if filled(row)]
+            if counts.count(len(columns)) > 0.9 * len(counts):
+                fitting.append(separator)
         if len(fitting) != 1:
             raise InputError(f"{path}: no one separator gives its rows {len(columns)} `columns`. Set `separator`.")
         return fitting[0]

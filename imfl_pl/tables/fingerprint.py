@@ -19,8 +19,8 @@ class Fingerprint:
     """
 
     def __init__(self, columns: Sequence[str], labels: str, others: Collection[str] = ()) -> None:
-        covered = [name for name in columns if name not in (labels, *others)]
-        self._covered = sorted((column_key(name), columns.index(name)) for name in covered)
+        edited = [labels, *others]
+        self._covered = sorted((column_key(name), columns.index(name)) for name in columns if name not in edited)
         self._labels = columns.index(labels)
         self._sum = 0
         self.gaps = array("Q")

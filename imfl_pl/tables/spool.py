@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
-from uuid import UUID
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+from uuid import UUID
 
 from imfl_pl.tables.expansion import Expansion
 from imfl_pl.tables.table import Reading, Table, TableHead
