@@ -10,6 +10,7 @@ from imfl_pl.ledger.people import People
 from imfl_pl.ledger.state import Quota, TypedValues
 from imfl_pl.ledger.store import BEYOND_ANY_ROW
 from imfl_pl.ledger.task_history import TaskHistory
+from imfl_pl.sequences import grouped
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
 _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via, a.task"
@@ -42,7 +43,7 @@ class Answers(TypedValues):
         item = like.item
         how = (like.source, like.round, like.ask, like.purpose, like.chance, like.shown, like.person)
         row = self._add("questions", item.id, item.text, json.dumps(dict(item.context)), *how)
-        return replace(like, id=row)
+        return Question(row, item, *how)
 
     def add_answer(self, answer: Answer, task_version: int | None = None) -> None:
         """Record an answer. An LLM's that names no author is that of the run's present LLM.
@@ -172,13 +173,11 @@ class Answers(TypedValues):
 
     def histories(self) -> dict[str, list[Answer]]:
         """Give by item id every label that anyone has given it and not undone, oldest first."""
-        histories: dict[str, list[Answer]] = {}
-        for answer in self._answers(
+        labels = self._answers(
             "a.question = q.id AND a.label IS NOT NULL "
             "AND NOT EXISTS (SELECT 1 FROM answers WHERE question = q.id AND undo AND id > a.id)"
-        ):
-            histories.setdefault(answer.item.id, []).append(answer)
-        return histories
+        )
+        return grouped(labels, lambda answer: answer.item.id)
 
     def have_columns_changed(self, since: int) -> bool:
         """Say whether an answer from a column has been taken back since an answer's row."""

@@ -92,9 +92,9 @@ class Labels(Answers):
 
     def trainable_ids(self, through: int = BEYOND_ANY_ROW) -> frozenset[str]:
         """Give the items that had a label and were not held out, as of an answer's row."""
-        usable = self.usable(through=through)
-        labelled = frozenset(answer.item.id for answer in usable if answer.question.gives_a_label)
-        held = item_ids(answer for answer in usable if answer.question.is_held_out)
+        usable = [answer.question for answer in self.usable(through=through)]
+        labelled = frozenset(question.item.id for question in usable if question.gives_a_label)
+        held = item_ids(question for question in usable if question.is_held_out)
         return labelled.difference(held, self.state.tested_ids)
 
     def learnt_texts(self, through: int) -> dict[str, str]:

@@ -10,27 +10,28 @@ from imfl_pl.console import say
 from imfl_pl.errors import shown
 from imfl_pl.items import Answer, Question
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.sequences import grouped
 
 PAGE = "page"  # the `via` of an answer that was given there
 
 
-def asked_again(ledger: Ledger) -> dict[str, list[Question]]:
-    """Give by item id the questions that put a text to the expert anew.
+def asked_again(ledger: Ledger) -> list[Question]:
+    """List the questions that put a text to the expert anew.
 
     Either the task had changed since the last, or an earlier expert had overruled their answer.
     """
     tasks = ledger.tasks
     overruled = _overruled(ledger)
     if not (tasks.now or overruled):
-        return {}
+        return []
     versions: dict[str, int] = {}
-    again: dict[str, list[Question]] = {}
+    again = []
     for question in ledger.asked_of_people():
         key = question.item.id
         version = tasks.version_of("questions", question.id)
         was_overruled = overruled.get((key, question.person), math.inf) < question.id
         if (versions.get(key, version) < version or was_overruled) and question.is_for_the_expert:
-            again.setdefault(key, []).append(question)
+            again.append(question)
         versions[key] = version
     return again
 
@@ -60,7 +61,7 @@ class _Earlier:
 
     def __init__(self, ledger: Ledger, place: str) -> None:
         self._people = ledger.state.people
-        self._again = asked_again(ledger)
+        self._again = grouped(asked_again(ledger), lambda question: question.item.id)
         self._readings = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
         self._times_on_the_page = ledger.times_via(PAGE)
         self._newest = {self._key_of(answer): answer for answer in ledger.by_people() if not answer.is_a_copy}

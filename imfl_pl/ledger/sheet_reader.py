@@ -1,7 +1,6 @@
 """Reading what people have typed in a run's sheets, in whatever copy they saved."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +15,7 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.people import People
 from imfl_pl.ledger.revisions import asked_again, save_revisions
 from imfl_pl.ledger.task_history import TaskHistory
+from imfl_pl.sequences import grouped
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat, Table, column_key
@@ -88,10 +88,10 @@ class SheetReader:
         asked = ledger.asked_of_people()
         people = ledger.state.people
         answered_by = {answer.question.id: people.who(answer) for answer in ledger.by_people()}
-        repeats = list(chain(*asked_again(ledger).values()))
-        stems = {(one.round, one.ask): one for one in repeats}
-        names = {ask: sheet_stem(question, asked) for ask, question in stems.items()}
-        again = {question.id: names[question.round, question.ask] for question in repeats}
+        again: dict[int, str] = {}
+        for repeats in grouped(asked_again(ledger), lambda question: (question.round, question.ask)).values():
+            stem = sheet_stem(repeats[-1], asked)
+            again |= {question.id: stem for question in repeats}
         return cls(asked, task, stated, name, people, answered_by, again, ledger.tasks)
 
     def save(self, folder: RunFolder, ledger: Ledger) -> None:
@@ -157,9 +157,7 @@ class SheetReader:
         task = self.task
         file = Path(table.name)
         named_in_file = self._person_in(file.stem)
-        by_id: dict[str, list[Question]] = defaultdict(list)
-        for one in reversed(self.asked):
-            by_id[sheet_id(one.item.id)].append(one)
+        by_id = grouped(reversed(self.asked), lambda question: sheet_id(question.item.id))
         known_texts = {content_id(question.item.text) for question in self.asked}
         self._remark_on_columns(table)
         columns = [
@@ -170,7 +168,7 @@ class SheetReader:
         for index, (sheet, row_id, note, who, cell, text) in enumerate(zip(*columns, strict=True)):
             place = table.place(index)
             person = self.people.named(who) or named_in_file
-            meant = self._meant(by_id[row_id], sheet or file.stem)
+            meant = self._meant(by_id.get(row_id, []), sheet or file.stem)
             if not person:  # so the sheet is from before anyone was named, if the text was asked then
                 meant = [one for one in meant if one.person is None] or meant
             question = min(meant, key=partial(self._distance, person), default=None)
@@ -221,10 +219,12 @@ class SheetReader:
     def _person_in(self, file_stem: str) -> str | None:
         """Find the first, and then the longest, of the people's names that stands in a file's."""
         stem = _SHEET_NUMBER.sub("", file_stem)
-        names = [*self.people.known, *self.people.former]
-        places = {name: re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I) for name in names}
-        found = sorted((at.start(), -len(name), name) for name, at in places.items() if at)
-        return self.people.today(found[0][-1]) if found else None
+        found = []
+        for name in [*self.people.known, *self.people.former]:
+            match = re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I)
+            if match:
+                found.append((match.start(), -len(name), name))
+        return self.people.today(min(found)[-1]) if found else None
 
     def _distance(self, person: str | None, question: Question) -> tuple[bool, ...]:
         """Rank a text's questions for a person's row: their own comes first, then one that is left to anybody."""

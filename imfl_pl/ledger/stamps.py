@@ -8,6 +8,12 @@ from typing import Literal
 from imfl_pl.ledger.moved_paths import found_again
 
 
+def as_file(source: object) -> Path | None:
+    """Give the path of a source that is a file. A source may also be a data set's name, or an object."""
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    return path if path and path.is_file() else None
+
+
 def file_digest(path: Path) -> str | None:
     if not path.is_file():
         return None
@@ -27,11 +33,10 @@ class Stamp:
     @classmethod
     def of(cls, source: object, home: Path | None, earlier: "Stamp | None" = None) -> "Stamp | None":
         """Stamp a source that is a file. An `earlier` stamp of it lends its digest if the file is untouched."""
-        if not isinstance(source, str | Path):
+        path = as_file(source)
+        if path is None:
             return None
-        path = Path(source).expanduser().resolve()
-        if not path.is_file():
-            return None
+        path = path.resolve()
         written = _written(path)
         if earlier and earlier.path == str(path) and earlier.written == written:
             digest = earlier.digest

@@ -4,8 +4,9 @@ import functools
 from bisect import bisect, bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
+
+from imfl_pl.ledger.stamps import as_file
 
 Table = Literal["questions", "answers", "fits", "outputs"]
 TABLES: tuple[Table, ...] = ("questions", "answers", "fits", "outputs")
@@ -86,8 +87,8 @@ class TaskHistory:
 
     def version_of_file(self, source: object) -> int:
         """Find the version under which a file was last saved. Any other source is of today's."""
-        path = Path(source).expanduser() if isinstance(source, str | Path) else None
-        if not (path and path.is_file()):
+        path = as_file(source)
+        if path is None:
             return self.now
         return bisect(self.versions, path.stat().st_mtime, lo=1, key=lambda version: version.began_at) - 1
 

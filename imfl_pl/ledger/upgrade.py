@@ -117,11 +117,8 @@ def is_untouched_result(path: Path, ledger: KeyedValues) -> bool:
     """
     for row in ledger.saved_rows("certificate") + ledger.saved_rows("evaluation"):
         name = Path(row.value.get("output", "evaluation.html")).name
-        if (
-            "basis" not in row.value
-            and name == path.name
-            and -1 < row.timestamp - path.stat().st_mtime <= _MOST_SECONDS_BEFORE
-        ):
+        is_of_this_file = "basis" not in row.value and name == path.name
+        if is_of_this_file and -1 < row.timestamp - path.stat().st_mtime <= _MOST_SECONDS_BEFORE:
             return True
     return False
 
