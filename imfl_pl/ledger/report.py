@@ -93,9 +93,3 @@ class Report:
     shortfalls: list[str] = field(default_factory=list)  # warnings that another student is clearly better
     tested: Accuracy | None = None  # the student on the test set
     by_llm: list[LLMScore] = field(default_factory=list)  # the best first; empty where the run asks a lone LLM
-
-
-def label_lines(scores: list[LabelScore], place: str) -> list[str]:
-    from imfl_pl.status import report_lines
-
-    return report_lines.label_lines(scores, place)

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 
 from imfl_pl.errors import listed
 from imfl_pl.items import SOURCES
-from imfl_pl.ledger.findings import (
-    forget_llm as forget_llm,
-    forget_settling as forget_settling,
-    stopped_by as stopped_by,
-)
+from imfl_pl.ledger.findings import stopped_by
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.freshness import (
     changes_outdating_answers,
@@ -83,10 +79,6 @@ def about_all_texts(ledger: Ledger) -> str:
         f"The LLM added nothing on the person's texts, so it was not asked about the other {cut['texts']:,}. To have "
         "it answer those all the same, set `budget.stop_useless_llm` to false."
     )
-
-
-def fixed_labels(ledger: Ledger) -> list[str]:
-    return ledger.fixed_labels()
 
 
 def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:

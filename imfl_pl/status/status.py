@@ -15,11 +15,6 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import task_changes
 from imfl_pl.ledger.handover import student_after
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.progress import (
-    is_waiting as is_waiting,
-    record_state as record_state,
-    recording_stops as recording_stops,
-)
 from imfl_pl.ledger.report import Report
 from imfl_pl.ledger.state import State
 from imfl_pl.status.advice import advice, counts_by_label
