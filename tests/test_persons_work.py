@@ -232,6 +232,10 @@ def test_predictions_keep_their_meaning_when_a_label_is_renamed(done):
     done.fit()
     done.import_rows([untouched | {"text": "a text that the run has not seen"}], "--reviewed", code=2)
     assert "'billing' has been the name of several labels" in done.err
+    done.import_rows(
+        [{"text": "unseen", "prediction": "", "exported_prediction": "", "label": "billing"}], "--reviewed"
+    )
+    assert done.labels()["unseen"] == "billing"
 
 
 def test_gold_labels_beside_predictions_are_not_imported(done):

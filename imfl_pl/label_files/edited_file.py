@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, MissingColumn, shown
+from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item
 from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE, labels_as_certified
 from imfl_pl.label_files.export import AS_EXPORTED
@@ -17,7 +17,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
-from imfl_pl.tables.table import FileFormat, OverLimit, Table, column_key
+from imfl_pl.tables.table import ColumnNotFound, FileFormat, OverLimit, Table, column_key
 
 # The columns that a person is not meant to edit.
 _AS_WRITTEN = ("id", AS_EXPORTED, AS_PREDICTED, SOURCE, "source", "round", "annotator", "llm_label", "fused_label")
@@ -243,11 +243,12 @@ class EditedFile:
             for version, task in enumerate(self._tasks.versions[: latest + 1])
         ]
         likeliest = [version for version, score in enumerate(scores) if score == max(scores)]
-        for name in sorted(names) if self._is_reviewed else ():
-            if len({self._tasks.today(name, version) for version in likeliest}) > 1:
+        for name in sorted(names):
+            if self._is_reviewed and len({self._tasks.today(name, version) for version in likeliest}) > 1:
                 raise InputError(
                     f"{self.table.name}: {shown(name)} has been the name of several labels, and nothing shows which "
-                    "the predictions mean. Give the texts with today's names under `label`, and no other column."
+                    "the predictions mean. Write today's names in a last column `label`, and empty `prediction` "
+                    "and `exported_prediction`."
                 )
         return likeliest[-1]
 
@@ -289,16 +290,20 @@ def _was_exported_as(answer: Answer, cells: Mapping[str, str]) -> bool:
 def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:
     """Read the file in the first layout whose columns it has."""
     texts = dict.fromkeys(text_columns, "--text_column")
-    errors = {}
     with_texts = {column: texts | {column: ""} for column in (PREDICTION, "label", CERTIFIED)}
     layouts = {"ids": {"id": "", "label": ""}, **with_texts, "export": {"text": "", "label": ""}}
+    missing = {}
+    faults = []
     for layout, needed in layouts.items():
         try:
             return read_table(source, needed, replace(stated, unnamed_cells=True))
         except OverLimit:
             raise
+        except ColumnNotFound as error:
+            missing[layout] = error
         except InputError as error:
-            errors[layout] = error
-    # A fault in a row says more than that some other layout's columns are missing.
-    likeliest = next((column for column in (CERTIFIED, PREDICTION) if f"'{column}'" in str(errors["ids"])), "ids")
-    raise next((error for error in errors.values() if not isinstance(error, MissingColumn)), errors[likeliest])
+            faults.append(error)
+    if faults:  # a fault in a row says more than that some other layout's columns are missing
+        raise faults[0]
+    likeliest = next((column for column in (CERTIFIED, PREDICTION) if column in missing["ids"].found), "ids")
+    raise missing[likeliest]

@@ -1,6 +1,6 @@
 """A task's labels as the arrays that `fusion/pair.py` takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from imfl_pl.pool.llm_columns import CellAnswer
 from imfl_pl.tasks import Task
 
 
-def as_array(task: Task, answers: Sequence[CellAnswer | None], shape: tuple[int, ...]) -> np.ndarray:
+def as_array(task: Task, answers: Iterable[CellAnswer | None], shape: tuple[int, ...]) -> np.ndarray:
     """Give an LLM's answers the `shape` (texts, decisions, alternatives): its probabilities, or 1 for its label."""
     said = np.zeros(shape)
     for row, answer in enumerate(answers):

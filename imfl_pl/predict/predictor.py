@@ -22,6 +22,7 @@ from imfl_pl.predict.file_columns import LLMColumnReader
 from imfl_pl.predict.file_predictor import CheckedFile, FilePredictor, checked_texts
 from imfl_pl.predict.promise import Promise, promise_about
 from imfl_pl.predict.saved_student import SavedStudent
+from imfl_pl.sequences import take
 from imfl_pl.stats.threshold import Threshold
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat
@@ -251,8 +252,7 @@ class Predictor(SavedStudent, FilePredictor):
         return dict(zip(self.task.labels, self.task.soft_target(np.asarray(distributions)), strict=True))
 
     def _chances_of(self, labels: Sequence[str], distributions: np.ndarray | None) -> list[float]:
-        chances = self._by_label(distributions) if labels else {}
-        return [chances[label] for label in labels]
+        return take(self._by_label(distributions), labels) if labels else []
 
     def _labels_on_offer(self, file: CheckedFile) -> list[str]:
         """List the labels that get a column. Of a question's 26 possible letters, it is those that some row has."""

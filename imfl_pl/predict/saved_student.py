@@ -17,6 +17,7 @@ from imfl_pl.ledger.handover import handed_over, notice_of, student_after
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.predict.file_predictor import checked_texts
+from imfl_pl.sequences import grouped, take
 from imfl_pl.tasks import MultipleChoice, Task
 from imfl_pl.tasks.base import build_task
 
@@ -71,10 +72,8 @@ class SavedStudent:
             self._columns = ledger.state.columns
             self._stated = ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
-            peoples: dict[str, list[Answer]] = {}  # a text has several where context tells its rows apart
-            for answer in ledger.human_labels().values():
-                peoples.setdefault(content_id(answer.item.text), []).append(answer)
-            self._peoples = peoples
+            # A text has several where context tells its rows apart.
+            self._peoples = grouped(ledger.human_labels().values(), lambda answer: content_id(answer.item.text))
         if not is_given and record.init_args is None:
             raise InputError(
                 f"{run_dir} was trained with your own {record.class_path}, which only your code can "
@@ -115,7 +114,7 @@ class SavedStudent:
         with running_on(self.record.accelerator):
             found = predict(self.model, items, self.task, None if in_full else self.temperature)
         by_text = {item.text: one.at_temperature(self.temperature) for item, one in zip(items, found, strict=True)}
-        return [by_text[text] for text in texts]
+        return take(by_text, texts)
 
     @functools.cached_property
     def embedder(self) -> "Embedder":

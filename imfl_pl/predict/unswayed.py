@@ -19,14 +19,15 @@ from imfl_pl.pool import Pool
 from imfl_pl.pool.pool import draw
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.rounds.judging import RunEvidence
-from imfl_pl.students.head import fitted_head
+from imfl_pl.rounds.labels import texts_of
+from imfl_pl.rounds.rival_probe import cross_validated_logits
+from imfl_pl.sequences import take
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks.decisions import choices_of, on_offer
 
 _ENOUGH_TRUTHS = 50  # from which other people's labels and initial ones are left out, since they have other mistakes
 _ENOUGH_OPINIONS = 20  # from which texts that have none are left out
 _MOST_TEXTS = 1000
-_FOLDS = 5
 _MOST_TAUGHT = 3000  # texts, to the probe of one fold
 _LEAST_OPINION = 5e-5  # saved ones are rounded, and 0 would say that a label is not on offer
 
@@ -59,9 +60,9 @@ def unswayed_opinions(student: SavedStudent, ledger: Ledger) -> Unswayed | None:
     others = [item for item in trained_on if item.id not in saved]
 
     def choices(items: Sequence[Item]) -> np.ndarray:
-        return choices_of(task, [labels[item] for item in items], [item.text for item in items])
+        return choices_of(task, take(labels, items), texts_of(items))
 
-    opinions = [one.distributions for one in student.predictions([item.text for item in new])]
+    opinions = [one.distributions for one in student.predictions(texts_of(new))]
     for item in foretold:
         (is_offered,) = on_offer(task, [item.text])
         opinion = tempered(np.maximum(saved[item.id], _LEAST_OPINION) * is_offered, student.temperature)
@@ -74,7 +75,7 @@ def unswayed_opinions(student: SavedStudent, ledger: Ledger) -> Unswayed | None:
         used += others
     elif others and len(used) < _ENOUGH_OPINIONS and not task.suits_a_probe:
         # No LLM had a say in picking these, so they show fairly how often it is right.
-        is_offered = on_offer(task, [item.text for item in others])
+        is_offered = on_offer(task, texts_of(others))
         opinions.extend(is_offered / is_offered.sum(-1, keepdims=True))
         used += others
     if not used:
@@ -95,38 +96,26 @@ def _telling_labels(ledger: Ledger) -> dict[Item, str]:
     }
     truths = usable.intersection(ledger.truths())
     drawn = draw(truths if len(truths) >= _ENOUGH_TRUTHS else usable, _MOST_TEXTS, 0)
-    return {theirs[key].item: str(theirs[key].label) for key in drawn}
+    return {answer.item: str(answer.label) for answer in take(theirs, drawn)}
 
 
 def _kept_or_cross_validated(student: SavedStudent, ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
-    """Give the probes' opinions. They are kept in the run's folder if it can be written to, since they take seconds."""
+    """Give each item the opinion of a probe whose judge has heard no answer about it, not even an LLM's.
+
+    The opinions are kept in the run's folder where that can be written to, since they take some seconds.
+    """
     answers = [(answer.question.id, answer.label) for answer in ledger.answers()]
     basis = (student.fit.checkpoint, answers, ledger.state.rows_digest, [item.id for item in items])
     name = hashlib.sha256(repr(basis).encode()).hexdigest()[:16]
     path = student.folder.path / f"checkpoints/folds-{name}.npy"
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.load(path)
-    opinions = _cross_validated(student, ledger, items)
+    evidence = RunEvidence(_pool_for_the_judge(student, ledger), student.task, student.embedder, ledger, seed=0)
+    logits = cross_validated_logits(student.task, student.embedder, items, lambda ids: _targets(evidence, ids).items())
+    opinions = torch.from_numpy(logits).softmax(-1).numpy()
     with contextlib.suppress(OSError, InputError), write_whole(path) as partial, partial.open("wb") as file:
         np.save(file, opinions)
     return opinions
-
-
-def _cross_validated(student: SavedStudent, ledger: Ledger, items: Sequence[Item]) -> np.ndarray:
-    """Give each item the opinion of a probe whose judge has heard no answer about it, not even an LLM's."""
-    task = student.task
-    evidence = RunEvidence(_pool_for_the_judge(student, ledger), task, student.embedder, ledger, seed=0)
-    vectors = torch.from_numpy(student.embedder.embed([item.text for item in items]))
-    logits = np.zeros((len(items), len(task.labels)))
-    for fold in range(min(_FOLDS, len(items))):
-        withheld = {item.id for item in items[fold::_FOLDS]}
-        targets = _targets(evidence, withheld)
-        if targets:
-            taught = torch.from_numpy(student.embedder.embed(list(targets)))
-            head = fitted_head(taught, torch.tensor(list(targets.values())), task.has_tags)
-            logits[fold::_FOLDS] = head(vectors[fold::_FOLDS]).numpy()
-    odds = torch.from_numpy(task.decision_logits(logits, [item.text for item in items]))
-    return odds.softmax(-1).numpy()
 
 
 def _targets(evidence: RunEvidence, withheld: set[str]) -> dict[str, tuple[float, ...]]:

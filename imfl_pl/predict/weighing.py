@@ -1,6 +1,6 @@
 """How a run weighs LLMs' answers with its student's probabilities, as the person's labels have shown."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from imfl_pl.predict.decisions import as_array
 from imfl_pl.predict.file_columns import SaidByAuthor
 from imfl_pl.predict.llm_answers import LLMAnswers
 from imfl_pl.predict.unswayed import Unswayed
+from imfl_pl.sequences import take
 from imfl_pl.tasks import Task
 
 LEAST_GAIN = 0.001  # mistakes that an answer must be expected to save, to be worth asking for
@@ -39,7 +40,7 @@ class Weighing:
         if unswayed is None:
             return
         rows = [row for row, key in enumerate(unswayed.keys) if key not in without]
-        keys = [unswayed.keys[row] for row in rows]
+        keys = take(unswayed.keys, rows)
         labels = unswayed.labels[rows]
         opinions = unswayed.opinions[rows]
 
@@ -49,7 +50,7 @@ class Weighing:
 
         arrays = []
         for column in columns:
-            said = as_array(task, [column.in_full.get(key) for key in keys], opinions.shape)
+            said = as_array(task, map(column.in_full.get, keys), opinions.shape)
             if is_informative(opinions, said, labels, task.suits_a_probe):
                 self._column_order.append(column.name)
                 arrays.append(said)
@@ -57,11 +58,11 @@ class Weighing:
             answers = np.stack(arrays, 1)
             self._of_columns = pair = fitted(answers)
             trust = np.einsum("mdll->m", pair.evidence)
-            self.columns = [self._column_order[place] for place in np.argsort(-trust)]
+            self.columns = take(self._column_order, np.argsort(-trust))
             opinions = pair.weigh(opinions, answers)
         if llm:
             # Answers that were bought for predictions do not count, or a rerun would choose other texts to buy.
-            said = self._as_array([llm.from_the_run.get(key) for key in keys], opinions.shape)
+            said = self._as_array(map(llm.from_the_run.get, keys), opinions.shape)
             self.checked = int(has_any(said).sum())
             if is_informative(opinions, said, labels, task.suits_a_probe):
                 self._of_llm = fitted(said[:, None])
@@ -91,5 +92,5 @@ class Weighing:
         said = self._as_array(labels, probabilities.shape)
         return self._of_llm.weigh(probabilities, said[:, None]), has_any(said)
 
-    def _as_array(self, labels: Sequence[str | None], shape: tuple[int, ...]) -> np.ndarray:
+    def _as_array(self, labels: Iterable[str | None], shape: tuple[int, ...]) -> np.ndarray:
         return as_array(self._task, [CellAnswer(label) if label else None for label in labels], shape)

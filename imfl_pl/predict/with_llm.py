@@ -23,6 +23,7 @@ from imfl_pl.predict.runs_llm import RunsLLM
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.predict.unswayed import Unswayed
 from imfl_pl.predict.weighing import LEAST_GAIN, Weighing
+from imfl_pl.sequences import chunked, take
 
 _ASKED_AT_ONCE = 16_384  # texts
 Weighed = tuple[np.ndarray, bool]  # a row's probabilities, and whether an LLM's answer went into them
@@ -55,11 +56,10 @@ def rows_of_file(student: SavedStudent, file: CheckedFile) -> RowsToPredict:
 
     def parts() -> Iterator[Part]:
         for batch, texts in file.batches():
-            ids = batch.values(id_column)
             rows = [row for row, text in enumerate(texts) if text]
             if rows:
                 read = functools.partial(cells.read, batch, texts, rows)
-                yield Part([texts[row] for row in rows], [ids[row] for row in rows], read)
+                yield Part(take(texts, rows), take(batch.values(id_column), rows), read)
 
     return RowsToPredict(parts, file.with_text, file.sample, cells.authors.values())
 
@@ -178,10 +178,9 @@ def _ask(llm: RunsLLM, rows: RowsToPredict, wanted: Sequence[int]) -> None:
     """Ask about the `wanted` rows in that order, so that a cap cuts off those that would gain the least."""
     if wanted:
         llm.announce(rows.sample, len(wanted))
-    for start in range(0, len(wanted), _ASKED_AT_ONCE):
-        some = wanted[start : start + _ASKED_AT_ONCE]
+    for some in chunked(wanted, _ASKED_AT_ONCE):
         places = set(some)
         every_row = (pair for part in rows.parts() for pair in zip(part.ids, part.texts, strict=True))
         items = {row: Item(*pair) for row, pair in enumerate(every_row) if row in places}
-        llm.ask([items[row] for row in some])
+        llm.ask(take(items, some))
     llm.say_what_is_missing()

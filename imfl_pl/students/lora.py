@@ -26,7 +26,6 @@ from imfl_pl.students.prediction import Curriculum, Scores
 from imfl_pl.students.schedule import rising_then_falling, trainer_arguments
 from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
-from imfl_pl.targets import TwoMeans
 from imfl_pl.tasks import Tags, Task
 
 _EXAMPLES_TO_SEE = 600  # in a fit; a small labelled set gets more epochs
@@ -179,8 +178,7 @@ class LoRAModule(Student):
         The published method keeps the loss on every token of an answer.
         """
         data = self._trainer and self.trainer.datamodule  # type: ignore[attr-defined]
-        is_as_published = isinstance(getattr(data, "targets", None), TwoMeans)
-        return type(self.task).logits is Tags.logits and not is_as_published
+        return type(self.task).logits is Tags.logits and not getattr(data, "is_as_published", False)
 
     def _training_prompt(self, example: Example) -> tuple[Prompt, Sequence[float]]:
         prompt, shares = self.task.training_prompt(example)

@@ -12,6 +12,7 @@ from imfl_pl.console import progress
 from imfl_pl.errors import InputError
 from imfl_pl.fusion.calibration import tempered
 from imfl_pl.items import Item
+from imfl_pl.sequences import chunked
 from imfl_pl.tasks import Task
 
 HOW_TO_SCORE = """Add this method to it:
@@ -106,8 +107,7 @@ def predict(student: Any, items: Sequence[Item], task: Task, likeliest_at: float
     student.eval()
     try:
         with torch.no_grad(), progress("Scoring", len(items)) as bar:
-            for start in range(0, len(items), size):
-                batch = list(items[start : start + size])
+            for batch in chunked(list(items), size):
                 scores = student.score_likeliest(batch, likeliest_at) if searches else student.score_items(batch)
                 predictions += read(scores, batch, task, type(student).__name__)
                 if size < len(items):
