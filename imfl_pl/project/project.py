@@ -23,7 +23,7 @@ from imfl_pl.predict.predictor import Predictor
 from imfl_pl.project.config import Config, flat, run_dir_for
 from imfl_pl.project.page_command import run_page
 from imfl_pl.project.quick_check import quick_check
-from imfl_pl.project.status_text import ShownStatus
+from imfl_pl.project.status_text import ShownStatus, ShownText
 from imfl_pl.status.status import read_status
 from imfl_pl.tasks import Task
 
@@ -131,7 +131,7 @@ class Project:
         settings = self.settings()
         from imfl_pl.project.plan import plan_text
 
-        return plan_text(settings)
+        return ShownText(plan_text(settings))
 
     @_job()
     def fit(self, expert: Labeller | None = None, llm: Labeller | None = None) -> ShownStatus:

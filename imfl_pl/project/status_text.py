@@ -24,6 +24,10 @@ class Shown:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
+class ShownText(Shown, str):
+    """A text that shows its lines, and not its quotes and escapes."""
+
+
 class ShownStatus(Shown, Status):
     """A `Status` that prints as `imfl status` does."""
 
