@@ -110,6 +110,9 @@ def test_texts_come_in_any_form(start, project, form):
     }[form]()
     run = start(given)
     run.fit(expert=label_of)
+    run.export_labels("labels.csv")
+    has_own_ids = {row["id"] for row in read_csv("labels.csv")} <= {row["id"] for row in rows}
+    assert has_own_ids == (form in ("dataset", "path"))
     for table, column in (run.predict(given), "prediction"), (run.certify(0.8, label_of).table, "final_label"):
         assert list(table["text"]) == texts
         assert list(table[column]) == [row["label"] for row in rows]

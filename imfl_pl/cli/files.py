@@ -61,7 +61,7 @@ def export(
         if disagreements and count:
             say("Put the right label in each row's `label`, and give the file to `imfl import` with --reviewed.")
     for kind, folder in folders.items():
-        say(f"Wrote the model to {folder}. {project.export(folder, kind, round)}")
+        say(project.export(folder, kind, round))
 
 
 def import_(

@@ -69,6 +69,6 @@ def _announce(site: Site, opens_a_browser: bool) -> None:
     if address.public_url:
         say(f"Through the proxy, your link is {address.shared_url}/{site.experts_secret}/")
     if not address.is_local:
-        say("The page has no TLS, so others on this network could read it. docs/page.md shows how to add a proxy.")
+        say("The page has no TLS, so others on this network could read it. To add a proxy, see docs/how-to/page.md.")
     if opens_a_browser:  # in a thread, since a browser that runs in the terminal would not return
         threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

@@ -133,9 +133,9 @@ class _PageProject(Project):
             self.predict_file(pool, output, stated=self.config.file_format())
         else:
             with OutputFile(self.folder, output).writing() as partial:
-                scratch = partial.parent
-                say(self.export(scratch / "model"))
-                Path(shutil.make_archive(str(scratch / "packed"), "zip", scratch, "model")).replace(partial)
+                model = partial.with_name("model")
+                say(self.export(model).replace(str(model), output.name))
+                Path(shutil.make_archive(str(model), "zip", model.parent, model.name)).replace(partial)
         with self.folder.working() as ledger:
             basis = replace(basis, file=Stamp.of(output, ledger.home))
             ledger.outputs.of(self._job.kind).download = Download(basis, finding)

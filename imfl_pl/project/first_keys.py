@@ -33,10 +33,10 @@ def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | 
 
 
 def default_keys(config: Config) -> dict[str, Any]:
-    """Choose the column of texts, the encoder and the student, where `config` has not. A run keeps its own."""
+    """Choose the columns of texts and ids, the encoder and the student, where `config` has not. A run keeps its own."""
     saved = Config().on_top_of(RunFolder(config.run_dir).config_path).given
     table = read_table(config.given["data.pool"], {}, config.file_format())
-    columns = as_list(config.given.get("data.text_column"))
+    columns = as_list(config.given.get("data.text_column") or saved.get("data.text_column"))
     if not columns:
         taken = [name for key, names in config.section("data").items() if "_column" in key for name in as_list(names)]
         column = guessing.clear_text_column(table, taken)
@@ -44,9 +44,11 @@ def default_keys(config: Config) -> dict[str, Any]:
             raise InputError(f"Which of {listed(table.columns)} holds the texts? Name it as `data.text_column`.")
         say(f"The texts are those of the column {shown(column)}.")
         columns = [column]
-    texts = list(filter(None, texts_of(table, columns))) or [""]  # a wrong column is refused when the run reads it
+    cells = texts_of(table, columns)
+    texts = list(filter(None, cells)) or [""]  # a wrong column is refused when the run reads it
     sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
     keys: dict[str, Any] = {"data.text_column": columns}
+    keys["data.id_column"] = saved.get("data.id_column") if saved else guessing.id_column(table, cells)
     if "data.encoder" not in config.given:
         keys["data.encoder"] = saved.get("data.encoder") or encoder_for(Checked(sample, len(texts)))
     if "model" in config.given:

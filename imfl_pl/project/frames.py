@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.label_files.predictions import AS_PREDICTED
 from imfl_pl.ledger.folder import RunFolder
@@ -66,6 +67,7 @@ def as_file(texts: Any, folder: RunFolder) -> str:
     if not path.exists():
         with write_whole(path) as partial:
             partial.write_bytes(contents)
+        say(f"The table is saved with the run, as {path}.")
     return str(path.resolve())
 
 

@@ -111,7 +111,7 @@ def _asked_by_selectors(settings: Settings) -> Iterator[str]:
     in_fit = frozen_model(settings.model, settings.annotation.llm)
     users: list[Any] = [(one, in_fit, "each ask") for one in (acquisition.strategy, acquisition.warm_start_strategy)]
     if selection:
-        yield "This is the plan of `imfl fit`. docs/prompting.md gives what each method of `imfl select` costs."
+        yield "This is the plan of `imfl fit`. docs/reference/selectors.md gives the cost of each `imfl select` method."
         users.append((selection.method, selection.model, "all"))
     for selector, model, period in users:
         if selector.needs == "answers" and not selector.own_model and model and model.host:

@@ -282,7 +282,7 @@ class Project:
         return predictor.predict_file(source, output, ask_llm=ask_llm, **options)
 
     def export(self, folder: str | Path, format: ModelFormat | None = None, round: int | None = None) -> str:
-        """Write the student to a new folder, as a model that needs no part of this package. Returns what to know of it.
+        """Write the student to a new folder, as a model that needs no part of this package. Returns an account of it.
 
         By default, an encoder is written as `onnx`, and a language model as an `adapter`.
         """
@@ -291,12 +291,13 @@ class Project:
         if format != "adapter" and format != "merged":
             from imfl_pl.predict.shipping.export import export_model
 
-            return f"{export_model(self.run_dir, folder, format, round)} README.md there says how to use it."
+            agreement = export_model(self.run_dir, folder, format, round)
+            return ShownText(f"Wrote the model to {folder}. {agreement} README.md there says how to use it.")
         predictor.save_pretrained(folder, format == "merged")
-        about = "Its prompt and labels are in imfl.json there."
+        about = f"Wrote the model to {folder}. Its prompt and labels are in imfl.json there."
         if predictor.fields:
             about += f"\nIt reads the columns {listed(predictor.fields)} as one text. imfl.json says how to join them."
-        return about
+        return ShownText(about)
 
     def export_labels(self, output: str | Path, all_rows: bool = False, disputed: bool = False) -> int:
         """Write the run's labels to a file, as `imfl_pl.export_labels` does. Returns the number of rows."""
