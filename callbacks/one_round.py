@@ -1,4 +1,4 @@
-"""A bare `Trainer.fit` with our callbacks: it trains on the labels so far, and queries the next round's."""
+"""A bare `Trainer.fit` with our callbacks: it trains on the labels so far, and then gets the next round's."""
 
 import contextlib
 from collections.abc import Sequence

@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer, seed_everythin
 
 from imfl_pl.items import Item
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import take
 from imfl_pl.students.batching import share_of_this_process
 from imfl_pl.students.prediction import Predict, Prediction, predict, traits_of
 from imfl_pl.team import Team, joined, share_of
@@ -48,7 +49,7 @@ def scorer(trainer: Trainer, run: Run, likeliest_at: float | None = None) -> Pre
         if not (items and run.team.is_listening) or traits_of(trainer.lightning_module).reads_embeddings:
             return _score(trainer, items, likeliest_at)
         shares = dict(run.team.everywhere("score", items, likeliest_at))
-        return list(joined([shares[part] for part in sorted(shares)], len(items)))
+        return list(joined(take(shares, sorted(shares)), len(items)))
 
     return score
 

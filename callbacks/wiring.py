@@ -51,4 +51,5 @@ def plan_next_fit(engine: Tuning, data: ActiveDataModule) -> list[Any]:
 
 
 def others_than_ours(callbacks: Sequence[Callback]) -> list[Callback]:
+    """Leave out the three steps, which `plan_next_fit` puts in their order."""
     return [callback for callback in callbacks if not isinstance(callback, EngineCallback)]

@@ -2,7 +2,6 @@
 
 import itertools
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -23,6 +22,7 @@ from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import grouped
 from imfl_pl.students.batching import InStages, share_of_this_process
 from imfl_pl.students.prediction import HOW_TO_SCORE, traits_of
 from imfl_pl.tables.table import FileFormat
@@ -195,9 +195,7 @@ def _as_list(columns: str | list[str] | None) -> list[str]:
 
 def _share_with_its_repeats(examples: Sequence[Example], parts: int, part: int, seed: int) -> list[Example]:
     """Give one process's share, padded like the others. It has all of a text's repeats, so no two work on one text."""
-    copies = defaultdict(list)
-    for example in examples:
-        copies[example.item.id].append(example)
+    copies = grouped(examples, lambda example: example.item.id)
     shares: list[list[Example]] = [[] for _ in range(parts)]
     for key in sorted(draw(copies, len(copies), seed), key=lambda key: -len(copies[key])):
         min(shares, key=len).extend(copies[key])

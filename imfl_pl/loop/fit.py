@@ -94,10 +94,12 @@ def fit_rounds(
     return fits.work(run_dir, seed, reworded, lead)
 
 
-def default_trainer(model: LightningModule, data: ActiveDataModule, **arguments: Any) -> Trainer:
+def default_trainer(
+    model: LightningModule, data: ActiveDataModule, callbacks: Sequence[Callback] | None = None, **arguments: Any
+) -> Trainer:
     """Build a Trainer that suits the student and logs to the run's TensorBoard. `arguments` overrule its defaults."""
     plan = data.plan
-    callbacks = list(arguments.pop("callbacks", None) or [])
+    callbacks = list(callbacks or [])
     defaults: dict[str, Any] = {
         "logger": ContinuingLogger(plan.folder.curves, plan.earlier_steps),
         "default_root_dir": plan.folder.path,
@@ -257,14 +259,14 @@ class Fits:
             choose(str(trainer.strategy.root_device))
         return trainer
 
-    def _fit(self, ours: Sequence[Callback]) -> None:
+    def _fit(self, ours: list[Callback]) -> None:
         seed_everything(self.data.plan.seed, verbose=False)  # for weights that are first made in this fit
         trainer: Any = self._new_trainer()
         if trainer is self._last_trainer:
             raise InputError("`make_trainer` returned the same Trainer twice. Have it build a new one each time.")
         self.team.require_size_of(trainer)
         self._last_trainer = trainer
-        trainer.callbacks = [*others_than_ours([*self.callbacks, *trainer.callbacks]), *ours]
+        trainer.callbacks = others_than_ours([*self.callbacks, *trainer.callbacks]) + ours
         if self.data.plan.is_a_stand_in:  # whose weights and curves would pass for the student's
             trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, _SAVERS)]
             trainer.loggers = [DummyLogger() for _ in trainer.loggers]

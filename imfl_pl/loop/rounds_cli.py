@@ -51,6 +51,7 @@ class RoundsCLI(LightningCLI):
         return trainer
 
     def fit(self, model: LightningModule, datamodule: Any = None, ckpt_path: Any = None, **unused: Any) -> None:
+        """Run all the rounds, each with a Trainer of its own."""
         if ckpt_path:
             raise InputError("`ckpt_path` is set, but a run resumes from its `run_dir`. Leave it out.")
         run_dir = (self.config[self.subcommand] if self.subcommand else self.config)["run_dir"]

@@ -17,13 +17,13 @@ from imfl_pl.prompting.models import frozen_model, prompter_of_selector
 from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
-from imfl_pl.rounds.earned import record_predictions, share_with_the_llm
+from imfl_pl.rounds.earned import prepare_comparison
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
-from imfl_pl.selection import EEQ, Candidates, Random, Review, Selector
-from imfl_pl.selection.base import among, require_fair
+from imfl_pl.selection import EEQ, Random, Review, Selector
+from imfl_pl.selection.base import among
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 
@@ -33,8 +33,7 @@ AUDIT_SHARE = 0.1
 class AcquisitionStep:
     """This step picks the texts of the next ask, and saves them in the ledger as questions."""
 
-    llm_must_earn = False  # these two are settled by `check`
-    audit_share = 0.0
+    audit_share = 0.0  # until `check` settles it
 
     def __init__(
         self,
@@ -80,7 +79,7 @@ class AcquisitionStep:
         task = run.task
         state = run.ledger.state
         has_judge = can_judge(task)
-        self.llm_must_earn = False
+        self.llm_must_earn = False  # whether the student learns the LLM's labels only as far as they prove right
         audits = self.strategy.reviews
         if self.strategy is self._default:
             keeps_eeq = upgrade.began_with_eeq(run.ledger)
@@ -128,7 +127,8 @@ class AcquisitionStep:
         ask.add_random("holdout", ledger.state.budget.holdout - labelled["holdout"])
         warm = min(self.warm_start - labelled["warm_start"] - skips_not_replaced(ledger), ask.room_for_people)
         if warm > 0 and ask.round == 1 and not labelled["train"]:
-            ask.left = {"human": warm, "llm": 0}
+            ask.human_left = warm
+            ask.llm_left = 0
             self._add_picks(ask, "warm_start", self.warm_start_strategy, predict)
             return
 
@@ -145,13 +145,12 @@ class AcquisitionStep:
 
     def _add_in_turns(self, ask: Ask, predict: Predict) -> None:
         """Pick the person's texts as if there were no LLM, which then gets some of those and others."""
-        for_llm = ask.left["llm"]
-        ask.left["llm"] = 0
+        for_llm = ask.llm_left
+        ask.llm_left = 0
         picked = self._add_picks(ask, "train", self.strategy, predict)
-        shuffled = among(ask.free["human"], picked)  # so that any first part of them stands for them all
-        record_predictions(ask.run, shuffled, predict)
-        ask.left = {"human": 0, "llm": for_llm}
-        share_with_the_llm(ask, shuffled)
+        ask.human_left = 0
+        ask.llm_left = for_llm
+        prepare_comparison(ask, picked, predict)
         self._add_picks(ask, "train", self.strategy, predict)
 
     def _add_picks(self, ask: Ask, purpose: Purpose, selector: Selector, predict: Predict) -> list[int]:
@@ -159,7 +158,7 @@ class AcquisitionStep:
         run = ask.run
         human = ask.room_for_people
         available = ask.free["human" if human else "llm"]
-        llm = min(ask.left["llm"], len(available) - human)
+        llm = min(ask.llm_left, len(available) - human)
         if not selector.is_random:  # whose picks must stand for all the texts
             available = Junk(run).left_out_of(available, human + llm, selector.sample_size)
         prompter = self._prompters.get(id(selector))
@@ -170,7 +169,7 @@ class AcquisitionStep:
             candidates = plain_candidates(run, available, predict)
         free = set(ask.free["human"].tolist())  # to a selector, a text that is open to the person has no label
         labels = {place: label for place, label in candidates.labels.items() if place not in free}
-        picked = _select(ask, purpose, selector, replace(candidates, labels=labels), human, llm)
+        picked = ask.select(selector, purpose, replace(candidates, labels=labels), human, llm)
         if prompter:
             prompter.release()  # before the student trains
         return picked
@@ -185,16 +184,6 @@ def require_suited(selector: Selector, task: Task, key: str) -> None:
         )
 
 
-def _select(ask: Ask, purpose: Purpose, selector: Selector, candidates: Candidates, human: int, llm: int) -> list[int]:
-    """Add the selector's picks to the ask. Returns the person's places."""
-    picks = selector.select(candidates, human, llm, ask.rng)
-    require_fair(selector, picks, human, llm, candidates.available)
-    ask.add_picks("human", purpose, picks.human, selector.is_random)
-    # An item that the LLM failed on is back in the pool, but only for the person.
-    ask.add_picks("llm", purpose, among(picks.llm, ask.free["llm"]).tolist(), selector.is_random)
-    return picks.human
-
-
 def _add_audit(ask: Ask, share: float) -> None:
     """Add the random texts that check the LLM. They are drawn in one round, and each LLM of the run answers them."""
     ledger = ask.ledger
@@ -202,7 +191,7 @@ def _add_audit(ask: Ask, share: float) -> None:
     audited = ledger.drawn_ids(["audit"])
     done = [key for key in ledger.human_labels() if key in audited]
     size = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
-    has_llm = ask.left["llm"] or ask.run.dataset.llm_columns
+    has_llm = ask.llm_left or ask.run.dataset.llm_columns
     is_due = asked[0].round == ask.round if asked else has_llm
     drawn = ask.add_random("audit", size - len(done) if is_due else 0)
 
@@ -214,7 +203,7 @@ def _add_audit(ask: Ask, share: float) -> None:
 
 def _add_all_texts(ask: Ask, is_judged: bool) -> None:
     """Give the LLM every text that is left. Its turn comes once the person has answered, so that it has examples."""
-    if not ask.left["llm"]:
+    if not ask.llm_left:
         return
     run = ask.run
     left = texts_left_now(run)
@@ -235,15 +224,15 @@ def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None
     if _llm_goes_first(ask):
         ask.leave_out_people()
     candidates = judged_candidates(ask, student)
-    human = min(ask.left["human"], len(candidates.available)) if len(ask.free["human"]) else 0
-    llm = min(ask.left["llm"], len(among(candidates.available, ask.free["llm"])))
-    _select(ask, "train", selector, candidates, human, llm)
+    human = min(ask.room_for_people, len(candidates.available))
+    llm = min(ask.llm_left, len(among(candidates.available, ask.free["llm"])))
+    ask.select(selector, "train", candidates, human, llm)
 
 
 def _llm_goes_first(ask: Ask) -> bool:
     """The LLM goes first in the last round where a label is rare, or the person would never see what it finds there."""
     is_last_of_several = 1 < ask.round == len(ask.ledger.state.quotas)
-    if not (is_last_of_several and all(ask.left.values()) and len(ask.free["llm"])):
+    if not (is_last_of_several and ask.human_left and ask.llm_left and len(ask.free["llm"])):
         return False
     judge = ask.run.evidence.posterior().judge
     return bool(len(judge.sample) and judge.rare) and ask.is_first
@@ -255,5 +244,5 @@ def _try_out_llm(ask: Ask) -> None:
     if ask.round > 1 and not ask.ledger.answered_by_the_llm():
         theirs = item_ids(answer for answer in ask.ledger.human_trainable() if answer.question.ask)
         in_pool = [key for key in theirs - ask.newly_held_out if key in run.pool.positions]
-        count = min(TEXTS_FOR_A_NEW_LLM, ask.left["llm"] // 2)
+        count = min(TEXTS_FOR_A_NEW_LLM, ask.llm_left // 2)
         ask.add_for_llm("train", run.items_of(draw(in_pool, count, run.seed)))

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT, Answer, Item, Purpose, Question, Source, item_ids
+from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source, item_ids
 from imfl_pl.ledger.budget import quota_to_ask
 from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
-from imfl_pl.selection.base import without
+from imfl_pl.selection.base import Candidates, Selector, among, require_fair, without
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class QuestionGroup:
 class Ask:
     """An ask gathers groups of questions, and `record` saves them all at once.
 
-    By source, `left` is what the round still wants, and `free` are the places in the pool that can be picked.
+    `human_left` and `llm_left` count the labels that the round still wants. `free` has, for each source, the places in
+    the pool that can be picked.
     """
 
     def __init__(self, run: Run, round: int, reviews: bool) -> None:
@@ -38,10 +39,14 @@ class Ask:
         self.groups: list[QuestionGroup] = []
         earlier = [one for one in self.ledger.questions_in(round) if one.ask and one.purpose != "ahead"]
         self.number = 1 + max((question.ask for question in earlier), default=0)
-        self.is_first = all(question.purpose == "overlap" for question in earlier)
+        self.is_first = all(
+            question.purpose == "overlap" for question in earlier
+        )  # second opinions are no ask of their own
         self._last_answer = self.ledger.last_answer()
         self.rng = np.random.default_rng([run.seed, round, self.number])
-        self.left = quota_to_ask(self.ledger)
+        quota = quota_to_ask(self.ledger)
+        self.human_left = quota["human"]
+        self.llm_left = quota["llm"]
         self.free = run.askable(reviews)
         self.newly_held_out: set[str] = set()  # the ids of the drawn texts that already had a label
         self._second_opinions = 0
@@ -49,26 +54,32 @@ class Ask:
     @property
     def room_for_people(self) -> int:
         """Count the texts that can still be picked for the people."""
-        return min(self.left["human"], len(self.free["human"]))
+        return min(self.human_left, len(self.free["human"]))
 
-    def add_picks(self, source: Source, purpose: Purpose, places: list[int], are_random: bool) -> None:
-        """Add what a selector has picked."""
-        chance = len(places) / len(self.free[source]) if are_random and places else None
-        self.groups.append(QuestionGroup(source, purpose, self.run.pool.take(places), chance))
+    def select(self, selector: Selector, purpose: Purpose, candidates: Candidates, human: int, llm: int) -> list[int]:
+        """Have a selector pick so many texts for each source, and add them. Returns the places of the person's."""
+        picks = selector.select(candidates, human, llm, self.rng)
+        require_fair(selector, picks, human, llm, candidates.available)
+        # An item that the LLM failed on is back in the pool, but only for the person.
+        for_llm = among(picks.llm, self.free["llm"]).tolist()
+        for source, places in zip(SOURCES, (picks.human, for_llm), strict=True):
+            chance = len(places) / len(self.free[source]) if selector.is_random and places else None
+            self.groups.append(QuestionGroup(source, purpose, self.run.pool.take(places), chance))
+        return picks.human
 
     def add_for_llm(self, purpose: Purpose, items: Sequence[Item], chance: float | None = None) -> None:
-        """Add as many of these texts as the LLM's quota has room for, and take them out of `left`."""
-        items = items[: self.left["llm"]]
-        self.left["llm"] -= len(items)
+        """Add as many of these texts as the LLM's quota has room for, and charge them to it."""
+        items = items[: self.llm_left]
+        self.llm_left -= len(items)
         self.groups.append(QuestionGroup("llm", purpose, items, chance))
 
     def add_random(self, purpose: Purpose, count: int) -> QuestionGroup:
-        """Draw rows for the person until they hold `count` texts, and take those out of `left` and `free`.
+        """Draw rows for the person until they hold `count` texts, and charge those to the person's quota.
 
         They come from all the pool's rows, since picking leaves the easy texts behind. One that has a label costs
         nothing. It is held out from then on, and the student is trained afresh without it.
         """
-        if count <= 0 or not self.left["human"]:
+        if count <= 0 or not self.human_left:
             return QuestionGroup("human", purpose)
         pool = self.run.pool
         truths = self.run.true_labels()
@@ -82,7 +93,7 @@ class Ask:
                 break
             key = pool.ids[place]
             if key not in times_drawn and key not in truths:
-                if len(new) == self.left["human"]:
+                if len(new) == self.human_left:
                     break
                 new.append(place)
             times_drawn[key] += 1
@@ -92,24 +103,26 @@ class Ask:
         repeats = {key: times for key, times in times_drawn.items() if times > 1}
         group = QuestionGroup("human", purpose, pool.take(new), chance, answered, repeats)
         self.groups.append(group)
-        self.left["human"] -= len(new)
+        self.human_left -= len(new)
         self.free = {source: without(places, new) for source, places in self.free.items()}
         self.newly_held_out |= item_ids(answered)
         return group
 
     def keep_for_second_opinions(self) -> None:
-        """Take out of `left` the answers that go to texts of this ask which another person gets too."""
+        """Keep some of the people's quota for texts of this ask which another person gets too."""
         drawn = sum(len(group.items) for group in self.groups if group.source == "human")
         labelled = [answer.question for answer in self.ledger.usable_by_people()]
-        due = self.ledger.state.people.second_opinions_due(labelled, drawn + self.left["human"])
-        self._second_opinions = min(due, self.left["human"])
-        self.left["human"] -= self._second_opinions
+        due = self.ledger.state.people.second_opinions_due(labelled, drawn + self.human_left)
+        self._second_opinions = min(due, self.human_left)
+        self.human_left -= self._second_opinions
 
     def leave_out_people(self) -> None:
-        self.left["human"] = self._second_opinions = 0
+        """Leave the people's quota for a later ask of this round."""
+        self.human_left = self._second_opinions = 0
 
     def leave_out_llm(self) -> None:
-        self.left["llm"] = 0
+        """Leave the LLM's quota, and its part of the audit, for a later ask of this round."""
+        self.llm_left = 0
         self.groups = [group for group in self.groups if group.source != "llm"]
 
     def record(self) -> None:
@@ -124,13 +137,13 @@ class Ask:
             first_opinions = []
             for group in self.groups:
                 self._record_draw(group)
-                among = people.names[:1] if group.purpose in HELD_OUT else None
+                allowed = people.names[:1] if group.purpose in HELD_OUT else None
                 for item in group.items:
                     question = Question(0, item, group.source, self.round, self.number, group.purpose, group.chance)
                     if question.is_llm:
                         ledger.ask_like(question)
                     elif item.id not in answered_meanwhile:
-                        person = people.least_busy(load, among)
+                        person = people.least_busy(load, allowed)
                         first_opinions.append(ledger.ask_like(replace(question, person=person)))
                 for drawn in group.answered:
                     truth = truths.get(drawn.item.id)

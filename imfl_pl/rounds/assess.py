@@ -172,11 +172,11 @@ def _stability(run: Run, number: int, predict: Predict) -> tuple[float | None, b
         return None, False
     ledger = run.ledger
     now = predicted_labels(predict, watched_texts(run))
-    before = ledger.watched_labels(number - 1)
-    shared = [key for key in now if key in before]
+    pairs = paired(ledger.watched_labels(number - 1).items(), now)
     agreement = None
-    if shared and not _had_learnt_the_round(ledger, number):
-        agreement = kappa(run.task, [before[key] for key in shared], [now[key] for key in shared])
+    if pairs and not _had_learnt_the_round(ledger, number):
+        before, after = zip(*pairs, strict=True)
+        agreement = kappa(run.task, before, after)
     earlier = ledger.outputs.at(number - 1).watched["kappa"]
     ledger.outputs.at(number).watched = {"labels": now, "kappa": agreement}
     return agreement, min(agreement or 0, earlier or 0) >= SETTLED_KAPPA

@@ -13,12 +13,13 @@ from imfl_pl.ledger.handover import displaced
 from imfl_pl.ledger.report import Report
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.assess import metrics_of, paired, watched_texts, with_figures
-from imfl_pl.rounds.fit_plan import FitPlanner
+from imfl_pl.rounds.fit_plan import FitPlanner, describe_student
 from imfl_pl.rounds.labels import Labels, given_labels, ids_and_labels, predicted_labels
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe, cross_validated
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.shortfalls import gap_from_probe, marked_gap
+from imfl_pl.sequences import take
 from imfl_pl.students import weights
 from imfl_pl.students.prediction import Predict
 
@@ -150,7 +151,7 @@ def _earlier_students(run: Run, last: Fit) -> Iterator[Rival]:
 def _learnt_from_the_person(run: Run, fit: Fit) -> list[Answer]:
     truths = run.true_labels()
     learnt = run.ledger.trainable_ids(fit.last_answer).intersection(truths)
-    return [truths[key] for key in draw(learnt, _MOST_LEARNT, run.seed)]
+    return take(truths, draw(learnt, _MOST_LEARNT, run.seed))
 
 
 def _kept(run: Run, fit: Fit, student: Fit | RivalProbe, test: LabelledSet, notice: str) -> Better:
@@ -161,8 +162,10 @@ def _kept(run: Run, fit: Fit, student: Fit | RivalProbe, test: LabelledSet, noti
         return Better(checkpoint=student.checkpoint, notice=notice)
     checkpoint = fit.checkpoint.replace("fit-", "probe-")
     weights.save(student.module, run.folder.path / checkpoint)
-    ledger.outputs.taught = sorted(student.unlabelled_texts().union(ledger.outputs.taught))
+    taught = student.unlabelled_texts()
+    ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught))
     with run_without(run, fit, ()) as without_opinions:
-        description = student.description() | {"temperature": student.temperature(without_opinions)}
+        temperature = student.temperature(without_opinions)
+    record = replace(describe_student(student.module, run), temperature=temperature, unlabelled=len(taught))
     metrics = metrics_of(run.task, student.predict(test.items), test)
-    return Better(checkpoint=checkpoint, notice=notice, student=description, metrics=metrics)
+    return Better(checkpoint=checkpoint, notice=notice, student=record.to_json(), metrics=metrics)

@@ -15,7 +15,7 @@ from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.local import LocalPrompter
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.junk import Junk
-from imfl_pl.rounds.labels import texts_of
+from imfl_pl.rounds.labels import distributions_of, texts_of
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import Candidates, among, closest_calls, without
@@ -34,7 +34,7 @@ def plain_candidates(run: Run, available: np.ndarray, predict: Callable[[Sequenc
         embeddings=lambda places: run.embed(take(places)),
         confidence=lambda places: np.array([one.confidence for one in predict(take(places))]),
         labels=_labels_by_place(run),
-        distributions=lambda places: np.array([one.distributions for one in predict(take(places))]),
+        distributions=lambda places: distributions_of(predict, take(places)),
     )
 
 
@@ -109,8 +109,8 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
     if student and by_person:
         leads = closest_calls(posterior.judge.beliefs_without_student[rows(available)]).round(6)
         ranked = available[np.argsort(leads, kind="stable")]
-        new = without(ranked, asked_llm)[: _SCORED_FOR_EACH_QUESTION * sum(ask.left.values())]
-        answered = among(ranked, asked_llm)[: max(_MOST_SCORED_AGAIN, _SCORED_FOR_EACH_QUESTION * ask.left["human"])]
+        new = without(ranked, asked_llm)[: _SCORED_FOR_EACH_QUESTION * (ask.human_left + ask.llm_left)]
+        answered = among(ranked, asked_llm)[: max(_MOST_SCORED_AGAIN, _SCORED_FOR_EACH_QUESTION * ask.human_left)]
         available = among(available, [*answered, *new])
         run.evidence.record_opinions(run.pool.take(available), student)
         posterior = run.evidence.posterior()
@@ -140,10 +140,10 @@ def _never_given(judge: Judge, task: Task) -> list[Any]:
 def _without_junk(ask: Ask, available: np.ndarray) -> np.ndarray:
     """Leave out likely junk, but keep enough for the person, and enough for the LLM of what it has not answered."""
     junk = Junk(ask.run)
-    for_people = junk.left_out_of(available, ask.left["human"], len(available))
-    if len(among(for_people, ask.free["llm"])) >= ask.left["llm"]:
+    for_people = junk.left_out_of(available, ask.human_left, len(available))
+    if len(among(for_people, ask.free["llm"])) >= ask.llm_left:
         return for_people
-    for_llm = junk.left_out_of(among(available, ask.free["llm"]), ask.left["llm"], len(available))
+    for_llm = junk.left_out_of(among(available, ask.free["llm"]), ask.llm_left, len(available))
     return among(available, [*for_people, *for_llm])
 
 

@@ -1,7 +1,7 @@
 """Keeping the ledger's answers from `data.llm_columns` in step with the file, and ranking the run's LLMs.
 
 A large pool or many columns must not swell the ledger. So every column is recorded for the person's texts, on which
-they are compared, and only the best ones for a sample of the others. `certify` reads the rest straight from the file.
+they are compared, and only the best for a sample of the others. `certify` reads the rest straight from the file.
 """
 
 from collections import defaultdict
@@ -16,7 +16,6 @@ from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.pool.llm_columns import as_format, probability_in
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.all_texts import MOST_TEXTS
-from imfl_pl.rounds.judging import HEARD_COLUMNS
 from imfl_pl.rounds.llm_ranking import labels_to_compare, ranked
 from imfl_pl.rounds.run import Run
 
@@ -48,7 +47,7 @@ def follow_llms(run: Run) -> None:
 def column_answers(run: Run, items: Iterable[Item], only_heard: bool = False) -> list[Answer]:
     """Read what the columns say of any items of the file. Nothing is saved.
 
-    With `only_heard` it gives just those that the judge hears: the best columns', or else the next one that has any.
+    With `only_heard` it gives just those that the judge hears: for each item, the best column's that has any.
     """
     return _read(run, items, run.ledger.state.llm_columns, only_heard)
 
@@ -63,17 +62,14 @@ def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], onl
     formats = {column: as_format(columns[column]) for column in best_first}
     answers = []
     for item in items:
-        is_answered = False
-        for place, cell in enumerate(cells.cells_about(item, best_first)):
-            if only_heard and is_answered and place >= HEARD_COLUMNS:
-                break
-            column = best_first[place]
+        for column, cell in zip(best_first, cells.cells_about(item, best_first), strict=True):
             said = cells.read(cell, item, formats[column])
             if said:
                 author = columns[column]["author"]
                 question = Question(0, item, "llm", 0, 0, "column")
                 answers.append(Answer(question, said.label, author, probabilities=said.probabilities, author=author))
-                is_answered = True
+                if only_heard:
+                    break
     return answers
 
 
@@ -96,12 +92,7 @@ def _formats(run: Run, labelled: Sequence[tuple[Item, str]]) -> dict[str, LLMCol
         saved = before.get(column)
         label = how.probability_of
         if column in cells.undirected:
-            pairs = [
-                (probability_in(cell, how), given)
-                for item, given in labelled
-                for cell in cells.cells_about(item, [column])
-            ]
-            label = _label_of_probabilities(run.task.labels, [(p, given) for p, given in pairs if p is not None])
+            label = _label_of_probabilities(run, column, labelled)
             if label and not (saved and saved["probability_of"] == label):
                 news[label].append(column)
         author = column
@@ -120,13 +111,20 @@ def _formats(run: Run, labelled: Sequence[tuple[Item, str]]) -> dict[str, LLMCol
     return columns
 
 
-def _label_of_probabilities(labels: Sequence[str], pairs: Sequence[tuple[float, str]]) -> str | None:
+def _label_of_probabilities(run: Run, column: str, labelled: Sequence[tuple[Item, str]]) -> str | None:
     """Of two labels, find the one that the person gives where a column's numbers are high."""
-    first, second = labels
-    with_first = [probability for probability, label in pairs if label == first]
-    with_second = [probability for probability, label in pairs if label == second]
-    if len(pairs) < _LEAST_TO_DIRECT:
+    cells = run.dataset.llm_columns
+    by_label = defaultdict(list)
+    for item, label in labelled:
+        (cell,) = cells.cells_about(item, [column])
+        probability = probability_in(cell, cells.formats[column])
+        if probability is not None:
+            by_label[label].append(probability)
+    if sum(map(len, by_label.values())) < _LEAST_TO_DIRECT:
         return None
+    first, second = run.task.labels
+    with_first = by_label[first]
+    with_second = by_label[second]
     if min(len(with_first), len(with_second)) >= _LEAST_OF_EACH:
         lead = fmean(with_first) - fmean(with_second)
     else:  # a rare label has hardly come up, so the numbers are set against even odds

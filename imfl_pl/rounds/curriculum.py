@@ -15,6 +15,7 @@ from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import take
 from imfl_pl.students.prediction import Curriculum
 from imfl_pl.targets import Fused, mixed
 
@@ -94,5 +95,5 @@ def _with_reminders(theirs: Sequence[Example], others: Sequence[Example], seed: 
     by_id = by_item(others)
     passes = min(_PASSES, math.ceil(len(others) / len(theirs)))
     each = max(_LEAST_PER_PASS, 3 * len(theirs) // 4)
-    reminders = [by_id[key] for key in draw(by_id, passes * each, seed)]
+    reminders = take(by_id, draw(by_id, passes * each, seed))
     return [example for number in range(passes) for example in [*theirs, *reminders[number::passes]]]

@@ -11,12 +11,13 @@ from statistics import fmean
 import numpy as np
 
 from imfl_pl.console import remark
-from imfl_pl.items import Answer, Example, by_item
+from imfl_pl.items import Answer, Example, Item, by_item
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.labels import given_labels, labelled_set, not_volunteered
 from imfl_pl.rounds.run import Run
-from imfl_pl.selection.base import without
+from imfl_pl.selection.base import among, without
+from imfl_pl.sequences import take
 from imfl_pl.stats.intervals import share_interval
 from imfl_pl.students.prediction import Predict
 from imfl_pl.targets import Targets
@@ -66,7 +67,7 @@ def _trust_in(run: Run, author: str) -> float:
     truths = given_labels(both)
     credits = {key: task.credit(said[key], truth) for key, truth in truths.items()}
     accuracy = fmean(credits.values())
-    chance = _by_guessing(task, labelled_set(both), [said[key] for key in truths])
+    chance = _by_guessing(task, labelled_set(both), take(said, truths))
     if share_interval(list(credits.values()), _LEVEL)[0] <= chance:
         return none_since(
             f"it scores {accuracy:.0%} on {len(both):,} of the person's texts, "
@@ -76,7 +77,7 @@ def _trust_in(run: Run, author: str) -> float:
     foretold = ledger.state.foretold
     newest = [key for key in truths if key in foretold][-_TEXTS_COMPARED:]
     if newest:
-        llm = fmean(credits[key] for key in newest)
+        llm = fmean(take(credits, newest))
         student = fmean(task.credit(foretold[key]["label"], truths[key]) for key in newest)
         if llm <= student:
             return none_since(
@@ -117,27 +118,34 @@ def _doubted(task: Task, answer: Answer, trust: float) -> Example:
     return Example(answer.item, tuple(softened.tolist()), 1.0, "llm", label)
 
 
-def record_predictions(run: Run, picked: np.ndarray, predict: Predict) -> None:
-    """Record the trained student's answers to the first of the texts that the person is about to get."""
+def prepare_comparison(ask: Ask, picked: list[int], predict: Predict) -> None:
+    """Have the student and the LLM answer some of the texts that were `picked` for the person.
+
+    The LLM gets earlier ones too while it has answered few, and none of the other picked ones.
+    """
+    run = ask.run
+    shuffled = among(ask.free["human"], picked)  # so that any first part of them stands for them all
+    compared = run.pool.take(shuffled[:_TEXTS_COMPARED])
+    _record_predictions(run, compared, predict)
+
+    answered = ask.ledger.answered_by_the_llm()
+    labels = by_item(ask.ledger.human_trainable())
+    theirs = labels.keys() - ask.newly_held_out
+    new = [item for item in compared if item.id not in answered]
+    lacking = max(0, _TEXTS_COMPARED - len(theirs & answered) - len(new))
+    earlier = [labels[key].item for key in draw(theirs - answered, lacking, run.seed)]
+    ask.add_for_llm("train", (new + earlier)[: int(_MOST_OF_QUOTA * ask.llm_left)])
+    ask.free["llm"] = without(ask.free["llm"], picked)
+
+
+def _record_predictions(run: Run, items: Sequence[Item], predict: Predict) -> None:
+    """Record the student's answers, if it has been trained, before it can learn the person's."""
     fit = run.ledger.last_fit()
     if fit is None:
         return
-    items = run.pool.take(picked[:_TEXTS_COMPARED])
     predictions = dict(zip(items, predict(items), strict=True))
     run.ledger.state.foretold |= {
         item.id: {"label": prediction.label, "checkpoint": fit.checkpoint} for item, prediction in predictions.items()
     }
     if run.task.labels:  # by which its confidence is calibrated, and it is weighed against the LLM
-        run.evidence.record_opinions(items, lambda new: [predictions[item] for item in new])
-
-
-def share_with_the_llm(ask: Ask, picked: np.ndarray) -> None:
-    """Have the LLM answer some of the person's new texts, and earlier ones too while it has answered few."""
-    answered = ask.ledger.answered_by_the_llm()
-    labels = by_item(ask.ledger.human_trainable())
-    theirs = labels.keys() - ask.newly_held_out
-    new = [item for item in ask.run.pool.take(picked[:_TEXTS_COMPARED]) if item.id not in answered]
-    lacking = max(0, _TEXTS_COMPARED - len(theirs & answered) - len(new))
-    earlier = [labels[key].item for key in draw(theirs - answered, lacking, ask.run.seed)]
-    ask.add_for_llm("train", (new + earlier)[: int(_MOST_OF_QUOTA * ask.left["llm"])])
-    ask.free["llm"] = without(ask.free["llm"], picked)
+        run.evidence.record_opinions(items, lambda new: take(predictions, new))

@@ -79,7 +79,7 @@ class FitPlan:
         kept = ids.intersection(new)
         kept.update(draw(ids - kept, max(0, _MOST_TAUGHT_AGAIN - len(kept)), self.own_seed))
         shortened = [example for example in first if example.item.id in kept]
-        self.training = shortened + self.training[self.first_stage :]
+        self.training[: self.first_stage] = shortened
         self.first_stage = len(shortened)
 
 
@@ -119,19 +119,19 @@ class FitPlanner:
                 earlier_steps=last.steps if last else 0,
                 round=ledger.closed_rounds(),
                 last_answer=ledger.last_answer(),
-                makes_a_student=self.is_due(),
             )
             if self.has_lost_weights():
                 say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
-            start = self._fit_to_continue()
-            answers = self._answers_to_learn(start) if plan.makes_a_student else []
-            if answers:
-                plan.is_last = open_round(ledger) is None if is_last is None else is_last
-                if start and (self.options.reinitialise or self._has_learnt_held_out_texts(start)):
-                    start = None
-            if plan.makes_a_student:
+            start = self._fit_to_continue()  # None where it starts from the first weights
+            answers = []
+            if self.is_due():
+                answers = self._answers_to_learn(start)
+                plan.makes_a_student = True
+                if answers:
+                    plan.is_last = not open_round(ledger) if is_last is None else is_last
                 traits_of(self.model).expect(plan.is_last)
-                if self.grows:
+                must_forget = self.options.reinitialise or self._has_learnt_held_out_texts(start)
+                if self.grows or (answers and must_forget):
                     start = None
             self._add_examples(plan, answers, barred)
 
@@ -173,8 +173,8 @@ class FitPlanner:
         identity = describe_student(self.model, self.run).identity
         return last if last and last.student.identity == identity and not self.has_lost_weights() else None
 
-    def _has_learnt_held_out_texts(self, fit: Fit) -> bool:
-        return not self.ledger.trainable_ids(fit.last_answer) <= self.ledger.trainable_ids()
+    def _has_learnt_held_out_texts(self, fit: Fit | None) -> bool:
+        return bool(fit and self.ledger.trainable_ids(fit.last_answer) - self.ledger.trainable_ids())
 
     def _labelled_since(self, fit: Fit) -> set[int]:
         """Give the ids of the questions that have a newer label. An evaluation's do not count, or it would go stale."""

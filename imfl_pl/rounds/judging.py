@@ -13,12 +13,13 @@ from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.names import is_a_code
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
-from imfl_pl.items import Answer, Item, item_ids
+from imfl_pl.items import Answer, Item, by_item, item_ids
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.provenance import provenance
 from imfl_pl.ledger.state import Quota
 from imfl_pl.pool import Pool
-from imfl_pl.rounds.labels import texts_of
+from imfl_pl.rounds.labels import distributions_of, texts_of
+from imfl_pl.sequences import take
 from imfl_pl.status.agreement import undisputed_examples
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
@@ -30,7 +31,6 @@ _TOPPED_UP_BY = 1000
 _FIRST_CHARACTERS = 100_000  # before any answer, the judge sees so much text
 _LOOKED_AT_FOR_EACH = 3  # or else so many texts for each question
 _MOST_LLMS = 5  # that are told apart; the oldest or the worst count as one
-HEARD_COLUMNS = 1  # the best ones. Another is heard only where those are empty
 _ORIGINS = {"asked": ASKED, "initial": INITIAL, "volunteered": VOLUNTEERED, "reviewed": REVIEWED}
 
 Rows = Mapping[str, int]  # by item id, the row in the judge's arrays
@@ -69,6 +69,7 @@ class Posterior:
         return task.label_of(choices.tolist()), round(self.judge.chance_of(row, choices), 4)
 
     def rare_labels(self, task: Task) -> list[str]:
+        """Name the classes or tags that few texts have."""
         if task.has_tags:
             return [task.labels[tag] for tag, applies in self.judge.rare if applies]
         return [task.label_of([alternative]) for _, alternative in self.judge.rare]
@@ -123,8 +124,8 @@ class RunEvidence:
             opinions = {key: opinions[key] for key in opinions if key in theirs}
         new = [item for item in items if item.id not in opinions]
         if new:
-            for item, prediction in zip(new, predict(new), strict=True):
-                opinions[item.id] = np.asarray(prediction.distributions).round(4).tolist()
+            for item, opinion in zip(new, distributions_of(predict, new).round(4), strict=True):
+                opinions[item.id] = opinion.tolist()
             self.ledger.outputs.opinions = {"fit": fits, "labels": self.task.labels, "by_item": opinions}
             self._last = None
 
@@ -144,9 +145,9 @@ class RunEvidence:
 
     def llm_places(self, answers: Sequence[Answer]) -> dict[str | None, int]:
         """By author, say where each LLM stands in the evidence. The one that the report describes is first."""
-        asked = [one.author for one in reversed(answers) if one.is_llm and not one.is_from_a_column]
+        asked = [answer.author for answer in reversed(_by_asked_llms(answers))]
         columns = self.ledger.column_authors()
-        names = dict.fromkeys([self.ledger.reported_llm(), *columns[:HEARD_COLUMNS], *asked, *columns])
+        names = dict.fromkeys([self.ledger.reported_llm(), *columns[:1], *asked, *columns])
         return {name: min(place, _MOST_LLMS - 1) for place, name in enumerate(names)}
 
     def about(
@@ -213,7 +214,7 @@ class RunEvidence:
         usable = [answer for answer in self.ledger.usable() if answer.item.id not in withheld]
         known = {item.id: item for item in self.sample()} | {answer.item.id: answer.item for answer in usable}
         ids = sorted(known)
-        items = [known[key] for key in ids]
+        items = take(known, ids)
         if not self._points or self._points[0] != ids:
             self._points = (ids, smoothed(self.embedder.embed(texts_of(items))))
         judge = Judge(self.about(items, self._points[1], usable, self.llm_places(usable), self.opinions()))
@@ -222,18 +223,15 @@ class RunEvidence:
         return Posterior(items, rows, judge, self._said(best, rows))
 
     def _heard(self, answers: Sequence[Answer]) -> list[Answer]:
-        """Give the LLMs' answers, without a lesser column's where a better one has answered.
+        """Give the asked LLMs' answers, and for each item that of the best column that has one.
 
-        The weights of those would only learn noise.
+        The weights of the other columns would only learn noise.
         """
-        heard = [answer for answer in answers if answer.is_llm and not answer.is_from_a_column]
         of_columns = [answer for answer in answers if answer.is_from_a_column]
-        covered: set[str] = set()
-        for place, author in enumerate(self.ledger.column_authors()):
-            own = [answer for answer in of_columns if answer.author == author]
-            heard += [answer for answer in own if place < HEARD_COLUMNS or answer.item.id not in covered]
-            covered |= item_ids(own)
-        return heard
+        best: dict[str, Answer] = {}
+        for author in reversed(self.ledger.column_authors()):
+            best |= by_item(answer for answer in of_columns if answer.author == author)
+        return [*_by_asked_llms(answers), *best.values()]
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -304,6 +302,10 @@ class RunEvidence:
                 origins[row] += files.setdefault(found.file, len(files))
                 shown[row] = self.choices_of([found.shown], [items[row]])[0]
         return replace(evidence, origins=origins, shown=shown, firm=firm)
+
+
+def _by_asked_llms(answers: Sequence[Answer]) -> list[Answer]:
+    return [answer for answer in answers if answer.is_llm and not answer.is_from_a_column]
 
 
 def _rows_of(items: Sequence[Item]) -> Rows:

@@ -9,6 +9,7 @@ from imfl_pl.items import Answer, Item, by_item
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import take
 
 _MOST_EXAMPLES = 3000
 _LOOKED_AT = 3000  # texts of a large pool, as many as a selector samples
@@ -66,4 +67,4 @@ def _examples(run: Run) -> list[Answer]:
     if not skips:
         return []
     answers = by_item(skips + labelled) | ledger.truths()
-    return [answers[key] for key in draw(answers, _MOST_EXAMPLES, run.seed)]
+    return take(answers, draw(answers, _MOST_EXAMPLES, run.seed))

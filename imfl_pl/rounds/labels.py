@@ -1,6 +1,9 @@
 """The forms in which the rounds compare the labels of people, LLMs and students."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from imfl_pl.items import Answer, Item
 from imfl_pl.ledger.provenance import provenance
@@ -24,11 +27,17 @@ def predicted_labels(predict: Predict, items: Sequence[Item]) -> dict[str, str]:
     return {item.id: prediction.label for item, prediction in zip(items, predict(items), strict=True)}
 
 
+def distributions_of(predict: Callable[[Sequence[Item]], Sequence[Any]], items: Sequence[Item]) -> np.ndarray:
+    """Give a student's probabilities, in the shape (items, decisions, alternatives)."""
+    return np.array([prediction.distributions for prediction in predict(items)])
+
+
 def labelled_set(answers: Sequence[Answer]) -> LabelledSet:
     return LabelledSet([answer.item for answer in answers], [str(answer.label) for answer in answers])
 
 
 def ids_and_labels(texts: LabelledSet) -> list[tuple[str, str]]:
+    """List each text's id and label. A row that was drawn twice is listed twice."""
     return [(item.id, label) for item, label in zip(texts.items, texts.labels, strict=True)]
 
 

@@ -1,12 +1,12 @@
 """Which of a run's LLMs and columns agrees best with the person."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from imfl_pl.items import Answer
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.rounds.labels import Labels, given_labels, not_volunteered
+from imfl_pl.sequences import grouped, take
 from imfl_pl.stats.kappa import kappa
 from imfl_pl.tasks import Task
 
@@ -18,9 +18,7 @@ def labels_to_compare(ledger: Ledger) -> dict[str, str]:
 
     The held-out ones are kept for measuring the choice. Corrections are all disagreements with the LLM in use.
     """
-    histories = defaultdict(list)
-    for answer in ledger.usable_by_people():
-        histories[answer.item.id].append(answer)
+    histories = grouped(ledger.usable_by_people(), lambda answer: answer.item.id)
     return given_labels(not_volunteered(ledger.human_trainable(), histories))
 
 
@@ -50,7 +48,7 @@ def ranked(
     def agreement(given: Labels, ids: Collection[str]) -> float:
         if not ids:
             return 0.0
-        found = kappa(task, [labels[key] for key in ids], [given[key] for key in ids])
+        found = kappa(task, take(labels, ids), take(given, ids))
         return found * len(given) / (len(given) + _PRIOR_TEXTS)
 
     def lead(author: str) -> float:

@@ -17,6 +17,7 @@ from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection import Selector
 from imfl_pl.selection.base import without
+from imfl_pl.sequences import chunked, take
 
 _PICKS = 24  # for each person
 _EMBEDDED_AT_ONCE = 200
@@ -87,10 +88,10 @@ class Lookahead:
         It can take minutes, so it goes in parts, between which the thread can stop.
         """
         texts = [] if self._has_picked else sorted(texts_of(self.run.evidence.sample()), key=len)
-        for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
+        for part in chunked(texts, _EMBEDDED_AT_ONCE):
             if self._is_over.is_set():
                 return False
-            self.run.embedder.embed(texts[start : start + _EMBEDDED_AT_ONCE])
+            self.run.embedder.embed(part)
         return True
 
     def _picks(self, number: int, count: int) -> list[str]:
@@ -101,12 +102,13 @@ class Lookahead:
             questions = run.ledger.questions()
             taken = item_ids(one for one in questions if one.is_held_out or (one.is_human and one.round >= number))
             ask.free["human"] = without(ask.free["human"], run.places_of(taken))
-            ask.left = {"human": count, "llm": 0}
+            ask.human_left = count
+            ask.llm_left = 0
             if not ask.room_for_people:
                 return []
             candidates = judged_candidates(ask, None)
             picks = self.selector.select(candidates, min(count, len(candidates.available)), 0, ask.rng)
-        return [run.pool.ids[place] for place in picks.human]
+        return take(run.pool.ids, picks.human)
 
 
 def _nearest_to(run: Run, new_labels: Sequence[str]) -> list[str]:

@@ -1,16 +1,14 @@
 """The probe that a tuned student is set against, and that takes its place where it is clearly better."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.items import Answer, Item, content_id
-from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.judging import Posterior
-from imfl_pl.rounds.labels import texts_of
+from imfl_pl.rounds.labels import distributions_of, texts_of
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.students import EmbeddingProbe
@@ -46,7 +44,7 @@ class RivalProbe:
         """Give the share of its decisions that the judge expects to be wrong."""
         if len(self._judge.sample) < _LEAST_ANSWERS:
             return 1.0
-        choices = np.array([one.distributions for one in self.predict(self._items)]).argmax(-1)
+        choices = distributions_of(self.predict, self._items).argmax(-1)
         return 1 - float(np.take_along_axis(self._verdicts, choices[..., None], -1).mean())
 
     def unlabelled_texts(self) -> set[str]:
@@ -57,10 +55,6 @@ class RivalProbe:
     def temperature(self, run: Run) -> float:
         """Calibrate it. The `run` must hold no other student's opinions, which would be taken for the probe's."""
         return student_temperature(run, self.predict, self.module, True)
-
-    def description(self) -> dict[str, Any]:
-        """Describe it as a fit's row describes a student."""
-        return describe_student(self.module, self.run).to_json() | {"unlabelled": len(self.unlabelled_texts())}
 
 
 def cross_validated(run: Run, answers: Sequence[Answer]) -> dict[str, str]:

@@ -35,10 +35,12 @@ def share_weights(team: Team, module: LightningModule) -> None:
 
 
 def save_weights(team: Team, path: Path) -> None:
+    """Gather the module's weights from all the processes, and write them."""
     weights.write(team.everywhere("state")[0], path)
 
 
 def restore_weights(team: Team, path: Path) -> None:
+    """Read saved weights, and load them into the module of every process."""
     team.everywhere("restore", weights.read(path))
 
 

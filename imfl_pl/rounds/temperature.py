@@ -1,15 +1,15 @@
 """The temperature at which a student's confidence is its chance of being right."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from imfl_pl.fusion.calibration import TEMPERATURE_SPREAD, WIDE_SPREAD, label_temperature, tempered
 from imfl_pl.fusion.evidence import UNANSWERED
-from imfl_pl.items import Item, content_id, item_ids
+from imfl_pl.items import content_id, item_ids
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.judging import Posterior
+from imfl_pl.rounds.labels import distributions_of
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import take
 from imfl_pl.students.prediction import Predict, Traits
 
 _LEAST_ANSWERS = 20
@@ -61,7 +61,7 @@ def _by_the_judge(run: Run, predict: Predict, traits: Traits) -> float | None:
     rows = _unlearnt_rows(posterior, run.ledger)[:most]
     if min(len(posterior.judge.sample), len(rows)) < _LEAST_ANSWERS:
         return None
-    said = np.array(_distributions(predict, [posterior.items[row] for row in rows]))
+    said = distributions_of(predict, take(posterior.items, rows))
     if traits.reads_embeddings:
         say = _PROBES_SAY
     elif (posterior.newest_llm[rows] != UNANSWERED).mean() > 0.5:
@@ -79,14 +79,10 @@ def _by_real_answers(run: Run, predict: Predict, start: float, spread: float) ->
     if len(items) < _LEAST_ANSWERS:
         return start
     labels = held.labels + [str(answer.label) for answer in foretold]
-    said = np.array([*_distributions(predict, held.items), *(opinions[answer.item.id] for answer in foretold)])
+    said = np.array([*distributions_of(predict, held.items), *(opinions[answer.item.id] for answer in foretold)])
     choices = run.evidence.choices_of(labels, items)
     truth = choices[..., None] == np.arange(said.shape[-1])
     return round(start * label_temperature(tempered(said, start), truth, spread=spread), 3)
-
-
-def _distributions(predict: Predict, items: Sequence[Item]) -> list[np.ndarray]:
-    return [np.asarray(one.distributions) for one in predict(items)]
 
 
 def _unlearnt_rows(posterior: Posterior, ledger: Ledger) -> list[int]:

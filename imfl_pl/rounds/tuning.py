@@ -56,6 +56,7 @@ class Tuning(Engine):
         share_weights(run.team, model)
 
     def record(self) -> None:
+        """Plan the budget and check the annotators, and only then save the settings."""
         run = self.run
         ledger = self.ledger
         annotation = self.annotation
@@ -99,6 +100,7 @@ class Tuning(Engine):
             self.acquisition.query(self.run, predict, has_own_view, self.fits.is_judged)
 
     def annotate(self) -> None:
+        """Collect the answers. An LLM that is to answer all the texts stops at the user's cap, and the run goes on."""
         with explained(self._ceiling):
             try:
                 super().annotate()
