@@ -111,8 +111,8 @@ def test_a_batch_is_reserved_and_waited_for_and_costs_half(run, server):
 def test_a_kill_after_any_step_loses_nothing_and_buys_nothing_twice(run, server, monkeypatch, owner, name, calls):
     real, made = vars(owner)[name], []
 
-    def killed(*arguments):
-        made.append(real(*arguments))
+    def killed(*arguments, **named):
+        made.append(real(*arguments, **named))
         if len(made) == calls:
             raise KeyboardInterrupt
         return made[-1]

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import IO
 
 from imfl_pl.annotators.llms.openai.batch_api import ENDPOINT, BatchServer, CallFailed, state_of
@@ -63,14 +63,14 @@ class BatchFile:
         batch = self._reserve(llm, ledger)
         with BatchServer(batch, llm.timeout, llm.max_retries) as server:
             try:
-                batch = save_batch(ledger, replace(batch, file=server.upload(self._lines)))
+                batch = save_batch(ledger, batch, file=server.upload(self._lines))
                 made = server.create(batch.file)
             except CallFailed as error:
                 failure = error.failure
                 what = f"{batch.host} {error} when it was sent a batch."
                 if batch.file and (failure.status in (408, 409) or not failure.is_a_client_error):
                     raise RunStopped(f"{what} The next run looks for it there before it sends anything.") from None
-                close(ledger, replace(batch, overfilled=failure.is_about_a_full_queue), "unsent")
+                close(ledger, batch, "unsent", failure.is_about_a_full_queue)
                 if batch.file:
                     server.delete(batch.file)
                 if failure.is_about_a_full_queue:
@@ -79,7 +79,7 @@ class BatchFile:
                     )
                     raise QueueFull(f"{what} {advice}") from None
                 raise RunStopped(f"{what} {_advice(failure, llm)}") from None
-        batch = save_batch(ledger, replace(batch, id=made["id"], state=state_of(made)))
+        batch = save_batch(ledger, batch, id=made["id"], state=state_of(made))
         cost = f", and will cost at most ${self._most_usd:.4f}" if self._most_usd else ""
         say(f"{batch.title} has gone to {batch.host} with {batch.requests:,} requests{cost}.")
 

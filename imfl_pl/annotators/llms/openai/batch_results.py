@@ -4,7 +4,6 @@ import itertools
 import json
 import time
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 from imfl_pl.annotators.llms.openai.batch_api import BatchServer, CallFailed, server_of, state_of
@@ -48,7 +47,7 @@ def collect(ledger: Ledger, batch: Batch, seconds: float, max_retries: int, give
             if not ((is_gone and gives_up) or time.time() > batch.sent_at + _KEPT_FOR):
                 advice = _advice(error.failure, batch)
                 raise RunStopped(f"{batch.title} could not be collected: {batch.host} {error}. {advice}") from None
-            save_batch(ledger, replace(batch, state="lost", is_open=False))
+            save_batch(ledger, batch, state="lost", is_open=False)
             say(f"{batch.title} is given up, since {batch.host} {error}. What was reserved for it counts as spent.")
 
 
@@ -61,12 +60,12 @@ def collect_unneeded(ledger: Ledger) -> None:
             say(str(cause))
 
 
-def close(ledger: Ledger, batch: Batch, state: str) -> Batch:
+def close(ledger: Ledger, batch: Batch, state: str, overfilled: bool = False) -> Batch:
     """Close a batch whose requests with no reply were never run, and so cost nothing."""
     with ledger.transaction():
         for request in ledger.unsettled(batch.request_ids):
             ledger.add_reply(request, None)
-        return save_batch(ledger, replace(batch, state=state, is_open=False))
+        return save_batch(ledger, batch, state=state, is_open=False, overfilled=overfilled)
 
 
 def _found_again(ledger: Ledger, batch: Batch, server: BatchServer) -> Batch:
@@ -75,7 +74,7 @@ def _found_again(ledger: Ledger, batch: Batch, server: BatchServer) -> Batch:
     if batch.file and not found:
         server.delete(batch.file)  # so that a call which is still on its way can make no batch
         found = server.find()
-    return save_batch(ledger, replace(batch, id=found)) if found else close(ledger, batch, "unsent")
+    return save_batch(ledger, batch, id=found) if found else close(ledger, batch, "unsent")
 
 
 def _look_at(ledger: Ledger, batch: Batch, server: BatchServer) -> None:
@@ -85,17 +84,17 @@ def _look_at(ledger: Ledger, batch: Batch, server: BatchServer) -> None:
     if not isinstance(done, int):
         done = 0
     if state not in _ENDED:
-        save_batch(ledger, replace(batch, state=state))
+        save_batch(ledger, batch, state=state)
         return say(f"{batch.title} is {state.replace('_', ' ')}: {done:,} of its {batch.requests:,} requests are done.")
     files = [file for file in map(found.get, ("output_file_id", "error_file_id")) if isinstance(file, str) and file]
     lines, unreadable = _save_lines(ledger, batch, server, files)
     if lines < done or (state == "completed" and not lines):
         raise CallFailed(Failure(404, ""), f"has only {lines:,} of its {done or batch.requests:,} results")
     if unreadable or state == "completed":  # a request with no line may then have been billed
-        save_batch(ledger, replace(batch, state=state, is_open=False))
+        save_batch(ledger, batch, state=state, is_open=False)
     elif state == "failed":
         cause = _cause(found)
-        close(ledger, replace(batch, overfilled=cause.is_about_a_full_queue), state)
+        close(ledger, batch, state, cause.is_about_a_full_queue)
         advice = "Mend that, or set `annotation.llm.batch` to false."
         if cause.is_about_a_full_queue:
             advice = "Half as many requests will be queued at once from now on."

@@ -4,7 +4,6 @@ import itertools
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Job
@@ -32,7 +31,7 @@ def collect_batches(llm: ChatModel, job: Job) -> None:
     for batch in open_batches(job.ledger):
         if server_of(batch).key_variable is None and batch.base_url == llm.url and llm.api_key_env:
             # The user has since named a key for that server.
-            batch = save_batch(job.ledger, replace(batch, api_key_env=llm.api_key_env, is_key_meant=True))
+            batch = save_batch(job.ledger, batch, api_key_env=llm.api_key_env, is_key_meant=True)
         try:
             collect(job.ledger, batch, llm.timeout, llm.max_retries, gives_up=not llm.batch)
         except RunStopped as cause:
