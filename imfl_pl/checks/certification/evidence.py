@@ -9,6 +9,7 @@ from imfl_pl.fusion.arrays import normalised, one_hot
 from imfl_pl.fusion.calibration import likeliest_slip, with_slips
 from imfl_pl.items import Item
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import take
 
 # Each is also the `label_source` of a row that keeps such a label. Where several agree, the first is named.
 EARLIER = "earlier task"
@@ -74,13 +75,13 @@ class PeoplesLabels:
             rows = [row for row, item in enumerate(items) if item.id in said]
             if not rows:
                 continue
-            own = [items[row] for row in rows]
+            own = take(items, rows)
             answers = self._choices(said, own)
             expected = beliefs[rows]
             counts = np.zeros((count, alternatives, alternatives))  # by decision, true label and the source's
             known = [place for place, item in enumerate(own) if item.id in self._truths]
             if known:
-                true = self._choices(self._truths, [own[place] for place in known])
+                true = self._choices(self._truths, take(own, known))
                 expected[known] = one_hot(true, alternatives)
                 np.add.at(counts, (decisions, true, answers[known]), 1)
             slip = likeliest_slip(expected, answers, np.zeros(len(rows), int))

@@ -10,6 +10,7 @@ from imfl_pl.checks.certification.state import CertificateState
 from imfl_pl.console import say
 from imfl_pl.items import Question
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.sequences import take
 from imfl_pl.stats.proof import Goal, Proof
 
 _REQUESTS_A_LABEL = 500  # that are worth buying to spare the person one
@@ -40,7 +41,7 @@ def is_new_to_the_llm(state: CertificateState, waiting: Sequence[Question]) -> n
     pool = state.pool
     tried = [answer.item for answer in ledger.by_llm(ledger.llm_name())]
     tried += [question.item for question in [*waiting, *filter(ledger.replies, ledger.prompted())]]
-    tried += pool.take(pool.positions[key] for key in state.run.dataset.tested)
+    tried += pool.take(take(pool.positions, state.run.dataset.tested))
     candidates = np.setdiff1d(state.entries[pool.is_first_of_its_text], state.entries_of(tried))
     return state.is_among(candidates) & ~state.is_empty(state.model)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -16,7 +15,7 @@ from imfl_pl.fusion.evidence import Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
-from imfl_pl.items import Answer, Item, Source, item_ids
+from imfl_pl.items import Answer, Item, item_ids
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.pool import Pool
 from imfl_pl.pool.pool import draw
@@ -24,7 +23,9 @@ from imfl_pl.predict.predictor import Predictor
 from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import LIKELY, Junk
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import grouped
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Task
@@ -72,21 +73,19 @@ def _labelled_parts(
     misleading = people.overturned()
     answers = [answer for answer in run.ledger.usable() if not answer.is_from_a_column]
     answers = [answer for answer in answers if answer.is_llm or answer.item.id not in misleading]
-    by_item: dict[str, list[Answer]] = defaultdict(list)
-    for answer in answers:
-        by_item[answer.item.id].append(answer)
+    by_item = grouped(answers, lambda answer: answer.item.id)
     llm_places = run.evidence.llm_places(answers)
     parts = np.array_split(pool.shuffled(run.seed), math.ceil(len(pool) / PART))
     first = pool.take(parts[0])
     more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
-    points_of = _placing(run, [item.text for item in first])
+    points_of = _placing(run, texts_of(first))
 
     def evidence(own: list[Item], more: list[Item], hears_people: bool) -> Evidence:
         items = own + more
         heard = [a for item in items for a in by_item.get(item.id, ()) if hears_people or a.is_llm]
         heard += column_answers(run, items, only_heard=True)  # the ledger has those of only some texts
         students = opinions(own, more) if opinions else {}
-        return run.evidence.about(items, points_of([item.text for item in items]), heard, llm_places, students)
+        return run.evidence.about(items, points_of(texts_of(items)), heard, llm_places, students)
 
     junk = Junk(run)
     with progress("Labelling", len(pool), "text") as bar:
@@ -110,10 +109,8 @@ def _labelled_parts(
 
 def _learnt_from(answers: Sequence[Answer], seed: int) -> set[str]:
     """Draw a bounded number of answered texts' ids, by source and occasion, so that no kind crowds out another."""
-    kinds: dict[tuple[Source, bool], set[str]] = defaultdict(set)
-    for answer in answers:
-        kinds[answer.source, answer.purpose == "certificate"].add(answer.item.id)
-    return {key for ids in kinds.values() for key in draw(ids, _MOST_LEARNT, seed)}
+    kinds = grouped(answers, lambda answer: (answer.source, answer.purpose == "certificate"))
+    return {key for kind in kinds.values() for key in draw(item_ids(kind), _MOST_LEARNT, seed)}
 
 
 def _placing(run: Run, sample: list[str]) -> Callable[[list[str]], np.ndarray]:
@@ -131,7 +128,7 @@ def _likeliest(task: Task, beliefs: np.ndarray, skips: np.ndarray, items: list[I
 
     The `beliefs` are about a text that gets a label, and `skips` are the chances that it gets none.
     """
-    beliefs = (beliefs + 1e-12) * on_offer(task, [item.text for item in items])
+    beliefs = (beliefs + 1e-12) * on_offer(task, texts_of(items))
     sure = (1 - skips) * (beliefs.max(-1) / beliefs.sum(-1)).prod(-1)
     labels = list(map(task.label_of, beliefs.argmax(-1).tolist()))
     is_skip = skips > LIKELY
@@ -159,7 +156,7 @@ def _students_opinions(run: Run, model: LightningModule) -> Opinions | None:
     def opinions(*parts: list[Item]) -> dict[str, ArrayLike]:
         found: dict[str, ArrayLike] = {}
         for part in parts:
-            for item, scores in zip(part, _scored(student, [item.text for item in part]), strict=True):
+            for item, scores in zip(part, _scored(student, texts_of(part)), strict=True):
                 if item.id not in taught:
                     found[item.id] = scores
                 elif item.id in before:

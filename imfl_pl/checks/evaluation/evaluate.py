@@ -37,9 +37,11 @@ from imfl_pl.predict.runs_llm import RunsLLM
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.rounds.column_answers import column_answers
 from imfl_pl.rounds.fit_plan import describe_student
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.tuning import Tuning
+from imfl_pl.sequences import take
 from imfl_pl.stats.intervals import require_share
 from imfl_pl.students import Student, weights
 
@@ -148,15 +150,15 @@ def _conclude(
     else:
         # Neither the student's predictions nor a stand-in's depend on the sample's labels.
         new = sorted(set(items + sample.skipped) - stand_ins.seen.keys(), key=lambda item: item.id)
-        found = dict(zip(new, _student(fits, run).predictions([item.text for item in new]), strict=True))
+        found = dict(zip(new, _student(fits, run).predictions(texts_of(new)), strict=True))
         if stand_ins.seen:
             found |= stand_in_predictions(fits, tuning, stand_ins.seen, stand_ins.count)
-        given = [found[item].label for item in items]
-        confidences = [confidence_of(found[item]) for item in items]
+        predictions = take(found, items)
+        given = [one.label for one in predictions]
+        confidences = list(map(confidence_of, predictions))
         skipped = [confidence_of(found[item]) for item in sample.skipped]
-        probabilities = packed(of=[found[item].distributions for item in items]) if run.task.labels else ""
-    texts = [item.text for item in items]
-    marked = MarkedSample(run.task, map(Marked, ids, texts, truths, given, confidences), skipped)
+        probabilities = packed(of=[one.distributions for one in predictions]) if run.task.labels else ""
+    marked = MarkedSample(run.task, map(Marked, ids, texts_of(items), truths, given, confidences), skipped)
 
     evaluation = measure(marked, level, count_look(marked, ledger))
     evaluation.source = f"{len(ids):,} random texts of the pool"

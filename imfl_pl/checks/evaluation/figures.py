@@ -191,7 +191,7 @@ def _by_label(task: Task, marked: Sequence[Marked], rows: np.ndarray, level: flo
 
 
 def _confusions(task: Task, mistakes: Sequence[Marked]) -> list[Confusion]:
-    wrong = Counter[tuple[str, str]]()
+    wrong: Counter[tuple[str, str]] = Counter()
     for one in mistakes:
         for true, given in zip(task.decisions(one.label), task.decisions(one.prediction), strict=True):
             if true != given:

@@ -28,6 +28,7 @@ from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.predict.file_columns import LLMColumnReader
 from imfl_pl.predict.predictor import Predictor
+from imfl_pl.sequences import take
 from imfl_pl.stats.intervals import require_share
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat, Table, column_key
@@ -99,7 +100,7 @@ def evaluate_file(
 
         if ask_llm:
             RunsLLM(student, ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the student loads
-        drawn = set(draw({texts[row] for row in rows}, MOST_COMPARED, 0))
+        drawn = set(draw(set(take(texts, rows)), MOST_COMPARED, 0))
         by_row = {}
         compared: dict[int, Any] = {}  # by row, the student's probabilities for the texts that the LLM is measured on
         for row, given in _predicted(student, texts, rows):
@@ -121,7 +122,7 @@ def evaluate_file(
         ids = table.values((ledger.state.reading or {}).get("id_column") or "")
         cells = LLMColumnReader(task, ledger, table).read(table, texts, list(compared))
         side = LLMSide(student, ledger, [Item(ids[row], texts[row]) for row in compared], cells, ask_llm)
-        side.add_to(evaluation, MarkedSample(task, [by_row[row] for row in compared]), list(compared.values()))
+        side.add_to(evaluation, MarkedSample(task, take(by_row, compared)), list(compared.values()))
         evaluation.advice += advice(evaluation, str(run_dir), None)
         words = _packed_words(marked)
         save(evaluation, marked, ledger, page, basis=basis, words=words, is_of_leftovers=bool(evaluation.warnings))
@@ -131,7 +132,7 @@ def evaluate_file(
 def _predicted(student: Predictor, texts: Sequence[str], rows: Iterable[int]) -> Iterator[tuple[int, "Prediction"]]:
     """Yield each of these rows with its prediction, a batch at a time so that memory stays bounded."""
     for batch in batched(rows):
-        yield from zip(batch, student.predictions([texts[row] for row in batch]), strict=True)
+        yield from zip(batch, student.predictions(take(texts, batch)), strict=True)
 
 
 def _notes(left_out: Sequence[str], skipped: int, repeats: int) -> Iterator[str]:

@@ -17,6 +17,7 @@ from imfl_pl.predict.llm_answers import LLMAnswers
 from imfl_pl.predict.predictor import Predictor
 from imfl_pl.predict.runs_llm import RunsLLM, annotation_of
 from imfl_pl.predict.weighing import LEAST_GAIN, Weighing
+from imfl_pl.rounds.labels import texts_of
 
 MOST_COMPARED = 2000  # texts of a labelled file, so that a long one does not take the LLM all day
 _MOST_MISSING = 0.05  # of the texts. The LLM's answers in the rounds are to close calls, and so no fair sample
@@ -123,7 +124,7 @@ class LLMSide:
         self._answers = llm.answers
         new = self._missing()
         if new:
-            llm.announce([item.text for item in new], len(new))
+            llm.announce(texts_of(new), len(new))
             try:
                 llm.ask(new)
             finally:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule
 
-from imfl_pl.callbacks.shared_work import SharedWork, scorer
+from imfl_pl.callbacks.shared_work import scorer
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id, item_ids
@@ -18,12 +18,14 @@ from imfl_pl.ledger.handover import handed_over
 from imfl_pl.loop.fit import Fits
 from imfl_pl.pool.near_copies import originals
 from imfl_pl.rounds.fit_plan import FitPlanner
+from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.left_out import run_without
 from imfl_pl.rounds.rival_probe import RivalProbe
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.saved_fits import first_weights
+from imfl_pl.rounds.saved_fits import first_weights, restore_weights
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.rounds.tuning import Tuning
+from imfl_pl.sequences import take
 from imfl_pl.students import Student, weights
 from imfl_pl.students.prediction import Prediction, traits_of
 from imfl_pl.team import Team
@@ -76,10 +78,10 @@ def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: C
     """
     keys = list(trained)
     found = {}
-    for item, places in zip(items, originals(tuple(x.text for x in items), tuple(trained.values())), strict=True):
+    for item, places in zip(items, originals(tuple(texts_of(items)), tuple(trained.values())), strict=True):
         own = content_id(item.text)
         if places or own in learnt:
-            found[item] = {own, *(keys[place] for place in places)}
+            found[item] = {own, *take(keys, places)}
     return found
 
 
@@ -128,10 +130,9 @@ def _refitted_without(
     fits: Fits, tuning: Tuning, lineage: Sequence[Fit], first: dict[str, Any], texts: set[str], items: Sequence[Item]
 ) -> list[Prediction]:
     """Predict the `items` by a stand-in that goes through the `lineage` from the `first` weights."""
-    team = tuning.run.team
     options = tuning.fits.options
-    carried = _CarriedWeights(team, first)
-    learnt = set[str]()
+    carried = _CarriedWeights(tuning.run.team, first)
+    learnt: set[str] = set()
     for number, fit in enumerate(lineage):
         with run_without(tuning.run, fit, texts) as run:
             planner = FitPlanner(run, fits.model, options, tuning.selector.reviews)
@@ -149,7 +150,7 @@ def _refitted_without(
                 plan.training = new
             scoring = [_Scoring(run, fit, items)] if fit is lineage[-1] else []
             if plan.training or scoring:
-                fits.lead_fit([SharedWork(team, begins=True), carried, *scoring, SharedWork(team, begins=False)])
+                fits.lead_fit([carried, *scoring])
     return scoring[0].predictions
 
 
@@ -200,7 +201,7 @@ class _Scoring(Callback):
         if temperature == 1:  # it had too little to go by
             temperature = self.fit.student.temperature
         self.predictions = [one.at_temperature(temperature) for one in score(self.items)]
-        run.team.everywhere("restore", weights.read(run.folder.path / self.fit.checkpoint))
+        restore_weights(run.team, run.folder.path / self.fit.checkpoint)
 
 
 def _first_state(run: Run, model: LightningModule) -> dict[str, Any]:
