@@ -131,7 +131,7 @@ class Pool:
     @functools.cached_property
     def is_first_of_its_text(self) -> np.ndarray:
         """Say for each position whether no earlier one has its text. No model reads the context that differs."""
-        return self._by_text.firsts == np.arange(len(self))
+        return self._by_text.of(self.text_keys) == np.arange(len(self))
 
     def is_much_repeated(self, item: Item) -> bool:
         """Say whether an item has several times the rows of a usual one."""

@@ -55,8 +55,8 @@ class Rows:
         self._by_text = Lookup(self.text_keys)
         self._index_ids()
         self._check_ids()
-        places = np.arange(len(self))
-        self._firsts = np.where(self._has_text, self._by_text.firsts, places)  # the row that names each row's item
+        # For each row, the row that names its item.
+        self._firsts = np.where(self._has_text, self._by_text.of(self.text_keys), np.arange(len(self)))
         self._variants: dict[int, list[int]] = {}  # by the key of a text that has several items, their rows
         self.edited: dict[str, str] = {}  # from the id of an item whose text has been edited, to the user's id
         self._edited_ids: dict[str, str] = {}  # the reverse
@@ -67,7 +67,7 @@ class Rows:
         if sources.id_column:
             self._keep_ids(asked)
 
-        self._is_first = self._firsts == places
+        self._is_first = self._firsts == np.arange(len(self))
         self._left_out = np.select([~self._has_text, self._is_first], [_EMPTY, _KEPT], _DUPLICATE).astype(np.int8)
         self._gold_rows = self.first_rows_with(self.columns["gold"].is_valid().to_numpy())
         self.item_keys = np.where(self._have_texts(self._variants), self._id_keys[self._firsts], self.text_keys)
@@ -77,13 +77,14 @@ class Rows:
         self._by_id = Lookup(self._id_keys)
 
     def _check_ids(self) -> None:
-        clashes = self.text_keys[self._by_id.firsts] != self.text_keys
+        earlier = self._by_id.of(self._id_keys)
+        clashes = self.text_keys[earlier] != self.text_keys
         if clashes.any():
             row = clashes.argmax()
             numbers = self.columns["number"]
             raise InputError(
                 f"{self.name}, row {numbers[row]} has the id {shown(self.cell('id', row))}, as row "
-                f"{numbers[self._by_id.firsts[row]]} does with another text. Make the ids distinct, or leave out "
+                f"{numbers[earlier[row]]} does with another text. Make the ids distinct, or leave out "
                 "`data.id_column`."
             )
 
@@ -96,7 +97,7 @@ class Rows:
                 item_id = f"{row_id}~{content_id(self.cell('text', row))[-6:]}"
                 self.edited[item_id] = row_id
                 self._edited_ids[row_id] = item_id
-                new_ids |= dict.fromkeys(np.flatnonzero(self._by_id.firsts == row), item_id)
+                new_ids |= dict.fromkeys(np.flatnonzero(self._id_keys == id_key(row_id)), item_id)
         self._replace_ids(new_ids)
 
     def _tell_apart(self, asked: Mapping[str, Item], has_ids: bool) -> None:
@@ -106,7 +107,7 @@ class Rows:
         keys.update(text_key(item.text) for key, item in asked.items() if item.context and key == id_with_context(item))
         rows = np.flatnonzero(self._have_texts(keys)).tolist()
         if has_ids:
-            contexts = contexts[self._by_id.firsts]
+            contexts = contexts[self._by_id.of(self._id_keys)]
         firsts: dict[int, dict[int, int]] = {}  # by a text's key and a context
         for row in rows:
             self._firsts[row] = firsts.setdefault(self.text_keys[row], {}).setdefault(contexts[row], row)
