@@ -151,7 +151,7 @@ def test_the_cap_holds_and_a_large_sum_needs_one(project, server):
     ("arguments", "words"),
     [
         (["--ask_llm", 30], "from 0 to 1"),
-        (["--ask_llm", "nan"], "from 0 to 1"),
+        (["--ask_llm", "nan"], "ask_llm"),
         (["--ask_llm", 0.3, "--min_precision", 0.9], "the student alone"),
         (["--ask_llm", 0.3, "--round", 1], "handed-over student"),
         (["--ask_llm", 0.3, "--annotation.llm", "null"], "no `annotation.llm`"),

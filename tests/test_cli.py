@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from imfl_pl import LoRAModule, Predictor
+from imfl_pl.cli.parser import call
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.lm import LanguageModel
 from imfl_pl.project.config import Config
@@ -98,6 +100,15 @@ def test_bad_yaml(project, text, message):
     Path("bad.yaml").write_text(text)
     project.fit("--config", "bad.yaml", code=2)
     assert message in project.err
+
+
+def test_a_commands_flags_are_taken_as_they_are_typed():
+    def command(file: str, *, note: str | None = None, names: Sequence[str] = (), share: float = 0, overrides: list):
+        return file, note, names, share, overrides
+
+    for text in ("null", "007", "{a: 1}", "yes", " a ", "", "[x"):
+        words = [text, "--other", "-1", "--note", text, "--names", text, "-1", "--share=.95", "-c", "a.yaml"]
+        assert call("any", command, words) == (text, text, [text, "-1"], 0.95, ["--other", "-1", "-c", "a.yaml"])
 
 
 def test_help_and_print_config(project):

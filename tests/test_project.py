@@ -183,6 +183,17 @@ def test_labelled_frames_measure_and_correct(start, frame):
     assert [(one.item.text, one.new) for one in corrections] == [(text, "shipping")]
 
 
+@pytest.mark.parametrize(("student", "file"), [("TunedEncoder", "predict.py"), ("LoRAModule", "adapter_config.json")])
+def test_each_student_is_exported_in_its_own_form(start, frame, tiny_model, student, file):
+    keys = {"model": student, "budget.rounds": 1, "trainer.max_epochs": 1, "data.targets": "TwoMeans"}
+    if student == "LoRAModule":
+        keys["model.name"] = tiny_model()
+    project = start(frame, config=keys)
+    assert project.fit(expert=label_of).student["model"] == student
+    assert project.export("model").startswith("Wrote the model to model.")
+    assert Path("model", file).is_file()
+
+
 def test_a_column_of_the_users_that_has_our_name_is_kept(start, frame):
     project = start(frame)
     project.fit(expert=label_of)

@@ -91,7 +91,7 @@ def refusals(run: Path, folder: Path) -> Figures:
     starts = [[name, "--config", "imfl.yaml"] for name in ("plan", "fit", "select", "pilot")]
     starts += [["compare", "method/default", "--config", "imfl.yaml"], ["evaluate", str(run)], ["icl", str(run)]]
     starts += [["certify", str(run), "--accuracy", "0.9", "--output", "o.csv"]]
-    commands = [[*start, key, "body"] for start in starts for key in ("--data.txt", "--data.text_column")]
+    commands = [[*start, "--data.text_column", "body"] for start in starts]
     column = ["--input", "pool.csv", "--text_column", "body"]
     commands += [[name, str(run), *column] for name in ("test", "evaluate", "icl")]
     commands += [["predict", str(run), *column, "--output", "o.csv"], ["import", str(run), *column]]

@@ -91,4 +91,6 @@ def _as_in_a_shell(kind: Any) -> dict[str, Any]:
         return {"action": BooleanOptionalAction}
     if typing.get_origin(kind) is Literal:
         return {"choices": typing.get_args(kind)}
-    return {"nargs": "*"} if typing.get_origin(kind) else {"type": kind}
+    if typing.get_origin(kind):
+        return {"nargs": "*"}
+    return {} if kind is str else {"type": kind}

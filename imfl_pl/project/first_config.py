@@ -6,7 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from imfl_pl.console import say
+from imfl_pl.encoders.limit import encoder_for
 from imfl_pl.pool import Pool
+from imfl_pl.pool.text_limits import DEFAULT_ENCODER, Checked
 from imfl_pl.tasks import Task
 
 ENCODER_STUDENTS = {
@@ -27,6 +29,14 @@ _COMMENTS = {
     "guidelines": "advice on hard cases, for the person and the LLM",
     "unmarked": "what a row with no tag is: unlabelled, or untagged if no tag applies to it",
 }
+
+
+def chosen_encoder(sample: Checked, setting: str) -> str:
+    """Choose an encoder that reads the texts' language. `setting` is how the user would name another."""
+    encoder = encoder_for(sample)
+    if encoder != DEFAULT_ENCODER:
+        say(f"The texts do not seem to be English, so the encoder is {encoder}. {setting} names another.")
+    return encoder
 
 
 def student_for(chosen: str | None, suits_a_probe: bool, texts: Sequence[str]) -> str:

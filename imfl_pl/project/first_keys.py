@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from imfl_pl.console import say
-from imfl_pl.encoders.limit import encoder_for
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import MOST_CHECKED, Checked
 from imfl_pl.project import guessing
 from imfl_pl.project.config import Config, as_list, flat
-from imfl_pl.project.first_config import ENCODER_STUDENTS, student_for
+from imfl_pl.project.first_config import ENCODER_STUDENTS, chosen_encoder, student_for
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
@@ -50,7 +49,9 @@ def default_keys(config: Config) -> dict[str, Any]:
     keys: dict[str, Any] = {"data.text_column": columns}
     keys["data.id_column"] = saved.get("data.id_column") if saved else guessing.id_column(table, cells)
     if "data.encoder" not in config.given:
-        keys["data.encoder"] = saved.get("data.encoder") or encoder_for(Checked(sample, len(texts)))
+        keys["data.encoder"] = saved.get("data.encoder") or chosen_encoder(
+            Checked(sample, len(texts)), "`data.encoder`"
+        )
     if "model" in config.given:
         return keys
     if "model" in saved:

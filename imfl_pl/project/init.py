@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from imfl_pl import tasks
 from imfl_pl.console import printable, say
-from imfl_pl.encoders.limit import encoder_for, encoder_limit
+from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item
@@ -19,10 +19,10 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.pool.sources import Sources
-from imfl_pl.pool.text_limits import DEFAULT_ENCODER, MOST_CHECKED, Checked, lines_about
+from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
 from imfl_pl.project import guessing
 from imfl_pl.project.config import as_list
-from imfl_pl.project.first_config import ENCODER_STUDENTS, config_text, cost_of_all, student_for
+from imfl_pl.project.first_config import ENCODER_STUDENTS, chosen_encoder, config_text, cost_of_all, student_for
 from imfl_pl.project.guessing import KINDS
 from imfl_pl.project.label_counts import counts_line
 from imfl_pl.tables.cells import texts_of
@@ -121,9 +121,7 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
         dataset = read_dataset(sources, task, ledger, seed=0)
     items = dataset.pool.sample(MOST_CHECKED, 0)
     sample = Checked([item.text for item in items], len(dataset.pool))
-    encoder = options.encoder or encoder_for(sample)
-    if encoder != (options.encoder or DEFAULT_ENCODER):
-        say(f"The texts do not seem to be English, so the encoder is {encoder}. --encoder names another.")
+    encoder = options.encoder or chosen_encoder(sample, "--encoder")
     student = student_for(options.student, task.suits_a_probe, sample.texts)
     _say_what_is_there(dataset, task, encoder, student, items, sample)
 

@@ -116,6 +116,7 @@ class Project:
 
     @functools.cached_property
     def run_dir(self) -> Path:
+        """The run's folder."""
         return self.config.run_dir
 
     def __repr__(self) -> str:
@@ -287,7 +288,7 @@ class Project:
         By default, an encoder is written as `onnx`, and a language model as an `adapter`.
         """
         predictor = Predictor(self.run_dir, round=round)
-        format = format or ("adapter" if "rank" in predictor.fit.student.arguments else "onnx")
+        format = format or ("onnx" if predictor.is_an_encoder else "adapter")
         if format != "adapter" and format != "merged":
             from imfl_pl.predict.shipping.export import export_model
 
@@ -330,7 +331,8 @@ class Project:
         if "data.pool" not in config.given and RunFolder(self.run_dir).ledger_path.is_file() and not config.files:
             raise InputError(
                 f"{self.run_dir} has no config.yaml to say who labels, as a run that `fit_rounds` made has none. Give "
-                "a config with --config, or give the `callbacks` of that call to `evaluate`, `certify` or `Predictor`."
+                "a config with --config. From Python, give that call's `callbacks` to `imfl_pl.evaluate`, `certify` or "
+                "`Predictor`."
             )
         return config
 
