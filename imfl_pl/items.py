@@ -75,27 +75,27 @@ class Question(Sourced):
 
     @property
     def is_budgeted(self) -> bool:
-        """Whether the rounds' budget pays for a question of this purpose."""
+        """Say whether the rounds' budget pays for a question of this purpose."""
         return self.purpose in BUDGETED
 
     @property
     def is_a_check(self) -> bool:
-        """Whether an evaluation or a certificate asks it, after the rounds and on top of their budget."""
+        """Say whether an evaluation or a certificate asks it, after the rounds and on top of their budget."""
         return self.purpose in CHECKS
 
     @property
     def is_held_out(self) -> bool:
-        """Whether its answer is kept from training, so that it can measure the student or the LLM."""
+        """Say whether its answer is kept from training, so that it can measure the student or the LLM."""
         return self.purpose in HELD_OUT
 
     @property
     def is_a_second_look(self) -> bool:
-        """Whether the text already had a label, which the person was shown."""
+        """Say whether the text already had a label, which the person was shown."""
         return self.purpose in SECOND_LOOKS
 
     @property
     def is_for_the_expert(self) -> bool:
-        """Whether only the expert may answer it, where several people label."""
+        """Say whether only the expert may answer it, where several people label."""
         return self.purpose in FOR_THE_EXPERT
 
     @property
@@ -105,7 +105,7 @@ class Question(Sourced):
 
     @property
     def gives_a_label(self) -> bool:
-        """Whether its answer can be the item's label. If not, it is only evidence for the judge, or for the person."""
+        """Say whether its answer can be the item's label, and is not only evidence for the judge or the person."""
         return self.is_human or self.purpose not in ("suggestion", "certificate")
 
 
@@ -143,17 +143,17 @@ class Answer(Sourced):
 
     @property
     def is_a_copy(self) -> bool:
-        """Whether a random draw came upon a labelled text and recorded its label again, which is no new answer."""
+        """Say whether a random draw came upon a labelled text and recorded its label again, which is no new answer."""
         return self.question.is_held_out and not self.question.ask
 
     @property
     def is_from_a_column(self) -> bool:
-        """Whether it was read from `data.llm_columns`. Then no LLM was asked, and it changes when the file does."""
+        """Say whether it was read from `data.llm_columns`. Then no LLM was asked, and it changes when the file does."""
         return self.question.purpose == "column"
 
     @property
     def was_waited_for(self) -> bool:
-        """Whether it was collected from a sheet or a server, where each further question means another command."""
+        """Say whether it was collected from a sheet or a server, where each further question means another command."""
         return self.via not in ("", *LIVE)
 
 

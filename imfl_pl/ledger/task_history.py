@@ -41,7 +41,7 @@ class TaskChanges:
 
     @property
     def outdates_answers(self) -> bool:
-        """Whether the expert might now answer otherwise. A renamed or merged label takes its answers with it."""
+        """Say whether the expert might now answer otherwise. A renamed or merged label takes its answers with it."""
         return bool(self.added) or self.has_new_guidelines
 
 
