@@ -109,7 +109,7 @@ def test_a_batch_is_reserved_and_waited_for_and_costs_half(run, server):
     ids=lambda value: value if isinstance(value, str | int) else "",
 )
 def test_a_kill_after_any_step_loses_nothing_and_buys_nothing_twice(run, server, monkeypatch, owner, name, calls):
-    real, made = vars(owner)[name], []
+    real, made = getattr(owner, name), []
 
     def killed(*arguments, **named):
         made.append(real(*arguments, **named))
