@@ -148,10 +148,10 @@ class Ask:
                 for drawn in group.answered:
                     truth = truths.get(drawn.item.id)
                     if truth:
-                        question = replace(
-                            truth.question, round=self.round, purpose=group.purpose, chance=group.chance, shown=None
+                        copy = replace(truth, via="")
+                        ledger.add_unasked(
+                            copy, round=self.round, purpose=group.purpose, chance=group.chance, shown=None
                         )
-                        ledger.add_unasked(replace(truth, question=question, via=""))
             for place in self.rng.permutation(len(first_opinions))[: self._second_opinions]:
                 first = first_opinions[place]
                 person = people.least_busy(load, [name for name in people.names if name != first.person])

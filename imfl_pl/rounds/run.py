@@ -51,7 +51,8 @@ class Run:
         continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
         self.pool = self.dataset.pool
         self._encoder_name = Path(embedder.name).name  # without its folder, which may move
-        embedder.follow(self._recorded_recipe())
+        recipe = upgrade.saved_recipe(ledger, self._encoder_name)
+        embedder.follow(None if recipe is None else Recipe(**recipe))
         self.evidence = RunEvidence(self.pool, self.task, embedder, ledger, seed)
         self.team = Team()
 
@@ -187,13 +188,6 @@ class Run:
             if key in drawn and key in truths:
                 answers += [truths[key]] * repeats.get(key, 1)
         return labelled_set(answers)
-
-    def _recorded_recipe(self) -> Recipe | None:
-        state = self.ledger.state
-        if state.recipes is None:  # until format 5 there was only one recipe
-            return Recipe() if state.task else None
-        saved = state.recipes.get(self._encoder_name)
-        return Recipe(**saved) if saved else None
 
     def _record_scope(self, before: Scope | None) -> None:
         state = self.ledger.state
