@@ -45,6 +45,7 @@ gpu-check: install
 
 docs: install
 	$(BIN)/python -m tests.config_reference
+	$(BIN)/python -m tests.api_reference
 
 $(LABEL_STUDIO_VENV)/bin/label-studio:
 	$(PYTHON) -m venv $(LABEL_STUDIO_VENV)

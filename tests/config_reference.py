@@ -31,7 +31,7 @@ CHOICES = {
 HEAD = """# Config reference
 
 `make docs` writes this page from the code, and a test fails if the two differ.
-[Commands and configs](commands.md#configs) says how configs stack. `trainer` takes any argument of Lightning's
+[Commands](commands.md#configs) says how configs stack. `trainer` takes any argument of Lightning's
 Trainer, and `seed_everything` a whole number. Where a key names a class, its options go under `init_args`."""
 
 

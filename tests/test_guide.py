@@ -1,4 +1,4 @@
-"""The commands of "Label your own data", as they stand in it."""
+"""The commands of "Work with sheets and commands", as they stand in it."""
 
 import re
 import shlex

@@ -109,9 +109,8 @@ def test_the_manuals_python_example_runs(project, encoder, tiny_model):
         Path(name).parent.mkdir()
         Path(name).symlink_to(folder)
     write_csv("tickets.csv", [{"text": row["text"]} for row in make_rows(200)])
-    session = Session(
-        "-c", re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/commands.md").read_text(), re.DOTALL)[1]
-    )
+    page = (ROOT / "docs/how-to/own-project.md").read_text(encoding="utf-8")
+    session = Session("-c", re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1])
     session.label(60)
     session.wait_for(")]\r\n")
     assert re.search(rf"\[\('({'|'.join(LABELS)})', [01]\.\d+\)\]", session.screen)
