@@ -18,7 +18,7 @@ import pytest
 from benchmarks.people.visitor import Visitor
 from imfl_pl import read_status
 from imfl_pl.predict.shipping.predict import Model
-from tests.conftest import ROOT, TICKETS, label_of, make_rows, read_csv
+from tests.conftest import ROOT, TICKETS, label_of, make_rows, read_csv, write_csv
 
 PAGE = (ROOT / "docs/tutorials/page.md").read_text(encoding="utf-8")
 NOTEBOOK = ROOT / "docs/tutorials/notebook.ipynb"
@@ -27,10 +27,12 @@ DEMO_LABELS = {row["text"]: row["label"] for row in read_csv(TICKETS)}
 
 @pytest.fixture
 def workplace(tmp_path, monkeypatch, encoder):
-    """A working folder, in which a folder with the default encoder's name stands in for the download."""
+    """A working folder, in which folders with the default encoders' names stand in for the downloads."""
     monkeypatch.chdir(tmp_path)
     Path("sentence-transformers").mkdir()
-    Path("sentence-transformers/all-mpnet-base-v2").symlink_to(encoder)
+    # The tiny tokenizer cuts real English up so much that a run takes it for another language.
+    for name in ("all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"):
+        Path("sentence-transformers", name).symlink_to(encoder)
 
 
 def answers_to_the_page():
@@ -108,7 +110,7 @@ def test_the_notebook_is_stored_without_outputs():
 
 def test_the_notebook_leads_from_a_dataframe_to_a_certified_table_and_a_model(workplace, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("IPYTHONDIR", "ipython")
+    monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").resolve()))
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     nbclient.execute(notebook, cwd=".", timeout=300)
 
@@ -128,6 +130,13 @@ def test_the_notebook_leads_from_a_dataframe_to_a_certified_table_and_a_model(wo
     assert float(shown("share_right").partition("%")[0]) >= 90
     assert "of 300 random texts" in shown(".export(")
     assert Model("tickets-model").predict(["Where is my parcel?"])[0]["label"] in DEMO_LABELS.values()
+
+
+def test_the_readmes_example_runs(workplace):
+    write_csv("tickets.csv", [{"text": row["text"]} for row in make_rows(60)])
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {"input": label_of})
+    assert "at least 95% of these labels" in " ".join(read_status("run").advice)
 
 
 def test_the_examples_of_the_page_on_python_run_one_after_another(workplace):
