@@ -15,6 +15,8 @@ from tests import config_reference
 PAGE = Path(__file__).parents[1] / "docs/reference/python.md"
 HEAD = """# Python reference
 
+<!-- fmt:off -->
+
 This page lists what keeps working from one version to the next, under these import paths. **Whatever is not on it may
 change**, and that includes the other members of these classes. `make docs` writes it from the code, and a test fails
 if the two differ. [Work from Python](../how-to/project.md) and [Add a part](../how-to/extending.md) show the steps.

@@ -128,7 +128,7 @@ def test_the_notebook_leads_from_a_dataframe_to_a_certified_table_and_a_model(wo
     assert "at least 90% of these labels" in shown("project.certify(")
     assert re.search("<th>final_label</th>.*<th>T001</th>", shown("table.head("), re.DOTALL)
     assert float(shown("share_right").partition("%")[0]) >= 90
-    assert "of 300 random texts" in shown(".export(")
+    assert "Wrote the model to tickets-model" in shown(".export(", "text/plain")
     assert Model("tickets-model").predict(["Where is my parcel?"])[0]["label"] in DEMO_LABELS.values()
 
 
