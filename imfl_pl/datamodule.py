@@ -119,7 +119,7 @@ class ActiveDataModule(LightningDataModule):
             _as_list(llm_columns),
             llm_probability_of,
         )
-        self.embedder = Embedder(encoder, wishes=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
+        self.embedder = Embedder(encoder, options=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
         self.task = task
         self.train_on = train_on
         self.targets = targets

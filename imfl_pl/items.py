@@ -181,10 +181,12 @@ class Example(Sourced):
 
     @property
     def text(self) -> str:
+        """The text to learn from."""
         return self.item.text
 
     @property
     def label_index(self) -> int:
+        """The place of the likeliest label among the task's labels."""
         return self.target.index(max(self.target))
 
 

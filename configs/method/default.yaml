@@ -1,4 +1,4 @@
-# The default method, by name, to set beside others in `imfl compare`. docs/method.md explains it.
+# The default method, by name, to set beside others in `imfl compare`. docs/concepts/method.md explains it.
 data:
   train_on: all
   targets: null

@@ -25,7 +25,7 @@ class Checking(Engine):
     def __init__(
         self, run: Run, annotation: AnnotationStep, sources: Sequence[Source] = ("human",), max_usd: float | None = None
     ) -> None:
-        """`sources` are those that it may ask. `max_usd` is the cap that was named, if any."""
+        """Prepare to ask the `sources`. `max_usd` is the cap that was named, if any."""
         super().__init__(run, Random(), annotation)
         self.sources = sources
         self._named_cap = max_usd

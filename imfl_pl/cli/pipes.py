@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 @contextlib.contextmanager
 def outliving_readers() -> Iterator[None]:
-    """The command runs to its end and keeps its exit code. What nobody reads any more goes nowhere."""
+    """Let the command run to its end and keep its exit code. What nobody reads any more goes nowhere."""
     out = _Stream(sys.stdout)
     errors = _Stream(sys.stderr)
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):

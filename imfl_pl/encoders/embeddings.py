@@ -30,11 +30,11 @@ _ONE_AT_A_TIME = threading.RLock()  # behind the page, two threads want the same
 class Embedder:
     """Embeds texts. The encoder loads only when one is not in the cache, which `IMFL_CACHE_DIR` can move."""
 
-    def __init__(self, name: str, recipe: Recipe | None = None, wishes: RecipeOptions | None = None) -> None:
-        """A run sets the `recipe` when it opens, with the user's `wishes` over it."""
+    def __init__(self, name: str, recipe: Recipe | None = None, options: RecipeOptions | None = None) -> None:
+        """Name an encoder. A run sets the `recipe` when it opens, with the user's `options` over it."""
         self.name = name
         self._recipe = recipe or Recipe()
-        self._options = wishes or RecipeOptions()
+        self._options = options or RecipeOptions()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self._device: torch.device | None = None  # unless it is set, the one that the user chose

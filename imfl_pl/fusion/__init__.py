@@ -1,1 +1,1 @@
-"""Weighing all the answers against each other: arrays in, arrays out. `docs/method.md` explains it."""
+"""Weighing all the answers against each other: arrays in, arrays out. `docs/concepts/method.md` explains it."""

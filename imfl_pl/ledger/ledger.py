@@ -1,4 +1,7 @@
-"""The run's only record: one SQLite file whose rows are added and never changed. `docs/run-folder.md` lists them."""
+"""The run's only record: one SQLite file whose rows are added and never changed.
+
+`docs/reference/run-folder.md` lists them.
+"""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The ledger's tables, and how an older format becomes this one. `docs/run-folder.md` describes them."""
+"""The ledger's tables, and how an older format becomes this one. `docs/reference/run-folder.md` describes them."""
 
 import functools
 import sqlite3

@@ -1,4 +1,4 @@
-"""What a run can say of itself without gold labels. `docs/method.md` describes it."""
+"""What a run can say of itself without gold labels. `docs/concepts/method.md` describes it."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -29,7 +29,7 @@ class AnswerSaver:
     """Saves one person's answers. It serves for one request, inside a transaction."""
 
     def __init__(self, site: Site, person: str, ledger: Ledger | None = None) -> None:
-        """A slow view brings a `ledger` of its own, so that it holds up nobody's answer."""
+        """Read the person's answers. A slow view brings its own `ledger`, so that it holds up nobody's answer."""
         self.site = site
         self.ledger = ledger or site.ledger
         self.person = person

@@ -24,6 +24,8 @@ _NO_SECRET = "This link is not, or no longer, valid. Ask the person who runs the
 
 @dataclass(frozen=True)
 class Address:
+    """Where the page listens, and the names by which it may be reached."""
+
     host: str
     port: int
     public_url: str | None = None  # of a proxy in front

@@ -70,6 +70,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Turn:
+    """The text on a person's screen."""
+
     item: Item
     question: Question | None  # None for a text that is labelled ahead of the rounds
 

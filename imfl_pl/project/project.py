@@ -318,7 +318,7 @@ class Project:
         return self._built(config, expert or self.expert)
 
     def on_checked(self, settings: Settings) -> None:
-        """Called once a job has opened the run and checked its settings, before any work. It is for subclasses."""
+        """Let a subclass act once a job has opened the run and checked its settings, before any work."""
 
     def _callbacks_to_ask_with(self) -> Sequence[object]:
         """Build the parts with which the LLM is asked about new texts. The pool's file is not needed for that."""

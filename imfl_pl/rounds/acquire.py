@@ -230,7 +230,7 @@ def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None
 
 
 def _llm_goes_first(ask: Ask) -> bool:
-    """The LLM goes first in the last round where a label is rare, or the person would never see what it finds there."""
+    """Put the LLM first in the last round where a label is rare, so that the person sees what it finds there."""
     is_last_of_several = 1 < ask.round == len(ask.ledger.state.quotas)
     if not (is_last_of_several and ask.human_left and ask.llm_left and len(ask.free["llm"])):
         return False

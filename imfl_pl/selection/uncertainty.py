@@ -12,7 +12,7 @@ class _Uncertainty(SamplingSelector):
     needs = "confidence"
 
     def __init__(self, sample_size: int = 3000, batch: int = 10, model: str | None = None) -> None:
-        """The person gets the items that the model is least sure of, and the LLM the next.
+        """Give the person the items that the model is least sure of, and the LLM the next.
 
         Args:
             sample_size: How many items are drawn for each ask.

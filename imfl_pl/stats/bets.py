@@ -1,4 +1,4 @@
-"""How many of a file's labels can still be wrong. `docs/certify.md` gives the proof.
+"""How many of a file's labels can still be wrong. `docs/concepts/guarantee.md` gives the proof.
 
 Each draw bets on every unchecked text. If the text's frozen label is wrong, the wealth is multiplied by more than 1
 when the text is passed over, and by less than 1 when it is drawn, so that the mean is 1. Whatever the truth is, the

@@ -35,7 +35,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class NextChecks:
     """The texts that the person is to check next."""
 
     texts: np.ndarray
@@ -105,7 +105,7 @@ class Proof:
         factors = self.stakes.log_factor[texts]
         return cheapest_plan(chances_wrong[texts], self.rows[texts], factors, needed, goal.allowed, goal.most_labels)
 
-    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> Sheet:
+    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> NextChecks:
         """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
         plan = self.plan(goal, self.chances_wrong)
@@ -115,19 +115,19 @@ class Proof:
         least = min(LEAST_SHEET, planned + _SPARE)
         size = int(min(max(least, _SHARE_OF_PLAN * planned), MOST_SHEET, goal.most_labels))
         if for_certainty <= min(max(planned, size), goal.most_labels) or planned > goal.most_labels:
-            return Sheet(self.worst_first[: min(for_certainty, size)])
+            return NextChecks(self.worst_first[: min(for_certainty, size)])
         outright = (plan.part(1).chances >= _SURE_DRAW).sum()
         if outright >= LEAST_SHEET:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
-            return Sheet(texts[np.argsort(ranks)[: min(size, int(taught))]])
+            return NextChecks(texts[np.argsort(ranks)[: min(size, int(taught))]])
         share = size / planned
         is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
         part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
         of_all = np.zeros((2, len(self.rows)))
         of_all[:, texts] = part
         draw = Draw(*of_all)
-        return Sheet(np.flatnonzero(pivotal_sample(draw.chances, self.worst_first, rng)), draw)
+        return NextChecks(np.flatnonzero(pivotal_sample(draw.chances, self.worst_first, rng)), draw)
 
     @functools.cached_property
     def worst_first(self) -> np.ndarray:

@@ -61,7 +61,7 @@ class Ranking:
         rows: Sequence[int] | np.ndarray = (),
         skipped: Sequence[float] = (),
     ) -> None:
-        """A text counts for each of its `rows` in the share that is right, but its repeats add no certainty.
+        """Rank texts by confidence. Each counts for all its `rows`, though its repeats add no certainty.
 
         `skipped` has the confidences for rows that the person skipped. No label is right there.
         """

@@ -23,7 +23,7 @@ from imfl_pl.status.agreement import Agreement, read_agreement
 
 @dataclass(frozen=True)
 class Status:
-    """What `imfl status --json` prints. `docs/commands.md` describes each field."""
+    """What `imfl status --json` prints. `docs/reference/json.md` describes each field."""
 
     state: State
     waiting_on: str | None

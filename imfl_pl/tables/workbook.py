@@ -110,7 +110,7 @@ def _save(book: Any, lines_by_sheet: Mapping[Any, Iterable[list[Any]]], path: Pa
 
     class WriterInOurFolder(WorksheetWriter):
         def cleanup(self) -> None:
-            """The file goes with its folder."""
+            """Leave the file, which goes with its folder."""
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         for sheet, lines in lines_by_sheet.items():

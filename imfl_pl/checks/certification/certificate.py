@@ -38,7 +38,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Certificate:
-    """The statement about a whole file, as `imfl certify --json` prints it. `docs/certify.md` describes each field."""
+    """The statement about a whole file, as `imfl certify --json` prints it.
+
+    `docs/reference/json.md` describes each field.
+    """
 
     rows: int
     by_person: int

@@ -195,7 +195,7 @@ class Certifying(Checking):
             self.ledger.state.cap_reached = self.max_usd
 
     def open_questions(self, source: Source) -> list[Question]:
-        """A lowered `max_human` takes back the end of a sheet. The bound then counts those texts as wrong."""
+        """List those still wanted. A lowered `max_human` takes back a sheet's end, which then counts as wrong."""
         questions = super().open_questions(source)
         if source == "llm":
             is_capped = self.max_usd is not None and self.max_usd == self.ledger.state.cap_reached

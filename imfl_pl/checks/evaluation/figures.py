@@ -1,4 +1,4 @@
-"""From marked predictions to estimates. `docs/evaluate.md` describes each field."""
+"""From marked predictions to estimates. `docs/reference/json.md` describes each field."""
 
 import functools
 from collections import Counter

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from imfl_pl.annotators.base import Annotator
 from imfl_pl.annotators.llms.openai.option_changes import EFFORT, LIMIT_FIELD, ROOM, without_unset
-from imfl_pl.annotators.llms.openai.request_body import Messages, Request, can_be_strict
+from imfl_pl.annotators.llms.openai.request_body import ChatRequest, Messages, can_be_strict
 from imfl_pl.annotators.llms.openai.request_options import RequestOptions
 from imfl_pl.annotators.llms.openai.wallet import Prices
 from imfl_pl.annotators.servers import chat_server, checked_host
@@ -174,7 +174,7 @@ class ChatModel(Annotator):
         turns.append(("user", self._shortened(prompt.body) + prompt.ending))
         return [{"role": role, "content": content} for role, content in turns]
 
-    def request(self, prompt: Prompt, task: Task, text: str, sample: tuple[int, float] | None = None) -> Request:
+    def request(self, prompt: Prompt, task: Task, text: str, sample: tuple[int, float] | None = None) -> ChatRequest:
         """Make the request for a prompt. Its digest differs for each `sample`, which is a number and a temperature."""
         messages = self.messages(prompt, task)
         options = self.options(task)
@@ -185,9 +185,9 @@ class ChatModel(Annotator):
             schema = {"name": "answer", "strict": can_be_strict(form), "schema": form}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
         described = json.dumps([self.url, self.model, messages, options, *(sample or ())])
-        return Request(messages, options, hashlib.sha256(described.encode()).hexdigest())
+        return ChatRequest(messages, options, hashlib.sha256(described.encode()).hexdigest())
 
-    def body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: ChatRequest) -> dict[str, Any]:
         """Spell a request out. A server that cuts prompts drops the earliest turns, so its best examples go last."""
         return request.body(self.model, self.state.cuts_prompts)
 

@@ -14,7 +14,7 @@ from imfl_pl.annotators.llms.openai.chat_model import ChatModel
 from imfl_pl.annotators.llms.openai.completions import billed, cache_writes, read_completion
 from imfl_pl.annotators.llms.openai.failures import Failure, read_failure
 from imfl_pl.annotators.llms.openai.payloads import parsed
-from imfl_pl.annotators.llms.openai.request_body import Request
+from imfl_pl.annotators.llms.openai.request_body import ChatRequest
 from imfl_pl.annotators.llms.openai.sdk_client import without_secrets
 from imfl_pl.annotators.llms.openai.wallet import Wallet
 from imfl_pl.console import say
@@ -38,7 +38,7 @@ class Call:
     """One call of the SDK, which may take several attempts."""
 
     question: Question
-    request: Request
+    request: ChatRequest
     attempts: int | None  # after which it is given up; None leaves that to the SDK
     failures: int = 0
     failure: Failure | None = None  # the last

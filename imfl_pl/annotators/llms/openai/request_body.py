@@ -18,7 +18,7 @@ _TOKENS_AROUND_A_REQUEST = 200  # that a chat template adds
 _TOKENS_AROUND_A_MESSAGE = 8
 
 
-class Request(NamedTuple):
+class ChatRequest(NamedTuple):
     """A chat request. Its `digest` is of the configured options, and stays when they are fitted to a server."""
 
     messages: Messages

@@ -13,7 +13,7 @@ from imfl_pl.annotators.llms.openai.completions import CUT_BY_CONTEXT, CUT_WHILE
 from imfl_pl.annotators.llms.openai.failures import Failure
 from imfl_pl.annotators.llms.openai.metered_client import Call, Halt, MeteredClient
 from imfl_pl.annotators.llms.openai.option_changes import CACHE
-from imfl_pl.annotators.llms.openai.request_body import EXPLICIT, Messages, Request, needs_a_cache_point
+from imfl_pl.annotators.llms.openai.request_body import EXPLICIT, ChatRequest, Messages, needs_a_cache_point
 from imfl_pl.annotators.llms.openai.sdk_client import sdk_client, without_secrets
 from imfl_pl.annotators.llms.openai.token_chances import label_chances
 from imfl_pl.annotators.llms.openai.wallet import Wallet
@@ -83,7 +83,7 @@ class Requester:
             self.shortened[question.id] = f"{failure}. {_TO_KEEP_EXAMPLES}"
         return None
 
-    def next_request(self, question: Question) -> Request:
+    def next_request(self, question: Question) -> ChatRequest:
         """Give the request that `answer` would send next."""
         request = self._request(question, self._examples_to_show(question))
         return request._replace(options=self.llm.learnt.fitted(request.options))
@@ -120,7 +120,7 @@ class Requester:
         self._learn_from_reply(question, request)
         return None
 
-    def _request(self, question: Question, examples: int) -> Request:
+    def _request(self, question: Question, examples: int) -> ChatRequest:
         """Make the request with so many examples. It gains the options that change no reply, and so no digest."""
         task = self.job.task
         text = question.item.text
@@ -167,7 +167,7 @@ class Requester:
         request = self._request(question, self._examples_shown(question, digest))
         return transcript(request.messages) if request.digest == digest else ""
 
-    def _learn_from_reply(self, question: Question, request: Request) -> None:
+    def _learn_from_reply(self, question: Question, request: ChatRequest) -> None:
         llm = self.llm
         reply = self.ledger.replies(question)[-1]
         if reply.fault == CUT_WHILE_REASONING:
