@@ -13,6 +13,7 @@ from typing import Any
 from benchmarks import kept
 from benchmarks.paper import RESULTS
 from imfl_pl import cli, read_status
+from imfl_pl.cli.showing import DONE, WAITING
 from imfl_pl.tables.write import write_table
 
 TABLE = RESULTS / "junk.csv"
@@ -115,9 +116,9 @@ def _by_sheets(truth: dict[str, str], run: Path, *arguments: object) -> str:
     while True:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             code = cli.main(list(map(str, arguments)))
-        if code == cli.DONE:
+        if code == DONE:
             return printed.getvalue()
-        if code != cli.WAITING:
+        if code != WAITING:
             raise SystemExit(code)
         sheet = Path(str(read_status(run).waiting_on))
         with sheet.open(newline="", encoding="utf-8-sig") as file:
