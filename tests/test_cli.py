@@ -109,6 +109,7 @@ def test_a_commands_flags_are_taken_as_they_are_typed():
     for text in ("null", "007", "{a: 1}", "yes", " a ", "", "[x"):
         words = [text, "--other", "-1", "--note", text, "--names", text, "-1", "--share=.95", "-c", "a.yaml"]
         assert call("any", command, words) == (text, text, [text, "-1"], 0.95, ["--other", "-1", "-c", "a.yaml"])
+    assert call("any", command, ["--config=a.yaml", "file"]) == ("file", None, (), 0, ["--config=a.yaml"])
 
 
 def test_help_and_print_config(project):

@@ -194,11 +194,52 @@ def test_each_student_is_exported_in_its_own_form(start, frame, tiny_model, stud
     assert Path("model", file).is_file()
 
 
+def test_columns_that_parquet_cannot_hold_come_back_as_they_were(start, frame):
+    frame["band"] = pd.cut(range(len(frame)), 3)
+    frame["kind"] = pd.Categorical(frame[7])
+    frame["extra"] = [{}] * len(frame)
+    frame.index = [1, "a"] * 46
+    project = start(frame)
+    project.fit(expert=lambda text: pd.NA if text.endswith("1") else label_of(text))
+    pd.testing.assert_frame_equal(project.predict(frame)[frame.columns], frame, check_column_type=False)
+    assert len(project.predict(frame["body"].unique())) == 91
+
+
+def test_an_index_of_consecutive_ids_names_the_texts_as_the_frame_grows(start, project):
+    whole = pd.DataFrame(make_rows(60)).assign(id=range(100, 160)).set_index("id")[["text"]]
+    start(whole.drop(index=[101, 105])).fit(expert=label_of)
+    grown = start(whole)
+    grown.fit(expert=label_of)
+    (correction,) = grown.import_labels(pd.DataFrame({"id": [105], "label": ["billing"]})).corrections
+    assert correction.item.text == whole.loc[105, "text"]
+
+
+def test_an_opened_run_takes_tables_in_its_config_and_needs_none_for_its_results(start, frame, project):
+    start(frame).fit(expert=label_of)
+    known = pd.DataFrame(make_rows(6, seed=3)).rename(columns={"text": "body"})
+    assert Project.open("run", {"data.initial_labels": known}).fit(expert=label_of).other_answers["initial"] == 6
+    Path("run/config.yaml").write_text("budget: [")
+    assert len(project.export()) == 18
+    project.imfl("predict", "run", "--input", "pool.csv", "--text_column", "text", "--output", "out.csv")
+
+
+def test_a_run_keeps_its_student_where_none_is_named(start, frame, encoder):
+    start(frame, config={"model.l2": 0.5}).fit(expert=label_of)
+    settings = Project(frame, "Which team?", LABELS, "run").settings()
+    assert (settings.model.hparams.l2, settings.datamodule.embedder.name) == (0.5, encoder)
+
+
+def test_a_key_variable_stays_with_its_server_in_whatever_order_they_are_named(start, frame):
+    llm = {"class_path": "OpenAIAnnotator", "init_args": {"api_key_env": "MINE", "base_url": "http://127.0.0.1:9/v1"}}
+    assert start(frame, config={"annotation.llm": llm}).settings().annotation.llm.api_key_env == "MINE"
+
+
 def test_a_column_of_the_users_that_has_our_name_is_kept(start, frame):
     project = start(frame)
     project.fit(expert=label_of)
     predicted = project.predict(frame.assign(prediction="mine"), probabilities=True)
     assert set(predicted["prediction (input)"]) == {"mine"}
+    assert project.predict(predicted).columns.is_unique
     assert list(predicted.columns[-5:]) == ["prediction", "confidence", *(f"p_{label}" for label in LABELS)]
 
 
@@ -207,6 +248,7 @@ def test_a_column_of_the_users_that_has_our_name_is_kept(start, frame):
     [
         ({"labels": "billing, shipping"}, "Give a list"),
         ({"labels": None}, "Give a list"),
+        ({"labels": pd.Series(["a", None, "b"]).unique()}, "missing value"),
         ({"config": {"budget.humans": 5}}, "Did you mean `budget.human`"),
         ({"config": {"model.rank": 5}}, "not a key of EmbeddingProbe"),
         ({"texts": [{"text": "a"}]}, "Give strings"),

@@ -78,6 +78,8 @@ class _Parser(ArgumentParser):
             if word.startswith("--") or word in ("-c", "-h"):
                 side = own if word.partition("=")[0] in self._flags else others
             side.append(word)
+            if word.startswith("--") and "=" in word:  # which has its value already
+                side = own
         return own, others
 
 

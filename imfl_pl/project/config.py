@@ -79,7 +79,9 @@ class Config:
 
     def with_keys(self, keys: Mapping[str, Any]) -> Self:
         """Add settings as a config file would hold them, dotted or nested."""
-        configs = ((CONFIG, _as_json({key: value})) for key, value in flat(keys))
+        # Each becomes a layer. A key variable comes last, or it would seem to be meant for an earlier server.
+        pairs = sorted(flat(keys), key=lambda pair: pair[0].endswith(".api_key_env"))
+        configs = ((CONFIG, _as_json({key: value})) for key, value in pairs)
         return replace(self, entries=(*self.entries, *configs))
 
     @property
@@ -121,6 +123,10 @@ class Config:
 
     @property
     def run_dir(self) -> Path:
+        """The run's folder. Where a flag names it, no file is read, so a damaged one stops no command needlessly."""
+        named = dict(self.entries).get("--run_dir")
+        if named:
+            return Path(named)
         return run_dir_for(self.given.get("run_dir"), self.given.get("data.pool"))
 
     def located(self, name: object, may_be_a_file: bool = True) -> str:

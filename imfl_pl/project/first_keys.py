@@ -4,6 +4,8 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.ledger.folder import RunFolder
@@ -25,6 +27,8 @@ def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | 
         raise InputError(f'`labels` is {shown(labels)}. Give a list of them, as in ["billing", "shipping"].')
     keys: dict[str, Any] = {"data.task": kind, "data.task.instruction": question}
     if labels is not None:
+        if any(map(pd.isna, labels)):
+            raise InputError(f"`labels` has a missing value among {listed(labels)}. Leave it out, as `dropna` does.")
         keys["data.task.tags" if kind == "Tags" else "data.task.labels"] = list(map(str, labels))
     if isinstance(labels, Mapping):
         keys["data.task.descriptions"] = {str(label): meaning for label, meaning in labels.items()}
@@ -55,7 +59,7 @@ def default_keys(config: Config) -> dict[str, Any]:
     if "model" in config.given:
         return keys
     if "model" in saved:
-        return keys | {key: saved[key] for key in ("model", "model.name") if key in saved}
+        return keys | {key: value for key, value in saved.items() if key.partition(".")[0] == "model"}
     student = student_for(None, config.given["data.task"].endswith(("Classification", "Tags")), sample)
     if student in ENCODER_STUDENTS:
         return keys | {"model": student}

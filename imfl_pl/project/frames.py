@@ -1,13 +1,15 @@
 """DataFrames on their way into a run and out of it. They travel as Parquet files, so one reader serves all tables."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from pandas.api.extensions import ExtensionArray
+from pyarrow import ArrowException
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
@@ -25,7 +27,9 @@ _ONLY_IN_FILES = [HUMAN_LABEL, AS_PREDICTED]
 
 def is_a_column(texts: Any) -> bool:
     """Say whether this is only texts, as a list or a Series is, and not a table or the path of one."""
-    return isinstance(texts, Sequence | pd.Series | np.ndarray) and not isinstance(texts, str)
+    return isinstance(texts, Sequence | pd.Series | pd.Index | np.ndarray | ExtensionArray) and not isinstance(
+        texts, str
+    )
 
 
 def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
@@ -53,22 +57,24 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
             f"The table has {len(frame):,} rows, and the columns {listed(frame.columns) or 'none'}. "
             "Give it a row for each text, and each column a name of its own."
         )
+    if not _can_be_stored(frame.iloc[:, :0]):
+        frame.index = frame.index.to_flat_index().map(str)
     for name in frame:
-        frame[name] = _storable(frame[name]).array
-    return frame.set_axis(_storable(frame.index)).to_parquet()
+        if not _can_be_stored(frame[[name]]):
+            frame[name] = frame[name].astype(object).map(str, na_action="ignore").array
+    is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
+    return frame.to_parquet(index=True if is_named else None)
 
 
-def as_file(texts: Any, folder: RunFolder) -> str:
-    """Give a path as it is. Save any other table in the run, under a name that follows its contents."""
-    if isinstance(texts, str | Path):
-        return str(texts)
+def save_table(texts: Any, folder: RunFolder) -> Path:
+    """Save a table in the run, under a name that follows its contents."""
     contents = as_parquet(as_frame(texts))
     path = folder.path / "tables" / f"{hashlib.sha256(contents).hexdigest()[:12]}.parquet"
     if not path.exists():
         with write_whole(path) as partial:
             partial.write_bytes(contents)
         say(f"The table is saved with the run, as {path}.")
-    return str(path.resolve())
+    return path.resolve()
 
 
 def with_predictions(frame: pd.DataFrame, predictions: Path) -> pd.DataFrame:
@@ -86,16 +92,18 @@ def written_rows(path: Path, count: int) -> pd.DataFrame:
 
 def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     """Put columns beside the user's, row by row. One of theirs that has such a name is marked, and kept."""
-    marked = frame.rename(columns={name: f"{name} (input)" for name in added})
-    return marked.assign(**{name: added[name].array for name in added})
+    for name in added:
+        marked = name
+        while marked in frame:
+            marked += " (input)"
+        frame = frame.rename(columns={name: marked}).assign(**{name: added[name].array})
+    return frame
 
 
-def _storable(cells: Any) -> Any:
-    """Turn a column or an index into text if it mixes types, which Parquet cannot hold."""
-    if cells.dtype != object or isinstance(cells, pd.MultiIndex):
-        return cells
+def _can_be_stored(frame: pd.DataFrame) -> bool:
+    """Try it, since Parquet holds no mixed types, and only some of pandas' own. What it cannot hold goes as text."""
     try:
-        pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return cells.map(str, na_action="ignore")
-    return cells
+        pd.read_parquet(io.BytesIO(frame.to_parquet()))
+    except (ArrowException, OverflowError, TypeError, ValueError):
+        return False
+    return True

@@ -1,8 +1,9 @@
 """A user's function, from a text to a label, as the expert or as the LLM."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import pandas as pd
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
 from imfl_pl.errors import InputError, RunStopped, shown
@@ -39,11 +40,9 @@ class FunctionAnnotator(Annotator):
     def reply_to(self, text: str) -> str:
         """Call the function. Its reply is empty where it gives no answer, and tags are joined as in a sheet."""
         reply = self.function(text)
-        if isinstance(reply, list | tuple | set):
+        if pd.api.types.is_list_like(reply) and not isinstance(reply, Mapping):  # whose keys are not all meant
             return "; ".join(map(str, reply)) or "none"
-        if reply is None or (isinstance(reply, float) and math.isnan(reply)):
-            return ""
-        return str(reply).strip()
+        return "" if pd.isna(reply) else str(reply).strip()
 
 
 class _Expert(FunctionAnnotator):

@@ -52,7 +52,7 @@ class Project:
         texts: A DataFrame, a path, a list of texts or a `datasets.Dataset`. Any but a path is saved in the run.
         question: What a label answers. Or a whole task, such as `Tags(...)`, which has its own labels.
         labels: The allowed answers. A dict also says what each of them means.
-        run_dir: The run's folder. If it holds a run, that goes on.
+        run_dir: The run's folder. If it holds a run, that goes on under these settings. `open` keeps the saved ones.
         config: The keys of a YAML config, dotted or nested, as in `{"budget.human": 80}`.
         expert: A function from a text to its true label, or to None for a skip. With none, the config says who labels.
         llm: A function from a text to a label or a reply, in place of the config's `annotation.llm`.
@@ -85,9 +85,7 @@ class Project:
         folder = RunFolder(run_dir_for(run_dir or keys.get("run_dir"), texts if is_a_path else "run"))
         keys = first_keys.task_keys(question, labels, keys.get("data.task", "Classification")) | keys
         keys |= {"data.pool": texts, "run_dir": folder.path}
-        for key in _TABLE_KEYS:
-            if keys.get(key) is not None:
-                keys[key] = frames.as_file(keys[key], folder)
+        keys = _with_tables_saved(keys, folder)
         self.config = Config().with_keys(first_keys.default_keys(Config().with_keys(keys)) | keys)
         if not is_a_path:
             self._frame = frames.as_frame(texts)
@@ -104,7 +102,8 @@ class Project:
     ) -> Self:
         """Open a run, with any `config` on top of the one that it has saved. Functions are not saved with it."""
         project = cls.of_config(Config.of_run(run_dir))
-        project.config = project.config.with_keys(project._without_labellers(config, expert, llm))
+        keys = project._without_labellers(config, expert, llm)
+        project.config = project.config.with_keys(_with_tables_saved(keys, RunFolder(run_dir)))
         return project
 
     @classmethod
@@ -204,7 +203,7 @@ class Project:
 
         callbacks = self._callbacks_to_ask_with() if ask_llm else []
         evaluation = evaluate_file(
-            self.run_dir, self._as_file(labelled), ask_llm=ask_llm, callbacks=callbacks, **options
+            self.run_dir, _as_file(labelled, RunFolder(self.run_dir)), ask_llm=ask_llm, callbacks=callbacks, **options
         )
         from imfl_pl.project.results import ShownEvaluation
 
@@ -309,7 +308,7 @@ class Project:
 
         With `reviewed=True`, the unchanged rows count as checked too. `annotator` says who checked them.
         """
-        return import_file(self.run_dir, self._as_file(edited), **options)
+        return import_file(self.run_dir, _as_file(edited, RunFolder(self.run_dir)), **options)
 
     def settings(self, expert: Labeller | None = None) -> Settings:
         """Build the run's Lightning parts anew, with the project's functions in place of the config's annotators."""
@@ -361,9 +360,16 @@ class Project:
         self.llm = llm or objects.get("annotation.llm")
         return keys
 
-    def _as_file(self, table: Any) -> str | Path:
-        if isinstance(table, str | Path):
-            return table
-        from imfl_pl.project.frames import as_file
 
-        return as_file(table, RunFolder(self.run_dir))
+def _with_tables_saved(keys: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """Replace each table among a config's values by the path of its copy in the run."""
+    tables = [key for key in _TABLE_KEYS if keys.get(key) is not None]
+    return {**keys, **{key: _as_file(keys[key], folder) for key in tables}}
+
+
+def _as_file(table: Any, folder: RunFolder) -> str | Path:
+    if isinstance(table, str | Path):
+        return table
+    from imfl_pl.project.frames import save_table
+
+    return save_table(table, folder)
