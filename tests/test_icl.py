@@ -104,7 +104,9 @@ def test_a_server_predicts_a_file_and_is_paid_once(project):
             project.imfl("icl", "run", "--input", "new.csv", "--output", "out.csv")
             assert json.loads(project.out)["accuracy"] == pytest.approx(6 / 7) and len(server.requests) == 7
         assert [row["prediction"] for row in read_csv("out.csv")] == ["billing", "", "other", *LABELS, "billing"]
-        assert all(row["exported_prediction"] == row["prediction"] for row in read_csv("out.csv"))
+        assert all(
+            row["exported_prediction"] == (row["prediction"] or "(no prediction)") for row in read_csv("out.csv")
+        )
         assert len(server.requests[0].body["messages"]) == 12
         project.imfl("icl", "run", "--input", "new.csv", "--output", "out.csv", "--icl.samples", 3)
         assert float(read_csv("out.csv")[0]["confidence"]) == 1 and len(server.requests) == 7 + 18

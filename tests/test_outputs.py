@@ -149,7 +149,7 @@ def test_gaps_that_a_person_filled_are_kept_until_they_are_recorded(project):
     rows = read_csv("out.csv")
     gap = next(row for row in rows if not row["prediction"])
     gap["prediction"] = Predictor("run").predict([gap["text"]])[0][0]  # the person agrees with the unsure model
-    assert all(row["exported_prediction"] == row["prediction"] for row in rows if row is not gap)
+    assert all(row["exported_prediction"] == (row["prediction"] or "(no prediction)") for row in rows if row is not gap)
     before = project.labels()
     write_csv("out.csv", rows)
     refused(project, command)

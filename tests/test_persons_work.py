@@ -194,7 +194,10 @@ def test_predictions_with_no_copy_are_recorded_only_as_a_review(done):
     older = without(rows, "exported_prediction")
     cleared = [row | {"exported_prediction": ""} for row in rows]
     with_their_columns = [{"id": "1", "label": "other"} | row for row in older]
-    for unusable in (older, cleared, with_their_columns):
+    stacked = [*rows[:2], *cleared[2:]]
+    beside_a_gap = [cleared[0] | {"prediction": ""}, *cleared[1:]]
+    unreadable = [row | {"exported_prediction": "#REF!"} for row in rows]
+    for unusable in (older, cleared, with_their_columns, stacked, beside_a_gap, unreadable):
         done.import_rows(unusable, code=2)
         assert "no `exported_prediction`" in done.err and "--reviewed" in done.err and done.labels() == before
     done.import_rows([*older, *changed(older[:1], 0, column="prediction")], "--reviewed", code=2)

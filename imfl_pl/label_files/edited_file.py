@@ -11,7 +11,7 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item
 from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE, labels_as_certified
 from imfl_pl.label_files.export import AS_EXPORTED
-from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
+from imfl_pl.label_files.predictions import AS_PREDICTED, NO_PREDICTION, PREDICTION
 from imfl_pl.label_files.row_items import items_of_rows
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
@@ -22,9 +22,9 @@ from imfl_pl.tables.table import ColumnNotFound, FileFormat, OverLimit, Table, c
 # The columns that a person is not meant to edit.
 _AS_WRITTEN = ("id", AS_EXPORTED, AS_PREDICTED, SOURCE, "source", "round", "annotator", "llm_label", "fused_label")
 _NO_COPY = (
-    f"It has no `{AS_PREDICTED}` to compare with, so edited predictions cannot be told from the others. Older files "
-    "lack that column. If you have checked every row, add --reviewed. Otherwise keep only the rows that you have "
-    "corrected, and add --reviewed. If `prediction` is a column of your own, rename it."
+    f"It has no `{AS_PREDICTED}` to compare with, so an edited prediction cannot be told from the model's. Older files "
+    "and DataFrames lack that column. If you have checked every row, add --reviewed. Otherwise keep only the rows "
+    "that you have corrected, and add --reviewed. If `prediction` is a column of your own, rename it."
 )
 
 
@@ -78,7 +78,7 @@ class EditedFile:
         self.typed = self._typed_labels()
         self.has_skips = False
         self.has_notes_without_labels = False
-        self._lacks_copies = False
+        self._without_copies: set[int] = set()  # the rows whose prediction has no copy that can be read
         self.rows = self._labelled_rows()
 
     def _labelled_rows(self) -> list[EditedRow]:
@@ -117,7 +117,7 @@ class EditedFile:
                 unused["are skipped, which changes nothing"] += 1
                 self.has_skips = True
                 continue
-            row = EditedRow(place, item, output, original or None, note, self._lacks_copies)
+            row = EditedRow(place, item, output, original or None, note, index in self._without_copies)
             if typed:
                 row = self._with_typed_label(row, typed, cells)
             is_tested = item.id in self._tested
@@ -200,20 +200,22 @@ class EditedFile:
             originals = self._as_certified(cells)
         else:
             copies = labels_in(table, AS_PREDICTED)
-            # --min_precision leaves both cells empty. With no such gap and no copy, the copies have been cleared.
-            is_cleared = all(labels.values()) or not table.find(AS_PREDICTED)
-            self._lacks_copies = any(cells) and not any(copies) and is_cleared
-            if self._lacks_copies and not self._is_reviewed:
-                if table.find("confidence") or not (table.find("id") and table.find("label")):
-                    raise InputError(f"{table.name}: {_NO_COPY}")
+            self.written_under = self._version_of_predictions(
+                [copy or cell for copy, cell in zip(copies, cells, strict=True)]
+            )
+            originals = self._all_named(copies, self.written_under)
+            for index, label in labels.items():
+                if label and not originals[index] and copies[index] != NO_PREDICTION:
+                    self._without_copies.add(index)
+            if self._without_copies and not self._is_reviewed:
+                if table.find("confidence") or any(copies) or not (table.find("id") and table.find("label")):
+                    raise InputError(f"{table.place(min(self._without_copies))}: {_NO_COPY}")
                 say(f"{table.name}: `prediction` is not read. {_NO_COPY}")  # it is a column of the user's own
                 return {}
-            self.written_under = self._version_of_predictions(cells if self._lacks_copies else copies)
-            originals = self._all_named(copies, self.written_under)
         outputs = {}
         for index, label in labels.items():
             meant = self._named(cells[index], self.written_under, self._texts[index])
-            if meant != originals[index] and not self._lacks_copies:
+            if meant != originals[index] and index not in self._without_copies:
                 meant = self._named(cells[index], self.saved_under, self._texts[index])
             outputs[index] = (meant or label, originals[index])
         return outputs

@@ -11,7 +11,7 @@ from imfl_pl.console import progress, say
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.label_files.export import HOW_TO_REVIEW
-from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
+from imfl_pl.label_files.predictions import AS_PREDICTED, NO_PREDICTION, PREDICTION
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
@@ -144,7 +144,8 @@ class FilePredictor(ABC):
                     figures = [round(cell, DIGITS) if isinstance(cell, float) else cell for cell in figures]
                     if file.has_labelled_texts:
                         figures.append(self._human_label(text, batch, index))
-                    yield [*theirs, label, *figures, label]
+                    copy = NO_PREDICTION if text and not label else label
+                    yield [*theirs, label, *figures, copy]
 
         last = [HUMAN_LABEL, AS_PREDICTED] if file.has_labelled_texts else [AS_PREDICTED]
         columns = with_added_columns(file.table.columns, answered + last)
