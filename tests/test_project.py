@@ -142,6 +142,22 @@ def test_an_experts_answers_are_kept_when_the_next_is_no_label(start, frame):
     assert (status.labels["human"], status.other_answers["skipped"]) == (2, 1)
 
 
+def test_an_interrupt_keeps_the_answers_and_leaves_the_program_as_it_was(start, frame):
+    def tiring(text):
+        if read_status("run").labels["human"] == 8:
+            raise KeyboardInterrupt
+        return label_of(text)
+
+    handler = signal.getsignal(signal.SIGINT)
+    project = start(frame)
+    with pytest.raises(KeyboardInterrupt):
+        project.fit(expert=tiring)
+    assert signal.getsignal(signal.SIGINT) == handler
+    ask = Asked()
+    assert project.fit(expert=ask).state == "done"
+    assert len(ask.texts) == 4
+
+
 def test_a_function_is_the_llm_and_no_text_is_put_to_it_twice(start, frame):
     llm = Asked(lambda text: f"Answer: {label_of(text).title()}")
     project = start(frame, config={"budget.llm": 20, "annotation.llm": llm})

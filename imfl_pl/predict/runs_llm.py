@@ -172,8 +172,8 @@ def _own_copy(llm: Annotator | None, folder: RunFolder, command: str) -> Annotat
     """Copy the LLM, so that no change reaches a later round, which the page plays in the same process."""
     if llm is None:
         raise InputError(
-            f"--ask_llm needs the run's LLM, and {folder.path} has no `annotation.llm`. Leave it out. For a run that "
-            "was made from Python, give the `callbacks` that `fit_rounds` had."
+            f"--ask_llm needs the run's LLM, and {folder.path} has no `annotation.llm`. Leave it out. From Python, "
+            "give `Project` an `llm`, or give the `callbacks` that `fit_rounds` had."
         )
     if isinstance(llm, GoldLabels):
         raise InputError("`annotation.llm` is GoldLabels, which has no answer for a new text. Leave out --ask_llm.")

@@ -127,7 +127,7 @@ def _prompt_and_cost(run: Run, settings: Settings, calls: int, cap: float | None
     sample = run.pool.sample(_SAMPLE, run.seed)
     shots = (run.human_examples() or run.dataset.initial)[:examples]
     prompt = task.annotator_prompt(sample[0], shots) if llm and calls else task.prompt(sample[0])
-    if calls and not shots:
+    if calls and not shots and not isinstance(llm, FunctionAnnotator):
         yield f"\nA prompt. The LLM is also shown up to {examples} of the person's answers."
     else:
         yield "\nA prompt."

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -40,9 +41,16 @@ _TABLE_KEYS = ("data.pool", "data.test", "data.initial_labels")
 
 @contextlib.contextmanager
 def _job() -> Iterator[None]:
-    """Leave the process as the job found it: a config's choice of device ends with the job."""
-    with each_remark_once(), running_on(None):
-        yield
+    """Leave the process as the job found it: its choice of device ends with it, and Ctrl-C is only an interrupt."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        with each_remark_once(), running_on(None):
+            yield
+    except SystemExit as ending:
+        if isinstance(ending.__context__, KeyboardInterrupt):  # Lightning then ignores any more, and exits
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise ending.__context__ from None
+        raise
 
 
 class Project:
