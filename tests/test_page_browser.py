@@ -170,14 +170,15 @@ def test_two_tabs_a_reload_and_a_lost_reply_lose_and_double_nothing(project):
         one.route("**/api/save", lambda route: (route.fetch(), route.abort()), times=1)  # saved, and the reply lost
         unheard = answer(one)
         expect(one.locator("#notice")).to_contain_text("counts once")
-        one.route("**/api/save", lambda route: route.abort())
+        is_offline = True  # and not `unroute`, which can leave the requests of a loading page hanging
+        one.route("**/api/save", lambda route: route.abort() if is_offline else route.continue_())
         unsent = text_on(one)
         one.keyboard.press(key_of(label_of(unsent)))
         expect(one.locator(".alert")).to_contain_text("not saved yet")
         one.keyboard.press(key_of(wrong(unsent)))
         assert text_on(one) == unsent and unsent not in theirs(project)
         one.reload(wait_until="commit")
-        one.unroute("**/api/save")
+        is_offline = False
         expect(one.locator("#notice")).to_contain_text("before the reload")
         assert text_on(one) != unsent
         one.keyboard.down(key_of(label_of(held := text_on(one))))
