@@ -21,7 +21,7 @@ class Shown:
         return printable(str(self))
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
 
 class ShownText(Shown, str):
