@@ -41,7 +41,7 @@ def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequenc
         yield engine
     finally:
         for callback in ours:
-            vars(callback).pop("engine", None)
+            callback.__dict__.pop("engine", None)
 
 
 def plan_next_fit(engine: Tuning, data: ActiveDataModule) -> list[Any]:

@@ -24,7 +24,7 @@ class ConceptTokens(LightningModule):
 
     def __init__(self, lm: LanguageModel, tasks: int, count: int, learning_rate: float) -> None:
         super().__init__()
-        vars(self)["_lm"] = lm  # set as an attribute, it would become a submodule
+        self.__dict__["_lm"] = lm  # set as an attribute, it would become a submodule
         table = lm.network.get_input_embeddings().weight
         self.vectors = nn.Parameter(table[: tasks * count].detach().to("cpu", torch.float32, copy=True))
         self.learning_rate = learning_rate

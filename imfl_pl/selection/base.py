@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from imfl_pl.errors import require_at_least
 
 Need = Literal["confidence", "perplexity", "answers"]
-Places = np.ndarray | list[int]
+Places: TypeAlias = np.ndarray | list[int]
 Confidence = Callable[[np.ndarray, Mapping[int, str]], np.ndarray]
 
 
