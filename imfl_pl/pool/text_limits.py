@@ -1,6 +1,7 @@
 """How much of the texts each model reads. Only tokenizers are needed for it, and no weights."""
 
 import functools
+import random
 import re
 import unicodedata
 from collections import Counter
@@ -22,6 +23,11 @@ _ONE_LANGUAGE = 60_000  # a vocabulary of fewer tokens serves one language
 _A_FEW = 0.02  # of the texts, which are no reason to change the encoder
 _NOT_WORDS = re.compile(r"\S{0,200}[/@#$]\S*")  # addresses, handles and tickers
 _ANOTHER_ENCODER = f"Set `data.encoder` to one that knows their language, such as {MULTILINGUAL_ENCODER}."
+
+
+def sample_to_check(texts: Sequence[str]) -> list[str]:
+    """Draw the texts that a check looks at. The same texts give the same sample."""
+    return random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
 
 
 @dataclass(frozen=True)

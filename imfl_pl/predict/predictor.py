@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.errors import InputError, listed
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.pool.text_limits import MOST_CHECKED, TextLimit
+from imfl_pl.pool.text_limits import TextLimit, sample_to_check
 from imfl_pl.predict.decisions import likeliest
 from imfl_pl.predict.file_columns import LLMColumnReader
 from imfl_pl.predict.file_predictor import CheckedFile, FilePredictor, checked_texts
@@ -92,7 +91,7 @@ class Predictor(SavedStudent, FilePredictor):
             return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm, min_precision)]
         if min_precision is None:
             return [(one.label, one.probability) for one in self.predictions(texts, in_full=False)]
-        promise = self._promise(_sample(texts), min_precision, confidence)
+        promise = self._promise(sample_to_check(texts), min_precision, confidence)
         return [(label, one.probability) for label, one in self._kept(texts, promise)]
 
     def probabilities(self, texts: Sequence[str], *, ask_llm: float | None = None) -> list[dict[str, float]]:
@@ -115,7 +114,7 @@ class Predictor(SavedStudent, FilePredictor):
         from imfl_pl.predict.with_llm import Part, RowsToPredict, weighed_rows
 
         rows = RowsToPredict(
-            lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), _sample(texts)
+            lambda: (Part(some, [""] * len(some)) for some in batched(texts)), len(texts), sample_to_check(texts)
         )
         with weighed_rows(self, self.callbacks, self.unswayed, rows, share) as results:
             return [chances for chances, _ in results]
@@ -274,7 +273,3 @@ class Predictor(SavedStudent, FilePredictor):
         if likeness.strange:
             numbered = (zip(batch.numbers, texts, strict=True) for batch, texts in file.batches("Reading"))
             say(likeness.notice(file.table.name, numbered))
-
-
-def _sample(texts: Sequence[str]) -> list[str]:
-    return random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))

@@ -21,7 +21,7 @@ from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.predict.llm_answers import LLMAnswers
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.rounds.annotate import AnnotationStep
-from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.rounds.schedule import named_cap
 from imfl_pl.status.agreement import undisputed_examples
 
 _USD_WITH_NO_CAP = 1.0  # that one command may spend
@@ -42,7 +42,7 @@ class RunsLLM:
         self._ledger = ledger
         self._task = ledger.state.build_task()
         self._annotation = annotation_of(student.folder, callbacks)
-        self._named_cap = next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
+        self._named_cap = named_cap(callbacks)
         self.annotator = _own_copy(self._annotation.llm, student.folder, command)
         self._is_capped = False  # whether the cap has cut its answers short
         self._faults = Counter[str]()  # why answers that were asked for here could not be used

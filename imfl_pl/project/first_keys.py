@@ -1,6 +1,5 @@
 """The settings that `Project(texts, question, labels)` stands for. They are those that `imfl init` would choose."""
 
-import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.pool.text_limits import MOST_CHECKED, Checked
+from imfl_pl.pool.text_limits import Checked, sample_to_check
 from imfl_pl.project import guessing
 from imfl_pl.project.config import Config, as_list, flat
 from imfl_pl.project.first_config import ENCODER_STUDENTS, chosen_encoder, student_for
@@ -49,7 +48,7 @@ def default_keys(config: Config) -> dict[str, Any]:
         columns = [column]
     cells = texts_of(table, columns)
     texts = list(filter(None, cells)) or [""]  # a wrong column is refused when the run reads it
-    sample = random.Random(0).sample(texts, min(len(texts), MOST_CHECKED))
+    sample = sample_to_check(texts)
     keys: dict[str, Any] = {"data.text_column": columns}
     keys["data.id_column"] = saved.get("data.id_column") if saved else guessing.id_column(table, cells)
     if "data.encoder" not in config.given:

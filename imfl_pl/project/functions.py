@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job
-from imfl_pl.errors import InputError, RunStopped, shown
+from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job, too_many_unusable
+from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer
 
 Labeller = Callable[[str], Any] | Annotator
@@ -68,13 +68,11 @@ class _LLM(FunctionAnnotator):
             text = question.item.text
             reply = self.reply_to(text)
             label = job.task.parse(reply, text=text)
-            yield Answer(question, label, self.title, "" if label else "no label in the reply", reply=reply)
+            answer = Answer(question, label, self.title, "" if label else "no label in the reply", reply=reply)
+            yield answer
             if label:
                 self._unusable_in_a_row = 0
             elif reply:  # with none, it has chosen not to answer
                 self._unusable_in_a_row += 1
             if self._unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
-                raise RunStopped(
-                    f"`llm` gave no usable answer for {MOST_UNUSABLE_IN_A_ROW} texts in a row (last: {shown(reply)}). "
-                    "Have it return a label, or None."
-                )
+                raise too_many_unusable("`llm`", self._unusable_in_a_row, answer, "Have it return a label, or None.")

@@ -1,5 +1,6 @@
 """The budget: checking it against the pool, sharing it among the rounds, and closing a round that is full."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -148,6 +149,11 @@ class BudgetStep:
         if ledger.state.llm_answers_all:  # unusable replies must not pass for a new budget, which lifts the ceiling
             return max(needed, ledger.state.budget.llm)
         return needed
+
+
+def named_cap(callbacks: Iterable[object]) -> float | None:
+    """Give the cap that the first `BudgetDecay` among some callbacks names, if there is one."""
+    return next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
 
 
 def _require_room_for_people(run: Run, human: int, initial: set[str]) -> None:

@@ -40,7 +40,7 @@ from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, working_on
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.rounds.schedule import named_cap
 from imfl_pl.stats.intervals import require_share
 from imfl_pl.stats.proof import Goal, Proof
 from imfl_pl.students.prediction import Predict
@@ -128,7 +128,7 @@ class Certifying(Checking):
 
     def __init__(self, run: Run, model: LightningModule, callbacks: Sequence[Callback], request: Request) -> None:
         annotation = next((one for one in callbacks if isinstance(one, AnnotationStep)), AnnotationStep())
-        max_usd = next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
+        max_usd = named_cap(callbacks)
         self._llm = annotation.llm  # until it is known to be of no help
         if self._llm and not could_help(run.ledger, request.max_llm):
             self._llm = None
