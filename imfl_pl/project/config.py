@@ -79,10 +79,7 @@ class Config:
 
     def with_keys(self, keys: Mapping[str, Any]) -> Self:
         """Add settings as a config file would hold them, dotted or nested."""
-        # Each becomes a layer. A key variable comes last, or it would seem to be meant for an earlier server.
-        pairs = sorted(flat(keys), key=lambda pair: pair[0].endswith(".api_key_env"))
-        configs = ((CONFIG, _as_json({key: value})) for key, value in pairs)
-        return replace(self, entries=(*self.entries, *configs))
+        return self.with_flag("config", _as_json(dict(flat(keys))))
 
     @property
     def files(self) -> list[str]:
@@ -201,12 +198,13 @@ def _layer(flag: str, text: str | None) -> Layer:
 
 def _config_layer(text: str) -> Layer:
     """Read a config that is named by `text`, or that is `text` itself, as JSON."""
-    folder = Path()
-    if not text.startswith("{"):
-        path = find_config(text)
-        folder = path.parent
-        text = _as_json(_config_at(path))
-    return Layer([f"{CONFIG}={text}"], dict(flat(json.loads(text))), folder)
+    if text.startswith("{"):
+        values = dict(flat(json.loads(text)))
+        # jsonargparse is given a key at a time, since one config cannot hold both `model` and `model.name`.
+        return Layer([f"{CONFIG}={_as_json({key: value})}" for key, value in values.items()], values, Path())
+    path = find_config(text)
+    text = _as_json(_config_at(path))
+    return Layer([f"{CONFIG}={text}"], dict(flat(json.loads(text))), path.parent)
 
 
 def _as_json(config: object) -> str:
