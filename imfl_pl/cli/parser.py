@@ -27,7 +27,7 @@ def call(command: str, function: Callable[..., int | None], words: Sequence[str]
     groups: dict[str, Any] = {name: one.annotation for name, one in parameters.items() if is_dataclass(one.annotation)}
     description = inspect.cleandoc(function.__doc__ or "").partition("Args:")[0]
     parser = _Parser(prog=f"imfl {command}", description=description)
-    parser.add_flags(function, skip={*groups, _OVERRIDES}, has_positionals=True)
+    parser.add_flags(function, skip={*groups, _OVERRIDES})
     fields = {name: parser.add_flags(kind, skip=_NO_FLAGS) for name, kind in groups.items()}
     values: dict[str, Any] = {}
     if _OVERRIDES in parameters:
@@ -45,11 +45,11 @@ class _Parser(ArgumentParser):
     _has_positionals = False
     _flags: frozenset[str] = frozenset()
 
-    def add_flags(self, source: Any, skip: set[Any], has_positionals: bool = False) -> list[str]:
-        """Add the parameters of a function or a class. Returns their names."""
+    def add_flags(self, source: Any, skip: set[Any]) -> list[str]:
+        """Add the parameters of a function, or those of a class, which are all flags. Returns their names."""
         self._parameters = inspect.signature(source).parameters
-        self._has_positionals = has_positionals
-        add = self.add_class_arguments if inspect.isclass(source) else self.add_function_arguments
+        self._has_positionals = not inspect.isclass(source)
+        add = self.add_function_arguments if self._has_positionals else self.add_class_arguments
         return add(source, as_group=False, skip=skip)
 
     def add_argument(self, *names: str, **options: Any) -> Any:
