@@ -7,7 +7,6 @@ from typing import Literal
 from imfl_pl.cli.showing import show
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.project.config import Config
 from imfl_pl.project.project import ModelFormat, Project
 from imfl_pl.stats.intervals import require_share
@@ -51,10 +50,14 @@ def export(
     project = Project.open(run_dir)
     for folder in folders.values():
         require_empty(Path(folder))
-    if model:
-        SavedStudent(run_dir, round=round).require_an_encoder()
-    if adapter or merged:
-        SavedStudent(run_dir, round=round).require_a_language_model()
+    if folders:
+        from imfl_pl.predict.saved_student import SavedStudent  # which the labels need not wait for
+
+        student = SavedStudent(run_dir, round=round)
+        if model:
+            student.require_an_encoder()
+        if adapter or merged:
+            student.require_a_language_model()
     if output:
         count = project.export_labels(output, all, disagreements)
         say(f"Wrote {count:,} rows to {output}.")

@@ -61,7 +61,7 @@ def do(job: WorkerJob, config: Config, tell: Tell) -> None:
         return write_config(**job.options)
     project = _PageProject(config, job, tell)
     while True:
-        while project.folder.is_busy():
+        while RunFolder(project.run_dir).is_busy():
             tell(doing="Waiting for another command to finish with this run")
             time.sleep(0.5)
         tell(doing="Working")
@@ -83,7 +83,6 @@ class _PageProject(Project):
     def __init__(self, config: Config, job: WorkerJob, tell: Tell) -> None:
         self.config = config
         self.expert = Page(tell)
-        self.folder = RunFolder(self.run_dir)
         self._job = job
         self._tell = tell
         self._threads = contextlib.ExitStack()
@@ -113,7 +112,7 @@ class _PageProject(Project):
 
     def on_checked(self, settings: Settings) -> None:
         run = settings.datamodule.run
-        run.pool.save(self.folder.page_pool, order=run.pool.shuffled(settings.seed))
+        run.pool.save(self._folder.page_pool, order=run.pool.shuffled(settings.seed))
         self._tell(pool_copies=1)
         if self._job.kind == "open" and _would_outdate_an_evaluation(run.ledger):
             settings.annotation.look_back(run)
@@ -125,18 +124,18 @@ class _PageProject(Project):
     def make_download(self) -> None:
         """Write the predictions or the model. The page offers the file only while what it rests on holds."""
         output = Path(self._job.options["output"])
-        with self.folder.reading() as ledger:
+        with self._folder.reading() as ledger:
             basis = basis_now(ledger)
             finding = quoted_finding(ledger)
             pool = found_again(ledger.state.source_paths[0], ledger.state.home, ledger.home)
         if self._job.kind == "predict":
             self.predict_file(pool, output, stated=self.config.file_format())
         else:
-            with OutputFile(self.folder, output).writing() as partial:
+            with OutputFile(self._folder, output).writing() as partial:
                 model = partial.with_name("model")
                 say(self.export(model).replace(str(model), output.name))
                 Path(shutil.make_archive(str(model), "zip", model.parent, model.name)).replace(partial)
-        with self.folder.working() as ledger:
+        with self._folder.working() as ledger:
             basis = replace(basis, file=Stamp.of(output, ledger.home))
             ledger.outputs.of(self._job.kind).download = Download(basis, finding)
 

@@ -1,6 +1,7 @@
 """The front door. The command line, the page and a notebook all do their work through a `Project`.
 
-What loads torch or pandas is imported where it is needed, so that bad input is refused at once.
+What loads torch, pandas or Arrow is imported where it is needed, so that bad input is refused at once, and an export
+of labels is quick.
 """
 
 from __future__ import annotations
@@ -20,10 +21,8 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.label_files.corrections import Imported, import_file
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.predict.predictor import Predictor
 from imfl_pl.project.config import Config, flat, run_dir_for
 from imfl_pl.project.page_command import run_page
-from imfl_pl.project.quick_check import quick_check
 from imfl_pl.project.status_text import ShownStatus, ShownText
 from imfl_pl.status.status import read_status
 from imfl_pl.tasks import Task
@@ -92,11 +91,11 @@ class Project:
         keys = self._without_labellers(config, expert, llm)
         folder = RunFolder(run_dir_for(run_dir or keys.get("run_dir"), texts if is_a_path else "run"))
         keys = first_keys.task_keys(question, labels, keys.get("data.task", "Classification")) | keys
+        if not is_a_path:
+            texts = self._frame = frames.as_frame(texts)
         keys |= {"data.pool": texts, "run_dir": folder.path}
         keys = _with_tables_saved(keys, folder)
         self.config = Config().with_keys(first_keys.default_keys(Config().with_keys(keys)) | keys)
-        if not is_a_path:
-            self._frame = frames.as_frame(texts)
         self.settings()  # which refuses a wrong key now
 
     @classmethod
@@ -111,7 +110,7 @@ class Project:
         """Open a run, with any `config` on top of the one that it has saved. Functions are not saved with it."""
         project = cls.of_config(Config.of_run(run_dir))
         keys = project._without_labellers(config, expert, llm)
-        project.config = project.config.with_keys(_with_tables_saved(keys, RunFolder(run_dir)))
+        project.config = project.config.with_keys(_with_tables_saved(keys, project._folder))
         return project
 
     @classmethod
@@ -125,6 +124,10 @@ class Project:
     def run_dir(self) -> Path:
         """The run's folder."""
         return self.config.run_dir
+
+    @property
+    def _folder(self) -> RunFolder:
+        return RunFolder(self.run_dir)
 
     def __repr__(self) -> str:
         return f"<Project in {self.run_dir}>"
@@ -211,7 +214,7 @@ class Project:
 
         callbacks = self._callbacks_to_ask_with() if ask_llm else []
         evaluation = evaluate_file(
-            self.run_dir, _as_file(labelled, RunFolder(self.run_dir)), ask_llm=ask_llm, callbacks=callbacks, **options
+            self.run_dir, _as_file(labelled, self._folder), ask_llm=ask_llm, callbacks=callbacks, **options
         )
         from imfl_pl.project.results import ShownEvaluation
 
@@ -234,7 +237,7 @@ class Project:
             settings.cap.note(settings.datamodule.run.ledger)
             self.on_checked(settings)
 
-        file = output or RunFolder(self.run_dir).downloads / "final.parquet"
+        file = output or self._folder.downloads / "final.parquet"
         certificate = certify(
             settings.model,
             settings.datamodule,
@@ -283,6 +286,8 @@ class Project:
 
         `round` names another student than the one handed over. The rest is as for `Predictor.predict_file`.
         """
+        from imfl_pl.predict.predictor import Predictor
+
         predictor = Predictor(self.run_dir, round=round)
         if ask_llm is not None:
             predictor.check_asking(ask_llm, options.get("min_precision"))
@@ -294,6 +299,8 @@ class Project:
 
         By default, an encoder is written as `onnx`, and a language model as an `adapter`.
         """
+        from imfl_pl.predict.predictor import Predictor
+
         predictor = Predictor(self.run_dir, round=round)
         format = format or ("onnx" if predictor.is_an_encoder else "adapter")
         if format != "adapter" and format != "merged":
@@ -316,10 +323,12 @@ class Project:
 
         With `reviewed=True`, the unchanged rows count as checked too. `annotator` says who checked them.
         """
-        return import_file(self.run_dir, _as_file(edited, RunFolder(self.run_dir)), **options)
+        return import_file(self.run_dir, _as_file(edited, self._folder), **options)
 
     def settings(self, expert: Labeller | None = None) -> Settings:
         """Build the run's Lightning parts anew, with the project's functions in place of the config's annotators."""
+        from imfl_pl.project.quick_check import quick_check
+
         config = self._fresh_config()
         quick_check(config)
         return self._built(config, expert or self.expert)
@@ -335,7 +344,7 @@ class Project:
 
     def _fresh_config(self) -> Config:
         config = replace(self.config)  # whose files may have changed since they were last read
-        if "data.pool" not in config.given and RunFolder(self.run_dir).ledger_path.is_file() and not config.files:
+        if "data.pool" not in config.given and self._folder.ledger_path.is_file() and not config.files:
             raise InputError(
                 f"{self.run_dir} has no config.yaml to say who labels, as a run that `fit_rounds` made has none. Give "
                 "a config with --config. From Python, give that call's `callbacks` to `imfl_pl.evaluate`, `certify` or "
