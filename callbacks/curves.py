@@ -1,18 +1,17 @@
-"""One TensorBoard run for all the rounds."""
+"""What is logged after each round."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
+from imfl_pl.logs.run_logs import RunLogs
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.rounds.run import Run
 from imfl_pl.status.advice import advice
@@ -25,35 +24,16 @@ _REPORT_ROWS = 10
 _MOST_NAMED_LABELS = 20
 
 
-class ContinuingLogger(TensorBoardLogger):
-    """Each Trainer counts steps from 0. This logger adds the steps of the earlier fits."""
+def draw_round(run: Run, logs: RunLogs, steps: int, fit: Fit, predictions: Sequence[Prediction]) -> None:
+    """Log the figures of a round whose fit took so many `steps`.
 
-    def __init__(self, folder: Path, earlier_steps: int) -> None:
-        super().__init__(folder.parent, name="", version=folder.name, default_hp_metric=False)
-        self.earlier_steps = earlier_steps
-
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        kept = {name: value for name, value in metrics.items() if name != "epoch"}
-        super().log_metrics(kept, self.earlier_steps + (step or 0))
-
-
-def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Sequence[Prediction]) -> None:
-    """Log a round's figures, its first prompts, its report, and the `predictions` for the evaluation set."""
+    The run's own folder also gets its first prompts, its report, and the `predictions` for the evaluation set. Those
+    hold the user's texts, which another logger might send elsewhere.
+    """
     ledger = run.ledger
     report = ledger.last_report()
-    scalars = _scalars(ledger, fit, report)
-    ours = None
-    for logger in loggers:
-        if isinstance(logger, ContinuingLogger):
-            ours = ours or logger
-        else:
-            logger.log_metrics(scalars, step=fit.round)
-    # TensorBoard stops reading a file once a newer one appears, so an open logger's own writer is used.
-    writer = ours.experiment if ours else SummaryWriter(run.folder.curves)
-    for tag, value in scalars.items():
-        writer.add_scalar(tag, value, fit.round)
-    for name, value in fit.metrics.items():
-        writer.add_scalar(f"by_human_labels/{name}", value, ledger.spent("human"))
+    logs.log_round(fit.round, ledger.spent("human"), steps, _scalars(ledger, report), fit.metrics)
+    writer = logs.own.experiment
     if predictions:
         _draw_predictions(run.task, writer, run.evaluation_set(fit.last_answer), predictions, fit.round)
     for number, (prompt, reply) in enumerate(ledger.exchanges(fit.round, _PROMPTS_SHOWN), 1):
@@ -61,15 +41,12 @@ def draw_round(run: Run, loggers: Sequence[Logger], fit: Fit, predictions: Seque
     lines = [*report_lines(report, _REPORT_ROWS), *advice(ledger)]
     if lines:
         writer.add_text("report", _verbatim("\n".join(lines)), fit.round)
-    if ours:
-        writer.flush()
-    else:
-        writer.close()
+    writer.flush()
 
 
-def _scalars(ledger: Ledger, fit: Fit, report: Report) -> dict[str, float]:
+def _scalars(ledger: Ledger, report: Report) -> dict[str, float]:
     spending = ledger.spending()
-    values: dict[str, float | None] = {f"by_round/{name}": value for name, value in fit.metrics.items()}
+    values: dict[str, float | None] = {}
     for source, budget in ledger.state.budget.labels.items():
         values[f"budget_left/{source}"] = budget - ledger.spent(source)
     values |= {

@@ -2,20 +2,22 @@
 
 import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from imfl_pl.callbacks.shared_work import with_shared_work
-from imfl_pl.callbacks.wiring import engine_of, others_than_ours, plan_next_fit
+from imfl_pl.callbacks.any_trainer import allowing_no_steps, arranged, require_suitable
+from imfl_pl.callbacks.trial import TRIED, Trial
+from imfl_pl.callbacks.wiring import engine_of, plan_next_fit
 from imfl_pl.console import say
-from imfl_pl.datamodule import require_pieces
+from imfl_pl.datamodule import bare_run_folder, require_pieces
 from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.progress import is_waiting, record_state
-from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, working_on
+from imfl_pl.rounds.opening import working_on
+from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.tuning import prepare_student
+from imfl_pl.students.compiled import keep_logging_uncompiled
 
 _HOW_TO_RUN_ALL = "call `imfl_pl.fit_rounds(model, data, make_trainer)`, or use `imfl_pl.RoundsCLI`"
 _NEXT = "To train on the new labels and buy the next, fit a new Trainer in the same way."
@@ -29,18 +31,28 @@ class OneRound(Callback):
         data = trainer.datamodule
         require_pieces(module, data)
         _require_a_plain_fit(trainer)
+        require_suitable(trainer, module)
+        keep_logging_uncompiled(module)
         with contextlib.ExitStack() as stack:
             stack.enter_context(running_on(str(trainer.strategy.root_device)))
-            run = stack.enter_context(working_on(Path(trainer.default_root_dir, DEFAULT_RUN_DIR), data, None, False))
+            run = stack.enter_context(working_on(bare_run_folder(trainer).path, data, None, False))
             prepare_student(module, run)
+            share_weights(run.team, module)
             engine = self._engine = stack.enter_context(engine_of(module, data, callbacks))
-            engine.start()
-            stack.enter_context(engine.resumed())
-            save, *self._steps = plan_next_fit(engine, data)
-            trainer.callbacks = others_than_ours(callbacks) + with_shared_work(run.team, [save, *self._steps, self])
+            if trainer.fast_dev_run:
+                trial = Trial(run)
+                data.plan = trial.plan(module)
+                ours: list[Any] = [trial]
+            else:
+                engine.start()
+                stack.enter_context(engine.resumed())
+                ours = plan_next_fit(engine, data)
+            self._steps = ours[1:]
+            stack.enter_context(allowing_no_steps(module, data.plan))
+            trainer.callbacks = arranged(callbacks, run.team, [*ours, self])
             self._open = stack.pop_all()
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         """Query until the round has its labels, and tell the user how to go on."""
 
         def query() -> None:
@@ -51,6 +63,8 @@ class OneRound(Callback):
         ledger = engine.ledger
         path = engine.run.folder.path
         with self._open:
+            if trainer.fast_dev_run:
+                return say(TRIED)
             engine.repeat(query, until=engine.fits.is_due)
             if is_waiting(ledger):
                 say(f"With those answers, fit a new Trainer in the same way. For all rounds, {_HOW_TO_RUN_ALL}.")

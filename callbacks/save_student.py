@@ -11,6 +11,7 @@ from imfl_pl.rounds.fit_plan import FitPlanner
 from imfl_pl.rounds.saved_fits import restore_student, save_fit
 from imfl_pl.students import Student
 from imfl_pl.students.prediction import traits_of
+from imfl_pl.students.task_module import TaskModule
 
 _HOW_TO_COLLATE = """Each batch was a list of `Example`. To get your own form, give ActiveDataModule a `collate`:
 
@@ -25,11 +26,13 @@ class SaveStudent(Callback):
         self.fits = fits
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
-        restore_student(self.fits.run, pl_module, trainer.datamodule.plan)
+        data = trainer.datamodule
+        data.logs.start_after(data.plan.earlier_steps)
+        restore_student(self.fits.run, pl_module, data.plan)
 
     def on_exception(self, trainer: Any, pl_module: LightningModule, exception: BaseException) -> None:
         at_first_batch = not trainer.global_step and (trainer.training or trainer.sanity_checking)
-        is_own = isinstance(exception, Exception) and not isinstance(pl_module, Student)
+        is_own = isinstance(exception, Exception) and not isinstance(pl_module, TaskModule)
         if at_first_batch and is_own and trainer.datamodule.collate is None:
             exception.add_note(_HOW_TO_COLLATE)
 
@@ -39,6 +42,7 @@ class SaveStudent(Callback):
         score = scorer(trainer, run)
         if plan.makes_a_student:
             label = scorer(trainer, run, likeliest_at=1.0) if traits_of(pl_module).searches else None
-            save_fit(self.fits, plan, trainer.global_step, score, partial(draw_round, run, trainer.loggers), label)
+            draw = partial(draw_round, run, trainer.datamodule.logs, trainer.global_step)
+            save_fit(self.fits, plan, trainer.global_step, score, draw, label)
         elif not isinstance(pl_module, Student) and not run.ledger.questions():
             score(run.pool.sample(2, run.seed))  # a faulty `score_items` shows before anything is paid for

@@ -37,11 +37,6 @@ class SharedWork(Callback):
             self.team.release()
 
 
-def with_shared_work(team: Team, callbacks: Sequence[Callback]) -> list[Callback]:
-    """Let the lead's callbacks give orders to the helpers."""
-    return [SharedWork(team, begins=True), *callbacks, SharedWork(team, begins=False)]
-
-
 def scorer(trainer: Trainer, run: Run, likeliest_at: float | None = None) -> Predict:
     """Give a function by which each process scores a share. Of a probe, only the embedding is shared."""
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, LightningModule
@@ -10,8 +11,10 @@ from imfl_pl.callbacks.save_student import SaveStudent
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.fit_plan import VALIDATION_FRACTION
 from imfl_pl.rounds.schedule import BudgetStep
 from imfl_pl.rounds.tuning import Tuning
+from imfl_pl.students.task_module import TaskModule
 
 Kind = TypeVar("Kind")
 
@@ -33,7 +36,11 @@ def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequenc
         return next(callback for callback in callbacks if isinstance(callback, kind))
 
     steps = (first(AcquisitionStep), first(AnnotationStep), first(BudgetStep))
-    engine = Tuning(data.run, model, data.training_options, *steps)
+    options = data.training_options
+    is_watched = any(str(getattr(callback, "monitor", "")).startswith("val_") for callback in callbacks)
+    if is_watched and isinstance(model, TaskModule) and options.validation_fraction is None:
+        options = replace(options, validation_fraction=VALIDATION_FRACTION)
+    engine = Tuning(data.run, model, options, *steps)
     ours = [callback for callback in callbacks if isinstance(callback, EngineCallback)]
     for callback in ours:
         callback.engine = engine

@@ -10,7 +10,12 @@ from .predict.predictor import Predictor as Predictor
 from .predict.shipping.export import export_model as export_model
 from .project.project import Project as Project
 from .status.status import read_status as read_status
-from .students import EmbeddingProbe as EmbeddingProbe, LoRAModule as LoRAModule, TunedEncoder as TunedEncoder
+from .students import (
+    EmbeddingProbe as EmbeddingProbe,
+    LoRAModule as LoRAModule,
+    TextClassifier as TextClassifier,
+    TunedEncoder as TunedEncoder,
+)
 from .tasks import (
     Classification as Classification,
     FreeText as FreeText,

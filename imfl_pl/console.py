@@ -1,6 +1,7 @@
 """Messages and progress bars. They go to stderr, which leaves stdout for results."""
 
 import contextlib
+import html
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -90,3 +91,13 @@ def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[A
 def dollars(usd: float) -> str:
     """Word a sum that the user has named, in cents unless it is finer."""
     return f"${usd:.2f}" if round(usd, 2) == usd else f"${usd:g}"
+
+
+class Shown:
+    """A result that shows its words in a terminal and in a notebook, in place of its fields."""
+
+    def __repr__(self) -> str:
+        return printable(str(self))
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'

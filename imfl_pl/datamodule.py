@@ -1,34 +1,46 @@
-"""The DataModule: the `data` settings of a run, and the batches of each fit."""
+"""The DataModule: the `data` settings of a run, and the batches of each fit, validation, test and prediction."""
 
+import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from lightning.pytorch import LightningDataModule, LightningModule
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 from torch.utils.data import DataLoader, DistributedSampler
 
+from imfl_pl.console import unsaid
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import RecipeOptions
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, item_ids
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.logs.run_logs import RunLogs
 from imfl_pl.pool import continuity
 from imfl_pl.pool.pool import draw
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
+from imfl_pl.rounds.acquire import AcquisitionStep
+from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.schedule import BudgetStep
+from imfl_pl.rounds.serving import Served
 from imfl_pl.sequences import grouped
 from imfl_pl.students.batching import InStages, share_of_this_process
+from imfl_pl.students.compiled import keep_logging_uncompiled
 from imfl_pl.students.prediction import HOW_TO_SCORE, traits_of
+from imfl_pl.students.task_module import TaskModule
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task
 
+_MOST_AT_ONCE = 512  # texts that are measured or predicted. A probe would take them all
 _HOW_TO_GIVE_DATA = """Give it one in place of your own data loaders:
 
     task = Classification("Which team should answer this ticket?", ["billing", "shipping"])
@@ -39,7 +51,8 @@ class ActiveDataModule(LightningDataModule):
     """Reads the pool and the test set, and serves the labels that the ledger holds so far.
 
     Args:
-        pool: The texts: a file, a hub id (owner/name:config@split) or, from Python, a `datasets.Dataset`.
+        pool: The texts: a file, a hub id (owner/name:config@split) or, from Python, a `datasets.Dataset`, a DataFrame
+            or a list of texts, which is saved in the run.
         task: The question and its labels.
         test: Labelled texts to measure each round on. They are taken out of the pool.
         test_fraction: Instead of `test`, the share of the pool's labelled rows to hold out.
@@ -58,7 +71,8 @@ class ActiveDataModule(LightningDataModule):
             the paper's `TwoMeans` with a named one. Other tasks learn the LLM's labels only as far as it earns that.
         collate: For your own module: makes a batch of a list of `Example`.
         batch_size: Examples in a step of one process. The default is the student's own, else 16.
-        validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 if it has one.
+        validation_fraction: The share of labels kept for a module's `validation_step`. Unset: 0.15 for a module of
+            yours that has one, and for a shipped one where a callback monitors a `val_` metric.
         reinitialise: Start every fit from the student's first weights, and not from the last fit's.
         encoder_prefix: What the encoder reads before each text. Unset: what its authors ask for, where that is known.
         encoder_pieces: A text that is too long for the encoder is read in up to so many pieces. Unset: 4.
@@ -69,6 +83,10 @@ class ActiveDataModule(LightningDataModule):
     """
 
     run: Run  # once it has been opened
+    logs: RunLogs | None = None  # while the rounds, or one call of a Trainer, last
+    folder: RunFolder | None = None  # of the run that it has last been used with
+    _loads_weights = False
+    _logs_are_its_own = False  # since no loop of rounds has given it any
 
     def __init__(
         self,
@@ -144,18 +162,103 @@ class ActiveDataModule(LightningDataModule):
         self.run = Run(folder, ledger, seed, self.sources, self.task, self.embedder)
         self.plan = FitPlan(folder, seed)
         self.task = self.run.task
+        self.folder = folder
         return self.run
+
+    def use_run(self, run_dir: str | Path, load_weights: bool = True) -> None:
+        """Have `Trainer.validate`, `test` and `predict` work on this run. After `fit_rounds`, they do so anyway.
+
+        With `load_weights`, each first gives the module the weights of the run's student, unless it has a `ckpt_path`.
+        """
+        self.folder = RunFolder(run_dir)
+        self.folder.require()
+        self._loads_weights = load_weights
+
+    def prepare_data(self) -> None:
+        """Take over the loggers of a bare Trainer. This is the only hook from before they begin a new version."""
+        trainer = self.trainer
+        if trainer is None or self.logs:
+            return
+        if trainer.state.fn == TrainerFn.FITTING:
+            _require_a_step(trainer)
+            self.logs = RunLogs(bare_run_folder(trainer))
+            self.logs.take_over(trainer)
+        elif trainer.state.status == TrainerStatus.RUNNING:
+            self.logs = RunLogs(self._run_folder)
+            self.logs.take_over_to_measure(trainer)
+        self._logs_are_its_own = bool(self.logs)
+
+    def setup(self, stage: str) -> None:
+        if stage in ("validate", "test", "predict"):
+            self._served = self._serve(stage)
+            if self._module:
+                keep_logging_uncompiled(self._module)
+
+    def teardown(self, stage: str) -> None:
+        if self.logs and self._logs_are_its_own:
+            self.logs.close()
+            self.logs = None
+            self._logs_are_its_own = False
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("")
 
     def train_dataloader(self) -> DataLoader[Example]:
         return self._loader(self.plan.training, shuffle=bool(self.plan.training))
 
     def val_dataloader(self) -> DataLoader[Example] | list[Any]:
-        return self._loader(self.plan.validation, shuffle=False) if self.plan.validation else []
+        if self.trainer and self.trainer.state.fn == TrainerFn.VALIDATING:
+            return self._served_loader()
+        return self._loader_to_measure(self.plan.validation) if self.plan.validation else []
+
+    def test_dataloader(self) -> DataLoader[Example]:
+        return self._served_loader()
+
+    def predict_dataloader(self) -> DataLoader[Example]:
+        return self._served_loader()
+
+    @property
+    def _run_folder(self) -> RunFolder:
+        return self.folder or (bare_run_folder(self.trainer) if self.trainer else RunFolder(DEFAULT_RUN_DIR))
+
+    @property
+    def _module(self) -> LightningModule | None:
+        return self.trainer.lightning_module if self.trainer else None
+
+    def _serve(self, stage: Any) -> Served:
+        is_a_helper = self.trainer and not self.trainer.is_global_zero
+        with unsaid() if is_a_helper else contextlib.nullcontext():
+            served = Served(stage, self._run_folder, self.sources, self.task, self.embedder, self._module)
+        self.task = served.task
+        return served
+
+    def _served_loader(self) -> DataLoader[Example]:
+        """Serve a stage, and settle the weights. By now Lightning has built the module and loaded any checkpoint."""
+        trainer = self.trainer
+        if trainer and not trainer.ckpt_path:
+            with torch.inference_mode(False):  # in which no weight that is built now could ever be trained
+                self._served.settle_weights(trainer.lightning_module, self._loads_weights)
+        return self._loader_to_measure(self._served.examples)
+
+    def _loader_to_measure(self, examples: list[Example]) -> DataLoader[Example]:
+        """Serve examples in their order. Lightning shares them among its processes, unless a sampler says how."""
+        size = self.batch_size or min(_MOST_AT_ONCE, getattr(self._module, "batch_size", 16))
+        sampler: Any = None
+        if self.trainer and isinstance(self._module, TaskModule) and not self.trainer.predicting:
+            # Each process takes them all, since a metric such as F1 is not the mean of the shares' own.
+            sampler = DistributedSampler(examples, 1, 0, shuffle=False)  # type: ignore[arg-type]
+        return DataLoader(
+            examples,  # type: ignore[arg-type]
+            batch_size=size,
+            sampler=sampler,
+            collate_fn=self.collate or list,
+            generator=torch.Generator(),  # or it would draw on the fit's random numbers
+        )
 
     def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
         plan = self.plan
         seed = plan.own_seed
-        module = self.trainer and self.trainer.lightning_module
+        module = self._module
         traits = traits_of(module)
         part, parts = share_of_this_process(self.trainer) if self.trainer else (0, 1)
         sharing = parts if traits.shares_batches else 1
@@ -180,13 +283,31 @@ class ActiveDataModule(LightningDataModule):
         )
 
 
+def bare_run_folder(trainer: Trainer) -> RunFolder:
+    """Give the folder of the run that a bare `Trainer.fit` works on."""
+    return RunFolder(Path(trainer.default_root_dir, DEFAULT_RUN_DIR))
+
+
 def require_pieces(model: LightningModule, data: object) -> None:
     """Refuse a model or a data module that cannot take part in a run."""
     if not isinstance(data, ActiveDataModule):
         found = "none" if data is None else f"a {type(data).__name__}"
         raise InputError(f"A run needs an ActiveDataModule, and got {found}. {_HOW_TO_GIVE_DATA}")
+    if not isinstance(model, LightningModule):
+        raise InputError(
+            f"A run needs a LightningModule, and got a {type(model).__name__}. Wrap a network that gives logits in "
+            "`imfl_pl.TextClassifier(network, tokenizer)`."
+        )
     if not hasattr(model, "score_items"):
         raise InputError(f"{type(model).__name__} cannot score items. {HOW_TO_SCORE}")
+
+
+def _require_a_step(trainer: Any) -> None:
+    if not any(isinstance(one, AcquisitionStep | AnnotationStep | BudgetStep) for one in trainer.callbacks):
+        raise InputError(
+            "An ActiveDataModule has labels only in a run, and this Trainer has none of the callbacks that get them. "
+            "Call `imfl_pl.fit_rounds(model, data, make_trainer)`, or add `imfl_pl.callbacks.Annotation()` to it."
+        )
 
 
 def _as_list(columns: str | list[str] | None) -> list[str]:

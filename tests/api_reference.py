@@ -50,7 +50,7 @@ SECTIONS = {
 }
 RESULTS = [
     "imfl_pl.project.status_text.ShownStatus",
-    "imfl_pl.project.results.ShownEvaluation",
+    "imfl_pl.checks.evaluation.shown.ShownEvaluation",
     "imfl_pl.project.results.CertifiedRows",
     "imfl_pl.stats.estimate.Estimate",
     "imfl_pl.label_files.corrections.Imported",
@@ -59,9 +59,10 @@ RESULTS = [
 ]
 MEMBERS = {
     "Project": "open run_dir status plan fit label predict predict_file evaluate evaluate_on certify export "
-    "export_labels import_labels",
+    "export_labels import_labels predictor",
     "CertifiedRows": "table table_with_sources",
-    "Predictor": "predict probabilities predict_file",
+    "Predictor": "predict probabilities predict_file validate test",
+    "ActiveDataModule": "use_run",
     "Task": "caches_rows row_by_row match require target texts gold how_to_fill_in sheet_columns prompt parse "
     "training_prompt metrics credit",
     "Student": "score_items losses prepare",

@@ -19,6 +19,7 @@ from imfl_pl import cli, read_status
 from imfl_pl.ledger import store
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.rounds.fit_plan import FitPlanner
+from imfl_pl.students import weights
 
 ROOT = Path(__file__).parents[1]
 TICKETS = ROOT / "configs/demo_tickets.csv"
@@ -277,7 +278,7 @@ class Project:
 
     def weights(self, run="run"):
         with self.ledger(run) as ledger:
-            state = torch.load(Path(run, ledger.last_fit().checkpoint))
+            state = weights.read(Path(run, ledger.last_fit().checkpoint))
         return torch.cat([tensor.flatten() for tensor in state.values()]).tolist()
 
     def use_rows(self, rows, recorded=None, **budget):

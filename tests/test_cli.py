@@ -220,7 +220,7 @@ def test_checkpoints_hold_the_adapter_alone(project, tiny_model):
     project.use_lora(tiny_model())
     project.fit("--trainer.enable_checkpointing", "true")
     newest = max(Path("run").rglob("*.ckpt"), key=lambda path: path.stat().st_mtime_ns)
-    for state in (torch.load("run/checkpoints/fit-3.pt"), torch.load(newest)["state_dict"]):
+    for state in (torch.load("run/checkpoints/fit-3.pt")["state_dict"], torch.load(newest)["state_dict"]):
         assert state and all("lora_" in name for name in state)
     loaded = [
         weight.flatten() for weight in LoRAModule.load_from_checkpoint(newest).parameters() if weight.requires_grad

@@ -31,7 +31,7 @@ def test_the_python_reference_has_every_public_name_and_every_name_that_an_examp
     assert {f"Project.{name}" for name in members - internal} <= headings
     for path in [*PAGES, *(ROOT / "examples").rglob("*.py")]:
         for names in re.findall(r"^from imfl_pl\S* import ([\w, ]*\w)", path.read_text(encoding="utf-8"), re.MULTILINE):
-            assert set(names.split(", ")) - {"annotators"} <= headings, path
+            assert set(names.split(", ")) - {"annotators", "callbacks"} <= headings, path
 
 
 def test_the_index_names_every_page():

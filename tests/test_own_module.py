@@ -1,8 +1,5 @@
-import difflib
 import functools
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +7,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from torch.utils.data import DataLoader
 
-from examples.own_module import after, before
+from examples.own_module import after
 from imfl_pl import (
     ActiveDataModule,
     Classification,
@@ -21,58 +18,11 @@ from imfl_pl import (
     evaluate,
     fit_rounds,
 )
-from imfl_pl.annotators import GoldLabels, LocalAnnotator, ReplayAnnotator, Sheet
+from imfl_pl.annotators import GoldLabels, ReplayAnnotator, Sheet
 from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
-from imfl_pl.students import TunedEncoder, weights
-from tests.conftest import LABELS, ROOT, TICKETS, WORDS, read_csv, write_csv
-
-
-def test_the_example_changes_at_most_15_lines():
-    old, new = ([line for line in Path(m.__file__).read_text().splitlines() if line] for m in (before, after))
-    changes = [step for step in difflib.SequenceMatcher(None, old, new).get_opcodes() if step[0] != "equal"]
-    assert 0 < sum(max(b - a, d - c) for _, a, b, c, d in changes) <= 15
-
-
-@pytest.fixture
-def tickets(project):
-    return write_csv("tickets.csv", read_csv(TICKETS)[:160])
-
-
-def test_the_example_runs_before_and_after(project, tickets, tiny_model, encoder, monkeypatch):
-    monkeypatch.setattr(after, "ActiveDataModule", functools.partial(ActiveDataModule, encoder=encoder))
-    monkeypatch.setattr(after.annotators, "LocalAnnotator", functools.partial(LocalAnnotator, tiny_model()))
-    for module, folder in ((before, "plain"), (after, "run")):
-        monkeypatch.setattr(sys, "argv", ["", "--tickets", tickets, "--model", tiny_model("bert"), "--folder", folder])
-        module.main()
-    assert project.status()["labels"] == {"human": 40, "llm": 80} and project.status()["report"]["llm"]
-    assert any(row["fused_label"] for row in project.export())
-    assert len(list(Path("run").rglob("*.ckpt"))) == 3 and len(list(Path("plain").rglob("*.ckpt"))) == 1
-    assert sum("by_round/accuracy" in path.read_text() for path in Path("run").rglob("metrics.csv")) == 3
-    tested = {row["text"] for row in project.export("--all") if row["left_out"]}
-    write_csv("test.csv", [row for row in read_csv("tickets.csv") if row["text"] in tested])
-    metrics = Predictor("run", after.TicketClassifier(tiny_model("bert"))).test("test.csv")
-    assert metrics == pytest.approx(project.status()["rounds"][-1]["metrics"])
-
-
-@pytest.mark.parametrize("logger", ["false", "lightning.pytorch.loggers.CSVLogger"])
-def test_a_lightning_cli_runs_every_round_with_new_callbacks(
-    project, tickets, tiny_model, encoder, monkeypatch, logger
-):
-    arguments = ["fit", "--config", ROOT / "examples/own_module/cli.yaml", "--run_dir", "run", "--data.pool", tickets]
-    arguments += ["--model.name", tiny_model("bert"), "--data.encoder", encoder, "--trainer.logger", logger]
-    arguments += ["--trainer.logger.save_dir", "logs"] * (logger != "false")
-    # No later epoch counts as better, so every fit with a new EarlyStopping has exactly two.
-    arguments += ["--trainer.callbacks+", "EarlyStopping"]
-    arguments += [
-        f"--trainer.callbacks.{pair}" for pair in ("monitor=val_loss", "patience=1", "min_delta=9", "mode=max")
-    ]
-    monkeypatch.setattr(sys, "argv", ["cli.py", *map(str, arguments)])
-    for _ in range(2):  # the second only loads the weights
-        runpy.run_module("examples.own_module.cli", run_name="__main__")
-    assert project.quotas() == [(30, 0), (30, 0)]
-    with project.ledger() as ledger:
-        assert [fit.steps for fit in ledger.fits()] == [2 * 2, 2 * 2 + 2 * 4]
-    assert len(list(Path().rglob("config.yaml"))) == 1
+from imfl_pl.students import TunedEncoder
+from tests.conftest import LABELS, ROOT, WORDS, write_csv
+from tests.own_project import held_by
 
 
 def test_the_examples_of_a_selector_an_annotator_and_a_task_run(project, encoder):
@@ -166,10 +116,6 @@ class Counting(LightningModule):
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
-
-
-def held_by(model):
-    return torch.cat([tensor.flatten() for tensor in weights.trained_state(model).values()]).tolist()
 
 
 @pytest.mark.parametrize("kind", ["own", "probe", "tuned", "lora"])

@@ -37,7 +37,7 @@ def stages(project, run="run"):
 def test_it_is_a_probe_until_the_last_round_and_then_tunes_its_top_layers(tuned, plans):
     tuned.fit()
     assert stages(tuned) == ["probe", "tuned"]
-    state = torch.load("run/checkpoints/fit-2.pt")
+    state = torch.load("run/checkpoints/fit-2.pt")["state_dict"]
     adapters = {name: weight for name, weight in state.items() if "lora_B" in name}
     assert len(adapters) == 6 and all(".layer.1." in name and weight.any() for name, weight in adapters.items())
     assert len(state) == 2 * 6 + 2

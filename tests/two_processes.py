@@ -14,7 +14,7 @@ from imfl_pl import ActiveDataModule, Classification, EmbeddingProbe, FreeText, 
 from imfl_pl.annotators import GoldLabels, OpenAIAnnotator, Sheet
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.encoders.embeddings import Embedder
-from imfl_pl.loop.fit import default_trainer
+from imfl_pl.loop.trainer import default_trainer
 from imfl_pl.students import TunedEncoder, weights
 
 

@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import CSVLogger
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from imfl_pl import ActiveDataModule, Classification, annotators, fit_rounds
-from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
+from imfl_pl.callbacks import Annotation, BudgetDecay
 
 LABELS = ["account", "billing", "returns", "shipping", "technical"]
 
@@ -43,8 +43,7 @@ def collate(rows: list) -> tuple[list[str], torch.Tensor]:
 
 def make_trainer(folder: str) -> Trainer:
     callbacks = [EarlyStopping("val_loss", patience=2), ModelCheckpoint(monitor="val_loss")]
-    callbacks += [Acquisition(), BudgetDecay(human=40, llm=80, rounds=3)]
-    callbacks += [Annotation(human=annotators.GoldLabels(), llm=annotators.LocalAnnotator())]
+    callbacks += [Annotation(annotators.GoldLabels(), annotators.LocalAnnotator()), BudgetDecay(40, 80, rounds=3)]
     return Trainer(max_epochs=6, devices=1, callbacks=callbacks, logger=CSVLogger(folder))
 
 

@@ -1,9 +1,8 @@
 """A BERT classifier for support tickets, as a Lightning project."""
 
 import argparse
-import csv
-from pathlib import Path
 
+import pandas as pd
 import torch
 from lightning.pytorch import LightningModule, Trainer, seed_everything
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
@@ -33,8 +32,8 @@ class TicketClassifier(LightningModule):
         return torch.optim.AdamW(self.parameters(), lr=5e-5)
 
 
-def collate(rows: list[tuple[str, int]]) -> tuple[list[str], torch.Tensor]:
-    return [text for text, _ in rows], torch.tensor([label for _, label in rows])
+def collate(rows: list) -> tuple[list[str], torch.Tensor]:
+    return [row.text for row in rows], torch.tensor([LABELS.index(row.label) for row in rows])
 
 
 def make_trainer(folder: str) -> Trainer:
@@ -50,8 +49,7 @@ def main() -> None:
     options = parser.parse_args()
     seed_everything(0)
     model = TicketClassifier(options.model)
-    with Path(options.tickets).open(encoding="utf-8", newline="") as file:
-        rows = [(row["text"], LABELS.index(row["label"])) for row in csv.DictReader(file)]
+    rows = list(pd.read_csv(options.tickets).itertuples())
     loaders = [torch.utils.data.DataLoader(part, 16, collate_fn=collate) for part in (rows[50:], rows[:50])]
     make_trainer(options.folder).fit(model, *loaders)
 

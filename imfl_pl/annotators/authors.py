@@ -19,7 +19,7 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
         state.llm_signatures |= {name: _signature(llm, task)}
         state.llm = name
         state.llm_tasks |= {name: ledger.tasks.now}
-        if isinstance(llm, ReplayAnnotator):
+        if isinstance(llm, ReplayAnnotator) and llm.is_a_file:
             state.recordings = sorted({*state.recordings, str(Path(llm.path).expanduser().resolve())})
     return name
 

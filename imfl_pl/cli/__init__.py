@@ -26,6 +26,7 @@ _COMMANDS = {  # each with its function in this package
     "predict": "files:predict",
     "evaluate": "checks:evaluate_run",
     "certify": "checks:certify_run",
+    "validate": "checks:validate",
     "test": "checks:test",
     "select": "prompting:select",
     "icl": "prompting:icl",
@@ -49,7 +50,8 @@ Turn unlabelled texts, a little expert time and an LLM into a small tuned model.
   predict   label a file with a run's student
   evaluate  measure the student on fresh random texts, with intervals and a page to send
   certify   label every row of the pool's file, at a guaranteed accuracy
-  test      measure a run's student on a labelled file
+  validate  measure a run's student on the texts that it kept for validation
+  test      measure a run's student on its test set, or on a labelled file
   select    pick the examples for a frozen model's prompt, and have them labelled
   icl       prompt a frozen model with labelled examples: predictions, metrics or the prompt
   pilot     try LLM annotators on a few labelled items, before spending a budget

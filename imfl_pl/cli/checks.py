@@ -1,4 +1,4 @@
-"""The commands that measure a finished run: `evaluate`, `certify` and `test`.
+"""The commands that measure a finished run: `evaluate`, `certify`, `validate` and `test`.
 
 No function here has the name of one in `imfl_pl`, which jsonargparse would look up there, and so load torch.
 """
@@ -10,7 +10,6 @@ from typing import Any
 from imfl_pl.cli.showing import WAITING, as_progress, show, show_json
 from imfl_pl.console import is_muted, say
 from imfl_pl.errors import InputError, listed
-from imfl_pl.predict.predictor import Predictor
 from imfl_pl.project.config import Config
 from imfl_pl.project.project import Project
 from imfl_pl.stats.intervals import require_share
@@ -76,10 +75,7 @@ def evaluate_run(
     options: dict[str, Any] = {"confidence": confidence, "html": html, "with_texts": with_texts, "ask_llm": ask_llm}
     with as_progress():
         if input is None:
-            if any(vars(named).values()) or stated != FileFormat():
-                raise InputError(
-                    "The flags for a file's columns and format are for --input. Give that too, or leave them out."
-                )
+            _require_no_flags_of_a_file(named, stated)
             evaluation = project.evaluate(items=items, **options)
         else:
             unused = [] if ask_llm else overrides
@@ -137,17 +133,40 @@ def certify_run(
     return None
 
 
-def test(run_dir: str, *, input: str, round: int | None = None, named: LabelledColumns, stated: FileFormat) -> None:
-    """Measure a run's student on a labelled file, and print the metrics as JSON.
+def validate(run_dir: str, *, round: int | None = None) -> None:
+    """Measure a run's student on its validation texts, and print the metrics as JSON.
+
+    Those are the texts that `data.validation_fraction` kept. If there are none, the audit serves, or else the test set.
 
     Args:
         run_dir: The run's folder.
-        input: Texts with their gold labels.
         round: Use that round's student. Unset: the one that the run hands over.
     """
-    predictor = Predictor(run_dir, round=round)
+    predictor = Project.open(run_dir).predictor(round)
+    predictor.say_if_displaced()
+    show_json(predictor.validate())
+
+
+def test(
+    run_dir: str, *, input: str | None = None, round: int | None = None, named: LabelledColumns, stated: FileFormat
+) -> None:
+    """Measure a run's student on its test set or a labelled file, and print the metrics as JSON.
+
+    Args:
+        run_dir: The run's folder.
+        input: Texts with their gold labels. Unset: the run's test set, or else its holdout.
+        round: Use that round's student. Unset: the one that the run hands over.
+    """
+    if input is None:
+        _require_no_flags_of_a_file(named, stated)
+    predictor = Project.open(run_dir).predictor(round)
     predictor.say_if_displaced()
     show_json(predictor.test(input, **named.with_format(stated)))
+
+
+def _require_no_flags_of_a_file(named: LabelledColumns, stated: FileFormat) -> None:
+    if any(vars(named).values()) or stated != FileFormat():
+        raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
 
 
 def _show_result(result: Any, as_json: bool) -> None:

@@ -106,7 +106,7 @@ def import_(
 def predict(
     run_dir: str,
     *,
-    input: str,
+    input: str | None = None,
     output: str,
     probabilities: bool = False,
     min_precision: float | None = None,
@@ -123,7 +123,7 @@ def predict(
 
     Args:
         run_dir: The run's folder.
-        input: The texts.
+        input: The texts. Unset: the pool's file.
         output: The file to write: .csv, .tsv, .xlsx, .json, .jsonl or .parquet.
         probabilities: Add a column p_NAME for each label.
         min_precision: Leave unsure predictions empty, so that at least this share of the others is right. It needs

@@ -34,7 +34,7 @@ class Embedder:
         """Name an encoder. A run sets the `recipe` when it opens, with the user's `options` over it."""
         self.name = name
         self._recipe = recipe or Recipe()
-        self._options = options or RecipeOptions()
+        self.options = options or RecipeOptions()
         self.given: dict[str, np.ndarray] = {}  # in a helper, the lead's vectors of the texts that it trains on
         self._stand_in: Path | None = None
         self._device: torch.device | None = None  # unless it is set, the one that the user chose
@@ -52,7 +52,7 @@ class Embedder:
 
     def follow(self, recorded: Recipe | None) -> None:
         """Read as a run has so far, or if it has not used this encoder, in the best way."""
-        self.recipe = self._options.over(recorded or best_recipe(self.name))
+        self.recipe = self.options.over(recorded or best_recipe(self.name))
 
     def share_work(self, team: Team) -> None:
         """Let the other processes of a `team` embed a share of the texts."""

@@ -12,11 +12,11 @@ import numpy as np
 from lightning.pytorch import Trainer, seed_everything
 
 from imfl_pl.annotators.examples import Shot
-from imfl_pl.callbacks.curves import ContinuingLogger
 from imfl_pl.callbacks.progress import FitProgress
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Item
 from imfl_pl.lm import LanguageModel
+from imfl_pl.logs.run_logs import RunLogger
 from imfl_pl.prompting.base import Guess, OpenRun, Prompter
 from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.local import LocalPrompter
@@ -64,7 +64,7 @@ class Study:
             max_steps=steps,
             max_epochs=1,
             gradient_clip_val=1.0,
-            logger=ContinuingLogger(self.data.folder.curves, 0),
+            logger=RunLogger(self.data.folder),
             log_every_n_steps=max(1, steps // 200),
             callbacks=[FitProgress()],
             enable_checkpointing=False,

@@ -28,6 +28,7 @@ class StudentRecord:
     temperature: float = 1.0
     unlabelled: int | None = None  # the texts that it learnt from the judge alone
     accelerator: str | None = None  # "cpu" where the user spared their accelerator
+    validation: list[str] | None = None  # the ids of the labelled texts that it was validated on, and not trained on
     displaced_by: Better | None = None
 
     @property

@@ -29,6 +29,7 @@ class RunFolder:
         self.config_path = self.path / "config.yaml"
         self.sheets = self.path / "sheets"
         self.curves = self.path / "tensorboard"
+        self.tables = self.path / "tables"
         self.downloads = self.path / "downloads"
         self.page = self.path / "page"
         self.page_pool = self.page / "pool.arrow"

@@ -23,6 +23,11 @@ def with_paths_found(value: Any, home_then: str | None, home: Path | None) -> An
     return _map_paths(value, lambda path: found_again(path, home_then, home))
 
 
+def with_absolute_paths(config: Any) -> Any:
+    """Give a config in which each file or folder that can be found from here has its whole path."""
+    return _map_paths(config, lambda path: str(Path(path).absolute()) if path and Path(path).exists() else path)
+
+
 def paths_in(config: Any) -> list[str]:
     """List the files and folders that a saved config names. There they are all absolute."""
     paths: list[str] = []

@@ -186,7 +186,7 @@ class RunState(_Keys):
     source_paths: Key[list[str]] = Key([], key="sources")
     recordings: Key[list[str]] = Key([])  # the paths of the files from which an LLM's answers were replayed
     imported_files: Key[list[str]] = Key([])  # hashes of edited outputs whose edits are all saved here
-    reading: Key[dict[str, Any] | None] = Key(None)  # the fields of `Sources`, if they are all files
+    reading: Key[dict[str, Any] | None] = Key(None)  # the fields of `Sources`
     columns: Key[Columns] = Key({"text": [], "label": None})
     file_format = Key(FileFormat(), FileFormat, key="format")
     split: Key[Split | None] = Key(None)  # what `data.test_fraction` took

@@ -7,6 +7,7 @@ from transformers import BitsAndBytesConfig
 
 from imfl_pl.errors import InputError
 from imfl_pl.lm import attention, families, kernels
+from imfl_pl.lm.dolly import base_instead
 
 
 def load_frozen(builder: Any, config: Any, dtype: torch.dtype, device: torch.device | str, in_4bit: bool) -> Any:
@@ -20,7 +21,8 @@ def load_frozen(builder: Any, config: Any, dtype: torch.dtype, device: torch.dev
         network = builder.from_pretrained(config.name_or_path, dtype=dtype, device_map=device, **options)
     except (OSError, ValueError, ImportError) as error:
         reason = str(error).strip().splitlines()[0]
-        raise InputError(f"{config.name_or_path} could not be loaded as a language model: {reason}") from error
+        fault = f"{config.name_or_path} could not be loaded as a language model: {reason}"
+        raise InputError(f"{fault} {base_instead(config.name_or_path)}".strip()) from error
     network.requires_grad_(False)
     kernels.speed_up(network)
     return network

@@ -15,6 +15,7 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Prompt
 from imfl_pl.lm import chat
 from imfl_pl.lm.chat import SLOT
+from imfl_pl.lm.dolly import base_instead
 from imfl_pl.pool.text_limits import GAP, TextLimit
 
 PromptFormat = Literal["auto", "chat", "dolly", "plain"]
@@ -24,6 +25,7 @@ DOLLY_PREAMBLE = (
     "Below is an instruction that describes a task. Write a response that appropriately completes the request."
 )
 DOLLY_END = "\n\n### End"
+_HOW_TO_NAME = "Set `name` to a Hugging Face id or to a folder that holds a model and its tokenizer."
 _MOST_CHARACTERS_A_TOKEN = 32  # spares tokenising the whole of a text that is cut anyway
 
 
@@ -68,7 +70,7 @@ class PromptEncoder:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"The model {shown(name, 200)} could not be opened ({str(error).splitlines()[0]}). "
-                "Set `name` to a Hugging Face id or to a folder that holds a model and its tokenizer."
+                + (base_instead(name) or _HOW_TO_NAME)
             ) from error
         has_template = bool(self.tokenizer.chat_template)
         if prompt_format == "chat" and not has_template:

@@ -1,47 +1,44 @@
 """The rounds: one `Trainer.fit` after another, until the budget is spent or a person is needed."""
 
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
-from lightning.pytorch.callbacks import Checkpoint, LambdaCallback, ProgressBar
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.cli import SaveConfigCallback
 from lightning.pytorch.loggers.logger import DummyLogger
+from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from imfl_pl import console
-from imfl_pl.callbacks.curves import ContinuingLogger
-from imfl_pl.callbacks.progress import FitProgress
-from imfl_pl.callbacks.shared_work import SharedWork, with_shared_work
+from imfl_pl.callbacks.any_trainer import allowing_no_steps, arranged, interruptible, require_suitable
 from imfl_pl.callbacks.steps import with_default_steps
-from imfl_pl.callbacks.wiring import engine_of, others_than_ours, plan_next_fit
+from imfl_pl.callbacks.trial import TRIED, Trial
+from imfl_pl.callbacks.wiring import EngineCallback, engine_of, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.progress import is_waiting
-from imfl_pl.lm import hardware
-from imfl_pl.rounds.fit_plan import FitPlan, describe_student
+from imfl_pl.logs.run_logs import RunLogs
+from imfl_pl.loop.trainer import PLACED_BY_A_STUDENT, default_trainer
+from imfl_pl.rounds.fit_plan import FitPlan
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, own_seed, quiet_lightning, working_on
 from imfl_pl.rounds.run import Run
-from imfl_pl.rounds.saved_fits import restore_weights, share_weights
+from imfl_pl.rounds.saved_fits import fit_to_hold, restore_weights, share_weights
 from imfl_pl.rounds.tuning import Tuning, prepare_student
 from imfl_pl.status.status import Status, summarise
-from imfl_pl.students import EmbeddingProbe, LoRAModule, Student
+from imfl_pl.students import Student
+from imfl_pl.students.compiled import unwrapped
 from imfl_pl.students.prediction import traits_of
+from imfl_pl.students.task_module import TaskModule
 from imfl_pl.tables.table import OverLimit
 from imfl_pl.team import Ended, Team, require_lasting_processes
 
 Result = TypeVar("Result")
-_MOST_EPOCHS_AS_PUBLISHED = 5
-_SAVERS = (Checkpoint, SaveConfigCallback)
-_PLACED_BY_A_STUDENT = weakref.WeakSet[Trainer]()  # a probe trains on the CPU, which says nothing of its encoder
 
 
 def fit_rounds(
@@ -60,12 +57,13 @@ def fit_rounds(
 
     The `model` then holds the weights of the student that the run hands over, also if this call had nothing to train.
     If that is a probe and the `model` cannot hold one, it has the last fit's weights, and `Predictor` has the probe.
+    With `fast_dev_run` in the Trainer, it only tries the parts out: nobody is asked, and nothing is saved.
     With a Trainer of several processes, each makes this call and gets the same result.
 
     Args:
         model: A shipped student, or any LightningModule with a `score_items` method.
         data: The pool, the task and the test set.
-        make_trainer: Builds a new Trainer for each fit, with new stateful callbacks. The default suits the student.
+        make_trainer: Builds a new Trainer for each fit. The default suits the student.
         callbacks: `Acquisition`, `Annotation` and `BudgetDecay`, unless the Trainer has them. Others are added too.
         run_dir: Where the ledger, the sheets, the weights and the curves go.
         seed: For picks, splits and training. The default is that of `seed_everything`, else 0.
@@ -81,6 +79,9 @@ def fit_rounds(
 
     def lead(run: Run) -> Status:
         with fits.engine(run) as engine:
+            if fits.is_a_trial:
+                fits.try_out(run)
+                return replace(summarise(run.ledger), state="stopped", waiting_on=None, reason=TRIED)
             engine.start(on_checked)
             fits.assemble()
             engine.run_rounds(lambda: fits.lead_fit(plan_next_fit(engine, data)))
@@ -94,51 +95,6 @@ def fit_rounds(
     return fits.work(run_dir, seed, reworded, lead)
 
 
-def default_trainer(
-    model: LightningModule, data: ActiveDataModule, callbacks: Sequence[Callback] | None = None, **arguments: Any
-) -> Trainer:
-    """Build a Trainer that suits the student and logs to the run's TensorBoard. `arguments` overrule its defaults."""
-    plan = data.plan
-    callbacks = list(callbacks or [])
-    defaults: dict[str, Any] = {
-        "logger": ContinuingLogger(plan.folder.curves, plan.earlier_steps),
-        "default_root_dir": plan.folder.path,
-        "devices": 1,
-        "max_epochs": 3,
-        "log_every_n_steps": 1,
-        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
-        "enable_model_summary": False,
-    }
-    if _may_ask_for_processes(arguments):
-        # They are started once, so every fit needs the same devices, also one whose student would choose the CPU.
-        is_apples = hardware.default_device().type == "mps"  # on which Lightning runs only one process
-        arguments.setdefault("accelerator", "cpu" if is_apples else "auto")
-    if isinstance(model, Student):
-        with running_on("cpu" if arguments.get("accelerator") == "cpu" else None):
-            defaults |= model.trainer_defaults(len(plan.training), plan.unseen)
-    if isinstance(model, LoRAModule) and data.is_as_published:
-        defaults["max_epochs"] = min(defaults["max_epochs"], _MOST_EPOCHS_AS_PUBLISHED)
-    if arguments.get("logger") is True:
-        del arguments["logger"]
-    has_a_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
-    if not has_a_bar and arguments.get("enable_progress_bar") is not False:
-        callbacks.append(FitProgress())
-    trainer = Trainer(**(defaults | arguments), callbacks=callbacks)
-    if "accelerator" in defaults and "accelerator" not in arguments:
-        _PLACED_BY_A_STUDENT.add(trainer)
-    return trainer
-
-
-def _may_ask_for_processes(arguments: Mapping[str, Any]) -> bool:
-    """Say whether these arguments of a Trainer name a strategy, several machines, or any devices but one."""
-    if arguments.get("strategy", "auto") != "auto" or arguments.get("num_nodes", 1) > 1:
-        return True
-    devices = str(arguments.get("devices", 1))
-    if devices in ("auto", "-1"):
-        return torch.cuda.device_count() > 1
-    return devices != "1"
-
-
 @dataclass(eq=False)
 class Fits:
     """This makes the calls of `Trainer.fit`, each with a new Trainer, in which all of a run's processes take part."""
@@ -149,24 +105,25 @@ class Fits:
     callbacks: Sequence[Callback]
 
     def __post_init__(self) -> None:
+        self.model = unwrapped(self.model)
         require_pieces(self.model, self.data)
-        if self.make_trainer is not None and not callable(self.make_trainer):
-            raise InputError(
-                f"`make_trainer` is a {type(self.make_trainer).__name__}, but each fit needs a new Trainer. "
-                "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
-            )
+        require_a_factory(self.make_trainer)
         self.team = Team()
         self._last_trainer: Any = None
         self._has_fitted = False
+        self.all_callbacks = list(self.callbacks)
+        self.is_a_trial = False  # whether the Trainer has `fast_dev_run`
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
         """Have the first process open the run and call `lead`. The others help with its fits, and get its result."""
         data = self.data
         team = self.team
         data.embedder.share_work(team)
+        data.folder = RunFolder(run_dir)
+        self._logs = data.logs = RunLogs(data.folder)
         try:
             if self.make_trainer and was_launched():  # only the lead may open the run, so ranks come first
-                data.plan = FitPlan(RunFolder(run_dir))
+                data.plan = FitPlan(data.folder)
                 with quiet_lightning():
                     team.assemble(self.make_trainer(), self.model)
             if team.rank:
@@ -181,14 +138,42 @@ class Fits:
             raise
         finally:
             data.embedder.share_work(Team())
+            data.logs = None
+            self._logs.close()
+
+    def join(self, run: Run) -> None:
+        """Check a first Trainer. From then on, `all_callbacks` has its callbacks too."""
+        run.team = self.team
+        share_weights(self.team, self.model)
+        trainer = self._last_trainer = self._new_trainer()
+        trainer.callbacks = self.all_callbacks = [*self.callbacks, *trainer.callbacks]  # type: ignore[attr-defined]
+        self.is_a_trial = bool(trainer.fast_dev_run)  # type: ignore[attr-defined]
+        require_lasting_processes(trainer)
+        require_suitable(trainer, self.model)
+        _require_no_steps_of(self.model)
 
     def engine(self, run: Run) -> AbstractContextManager[Tuning]:
         """Build the run's engine from our callbacks, whether the Trainer has them or they were given apart."""
-        run.team = self.team
         prepare_student(self.model, run)
-        self._last_trainer = self._new_trainer()
-        require_lasting_processes(self._last_trainer)
-        return engine_of(self.model, self.data, with_default_steps([*self.callbacks, *self._last_trainer.callbacks]))
+        self.join(run)
+        return engine_of(self.model, self.data, with_default_steps(self.all_callbacks))
+
+    def try_out(self, run: Run) -> None:
+        """Make the one fit of `fast_dev_run`."""
+        trial = Trial(run)
+        self.data.plan = trial.plan(self.model)
+        self.assemble()
+        self.lead_fit([trial])
+
+    def ready_to_check(self, run: Run) -> None:
+        """Refuse a trial, and get a module of the user's ready to predict outside a fit, on its Trainer's device."""
+        if self.is_a_trial:
+            raise InputError("The Trainer has `fast_dev_run`, which only `fit` can try out. Leave it out here.")
+        if isinstance(self.model, Student):
+            return
+        if is_overridden("setup", self.model) and not isinstance(self.model, TaskModule):  # which may build layers
+            self.load_student(run)
+        self.model.to(self._last_trainer.strategy.root_device)
 
     def assemble(self) -> None:
         """Start the other processes, if the Trainer has any."""
@@ -200,10 +185,10 @@ class Fits:
         if self.team.size > 1:
             traits = traits_of(self.model)
             needs_vectors = traits.reads_embeddings or traits.grows_from_a_probe
-            texts = [example.text for example in data.plan.training] if needs_vectors else []
+            texts = [example.text for example in data.plan.training + data.plan.validation] if needs_vectors else []
             vectors = dict(zip(texts, data.embedder.embed(texts), strict=True))
             self.team.release(data.plan, data.embedder.recipe, vectors)
-        self._fit(with_shared_work(self.team, ours))
+        self._fit(ours)
         self._has_fitted = True
         self.team.meet()
 
@@ -212,17 +197,8 @@ class Fits:
 
         It takes a fit with no examples, since a Trainer may build, freeze or shard what the weights belong to.
         """
-        last = run.ledger.last_fit()
-        if last is None:
-            return
-        student = handed_over(run.ledger)
-        if student.student.identity != last.student.identity and not isinstance(self.model, EmbeddingProbe):
-            console.say("The run hands over a probe, which `Predictor` uses. `model` keeps the last fit's weights.")
-            student = last
-        if self._has_fitted and student == last:
-            return
-        if last.student.identity != describe_student(self.model, run).identity:
-            console.say("The run's student is of another model or other labels, so `model` has not got its weights.")
+        student = fit_to_hold(run, self.model)
+        if student is None or (self._has_fitted and student == run.ledger.last_fit()):
             return
         path = run.folder.path / student.checkpoint
         self.data.plan = FitPlan(run.folder, run.seed, is_a_stand_in=True)  # so that it saves and logs nothing
@@ -242,7 +218,7 @@ class Fits:
                         self.model.prepare(data.task, data.embedder)
                     if data.plan.makes_a_student:
                         traits_of(self.model).expect(data.plan.is_last)
-                    self._fit([SharedWork(self.team, begins=True)])
+                    self._fit([])
         except InputError:
             console.mute(False)  # its own, such as a model that only this machine lacks
             raise
@@ -255,19 +231,42 @@ class Fits:
     def _new_trainer(self) -> Trainer:
         """Build a Trainer, and have the encoder and the local LLMs run where it does."""
         trainer = self.make_trainer() if self.make_trainer else default_trainer(self.model, self.data)
-        if trainer not in _PLACED_BY_A_STUDENT:
+        if trainer not in PLACED_BY_A_STUDENT:
             choose(str(trainer.strategy.root_device))
         return trainer
 
-    def _fit(self, ours: list[Callback]) -> None:
+    def _fit(self, ours: Sequence[Callback]) -> None:
         seed_everything(self.data.plan.seed, verbose=False)  # for weights that are first made in this fit
         trainer: Any = self._new_trainer()
         if trainer is self._last_trainer:
             raise InputError("`make_trainer` returned the same Trainer twice. Have it build a new one each time.")
         self.team.require_size_of(trainer)
         self._last_trainer = trainer
-        trainer.callbacks = others_than_ours([*self.callbacks, *trainer.callbacks]) + ours
-        if self.data.plan.is_a_stand_in:  # whose weights and curves would pass for the student's
-            trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, _SAVERS)]
+        trainer.callbacks = arranged([*self.callbacks, *trainer.callbacks], self.team, ours)
+        if self.data.plan.is_a_stand_in:  # whose settings and curves would pass for the student's
+            trainer.callbacks = [one for one in trainer.callbacks if not isinstance(one, SaveConfigCallback)]
             trainer.loggers = [DummyLogger() for _ in trainer.loggers]
-        trainer.fit(self.model, datamodule=self.data)
+        else:
+            self._logs.take_over(trainer)
+        with allowing_no_steps(self.model, self.data.plan), interruptible():
+            trainer.fit(self.model, datamodule=self.data)
+
+
+def require_a_factory(make_trainer: object) -> None:
+    """Refuse a Trainer where a function that builds one is wanted."""
+    if make_trainer is not None and not callable(make_trainer):
+        raise InputError(
+            f"`make_trainer` is a {type(make_trainer).__name__}, but each fit needs a new Trainer. "
+            "Give a function that builds one: `lambda: Trainer(max_epochs=3, callbacks=[...])`."
+        )
+
+
+def _require_no_steps_of(model: LightningModule) -> None:
+    """Refuse our callbacks in `configure_callbacks`, by which Lightning would replace those of the open run."""
+    given = model.configure_callbacks()
+    for callback in given if isinstance(given, Sequence) else [given]:
+        if isinstance(callback, EngineCallback):
+            raise InputError(
+                f"{type(model).__name__}.configure_callbacks returns {type(callback).__name__}, which must last for "
+                "all the rounds. Give it to the Trainer, or as one of `callbacks`."
+            )

@@ -1,28 +1,45 @@
-"""A LightningCLI whose `fit` runs all the rounds."""
+"""A LightningCLI whose `fit` runs all the rounds, and whose other subcommands use the run's student."""
 
 import contextlib
 import copy
+import json
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import yaml
 from lightning.pytorch import LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks import BasePredictionWriter
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from imfl_pl.callbacks.steps import RoundCallback
+from imfl_pl.console import say
+from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.errors import InputError
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.logs.rejoin import FolderLogger
 from imfl_pl.loop.fit import fit_rounds
+from imfl_pl.loop.saved_config import config_of_cli
+from imfl_pl.predict.predictor import Predictor
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.status.status import Status
+from imfl_pl.students import Student
+from imfl_pl.students.task_module import has_own_step
 
 _SHARED_BY_FITS = (LightningModule, LightningDataModule, Logger, RoundCallback)
 
 
 class RoundsCLI(LightningCLI):
-    """Use it in place of `LightningCLI`, or as the base of your subclass. After `fit`, `status` has the result."""
+    """Use it in place of `LightningCLI`, or as the base of your subclass.
+
+    After `fit`, `status` has the run's. After `validate`, `test` or `predict`, `result` has what the Trainer returned.
+    """
 
     status: Status
+    result: Any = None
     _config_saver: SaveConfigCallback | None = None
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -33,8 +50,19 @@ class RoundsCLI(LightningCLI):
         super().add_core_arguments_to_parser(parser)
         parser.add_argument("--run_dir", type=str, default=DEFAULT_RUN_DIR, help="The run's folder.")
 
+    def setup_parser(self, add_subcommands: bool, *arguments: Any, **options: Any) -> None:
+        super().setup_parser(add_subcommands, *arguments, **options)
+        if add_subcommands and "predict" in self.subcommands():
+            add = self._parser("predict").add_argument
+            add("--input", type=str | None, help="The texts for --output. Unset: the pool's file.")
+            add("--output", type=str | None, help="A file for the rows, with `prediction` and `confidence` added.")
+
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """Give each Trainer its own copy of the callbacks and the strategy, which would remember the fit before."""
+        """Give each Trainer its own callbacks, strategy and optimiser, which would remember the fit before."""
+        if hasattr(self, "trainer"):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*configure_optimizers` will be overridden")  # as was said at first
+                self._add_configure_optimizers_method_to_model(self.subcommand)
         unused = (self.config_init, self.trainer_defaults)
         parts = []
         for value in [*self.config_init.values(), *self.trainer_defaults.values()]:
@@ -47,15 +75,106 @@ class RoundsCLI(LightningCLI):
             self.config_init, self.trainer_defaults = unused
         for place, callback in enumerate(trainer.callbacks):
             if isinstance(callback, SaveConfigCallback):  # a second one would refuse to write over the first's file
-                trainer.callbacks[place] = self._config_saver = self._config_saver or callback
+                self._config_saver = self._config_saver or self._suited_to_the_run(callback, trainer)
+                trainer.callbacks[place] = self._config_saver
         return trainer
 
     def fit(self, model: LightningModule, datamodule: Any = None, ckpt_path: Any = None, **unused: Any) -> None:
         """Run all the rounds, each with a Trainer of its own."""
         if ckpt_path:
             raise InputError("`ckpt_path` is set, but a run resumes from its `run_dir`. Leave it out.")
-        run_dir = (self.config[self.subcommand] if self.subcommand else self.config)["run_dir"]
-        self.status = fit_rounds(model, datamodule, self.instantiate_trainer, run_dir=run_dir)
+        try:
+            self.status = fit_rounds(
+                model,
+                datamodule,
+                self.instantiate_trainer,
+                run_dir=self._folder.path,
+                on_checked=lambda: self._save_config(model, datamodule),
+            )
+        except KeyboardInterrupt:
+            raise SystemExit("Interrupted. Every answer so far is saved. Run the same command to go on.") from None
+
+    def validate(self, model: LightningModule, datamodule: Any = None, **options: Any) -> None:
+        """Measure the run's student on its validation texts."""
+        self._measure("validate", "validation_step", model, datamodule, options)
+
+    def test(self, model: LightningModule, datamodule: Any = None, **options: Any) -> None:
+        """Measure the run's student on its test set."""
+        self._measure("test", "test_step", model, datamodule, options)
+
+    def predict(self, model: LightningModule, datamodule: Any = None, **options: Any) -> None:
+        """Write the student's predictions to `--output`, or else run the Trainer if something there keeps them."""
+        self._use_run(model, datamodule, options)
+        source = self._get(self.config, "input")
+        output = self._get(self.config, "output")
+        trainer: Any = self.trainer
+        has_a_writer = any(isinstance(callback, BasePredictionWriter) for callback in trainer.callbacks)
+        if not (source or output) and (has_a_writer or has_own_step(model, "predict_step")):
+            self.result = trainer.predict(model, datamodule=datamodule, **options)
+        elif options.get("ckpt_path"):
+            raise InputError("`ckpt_path` is set, but a file of predictions is the run's own student's. Leave it out.")
+        elif trainer.is_global_zero:
+            output = output or self._folder.downloads / "predictions.csv"
+            Path(output).parent.mkdir(parents=True, exist_ok=True)
+            say(f"Wrote {self._predictor(model).predict_file(source, output):,} rows to {output}.")
+
+    @property
+    def _folder(self) -> RunFolder:
+        return RunFolder(self._get(self.config, "run_dir"))
+
+    def _measure(self, stage: str, step: str, model: LightningModule, data: Any, options: dict[str, Any]) -> None:
+        """Run the module's own step. One that has none is measured by its `score_items`, as `imfl` would."""
+        self._use_run(model, data, options)
+        if is_overridden(step, model) or options.get("ckpt_path"):
+            self.result = getattr(self.trainer, stage)(model, datamodule=data, **options)
+        elif self.trainer.is_global_zero:
+            self.result = [getattr(self._predictor(model), stage)()]
+            print(json.dumps(self.result[0], indent=2))
+
+    def _use_run(self, model: LightningModule, data: Any, options: dict[str, Any]) -> None:
+        require_pieces(model, data)
+        if self._folder.has_a_ledger or not options.get("ckpt_path"):
+            data.use_run(self._folder.path)
+
+    def _predictor(self, model: LightningModule) -> Predictor:
+        return Predictor(self._folder.path, None if isinstance(model, Student) else model)
+
+    def _suited_to_the_run(self, saver: SaveConfigCallback, trainer: Trainer) -> SaveConfigCallback:
+        """Keep Lightning from refusing a run that goes on, whose first config it would find in the logger's folder."""
+        is_resumed = self._folder.has_a_ledger
+        if self.subcommand not in ("fit", None):
+            saver.already_saved = True
+        elif isinstance(trainer.logger, FolderLogger):
+            saver.overwrite |= is_resumed
+        else:  # the folder is then not the run's alone, or it holds the run's own config.yaml
+            place = trainer.logger.save_dir if trainer.logger else trainer.default_root_dir
+            saver.already_saved = is_resumed or not place or Path(place).resolve() == self._folder.path.resolve()
+        return saver
+
+    def _save_config(self, model: LightningModule, data: ActiveDataModule) -> None:
+        """Leave a config in the run, by which `imfl certify` and the other commands know its files and its people."""
+        parser = self._parser(self.subcommand)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Unable to serialize")
+            settings = self.config[self.subcommand] if self.subcommand else self.config
+            given = yaml.safe_load(parser.dump(settings, skip_unset=False, skip_link_targets=False))
+        callbacks = _listed(self._get(self.config_init, "trainer.callbacks"))
+        entries = _listed(given["trainer"]["callbacks"])
+        built: list[Any] = [(one, entry.get("init_args", {})) for one, entry in zip(callbacks, entries, strict=True)]
+        by_key = [(self._get(self.config_init, key), given.get(key)) for key in parser.callback_keys]
+        by_default = [(one, None) for one in _listed(self.trainer_defaults.get("callbacks"))]
+        is_whole = (
+            self.trainer_class is Trainer
+            and type(data) is ActiveDataModule
+            and all(isinstance(one, RoundCallback) for one, _ in by_key + by_default)
+            and "configure_optimizers" not in vars(model)  # as it is where the config names the optimiser
+            and not hasattr(parser, "_links_group")  # whose values only this parser can work out
+        )
+        self._folder.save_config(config_of_cli(given, model, data, built + by_key + by_default, is_whole))
+
+
+def _listed(callbacks: Any) -> list[Any]:
+    return callbacks if isinstance(callbacks, list) else list(filter(None, [callbacks]))
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from imfl_pl.annotators.functions import Labeller
 from imfl_pl.annotators.people.page import Page
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
@@ -23,7 +24,6 @@ from imfl_pl.ledger.results import Download
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.page.worker import WorkerJob
 from imfl_pl.project.config import Config
-from imfl_pl.project.functions import Labeller
 from imfl_pl.project.init import write_config
 from imfl_pl.project.project import Project
 from imfl_pl.project.settings import Settings
@@ -98,8 +98,8 @@ class _PageProject(Project):
             else:
                 self.fit()
 
-    def settings(self, expert: Labeller | None = None) -> Settings:
-        settings = super().settings(expert)
+    def settings(self, expert: Labeller | None = None, needs_a_student: bool = True) -> Settings:
+        settings = super().settings(expert, needs_a_student)
         with quiet_lightning():
             processes = settings.make_trainer().world_size
         if processes > 1:

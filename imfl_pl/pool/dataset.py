@@ -103,7 +103,7 @@ def _read_pool(sources: Sources, task: Task) -> StoredRows:
 
 
 def _read_test_set(sources: Sources, task: Task) -> LabelledSet:
-    is_like_the_pool = Path(str(sources.test)).suffix == Path(str(sources.pool)).suffix
+    is_like_the_pool = _suffix(sources.test) == _suffix(sources.pool)
     stated = replace(sources.stated, worksheet=None) if is_like_the_pool else None
     read = functools.partial(read_table, sources.test, stated=stated, split="test")
     table, column = read_labelled(read, sources.needed_for_texts, task, sources.label_column)
@@ -112,6 +112,10 @@ def _read_test_set(sources: Sources, task: Task) -> LabelledSet:
     if lacking:
         say(f"{table.name}: {lacking:,} rows lack a text or a label, and are not in the test set.")
     return test
+
+
+def _suffix(source: Any) -> str:
+    return Path(source).suffix if isinstance(source, str | Path) else ""
 
 
 def _split(rows: Rows, known: set[str], fraction: float, ledger: Ledger, seed: int) -> list[str]:

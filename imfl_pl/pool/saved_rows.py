@@ -1,7 +1,7 @@
 """`pool.arrow`, the run's copy of the pool's rows, with no gold labels. If it is lost, the user's file serves."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +17,11 @@ from imfl_pl.pool import upgrade
 from imfl_pl.pool.arrow_rows import cells_of, read_arrow, write_arrow
 from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.sources import Sources
+from imfl_pl.tables.read import read_long
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import write_whole
+from imfl_pl.tables.write import write_table
 
 if TYPE_CHECKING:
     from imfl_pl.pool.rows import Rows
@@ -35,10 +37,11 @@ def keep(folder: RunFolder, ledger: Ledger, rows: "Rows", sources: Sources) -> N
     if not (rows.version and [rows.version, digest, found] == [state.rows_version, state.rows_digest, path]):
         _save_rows(path, rows)
         digest = file_digest(path)
+    recipe = _recipe(sources, folder)
     with ledger.transaction():
         state.rows_version = rows.version
         state.rows_digest = digest
-        state.reading = _recipe(sources)
+        state.reading = recipe
         state.home = str(ledger.home)
     if is_older_copy:
         found.unlink()
@@ -62,7 +65,7 @@ def pool_rows(folder: RunFolder, ledger: Ledger) -> Iterable[PoolRow]:
 
 
 def recorded_sources(ledger: Ledger) -> Sources | None:
-    """Give the files and columns that the run last read, or None where only the user's program had them."""
+    """Give the files and columns that the run last read, or None where an earlier release did not note them."""
     recipe = with_paths_found(ledger.state.reading or ledger_upgrade.reading(ledger), ledger.state.home, ledger.home)
     return Sources(**recipe | {"stated": FileFormat(**recipe["stated"])}) if recipe else None
 
@@ -92,16 +95,29 @@ def _save_rows(path: Path, rows: "Rows") -> None:
         write_arrow(partial, schema, batches)
 
 
-def _recipe(sources: Sources) -> dict[str, Any] | None:
-    """Spell the sources for the ledger, or give None if one is an object that only the user's program has."""
-    named = {}
+def _recipe(sources: Sources, folder: RunFolder) -> dict[str, Any]:
+    """Spell the sources for the ledger. One that only the user's program has is saved in the run first."""
+    named: dict[str, Any] = dict.fromkeys(sources.files)
     for key, source in sources.files.items():
         if not isinstance(source, str | Path | None):
-            return None
+            source = _saved_table(source, folder)
         if source:
             path = Path(source).expanduser()
             named[key] = str(path.absolute() if path.exists() else source)
-    return asdict(sources) | named
+    return asdict(replace(sources, **named))
+
+
+def _saved_table(source: Any, folder: RunFolder) -> Path:
+    """Write a table with all its columns, in bounded memory, under a name that follows its contents."""
+    table = read_long(source, {})
+    rows = (
+        [batch.as_given(index, name) for name in table.columns]
+        for batch in table.batches()
+        for index in range(len(batch.rows))
+    )
+    newest = folder.tables / "newest.parquet"
+    write_table(newest, table.columns, rows)
+    return newest.replace(newest.with_stem(str(file_digest(newest))[:12]))
 
 
 def _is_whole(folder: RunFolder, ledger: Ledger) -> bool:

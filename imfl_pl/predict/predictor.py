@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +16,8 @@ from imfl_pl.device import running_on
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.errors import InputError, listed
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.saved_rows import recorded_sources
+from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import TextLimit, sample_to_check
 from imfl_pl.predict.decisions import likeliest
 from imfl_pl.predict.file_columns import LLMColumnReader
@@ -23,6 +26,7 @@ from imfl_pl.predict.promise import Promise, promise_about
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.sequences import take
 from imfl_pl.stats.threshold import Threshold
+from imfl_pl.status.label_scores import estimate
 from imfl_pl.tables.spool import batched
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.whole import require_empty, write_whole_folder
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
     from imfl_pl.predict.unswayed import Unswayed
+    from imfl_pl.rounds.held_texts import Stage
     from imfl_pl.students.prediction import Prediction
 
 
@@ -58,6 +63,9 @@ class Predictor(SavedStudent, FilePredictor):
         self._said: set[str] = set()
         if model is None:
             return
+        from imfl_pl.students.compiled import unwrapped
+
+        model = unwrapped(model)
         if self.is_a_rival_probe:
             Predictor(run_dir, model, self.fit.round)  # the module gets its own weights, and the probe predicts
             self.say_if_displaced()
@@ -100,6 +108,40 @@ class Predictor(SavedStudent, FilePredictor):
         if ask_llm is None:
             return [self._by_label(one.distributions) for one in self.predictions(texts)]
         return [self._by_label(chances) for chances in self._with_llm(checked_texts(texts), ask_llm)]
+
+    def validate(self) -> dict[str, float]:
+        """Give the metrics on the texts that were kept for validation, or else on the audit, or else as `test` does."""
+        return self._measure_held("validate")
+
+    def test(self, source: Any = None, *arguments: Any, **options: Any) -> dict[str, float]:
+        """Give the metrics on a labelled file or DataFrame, or with no `source` on the run's test set or holdout."""
+        return self._measure_held("test") if source is None else super().test(source, *arguments, **options)
+
+    def _measure_held(self, stage: Stage) -> dict[str, float]:
+        from imfl_pl.rounds.held_texts import held_texts
+        from imfl_pl.rounds.run import Run
+
+        with self.folder.reading() as ledger:
+            run = Run(self.folder, ledger, 0, self._sources(), self.task, copy.copy(self.embedder))
+            test, words = held_texts(run, self.fit, stage)
+        given = self._marked(test)
+        right = estimate([float(ours == true) for ours, true in zip(given, test.labels, strict=True)])
+        say(f"These figures are of {words}." + (f" The student is right on {right}." if self.task.labels else ""))
+        return self.task.metrics(given, test.labels)
+
+    def _sources(self) -> Sources:
+        with self.folder.reading() as ledger:
+            sources = recorded_sources(ledger)
+        if sources is None:
+            raise InputError(f"{self.folder.path} has no record of its files. Name one with --input, or fit once more.")
+        return sources
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what loads again on first use. A module of the user's own cannot, and so travels along."""
+        loaded = {"embedder", "pool_reference"}
+        if self.record.init_args is not None:
+            loaded.add("model")
+        return {name: value for name, value in vars(self).items() if name not in loaded} | {"_unswayed": None}
 
     def unswayed(self, ledger: Ledger) -> Unswayed | None:
         """Give the person's labels beside opinions that have not learnt them. They are worked out once."""
@@ -153,7 +195,12 @@ class Predictor(SavedStudent, FilePredictor):
         `probabilities` adds a column `p_NAME` for each label, and `min_precision` leaves unsure predictions empty.
         `ask_llm` is as for `predict`, and adds the column `predicted_by`. So do the run's `data.llm_columns`, which
         are weighed in where the file has them. The last column, `exported_prediction`, is a copy for `imfl import`.
+        A `source` of None is the pool's own file.
         """
+        if source is None:
+            pool = self._sources()
+            source = pool.pool
+            stated = pool.stated if stated in (None, FileFormat()) else stated
         if probabilities:
             self._require_labels()
         if ask_llm is not None:

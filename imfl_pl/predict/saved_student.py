@@ -77,7 +77,7 @@ class SavedStudent:
         if not is_given and record.init_args is None:
             raise InputError(
                 f"{run_dir} was trained with your own {record.class_path}, which only your code can "
-                "build. From Python, use `imfl_pl.Predictor(run_dir, model)`."
+                "build. Use your RoundsCLI's own subcommand, or from Python `imfl_pl.Predictor(run_dir, model)`."
             )
         self.temperature = float(record.temperature)
         self.is_an_encoder = record.class_name in _ENCODERS

@@ -5,7 +5,10 @@ Nothing here loads torch, so a command can look at its settings before `Settings
 
 import contextlib
 import functools
+import importlib.util
 import json
+import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -218,4 +221,17 @@ def _config_at(path: Path) -> dict[str, Any]:
     config = current_config(read_config(path), path)
     folder = RunFolder(path.parent)
     is_a_runs_own = path.name == folder.config_path.name and folder.ledger_path.is_file()
-    return folder.with_paths_found(config) if is_a_runs_own else config
+    return _without_what_is_elsewhere(folder.with_paths_found(config)) if is_a_runs_own else config
+
+
+def _without_what_is_elsewhere(config: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the student and its training if their code is not found from here, since `certify` can do without."""
+    data = config.get("data")
+    if not isinstance(data, dict):
+        return config
+    named = re.findall(r'"class_path": "(\w+)\.', _as_json([config.get("model"), config.get("trainer")]))
+    named += re.findall(r"^(\w+)\.", str(data.get("collate")))
+    if all(name in sys.modules or importlib.util.find_spec(name) for name in named):
+        return config
+    data.pop("collate", None)
+    return {key: value for key, value in config.items() if key not in ("model", "trainer")}

@@ -34,7 +34,7 @@ def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | 
     return keys
 
 
-def default_keys(config: Config) -> dict[str, Any]:
+def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
     """Choose the columns of texts and ids, the encoder and the student, where `config` has not. A run keeps its own."""
     saved = Config().on_top_of(RunFolder(config.run_dir).config_path).given
     table = read_table(config.given["data.pool"], {}, config.file_format())
@@ -55,7 +55,7 @@ def default_keys(config: Config) -> dict[str, Any]:
         keys["data.encoder"] = saved.get("data.encoder") or chosen_encoder(
             Checked(sample, len(texts)), "`data.encoder`"
         )
-    if "model" in config.given:
+    if has_a_student or "model" in config.given:
         return keys
     if "model" in saved:
         return keys | {key: value for key, value in saved.items() if key.partition(".")[0] == "model"}

@@ -1,35 +1,22 @@
 """DataFrames on their way into a run and out of it. They travel as Parquet files, so one reader serves all tables."""
 
 import hashlib
-import io
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray
-from pyarrow import ArrowException
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.label_files.predictions import AS_PREDICTED
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.predict.file_predictor import HUMAN_LABEL
+from imfl_pl.tables.frames import as_parquet, column_as_frame, is_a_column
 from imfl_pl.tables.read import read_long_like, read_table
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.typed import portable
 from imfl_pl.tables.whole import write_whole
 
-TEXT = "text"  # the column that a list of texts is given
 _ONLY_IN_FILES = [HUMAN_LABEL, AS_PREDICTED]
-
-
-def is_a_column(texts: Any) -> bool:
-    """Say whether this is only texts, as a list or a Series is, and not a table or the path of one."""
-    return isinstance(texts, Sequence | pd.Series | pd.Index | np.ndarray | ExtensionArray) and not isinstance(
-        texts, str
-    )
 
 
 def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
@@ -37,11 +24,7 @@ def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
     if isinstance(texts, pd.DataFrame):
         return texts.copy()
     if is_a_column(texts):
-        column = pd.Series(texts)
-        for cell in column.dropna():
-            if not isinstance(cell, str):
-                raise InputError(f"The list of texts holds {shown(cell)}. Give strings, or else a DataFrame.")
-        return column.to_frame(TEXT)
+        return column_as_frame(texts)
     if isinstance(texts, str | Path) and Path(texts).suffix == ".parquet" and Path(texts).is_file():
         return pd.read_parquet(texts)  # which restores the index too
     table = read_long_like(texts, {}, stated or FileFormat()).whole()
@@ -49,27 +32,10 @@ def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
     return pd.DataFrame({name: [portable(table.as_given(row, name)) for row in rows] for name in table.columns})
 
 
-def as_parquet(frame: pd.DataFrame) -> bytes:
-    """Serialise a DataFrame with its index. Parquet takes only text as a column's name."""
-    frame = frame.set_axis(list(map(str, frame.columns)), axis="columns")
-    if frame.empty or frame.columns.has_duplicates:
-        raise InputError(
-            f"The table has {len(frame):,} rows, and the columns {listed(frame.columns) or 'none'}. "
-            "Give it a row for each text, and each column a name of its own."
-        )
-    if not _can_be_stored(frame.iloc[:, :0]):
-        frame.index = frame.index.to_flat_index().map(str)
-    for name in frame:
-        if not _can_be_stored(frame[[name]]):
-            frame[name] = frame[name].astype(object).map(str, na_action="ignore").array
-    is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
-    return frame.to_parquet(index=True if is_named else None)
-
-
 def save_table(texts: Any, folder: RunFolder) -> Path:
     """Save a table in the run, under a name that follows its contents."""
     contents = as_parquet(as_frame(texts))
-    path = folder.path / "tables" / f"{hashlib.sha256(contents).hexdigest()[:12]}.parquet"
+    path = folder.tables / f"{hashlib.sha256(contents).hexdigest()[:12]}.parquet"
     if not path.exists():
         with write_whole(path) as partial:
             partial.write_bytes(contents)
@@ -98,12 +64,3 @@ def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
             marked += " (input)"
         frame = frame.rename(columns={name: marked}).assign(**{name: added[name].array})
     return frame
-
-
-def _can_be_stored(frame: pd.DataFrame) -> bool:
-    """Try it, since Parquet holds no mixed types, and only some of pandas' own. What it cannot hold goes as text."""
-    try:
-        pd.read_parquet(io.BytesIO(frame.to_parquet()))
-    except (ArrowException, OverflowError, TypeError, ValueError):
-        return False
-    return True

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from imfl_pl.annotators import Annotator, LabelStudio
+from imfl_pl.annotators.functions import FunctionAnnotator
 from imfl_pl.annotators.llms.openai.annotator import OpenAIAnnotator
 from imfl_pl.annotators.llms.openai.expected_cost import expected_tokens
 from imfl_pl.annotators.price import is_free, price_of
@@ -16,7 +17,6 @@ from imfl_pl.items import Prompt, transcript
 from imfl_pl.ledger.cap import as_limit, standing_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.state import Budget
-from imfl_pl.project.functions import FunctionAnnotator
 from imfl_pl.project.label_counts import counts_line
 from imfl_pl.project.settings import Settings
 from imfl_pl.prompting.models import frozen_model

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import signal
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -22,16 +21,20 @@ from imfl_pl.label_files.corrections import Imported, import_file
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.project.config import Config, flat, run_dir_for
+from imfl_pl.project.own_parts import OwnParts
 from imfl_pl.project.page_command import run_page
 from imfl_pl.project.status_text import ShownStatus, ShownText
 from imfl_pl.status.status import read_status
 from imfl_pl.tasks import Task
 
 if TYPE_CHECKING:
+    from lightning.pytorch import Callback, LightningModule, Trainer
     from pandas import DataFrame
 
-    from imfl_pl.project.functions import Labeller
-    from imfl_pl.project.results import CertifiedRows, ShownEvaluation
+    from imfl_pl.annotators.functions import Labeller
+    from imfl_pl.checks.evaluation.shown import ShownEvaluation
+    from imfl_pl.predict.predictor import Predictor
+    from imfl_pl.project.results import CertifiedRows
     from imfl_pl.project.settings import Settings
 
 ModelFormat = Literal["onnx", "sentence-transformers", "adapter", "merged"]
@@ -40,16 +43,9 @@ _TABLE_KEYS = ("data.pool", "data.test", "data.initial_labels")
 
 @contextlib.contextmanager
 def _job() -> Iterator[None]:
-    """Leave the process as the job found it: its choice of device ends with it, and Ctrl-C is only an interrupt."""
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        with each_remark_once(), running_on(None):
-            yield
-    except SystemExit as ending:
-        if isinstance(ending.__context__, KeyboardInterrupt):  # Lightning then ignores any more, and exits
-            signal.signal(signal.SIGINT, on_interrupt)
-            raise ending.__context__ from None
-        raise
+    """Leave the process as the job found it: its remarks and its choice of device end with it."""
+    with each_remark_once(), running_on(None):
+        yield
 
 
 class Project:
@@ -63,6 +59,11 @@ class Project:
         config: The keys of a YAML config, dotted or nested, as in `{"budget.human": 80}`.
         expert: A function from a text to its true label, or to None for a skip. With none, the config says who labels.
         llm: A function from a text to a label or a reply, in place of the config's `annotation.llm`.
+        model: Your own LightningModule, as for `fit_rounds`. It holds the run's weights after `fit`.
+        make_trainer: As for `fit_rounds`, in place of the config's `trainer`.
+        callbacks: As for `fit_rounds`. A `BudgetDecay`, `Acquisition` or `Annotation`, here or in the Trainer, takes
+            the place of that section of the config.
+        collate: As for `ActiveDataModule`.
 
     Raises:
         InputError: The texts or a setting are wrong. Every method raises it too, before any money is spent.
@@ -71,6 +72,7 @@ class Project:
     config: Config
     expert: Labeller | None = None
     llm: Labeller | None = None
+    _own = OwnParts()
     _frame: DataFrame | None = None  # the user's own, whose types its saved copy may not keep
 
     @_job()
@@ -84,18 +86,23 @@ class Project:
         *,
         expert: Labeller | None = None,
         llm: Labeller | None = None,
+        model: LightningModule | None = None,
+        make_trainer: Callable[[], Trainer] | None = None,
+        callbacks: Sequence[Callback] = (),
+        collate: Callable[..., Any] | None = None,
     ) -> None:
         from imfl_pl.project import first_keys, frames
 
         is_a_path = isinstance(texts, str | Path)
-        keys = self._without_labellers(config, expert, llm)
+        keys = self._without_objects(config, expert, llm, OwnParts(model, make_trainer, callbacks, collate))
         folder = RunFolder(run_dir_for(run_dir or keys.get("run_dir"), texts if is_a_path else "run"))
         keys = first_keys.task_keys(question, labels, keys.get("data.task", "Classification")) | keys
         if not is_a_path:
             texts = self._frame = frames.as_frame(texts)
         keys |= {"data.pool": texts, "run_dir": folder.path}
         keys = _with_tables_saved(keys, folder)
-        self.config = Config().with_keys(first_keys.default_keys(Config().with_keys(keys)) | keys)
+        defaults = first_keys.default_keys(Config().with_keys(keys), self._own.model is not None)
+        self.config = Config().with_keys(defaults | keys)
         self.settings()  # which refuses a wrong key now
 
     @classmethod
@@ -106,10 +113,14 @@ class Project:
         *,
         expert: Labeller | None = None,
         llm: Labeller | None = None,
+        model: LightningModule | None = None,
+        make_trainer: Callable[[], Trainer] | None = None,
+        callbacks: Sequence[Callback] = (),
+        collate: Callable[..., Any] | None = None,
     ) -> Self:
-        """Open a run, with any `config` on top of the one that it has saved. Functions are not saved with it."""
+        """Open a run, with any `config` on top of the one that it has saved. Objects are not saved with it."""
         project = cls.of_config(Config.of_run(run_dir))
-        keys = project._without_labellers(config, expert, llm)
+        keys = project._without_objects(config, expert, llm, OwnParts(model, make_trainer, callbacks, collate))
         project.config = project.config.with_keys(_with_tables_saved(keys, project._folder))
         return project
 
@@ -167,13 +178,15 @@ class Project:
             settings.make_trainer,
             callbacks=settings.callbacks,
             on_checked=on_checked,
-            load_weights=False,
+            load_weights=self._own.model is not None,
             **settings.run_arguments,
         )
         return ShownStatus.of(status, settings.run_dir)
 
     def label(self, port: int | None = None, browser: bool = True) -> ShownStatus:
         """Run the rounds with the labelling page, until you interrupt the call. It prints the page's link."""
+        if self._own:
+            raise InputError("The page runs in another process, so its `model` and `trainer` must be the config's.")
         if self.llm:
             raise InputError("The page runs in another process, so its LLM must be the config's `annotation.llm`.")
         run_page(self.config, port, browser)
@@ -190,22 +203,20 @@ class Project:
         """
         settings = self.settings(expert)
         from imfl_pl.checks.evaluation.evaluate import evaluate
-        from imfl_pl.project.results import ShownEvaluation
 
         if ask_llm:
             settings.keep_named_cap()
-        evaluation = evaluate(
+        return evaluate(
             settings.model,
             settings.datamodule,
             settings.make_trainer,
             callbacks=settings.callbacks,
             on_checked=lambda: self.on_checked(settings),
-            load_weights=False,
+            load_weights=self._own.model is not None,
             ask_llm=ask_llm,
             **settings.run_arguments,
             **options,
         )
-        return ShownEvaluation(evaluation) if evaluation else None
 
     @_job()
     def evaluate_on(self, labelled: Any, *, ask_llm: bool | None = None, **options: Any) -> ShownEvaluation:
@@ -213,12 +224,8 @@ class Project:
         from imfl_pl.checks.evaluation.labelled_file import evaluate_file
 
         callbacks = self._callbacks_to_ask_with() if ask_llm else []
-        evaluation = evaluate_file(
-            self.run_dir, _as_file(labelled, self._folder), ask_llm=ask_llm, callbacks=callbacks, **options
-        )
-        from imfl_pl.project.results import ShownEvaluation
-
-        return ShownEvaluation(evaluation)
+        file = _as_file(labelled, self._folder)
+        return evaluate_file(self.run_dir, file, self._own_module(), ask_llm=ask_llm, callbacks=callbacks, **options)
 
     @_job()
     def certify(
@@ -229,7 +236,7 @@ class Project:
         The rows are the result's `table`, and are written to `output` if you name one. The `options` are
         `confidence`, `max_human` and `max_llm`, as for `imfl_pl.certify`, where the way to the bound begins.
         """
-        settings = self.settings(expert)
+        settings = self.settings(expert, needs_a_student=False)
         from imfl_pl.checks.certification.certify import certify
         from imfl_pl.project.results import CertifiedRows
 
@@ -241,6 +248,7 @@ class Project:
         certificate = certify(
             settings.model,
             settings.datamodule,
+            self._own.make_trainer,
             accuracy=accuracy,
             output=file,
             callbacks=settings.callbacks,
@@ -261,21 +269,22 @@ class Project:
         The `options` are those of `predict_file`.
         """
         from imfl_pl.project import frames
+        from imfl_pl.tables.frames import TEXT, as_parquet, is_a_column
 
-        if frames.is_a_column(texts):
-            options["text_columns"] = [frames.TEXT]
+        if is_a_column(texts):
+            options["text_columns"] = [TEXT]
         frame = frames.as_frame(texts, options.pop("stated", None) or self.config.file_format())
         with tempfile.TemporaryDirectory() as scratch:
             source = Path(scratch, "frame.parquet")
             output = Path(scratch, "predictions.parquet")
-            source.write_bytes(frames.as_parquet(frame))
+            source.write_bytes(as_parquet(frame))
             self.predict_file(source, output, **options)
             return frames.with_predictions(frame, output)
 
     @_job()
     def predict_file(
         self,
-        source: str | Path,
+        source: str | Path | None,
         output: str | Path,
         *,
         round: int | None = None,
@@ -286,9 +295,7 @@ class Project:
 
         `round` names another student than the one handed over. The rest is as for `Predictor.predict_file`.
         """
-        from imfl_pl.predict.predictor import Predictor
-
-        predictor = Predictor(self.run_dir, round=round)
+        predictor = self.predictor(round)
         if ask_llm is not None:
             predictor.check_asking(ask_llm, options.get("min_precision"))
             predictor.callbacks = self._callbacks_to_ask_with()
@@ -325,22 +332,45 @@ class Project:
         """
         return import_file(self.run_dir, _as_file(edited, self._folder), **options)
 
-    def settings(self, expert: Labeller | None = None) -> Settings:
+    def predictor(self, round: int | None = None) -> Predictor:
+        """Give the `Predictor` of the student that the run hands over, or of that `round`'s own."""
+        from imfl_pl.predict.predictor import Predictor
+
+        return Predictor(self.run_dir, self._own_module(), round)
+
+    def settings(self, expert: Labeller | None = None, needs_a_student: bool = True) -> Settings:
         """Build the run's Lightning parts anew, with the project's functions in place of the config's annotators."""
         from imfl_pl.project.quick_check import quick_check
 
         config = self._fresh_config()
+        is_saved = str(self._folder.config_path) in config.files
+        if needs_a_student and is_saved and self._own.model is None and "model" not in config.given:
+            raise InputError(
+                f"{self.run_dir} is trained by your own code, which is not at hand here. Go on with your RoundsCLI, "
+                "or give `Project.open` the same `model` and Trainer. If the config names the classes, run this from "
+                "the folder that holds their files."
+            )
         quick_check(config)
-        return self._built(config, expert or self.expert)
+        return self._built(config, expert or self.expert, needs_a_student)
 
     def on_checked(self, settings: Settings) -> None:
         """Let a subclass act once a job has opened the run and checked its settings, before any work."""
 
     def _callbacks_to_ask_with(self) -> Sequence[object]:
         """Build the parts with which the LLM is asked about new texts. The pool's file is not needed for that."""
-        settings = self._built(self._fresh_config(), None)
+        settings = self._built(self._fresh_config(), None, needs_a_student=False)
         settings.keep_named_cap()
         return settings.callbacks
+
+    def _own_module(self) -> LightningModule | None:
+        """Give the run's module if it is the user's own, and the program has given it or the config names it."""
+        with self._folder.reading() as ledger:
+            last = ledger.last_fit()
+        if last is None or last.student.init_args is not None:
+            return None
+        if self._own.model is None and "model" in self.config.given:
+            return self._built(self._fresh_config(), None, needs_a_student=True).model
+        return self._own.model
 
     def _fresh_config(self) -> Config:
         config = replace(self.config)  # whose files may have changed since they were last read
@@ -352,29 +382,34 @@ class Project:
             )
         return config
 
-    def _built(self, config: Config, expert: Labeller | None) -> Settings:
-        from imfl_pl.project.functions import as_expert, as_llm
+    def _built(self, config: Config, expert: Labeller | None, needs_a_student: bool) -> Settings:
+        from imfl_pl.annotators.functions import as_expert, as_llm
         from imfl_pl.project.settings import Settings
 
-        settings = Settings(config)
+        settings = Settings(config, "model" in config.given or (needs_a_student and self._own.model is None))
+        settings.take(self._own)
         if expert:
             settings.annotation.move_to(as_expert(expert))
         if self.llm:
             settings.annotation.llm = as_llm(self.llm)
         return settings
 
-    def _without_labellers(
-        self, config: Mapping[str, Any] | None, expert: Labeller | None, llm: Labeller | None
+    def _without_objects(
+        self, config: Mapping[str, Any] | None, expert: Labeller | None, llm: Labeller | None, own: OwnParts
     ) -> dict[str, Any]:
-        """Flatten a program's config. A function or an annotator in it cannot be saved, so the project keeps it."""
+        """Flatten a program's config. The objects in it cannot be saved, so the project keeps them."""
         keys = dict(flat(config or {}))
         objects = {
             key: keys.pop(key)
-            for key in ("annotation.human", "annotation.llm")
+            for key in ("annotation.human", "annotation.llm", "model", "data.collate")
             if not isinstance(keys.get(key), str | None)
         }
         self.expert = expert or objects.get("annotation.human")
         self.llm = llm or objects.get("annotation.llm")
+        self._own = replace(
+            own, model=objects.get("model", own.model), collate=objects.get("data.collate", own.collate)
+        )
+        self._own.require_no_rival(keys)
         return keys
 
 

@@ -1,36 +1,17 @@
-"""An evaluation and a certificate as a `Project` returns them: the same records, which also show themselves."""
+"""A certificate as a `Project` returns it, with the user's rows."""
 
 import functools
-import html
 from pathlib import Path
 
 from pandas import DataFrame
 
 from imfl_pl.checks.certification.certificate import Certificate
-from imfl_pl.checks.evaluation.figures import Evaluation
-from imfl_pl.checks.evaluation.wording import summary
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE
 from imfl_pl.project import frames
-from imfl_pl.project.status_text import Shown
 
 
-class ShownEvaluation(Shown, Evaluation):
-    """An `Evaluation` that prints as its summary, and is its whole page in a notebook."""
-
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(**vars(evaluation))
-        self._page = Path(self.html).read_text(encoding="utf-8")
-
-    def __str__(self) -> str:
-        return summary(self)
-
-    def _repr_html_(self) -> str:
-        style = "width: 100%; height: 40em; border: 0"
-        return f'<iframe sandbox title="Evaluation" style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
-
-
-class CertifiedRows(Shown, Certificate):
+class CertifiedRows(Certificate):
     """A `Certificate` with the rows that it is about. They are read from its file on first use."""
 
     def __init__(self, certificate: Certificate, file: Path, data: ActiveDataModule, frame: DataFrame | None) -> None:

@@ -1,5 +1,6 @@
 """The LightningCLI that builds a run's parts from its config."""
 
+import copy
 import functools
 import inspect
 from typing import Any
@@ -20,11 +21,13 @@ from imfl_pl.icl import Selection
 from imfl_pl.items import Source
 from imfl_pl.ledger.cap import keep_cap
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.loop.fit import default_trainer
 from imfl_pl.loop.rounds_cli import without_parser_deprecations
+from imfl_pl.loop.saved_config import STEPS, plain_settings
+from imfl_pl.loop.trainer import default_trainer
 from imfl_pl.project.cap_setting import CapSetting
 from imfl_pl.project.config import CAP, Config, run_dir_for
 from imfl_pl.project.named_keys import keys_of_other_servers
+from imfl_pl.project.own_parts import OwnParts
 from imfl_pl.project.parser_errors import as_input_error
 from imfl_pl.prompting.few_shot import Prompting
 from imfl_pl.prompting.models import frozen_model
@@ -85,6 +88,7 @@ class Settings(LightningCLI):
         self.annotation: Annotation = built["annotation"]
         self.prompting: Prompting = built["icl"]
         self.callbacks: list[Callback] = [self.budget, self.acquisition, self.annotation]
+        self._own = OwnParts()
         self.reworded: bool = built["reworded"]
         self.run_dir = run_dir_for(self.config["run_dir"], self.config["data.pool"])
         self.cap = CapSetting(stack, self.run_dir)
@@ -111,11 +115,23 @@ class Settings(LightningCLI):
         method, count, labeller = (self.config_init[key] for key in ("method", "count", "labeller"))
         return method and Selection(method, count, self.frozen, labeller, self.prompting, self.budget.max_usd)
 
+    def take(self, own: OwnParts) -> None:
+        """Put a program's objects in the place of the config's. The config then says of a step what it can."""
+        self._own = own
+        if own.model is not None:
+            self.model = own.model
+        if own.collate:
+            self.datamodule.collate = own.collate
+        for key, step in own.steps().items():
+            setattr(self, key, copy.copy(step))  # so that a job's `expert` does not stay in the user's object
+            self.config[key] = Namespace(plain_settings(step, STEPS[key]))
+        self.callbacks = [self.budget, self.acquisition, self.annotation, *own.callbacks]
+
     def save_config(self) -> None:
         """Keep the settings with the run, which must be open."""
         run = self.datamodule.run
         run.folder.save_config(self.as_yaml())
-        self.cap.note(run.ledger, saved=self.config[CAP])
+        self.cap.note(run.ledger, saved=self.config.get(CAP))
 
     def keep_named_cap(self) -> None:
         """Have a cap that this command names stay with the run, as the rounds do."""
@@ -157,6 +173,8 @@ class Settings(LightningCLI):
         """Build none yet, since `make_trainer` builds one for each fit."""
 
     def make_trainer(self) -> Trainer:
+        if self._own.make_trainer:
+            return self._own.make_trainer()
         # A parser of its own makes new callbacks, loggers and strategies each time. Lightning cannot reuse them.
         try:
             given = vars(_trainer_parser().instantiate(Namespace(trainer=self.config["trainer"].clone()))["trainer"])
@@ -169,7 +187,11 @@ class Settings(LightningCLI):
         config = self.config.clone()
         config["run_dir"] = None
         config["reworded"] = False
-        return self.parser.dump(config, skip_unset=False)
+        text = self.parser.dump(config, skip_unset=False)
+        if self._own.model is None:
+            return text
+        # With no `model`, no command trains another in the place of the program's own.
+        return yaml.safe_dump({key: value for key, value in yaml.safe_load(text).items() if key != "model"})
 
 
 def add_run_options(parser: LightningArgumentParser) -> None:

@@ -1,10 +1,9 @@
 """Where a run stands, in words and a table."""
 
-import html
 from pathlib import Path
 from typing import Any, Self
 
-from imfl_pl.console import dollars, printable
+from imfl_pl.console import Shown, dollars
 from imfl_pl.errors import abridged
 from imfl_pl.status.agreement import agreement_lines
 from imfl_pl.status.report_lines import report_lines
@@ -12,16 +11,6 @@ from imfl_pl.status.status import Status
 
 _REPORT_ROWS = 3
 _MOST_LABELS = 12
-
-
-class Shown:
-    """A result that shows its words in a terminal and in a notebook, in place of its fields."""
-
-    def __repr__(self) -> str:
-        return printable(str(self))
-
-    def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
 
 class ShownText(Shown, str):

@@ -8,6 +8,7 @@ from typing import Any
 from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Sheet, Terminal
 from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
+from imfl_pl.annotators.functions import Labeller, as_expert, as_llm
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
 from imfl_pl.items import Answer, Question, Source, item_ids
@@ -29,8 +30,8 @@ class AnnotationStep:
 
     def __init__(
         self,
-        human: Annotator | None = None,
-        llm: Annotator | None = None,
+        human: Labeller | None = None,
+        llm: Labeller | None = None,
         examples: int = 5,
         retrieval: Retrieval = "similar",
         suggest: bool = False,
@@ -41,8 +42,8 @@ class AnnotationStep:
         """Who answers, and what the LLM is shown.
 
         Args:
-            human: The person. The default is `Sheet`.
-            llm: The LLM. Null means people only.
+            human: The person, or a function from a text to its true label. The default is `Sheet`.
+            llm: The LLM, or a function from a text to a label or a reply. Null means people only.
             examples: How many of the person's answers each LLM prompt shows.
             retrieval: Show the most `similar` answers, best first; or the `least_similar`, `random` or `fixed` ones.
             suggest: Ask the LLM about the person's items too, and show its answers. It costs money, and sways them.
@@ -56,8 +57,8 @@ class AnnotationStep:
         require_at_least("annotation.examples", examples, 0)
         if suggest and llm is None:
             raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
-        self.human = human or Sheet()
-        self.llm = llm
+        self.human = as_expert(human or Sheet())
+        self.llm = as_llm(llm) if llm else None
         self.examples = examples
         self.suggest = suggest
         self.retrieval: Retrieval = retrieval

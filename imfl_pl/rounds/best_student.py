@@ -21,6 +21,7 @@ from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.shortfalls import gap_from_probe, marked_gap
 from imfl_pl.sequences import take
 from imfl_pl.students import weights
+from imfl_pl.students.checkpoint import checkpoint_of
 from imfl_pl.students.prediction import Predict
 
 _MOST_MARKED = 1000  # texts of a test set
@@ -161,11 +162,12 @@ def _kept(run: Run, fit: Fit, student: Fit | RivalProbe, test: LabelledSet, noti
         ledger.outputs.taught = sorted({key for row in ledger.saved_rows("taught") for key in row.value})
         return Better(checkpoint=student.checkpoint, notice=notice)
     checkpoint = fit.checkpoint.replace("fit-", "probe-")
-    weights.save(student.module, run.folder.path / checkpoint)
     taught = student.unlabelled_texts()
     ledger.outputs.taught = sorted(taught.union(ledger.outputs.taught))
     with run_without(run, fit, ()) as without_opinions:
         temperature = student.temperature(without_opinions)
+    student.module.temperature = temperature
+    weights.write(checkpoint_of(student.module), run.folder.path / checkpoint)
     record = replace(describe_student(student.module, run), temperature=temperature, unlabelled=len(taught))
     metrics = metrics_of(run.task, student.predict(test.items), test)
     return Better(checkpoint=checkpoint, notice=notice, student=record.to_json(), metrics=metrics)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lightning.pytorch import LightningModule
-from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
@@ -22,6 +21,7 @@ from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.run import Run
 from imfl_pl.students import Student, weights
 from imfl_pl.students.prediction import traits_of
+from imfl_pl.students.task_module import has_own_step
 from imfl_pl.targets import Fused, Targets, TwoMeans
 
 VALIDATION_FRACTION = 0.15
@@ -55,7 +55,7 @@ class FitPlan:
     last_answer: int = 0  # and the newest answer then. A later one is the next fit's
     makes_a_student: bool = False  # if not, the fit only queries
     is_last: bool = False  # whether it makes one with no round left
-    is_a_stand_in: bool = False  # an evaluation's, of which nothing is kept
+    is_a_stand_in: bool = False  # an evaluation's, or a trial, of which nothing is kept
     starts_afresh: bool = False  # from the student's first weights, and not from the last fit's
     training: list[Example] = field(default_factory=list)
     first_stage: int = 0  # so many of those come first in each epoch. The rest are the second stage
@@ -133,7 +133,7 @@ class FitPlanner:
                 must_forget = self.options.reinitialise or self._has_learnt_held_out_texts(start)
                 if self.grows or (answers and must_forget):
                     start = None
-            self._add_examples(plan, answers, barred)
+            self._add_examples(plan, answers, self._validation_ids(answers, start), barred)
 
             plan.starts_afresh = not start
             new = item_ids(ledger.answers(after=start.last_answer if start else 0)) & item_ids(plan.training)
@@ -190,11 +190,10 @@ class FitPlanner:
         number = max(1, self.ledger.closed_rounds())
         return [answer for answer in labels if answer.question.id in newer or answer.question.round == number]
 
-    def _add_examples(self, plan: FitPlan, answers: Sequence[Answer], barred: Collection[str]) -> None:
-        """Set some of the answers aside for validation, and turn the rest into the two stages of training."""
+    def _add_examples(self, plan: FitPlan, answers: Sequence[Answer], aside: set[str], barred: Collection[str]) -> None:
+        """Keep the answers that are set `aside` for validation, and turn the rest into the two stages of training."""
         run = self.run
         targets = self.targets
-        aside = self._validation_ids(answers)
         validation = [answer for answer in answers if answer.item.id in aside]
         training = [answer for answer in answers if answer.item.id not in aside] or validation
         plan.validation = Targets().examples(validation, run.task)
@@ -219,15 +218,25 @@ class FitPlanner:
         plan.training = first + second
         plan.first_stage = len(first)
 
-    def _validation_ids(self, answers: Sequence[Answer]) -> set[str]:
-        """Draw some of the person's texts, or of the LLM's if there are no others."""
+    def _validation_ids(self, answers: Sequence[Answer], start: Fit | None) -> set[str]:
+        """Draw some of the person's texts, or of the LLM's if there are no others.
+
+        A student that goes on from `start` keeps that fit's, and gets none that it has learnt while there are others.
+        """
         fraction = self.options.validation_fraction
-        if fraction is None and is_overridden("validation_step", self.model):
+        if fraction is None and has_own_step(self.model, "validation_step"):
             fraction = VALIDATION_FRACTION
         if not fraction:
             return set()
         ids = item_ids(answer for answer in answers if answer.is_human) or item_ids(answers)
-        return set(draw(ids, max(1, round(fraction * len(ids))), self.run.seed))
+        count = max(1, round(fraction * len(ids)))
+        kept: set[str] = set()
+        unlearnt = ids
+        if start:
+            kept = ids.intersection(start.student.validation or ())
+            unlearnt = ids - self.ledger.trainable_ids(start.last_answer)
+        kept.update(draw(unlearnt, count - len(kept), self.run.seed))
+        return kept or set(draw(ids, count, self.run.seed))
 
 
 def describe_student(module: LightningModule, run: Run) -> StudentRecord:

@@ -24,6 +24,7 @@ _EXPECTED_WARNINGS = (
     ".*is smaller than the logging interval",
     ".*Checkpoint directory .* exists and is not empty",
     ".*Experiment logs directory .* exists and is not empty",
+    ".*`LightningModule.configure_optimizers` returned `None`",
     r".*isinstance\(treespec, LeafSpec\)",
 )
 

@@ -10,8 +10,9 @@ from lightning.pytorch import LightningModule
 from torch.nn.parameter import is_lazy
 
 from imfl_pl.console import say
-from imfl_pl.items import content_id
+from imfl_pl.items import content_id, item_ids
 from imfl_pl.ledger.fits import Fit
+from imfl_pl.ledger.handover import handed_over
 from imfl_pl.lm import hardware
 from imfl_pl.rounds.assess import assess, metrics_of
 from imfl_pl.rounds.best_student import with_best_student
@@ -19,8 +20,10 @@ from imfl_pl.rounds.fit_plan import FitPlan, FitPlanner, describe_student
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.temperature import student_temperature
 from imfl_pl.status.status import round_line, summarise
-from imfl_pl.students import weights
+from imfl_pl.students import EmbeddingProbe, weights
+from imfl_pl.students.checkpoint import checkpoint_of
 from imfl_pl.students.prediction import Predict, Prediction, traits_of
+from imfl_pl.students.task_module import TaskModule
 from imfl_pl.team import Team
 
 
@@ -31,12 +34,11 @@ def share_weights(team: Team, module: LightningModule) -> None:
         whole = weights.whole_state(module)
         return None if team.rank else whole
 
-    team.jobs |= {"state": state, "restore": functools.partial(weights.load_trained, module)}
+    def checkpoint(steps: int) -> object:
+        whole = checkpoint_of(module, steps)
+        return None if team.rank else whole
 
-
-def save_weights(team: Team, path: Path) -> None:
-    """Gather the module's weights from all the processes, and write them."""
-    weights.write(team.everywhere("state")[0], path)
+    team.jobs |= {"state": state, "checkpoint": checkpoint, "restore": functools.partial(weights.load_trained, module)}
 
 
 def restore_weights(team: Team, path: Path) -> None:
@@ -50,13 +52,28 @@ def first_weights(run: Run, module: LightningModule) -> Path:
     return run.folder.path / f"checkpoints/first-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}.pt"
 
 
+def fit_to_hold(run: Run, module: LightningModule) -> Fit | None:
+    """Give the saved student whose weights belong in a module: the handed-over one, if it can hold that."""
+    last = run.ledger.last_fit()
+    if last is None:
+        return None
+    if last.student.identity != describe_student(module, run).identity:
+        say("The run's student is of another model or other labels, so `model` has not got its weights.")
+        return None
+    student = handed_over(run.ledger)
+    if student.student.identity != last.student.identity and not isinstance(module, EmbeddingProbe):
+        say("The run hands over a probe, which `Predictor` uses. `model` keeps the last fit's weights.")
+        return last
+    return student
+
+
 def restore_student(run: Run, module: LightningModule, plan: FitPlan) -> None:
     """Load the weights that a fit starts from. Every fit does so, so that a resumed run ends like an unbroken one."""
     last = run.ledger.last_fit()
     first = first_weights(run, module)
     has_first = not traits_of(module).grows_from_a_probe and not any(map(is_lazy, module.parameters()))
     if has_first and not weights.is_whole(first):
-        save_weights(run.team, first)
+        weights.write(run.team.everywhere("state")[0], first)
     if last and not plan.starts_afresh:
         restore_weights(run.team, run.folder.path / last.checkpoint)
     elif last and first.exists():
@@ -96,6 +113,7 @@ def save_fit(
         temperature=temperature,
         unlabelled=len(taught),
         accelerator="cpu" if hardware.spares_an_accelerator() else None,
+        validation=sorted(item_ids(plan.validation)) or None,
     )
     fit = Fit(
         round=plan.round,
@@ -105,7 +123,9 @@ def save_fit(
         student=student,
         metrics=metrics_of(run.task, predictions, test),
     )
-    save_weights(run.team, run.folder.path / fit.checkpoint)
+    if isinstance(fits.model, TaskModule):
+        fits.model.temperature = temperature
+    weights.write(run.team.everywhere("checkpoint", fit.steps)[0], run.folder.path / fit.checkpoint)
     ledger.outputs.fused = {"last_answer": fit.last_answer, "by_item": plan.fused}
     if not (plan.starts_afresh or fit.is_a_probe):
         taught.update(ledger.outputs.taught)  # it still knows what earlier fits were taught

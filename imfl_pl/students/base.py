@@ -1,25 +1,25 @@
 """What the shipped students have in common. A LightningModule of your own needs none of it, only `score_items`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+import json
+from abc import abstractmethod
 from typing import Any
 
-import torch
-from lightning.pytorch import LightningModule
-
 from imfl_pl.encoders.embeddings import Embedder
-from imfl_pl.items import Example, Item
+from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.pool.text_limits import TextLimit
-from imfl_pl.students.prediction import Scores, Traits
+from imfl_pl.students.task_module import TaskModule
+from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.base import build_task
+
+_KEY = "imfl"  # in a checkpoint
 
 
-class Student(LightningModule, Traits, ABC):
-    """A LightningModule that learns a task from weighted examples, and scores items."""
+class Student(TaskModule):
+    """A LightningModule that learns a task from weighted examples. A run can build it again from its arguments."""
 
     batches_itself = shares_batches = True
     hparams: Any  # the arguments, as attributes
-    task: Task
     embedder: Embedder
 
     def prepare(self, task: Task, embedder: Embedder) -> None:
@@ -36,30 +36,33 @@ class Student(LightningModule, Traits, ABC):
     def identity(self) -> dict[str, Any]:
         """The settings that saved weights belong to. When they change, training starts afresh."""
 
-    @abstractmethod
-    def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
-        """Give Trainer arguments with which this student learns from so many examples, `unseen` of them new."""
+    @property
+    def is_prepared(self) -> bool:
+        """Say whether it has its task. One that `load_from_checkpoint` is building gets it from the checkpoint."""
+        return hasattr(self, "task")
 
-    @abstractmethod
-    def losses(self, batch: Sequence[Example]) -> torch.Tensor:
-        """Give each example's unweighted loss."""
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Leave out the frozen weights, and add what a new instance needs to predict."""
+        trained = trained_state(self)
+        checkpoint["state_dict"] = {name: part for name, part in checkpoint["state_dict"].items() if name in trained}
+        described = {
+            "task": self.task.settings,
+            "encoder": self.embedder.name,
+            "recipe": self.embedder.recipe.departures,
+            "identity": self.identity,
+            "temperature": self.temperature,
+        }
+        checkpoint[_KEY] = json.loads(json.dumps(described, default=str))  # which torch loads as plain data
 
-    @abstractmethod
-    def score_items(self, items: Sequence[Item]) -> Scores | torch.Tensor | list[tuple[str, float]]:
-        """Give logits; or for free text, each answer with the mean log-probability of its tokens."""
-
-    def training_step(self, batch: Sequence[Example], batch_index: int) -> torch.Tensor:
-        losses = self.losses(batch)
-        loss = (losses * losses.new_tensor([example.weight for example in batch])).mean()
-        self._log_losses(batch, losses, loss)
-        return loss
-
-    def _log_losses(self, batch: Sequence[Example], losses: torch.Tensor, weighted: torch.Tensor) -> None:
-        self.log("loss/weighted", weighted, batch_size=len(batch), prog_bar=True)
-        for source in ("human", "llm", "judge"):
-            chosen = [index for index, example in enumerate(batch) if example.source == source]
-            if chosen:
-                self.log(f"loss/{source}", losses[chosen].mean(), batch_size=len(chosen))
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch  # a batch is a list of examples, with no tensors in it
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        described = checkpoint.get(_KEY)
+        if described:
+            if not self.is_prepared:
+                self.prepare(
+                    build_task(described["task"]), Embedder(described["encoder"], Recipe(**described["recipe"]))
+                )
+            self.read_as(described["identity"])
+            self.temperature = described["temperature"]
+        self.configure_model()
+        load_trained(self, checkpoint["state_dict"])  # which checks the names, as Lightning does only if it is strict
+        checkpoint["state_dict"] = self.state_dict()  # or Lightning would list every frozen weight as missing

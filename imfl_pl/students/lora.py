@@ -24,7 +24,6 @@ from imfl_pl.students.base import Student
 from imfl_pl.students.drawn_answers import drawn_shares
 from imfl_pl.students.prediction import Curriculum, Scores
 from imfl_pl.students.schedule import rising_then_falling, trainer_arguments
-from imfl_pl.students.weights import load_trained, trained_state
 from imfl_pl.tables.cells import HOW_TO_JOIN
 from imfl_pl.tasks import Tags, Task
 
@@ -222,13 +221,6 @@ class LoRAModule(Student):
             foreach=True,
         )
         return rising_then_falling(optimizer, self.trainer, self.hparams.warmup_steps)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = trained_state(self)
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.configure_model()
-        load_trained(self, checkpoint["state_dict"])
 
     def save_pretrained(
         self, folder: Path, merged: bool = False, temperature: float = 1.0, fields: Sequence[str] = ()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning.pytorch.plugins import Precision
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import nn
@@ -59,10 +60,12 @@ class EmbeddingProbe(Student):
         return {"max_epochs": 5, "accelerator": "cpu"}
 
     def configure_model(self) -> None:
-        if self.head is None:
+        if self.head is None and self.is_prepared:
             self.head = zero_head(self.embedder.embed(["width"]).shape[1], len(self.task.labels))
 
     def on_train_start(self) -> None:
+        # L-BFGS's line search needs all of a loss's digits, and cannot work with the gradient scaling of fp16.
+        self.trainer.strategy.precision_plugin = Precision()
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         examples = data.plan.training
         texts = list(dict.fromkeys(example.text for example in examples))
@@ -113,7 +116,9 @@ class EmbeddingProbe(Student):
         return torch.optim.LBFGS(self.parameters(), max_iter=20, history_size=10, line_search_fn="strong_wolfe")
 
     def score_items(self, items: Sequence[Item]) -> torch.Tensor:
-        return self(self._embed([item.text for item in items]))
+        vectors = self._embed([item.text for item in items])
+        with torch.autocast(vectors.device.type, enabled=False):  # as it was trained
+            return self(vectors)
 
     def _vectors_of(self, examples: Sequence[Example]) -> torch.Tensor:
         return torch.stack([self._vectors[example.text] for example in examples])

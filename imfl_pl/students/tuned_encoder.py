@@ -24,7 +24,6 @@ from imfl_pl.students.head import fitted_head, head_losses
 from imfl_pl.students.prediction import Curriculum
 from imfl_pl.students.probe import EmbeddingProbe
 from imfl_pl.students.schedule import rising_then_falling, trainer_arguments
-from imfl_pl.students.weights import load_trained, trained_state
 
 _HEAD_SCALE = 0.3  # of the probe's weights. A head that already fits the targets would leave the encoder nothing to do
 _RATE = 2e-3
@@ -66,7 +65,7 @@ class TunedEncoder(EmbeddingProbe):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
-        del self.hparams["l2"]  # which is the probe's argument
+        self.hparams.pop("l2", None)  # which is the probe's argument
         for key, least in {"layers": 1, "rank": 1, "batch_size": 1, "learning_rate": 0}.items():
             require_at_least(f"model.{key}", self.hparams[key], least)
         self.strict_loading = False  # checkpoints hold what is tuned alone; `on_load_checkpoint` checks them
@@ -124,6 +123,7 @@ class TunedEncoder(EmbeddingProbe):
         return hardware.choose_dtype(self.hparams.precision, device)
 
     def on_fit_start(self) -> None:
+        super().on_fit_start()
         # Dropout is left off. A fit is too short to gain by it, and it is slow on a CPU.
         warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")
 
@@ -176,9 +176,3 @@ class TunedEncoder(EmbeddingProbe):
                 logits.append(self(self.encoder(texts, padded=False)))
                 bar.update(len(texts))
         return torch.cat(logits)[order.argsort()]
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = trained_state(self)
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        load_trained(self, checkpoint["state_dict"])

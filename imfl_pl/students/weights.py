@@ -4,6 +4,7 @@ import functools
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,6 +13,8 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 from imfl_pl.errors import InputError, listed
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.whole import write_whole
+
+TRAINED = "imfl trained state"  # its key in a checkpoint
 
 
 def trained_state(module: nn.Module) -> dict[str, torch.Tensor]:
@@ -31,6 +34,8 @@ def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
     """Load a trained state. Loading that is not strict would accept wrong keys, so they are compared here."""
     traits_of(module).take_shape_of(state)
     expected = trained_state(module)
+    names = {_uncompiled(name): name for name in expected}
+    state = {names.get(_uncompiled(name), name): part for name, part in state.items()}
     wrong = [name for name in expected | state if name not in expected or name not in state]
     wrong = wrong or [name for name in state if getattr(state[name], "shape", 0) != getattr(expected[name], "shape", 0)]
     if wrong:
@@ -46,6 +51,13 @@ def load_trained(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
     module.load_state_dict(state | shards, strict=False)
 
 
+def holds(module: nn.Module, state: dict[str, torch.Tensor]) -> bool:
+    """Say whether a module's trained weights are these."""
+    held = {_uncompiled(name): part for name, part in whole_state(module).items() if torch.is_tensor(part)}
+    saved = {_uncompiled(name): part for name, part in state.items() if torch.is_tensor(part)}
+    return held.keys() == saved.keys() and all(held[name].to(saved[name]).equal(saved[name]) for name in saved)
+
+
 def save(module: nn.Module, path: Path) -> None:
     """Write a module's trained state."""
     write(trained_state(module), path)
@@ -56,7 +68,8 @@ def restore(module: nn.Module, path: Path) -> None:
     load_trained(module, read(path))
 
 
-def write(state: dict[str, torch.Tensor], path: Path) -> None:
+def write(state: dict[str, Any], path: Path) -> None:
+    """Write a trained state, or a checkpoint that holds one."""
     buffer = io.BytesIO()  # torch's own writer reports a full disk as a puzzling RuntimeError
     torch.save(state, buffer)
     with write_whole(path) as partial:
@@ -64,8 +77,10 @@ def write(state: dict[str, torch.Tensor], path: Path) -> None:
 
 
 def read(path: Path) -> dict[str, torch.Tensor]:
+    """Give the trained state in a file that `write` has written."""
     require_whole(path)
-    return torch.load(path, map_location="cpu", weights_only=True)
+    saved = torch.load(path, map_location="cpu", weights_only=True)
+    return saved.get(TRAINED, saved)
 
 
 def require_whole(path: Path) -> None:
@@ -79,6 +94,11 @@ def require_whole(path: Path) -> None:
 def is_whole(path: Path) -> bool:
     """Say whether a checkpoint is there and undamaged."""
     return path.is_file() and _matches_checksums(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
+
+
+def _uncompiled(name: str) -> str:
+    """Give a weight the name that it has when no part of its module is wrapped by `torch.compile`."""
+    return name.replace("_orig_mod.", "")
 
 
 @functools.lru_cache(maxsize=64)

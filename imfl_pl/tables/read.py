@@ -11,6 +11,7 @@ from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed, OverLimit, Table, check_size, missing_columns
 from imfl_pl.tables.workbook_reader import read_workbook
 
+IN_MEMORY = "The data set"  # what messages call a table that is no file
 _READERS = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
@@ -28,7 +29,7 @@ _UNREADABLE |= {".pkl", ".pickle", ".feather", ".arrow", ".db", ".sqlite"}
 
 
 def read_table(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> Table:
-    """Read a file, a hub id or a `datasets.Dataset`.
+    """Read a file, a hub id, a `datasets.Dataset`, a DataFrame or a list of texts.
 
     `needed` maps each column that must be there to the setting that names it, for the message if it is not.
     """
@@ -67,8 +68,12 @@ def _with_remarks(table: LongTable) -> LongTable:
 def _read(source: Any, needed: Needed, stated: FileFormat, split: str) -> LongTable:
     if isinstance(source, str | Path):
         table = _read_named(str(source), needed, stated, split)
+    elif hasattr(source, "with_format") and not isinstance(source, dict):  # a DatasetDict holds several
+        table = read_dataset(source, IN_MEMORY, needed)
     else:
-        table = read_dataset(source, "The data set", needed)
+        from imfl_pl.tables.frames import read_frame  # which loads pandas
+
+        table = read_frame(source, IN_MEMORY, needed)
     if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
     if not all(map(table.find, needed)):

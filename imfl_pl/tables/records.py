@@ -37,12 +37,16 @@ def read_parquet(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     try:
         check_parquet(path)
         with parquet.ParquetFile(path) as file:
-            records = (record for batch in file.iter_batches(batch_size=256) for record in batch.to_pylist())
-            return from_records(path, enumerate(records, 1), needed, stated)
+            return from_records(path, parquet_records(file), needed, stated)
     except MemoryError:  # Arrow's own is an ArrowException too
         raise
     except ArrowException as error:
         raise InputError(f"{path} is not a Parquet file ({error}). Save it again.") from error
+
+
+def parquet_records(file: Any) -> Iterable[tuple[int, Any]]:
+    """Give the rows of an open `ParquetFile`, each with its number."""
+    return enumerate((record for batch in file.iter_batches(batch_size=256) for record in batch.to_pylist()), 1)
 
 
 def read_hub(source: str, split: str, needed: Needed) -> LongTable:
@@ -72,8 +76,6 @@ def read_hub(source: str, split: str, needed: Needed) -> LongTable:
 
 def read_dataset(dataset: Any, name: str, needed: Needed) -> LongTable:
     """Read a `datasets.Dataset`, with the names of its class numbers. The hub writes -1 for no label."""
-    if not hasattr(dataset, "features"):
-        raise InputError(f"Expected a path, a hub id or one datasets.Dataset, but got a {type(dataset).__name__}.")
     names = {column: dict(enumerate(kind.names)) for column, kind in dataset.features.items() if hasattr(kind, "names")}
     rows = (row | {column: names[column].get(row[column]) for column in names} for row in dataset.with_format())
     return from_records(name, enumerate(rows, 1), needed, FileFormat())

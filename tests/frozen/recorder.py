@@ -101,7 +101,7 @@ class Recorder:
         self.keep(f"{run} config", yaml.safe_load(Path(run, "config.yaml").read_text(encoding="utf-8")))
         self.keep(f"{run} curves", _curves(Path(run, "tensorboard")))
         for path in sorted(Path(run).glob("checkpoints/fit-*.pt"))[-1:]:
-            weights = torch.load(path)
+            weights = torch.load(path)["state_dict"]
             self.keep(f"{run} last checkpoint", {key: list(tensor.shape) for key, tensor in weights.items()})
         self.listing(run)
 

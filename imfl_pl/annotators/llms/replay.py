@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.annotators.llms.confidence import stated_in
@@ -11,7 +12,7 @@ from imfl_pl.items import Answer, spellings_of_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.labelled_files import read_items
 from imfl_pl.tables.cells import labels_in
-from imfl_pl.tables.read import read_table
+from imfl_pl.tables.read import IN_MEMORY, read_table
 from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.thinking import without_reasoning
@@ -23,7 +24,8 @@ class ReplayAnnotator(Annotator):
     """Answers from a file, each parsed as a live reply would be. An item with no usable answer there is replaced.
 
     Args:
-        path: The file of answers. Of several answers to one item, the first usable one counts.
+        path: The file of answers or, from Python, a `datasets.Dataset` or a DataFrame. Of several answers to one item,
+            the first usable one counts.
         text_column: The column, or columns, that match an answer to an item by its text.
         id_column: Match by id instead.
         label_column: The column of labels or raw replies. For `Tags`, columns named after the tags will do.
@@ -35,7 +37,7 @@ class ReplayAnnotator(Annotator):
 
     def __init__(
         self,
-        path: str,
+        path: Any,
         text_column: str | list[str] = "text",
         id_column: str | None = None,
         label_column: str = "label",
@@ -45,6 +47,9 @@ class ReplayAnnotator(Annotator):
         confidence_column: str | None = None,
     ) -> None:
         self.path = path
+        self.is_a_file = isinstance(path, str | Path)
+        self._where = str(path) if self.is_a_file else IN_MEMORY
+        self._name = Path(path).name if self.is_a_file else "recording"
         self.text_columns = [text_column] if isinstance(text_column, str) else text_column
         self.id_column = id_column
         self.label_column = label_column
@@ -57,8 +62,7 @@ class ReplayAnnotator(Annotator):
     @property
     def title(self) -> str:
         """The file's name, and the column's unless that is the default, since one file may hold several LLMs."""
-        name = Path(self.path).name
-        return name if column_key(self.label_column) == "label" else f"{name}:{self.label_column}"
+        return self._name if column_key(self.label_column) == "label" else f"{self._name}:{self.label_column}"
 
     @property
     def identity(self) -> object:
@@ -73,7 +77,7 @@ class ReplayAnnotator(Annotator):
             return False
         known = [answer for answer in answers if answer.label and answer.item.id in self._recorded]
         if not known:
-            return answers[-1].annotator in (self.title, Path(self.path).name)  # earlier releases named no column
+            return answers[-1].annotator in (self.title, self._name)  # earlier releases named no column
         return all(self._recorded[answer.item.id][0] == answer.label for answer in known)
 
     @property
@@ -137,18 +141,18 @@ class ReplayAnnotator(Annotator):
     def _report(self, pool_size: int, keys: str) -> None:
         if not self._recorded:
             raise InputError(
-                f"{self.path}: no row matches an item of the pool by {keys}. "
+                f"{self._where}: no row matches an item of the pool by {keys}. "
                 "Check `annotation.llm.path` and its columns."
             )
         usable = sum(label is not None for label, _ in self._recorded.values())
         if not usable:
             replies = dict.fromkeys(reply for _, reply in self._recorded.values())
             raise InputError(
-                f"{self.path}: no answer is one of the task's labels (found {listed(replies, 4)}). "
+                f"{self._where}: no answer is one of the task's labels (found {listed(replies, 4)}). "
                 "Translate them with `annotation.llm.label_map`."
             )
         if usable < pool_size:
-            say(f"{self.path} has usable answers for {usable:,} of the pool's {pool_size:,} texts.")
+            say(f"{self._where} has usable answers for {usable:,} of the pool's {pool_size:,} texts.")
 
 
 def _position_of_id(pool: Pool, cell: str) -> int | None:

@@ -9,6 +9,7 @@ import numpy as np
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
+from imfl_pl.console import Shown
 from imfl_pl.errors import abridged
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.shares import label_counts
@@ -36,8 +37,8 @@ class Request:
     max_llm: int | None
 
 
-@dataclass(frozen=True)
-class Certificate:
+@dataclass(frozen=True, repr=False)
+class Certificate(Shown):
     """The statement about a whole file, as `imfl certify --json` prints it.
 
     `docs/reference/json.md` describes each field.

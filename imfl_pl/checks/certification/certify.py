@@ -2,7 +2,7 @@
 
 The stated accuracy arises in three files:
 
-1. Here, `Certifying` has the person check sheets of texts until its `proof` reaches the goal. `certify` then states
+1. Here, `Certifying` has the person check sheets of texts until its `proof` reaches the goal. `_conclude` then states
    the proof's `accuracy_at_least`.
 2. `imfl_pl/stats/proof.py` sums the bets on the labels that were found wrong, and picks the next sheet.
 3. `imfl_pl/stats/bets.py` turns that wealth into the bound on the wrong rows, in `most_wrong`.
@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.annotators.price import MOST_REQUESTS, is_free, price_of
 from imfl_pl.checks.certification.certificate import Certificate, Request, certificate_of, percent_down
@@ -27,9 +27,10 @@ from imfl_pl.checks.certification.state import EMPTY, UNLABELLED, CertificateSta
 from imfl_pl.checks.certification.whole_pool import label_if_due
 from imfl_pl.checks.engine import Checking
 from imfl_pl.console import say
-from imfl_pl.datamodule import ActiveDataModule, require_pieces
+from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, OverBudget, require_at_least
 from imfl_pl.items import SOURCES, Question, Source
+from imfl_pl.launch import was_launched
 from imfl_pl.ledger.cap import standing_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import basis_now
@@ -37,10 +38,12 @@ from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.ledger.progress import is_waiting
 from imfl_pl.ledger.results import Certified
 from imfl_pl.ledger.stamps import Stamp
+from imfl_pl.loop.fit import Fits
 from imfl_pl.rounds.annotate import AnnotationStep
-from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, working_on
+from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.schedule import named_cap
+from imfl_pl.rounds.tuning import prepare_student
 from imfl_pl.stats.intervals import require_share
 from imfl_pl.stats.proof import Goal, Proof
 from imfl_pl.students.prediction import Predict
@@ -52,6 +55,7 @@ _PRICED = 200  # texts
 def certify(
     model: LightningModule,
     data: ActiveDataModule,
+    make_trainer: Callable[[], Trainer] | None = None,
     *,
     accuracy: float,
     output: str | Path,
@@ -63,6 +67,7 @@ def certify(
     seed: int | None = None,
     reworded: bool = False,
     on_checked: Callable[[], None] | None = None,
+    load_weights: bool = False,
 ) -> Certificate | None:
     """Write a finished run's pool with a final label in every row. Returns None while it waits for answers.
 
@@ -75,13 +80,14 @@ def certify(
         max_human: The most texts to ask the person about, on top of the run's rounds.
         max_llm: The most texts to ask the LLM about, on top of the rounds. Unset: 20,000 for an LLM that is free or
             has a cap, and none for any other.
+        load_weights: Whether the `model` must hold the student's weights afterwards.
 
     Raises:
         InputError: A file or a setting is wrong, or the run is not finished.
         RunStopped: It cannot go on for now. Calling again resumes it.
     """
     output = Path(output).expanduser()
-    require_pieces(model, data)
+    fits = Fits(model, data, make_trainer, callbacks)
     if accuracy != 1:
         require_share("--accuracy", accuracy)
     require_share("--confidence", confidence)
@@ -89,35 +95,53 @@ def certify(
     require_at_least("--max_llm", max_llm, 0)
     check_output(output)
     folder = RunFolder(run_dir)
-    folder.require()
-    file = OutputFile(folder, output, data.sources.paths)
+    if not was_launched():  # or this may be a helper, which reads no file of the run's
+        folder.require()
     if not data.task.labels:
         raise InputError(
             f"`data.task` is {type(data.task).__name__}, whose answers are written and not chosen, so they cannot be "
             "certified. `imfl evaluate` measures the student, and `imfl predict` answers every row."
         )
     request = Request(accuracy, confidence, max_human, max_llm)
-    with working_on(run_dir, data, seed, reworded) as run:
-        ledger = run.ledger
-        engine = Certifying(run, model, callbacks, request)
+
+    def lead(run: Run) -> Certificate | None:
+        file = OutputFile(folder, output, data.sources.paths)
+        if load_weights:
+            prepare_student(fits.model, run)
+        if make_trainer or load_weights:
+            fits.join(run)
+            fits.ready_to_check(run)
+        engine = Certifying(run, fits.model, fits.all_callbacks, request)
         engine.start(on_checked)
-        engine.state.begin_again_if_refuted(engine.proof(), engine.goal.risk)
-        file.check()  # again, since the run may read another recording now
-        engine.run_rounds()  # which repeats `acquire` and `annotate`, until it `is_done` or waits for the person
-        if is_waiting(ledger):
-            return None
-        with ledger.snapshot():
-            basis = basis_now(ledger)
-            proof = engine.proof()
-        goal = engine.goal
-        proved = proof.accuracy_at_least(goal.risk)
-        asked = len(engine.asked("human"))
-        certificate = certificate_of(engine.state, proof, request, proved, proof.reaches(goal), asked)
-        write_final_file(engine.state, proof, file)
-        basis = replace(basis, file=Stamp.of(output, ledger.home))
-        missed_goal = None if certificate.is_reached else accuracy
-        ledger.add_result(Certified(basis, str(output), certificate.statement, missed_goal))
+        certificate = _conclude(engine, file)
+        if load_weights:
+            fits.load_student(run)
         return certificate
+
+    return fits.work(run_dir, seed, reworded, lead)
+
+
+def _conclude(engine: "Certifying", file: OutputFile) -> Certificate | None:
+    """Ask until the goal is reached, and then write the file and save the statement."""
+    ledger = engine.ledger
+    request = engine.request
+    engine.state.begin_again_if_refuted(engine.proof(), engine.goal.risk)
+    file.check()  # again, since the run may read another recording now
+    engine.run_rounds()  # which repeats `acquire` and `annotate`, until it `is_done` or waits for the person
+    if is_waiting(ledger):
+        return None
+    with ledger.snapshot():
+        basis = basis_now(ledger)
+        proof = engine.proof()
+    goal = engine.goal
+    proved = proof.accuracy_at_least(goal.risk)
+    asked = len(engine.asked("human"))
+    certificate = certificate_of(engine.state, proof, request, proved, proof.reaches(goal), asked)
+    write_final_file(engine.state, proof, file)
+    basis = replace(basis, file=Stamp.of(file.path, ledger.home))
+    missed_goal = None if certificate.is_reached else request.accuracy
+    ledger.add_result(Certified(basis, str(file.path), certificate.statement, missed_goal))
+    return certificate
 
 
 class Certifying(Checking):

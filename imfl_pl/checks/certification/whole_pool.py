@@ -146,7 +146,14 @@ def _students_opinions(run: Run, model: LightningModule) -> Opinions | None:
     if fit.student.task["labels"] != run.task.labels:
         remark("The student was trained on other labels than the task's, so it is not heard. `imfl fit` trains it.")
         return None
-    student = Predictor(run.folder.path, model if fit.student.init_args is None else None)
+    is_own = fit.student.init_args is None
+    if is_own and type(model).__name__ != fit.student.class_name:
+        remark(
+            f"The student is your own {fit.student.class_name}, which is not at hand, so it is not heard. The "
+            "guarantee holds all the same. To give it a say, pass it to `imfl_pl.certify`."
+        )
+        return None
+    student = Predictor(run.folder.path, model if is_own else None)
     if traits_of(student.model).reads_embeddings:
         return None
     # Of a text whose label the student has learnt from the person, only an opinion from before that counts.

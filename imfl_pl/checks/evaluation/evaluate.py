@@ -7,10 +7,11 @@ from pathlib import Path
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.checks.evaluation.engine import Evaluating, Sample
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, MarkedSample, confidence_of, measure
+from imfl_pl.checks.evaluation.figures import Marked, MarkedSample, confidence_of, measure
 from imfl_pl.checks.evaluation.llm_side import LLMSide
 from imfl_pl.checks.evaluation.page import PageRequest, page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
+from imfl_pl.checks.evaluation.shown import ShownEvaluation
 from imfl_pl.checks.evaluation.stand_in import (
     StandIns,
     plan_stand_ins,
@@ -64,7 +65,7 @@ def evaluate(
     on_checked: Callable[[], None] | None = None,
     load_weights: bool = True,
     ask_llm: bool | None = None,
-) -> Evaluation | None:
+) -> ShownEvaluation | None:
     """Measure the student of a finished run, and write the page. Returns None while it waits for the person.
 
     The arguments up to `reworded` are those that `fit_rounds` had. The `Annotation` callback says who labels.
@@ -87,13 +88,14 @@ def evaluate(
     if not was_launched():  # or this may be a helper, which reads no file of the run's
         RunFolder(run_dir).require()
 
-    def lead(run: Run) -> Evaluation | None:
+    def lead(run: Run) -> ShownEvaluation | None:
         page = page_request(run.folder, html, with_texts, run.sources.paths)
         student = SavedStudent(run.folder.path, is_given=True)  # which refuses a run with no student
-        if ask_llm:
-            RunsLLM(student, run.ledger, callbacks, "evaluate")  # which refuses a wrong LLM before the person is asked
         with fits.engine(run) as tuning:
-            _require_the_runs_student(run, model)
+            if ask_llm:  # a wrong LLM is refused before the person is asked
+                RunsLLM(student, run.ledger, fits.all_callbacks, "evaluate")
+            _require_the_runs_student(run, fits.model)
+            fits.ready_to_check(run)
             engine = Evaluating(run, tuning.annotation, items)
             engine.start(on_checked)
             engine.run_rounds()
@@ -127,7 +129,7 @@ def _require_the_runs_student(run: Run, model: LightningModule) -> None:
 
 def _conclude(
     fits: Fits, tuning: Tuning, engine: Evaluating, level: float, page: PageRequest, ask_llm: bool | None
-) -> Evaluation:
+) -> ShownEvaluation:
     """Mark the student's predictions on the labelled sample, and save the figures."""
     run = engine.run
     ledger = run.ledger
@@ -169,10 +171,9 @@ def _conclude(
     side.add_to(evaluation, marked, unpacked(probabilities)["of"] if side.needs_probabilities else ())
     most_rows = int(run.pool.row_counts.sum()) - len(skipped)
     evaluation.advice += advice(evaluation, str(run.folder.path), most_rows)
-    save(
+    return save(
         evaluation, marked, ledger, page, basis=basis, ids=ids, truths=truths, given=given, probabilities=probabilities
     )
-    return evaluation
 
 
 def _earlier_evaluation(ledger: Ledger, ids: list[str], skips: int) -> Evaluated | None:
@@ -194,7 +195,7 @@ def _in_columns(run: Run, items: Sequence[Item]) -> SaidByAuthor:
 def _student(fits: Fits, run: Run) -> Predictor:
     """Make a new `Predictor`, so that a model which it loads is freed again before a stand-in is fitted."""
     own = None if isinstance(fits.model, Student) else fits.model
-    return Predictor(run.folder.path, own, callbacks=fits.callbacks)
+    return Predictor(run.folder.path, own, callbacks=fits.all_callbacks)
 
 
 def _notes(tuning: Tuning, ids: Sequence[str], wanted: int, stand_ins: StandIns) -> Iterator[str]:

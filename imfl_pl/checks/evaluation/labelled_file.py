@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imfl_pl.checks.evaluation.figures import Evaluation, Marked, MarkedSample, confidence_of, measure
+from imfl_pl.checks.evaluation.figures import Marked, MarkedSample, confidence_of, measure
 from imfl_pl.checks.evaluation.page import page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
+from imfl_pl.checks.evaluation.shown import ShownEvaluation
 from imfl_pl.checks.evaluation.wording import advice
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, content_id
@@ -60,7 +61,7 @@ def evaluate_file(
     unmarked: Unmarked | None = None,
     ask_llm: bool | None = None,
     callbacks: Sequence[object] = (),
-) -> Evaluation:
+) -> ShownEvaluation:
     """Measure the run's student on a labelled file, and write the page. The run need not be finished.
 
     Args:
@@ -125,8 +126,8 @@ def evaluate_file(
         side.add_to(evaluation, MarkedSample(task, take(by_row, compared)), list(compared.values()))
         evaluation.advice += advice(evaluation, str(run_dir), None)
         words = _packed_words(marked)
-        save(evaluation, marked, ledger, page, basis=basis, words=words, is_of_leftovers=bool(evaluation.warnings))
-    return evaluation
+        is_of_leftovers = bool(evaluation.warnings)
+        return save(evaluation, marked, ledger, page, basis=basis, words=words, is_of_leftovers=is_of_leftovers)
 
 
 def _predicted(student: Predictor, texts: Sequence[str], rows: Iterable[int]) -> Iterator[tuple[int, "Prediction"]]:

@@ -6,6 +6,7 @@ from typing import Any
 from imfl_pl.checks.evaluation import wording
 from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample
 from imfl_pl.checks.evaluation.page import OTHER_PAGE, PAGE, PageRequest, write_page
+from imfl_pl.checks.evaluation.shown import ShownEvaluation
 from imfl_pl.console import say
 from imfl_pl.ledger.freshness import standing_evaluation, would_stand
 from imfl_pl.ledger.handover import handed_over
@@ -29,8 +30,13 @@ def count_look(sample: MarkedSample, ledger: Ledger) -> int:
     return list(dict.fromkeys([*sizes, size])).index(size) + 1
 
 
-def save(evaluation: Evaluation, sample: MarkedSample, ledger: Ledger, page: PageRequest, **kept: Any) -> None:
-    """Write the page, and keep the evaluation in the ledger. `kept` are the other fields of `Evaluated`."""
+def save(
+    evaluation: Evaluation, sample: MarkedSample, ledger: Ledger, page: PageRequest, **kept: Any
+) -> ShownEvaluation:
+    """Write the page, keep the evaluation in the ledger, and give it ready to show.
+
+    `kept` are the other fields of `Evaluated`.
+    """
     evaluation.notes[:0] = wording.first_notes(evaluation, sample.task)
     saved = Evaluated(
         finding=wording.finding(evaluation),
@@ -54,3 +60,4 @@ def save(evaluation: Evaluation, sample: MarkedSample, ledger: Ledger, page: Pag
     evaluation.html = str(file.path)
     write_page(file, page.with_texts, evaluation, sample, handed_over(ledger))
     ledger.add_result(replace(saved, page=Stamp.of(file.path, ledger.home)))
+    return ShownEvaluation(evaluation)

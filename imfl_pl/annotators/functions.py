@@ -9,7 +9,7 @@ from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job, too_
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Answer
 
-Labeller = Callable[[str], Any] | Annotator
+Labeller = Annotator | Callable[[str], Any]
 
 
 def as_expert(expert: Labeller) -> Annotator:
@@ -24,6 +24,8 @@ class FunctionAnnotator(Annotator):
     """An annotator that calls a function, of which nothing else is known: its cost, or where it sends the texts."""
 
     def __init__(self, function: Callable[[str], Any]) -> None:
+        if Annotator in getattr(function, "__mro__", ()):
+            raise InputError(f"{function.__name__} is a class, and cannot label. Give an instance of it.")
         if not callable(function):
             raise InputError(f"{shown(function)} cannot label. Give a function from a text to a label.")
         self.function = function

@@ -1,0 +1,1 @@
+"""One run in each logger, however many Trainers and processes it takes."""

@@ -1,0 +1,156 @@
+"""The loggers of all the Trainers of one call. Each Trainer counts its steps from 0, and here they go on."""
+
+import contextlib
+import hashlib
+import secrets
+from collections.abc import Callable, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
+
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.logs.rejoin import FolderLogger, rejoin
+from imfl_pl.patching import replaced
+from imfl_pl.tables.whole import write_whole
+
+Scalars = Mapping[str, float]
+
+
+class RunLogger(TensorBoardLogger):
+    """This logger writes the run's own TensorBoard folder."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder.path, name="", version=folder.curves.name, default_hp_metric=False)
+
+    def log_metrics(self, metrics: Scalars, step: int | None = None) -> None:
+        super().log_metrics({name: value for name, value in metrics.items() if name != "epoch"}, step)
+
+
+class RunLogs:
+    """Takes over each Trainer's loggers, until it is closed.
+
+    The run's TensorBoard folder gets a copy of what they are given. It also keeps the id by which they find the run
+    again, and the next free step, so that no step comes twice after a fit that was cut off.
+    """
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.own = RunLogger(folder)
+        self._id_path = folder.curves / "run-id"
+        self._step_path = folder.curves / "next-step"
+        self._first_step = 0  # of the present Trainer
+        self._next_step = 0
+        self._trains = True
+        self._kept: dict[object, Logger] = {}
+        self._as_built: dict[Logger, Callable[..., None]] = {}  # each one's own `log_metrics`
+        self._present: list[Logger] = []
+        self._is_described: set[Logger] = set()  # those that have the hyperparameters
+        self._undo = contextlib.ExitStack()
+
+    def take_over(self, trainer: Any) -> None:
+        """Have a Trainer that has not begun its fit log where the run has logged so far."""
+        if trainer.fast_dev_run or not trainer.is_global_zero:
+            return
+        self._first_step = self._next_step = _number_in(self._step_path)
+        self._is_described.update(self._present)
+        self._keep(self.own)
+        trainer.loggers = self._present = list(map(self._continued, trainer.loggers, range(len(trainer.loggers))))
+
+    def take_over_to_measure(self, trainer: Any) -> None:
+        """Have a Trainer that only measures log at the run's last step. Nothing is written to the run's folder."""
+        if trainer.fast_dev_run or not (trainer.is_global_zero and self._id_path.is_file()):
+            return
+        self._trains = False
+        self._first_step = max(0, _number_in(self._step_path) - 1) - trainer.global_step
+        self._present = list(map(self._continued, trainer.loggers, range(len(trainer.loggers))))
+
+    def start_after(self, steps: int) -> None:
+        """Have the present fit begin no sooner than this, for a run whose TensorBoard folder does not say."""
+        self._first_step = max(self._first_step, steps)
+
+    def log_round(self, number: int, human_labels: int, steps: int, scalars: Scalars, metrics: Scalars) -> None:
+        """Log the `scalars` of a round whose fit took so many `steps`, and its student's `metrics`.
+
+        TensorBoard gives each curve an axis of its own. Other loggers have only the step, so there they stand at that.
+        """
+        self._advance_to(self._first_step + steps)
+        by_round = {f"by_round/{name}": value for name, value in metrics.items()} | dict(scalars)
+        for logger in dict.fromkeys([self.own, *self._present]):
+            log = self._as_built[logger]
+            if isinstance(logger, TensorBoardLogger):
+                log(by_round, number)
+                log({f"by_human_labels/{name}": value for name, value in metrics.items()}, human_labels)
+            else:
+                log(by_round | {"round": number, "human_labels": human_labels}, max(0, self._next_step - 1))
+            logger.save()
+
+    def close(self) -> None:
+        """Give the loggers back as they were built."""
+        self._undo.close()
+
+    def _continued(self, logger: Logger, place: int) -> Logger:
+        """Give the logger that takes this one's place: the first that wrote where it would."""
+        if isinstance(logger, RunLogger):
+            return self.own
+        key: object = (type(logger), place)
+        if key not in self._kept and rejoin(logger, self._run_id()):
+            self._is_described.add(logger)
+        if isinstance(logger, FolderLogger):  # a user may give each fit a folder of its own
+            key = (type(logger), logger.log_dir)
+        logger = self._kept.setdefault(key, logger)
+        self._keep(logger)
+        return logger
+
+    def _keep(self, logger: Logger) -> None:
+        """Add the earlier steps to what a logger is given, and tell it the hyperparameters only once."""
+        if logger in self._as_built:
+            return
+        log = self._as_built[logger] = logger.log_metrics
+        describe = logger.log_hyperparams
+
+        def log_metrics(metrics: Scalars, step: int | None = None) -> None:
+            log(dict(metrics), self._first_step + (step or 0))
+            if self._trains and step is not None:
+                self._note(logger, metrics, self._first_step + step)
+
+        def log_hyperparams(*arguments: Any, **options: Any) -> None:
+            if logger not in self._is_described:  # MLflow refuses a value that has changed
+                describe(*arguments, **options)
+
+        enter = self._undo.enter_context
+        if isinstance(logger, TensorBoardLogger):
+            # It stays open. Each fit would begin a file, and of those of one second TensorBoard can mistake the order.
+            self._undo.callback(logger.finalize, "finished")
+            enter(replaced(logger, "finalize", lambda status: logger.save()))
+        enter(replaced(logger, "log_metrics", log_metrics))
+        enter(replaced(logger, "log_hyperparams", log_hyperparams))
+
+    def _note(self, logger: Logger, metrics: Scalars, step: int) -> None:
+        self._advance_to(step + 1)
+        if logger is self._present[0] and self.own not in self._present:
+            numbers = {name: value for name, value in metrics.items() if isinstance(value, Real)}
+            self._as_built[self.own](numbers, step)
+            self.own.save()
+
+    def _advance_to(self, step: int) -> None:
+        if step > self._next_step:
+            self._next_step = step
+            self._step_path.parent.mkdir(exist_ok=True)
+            self._step_path.write_text(str(step), encoding="ascii")
+
+    def _run_id(self) -> str:
+        if not self._id_path.is_file():
+            with write_whole(self._id_path) as partial:
+                partial.write_text(secrets.token_hex(8), encoding="ascii")
+        return hashlib.sha256(self._id_path.read_bytes()).hexdigest()[
+            :16
+        ]  # fit for a path and a query, whatever it holds
+
+
+def _number_in(path: Path) -> int:
+    """Read a file of one number. A kill may have left it empty."""
+    try:
+        return int(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return 0

@@ -1,0 +1,87 @@
+"""A run as `Trainer.validate`, `test` and `predict` are served it. It is only read, and so needs no lock."""
+
+import contextlib
+from dataclasses import replace
+from typing import Literal
+
+from lightning.pytorch import LightningModule
+
+from imfl_pl.console import say
+from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.errors import InputError
+from imfl_pl.items import Example, Item
+from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool import continuity
+from imfl_pl.pool.sources import Sources
+from imfl_pl.rounds.held_texts import Stage, held_texts
+from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.saved_fits import fit_to_hold
+from imfl_pl.students import Student, weights
+from imfl_pl.students.task_module import TaskModule
+from imfl_pl.tasks import Task
+
+HOW_TO_NAME_A_RUN = "call `data.use_run(run_dir)` first"
+
+
+class Served:
+    """The `examples` of one stage, and the saved student that belongs in the module.
+
+    Where the folder holds no run, it can still serve a test file, and the pool to predict.
+    """
+
+    def __init__(
+        self,
+        stage: Stage | Literal["predict"],
+        folder: RunFolder,
+        sources: Sources,
+        task: Task,
+        embedder: Embedder,
+        module: LightningModule | None,
+    ) -> None:
+        self.folder = folder
+        if not folder.has_a_ledger:
+            if stage != "predict" and (stage == "validate" or sources.test is None):
+                raise InputError(
+                    f"The texts to {stage} on are those that a run has held out, and {folder.path} holds no run. "
+                    f"To name yours, {HOW_TO_NAME_A_RUN}."
+                )
+            sources = replace(sources, test_fraction=None)
+        with folder.reading() if folder.has_a_ledger else contextlib.closing(Ledger(":memory:")) as ledger:
+            continuity.check_task(task, ledger, reworded=False)
+            run = Run(folder, ledger, 0, sources, task, embedder)  # the test split is the ledger's, whatever the seed
+            self.task = run.task
+            self._is_blank = isinstance(module, Student) and not module.is_prepared
+            if isinstance(module, Student) and self._is_blank:
+                module.prepare(run.task, embedder)
+            self.fit = fit_to_hold(run, module) if module else ledger.last_fit()
+            if stage == "predict":
+                unknown = (0.0,) * len(task.labels)
+                rows = (row for row in run.dataset.rows if row.text)
+                self.examples = [Example(Item(row.id, row.text), unknown, 0.0, "judge") for row in rows]
+                return
+            held = held_texts(run, self.fit, stage)
+        self.examples = [
+            Example(item, run.task.target(label), 1.0, "human", label) for item, label in held.texts.pairs()
+        ]
+        say(f"These figures are of {held.words}.")
+
+    def settle_weights(self, module: LightningModule, must_load: bool) -> None:
+        """Load the run's weights if the module `must`, or has none. Other weights are the user's choice, and stay."""
+        must_load = must_load or self._is_blank
+        if self.fit is None:
+            if must_load:
+                raise InputError(
+                    f"{self.folder.path} has no trained student of this {type(module).__name__}. Finish a round with "
+                    f"it first, or give a `ckpt_path`. If the run is elsewhere, {HOW_TO_NAME_A_RUN}."
+                )
+            return
+        state = weights.read(self.folder.path / self.fit.checkpoint)
+        if must_load:
+            if isinstance(module, Student):
+                module.read_as(self.fit.student.identity[-1] or {})
+            weights.load_trained(module, state)
+        elif not weights.holds(module, state):
+            return say(f"`model` has other weights than the run's student. For those, {HOW_TO_NAME_A_RUN}.")
+        if isinstance(module, TaskModule):
+            module.temperature = self.fit.student.temperature

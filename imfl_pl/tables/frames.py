@@ -1,0 +1,71 @@
+"""DataFrames and lists of texts. They are read as the Parquet files that they would make."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from pyarrow import ArrowException, parquet
+
+from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.tables.records import from_records, parquet_records
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import FileFormat, Needed
+
+TEXT = "text"  # the column that a list of texts is given
+
+
+def is_a_column(texts: Any) -> bool:
+    """Say whether this is only texts, as a list or a Series is, and not a table or the path of one."""
+    return isinstance(texts, Sequence | pd.Series | pd.Index | np.ndarray | ExtensionArray) and not isinstance(
+        texts, str
+    )
+
+
+def column_as_frame(texts: Any) -> pd.DataFrame:
+    """Make a DataFrame of a list or a Series, which must hold only texts."""
+    column = pd.Series(texts)
+    for cell in column.dropna():
+        if not isinstance(cell, str):
+            raise InputError(f"The list of texts holds {shown(cell)}. Give strings, or else a DataFrame.")
+    return column.to_frame(TEXT)
+
+
+def read_frame(source: Any, name: str, needed: Needed) -> LongTable:
+    """Read a DataFrame, or a list of texts."""
+    frame = column_as_frame(source) if is_a_column(source) else source
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            "Expected a path, a hub id, a DataFrame, a list of texts or one datasets.Dataset, but got a "
+            f"{type(source).__name__}."
+        )
+    file = parquet.ParquetFile(io.BytesIO(as_parquet(frame)))
+    return from_records(name, parquet_records(file), needed, FileFormat())
+
+
+def as_parquet(frame: pd.DataFrame) -> bytes:
+    """Serialise a DataFrame with its index. Parquet takes only text as a column's name."""
+    frame = frame.set_axis(list(map(str, frame.columns)), axis="columns")
+    if frame.empty or frame.columns.has_duplicates:
+        raise InputError(
+            f"The table has {len(frame):,} rows, and the columns {listed(frame.columns) or 'none'}. "
+            "Give it a row for each text, and each column a name of its own."
+        )
+    if not _can_be_stored(frame.iloc[:, :0]):
+        frame.index = frame.index.to_flat_index().map(str)
+    for name in frame:
+        if not _can_be_stored(frame[[name]]):
+            frame[name] = frame[name].astype(object).map(str, na_action="ignore").array
+    is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
+    return frame.to_parquet(index=True if is_named else None)
+
+
+def _can_be_stored(frame: pd.DataFrame) -> bool:
+    """Try it, since Parquet holds no mixed types, and only some of pandas' own. What it cannot hold goes as text."""
+    try:
+        pd.read_parquet(io.BytesIO(frame.to_parquet()))
+    except (ArrowException, OverflowError, TypeError, ValueError):
+        return False
+    return True
