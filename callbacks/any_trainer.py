@@ -6,8 +6,8 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import BatchSizeFinder, LambdaCallback, LearningRateFinder
+from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch.callbacks import BatchSizeFinder, LearningRateFinder
 
 from imfl_pl.callbacks.monitors import BestWeights, RenewMonitors
 from imfl_pl.callbacks.shared_work import SharedWork
@@ -36,7 +36,7 @@ def require_suitable(trainer: Any, module: LightningModule) -> None:
 
 def arranged(users: Sequence[Callback], team: Team, ours: Sequence[Callback]) -> list[Callback]:
     """List a fit's callbacks. Only the lead has `ours`, which can give orders to the helpers."""
-    everyones = [*others_than_ours(users), RenewMonitors(), LambdaCallback(on_train_start=_log_in_every_epoch)]
+    everyones = [*others_than_ours(users), RenewMonitors(), _LogInEveryEpoch()]
     if team.rank:
         return [*everyones, SharedWork(team, begins=True)]
     return [*everyones, SharedWork(team, begins=True), BestWeights(team), *ours, SharedWork(team, begins=False)]
@@ -73,7 +73,11 @@ def interruptible() -> Iterator[None]:
         raise
 
 
-def _log_in_every_epoch(trainer: Trainer, module: LightningModule) -> None:
-    """Shorten the interval to an epoch's steps. By default, Lightning would log no loss of a fit under 50 steps."""
-    steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-    trainer.log_every_n_steps = min(trainer.log_every_n_steps, steps)  # type: ignore[attr-defined]
+class _LogInEveryEpoch(Callback):
+    """By default, Lightning would log no loss of a fit under 50 steps. This shortens the interval to an epoch's."""
+
+    def on_train_start(self, trainer: Any, pl_module: LightningModule) -> None:
+        steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        if trainer.max_steps > 0:
+            steps = min(steps, trainer.max_steps)
+        trainer.log_every_n_steps = min(trainer.log_every_n_steps, steps)

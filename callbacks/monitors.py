@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule
-from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint, StochasticWeightAveraging
 
 from imfl_pl.rounds.fit_plan import FitPlan
 from imfl_pl.students import Student
@@ -46,15 +46,19 @@ class BestWeights(Callback):
     def on_fit_end(self, trainer: Any, pl_module: LightningModule) -> None:
         plan = trainer.datamodule.plan
         savers = [saver for saver in _model_checkpoints(trainer.callbacks) if saver.monitor and saver.best_model_path]
-        if not (plan.training and savers):
-            return
-        checkpoint = _read(trainer, savers[0].best_model_path)
+        # Such an average is made only at the end, and so is in no checkpoint.
+        is_averaged = any(isinstance(callback, StochasticWeightAveraging) for callback in trainer.callbacks)
+        if plan.training and savers and not is_averaged:
+            self._restore(_read(trainer, savers[0].best_model_path), pl_module)
+        if plan.is_a_stand_in:
+            shutil.rmtree(_scratch(plan), ignore_errors=True)
+
+    def _restore(self, checkpoint: dict[str, Any], pl_module: LightningModule) -> None:
         if not isinstance(pl_module, Student):  # which leaves out only what is frozen
             pl_module.on_load_checkpoint(checkpoint)
         best = checkpoint["state_dict"]
         last = self.team.everywhere("state")[0]
         self.team.everywhere("restore", {name: best.get(name, last[name]) for name in last})
-        shutil.rmtree(_scratch(plan), ignore_errors=True)
 
 
 def _model_checkpoints(callbacks: list[Callback]) -> list[ModelCheckpoint]:

@@ -7,15 +7,14 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.callbacks.any_trainer import allowing_no_steps, arranged, require_suitable
-from imfl_pl.callbacks.trial import TRIED, Trial
+from imfl_pl.callbacks.dev_run import TRIED, DevRun
 from imfl_pl.callbacks.wiring import engine_of, plan_next_fit
 from imfl_pl.console import say
-from imfl_pl.datamodule import bare_run_folder, require_pieces
+from imfl_pl.datamodule import ActiveDataModule, bare_run_folder, require_pieces
 from imfl_pl.device import running_on
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.progress import is_waiting, record_state
 from imfl_pl.rounds.opening import working_on
-from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.tuning import prepare_student
 from imfl_pl.students.compiled import keep_logging_uncompiled
 
@@ -34,15 +33,17 @@ class OneRound(Callback):
         require_suitable(trainer, module)
         keep_logging_uncompiled(module)
         with contextlib.ExitStack() as stack:
+            # A subclass may have overridden these two hooks. A second call does nothing.
+            ActiveDataModule.prepare_data(data)
+            stack.callback(ActiveDataModule.teardown, data, "fit")
             stack.enter_context(running_on(str(trainer.strategy.root_device)))
             run = stack.enter_context(working_on(bare_run_folder(trainer).path, data, None, False))
             prepare_student(module, run)
-            share_weights(run.team, module)
             engine = self._engine = stack.enter_context(engine_of(module, data, callbacks))
             if trainer.fast_dev_run:
-                trial = Trial(run)
-                data.plan = trial.plan(module)
-                ours: list[Any] = [trial]
+                dev_run = DevRun(run)
+                data.plan = dev_run.plan(module)
+                ours: list[Any] = [dev_run]
             else:
                 engine.start()
                 stack.enter_context(engine.resumed())

@@ -37,7 +37,8 @@ def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequenc
 
     steps = (first(AcquisitionStep), first(AnnotationStep), first(BudgetStep))
     options = data.training_options
-    is_watched = any(str(getattr(callback, "monitor", "")).startswith("val_") for callback in callbacks)
+    watchers = [*callbacks, *callbacks_of(model)]
+    is_watched = any(str(getattr(callback, "monitor", "")).startswith("val_") for callback in watchers)
     if is_watched and isinstance(model, TaskModule) and options.validation_fraction is None:
         options = replace(options, validation_fraction=VALIDATION_FRACTION)
     engine = Tuning(data.run, model, options, *steps)
@@ -49,6 +50,12 @@ def engine_of(model: LightningModule, data: ActiveDataModule, callbacks: Sequenc
     finally:
         for callback in ours:
             callback.__dict__.pop("engine", None)
+
+
+def callbacks_of(model: LightningModule) -> Sequence[Callback]:
+    """List the callbacks that a module asks for, which Lightning adds once a fit has begun."""
+    given = model.configure_callbacks()
+    return given if isinstance(given, Sequence) else [given]
 
 
 def plan_next_fit(engine: Tuning, data: ActiveDataModule) -> list[Any]:

@@ -30,7 +30,7 @@ from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.rounds.serving import Served
+from imfl_pl.rounds.serving import Served, SettleWeights
 from imfl_pl.sequences import grouped
 from imfl_pl.students.batching import InStages, share_of_this_process
 from imfl_pl.students.compiled import keep_logging_uncompiled
@@ -85,6 +85,7 @@ class ActiveDataModule(LightningDataModule):
     run: Run  # once it has been opened
     logs: RunLogs | None = None  # while the rounds, or one call of a Trainer, last
     folder: RunFolder | None = None  # of the run that it has last been used with
+    _served: Served | None = None  # from `setup` until the stage's loader is made
     _loads_weights = False
     _logs_are_its_own = False  # since no loop of rounds has given it any
 
@@ -204,18 +205,22 @@ class ActiveDataModule(LightningDataModule):
         self.teardown("")
 
     def train_dataloader(self) -> DataLoader[Example]:
-        return self._loader(self.plan.training, shuffle=bool(self.plan.training))
+        loader = self._loader(self.plan.training, shuffle=bool(self.plan.training))
+        trainer: Any = self.trainer
+        if trainer and isinstance(trainer.val_check_interval, int):  # Lightning refuses one over an epoch's batches
+            trainer.val_check_interval = min(trainer.val_check_interval, max(1, len(loader) // trainer.world_size))
+        return loader
 
     def val_dataloader(self) -> DataLoader[Example] | list[Any]:
         if self.trainer and self.trainer.state.fn == TrainerFn.VALIDATING:
-            return self._served_loader()
+            return self._served_loader("validate")
         return self._loader_to_measure(self.plan.validation) if self.plan.validation else []
 
     def test_dataloader(self) -> DataLoader[Example]:
-        return self._served_loader()
+        return self._served_loader("test")
 
     def predict_dataloader(self) -> DataLoader[Example]:
-        return self._served_loader()
+        return self._served_loader("predict")
 
     @property
     def _run_folder(self) -> RunFolder:
@@ -232,13 +237,13 @@ class ActiveDataModule(LightningDataModule):
         self.task = served.task
         return served
 
-    def _served_loader(self) -> DataLoader[Example]:
-        """Serve a stage, and settle the weights. By now Lightning has built the module and loaded any checkpoint."""
-        trainer = self.trainer
+    def _served_loader(self, stage: str) -> DataLoader[Example]:
+        trainer: Any = self.trainer
+        served = self._served or self._serve(stage)  # a subclass may have overridden `setup`
+        self._served = None
         if trainer and not trainer.ckpt_path:
-            with torch.inference_mode(False):  # in which no weight that is built now could ever be trained
-                self._served.settle_weights(trainer.lightning_module, self._loads_weights)
-        return self._loader_to_measure(self._served.examples)
+            trainer.callbacks = [SettleWeights(served, self._loads_weights), *trainer.callbacks]
+        return self._loader_to_measure(served.examples)
 
     def _loader_to_measure(self, examples: list[Example]) -> DataLoader[Example]:
         """Serve examples in their order. Lightning shares them among its processes, unless a sampler says how."""

@@ -22,3 +22,10 @@ def grouped(values: Iterable[Value], key: Callable[[Value], Any]) -> dict[Any, l
 def take(values: Sequence[Value] | Mapping[Any, Value], indices: Iterable[Any]) -> list[Value]:
     """Give the values at some indices or keys, as `numpy.take` does for an array."""
     return [values[index] for index in indices]
+
+
+def as_list(value: Any) -> list[Any]:
+    """Give a setting that may be one value, several or None as a list."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]

@@ -140,6 +140,23 @@ def test_a_logger_whose_folder_was_looked_up_goes_on_after_a_move(with_a_restart
     assert versions() == ["version_0"]
 
 
+def test_a_logger_that_is_written_to_early_still_has_one_curve(project, encoder):
+    class WithMetrics(Own):
+        def on_train_start(self):
+            self.logger.log_hyperparams(self.hparams, {"hp/mine": 0})
+
+    def make_trainer():
+        logger = TensorBoardLogger("logs", default_hp_metric=False)
+        logger.log_hyperparams({"a": 1}, {"early": 0})
+        return new_trainer(logger=logger)
+
+    for rounds in (1, 2):
+        run_rounds(WithMetrics(), new_data(encoder), make_trainer, 8 * rounds, rounds)
+    tags = {path: EventAccumulator(str(path)).Reload().Tags()["scalars"] for path in Path("logs").rglob("version_*")}
+    (folder,) = [path for path in tags if "train_loss" in tags[path]]
+    assert steps_in(folder, "by_round/accuracy") == [1, 2] and "hp/mine" in tags[folder]
+
+
 def test_another_run_never_shares_a_version(project, encoder):
     def make_trainer():
         return new_trainer(logger=CSVLogger("logs"))

@@ -20,7 +20,7 @@ from imfl_pl import (
     fit_rounds,
 )
 from imfl_pl.annotators import GoldLabels, ReplayAnnotator
-from imfl_pl.callbacks import Annotation, BudgetDecay
+from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from tests.conftest import LABELS, label_of, make_rows
 from tests.own_project import Own, collate, held_by, new_data, new_trainer, run_rounds
 
@@ -58,7 +58,12 @@ def test_a_list_is_a_pool_and_functions_label_it(project, encoder):
 
 
 def test_what_is_no_table_and_no_annotator_is_named(project, encoder):
-    for pool, found in (([1, 2], "holds '?1"), ({"text": ["a"]}, "got a dict"), (pd.DataFrame(), "0 rows")):
+    for pool, found in (
+        ([1, 2], "holds '?1"),
+        ({"text": ["a"]}, "got a dict"),
+        (pd.DataFrame(), "0 rows"),
+        (["pool.csv", "recorded.csv"], "names files"),
+    ):
         with pytest.raises(InputError, match=found):
             fit(pool, encoder, Annotation(label_of))
     with pytest.raises(InputError, match="GoldLabels is a class"):
@@ -93,6 +98,10 @@ def test_a_project_takes_the_users_module_and_trainer(project, encoder):
 
     with pytest.raises(InputError, match="trained by your own code"):
         Project.open("run").fit(label_of)
+    with pytest.raises(InputError, match="trained by your own code"):
+        Project(frame, "?", LABELS, "run", {"data.encoder": encoder})
+    own.predict(frame, round=1)
+    assert held_by(model) == project.weights()
     later = Project.open("run", model=Own(), **parts)
     truth = frame["text"].map(label_of)
     assert later.predict(frame)["prediction"].tolist() == truth.tolist()
@@ -100,6 +109,22 @@ def test_a_project_takes_the_users_module_and_trainer(project, encoder):
     assert later.certify(0.9).table["final_label"].tolist() == truth.tolist()
     project.imfl("fit", "--run_dir", "run", "--model", "EmbeddingProbe")
     assert project.status()["budget"] == {"human": 24, "llm": 0}
+
+
+def test_a_projects_callbacks_leave_the_saved_annotators(project):
+    project.use_eeq()
+    project.fit()
+    Project.open("run", callbacks=[Annotation(label_of), Acquisition(), BudgetDecay(14, 24, rounds=4)]).fit()
+    saved = Path("run/config.yaml").read_text()
+    assert all(words in saved for words in ("ReplayAnnotator", "GoldLabels", "EEQ", "human: 14"))
+
+
+def test_a_shuffled_frame_with_half_an_emoji_keeps_its_own_columns(project, encoder):
+    frame = pd.DataFrame(project.rows).sample(frac=1, random_state=0)
+    frame["note"] = pd.Series("a \ud83d", frame.index, dtype=object)
+    fit(frame, encoder, Annotation(label_of))
+    row = project.export("--all")[0]
+    assert row["note (input)"] == "a ?" and not any("index" in name for name in row)
 
 
 def make_frame(count):

@@ -56,7 +56,7 @@ def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder,
     lead, helper = noted("outcomes")
     assert noted("repeats") == [["done"] * 2] * 2
     assert noted("held") == [[project.weights("fsdp-lora"), project.weights("ddp-lora")]] * 2
-    assert lead == helper and "4000" in lead.pop(8) and lead == ["done"] * 7 + ["waiting", "done"]
+    assert lead == helper and "4000" in lead.pop(10) and lead == ["done"] * 9 + ["waiting", "done"]
     assert said.count("Round 1 waits") == 1 and len(server.requests) == 2 * 20
     for kind in ("trained", "scored", "embedded"):
         shares = [[set(call) for call in calls if call != ["width"]] for calls in noted(kind)]
@@ -73,6 +73,11 @@ def test_two_processes_share_the_work_and_one_asks(project, tiny_model, encoder,
         project.imfl("export", f"{strategy}-lora", "--adapter", strategy)
         adapted = AutoPeftModelForCausalLM.from_pretrained(strategy)
         assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
+    (saved,) = Path("ddp-saved").glob("round=1-epoch=0-*")
+    best = torch.cat([part.flatten() for part in torch.load(saved)["state_dict"].values()]).tolist()
+    assert project.weights("ddp-best") == best and project.weights("fsdp-best") == pytest.approx(best, abs=1e-4)
+    accuracies = [project.status(f"{one}-best")["rounds"][0]["metrics"]["accuracy"] for one in ("fsdp", "ddp")]
+    assert noted("tested") == [pytest.approx(accuracies)] * 2 and len(list(Path("logs").rglob("metrics.csv"))) == 2
     assert Predictor("ddp-tuned").test("test.csv") == pytest.approx(project.status("ddp-tuned")["rounds"][0]["metrics"])
     assert project.weights("fsdp-lora") == pytest.approx(project.weights("ddp-lora"), abs=1e-4)
 

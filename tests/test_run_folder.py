@@ -166,7 +166,7 @@ def test_a_project_that_moves_uses_its_new_place(project, encoder, monkeypatch, 
 
 def test_what_the_user_sets_reaches_the_trainer_even_if_it_is_lightnings_default(done, monkeypatch):
     given = []
-    monkeypatch.setattr("imfl_pl.loop.fit.Trainer", lambda **named: given.append(named) or Trainer(logger=False))
+    monkeypatch.setattr("imfl_pl.loop.trainer.Trainer", lambda **named: given.append(named) or Trainer(logger=False))
     for arguments in ([], ["--config", "trainer/ddp"], ["--config", "trainer/fsdp"], ["--trainer.accelerator", "auto"]):
         settings = Settings(Config.of_arguments(["--config", "run/config.yaml", *arguments]))
         with settings.setup.looking(RunFolder("run"), 0):

@@ -5,11 +5,28 @@ import functools
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, LearningRateFinder, ModelCheckpoint
+from lightning.pytorch.callbacks import (
+    EarlyStopping,
+    LambdaCallback,
+    LearningRateFinder,
+    ModelCheckpoint,
+    StochasticWeightAveraging,
+)
 
-from imfl_pl import EmbeddingProbe, InputError, LoRAModule, Predictor, TextClassifier, TunedEncoder, certify, evaluate
+from imfl_pl import (
+    ActiveDataModule,
+    EmbeddingProbe,
+    InputError,
+    LoRAModule,
+    Predictor,
+    TextClassifier,
+    TunedEncoder,
+    certify,
+    evaluate,
+)
 from imfl_pl.annotators import GoldLabels
 from imfl_pl.callbacks import Annotation, BudgetDecay
 from imfl_pl.students import checkpoint, weights
@@ -137,7 +154,7 @@ def test_a_rounds_file_loads_as_a_student_that_predicts(project, students, kind,
 
 
 class Frozen(Own):
-    def __init__(self, rate=0.1, place=None):
+    def __init__(self, rate=0.1, place=None, activation=torch.nn.ReLU, hf_token=None):
         super().__init__(rate)
         self.save_hyperparameters()
         self.base = torch.nn.Linear(3, 3).requires_grad_(False)
@@ -151,10 +168,11 @@ class Frozen(Own):
 
 
 def test_a_rounds_file_has_frozen_weights_hyperparameters_and_what_a_hook_adds(project, encoder, monkeypatch):
-    model = Frozen(0.3, Path("no plain data"))
+    model = Frozen(np.float64(0.3), Path("a"), torch.nn.GELU, "hf_SECRET")
     run_rounds(model, new_data(encoder), human=8, rounds=1)
     loaded = Frozen.load_from_checkpoint("run/checkpoints/fit-1.pt")
     assert (loaded.hparams.rate, loaded.vocabulary, held_by(loaded)) == (0.3, ["a", "b"], project.weights())
+    assert (loaded.hparams.place, loaded.hparams.hf_token) == ("a", None) and "give" in loaded.hparams.activation
     assert loaded.base.weight.equal(model.base.weight)
     monkeypatch.setattr(checkpoint, "MOST_FROZEN_BYTES", 10)
     assert checkpoint.checkpoint_of(model)["state_dict"].keys() == weights.trained_state(model).keys()
@@ -274,8 +292,63 @@ def test_a_schedule_that_needs_steps_survives_the_fit_with_none(project, encoder
     assert run_rounds(model, new_data(encoder)).state == "done" and "configure_optimizers" not in vars(model)
 
 
-def test_ctrl_c_is_an_interrupt_and_can_come_again(project, encoder):
-    handler = signal.getsignal(signal.SIGINT)
+def test_a_modules_own_hooks_and_callbacks_do_not_get_in_the_way(project, encoder):
+    class Hooked(Own):
+        def configure_callbacks(self):
+            return LambdaCallback()
+
+        def on_save_checkpoint(self, saved):
+            saved["first"] = saved.get("optimizer_states")[0]
+
+    for _ in range(2):  # the second only loads the weights
+        run_rounds(model := Hooked(), new_data(encoder), lambda: new_trainer(val_check_interval=10))
+        assert held_by(model) == project.weights()
+
+
+def test_subclasses_may_override_steps_and_hooks(project, encoder):
+    class Stepping(TextClassifier):
+        def validation_step(self, batch, batch_index):
+            self.log("mine", 1.0, batch_size=1)
+
+    class Watching(TextClassifier):
+        def configure_callbacks(self):
+            return EarlyStopping("val_loss")
+
+    class Data(ActiveDataModule):
+        def prepare_data(self):
+            pass
+
+        def setup(self, stage):
+            pass
+
+    for kind in (Stepping, Watching):
+        model = kind(torch.nn.Linear(3, 3), counts_of)
+        run_rounds(model, new_data(encoder, collate=None), human=9, rounds=1, run_dir=kind.__name__)
+    (rows,) = new_trainer().predict(model, torch.utils.data.DataLoader(["late parcel"]))
+    assert rows[0]["prediction"] in LABELS
+    data = new_data(encoder)
+    data.__class__ = Data
+    for _ in range(2):
+        new_trainer(callbacks=[Annotation(GoldLabels()), BudgetDecay(8, rounds=1)]).fit(model := Own(), data)
+    assert new_trainer().test(model, data) == [{"test_accuracy": 1}]
+
+
+def test_an_average_of_weights_is_not_replaced_by_a_checkpoint(project, encoder):
+    ends = []
+    watcher = LambdaCallback(on_fit_end=lambda trainer, module: ends.append(held_by(module)))
+
+    def make_trainer():
+        callbacks = [StochasticWeightAveraging(0.1, 2), ModelCheckpoint(monitor="val_loss"), watcher]
+        return new_trainer(max_epochs=4, enable_checkpointing=True, callbacks=callbacks)
+
+    model = BestAtSecond()
+    run_rounds(model, new_data(encoder), make_trainer, rounds=1)
+    assert project.weights() == ends[-1] != model.best[-1]
+
+
+def test_ctrl_c_is_an_interrupt_and_can_come_again(project, encoder, request):
+    handler = signal.default_int_handler
+    request.addfinalizer(functools.partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, handler)))
     interrupt = LambdaCallback(on_train_start=lambda *_: signal.raise_signal(signal.SIGINT))
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):

@@ -184,6 +184,58 @@ def test_a_module_with_no_such_steps_is_measured_by_its_scores(project, cli):
     assert len(read_csv("run/downloads/predictions.csv")) == 150
 
 
+def test_a_rounds_cli_reads_the_files_that_it_is_given_now(project, cli):
+    cli("fit", model=Bare)
+    write_csv("new.csv", make_rows(9, seed=1))
+    cli("predict", "--data.pool", "new.csv", "--output", "predicted.csv", model=Bare)
+    assert len(read_csv("predicted.csv")) == 9
+    tested = cli("test", "--data.test", "new.csv", "--data.test_fraction", "null", model=Bare)
+    assert tested.result == [Predictor("run", Bare()).test("new.csv")] != [Predictor("run", Bare()).test()]
+
+
+def test_a_rounds_cli_leaves_the_users_config_and_flags_alone(project, cli):
+    class Mine(RoundsCLI):
+        def add_arguments_to_parser(self, parser):
+            parser.add_argument("--output", default="theirs.csv")
+
+    Path("run").mkdir()
+    text = Path(shutil.copy("cli.yaml", "run/config.yaml")).read_text()
+    for subcommand in ("fit", "fit", "predict"):
+        Mine(Own, ActiveDataModule, args=[subcommand, "-c", "run/config.yaml"])
+    assert Path("run/config.yaml").read_text() == text and not Path("theirs.csv").exists()
+
+
+class WithAToken(Own):
+    def __init__(self, rate: float = 0.1, hf_token: str | None = None):
+        super().__init__(rate)
+        self.save_hyperparameters()
+
+
+def test_no_secret_and_no_object_is_saved_with_a_rounds_clis_run(project, cli):
+    cli(
+        "fit", "--model.hf_token", "hf_SECRET", "--trainer.logger", "false", model=WithAToken, save_config_callback=None
+    )
+    assert not [path for path in Path("run").rglob("*.*") if b"hf_SECRET" in path.read_bytes()]
+    config = yaml.safe_load(Path("cli.yaml").read_text()) | {"run_dir": "objects"}
+    config["trainer"]["callbacks"] = [Annotation(GoldLabels()), BudgetDecay(9, rounds=1)]
+    RoundsCLI(Own, ActiveDataModule, args={"fit": config}, save_config_callback=None)
+    saved = yaml.safe_load(Path("objects/config.yaml").read_text())
+    assert saved["budget"]["human"] == 9 and "model" not in saved
+
+
+def test_an_unchanged_config_of_a_rounds_cli_raises_no_cap(project, cli):
+    def cap_after(usd):
+        return cli("fit", "--trainer.callbacks.max_usd", usd).status.max_usd
+
+    certify = ["certify", "run", "--accuracy", 0.5, "--output", "final.csv"]
+    assert cap_after(10) == 10
+    project.imfl(*certify, "--budget.max_usd", 1)
+    assert cap_after(10) == 1
+    project.imfl(*certify)
+    assert project.status()["max_usd"] == 1
+    assert cap_after(12) == 12
+
+
 def test_a_rounds_cli_gives_each_fit_a_new_optimiser(project, cli):
     rates = []
 

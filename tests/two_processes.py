@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
 
 from examples.own_module import after
@@ -18,6 +19,10 @@ from imfl_pl.loop.trainer import default_trainer
 from imfl_pl.students import TunedEncoder, weights
 
 
+class Validated(LoRAModule):
+    """Its shares are not noted, since every process validates on all the texts."""
+
+
 def note(kind, values):
     with Path(f"{kind}-{os.environ.get('LOCAL_RANK', 0)}.jsonl").open("a") as file:
         file.write(json.dumps(values) + "\n")
@@ -27,7 +32,8 @@ def watch(kind, method, name):
     original = getattr(kind, method)
 
     def noting(self, values):
-        note(name, [getattr(value, "text", value) for value in values])
+        if not isinstance(self, Validated):
+            note(name, [getattr(value, "text", value) for value in values])
         return original(self, values)
 
     setattr(kind, method, noting)
@@ -45,6 +51,11 @@ def main(strategy, name, bert, encoder, layered, url, labels):
             if isinstance(model, after.TicketClassifier):
                 callbacks = [EarlyStopping("val_loss"), ModelCheckpoint(monitor="val_loss")]
                 return Trainer(devices=2, max_epochs=2, callbacks=callbacks, enable_progress_bar=False, **chosen)
+            if folder == "best":  # its worst epoch, which is its first, so that the last cannot pass for it
+                callbacks = [ModelCheckpoint(f"{strategy}-saved", monitor="val_loss", mode="max")]
+                return default_trainer(
+                    model, data, callbacks, devices=2, max_epochs=2, logger=CSVLogger("logs"), **chosen
+                )
             return default_trainer(model, data, devices=2, **chosen, **{"max_epochs": 1} if folder != "probe" else {})
 
         is_new = folder not in begun
@@ -57,6 +68,8 @@ def main(strategy, name, bert, encoder, layered, url, labels):
         except InputError as error:
             outcome = str(error)
         note("outcomes" if is_new else "repeats", outcome)
+        if folder == "best":
+            note("tested", make_trainer().test(model, data, verbose=False)[0]["test_accuracy"])
         if not is_new:
             note("held", [value for part in weights.whole_state(model).values() for value in part.flatten().tolist()])
 
@@ -67,6 +80,7 @@ def main(strategy, name, bert, encoder, layered, url, labels):
     run("lora", LoRAModule(**tuning), BudgetDecay(13, 20, rounds=2), annotation=Annotation(GoldLabels(), llm))
     run("one", LoRAModule(**tuning), BudgetDecay(1, rounds=1), FreeText("?", max_answer_tokens=4), test="one.csv")
     run("probe", EmbeddingProbe(), BudgetDecay(24, rounds=2))
+    run("best", Validated(**tuning), BudgetDecay(13, rounds=1))
     if strategy == "fsdp":
         return
     run("tuned", TunedEncoder(precision="fp32"), BudgetDecay(12, rounds=1), encoder=layered)

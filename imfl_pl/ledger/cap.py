@@ -8,6 +8,7 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.payments import Spending
 
 NO_CAP = math.inf  # takes a cap away, where None would leave it as it is
+SAVED_CONFIG = "saved"  # the run's own, among the `configured_caps`
 PILOT = "pilot"  # the folder, inside the run's, that has the pilot's own ledger
 
 
@@ -26,6 +27,16 @@ def keep_cap(ledger: Ledger, named: float | None) -> None:
     cap = standing_cap(ledger, named)
     if cap is not None:
         ledger.state.cap = {"usd": as_limit(cap)}
+
+
+def named_by_config(ledger: Ledger, config: str, cap: float) -> float | None:
+    """Give a config's `cap`, or None where the run's stands, as it does unless that config has changed.
+
+    `config` is its key in `configured_caps`. Any but the run's own can always lower the cap.
+    """
+    is_new = ledger.state.configured_caps.get(config) != cap
+    is_lower = config != SAVED_CONFIG and cap < _cap_or_infinity(ledger, None)
+    return cap if is_new or is_lower else None
 
 
 def as_limit(cap: float | None) -> float | None:

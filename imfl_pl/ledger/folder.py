@@ -103,6 +103,10 @@ class RunFolder:
         with write_whole(self.config_path) as partial:
             partial.write_text(f"{_HOME}{home}\n# Format {FORMAT_VERSION}\n{text}", encoding="utf-8")
 
+    def has_the_users_config(self) -> bool:
+        """Say whether `config.yaml` is there and was not saved by a run, so that it must not be replaced."""
+        return self.config_path.is_file() and self.config_home() is None
+
     def saved_config(self) -> Any:
         """Give the saved settings. A run from Python has none, and a damaged config must not stop a command."""
         import yaml

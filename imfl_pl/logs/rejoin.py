@@ -36,12 +36,18 @@ def _rejoin_folder(logger: Any, run_id: str) -> bool:
     root = os.path.expanduser(os.path.expandvars(logger.root_dir))  # noqa: PTH111  # it may be a URL
     files = get_filesystem(root)
     mark = f".imfl-{run_id}-{type(logger).__name__}"
-    is_lightnings_choice = logger.version in (logger._get_next_version(), SLURMEnvironment.job_id())
-    if is_lightnings_choice and files.isdir(root):
-        for folder in files.ls(root, detail=False):
-            numbered = re.fullmatch(r"version_(\d+)", posixpath.basename(folder))
-            if numbered and files.exists(f"{folder}/{mark}"):
-                logger._version = int(numbered[1])
+    newest = logger._get_next_version()
+    is_written_to = logger._experiment is not None
+    if is_written_to:  # so it has made its folder already
+        newest -= 1
+    if logger.version in (newest, SLURMEnvironment.job_id()) and files.isdir(root):  # which Lightning has chosen
+        folders = [folder for folder in files.ls(root, detail=False) if files.exists(f"{folder}/{mark}")]
+        numbers = [int(number) for folder in folders for number in re.findall(r"/version_(\d+)$", folder)]
+        if numbers and max(numbers) != logger.version:
+            if is_written_to:
+                logger.finalize("success")
+                logger._experiment = None
+            logger._version = max(numbers)
 
     version = logger.version
     folder = posixpath.join(root, version if isinstance(version, str) else f"version_{version}")

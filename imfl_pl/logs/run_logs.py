@@ -45,7 +45,7 @@ class RunLogs:
         self._kept: dict[object, Logger] = {}
         self._as_built: dict[Logger, Callable[..., None]] = {}  # each one's own `log_metrics`
         self._present: list[Logger] = []
-        self._is_described: set[Logger] = set()  # those that have the hyperparameters
+        self._has_hyperparameters = False  # whether a logger has been given them
         self._undo = contextlib.ExitStack()
 
     def take_over(self, trainer: Any) -> None:
@@ -53,9 +53,9 @@ class RunLogs:
         if trainer.fast_dev_run or not trainer.is_global_zero:
             return
         self._first_step = self._next_step = _number_in(self._step_path)
-        self._is_described.update(self._present)
+        self._has_hyperparameters |= bool(self._present)
         self._keep(self.own)
-        trainer.loggers = self._present = list(map(self._continued, trainer.loggers, range(len(trainer.loggers))))
+        self._continue(trainer)
 
     def take_over_to_measure(self, trainer: Any) -> None:
         """Have a Trainer that only measures log at the run's last step. Nothing is written to the run's folder."""
@@ -63,7 +63,7 @@ class RunLogs:
             return
         self._trains = False
         self._first_step = max(0, _number_in(self._step_path) - 1) - trainer.global_step
-        self._present = list(map(self._continued, trainer.loggers, range(len(trainer.loggers))))
+        self._continue(trainer)
 
     def start_after(self, steps: int) -> None:
         """Have the present fit begin no sooner than this, for a run whose TensorBoard folder does not say."""
@@ -89,13 +89,19 @@ class RunLogs:
         """Give the loggers back as they were built."""
         self._undo.close()
 
+    def _continue(self, trainer: Any) -> None:
+        self._present = [self._continued(logger, place) for place, logger in enumerate(trainer.loggers)]
+        trainer.loggers = self._present
+        if self._has_hyperparameters:  # MLflow refuses a value that has changed
+            trainer.enable_autolog_hparams = False
+
     def _continued(self, logger: Logger, place: int) -> Logger:
         """Give the logger that takes this one's place: the first that wrote where it would."""
         if isinstance(logger, RunLogger):
             return self.own
         key: object = (type(logger), place)
-        if key not in self._kept and rejoin(logger, self._run_id()):
-            self._is_described.add(logger)
+        if key not in self._kept:
+            self._has_hyperparameters |= rejoin(logger, self._run_id())
         if isinstance(logger, FolderLogger):  # a user may give each fit a folder of its own
             key = (type(logger), logger.log_dir)
         logger = self._kept.setdefault(key, logger)
@@ -103,20 +109,15 @@ class RunLogs:
         return logger
 
     def _keep(self, logger: Logger) -> None:
-        """Add the earlier steps to what a logger is given, and tell it the hyperparameters only once."""
+        """Add the earlier steps to what a logger is given."""
         if logger in self._as_built:
             return
         log = self._as_built[logger] = logger.log_metrics
-        describe = logger.log_hyperparams
 
         def log_metrics(metrics: Scalars, step: int | None = None) -> None:
             log(dict(metrics), self._first_step + (step or 0))
             if self._trains and step is not None:
                 self._note(logger, metrics, self._first_step + step)
-
-        def log_hyperparams(*arguments: Any, **options: Any) -> None:
-            if logger not in self._is_described:  # MLflow refuses a value that has changed
-                describe(*arguments, **options)
 
         enter = self._undo.enter_context
         if isinstance(logger, TensorBoardLogger):
@@ -124,7 +125,6 @@ class RunLogs:
             self._undo.callback(logger.finalize, "finished")
             enter(replaced(logger, "finalize", lambda status: logger.save()))
         enter(replaced(logger, "log_metrics", log_metrics))
-        enter(replaced(logger, "log_hyperparams", log_hyperparams))
 
     def _note(self, logger: Logger, metrics: Scalars, step: int) -> None:
         self._advance_to(step + 1)

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
-from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.cli import SaveConfigCallback
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from imfl_pl import console
 from imfl_pl.callbacks.any_trainer import allowing_no_steps, arranged, interruptible, require_suitable
+from imfl_pl.callbacks.dev_run import TRIED, DevRun
 from imfl_pl.callbacks.steps import with_default_steps
-from imfl_pl.callbacks.trial import TRIED, Trial
-from imfl_pl.callbacks.wiring import EngineCallback, engine_of, plan_next_fit
+from imfl_pl.callbacks.wiring import EngineCallback, callbacks_of, engine_of, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.device import choose, running_on
 from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
@@ -79,7 +78,7 @@ def fit_rounds(
 
     def lead(run: Run) -> Status:
         with fits.engine(run) as engine:
-            if fits.is_a_trial:
+            if fits.is_a_dev_run:
                 fits.try_out(run)
                 return replace(summarise(run.ledger), state="stopped", waiting_on=None, reason=TRIED)
             engine.start(on_checked)
@@ -112,7 +111,7 @@ class Fits:
         self._last_trainer: Any = None
         self._has_fitted = False
         self.all_callbacks = list(self.callbacks)
-        self.is_a_trial = False  # whether the Trainer has `fast_dev_run`
+        self.is_a_dev_run = False  # whether the Trainer has `fast_dev_run`
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
         """Have the first process open the run and call `lead`. The others help with its fits, and get its result."""
@@ -147,7 +146,7 @@ class Fits:
         share_weights(self.team, self.model)
         trainer = self._last_trainer = self._new_trainer()
         trainer.callbacks = self.all_callbacks = [*self.callbacks, *trainer.callbacks]  # type: ignore[attr-defined]
-        self.is_a_trial = bool(trainer.fast_dev_run)  # type: ignore[attr-defined]
+        self.is_a_dev_run = bool(trainer.fast_dev_run)  # type: ignore[attr-defined]
         require_lasting_processes(trainer)
         require_suitable(trainer, self.model)
         _require_no_steps_of(self.model)
@@ -160,14 +159,14 @@ class Fits:
 
     def try_out(self, run: Run) -> None:
         """Make the one fit of `fast_dev_run`."""
-        trial = Trial(run)
-        self.data.plan = trial.plan(self.model)
+        dev_run = DevRun(run)
+        self.data.plan = dev_run.plan(self.model)
         self.assemble()
-        self.lead_fit([trial])
+        self.lead_fit([dev_run])
 
     def ready_to_check(self, run: Run) -> None:
-        """Refuse a trial, and get a module of the user's ready to predict outside a fit, on its Trainer's device."""
-        if self.is_a_trial:
+        """Refuse `fast_dev_run`, and get the user's module ready to predict outside a fit, on its Trainer's device."""
+        if self.is_a_dev_run:
             raise InputError("The Trainer has `fast_dev_run`, which only `fit` can try out. Leave it out here.")
         if isinstance(self.model, Student):
             return
@@ -203,7 +202,7 @@ class Fits:
         path = run.folder.path / student.checkpoint
         self.data.plan = FitPlan(run.folder, run.seed, is_a_stand_in=True)  # so that it saves and logs nothing
         self.assemble()
-        self.lead_fit([LambdaCallback(on_fit_start=lambda *_: restore_weights(self.team, path))])
+        self.lead_fit([_Restoring(self.team, path)])
 
     def _help(self, seed: int | None) -> Any:
         """Take part in the lead's fits until it ends. A helper reads no file of the run's, and is sent each plan."""
@@ -252,6 +251,17 @@ class Fits:
             trainer.fit(self.model, datamodule=self.data)
 
 
+@dataclass(eq=False)
+class _Restoring(Callback):
+    """It has a class of its own, since Lightning drops a callback whose class the module's own callbacks have too."""
+
+    team: Team
+    path: Path
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        restore_weights(self.team, self.path)
+
+
 def require_a_factory(make_trainer: object) -> None:
     """Refuse a Trainer where a function that builds one is wanted."""
     if make_trainer is not None and not callable(make_trainer):
@@ -263,8 +273,7 @@ def require_a_factory(make_trainer: object) -> None:
 
 def _require_no_steps_of(model: LightningModule) -> None:
     """Refuse our callbacks in `configure_callbacks`, by which Lightning would replace those of the open run."""
-    given = model.configure_callbacks()
-    for callback in given if isinstance(given, Sequence) else [given]:
+    for callback in callbacks_of(model):
         if isinstance(callback, EngineCallback):
             raise InputError(
                 f"{type(model).__name__}.configure_callbacks returns {type(callback).__name__}, which must last for "

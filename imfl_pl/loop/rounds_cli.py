@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import itertools
 import json
 import warnings
+from argparse import ArgumentError
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,14 +24,19 @@ from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.logs.rejoin import FolderLogger
 from imfl_pl.loop.fit import fit_rounds
-from imfl_pl.loop.saved_config import config_of_cli
+from imfl_pl.loop.saved_config import CLIConfig
 from imfl_pl.predict.predictor import Predictor
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
+from imfl_pl.sequences import as_list
 from imfl_pl.status.status import Status
 from imfl_pl.students import Student
 from imfl_pl.students.task_module import has_own_step
 
 _SHARED_BY_FITS = (LightningModule, LightningDataModule, Logger, RoundCallback)
+_FILE_FLAGS = {
+    "input": "The texts for --output. Unset: the pool's file.",
+    "output": "A file for the rows, with `prediction` and `confidence` added.",
+}
 
 
 class RoundsCLI(LightningCLI):
@@ -40,6 +47,7 @@ class RoundsCLI(LightningCLI):
 
     status: Status
     result: Any = None
+    _our_flags: frozenset[str] = frozenset()
     _config_saver: SaveConfigCallback | None = None
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -53,9 +61,10 @@ class RoundsCLI(LightningCLI):
     def setup_parser(self, add_subcommands: bool, *arguments: Any, **options: Any) -> None:
         super().setup_parser(add_subcommands, *arguments, **options)
         if add_subcommands and "predict" in self.subcommands():
-            add = self._parser("predict").add_argument
-            add("--input", type=str | None, help="The texts for --output. Unset: the pool's file.")
-            add("--output", type=str | None, help="A file for the rows, with `prediction` and `confidence` added.")
+            for name, about in _FILE_FLAGS.items():
+                with contextlib.suppress(ArgumentError):  # a subclass has a flag of that name, which stays its own
+                    self._parser("predict").add_argument(f"--{name}", type=str | None, help=about)
+                    self._our_flags |= {name}
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """Give each Trainer its own callbacks, strategy and optimiser, which would remember the fit before."""
@@ -83,14 +92,12 @@ class RoundsCLI(LightningCLI):
         """Run all the rounds, each with a Trainer of its own."""
         if ckpt_path:
             raise InputError("`ckpt_path` is set, but a run resumes from its `run_dir`. Leave it out.")
+        config = self._described(model, datamodule)
         try:
-            self.status = fit_rounds(
-                model,
-                datamodule,
-                self.instantiate_trainer,
-                run_dir=self._folder.path,
-                on_checked=lambda: self._save_config(model, datamodule),
-            )
+            with config.raising_no_cap(self._folder):
+                self.status = fit_rounds(
+                    model, datamodule, self.instantiate_trainer, run_dir=self._folder.path, on_checked=config.save
+                )
         except KeyboardInterrupt:
             raise SystemExit("Interrupted. Every answer so far is saved. Run the same command to go on.") from None
 
@@ -105,8 +112,9 @@ class RoundsCLI(LightningCLI):
     def predict(self, model: LightningModule, datamodule: Any = None, **options: Any) -> None:
         """Write the student's predictions to `--output`, or else run the Trainer if something there keeps them."""
         self._use_run(model, datamodule, options)
-        source = self._get(self.config, "input")
-        output = self._get(self.config, "output")
+        files = {name: self._get(self.config, name) for name in self._our_flags}
+        source = files.get("input")
+        output = files.get("output")
         trainer: Any = self.trainer
         has_a_writer = any(isinstance(callback, BasePredictionWriter) for callback in trainer.callbacks)
         if not (source or output) and (has_a_writer or has_own_step(model, "predict_step")):
@@ -116,7 +124,7 @@ class RoundsCLI(LightningCLI):
         elif trainer.is_global_zero:
             output = output or self._folder.downloads / "predictions.csv"
             Path(output).parent.mkdir(parents=True, exist_ok=True)
-            say(f"Wrote {self._predictor(model).predict_file(source, output):,} rows to {output}.")
+            say(f"Wrote {self._predictor(model, datamodule).predict_file(source, output):,} rows to {output}.")
 
     @property
     def _folder(self) -> RunFolder:
@@ -128,7 +136,7 @@ class RoundsCLI(LightningCLI):
         if is_overridden(step, model) or options.get("ckpt_path"):
             self.result = getattr(self.trainer, stage)(model, datamodule=data, **options)
         elif self.trainer.is_global_zero:
-            self.result = [getattr(self._predictor(model), stage)()]
+            self.result = [getattr(self._predictor(model, data), stage)()]
             print(json.dumps(self.result[0], indent=2))
 
     def _use_run(self, model: LightningModule, data: Any, options: dict[str, Any]) -> None:
@@ -136,8 +144,10 @@ class RoundsCLI(LightningCLI):
         if self._folder.has_a_ledger or not options.get("ckpt_path"):
             data.use_run(self._folder.path)
 
-    def _predictor(self, model: LightningModule) -> Predictor:
-        return Predictor(self._folder.path, None if isinstance(model, Student) else model)
+    def _predictor(self, model: LightningModule, data: ActiveDataModule) -> Predictor:
+        predictor = Predictor(self._folder.path, None if isinstance(model, Student) else model)
+        predictor.sources = data.sources  # since this command may name other files than the fit did
+        return predictor
 
     def _suited_to_the_run(self, saver: SaveConfigCallback, trainer: Trainer) -> SaveConfigCallback:
         """Keep Lightning from refusing a run that goes on, whose first config it would find in the logger's folder."""
@@ -151,30 +161,29 @@ class RoundsCLI(LightningCLI):
             saver.already_saved = is_resumed or not place or Path(place).resolve() == self._folder.path.resolve()
         return saver
 
-    def _save_config(self, model: LightningModule, data: ActiveDataModule) -> None:
-        """Leave a config in the run, by which `imfl certify` and the other commands know its files and its people."""
+    def _described(self, model: LightningModule, data: ActiveDataModule) -> CLIConfig:
+        """Read the config as it was given, before any fit has used its objects."""
         parser = self._parser(self.subcommand)
-        with warnings.catch_warnings():
+        settings = self.config[self.subcommand] if self.subcommand else self.config
+        given: dict[str, Any] = {"trainer": {}}
+        with warnings.catch_warnings(), contextlib.suppress(TypeError, yaml.YAMLError):  # it may hold any object
             warnings.filterwarnings("ignore", ".*Unable to serialize")
-            settings = self.config[self.subcommand] if self.subcommand else self.config
             given = yaml.safe_load(parser.dump(settings, skip_unset=False, skip_link_targets=False))
-        callbacks = _listed(self._get(self.config_init, "trainer.callbacks"))
-        entries = _listed(given["trainer"]["callbacks"])
-        built: list[Any] = [(one, entry.get("init_args", {})) for one, entry in zip(callbacks, entries, strict=True)]
-        by_key = [(self._get(self.config_init, key), given.get(key)) for key in parser.callback_keys]
-        by_default = [(one, None) for one in _listed(self.trainer_defaults.get("callbacks"))]
+        entries = as_list(given["trainer"].get("callbacks"))
+        arguments = [entry.get("init_args", {}) if isinstance(entry, dict) else None for entry in entries]
+        in_trainer = list(itertools.zip_longest(as_list(self._get(self.config_init, "trainer.callbacks")), arguments))
+        others = [(self._get(self.config_init, key), given.get(key)) for key in parser.callback_keys]
+        others += [(one, None) for one in as_list(self.trainer_defaults.get("callbacks"))]
         is_whole = (
             self.trainer_class is Trainer
             and type(data) is ActiveDataModule
-            and all(isinstance(one, RoundCallback) for one, _ in by_key + by_default)
+            and bool(given["trainer"])
+            and None not in arguments
+            and all(isinstance(one, RoundCallback) for one, _ in others)
             and "configure_optimizers" not in vars(model)  # as it is where the config names the optimiser
             and not hasattr(parser, "_links_group")  # whose values only this parser can work out
         )
-        self._folder.save_config(config_of_cli(given, model, data, built + by_key + by_default, is_whole))
-
-
-def _listed(callbacks: Any) -> list[Any]:
-    return callbacks if isinstance(callbacks, list) else list(filter(None, [callbacks]))
+        return CLIConfig(given, model, data, in_trainer + others, is_whole)
 
 
 @contextlib.contextmanager

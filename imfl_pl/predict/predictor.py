@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -122,14 +123,16 @@ class Predictor(SavedStudent, FilePredictor):
         from imfl_pl.rounds.run import Run
 
         with self.folder.reading() as ledger:
-            run = Run(self.folder, ledger, 0, self._sources(), self.task, copy.copy(self.embedder))
+            run = Run(self.folder, ledger, 0, self.sources, self.task, copy.copy(self.embedder))
             test, words = held_texts(run, self.fit, stage)
         given = self._marked(test)
         right = estimate([float(ours == true) for ours, true in zip(given, test.labels, strict=True)])
         say(f"These figures are of {words}." + (f" The student is right on {right}." if self.task.labels else ""))
         return self.task.metrics(given, test.labels)
 
-    def _sources(self) -> Sources:
+    @functools.cached_property
+    def sources(self) -> Sources:
+        """The files that the run last read."""
         with self.folder.reading() as ledger:
             sources = recorded_sources(ledger)
         if sources is None:
@@ -198,8 +201,9 @@ class Predictor(SavedStudent, FilePredictor):
         A `source` of None is the pool's own file.
         """
         if source is None:
-            pool = self._sources()
+            pool = self.sources
             source = pool.pool
+            text_columns = text_columns or pool.text_columns
             stated = pool.stated if stated in (None, FileFormat()) else stated
         if probabilities:
             self._require_labels()

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from imfl_pl.ledger.cap import NO_CAP, standing_cap
+from imfl_pl.ledger.cap import SAVED_CONFIG, named_by_config
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.project.config import CAP, Config
 
-_SAVED = "saved"  # the run's own config
-_GIVEN = "given"  # any other
+_GIVEN = "given"  # any config but the run's own
 
 
 class CapSetting:
@@ -26,7 +25,7 @@ class CapSetting:
             if layer.folder is None:
                 self._is_typed = True
             else:
-                self._last = _SAVED if layer.folder.resolve() == self._folder.path.resolve() else _GIVEN
+                self._last = SAVED_CONFIG if layer.folder.resolve() == self._folder.path.resolve() else _GIVEN
                 self._in_configs[self._last] = float(cap)
 
     def named(self, cap: float | None) -> float | None:
@@ -34,15 +33,12 @@ class CapSetting:
         if cap is None or self._is_typed or not self._folder.ledger_path.is_file():
             return cap
         with self._folder.reading() as ledger:
-            is_new = ledger.state.configured_caps.get(self._last) != cap
-            standing = standing_cap(ledger)
-        is_lower = self._last == _GIVEN and cap < (NO_CAP if standing is None else standing)
-        return cap if is_new or is_lower else None
+            return named_by_config(ledger, self._last, cap)
 
     def note(self, ledger: Ledger, saved: float | None = None) -> None:
         """Record what the configs said. `saved` is the cap that has just been written to the run's own."""
         caps = ledger.state.configured_caps | self._in_configs
         if saved is not None:
-            caps[_SAVED] = saved
+            caps[SAVED_CONFIG] = saved
         if caps:
             ledger.state.configured_caps = caps

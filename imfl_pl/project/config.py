@@ -18,6 +18,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.upgrade import current_config
 from imfl_pl.project.config_files import find_config, is_text_key, load_yaml, read_config
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.table import FileFormat
 
 CONFIG = "--config"
@@ -142,12 +143,6 @@ class Config:
 def run_dir_for(named: object, pool: object) -> Path:
     """Give the folder that the user has named for a run, or else one named after its pool."""
     return Path(str(named)) if named else Path("lightning_logs", Path(str(pool)).stem)
-
-
-def as_list(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
 
 
 def plain_key(key: str) -> str:

@@ -10,8 +10,10 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import Checked, sample_to_check
 from imfl_pl.project import guessing
-from imfl_pl.project.config import Config, as_list, flat
+from imfl_pl.project.config import Config, flat
 from imfl_pl.project.first_config import ENCODER_STUDENTS, chosen_encoder, student_for
+from imfl_pl.project.own_parts import needs_own_code
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
@@ -59,6 +61,8 @@ def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
         return keys
     if "model" in saved:
         return keys | {key: value for key, value in saved.items() if key.partition(".")[0] == "model"}
+    if saved:
+        raise needs_own_code(config.run_dir)
     student = student_for(None, config.given["data.task"].endswith(("Classification", "Tags")), sample)
     if student in ENCODER_STUDENTS:
         return keys | {"model": student}

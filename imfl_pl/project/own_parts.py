@@ -52,3 +52,12 @@ class OwnParts:
         if self.make_trainer or self.callbacks:
             for key, step in self.steps().items():
                 yield key, f"the callback {type(step).__name__}"
+
+
+def needs_own_code(run_dir: object) -> InputError:
+    """Make the error for a run whose saved config has no `model`, and that is not given one."""
+    return InputError(
+        f"{run_dir} is trained by your own code, which is not at hand here. Go on with your RoundsCLI, or give "
+        "`Project` the same `model` and Trainer. If the config names the classes, run this from the folder that holds "
+        "their files."
+    )

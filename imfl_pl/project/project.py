@@ -21,7 +21,7 @@ from imfl_pl.label_files.corrections import Imported, import_file
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.project.config import Config, flat, run_dir_for
-from imfl_pl.project.own_parts import OwnParts
+from imfl_pl.project.own_parts import OwnParts, needs_own_code
 from imfl_pl.project.page_command import run_page
 from imfl_pl.project.status_text import ShownStatus, ShownText
 from imfl_pl.status.status import read_status
@@ -296,10 +296,14 @@ class Project:
         `round` names another student than the one handed over. The rest is as for `Predictor.predict_file`.
         """
         predictor = self.predictor(round)
-        if ask_llm is not None:
-            predictor.check_asking(ask_llm, options.get("min_precision"))
-            predictor.callbacks = self._callbacks_to_ask_with()
-        return predictor.predict_file(source, output, ask_llm=ask_llm, **options)
+        try:
+            if ask_llm is not None:
+                predictor.check_asking(ask_llm, options.get("min_precision"))
+                predictor.callbacks = self._callbacks_to_ask_with()
+            return predictor.predict_file(source, output, ask_llm=ask_llm, **options)
+        finally:
+            if round is not None and self._own.model is not None:
+                self.predictor()  # which gives the user's module the run's weights back
 
     def export(self, folder: str | Path, format: ModelFormat | None = None, round: int | None = None) -> str:
         """Write the student to a new folder, as a model that needs no part of this package. Returns an account of it.
@@ -333,7 +337,10 @@ class Project:
         return import_file(self.run_dir, _as_file(edited, self._folder), **options)
 
     def predictor(self, round: int | None = None) -> Predictor:
-        """Give the `Predictor` of the student that the run hands over, or of that `round`'s own."""
+        """Give the `Predictor` of the student that the run hands over, or of that `round`'s own.
+
+        Your own `model` gets that student's weights.
+        """
         from imfl_pl.predict.predictor import Predictor
 
         return Predictor(self.run_dir, self._own_module(), round)
@@ -345,11 +352,7 @@ class Project:
         config = self._fresh_config()
         is_saved = str(self._folder.config_path) in config.files
         if needs_a_student and is_saved and self._own.model is None and "model" not in config.given:
-            raise InputError(
-                f"{self.run_dir} is trained by your own code, which is not at hand here. Go on with your RoundsCLI, "
-                "or give `Project.open` the same `model` and Trainer. If the config names the classes, run this from "
-                "the folder that holds their files."
-            )
+            raise needs_own_code(self.run_dir)
         quick_check(config)
         return self._built(config, expert or self.expert, needs_a_student)
 

@@ -15,7 +15,8 @@ from imfl_pl.launch import was_launched
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.sources import Sources
-from imfl_pl.project.config import Config, as_list
+from imfl_pl.project.config import Config
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.read import read_long
 from imfl_pl.tables.table import OverLimit
 

@@ -22,7 +22,7 @@ from imfl_pl.items import Source
 from imfl_pl.ledger.cap import keep_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.rounds_cli import without_parser_deprecations
-from imfl_pl.loop.saved_config import STEPS, plain_settings
+from imfl_pl.loop.saved_config import plain_settings
 from imfl_pl.loop.trainer import default_trainer
 from imfl_pl.project.cap_setting import CapSetting
 from imfl_pl.project.config import CAP, Config, run_dir_for
@@ -124,7 +124,7 @@ class Settings(LightningCLI):
             self.datamodule.collate = own.collate
         for key, step in own.steps().items():
             setattr(self, key, copy.copy(step))  # so that a job's `expert` does not stay in the user's object
-            self.config[key] = Namespace(plain_settings(step, STEPS[key]))
+            self.config[key].update(Namespace(plain_settings(step, key)))
         self.callbacks = [self.budget, self.acquisition, self.annotation, *own.callbacks]
 
     def save_config(self) -> None:

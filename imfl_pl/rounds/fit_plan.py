@@ -55,7 +55,7 @@ class FitPlan:
     last_answer: int = 0  # and the newest answer then. A later one is the next fit's
     makes_a_student: bool = False  # if not, the fit only queries
     is_last: bool = False  # whether it makes one with no round left
-    is_a_stand_in: bool = False  # an evaluation's, or a trial, of which nothing is kept
+    is_a_stand_in: bool = False  # an evaluation's, or `fast_dev_run`'s, of which nothing is kept
     starts_afresh: bool = False  # from the student's first weights, and not from the last fit's
     training: list[Example] = field(default_factory=list)
     first_stage: int = 0  # so many of those come first in each epoch. The rest are the second stage
@@ -221,7 +221,7 @@ class FitPlanner:
     def _validation_ids(self, answers: Sequence[Answer], start: Fit | None) -> set[str]:
         """Draw some of the person's texts, or of the LLM's if there are no others.
 
-        A student that goes on from `start` keeps that fit's, and gets none that it has learnt while there are others.
+        A student that goes on from `start` keeps that fit's, and gets no label that it has learnt if there are others.
         """
         fraction = self.options.validation_fraction
         if fraction is None and has_own_step(self.model, "validation_step"):

@@ -1,10 +1,11 @@
 """A run as `Trainer.validate`, `test` and `predict` are served it. It is only read, and so needs no lock."""
 
 import contextlib
-from dataclasses import replace
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from lightning.pytorch import LightningModule
+import torch
+from lightning.pytorch import Callback, LightningModule
 
 from imfl_pl.console import say
 from imfl_pl.encoders.embeddings import Embedder
@@ -85,3 +86,23 @@ class Served:
             return say(f"`model` has other weights than the run's student. For those, {HOW_TO_NAME_A_RUN}.")
         if isinstance(module, TaskModule):
             module.temperature = self.fit.student.temperature
+
+
+@dataclass(eq=False)
+class SettleWeights(Callback):
+    """This callback acts at the start of a stage. By then Lightning has built all of the module's layers."""
+
+    served: Served
+    must_load: bool
+
+    def on_test_start(self, trainer: Any, pl_module: LightningModule) -> None:
+        with torch.inference_mode(False):  # in which no weight that is built now could ever be trained
+            self.served.settle_weights(pl_module, self.must_load)
+
+    on_validation_start = on_predict_start = on_test_start
+
+    def teardown(self, trainer: Any, *unused: Any, **stage: Any) -> None:
+        """Leave the Trainer, which may be used again."""
+        trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]
+
+    on_exception = teardown

@@ -20,6 +20,7 @@ from imfl_pl.rounds.earned import Earned
 from imfl_pl.rounds.engine import Engine
 from imfl_pl.rounds.fit_plan import FitPlanner, TrainingOptions, describe_student
 from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.saved_fits import share_weights
 from imfl_pl.rounds.schedule import BudgetStep, close_round_if_full
 from imfl_pl.students import Student
 from imfl_pl.students.prediction import Predict, traits_of
@@ -52,6 +53,7 @@ class Tuning(Engine):
         self.fits = FitPlanner(run, model, options, self.selector.reviews)
         checks_llm = acquisition.audit_share > 0 or self.fits.is_judged or acquisition.llm_must_earn
         self._stops = budget.stops(run, checks_llm)
+        share_weights(run.team, model)
 
     def record(self) -> None:
         """Plan the budget and check the annotators, and only then save the settings."""

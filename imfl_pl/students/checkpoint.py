@@ -1,14 +1,17 @@
 """A fit's file. It is a Lightning checkpoint with no optimiser, which holds the trained state under a key of ours."""
 
-import contextlib
 from collections import OrderedDict
+from pathlib import Path
 from typing import Any
 
 import lightning
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch.distributed.tensor import DTensor
 
+from imfl_pl.console import remark
+from imfl_pl.credentials import holds_a_secret
 from imfl_pl.students.weights import TRAINED, whole_state
 
 MOST_FROZEN_BYTES = 2**30  # beyond which a copy for each fit would soon fill the disk
@@ -27,11 +30,26 @@ def checkpoint_of(module: LightningModule, steps: int = 0) -> dict[str, Any]:
         "global_step": steps,
         "state_dict": _frozen_state(module, trained) | trained,
         module.CHECKPOINT_HYPER_PARAMS_NAME: getattr(module, "_hparams_name", None),
-        module.CHECKPOINT_HYPER_PARAMS_KEY: {name: one for name, one in module.hparams.items() if _is_plain(one)},
+        module.CHECKPOINT_HYPER_PARAMS_KEY: _hyperparameters(module),
     }
-    with contextlib.suppress(LookupError):  # the user's hook may look for the optimiser's state
+    try:
         module.on_save_checkpoint(checkpoint)
+    except Exception as error:  # the user's hook may look for the optimiser's state, and must not stop the run
+        remark(f"`on_save_checkpoint` raised {error!r} on a fit's file, which has no optimiser and so lacks its part.")
     return {key: value for key, value in checkpoint.items() if _is_plain(value)} | {TRAINED: trained}
+
+
+def _hyperparameters(module: LightningModule) -> dict[str, Any]:
+    """Put a note in the place of an object. Were it left out, the argument's default would pass for it."""
+    saved = {}
+    for name, value in module.hparams.items():
+        if isinstance(value, np.generic):
+            value = value.item()
+        elif isinstance(value, Path):
+            value = str(value)
+        if not holds_a_secret(value, name):
+            saved[name] = value if _is_plain(value) else f"(an object: give `{name}` to load_from_checkpoint)"
+    return saved
 
 
 def _frozen_state(module: LightningModule, trained: dict[str, Any]) -> dict[str, Any]:

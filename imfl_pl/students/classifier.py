@@ -57,7 +57,11 @@ class TextClassifier(TaskModule):
         self.batch_size = batch_size
 
     def setup(self, stage: str) -> None:
-        self.task = self.trainer.datamodule.task  # type: ignore[attr-defined]
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if hasattr(data, "task"):
+            self.task = data.task
+        elif not hasattr(self, "task"):
+            raise InputError("This TextClassifier does not know its labels yet. Give the Trainer an ActiveDataModule.")
 
     def forward(self, texts: list[str]) -> torch.Tensor:
         inputs = self._inputs(texts)

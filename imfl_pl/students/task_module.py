@@ -103,6 +103,8 @@ class TaskModule(LightningModule, Traits, ABC):
         return -np.log(chances.clip(_LEAST_PROBABILITY)).sum()
 
     def _log_metrics(self, stage: str) -> None:
+        if not self._marked:  # as where a subclass has a step of its own
+            return
         given, true = map(list, zip(*self._marked, strict=True))
         metrics = self.task.metrics(given, true)
         self.log_dict({f"{stage}_{name}": value for name, value in metrics.items()}, sync_dist=True)

@@ -13,6 +13,7 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.records import from_records, parquet_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed
+from imfl_pl.tables.write import SUFFIXES
 
 TEXT = "text"  # the column that a list of texts is given
 
@@ -41,6 +42,17 @@ def read_frame(source: Any, name: str, needed: Needed) -> LongTable:
             "Expected a path, a hub id, a DataFrame, a list of texts or one datasets.Dataset, but got a "
             f"{type(source).__name__}."
         )
+    if (
+        is_a_column(source)
+        and len(frame)
+        and frame[TEXT].astype(str).str.lower().str.endswith((*SUFFIXES, ".txt")).all()
+    ):
+        raise InputError(
+            f"A list is read as texts, and this one names files: {listed(frame[TEXT], 3)}. Join them into one file. "
+            "If those names are the texts, give a DataFrame."
+        )
+    if not any(frame.index.names):  # an index with no name is no column of the user's
+        frame = frame.reset_index(drop=True)
     file = parquet.ParquetFile(io.BytesIO(as_parquet(frame)))
     return from_records(name, parquet_records(file), needed, FileFormat())
 
@@ -57,9 +69,13 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
         frame.index = frame.index.to_flat_index().map(str)
     for name in frame:
         if not _can_be_stored(frame[[name]]):
-            frame[name] = frame[name].astype(object).map(str, na_action="ignore").array
+            frame[name] = frame[name].astype(object).map(_as_text, na_action="ignore").array
     is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
     return frame.to_parquet(index=True if is_named else None)
+
+
+def _as_text(cell: object) -> str:
+    return str(cell).encode(errors="replace").decode()  # half an emoji cannot be stored
 
 
 def _can_be_stored(frame: pd.DataFrame) -> bool:

@@ -49,8 +49,8 @@ def page_request(
     return PageRequest(OutputFile(folder, path, sources, is_named_by_run=not html), with_texts)
 
 
-def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sample: MarkedSample, fit: Fit) -> None:
-    """Fill in `page.html`, and write it to the `file`."""
+def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sample: MarkedSample, fit: Fit) -> str:
+    """Fill in `page.html`, write it to the `file`, and return it."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -79,6 +79,7 @@ def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sampl
         most=_MOST_SHOWN,
     )
     file.write_text(page)
+    return page
 
 
 def _with_code(sentence: str) -> Markup:

@@ -58,6 +58,6 @@ def save(
         if ledger.home and file.path.resolve() == ledger.home / PAGE:
             file = OutputFile(file.folder, file.path.with_name(OTHER_PAGE), is_named_by_run=True)
     evaluation.html = str(file.path)
-    write_page(file, page.with_texts, evaluation, sample, handed_over(ledger))
+    html = write_page(file, page.with_texts, evaluation, sample, handed_over(ledger))
     ledger.add_result(replace(saved, page=Stamp.of(file.path, ledger.home)))
-    return ShownEvaluation(evaluation)
+    return ShownEvaluation(evaluation, html)

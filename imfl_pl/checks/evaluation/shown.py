@@ -1,7 +1,6 @@
 """An evaluation as it is returned to a program."""
 
 import html
-from pathlib import Path
 
 from imfl_pl.checks.evaluation.figures import Evaluation
 from imfl_pl.checks.evaluation.wording import summary
@@ -11,9 +10,9 @@ from imfl_pl.console import Shown
 class ShownEvaluation(Shown, Evaluation):
     """An `Evaluation` that prints as its summary, and is its whole page in a notebook."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: Evaluation, page: str) -> None:
         super().__init__(**vars(evaluation))
-        self._page = Path(self.html).read_text(encoding="utf-8")
+        self._page = page
 
     def __str__(self) -> str:
         return summary(self)

@@ -22,7 +22,7 @@ _OTHER_TEXTS = 8  # to validate on, and to score
 
 
 @dataclass(eq=False)
-class Trial(Callback):
+class DevRun(Callback):
     """This callback scores a few texts after the fit, and then gives the module its weights back."""
 
     run: Run
