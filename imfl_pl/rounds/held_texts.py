@@ -30,9 +30,12 @@ def held_texts(run: Run, fit: Fit | None, stage: Stage) -> HeldTexts:
     if stage == "validate":
         kept = set(fit.student.validation or ()) if fit and fit in run.ledger.fits() else set()  # a probe learns all
         answers = [answer for answer in run.ledger.trainable() if answer.item.id in kept]
-        whose = "" if all(answer.is_human for answer in answers) else ", with the LLM's labels"
+        words = "kept for validation"
+        if not all(answer.is_human for answer in answers):
+            words += ", with the LLM's labels"
+        words += ". The run picked those, so they are no fair sample, and are often harder than the rest"
         audit = run.unseen(run.held_out_set("audit"), through)
-        choices = {f"kept for validation{whose}": labelled_set(answers), "of the audit": audit} | choices
+        choices = {words: labelled_set(answers), "of the audit": audit} | choices
     for words, texts in choices.items():
         if texts.items:
             count = len(texts.items)
