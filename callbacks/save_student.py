@@ -27,7 +27,7 @@ class SaveStudent(Callback):
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         data = trainer.datamodule
-        data.logs.start_after(data.plan.earlier_steps)
+        data.run_logs.start_after(data.plan.earlier_steps)
         restore_student(self.fits.run, pl_module, data.plan)
 
     def on_exception(self, trainer: Any, pl_module: LightningModule, exception: BaseException) -> None:
@@ -42,7 +42,7 @@ class SaveStudent(Callback):
         score = scorer(trainer, run)
         if plan.makes_a_student:
             label = scorer(trainer, run, likeliest_at=1.0) if traits_of(pl_module).searches else None
-            draw = partial(draw_round, run, trainer.datamodule.logs, trainer.global_step)
+            draw = partial(draw_round, run, trainer.datamodule.run_logs, trainer.global_step)
             save_fit(self.fits, plan, trainer.global_step, score, draw, label)
         elif not isinstance(pl_module, Student) and not run.ledger.questions():
             score(run.pool.sample(2, run.seed))  # a faulty `score_items` shows before anything is paid for

@@ -1,27 +1,26 @@
 """The DataModule: the `data` settings of a run, and the batches of each fit, validation, test and prediction."""
 
 import contextlib
-import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
-from torch.utils.data import DataLoader, DistributedSampler
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch.utils.data import DataLoader
 
 from imfl_pl.console import unsaid
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.encoders.recipe import RecipeOptions
 from imfl_pl.errors import InputError, require_at_least
-from imfl_pl.items import Example, item_ids
+from imfl_pl.items import Example
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.loaders import Loaders
 from imfl_pl.logs.run_logs import RunLogs
 from imfl_pl.pool import continuity
-from imfl_pl.pool.pool import draw
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds.acquire import AcquisitionStep
@@ -30,17 +29,15 @@ from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.schedule import BudgetStep
-from imfl_pl.rounds.serving import Served, SettleWeights
-from imfl_pl.sequences import grouped
-from imfl_pl.students.batching import InStages, share_of_this_process
+from imfl_pl.sequences import as_list
+from imfl_pl.serving import Served, SettleWeights
 from imfl_pl.students.compiled import keep_logging_uncompiled
-from imfl_pl.students.prediction import HOW_TO_SCORE, traits_of
-from imfl_pl.students.task_module import TaskModule
+from imfl_pl.students.prediction import HOW_TO_SCORE
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task
 
-_MOST_AT_ONCE = 512  # texts that are measured or predicted. A probe would take them all
+_LOADERS = {"validate": "val_dataloader", "test": "test_dataloader", "predict": "predict_dataloader"}
 _HOW_TO_GIVE_DATA = """Give it one in place of your own data loaders:
 
     task = Classification("Which team should answer this ticket?", ["billing", "shipping"])
@@ -83,8 +80,8 @@ class ActiveDataModule(LightningDataModule):
     """
 
     run: Run  # once it has been opened
-    logs: RunLogs | None = None  # while the rounds, or one call of a Trainer, last
-    folder: RunFolder | None = None  # of the run that it has last been used with
+    run_logs: RunLogs | None = None  # while the rounds, or one call of a Trainer, last
+    run_folder: RunFolder | None = None  # of the run that it has last been used with
     _served: Served | None = None  # from `setup` until the stage's loader is made
     _loads_weights = False
     _logs_are_its_own = False  # since no loop of rounds has given it any
@@ -130,12 +127,12 @@ class ActiveDataModule(LightningDataModule):
             test,
             test_fraction,
             initial_labels,
-            _as_list(text_column),
+            as_list(text_column),
             label_column,
             id_column,
             context_columns or [],
             FileFormat(separator, encoding, columns, worksheet),
-            _as_list(llm_columns),
+            as_list(llm_columns),
             llm_probability_of,
         )
         self.embedder = Embedder(encoder, options=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
@@ -163,7 +160,7 @@ class ActiveDataModule(LightningDataModule):
         self.run = Run(folder, ledger, seed, self.sources, self.task, self.embedder)
         self.plan = FitPlan(folder, seed)
         self.task = self.run.task
-        self.folder = folder
+        self.run_folder = folder
         return self.run
 
     def use_run(self, run_dir: str | Path, load_weights: bool = True) -> None:
@@ -171,50 +168,48 @@ class ActiveDataModule(LightningDataModule):
 
         With `load_weights`, each first gives the module the weights of the run's student, unless it has a `ckpt_path`.
         """
-        self.folder = RunFolder(run_dir)
-        self.folder.require()
+        self.run_folder = RunFolder(run_dir)
+        self.run_folder.require()
         self._loads_weights = load_weights
 
     def prepare_data(self) -> None:
         """Take over the loggers of a bare Trainer. This is the only hook from before they begin a new version."""
         trainer = self.trainer
-        if trainer is None or self.logs:
+        if trainer is None or self.run_logs:
             return
         if trainer.state.fn == TrainerFn.FITTING:
             _require_a_step(trainer)
-            self.logs = RunLogs(bare_run_folder(trainer))
-            self.logs.take_over(trainer)
+            self.run_logs = RunLogs(bare_run_folder(trainer))
+            self.run_logs.take_over(trainer)
         elif trainer.state.status == TrainerStatus.RUNNING:
-            self.logs = RunLogs(self._run_folder)
-            self.logs.take_over_to_measure(trainer)
-        self._logs_are_its_own = bool(self.logs)
+            self.run_logs = RunLogs(self._folder_to_serve)
+            self.run_logs.take_over_to_measure(trainer)
+        self._logs_are_its_own = bool(self.run_logs)
 
     def setup(self, stage: str) -> None:
-        if stage in ("validate", "test", "predict"):
+        if stage not in _LOADERS:
+            return
+        if is_overridden(_LOADERS[stage], self, ActiveDataModule):  # a subclass has texts of its own
+            self._serve(None)
+        else:
             self._served = self._serve(stage)
-            if self._module:
-                keep_logging_uncompiled(self._module)
 
     def teardown(self, stage: str) -> None:
-        if self.logs and self._logs_are_its_own:
-            self.logs.close()
-            self.logs = None
+        if self.run_logs and self._logs_are_its_own:
+            self.run_logs.close()
+            self.run_logs = None
             self._logs_are_its_own = False
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("")
 
     def train_dataloader(self) -> DataLoader[Example]:
-        loader = self._loader(self.plan.training, shuffle=bool(self.plan.training))
-        trainer: Any = self.trainer
-        if trainer and isinstance(trainer.val_check_interval, int):  # Lightning refuses one over an epoch's batches
-            trainer.val_check_interval = min(trainer.val_check_interval, max(1, len(loader) // trainer.world_size))
-        return loader
+        return self._loaders.to_train(self.plan)
 
     def val_dataloader(self) -> DataLoader[Example] | list[Any]:
         if self.trainer and self.trainer.state.fn == TrainerFn.VALIDATING:
             return self._served_loader("validate")
-        return self._loader_to_measure(self.plan.validation) if self.plan.validation else []
+        return self._loaders.to_measure(self.plan.validation) if self.plan.validation else []
 
     def test_dataloader(self) -> DataLoader[Example]:
         return self._served_loader("test")
@@ -223,69 +218,29 @@ class ActiveDataModule(LightningDataModule):
         return self._served_loader("predict")
 
     @property
-    def _run_folder(self) -> RunFolder:
-        return self.folder or (bare_run_folder(self.trainer) if self.trainer else RunFolder(DEFAULT_RUN_DIR))
+    def _folder_to_serve(self) -> RunFolder:
+        return self.run_folder or (bare_run_folder(self.trainer) if self.trainer else RunFolder(DEFAULT_RUN_DIR))
 
     @property
-    def _module(self) -> LightningModule | None:
-        return self.trainer.lightning_module if self.trainer else None
+    def _loaders(self) -> Loaders:
+        return Loaders(self.trainer, self.batch_size, self.collate or list)
 
     def _serve(self, stage: Any) -> Served:
-        is_a_helper = self.trainer and not self.trainer.is_global_zero
-        with unsaid() if is_a_helper else contextlib.nullcontext():
-            served = Served(stage, self._run_folder, self.sources, self.task, self.embedder, self._module)
+        """Read the run, and have the Trainer settle the module's weights once it has built the module."""
+        trainer: Any = self.trainer
+        module = trainer.lightning_module if trainer else None
+        with unsaid() if trainer and not trainer.is_global_zero else contextlib.nullcontext():
+            served = Served(stage, self._folder_to_serve, self.sources, self.task, self.embedder, module)
+        if trainer:
+            keep_logging_uncompiled(module)
+            trainer.callbacks = [SettleWeights(served, self._loads_weights), *trainer.callbacks]
         self.task = served.task
         return served
 
     def _served_loader(self, stage: str) -> DataLoader[Example]:
-        trainer: Any = self.trainer
         served = self._served or self._serve(stage)  # a subclass may have overridden `setup`
         self._served = None
-        if trainer and not trainer.ckpt_path:
-            trainer.callbacks = [SettleWeights(served, self._loads_weights), *trainer.callbacks]
-        return self._loader_to_measure(served.examples)
-
-    def _loader_to_measure(self, examples: list[Example]) -> DataLoader[Example]:
-        """Serve examples in their order. Lightning shares them among its processes, unless a sampler says how."""
-        size = self.batch_size or min(_MOST_AT_ONCE, getattr(self._module, "batch_size", 16))
-        sampler: Any = None
-        if self.trainer and isinstance(self._module, TaskModule) and not self.trainer.predicting:
-            # Each process takes them all, since a metric such as F1 is not the mean of the shares' own.
-            sampler = DistributedSampler(examples, 1, 0, shuffle=False)  # type: ignore[arg-type]
-        return DataLoader(
-            examples,  # type: ignore[arg-type]
-            batch_size=size,
-            sampler=sampler,
-            collate_fn=self.collate or list,
-            generator=torch.Generator(),  # or it would draw on the fit's random numbers
-        )
-
-    def _loader(self, examples: list[Example], shuffle: bool) -> DataLoader[Example]:
-        plan = self.plan
-        seed = plan.own_seed
-        module = self._module
-        traits = traits_of(module)
-        part, parts = share_of_this_process(self.trainer) if self.trainer else (0, 1)
-        sharing = parts if traits.shares_batches else 1
-        size = self.batch_size or -(-getattr(module, "batch_size", 16) // sharing)  # Lightning's name for it
-        sampler: Any = None
-        lengths = traits.padded_lengths([example.text for example in examples]) if shuffle else None
-        if shuffle and (plan.first_stage or lengths):
-            sampler = InStages(examples, plan.first_stage, seed, lengths, size * parts, part, parts)
-        elif sharing > 1:  # Lightning's own would follow the mesh, which by default gives a node's processes one share
-            if parts <= len(item_ids(examples)) < len(examples):
-                examples = _share_with_its_repeats(examples, parts, part, seed)
-                parts = 1  # since they are this process's alone
-                part = 0
-            sampler = DistributedSampler(examples, parts, part, shuffle, seed)  # type: ignore[arg-type]
-        return DataLoader(
-            examples,  # type: ignore[arg-type]
-            batch_size=size,
-            shuffle=shuffle and sampler is None,
-            sampler=sampler,
-            collate_fn=self.collate or list,
-            generator=torch.Generator().manual_seed(seed),
-        )
+        return self._loaders.to_measure(served.examples)
 
 
 def bare_run_folder(trainer: Trainer) -> RunFolder:
@@ -313,16 +268,3 @@ def _require_a_step(trainer: Any) -> None:
             "An ActiveDataModule has labels only in a run, and this Trainer has none of the callbacks that get them. "
             "Call `imfl_pl.fit_rounds(model, data, make_trainer)`, or add `imfl_pl.callbacks.Annotation()` to it."
         )
-
-
-def _as_list(columns: str | list[str] | None) -> list[str]:
-    return [columns] if isinstance(columns, str) else columns or []
-
-
-def _share_with_its_repeats(examples: Sequence[Example], parts: int, part: int, seed: int) -> list[Example]:
-    """Give one process's share, padded like the others. It has all of a text's repeats, so no two work on one text."""
-    copies = grouped(examples, lambda example: example.item.id)
-    shares: list[list[Example]] = [[] for _ in range(parts)]
-    for key in sorted(draw(copies, len(copies), seed), key=lambda key: -len(copies[key])):
-        min(shares, key=len).extend(copies[key])
-    return list(itertools.islice(itertools.cycle(shares[part]), max(map(len, shares))))

@@ -28,4 +28,4 @@ def as_list(value: Any) -> list[Any]:
     """Give a setting that may be one value, several or None as a list."""
     if value is None:
         return []
-    return value if isinstance(value, list) else [value]
+    return list(value) if isinstance(value, list | tuple) else [value]

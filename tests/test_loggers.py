@@ -103,6 +103,7 @@ def test_wandb_has_one_run(with_a_restart, monkeypatch):
 def test_any_other_logger_serves_for_a_whole_call_and_is_left_as_it_was(with_a_restart):
     class Recorder(Logger):
         name = version = "mine"
+        __hash__ = None  # as a dataclass has it
 
         def __init__(self):
             self.steps = []

@@ -71,6 +71,19 @@ def test_weights_are_replaced_only_when_the_user_asks_for_the_runs(project, hard
     assert held_by(model) == project.weights()
 
 
+def test_a_subclass_with_test_texts_of_its_own_gets_the_runs_weights(project, encoder):
+    class Data(ActiveDataModule):
+        def test_dataloader(self):
+            return torch.utils.data.DataLoader([(torch.eye(3)[0], torch.eye(3)[0])])
+
+    data = new_data(encoder, test_fraction=None)
+    data.__class__ = Data
+    assert new_trainer().test(Own(), data)
+    run_rounds(Own(), data, rounds=1)
+    data.use_run("run")
+    assert new_trainer().test(model := Own(), data) == [{"test_accuracy": 1}] and held_by(model) == project.weights()
+
+
 def test_a_test_file_and_the_pool_are_served_with_no_run(project, encoder):
     data = new_data(encoder, test=write_csv("test.csv", make_rows(9, seed=1)), test_fraction=None)
     assert "test_accuracy" in new_trainer().test(Own(), data)[0]

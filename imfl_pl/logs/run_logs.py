@@ -43,7 +43,7 @@ class RunLogs:
         self._next_step = 0
         self._trains = True
         self._kept: dict[object, Logger] = {}
-        self._as_built: dict[Logger, Callable[..., None]] = {}  # each one's own `log_metrics`
+        self._as_built: dict[int, Callable[..., None]] = {}  # by a logger's id, its own `log_metrics`
         self._present: list[Logger] = []
         self._has_hyperparameters = False  # whether a logger has been given them
         self._undo = contextlib.ExitStack()
@@ -76,8 +76,8 @@ class RunLogs:
         """
         self._advance_to(self._first_step + steps)
         by_round = {f"by_round/{name}": value for name, value in metrics.items()} | dict(scalars)
-        for logger in dict.fromkeys([self.own, *self._present]):
-            log = self._as_built[logger]
+        for logger in [self.own, *(one for one in self._present if one is not self.own)]:
+            log = self._as_built[id(logger)]
             if isinstance(logger, TensorBoardLogger):
                 log(by_round, number)
                 log({f"by_human_labels/{name}": value for name, value in metrics.items()}, human_labels)
@@ -110,13 +110,15 @@ class RunLogs:
 
     def _keep(self, logger: Logger) -> None:
         """Add the earlier steps to what a logger is given."""
-        if logger in self._as_built:
+        if id(logger) in self._as_built:
             return
-        log = self._as_built[logger] = logger.log_metrics
+        log = self._as_built[id(logger)] = logger.log_metrics
 
         def log_metrics(metrics: Scalars, step: int | None = None) -> None:
-            log(dict(metrics), self._first_step + (step or 0))
-            if self._trains and step is not None:
+            if step is None:
+                return log(dict(metrics), max(0, self._first_step, self._next_step - 1))
+            log(dict(metrics), self._first_step + step)
+            if self._trains:
                 self._note(logger, metrics, self._first_step + step)
 
         enter = self._undo.enter_context
@@ -130,7 +132,7 @@ class RunLogs:
         self._advance_to(step + 1)
         if logger is self._present[0] and self.own not in self._present:
             numbers = {name: value for name, value in metrics.items() if isinstance(value, Real)}
-            self._as_built[self.own](numbers, step)
+            self._as_built[id(self.own)](numbers, step)
             self.own.save()
 
     def _advance_to(self, step: int) -> None:
@@ -143,9 +145,8 @@ class RunLogs:
         if not self._id_path.is_file():
             with write_whole(self._id_path) as partial:
                 partial.write_text(secrets.token_hex(8), encoding="ascii")
-        return hashlib.sha256(self._id_path.read_bytes()).hexdigest()[
-            :16
-        ]  # fit for a path and a query, whatever it holds
+        # Its hash is fit for a path and a query, whatever the file holds.
+        return hashlib.sha256(self._id_path.read_bytes()).hexdigest()[:16]
 
 
 def _number_in(path: Path) -> int:

@@ -118,11 +118,11 @@ class Fits:
         data = self.data
         team = self.team
         data.embedder.share_work(team)
-        data.folder = RunFolder(run_dir)
-        self._logs = data.logs = RunLogs(data.folder)
+        data.run_folder = RunFolder(run_dir)
+        self._logs = data.run_logs = RunLogs(data.run_folder)
         try:
             if self.make_trainer and was_launched():  # only the lead may open the run, so ranks come first
-                data.plan = FitPlan(data.folder)
+                data.plan = FitPlan(data.run_folder)
                 with quiet_lightning():
                     team.assemble(self.make_trainer(), self.model)
             if team.rank:
@@ -137,7 +137,7 @@ class Fits:
             raise
         finally:
             data.embedder.share_work(Team())
-            data.logs = None
+            data.run_logs = None
             self._logs.close()
 
     def join(self, run: Run) -> None:

@@ -28,12 +28,13 @@ HOW_TO_NAME_A_RUN = "call `data.use_run(run_dir)` first"
 class Served:
     """The `examples` of one stage, and the saved student that belongs in the module.
 
-    Where the folder holds no run, it can still serve a test file, and the pool to predict.
+    Where the folder holds no run, it can still serve a test file, and the pool to predict. With no `stage`, it has no
+    examples.
     """
 
     def __init__(
         self,
-        stage: Stage | Literal["predict"],
+        stage: Stage | Literal["predict"] | None,
         folder: RunFolder,
         sources: Sources,
         task: Task,
@@ -42,7 +43,7 @@ class Served:
     ) -> None:
         self.folder = folder
         if not folder.has_a_ledger:
-            if stage != "predict" and (stage == "validate" or sources.test is None):
+            if stage == "validate" or (stage == "test" and sources.test is None):
                 raise InputError(
                     f"The texts to {stage} on are those that a run has held out, and {folder.path} holds no run. "
                     f"To name yours, {HOW_TO_NAME_A_RUN}."
@@ -56,6 +57,8 @@ class Served:
             if isinstance(module, Student) and self._is_blank:
                 module.prepare(run.task, embedder)
             self.fit = fit_to_hold(run, module) if module else ledger.last_fit()
+            if stage is None:
+                return
             if stage == "predict":
                 unknown = (0.0,) * len(task.labels)
                 rows = (row for row in run.dataset.rows if row.text)
@@ -96,6 +99,8 @@ class SettleWeights(Callback):
     must_load: bool
 
     def on_test_start(self, trainer: Any, pl_module: LightningModule) -> None:
+        if trainer.ckpt_path:
+            return
         with torch.inference_mode(False):  # in which no weight that is built now could ever be trained
             self.served.settle_weights(pl_module, self.must_load)
 
