@@ -167,7 +167,7 @@ class RoundsCLI(LightningCLI):
         settings = self.config[self.subcommand] if self.subcommand else self.config
         given: dict[str, Any] = {"trainer": {}}
         with warnings.catch_warnings(), contextlib.suppress(TypeError, yaml.YAMLError):  # it may hold any object
-            warnings.filterwarnings("ignore", ".*Unable to serialize")
+            warnings.filterwarnings("ignore", r"\s*Unable to serialize")
             given = yaml.safe_load(parser.dump(settings, skip_unset=False, skip_link_targets=False))
         entries = as_list(given["trainer"].get("callbacks"))
         arguments = [entry.get("init_args", {}) if isinstance(entry, dict) else None for entry in entries]
