@@ -57,6 +57,14 @@ def test_a_list_is_a_pool_and_functions_label_it(project, encoder):
     assert all(row["label"] == label_of(row["text"]) for row in rows)
 
 
+def test_a_config_names_a_function_and_a_wrong_annotator_is_not_told_to_be_one(project):
+    project.fit("--annotation.llm", "OpenAIAnnotator", "--annotation.llm.temperature", "hot", code=2)
+    assert "temperature" in project.err and "callable" not in project.err.lower()
+    project.config["annotation"]["llm"] = "tests.conftest.label_of"
+    project.fit()
+    assert "label_of" in {row["annotator"] for row in project.export()}
+
+
 def test_what_is_no_table_and_no_annotator_is_named(project, encoder):
     for pool, found in (
         ([1, 2], "holds '?1"),

@@ -12,7 +12,9 @@ from imfl_pl.errors import InputError, nearest
 from imfl_pl.project.config import PARTS, SECTIONS, Config
 from imfl_pl.prompting.few_shot import Prompting
 
-NOISE = re.compile(r"Does not validate|Subtypes|Errors:|Given value type|- Expected a <class 'NoneType")
+NOISE = re.compile(
+    r"Does not validate|Subtypes|Errors:|Given value type|- Expected a <class 'NoneType|- Type \S*Callable"
+)
 TOP_KEYS = {*SECTIONS, "model", "method", "count", "labeller", "run_dir", "reworded", "seed_everything", "config"}
 _SECTION_CLASSES = {
     "data": ActiveDataModule,
@@ -39,7 +41,7 @@ def as_input_error(error: BaseException, config: Config) -> InputError:
         return InputError(
             "A config takes no `api_key`. Put the key in an environment variable, named by `api_key_env`."
         )
-    kept = [line for line in lines if not NOISE.match(line)]
+    kept = dict.fromkeys(line for line in lines if not NOISE.match(line))
     return InputError(f"In the config: {' '.join(kept)[:700]}\n`imfl {config.command} --help` lists the keys.")
 
 
