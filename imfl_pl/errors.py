@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from collections.abc import Iterable
 
+GO_ON = "Every answer so far is saved. Run the same command to go on."
 CLOSE_IT = "If it is open in Excel or another program, close it there and try again. If not, check your rights."
 
 

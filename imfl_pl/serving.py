@@ -1,6 +1,5 @@
 """A run as `Trainer.validate`, `test` and `predict` are served it. It is only read, and so needs no lock."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +11,6 @@ from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.errors import InputError
 from imfl_pl.items import Example, Item
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import continuity
 from imfl_pl.pool.sources import Sources
 from imfl_pl.rounds.held_texts import Stage, held_texts
@@ -22,7 +20,7 @@ from imfl_pl.students import Student, weights
 from imfl_pl.students.task_module import TaskModule
 from imfl_pl.tasks import Task
 
-HOW_TO_NAME_A_RUN = "call `data.use_run(run_dir)` first"
+_HOW_TO_NAME_A_RUN = "call `data.use_run(run_dir)` first"
 
 
 class Served:
@@ -46,10 +44,10 @@ class Served:
             if stage == "validate" or (stage == "test" and sources.test is None):
                 raise InputError(
                     f"The texts to {stage} on are those that a run has held out, and {folder.path} holds no run. "
-                    f"To name yours, {HOW_TO_NAME_A_RUN}."
+                    f"To name yours, {_HOW_TO_NAME_A_RUN}."
                 )
             sources = replace(sources, test_fraction=None)
-        with folder.reading() if folder.has_a_ledger else contextlib.closing(Ledger(":memory:")) as ledger:
+        with folder.reading_or_blank() as ledger:
             continuity.check_task(task, ledger, reworded=False)
             run = Run(folder, ledger, 0, sources, task, embedder)  # the test split is the ledger's, whatever the seed
             self.task = run.task
@@ -77,7 +75,7 @@ class Served:
             if must_load:
                 raise InputError(
                     f"{self.folder.path} has no trained student of this {type(module).__name__}. Finish a round with "
-                    f"it first, or give a `ckpt_path`. If the run is elsewhere, {HOW_TO_NAME_A_RUN}."
+                    f"it first, or give a `ckpt_path`. If the run is elsewhere, {_HOW_TO_NAME_A_RUN}."
                 )
             return
         state = weights.read(self.folder.path / self.fit.checkpoint)
@@ -86,7 +84,7 @@ class Served:
                 module.read_as(self.fit.student.identity[-1] or {})
             weights.load_trained(module, state)
         elif not weights.holds(module, state):
-            return say(f"`model` has other weights than the run's student. For those, {HOW_TO_NAME_A_RUN}.")
+            return say(f"`model` has other weights than the run's student. For those, {_HOW_TO_NAME_A_RUN}.")
         if isinstance(module, TaskModule):
             module.temperature = self.fit.student.temperature
 

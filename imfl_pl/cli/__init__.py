@@ -12,7 +12,7 @@ from imfl_pl.cli.pipes import outliving_readers
 from imfl_pl.cli.showing import BAD_INPUT, DONE, STOPPED
 from imfl_pl.console import each_remark_once, is_muted, say
 from imfl_pl.device import running_on
-from imfl_pl.errors import InputError, RunStopped, describe_file_error
+from imfl_pl.errors import GO_ON, InputError, RunStopped, describe_file_error
 from imfl_pl.project.quiet import quieten_libraries
 
 _COMMANDS = {  # each with its function in this package
@@ -34,7 +34,6 @@ _COMMANDS = {  # each with its function in this package
     "compare": "studies:compare",
 }
 _WITH_FORMAT_FLAGS = ("init", "label", "import", "predict", "test", "evaluate")  # the others take it from a config
-_GO_ON = "Every answer so far is saved. Run the same command to go on."
 _USAGE = """\
 usage: imfl COMMAND ...
 
@@ -86,9 +85,9 @@ def _run(command: str, words: list[str]) -> int:
     except SystemExit as ending:  # from --help, --print_config, a usage error, or Lightning on Ctrl-C
         if not isinstance(ending.__context__, KeyboardInterrupt):
             return int(ending.code or DONE)
-        say(f"Interrupted. {_GO_ON}")
+        say(f"Interrupted. {GO_ON}")
     except KeyboardInterrupt:
-        say(f"Interrupted. {_GO_ON}")
+        say(f"Interrupted. {GO_ON}")
     except InputError as error:
         message = str(error)
         if command in _WITH_FORMAT_FLAGS:
@@ -96,7 +95,7 @@ def _run(command: str, words: list[str]) -> int:
         say(f"Error: {message}")
         return BAD_INPUT
     except RunStopped as error:
-        say(f"Stopped: {error}\n{_GO_ON}")
+        say(f"Stopped: {error}\n{GO_ON}")
     except (OSError, sqlite3.OperationalError) as error:
         say(f"Stopped: {describe_file_error(error)}")
     except MemoryError:

@@ -47,7 +47,7 @@ class Setup:
     @contextlib.contextmanager
     def looking(self, folder: RunFolder, seed: int, reworded: bool = False) -> Iterator[Ledger]:
         """Read and check the data as a run in `folder` would, and write nothing."""
-        with folder.reading() if folder.ledger_path.is_file() else contextlib.closing(Ledger(":memory:")) as ledger:
+        with folder.reading_or_blank() as ledger:
             run = self.data.open(folder, ledger, seed, reworded)
             Tuning(run, self.model, self.data.training_options, self.acquisition, self.annotation, self.budget)
             yield ledger

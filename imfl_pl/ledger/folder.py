@@ -54,6 +54,10 @@ class RunFolder:
             ledger.home = self.path.resolve()
             yield stack.enter_context(contextlib.closing(ledger))
 
+    def reading_or_blank(self) -> contextlib.AbstractContextManager[Ledger]:
+        """Open the ledger to read it, or else an empty one in memory, where the folder holds no run."""
+        return self.reading() if self.has_a_ledger else contextlib.closing(Ledger(":memory:"))
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder for this process alone."""

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.migrations import ALL_TABLES, FORMAT_VERSION, migration, views_of
+from imfl_pl.tables.typed import storable
 
 SYNCHRONOUS = "EXTRA"  # a commit is the journal's removal, so that is synced too
 _PATIENCE = 30  # seconds that a read or a write waits for another process's
@@ -127,11 +128,11 @@ class Store:
                 self._rows(statement)
 
     def _add(self, table: str, *values: Any) -> int:
-        storable = [value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values]
+        cells = [storable(value) if isinstance(value, str) else value for value in values]
         statement = f"INSERT INTO {table} VALUES (NULL, CURRENT_TIMESTAMP{', ?' * len(values)})"
         with self.transaction():
             self._migrate()
-            return self._connection.execute(statement, storable).lastrowid or 0
+            return self._connection.execute(statement, cells).lastrowid or 0
 
     def _value(self, statement: str, *values: Any) -> Any:
         """Run a statement whose result is a single value."""

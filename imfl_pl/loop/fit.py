@@ -111,7 +111,11 @@ class Fits:
         self._last_trainer: Any = None
         self._has_fitted = False
         self.all_callbacks = list(self.callbacks)
-        self.is_a_dev_run = False  # whether the Trainer has `fast_dev_run`
+
+    @property
+    def is_a_dev_run(self) -> bool:
+        """Say whether the Trainer has `fast_dev_run`, once `join` has built one."""
+        return bool(self._last_trainer.fast_dev_run)
 
     def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
         """Have the first process open the run and call `lead`. The others help with its fits, and get its result."""
@@ -146,7 +150,6 @@ class Fits:
         share_weights(self.team, self.model)
         trainer = self._last_trainer = self._new_trainer()
         trainer.callbacks = self.all_callbacks = [*self.callbacks, *trainer.callbacks]  # type: ignore[attr-defined]
-        self.is_a_dev_run = bool(trainer.fast_dev_run)  # type: ignore[attr-defined]
         require_lasting_processes(trainer)
         require_suitable(trainer, self.model)
         _require_no_steps_of(self.model)

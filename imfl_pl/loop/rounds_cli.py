@@ -20,7 +20,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from imfl_pl.callbacks.steps import RoundCallback
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
-from imfl_pl.errors import InputError
+from imfl_pl.errors import GO_ON, InputError
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.logs.rejoin import FolderLogger
 from imfl_pl.loop.fit import fit_rounds
@@ -99,7 +99,7 @@ class RoundsCLI(LightningCLI):
                     model, datamodule, self.instantiate_trainer, run_dir=self._folder.path, on_checked=config.save
                 )
         except KeyboardInterrupt:
-            raise SystemExit("Interrupted. Every answer so far is saved. Run the same command to go on.") from None
+            raise SystemExit(f"Interrupted. {GO_ON}") from None
 
     def validate(self, model: LightningModule, datamodule: Any = None, **options: Any) -> None:
         """Measure the run's student on its validation texts."""
@@ -123,7 +123,6 @@ class RoundsCLI(LightningCLI):
             raise InputError("`ckpt_path` is set, but a file of predictions is the run's own student's. Leave it out.")
         elif trainer.is_global_zero:
             output = output or self._folder.downloads / "predictions.csv"
-            Path(output).parent.mkdir(parents=True, exist_ok=True)
             say(f"Wrote {self._predictor(model, datamodule).predict_file(source, output):,} rows to {output}.")
 
     @property

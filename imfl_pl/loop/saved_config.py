@@ -19,6 +19,7 @@ from imfl_pl.ledger.cap import SAVED_CONFIG, named_by_config
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.moved_paths import with_absolute_paths
 from imfl_pl.sequences import as_list
+from imfl_pl.tasks.base import config_of
 
 STEPS = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
 _NOT_PLAIN = {
@@ -111,8 +112,7 @@ def _data_settings(data: ActiveDataModule) -> dict[str, Any]:
     settings |= {f"encoder_{key}": value for key, value in asdict(data.embedder.options).items()}
     for key in ("train_on", "batch_size", "validation_fraction", "reinitialise"):
         settings[key] = getattr(data, key)
-    task = {key: data.task.settings[key] for key in ("class_path", "init_args")}
-    return settings | {"encoder": data.embedder.name, "task": task}
+    return settings | {"encoder": data.embedder.name, "task": config_of(data.task)}
 
 
 def _with_class(settings: Mapping[str, Any], class_path: str) -> Mapping[str, Any]:

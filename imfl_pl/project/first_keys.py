@@ -17,13 +17,13 @@ from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.base import config_of
 
 
 def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | None, kind: str) -> dict[str, Any]:
     """Describe a task. `kind` is its class, where `question` is only the instruction."""
     if isinstance(question, Task):
-        task = {key: question.settings[key] for key in ("class_path", "init_args")}
-        return dict(flat(task, "data.task"))
+        return dict(flat(config_of(question), "data.task"))
     if isinstance(labels, str) or (labels is None and kind == "Classification"):
         raise InputError(f'`labels` is {shown(labels)}. Give a list of them, as in ["billing", "shipping"].')
     keys: dict[str, Any] = {"data.task": kind, "data.task.instruction": question}

@@ -22,7 +22,7 @@ from imfl_pl.items import Source
 from imfl_pl.ledger.cap import keep_cap
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.loop.rounds_cli import without_parser_deprecations
-from imfl_pl.loop.saved_config import plain_settings
+from imfl_pl.loop.saved_config import STEPS, plain_settings
 from imfl_pl.loop.trainer import default_trainer
 from imfl_pl.project.cap_setting import CapSetting
 from imfl_pl.project.config import CAP, Config, run_dir_for
@@ -131,7 +131,7 @@ class Settings(LightningCLI):
         """Keep the settings with the run, which must be open."""
         run = self.datamodule.run
         run.folder.save_config(self.as_yaml())
-        self.cap.note(run.ledger, saved=self.config.get(CAP))
+        self.cap.note(run.ledger, saved=self.config[CAP])
 
     def keep_named_cap(self) -> None:
         """Have a cap that this command names stay with the run, as the rounds do."""
@@ -144,9 +144,8 @@ class Settings(LightningCLI):
         add_run_options(parser)
         # Unset, so that a value which happens to be Lightning's default still overrules the student's or ours.
         parser.set_defaults({f"trainer.{key}": None for key in inspect.signature(Trainer).parameters})
-        parser.add_class_arguments(BudgetDecay, "budget")
-        parser.add_class_arguments(Acquisition, "acquisition")
-        parser.add_class_arguments(Annotation, "annotation")
+        for key, kind in STEPS.items():
+            parser.add_class_arguments(kind, key)
         parser.add_class_arguments(Prompting, "icl")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:

@@ -54,9 +54,10 @@ def _hyperparameters(module: LightningModule) -> dict[str, Any]:
 
 def _frozen_state(module: LightningModule, trained: dict[str, Any]) -> dict[str, Any]:
     """Give the other weights, which Lightning expects unless a module says that it loads without them."""
+    if not module.strict_loading:
+        return {}
     frozen = {name: part for name, part in module.state_dict().items() if name not in trained}
-    is_sharded = any(isinstance(part, DTensor) for part in frozen.values())
-    if is_sharded or not module.strict_loading:
+    if any(isinstance(part, DTensor) for part in frozen.values()):
         return {}
     size = sum(part.nbytes for part in frozen.values() if torch.is_tensor(part))
     return frozen if size <= MOST_FROZEN_BYTES else {}

@@ -1,5 +1,6 @@
 """The steps of training, validating, testing and predicting, for a module that has `losses` and `score_items`."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,11 @@ class TaskModule(LightningModule, Traits, ABC):
 
     task: Task
     temperature = 1.0  # at which its probabilities are calibrated, once a run has measured that
-    _marked: Sequence[tuple[str, str]] = ()  # the given and the true label of each text that an epoch has measured
+
+    @functools.cached_property
+    def _marked(self) -> list[tuple[str, str]]:
+        """The given and the true label of each text that an epoch has measured."""
+        return []
 
     @abstractmethod
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
@@ -46,10 +51,10 @@ class TaskModule(LightningModule, Traits, ABC):
         return loss
 
     def on_validation_epoch_start(self) -> None:
-        self._marked = ()
+        self._marked.clear()
 
     def on_test_epoch_start(self) -> None:
-        self._marked = ()
+        self._marked.clear()
 
     def validation_step(self, batch: Sequence[Example], batch_index: int) -> None:
         self._mark("val", batch)
@@ -93,8 +98,7 @@ class TaskModule(LightningModule, Traits, ABC):
         else:
             loss = self.losses(batch).mean().item()
         self.log(f"{stage}_loss", loss, batch_size=len(batch), prog_bar=True, sync_dist=True)
-        pairs = [(one.label, example.label) for one, example in zip(predictions, batch, strict=True)]
-        self._marked = [*self._marked, *pairs]
+        self._marked.extend((one.label, example.label) for one, example in zip(predictions, batch, strict=True))
 
     def _surprise(self, example: Example, prediction: Prediction) -> float:
         assert prediction.distributions is not None

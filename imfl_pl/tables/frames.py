@@ -13,6 +13,7 @@ from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.tables.records import from_records, parquet_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed
+from imfl_pl.tables.typed import storable
 from imfl_pl.tables.write import SUFFIXES
 
 TEXT = "text"  # the column that a list of texts is given
@@ -36,20 +37,14 @@ def column_as_frame(texts: Any) -> pd.DataFrame:
 
 def read_frame(source: Any, name: str, needed: Needed) -> LongTable:
     """Read a DataFrame, or a list of texts."""
-    frame = column_as_frame(source) if is_a_column(source) else source
-    if not isinstance(frame, pd.DataFrame):
+    frame = source
+    if is_a_column(source):
+        frame = column_as_frame(source)
+        _require_no_list_of_files(frame[TEXT])
+    elif not isinstance(source, pd.DataFrame):
         raise InputError(
             "Expected a path, a hub id, a DataFrame, a list of texts or one datasets.Dataset, but got a "
             f"{type(source).__name__}."
-        )
-    if (
-        is_a_column(source)
-        and len(frame)
-        and frame[TEXT].astype(str).str.lower().str.endswith((*SUFFIXES, ".txt")).all()
-    ):
-        raise InputError(
-            f"A list is read as texts, and this one names files: {listed(frame[TEXT], 3)}. Join them into one file. "
-            "If those names are the texts, give a DataFrame."
         )
     if not any(frame.index.names):  # an index with no name is no column of the user's
         frame = frame.reset_index(drop=True)
@@ -69,13 +64,17 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
         frame.index = frame.index.to_flat_index().map(str)
     for name in frame:
         if not _can_be_stored(frame[[name]]):
-            frame[name] = frame[name].astype(object).map(_as_text, na_action="ignore").array
+            frame[name] = frame[name].astype(object).map(lambda cell: storable(str(cell)), na_action="ignore").array
     is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
     return frame.to_parquet(index=True if is_named else None)
 
 
-def _as_text(cell: object) -> str:
-    return str(cell).encode(errors="replace").decode()  # half an emoji cannot be stored
+def _require_no_list_of_files(texts: pd.Series) -> None:
+    if len(texts) and texts.astype(str).str.lower().str.endswith((*SUFFIXES, ".txt")).all():
+        raise InputError(
+            f"A list is read as texts, and this one names files: {listed(texts, 3)}. Join them into one file. "
+            "If those names are the texts, give a DataFrame."
+        )
 
 
 def _can_be_stored(frame: pd.DataFrame) -> bool:

@@ -40,13 +40,18 @@ def portable(cell: Any) -> Any:
     return str(cell) if is_padded else cell.value
 
 
+def storable(text: str) -> str:
+    """Give a text as UTF-8 can hold it. JSON and Python can spell half an emoji, which it cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def _with_numbers(value: Any) -> Any:
     """Turn a value into what any format can write, with its JSON numbers parsed."""
     match value:
         case Number():
             return json.loads(value) if len(value) < 100 and math.isfinite(float(value)) else str(value)
         case str():
-            return value.encode(errors="replace").decode()  # JSON can spell half an emoji
+            return storable(value)
         case list():
             return list(map(_with_numbers, value))
         case dict():

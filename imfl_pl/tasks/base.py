@@ -55,6 +55,12 @@ class Task(FileColumns, Form, Prompts, Marking):
             )
 
 
+def config_of(task: Task) -> dict[str, Any]:
+    """Give a task as a config names it: its class and its arguments."""
+    settings = task.settings
+    return {key: settings[key] for key in ("class_path", "init_args")}
+
+
 def build_task(settings: Mapping[str, Any]) -> Task:
     """Build the task whose `settings` a run saved."""
     try:

@@ -11,6 +11,7 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
 from imfl_pl.pool import Pool
 from imfl_pl.pool.labelled_files import read_items
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.read import IN_MEMORY, read_table
 from imfl_pl.tables.table import FileFormat, Table, column_key
@@ -47,10 +48,7 @@ class ReplayAnnotator(Annotator):
         confidence_column: str | None = None,
     ) -> None:
         self.path = path
-        self.is_a_file = isinstance(path, str | Path)
-        self._where = str(path) if self.is_a_file else IN_MEMORY
-        self._name = Path(path).name if self.is_a_file else "recording"
-        self.text_columns = [text_column] if isinstance(text_column, str) else text_column
+        self.text_columns = as_list(text_column)
         self.id_column = id_column
         self.label_column = label_column
         self.label_map = {str(code): str(label) for code, label in (label_map or {}).items()}
@@ -58,6 +56,18 @@ class ReplayAnnotator(Annotator):
         self.confidence_column = confidence_column
         self._recorded: dict[str, tuple[str | None, str]] = {}
         self._confidences: dict[str, float] = {}
+
+    @property
+    def is_a_file(self) -> bool:
+        return isinstance(self.path, str | Path)
+
+    @property
+    def _where(self) -> str:
+        return str(self.path) if self.is_a_file else IN_MEMORY
+
+    @property
+    def _name(self) -> str:
+        return Path(self.path).name if self.is_a_file else "recording"
 
     @property
     def title(self) -> str:
