@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Callable
 
 import pytest
 import torch
@@ -46,9 +47,9 @@ def test_our_adapter_pass_equals_pefts_and_leaves_it_the_unusual_cases(monkeypat
 
 def test_jsonargparse_still_says_what_we_leave_out():
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument("--count", type=int | None)
+    parser.add_argument("--count", type=int | Callable[[str], int] | None)
     with pytest.raises(ArgumentError) as raised:
-        parser.parse_args(["--count", "many"])
+        parser.parse_args(["--count", '{"class_path": "collections.Counter", "init_args": {"many": 1}}'])
     said = str(as_input_error(raised.value, Config()))
     for noise in NOISE.pattern.split("|"):
         assert noise in str(raised.value) and noise not in said

@@ -6,23 +6,21 @@ import re
 from lightning.pytorch import Trainer
 
 from imfl_pl import annotators, icl, selection, students, targets, tasks
-from imfl_pl.callbacks import Acquisition, Annotation, BudgetDecay
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, nearest
+from imfl_pl.loop.saved_config import STEPS
 from imfl_pl.project.config import PARTS, SECTIONS, Config
 from imfl_pl.prompting.few_shot import Prompting
 
 NOISE = re.compile(
-    r"Does not validate|Subtypes|Errors:|Given value type|- Expected a <class 'NoneType|- Type \S*Callable"
+    r"Does not validate|Subtypes|Errors:|Given value type|- Expected a <class 'NoneType|- Type collections.abc.Callable"
 )
 TOP_KEYS = {*SECTIONS, "model", "method", "count", "labeller", "run_dir", "reworded", "seed_everything", "config"}
 _SECTION_CLASSES = {
     "data": ActiveDataModule,
     "trainer": Trainer,
     "icl": Prompting,
-    "budget": BudgetDecay,
-    "acquisition": Acquisition,
-    "annotation": Annotation,
+    **STEPS,
 }
 _SHIPPED_CLASSES = vars(annotators) | vars(icl) | vars(selection) | vars(students) | vars(targets) | vars(tasks)
 
