@@ -33,7 +33,7 @@ from imfl_pl.sequences import as_list
 from imfl_pl.serving import Served, SettleWeights
 from imfl_pl.students.compiled import keep_logging_uncompiled
 from imfl_pl.students.prediction import HOW_TO_SCORE
-from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.table import FileFormat, Quotes
 from imfl_pl.targets import Targets
 from imfl_pl.tasks import Task
 
@@ -58,10 +58,10 @@ class ActiveDataModule(LightningDataModule):
         id_column: Your own ids. Without it, an id is a hash of the text.
         context_columns: Columns that only the person sees.
         initial_labels: People's labels that you already have: a file, or another run's folder. They cost no budget.
-        separator: Overrules the detected separator.
+        separator: Overrules the detected separator: one character, tab, or none for a text on each line.
         encoding: Overrules the detected encoding.
         columns: Names for the columns of a file with no header.
-        worksheet: The worksheet of the pool, where a workbook has several.
+        worksheet: The worksheet of the pool, where a workbook has several, or its list in a JSON file.
         encoder: The sentence-transformers model for clustering, retrieval, `EmbeddingProbe` and `TunedEncoder`.
         train_on: `all` the labels so far, or as in the paper only those of the last `round`.
         targets: Turns answers into targets and weights. The default is `Fused` with the strategy `Review`, and
@@ -77,6 +77,10 @@ class ActiveDataModule(LightningDataModule):
         llm_columns: Columns of the pool that hold LLMs' answers or probabilities. They are evidence, and cost nothing.
         llm_probability_of: Of two labels, the one whose probability those columns hold. Unset: 1, yes or true, and
             else the one that the person's answers show.
+        header_row: The number of the pool's row that names the columns, or 0 if none does. Unset: it is found.
+        first_row: The number of the pool's first row of texts, where the header takes several.
+        quotes: `standard` if a CSV file's quotation marks enclose cells, and `none` if they are all part of the texts.
+        keep_html: Leave the markup in texts that are HTML. Unset: a new run reads only their words.
     """
 
     run: Run  # once it has been opened
@@ -113,6 +117,10 @@ class ActiveDataModule(LightningDataModule):
         encoder_int8: bool | None = None,
         llm_columns: str | list[str] | None = None,
         llm_probability_of: str | None = None,
+        header_row: int | None = None,
+        first_row: int | None = None,
+        quotes: Quotes | None = None,
+        keep_html: bool | None = None,
     ) -> None:
         super().__init__()
         # Ours is empty for such a module, and in a bare fit Lightning says this before any hook of ours has run.
@@ -131,9 +139,10 @@ class ActiveDataModule(LightningDataModule):
             label_column,
             id_column,
             context_columns or [],
-            FileFormat(separator, encoding, columns, worksheet),
+            FileFormat(separator, encoding, columns, worksheet, header_row, first_row, quotes),
             as_list(llm_columns),
             llm_probability_of,
+            keep_html,
         )
         self.embedder = Embedder(encoder, options=RecipeOptions(encoder_prefix, encoder_pieces, encoder_int8))
         self.task = task

@@ -91,7 +91,7 @@ def _run(command: str, words: list[str]) -> int:
     except InputError as error:
         message = str(error)
         if command in _WITH_FORMAT_FLAGS:
-            message = re.sub("`(worksheet|separator|encoding|columns)`", r"`--\1`", message)
+            message = re.sub("`(worksheet|separator|encoding|columns|header_row|first_row|quotes)`", r"`--\1`", message)
         say(f"Error: {message}")
         return BAD_INPUT
     except RunStopped as error:

@@ -7,6 +7,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,8 +93,9 @@ class Embedder:
         return self._embed(texts, path)
 
     def _embed(self, texts: Sequence[str], path: Path) -> np.ndarray:
-        made_by = f"{self._identity}{self.recipe.departures or ''}"
-        keys = {text: hashlib.sha256(f"{made_by}\0{text}".encode()).digest() for text in texts}
+        # A key has the words that are read, so runs that name emoji share most vectors with those that do not.
+        made_by = f"{self._identity}{replace(self.recipe, names_emoji=False).departures or ''}"
+        keys = {text: hashlib.sha256(f"{made_by}\0{self.recipe.words_of(text)}".encode()).digest() for text in texts}
         with contextlib.closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
 

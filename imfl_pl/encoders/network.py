@@ -40,6 +40,7 @@ class SentenceEncoder(nn.Module):
             ) from error
         if self._device.type == "cpu":
             self.model.float()  # it is loaded as it was saved, and in fp16 a CPU takes seven times as long
+        self.recipe = recipe
         self.has_layers = not isinstance(self.model[0], StaticEmbedding)
         self.most_tokens = int(min(self.model.max_seq_length or MOST_CHARACTERS, MOST_CHARACTERS))
         # A prompt that the model names as its default stands in wherever the recipe has none.
@@ -51,7 +52,7 @@ class SentenceEncoder(nn.Module):
 
         A long text's vector is the mean of its pieces'.
         """
-        split = [self.splitter.pieces(text) for text in texts]
+        split = [self.splitter.pieces(self.recipe.words_of(text)) for text in texts]
         pieces = list(chain(*split))
         batches = self._batches(pieces, padded)
         tokens = [self._tokens(take(pieces, batch)) for batch in batches]

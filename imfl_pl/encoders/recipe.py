@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
+from imfl_pl.words import with_emoji_named
 
 PIECES = 4
 MOST_PIECES = 16
@@ -30,6 +31,11 @@ class Recipe:
     prefix: str = ""
     pieces: int = 1  # of the encoder's own length, in which a long text is read
     int8: bool = False
+    names_emoji: bool = False
+
+    def words_of(self, text: str) -> str:
+        """Give a text as the encoder's tokenizer gets it."""
+        return with_emoji_named(text) if self.names_emoji else text
 
     @property
     def departures(self) -> dict[str, Any]:
@@ -59,7 +65,7 @@ def best_recipe(encoder: str) -> Recipe:
     name = Path(encoder).name.lower()
     prefix = next((prefix for pattern, prefix in _PREFIXES.items() if re.match(pattern, name)), "")
     if encoder not in _KEEP_IN_8_BITS:
-        return Recipe(prefix, PIECES)
+        return Recipe(prefix, PIECES, names_emoji=True)
     from imfl_pl.encoders.int8 import is_faster
 
-    return Recipe(prefix, PIECES, is_faster())
+    return Recipe(prefix, PIECES, is_faster(), names_emoji=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ class PromptedModel(FilePredictor):
         self.task = run.task
         self.max_usd = spending_limit(ledger, max_usd)
         self._columns = {"text": sources.text_columns, "label": sources.label_column}
-        self._stated = replace(sources.stated, worksheet=None)
+        self._stated = sources.stated.for_other_files()
         self._data_paths = sources.paths
         if method.get("retrieval") == "fixed":
             shots, notes = as_examples(ledger.picks().values())
@@ -78,7 +77,7 @@ class PromptedModel(FilePredictor):
 
         A reply that gives no answer has no label. One reply of a server's has no probability.
         """
-        texts = checked_texts(texts)
+        texts = checked_texts(texts, self.task)
         self.prepare()
         guesses = self._guesses
         new = [text for text in dict.fromkeys(texts) if text not in guesses]
@@ -103,7 +102,7 @@ class PromptedModel(FilePredictor):
             table, columns, label = self.read_labelled(source, text_columns, label_column, stated)
         except InputError:
             return False
-        return any(self.task.for_input_file(unmarked).gold(table, label, self.task.texts(table, columns)))
+        return any(self.task.for_input_file(unmarked).gold(table, label, self.task.words_in(table, columns)))
 
 
 @contextlib.contextmanager

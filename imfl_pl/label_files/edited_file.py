@@ -73,7 +73,8 @@ class EditedFile:
         # The column of the file that `predict` or `certify` wrote, if it is one of those.
         self.output = next(filter(table.find, (CERTIFIED, PREDICTION)), "")
         is_export = (table.find("text") and table.find("source")) or not all(map(table.find, columns))
-        self._texts = texts_of(table, ["text"]) if is_export else self._task.texts(table, columns)
+        cells = texts_of(table, ["text"]) if is_export else self._task.texts(table, columns)
+        self._texts = list(map(self._task.words_of, cells))
         self._items, self._tested = items_of_rows(table, self._texts, folder, ledger, bool(self.output))
         self.typed = self._typed_labels()
         self.has_skips = False

@@ -13,6 +13,7 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.status.agreement import disagreements
+from imfl_pl.tables.table import Reading
 from imfl_pl.tables.write import check_output
 
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
@@ -53,8 +54,8 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
             keys = votes = disagreements(ledger)
             columns.append("answers")
         own = None
+        pool = pool_rows(folder, ledger) if (all_rows and task) or state.has_html else ()
         if all_rows and task:
-            pool = pool_rows(folder, ledger)
             own = OwnColumns(ledger, columns)
             columns += own.names
 
@@ -76,14 +77,17 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     def rows() -> Iterator[list[Any]]:
         if own:
             for row in pool:
-                yield [row.id, row.text, *cells(row.item, row.left_out or None), *own.cells(row)]
+                yield [row.id, row.cell or row.text, *cells(row.item, row.left_out or None), *own.cells(row)]
             own.require_the_same_file()
         else:
+            html = {row.id: row.cell for row in pool if row.id in labels}
             for key in keys:
-                yield [key, labels[key].item.text, *cells(key)]
+                yield [key, html.get(key) or labels[key].item.text, *cells(key)]
 
     notes = f"{task.get('instruction', '')}\n{HOW_TO_REVIEW.format('label')}"
-    count = file.write_table(columns, rows(), choices, notes, also_read_back=["note"])
+    count = file.write_table(
+        columns, rows(), choices, notes, "label", ["note"], Reading(separator=own.separator if own else "")
+    )
     if own:
         own.say_what_has_changed()
     return count

@@ -27,6 +27,7 @@ class OwnColumns:
 
     def __init__(self, ledger: Ledger, taken: Collection[str]) -> None:
         self.names: list[str] = []
+        self.separator = ""  # of the pool's file
         self._coming: Iterator[tuple[tuple[str, str], list[Any]]] = iter(())
         self._passed: dict[tuple[str, str], deque[list[Any]]] = defaultdict(deque)
         self._has_ids = False
@@ -94,12 +95,13 @@ class OwnColumns:
         for name in kept:
             while column_key(name) in marked or name in self.names:
                 name += INPUT
-            self.names.append(name)
+            self.names.append(str(name))
+        self.separator = table.reading.separator
         self._has_ids = bool(id_column)
 
         def rows() -> Iterator[tuple[tuple[str, str], list[Any]]]:
             for batch in batches_for(task, table):
-                keys = zip(batch.values(id_column), task.texts(batch, texts), strict=True)
+                keys = zip(batch.values(id_column), task.words_in(batch, texts), strict=True)
                 for index, key in enumerate(keys):
                     yield key, [batch.as_given(index, name) for name in kept]
 

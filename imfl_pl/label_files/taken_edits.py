@@ -19,7 +19,7 @@ def is_wholly_taken(path: Path, file: EditedFile, are_notes_saved: bool) -> bool
         return False
     for others in _other_columns_read(file, are_notes_saved):
         fingerprint = Fingerprint(table.columns, labels, others)
-        cells = ([table.as_given(index, name) for name in table.columns] for index in range(len(table.rows)))
+        cells = table.rows_as_given()
         keys = list(map(fingerprint.add, cells))
         gaps = WrittenFiles(file.folder).gaps_of(fingerprint)
         if gaps is not None:

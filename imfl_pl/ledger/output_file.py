@@ -15,6 +15,7 @@ from imfl_pl.ledger.moved_paths import found_again, paths_in
 from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.ledger.written_files import FOLDER, WrittenFiles
 from imfl_pl.tables.fingerprint import Fingerprint
+from imfl_pl.tables.table import Reading
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.workbook import Choices
 from imfl_pl.tables.write import write_in_format
@@ -84,10 +85,11 @@ class OutputFile:
         notes: str = "",
         column: str = "label",
         also_read_back: Collection[str] = (),
+        like: Reading | None = None,
     ) -> int:
         """Write rows whose `column` a person may correct, as `write_table` does. Returns the row count.
 
-        `also_read_back` are the other columns whose edits an import takes.
+        `also_read_back` are the other columns whose edits an import takes. `like` is how the user's file was read.
         """
         fingerprint = Fingerprint(columns, column, also_read_back)
 
@@ -97,7 +99,7 @@ class OutputFile:
                 yield row
 
         with self.writing() as partial:
-            count = write_in_format(partial, self.path.suffix, columns, counted_in(), choices, notes, column)
+            count = write_in_format(partial, self.path.suffix, columns, counted_in(), choices, notes, column, like)
             self._written.add_table(fingerprint)
         return count
 

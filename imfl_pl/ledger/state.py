@@ -189,6 +189,8 @@ class RunState(_Keys):
     reading: Key[dict[str, Any] | None] = Key(None)  # the fields of `Sources`
     columns: Key[Columns] = Key({"text": [], "label": None})
     file_format = Key(FileFormat(), FileFormat, key="format")
+    keeps_html: Key[bool | None] = Key(None)  # or reads it as its words. `upgrade.keeps_html` reads it
+    has_html = Key(False)  # whether that makes any text of the pool differ from its cell
     split: Key[Split | None] = Key(None)  # what `data.test_fraction` took
     scope: Key[Scope | None] = Key(None)  # what the run's figures can speak for
     pool_file: Key[Stamp | None] = Key(None, Stamp)  # as it was when last read
@@ -239,11 +241,12 @@ class RunState(_Keys):
         """Give the state that holds the keys which are kept for each person."""
         return RunState(self.ledger, f"/person/{name}" if name else "")
 
-    def build_task(self) -> "Task":
-        """Build the run's task, which also knows its labels by the names that they have had."""
+    def build_task(self, settings: dict[str, Any] | None = None) -> "Task":
+        """Build the run's task, or an earlier one. It reads texts as the run does, and knows labels' former names."""
         from imfl_pl.tasks.base import build_task  # which loads NumPy, and `status` must start quickly
 
-        return build_task(self.task).also_known_as(self.ledger.tasks.former_names)
+        task = build_task(settings or self.task).also_known_as(self.ledger.tasks.former_names)
+        return task.keeping_html(upgrade.keeps_html(self.ledger))
 
 
 class Outputs(_Keys):

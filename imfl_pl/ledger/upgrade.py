@@ -155,6 +155,12 @@ def began_with_eeq(ledger: Readable) -> bool:
     return ledger.state.budget.rounds > 0 if recorded is None else recorded
 
 
+def keeps_html(ledger: Any) -> bool:
+    """Say whether the run's texts have their markup. Up to format 6, they all had."""
+    recorded = ledger.state.keeps_html
+    return bool(ledger.state.task) if recorded is None else recorded
+
+
 def saved_recipe(ledger: Readable, encoder: str) -> dict[str, Any] | None:
     """Give the fields of the recipe that the run has had for an encoder. Until format 5 there was only the default."""
     state = ledger.state

@@ -125,6 +125,11 @@ def setup_questions(site: Site, person: str, fields: Fields) -> Json:
     return site.config.questions or {}
 
 
+def read_again(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        return site.config.read_again(fields) if site.config.questions and not site.worker.job else {}
+
+
 def set_up(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         if site.config.questions is not None and not site.worker.job:
@@ -182,6 +187,7 @@ FOR_THE_EXPERT: dict[str, Handler] = {
     "GET people": people,
     "POST start": start,
     "POST setup": set_up,
+    "POST reading": read_again,
     "POST label": add_label,
     "POST budget": set_budget,
     "POST people": add_colleague,

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,18 @@ from imfl_pl.project import guessing
 from imfl_pl.project.config import Config, run_dir_for
 from imfl_pl.project.config_edit import with_value
 from imfl_pl.project.config_files import find_config, is_shipped
+from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.project.init import InitOptions
 from imfl_pl.project.quick_check import quick_check
-from imfl_pl.tables.cells import texts_of
-from imfl_pl.tables.read import read_table
+from imfl_pl.tables.parts import SeveralParts
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.text_files import read_text
 from imfl_pl.tables.whole import write_whole
 
 _HOLDOUT = 40
-_ROWS_SHOWN = 3
-_CHARACTERS_SHOWN = 300
-_ANSWERS = ("task", "instruction", "guidelines", "label_column", "final_marker")
+_NAMED = ("Classification", "Tags")
+_HOW_TO_READ = {"worksheet": str, "header_row": int, "first_row": int}
+_ANSWERS = ("task", "instruction", "guidelines", "id_column", "label_column", "final_marker")
 _LISTS = ("text_column", "labels", "context_columns", "options_column")
 
 
@@ -90,7 +91,7 @@ class PageConfig:
         """Set a key in the last of the user's configs, if it counts there, or else as a flag. Returns where it is."""
         named = Config.of_arguments(self._words).files
         path = next((path for path in map(find_config, reversed(named)) if not is_shipped(path)), None)
-        text = path and with_value(read_text(path, None, []), key, value)
+        text = path and with_value(read_text(path)[0], key, value)
         if path and text:
             with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
                 partial.write_text(text, encoding="utf-8")
@@ -110,7 +111,7 @@ class PageConfig:
             if Path(config.located(config.given.get("data.pool"))).resolve() == Path(file).expanduser().resolve():
                 say(f"The settings for {file} are those in {path}.")
                 return path
-        self._questions = self._questions_about(file)
+        self._look(self._stated)
         if saved.is_file():
             raise InputError(f"{self.run_dir} holds a run on another file. Give another --run_dir.")
         self._to_write = next((path for path in places if not path.exists()), None)
@@ -118,23 +119,38 @@ class PageConfig:
             raise InputError(f"{places[0]} and {places[1]} are for other files. Run `imfl init --output` first.")
         return self._to_write
 
-    def _questions_about(self, file: str) -> dict[str, Any]:
-        table = read_table(file, {}, self._stated)
-        text = guessing.named_text_column(table, []) or guessing.by_wordiness(table, [])[0][0]
-        taken: list[str | None] = [text, guessing.id_column(table, texts_of(table, [text]))]
-        column = guessing.label_column(table, None, taken)
-        kind = guessing.task_kind(table, column)
-        return {
-            "file": Path(file).name,
+    def read_again(self, answers: Mapping[str, Any]) -> dict[str, Any]:
+        """Read the file with another worksheet or other header rows, and give the `questions` about that."""
+        given: dict[str, Any] = {key: answers.get(key) for key in _HOW_TO_READ}
+        if not all(isinstance(given[key], kind | None) for key, kind in _HOW_TO_READ.items()):
+            raise InputError("Choose a worksheet, and give each row by its number.")
+        self._look(replace(self._stated, **given))
+        return self._questions
+
+    def _look(self, stated: FileFormat) -> None:
+        try:
+            look = FirstLook(self._file, ColumnChoices(), stated)
+        except SeveralParts as doubt:  # the page shows which it is, beside the others
+            return self._look(replace(stated, worksheet=doubt.names[0]))
+        table = look.table
+        reading = table.reading
+        self._stated = stated
+        self._questions = {
+            "file": Path(self._file).name,
             "rows": len(table.rows),
-            "columns": [
-                {"name": name, "cells": [cell[:_CHARACTERS_SHOWN] for cell in table.values(name)[:_ROWS_SHOWN]]}
-                for name in guessing.plain_columns(table) or table.columns
-            ],
-            "text_column": text,
+            "columns": [{"name": name, "cells": cells} for name, cells in look.first_cells().items()],
+            "worksheet": reading.worksheet,
+            "worksheets": reading.worksheets,
+            "has_header_rows": bool(reading.header_row) or stated.header_row == 0,
+            "header_row": reading.header_row,
+            "first_row": table.numbers[0],
+            "notes": reading.remarks,
+            "text_column": look.text_columns,
+            "id_column": look.id_column,
             "options_column": table.find("options"),
-            "label_column": column,
-            "task": kind,
+            "label_column": look.label_column,
+            "task": look.kind,
             "holdout": _HOLDOUT if len(table.rows) >= 10 * _HOLDOUT else 0,
-            "labels": guessing.labels_found(table, column, kind) if kind in ("Classification", "Tags") else [],
+            "labels": guessing.labels_found(table, look.label_column, look.kind) if look.kind in _NAMED else [],
         }
+        return None

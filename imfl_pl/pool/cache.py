@@ -20,7 +20,7 @@ from imfl_pl.pool.sources import resolved
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import MOST_BYTES
 
-_LAYOUT = 2  # raise it when the columns, or the way that a file is read, change
+_LAYOUT = 3  # raise it when the columns, or the way that a file is read, change
 Read = Callable[[], tuple[LongTable, Iterator[pyarrow.RecordBatch]]]
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item, Purpose, content_id, item_ids
+from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.findings import forget_settling
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
@@ -75,6 +76,17 @@ def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
             f"`data.task.instruction` has changed from {shown(before, 200)}, the question that this run's labels "
             "answer. If it means the same, add `--reworded true`. A new question needs a new run folder."
         )
+
+
+def keeps_html(wanted: bool | None, ledger: Ledger) -> bool:
+    """Say whether HTML is left in the texts. That is settled once one has been asked about."""
+    so_far = upgrade.keeps_html(ledger)
+    if wanted not in (None, so_far) and ledger.questions():
+        raise InputError(
+            f"`data.keep_html` was {str(so_far).lower()} when this run's texts were asked about, and they would count "
+            "as new ones. Restore it, or start a new run folder and give this one as `data.initial_labels`."
+        )
+    return so_far if wanted is None else wanted
 
 
 def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:

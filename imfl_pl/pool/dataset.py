@@ -16,13 +16,12 @@ from imfl_pl.pool.cache import StoredRows, stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
 from imfl_pl.pool.initial_labels import read_initial_labels
 from imfl_pl.pool.keys import content_of_key, text_key
-from imfl_pl.pool.labelled_files import batches_for, given_labels, labelled_set, read_labelled, true_labels
+from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_labelled
 from imfl_pl.pool.pool import LabelledSet, Pool, draw
 from imfl_pl.pool.rows import Rows, batch_of
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.read import read_long, read_table
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
 
@@ -70,6 +69,10 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if disputed:
         say(f"{rows.name}: {disputed:,} texts have different labels in different rows. Each takes that of its first.")
     remark(rows.describe() + (f" Test set: {len(test.items):,}." if test.items else ""))
+    if rows.with_html:
+        remark(
+            f"{rows.name}: the HTML of {rows.with_html:,} rows is read as its words. `data.keep_html` turns that off."
+        )
     repeated = rows.much_repeated()
     if repeated:
         remark(f"{rows.name}: {repeated}")
@@ -86,25 +89,21 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
 
 def _read_pool(sources: Sources, task: Task) -> StoredRows:
     needed = sources.needed_in_pool(task)
-    labels_of = given_labels if sources.pool_is_initial else true_labels
-
-    def batch(table: Table) -> Any:
-        texts = task.texts(table, sources.text_columns)
-        return batch_of(table, texts, labels_of(task, table, sources.label_column, texts), sources)
 
     def read() -> tuple[LongTable, Iterator[Any]]:
         table = read_long(sources.pool, needed, sources.stated)
         sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
-        return table, map(batch, batches_for(task, table, sources.label_column, gold=True))
+        parts = batches_for(task, table, sources.label_column, gold=True)
+        return table, (batch_of(part, task, sources) for part in parts)
 
     without_files = replace(sources, pool=None, test=None, initial_labels=None)
-    settings = [without_files, needed, task.settings, sources.pool_is_initial]
+    settings = [without_files, needed, task.settings, task.keeps_html, sources.pool_is_initial]
     return stored_rows(sources.pool, settings if task.caches_rows else None, read)
 
 
 def _read_test_set(sources: Sources, task: Task) -> LabelledSet:
     is_like_the_pool = _suffix(sources.test) == _suffix(sources.pool)
-    stated = replace(sources.stated, worksheet=None) if is_like_the_pool else None
+    stated = sources.stated.for_other_files() if is_like_the_pool else None
     read = functools.partial(read_table, sources.test, stated=stated, split="test")
     table, column = read_labelled(read, sources.needed_for_texts, task, sources.label_column)
     test = labelled_set(table, sources.text_columns, column, task)

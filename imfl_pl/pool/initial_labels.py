@@ -14,7 +14,7 @@ from imfl_pl.pool.labelled_files import given_labels, read_labelled
 from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.sources import Sources
-from imfl_pl.tables.read import read_like
+from imfl_pl.tables.read import read_like, read_table
 from imfl_pl.tables.table import Table
 from imfl_pl.tasks import Task
 
@@ -27,7 +27,7 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
     if isinstance(source, str | Path) and RunFolder(source).ledger_path.is_file():
         return _labels_of_run(RunFolder(source), rows, task)
     table, label_column, columns = _read(sources, task)
-    texts = task.texts(table, columns)
+    texts = task.words_in(table, columns)
     ids = table.values(sources.id_column or "id")
     items = [_item_of(text, row_id, rows) for text, row_id in zip(texts, ids, strict=True)]
     labels = given_labels(task, table, label_column, [item.text if item else "" for item in items])
@@ -90,7 +90,7 @@ def _labels_of_run(run: RunFolder, rows: Rows, task: Task) -> list[tuple[Item, s
         raise InputError(f"{run.path} holds no label of a person's. Finish it, or unset `data.initial_labels`.")
     found = {}
     for answer in answers:
-        text = answer.item.text
+        text = task.words_of(answer.item.text)
         items = _items_with_text(text, rows)
         for item in items:
             if len(items) == 1 or item.context == answer.item.context:
@@ -105,7 +105,9 @@ def _read(sources: Sources, task: Task) -> tuple[Table, str | None, Sequence[str
     """
 
     def read(*columns: str) -> tuple[Table, str | None]:
-        reader = functools.partial(read_like, sources.initial_labels, stated=sources.stated)
+        reader = functools.partial(
+            read_table if sources.pool_is_initial else read_like, sources.initial_labels, stated=sources.stated
+        )
         return read_labelled(reader, dict.fromkeys(columns, "data.text_column"), task, sources.label_column)
 
     try:

@@ -48,7 +48,7 @@ def read_labelled(
 
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:
     """Give the rows that have both a text and a label."""
-    texts = task.texts(table, text_columns)
+    texts = task.words_in(table, text_columns)
     rows = zip(texts, true_labels(task, table, label_column, texts), strict=True)
     usable = [(Item(content_id(text), text), label) for text, label in rows if text and label]
     if not usable:

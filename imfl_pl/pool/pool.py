@@ -28,6 +28,7 @@ class PoolRow:
     item: str
     left_out: str  # "", "empty", "duplicate" or "test"
     context: str = ""  # as JSON, and only where it tells the row from another of the same text
+    cell: str = ""  # the text as the file has it, and only where that is HTML
 
 
 @dataclass

@@ -1,22 +1,25 @@
 """Every row of the pool's file: its id, its gold label, and whether it is left out."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow
+from pyarrow import compute
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at, make_batch
 from imfl_pl.pool.cache import StoredRows
 from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, key_of_content, text_key
+from imfl_pl.pool.labelled_files import given_labels, true_labels
 from imfl_pl.pool.pool import Pool, PoolRow
 from imfl_pl.pool.same_text import id_with_context, ids_of_variants
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.table import Table
+from imfl_pl.tasks import Task
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)
@@ -25,8 +28,13 @@ _LEAST_ROWS = 3  # and in a short file, one of so many
 _LEAST_SHARE = 0.02  # that are such a share of it
 
 
-def batch_of(table: Table, texts: Sequence[str], gold: Sequence[str | None], sources: Sources) -> pyarrow.RecordBatch:
+def batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch:
     """Put a part of the pool's file into the columns that `Rows` works on."""
+    cells = task.texts(table, sources.text_columns)
+    texts = list(map(task.words_of, cells))
+    html = [cell if cell != text else "" for cell, text in zip(cells, texts, strict=True)]
+    labels_of = given_labels if sources.pool_is_initial else true_labels
+    gold = labels_of(task, table, sources.label_column, texts)
     ids = table.values(sources.id_column or "")
     for index, text in enumerate(texts if sources.id_column else ()):
         if text and not ids[index]:
@@ -34,7 +42,7 @@ def batch_of(table: Table, texts: Sequence[str], gold: Sequence[str | None], sou
     context = {column: table.values(column) for column in sources.context_columns}
     contexts = [{column: cells[index] for column, cells in context.items()} for index in range(len(texts))]
     answers = {f"llm {place}": labels_in(table, column) for place, column in enumerate(sources.llm_columns)}
-    batch = make_batch(ids, texts, contexts, gold=[label or None for label in gold], **answers)
+    batch = make_batch(ids, texts, contexts, gold=[label or None for label in gold], cell=html, **answers)
     return batch.append_column("number", table.numbers)
 
 
@@ -143,6 +151,11 @@ class Rows:
         """Say whether any text has several items."""
         return bool(self._variants)
 
+    @property
+    def with_html(self) -> int:
+        """Count the rows whose HTML is read as its words."""
+        return int(np.count_nonzero(compute.binary_length(self.columns["cell"])))
+
     def cell(self, column: str, row: int | np.integer) -> str:
         """Give one row's cell in one of the `columns`."""
         return self.columns[column][row].as_py()
@@ -151,12 +164,14 @@ class Rows:
         return len(self.text_keys)
 
     def __iter__(self) -> Iterator[PoolRow]:
-        pairs = zip(cells_of(self.columns["id"]), cells_of(self.columns["text"]), strict=True)
-        for row, (row_id, text) in enumerate(pairs):
+        columns = (cells_of(self.columns[name]) for name in ("id", "text", "cell"))
+        for row, (row_id, text, cell) in enumerate(zip(*columns, strict=True)):
             first = self._firsts[row]
             item = row_id if first == row else self.cell("id", first)
             context = self.cell("context", first) if self._variants and self.text_keys[row] in self._variants else ""
-            yield PoolRow(self.edited.get(row_id, row_id), text, text and item, _LEFT_OUT[self._left_out[row]], context)
+            yield PoolRow(
+                self.edited.get(row_id, row_id), text, text and item, _LEFT_OUT[self._left_out[row]], context, cell
+            )
 
     def items_with_text(self, text: str) -> list[Item]:
         """Give the items that have this text, each with its context."""

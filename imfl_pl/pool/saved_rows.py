@@ -26,6 +26,8 @@ from imfl_pl.tables.write import write_table
 if TYPE_CHECKING:
     from imfl_pl.pool.rows import Rows
 
+_SELDOM = ("context", "cell")  # the fields of a row that most pools leave empty
+
 
 def keep(folder: RunFolder, ledger: Ledger, rows: "Rows", sources: Sources) -> None:
     """Write the copy unless it is whole and up to date, and record how to read the rows again."""
@@ -88,7 +90,9 @@ def load_rows(path: Path) -> Iterator[PoolRow]:
 def _save_rows(path: Path, rows: "Rows") -> None:
     import pyarrow
 
-    names = [field.name for field in fields(PoolRow) if rows.has_variants or field.name != "context"]
+    names = [
+        field.name for field in fields(PoolRow) if rows.has_variants or rows.with_html or field.name not in _SELDOM
+    ]
     schema = pyarrow.schema(dict.fromkeys(names, pyarrow.large_string()))
     batches = (pyarrow.RecordBatch.from_pylist(list(map(vars, batch)), schema) for batch in batched(rows))
     with write_whole(path) as partial:
@@ -110,11 +114,7 @@ def _recipe(sources: Sources, folder: RunFolder) -> dict[str, Any]:
 def _saved_table(source: Any, folder: RunFolder) -> Path:
     """Write a table with all its columns, in bounded memory, under a name that follows its contents."""
     table = read_long(source, {})
-    rows = (
-        [batch.as_given(index, name) for name in table.columns]
-        for batch in table.batches()
-        for index in range(len(batch.rows))
-    )
+    rows = (row for batch in table.batches() for row in batch.rows_as_given())
     newest = folder.tables / "newest.parquet"
     write_table(newest, table.columns, rows)
     return newest.replace(newest.with_stem(str(file_digest(newest))[:12]))

@@ -25,6 +25,7 @@ class Sources:
     stated: FileFormat
     llm_columns: Sequence[str] = ()
     llm_probability_of: str | None = None
+    keep_html: bool | None = None
 
     def __post_init__(self) -> None:
         if not self.text_columns:

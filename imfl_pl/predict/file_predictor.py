@@ -49,12 +49,12 @@ class CheckedFile:
         """Go through the table in parts, each with its rows' texts. A `description` is that of a progress bar."""
         with progress(description, self.table.count, "row") as bar:
             for batch in batches_for(self.task, self.table):
-                yield batch, self.task.texts(batch, self.columns)
+                yield batch, self.task.words_in(batch, self.columns)
                 bar.update(len(batch.rows))
 
 
-def checked_texts(texts: Sequence[str]) -> list[str]:
-    """Give the texts as a list, or raise `InputError` if they are something else."""
+def checked_texts(texts: Sequence[str], task: Task) -> list[str]:
+    """Give the texts as the task reads them, or raise `InputError` if they are something else."""
     if hasattr(texts, "columns"):  # iterating over a DataFrame gives the names of its columns
         raise InputError(
             f"`predict` takes a list of texts, and got a whole {type(texts).__name__}. Give its column of texts, as "
@@ -71,7 +71,7 @@ def checked_texts(texts: Sequence[str]) -> list[str]:
             raise InputError(
                 f"`predict` takes a list of texts, and item {index} is {text!r:.60}. Leave it out, or make it a string."
             )
-    return listed
+    return list(map(task.words_of, listed))
 
 
 def with_added_columns(theirs: Sequence[str], added: Sequence[str]) -> list[str]:
@@ -138,9 +138,8 @@ class FilePredictor(ABC):
         def rows() -> Iterator[list[Any]]:
             for batch, texts in file.batches("Predicting" if file.table.is_long else None):
                 answers = iter(answer([text for text in texts if text]))
-                for index, text in enumerate(texts):
+                for index, (theirs, text) in enumerate(zip(batch.rows_as_given(), texts, strict=True)):
                     label, *figures = next(answers) if text else [None] * len(answered)
-                    theirs = [batch.as_given(index, name) for name in file.table.columns]
                     figures = [round(cell, DIGITS) if isinstance(cell, float) else cell for cell in figures]
                     if file.has_labelled_texts:
                         figures.append(self._human_label(text, batch, index))
@@ -152,7 +151,7 @@ class FilePredictor(ABC):
         task = self.task
         choices = task.labels if task.suits_a_probe else []
         notes = f"{task.instruction}\n{HOW_TO_REVIEW.format(PREDICTION)}"
-        count = file.output.write_table(columns, rows(), choices, notes, PREDICTION)
+        count = file.output.write_table(columns, rows(), choices, notes, PREDICTION, like=file.table.reading)
         bodies = [task.prompt(Item("", text)).body for text in file.sample]
         for line in lines_about(self.text_limit, Checked(bodies, file.with_text), only_findings=True):
             say(line)

@@ -95,7 +95,7 @@ class Predictor(SavedStudent, FilePredictor):
         With `min_precision`, the label is None where the evaluation cannot vouch for it. With `ask_llm`, the run's
         LLM is asked about at most that share of the texts, and its answers are weighed with the student's.
         """
-        texts = checked_texts(texts)
+        texts = checked_texts(texts, self.task)
         if ask_llm is not None:
             return [likeliest(self.task, chances) for chances in self._with_llm(texts, ask_llm, min_precision)]
         if min_precision is None:
@@ -108,7 +108,7 @@ class Predictor(SavedStudent, FilePredictor):
         self._require_labels()
         if ask_llm is None:
             return [self._by_label(one.distributions) for one in self.predictions(texts)]
-        return [self._by_label(chances) for chances in self._with_llm(checked_texts(texts), ask_llm)]
+        return [self._by_label(chances) for chances in self._with_llm(checked_texts(texts, self.task), ask_llm)]
 
     def validate(self) -> dict[str, float]:
         """Give the metrics on the texts that were kept for validation, or else on the audit, or else as `test` does."""

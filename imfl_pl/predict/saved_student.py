@@ -19,7 +19,6 @@ from imfl_pl.pool.text_limits import MOST_CHECKED
 from imfl_pl.predict.file_predictor import checked_texts
 from imfl_pl.sequences import grouped, take
 from imfl_pl.tasks import MultipleChoice, Task
-from imfl_pl.tasks.base import build_task
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
@@ -68,7 +67,7 @@ class SavedStudent:
                 )
             self.fit = fit
             self.record = record = fit.student
-            self.task = build_task(record.task).also_known_as(ledger.tasks.former_names)
+            self.task = ledger.state.build_task(record.task)
             self._columns = ledger.state.columns
             self._stated = ledger.state.file_format
             self._rows_digest = ledger.state.rows_digest
@@ -109,7 +108,7 @@ class SavedStudent:
         """Predict each text, with every label's probability. Unless `in_full`, unlikely labels' may be estimates."""
         from imfl_pl.students.prediction import predict
 
-        texts = checked_texts(texts)
+        texts = checked_texts(texts, self.task)
         items = [Item(content_id(text), text) for text in dict.fromkeys(texts)]
         with running_on(self.record.accelerator):
             found = predict(self.model, items, self.task, None if in_full else self.temperature)

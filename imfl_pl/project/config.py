@@ -35,7 +35,7 @@ PARTS = (  # the keys that name a class
     "acquisition.warm_start_strategy",
 )
 _WITHOUT_A_VALUE = ("--help", "--print_config")
-_FORMAT_KEYS = ("separator", "encoding", "columns", "worksheet")
+_FORMAT_KEYS = ("separator", "encoding", "columns", "worksheet", "header_row", "first_row", "quotes")
 _PATH_KEYS = ("run_dir", "pool")
 
 

@@ -67,8 +67,8 @@ def _shipped_folder() -> Path:
 def read_config(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES:,} bytes, the limit for a config. Is it a data file?")
-    notes: list[str] = []
-    config = load_yaml(read_text(path, None, notes), str(path))
+    text, notes = read_text(path)
+    config = load_yaml(text, str(path))
     for note in notes:
         remark(note.replace(", or set `encoding`", ""))
     if not isinstance(config, dict | None):

@@ -79,7 +79,7 @@ def config_text(
     holdout: int = 0,
 ) -> str:
     """Write the config. `spare` are columns to offer as context, and `llm_cost` is that of the proposed LLM."""
-    settings = _block({key: value for key, value in data.items() if value}, "  ")
+    settings = _block({key: value for key, value in data.items() if value not in (None, (), [])}, "  ")
     if spare:
         offered = quoted(spare[:_MOST_OFFERED])
         settings += f"\n  # context_columns: {offered}  # shown to the person only; keep those that help"

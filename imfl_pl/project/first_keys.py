@@ -18,6 +18,7 @@ from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.base import config_of
+from imfl_pl.words import html_as_text
 
 
 def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | None, kind: str) -> dict[str, Any]:
@@ -39,17 +40,16 @@ def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | 
 def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
     """Choose the columns of texts and ids, the encoder and the student, where `config` has not. A run keeps its own."""
     saved = Config().on_top_of(RunFolder(config.run_dir).config_path).given
-    table = read_table(config.given["data.pool"], {}, config.file_format())
     columns = as_list(config.given.get("data.text_column") or saved.get("data.text_column"))
+    table = read_table(config.given["data.pool"], {}, config.file_format())
     if not columns:
-        taken = [name for key, names in config.section("data").items() if "_column" in key for name in as_list(names)]
-        column = guessing.clear_text_column(table, taken)
-        if column is None:
-            raise InputError(f"Which of {listed(table.columns)} holds the texts? Name it as `data.text_column`.")
-        say(f"The texts are those of the column {shown(column)}.")
-        columns = [column]
+        named = [name for key, names in config.section("data").items() if "_column" in key for name in as_list(names)]
+        columns = table.reading.text_columns or guessing.text_columns(table, list(map(table.find, [*named, "options"])))
+        if len(columns) > 1 and not table.reading.text_columns:
+            raise InputError(f"Which of {listed(columns)} holds the texts? Name it as `data.text_column`.")
+        say(f"The texts are those of the column {listed(columns)}.")
     cells = texts_of(table, columns)
-    texts = list(filter(None, cells)) or [""]  # a wrong column is refused when the run reads it
+    texts = list(map(html_as_text, filter(None, cells))) or [""]  # a wrong column is refused when the run reads it
     sample = sample_to_check(texts)
     keys: dict[str, Any] = {"data.text_column": columns}
     keys["data.id_column"] = saved.get("data.id_column") if saved else guessing.id_column(table, cells)

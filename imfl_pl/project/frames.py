@@ -28,8 +28,9 @@ def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
     if isinstance(texts, str | Path) and Path(texts).suffix == ".parquet" and Path(texts).is_file():
         return pd.read_parquet(texts)  # which restores the index too
     table = read_long_like(texts, {}, stated or FileFormat()).whole()
-    rows = range(len(table.rows))
-    return pd.DataFrame({name: [portable(table.as_given(row, name)) for row in rows] for name in table.columns})
+    return pd.DataFrame(
+        [list(map(portable, row)) for row in table.rows_as_given()], columns=list(map(str, table.columns))
+    )
 
 
 def save_table(texts: Any, folder: RunFolder) -> Path:
@@ -53,7 +54,7 @@ def written_rows(path: Path, count: int) -> pd.DataFrame:
     """Read back, as text, a file of `count` rows that a run has written. Blank rows are kept, as missing cells."""
     table = read_table(path, {})
     places = [number - table.reading.header_row - 1 for number in table.numbers]
-    return pd.DataFrame(table.rows, places).replace("", None).reindex(range(count))
+    return pd.DataFrame(table.rows, places, list(map(str, table.columns))).replace("", None).reindex(range(count))
 
 
 def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:

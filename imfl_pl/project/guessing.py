@@ -1,66 +1,82 @@
 """What an expert would take a file's columns for. Each guess is None or empty where it is not obvious."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from statistics import fmean
 
-from imfl_pl.errors import InputError, listed
 from imfl_pl.tables.cells import labels_in, listed_in
-from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED
-from imfl_pl.tables.table import Table, column_key
+from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED, TICK_BOX
+from imfl_pl.tables.table import MOST_COLUMNS, Table
 from imfl_pl.tasks.names import spelling
+from imfl_pl.tasks.tag_columns import is_ticked
 
 KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")
 _ID_NAME = re.compile(r"(?:(?i:^#|#$|(?:^|[\W_])(?:id|no|nr|number|key|ref|uuid|pmid|doi)\.?$)|[a-z]I[dD]$)")
+_OF_OTHER_THINGS = re.compile("phone|annotat|author|^_", re.IGNORECASE)
+_TEXT_NAME = r"(?:text|body|message|description|comment|content|abstract|review|feedback|sentence|narrative)s?"
+_WORD = re.compile(r"[\u0e00-\u1fff\u3040-\ud7ff]{2}|(?<!\S)[^\W\d_]+(?![\w@/-])")  # some scripts have no spaces
 _ROWS_LOOKED_AT = 1000
-_BINARY = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "x", ""}
+_SENTENCE = 2.5  # words, on average. A person's name has fewer
+_AT_COMMAS = re.compile(r"[,|](?![^()]{0,200}\))")
 
 
-def plain_columns(table: Table) -> list[str]:
-    """List the columns that a person would read: no row numbers, nested records or another tool's bookkeeping."""
+def plain_columns(table: Table) -> dict[str, list[str]]:
+    """Give the first cells of the columns that a person would read: no row numbers, records or a tool's bookkeeping."""
     tools = LABEL_STUDIO_COLUMNS if table.reading.tool == LABEL_STUDIO else ()
-    return [
-        name
-        for name in table.columns
-        if any(cells := table.values(name)[:_ROWS_LOOKED_AT])
-        and not all(cell[:2] in ("", "[]", "{}", "[{", '{"', "{'") for cell in cells)
-        and not (name in tools or name.startswith("_") or name.endswith(ANSWERED) or name == REJECTED)
-        and not (name in table.unnamed and all(map(str.isdecimal, cells)))
-    ]
+    found = {}
+    for name in table.names[:MOST_COLUMNS]:
+        cells = [row.get(name, "").strip() for row in table.rows[:_ROWS_LOOKED_AT]]
+        is_a_tools = name in (*tools, REJECTED) or name.startswith("_") or name.endswith(ANSWERED)
+        holds_records = all(cell[:2] in ("", "[]", "{}", "[{", '{"', "{'") for cell in cells)
+        if not (is_a_tools or holds_records or (name in table.unnamed and all(map(str.isdecimal, cells)))):
+            found[name] = cells
+    return found
 
 
-def named_text_column(table: Table, leave_out: Collection[str | None]) -> str | None:
-    return next((name for name in map(table.find, ("text", "question")) if name not in (None, *leave_out)), None)
+def text_columns(table: Table, taken: Collection[str | None]) -> list[str]:
+    """List the columns that could be the text, the likeliest first.
+
+    Only one is listed if it is called text or question, or if it has twice the words of any other, and either no other
+    holds sentences or it alone has a usual name for a text.
+    """
+    for name in map(table.find, ("text", "question")):
+        if name and name not in taken and not table.holds_records(name):
+            return [name]
+    words = {
+        name: [len(_WORD.findall(cell[:2000])) for cell in set(cells) if cell]
+        for name, cells in plain_columns(table).items()
+        if name not in taken
+    }
+    first, *others = sorted(words, key=lambda name: -sum(words[name])) or [*table.columns, ""]
+    rivals = [name for name in others if name in words and sum(words[name]) >= sum(words[first]) / 2]
+    if not (rivals or re.fullmatch(rf"(?i)(.*\.|full.)?{_TEXT_NAME}", first)):
+        rivals = [
+            name
+            for name in others
+            if fmean(words.get(name, [0])) >= _SENTENCE or re.search(rf"(?i){_TEXT_NAME}$", name)
+        ]
+    return [first, *rivals]
 
 
-def clear_text_column(table: Table, other_columns: Iterable[str]) -> str | None:
-    """Find the column called text or question, or else one that is clearly the wordiest."""
-    leave_out = list(map(table.find, [*other_columns, "options"]))
-    name = named_text_column(table, leave_out)
-    if name:
-        return name
-    (first, words), *others = by_wordiness(table, leave_out)
-    return first if not others or words > 2 * others[0][1] else None
-
-
-def by_wordiness(table: Table, leave_out: Collection[str | None]) -> list[tuple[str, int]]:
-    """Rank the columns by their words. Characters count too, since some scripts have no spaces."""
-    names = [name for name in plain_columns(table) if name not in leave_out] or table.columns
-    cells = {name: set(table.values(name)[:_ROWS_LOOKED_AT]) for name in names}
-    words = {name: sum(len(c.split()) + sum(one > "\u0e00" for one in c) // 2 for c in cells[name]) for name in names}
-    ranked = sorted(words.items(), key=lambda pair: -pair[1])
-    first = ranked[0][0]
-    if len(first.split()) > 5:
-        raise InputError(f"{table.name} seems to have no header: it starts with {listed([first])}. Pass --columns.")
-    return ranked
+def lacks_a_header(table: Table) -> bool:
+    """Say whether the names could all be cells. One is a sentence, and the others hold digits or recur below."""
+    sentences = [name for name in table.columns if len(name.split()) > 5]
+    others = (name for name in table.columns if name not in sentences)
+    is_a_question = any(name.endswith("?") and not table.values(name)[0].endswith("?") for name in sentences)
+    return (
+        bool(sentences)
+        and not is_a_question
+        and all(re.search(r"\d", name) or name in table.values(name) for name in others)
+    )
 
 
 def id_column(table: Table, texts: Sequence[str]) -> str | None:
     """Find a column that is named like an id, and is filled and distinct wherever there is a text."""
-    for name in sorted(table.columns, key=lambda name: not name.lower().endswith("id")):
-        ids = [cell for cell, text in zip(table.values(name), texts, strict=True) if text]
-        is_named_so = _ID_NAME.search(name) and not re.search("phone|annotat|^_", name, re.I)
-        if is_named_so and all(ids) and len(set(ids)) == len(ids):
-            return name
+    for name in sorted(table.columns, key=lambda name: (name.lower() != "id", not name.lower().endswith("id"))):
+        if _ID_NAME.search(name) and not _OF_OTHER_THINGS.search(name):
+            ids = [cell for cell, text in zip(table.values(name), texts, strict=True) if text]
+            if all(ids) and len(set(ids)) == len(ids):
+                return name
     return None
 
 
@@ -74,14 +90,16 @@ def label_column(table: Table, kind: str | None, taken: Collection[str | None]) 
 
 
 def names_in(table: Table, column: str) -> list[list[str]]:
-    """Give the labels that each row lists."""
+    """Give the labels that each row lists. Commas separate them only in a column where nothing else does."""
+    cells = labels_in(table, column)
     separator = "#" if table.reading.tool == DOCCANO else ";"
     lists = []
-    for index, cell in enumerate(labels_in(table, column)):
+    for index, cell in enumerate(cells):
         parts = listed_in(cell) or table.parts(index, column)
-        parts = cell.split(separator) if parts == [cell] else parts
-        lists.append([] if cell == "[]" else [part.strip() for part in parts if part.strip()])
-    return lists
+        lists.append(cell.split(separator) if parts == [cell] else parts)
+    if all(len(parts) < 2 for parts in lists) and not (table.reading.tool or table.held(column)):
+        lists = [_AT_COMMAS.split(parts[0]) for parts in lists]
+    return [[part.strip() for part in parts if part.strip() not in ("", "[]")] for parts in lists]
 
 
 def task_kind(table: Table, column: str | None) -> str:
@@ -90,19 +108,21 @@ def task_kind(table: Table, column: str | None) -> str:
     cells = list(filter(None, labels_in(table, column or "")))
     if len(set(cells)) > max(4, 0.8 * len(cells)) and sum(len(cell.split()) for cell in cells) > 5 * len(cells):
         return "FreeText"
-    lists = names_in(table, column) if column else []
+    lists = names_in(table, column or "")
     alone = {spelling(names[0]) for names in lists if len(names) == 1}
     is_listed = table.reading.tool or any(cell.startswith(("[", "{")) or "\n" in cell for cell in cells)
-    has_several = any(len(names) > 1 and (is_listed or alone & set(map(spelling, names))) for names in lists)
-    return "Tags" if has_several else "Classification"
+    least = 1 if any(";" in cell for cell in cells) else 2  # "Yes, often" is one label, though "Yes" is another
+    several = (names for names in lists if len(names) > 1)
+    has_tags = any(is_listed or len(alone.intersection(map(spelling, names))) >= least for names in several)
+    return "Tags" if has_tags else "Classification"
 
 
 def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
     """List the labels in a column, each in its first spelling."""
-    lists = names_in(table, column) if column else []
+    lists = names_in(table, column or "")
     if kind == "Classification":
         cells = labels_in(table, column or "")
-        lists = [[cell] if len(names) > 1 else names for names, cell in zip(lists, cells, strict=False)]
+        lists = [[cell] if len(names) > 1 else names for names, cell in zip(lists, cells, strict=True)]
     names = [name for names in lists for name in names] + list(filter(None, labels_in(table, REJECTED)))
     found = {spelling(re.sub(r"^(-?\d+)\.0$", r"\1", name)): name for name in reversed(names)}
     if kind == "Tags":
@@ -112,7 +132,10 @@ def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
     return sorted(found.values())
 
 
-def binary_columns(table: Table, taken: Collection[str | None]) -> list[str]:
+def tick_boxes(table: Table, taken: Collection[str | None]) -> list[str]:
     """List the columns that could each be a tag."""
-    names = (name for name in plain_columns(table) if name not in taken)
-    return [name for name in names if set(map(column_key, table.values(name))) <= _BINARY]
+    names = [name for name in plain_columns(table) if name not in taken]
+    boxes = list(filter(TICK_BOX.search, names))
+    return boxes or [
+        name for name in names if all(is_ticked(one, name) is not None for one in table.values(name) if one)
+    ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from imfl_pl import tasks
-from imfl_pl.console import printable, say
+from imfl_pl.console import say
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed, shown
@@ -21,13 +21,12 @@ from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
 from imfl_pl.project import guessing
-from imfl_pl.project.config import as_list
+from imfl_pl.project.asking import agreed_look, ask
 from imfl_pl.project.first_config import ENCODER_STUDENTS, chosen_encoder, config_text, cost_of_all, student_for
+from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.project.guessing import KINDS
 from imfl_pl.project.label_counts import counts_line
-from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.other_tools import DOCCANO
-from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat, Table
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Task
@@ -42,22 +41,16 @@ _KINDS_OF_FLAGS = {
 
 
 @dataclass
-class InitOptions:
+class InitOptions(ColumnChoices):
     """What the user says of a file. Whatever is left out is worked out from the file, or asked for.
 
     Args:
         output: The config to write.
-        task: Classification, Tags, MultipleChoice or FreeText. Unset: what the file's columns show.
         instruction: The question that a label answers.
         guidelines: Advice on hard cases, for the person and the LLM.
         labels: The allowed answers, or the tags.
         tags: The same as --labels.
-        options_column: For MultipleChoice, the column or columns that hold the options.
         final_marker: For FreeText, what stands before a solution's final answer.
-        text_column: The column, or columns, of the texts.
-        id_column: The column of your own ids.
-        label_column: The labels that the file already has, or "" if it has none.
-        context_columns: Columns that only the person sees.
         human: Where the person labels.
         student: Unset: the best for this machine.
         holdout: How many human labels measure each round.
@@ -65,17 +58,11 @@ class InitOptions:
     """
 
     output: str = "imfl.yaml"
-    task: str | None = None
     instruction: str | None = None
     guidelines: str = ""
     labels: Sequence[str] = ()
     tags: Sequence[str] = ()
-    options_column: Sequence[str] = ()
     final_marker: str | None = None
-    text_column: Sequence[str] = ()
-    id_column: str | None = None
-    label_column: str | None = None
-    context_columns: Sequence[str] = ()
     human: Literal["Sheet", "Terminal", "LabelStudio", "GoldLabels"] = "Sheet"
     student: Literal["TunedEncoder", "EmbeddingProbe", "LoRAModule"] | None = None
     holdout: int = 0
@@ -89,12 +76,8 @@ class InitOptions:
             if letters not in kinds:
                 raise InputError(f"--task is {shown(self.task)}. Choose from {', '.join(KINDS)}.")
             self.task = kinds[letters]
-
-    @property
-    def named_columns(self) -> dict[str, str]:
-        """Each column that is named, with the flag that names it."""
-        keys = ("text_column", "options_column", "context_columns", "label_column", "id_column")
-        return {name: f"--{key}" for key in keys for name in as_list(getattr(self, key) or None)}
+        elif self.options_column or self.final_marker:
+            self.task = "MultipleChoice" if self.options_column else "FreeText"
 
 
 def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
@@ -102,20 +85,20 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
     output = Path(options.output)
     if output.exists():
         raise InputError(f"{output} already exists. Give another --output, or remove it.")
-    table = read_table(file, options.named_columns, stated)
-    text_columns = options.text_column or [_text_column(table, options)]
-    texts = texts_of(table, text_columns)
-    id_column = options.id_column or guessing.id_column(table, texts)
+    # Someone who gives the question as a flag may be a script, which must not be kept waiting.
+    look, stated = agreed_look(file, options, stated, confirms=sys.stdin.isatty() and not options.instruction)
+    table = look.table
+    text_columns = look.text_columns
+    id_column = look.id_column or None
+    label_column = look.label_column or None
     say(f"Text: {listed(text_columns)}. Ids: {listed([id_column]) if id_column else 'made from the texts'}.")
-    taken = [table.find(name or "") for name in (*text_columns, id_column, *options.context_columns)]
-    kind, settings, label_column = _task_settings(table, options, taken)
+    kind, settings = _task_settings(look, options)
     task: Task = getattr(tasks, kind)(**settings)
     if options.student in ENCODER_STUDENTS and not task.suits_a_probe:
         raise InputError(f"--student {options.student} needs classes or tags, and this is {kind}. Leave it out.")
 
-    stated = replace(stated, worksheet=table.reading.worksheet)
     sources = Sources(file, None, None, None, text_columns, label_column, id_column, options.context_columns, stated)
-    if options.label_column != _NO_LABELS:
+    if look.label_column != _NO_LABELS:
         sources = _using_labels(sources, table, task)
     with contextlib.closing(Ledger(":memory:")) as ledger:  # as `plan` will, so that the config is known to run
         dataset = read_dataset(sources, task, ledger, seed=0)
@@ -126,11 +109,12 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
     _say_what_is_there(dataset, task, encoder, student, items, sample)
 
     pool = _seen_from(output.parent, file) if Path(file).exists() else file
-    data = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column, **vars(stated)}
+    data: dict[str, Any] = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column}
+    data |= {key: value for key, value in vars(stated).items() if value != getattr(FileFormat, key)}
     data |= {"context_columns": options.context_columns, "encoder": encoder}
     data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
     data["initial_labels"] = sources.initial_labels and pool
-    taken += map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])
+    taken = [*look.taken, *map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])]
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
     spare = [name for name in offered if name not in taken]
     if spare:
@@ -155,84 +139,51 @@ def _seen_from(folder: Path, file: str) -> str:
         return Path(file).absolute().as_posix()
 
 
-def _ask(question: str, flag: str) -> str:
-    print(printable(question), end=" ", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline().strip()
-    if answer:
-        return answer
-    raise InputError(f"no answer was given. Answer it, or pass {flag}.")
-
-
 def _one_or_all(names: Sequence[str]) -> str | Sequence[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _text_column(table: Table, options: InitOptions) -> str:
-    name = guessing.clear_text_column(table, options.named_columns)
-    if name:
-        return name
-    answer = _ask(f"Which column holds the texts? ({listed(table.columns)})", "--text_column")
-    name = table.find(answer)
-    if name:
-        return name
-    raise InputError(f"{table.name} has no column {listed([answer])}. Choose one of {listed(table.columns)}.")
-
-
-def _task_settings(
-    table: Table, options: InitOptions, taken: list[str | None]
-) -> tuple[str, dict[str, Any], str | None]:
-    """Give the kind of task, its arguments, and the column of labels."""
-    kind = options.task
-    if not kind and (options.options_column or options.final_marker):
-        kind = "MultipleChoice" if options.options_column else "FreeText"
-    column = _label_column(table, options, kind, taken)
-    if not kind:
-        kind = guessing.task_kind(table, column)
-        if options.labels and kind != "Tags":
-            kind = "Classification"
-        column = column or _label_column(table, options, kind, taken)
+def _task_settings(look: FirstLook, options: InitOptions) -> tuple[str, dict[str, Any]]:
+    """Give the kind of task, and its arguments."""
+    table = look.table
+    column = look.label_column
+    kind = "Classification" if options.labels and not options.task and look.kind != "Tags" else look.kind
     for flag, kinds in _KINDS_OF_FLAGS.items():
         if getattr(options, flag) and kind not in kinds:
             raise InputError(f"--{flag} has no meaning for {kind}. Leave it out, or choose another --task.")
     say(f"Task: {kind}. --task chooses from {', '.join(KINDS)}.")
-    instruction = options.instruction or _ask("What question does a label answer?", "--instruction")
+    instruction = options.instruction or ask("What question does a label answer?", "--instruction")
     settings: dict[str, Any] = {"instruction": instruction}
     if kind == "MultipleChoice":
         columns = options.options_column or [
-            table.find("options") or _ask("Which column holds the options?", "--options_column")
+            table.find("options") or ask("Which column holds the options?", "--options_column")
         ]
         settings["options_column"] = _one_or_all(columns)
     elif kind == "Classification":
         settings["labels"] = _labels(options, guessing.labels_found(table, column, kind), "Labels", least=2)
     elif kind == "Tags":
-        found = guessing.labels_found(table, column, kind) if column else guessing.binary_columns(table, taken)
+        found = guessing.labels_found(table, column, kind) if column else guessing.tick_boxes(table, look.taken)
         settings["tags"] = _labels(options, found, "Tags", least=1)
         if table.reading.tool == DOCCANO or (not column and all(map(table.find, settings["tags"]))):
             settings["unmarked"] = "unlabelled"
     elif options.final_marker:
         settings["final_marker"] = options.final_marker
-    return kind, settings | {"guidelines": options.guidelines}, column
+    return kind, settings | {"guidelines": options.guidelines}
 
 
 def _labels(options: InitOptions, found: list[str], title: str, least: int) -> Sequence[str]:
     """Take the user's labels, or else those that were `found` in the file if they are enough, or else ask."""
     if len(found) >= least and not options.labels:
         return found
-    given = options.labels or [_ask(f"{title}, with commas between:", "--labels")]
+    given = options.labels or [ask(f"{title}, with commas between:", "--labels")]
     if len(given) > 1:
         return given
     return [name.strip() for name in given[0].split(",") if name.strip()]
 
 
-def _label_column(table: Table, options: InitOptions, kind: str | None, taken: list[str | None]) -> str | None:
-    if options.label_column == _NO_LABELS:
-        return None
-    return options.label_column or guessing.label_column(table, kind, taken)
-
-
 def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     """Use a file's labels: as a test set if it is labelled throughout, and else as initial labels."""
-    texts = task.texts(table, sources.text_columns)
+    texts = task.words_in(table, sources.text_columns)
     labels = given_labels(task, table, sources.label_column, texts)
     labelled = {text for text, label in zip(texts, labels, strict=True) if text and label}
     if not labelled:

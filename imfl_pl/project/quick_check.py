@@ -12,6 +12,8 @@ from imfl_pl import tasks
 from imfl_pl.console import unsaid
 from imfl_pl.errors import InputError, MissingColumn
 from imfl_pl.launch import was_launched
+from imfl_pl.ledger import upgrade
+from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.sources import Sources
@@ -53,7 +55,12 @@ def _read_data(config: Config, task: tasks.Task) -> None:
         stated=config.file_format(),
         llm_columns=as_list(data.get("llm_columns")),
         llm_probability_of=data.get("llm_probability_of"),
+        keep_html=data.get("keep_html"),
     )
+    folder = RunFolder(config.run_dir)
+    if folder.has_a_ledger:  # so that the cached rows are those that the run will want
+        with folder.reading() as ledger:
+            task = task.keeping_html(upgrade.keeps_html(ledger))
     with contextlib.closing(Ledger(":memory:")) as ledger:
         read_dataset(sources, task, ledger, 0)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
@@ -45,6 +45,7 @@ class Run:
         self.seed = seed
         self.sources = sources
         self.embedder = embedder
+        task = task.keeping_html(continuity.keeps_html(sources.keep_html, ledger))
         self.task = task.also_known_as(continuity.renames(task, ledger))
         self._pool_file = Stamp.of(sources.pool, ledger.home, ledger.state.pool_file)
         self.dataset = read_dataset(sources, self.task, ledger, seed)
@@ -76,7 +77,9 @@ class Run:
             continuity.record_task(self.task, ledger)
             state.pool_file = self._pool_file
             state.source_paths = sources.paths
-            state.file_format = replace(sources.stated, worksheet=None)
+            state.file_format = sources.stated.for_other_files()
+            state.keeps_html = self.task.keeps_html
+            state.has_html = bool(self.dataset.rows.with_html)
             state.columns = {"text": list(sources.text_columns), "label": sources.label_column}
             self._record_scope(scope_before)
             if self.dataset.split is not None:

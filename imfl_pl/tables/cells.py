@@ -12,6 +12,7 @@ HOW_TO_JOIN = (
     "A text has a line for each field, in their order: its name, a colon, a space and its trimmed value. "
     "An empty field is left out, and a list gives a line for each entry."
 )
+PATH = " > "  # between the levels of a taxonomy
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _PRINTED_LIST = re.compile(rf"\[\s*(?:{_QUOTED},?\s*)*\]")
 
@@ -30,7 +31,7 @@ def labels_in(table: Table, column: str) -> list[str]:
 
 
 def listed_in(cell: str) -> list[str] | None:
-    """Read the strings that a cell lists: as JSON, as Python or NumPy print them, or as Label Studio's choices."""
+    """Read the strings that a cell lists: as JSON, as Python or NumPy print them, or as Label Studio writes them."""
     cell = cell.strip()
     if not cell.startswith(("[", "{")):
         return None
@@ -41,5 +42,9 @@ def listed_in(cell: str) -> list[str] | None:
             return list(map(ast.literal_eval, re.findall(_QUOTED, cell))) if _PRINTED_LIST.fullmatch(cell) else None
         except (ValueError, SyntaxError):
             return None
-    names = found.get("choices") if isinstance(found, dict) else found
-    return names if is_list_of_strings(names) else None
+    match found:
+        case {"taxonomy": [*paths]} | [{"taxonomy": [*paths]}] if all(map(is_list_of_strings, paths)):
+            found = list(map(PATH.join, paths))
+        case {"choices": choices}:
+            found = choices
+    return found if is_list_of_strings(found) else None

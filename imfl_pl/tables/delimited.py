@@ -1,115 +1,84 @@
-"""CSV, TSV and plain lines."""
+"""CSV, TSV and their kin: finding the separator, and reading the rows."""
 
-import contextlib
 import csv
-import io
 import itertools
-import re
-import sys
 from pathlib import Path
+from statistics import fmean
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.grid import filled, from_grid, header_index
-from imfl_pl.tables.quotes import QuotedRows, StrayQuote, may_be_unquoted, unquoted_rows
+from imfl_pl.tables.grid import filled, find_header, from_grid
+from imfl_pl.tables.quotes import IN_PROSE, StrayQuote, quoted_rows
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed
-from imfl_pl.tables.text_files import check_lines, lines_of, read_text
+from imfl_pl.tables.table import HEADER_WITHIN, MOST_ROW_CHARACTERS, FileFormat, Needed
+from imfl_pl.tables.text_files import lines_of
 
-_SEPARATORS = ",;\t|"
-_ONE_COLUMN = "\x1f"
-_MARKUP_SUFFIXES = {".html": "HTML", ".htm": "HTML", ".xml": "XML"}
-_DOCUMENT = re.compile(
-    r"\s*(?:(?P<RTF>\{\\rtf)|(?P<PDF>%PDF-)|(?P<XML><\?xml )|(?P<HTML><!doctype html|<html\b[^<]*\n))", re.I
-)
+ONE_COLUMN = "\x1f"
+_SEPARATORS = "\t;|,"  # of two that fit as well, the one that is rarer in texts
+_NAMED = {"tab": "\t", "\\t": "\t", "none": ONE_COLUMN}
+_NEARLY_ALL = 0.9
 
 
-def read_delimited(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
-    """Read a text file as a table, or as a text on each line if nothing says that it has columns."""
-    notes: list[str] = []
-    text = read_text(path, stated.encoding, notes)
-    if "\0" in text[:4].strip("\n") or text.startswith("PK\x03\x04"):
-        raise InputError(f"{path} is not plain text in a known encoding. Save it as UTF-8 CSV, or set `encoding`.")
-    document = _DOCUMENT.match(text[:1000])
-    kind = document.lastgroup if document else _MARKUP_SUFFIXES.get(path.suffix.lower())
-    if kind:
-        raise InputError(f"{path} holds {kind}, whose markup is no text. Save it as plain text, CSV or xlsx.")
-    check_lines(path, text)
-    csv.field_size_limit(sys.maxsize >> 32 or sys.maxsize)  # `from_grid` refuses a long cell, with its row
-    separator = "\t" if stated.separator in ("\\t", "tab") else stated.separator
-    if separator and len(separator) != 1:
-        raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab.")
-    names_columns = separator or stated.columns or len(needed) > 1
-    may_be_lines = path.suffix.lower() not in (".csv", ".tsv") and not names_columns
-    if may_be_lines and not needed:
-        separator = _ONE_COLUMN
-    separator = separator or _sniff(path, text, list(stated.columns or needed), not stated.columns, may_be_lines)
-    if may_be_lines and separator == _ONE_COLUMN:
-        table = _lines(path, text, next(iter(needed), "text"))
+def separator_of(path: Path, text: str, needed: Needed, stated: FileFormat, is_a_table: bool) -> str:
+    """Give the separator under which the first rows are as wide as their header, or else `ONE_COLUMN`.
+
+    Unless its name says that the file `is_a_table`, nearly all those rows must be.
+    """
+    csv.field_size_limit(2 * MOST_ROW_CHARACTERS)  # `from_grid` refuses a long cell, with its row
+    if stated.separator:
+        separator = _NAMED.get(stated.separator, stated.separator)
+        if len(separator) != 1:
+            raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab or none.")
+        return separator
+    start = text[:1_000_000]
+    for wanted in (needed, {}):  # if none shows the needed columns, the message is to list those that there are
+        fits = {one: _fit(start, one, wanted, stated, is_a_table) for one in _SEPARATORS + ONE_COLUMN}
+        best = max(fits, key=fits.__getitem__)
+        if fits[best]:
+            return best
+    if stated.columns:
+        raise InputError(f"{path}: no one separator gives its rows {len(stated.columns)} `columns`. Set `separator`.")
+    return ONE_COLUMN
+
+
+def _fit(start: str, separator: str, needed: Needed, stated: FileFormat, is_a_table: bool) -> float:
+    """Give the share of the first rows that are as wide as their header, or 0 if they make no table."""
+    reader = csv.reader(lines_of(start), delimiter=separator)
+    rows = list(itertools.islice(reader, HEADER_WITHIN))
+    header, number = find_header(rows, needed, stated)
+    if len(header) < 2:
+        return 1e-9 if header and separator == ONE_COLUMN else 0
+    below = [row for row in rows[max(0, number - 1) :] if filled(row)] or [[]]
+    share = fmean(filled(row) <= len(header) <= len(row) for row in below)
+    if number and (needed or (is_a_table and number == 1)):
+        return share
+    is_a_sentence = separator in IN_PROSE and any(name.startswith(" ") for name in header)
+    return share if share > _NEARLY_ALL and not is_a_sentence else 0
+
+
+def read_delimited(path: Path, text: str, separator: str, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read a text as a table."""
+
+    def unquoted() -> LongTable:
+        return from_grid(path, (line.rstrip("\r\n").split(separator) for line in lines_of(text)), needed, stated)
+
+    if stated.quotes == "none":
+        table = unquoted()
     else:
-        table = _table(path, text, separator, needed, stated)
-    table.reading.assumed_encoding = notes
-    return table
-
-
-def _table(path: Path, text: str, separator: str, needed: Needed, stated: FileFormat) -> LongTable:
-    notes: list[str] = []
-    try:
-        table = from_grid(path, QuotedRows(path, text, separator, notes), needed, stated)
-    except StrayQuote as stray:
-        if separator in ",;":  # files with other separators are often written with no quoting at all
-            raise
         try:
-            table = from_grid(path, unquoted_rows(text, separator), needed, stated)
-        except InputError:
-            raise stray from None
-        if not may_be_unquoted(text, separator, table.reading.width):
-            raise
-        notes = [f"{path}, row {stray.row} has a stray quotation mark, so all such marks are read as part of the text."]
+            table = from_grid(path, quoted_rows(path, text, separator, bool(stated.quotes)), needed, stated)
+        except StrayQuote:
+            # Files with other separators are often written with no quoting at all. Each line is then a whole row.
+            if stated.quotes or separator in IN_PROSE + ONE_COLUMN:
+                raise
+            table = unquoted()
+            if table.reading.last_short_row:
+                raise
+            table.reading.notes.append(f"{path} has a stray quotation mark, so all such marks are read as text.")
+    table.reading.separator = separator
     row = table.reading.last_short_row
     if row and not stated.unnamed_cells:
-        notes.append(
+        table.reading.notes.append(
             f"{path}, row {row} has fewer cells than the header, so the rest are read as empty. "
             "If a line break has split a text in two, put quotes around that text."
         )
-    table.reading.notes += notes
-    return table
-
-
-def _sniff(path: Path, text: str, columns: list[str], has_header: bool, may_be_lines: bool) -> str:
-    """Guess the separator from the header line. Over a whole file, commas in texts and titles mislead the library.
-
-    If no separator shows the `columns`, the first that was seen is taken, unless the text `may_be_lines`.
-    """
-    lines = [line[:20_000] for line in itertools.islice(io.StringIO(text[:1_000_000], newline=None), HEADER_WITHIN)]
-    seen = []
-    for line in [*lines, "".join(lines)]:
-        with contextlib.suppress(csv.Error):
-            seen.append(csv.Sniffer().sniff(line.replace('"', "").replace("'", ""), _SEPARATORS).delimiter)
-    if not has_header and len(columns) > 1:
-        fitting = []
-        for separator in set(seen):
-            counts = [len(row) for row in csv.reader(lines, delimiter=separator) if filled(row)]
-            if counts.count(len(columns)) > 0.9 * len(counts):
-                fitting.append(separator)
-        if len(fitting) != 1:
-            raise InputError(f"{path}: no one separator gives its rows {len(columns)} `columns`. Set `separator`.")
-        return fitting[0]
-    widths = {}
-    for separator in dict.fromkeys([_ONE_COLUMN, *seen]):
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        header = header_index(rows, columns)
-        if header is not None:
-            widths[separator] = (filled(rows[header]), len(rows[header])) if columns else (seen.count(separator), 0)
-    if not widths:
-        return seen[0] if seen and has_header and not may_be_lines else _ONE_COLUMN
-    return max(widths, key=widths.__getitem__)
-
-
-def _lines(path: Path, text: str, column: str) -> LongTable:
-    table = LongTable(path, [column])
-    for number, line in enumerate(lines_of(text), 1):
-        if not line.strip():
-            table.blank_rows += 1
-        elif table.count or line.strip().casefold() != column.casefold():
-            table.add(number, {column: line.rstrip("\r\n")})
     return table

@@ -10,9 +10,9 @@ from pandas.api.extensions import ExtensionArray
 from pyarrow import ArrowException, parquet
 
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.tables.records import from_records, parquet_records
+from imfl_pl.tables.data_sets import from_parquet
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Needed
+from imfl_pl.tables.table import Needed
 from imfl_pl.tables.typed import storable
 from imfl_pl.tables.write import SUFFIXES
 
@@ -48,8 +48,7 @@ def read_frame(source: Any, name: str, needed: Needed) -> LongTable:
         )
     if not any(frame.index.names):  # an index with no name is no column of the user's
         frame = frame.reset_index(drop=True)
-    file = parquet.ParquetFile(io.BytesIO(as_parquet(frame)))
-    return from_records(name, parquet_records(file), needed, FileFormat())
+    return from_parquet(name, parquet.ParquetFile(io.BytesIO(as_parquet(frame))), needed)
 
 
 def as_parquet(frame: pd.DataFrame) -> bytes:

@@ -1,16 +1,17 @@
-"""What the rows of Label Studio's, Prodigy's, doccano's and Argilla's exports mean.
+"""What the rows of Label Studio's, Prodigy's, doccano's, Argilla's and REDCap's exports mean.
 
 A row keeps its own columns. It gains its nested fields, and for each question a column of what people settled on.
 """
 
 import ast
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.cells import listed_in
+from imfl_pl.tables.cells import PATH, listed_in
 from imfl_pl.tables.table import Table, TableHead, column_key
 
 Record = Mapping[str, Any]
@@ -22,6 +23,8 @@ ANSWERED = " (answered)"
 REJECTED = "label (rejected)"
 LABEL_STUDIO_COLUMNS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _RESPONSES = ".responses"
+TICK_BOX = re.compile(r"___\w+$|\(choice=.*\)$")  # as REDCap names its columns, in raw exports and with labels
+_FORM_STATUS = re.compile(r"_complete$|^Complete\?")
 
 
 def tool_of(columns: Collection[str]) -> str:
@@ -55,6 +58,14 @@ def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
         answered = {part.get("from_name", "label") for one in submitted for part in one.get("result") or []}
         found.append(bool(submitted) and question not in answered)
     return found
+
+
+def unfinished_rows(table: Table, box: str) -> list[bool]:
+    """Say for each row whether it is REDCap's and not marked complete. There, a box is unticked from the start."""
+    if not TICK_BOX.search(box):
+        return [False] * len(table.rows)
+    status = next(filter(_FORM_STATUS.search, table.columns[table.columns.index(box) :]), "")  # which ends each form
+    return [cell not in ("2", "Complete") for cell in table.values(status)]
 
 
 class ToolRows:
@@ -166,7 +177,7 @@ def _label_studio_value(value: Record) -> Any:
     if "start" in value:
         return None
     if "taxonomy" in value:
-        return [path[-1] for path in value["taxonomy"]]
+        return list(map(PATH.join, value["taxonomy"]))
     return next((value[key] for key in ("choices", "text", "rating", "number") if key in value), None)
 
 

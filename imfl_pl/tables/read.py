@@ -1,31 +1,31 @@
 """Reading any source of rows."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import remark
 from imfl_pl.errors import CLOSE_IT, InputError, may_be_in_use
-from imfl_pl.tables.delimited import read_delimited
-from imfl_pl.tables.records import HUB_ID, read_dataset, read_hub, read_json, read_parquet
+from imfl_pl.tables import statistics_files
+from imfl_pl.tables.data_sets import HUB_ID, read_dataset, read_hub, read_parquet
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed, OverLimit, Table, check_size, missing_columns
+from imfl_pl.tables.text_kinds import JSON_SUFFIXES, TABLE_SUFFIXES, read_text_file
 from imfl_pl.tables.workbook_reader import read_workbook
 
 IN_MEMORY = "The data set"  # what messages call a table that is no file
 _READERS = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
     ".xlsx": read_workbook,
     ".xlsm": read_workbook,
-    ".json": read_json,
-    ".jsonl": read_json,
-    ".ndjson": read_json,
     ".parquet": read_parquet,
+    **dict.fromkeys(statistics_files.READERS, statistics_files.read_statistics_file),
+    **dict.fromkeys([*TABLE_SUFFIXES, *JSON_SUFFIXES, ".txt"], read_text_file),
 }
-_UNREADABLE = {".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".odt", ".pages", ".pdf", ".pptx"}
-_UNREADABLE |= {".zip", ".gz", ".7z", ".tar", ".bz2", ".xz", ".zst"}
-_UNREADABLE |= {".pkl", ".pickle", ".feather", ".arrow", ".db", ".sqlite"}
+_UNREADABLE = re.compile(
+    r"\.(xlsb?|ods|numbers|docx?|odt|pages|pdf|pptx|html?|xml|msg|pst"  # documents
+    r"|zip|gz|7z|tar|bz2|xz|zst"  # archives
+    r"|pkl|pickle|feather|arrow|db|sqlite|rds|rdata|rda|por|xpt|nvpx?|qdpx|mx\d+)"  # other programs' own
+)
 
 
 def read_table(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> Table:
@@ -77,19 +77,19 @@ def _read(source: Any, needed: Needed, stated: FileFormat, split: str) -> LongTa
     if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
     if not all(map(table.find, needed)):
-        raise missing_columns(table.name, needed, table.columns)
+        raise missing_columns(table.name, needed, table.names)
     return table
 
 
 def _read_named(source: str, needed: Needed, stated: FileFormat, split: str) -> LongTable:
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
-    if suffix in _UNREADABLE:
+    if _UNREADABLE.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
     try:
         if path.is_file():
             check_size(path, path.stat().st_size)
-            return _READERS.get(suffix, read_delimited)(path, needed, stated)
+            return _READERS.get(suffix, read_text_file)(path, needed, stated)
     except MemoryError:
         raise OverLimit(f"{path} does not fit in the memory that is free. Use a sample, or split it.") from None
     except OSError as error:

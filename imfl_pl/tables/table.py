@@ -3,13 +3,13 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from imfl_pl.errors import InputError, MissingColumn, listed, shown
-from imfl_pl.tables.typed import typed
+from imfl_pl.tables.typed import Typed, portable, typed
 
 MOST_BYTES = 2**30  # of a file, and of its contents once unpacked
 MOST_CELL_CHARACTERS = 1_000_000
@@ -24,6 +24,7 @@ PAST_THE_HEADER = "column (unnamed)"
 _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 
+Quotes = Literal["standard", "none"]
 Needed = Mapping[str, str]  # the columns that a file must have, each with the setting that names it, if one does
 
 
@@ -42,17 +43,31 @@ class FileFormat:
     """What the user says about a file. Whatever is None is worked out.
 
     Args:
-        separator: Overrules the detected separator.
+        separator: Overrules the detected separator: one character, tab, or none for a text on each line.
         encoding: Overrules the detected encoding.
         columns: Names for the columns of a file with no header.
-        worksheet: Which worksheet of a workbook to read.
+        worksheet: Which worksheet of a workbook to read, or which list of a JSON file.
+        header_row: The number of the row that names the columns, or 0 if none does.
+        first_row: The number of the first row of texts, where the header takes several.
+        quotes: standard if quotation marks enclose cells, and none if they are all part of the texts.
     """
 
     separator: str | None = None
     encoding: str | None = None
     columns: Sequence[str] | None = None
     worksheet: str | None = None
+    header_row: int | None = None
+    first_row: int | None = None
+    quotes: Quotes | None = None
     unnamed_cells: bool = False  # whether cells past the header's end are kept, as a person's comments, or refused
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.header_row or 0) <= HEADER_WITHIN:
+            raise InputError(f"`header_row` is {self.header_row}. Set it from 0 to {HEADER_WITHIN}.")
+
+    def for_other_files(self) -> "FileFormat":
+        """Keep what is likely to hold for any file of this user's."""
+        return FileFormat(self.separator, self.encoding, self.columns, quotes=self.quotes)
 
 
 @dataclass
@@ -63,10 +78,16 @@ class Reading:
     assumed_encoding: list[str] = field(default_factory=list)  # the note on that, if it was
     aliases: dict[str, str] = field(default_factory=dict)  # from a `column_key` to the column that it stands for
     tool: str = ""  # whose export it is
+    fields: list[str] = field(default_factory=list)  # read like columns: nested ones, and repeated ones as a list
+    text_columns: list[str] = field(default_factory=list)  # where the kind of file says which they are
     worksheet: str | None = None  # of several
+    worksheets: list[str] = field(default_factory=list)  # all of those
     header_row: int = 0  # its number, or 0 if there is none
-    width: int = 0  # of the header
-    last_short_row: int = 0  # the number of the last row with fewer cells than that
+    last_short_row: int = 0  # the number of the last row with fewer cells than the header
+    # These three are for writing the file out again.
+    separator: str = ""
+    schema: Any = None  # of a Parquet file
+    links: dict[tuple[int, str], str] = field(default_factory=dict)  # of a worksheet, by row number and column
 
     @property
     def remarks(self) -> list[str]:
@@ -82,14 +103,19 @@ class TableHead:
     columns: list[str]
     reading: Reading = field(default_factory=Reading)
 
+    @property
+    def names(self) -> list[str]:
+        """List all that can be read as a column."""
+        return self.columns + self.reading.fields
+
     def find(self, column: str) -> str | None:
         """Give the file's own spelling of a column's name, or None if it has no such column."""
         key = column_key(column)
         if column and key in self.reading.aliases:
             return self.reading.aliases[key]
-        if column in self.columns:
+        if column in self.names:
             return column
-        matches = [name for name in self.columns if column_key(name) == key]
+        matches = [name for name in self.names if column_key(name) == key]
         if len(matches) > 1:
             raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
         return matches[0] if matches else None
@@ -125,21 +151,29 @@ class Table(TableHead):
 
     def parts(self, index: int, column: str) -> list[str]:
         """Give the list that a cell held, or else its lines."""
-        name = self.find(column) or ""
-        held = self._originals.get(name, {}).get(index)
+        held = self.held(column).get(index)
         if held and is_list_of_strings(held):
             return [HALF_CHARACTER.sub("\ufffd", part) for part in held]
-        return self.rows[index].get(name, "").strip().split("\n")
+        return self.rows[index].get(self.find(column) or "", "").strip().split("\n")
 
-    def empty_lists(self, column: str) -> list[bool]:
-        """Say for each row whether its cell is an empty list."""
-        held = self._originals.get(self.find(column), {})
-        return [cell == "[]" or held.get(row) == [] for row, cell in enumerate(self.values(column))]
+    def held(self, column: str) -> dict[int, Any]:
+        """Give the values of a column's cells that are not just their text, such as lists, by their rows."""
+        return self._originals.get(self.find(column), {})
+
+    def holds_records(self, column: str) -> bool:
+        """Say whether a column's cells are objects with fields of their own."""
+        return any(isinstance(value, dict) for value in self.held(column).values())
 
     def as_given(self, index: int, name: str) -> str:
-        """Give a cell that is to be written out again, with its own type and line endings."""
+        """Give a cell that is to be written out again, with its own type, line endings and link."""
         text = self.rows[index].get(name, "")
-        return typed(self._originals.get(name, {}).get(index, text), text)
+        cell = typed(self._originals.get(name, {}).get(index, text), text)
+        link = self.reading.links.get((self.numbers[index], name))
+        return Typed(cell, portable(cell), getattr(cell, "number_format", None), link) if link else cell
+
+    def rows_as_given(self) -> Iterator[list[str]]:
+        """Give each row's cells, to be written out again."""
+        return ([self.as_given(index, name) for name in self.columns] for index in range(len(self.rows)))
 
     def add(self, number: int, row: Mapping[str, Any]) -> int:
         """Add a row, and return the number of its characters."""
@@ -183,17 +217,27 @@ def is_list_of_strings(value: Any) -> bool:
 
 
 def as_text(value: Any, place: str) -> str:
-    """Spell any cell as text. A list of strings becomes lines, and other structures JSON."""
+    """Spell any cell as text. A list of strings becomes lines, styled pieces their words, and other structures JSON."""
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     if is_list_of_strings(value):
         return "\n".join(value)
+    if isinstance(value, list) and all(map(_words_of_piece, value)):
+        return "".join(map(_words_of_piece, value))
     if isinstance(value, list | dict):
         _check_nesting(value, place)
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _words_of_piece(piece: Any) -> str:
+    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
+    match piece:
+        case str(words) | {"type": _, "text": str(words)}:
+            return words
+    return ""
 
 
 def too_deep(place: str | Path) -> OverLimit:

@@ -16,11 +16,13 @@ class Typed(str):
 
     value: Any
     number_format: str | None
+    link: str | None
 
-    def __new__(cls, text: str, value: Any = None, number_format: str | None = None) -> Self:
+    def __new__(cls, text: str, value: Any = None, number_format: str | None = None, link: str | None = None) -> Self:
         cell = super().__new__(cls, text)
         cell.value = value
         cell.number_format = number_format
+        cell.link = link
         return cell
 
 

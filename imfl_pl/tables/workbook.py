@@ -50,6 +50,7 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Rows, choices: Choi
         if isinstance(value, Typed) and _has_its_type(value):
             made = WriteOnlyCell(sheet, value.value)
             made.number_format = value.number_format or made.number_format
+            made.hyperlink = value.link
             return made
         spelt = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", with_line_feeds(value))
         # openpyxl cuts a plain string at the limit, which Excel counts only after reading the spelt characters.
@@ -57,6 +58,8 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Rows, choices: Choi
         made = WriteOnlyCell(sheet, whole)
         made.data_type = "s"  # text, even if it starts with =
         made.number_format = "@"
+        if spelt:  # openpyxl would fill an empty cell with the address
+            made.hyperlink = getattr(value, "link", None)
         if wraps:
             made.alignment = wrapped
         if is_heading:

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError
 from imfl_pl.tables.grid import filled, from_grid, header_index
+from imfl_pl.tables.parts import choose_part
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed, OverLimit
 from imfl_pl.tables.workbook import GUIDE, ROWS
@@ -16,7 +17,6 @@ from imfl_pl.tables.workbook_archive import WorkbookArchive
 
 # XML's parse error is a SyntaxError, and openpyxl lets whatever a damaged part causes come through.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, ValueError, TypeError, RuntimeError)
-_CLEARLY_MORE = 4  # times the cells of any other worksheet
 
 
 def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
@@ -26,7 +26,7 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     try:
         with WorkbookArchive(path) as archive:
             book = _load(path, archive)
-            title, passed_over = _choose(book, path, needed, stated)
+            title, notes = _choose(book, path, needed, stated)
             sheet = Worksheet(path, book[title])
             try:
                 table = from_grid(path, sheet.rows(), needed, stated)
@@ -36,15 +36,17 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
                 if sheet.uncalculated:  # which may be why a column or every row is missing
                     raise InputError(_uncalculated(path, sheet.uncalculated.values())) from None
                 raise
+            table.reading.links = sheet.links(table.columns)
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is not an xlsx workbook ({error}). Save it again, without a password."
         ) from error
-    table.reading.worksheet = title if len(book.worksheets) > 1 else None
-    if passed_over:
-        table.reading.notes.append(f"{path}: the worksheet {shown(title)} is read, and not {listed(passed_over)}.")
+    table.reading.notes += notes
+    if len(book.worksheets) > 1:
+        table.reading.worksheet = title
+        table.reading.worksheets = [one.title for one in book.worksheets]
     for column, row in sheet.uncalculated.items():
         if not needed or (column < len(table.columns) and table.columns[column] in map(table.find, needed)):
             raise InputError(_uncalculated(path, [row]))
@@ -77,25 +79,16 @@ def _uncalculated(path: Path, rows: Iterable[int]) -> str:
 
 
 def _choose(book: Any, path: Path, needed: Needed, stated: FileFormat) -> tuple[str, list[str]]:
-    """Give the title of the worksheet to read, and those of the others that could have been meant."""
+    """Give the title of the worksheet to read, and a note if others could have been meant."""
     from imfl_pl.tables.worksheet import Worksheet
 
-    titles = [sheet.title for sheet in book.worksheets]
-    if stated.worksheet is not None:
-        if stated.worksheet not in titles:
-            raise InputError(f"{path} has no worksheet {shown(stated.worksheet)}. Choose one of {listed(titles)}.")
-        return stated.worksheet, []
-    if len(titles) < 2 or titles == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
-        return titles[0], []
-    sizes = {}
-    for title in titles:
-        head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
-        header = header_index(head, needed)
-        if header is not None:
-            sizes[title] = sum(map(filled, head[header + 1 :]))
-    best, *others = sorted(sizes, key=sizes.__getitem__, reverse=True) or titles[:1]
-    # Worksheets that have the named columns are all data. Where none are named, a small one is a note.
-    meant = [title for title, size in sizes.items() if size > (0 if needed else sizes[best] / _CLEARLY_MORE)]
-    if len(meant) > 1:
-        raise InputError(f"{path} has several worksheets that could be meant: {listed(meant)}. Set `worksheet`.")
-    return best, others
+    sizes = dict.fromkeys((sheet.title for sheet in book.worksheets), 0)
+    if stated.worksheet is None:
+        if len(sizes) < 2 or list(sizes) == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
+            return book.worksheets[0].title, []
+        for title in sizes:
+            head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
+            header = header_index(head, needed)
+            if header is not None:
+                sizes[title] = sum(map(filled, head[header + 1 :]))
+    return choose_part(path, "worksheet", sizes, bool(needed), stated)

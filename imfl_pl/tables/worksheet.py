@@ -6,11 +6,13 @@ formatted cell, which may be column 16,384, and they drop a row whose number is 
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.utils import coordinate_to_tuple
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from imfl_pl.tables.expansion import Expansion
@@ -20,6 +22,7 @@ from imfl_pl.tables.typed import Typed
 from imfl_pl.tables.workbook import MOST_ROWS
 
 _SPELT = re.compile("_(?i:x(00[01][0-9A-F]|005F|FFF[EF]))_")  # with re.I, a search is ten times as slow
+_LINK = re.compile(r'^HYPERLINK\("([^"]+)"\s*[,)]')
 _FIXED_DIGITS = re.compile(r"0+(?:\.(0+))?")
 
 
@@ -35,6 +38,7 @@ class Worksheet(WorkSheetParser):
         )
         self._expansion = Expansion(path)
         self._sheet = sheet
+        self._links: dict[tuple[int, int], str] = {}  # by row and column
         self.uncalculated: dict[int, int] = {}  # by column from 0, the first row whose formula has no saved value
 
     def rows(self) -> Iterator[Cells]:
@@ -51,9 +55,25 @@ class Worksheet(WorkSheetParser):
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
-        if cell["value"] is None and element.get("t") != "str" and element.find(FORMULA_TAG) is not None:
-            self.uncalculated.setdefault(cell["column"] - 1, cell["row"])
+        formula = element.findtext(FORMULA_TAG)
+        if formula is not None:
+            if cell["value"] is None and element.get("t") != "str":
+                self.uncalculated.setdefault(cell["column"] - 1, cell["row"])
+            for address in _LINK.findall(formula):
+                self._links[cell["row"], cell["column"]] = address
         return cell
+
+    def links(self, columns: Sequence[str]) -> dict[tuple[int, str], str]:
+        """Give the address to which each cell leads, by its row and its column's name, once the rows are read."""
+        outward = [link for link in self.hyperlinks.hyperlink if link.id]
+        if outward:
+            relations = get_dependents(self._sheet.parent._archive, get_rels_path(self._sheet._worksheet_path))
+            addresses = {relation.id: relation.target for relation in relations}
+            for link in outward:
+                place = coordinate_to_tuple(link.ref.partition(":")[0])
+                self._links[place] = "#".join(filter(None, [addresses.get(link.id), link.location]))
+        names = dict(enumerate(columns, 1))
+        return {(row, names.get(column, "")): address for (row, column), address in self._links.items()}
 
     def _text(self, cell: dict[str, Any]) -> str:
         value = cell["value"]

@@ -10,6 +10,7 @@ from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.spool import Spool, batched
+from imfl_pl.tables.table import Reading
 from imfl_pl.tables.typed import Typed, portable
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tables.workbook import Choices, Rows, write_workbook
@@ -42,18 +43,25 @@ def write_in_format(
     choices: Choices = (),
     notes: str = "",
     column: str = "label",
+    like: Reading | None = None,
 ) -> int:
-    """Write as `write_table` does, but straight to a `path` whose name need not say the format."""
+    """Write as `write_table` does, but straight to a `path` whose name need not say the format.
+
+    `like` is how the file was read that the rows come from. Its separator or its types are kept.
+    """
+    like = like or Reading()
+    header = list(map(portable, columns))  # where a name may be empty or repeated, as it was
     suffix = suffix.lower()
     held = rows if isinstance(rows, Sequence) else Spool(rows)  # most formats need a look at every row first
     if suffix == ".xlsx":
-        write_workbook(path, columns, held, choices, notes, column)
+        write_workbook(path, header, held, choices, notes, column)
     elif suffix == ".parquet":
-        _write_parquet(path, columns, held)
+        _write_parquet(path, columns, held, like.schema)
     elif suffix in (".json", ".jsonl"):
         _write_json(path, columns, held, as_list=suffix == ".json")
     else:
-        _write_delimited(path, columns, held, "\t" if suffix == ".tsv" else ",")
+        separator = like.separator if like.separator in (";", "|", "\t") else ","
+        _write_delimited(path, header, held, "\t" if suffix == ".tsv" else separator)
     return len(held)
 
 
@@ -93,17 +101,20 @@ def _for_json(cell: Any) -> Any:
     return value if isinstance(value, int | float | list | dict | None) else cell
 
 
-def _write_parquet(path: Path, columns: Sequence[str], rows: Rows) -> None:
-    """Find each column's type in a first pass, and write in a second. A column of several types is written as text."""
+def _write_parquet(path: Path, columns: Sequence[str], rows: Rows, own: Any) -> None:
+    """Find each column's type in a first pass, and write in a second. A column of several types is written as text.
+
+    The columns of the user's `own` schema keep their types.
+    """
     import pyarrow
     from pyarrow import parquet
 
     text = pyarrow.string()
 
     def values(cells: Sequence[Any], kind: Any = None) -> list[Any]:
-        if kind == text:
+        if kind in (text, pyarrow.large_string()):
             return [None if portable(cell) is None else str(cell) for cell in cells]
-        return [None if cell == "" else portable(cell) for cell in cells]
+        return [None if value == "" else value for value in map(portable, cells)]
 
     def widened(kind: Any, cells: Sequence[Any]) -> Any:
         try:
@@ -116,7 +127,10 @@ def _write_parquet(path: Path, columns: Sequence[str], rows: Rows) -> None:
     for batch in batched(rows):
         kinds = list(map(widened, kinds, zip(*batch, strict=True)))
     kinds = [text if kind == pyarrow.null() or "struct<>" in str(kind) else kind for kind in kinds]
-    schema = pyarrow.schema(zip(columns, kinds, strict=True))
+    if own is None or own.names != columns[: len(own)]:
+        own = pyarrow.schema([])
+    kinds[: len(own)] = own.types
+    schema = pyarrow.schema(zip(columns, kinds, strict=True), own.metadata)
     with parquet.ParquetWriter(path, schema) as writer:
         for batch in batched(rows):
             writer.write_table(pyarrow.table(list(map(values, zip(*batch, strict=True), kinds)), schema=schema))

@@ -1,5 +1,6 @@
 """What a task asks of a person, and how it reads the files that people make."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
@@ -8,6 +9,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.tables.cells import labels_in, listed_in, texts_of
 from imfl_pl.tables.table import Table
 from imfl_pl.tasks.label_space import LabelSpace
+from imfl_pl.words import html_as_text
 
 Unmarked = Literal["untagged", "unlabelled"]
 
@@ -38,6 +40,8 @@ class Form(LabelSpace):
 class FileColumns(LabelSpace):
     """How a row of a file becomes a text and a gold label."""
 
+    keeps_html = False
+
     @property
     def input_columns(self) -> dict[str, str]:
         """Columns that the task reads beside the text's, each to the setting that names it."""
@@ -48,8 +52,24 @@ class FileColumns(LabelSpace):
         return {label_column: "data.label_column"} if label_column else {}
 
     def texts(self, table: Table, columns: Sequence[str]) -> list[str]:
-        """Read each row's text, as the person and the models get it. It is empty where a row has none."""
+        """Read each row's text. It is empty where a row has none."""
         return texts_of(table, columns)
+
+    def words_of(self, text: str) -> str:
+        """Give a text as the person and the models get it."""
+        return text if self.keeps_html else html_as_text(text)
+
+    def words_in(self, table: Table, columns: Sequence[str]) -> list[str]:
+        """Read each row's text, as the person and the models get it."""
+        return list(map(self.words_of, self.texts(table, columns)))
+
+    def keeping_html(self, keeps_html: bool) -> Self:
+        """Give this task as one that leaves the markup in its texts, or reads only their words."""
+        if keeps_html == self.keeps_html:
+            return self
+        task = copy.copy(self)
+        task.keeps_html = keeps_html
+        return task
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """Read each row's label, or None where it has none."""

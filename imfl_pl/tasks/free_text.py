@@ -6,8 +6,9 @@ from dataclasses import replace
 from decimal import Decimal
 from statistics import fmean, mode
 
-from imfl_pl.errors import require_at_least, shown
+from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import Example, Item, Prompt
+from imfl_pl.tables.table import Table, is_list_of_strings
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.marked_answers import json_pairs, marked_answers
@@ -45,6 +46,17 @@ class FreeText(Task, caches_rows=True):
         self.reply_tokens = 128 + 2 * max_answer_tokens
         self.main_metric = self.credit_name = "accuracy" if self.final_marker else "token_f1"
         self._how_to_end = f" End with {self.final_marker} and the final answer." if self.final_marker else ""
+
+    def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+        for row, value in table.held(label_column or "").items():
+            if is_list_of_strings(value) and len(set(value)) > 1:
+                raise InputError(
+                    f"{table.place(row)} lists several answers in {shown(label_column)}: {listed(value, 3)}. A text "
+                    "has one right answer here. Name a column that has one, or join them if they are the lines of one."
+                )
+        return super().gold(table, label_column, texts)
+
+    row_by_row = (Task.texts, gold)
 
     def final_answer(self, answer: str) -> str | None:
         """Give what follows the last marker or "answer is", or a bare number. With no `final_marker`, give it all."""

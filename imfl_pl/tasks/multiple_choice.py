@@ -69,6 +69,11 @@ class MultipleChoice(Task, caches_rows=True):
 
     row_by_row = (texts,)
 
+    def words_of(self, text: str) -> str:
+        """Leave the options as they are, since each must keep its line."""
+        question, gap, options = _cut_before_options(text)
+        return super().words_of(question) + gap + options
+
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         cells = labels_in(table, label_column or "")
         rows = list(zip(cells, map(options_of, texts), strict=True))
@@ -109,7 +114,7 @@ class MultipleChoice(Task, caches_rows=True):
         return label if not lettered or _letter_of(lettered[2] or "", options_of(text)) in (None, label) else None
 
     def prompt(self, item: Item) -> Prompt:
-        question, gap, options = item.text.rpartition("\n\n") if options_of(item.text) else (item.text, "", "")
+        question, gap, options = _cut_before_options(item.text)
         prefix = f"{self.instruction}\nAnswer with the letter of the right option."
         return Prompt(prefix, question, tuple(self.choices(item.text)), ending=gap + options)
 
@@ -187,6 +192,10 @@ def options_of(text: str) -> dict[str, str]:
     """Read the options that end an item's text, by letter."""
     lines = [_OPTION_LINE.fullmatch(line) for line in text.rpartition("\n\n")[2].split("\n")]
     return {line[1]: line[2] for line in lines if line} if all(lines) else {}
+
+
+def _cut_before_options(text: str) -> tuple[str, str, str]:
+    return text.rpartition("\n\n") if options_of(text) else (text, "", "")
 
 
 def _plain(words: str) -> str:

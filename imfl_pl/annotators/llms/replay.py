@@ -105,7 +105,7 @@ class ReplayAnnotator(Annotator):
         if self.id_column:
             positions = [_position_of_id(pool, cell) for cell in table.values(self.id_column)]
         else:
-            positions = list(map(pool.position_of_text, task.texts(table, self.text_columns)))
+            positions = list(map(pool.position_of_text, task.words_in(table, self.text_columns)))
         replies = labels_in(table, self.label_column)
         if not table.find(self.label_column):
             replies = [task.sheet_cell(table, index, "") for index in range(len(replies))]

@@ -56,12 +56,14 @@ def write_final_file(state: CertificateState, proof: FileProof, output: OutputFi
     def rows() -> Iterator[list[Any]]:
         with progress("Writing" if table.is_long else None, table.count, "row") as bar:
             for batch in batches_for(task, table):
-                for index, text in enumerate(task.texts(batch, sources.text_columns)):
-                    yield [batch.as_given(index, name) for name in table.columns] + cells(text)
+                for theirs, text in zip(batch.rows_as_given(), task.words_in(batch, sources.text_columns), strict=True):
+                    yield theirs + cells(text)
                 bar.update(len(batch.rows))
 
     is_there = state.rows > 0
     record_written(run.ledger, state.keys[is_there], names, proof.final[is_there], sure[is_there])
     choices = task.labels if task.suits_a_probe else []
     notes = f"{task.instruction}\n{HOW_TO_REVIEW.format(CERTIFIED)}"
-    output.write_table(with_added_columns(table.columns, COLUMNS), rows(), choices, notes, CERTIFIED)
+    output.write_table(
+        with_added_columns(table.columns, COLUMNS), rows(), choices, notes, CERTIFIED, like=table.reading
+    )

@@ -89,7 +89,7 @@ def evaluate_file(
         if column_key(label or "") in map(column_key, _MODELS_COLUMNS):
             raise InputError(f"{table.name}: {shown(label)} holds a model's labels, which measure nothing. {_WANTED}")
         task = student.task
-        texts = task.texts(table, columns)
+        texts = task.words_in(table, columns)
         labels = true_labels(task.for_input_file(unmarked), table, label, texts)
         _require_labels_of_todays_task(source, table, labels, ledger)
         rows, left_out = _usable_rows(texts, labels, ledger.learnt_texts(student.fit.last_answer))

@@ -37,8 +37,10 @@ Model().predict(["a text", "another"])
 ```""",
     "sentence-transformers": """```python
 from sentence_transformers import SentenceTransformer
+from words import html_as_text, with_emoji_named
 
-logits = SentenceTransformer(".").encode(["a text", "another"], convert_to_tensor=True)
+texts = ["a text", "another"]
+logits = SentenceTransformer(".").encode([{words} for text in texts], convert_to_tensor=True)
 probabilities = logits.{squash}  # in the order of labels.json
 ```""",
 }
@@ -57,11 +59,12 @@ Model().predict([{row}])
 ```""",
     "sentence-transformers": """```python
 from sentence_transformers import SentenceTransformer
+from words import html_as_text, with_emoji_named
 
 fields = {fields}
 rows = [{row}]
 texts = ["\\n".join(f"{{name}}: {{row[name].strip()}}" for name in fields if row[name].strip()) for row in rows]
-logits = SentenceTransformer(".").encode(texts, convert_to_tensor=True)
+logits = SentenceTransformer(".").encode([{words} for text in texts], convert_to_tensor=True)
 probabilities = logits.{squash}  # in the order of labels.json
 ```""",
 }
@@ -125,12 +128,16 @@ def _how_to_use(parts: Parts, format: str) -> Iterator[str]:
     elif fields:
         who_joins = "`predict.py` joins them as in training." if format == "onnx" else "You must join them as below."
         yield f"**It reads the fields {', '.join(map(_as_text, fields))} of a row.** {who_joins} {HOW_TO_JOIN}"
+    words = "text" if task.keeps_html else "html_as_text(text)"
     examples = _USE_WITH_FIELDS if fields else _USE
     yield examples[format].format(
+        words=f"with_emoji_named({words})" if parts.encoder.recipe.names_emoji else words,
         squash="sigmoid()" if task.has_tags else "softmax(-1)",
         fields=json.dumps(fields, ensure_ascii=False),
         row=json.dumps(dict.fromkeys(fields, "a text"), ensure_ascii=False),
     )
+    if not task.keeps_html:
+        yield "As in training, a text that is HTML is read as its words. `words.py` does that, and names emoji."
     if format == "onnx":
         yield (
             "`predict.py` switches off onnxruntime's telemetry. If your own code imports onnxruntime first, set "

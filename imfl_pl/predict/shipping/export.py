@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from imfl_pl import words
 from imfl_pl.console import say
 from imfl_pl.encoders.adapted import merge
 from imfl_pl.encoders.network import SentenceEncoder
@@ -55,6 +57,7 @@ def export_model(
     texts = _texts_to_check(student, parts, whole=format == "onnx")
     own = np.array([one.distributions for one in student.predictions(texts)])
     with write_whole_folder(target) as partial:
+        shutil.copyfile(words.__file__, partial / "words.py")
         for bits, probabilities in FORMS[format](parts, partial, texts):
             theirs = np.array(list(map(parts.task.distributions, probabilities)))
             differs = own.argmax(-1) != theirs.argmax(-1)

@@ -42,6 +42,8 @@ def as_onnx(parts: Parts, folder: Path, texts: Sequence[str]) -> Iterator[Writte
         "labels": parts.task.labels,
         "tags": parts.task.has_tags,
         "fields": parts.fields,
+        "html_as_text": not parts.task.keeps_html,
+        "names_emoji": encoder.recipe.names_emoji,
         "prefix": encoder.prefix,
         "prefix_tokens": len(tokenizer.encode(encoder.prefix.rstrip(), add_special_tokens=False)),
         "special_tokens": _special_tokens(tokenizer),
@@ -88,7 +90,8 @@ def as_sentence_transformer(parts: Parts, folder: Path, texts: Sequence[str]) ->
     _write_json(folder / "labels.json", parts.task.labels)
     if parts.fields:
         _write_json(folder / "fields.json", parts.fields)
-    logits: Any = SentenceTransformer(str(folder)).encode(list(texts), show_progress_bar=False)
+    read = list(map(parts.encoder.recipe.words_of, texts))
+    logits: Any = SentenceTransformer(str(folder)).encode(read, show_progress_bar=False)
     yield 32, parts.task.probabilities(logits)
 
 

@@ -11,6 +11,7 @@ line, or from Python a list of dicts or a DataFrame. README.md has an example.
 
 import json
 import os
+import runpy
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -41,6 +42,7 @@ class Model:
             folder / "model.onnx", options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_WHEN_FUSED
         )
         self.head = dict(np.load(folder / "head.npz"))
+        self.words = runpy.run_path(str(folder / "words.py"))  # by its path, so that this file works from any folder
 
     def predict(self, texts: Any) -> list[dict[str, Any]]:
         """For each text or row: its `label`, the `confidence` in it, and the `probabilities` of all.
@@ -70,10 +72,15 @@ class Model:
 
     def predict_joined(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         """Label texts as they stand, with no check that they have the form of those in training."""
-        split = [self._pieces(text.strip()) if text.strip() else [] for text in texts]
+        split = [self._pieces(self._words_of(text.strip())) if text.strip() else [] for text in texts]
         vectors = iter(self._vectors([piece for pieces in split for piece in pieces]))
         blank: dict[str, Any] = {"label": None, "confidence": None, "probabilities": {}}
         return [self._answer(np.sum([next(vectors) for _ in pieces], 0)) if pieces else blank for pieces in split]
+
+    def _words_of(self, text: str) -> str:
+        if self.settings["html_as_text"]:
+            text = self.words["html_as_text"](text)
+        return self.words["with_emoji_named"](text) if self.settings["names_emoji"] else text
 
     def _answer(self, vector: np.ndarray) -> dict[str, Any]:
         labels = self.settings["labels"]
@@ -155,7 +162,7 @@ def spelling(name: str) -> str:
 
 
 def cell_text(value: Any) -> str:
-    """Write a value as it was read in training: a list of strings as lines, and other structures as JSON."""
+    """Write a value as it was read in training: a list of strings as lines, styled pieces as words, else JSON."""
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
     if value is None or value != value:
@@ -164,9 +171,17 @@ def cell_text(value: Any) -> str:
         value = int(value)
     elif isinstance(value, list) and all(isinstance(part, str) for part in value):
         value = "\n".join(value)
+    elif isinstance(value, list) and all(map(words_of_piece, value)):
+        value = "".join(map(words_of_piece, value))
     elif isinstance(value, (list, dict, bool)):
         value = json.dumps(value, ensure_ascii=False, default=str)
     return str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def words_of_piece(piece: Any) -> str:
+    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
+    words = piece.get("text") if isinstance(piece, dict) and "type" in piece else piece
+    return words if isinstance(words, str) else ""
 
 
 def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:

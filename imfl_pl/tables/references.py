@@ -1,0 +1,49 @@
+"""The tagged files of literature searches: RIS, PubMed's own and Web of Science's. Each reference becomes a row."""
+
+import re
+from pathlib import Path
+
+from rispy import RisParser, WokParser
+
+from imfl_pl.tables.records import from_records
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import Needed, with_line_feeds
+
+FIRST_REFERENCE = re.compile(r"^(?=(TY  -|PMID-|PT [A-Z]\s*$))", re.MULTILINE)
+_TEXT_TAGS = {"TI": "title", "T1": "title", "AB": "abstract", "N2": "abstract"}
+
+
+class _PubMedParser(RisParser):
+    """PubMed's tags have up to four letters. rispy has no parser of its own for them."""
+
+    START_TAG = "PMID"
+    DEFAULT_MAPPING = {"PMID": "pmid", "AU": "authors", "DP": "date", "JT": "journal", "UK": "unknown_tag"}  # noqa: RUF012
+
+    def parse_line(self, line: str) -> tuple[str | None, str]:
+        return (line[:4].strip() or None, line[6:].strip())
+
+
+_PARSERS = {"TY": RisParser, "PM": _PubMedParser, "PT": WokParser}
+
+
+def read_references(path: Path, text: str, needed: Needed) -> LongTable:
+    """Read each reference by itself, since rispy drops one that has no end tag. Its text is title and abstract."""
+    _, *parts = FIRST_REFERENCE.split(with_line_feeds(text).replace("\n\ufeff", "\n"))
+    references = map(_reference, parts[::2], parts[1::2])
+    table = from_records(path, enumerate(references, 1), needed)
+    table.reading.text_columns = list(filter(table.find, ["title", "abstract"]))
+    return table
+
+
+def _reference(start: str, lines: str) -> dict[str, str]:
+    parser = _PARSERS[start[:2]]
+    names = parser.DEFAULT_MAPPING | _TEXT_TAGS
+    # As a list, a tag loses none of its lines, however often it is repeated.
+    fields = parser(mapping=names, list_tags=names.keys()).parse(lines + "\nER  -")[0]
+    fields |= fields.pop("unknown_tag", {})
+    return {name: _joined(name, value) for name, value in fields.items() if name}
+
+
+def _joined(name: str, value: str | list[str]) -> str:
+    lines = [value] if isinstance(value, str) else dict.fromkeys(filter(None, value))
+    return (" " if name in _TEXT_TAGS.values() else "; ").join(lines)

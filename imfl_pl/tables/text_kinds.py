@@ -1,0 +1,90 @@
+"""What a text file holds, whatever it is called: a table, JSON, references, prose, or something that is refused."""
+
+import re
+from pathlib import Path
+
+from imfl_pl.errors import InputError
+from imfl_pl.tables.delimited import ONE_COLUMN, read_delimited, separator_of
+from imfl_pl.tables.json_files import STARTS_AS_JSON, read_json
+from imfl_pl.tables.references import FIRST_REFERENCE, read_references
+from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.table import FileFormat, Needed
+from imfl_pl.tables.text_files import check_lines, lines_of, read_text
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv")
+PROSE_SUFFIXES = (".txt", ".text", "")
+_CHARACTERS_LOOKED_AT = 5000
+# In both patterns, a group's name is what a message calls that kind of file.
+_NO_TEXTS = re.compile(
+    r"""\s*+(?:
+        (?P<RTF>\{\\rtf) | (?P<PDF>%PDF-) | (?P<XML><\?xml\ ) | (?P<HTML><!doctype\ html|<html\b[^<]*\n)
+        | (?P<binary_data>PK\x03\x04|[^\0]{0,999}\0[^\0]{0,9}\0)
+        | (?P<a_Markdown_table>(?:.*\n)+?\|?\ ?:?-{3,}:?\ ?\|)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NO_PROSE = re.compile(
+    r"""^(?:
+        (?P<BibTeX_references>@[A-Za-z]+\{.*,\s*$)
+        | (?P<EndNote_references>%0\ \w)
+        | (?P<subtitles>[\d:.,]+\ -->\ [\d:.,]+)
+        | (?P<a_chat_or_a_log>(?:\W{0,2}\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:,?\ |T)\d\d?[:.]\d\d.*\n){2})
+        | (?P<labelled_lines>__label__)
+        | (?P<SQL>(?:INSERT\ INTO|CREATE\ TABLE)\ \S+\s*(?:\(|VALUES).*\n.*(?:INSERT|[,;]\s*$))
+        | (?P<markup>(?:[ \t]*</?[\w:]+[^<>\n]*>\s*\n){2})
+        | (?P<columns_lined_up_with_spaces>\A(?>.*\S\ {3,}\S.*\n){4})
+        | (?P<records_with_a_field_on_each_line>
+            (?P<a>[-\ ]{0,4}[A-Za-z][-\ A-Za-z]{0,20}):\ .*\n
+            (?!(?P=a):)(?P<b>[-\ A-Za-z]{1,24}):\ .*\n
+            (?!(?P=a):|(?P=b):)[-\ A-Za-z]{1,24}:\ (?s:.*?)^(?P=a):\ .*\n(?P=b):\ )
+        | (?P<mail>\A(?:From\ \S+\ .*\n)?(?:From|Received|Return-Path|Delivered-To|X-[-\w]+):\ .*\n(?:[-\w]+:|\s))
+        | (?P<PubMed_abstracts>PMID:\ \d+)
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def read_text_file(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
+    """Read any file that is text."""
+    text, assumed_encoding = read_text(path, stated.encoding)
+    table = _read(path, text, needed, stated)
+    table.reading.assumed_encoding = assumed_encoding
+    return table
+
+
+def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTable:
+    suffix = path.suffix.lower()
+    start = "\n".join(text[:_CHARACTERS_LOOKED_AT].splitlines()) + "\n"
+    if suffix in JSON_SUFFIXES or (STARTS_AS_JSON.match(start) and not stated.separator):
+        return read_json(path, text, needed, stated)
+    _refuse(path, _NO_TEXTS.match(start), "")
+    check_lines(path, text)
+    is_a_table = suffix in TABLE_SUFFIXES
+    if FIRST_REFERENCE.search(start) and not (is_a_table or stated.separator):
+        return read_references(path, text, needed)
+    separator = separator_of(path, text, needed, stated, is_a_table)
+    if is_a_table or separator != ONE_COLUMN:
+        return read_delimited(path, text, separator, needed, stated)
+    if not stated.separator:
+        advice = " If each line is a text after all, set `separator` to none."
+        _refuse(path, _NO_PROSE.search(start), advice)
+        if suffix not in PROSE_SUFFIXES:
+            raise InputError(f"{path} is a {suffix} file, and holds no table. Save it as xlsx or CSV.{advice}")
+    return _lines(path, text, next(iter(stated.columns or needed), "text"))
+
+
+def _refuse(path: Path, found: re.Match[str] | None, advice: str) -> None:
+    if found:
+        kind = str(found.lastgroup).replace("_", " ")
+        raise InputError(f"{path} holds {kind}, which is not read. Export or save its texts as xlsx or CSV.{advice}")
+
+
+def _lines(path: Path, text: str, column: str) -> LongTable:
+    table = LongTable(path, [column])
+    for number, line in enumerate(lines_of(text), 1):
+        if not line.strip():
+            table.blank_rows += 1
+        elif table.count or line.strip().casefold() != column.casefold():
+            table.add(number, {column: line.rstrip("\r\n")})
+    return table
