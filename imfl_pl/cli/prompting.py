@@ -12,7 +12,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.project.config import Config
 from imfl_pl.project.status_text import ShownStatus
 from imfl_pl.status.status import summarise
-from imfl_pl.tables.read import read_long, read_long_like
+from imfl_pl.tables.read import read_like, read_long
 from imfl_pl.tables.table import FileFormat
 
 
@@ -97,6 +97,6 @@ def _check_columns(input: str, named: LabelledColumns, stated: FileFormat, confi
         needed[named.label_column] = "--label_column"
     with unsaid():
         if needed and stated == FileFormat():
-            read_long_like(input, needed, config.file_format())
+            read_like(input, needed, config.file_format())
         elif needed:
             read_long(input, needed, stated)

@@ -102,7 +102,7 @@ class OwnColumns:
         def rows() -> Iterator[tuple[tuple[str, str], list[Any]]]:
             for batch in batches_for(task, table):
                 keys = zip(batch.values(id_column), task.words_in(batch, texts), strict=True)
-                for index, key in enumerate(keys):
-                    yield key, [batch.as_given(index, name) for name in kept]
+                for key, cells in zip(keys, batch.rows_as_given(), strict=True):
+                    yield key, [cell for name, cell in zip(table.columns, cells, strict=True) if name not in repeated]
 
         self._coming = rows()

@@ -144,7 +144,7 @@ class PageConfig:
             "has_header_rows": bool(reading.header_row) or stated.header_row == 0,
             "header_row": reading.header_row,
             "first_row": table.numbers[0],
-            "notes": reading.remarks,
+            "notes": reading.notes,
             "text_column": look.text_columns,
             "id_column": look.id_column,
             "options_column": table.find("options"),

@@ -54,7 +54,7 @@ def stored_rows(source: Any, settings: object, read: Read) -> StoredRows:
     first = next(batches)
     if not table.is_long:
         return StoredRows(pyarrow.table(first), table.name, table.blank_rows)
-    notes = {"version": version, "blank_rows": table.blank_rows, "remarks": table.reading.remarks}
+    notes = {"version": version, "blank_rows": table.blank_rows, "remarks": table.reading.notes}
     schema = first.schema.with_metadata({"notes": json.dumps(notes)})
     # On NFS, a folder cannot be removed while a file that was in it is mapped.
     with tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as folder:

@@ -1,7 +1,6 @@
 """The people's labels that a user brings to a run: from a file, or from another run."""
 
 import contextlib
-import functools
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.same_text import item_of_row
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.read import read_like, read_table
-from imfl_pl.tables.table import Table
+from imfl_pl.tables.table import Needed, Table
 from imfl_pl.tasks import Task
 
 _OF_AN_EXPORT = ("round", "annotator", "llm_label", "exported_label")
@@ -104,11 +103,13 @@ def _read(sources: Sources, task: Task) -> tuple[Table, str | None, Sequence[str
     With the table come its label column and its text columns.
     """
 
+    def whole(needed: Needed) -> Table:
+        if sources.pool_is_initial:
+            return read_table(sources.pool, needed, sources.stated)
+        return read_like(sources.initial_labels, needed, sources.stated).whole()
+
     def read(*columns: str) -> tuple[Table, str | None]:
-        reader = functools.partial(
-            read_table if sources.pool_is_initial else read_like, sources.initial_labels, stated=sources.stated
-        )
-        return read_labelled(reader, dict.fromkeys(columns, "data.text_column"), task, sources.label_column)
+        return read_labelled(whole, dict.fromkeys(columns, "data.text_column"), task, sources.label_column)
 
     try:
         return *read(*sources.text_columns), sources.text_columns

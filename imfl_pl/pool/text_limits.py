@@ -21,6 +21,9 @@ NOT_CHECKED = "Not checked for texts that it cuts"
 _WORDS_CHECKED = 60  # of a text
 _ONE_LANGUAGE = 60_000  # a vocabulary of fewer tokens serves one language
 _A_FEW = 0.02  # of the texts, which are no reason to change the encoder
+_MOST_SPLIT = 0.4  # of the words of a language that a tokenizer knows
+_A_PART = 0.07  # of the texts. Of English tweets about shares, 2% look foreign
+_ENGLISH = re.compile(r"\b(?:the|of|and|for|with|to|in|on|is|you|this|that|my)\b", re.IGNORECASE)
 _NOT_WORDS = re.compile(r"\S{0,200}[/@#$]\S*")  # addresses, handles and tickers
 _ANOTHER_ENCODER = f"Set `data.encoder` to one that knows their language, such as {MULTILINGUAL_ENCODER}."
 
@@ -114,6 +117,7 @@ def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[tuple[str, bo
     """
     tokenizer = limit.tokenizer
     unreadable = []
+    foreign = []
     in_pieces = Counter[bool]()
     tokens_of = functools.cache(lambda word: tokenizer.encode(f" {word}", add_special_tokens=False, verbose=False))
     for text in checked.texts:
@@ -124,17 +128,26 @@ def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[tuple[str, bo
         if is_spelt_out or tokens.count(tokenizer.unk_token_id) > len(tokens) / 4:
             unreadable.append(text)
         else:
-            in_pieces.update(len(tokens_of(word)) > 1 for word in words if not any(map(_is_ideograph, word)))
+            splits = [len(tokens_of(word)) > 1 for word in words if not any(map(_is_ideograph, word))]
+            in_pieces.update(splits)
+            if len(splits) >= 4 and sum(splits) > _MOST_SPLIT * len(splits) and not _ENGLISH.search(text):
+                foreign.append(text)
     if unreadable:
         line = (
             f"{limit.reader} cannot read {checked.share(len(unreadable))}, because it does not know their script. "
             f"One is {shown(unreadable[0], 40)}."
         )
         yield line, len(unreadable) > _A_FEW * len(checked.texts)
-    if len(tokenizer) < _ONE_LANGUAGE and in_pieces[True] > max(20, 0.4 * in_pieces.total()):
+    if len(tokenizer) < _ONE_LANGUAGE and in_pieces[True] > max(20, _MOST_SPLIT * in_pieces.total()):
         line = (
             f"{limit.reader} knows only {in_pieces[False]:,} of the {in_pieces.total():,} words that were tried, "
             "so the texts seem to be in a language that it does not know."
+        )
+        yield line, True
+    elif len(tokenizer) < _ONE_LANGUAGE and len(foreign) > max(2, _A_PART * len(checked.texts)):
+        line = (
+            f"{limit.reader} seems not to know the language of {checked.share(len(foreign))}. "
+            f"One is {shown(foreign[0], 40)}."
         )
         yield line, True
 

@@ -22,7 +22,7 @@ from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, TextLimit, lines_abo
 from imfl_pl.stats.threshold import DIGITS
 from imfl_pl.status.label_scores import label_scores
 from imfl_pl.status.report_lines import label_lines
-from imfl_pl.tables.read import read_long, read_long_like
+from imfl_pl.tables.read import read_like, read_long
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Table, column_key
 from imfl_pl.tables.write import check_output
@@ -214,4 +214,4 @@ class FilePredictor(ABC):
         needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
         if stated and stated != FileFormat():
             return read_long(source, needed, stated, "test")
-        return read_long_like(source, needed, self._stated, "test")
+        return read_like(source, needed, self._stated, "test")

@@ -35,7 +35,7 @@ def chosen_encoder(sample: Checked, setting: str) -> str:
     """Choose an encoder that reads the texts' language. `setting` is how the user would name another."""
     encoder = encoder_for(sample)
     if encoder != DEFAULT_ENCODER:
-        say(f"The texts do not seem to be English, so the encoder is {encoder}. {setting} names another.")
+        say(f"The texts do not all seem to be English, so the encoder is {encoder}. {setting} names another.")
     return encoder
 
 

@@ -11,7 +11,7 @@ from imfl_pl.label_files.predictions import AS_PREDICTED
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.predict.file_predictor import HUMAN_LABEL
 from imfl_pl.tables.frames import as_parquet, column_as_frame, is_a_column
-from imfl_pl.tables.read import read_long_like, read_table
+from imfl_pl.tables.read import read_like, read_table
 from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.typed import portable
 from imfl_pl.tables.whole import write_whole
@@ -27,7 +27,7 @@ def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
         return column_as_frame(texts)
     if isinstance(texts, str | Path) and Path(texts).suffix == ".parquet" and Path(texts).is_file():
         return pd.read_parquet(texts)  # which restores the index too
-    table = read_long_like(texts, {}, stated or FileFormat()).whole()
+    table = read_like(texts, {}, stated or FileFormat()).whole()
     return pd.DataFrame(
         [list(map(portable, row)) for row in table.rows_as_given()], columns=list(map(str, table.columns))
     )

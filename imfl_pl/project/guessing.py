@@ -13,7 +13,7 @@ from imfl_pl.tasks.tag_columns import is_ticked
 KINDS = ("Classification", "Tags", "MultipleChoice", "FreeText")
 _ID_NAME = re.compile(r"(?:(?i:^#|#$|(?:^|[\W_])(?:id|no|nr|number|key|ref|uuid|pmid|doi)\.?$)|[a-z]I[dD]$)")
 _OF_OTHER_THINGS = re.compile("phone|annotat|author|^_", re.IGNORECASE)
-_TEXT_NAME = r"(?:text|body|message|description|comment|content|abstract|review|feedback|sentence|narrative)s?"
+_TEXT_NAME = r"(?:text|body|message|description|comment|content|abstract|ab|review|feedback|sentence|narrative)s?"
 _WORD = re.compile(r"[\u0e00-\u1fff\u3040-\ud7ff]{2}|(?<!\S)[^\W\d_]+(?![\w@/-])")  # some scripts have no spaces
 _ROWS_LOOKED_AT = 1000
 _SENTENCE = 2.5  # words, on average. A person's name has fewer

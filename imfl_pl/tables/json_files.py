@@ -2,18 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.other_tools import tool_of
-from imfl_pl.tables.parts import choose_part
-from imfl_pl.tables.records import Numbered, from_records, nested_fields
+from imfl_pl.tables.other_tools import Numbered, Record, tool_of
+from imfl_pl.tables.parts import choose_part, note_part
+from imfl_pl.tables.records import as_records, from_records, nested_fields
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, MOST_JSON_VALUES, FileFormat, Needed, OverLimit, column_key, too_deep
+from imfl_pl.tables.table import (
+    HEADER_WITHIN,
+    MOST_JSON_VALUES,
+    FileFormat,
+    Needed,
+    OverLimit,
+    column_key,
+    lone_column,
+    too_deep,
+)
 from imfl_pl.tables.text_files import check_lines, lines_of
 from imfl_pl.tables.typed import Number
 
@@ -28,39 +37,35 @@ def read_json(path: Path, text: str, needed: Needed, stated: FileFormat) -> Long
     head = list(islice(records, HEADER_WITHIN))
     records = chain(head, records)
     lists = _lists_of_rows([record for _, record in head], needed)
-    if not lists:
-        return from_records(path, records, needed)
-    name, notes = choose_part(path, "list", lists, bool(needed), stated)
-    table = from_records(
-        path, enumerate((row for _, page in records for row in _flat(page).get(name) or ()), 1), needed
-    )
-    table.reading.notes += notes
+    if lists:
+        name = choose_part(path, "list", lists, needed, stated)
+        records = enumerate((row for _, page in records for row in _flat(page).get(name) or ()), 1)
+    table = from_records(path, ((number, _named(row, stated.columns)) for number, row in records), needed)
     if len(lists) > 1:
-        table.reading.worksheet = name
-        table.reading.worksheets = list(lists)
+        note_part(table, name, lists)
     return table
 
 
 def _lists_of_rows(head: list[Any], needed: Needed) -> dict[str, int]:
     """Measure the lists that could be the rows, where the first records are not rows but wrap them, as pages do."""
-    fields = [pair for record in head for pair in _flat(record).items()]
-    names = [name for name, _ in fields]
-    wanted = column_key(next(iter(needed), "text"))
-    if tool_of(names) or wanted in map(column_key, names):
+
+    def has_the_texts(records: list[Any]) -> bool:
+        return any(column_key(name) == column_key(lone_column(needed)) for one in records for name in _flat(one))
+
+    pairs = [pair for record in head for pair in _flat(record).items()]
+    fields = {name: value for name, value in pairs if value}
+    if has_the_texts(head) or tool_of(dict(pairs)):
         return {}
-    sizes: dict[str, int] = {}
-    holding = set()
-    for name, value in fields:
-        for row in value[:1000] if isinstance(value, list) else ():
-            cells = _flat(row) or ({wanted: row} if len(head) == 1 else {})
-            sizes[name] = sizes.get(name, 0) + sum(len(cell) for cell in cells.values() if isinstance(cell, str))
-            if needed and isinstance(row, dict) and wanted in map(column_key, cells):
-                holding.add(name)
-    has_words = len(head) > 1 and any(isinstance(value, str) and " " in value for _, value in fields)
-    return {name: size for name, size in sizes.items() if name in holding or (size and not holding and not has_words)}
+    lists = {name: rows[:1000] for name, rows in fields.items() if isinstance(rows, list)}
+    names = [name for name in lists if needed and has_the_texts(lists[name])]
+    if not names and len(head) == 1:
+        names = list(lists)
+    elif not names and not any(isinstance(value, str) and " " in value for value in fields.values()):
+        names = [name for name in lists if _flat(lists[name][0])]
+    return {name: len(str(lists[name])) for name in names}
 
 
-def _flat(record: Any) -> dict[str, Any]:
+def _flat(record: Any) -> Record:
     return record | dict(nested_fields(record)) if isinstance(record, dict) else {}
 
 
@@ -75,17 +80,17 @@ def _records(path: Path, text: str, needed: Needed, stated: FileFormat) -> Numbe
             )
         try:
             document = _parse(re.sub(_ASSIGNMENT, "", text, count=1).rstrip("; \r\n"), path)
-            return ((number, _named(row, stated)) for number, row in enumerate(_rows_in(document, path, needed), 1))
+            return enumerate(_rows_in(document, path, needed), 1)
         except InputError as error:
             if getattr(error.__cause__, "msg", "") != "Extra data":  # as the standard library's parser calls it
                 raise
     check_lines(path, text)
-    lines = ((number, line) for number, line in enumerate(lines_of(text), 1) if line.strip())
-    return ((number, _named(_parse(line, f"{path}, row {number}"), stated)) for number, line in lines)
+    lines = enumerate(lines_of(text), 1)
+    return ((number, _parse(line, f"{path}, row {number}")) for number, line in lines if line.strip())
 
 
-def _named(row: Any, stated: FileFormat) -> Any:
-    return dict(zip(stated.columns, row, strict=False)) if stated.columns and isinstance(row, list) else row
+def _named(row: Any, columns: Sequence[Any] | None) -> Any:
+    return dict(zip(map(str, columns), row, strict=False)) if columns and isinstance(row, list) else row
 
 
 def _parse(text: str, place: str | Path) -> Any:
@@ -99,21 +104,20 @@ def _parse(text: str, place: str | Path) -> Any:
 
 def _rows_in(document: Any, path: Path, needed: Needed) -> Iterable[Any]:
     """Turn a document into records: those of a list, those of pandas' other shapes, or else itself."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    values = list(document.values())
-    if all(isinstance(value, list) for value in values):
-        if {"columns", "data"} <= document.keys():  # pandas' "split"
-            names = FileFormat(columns=list(map(str, document["columns"])))
-            return (_named(row, names) for row in document["data"])
-        has_records = any(isinstance(cell, dict) for cell in chain(*values))
-        if len(set(map(len, values))) == 1 and (needed.keys() & document or not has_records):
-            return (dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True))
-    elif all(isinstance(value, dict) for value in values):
-        # pandas writes each column as an object by row number.
-        if needed.keys() & document or all(map(str.isdecimal, chain(*values))):
-            Expansion(path).add(cells=len(values[0]) * len(values))
-            return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])
-        if len(values) > 1 and values[0].keys() & values[1]:
-            return ({"id": key, **record} for key, record in document.items())
+    match document:
+        case list(rows) | {"schema": {"fields": _}, "data": list(rows)}:
+            return rows
+        case {"columns": list(names), "data": list(rows)}:
+            return (_named(row, names) for row in rows)
+        case dict() if document:
+            values = list(document.values())
+            kinds = set(map(type, values))
+            has_columns = column_key(lone_column(needed)) in map(column_key, document)
+            if kinds == {list} and len(set(map(len, values))) == 1 and (has_columns or not any(map(_flat, values[0]))):
+                return as_records(document)
+            if kinds == {dict} and (has_columns or all(map(str.isdecimal, chain(*values)))):  # each by row number
+                Expansion(path).add(cells=len(values[0]) * len(values))
+                return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])
+            if kinds == {dict} and len(values) > 1 and values[0].keys() & values[1]:
+                return ({"id": key, **record} for key, record in document.items())
     return [document]

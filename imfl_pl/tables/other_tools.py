@@ -7,14 +7,16 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.cells import PATH, listed_in
 from imfl_pl.tables.table import Table, TableHead, column_key
 
-Record = Mapping[str, Any]
+Record = dict[str, Any]
+Numbered = Iterable[tuple[int, Any]]  # rows, each with its number
+Meaning = tuple[Record, dict[str, list[Any]]]  # of a row: its fields, and by question what each annotator answered
 DOCCANO = "doccano"
 PRODIGY = "Prodigy"
 LABEL_STUDIO = "Label Studio"
@@ -23,6 +25,13 @@ ANSWERED = " (answered)"
 REJECTED = "label (rejected)"
 LABEL_STUDIO_COLUMNS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _RESPONSES = ".responses"
+# By tool, some sets of columns that only its exports have.
+_SIGNS = {
+    LABEL_STUDIO: ("data annotations", "data completions", "annotation_id lead_time"),
+    PRODIGY: ("answer _input_hash", "answer _task_hash", "answer _view_id", "answer accept"),
+    ARGILLA: ("fields responses", "annotation annotation_agent"),
+    DOCCANO: ("id text label Comments",),
+}
 TICK_BOX = re.compile(r"___\w+$|\(choice=.*\)$")  # as REDCap names its columns, in raw exports and with labels
 _FORM_STATUS = re.compile(r"_complete$|^Complete\?")
 
@@ -30,15 +39,10 @@ _FORM_STATUS = re.compile(r"_complete$|^Complete\?")
 def tool_of(columns: Collection[str]) -> str:
     """Name the tool whose rows have these columns, or give an empty string."""
     names = set(columns)
-    if ("data" in names and names & {"annotations", "completions"}) or names >= {"annotation_id", "lead_time"}:
-        return LABEL_STUDIO
-    if "answer" in names and names & {"_input_hash", "_task_hash", "_view_id", "accept"}:
-        return PRODIGY
-    if names >= {"fields", "responses"} or names >= {"annotation", "annotation_agent"}:
-        return ARGILLA
-    if any(f"{name}.users" in names for name in names if name.endswith(_RESPONSES)):
-        return ARGILLA
-    return DOCCANO if {"id", "text", "label", "Comments"} <= names else ""
+    for tool, signs in _SIGNS.items():
+        if any(names.issuperset(sign.split()) for sign in signs):
+            return tool
+    return ARGILLA if any(name.endswith(".responses.users") for name in names) else ""
 
 
 def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
@@ -52,12 +56,10 @@ def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
     if table.find("annotation_id"):
         return list(map(bool, table.values("annotation_id")))
     question = (table.find(column) or "").removesuffix(ANSWERED)
-    found = []
-    for cell in table.values(table.find("annotations") or "completions"):
-        submitted = _submitted(json.loads(cell or "[]"))
-        answered = {part.get("from_name", "label") for one in submitted for part in one.get("result") or []}
-        found.append(bool(submitted) and question not in answered)
-    return found
+    annotations = (
+        _submitted(json.loads(cell or "[]")) for cell in table.values(table.find("annotations") or "completions")
+    )
+    return [bool(submitted) and question not in dict(_answers_in(submitted)) for submitted in annotations]
 
 
 def unfinished_rows(table: Table, box: str) -> list[bool]:
@@ -68,117 +70,128 @@ def unfinished_rows(table: Table, box: str) -> list[bool]:
     return [cell not in ("2", "Complete") for cell in table.values(status)]
 
 
-class ToolRows:
-    """The reader of what one table's rows mean. The first row shows which tool wrote them, if any did."""
+def with_answers(table: TableHead, records: Numbered) -> Numbered:
+    """Add to each row its fields and the answer to each question. The first shows which tool wrote them, if any did.
 
-    def __init__(self, table: TableHead) -> None:
-        self._table = table
-        self._questions: dict[str, Any] = {}
-        self._unread: Counter[str] = Counter()  # by what it is, how much is not taken as a label
-        self._is_first = True
-
-    def gained(self, record: Record, number: int) -> dict[str, Any]:
-        """Give the columns that a row gains: its nested fields, and the answer to each question."""
-        reading = self._table.reading
-        is_first = self._is_first
-        self._is_first = False
-        if is_first:
+    Once all have passed, a question's name leads to its answers, and `label` to those of a lone question.
+    """
+    reading = table.reading
+    unread: Counter[str] = Counter()  # by what it is, how much is not taken as a label
+    gained: Record = {}
+    for place, (number, record) in enumerate(records):
+        if not place:
             is_verdict = record.get("answer") in ("accept", "reject", "ignore") and {"label", "text"} <= record.keys()
             reading.tool = PRODIGY if is_verdict else tool_of(record)
-        if reading.tool in ("", DOCCANO):
-            return {}
-        read = {LABEL_STUDIO: self._label_studio, PRODIGY: self._prodigy, ARGILLA: self._argilla}[reading.tool]
-        try:
-            fields, answers = read(record)
-        except (AttributeError, KeyError, TypeError, ValueError, SyntaxError, RecursionError, MemoryError) as error:
-            if is_first:  # the user's own columns only have such names
-                reading.tool = ""
-                return {}
-            raise InputError(
-                f"{self._table.name}, row {number} has the columns of an export of {reading.tool}, but not its form "
-                f"({shown(error)}). Export it again as JSON, or rename those columns."
-            ) from None
-        self._questions |= answers
-        settled = {question + ANSWERED: self._settled(given) for question, given in answers.items()}
-        return {key: value for key, value in fields.items() if key not in record} | settled
+        if reading.tool in _READERS:
+            try:
+                fields, answers = _READERS[reading.tool](record, unread)
+                fields = fields | {name + ANSWERED: _settled(given, unread) for name, given in answers.items()}
+                gained |= fields
+                record = fields | record
+            except (
+                AttributeError,
+                LookupError,
+                TypeError,
+                ValueError,
+                SyntaxError,
+                RecursionError,
+                MemoryError,
+            ) as error:
+                if place:
+                    raise InputError(
+                        f"{table.name}, row {number} has the columns of an export of {reading.tool}, but not its form "
+                        f"({shown(error)}). Export it again as JSON, or rename those columns."
+                    ) from None
+                reading.tool = ""  # the user's own columns only have such names
+        yield number, record
+    reading.fields += [name for name in gained if name not in table.names]
+    questions = [name for name in gained if name.endswith(ANSWERED) and name != "text" + ANSWERED]
+    reading.aliases = {column_key(name.replace(ANSWERED, end)): name for name in questions for end in ("", _RESPONSES)}
+    if len(questions) == 1 and not table.find("label"):
+        reading.aliases["label"] = questions[0]
+    if +unread:
+        counts = "; ".join(f"{count:,} {what}" for what, count in (+unread).items())
+        reading.notes.append(f"{table.name} is an export of {reading.tool}. Not taken as labels: {counts}.")
 
-    def finish(self) -> None:
-        """Note what was not read. Let each question's name lead to its answers, and `label` to a lone question's."""
-        table = self._table
-        reading = table.reading
-        questions = [name for name in self._questions if name != "text"]
-        reading.aliases = {column_key(name + end): name + ANSWERED for name in questions for end in ("", _RESPONSES)}
-        if len(questions) == 1 and "label" not in map(column_key, table.columns):
-            reading.aliases["label"] = questions[0] + ANSWERED
-        unread = "; ".join(f"{count:,} {what}" for what, count in self._unread.items() if count)
-        if unread:
-            reading.notes.append(f"{table.name} is an export of {reading.tool}. Not taken as labels: {unread}.")
 
-    def _settled(self, given: Sequence[Any]) -> Any:
-        """Give the answer on which all annotators agree, or None."""
-        distinct = {str(sorted(map(str, one)) if isinstance(one, list) else one) for one in given}
-        self._unread["rows on which the annotators disagree"] += len(distinct) > 1
-        return given[0] if len(distinct) == 1 else None
+def _settled(given: Sequence[Any], unread: Counter[str]) -> Any:
+    """Give the answer on which all annotators agree, or None."""
+    distinct = {str(sorted(map(str, one)) if isinstance(one, list) else one) for one in given}
+    unread["rows on which the annotators disagree"] += len(distinct) > 1
+    return given[0] if len(distinct) == 1 else None
 
-    def _label_studio(self, task: Record) -> tuple[Record, dict[str, list[Any]]]:
-        if not isinstance(task.get("data"), dict):  # its CSV and JSON-MIN are flat already
-            return {}, {}
-        annotations = task.get("annotations") or task.get("completions") or []
-        submitted = _submitted(annotations)
-        self._unread["skips"] += len(annotations) - len(submitted)
-        self._unread["rows with only a prediction or a draft"] += bool(
-            not annotations and (task.get("predictions") or task.get("drafts"))
-        )
-        answers: dict[str, list[Any]] = {}
-        for annotation in [one for one in submitted if one.get("ground_truth")] or submitted:
-            self._unread["annotations with nothing chosen"] += not annotation.get("result")
-            for part in annotation.get("result") or []:
-                value = _label_studio_value(part.get("value") or {})
-                if value is None:
-                    self._unread["marks on a part of a text"] += 1
-                else:
-                    answers.setdefault(part.get("from_name", "label"), []).append(value)
-        return task["data"], answers
 
-    def _prodigy(self, task: Record) -> tuple[Record, dict[str, list[Any]]]:
-        verdict = task.get("answer")
-        label = task.get("label")
-        chosen = _structure(task.get("accept"))
-        if chosen is None:
-            given = label or task.get("user_input")
+def _label_studio(task: Record, unread: Counter[str]) -> Meaning:
+    if not isinstance(task.get("data"), dict):  # its CSV and JSON-MIN are flat already
+        return {}, {}
+    annotations = task.get("annotations") or task.get("completions") or []
+    submitted = _submitted(annotations)
+    counted = [one for one in submitted if one.get("ground_truth")] or submitted
+    unread["skips"] += len(annotations) - len(submitted)
+    unread["rows with only a prediction or a draft"] += bool(
+        not annotations and (task.get("predictions") or task.get("drafts"))
+    )
+    unread["annotations with nothing chosen"] += sum(not one.get("result") for one in counted)
+    answers: dict[str, list[Any]] = {}
+    for question, value in _answers_in(counted):
+        if value is None:
+            unread["marks on a part of a text"] += 1
         else:
-            words = {option["id"]: option.get("text") for option in _structure(task.get("options")) or []}
-            given = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
-        is_about_one_label = chosen is None and bool(label)
-        is_denial = is_about_one_label and verdict == "reject"
-        self._unread["rows that were ignored, rejected or not answered"] += verdict != "accept" and not is_denial
-        denied = label if is_denial else None
-        fields = {REJECTED: denied} if is_about_one_label else {}
-        return fields, {"label": [given] if verdict == "accept" else []}
+            answers.setdefault(question, []).append(value)
+    return task["data"], answers
 
-    def _argilla(self, record: Record) -> tuple[Record, dict[str, list[Any]]]:
-        answers: dict[str, list[Any]] = {}
-        for question, value, status in _argilla_responses(record):
-            # A nested export gives no status for a response, so a draft is told from an answer by its record's.
-            is_submitted = (status or record.get("status") or "submitted") in ("submitted", "completed", "Validated")
-            self._unread["responses that were not submitted, or whose record is not complete"] += not is_submitted
-            given = answers.setdefault(question, [])
-            if is_submitted:
-                given.append(value)
-        groups = (_structure(record.get(key)) or {} for key in ("metadata", "inputs", "fields"))
-        return {name: value for group in groups for name, value in group.items()}, answers
+
+def _prodigy(task: Record, unread: Counter[str]) -> Meaning:
+    verdict = task.get("answer")
+    label = task.get("label")
+    given = label or task.get("user_input")
+    fields: Record = {}
+    chosen = _structure(task.get("accept"))
+    if chosen is not None:
+        words = {option["id"]: option.get("text") for option in _structure(task.get("options")) or []}
+        given = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
+    elif label:  # the annotator was asked about this one label
+        fields[REJECTED] = label if verdict == "reject" else None
+    unread["rows that were ignored, rejected or not answered"] += verdict != "accept" and not fields.get(REJECTED)
+    return fields, {"label": [given] if verdict == "accept" else []}
+
+
+def _argilla(record: Record, unread: Counter[str]) -> Meaning:
+    answers: dict[str, list[Any]] = {}
+    for question, value, status in _argilla_responses(record):
+        given = answers.setdefault(question, [])
+        # A nested export gives no status for a response, so a draft is told from an answer by its record's.
+        if (status or record.get("status") or "submitted") in ("submitted", "completed", "Validated"):
+            given.append(value)
+        else:
+            unread["responses that were not submitted, or whose record is not complete"] += 1
+    fields: Record = {}
+    for group in ("metadata", "inputs", "fields"):
+        fields |= _structure(record.get(group)) or {}
+    return fields, answers
+
+
+_READERS = {LABEL_STUDIO: _label_studio, PRODIGY: _prodigy, ARGILLA: _argilla}
 
 
 def _submitted(annotations: Sequence[Record]) -> list[Record]:
     return [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
 
 
-def _label_studio_value(value: Record) -> Any:
-    if "start" in value:
-        return None
-    if "taxonomy" in value:
-        return list(map(PATH.join, value["taxonomy"]))
-    return next((value[key] for key in ("choices", "text", "rating", "number") if key in value), None)
+def _answers_in(annotations: Sequence[Record]) -> Iterator[tuple[str, Any]]:
+    """Give each question that Label Studio's annotations answer, with the answer. One about a part of a text is None."""
+    for annotation in annotations:
+        for part in annotation.get("result") or []:
+            match part.get("value"):
+                case {"start": _}:
+                    answer = None
+                case {"taxonomy": paths}:
+                    answer = list(map(PATH.join, paths))
+                case {"choices": answer} | {"text": answer} | {"rating": answer} | {"number": answer}:
+                    pass
+                case _:
+                    answer = None
+            yield part.get("from_name", "label"), answer
 
 
 def _argilla_responses(record: Record) -> Iterator[tuple[str, Any, str | None]]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.console import remark
+from imfl_pl.console import remark, unsaid
 from imfl_pl.errors import CLOSE_IT, InputError, may_be_in_use
 from imfl_pl.tables import statistics_files
 from imfl_pl.tables.data_sets import HUB_ID, read_dataset, read_hub, read_parquet
@@ -38,36 +38,8 @@ def read_table(source: Any, needed: Needed, stated: FileFormat | None = None, sp
 
 def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> LongTable:
     """Read as `read_table` does, from a file that may be too long to hold."""
-    return _with_remarks(_read(source, needed, stated or FileFormat(), split))
-
-
-def read_like(source: Any, needed: Needed, stated: FileFormat, split: str = "train") -> Table:
-    """Read a file that is either self-describing, as an export is, or in the pool's `stated` format."""
-    return read_long_like(source, needed, stated, split).whole()
-
-
-def read_long_like(source: Any, needed: Needed, stated: FileFormat, split: str = "train") -> LongTable:
-    """Read as `read_like` does, from a file that may be too long to hold."""
-    try:
-        table = _read(source, needed, FileFormat(), split)
-        if stated.encoding and table.reading.assumed_encoding:  # theirs beats an assumption
-            table = _read(source, needed, FileFormat(encoding=stated.encoding), split)
-        return _with_remarks(table)
-    except InputError as error:
-        if stated == FileFormat() or isinstance(error, OverLimit):
-            raise
-    return read_long(source, needed, stated, split)
-
-
-def _with_remarks(table: LongTable) -> LongTable:
-    for note in table.reading.remarks:
-        remark(note)
-    return table
-
-
-def _read(source: Any, needed: Needed, stated: FileFormat, split: str) -> LongTable:
     if isinstance(source, str | Path):
-        table = _read_named(str(source), needed, stated, split)
+        table = _read_named(str(source), needed, stated or FileFormat(), split)
     elif hasattr(source, "with_format") and not isinstance(source, dict):  # a DatasetDict holds several
         table = read_dataset(source, IN_MEMORY, needed)
     else:
@@ -76,8 +48,32 @@ def _read(source: Any, needed: Needed, stated: FileFormat, split: str) -> LongTa
         table = read_frame(source, IN_MEMORY, needed)
     if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
-    if not all(map(table.find, needed)):
+    found = list(map(table.find, needed))
+    if not all(found):
         raise missing_columns(table.name, needed, table.names)
+    for name in [name for name in table.reading.fields if name in found]:  # so that an output in any format has them
+        table.reading.fields.remove(name)
+        table.columns.append(name)
+    return _with_remarks(table)
+
+
+def read_like(source: Any, needed: Needed, stated: FileFormat, split: str = "train") -> LongTable:
+    """Read a file that is either self-describing, as an export is, or in the pool's `stated` format."""
+    try:
+        with unsaid():
+            table = read_long(source, needed, None, split)
+        if stated.encoding and table.reading.is_encoding_assumed:  # theirs beats an assumption
+            return read_long(source, needed, FileFormat(encoding=stated.encoding), split)
+    except InputError as error:
+        if stated == FileFormat() or isinstance(error, OverLimit):
+            raise
+        return read_long(source, needed, stated, split)
+    return _with_remarks(table)
+
+
+def _with_remarks(table: LongTable) -> LongTable:
+    for note in table.reading.notes:
+        remark(note)
     return table
 
 

@@ -5,6 +5,7 @@ import os
 import pickle
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
@@ -18,7 +19,18 @@ from imfl_pl.tables.table import Reading, Table, TableHead
 ROWS_AT_ONCE = 4096
 _CHARACTERS_AT_ONCE = 2**25
 _BYTES_IN_MEMORY = 1024  # so that a short file needs no temporary one
-_PICKLED = (str, Decimal, UUID, date, time, timedelta, tzinfo, Table, Reading)  # beside Python's own plain types
+_PICKLED = (
+    str,
+    Decimal,
+    UUID,
+    date,
+    time,
+    timedelta,
+    tzinfo,
+    Table,
+    Reading,
+    defaultdict,
+)  # beside Python's own plain types
 Kind = TypeVar("Kind")
 
 
@@ -90,21 +102,22 @@ class LongTable(TableHead):
         self.blank_rows = 0
         self.is_long = False  # whether it has several batches
         self._batches = Batches(Table(self.name, []))
-        self._characters = 0  # of the last batch
         self._expansion = Expansion(source) if isinstance(source, Path) else None
 
-    def add(self, number: int, row: Mapping[str, Any]) -> None:
-        """Add a row, which has this `number` in the user's editor."""
-        held = len(self._batches.last.rows)
-        if held >= ROWS_AT_ONCE or self._characters >= _CHARACTERS_AT_ONCE:
-            if self._expansion:
-                # A cell that a row leaves out counts too, since every column is gone through and written in full.
-                self._expansion.add(self._characters, held * len(self.columns), held)
-            self._batches.append(Table(self.name, []))
-            self._characters = 0
-            self.is_long = True
-        self._characters += self._batches.last.add(number, row)
-        self.count += 1
+    def add(self, rows: Iterable[tuple[int, Mapping[str, Any]]]) -> None:
+        """Take in all the rows, each with its number in the user's editor."""
+        characters = 0  # of the last batch
+        for number, row in rows:
+            held = len(self._batches.last.rows)
+            if held >= ROWS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
+                if self._expansion:
+                    # A cell that a row leaves out counts too, since every column is gone through and written in full.
+                    self._expansion.add(characters, held * len(self.columns), held)
+                self._batches.append(Table(self.name, []))
+                characters = 0
+                self.is_long = True
+            characters += self._batches.last.add(number, row)
+            self.count += 1
 
     def batches(self) -> Iterator[Table]:
         """Give the rows in parts, each with all the columns."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.records import from_records
+from imfl_pl.tables.records import as_records, from_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed
 
@@ -24,5 +24,4 @@ def read_statistics_file(path: Path, needed: Needed, stated: FileFormat) -> Long
         raise InputError(f"{path} could not be read ({error}). Save it again, or as CSV.") from error
     for name, labels in about.variable_value_labels.items():
         columns[name] = [labels.get(code, code) for code in columns[name]]
-    cases = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
-    return from_records(path, enumerate(cases, 1), needed)
+    return from_records(path, enumerate(as_records(columns), 1), needed)

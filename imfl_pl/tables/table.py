@@ -3,13 +3,14 @@
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from imfl_pl.errors import InputError, MissingColumn, listed, shown
-from imfl_pl.tables.typed import Typed, portable, typed
+from imfl_pl.tables.typed import typed
 
 MOST_BYTES = 2**30  # of a file, and of its contents once unpacked
 MOST_CELL_CHARACTERS = 1_000_000
@@ -75,24 +76,19 @@ class Reading:
     """How a file was understood."""
 
     notes: list[str] = field(default_factory=list)  # for the user: what was assumed, and what was not read
-    assumed_encoding: list[str] = field(default_factory=list)  # the note on that, if it was
+    is_encoding_assumed: bool = False
     aliases: dict[str, str] = field(default_factory=dict)  # from a `column_key` to the column that it stands for
     tool: str = ""  # whose export it is
     fields: list[str] = field(default_factory=list)  # read like columns: nested ones, and repeated ones as a list
-    text_columns: list[str] = field(default_factory=list)  # where the kind of file says which they are
+    text_columns: Sequence[str] = ()  # where the kind of file says which they are
     worksheet: str | None = None  # of several
-    worksheets: list[str] = field(default_factory=list)  # all of those
+    worksheets: Sequence[str] = ()  # all of those
     header_row: int = 0  # its number, or 0 if there is none
     last_short_row: int = 0  # the number of the last row with fewer cells than the header
     # These three are for writing the file out again.
     separator: str = ""
     schema: Any = None  # of a Parquet file
-    links: dict[tuple[int, str], str] = field(default_factory=dict)  # of a worksheet, by row number and column
-
-    @property
-    def remarks(self) -> list[str]:
-        """List all that the user is to be told."""
-        return [*self.assumed_encoding, *self.notes]
+    links: dict[tuple[int, int], str] = field(default_factory=dict)  # of a worksheet, by row and column
 
 
 @dataclass
@@ -128,7 +124,7 @@ class Table(TableHead):
     rows: list[dict[str, str]] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # of each row, as the user's editor counts
     # By column and row, the values of the cells that are not just their text.
-    _originals: dict[str | None, dict[int, Any]] = field(default_factory=dict)
+    _originals: dict[str | None, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
     def unnamed(self) -> list[str]:
@@ -158,48 +154,48 @@ class Table(TableHead):
 
     def held(self, column: str) -> dict[int, Any]:
         """Give the values of a column's cells that are not just their text, such as lists, by their rows."""
-        return self._originals.get(self.find(column), {})
+        return self._originals[self.find(column)]
 
     def holds_records(self, column: str) -> bool:
         """Say whether a column's cells are objects with fields of their own."""
         return any(isinstance(value, dict) for value in self.held(column).values())
 
-    def as_given(self, index: int, name: str) -> str:
-        """Give a cell that is to be written out again, with its own type, line endings and link."""
-        text = self.rows[index].get(name, "")
-        cell = typed(self._originals.get(name, {}).get(index, text), text)
-        link = self.reading.links.get((self.numbers[index], name))
-        return Typed(cell, portable(cell), getattr(cell, "number_format", None), link) if link else cell
-
     def rows_as_given(self) -> Iterator[list[str]]:
-        """Give each row's cells, to be written out again."""
-        return ([self.as_given(index, name) for name in self.columns] for index in range(len(self.rows)))
+        """Give each row's cells to be written out again, with their own types, line endings and links."""
+        for index, (number, row) in enumerate(zip(self.numbers, self.rows, strict=True)):
+            texts = ((name, row.get(name, "")) for name in self.columns)
+            yield [
+                typed(self._originals[name].get(index, text), text, self.reading.links.get((number, place)))
+                for place, (name, text) in enumerate(texts, 1)
+            ]
 
     def add(self, number: int, row: Mapping[str, Any]) -> int:
         """Add a row, and return the number of its characters."""
         cells = {}
-        characters = 0
         for column, value in row.items():
-            text = value if isinstance(value, str) else as_text(value, f"{self.name}, row {number}")
+            text = str(value) if isinstance(value, str) else as_text(value, f"{self.name}, row {number}")
             if len(text) > MOST_CELL_CHARACTERS:
                 raise too_long(f"{self.name}, row {number}: column {shown(column)}", text)
-            characters += len(text)
-            text = str(text)
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
             cells[column] = with_line_feeds(text)
             if type(value) is not str or "\r" in text:
-                self._originals.setdefault(column, {})[len(self.rows)] = text if type(value) is str else value
+                self._originals[column][len(self.rows)] = text if type(value) is str else value
         self.rows.append(cells)
         self.numbers.append(number)
-        return characters
+        return sum(map(len, cells.values()))
 
     def extend(self, other: "Table") -> None:
         """Add another table's rows below these."""
         for name, held in other._originals.items():
-            self._originals.setdefault(name, {}).update((len(self.rows) + row, value) for row, value in held.items())
+            self._originals[name].update((len(self.rows) + row, value) for row, value in held.items())
         self.rows += other.rows
         self.numbers += other.numbers
+
+
+def lone_column(needed: Iterable[str]) -> str:
+    """Name the column that holds the texts, or would in a file that has nothing else."""
+    return next(iter(needed), "text")
 
 
 def column_key(name: str) -> str:
@@ -272,18 +268,16 @@ def missing_columns(name: str | Path, needed: Needed, found: Iterable[str], advi
     """Make the error for the first of the `needed` columns that is not among those `found`."""
     found = list(filter(str.strip, found))
     present = set(map(column_key, found))
-    column = next((column for column in needed if column_key(column) not in present), next(iter(needed)))
+    column = min(needed, key=lambda column: column_key(column) in present)
     fix = f"Set `{needed[column]}` to one of them" if needed[column] else "Add it, or rename one of them"
     error = ColumnNotFound(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
     error.found = found
     return error
 
 
-def _check_nesting(value: Any, place: str) -> None:
-    level = [value]
-    for _ in range(MOST_NESTING):
-        children = (part.values() if isinstance(part, dict) else part for part in level)
-        level = [child for group in children for child in group if isinstance(child, list | dict)]
-        if not level:
-            return
-    raise too_deep(place)
+def _check_nesting(value: Any, place: str, depth: int = 1) -> None:
+    if depth > MOST_NESTING:
+        raise too_deep(place)
+    for part in value.values() if isinstance(value, dict) else value:
+        if isinstance(part, list | dict):
+            _check_nesting(part, place, depth + 1)

@@ -1,6 +1,7 @@
 """A file's bytes as text, and its lines."""
 
 import re
+import string
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.table import MOST_ROW_CHARACTERS, OverLimit, check_rows
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
-_AROUND_AN_ACCENT = re.compile(r"[^\r\n]{0,30}[^\x00-\x7f][^\r\n]*")
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
@@ -30,9 +30,9 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
         raise InputError(f"{path} is not text ({error}). Save it as xlsx or UTF-8 CSV, or set `encoding`.") from error
     if encoding or text.isascii() or (found or "utf").lower().startswith("utf"):
         return text, []
-    sample = _AROUND_AN_ACCENT.findall(next(line for line in lines_of(text) if not line.isascii()))[0]
+    accent = len(text) - len(text.lstrip(string.printable))
     return text, [
-        f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample.strip(), 100)}. "
+        f"{path} is not UTF-8, and is read as {found}. It then has {shown(text[max(0, accent - 30) : accent + 50], 80)}. "
         "If that looks wrong, save the file as UTF-8, or set `encoding`."
     ]
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.delimited import ONE_COLUMN, read_delimited, separator_of
+from imfl_pl.tables.grid import from_grid
 from imfl_pl.tables.json_files import STARTS_AS_JSON, read_json
 from imfl_pl.tables.references import FIRST_REFERENCE, read_references
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Needed
+from imfl_pl.tables.table import FileFormat, Needed, lone_column
 from imfl_pl.tables.text_files import check_lines, lines_of, read_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -47,9 +48,10 @@ _NO_PROSE = re.compile(
 
 def read_text_file(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     """Read any file that is text."""
-    text, assumed_encoding = read_text(path, stated.encoding)
+    text, notes = read_text(path, stated.encoding)
     table = _read(path, text, needed, stated)
-    table.reading.assumed_encoding = assumed_encoding
+    table.reading.notes += notes
+    table.reading.is_encoding_assumed = bool(notes)
     return table
 
 
@@ -71,7 +73,7 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
         _refuse(path, _NO_PROSE.search(start), advice)
         if suffix not in PROSE_SUFFIXES:
             raise InputError(f"{path} is a {suffix} file, and holds no table. Save it as xlsx or CSV.{advice}")
-    return _lines(path, text, next(iter(stated.columns or needed), "text"))
+    return _lines(path, text, lone_column(stated.columns or needed))
 
 
 def _refuse(path: Path, found: re.Match[str] | None, advice: str) -> None:
@@ -81,10 +83,7 @@ def _refuse(path: Path, found: re.Match[str] | None, advice: str) -> None:
 
 
 def _lines(path: Path, text: str, column: str) -> LongTable:
-    table = LongTable(path, [column])
-    for number, line in enumerate(lines_of(text), 1):
-        if not line.strip():
-            table.blank_rows += 1
-        elif table.count or line.strip().casefold() != column.casefold():
-            table.add(number, {column: line.rstrip("\r\n")})
-    return table
+    """Read a text on each line. The first may be the name of their column."""
+    has_a_header = next(lines_of(text.lstrip()), "").strip().casefold() == column.casefold()
+    stated = FileFormat(columns=[column], header_row=None if has_a_header else 0)
+    return from_grid(path, ([line.rstrip("\r\n")] if line.strip() else [] for line in lines_of(text)), {}, stated)

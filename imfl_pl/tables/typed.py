@@ -16,22 +16,26 @@ class Typed(str):
 
     value: Any
     number_format: str | None
-    link: str | None
+    link: str | None = None
 
-    def __new__(cls, text: str, value: Any = None, number_format: str | None = None, link: str | None = None) -> Self:
+    def __new__(cls, text: str, value: Any = None, number_format: str | None = None) -> Self:
         cell = super().__new__(cls, text)
         cell.value = value
         cell.number_format = number_format
-        cell.link = link
         return cell
 
 
-def typed(value: Any, text: str) -> str:
+def typed(value: Any, text: str, link: str | None) -> str:
     """Join a cell's value to the `text` that it was read as. A list is spelt as JSON, in which its items stay apart."""
-    if type(value) is str or isinstance(value, Typed):
+    if type(value) is str and not link:
         return value
-    plain = _with_numbers(value)
-    return Typed(json.dumps(plain, ensure_ascii=False, default=str) if isinstance(plain, list | dict) else text, plain)
+    if not isinstance(value, Typed):
+        plain = _with_numbers(value)
+        value = Typed(
+            json.dumps(plain, ensure_ascii=False, default=str) if isinstance(plain, list | dict) else text, plain
+        )
+    value.link = link
+    return value
 
 
 def portable(cell: Any) -> Any:

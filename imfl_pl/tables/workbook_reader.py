@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.tables.grid import filled, from_grid, header_index
-from imfl_pl.tables.parts import choose_part
+from imfl_pl.tables.grid import Cells, filled, find_header, from_grid
+from imfl_pl.tables.parts import choose_part, note_part
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed, OverLimit
 from imfl_pl.tables.workbook import GUIDE, ROWS
@@ -26,32 +26,31 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     try:
         with WorkbookArchive(path) as archive:
             book = _load(path, archive)
-            title, notes = _choose(book, path, needed, stated)
+            titles = [sheet.title for sheet in book.worksheets]
+            if titles == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
+                titles.pop()
+            is_open = len(titles) > 1 and not stated.worksheet
+            sizes = {title: is_open and _size(Worksheet(path, book[title]).rows(), needed) for title in titles}
+            title = choose_part(path, "worksheet", sizes, needed, stated)
             sheet = Worksheet(path, book[title])
-            try:
-                table = from_grid(path, sheet.rows(), needed, stated)
-            except OverLimit:
-                raise
-            except InputError:
-                if sheet.uncalculated:  # which may be why a column or every row is missing
-                    raise InputError(_uncalculated(path, sheet.uncalculated.values())) from None
-                raise
-            table.reading.links = sheet.links(table.columns)
+            table = from_grid(path, sheet.rows(), needed, stated)
+            table.reading.links = sheet.links()
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is not an xlsx workbook ({error}). Save it again, without a password."
         ) from error
-    table.reading.notes += notes
-    if len(book.worksheets) > 1:
-        table.reading.worksheet = title
-        table.reading.worksheets = [one.title for one in book.worksheets]
+    if len(titles) > 1:
+        note_part(table, title, titles)
     for column, row in sheet.uncalculated.items():
-        if not needed or (column < len(table.columns) and table.columns[column] in map(table.find, needed)):
-            raise InputError(_uncalculated(path, [row]))
-    if sheet.uncalculated:
-        table.reading.notes.append(_uncalculated(path, sheet.uncalculated.values()))
+        fault = (
+            f"{path}, row {row} has a formula with no saved value, which reads as empty. "
+            "Open the file in a spreadsheet program and save it, so that its formulas are calculated."
+        )
+        if not needed or set(table.columns[column - 1 : column]).intersection(map(table.find, needed)):
+            raise InputError(fault)
+        table.reading.notes.append(fault)
     return table
 
 
@@ -71,24 +70,8 @@ def _load(path: Path, archive: WorkbookArchive) -> Any:
     return reader.wb
 
 
-def _uncalculated(path: Path, rows: Iterable[int]) -> str:
-    return (
-        f"{path}, row {min(rows)} has a formula with no saved value, which reads as empty. "
-        "Open the file in a spreadsheet program and save it, so that its formulas are calculated."
-    )
-
-
-def _choose(book: Any, path: Path, needed: Needed, stated: FileFormat) -> tuple[str, list[str]]:
-    """Give the title of the worksheet to read, and a note if others could have been meant."""
-    from imfl_pl.tables.worksheet import Worksheet
-
-    sizes = dict.fromkeys((sheet.title for sheet in book.worksheets), 0)
-    if stated.worksheet is None:
-        if len(sizes) < 2 or list(sizes) == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
-            return book.worksheets[0].title, []
-        for title in sizes:
-            head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
-            header = header_index(head, needed)
-            if header is not None:
-                sizes[title] = sum(map(filled, head[header + 1 :]))
-    return choose_part(path, "worksheet", sizes, bool(needed), stated)
+def _size(rows: Iterable[Cells], needed: Needed) -> int:
+    """Count the first cells below a worksheet's header, if that has the `needed` columns."""
+    head = list(itertools.islice(rows, HEADER_WITHIN))
+    number = find_header(head, needed, FileFormat())[1]
+    return number and sum(map(filled, head[number:]))

@@ -6,7 +6,7 @@ formatted cell, which may be column 16,384, and they drop a row whose number is 
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ class Worksheet(WorkSheetParser):
         self._expansion = Expansion(path)
         self._sheet = sheet
         self._links: dict[tuple[int, int], str] = {}  # by row and column
-        self.uncalculated: dict[int, int] = {}  # by column from 0, the first row whose formula has no saved value
+        self.uncalculated: dict[int, int] = {}  # by column, the first row whose formula has no saved value
 
     def rows(self) -> Iterator[Cells]:
         """Give the rows up to the last that holds something, each up to its last cell that does."""
@@ -58,22 +58,21 @@ class Worksheet(WorkSheetParser):
         formula = element.findtext(FORMULA_TAG)
         if formula is not None:
             if cell["value"] is None and element.get("t") != "str":
-                self.uncalculated.setdefault(cell["column"] - 1, cell["row"])
+                self.uncalculated.setdefault(cell["column"], cell["row"])
             for address in _LINK.findall(formula):
                 self._links[cell["row"], cell["column"]] = address
         return cell
 
-    def links(self, columns: Sequence[str]) -> dict[tuple[int, str], str]:
-        """Give the address to which each cell leads, by its row and its column's name, once the rows are read."""
-        outward = [link for link in self.hyperlinks.hyperlink if link.id]
-        if outward:
-            relations = get_dependents(self._sheet.parent._archive, get_rels_path(self._sheet._worksheet_path))
-            addresses = {relation.id: relation.target for relation in relations}
-            for link in outward:
+    def links(self) -> dict[tuple[int, int], str]:
+        """Give the address to which each cell leads, by its row and column, once the rows are read."""
+        archive = self._sheet.parent._archive
+        part = get_rels_path(self._sheet._worksheet_path)
+        addresses = {one.id: one.target for one in get_dependents(archive, part)} if part in archive.namelist() else {}
+        for link in self.hyperlinks.hyperlink:
+            if link.id in addresses:  # and is no link to a place in the workbook, whose other sheets are not written
                 place = coordinate_to_tuple(link.ref.partition(":")[0])
-                self._links[place] = "#".join(filter(None, [addresses.get(link.id), link.location]))
-        names = dict(enumerate(columns, 1))
-        return {(row, names.get(column, "")): address for (row, column), address in self._links.items()}
+                self._links[place] = "#".join(filter(None, [addresses[link.id], link.location]))
+        return self._links
 
     def _text(self, cell: dict[str, Any]) -> str:
         value = cell["value"]
