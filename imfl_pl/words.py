@@ -1,12 +1,14 @@
-"""Reading a text as its words: HTML without its markup, and emoji by their names.
+"""Reading a cell as its words: any value as text, HTML without its markup, and emoji by their names.
 
 An exported model has a copy of this file, so it needs nothing but Python. Runs rely on it not changing.
 """
 
 import html
+import json
 import re
 import unicodedata
 from html.entities import html5
+from typing import Any
 
 # Only HTML's own elements are markup, so that <anna@example.org>, <URL> and List<int> stay. That rules out a parser.
 _BLOCKS = (
@@ -33,6 +35,26 @@ _EMOJI = re.compile("[\u231a-\u23ff\u2600-\u27bf\u2b05-\u2b55\U0001f300-\U0001fa
 _MODIFIERS = re.compile("[\ufe0f\U0001f3fb-\U0001f3ff]")  # for colour, and for the tone of skin
 
 
+def cell_text(value: Any) -> str:
+    """Spell any cell as text. A list of strings becomes lines, styled pieces their words, and other structures JSON."""
+    match value:
+        case str():
+            return str(value)
+        case float() if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        case list() if is_list_of_strings(value):
+            return "\n".join(value)
+        case list() if all(map(_words_of_piece, value)):
+            return "".join(map(_words_of_piece, value))
+        case list() | dict() | bool():
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or value != value else str(value)
+
+
+def is_list_of_strings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(part, str) for part in value)
+
+
 def html_as_text(text: str) -> str:
     """Give the words that a browser would show, with a line for each paragraph. Any other text stays as it is.
 
@@ -51,6 +73,14 @@ def with_emoji_named(text: str) -> str:
     if text.isascii():
         return text
     return _EMOJI.sub(lambda found: f" {unicodedata.name(found[0], '').lower()} ", _MODIFIERS.sub("", text))
+
+
+def _words_of_piece(piece: Any) -> str:
+    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
+    match piece:
+        case str(words) | {"type": _, "text": str(words)}:
+            return words
+    return ""
 
 
 def _without_markup(text: str) -> str:

@@ -17,7 +17,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
-from imfl_pl.tables.table import ColumnNotFound, FileFormat, OverLimit, Table, column_key
+from imfl_pl.tables.table import FileFormat, Table, column_key
 
 # The columns that a person is not meant to edit.
 _AS_WRITTEN = ("id", AS_EXPORTED, AS_PREDICTED, SOURCE, "source", "round", "annotator", "llm_label", "fused_label")
@@ -291,22 +291,14 @@ def _was_exported_as(answer: Answer, cells: Mapping[str, str]) -> bool:
 
 
 def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -> Table:
-    """Read the file in the first layout whose columns it has."""
-    texts = dict.fromkeys(text_columns, "--text_column")
-    with_texts = {column: texts | {column: ""} for column in (PREDICTION, "label", CERTIFIED)}
-    layouts = {"ids": {"id": "", "label": ""}, **with_texts, "export": {"text": "", "label": ""}}
-    missing = {}
-    faults = []
-    for layout, needed in layouts.items():
-        try:
-            return read_table(source, needed, replace(stated, unnamed_cells=True))
-        except OverLimit:
-            raise
-        except ColumnNotFound as error:
-            missing[layout] = error
-        except InputError as error:
-            faults.append(error)
-    if faults:  # a fault in a row says more than that some other layout's columns are missing
-        raise faults[0]
-    likeliest = next((column for column in (CERTIFIED, PREDICTION) if column in missing["ids"].found), "ids")
-    raise missing[likeliest]
+    """Read a file that has labels beside the texts or, as an export has, beside `id` or `text`."""
+    wanted = dict.fromkeys([*text_columns, "id", "text", "label", PREDICTION, CERTIFIED])
+    table = read_table(source, wanted, replace(stated, unnamed_cells=True))
+    labels = next(filter(table.find, ["label", CERTIFIED, PREDICTION]), "label")
+    if not all(map(table.find, text_columns)):
+        is_an_export = labels == "label"
+        table.require(
+            {table.find("text") or "id": ""} if is_an_export else dict.fromkeys(text_columns, "--text_column")
+        )
+    table.require({labels: ""})
+    return table

@@ -1,9 +1,7 @@
 """Reading a file's texts and labels for a task."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
 
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, shown
@@ -12,38 +10,34 @@ from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.other_tools import ANSWERED, REJECTED
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import OverLimit, Table
+from imfl_pl.tables.table import Needed, OverLimit, Table
 from imfl_pl.tasks import Classification, Task
 from imfl_pl.tasks.classification import MOST_LABELS
 
-Read = TypeVar("Read", Table, LongTable)
 
-
-def read_items(read: Callable[[dict[str, str]], Read], needed: dict[str, str], task: Task) -> Read:
-    """Read a table with the task's own columns or, as an export is, without. The task says if it misses them."""
-    try:
-        return read({**needed, **task.input_columns})
-    except InputError as error:
-        if not task.input_columns or isinstance(error, OverLimit):
-            raise
-    return read(needed)
+def with_inputs(needed: Needed, task: Task) -> Needed:
+    """Add the task's own columns, which an export lacks. The task says if it misses them."""
+    return {**needed, **dict.fromkeys(task.input_columns)}
 
 
 def read_labelled(
-    read: Callable[[dict[str, str]], Table], needed: Mapping[str, str], task: Task, label_column: str | None
+    read: Callable[[Needed], Table],
+    needed: Needed,
+    task: Task,
+    label_column: str | None,
+    setting: str = "data.label_column",
 ) -> tuple[Table, str | None]:
-    """Read a table that has the task's gold columns or else, as an export does, `label`, and say which it has."""
+    """Read a table that has the task's gold columns or else, as an export does, `label`, and say which it has.
+
+    `setting` is what names the label column.
+    """
     gold = task.gold_columns(label_column)
-    if not gold:
-        return read_items(read, {**needed, "label": "data.label_column"}, task), "label"
-    try:
-        return read_items(read, {**needed, **gold}, task), label_column
-    except OverLimit:
-        raise
-    except InputError:
-        with contextlib.suppress(InputError):  # the first message names the setting to change
-            return read_items(read, {**needed, "label": ""}, task), "label"
-        raise
+    table = read({**with_inputs(needed, task), **dict.fromkeys([*gold, "label"])})
+    if gold and all(map(table.find, gold)):
+        return table, label_column
+    if not table.find("label"):
+        table.require(gold if gold and not label_column else {label_column or "label": setting})
+    return table, "label"
 
 
 def labelled_set(table: Table, text_columns: Sequence[str], label_column: str | None, task: Task) -> LabelledSet:

@@ -14,7 +14,7 @@ from imfl_pl.label_files.export import HOW_TO_REVIEW
 from imfl_pl.label_files.predictions import AS_PREDICTED, NO_PREDICTION, PREDICTION
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_items, read_labelled
+from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_labelled, with_inputs
 from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.same_text import has_context_of
@@ -24,7 +24,7 @@ from imfl_pl.status.label_scores import label_scores
 from imfl_pl.status.report_lines import label_lines
 from imfl_pl.tables.read import read_like, read_long
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Table, column_key
+from imfl_pl.tables.table import FileFormat, Needed, Table, column_key
 from imfl_pl.tables.write import check_output
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.form import Unmarked
@@ -112,7 +112,7 @@ class FilePredictor(ABC):
         target = OutputFile(self.folder, output, [source, *self._data_paths])
         columns = text_columns or self._columns["text"]
         named = dict.fromkeys(columns, "--text_column")
-        table = read_items(lambda needed: self._read_long(source, needed, stated), named, self.task)
+        table = self._read_long(source, with_inputs(named, self.task), stated)
         file = CheckedFile(table, self.task, columns, target)
         drawn: list[tuple[float, str]] = []
         rng = random.Random(0)
@@ -207,11 +207,12 @@ class FilePredictor(ABC):
         texts = text_columns or self._columns["text"]
         gold = label_column or self._columns["label"]
         named = dict.fromkeys(texts, "--text_column")
-        table, label = read_labelled(lambda some: self._read_long(source, some, stated).whole(), named, self.task, gold)
+        table, label = read_labelled(
+            lambda some: self._read_long(source, some, stated).whole(), named, self.task, gold, "--label_column"
+        )
         return table, texts, label
 
-    def _read_long(self, source: Any, needed: dict[str, str], stated: FileFormat | None) -> LongTable:
-        needed = {name: setting.replace("data.label_column", "--label_column") for name, setting in needed.items()}
+    def _read_long(self, source: Any, needed: Needed, stated: FileFormat | None) -> LongTable:
         if stated and stated != FileFormat():
             return read_long(source, needed, stated, "test")
         return read_like(source, needed, self._stated, "test")

@@ -40,13 +40,15 @@ def task_keys(question: str | Task, labels: Sequence[str] | Mapping[str, str] | 
 def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
     """Choose the columns of texts and ids, the encoder and the student, where `config` has not. A run keeps its own."""
     saved = Config().on_top_of(RunFolder(config.run_dir).config_path).given
-    columns = as_list(config.given.get("data.text_column") or saved.get("data.text_column"))
-    table = read_table(config.given["data.pool"], {}, config.file_format())
+    data = config.section("data")
+    columns = as_list(data.get("text_column") or saved.get("data.text_column"))
+    others = [name for key, names in data.items() if "_column" in key for name in as_list(names)]
+    table = read_table(data["pool"], {}, config.file_format())
     if not columns:
-        named = [name for key, names in config.section("data").items() if "_column" in key for name in as_list(names)]
-        columns = table.reading.text_columns or guessing.text_columns(table, list(map(table.find, [*named, "options"])))
-        if len(columns) > 1 and not table.reading.text_columns:
-            raise InputError(f"Which of {listed(columns)} holds the texts? Name it as `data.text_column`.")
+        columns = guessing.text_columns(table, others)
+        if not columns:
+            could_be = guessing.could_be_the_text(table, others)
+            raise InputError(f"Which of {listed(could_be)} holds the texts? Name it as `data.text_column`.")
         say(f"The texts are those of the column {listed(columns)}.")
     cells = texts_of(table, columns)
     texts = list(map(html_as_text, filter(None, cells))) or [""]  # a wrong column is refused when the run reads it

@@ -9,7 +9,7 @@ from imfl_pl.project import guessing
 from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import texts_of
 from imfl_pl.tables.read import read_table
-from imfl_pl.tables.table import FileFormat, missing_columns
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.words import html_as_text
 
 _ROWS_SHOWN = 3
@@ -53,13 +53,9 @@ class FirstLook:
     def __init__(self, source: Any, chosen: ColumnChoices, stated: FileFormat) -> None:
         named = chosen.named_columns
         self.table = table = read_table(source, named if chosen.text_column else {}, stated)
-        missing = {name: flag for name, flag in named.items() if not table.find(name)}
-        if missing:
-            raise missing_columns(table.name, missing, table.names)
-        self.text_columns = list(chosen.text_column or table.reading.text_columns)
-        self.could_be_the_text = guessing.text_columns(table, list(map(table.find, [*named, "options"])))
-        if not self.text_columns and len(self.could_be_the_text) == 1:
-            self.text_columns = self.could_be_the_text
+        table.require(named)
+        self.text_columns = list(chosen.text_column) or guessing.text_columns(table, named)
+        self.could_be_the_text = guessing.could_be_the_text(table, named)
         for name in filter(table.holds_records, self.text_columns):
             raise InputError(
                 f"{table.name}: {shown(name)} holds fields, and no words. Name the one that is the text, such as "

@@ -33,12 +33,19 @@ def plain_columns(table: Table) -> dict[str, list[str]]:
     return found
 
 
-def text_columns(table: Table, taken: Collection[str | None]) -> list[str]:
+def text_columns(table: Table, others: Collection[str]) -> list[str]:
+    """Give the columns of the text, beside `others` that the user has named, or none if that is in doubt."""
+    likely = could_be_the_text(table, others)
+    return list(table.reading.text_columns) or (likely if len(likely) == 1 else [])
+
+
+def could_be_the_text(table: Table, others: Collection[str]) -> list[str]:
     """List the columns that could be the text, the likeliest first.
 
     Only one is listed if it is called text or question, or if it has twice the words of any other, and either no other
     holds sentences or it alone has a usual name for a text.
     """
+    taken = list(map(table.find, [*others, "options"]))
     for name in map(table.find, ("text", "question")):
         if name and name not in taken and not table.holds_records(name):
             return [name]
@@ -47,13 +54,11 @@ def text_columns(table: Table, taken: Collection[str | None]) -> list[str]:
         for name, cells in plain_columns(table).items()
         if name not in taken
     }
-    first, *others = sorted(words, key=lambda name: -sum(words[name])) or [*table.columns, ""]
-    rivals = [name for name in others if name in words and sum(words[name]) >= sum(words[first]) / 2]
+    first, *rest = sorted(words, key=lambda name: -sum(words[name])) or [*table.columns, ""]
+    rivals = [name for name in rest if name in words and sum(words[name]) >= sum(words[first]) / 2]
     if not (rivals or re.fullmatch(rf"(?i)(.*\.|full.)?{_TEXT_NAME}", first)):
         rivals = [
-            name
-            for name in others
-            if fmean(words.get(name, [0])) >= _SENTENCE or re.search(rf"(?i){_TEXT_NAME}$", name)
+            name for name in rest if fmean(words.get(name, [0])) >= _SENTENCE or re.search(rf"(?i){_TEXT_NAME}$", name)
         ]
     return [first, *rivals]
 

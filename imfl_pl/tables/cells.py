@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Sequence
 
-from imfl_pl.tables.table import Table, is_list_of_strings
+from imfl_pl.tables.table import Table
 from imfl_pl.tables.write import unguarded
+from imfl_pl.words import is_list_of_strings
 
 HOW_TO_JOIN = (
     "A text has a line for each field, in their order: its name, a colon, a space and its trimmed value. "

@@ -8,8 +8,9 @@ from typing import Any
 from imfl_pl.errors import InputError
 from imfl_pl.tables.records import from_records
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Needed, as_text
+from imfl_pl.tables.table import FileFormat, Needed
 from imfl_pl.tables.typed import Typed
+from imfl_pl.words import cell_text
 
 HUB_ID = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?(?:@([\w.\[\]:%+-]+))?")
 
@@ -82,7 +83,7 @@ def _with_class_names(source: Path | str, rows: Iterable[Any], features: Any, ne
     def named(cell: Any, names: dict[int, str]) -> Any:
         name = [names.get(one, "") for one in cell] if isinstance(cell, list) else names.get(cell)
         # A file's numbers are written back as numbers, beside its own list of their names.
-        return Typed(as_text(name, ""), cell) if isinstance(source, Path) and cell != [] else name
+        return Typed(cell_text(name), cell) if isinstance(source, Path) and cell != [] else name
 
     records = (row | {column: named(row[column], names) for column, names in classes.items()} for row in rows)
     return from_records(source, enumerate(records, 1), needed)

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.grid import filled, find_header, from_grid
+from imfl_pl.tables.grid import filled, find_header, from_grid, held
 from imfl_pl.tables.quotes import IN_PROSE, StrayQuote, quoted_rows
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import HEADER_WITHIN, MOST_ROW_CHARACTERS, FileFormat, Needed
@@ -30,29 +30,24 @@ def separator_of(path: Path, text: str, needed: Needed, stated: FileFormat, is_a
             raise InputError(f"`separator` is {shown(separator)}. Give one character, or the word tab or none.")
         return separator
     start = text[:1_000_000]
-    for wanted in (needed, {}):  # if none shows the needed columns, the message is to list those that there are
-        fits = {one: _fit(start, one, wanted, stated, is_a_table) for one in _SEPARATORS + ONE_COLUMN}
-        best = max(fits, key=fits.__getitem__)
-        if fits[best]:
-            return best
-    if stated.columns:
-        raise InputError(f"{path}: no one separator gives its rows {len(stated.columns)} `columns`. Set `separator`.")
-    return ONE_COLUMN
+    best = max(ONE_COLUMN + _SEPARATORS, key=lambda separator: _fit(start, separator, needed, stated, is_a_table))
+    if best == ONE_COLUMN and len(stated.columns or ()) > 1:
+        raise InputError(f"{path}: no one separator gives its rows those `columns`. Set `separator`.")
+    return best
 
 
-def _fit(start: str, separator: str, needed: Needed, stated: FileFormat, is_a_table: bool) -> float:
-    """Give the share of the first rows that are as wide as their header, or 0 if they make no table."""
-    reader = csv.reader(lines_of(start), delimiter=separator)
-    rows = list(itertools.islice(reader, HEADER_WITHIN))
+def _fit(start: str, separator: str, needed: Needed, stated: FileFormat, is_a_table: bool) -> tuple[int, float]:
+    """Count the needed columns in the header, and give the share of the first rows that are as wide as it."""
+    rows = list(itertools.islice(csv.reader(lines_of(start), delimiter=separator), HEADER_WITHIN))
     header, number = find_header(rows, needed, stated)
-    if len(header) < 2:
-        return 1e-9 if header and separator == ONE_COLUMN else 0
-    below = [row for row in rows[max(0, number - 1) :] if filled(row)] or [[]]
+    below = list(filter(filled, rows[max(0, number - 1) :]))
+    if len(header) < 2 or not below:
+        return held(header, needed), 0
     share = fmean(filled(row) <= len(header) <= len(row) for row in below)
-    if number and (needed or (is_a_table and number == 1)):
-        return share
-    is_a_sentence = separator in IN_PROSE and any(name.startswith(" ") for name in header)
-    return share if share > _NEARLY_ALL and not is_a_sentence else 0
+    is_a_sentence = number and separator in IN_PROSE and any(cell.startswith(" ") for cell in below[0])
+    if (is_a_table and (number == 1 or held(header, needed))) or (share > _NEARLY_ALL and not is_a_sentence):
+        return held(header, needed), share
+    return 0, 0
 
 
 def read_delimited(path: Path, text: str, separator: str, needed: Needed, stated: FileFormat) -> LongTable:

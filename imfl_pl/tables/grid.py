@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from imfl_pl.errors import InputError, listed, shown
@@ -10,20 +10,17 @@ from imfl_pl.tables.other_tools import Numbered, Record, tool_of, with_answers
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import (
     HEADER_WITHIN,
-    MOST_CELL_CHARACTERS,
     PAST_THE_HEADER,
     FileFormat,
     Needed,
     check_width,
     column_key,
-    missing_columns,
-    too_long,
 )
 from imfl_pl.tables.typed import Typed
 
 Cells = Sequence[str]
 _WIDEST_ROW = 16_384  # a spreadsheet may write so many cells, nearly all of them empty
-_LABEL_SETTINGS = ("data.label_column", "--label_column")
+_MAY_REPEAT = ("data.label_column", "--label_column", None)  # as the `Needed` settings of such a column
 # Cells by which the further rows of Qualtrics' and SurveyMonkey's headers are known.
 _FURTHER_HEADER = re.compile(r"\{.ImportId.:|(?:Response ?ID|ResponseSet|Open-Ended Response)$")
 
@@ -33,28 +30,33 @@ def filled(cells: Cells) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
+def held(cells: Cells, columns: Iterable[str]) -> int:
+    """Count the columns whose names are among these cells."""
+    return len(set(map(column_key, columns)).intersection(map(column_key, cells)))
+
+
 def find_header(head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tuple[list[str], int]:
-    """Give the columns' names, or none, and the number of their row, which is 0 if the file does not name them."""
-    number = _header_row(head, stated.columns or needed) if stated.header_row is None else stated.header_row
-    names = list(*head[number - 1 : number]) if number else stated.columns or []
-    if stated.header_row == 0 and not names:
-        names = [f"column {place + 1}" for place in range(max(map(len, [*head, ""])))]
+    """Give the columns' names, and the number of their row, which is 0 if the file does not name them."""
+    given = stated.columns or []
+    number = _header_row(head, given or needed, len(given)) if stated.header_row is None else stated.header_row
+    names = list(*head[number - 1 : number]) if number else given
+    if not (number or names):
+        names = [f"column {place + 1}" for place in range(max(map(len, head), default=0))]
     return [name.strip("\ufeff").strip() for name in names[: _width(names)]], number
 
 
-def _header_row(head: Sequence[Cells], needed: Iterable[str]) -> int:
-    """Number the first row that holds the needed columns, or another tool's that may stand for them.
+def _header_row(head: Sequence[Cells], columns: Collection[str], least: int) -> int:
+    """Give the number of the first row that holds most of these columns, and at `least` so many.
 
     It is passed over for a wider one if it is a title, with one cell, or if a gap lies above the wider one.
     """
-    keys = set(map(column_key, needed))
+    most = max([least, *(held(cells, columns) for cells in head)])
     header = 0
     widest = 0
     above: Cells = ()
     for number, cells in enumerate(head, 1):
-        holds_them = filled(cells) and (keys <= set(map(column_key, cells)) or tool_of(cells))
-        is_below_a_title = header and (filled(head[header - 1]) == 1 or not filled(above)) and _width(cells) > widest
-        if holds_them and (not header or is_below_a_title):
+        is_below_a_title = (filled(head[header - 1]) == 1 or not filled(above)) and _width(cells) > widest
+        if filled(cells) and held(cells, columns) == most and (is_below_a_title or not header):
             header = number
         widest = max(widest, _width(cells))
         above = cells
@@ -67,11 +69,13 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
     head = list(itertools.islice(rows, HEADER_WITHIN))
     header, start = find_header(head, needed, stated)
     if not header:
-        raise _without_a_header(path, head, needed, stated)
+        raise InputError(f"{path} is empty, or its `header_row` is. Give a file with a header and a row for each text.")
     check_width(path, len(header))
     table = LongTable(path, _distinct(path, header, needed))
     table.reading.header_row = start
     table.reading.fields = [name for name in dict.fromkeys(header) if name and header.count(name) > 1]
+    if not tool_of(header):  # whose rows gain columns
+        table.require(needed)
     first = max(start + 1, stated.first_row or _after_the_header(head, start))
     left_out = [" ".join(cells).strip() for cells in head[: first - 1] if filled(cells)]
     if len(left_out) > bool(start):
@@ -86,7 +90,7 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
 
 
 def _after_the_header(head: Sequence[Cells], start: int) -> int:
-    """Number the row after the further ones that a survey's header has, or give 0."""
+    """Give the number of the row after the further ones that a survey's header has, or 0."""
     below = enumerate(head[start : start + 2], start + 2)
     return max((after for after, cells in below if any(map(_FURTHER_HEADER.match, cells))), default=0)
 
@@ -116,24 +120,11 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
 
 
 def _checked(path: Path, grid: Iterable[Cells]) -> Iterator[Cells]:
-    """Refuse a row that is too large, before anything is made of it. Above the header, no column has a name yet."""
+    """Refuse a row that is too wide, before anything is made of it."""
     for number, cells in enumerate(grid, 1):
         if len(cells) > _WIDEST_ROW:
             check_width(f"{path}, row {number}", len(cells))
-        for place, cell in enumerate(cells, 1):
-            if len(cell) > MOST_CELL_CHARACTERS:
-                raise too_long(f"{path}, row {number}: cell {place}", cell)
         yield cells
-
-
-def _without_a_header(path: Path, head: Sequence[Cells], needed: Needed, stated: FileFormat) -> InputError:
-    if not any(map(filled, head)):
-        return InputError(f"{path} is empty. Give a file with a header and a row for each text.")
-    if stated.header_row:
-        return InputError(f"{path} has no names in row {stated.header_row}. Set `header_row` to one of its first rows.")
-    return missing_columns(
-        path, needed, max(head, key=filled), " If the file has no header, name its columns with `columns`."
-    )
 
 
 def _width(cells: Cells) -> int:
@@ -148,7 +139,7 @@ def _distinct(path: Path, header: Cells, needed: Needed) -> list[str]:
     """
     keys = list(map(column_key, header))
     for column, setting in needed.items():
-        if keys.count(column_key(column)) > 1 and header.count(column) != 1 and setting not in _LABEL_SETTINGS:
+        if keys.count(column_key(column)) > 1 and header.count(column) != 1 and setting not in _MAY_REPEAT:
             raise InputError(f"{path} has several columns named {shown(column)}. Rename all but one.")
     return [
         name if name and header.count(name) == 1 else Typed(f"{name or 'column'} ({number})", name)

@@ -179,7 +179,7 @@ def _submitted(annotations: Sequence[Record]) -> list[Record]:
 
 
 def _answers_in(annotations: Sequence[Record]) -> Iterator[tuple[str, Any]]:
-    """Give each question that Label Studio's annotations answer, with the answer. One about a part of a text is None."""
+    """Give the questions in Label Studio's annotations, with their answers. One about a part of a text is None."""
     for annotation in annotations:
         for part in annotation.get("result") or []:
             match part.get("value"):

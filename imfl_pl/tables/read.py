@@ -9,7 +9,7 @@ from imfl_pl.errors import CLOSE_IT, InputError, may_be_in_use
 from imfl_pl.tables import statistics_files
 from imfl_pl.tables.data_sets import HUB_ID, read_dataset, read_hub, read_parquet
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Needed, OverLimit, Table, check_size, missing_columns
+from imfl_pl.tables.table import FileFormat, Needed, OverLimit, Table, check_size
 from imfl_pl.tables.text_kinds import JSON_SUFFIXES, TABLE_SUFFIXES, read_text_file
 from imfl_pl.tables.workbook_reader import read_workbook
 
@@ -29,10 +29,7 @@ _UNREADABLE = re.compile(
 
 
 def read_table(source: Any, needed: Needed, stated: FileFormat | None = None, split: str = "train") -> Table:
-    """Read a file, a hub id, a `datasets.Dataset`, a DataFrame or a list of texts.
-
-    `needed` maps each column that must be there to the setting that names it, for the message if it is not.
-    """
+    """Read a file, a hub id, a `datasets.Dataset`, a DataFrame or a list of texts."""
     return read_long(source, needed, stated, split).whole()
 
 
@@ -48,12 +45,11 @@ def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, spl
         table = read_frame(source, IN_MEMORY, needed)
     if not table.count:
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
-    found = list(map(table.find, needed))
-    if not all(found):
-        raise missing_columns(table.name, needed, table.names)
-    for name in [name for name in table.reading.fields if name in found]:  # so that an output in any format has them
-        table.reading.fields.remove(name)
-        table.columns.append(name)
+    table.require(needed)
+    for name in map(table.find, needed):
+        if name in table.reading.fields:  # as a column, it is in an output of any format
+            table.reading.fields.remove(name)
+            table.columns.append(name)
     return _with_remarks(table)
 
 

@@ -1,6 +1,5 @@
 """A file's rows as text, and the limits on what is read."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,6 +10,7 @@ from typing import Any, Literal
 
 from imfl_pl.errors import InputError, MissingColumn, listed, shown
 from imfl_pl.tables.typed import typed
+from imfl_pl.words import cell_text, is_list_of_strings
 
 MOST_BYTES = 2**30  # of a file, and of its contents once unpacked
 MOST_CELL_CHARACTERS = 1_000_000
@@ -26,17 +26,13 @@ _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 
 Quotes = Literal["standard", "none"]
-Needed = Mapping[str, str]  # the columns that a file must have, each with the setting that names it, if one does
+# The columns that a file must have, each with the setting that names it or else an empty string. One with None may be
+# missing. All of them help to find the separator, the header and the worksheet.
+Needed = Mapping[str, str | None]
 
 
 class OverLimit(InputError):
     """The input is too large. No other columns or settings could mend that, so it is not read again with them."""
-
-
-class ColumnNotFound(MissingColumn):
-    """A file lacks a needed column. `found` has the names of those that it has."""
-
-    found: list[str]
 
 
 @dataclass(frozen=True)
@@ -116,6 +112,16 @@ class TableHead:
             raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
         return matches[0] if matches else None
 
+    def require(self, needed: Needed) -> None:
+        """Refuse a table that lacks a needed column."""
+        for column, setting in needed.items():
+            if setting is not None and not self.find(column):
+                fix = f"Set `{setting}` to one of them" if setting else "Add it, or rename one of them"
+                more = " If the file has no header, name its columns with `columns`." if self.reading.header_row else ""
+                raise MissingColumn(
+                    f"{self.name} has no column {shown(column)}. Its columns are {listed(self.names)}. {fix}.{more}"
+                )
+
 
 @dataclass
 class Table(TableHead):
@@ -173,9 +179,14 @@ class Table(TableHead):
         """Add a row, and return the number of its characters."""
         cells = {}
         for column, value in row.items():
-            text = str(value) if isinstance(value, str) else as_text(value, f"{self.name}, row {number}")
+            if isinstance(value, list | dict) and _is_too_deep(value):
+                raise too_deep(f"{self.name}, row {number}")
+            text = cell_text(value)
             if len(text) > MOST_CELL_CHARACTERS:
-                raise too_long(f"{self.name}, row {number}: column {shown(column)}", text)
+                raise OverLimit(
+                    f"{self.name}, row {number}: column {shown(column)} holds {len(text):,} characters, over the limit "
+                    f"of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
+                )
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
             cells[column] = with_line_feeds(text)
@@ -208,42 +219,8 @@ def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def is_list_of_strings(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(part, str) for part in value)
-
-
-def as_text(value: Any, place: str) -> str:
-    """Spell any cell as text. A list of strings becomes lines, styled pieces their words, and other structures JSON."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
-    if is_list_of_strings(value):
-        return "\n".join(value)
-    if isinstance(value, list) and all(map(_words_of_piece, value)):
-        return "".join(map(_words_of_piece, value))
-    if isinstance(value, list | dict):
-        _check_nesting(value, place)
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _words_of_piece(piece: Any) -> str:
-    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
-    match piece:
-        case str(words) | {"type": _, "text": str(words)}:
-            return words
-    return ""
-
-
 def too_deep(place: str | Path) -> OverLimit:
     return OverLimit(f"{place} is nested more than {MOST_NESTING} levels deep. Save it as one flat record a row.")
-
-
-def too_long(place: str, cell: str) -> OverLimit:
-    return OverLimit(
-        f"{place} holds {len(cell):,} characters, over the limit of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
-    )
 
 
 def check_size(name: str | Path, size: int) -> None:
@@ -264,20 +241,6 @@ def check_width(name: str | Path, columns: int) -> None:
         raise OverLimit(f"{name} has over {MOST_COLUMNS:,} columns, which is the limit. Drop the unused ones.")
 
 
-def missing_columns(name: str | Path, needed: Needed, found: Iterable[str], advice: str = "") -> InputError:
-    """Make the error for the first of the `needed` columns that is not among those `found`."""
-    found = list(filter(str.strip, found))
-    present = set(map(column_key, found))
-    column = min(needed, key=lambda column: column_key(column) in present)
-    fix = f"Set `{needed[column]}` to one of them" if needed[column] else "Add it, or rename one of them"
-    error = ColumnNotFound(f"{name} has no column {shown(column)}. Its columns are {listed(found)}. {fix}.{advice}")
-    error.found = found
-    return error
-
-
-def _check_nesting(value: Any, place: str, depth: int = 1) -> None:
-    if depth > MOST_NESTING:
-        raise too_deep(place)
-    for part in value.values() if isinstance(value, dict) else value:
-        if isinstance(part, list | dict):
-            _check_nesting(part, place, depth + 1)
+def _is_too_deep(value: list[Any] | dict[Any, Any], depth: int = 1) -> bool:
+    parts = value.values() if isinstance(value, dict) else value
+    return depth > MOST_NESTING or any(_is_too_deep(part, depth + 1) for part in parts if isinstance(part, list | dict))

@@ -31,8 +31,9 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     if encoding or text.isascii() or (found or "utf").lower().startswith("utf"):
         return text, []
     accent = len(text) - len(text.lstrip(string.printable))
+    sample = text[max(0, accent - 30) : accent + 50]
     return text, [
-        f"{path} is not UTF-8, and is read as {found}. It then has {shown(text[max(0, accent - 30) : accent + 50], 80)}. "
+        f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample, 80)}. "
         "If that looks wrong, save the file as UTF-8, or set `encoding`."
     ]
 

@@ -65,6 +65,7 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
     is_a_table = suffix in TABLE_SUFFIXES
     if FIRST_REFERENCE.search(start) and not (is_a_table or stated.separator):
         return read_references(path, text, needed)
+    is_a_table |= len(needed) > 1
     separator = separator_of(path, text, needed, stated, is_a_table)
     if is_a_table or separator != ONE_COLUMN:
         return read_delimited(path, text, separator, needed, stated)

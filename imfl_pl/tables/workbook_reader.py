@@ -3,12 +3,11 @@
 import itertools
 import zipfile
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.tables.grid import Cells, filled, find_header, from_grid
+from imfl_pl.tables.grid import filled, find_header, from_grid, held
 from imfl_pl.tables.parts import choose_part, note_part
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed, OverLimit
@@ -29,9 +28,7 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
             titles = [sheet.title for sheet in book.worksheets]
             if titles == [ROWS, GUIDE]:  # in one of ours, a label may read like a column's name
                 titles.pop()
-            is_open = len(titles) > 1 and not stated.worksheet
-            sizes = {title: is_open and _size(Worksheet(path, book[title]).rows(), needed) for title in titles}
-            title = choose_part(path, "worksheet", sizes, needed, stated)
+            title = _choose(book, path, titles, needed, stated)
             sheet = Worksheet(path, book[title])
             table = from_grid(path, sheet.rows(), needed, stated)
             table.reading.links = sheet.links()
@@ -70,8 +67,18 @@ def _load(path: Path, archive: WorkbookArchive) -> Any:
     return reader.wb
 
 
-def _size(rows: Iterable[Cells], needed: Needed) -> int:
-    """Count the first cells below a worksheet's header, if that has the `needed` columns."""
-    head = list(itertools.islice(rows, HEADER_WITHIN))
-    number = find_header(head, needed, FileFormat())[1]
-    return number and sum(map(filled, head[number:]))
+def _choose(book: Any, path: Path, titles: list[str], needed: Needed, stated: FileFormat) -> str:
+    """Choose among the worksheets whose headers have most of the `needed` columns, by their first cells."""
+    from imfl_pl.tables.worksheet import Worksheet
+
+    sizes = dict.fromkeys(titles, 0)
+    most = 0
+    for title in titles if len(titles) > 1 and not stated.worksheet else ():
+        head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
+        header, number = find_header(head, needed, stated)
+        if held(header, needed) > most:
+            most = held(header, needed)
+            sizes = dict.fromkeys(titles, 0)
+        if held(header, needed) == most >= bool(needed):
+            sizes[title] = sum(map(filled, head[number:]))
+    return choose_part(path, "worksheet", sizes, needed, stated)

@@ -17,9 +17,9 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from imfl_pl.tables.expansion import Expansion
 from imfl_pl.tables.grid import Cells
-from imfl_pl.tables.table import as_text
 from imfl_pl.tables.typed import Typed
 from imfl_pl.tables.workbook import MOST_ROWS
+from imfl_pl.words import cell_text
 
 _SPELT = re.compile("_(?i:x(00[01][0-9A-F]|005F|FFF[EF]))_")  # with re.I, a search is ten times as slow
 _LINK = re.compile(r'^HYPERLINK\("([^"]+)"\s*[,)]')
@@ -89,5 +89,5 @@ def _as_shown(value: Any, number_format: str | None) -> Typed:
     if fixed and type(value) in (int, float):
         text = f"{value:0{len(fixed[0])}.{len(fixed[1] or '')}f}"  # 7 shown as 007, or 1.1 as 1.10
     else:
-        text = as_text(value, "").removesuffix(" 00:00:00")
+        text = cell_text(value).removesuffix(" 00:00:00")
     return Typed(text, value, number_format)

@@ -8,13 +8,14 @@ from statistics import fmean, mode
 
 from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import Example, Item, Prompt
-from imfl_pl.tables.table import Table, is_list_of_strings
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.marked_answers import json_pairs, marked_answers
 from imfl_pl.tasks.names import translated
 from imfl_pl.tasks.replies import REFUSAL, is_meant, sole, unfenced
 from imfl_pl.tasks.thinking import opens_with_reasoning, without_reasoning
+from imfl_pl.words import is_list_of_strings
 
 MOST_ANSWER_CHARACTERS = 8000
 _ANSWER_KEYS = {"label", "answer"}

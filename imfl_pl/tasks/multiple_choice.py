@@ -12,7 +12,7 @@ import numpy as np
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.tables.cells import labels_in, texts_of
-from imfl_pl.tables.table import Table, missing_columns
+from imfl_pl.tables.table import Table
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.names import spelling, translated
@@ -60,7 +60,7 @@ class MultipleChoice(Task, caches_rows=True):
         if not all(map(table.find, self._columns)):
             if all(map(options_of, filter(None, questions))):  # as in an export
                 return questions
-            raise missing_columns(table.name, self.input_columns, table.columns)
+            table.require(self.input_columns)
         rows = zip(*map(table.values, self._columns), strict=True)
         return [
             question and f"{question}\n\n{self._option_lines(table, index, cells)}"

@@ -3,12 +3,11 @@
 import copy
 import functools
 import re
-import unicodedata
 from collections.abc import Mapping
 from typing import Self
 
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.tables.table import OverLimit
+from imfl_pl.tables.table import OverLimit, column_key
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.replies import sole
 
@@ -92,7 +91,7 @@ class NamedTask(Task):
 def spelling(name: str) -> str:
     """Reduce a name to what counts in it: not its case, its spacing or its underscores."""
     # A leading apostrophe is how a CSV keeps a label such as "+" from becoming a formula.
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).lstrip("'")
+    return column_key(name).lstrip("'")
 
 
 def translated(name: str, label_map: Mapping[str, str] | None) -> str:

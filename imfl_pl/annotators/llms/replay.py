@@ -10,7 +10,7 @@ from imfl_pl.console import say
 from imfl_pl.errors import InputError, listed
 from imfl_pl.items import Answer, spellings_of_id
 from imfl_pl.pool import Pool
-from imfl_pl.pool.labelled_files import read_items
+from imfl_pl.pool.labelled_files import with_inputs
 from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.read import IN_MEMORY, read_table
@@ -142,7 +142,7 @@ class ReplayAnnotator(Annotator):
     def _read(self, keys: dict[str, str], task: Task) -> Table:
         try:
             named = {**keys, self.label_column: "annotation.llm.label_column"}
-            return read_items(lambda needed: read_table(self.path, needed, self.stated), named, task)
+            return read_table(self.path, with_inputs(named, task), self.stated)
         except InputError:
             if not task.sheet_columns or self.label_column != "label":
                 raise

@@ -64,7 +64,7 @@ class Model:
         """Return the text that the model reads. A row's fields are joined as they were in training."""
         fields = self.settings["fields"]
         if fields and isinstance(given, Mapping):
-            cells = {name: cell_text(field_of(given, name)) for name in fields}
+            cells = {name: self._cell(field_of(given, name)) for name in fields}
             return "\n".join(f"{name}: {cell}" for name, cell in cells.items() if cell)
         if isinstance(given, str) and (not fields or not given.strip() or is_joined(given, fields)):
             return given
@@ -76,6 +76,10 @@ class Model:
         vectors = iter(self._vectors([piece for pieces in split for piece in pieces]))
         blank: dict[str, Any] = {"label": None, "confidence": None, "probabilities": {}}
         return [self._answer(np.sum([next(vectors) for _ in pieces], 0)) if pieces else blank for pieces in split]
+
+    def _cell(self, value: Any) -> str:
+        plain = value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+        return self.words["cell_text"](plain).replace("\r\n", "\n").replace("\r", "\n").strip()
 
     def _words_of(self, text: str) -> str:
         if self.settings["html_as_text"]:
@@ -159,29 +163,6 @@ def field_of(row: Mapping[str, Any], name: str) -> Any:
 
 def spelling(name: str) -> str:
     return " ".join(name.replace("_", " ").strip("\ufeff").casefold().split())
-
-
-def cell_text(value: Any) -> str:
-    """Write a value as it was read in training: a list of strings as lines, styled pieces as words, else JSON."""
-    if isinstance(value, (np.ndarray, np.generic)):
-        value = value.tolist()
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        value = int(value)
-    elif isinstance(value, list) and all(isinstance(part, str) for part in value):
-        value = "\n".join(value)
-    elif isinstance(value, list) and all(map(words_of_piece, value)):
-        value = "".join(map(words_of_piece, value))
-    elif isinstance(value, (list, dict, bool)):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
-
-
-def words_of_piece(piece: Any) -> str:
-    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
-    words = piece.get("text") if isinstance(piece, dict) and "type" in piece else piece
-    return words if isinstance(words, str) else ""
 
 
 def lines_as_they_come(stream: Any) -> Iterator[list[bytes]]:
