@@ -121,9 +121,9 @@ def write_csv(path, rows, **options):
     return str(path)
 
 
-def read_csv(path):
+def read_csv(path, **options):
     with Path(path).open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, **options))
 
 
 @pytest.fixture(scope="session", autouse=True)

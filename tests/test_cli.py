@@ -160,7 +160,7 @@ def test_predict_and_test(project):
     rows = make_rows(30, seed=1)
     write_csv("new.csv", [*rows, {"id": "007", "text": "", "label": ""}, rows[0]], delimiter=";")
     project.imfl("predict", "run", "--input", "new.csv", "--output", "out.csv")
-    predicted = read_csv("out.csv")
+    predicted = read_csv("out.csv", delimiter=";")
     assert [row["id"] for row in predicted] == [*(row["id"] for row in rows), "007", rows[0]["id"]]
     assert predicted.pop(30)["prediction"] == "" and all(1 / 3 <= float(row["confidence"]) <= 1 for row in predicted)
     project.imfl("test", "run", "--input", "new.csv")
@@ -168,7 +168,7 @@ def test_predict_and_test(project):
     assert json.loads(project.out)["accuracy"] == pytest.approx(right / 31) and right > 25
     project.imfl("predict", "run", "--input", "out.csv", "--output", "again.csv")
     added = ["prediction", "confidence", "exported_prediction"]
-    assert list(read_csv("again.csv")[0])[-6:] == [*(f"{name} (input)" for name in added), *added]
+    assert list(read_csv("again.csv", delimiter=";")[0])[-6:] == [*(f"{name} (input)" for name in added), *added]
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "jsonl", "parquet"])

@@ -1,5 +1,6 @@
 """What `init`, `plan` and `fit` find out about the data."""
 
+import io
 import json
 from pathlib import Path
 
@@ -72,11 +73,20 @@ def test_init_writes_an_encoder_that_reads_the_texts(project, english_encoder, e
     assert written["model"]["class_path"] == "TunedEncoder"
 
 
+def test_a_pool_that_is_partly_in_another_language_needs_another_encoder(english_encoder):
+    limit = encoder_limit(english_encoder, Recipe())
+    english = ["refund payment card parcel"] * 80
+    assert not findings(limit, Checked([*english, *["bitte meine karte sperren"] * 2], 82))
+    (found,) = findings(limit, Checked([*english, *["bitte meine karte sperren"] * 20], 100))
+    assert "language of 20 of the 100 texts" in found and "multilingual" in found
+
+
 def test_a_count_from_a_sample_has_its_interval():
     assert "10 of 100 texts drawn at random (of all 5,000: 5.5% to 17.4%" in Checked([""] * 100, 5000).share(10)
 
 
-def test_init_takes_the_obvious_worksheet_and_id_and_offers_the_other_columns(project, english_encoder):
+def test_init_takes_the_obvious_worksheet_and_id_and_offers_the_other_columns(project, english_encoder, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO())
     rows = [[1000 + n, row["text"], "mail"] for n, row in enumerate(project.rows)]
     workbook("t.xlsx", Notes=[["Exported in May"]], Tickets=[["Ticket #", "Message", "Channel"], *rows])
     flags = ["--instruction", "Which?", "--labels", "a,b", "--encoder", english_encoder]

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from benchmarks import limits, oversized
 from imfl_pl.errors import InputError
-from imfl_pl.tables import expansion, records, spool, workbook_reader
+from imfl_pl.tables import data_sets, expansion, spool, workbook_reader
 from imfl_pl.tables.read import read_like, read_long, read_table
 from imfl_pl.tables.table import FileFormat, OverLimit
 from tests.test_quick_check import IN_TURN
@@ -101,8 +101,8 @@ def test_a_file_may_expand_in_proportion_to_its_size(tmp_path, monkeypatch):
     [
         ("a.txt", "a\r\nb\r\n", "x", 10_000_001, "", "line 3 is over the limit of 10,000,000 characters"),
         ("a.txt", "a\r", "x", 1_000_001, "", "row 2: column 'text' holds 1,000,001 characters"),
-        ("a.csv", "text,", "x", 1_000_001, "\na,b\n", "row 1: cell 2 holds 1,000,001 characters"),
-        ("a.csv", 'text,n\na,1\n"', "a line of a long cell\n", 500_000, '",2\n', "row 3: .* limit of 10,000,000"),
+        ("a.csv", "text,", "x", 1_000_001, "\na,b\n", "row 1: the header holds 1,000,001 characters"),
+        ("a.csv", 'text,n\na,1\n"', "a line of a long cell\n", 50_000, '",2\n', "row 3: .* limit of 1,000,000"),
         ("a.csv", "text,n\na,1\n", ",", 20_000, "\n", "row 3 has over 2,000 columns"),
         ("a.csv", "text\n", "\n", 20_000_000, "", "20,000,001 lines, over the limit"),
         ("a.jsonl", '{"text": "a"}\n{"text": [', "1,", 5_000_000, "1]}", "line 2 is over the limit"),
@@ -172,7 +172,7 @@ def test_a_file_over_a_limit_is_not_read_again_in_another_format(tmp_path, low_l
 
 
 def test_a_file_that_outgrows_the_memory_gets_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "from_records", lambda *_: pyarrow.allocate_buffer(2**60))
+    monkeypatch.setattr(data_sets, "from_records", lambda *_: pyarrow.allocate_buffer(2**60))
     parquet.write_table(pyarrow.table({"text": ["a"]}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match=r"a\.parquet does not fit in the memory"):
         read_long(tmp_path / "a.parquet", {})

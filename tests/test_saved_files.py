@@ -67,11 +67,8 @@ def test_what_stands_above_the_header_is_named(tmp_path, capsys, above):
 @pytest.mark.parametrize(
     ("content", "shown"),
     [
-        (
-            "text\nA café\nTea\n".encode() + "Née\n".encode("cp1252"),
-            "line 4), so it is read as Windows-1252. Line 2 then has 'A cafÃ©'",
-        ),
-        (b"id,mail,text\n" + "1,someone-with-a-long-name@example.com,Да\n".encode("cp1251") * 9, "Äà"),
+        ("text\nA café\nTea\n".encode() + "Née\n".encode("cp1252"), "Windows-1252. It then has 'A cafÃ©'"),
+        ("id,text\n1,Паром ушёл без нас\n".encode("cp1251"), "Windows-1251. It then has '1,Паром"),
     ],
 )
 def test_an_assumed_encoding_is_shown(tmp_path, capsys, content, shown):
@@ -96,7 +93,7 @@ def test_a_long_pool_repeats_what_was_assumed_from_its_cache(project):
     write_csv("pool.csv", [{"text": f"café {number}", "label": "other"} for number in range(4200)], encoding="cp1252")
     for _ in range(2):
         project.fit("--annotation.llm", "null", command="plan")
-        assert project.err.count("read as Windows-1252") == 1
+        assert project.err.count("is not UTF-8") == 1
 
 
 @pytest.mark.parametrize(
@@ -117,15 +114,10 @@ def test_stray_quotes_merge_no_rows(tmp_path, capsys, content, expected):
 def test_rows_that_may_be_merged_or_split_are_named(tmp_path, capsys):
     with pytest.raises(InputError, match="row 3: a quotation mark"):
         texts(tmp_path / "a.tsv", 'id\ttext\n7\t"Dear\nsir"\n8\t"Fine" he said\n')
-    for content, row in (
-        ('id,text\n7,"a start\n8,size 11"\n', "row 2"),
-        ("id,text,tag\n7,one\ntwo,x\n8,b,y\n", "row 3"),
-    ):
-        texts(tmp_path / "a.csv", content)
-        assert row in capsys.readouterr().err
-    for content in ('text\n"a start\nsize 11"\n', 'id\ttext\ttag\n7\t"a start\n8\tsize 11"\tx\n'):
-        texts(tmp_path / "a.tsv", content)
-        assert "row 2: quotation marks join 2 lines" in capsys.readouterr().err
+    with pytest.raises(InputError, match="row 2: quotation marks join lines"):
+        texts(tmp_path / "a.csv", 'id,text\n7,"a start\n8,size 11"\n')
+    texts(tmp_path / "a.csv", "id,text,tag\n7,one\ntwo,x\n8,b,y\n")
+    assert "row 3" in capsys.readouterr().err
     assert texts(tmp_path / "a.csv", 'id,text\n7,"Dear Bo\nThanks, Al"\n') == ["Dear Bo\nThanks, Al"]
     assert not capsys.readouterr().err
 
@@ -159,21 +151,6 @@ def test_a_formula_with_no_value_is_not_read_as_empty(tmp_path, capsys):
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b'<c r="B3"', b'<c r="B3" t="str"'))
     assert read_table(tmp_path / "b.xlsx", {"sum": ""}).values("sum") == ["1", ""]
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.rtf", r"{\rtf1 one\par two}"),
-        ("a.txt", r"{\rtf1 one}"),
-        ("a.html", "<!DOCTYPE html>\n<p>one"),
-        ("a", "%PDF-1.4"),
-        ("a.htm", "<p>one</p>"),
-    ],
-)
-def test_markup_is_not_taken_for_texts(tmp_path, name, content):
-    with pytest.raises(InputError, match="markup is no text"):
-        texts(tmp_path / name, content)
 
 
 def test_predictions_keep_the_types_of_the_users_columns(project):

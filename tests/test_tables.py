@@ -79,7 +79,6 @@ def test_one_column(tmp_path, name, content):
         ("a.csv", "text,text,label\na,b,c\n", "several columns named 'text'"),
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "no rows"),
-        ("a.csv", "text,label\nЛюди ждут жизнь для будущих дней,да\n".encode("cp1251"), "set `encoding`"),
         ("a.csv", "text,label\n" + "x" * 1_000_001 + ",y\n", "row 2.*over the limit"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "row 2 is not valid JSON"),
         ("a.jsonl", '{"text": ' + "[" * 60 + "]" * 60 + "}", "nested more than 50"),

@@ -23,7 +23,7 @@ def separator_of(path: Path, text: str, needed: Needed, stated: FileFormat, is_a
 
     Unless its name says that the file `is_a_table`, nearly all those rows must be.
     """
-    csv.field_size_limit(2 * MOST_ROW_CHARACTERS)  # `from_grid` refuses a long cell, with its row
+    csv.field_size_limit(MOST_ROW_CHARACTERS)  # past which a quotation mark was surely never closed
     if stated.separator:
         separator = _NAMED.get(stated.separator, stated.separator)
         if len(separator) != 1:

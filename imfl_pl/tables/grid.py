@@ -10,11 +10,13 @@ from imfl_pl.tables.other_tools import Numbered, Record, tool_of, with_answers
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import (
     HEADER_WITHIN,
+    MOST_CELL_CHARACTERS,
     PAST_THE_HEADER,
     FileFormat,
     Needed,
     check_width,
     column_key,
+    too_long,
 )
 from imfl_pl.tables.typed import Typed
 
@@ -71,6 +73,9 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
     if not header:
         raise InputError(f"{path} is empty, or its `header_row` is. Give a file with a header and a row for each text.")
     check_width(path, len(header))
+    for name in header:
+        if len(name) > MOST_CELL_CHARACTERS:
+            raise too_long(f"{path}, row {start}: the header", name)
     table = LongTable(path, _distinct(path, header, needed))
     table.reading.header_row = start
     table.reading.fields = [name for name in dict.fromkeys(header) if name and header.count(name) > 1]

@@ -11,7 +11,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.tables.expansion import Expansion
 from imfl_pl.tables.other_tools import Numbered, Record, tool_of
 from imfl_pl.tables.parts import choose_part, note_part
-from imfl_pl.tables.records import as_records, from_records, nested_fields
+from imfl_pl.tables.records import from_records, nested_fields
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import (
     HEADER_WITHIN,
@@ -114,7 +114,7 @@ def _rows_in(document: Any, path: Path, needed: Needed) -> Iterable[Any]:
             kinds = set(map(type, values))
             has_columns = column_key(lone_column(needed)) in map(column_key, document)
             if kinds == {list} and len(set(map(len, values))) == 1 and (has_columns or not any(map(_flat, values[0]))):
-                return as_records(document)
+                return (_named(list(cells), list(document)) for cells in zip(*values, strict=True))
             if kinds == {dict} and (has_columns or all(map(str.isdecimal, chain(*values)))):  # each by row number
                 Expansion(path).add(cells=len(values[0]) * len(values))
                 return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])

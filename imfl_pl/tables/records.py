@@ -1,6 +1,6 @@
 """Rows that name their own columns, as those of JSON, Parquet and `datasets` do."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +38,6 @@ def from_records(source: Path | str, records: Numbered, needed: Needed) -> LongT
 
     table.add(with_answers(table, rows()))
     return table
-
-
-def as_records(columns: Mapping[str, Iterable[Any]]) -> Iterator[Record]:
-    """Turn columns of one length into a record for each row."""
-    return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
 
 
 def nested_fields(record: dict[str, Any], needed: Collection[str] = (), prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.records import as_records, from_records
+from imfl_pl.tables.records import from_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed
 
@@ -17,11 +17,10 @@ def read_statistics_file(path: Path, needed: Needed, stated: FileFormat) -> Long
 
     read = getattr(pyreadstat, READERS[path.suffix.lower()])
     try:
-        _, about = read(path, metadataonly=True, output_format="dict", encoding=stated.encoding)
+        _, about = read(path, metadataonly=True, encoding=stated.encoding)
         Expansion(path).add(cells=(about.number_rows or 0) * about.number_columns)
-        columns, _ = read(path, output_format="dict", encoding=stated.encoding)
+        cases, _ = read(path, encoding=stated.encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
         raise InputError(f"{path} could not be read ({error}). Save it again, or as CSV.") from error
-    for name, labels in about.variable_value_labels.items():
-        columns[name] = [labels.get(code, code) for code in columns[name]]
-    return from_records(path, enumerate(as_records(columns), 1), needed)
+    named = cases.astype(object).replace(about.variable_value_labels)
+    return from_records(path, enumerate(named.to_dict("records"), 1), needed)

@@ -183,10 +183,7 @@ class Table(TableHead):
                 raise too_deep(f"{self.name}, row {number}")
             text = cell_text(value)
             if len(text) > MOST_CELL_CHARACTERS:
-                raise OverLimit(
-                    f"{self.name}, row {number}: column {shown(column)} holds {len(text):,} characters, over the limit "
-                    f"of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
-                )
+                raise too_long(f"{self.name}, row {number}: column {shown(column)}", text)
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
             cells[column] = with_line_feeds(text)
@@ -221,6 +218,12 @@ def with_line_feeds(text: str) -> str:
 
 def too_deep(place: str | Path) -> OverLimit:
     return OverLimit(f"{place} is nested more than {MOST_NESTING} levels deep. Save it as one flat record a row.")
+
+
+def too_long(place: str, cell: str) -> OverLimit:
+    return OverLimit(
+        f"{place} holds {len(cell):,} characters, over the limit of {MOST_CELL_CHARACTERS:,}. Shorten or split it."
+    )
 
 
 def check_size(name: str | Path, size: int) -> None:

@@ -1,15 +1,15 @@
 """A file's bytes as text, and its lines."""
 
 import re
-import string
 from collections.abc import Iterator
 from pathlib import Path
 
 import chardet
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.tables.table import MOST_ROW_CHARACTERS, OverLimit, check_rows
+from imfl_pl.tables.table import MOST_BYTES, MOST_ROW_CHARACTERS, OverLimit, check_rows
 
+_IN_USE = chardet.EncodingEra.MODERN_WEB  # among all that it knows, it takes some Windows files for DOS's or a Mac's
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -19,21 +19,16 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     With the text comes a note for the user, if an encoding was assumed that is not Unicode's.
     """
     data = path.read_bytes()
-    # Among all that it knows, chardet would read some Windows files in a DOS or Macintosh encoding.
-    found = (
-        encoding
-        or chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
-    )
+    found = encoding or chardet.detect(data, encoding_era=_IN_USE, max_bytes=MOST_BYTES)["encoding"] or "utf-8"
     try:
-        text = data.decode(found or "utf-8").removeprefix("\ufeff")
+        text = data.decode(found).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{path} is not text ({error}). Save it as xlsx or UTF-8 CSV, or set `encoding`.") from error
-    if encoding or text.isascii() or (found or "utf").lower().startswith("utf"):
+    if encoding or found.lower().startswith(("utf", "ascii")):
         return text, []
-    accent = len(text) - len(text.lstrip(string.printable))
-    sample = text[max(0, accent - 30) : accent + 50]
+    sample = next((line.strip() for line in lines_of(text) if not line.isascii()), "")
     return text, [
-        f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample, 80)}. "
+        f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample, 200)}. "
         "If that looks wrong, save the file as UTF-8, or set `encoding`."
     ]
 

@@ -72,13 +72,11 @@ def _choose(book: Any, path: Path, titles: list[str], needed: Needed, stated: Fi
     from imfl_pl.tables.worksheet import Worksheet
 
     sizes = dict.fromkeys(titles, 0)
-    most = 0
+    counts = {}
     for title in titles if len(titles) > 1 and not stated.worksheet else ():
         head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
         header, number = find_header(head, needed, stated)
-        if held(header, needed) > most:
-            most = held(header, needed)
-            sizes = dict.fromkeys(titles, 0)
-        if held(header, needed) == most >= bool(needed):
-            sizes[title] = sum(map(filled, head[number:]))
+        counts[title] = held(header, needed)
+        sizes[title] = sum(map(filled, head[number:]))
+    sizes |= {title: 0 for title in counts if counts[title] < max(bool(needed), *counts.values())}
     return choose_part(path, "worksheet", sizes, needed, stated)

@@ -8,6 +8,7 @@ from statistics import fmean, mode
 
 from imfl_pl.errors import InputError, listed, require_at_least, shown
 from imfl_pl.items import Example, Item, Prompt
+from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.table import Table
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.base import Task
@@ -49,13 +50,17 @@ class FreeText(Task, caches_rows=True):
         self._how_to_end = f" End with {self.final_marker} and the final answer." if self.final_marker else ""
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-        for row, value in table.held(label_column or "").items():
-            if is_list_of_strings(value) and len(set(value)) > 1:
-                raise InputError(
-                    f"{table.place(row)} lists several answers in {shown(label_column)}: {listed(value, 3)}. A text "
-                    "has one right answer here. Name a column that has one, or join them if they are the lines of one."
-                )
-        return super().gold(table, label_column, texts)
+        column = label_column or ""
+        cells = labels_in(table, column)
+        for row, answers in table.held(column).items():
+            if is_list_of_strings(answers):
+                if len(set(answers)) > 1:
+                    raise InputError(
+                        f"{table.place(row)} lists several answers in {shown(column)}: {listed(answers, 3)}. Name a "
+                        "column that has one for each text, or join them if they are the lines of one."
+                    )
+                cells[row] = "".join(set(answers))
+        return self._labels_of(cells, table, texts)
 
     row_by_row = (Task.texts, gold)
 
