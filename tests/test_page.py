@@ -215,7 +215,7 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
 def test_a_file_alone_gets_inits_questions_and_a_config_of_its_own(project):
     Path("imfl.yaml").write_text("data: {pool: recorded.csv}")
     config = PageConfig("pool.csv", [], None, FileFormat())
-    assert (config.questions["text_column"], config.questions["labels"]) == ("text", sorted(LABELS))
+    assert (config.questions["text_column"], config.questions["labels"]) == (["text"], sorted(LABELS))
     options = config.init_arguments(config.questions | {"text_column": ["text"], "instruction": "Which?"})["options"]
     assert (options.output, options.encoder, config.run_dir) == (
         "imfl-pool.yaml",

@@ -11,6 +11,7 @@ from tests.conftest import LABELS, make_rows, write_csv
 from tests.page import chromium, page_of
 from tests.tasks import CASES
 from tests.test_page_browser import opened, press, text_on, visit
+from tests.test_saved_files import workbook
 
 MANY = [f"topic {number}" for number in range(20)] + ["lost or stolen", "refund 0"]
 
@@ -243,3 +244,32 @@ def test_a_column_holds_labels_only_if_the_person_says_so(project, browser, kind
         page.close()
     data = yaml.safe_load(Path("imfl.yaml").read_text())["data"]
     assert bool({"label_column", "initial_labels", "test_fraction"} & data.keys()) == is_booked
+
+
+def test_the_set_up_shows_the_first_rows_and_reads_the_file_as_the_person_says(project, browser):
+    rows = [["No", "Ref", "Likes", "Dislikes"], ["", "", "What was good?", "What was bad?"]]
+    rows += [[n, f"r{n}", f"the soup was hot {n}", row["text"]] for n, row in enumerate(make_rows(12))]
+    workbook("a.xlsx", May=rows[:9], June=rows)
+    with page_of(project, "--data.encoder", project.config["data"]["encoder"], file="a.xlsx") as expert:
+        expert.site.worker._on_end = lambda job: None  # which would start the rounds
+        page = opened(browser, expert.link)
+        page.get_by_label("What question").fill("Which?")
+        page.get_by_label("The labels").fill("\n".join(LABELS))
+        expect(page.get_by_role("cell", name="What was bad?")).to_be_visible()
+        page.get_by_label("Which part").select_option("June")
+        expect(page.get_by_text("It has 13 rows")).to_be_visible()
+        page.get_by_label("First row of texts").fill("3")
+        page.get_by_label("First row of texts").press("Enter")
+        expect(page.get_by_text("It has 12 rows")).to_be_visible()
+        page.get_by_role("button", name="Start labelling").click()
+        expect(page.get_by_role("alert").filter(has_text="Choose the column of texts")).to_be_visible()
+        page.get_by_role("group", name="Which column holds the texts").get_by_label("Dislikes").check()
+        page.get_by_label("each row’s id").select_option("Ref")  # noqa: RUF001
+        expect(page.get_by_role("columnheader")).to_have_text(["No", "Refid", "Likes", "Dislikestext"])
+        with page.expect_response("**/api/setup"):
+            page.get_by_role("button", name="Start labelling").click()
+        expert.until(lambda state: not state["job"])
+        page.close()
+    data = yaml.safe_load(Path("imfl.yaml").read_text())["data"]
+    assert data.items() > {"worksheet": "June", "first_row": 3, "text_column": "Dislikes", "id_column": "Ref"}.items()
+    assert data["task"]["init_args"]["labels"] == LABELS

@@ -1,7 +1,8 @@
 """A run's labels as a table."""
 
+import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,9 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
             keys = votes = disagreements(ledger)
             columns.append("answers")
         own = None
-        pool = pool_rows(folder, ledger) if (all_rows and task) or state.has_html else ()
+        html = {} if all_rows else _html_cells(folder, ledger, labels)
         if all_rows and task:
+            pool = pool_rows(folder, ledger)
             own = OwnColumns(ledger, columns)
             columns += own.names
 
@@ -80,7 +82,6 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
                 yield [row.id, row.cell or row.text, *cells(row.item, row.left_out or None), *own.cells(row)]
             own.require_the_same_file()
         else:
-            html = {row.id: row.cell for row in pool if row.id in labels}
             for key in keys:
                 yield [key, html.get(key) or labels[key].item.text, *cells(key)]
 
@@ -91,6 +92,14 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     if own:
         own.say_what_has_changed()
     return count
+
+
+def _html_cells(folder: RunFolder, ledger: Ledger, ids: Container[str]) -> dict[str, str]:
+    """Give these items' texts as the file has them, where that is HTML. If the pool is lost, their words must do."""
+    with contextlib.suppress(InputError):
+        if ledger.state.has_html:
+            return {row.id: row.cell for row in pool_rows(folder, ledger) if row.id in ids}
+    return {}
 
 
 def _annotator(answer: Answer) -> str:

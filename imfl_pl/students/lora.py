@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.trainer.states import TrainerStatus
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
+from imfl_pl import words
 from imfl_pl.encoders.embeddings import Embedder
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Example, Item, Prompt
@@ -244,7 +246,9 @@ class LoRAModule(Student):
             "max_text_tokens": encoder.max_text_tokens,
             "temperature": temperature,
             "fields": list(fields),
+            "html_as_text": not self.task.keeps_html,
         }
+        shutil.copyfile(words.__file__, folder / "words.py")
         if fields:
             usage["how_to_join"] = HOW_TO_JOIN
         (folder / "imfl.json").write_text(json.dumps(usage, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
