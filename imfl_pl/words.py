@@ -17,9 +17,10 @@ _BLOCKS = (
 )
 _INLINE = (
     r"a|abbr|b|big|cite|code|col|colgroup|del|em|font|i|img|ins|kbd|label|link|mark|meta|q|s|small|span|strike|strong"
-    r"|sub|sup|tt|u|wbr|[ovwm]:\w+"  # the last are Word's and Outlook's
+    r"|sub|sup|tt|u|wbr|area|button|form|iframe|input|map|option|path|picture|select|source|svg|textarea|time|video"
+    r"|[ovwm]:\w+"  # the last are Word's and Outlook's
 )
-_ATTRIBUTES = r"(?:\s[^<>]*)?/?>"
+_ATTRIBUTES = r"(?:\s[^<>=]*=[^<>]*|\s*/?)>"  # "a<b and c>d" has none
 _IS_HTML = re.compile(
     rf"</(?:{_BLOCKS}|{_INLINE})>|<(?:br|p) ?/?>|<(?:{_BLOCKS}|{_INLINE})\s+[-\w]+=[^<>]*>", re.IGNORECASE
 )
@@ -44,8 +45,8 @@ def cell_text(value: Any) -> str:
             return str(int(value))
         case list() if is_list_of_strings(value):
             return "\n".join(value)
-        case list() if all(map(_words_of_piece, value)):
-            return "".join(map(_words_of_piece, value))
+        case list() if all(map(_is_a_piece, value)):
+            return "".join(piece if isinstance(piece, str) else piece["text"] for piece in value)
         case list() | dict() | bool():
             return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None or value != value else str(value)
@@ -75,21 +76,24 @@ def with_emoji_named(text: str) -> str:
     return _EMOJI.sub(lambda found: f" {unicodedata.name(found[0], '').lower()} ", _MODIFIERS.sub("", text))
 
 
-def _words_of_piece(piece: Any) -> str:
-    """Give the words of one piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
+def _is_a_piece(piece: Any) -> bool:
+    """Say whether this is a piece of a styled text, such as `{"type": "bold", "text": "now"}`."""
     match piece:
-        case str(words) | {"type": _, "text": str(words)}:
-            return words
-    return ""
+        case str() | {"type": _, "text": str()}:
+            return True
+    return False
 
 
 def _without_markup(text: str) -> str:
-    if _IS_HTML.search(text):
-        lines = _INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", _UNSEEN.sub("", text))).split("\n")
-        spaced = (" ".join(_REFERENCE.sub(_character, line).split()) for line in lines)
-        return "\n".join(filter(None, spaced))
-    words = _REFERENCE.sub(_character, text)
-    return text if words == text else words.strip()
+    if not _IS_HTML.search(text):
+        words = _REFERENCE.sub(_character, text)
+        return text if words == text else words.strip()
+    seen = _UNSEEN.sub("", text).replace("<sup>", "^")
+    lines = _INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", seen)).split("\n")
+    spaced = (" ".join(_REFERENCE.sub(_character, line).split()) for line in lines)
+    words = "\n".join(filter(None, spaced))
+    # Tags that the page shows, as in a piece of code, get a bracket that no further reading takes for markup.
+    return words.replace("<", "\uff1c") if _IS_HTML.search(words) else words
 
 
 def _character(reference: re.Match[str]) -> str:

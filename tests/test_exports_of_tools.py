@@ -1,5 +1,6 @@
 """Files as other programs export them. Each is read rightly, or refused by name."""
 
+import csv
 import io
 import json
 import random
@@ -14,6 +15,7 @@ import pytest
 from pyarrow import parquet
 
 from imfl_pl import Classification, FreeText, InputError, Tags
+from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.project import guessing
 from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.tables.read import read_table
@@ -60,7 +62,7 @@ def tags_of(name, **chosen):
     found = guessing.labels_found(look.table, column, "Tags") if column else guessing.tick_boxes(look.table, look.taken)
     task = Tags("Which?", found)
     table = read_table(name, dict.fromkeys(look.text_columns, "") | task.gold_columns(column))
-    return task.gold(table, column, look.texts)
+    return given_labels(task, table, column, look.texts, chosen.get("context_columns", ()))
 
 
 def ris(number, title, abstract):
@@ -79,7 +81,7 @@ def pubmed(number, title, abstract):
 
 
 def web_of_science(number, title, abstract):
-    lines = ["PT J", "AU Ek, A", "   Oja, B", f"TI {title}"]
+    lines = ["PT J", "AU Ek, A", "   Oja, B", "C3 Harbour Institute", f"TI {title}"]
     return "\n".join([*lines, *(["AB " + abstract.replace(". ", ".\n   ")] if abstract else []), "ER", "", ""])
 
 
@@ -117,7 +119,7 @@ def test_a_table_is_one_whatever_its_name_and_the_commas_in_its_header(name, sep
         REMARKS,
         ["Hello, is it late?", "Yes, very", "No, not at all"],
         ["text, they say, is cheap", "Q: when?", "A: soon", "Note: it sank", '"Never" again', "[urgent] call me"],
-        ["1. Too slow; too dear", "2. Fine", "<3 the crew", "12/3/2024 was stormy"],
+        ["1. Too slow; too dear", "2. Fine", "<3 the crew", "12/3/2024 was stormy", "Nice one ;)"],
     ],
 )
 def test_prose_is_a_text_on_each_line(lines):
@@ -129,7 +131,8 @@ def test_prose_is_a_text_on_each_line(lines):
     ("name", "content", "kind"),
     [
         ("a.bib", "@article{ek2020,\n  title = {Tides},\n}\n", "BibTeX"),
-        ("a.txt", "%0 Journal Article\n%T Tides\n", "EndNote"),
+        ("a.txt", "%0 Journal Article\n%T Tides\n", "tagged references"),
+        ("a.txt", "<1>\nUI  - 3\nTI  - Tides\nAB  - Wet.\n", "tagged references"),
         ("a.txt", "1\n00:00:01,000 --> 00:00:02,000\nAhoy\n", "subtitles"),
         ("a.txt", "[03/01/24, 09:00:01] Ek: Ahoy\n[03/01/24, 09:00:09] Oja: Hello\n", "a chat"),
         ("a.txt", "From ek@example.org Mon Mar 1\nFrom: Ek\nSubject: Late\n\nIt was.\n", "mail"),
@@ -243,6 +246,54 @@ def test_tags_are_the_same_however_they_are_laid_out(rows):
         assert tags_of(name) == [expected[text] for text in look_at(name).texts]
 
 
+def test_rows_that_their_context_tells_apart_keep_their_own_tags():
+    rows = [["Title", "text", "label"], ["A", "No abstract", "Delay"], ["B", "No abstract", "Food"]]
+    assert tags_of(saved("a.csv", as_csv(rows)), context_columns=["Title"]) == ["Delay", "Food"]
+
+
+def test_one_of_the_repeated_columns_of_labels_is_gold_too(project, encoder):
+    saved("pool.csv", as_csv([["text", "label", "label"], *([row["text"], row["label"], ""] for row in project.rows)]))
+    for key in ("context_columns", "llm_columns"):
+        project.fit(f"--data.{key}", '["label (2)"]', code=2)
+    project.imfl("init", "pool.csv", "--instruction", "Which?", "--encoder", encoder)
+    assert "label (2)" not in Path("imfl.yaml").read_text()
+    project.fit()
+    assert "label (2) (input)" in project.export("--all")[0]
+    project.imfl("predict", "run", "--input", "pool.csv", "--output", "out.csv")
+    project.imfl("import", "run", "--input", "out.csv")
+    assert project.status()["other_answers"]["corrections"] == 0
+
+
+@pytest.mark.parametrize(
+    ("above", "extra"),
+    [
+        ([], "app;urgent"),
+        ([], "a|b"),
+        ([], "One\n| a | b |\n| --- | --- |"),
+        ([], "Hello\nI paid 1,200 euros"),
+        ([["# Exported"], ["# Filter: all", " open"]], "x"),
+        ([["Remarks"], []], ""),
+    ],
+)
+def test_neither_other_cells_nor_lines_above_are_taken_for_the_header(above, extra):
+    rows = [["text", "more", "rest"], *([one, extra, extra and "x"] for one in REMARKS)]
+    with Path("a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([*above, *rows])
+    assert look_at("a.csv").texts == REMARKS
+
+
+def test_a_note_in_the_margin_is_no_header():
+    workbook("a.xlsx", rows=[["Remark"], *([one] for one in REMARKS), ["Late", "twice?"], ["Cold"]])
+    with pytest.raises(InputError, match="row 8 has 2 cells"):
+        look_at("a.xlsx")
+
+
+def test_stray_quotes_are_seen_beside_a_cell_that_has_several_lines():
+    lines = ["id,text", '0,"Dear Ek', 'Thanks"', '1,"It was', "", "2,late", '3,by 2"', "4,fine"]
+    with pytest.raises(InputError, match="row 3: quotation marks join"):
+        look_at(saved("a.csv", "\n".join(lines)))
+
+
 def test_a_comma_in_a_label_makes_no_tags():
     labels = ["Yes", "Yes, often", "No", "Yes, often", "No", "Yes"]
     look = look_at(saved("a.csv", as_csv([["text", "label"], *zip(REMARKS, labels, strict=True)])))
@@ -277,9 +328,14 @@ USERS = [{"id": 7, "name": "Ek"}]
         ("a.json", json.dumps([{"page": n, "posts": POSTS[n : n + 3]} for n in (0, 3)]), "body"),
         ("a.jsonl", "\n".join(json.dumps({"posts": POSTS[n : n + 2], "users": USERS}) for n in (0, 2, 4)), "body"),
         ("a.jsonl", "\n".join(json.dumps(post | {"seen_by": USERS * 30}) for post in POSTS), "body"),
+        (
+            "a.json",
+            json.dumps({"hits": {"hits": [{"_id": "x y z", "_source": post} for post in POSTS]}}),
+            "_source.body",
+        ),
         ("a.txt", "\n".join(json.dumps({"by": {"post": post}}) for post in POSTS), "by.post.body"),
         ("a.js", f"window.archive.part0 = {json.dumps([{'post': post} for post in POSTS], indent=1)};", "post.body"),
-        ("a.json", json.dumps([{"text": [one[:4], {"type": "bold", "text": one[4:]}]} for one in REMARKS]), "text"),
+        ("a.json", json.dumps([{"text": [one[:4], {"type": "bold", "text": one[4:]}, ""]} for one in REMARKS]), "text"),
     ],
 )
 def test_the_texts_are_found_in_wrapped_nested_and_styled_json(name, content, column):
@@ -407,7 +463,7 @@ def test_an_output_is_the_users_file_with_columns_added(project):
 
     kinds = {"label": datasets.ClassLabel(names=["bad", "good"]), "n": datasets.Value("int8")}
     kinds |= {"share": datasets.Value("float32"), "text": datasets.Value("large_string")}
-    cells = {"label": [1, -1, 0], "n": [1, None, 3], "share": [0.1, 0.5, 1], "text": texts}
+    cells = {"label": [1, -1, 0], "n": [1, None, 3], "share": [0.1, float("inf"), 1], "text": texts}
     datasets.Dataset.from_dict(cells, datasets.Features(kinds)).to_parquet("in.parquet")
     project.imfl("predict", "run", "--input", "in.parquet", "--output", "out.parquet")
     assert parquet.read_table("out.parquet").select(list(cells)) == parquet.read_table("in.parquet")
@@ -432,7 +488,7 @@ def test_init_shows_what_it_read_and_takes_changes(project, encoder, monkeypatch
     rows += [[n, f"r{n}", f"The soup was hot {n}", one, ["bad", "good", ""][n % 3]] for n, one in enumerate(REMARKS)]
     workbook("a.xlsx", May=rows[:5], June=rows)
     typed = ["May", "worksheet", "June", "first row", "x", "first row", "3", "id", "Nope", "id", "Ref", "label", "Mood"]
-    monkeypatch.setattr("sys.stdin", Terminal("\n".join([*typed, "", "Dislikes", "How was it?"])))
+    monkeypatch.setattr("sys.stdin", Terminal("\n".join([*typed, "", "Dilsikes", "Dislikes", "How was it?"])))
     project.imfl("init", "a.xlsx", "--encoder", encoder)
     assert "text?  'Likes'" in project.err and "Type the row's number" in project.err
     assert "no column 'Nope'" in project.err

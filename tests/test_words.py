@@ -28,6 +28,8 @@ WORD = (
         ("<ul><li>Fish &amp; chips</li><li>1 &lt; 2</li></ul>", "Fish & chips\n1 < 2"),
         ("<div>From: Ek <ek@example.org></div>", "From: Ek <ek@example.org>"),
         ("&lt;p&gt;It&amp;#39;s late&lt;/p&gt;", "It's late"),
+        ("<p>Use <code>&lt;b&gt;x&lt;/b&gt;</code></p>", "Use \uff1cb>x\uff1c/b>"),
+        ("CO<sub>2</sub>; a<b and c>d; 10<sup>3</sup>", "CO2; a<b and c>d; 10^3"),
         ("Up 3% &amp; rising\n\n  next", "Up 3% & rising\n\n  next"),
     ],
 )
@@ -133,6 +135,17 @@ def test_sheets_predictors_and_exported_models_read_as_the_run_does(project, kee
     (answer,) = runpy.run_path("model/predict.py")["Model"]().predict([cell])
     assert answer["probabilities"] == pytest.approx(as_html, abs=1e-4)
     assert json.loads(Path("model/settings.json").read_text())["names_emoji"]
+
+
+def test_a_label_is_exported_beside_the_cell_that_it_was_given_for(project):
+    in_html(project)
+    project.config["data"]["id_column"] = "id"
+    project.fit()
+    labelled = project.export()[0]
+    rewritten = {"text": "<p>hello question about nothing</p>"}
+    write_csv("pool.csv", [row | rewritten if row["id"] == labelled["id"] else row for row in read_csv("pool.csv")])
+    project.fit()
+    assert project.export()[0]["text"] == html_as_text(labelled["text"])
 
 
 def test_an_earlier_releases_run_reads_its_texts_as_it_did(project):

@@ -18,6 +18,7 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat, Table, column_key
+from imfl_pl.tables.typed import portable
 
 # The columns that a person is not meant to edit.
 _AS_WRITTEN = ("id", AS_EXPORTED, AS_PREDICTED, SOURCE, "source", "round", "annotator", "llm_label", "fused_label")
@@ -146,7 +147,7 @@ class EditedFile:
         cells = labels_in(table, "label")
         if not self.output:
             return [self._task.sheet_cell(table, index, cell) for index, cell in enumerate(cells)]
-        keys = list(map(column_key, table.columns))
+        keys = [column_key(portable(name)) for name in table.columns]
         if "label" not in keys[: keys.index(column_key(self.output))]:
             return cells
         if self.output == PREDICTION:
@@ -294,9 +295,9 @@ def _read(source: str | Path, text_columns: Sequence[str], stated: FileFormat) -
     """Read a file that has labels beside the texts or, as an export has, beside `id` or `text`."""
     wanted = dict.fromkeys([*text_columns, "id", "text", "label", PREDICTION, CERTIFIED])
     table = read_table(source, wanted, replace(stated, unnamed_cells=True))
-    labels = next(filter(table.find, ["label", CERTIFIED, PREDICTION]), "label")
+    labels = next(filter(table.find, [CERTIFIED, PREDICTION]), "label")
     if not all(map(table.find, text_columns)):
-        is_an_export = labels == "label"
+        is_an_export = labels == "label" or table.find("label")
         table.require(
             {table.find("text") or "id": ""} if is_an_export else dict.fromkeys(text_columns, "--text_column")
         )

@@ -1,8 +1,7 @@
 """A run's labels as a table."""
 
-import contextlib
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from imfl_pl.label_files.own_columns import OwnColumns
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.pool.saved_rows import pool_rows
+from imfl_pl.pool.saved_rows import html_cells, pool_rows
 from imfl_pl.status.agreement import disagreements
 from imfl_pl.tables.table import Reading
 from imfl_pl.tables.write import check_output
@@ -55,7 +54,7 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
             keys = votes = disagreements(ledger)
             columns.append("answers")
         own = None
-        html = {} if all_rows else _html_cells(folder, ledger, labels)
+        html = {} if all_rows else html_cells(folder, ledger, labels)
         if all_rows and task:
             pool = pool_rows(folder, ledger)
             own = OwnColumns(ledger, columns)
@@ -92,14 +91,6 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     if own:
         own.say_what_has_changed()
     return count
-
-
-def _html_cells(folder: RunFolder, ledger: Ledger, ids: Container[str]) -> dict[str, str]:
-    """Give these items' texts as the file has them, where that is HTML. If the pool is lost, their words must do."""
-    with contextlib.suppress(InputError):
-        if ledger.state.has_html:
-            return {row.id: row.cell for row in pool_rows(folder, ledger) if row.id in ids}
-    return {}
 
 
 def _annotator(answer: Answer) -> str:

@@ -88,9 +88,12 @@ class OwnColumns:
             task.texts(batch, texts)
         made_of = {"id": [id_column], "text": of_the_text}
         repeated = {table.find(ours) for ours, theirs in made_of.items() if list(map(column_key, theirs)) == [ours]}
+        if table.reading.links:  # which the export's own `id` and `text` do not have
+            repeated = set()
         kept = [name for name in table.columns if name not in repeated]
         read_back = [*taken, PREDICTION, *task.gold_columns(sources.label_column), *task.input_columns]
         read_back += [name for name in kept if task.sheet_columns and task.match(name)] + Table("", kept).unnamed
+        read_back += table.reading.repeated.get(table.find(sources.label_column or "") or "", [])
         marked = set(map(column_key, read_back))
         for name in kept:
             while column_key(name) in marked or name in self.names:

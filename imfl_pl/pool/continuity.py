@@ -84,7 +84,7 @@ def keeps_html(wanted: bool | None, ledger: Ledger) -> bool:
     if wanted not in (None, so_far) and ledger.questions():
         raise InputError(
             f"`data.keep_html` was {str(so_far).lower()} when this run's texts were asked about, and they would count "
-            "as new ones. Restore it, or start a new run folder and give this one as `data.initial_labels`."
+            "as new ones. Restore it, or start a new run folder with an export of this one as `data.initial_labels`."
         )
     return so_far if wanted is None else wanted
 

@@ -29,7 +29,9 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
     texts = task.words_in(table, columns)
     ids = table.values(sources.id_column or "id")
     items = [_item_of(text, row_id, rows) for text, row_id in zip(texts, ids, strict=True)]
-    labels = given_labels(task, table, label_column, [item.text if item else "" for item in items])
+    labels = given_labels(
+        task, table, label_column, [item.text if item else "" for item in items], sources.context_columns
+    )
     given_by = [cell.lower() for cell in table.values("source")]
     is_an_export = _is_an_export(table, sources, given_by)
     found: dict[str, tuple[Item, str]] = {}

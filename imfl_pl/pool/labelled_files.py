@@ -59,23 +59,29 @@ def batches_for(task: Task, table: LongTable, label_column: str | None = None, g
     return iter([table.whole()]) if needs_all_gold or kind.texts not in task.row_by_row else table.batches()
 
 
-def true_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+def true_labels(
+    task: Task, table: Table, label_column: str | None, texts: Sequence[str], context: Sequence[str] = ()
+) -> list[str | None]:
     """Return the `given_labels` of a file that is measured on, where it matters which rows have none."""
-    labels = given_labels(task, table, label_column, texts)
+    labels = given_labels(task, table, label_column, texts, context)
     task.check_left_out(table, label_column, texts, labels)
     return labels
 
 
-def given_labels(task: Task, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
-    """Give each row's label, or None where it has none."""
+def given_labels(
+    task: Task, table: Table, label_column: str | None, texts: Sequence[str], context: Sequence[str] = ()
+) -> list[str | None]:
+    """Give each row's label, or None where it has none. The columns of `context` tell apart rows of one text."""
     column = label_column or ""
     if table.find(REJECTED) and table.find(column) == "label" + ANSWERED:
         return _labels_from_verdicts(task, table, column, texts)
     try:
-        return task.gold(table, label_column, texts)
+        labels = task.gold(table, label_column, texts)
     except InputError:
         _check_label_count(task, table, column)
         raise
+    task.gathered(table, column, list(zip(texts, *map(table.values, context), strict=True)), labels)
+    return labels
 
 
 def _labels_from_verdicts(task: Task, table: Table, column: str, texts: Sequence[str]) -> list[str | None]:

@@ -34,7 +34,7 @@ def batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch:
     texts = list(map(task.words_of, cells))
     html = [cell if cell != text else "" for cell, text in zip(cells, texts, strict=True)]
     labels_of = given_labels if sources.pool_is_initial else true_labels
-    gold = labels_of(task, table, sources.label_column, texts)
+    gold = labels_of(task, table, sources.label_column, texts, sources.context_columns)
     ids = table.values(sources.id_column or "")
     for index, text in enumerate(texts if sources.id_column else ()):
         if text and not ids[index]:

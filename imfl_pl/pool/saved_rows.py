@@ -1,6 +1,7 @@
 """`pool.arrow`, the run's copy of the pool's rows, with no gold labels. If it is lost, the user's file serves."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,15 @@ def pool_rows(folder: RunFolder, ledger: Ledger) -> Iterable[PoolRow]:
     say(f"{lost}, so the rows are read from {sources.pool} again.")
     task = ledger.state.build_task()
     return read_dataset(sources, task, ledger, seed=0).rows  # the test split is the ledger's, whatever the seed
+
+
+def html_cells(folder: RunFolder, ledger: Ledger, ids: Container[str]) -> dict[str, str]:
+    """Give these items' texts as the file has them, where that is HTML. If the pool is lost, their words must do."""
+    with contextlib.suppress(InputError):
+        if ledger.state.has_html:
+            rows = pool_rows(folder, ledger)
+            return {row.item: row.cell for row in rows if row.item in ids and row.left_out != "duplicate"}
+    return {}
 
 
 def recorded_sources(ledger: Ledger) -> Sources | None:

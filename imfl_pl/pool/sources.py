@@ -1,5 +1,6 @@
 """Which files a run reads, and which of their columns."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,7 @@ class Sources:
             )
         seen = [*self.text_columns, *task.input_columns, *self.context_columns, self.id_column or ""]
         for column, setting in self._gold_columns(task).items():
-            if any(_is_within(column, other) for other in seen):
+            if any(overlap(column, other) for other in seen):
                 raise InputError(
                     f"`{setting}` names {shown(column)}, which is also a text, id or context column, or part of one. "
                     "Gold labels must stay hidden: take it out of those."
@@ -101,7 +102,7 @@ class Sources:
             keys.add(column_key(name))
             for other, setting in taken.items():
                 other_name = find(other) or other
-                if _is_within(other_name, name) or _is_within(name, other_name):
+                if overlap(name, other_name):
                     raise InputError(
                         f"`data.llm_columns` has {shown(column)}, which `{setting}` reads too. People's labels and "
                         "the texts must not pass for an LLM's answers: take it out of `data.llm_columns`."
@@ -116,6 +117,7 @@ def resolved(source: Any) -> Path | None:
     return Path(source).expanduser().resolve() if isinstance(source, str | Path) else None
 
 
-def _is_within(column: str, other: str) -> bool:
-    """Say whether a column is the other, or a field that is nested in it."""
-    return f"{column_key(column)}.".startswith(f"{column_key(other)}.")
+def overlap(one: str, other: str) -> bool:
+    """Say whether two columns are one, or either is a nested field of the other or one of its repeats."""
+    shorter, longer = sorted([column_key(one), column_key(other)], key=len)
+    return bool(re.fullmatch(rf"{re.escape(shorter)}(\..*| \(\d+\))?", longer))

@@ -8,7 +8,7 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.project import guessing
 from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.tables.parts import SeveralParts
-from imfl_pl.tables.table import FileFormat, column_key
+from imfl_pl.tables.table import FileFormat, Table, column_key
 
 _CHANGES = ("text", "id", "label", "worksheet", "header row", "first row")
 
@@ -35,7 +35,7 @@ def agreed_look(file: str, chosen: ColumnChoices, stated: FileFormat, confirms: 
         change = ask(f"Press Enter if that is right, or say what to change ({', '.join(_CHANGES)}):")
         if change:
             try:
-                return agreed_look(file, *_changed(column_key(change), chosen, stated), confirms)
+                return agreed_look(file, *_changed(column_key(change), table, chosen, stated), confirms)
             except InputError as error:
                 say(str(error))
                 return agreed_look(file, chosen, stated, confirms)
@@ -47,16 +47,24 @@ def agreed_look(file: str, chosen: ColumnChoices, stated: FileFormat, confirms: 
     if look.text_columns:
         say("--text_column, --id_column, --label_column, --worksheet, --header_row and --first_row change any of that.")
         return look, replace(stated, worksheet=table.reading.worksheet)
-    name = ask(f"Which column holds the texts? ({listed(look.could_be_the_text)})", "--text_column")
-    return agreed_look(file, replace(chosen, text_column=[name]), stated, confirms=False)
+    names = [""]
+    while not all(map(table.find, names)):
+        answer = ask(f"Which column holds the texts? ({listed(look.could_be_the_text)})", "--text_column")
+        names = _names(answer, table)
+    return agreed_look(file, replace(chosen, text_column=names), stated, confirms=False)
 
 
-def _changed(what: str, chosen: ColumnChoices, stated: FileFormat) -> tuple[ColumnChoices, FileFormat]:
+def _names(answer: str, table: Table) -> list[str]:
+    """Read the name of one column, or several with commas between."""
+    return [answer] if table.find(answer) else [name.strip() for name in answer.split(",")]
+
+
+def _changed(what: str, table: Table, chosen: ColumnChoices, stated: FileFormat) -> tuple[ColumnChoices, FileFormat]:
     if what not in _CHANGES:
         raise InputError(f"Type one of {listed(_CHANGES)}.")
     value = ask(f"The {what} (Enter for none):")
     if what == "text":
-        return replace(chosen, text_column=[value]), stated
+        return replace(chosen, text_column=_names(value, table)), stated
     if what == "worksheet":
         return chosen, replace(stated, worksheet=value)
     if what in ("id", "label"):

@@ -26,7 +26,11 @@ def plain_columns(table: Table) -> dict[str, list[str]]:
     found = {}
     for name in table.names[:MOST_COLUMNS]:
         cells = [row.get(name, "").strip() for row in table.rows[:_ROWS_LOOKED_AT]]
-        is_a_tools = name in (*tools, REJECTED) or name.startswith("_") or name.endswith(ANSWERED)
+        is_a_tools = (
+            name in (*tools, REJECTED, *table.reading.repeated)
+            or name.rpartition(".")[2].startswith("_")
+            or name.endswith(ANSWERED)
+        )
         holds_records = all(cell[:2] in ("", "[]", "{}", "[{", '{"', "{'") for cell in cells)
         if not (is_a_tools or holds_records or (name in table.unnamed and all(map(str.isdecimal, cells)))):
             found[name] = cells

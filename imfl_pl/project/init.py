@@ -18,7 +18,7 @@ from imfl_pl.items import Item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
-from imfl_pl.pool.sources import Sources
+from imfl_pl.pool.sources import Sources, overlap
 from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, lines_about
 from imfl_pl.project import guessing
 from imfl_pl.project.asking import agreed_look, ask
@@ -114,9 +114,9 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
     data |= {"context_columns": options.context_columns, "encoder": encoder}
     data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
     data["initial_labels"] = sources.initial_labels and pool
-    taken = [*look.taken, *map(table.find, [label_column or "", *task.sheet_columns, *task.input_columns])]
+    taken = [*look.taken, *map(table.find, [*task.sheet_columns, *task.input_columns])]
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
-    spare = [name for name in offered if name not in taken]
+    spare = [name for name in offered if name not in taken and not overlap(name, label_column or "")]
     if spare:
         say(f"Not used: {listed(spare)}. --context_columns shows some to the person; --label_column names labels.")
     sheet = "xlsx" if Path(file).suffix.lower() == ".xlsx" else "csv"
@@ -184,7 +184,7 @@ def _labels(options: InitOptions, found: list[str], title: str, least: int) -> S
 def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     """Use a file's labels: as a test set if it is labelled throughout, and else as initial labels."""
     texts = task.words_in(table, sources.text_columns)
-    labels = given_labels(task, table, sources.label_column, texts)
+    labels = given_labels(task, table, sources.label_column, texts, sources.context_columns)
     labelled = {text for text, label in zip(texts, labels, strict=True) if text and label}
     if not labelled:
         return replace(sources, label_column=None)

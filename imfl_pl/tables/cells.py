@@ -46,6 +46,8 @@ def listed_in(cell: str) -> list[str] | None:
     match found:
         case {"taxonomy": [*paths]} | [{"taxonomy": [*paths]}] if all(map(is_list_of_strings, paths)):
             found = list(map(PATH.join, paths))
+        case [{"name": _}, *_]:  # as GitHub lists an issue's labels
+            found = [isinstance(one, dict) and one.get("name") for one in found]
         case {"choices": choices}:
             found = choices
     return found if is_list_of_strings(found) else None

@@ -1,5 +1,6 @@
 """Parquet files, and the data sets of `datasets`."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,6 @@ from imfl_pl.errors import InputError
 from imfl_pl.tables.records import from_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed
-from imfl_pl.tables.typed import Typed
-from imfl_pl.words import cell_text
 
 HUB_ID = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?(?:@([\w.\[\]:%+-]+))?")
 
@@ -24,25 +23,25 @@ def read_parquet(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     try:
         check_parquet(path)
         with parquet.ParquetFile(path) as file:
-            return from_parquet(path, file, needed)
+            table = from_parquet(path, file, needed)
+            table.reading.parquet = (path, file.metadata)
     except MemoryError:  # Arrow's own is an ArrowException too
         raise
     except ArrowException as error:
         raise InputError(f"{path} is not a Parquet file ({error}). Save it again.") from error
+    return table
 
 
 def from_parquet(source: Path | str, file: Any, needed: Needed) -> LongTable:
     """Make a table of an open `ParquetFile`."""
-    schema = file.schema_arrow
     rows = (row for batch in file.iter_batches(batch_size=256) for row in batch.to_pylist())
+    about = (file.schema_arrow.metadata or {}).get(b"huggingface", b"")
     features = {}
-    if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
+    if b"ClassLabel" in about:
         from datasets import Features  # which takes seconds
 
-        features = Features.from_arrow_schema(schema)
-    table = _with_class_names(source, rows, features, needed)
-    table.reading.schema = schema
-    return table
+        features = Features.from_dict(json.loads(about)["info"]["features"])
+    return _with_class_names(source, rows, features, needed)
 
 
 def read_hub(source: str, split: str, needed: Needed) -> LongTable:
@@ -78,12 +77,12 @@ def read_dataset(dataset: Any, name: str, needed: Needed) -> LongTable:
 def _with_class_names(source: Path | str, rows: Iterable[Any], features: Any, needed: Needed) -> LongTable:
     """Read each class number, alone or in a list, as its name. The hub writes -1 for no label."""
     kinds = {column: getattr(kind, "feature", kind) for column, kind in features.items()}
-    classes = {column: dict(enumerate(kind.names)) for column, kind in kinds.items() if hasattr(kind, "names")}
+    classes = {
+        column: dict(enumerate([None, *kind.names], -1)) for column, kind in kinds.items() if hasattr(kind, "names")
+    }
 
-    def named(cell: Any, names: dict[int, str]) -> Any:
-        name = [names.get(one, "") for one in cell] if isinstance(cell, list) else names.get(cell)
-        # A file's numbers are written back as numbers, beside its own list of their names.
-        return Typed(cell_text(name), cell) if isinstance(source, Path) and cell != [] else name
+    def named(cell: Any, column: str) -> Any:
+        return [named(one, column) for one in cell] if isinstance(cell, list) else classes[column].get(cell, cell)
 
-    records = (row | {column: named(row[column], names) for column, names in classes.items()} for row in rows)
+    records = (row | {column: named(row[column], column) for column in classes if column in row} for row in rows)
     return from_records(source, enumerate(records, 1), needed)

@@ -15,7 +15,7 @@ from imfl_pl.tables.text_files import lines_of
 ONE_COLUMN = "\x1f"
 _SEPARATORS = "\t;|,"  # of two that fit as well, the one that is rarer in texts
 _NAMED = {"tab": "\t", "\\t": "\t", "none": ONE_COLUMN}
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.85
 
 
 def separator_of(path: Path, text: str, needed: Needed, stated: FileFormat, is_a_table: bool) -> str:
@@ -40,14 +40,15 @@ def _fit(start: str, separator: str, needed: Needed, stated: FileFormat, is_a_ta
     """Count the needed columns in the header, and give the share of the first rows that are as wide as it."""
     rows = list(itertools.islice(csv.reader(lines_of(start), delimiter=separator), HEADER_WITHIN))
     header, number = find_header(rows, needed, stated)
-    below = list(filter(filled, rows[max(0, number - 1) :]))
-    if len(header) < 2 or not below:
-        return held(header, needed), 0
-    share = fmean(filled(row) <= len(header) <= len(row) for row in below)
-    is_a_sentence = number and separator in IN_PROSE and any(cell.startswith(" ") for cell in below[0])
-    if (is_a_table and (number == 1 or held(header, needed))) or (share > _NEARLY_ALL and not is_a_sentence):
-        return held(header, needed), share
-    return 0, 0
+    count = held(header, needed)
+    if len(header) < 2:
+        return count, 0
+    share = fmean([filled(row) <= len(header) <= len(row) for row in rows if filled(row)] or [0])
+    if is_a_table and (number == 1 or count):
+        return count, share
+    is_a_sentence = number and separator in IN_PROSE and any(cell.startswith(" ") for cell in rows[number - 1])
+    least = 0.5 if is_a_table and number else _NEARLY_ALL
+    return (count, share) if share >= least and not is_a_sentence else (0, 0)
 
 
 def read_delimited(path: Path, text: str, separator: str, needed: Needed, stated: FileFormat) -> LongTable:

@@ -4,8 +4,10 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import median_high
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, listed
+from imfl_pl.sequences import grouped
 from imfl_pl.tables.other_tools import Numbered, Record, tool_of, with_answers
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import (
@@ -18,13 +20,15 @@ from imfl_pl.tables.table import (
     column_key,
     too_long,
 )
-from imfl_pl.tables.typed import Typed
+from imfl_pl.tables.typed import Typed, portable
 
 Cells = Sequence[str]
 _WIDEST_ROW = 16_384  # a spreadsheet may write so many cells, nearly all of them empty
-_MAY_REPEAT = ("data.label_column", "--label_column", None)  # as the `Needed` settings of such a column
-# Cells by which the further rows of Qualtrics' and SurveyMonkey's headers are known.
-_FURTHER_HEADER = re.compile(r"\{.ImportId.:|(?:Response ?ID|ResponseSet|Open-Ended Response)$")
+_MOST_TITLES = 3  # rows, above a header that most rows leave partly empty
+# The further rows of Qualtrics' and SurveyMonkey's headers, with a cell on each line below the first column's name.
+_FURTHER_HEADER = re.compile(
+    r"\AStartDate\n[^\d\n]+$|^\{.ImportId.:|^(?:Response ?ID|ResponseSet|Open-Ended Response)$", re.MULTILINE
+)
 
 
 def filled(cells: Cells) -> int:
@@ -50,18 +54,23 @@ def find_header(head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tu
 def _header_row(head: Sequence[Cells], columns: Collection[str], least: int) -> int:
     """Give the number of the first row that holds most of these columns, and at `least` so many.
 
-    It is passed over for a wider one if it is a title, with one cell, or if a gap lies above the wider one.
+    A wider row is taken in its place if this one is a short title. So it is if this one is narrower than most, and
+    either the file begins with a title or a gap lies above the wider row.
     """
-    most = max([least, *(held(cells, columns) for cells in head)])
-    header = 0
-    widest = 0
-    above: Cells = ()
-    for number, cells in enumerate(head, 1):
-        is_below_a_title = (filled(head[header - 1]) == 1 or not filled(above)) and _width(cells) > widest
-        if filled(cells) and held(cells, columns) == most and (is_below_a_title or not header):
+    rows = {number: cells for number, cells in enumerate(head, 1) if filled(cells)}
+    most = max([least, *(held(cells, columns) for cells in rows.values())])
+    holding = [number for number in rows if held(rows[number], columns) == most]
+    if not holding:
+        return 0
+    header = holding[0]
+    has_a_title = filled(rows[header]) == 1
+    usual = median_high(map(_width, rows.values()))
+    for place, number in enumerate(holding):
+        width = _width(rows[header])
+        is_a_title = filled(rows[header]) == 1 and place <= _MOST_TITLES
+        is_an_aside = width < usual and (has_a_title or number - 1 not in rows)
+        if _width(rows[number]) > width and (is_a_title or is_an_aside):
             header = number
-        widest = max(widest, _width(cells))
-        above = cells
     return header
 
 
@@ -76,9 +85,11 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
     for name in header:
         if len(name) > MOST_CELL_CHARACTERS:
             raise too_long(f"{path}, row {start}: the header", name)
-    table = LongTable(path, _distinct(path, header, needed))
+    table = LongTable(path, _distinct(header))
     table.reading.header_row = start
-    table.reading.fields = [name for name in dict.fromkeys(header) if name and header.count(name) > 1]
+    by_name = grouped(table.columns, portable)
+    table.reading.repeated = {name: columns for name, columns in by_name.items() if name and len(columns) > 1}
+    table.reading.fields = list(table.reading.repeated)
     if not tool_of(header):  # whose rows gain columns
         table.require(needed)
     first = max(start + 1, stated.first_row or _after_the_header(head, start))
@@ -97,7 +108,10 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
 def _after_the_header(head: Sequence[Cells], start: int) -> int:
     """Give the number of the row after the further ones that a survey's header has, or 0."""
     below = enumerate(head[start : start + 2], start + 2)
-    return max((after for after, cells in below if any(map(_FURTHER_HEADER.match, cells))), default=0)
+    return max(
+        (after for after, cells in below if _FURTHER_HEADER.search("\n".join([*head[start - 1][:1], *cells]))),
+        default=0,
+    )
 
 
 def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) -> Numbered:
@@ -110,13 +124,13 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
         if len(cells) < width:
             table.reading.last_short_row = number
         row: Record = dict(zip(table.columns, cells, strict=False))
-        for name in table.reading.fields:
-            row[name] = [cell for own, cell in zip(header, cells, strict=False) if own == name and cell.strip()] or ""
+        for name, columns in table.reading.repeated.items():
+            row[name] = list(filter(None, map(row.get, columns))) or ""
         past = "; ".join(filter(None, map(str.strip, cells[width:])))
         if past and not stated.unnamed_cells:
             raise InputError(
                 f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns. Name the "
-                "extra column, put quotes around text that holds the separator, or set `separator`."
+                "extra column, put quotes around text that holds the separator, or set `separator` or `header_row`."
             )
         if past:
             row[PAST_THE_HEADER] = past
@@ -137,15 +151,8 @@ def _width(cells: Cells) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _distinct(path: Path, header: Cells, needed: Needed) -> list[str]:
-    """Give each column a name of its own. One with no name, or with another's, is known by its number.
-
-    Only labels may come in several columns of one name.
-    """
-    keys = list(map(column_key, header))
-    for column, setting in needed.items():
-        if keys.count(column_key(column)) > 1 and header.count(column) != 1 and setting not in _MAY_REPEAT:
-            raise InputError(f"{path} has several columns named {shown(column)}. Rename all but one.")
+def _distinct(header: Cells) -> list[str]:
+    """Give each column a name of its own. One with no name, or with another's, is known by its number."""
     return [
         name if name and header.count(name) == 1 else Typed(f"{name or 'column'} ({number})", name)
         for number, name in enumerate(header, 1)

@@ -28,6 +28,7 @@ from imfl_pl.tables.typed import Number
 
 _ASSIGNMENT = r"\s*(?:(?:(?:var|let|const) )?[\w.$]+ ?= ?)?"  # as in a script that holds only data
 STARTS_AS_JSON = re.compile(_ASSIGNMENT + r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
+_WORDS = re.compile(r"[ \u0e00-\uffff]")  # as no id or address has them. Some scripts have no spaces
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 
 
@@ -41,7 +42,7 @@ def read_json(path: Path, text: str, needed: Needed, stated: FileFormat) -> Long
         name = choose_part(path, "list", lists, needed, stated)
         records = enumerate((row for _, page in records for row in _flat(page).get(name) or ()), 1)
     table = from_records(path, ((number, _named(row, stated.columns)) for number, row in records), needed)
-    if len(lists) > 1:
+    if lists:
         note_part(table, name, lists)
     return table
 
@@ -60,7 +61,7 @@ def _lists_of_rows(head: list[Any], needed: Needed) -> dict[str, int]:
     names = [name for name in lists if needed and has_the_texts(lists[name])]
     if not names and len(head) == 1:
         names = list(lists)
-    elif not names and not any(isinstance(value, str) and " " in value for value in fields.values()):
+    elif not names and not any(isinstance(value, str) and _WORDS.search(value) for value in fields.values()):
         names = [name for name in lists if _flat(lists[name][0])]
     return {name: len(str(lists[name])) for name in names}
 

@@ -31,7 +31,7 @@ def choose_part(path: Path, kind: str, sizes: Mapping[str, int], needed: Needed,
 
 
 def note_part(table: TableHead, name: str, parts: Iterable[str]) -> None:
-    """Record, and have it said, which of a file's several parts a table is."""
+    """Record, and have it said, which of a file's parts a table is."""
     table.reading.worksheet = name
     table.reading.worksheets = list(parts)
-    table.reading.notes.append(f"{table.name}: of {listed(parts)}, only {shown(name)} is read.")
+    table.reading.notes.append(f"{table.name}: the rows are those of {shown(name)}, and nothing else in it is read.")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from imfl_pl.errors import InputError
@@ -11,6 +11,7 @@ from imfl_pl.tables.text_files import lines_of
 
 IN_PROSE = ",;"  # the separators that sentences have too
 _FEW_LINES = 5
+_BY_CHANCE = 3  # other rows of several lines, for each that is doubtful
 
 
 class StrayQuote(InputError):
@@ -20,33 +21,38 @@ class StrayQuote(InputError):
 def quoted_rows(path: Path, text: str, separator: str, is_meant: bool) -> Iterator[Cells]:
     """Split a text into rows. Two stray marks make one cell of all the rows between them, and that is valid CSV.
 
-    So unless the user says that the quoting `is_meant`, a file is refused if it can be read in both ways: if it has
-    a few rows of several lines, and every one of those lines could be a row by itself.
+    So unless the user says that the quoting `is_meant`, a file is refused if it has a few rows of several lines, each
+    of which could be a row by itself. Among many other rows of several lines, such a one is taken for chance.
     """
-    joined = []  # the number of each row of several lines
+    doubtful: list[int] = []  # the numbers of those rows
+    others: list[int] = []
     number = 0
+    last_line = 0
     reader = csv.reader(lines_of(text), delimiter=separator, skipinitialspace=separator != " ", strict=True)
     try:
         for number, cells in enumerate(reader, 1):
-            lines = () if is_meant or reader.line_num == number else list(lines_of(separator.join(cells)))
-            if len(lines) > 1:
-                joined.append(number)
-                is_meant = not _could_be_rows(lines, separator, len(cells))
+            if reader.line_num > last_line + 1 and not is_meant:
+                (doubtful if _could_be_rows(cells, separator) else others).append(number)
+            last_line = reader.line_num
             yield cells
     except csv.Error as error:
         raise StrayQuote(
             f"{path}, row {number + 1}: a quotation mark is out of place ({error}). Put quotes around the whole cell, "
             'and double any " inside it. If no cell of the file is in quotes, set `quotes` to none.'
         ) from error
-    if not is_meant and 0 < len(joined) <= 1 + number / 10:
+    if len(others) / _BY_CHANCE < len(doubtful) <= 1 + number / 10:
         raise StrayQuote(
-            f"{path}, row {joined[0]}: quotation marks join lines into one cell, and each could be a row. "
+            f"{path}, row {doubtful[0]}: quotation marks join lines into one cell, and each could be a row. "
             "Set `quotes` to none if they are rows, or to standard if they are one text."
         )
 
 
-def _could_be_rows(lines: Sequence[str], separator: str, width: int) -> bool:
-    """Say whether each line has a row's separators. In a few lines, a comma that ends a clause is not one."""
-    if len(lines) <= _FEW_LINES and separator in IN_PROSE:
-        return all(len(re.findall(rf"{separator}(?!\s)", line)) == width - 1 > 0 for line in lines)
-    return all(line.strip() and line.count(separator) >= width - 1 for line in lines)
+def _could_be_rows(cells: Cells, separator: str) -> bool:
+    """Say whether each of a row's lines has a row's separators. With one column, they must be many and close."""
+    lines = list(filter(str.strip, lines_of(separator.join(cells))))
+    if len(cells) == 1:
+        return len(lines) > max(_FEW_LINES, 0.9 * cells[0].count("\n"))
+    # In a few lines, a comma that ends one or stands in a number is no separator. Nor is any before a space.
+    unlike_prose = r"(?! )" if len(lines) > _FEW_LINES else r"(?!\s|\d{3}\b)"
+    pattern = re.escape(separator) + (unlike_prose if separator in IN_PROSE else "")
+    return len(lines) > 1 and all(len(re.findall(pattern, line)) >= len(cells) - 1 for line in lines)

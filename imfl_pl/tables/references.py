@@ -17,7 +17,7 @@ class _PubMedParser(RisParser):
     """PubMed's tags have up to four letters. rispy has no parser of its own for them."""
 
     START_TAG = "PMID"
-    DEFAULT_MAPPING = {"PMID": "pmid", "AU": "authors", "DP": "date", "JT": "journal", "UK": "unknown_tag"}  # noqa: RUF012
+    DEFAULT_MAPPING = {"PMID": "pmid", "AU": "authors", "DP": "date", "JT": "journal"}  # noqa: RUF012
 
     def parse_line(self, line: str) -> tuple[str | None, str]:
         return (line[:4].strip() or None, line[6:].strip())
@@ -37,7 +37,7 @@ def read_references(path: Path, text: str, needed: Needed) -> LongTable:
 
 def _reference(start: str, lines: str) -> dict[str, str]:
     parser = _PARSERS[start[:2]]
-    names = parser.DEFAULT_MAPPING | _TEXT_TAGS
+    names = parser.DEFAULT_MAPPING | _TEXT_TAGS | {parser.UNKNOWN_TAG: "unknown_tag"}
     # As a list, a tag loses none of its lines, however often it is repeated.
     fields = parser(mapping=names, list_tags=names.keys()).parse(lines + "\nER  -")[0]
     fields |= fields.pop("unknown_tag", {})

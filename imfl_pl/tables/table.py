@@ -24,6 +24,7 @@ HEADER_WITHIN = 50  # rows
 PAST_THE_HEADER = "column (unnamed)"
 _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
+_MAY_REPEAT = ("data.label_column", "--label_column", None)
 
 Quotes = Literal["standard", "none"]
 # The columns that a file must have, each with the setting that names it or else an empty string. One with None may be
@@ -76,6 +77,7 @@ class Reading:
     aliases: dict[str, str] = field(default_factory=dict)  # from a `column_key` to the column that it stands for
     tool: str = ""  # whose export it is
     fields: list[str] = field(default_factory=list)  # read like columns: nested ones, and repeated ones as a list
+    repeated: dict[str, list[str]] = field(default_factory=dict)  # by such a name, its columns
     text_columns: Sequence[str] = ()  # where the kind of file says which they are
     worksheet: str | None = None  # of several
     worksheets: Sequence[str] = ()  # all of those
@@ -83,7 +85,7 @@ class Reading:
     last_short_row: int = 0  # the number of the last row with fewer cells than the header
     # These three are for writing the file out again.
     separator: str = ""
-    schema: Any = None  # of a Parquet file
+    parquet: tuple[Path, Any] | None = None  # its path, and its footer
     links: dict[tuple[int, int], str] = field(default_factory=dict)  # of a worksheet, by row and column
 
 
@@ -113,9 +115,12 @@ class TableHead:
         return matches[0] if matches else None
 
     def require(self, needed: Needed) -> None:
-        """Refuse a table that lacks a needed column."""
+        """Refuse a table that lacks a needed column, or has several of its name. Only labels may come so."""
         for column, setting in needed.items():
-            if setting is not None and not self.find(column):
+            name = self.find(column)
+            if name in self.reading.repeated and setting not in _MAY_REPEAT:
+                raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
+            if setting is not None and not name:
                 fix = f"Set `{setting}` to one of them" if setting else "Add it, or rename one of them"
                 more = " If the file has no header, name its columns with `columns`." if self.reading.header_row else ""
                 raise MissingColumn(

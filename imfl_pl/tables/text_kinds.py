@@ -21,14 +21,15 @@ _NO_TEXTS = re.compile(
     r"""\s*+(?:
         (?P<RTF>\{\\rtf) | (?P<PDF>%PDF-) | (?P<XML><\?xml\ ) | (?P<HTML><!doctype\ html|<html\b[^<]*\n)
         | (?P<binary_data>PK\x03\x04|[^\0]{0,999}\0[^\0]{0,9}\0)
-        | (?P<a_Markdown_table>(?:.*\n)+?\|?\ ?:?-{3,}:?\ ?\|)
+        | (?P<a_Markdown_table>(?:\#.*\s+)?\|?[^,\n]*\|.*\n\|?\ ?:?-{3,}:?\ ?\|)
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NO_PROSE = re.compile(
     r"""^(?:
         (?P<BibTeX_references>@[A-Za-z]+\{.*,\s*$)
-        | (?P<EndNote_references>%0\ \w)
+        | (?P<tagged_references>%0\ \w | T[I1]\ .*\n(?:.*\n){0,30}?(?:A[BU1]|N2)\ )
+        | (?P<a_Markdown_table>\|?\ ?:?-{3,}:?\ ?\|)
         | (?P<subtitles>[\d:.,]+\ -->\ [\d:.,]+)
         | (?P<a_chat_or_a_log>(?:\W{0,2}\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:,?\ |T)\d\d?[:.]\d\d.*\n){2})
         | (?P<labelled_lines>__label__)

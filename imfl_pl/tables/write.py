@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.tables.spool import Spool, batched
+from imfl_pl.tables.spool import Spool
 from imfl_pl.tables.table import Reading
 from imfl_pl.tables.typed import Typed, portable
 from imfl_pl.tables.whole import write_whole
@@ -56,7 +56,9 @@ def write_in_format(
     if suffix == ".xlsx":
         write_workbook(path, header, held, choices, notes, column)
     elif suffix == ".parquet":
-        _write_parquet(path, columns, held, like.schema)
+        from imfl_pl.tables.parquet_writer import write_parquet  # which loads Arrow
+
+        write_parquet(path, columns, held, like)
     elif suffix in (".json", ".jsonl"):
         _write_json(path, columns, held, as_list=suffix == ".json")
     else:
@@ -99,38 +101,3 @@ def _for_json(cell: Any) -> Any:
     """Give a cell's value if JSON has its type, and else its text."""
     value = portable(cell)
     return value if isinstance(value, int | float | list | dict | None) else cell
-
-
-def _write_parquet(path: Path, columns: Sequence[str], rows: Rows, own: Any) -> None:
-    """Find each column's type in a first pass, and write in a second. A column of several types is written as text.
-
-    The columns of the user's `own` schema keep their types.
-    """
-    import pyarrow
-    from pyarrow import parquet
-
-    text = pyarrow.string()
-
-    def values(cells: Sequence[Any], kind: Any = None) -> list[Any]:
-        if kind in (text, pyarrow.large_string()):
-            return [None if portable(cell) is None else str(cell) for cell in cells]
-        return [None if value == "" else value for value in map(portable, cells)]
-
-    def widened(kind: Any, cells: Sequence[Any]) -> Any:
-        try:
-            schemas = [pyarrow.schema({"": kind}), pyarrow.table({"": values(cells)}).schema]
-            return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-        except (pyarrow.ArrowException, OverflowError):
-            return text
-
-    kinds = [pyarrow.null()] * len(columns)
-    for batch in batched(rows):
-        kinds = list(map(widened, kinds, zip(*batch, strict=True)))
-    kinds = [text if kind == pyarrow.null() or "struct<>" in str(kind) else kind for kind in kinds]
-    if own is None or own.names != columns[: len(own)]:
-        own = pyarrow.schema([])
-    kinds[: len(own)] = own.types
-    schema = pyarrow.schema(zip(columns, kinds, strict=True), own.metadata)
-    with parquet.ParquetWriter(path, schema) as writer:
-        for batch in batched(rows):
-            writer.write_table(pyarrow.table(list(map(values, zip(*batch, strict=True), kinds)), schema=schema))

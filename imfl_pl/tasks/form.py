@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from imfl_pl.errors import InputError
@@ -74,6 +74,9 @@ class FileColumns(LabelSpace):
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """Read each row's label, or None where it has none."""
         return self._labels_of(labels_in(table, label_column or ""), table, texts)
+
+    def gathered(self, table: Table, column: str, items: Sequence[Hashable], labels: list[str | None]) -> None:
+        """Change the `labels` where each of an item's rows gives a part of one. `items` has a key for each row."""
 
     def check_left_out(
         self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]

@@ -1,12 +1,12 @@
 """How files hold tags: listed in a cell, in repeated columns, in tick boxes, or in a row each."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.sequences import grouped
+from imfl_pl.sequences import grouped, take
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing, unfinished_rows
 from imfl_pl.tables.table import Table, column_key
@@ -151,20 +151,23 @@ class TagColumns(NamedTask):
             remark(f"{table.name}: {len(empty):,} rows list no tag, and are taken as {meaning}. {self._how_to_settle}")
         for row in empty:
             labels[row] = NONE if meaning == "untagged" else None
-        has_a_row_each = not (table.reading.tool or held or any(";" in label for label in filter(None, labels)))
-        return self._gathered(table, texts, labels) if has_a_row_each else labels
+        return labels
 
-    def _gathered(self, table: Table, texts: Sequence[str], labels: list[str | None]) -> list[str | None]:
-        """Give each of a text's rows the tags of them all."""
-        tagged = grouped((row for row, label in enumerate(labels) if label not in (None, NONE)), texts.__getitem__)
-        several = [rows for text, rows in tagged.items() if text and len({labels[row] for row in rows}) > 1]
+    def gathered(self, table: Table, column: str, items: Sequence[Hashable], labels: list[str | None]) -> None:
+        """Give each of an item's rows the tags of them all, in a file that has a row for each tag."""
+        rows_tagged = [row for row, label in enumerate(labels) if label not in (None, NONE)]
+        lists_several = table.held(column) or any(";" in str(labels[row]) for row in rows_tagged)
+        if lists_several or table.reading.tool or not table.find(column) or self._is_ours(table, column):
+            return
+        several = [
+            rows for rows in grouped(rows_tagged, items.__getitem__).values() if len(set(take(labels, rows))) > 1
+        ]
         for rows in several:
-            label = self._joined(labels[row] for row in rows)
+            label = self._joined(take(labels, rows))
             for row in rows:
                 labels[row] = label
         if several:
             remark(f"{table.name}: {len(several):,} texts have a row for each of their tags, and get them all.")
-        return labels
 
     def _unmarked_rows(
         self, table: Table, label_column: str | None, texts: Sequence[str], labels: Sequence[str | None]
