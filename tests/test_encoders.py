@@ -93,7 +93,7 @@ def test_8_bits_survive_a_huge_feature_and_ignore_the_batch(monkeypatch, has_ins
     [("intfloat/e5-small-v2", "query: "), ("/models/multilingual-e5-base", "query: "), ("x/e5-large-instruct", "")],
 )
 def test_known_prefixes(name, prefix):
-    assert best_recipe(name) == Recipe(prefix, 4)
+    assert best_recipe(name) == Recipe(prefix, 4, names_emoji=True)
 
 
 def test_a_run_keeps_its_recipe_until_the_user_changes_it(project):
@@ -103,9 +103,9 @@ def test_a_run_keeps_its_recipe_until_the_user_changes_it(project):
     project.config["budget"] = {"human": 6, "llm": 0, "rounds": 1}
     project.fit("--data.encoder_prefix", "topic ")
     project.fit("--budget.human", 9, "--budget.rounds", 2)
-    assert recipe() == Recipe("topic ", 4)
+    assert recipe() == Recipe("topic ", 4, names_emoji=True)
     project.fit("--budget.human", 9, "--budget.rounds", 2, "--data.encoder_pieces", 2)
-    assert recipe() == Recipe("topic ", 2)
+    assert recipe() == Recipe("topic ", 2, names_emoji=True)
     with RunFolder("run").working() as ledger:
         ledger.state.recipes = None  # as before format 5
     project.fit("--budget.human", 9, "--budget.rounds", 2)

@@ -208,12 +208,14 @@ def test_the_text_is_taken_only_where_no_other_column_could_be(columns, could_be
     ]
     look = look_at(write_csv("a.csv", rows))
     assert look.could_be_the_text == could_be and look.text_columns == (could_be if len(could_be) == 1 else [])
-    assert look.id_column == "DOI" and not guessing.lacks_a_header(look.table)
+    assert look.id_column == "DOI"
+    guessing.require_a_header(look.table)
 
 
 def test_a_first_row_like_the_others_is_no_header():
     for rows in ([[one] for one in REMARKS], [[n, one, "bad"] for n, one in enumerate(REMARKS)]):
-        assert guessing.lacks_a_header(look_at(saved("a.csv", as_csv(rows))).table)
+        with pytest.raises(InputError, match="seems to have no header"):
+            guessing.require_a_header(look_at(saved("a.csv", as_csv(rows))).table)
 
 
 CODED = [["Delay", "Crew (cabin, deck)"], ["Crew (cabin, deck)"], ["Delay"], ["Food"], ["Delay", "Food"], []]
@@ -334,6 +336,7 @@ USERS = [{"id": 7, "name": "Ek"}]
             "_source.body",
         ),
         ("a.txt", "\n".join(json.dumps({"by": {"post": post}}) for post in POSTS), "by.post.body"),
+        ("a.json", json.dumps({"chats": [{"name": f"Deck {n}", "posts": POSTS[n : n + 3]} for n in (0, 3)]}), "body"),
         ("a.js", f"window.archive.part0 = {json.dumps([{'post': post} for post in POSTS], indent=1)};", "post.body"),
         ("a.json", json.dumps([{"text": [one[:4], {"type": "bold", "text": one[4:]}, ""]} for one in REMARKS]), "text"),
     ],
@@ -504,7 +507,7 @@ def test_init_with_nobody_to_ask_names_the_flag(project, encoder, monkeypatch):
     project.imfl("init", write_csv("a.csv", [{"Likes": one, "Dislikes": one} for one in REMARKS]), *flags, code=2)
     assert "--text_column" in project.err and not Path("imfl.yaml").exists()
     project.imfl("init", saved("b.csv", as_csv(list(enumerate(REMARKS)))), *flags, code=2)
-    assert "--header_row 0" in project.err
+    assert "`--header_row` to 0" in project.err
     project.imfl("init", "b.csv", *flags, "--header_row", 0)
     project.imfl("plan", "--config", "imfl.yaml")
     assert "6 texts in the pool" in project.out

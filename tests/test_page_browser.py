@@ -63,6 +63,7 @@ def test_from_a_workbook_to_a_model_by_keyboard(project, encoder):
     rows = [[f"{MARKUP} {row['text']}", "<i>shop</i>"] for row in project.rows]
     write_xlsx("tickets.xlsx", ["Message", "Channel"], rows)
     settings = ["--data.encoder", encoder, "--model", "EmbeddingProbe", "--budget", "{human: 8, rounds: 2}"]
+    settings += ["--data.keep_html", "true"]  # so that the markup reaches the page, where it must stay text
     with page_of(project, *settings, file="tickets.xlsx") as expert, chromium() as browser:
         page = opened(browser, expert.link)
         page.get_by_label("What question").fill("Which <u>team</u>?")

@@ -39,11 +39,8 @@ def agreed_look(file: str, chosen: ColumnChoices, stated: FileFormat, confirms: 
             except InputError as error:
                 say(str(error))
                 return agreed_look(file, chosen, stated, confirms)
-    elif table.reading.header_row and stated.header_row is None and guessing.lacks_a_header(table):
-        raise InputError(
-            f"{table.name} seems to have no header: it starts with {listed(table.columns, 3)}. "
-            "Pass --header_row 0 or --columns if it has none, and --header_row 1 if that is the header."
-        )
+    elif stated.header_row is None and not chosen.text_column:
+        guessing.require_a_header(table)
     if look.text_columns:
         say("--text_column, --id_column, --label_column, --worksheet, --header_row and --first_row change any of that.")
         return look, replace(stated, worksheet=table.reading.worksheet)

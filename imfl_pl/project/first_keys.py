@@ -45,6 +45,8 @@ def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
     others = [name for key, names in data.items() if "_column" in key for name in as_list(names)]
     table = read_table(data["pool"], {}, config.file_format())
     if not columns:
+        if "header_row" not in data:
+            guessing.require_a_header(table)
         columns = guessing.text_columns(table, others)
         if not columns:
             could_be = guessing.could_be_the_text(table, others)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
+from imfl_pl.errors import InputError, listed
 from imfl_pl.tables.cells import labels_in, listed_in
 from imfl_pl.tables.other_tools import ANSWERED, DOCCANO, LABEL_STUDIO, LABEL_STUDIO_COLUMNS, REJECTED, TICK_BOX
 from imfl_pl.tables.table import MOST_COLUMNS, Table
@@ -67,16 +68,18 @@ def could_be_the_text(table: Table, others: Collection[str]) -> list[str]:
     return [first, *rivals]
 
 
-def lacks_a_header(table: Table) -> bool:
-    """Say whether the names could all be cells. One is a sentence, and the others hold digits or recur below."""
+def require_a_header(table: Table) -> None:
+    """Refuse names that could all be cells: one is a sentence, and the others hold digits or recur below."""
     sentences = [name for name in table.columns if len(name.split()) > 5]
-    others = (name for name in table.columns if name not in sentences)
+    if not (sentences and table.reading.header_row):
+        return
     is_a_question = any(name.endswith("?") and not table.values(name)[0].endswith("?") for name in sentences)
-    return (
-        bool(sentences)
-        and not is_a_question
-        and all(re.search(r"\d", name) or name in table.values(name) for name in others)
-    )
+    like_cells = (name in sentences or re.search(r"\d", name) or name in table.values(name) for name in table.columns)
+    if all(like_cells) and not is_a_question:
+        raise InputError(
+            f"{table.name} seems to have no header: it starts with {listed(table.columns, 3)}. Set `header_row` to 0 "
+            "if it has none, or to 1 if that is the header. If each line is one text, set `separator` to none."
+        )
 
 
 def id_column(table: Table, texts: Sequence[str]) -> str | None:

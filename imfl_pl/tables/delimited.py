@@ -41,7 +41,7 @@ def _fit(start: str, separator: str, needed: Needed, stated: FileFormat, is_a_ta
     rows = list(itertools.islice(csv.reader(lines_of(start), delimiter=separator), HEADER_WITHIN))
     header, number = find_header(rows, needed, stated)
     count = held(header, needed)
-    if len(header) < 2:
+    if (len(header) if is_a_table else filled(header)) < 2:  # pandas' row numbers have no name
         return count, 0
     share = fmean([filled(row) <= len(header) <= len(row) for row in rows if filled(row)] or [0])
     if is_a_table and (number == 1 or count):

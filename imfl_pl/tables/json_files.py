@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -28,22 +28,26 @@ from imfl_pl.tables.typed import Number
 
 _ASSIGNMENT = r"\s*(?:(?:(?:var|let|const) )?[\w.$]+ ?= ?)?"  # as in a script that holds only data
 STARTS_AS_JSON = re.compile(_ASSIGNMENT + r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
-_WORDS = re.compile(r"[ \u0e00-\uffff]")  # as no id or address has them. Some scripts have no spaces
+_SENTENCE = re.compile(r" \S+ \S+ |[\u0e00-\uffff]")  # unlike a name or an id. Some scripts have no spaces
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 
 
 def read_json(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTable:
     """Read JSON or JSON Lines, since either suffix is given to either."""
-    records = iter(_records(path, text, needed, stated))
+    return _unwrapped(path, iter(_records(path, text, needed, stated)), needed, stated)
+
+
+def _unwrapped(path: Path, records: Iterator[tuple[int, Any]], needed: Needed, stated: FileFormat) -> LongTable:
+    """Make a table of some records or, if they only wrap the rows, of what they wrap."""
     head = list(islice(records, HEADER_WITHIN))
     records = chain(head, records)
     lists = _lists_of_rows([record for _, record in head], needed)
-    if lists:
-        name = choose_part(path, "list", lists, needed, stated)
-        records = enumerate((row for _, page in records for row in _flat(page).get(name) or ()), 1)
-    table = from_records(path, ((number, _named(row, stated.columns)) for number, row in records), needed)
-    if lists:
-        note_part(table, name, lists)
+    if not lists:
+        return from_records(path, ((number, _named(row, stated.columns)) for number, row in records), needed)
+    name = choose_part(path, "list", lists, needed, stated)
+    rows = (row for _, page in records for row in _flat(page).get(name) or ())
+    table = _unwrapped(path, enumerate(rows, 1), needed, FileFormat(columns=stated.columns))
+    note_part(table, name, lists)
     return table
 
 
@@ -61,7 +65,7 @@ def _lists_of_rows(head: list[Any], needed: Needed) -> dict[str, int]:
     names = [name for name in lists if needed and has_the_texts(lists[name])]
     if not names and len(head) == 1:
         names = list(lists)
-    elif not names and not any(isinstance(value, str) and _WORDS.search(value) for value in fields.values()):
+    elif not names and not any(isinstance(value, str) and _SENTENCE.search(value) for _, value in pairs):
         names = [name for name in lists if _flat(lists[name][0])]
     return {name: len(str(lists[name])) for name in names}
 

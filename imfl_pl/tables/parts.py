@@ -34,4 +34,4 @@ def note_part(table: TableHead, name: str, parts: Iterable[str]) -> None:
     """Record, and have it said, which of a file's parts a table is."""
     table.reading.worksheet = name
     table.reading.worksheets = list(parts)
-    table.reading.notes.append(f"{table.name}: the rows are those of {shown(name)}, and nothing else in it is read.")
+    table.reading.notes.append(f"{table.name}: the rows are those of {shown(name)}.")

@@ -31,7 +31,7 @@ _NO_PROSE = re.compile(
         | (?P<tagged_references>%0\ \w | T[I1]\ .*\n(?:.*\n){0,30}?(?:A[BU1]|N2)\ )
         | (?P<a_Markdown_table>\|?\ ?:?-{3,}:?\ ?\|)
         | (?P<subtitles>[\d:.,]+\ -->\ [\d:.,]+)
-        | (?P<a_chat_or_a_log>(?:\W{0,2}\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:,?\ |T)\d\d?[:.]\d\d.*\n){2})
+        | (?P<a_chat_or_a_log>(?:\W{0,2}\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:,?\ |T)\d\d?[:.]\d\d(?:.*+\n){1,5}?){2})
         | (?P<labelled_lines>__label__)
         | (?P<SQL>(?:INSERT\ INTO|CREATE\ TABLE)\ \S+\s*(?:\(|VALUES).*\n.*(?:INSERT|[,;]\s*$))
         | (?P<markup>(?:[ \t]*</?[\w:]+[^<>\n]*>\s*\n){2})
