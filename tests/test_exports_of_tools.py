@@ -168,6 +168,7 @@ def test_an_encoding_makes_no_texts_of_binary_data_and_a_separator_of_none_does_
     [
         [["Response ID", "How was the crossing?"], ['{"ImportId":"_recordId"}', '{"ImportId":"QID1_TEXT"}']],
         [["Response ID", "How was the crossing?"]],
+        [["", ""], ["Response ID", "How was the crossing?"], ['{"ImportId":"_recordId"}', ""]],
         [["", "Open-Ended Response"]],
     ],
 )
@@ -275,6 +276,7 @@ def test_one_of_the_repeated_columns_of_labels_is_gold_too(project, encoder):
         ([], "Hello\nI paid 1,200 euros"),
         ([["# Exported"], ["# Filter: all", " open"]], "x"),
         ([["Remarks"], []], ""),
+        ([["", "About it", ""]], "x"),
     ],
 )
 def test_neither_other_cells_nor_lines_above_are_taken_for_the_header(above, extra):

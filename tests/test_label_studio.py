@@ -87,6 +87,7 @@ def test_from_a_workbook_to_predictions_by_clicking(project, encoder, url, page,
     task = ["--instruction", "Which <i>team</i>?", "--labels", "billing,shipping,other"]
     project.imfl("init", "tickets.xlsx", *task, "--human", "LabelStudio")
     fit = ["fit", "--config", "imfl.yaml", "--run_dir", "run", "--data.encoder", encoder, "--annotation.human.url", url]
+    fit += ["--data.keep_html", "true"]  # so that the markup reaches the server, where it must stay text
     fit += ["--budget", "{human: 7, rounds: 2}", "--data.task.guidelines", "Refunds are <u>billing</u>."]
     project.imfl(*fit, code=2)
     assert "needs a token" in project.err
@@ -168,6 +169,7 @@ def test_the_other_tasks_by_clicking(project, tiny_model, url, page, token, monk
 
 def test_each_person_has_a_project_and_every_answer_is_kept(project, url, page, token, monkeypatch):
     project.use_rows([row | {"text": f"{MARKUP} {row['text']} ."} for row in project.rows], human=6, llm=0, rounds=1)
+    project.config["data"]["keep_html"] = True
     human = {"class_path": "LabelStudio", "init_args": {"url": url}}
     project.config["annotation"] = {"human": human, "people": ["ana", "bob"], "overlap": 0.5}
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)

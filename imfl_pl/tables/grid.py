@@ -63,7 +63,7 @@ def _header_row(head: Sequence[Cells], columns: Collection[str], least: int) -> 
     if not holding:
         return 0
     header = holding[0]
-    has_a_title = filled(rows[header]) == 1
+    has_a_title = filled(rows[header]) < max(2, _width(rows[header]))  # or headings that span several columns
     usual = median_high(map(_width, rows.values()))
     for place, number in enumerate(holding):
         width = _width(rows[header])
@@ -107,7 +107,7 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
 
 def _after_the_header(head: Sequence[Cells], start: int) -> int:
     """Give the number of the row after the further ones that a survey's header has, or 0."""
-    below = enumerate(head[start : start + 2], start + 2)
+    below = [(after, cells) for after, cells in enumerate(head[start:], start + 2) if filled(cells)][:2]
     return max(
         (after for after, cells in below if _FURTHER_HEADER.search("\n".join([*head[start - 1][:1], *cells]))),
         default=0,
