@@ -118,7 +118,7 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
     """Give each row's cells by their columns' names. Columns of one name are also read together, as a list."""
     width = len(header)
     for number, cells in rows:
-        if not filled(cells) and not len(cells) == width == 1:  # a lone empty cell is a row with no text
+        if not "".join(cells).strip() and not len(cells) == width == 1:  # a lone empty cell is a row with no text
             table.blank_rows += 1
             continue
         if len(cells) < width:
@@ -126,7 +126,7 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
         row: Record = dict(zip(table.columns, cells, strict=False))
         for name, columns in table.reading.repeated.items():
             row[name] = list(filter(None, map(row.get, columns))) or ""
-        past = "; ".join(filter(None, map(str.strip, cells[width:])))
+        past = len(cells) > width and "; ".join(filter(None, map(str.strip, cells[width:])))
         if past and not stated.unnamed_cells:
             raise InputError(
                 f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns. Name the "

@@ -25,6 +25,7 @@ PAST_THE_HEADER = "column (unnamed)"
 _UNNAMED = re.compile(r"column \((\d+|unnamed)\)")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which no file can then hold
 _MAY_REPEAT = ("data.label_column", "--label_column", None)
+_NESTED = (list, dict)
 
 Quotes = Literal["standard", "none"]
 # The columns that a file must have, each with the setting that names it or else an empty string. One with None may be
@@ -184,16 +185,20 @@ class Table(TableHead):
         """Add a row, and return the number of its characters."""
         cells = {}
         for column, value in row.items():
-            if isinstance(value, list | dict) and _is_too_deep(value):
-                raise too_deep(f"{self.name}, row {number}")
-            text = cell_text(value)
+            text = value
+            if type(value) is not str:
+                if isinstance(value, _NESTED) and _is_too_deep(value):
+                    raise too_deep(f"{self.name}, row {number}")
+                text = cell_text(value)
+                self._originals[column][len(self.rows)] = value
             if len(text) > MOST_CELL_CHARACTERS:
                 raise too_long(f"{self.name}, row {number}: column {shown(column)}", text)
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
-            cells[column] = with_line_feeds(text)
-            if type(value) is not str or "\r" in text:
-                self._originals[column][len(self.rows)] = text if type(value) is str else value
+            if "\r" in text:
+                self._originals[column].setdefault(len(self.rows), text)
+                text = with_line_feeds(text)
+            cells[column] = text
         self.rows.append(cells)
         self.numbers.append(number)
         return sum(map(len, cells.values()))
@@ -251,4 +256,4 @@ def check_width(name: str | Path, columns: int) -> None:
 
 def _is_too_deep(value: list[Any] | dict[Any, Any], depth: int = 1) -> bool:
     parts = value.values() if isinstance(value, dict) else value
-    return depth > MOST_NESTING or any(_is_too_deep(part, depth + 1) for part in parts if isinstance(part, list | dict))
+    return depth > MOST_NESTING or any(_is_too_deep(part, depth + 1) for part in parts if isinstance(part, _NESTED))
