@@ -32,7 +32,8 @@ _BLOCK_TAG = re.compile(rf"</?(?:{_BLOCKS}){_ATTRIBUTES}", re.IGNORECASE)
 _INLINE_TAG = re.compile(rf"</?(?:{_INLINE}){_ATTRIBUTES}", re.IGNORECASE)
 _REFERENCE = re.compile(r"&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w{2,32};)")
 _MOST_LAYERS = 4
-_EMOJI = re.compile("[\u231a-\u23ff\u2600-\u27bf\u2b05-\u2b55\U0001f300-\U0001faff]")
+EMOJI = "\u231a-\u23ff\u2600-\u27bf\u2b05-\u2b55\U0001f300-\U0001faff"
+_EMOJI = re.compile(f"[{EMOJI}]")
 _MODIFIERS = re.compile("[\ufe0f\U0001f3fb-\U0001f3ff]")  # for colour, and for the tone of skin
 
 

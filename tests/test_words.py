@@ -10,6 +10,7 @@ import pytest
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl import MultipleChoice, Predictor
 from imfl_pl.encoders.embeddings import Embedder
+from imfl_pl.pool.near_copies import originals
 from imfl_pl.words import html_as_text, with_emoji_named
 from tests.conftest import label_of, read_csv, write_csv
 from tests.old_runs import unpack
@@ -89,6 +90,11 @@ def test_an_encoder_tells_emoji_apart_unless_its_run_began_without_that(english_
     embedder.follow(None)
     first, second = embedder.embed(texts)
     assert abs(first - second).max() > 0.01
+
+
+def test_a_text_with_another_emoji_is_no_copy():
+    learnt = ("Monday again \U0001f621", "New menu \U0001f60a")
+    assert originals(("Monday again \U0001f60a", "MONDAY again! \U0001f621"), learnt) == [[], [0]]
 
 
 def in_html(project):

@@ -10,9 +10,10 @@ import numpy as np
 
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.sequences import grouped
+from imfl_pl.words import EMOJI
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts that are read character by character
-_WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
+_WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}{EMOJI}]")
 _REPLY_MARKS = re.compile(r"^\W*(?:(?:re|fwd?|aw|wg|sv|tr|rt(?: @\w+)?)\s*:\W*)+")
 _ALIKE = 0.8  # a cosine
 _WORTH_A_LOOK = 0.3  # another
@@ -90,7 +91,7 @@ def _shared_start(short: str, long: str) -> int:
 
 
 def _words(text: str) -> tuple[str, ...]:
-    """Split a text into its plain words. A text of nothing but signs is one word."""
+    """Split a text into its plain words, of which each emoji is one. A text of nothing but signs is one word."""
     plain = _REPLY_MARKS.sub("", unicodedata.normalize("NFKC", text).casefold())
     return tuple(_WORD.findall(plain)[:_MOST_WORDS]) or (plain.strip(),)
 
