@@ -14,13 +14,13 @@ import pyreadstat
 import pytest
 from pyarrow import parquet
 
-from imfl_pl import Classification, FreeText, InputError, Tags
+from imfl_pl import Classification, FreeText, InputError, Project, Tags
 from imfl_pl.pool.labelled_files import given_labels
 from imfl_pl.project import guessing
 from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.tables.read import read_table
 from imfl_pl.tables.table import FileFormat
-from tests.conftest import write_csv
+from tests.conftest import LABELS, label_of, write_csv
 from tests.test_saved_files import workbook
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
@@ -513,3 +513,19 @@ def test_init_with_nobody_to_ask_names_the_flag(project, encoder, monkeypatch):
     project.imfl("init", "b.csv", *flags, "--header_row", 0)
     project.imfl("plan", "--config", "imfl.yaml")
     assert "6 texts in the pool" in project.out
+
+
+@pytest.mark.parametrize(
+    ("above", "stated"),
+    [([["id", "text", "label"], ["No", "Remark", "Mood"]], {"first_row": 3}), ([], {"header_row": 0})],
+)
+def test_results_stand_beside_the_rows_that_the_run_read(project, encoder, above, stated):
+    text, label = ("text", "label") if above else ("column 2", "column 3")
+    saved("mine.csv", as_csv([*above, *(list(row.values()) for row in project.rows)]))
+    data = {"text_column": text, "encoder": encoder, **stated}
+    config = {"data": data, "model": "EmbeddingProbe", "budget": {"human": 30, "llm": 0, "rounds": 1}}
+    mine = Project("mine.csv", "Which?", LABELS, run_dir="run", config=config)
+    mine.fit(expert=label_of)
+    table = mine.certify(1, expert=label_of).table
+    assert len(table) == 120 and list(table["final_label"]) == list(table[label])
+    assert list(mine.predict("mine.csv")[text])[-120:] == [row["text"] for row in project.rows]

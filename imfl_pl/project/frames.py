@@ -1,6 +1,8 @@
 """DataFrames on their way into a run and out of it. They travel as Parquet files, so one reader serves all tables."""
 
+import functools
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,24 @@ from imfl_pl.label_files.predictions import AS_PREDICTED
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.predict.file_predictor import HUMAN_LABEL
 from imfl_pl.tables.frames import as_parquet, column_as_frame, is_a_column
-from imfl_pl.tables.read import read_like, read_table
-from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.read import read_long, read_table
+from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.typed import portable
 from imfl_pl.tables.whole import write_whole
 
 _ONLY_IN_FILES = [HUMAN_LABEL, AS_PREDICTED]
+_READ_PLAINLY = functools.partial(read_long, needed={})
 
 
-def as_frame(texts: Any, stated: FileFormat | None = None) -> pd.DataFrame:
-    """Take a DataFrame, a list of texts, a `datasets.Dataset` or a path, which may have the `stated` format."""
+def as_frame(texts: Any, read: Callable[[Any], LongTable] = _READ_PLAINLY) -> pd.DataFrame:
+    """Take a DataFrame or a list of texts, or else `read` a `datasets.Dataset` or a path."""
     if isinstance(texts, pd.DataFrame):
         return texts.copy()
     if is_a_column(texts):
         return column_as_frame(texts)
     if isinstance(texts, str | Path) and Path(texts).suffix == ".parquet" and Path(texts).is_file():
         return pd.read_parquet(texts)  # which restores the index too
-    table = read_like(texts, {}, stated or FileFormat()).whole()
+    table = read(texts).whole()
     return pd.DataFrame(
         [list(map(portable, row)) for row in table.rows_as_given()], columns=list(map(str, table.columns))
     )

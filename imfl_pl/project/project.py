@@ -24,6 +24,7 @@ from imfl_pl.project.config import Config, flat, run_dir_for
 from imfl_pl.project.own_parts import OwnParts, needs_own_code
 from imfl_pl.project.page_command import run_page
 from imfl_pl.project.status_text import ShownStatus, ShownText
+from imfl_pl.sequences import as_list
 from imfl_pl.status.status import read_status
 from imfl_pl.tasks import Task
 
@@ -270,10 +271,16 @@ class Project:
         """
         from imfl_pl.project import frames
         from imfl_pl.tables.frames import TEXT, as_parquet, is_a_column
+        from imfl_pl.tables.read import read_like, read_long
 
         if is_a_column(texts):
             options["text_columns"] = [TEXT]
-        frame = frames.as_frame(texts, options.pop("stated", None) or self.config.file_format())
+        needed = dict.fromkeys(options.get("text_columns") or as_list(self.config.given.get("data.text_column")), "")
+        stated = options.pop("stated", None)
+        read = functools.partial(
+            read_long if stated else read_like, needed=needed, stated=stated or self.config.file_format()
+        )
+        frame = frames.as_frame(texts, read)
         with tempfile.TemporaryDirectory() as scratch:
             source = Path(scratch, "frame.parquet")
             output = Path(scratch, "predictions.parquet")

@@ -9,6 +9,7 @@ from imfl_pl.checks.certification.certificate import Certificate
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.label_files.certified_labels import CERTIFIED, SOURCE
 from imfl_pl.project import frames
+from imfl_pl.tables.read import read_long
 
 
 class CertifiedRows(Certificate):
@@ -33,7 +34,8 @@ class CertifiedRows(Certificate):
     @functools.cached_property
     def _rows(self) -> DataFrame:
         sources = self._data.sources
-        frame = frames.as_frame(sources.pool, sources.stated) if self._frame is None else self._frame
+        read = functools.partial(read_long, needed=sources.needed_for_texts, stated=sources.stated)  # as the run did
+        frame = frames.as_frame(sources.pool, read) if self._frame is None else self._frame
         written = frames.written_rows(self._file, len(frame))[[CERTIFIED, SOURCE]]
         # A label such as "+" has an apostrophe before it in a CSV.
         labels = written[CERTIFIED].map(lambda cell: self._data.task.match(cell) or cell, na_action="ignore")

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,8 +65,8 @@ class FileFormat:
             raise InputError(f"`header_row` is {self.header_row}. Set it from 0 to {HEADER_WITHIN}.")
 
     def for_other_files(self) -> "FileFormat":
-        """Keep what is likely to hold for any file of this user's."""
-        return FileFormat(self.separator, self.encoding, self.columns, quotes=self.quotes)
+        """Keep what is likely to hold for any file of this user's. The columns' names depend on a `header_row`."""
+        return replace(self, worksheet=None, first_row=None if self.header_row is None else self.first_row)
 
 
 @dataclass
