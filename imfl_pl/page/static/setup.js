@@ -68,7 +68,7 @@ function readingForm(file, ask) {
   const first = h("input", { type: "number", min: 1, value: file.first_row });
   let changes = {};
   const node = form(
-    "form.inline",
+    "form.inline.reading",
     async () => ask(await post("reading", { worksheet: file.worksheet, ...changes })),
     file.worksheet && field("Which part holds the texts?", worksheet),
     file.has_header_rows && [
