@@ -122,6 +122,20 @@ def test_rows_that_may_be_merged_or_split_are_named(tmp_path, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.parametrize("quotes", [None, "none"])
+def test_a_blank_line_is_no_row_whatever_the_quoting(tmp_path, quotes):
+    assert texts(tmp_path / "a.csv", "text\none\n\ntwo\n", quotes=quotes) == ["one", "two"]
+
+
+def test_a_file_with_no_header_has_no_further_header_rows(tmp_path):
+    content = "Where is it?,other\nResponse ID,field\nIt is late,other\n"
+    assert texts(tmp_path / "a.csv", content, columns=["text", "label"]) == [
+        "Where is it?",
+        "Response ID",
+        "It is late",
+    ]
+
+
 def test_any_damage_to_a_workbook_gets_a_message(tmp_path):
     workbook(path := tmp_path / "a.xlsx", rows=[["text"], *([f"text {number}"] for number in range(200))])
     whole, refused = path.read_bytes(), 0

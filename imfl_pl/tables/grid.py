@@ -1,8 +1,8 @@
 """Rows of cells, as CSV and xlsx hold them: finding the header, and naming the cells below it."""
 
-import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import median_high
 
@@ -20,7 +20,7 @@ from imfl_pl.tables.table import (
     column_key,
     too_long,
 )
-from imfl_pl.tables.typed import Typed, portable
+from imfl_pl.tables.typed import Typed
 
 Cells = Sequence[str]
 _WIDEST_ROW = 16_384  # a spreadsheet may write so many cells, nearly all of them empty
@@ -36,82 +36,90 @@ def filled(cells: Cells) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def held(cells: Cells, columns: Iterable[str]) -> int:
+def held(cells: Iterable[str], columns: Iterable[str]) -> int:
     """Count the columns whose names are among these cells."""
     return len(set(map(column_key, columns)).intersection(map(column_key, cells)))
 
 
-def find_header(head: Sequence[Cells], needed: Needed, stated: FileFormat) -> tuple[list[str], int]:
-    """Give the columns' names, and the number of their row, which is 0 if the file does not name them."""
-    given = stated.columns or []
-    number = _header_row(head, given or needed, len(given)) if stated.header_row is None else stated.header_row
-    names = list(*head[number - 1 : number]) if number else given
-    if not (number or names):
-        names = [f"column {place + 1}" for place in range(max(map(len, head), default=0))]
-    return [name.strip("\ufeff").strip() for name in names[: _width(names)]], number
+def find_header(grid: Iterable[Cells], needed: Needed, stated: FileFormat) -> tuple[list[Cells], list[str], int]:
+    """Take the first rows. Give them, the columns' names, and the number of their row, which is 0 if they have none."""
+    head = list(islice(grid, HEADER_WITHIN))
+    number = _header_row(head, needed, stated.columns or ()) if stated.header_row is None else stated.header_row
+    if number:
+        names: Cells = list(*head[number - 1 : number])
+    else:
+        names = stated.columns or [f"column {place + 1}" for place in range(max(map(len, head), default=0))]
+    return head, [name.strip("\ufeff").strip() for name in names[: _width(names)]], number
 
 
-def _header_row(head: Sequence[Cells], columns: Collection[str], least: int) -> int:
-    """Give the number of the first row that holds most of these columns, and at `least` so many.
+def _header_row(head: Sequence[Cells], needed: Needed, given: Collection[str]) -> int:
+    """Give the number of the first row that holds all the `given` columns, or else most of those `needed`.
 
     A wider row is taken in its place if this one is a short title. So it is if this one is narrower than most, and
     either the file begins with a title or a gap lies above the wider row.
     """
     rows = {number: cells for number, cells in enumerate(head, 1) if filled(cells)}
-    most = max([least, *(held(cells, columns) for cells in rows.values())])
-    holding = [number for number in rows if held(rows[number], columns) == most]
+    by_count = grouped(rows, lambda number: held(rows[number], given or needed))
+    holding = by_count.get(len(given) or max(by_count, default=0))
     if not holding:
         return 0
-    header = holding[0]
-    has_a_title = filled(rows[header]) < max(2, _width(rows[header]))  # or headings that span several columns
+    start = holding[0]
+    has_a_title = filled(rows[start]) < max(2, _width(rows[start]))  # or headings that span several columns
     usual = median_high(map(_width, rows.values()))
     for place, number in enumerate(holding):
-        width = _width(rows[header])
-        is_a_title = filled(rows[header]) == 1 and place <= _MOST_TITLES
+        width = _width(rows[start])
+        is_a_title = filled(rows[start]) == 1 and place <= _MOST_TITLES
         is_an_aside = width < usual and (has_a_title or number - 1 not in rows)
         if _width(rows[number]) > width and (is_a_title or is_an_aside):
-            header = number
-    return header
+            start = number
+    return start
 
 
 def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFormat) -> LongTable:
     """Make a table of a file's rows, from the first to the last, blank ones too."""
     rows = _checked(path, grid)
-    head = list(itertools.islice(rows, HEADER_WITHIN))
-    header, start = find_header(head, needed, stated)
+    head, header, start = find_header(rows, needed, stated)
     if not header:
         raise InputError(f"{path} is empty, or its `header_row` is. Give a file with a header and a row for each text.")
     check_width(path, len(header))
-    for name in header:
+    table = LongTable(path, [])
+    reading = table.reading
+    reading.header_row = start
+    for number, name in enumerate(header, 1):
         if len(name) > MOST_CELL_CHARACTERS:
             raise too_long(f"{path}, row {start}: the header", name)
-    table = LongTable(path, _distinct(header))
-    table.reading.header_row = start
-    by_name = grouped(table.columns, portable)
-    table.reading.repeated = {name: columns for name, columns in by_name.items() if name and len(columns) > 1}
-    table.reading.fields = list(table.reading.repeated)
+        column = name
+        if not name:
+            column = Typed(f"column ({number})", name)
+        elif header.count(name) > 1:
+            column = Typed(f"{name} ({number})", name)
+            reading.repeated.setdefault(name, []).append(column)
+        table.columns.append(column)
+    reading.fields += reading.repeated
     if not tool_of(header):  # whose rows gain columns
         table.require(needed)
-    first = max(start + 1, stated.first_row or _after_the_header(head, start))
-    left_out = [" ".join(cells).strip() for cells in head[: first - 1] if filled(cells)]
+    above = max(start, stated.first_row - 1) if stated.first_row else _end_of_header(head, start)
+    left_out = [" ".join(cells).strip() for cells in filter(filled, head[:above])]
     if len(left_out) > bool(start):
-        table.reading.notes.append(
-            f"{path}: row {start} is taken for the header. The texts begin in row {first}, below {listed(left_out, 3)}."
+        reading.notes.append(
+            f"{path}: row {start} is taken for the header. The texts begin in row {above + 1}, "
+            f"below {listed(left_out, 3)}."
         )
-    numbered = itertools.islice(enumerate(itertools.chain(head, rows), 1), first - 1, None)
+    numbered = islice(enumerate(chain(head, rows), 1), above, None)
     table.add(with_answers(table, _named(table, header, numbered, stated)))
     if stated.unnamed_cells:
         table.columns.append(PAST_THE_HEADER)
     return table
 
 
-def _after_the_header(head: Sequence[Cells], start: int) -> int:
-    """Give the number of the row after the further ones that a survey's header has, or 0."""
-    below = [(after, cells) for after, cells in enumerate(head[start:], start + 2) if filled(cells)][:2]
-    return max(
-        (after for after, cells in below if _FURTHER_HEADER.search("\n".join([*head[start - 1][:1], *cells]))),
-        default=0,
-    )
+def _end_of_header(head: Sequence[Cells], start: int) -> int:
+    """Give the number of the last row of the header that begins in row `start`. A survey's has up to two more."""
+    below = [(number, cells) for number, cells in enumerate(head[start:], start + 1) if start and filled(cells)]
+    end = start
+    for number, cells in below[:2]:
+        if _FURTHER_HEADER.search("\n".join([head[start - 1][0], *cells])):
+            end = number
+    return end
 
 
 def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) -> Numbered:
@@ -121,18 +129,19 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
         if not "".join(cells).strip() and not len(cells) == width == 1:  # a lone empty cell is a row with no text
             table.blank_rows += 1
             continue
-        if len(cells) < width:
-            table.reading.last_short_row = number
         row: Record = dict(zip(table.columns, cells, strict=False))
         for name, columns in table.reading.repeated.items():
             row[name] = list(filter(None, map(row.get, columns))) or ""
+        if len(cells) < width:
+            table.reading.last_short_row = number
         past = len(cells) > width and "; ".join(filter(None, map(str.strip, cells[width:])))
-        if past and not stated.unnamed_cells:
-            raise InputError(
-                f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns. Name the "
-                "extra column, put quotes around text that holds the separator, or set `separator` or `header_row`."
-            )
         if past:
+            if not stated.unnamed_cells:
+                raise InputError(
+                    f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns. Name "
+                    "the extra column, put quotes around text that holds the separator, or set `separator` or "
+                    "`header_row`."
+                )
             row[PAST_THE_HEADER] = past
         if width == 1 or cells != header:  # joined files repeat their header
             yield number, row
@@ -148,12 +157,4 @@ def _checked(path: Path, grid: Iterable[Cells]) -> Iterator[Cells]:
 
 def _width(cells: Cells) -> int:
     """Count the cells up to the last that is not blank."""
-    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
-
-
-def _distinct(header: Cells) -> list[str]:
-    """Give each column a name of its own. One with no name, or with another's, is known by its number."""
-    return [
-        name if name and header.count(name) == 1 else Typed(f"{name or 'column'} ({number})", name)
-        for number, name in enumerate(header, 1)
-    ]
+    return len(list(dropwhile(lambda cell: not cell.strip(), reversed(cells))))

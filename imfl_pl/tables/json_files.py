@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.expansion import Expansion
-from imfl_pl.tables.other_tools import Numbered, Record, tool_of
+from imfl_pl.tables.grid import held
+from imfl_pl.tables.other_tools import Record, tool_of
 from imfl_pl.tables.parts import choose_part, note_part
 from imfl_pl.tables.records import from_records, nested_fields
 from imfl_pl.tables.spool import LongTable
@@ -19,7 +20,6 @@ from imfl_pl.tables.table import (
     FileFormat,
     Needed,
     OverLimit,
-    column_key,
     lone_column,
     too_deep,
 )
@@ -32,37 +32,27 @@ _SENTENCE = re.compile(r" \S+ \S+ |[\u0e00-\uffff]")  # unlike a name or an id. 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 
 
-def read_json(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTable:
-    """Read JSON or JSON Lines, since either suffix is given to either."""
-    return _unwrapped(path, iter(_records(path, text, needed, stated)), needed, stated)
-
-
-def _unwrapped(path: Path, records: Iterator[tuple[int, Any]], needed: Needed, stated: FileFormat) -> LongTable:
-    """Make a table of some records or, if they only wrap the rows, of what they wrap."""
-    head = list(islice(records, HEADER_WITHIN))
-    records = chain(head, records)
-    lists = _lists_of_rows([record for _, record in head], needed)
+def read_json(path: Path, records: Iterator[tuple[int, Any]], needed: Needed, stated: FileFormat) -> LongTable:
+    """Make a table of some numbered records or, if they only wrap the rows, of what they wrap."""
+    head = dict(islice(records, HEADER_WITHIN))
+    every = chain(head.items(), records)
+    lists = _lists_of_rows(head.values(), needed)
     if not lists:
-        return from_records(path, ((number, _named(row, stated.columns)) for number, row in records), needed)
+        return from_records(path, ((number, _named(row, stated.columns)) for number, row in every), needed)
     name = choose_part(path, "list", lists, needed, stated)
-    rows = (row for _, page in records for row in _flat(page).get(name) or ())
-    table = _unwrapped(path, enumerate(rows, 1), needed, FileFormat(columns=stated.columns))
+    rows = (row for _, page in every for row in _flat(page).get(name) or ())
+    table = read_json(path, enumerate(rows, 1), needed, FileFormat(columns=stated.columns))
     note_part(table, name, lists)
     return table
 
 
-def _lists_of_rows(head: list[Any], needed: Needed) -> dict[str, int]:
+def _lists_of_rows(head: Collection[Any], needed: Needed) -> dict[str, int]:
     """Measure the lists that could be the rows, where the first records are not rows but wrap them, as pages do."""
-
-    def has_the_texts(records: list[Any]) -> bool:
-        return any(column_key(name) == column_key(lone_column(needed)) for one in records for name in _flat(one))
-
     pairs = [pair for record in head for pair in _flat(record).items()]
-    fields = {name: value for name, value in pairs if value}
-    if has_the_texts(head) or tool_of(dict(pairs)):
+    if _has_the_texts(head, needed) or tool_of(dict(pairs)):
         return {}
-    lists = {name: rows[:1000] for name, rows in fields.items() if isinstance(rows, list)}
-    names = [name for name in lists if needed and has_the_texts(lists[name])]
+    lists = {name: rows[:1000] for name, rows in pairs if rows and isinstance(rows, list)}
+    names = [name for name in lists if needed and _has_the_texts(lists[name], needed)]
     if not names and len(head) == 1:
         names = list(lists)
     elif not names and not any(isinstance(value, str) and _SENTENCE.search(value) for _, value in pairs):
@@ -70,12 +60,17 @@ def _lists_of_rows(head: list[Any], needed: Needed) -> dict[str, int]:
     return {name: len(str(lists[name])) for name in names}
 
 
+def _has_the_texts(records: Iterable[Any], needed: Needed) -> int:
+    return held(chain(*map(_flat, records)), [lone_column(needed)])
+
+
 def _flat(record: Any) -> Record:
     return record | dict(nested_fields(record)) if isinstance(record, dict) else {}
 
 
-def _records(path: Path, text: str, needed: Needed, stated: FileFormat) -> Numbered:
+def json_records(path: Path, text: str, needed: Needed, stated: FileFormat) -> Iterator[tuple[int, Any]]:
     """Parse a text as one JSON document or, if more follows that, as one on each line."""
+    # Either suffix is given to either.
     if path.suffix.lower() not in (".jsonl", ".ndjson") or (text.lstrip().startswith("[") and not stated.columns):
         # A value of two characters takes about a hundred bytes once it is parsed. Each comes after one of these marks.
         if sum(map(text.count, ",[{")) > MOST_JSON_VALUES:
@@ -117,9 +112,9 @@ def _rows_in(document: Any, path: Path, needed: Needed) -> Iterable[Any]:
         case dict() if document:
             values = list(document.values())
             kinds = set(map(type, values))
-            has_columns = column_key(lone_column(needed)) in map(column_key, document)
+            has_columns = held(document, [lone_column(needed)])
             if kinds == {list} and len(set(map(len, values))) == 1 and (has_columns or not any(map(_flat, values[0]))):
-                return (_named(list(cells), list(document)) for cells in zip(*values, strict=True))
+                return (dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True))
             if kinds == {dict} and (has_columns or all(map(str.isdecimal, chain(*values)))):  # each by row number
                 Expansion(path).add(cells=len(values[0]) * len(values))
                 return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])

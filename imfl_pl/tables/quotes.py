@@ -1,4 +1,4 @@
-"""The rows of a delimited text, as the CSV standard reads its quotation marks."""
+"""The rows of a delimited text, with or without the meaning that the CSV standard gives its quotation marks."""
 
 import csv
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.grid import Cells
+from imfl_pl.tables.table import Quotes
 from imfl_pl.tables.text_files import lines_of
 
 IN_PROSE = ",;"  # the separators that sentences have too
@@ -18,10 +19,15 @@ class StrayQuote(InputError):
     """A quotation mark stands where the CSV standard allows none, or may not be meant as the standard reads it."""
 
 
-def quoted_rows(path: Path, text: str, separator: str, is_meant: bool) -> Iterator[Cells]:
+def unquoted_rows(text: str, separator: str) -> Iterator[Cells]:
+    """Split a text into rows, with its quotation marks as part of the cells."""
+    return (line.rstrip("\r\n").split(separator) if line.strip() else [] for line in lines_of(text))
+
+
+def quoted_rows(path: Path, text: str, separator: str, stated: Quotes | None) -> Iterator[Cells]:
     """Split a text into rows. Two stray marks make one cell of all the rows between them, and that is valid CSV.
 
-    So unless the user says that the quoting `is_meant`, a file is refused if it has a few rows of several lines, each
+    So unless the user has `stated` the quoting, a file is refused if it has a few rows of several lines, each
     of which could be a row by itself. Among many other rows of several lines, such a one is taken for chance.
     """
     doubtful: list[int] = []  # the numbers of those rows
@@ -31,7 +37,7 @@ def quoted_rows(path: Path, text: str, separator: str, is_meant: bool) -> Iterat
     reader = csv.reader(lines_of(text), delimiter=separator, skipinitialspace=separator != " ", strict=True)
     try:
         for number, cells in enumerate(reader, 1):
-            if reader.line_num > last_line + 1 and not is_meant:
+            if reader.line_num > last_line + 1 and not stated:
                 (doubtful if _could_be_rows(cells, separator) else others).append(number)
             last_line = reader.line_num
             yield cells

@@ -47,9 +47,8 @@ def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, spl
         raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
     table.require(needed)
     for name in map(table.find, needed):
-        if (
-            name not in table.reading.repeated and name in table.reading.fields
-        ):  # as a column, it is in an output of any format
+        # A nested field that is needed becomes a column, and so is in an output of any format.
+        if name in table.reading.fields and name not in table.reading.repeated:
             table.reading.fields.remove(name)
             table.columns.append(name)
     return _with_remarks(table)

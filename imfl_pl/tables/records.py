@@ -43,8 +43,9 @@ def from_records(source: Path | str, records: Numbered, needed: Needed) -> LongT
 def nested_fields(record: dict[str, Any], needed: Collection[str] = (), prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Give the innermost fields of a record's objects, as in `source.body`, and any others that are `needed`."""
     for key, value in record.items():
-        has_fields = isinstance(value, dict) and len(prefix) + len(key) < _LONGEST_PREFIX
-        if prefix and (not has_fields or prefix + key in needed):
-            yield prefix + key, value
+        name = prefix + key
+        has_fields = isinstance(value, dict) and len(name) < _LONGEST_PREFIX
+        if prefix and (not has_fields or name in needed):
+            yield name, value
         if has_fields:
-            yield from nested_fields(value, needed, f"{prefix}{key}.")
+            yield from nested_fields(value, needed, name + ".")

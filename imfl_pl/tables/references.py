@@ -5,11 +5,12 @@ from pathlib import Path
 
 from rispy import RisParser, WokParser
 
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.records import from_records
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import Needed, with_line_feeds
 
-FIRST_REFERENCE = re.compile(r"^(?=(TY  -|PMID-|PT [A-Z]\s*$))", re.MULTILINE)
+FIRST_REFERENCE = re.compile(r"^(?=TY  -|PMID-|PT [A-Z]\s*$)", re.MULTILINE)
 _TEXT_TAGS = {"TI": "title", "T1": "title", "AB": "abstract", "N2": "abstract"}
 
 
@@ -28,22 +29,21 @@ _PARSERS = {"TY": RisParser, "PM": _PubMedParser, "PT": WokParser}
 
 def read_references(path: Path, text: str, needed: Needed) -> LongTable:
     """Read each reference by itself, since rispy drops one that has no end tag. Its text is title and abstract."""
-    _, *parts = FIRST_REFERENCE.split(with_line_feeds(text).replace("\n\ufeff", "\n"))
-    references = map(_reference, parts[::2], parts[1::2])
-    table = from_records(path, enumerate(references, 1), needed)
+    _, *references = FIRST_REFERENCE.split(with_line_feeds(text).replace("\n\ufeff", "\n"))
+    table = from_records(path, enumerate(map(_fields, references), 1), needed)
     table.reading.text_columns = list(filter(table.find, ["title", "abstract"]))
     return table
 
 
-def _reference(start: str, lines: str) -> dict[str, str]:
-    parser = _PARSERS[start[:2]]
+def _fields(reference: str) -> dict[str, str]:
+    parser = _PARSERS[reference[:2]]
     names = parser.DEFAULT_MAPPING | _TEXT_TAGS | {parser.UNKNOWN_TAG: "unknown_tag"}
     # As a list, a tag loses none of its lines, however often it is repeated.
-    fields = parser(mapping=names, list_tags=names.keys()).parse(lines + "\nER  -")[0]
+    fields = parser(mapping=names, list_tags=names).parse(reference + "\nER  -")[0]
     fields |= fields.pop("unknown_tag", {})
-    return {name: _joined(name, value) for name, value in fields.items() if name}
-
-
-def _joined(name: str, value: str | list[str]) -> str:
-    lines = [value] if isinstance(value, str) else dict.fromkeys(filter(None, value))
-    return (" " if name in _TEXT_TAGS.values() else "; ").join(lines)
+    row = {}
+    for name in filter(None, fields):
+        separator = " " if name in _TEXT_TAGS.values() else "; "
+        lines = filter(None, as_list(fields[name]))
+        row[name] = separator.join(dict.fromkeys(lines))
+    return row

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 import chardet
@@ -11,6 +12,8 @@ from imfl_pl.tables.table import MOST_BYTES, MOST_ROW_CHARACTERS, OverLimit, che
 
 _IN_USE = chardet.EncodingEra.MODERN_WEB  # among all that it knows, it takes some Windows files for DOS's or a Mac's
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
+# Each step leaps as far as a line may reach, and goes back to the last ending before that.
+_WITHIN_THE_LIMIT = re.compile(rf"(?s:.{{0,{MOST_ROW_CHARACTERS}}}[\r\n])*")
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
@@ -26,7 +29,7 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
         raise InputError(f"{path} is not text ({error}). Save it as xlsx or UTF-8 CSV, or set `encoding`.") from error
     if encoding or found.lower().startswith(("utf", "ascii")):
         return text, []
-    sample = next((line.strip() for line in lines_of(text) if not line.isascii()), "")
+    sample = next(filterfalse(str.isascii, lines_of(text)), "").strip()
     return text, [
         f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample, 200)}. "
         "If that looks wrong, save the file as UTF-8, or set `encoding`."
@@ -41,16 +44,12 @@ def lines_of(text: str) -> Iterator[str]:
 def check_lines(path: Path, text: str) -> None:
     """Refuse too many lines, or too long a one, without splitting the text."""
     check_rows(path, _count_lines(text, len(text)), "lines")
-    start = 0
-    while len(text) - start > MOST_ROW_CHARACTERS:
-        end = start + MOST_ROW_CHARACTERS + 1
-        last_ending = max(text.rfind("\n", start, end), text.rfind("\r", start, end))
-        if last_ending < 0:
-            raise OverLimit(
-                f"{path}, line {_count_lines(text, start) + 1} is over the limit of {MOST_ROW_CHARACTERS:,} "
-                "characters. Shorten or split it."
-            )
-        start = last_ending + 1
+    start = _WITHIN_THE_LIMIT.match(text).end()  # type: ignore[union-attr]
+    if len(text) - start > MOST_ROW_CHARACTERS:
+        raise OverLimit(
+            f"{path}, line {_count_lines(text, start) + 1} is over the limit of {MOST_ROW_CHARACTERS:,} characters. "
+            "Shorten or split it."
+        )
 
 
 def _count_lines(text: str, end: int) -> int:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.tables.delimited import ONE_COLUMN, read_delimited, separator_of
-from imfl_pl.tables.grid import from_grid
-from imfl_pl.tables.json_files import STARTS_AS_JSON, read_json
+from imfl_pl.tables.grid import from_grid, held
+from imfl_pl.tables.json_files import STARTS_AS_JSON, json_records, read_json
+from imfl_pl.tables.quotes import unquoted_rows
 from imfl_pl.tables.references import FIRST_REFERENCE, read_references
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed, lone_column
-from imfl_pl.tables.text_files import check_lines, lines_of, read_text
+from imfl_pl.tables.text_files import check_lines, read_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -60,7 +61,7 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
     suffix = path.suffix.lower()
     start = "\n".join(text[:_CHARACTERS_LOOKED_AT].splitlines()) + "\n"
     if suffix in JSON_SUFFIXES or (STARTS_AS_JSON.match(start) and not stated.separator):
-        return read_json(path, text, needed, stated)
+        return read_json(path, json_records(path, text, needed, stated), needed, stated)
     _refuse(path, _NO_TEXTS.match(start), "")
     check_lines(path, text)
     is_a_table = suffix in TABLE_SUFFIXES
@@ -75,17 +76,14 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
         _refuse(path, _NO_PROSE.search(start), advice)
         if suffix not in PROSE_SUFFIXES:
             raise InputError(f"{path} is a {suffix} file, and holds no table. Save it as xlsx or CSV.{advice}")
-    return _lines(path, text, lone_column(stated.columns or needed))
+    # Each line is a text, which a line feed cannot split. The first may be the name of their column.
+    columns = [lone_column(stated.columns or needed)]
+    has_a_header = held(start.lstrip().split("\n")[:1], columns)
+    prose = FileFormat(columns=columns, header_row=None if has_a_header else 0)
+    return from_grid(path, unquoted_rows(text, "\n"), {}, prose)
 
 
 def _refuse(path: Path, found: re.Match[str] | None, advice: str) -> None:
     if found:
         kind = str(found.lastgroup).replace("_", " ")
         raise InputError(f"{path} holds {kind}, which is not read. Export or save its texts as xlsx or CSV.{advice}")
-
-
-def _lines(path: Path, text: str, column: str) -> LongTable:
-    """Read a text on each line. The first may be the name of their column."""
-    has_a_header = next(lines_of(text.lstrip()), "").strip().casefold() == column.casefold()
-    stated = FileFormat(columns=[column], header_row=None if has_a_header else 0)
-    return from_grid(path, ([line.rstrip("\r\n")] if line.strip() else [] for line in lines_of(text)), {}, stated)

@@ -17,12 +17,11 @@ class WorkbookArchive(zipfile.ZipFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        check_size(f"{path}, unpacked,", sum(member.file_size for member in self.infolist()))
         self._expansion = Expansion(path)
         self._measured: set[str] = set()
 
     def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
-        if not self._measured:
-            check_size(f"{self.filename}, unpacked,", sum(member.file_size for member in self.infolist()))
         if name not in self._measured:
             self._measured.add(name)
             self._measure(self.getinfo(name))
@@ -34,24 +33,17 @@ class WorkbookArchive(zipfile.ZipFile):
             self._refuse("is compressed by a method")
         self._expansion.add(member.file_size)
         parser = expat.ParserCreate()
-        # A document type's entities and default attributes can multiply the text. It stands before the first element.
+        # A document type's entities and default attributes can multiply the text.
         parser.StartDoctypeDeclHandler = lambda *_: self._refuse("has a document type declaration")
-        parser.StartElementHandler = _stop_parsing
         with super().open(member) as part:
-            with contextlib.suppress(StopIteration, expat.ExpatError):  # openpyxl reports what is not XML
-                while chunk := part.read(_BYTES_AT_ONCE):
-                    parser.Parse(chunk)
-            part.seek(0)
             while chunk := part.read(_BYTES_AT_ONCE):
                 # In memory, a tag takes about as much as a row, and an attribute as much as a cell.
                 self._expansion.add(rows=chunk.count(b"<"), cells=chunk.count(b"="))
+                with contextlib.suppress(expat.ExpatError):  # openpyxl reports what is not XML
+                    parser.Parse(chunk)
 
     def _refuse(self, finding: str) -> None:
         raise OverLimit(
             f"{self.filename} has a part that {finding} that xlsx does not allow, and so could expand past any limit. "
             "Save it again from a spreadsheet program."
         )
-
-
-def _stop_parsing(*_: object) -> None:
-    raise StopIteration  # expat has no other way to stop than an exception

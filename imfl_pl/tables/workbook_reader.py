@@ -1,8 +1,5 @@
 """Reading xlsx."""
 
-import itertools
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +7,9 @@ from imfl_pl.errors import InputError
 from imfl_pl.tables.grid import filled, find_header, from_grid, held
 from imfl_pl.tables.parts import choose_part, note_part
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import HEADER_WITHIN, FileFormat, Needed, OverLimit
+from imfl_pl.tables.table import FileFormat, Needed, OverLimit
 from imfl_pl.tables.workbook import GUIDE, ROWS
 from imfl_pl.tables.workbook_archive import WorkbookArchive
-
-# XML's parse error is a SyntaxError, and openpyxl lets whatever a damaged part causes come through.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, ValueError, TypeError, RuntimeError)
 
 
 def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
@@ -32,9 +26,9 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
             sheet = Worksheet(path, book[title])
             table = from_grid(path, sheet.rows(), needed, stated)
             table.reading.links = sheet.links()
-    except InputError:
+    except (InputError, MemoryError, OSError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # openpyxl lets whatever a damaged part causes come through
         raise InputError(
             f"{path} is damaged, or is not an xlsx workbook ({error}). Save it again, without a password."
         ) from error
@@ -45,7 +39,7 @@ def read_workbook(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
             f"{path}, row {row} has a formula with no saved value, which reads as empty. "
             "Open the file in a spreadsheet program and save it, so that its formulas are calculated."
         )
-        if not needed or set(table.columns[column - 1 : column]).intersection(map(table.find, needed)):
+        if not needed or held(table.columns[column - 1 : column], needed):
             raise InputError(fault)
         table.reading.notes.append(fault)
     return table
@@ -71,12 +65,12 @@ def _choose(book: Any, path: Path, titles: list[str], needed: Needed, stated: Fi
     """Choose among the worksheets whose headers have most of the `needed` columns, by their first cells."""
     from imfl_pl.tables.worksheet import Worksheet
 
-    sizes = dict.fromkeys(titles, 0)
+    sizes = {}
     counts = {}
-    for title in titles if len(titles) > 1 and not stated.worksheet else ():
-        head = list(itertools.islice(Worksheet(path, book[title]).rows(), HEADER_WITHIN))
-        header, number = find_header(head, needed, stated)
+    for title in titles:
+        head, header, number = find_header(Worksheet(path, book[title]).rows(), needed, stated)
         counts[title] = held(header, needed)
         sizes[title] = sum(map(filled, head[number:]))
-    sizes |= {title: 0 for title in counts if counts[title] < max(bool(needed), *counts.values())}
+    most = max(bool(needed), *counts.values())
+    sizes |= {title: 0 for title in titles if counts[title] < most}
     return choose_part(path, "worksheet", sizes, needed, stated)

@@ -84,10 +84,10 @@ class Worksheet(WorkSheetParser):
         return text
 
 
-def _as_shown(value: Any, number_format: str | None) -> Typed:
-    fixed = _FIXED_DIGITS.fullmatch(number_format or "")
+def _as_shown(value: Any, number_format: str) -> Typed:
+    fixed = _FIXED_DIGITS.fullmatch(number_format)
     if fixed and type(value) in (int, float):
-        text = f"{value:0{len(fixed[0])}.{len(fixed[1] or '')}f}"  # 7 shown as 007, or 1.1 as 1.10
+        text = f"{value:0{len(number_format)}.{len(fixed[1] or '')}f}"  # 7 shown as 007, or 1.1 as 1.10
     else:
         text = cell_text(value).removesuffix(" 00:00:00")
     return Typed(text, value, number_format)
