@@ -21,8 +21,8 @@ def read_parquet(path: Path, needed: Needed, stated: FileFormat) -> LongTable:
     from imfl_pl.tables.parquet_size import check_parquet
 
     try:
-        check_parquet(path)
         with parquet.ParquetFile(path) as file:
+            check_parquet(path, file.metadata)
             table = from_parquet(path, file, needed)
             table.reading.parquet = (path, file.metadata)
     except MemoryError:  # Arrow's own is an ArrowException too

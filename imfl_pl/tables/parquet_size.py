@@ -1,6 +1,5 @@
 """Measuring a Parquet file before it is read. A dictionary or a run of repeats can stand for any number of cells."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -12,46 +11,35 @@ from imfl_pl.tables.table import check_rows, check_width
 
 _ROWS_AT_ONCE = 2**17
 _BYTES_AT_ONCE = 2**28
+_WITH_REPEATS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}  # encodings that store a text once for many
 
 
-def check_parquet(path: Path) -> None:
+def check_parquet(path: Path, footer: Any) -> None:
     """Refuse a file that expands past the limits. Its footer settles that for all but the repeats of texts."""
-    footer = parquet.read_metadata(path)
     check_width(path, len(footer.schema.to_arrow_schema()))
-    groups = range(footer.num_row_groups)
-    rows = sum(footer.row_group(group).num_rows for group in groups)
+    groups = list(map(footer.row_group, range(footer.num_row_groups)))
+    rows = sum(group.num_rows for group in groups)
     check_rows(path, rows)
     expansion = Expansion(path)
     expansion.add(rows=rows)
-    places = list(itertools.product(groups, range(footer.num_columns)))
-    for group, column in places:
-        chunk = footer.row_group(group).column(column)
-        fixed_width = footer.schema.column(column).length
-        expansion.add(max(chunk.total_uncompressed_size, chunk.num_values * fixed_width), chunk.num_values)
-    for group, column in places:
-        _add_repeats(path, footer, group, column, expansion)
-
-
-def _add_repeats(path: Path, footer: Any, group: int, column: int, expansion: Expansion) -> None:
-    """Count what a chunk of texts holds beyond its own bytes, if its encoding stores a text once for many."""
-    chunk = footer.row_group(group).column(column)
-    counted = chunk.total_uncompressed_size
-    if chunk.physical_type != "BYTE_ARRAY":
-        return
-    if "DELTA_BYTE_ARRAY" in chunk.encodings:
-        # Texts share their starts here, and Arrow can only spell them out. None is longer than the whole chunk.
-        as_dictionary = []
-        rows = min(_ROWS_AT_ONCE, max(1, _BYTES_AT_ONCE // max(1, counted)))
-    elif any(encoding.endswith("_DICTIONARY") for encoding in chunk.encodings):
+    texts = []
+    for number, group in enumerate(groups):
+        for column, kind in enumerate(footer.schema):
+            chunk = group.column(column)
+            expansion.add(max(chunk.total_uncompressed_size, chunk.num_values * kind.length), chunk.num_values)
+            if chunk.physical_type == "BYTE_ARRAY" and _WITH_REPEATS.intersection(chunk.encodings):
+                texts.append((number, column, chunk))
+    for number, column, chunk in texts:
         as_dictionary = [column]
-        rows = _ROWS_AT_ONCE
-    else:
-        return
-    with parquet.ParquetFile(path, metadata=footer, read_dictionary=as_dictionary) as file:
-        for batch in file.reader.iter_batches(rows, [group], [column], use_threads=False):
-            size = _bytes_of(batch[0])
-            expansion.add(max(0, size - counted))
-            counted = max(0, counted - size)
+        at_once = _ROWS_AT_ONCE
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:
+            # Texts share their starts here, and Arrow can only spell them out. None is longer than the whole chunk.
+            as_dictionary = []
+            at_once = min(at_once, 1 + _BYTES_AT_ONCE // max(1, chunk.total_uncompressed_size))
+        expansion.add(-chunk.total_uncompressed_size)  # the texts are counted in its place
+        with parquet.ParquetFile(path, metadata=footer, read_dictionary=as_dictionary) as file:
+            for batch in file.reader.iter_batches(at_once, [number], [column], use_threads=False):
+                expansion.add(_bytes_of(batch[0]))
 
 
 def _bytes_of(cells: Any) -> int:
