@@ -134,6 +134,11 @@ def test_the_users_own_columns_are_not_taken_for_a_tools(project, encoder, own):
     assert len(initial_labels()) == 4
 
 
+def test_a_column_named_by_an_underscore_is_not_taken_where_none_is_asked_for(project):
+    table = read_table(write_csv("a.csv", [{"text": TEXTS[0], "_": "x"}]), {"text": ""})
+    assert table.values("") == [""] and table.values("_") == ["x"]
+
+
 def test_doccanos_empty_rows_need_a_word_on_what_they_mean(project, encoder):
     init(project, encoder, save("a.jsonl", [row for pair in enumerate(TAGS) for row in doccano(*pair)]))
     assert initial_labels("--data.task.unmarked", "untagged")[7] == "none"
@@ -154,6 +159,14 @@ def test_a_tools_rows_with_nothing_chosen_are_not_dropped_from_a_test_set(projec
         labelled_set(table, ["text"], column, Tags("?", ["a, b", "c"]))
     test = labelled_set(table, ["text"], column, Tags("?", ["a, b", "c"], unmarked="untagged"))
     assert test.labels == ["a, b; c", "c", *["none"] * untagged]
+
+
+def test_a_ground_truth_with_nothing_chosen_overrules_another_annotators_tags(project):
+    rows = [row for pair in enumerate(TAGS[:2]) for row in label_studio(*pair)]
+    rows[1]["annotations"].append({"result": [], "ground_truth": True})
+    table = read_table(save("export.json", rows), {"text": ""})
+    test = labelled_set(table, ["text"], "mood", Tags("?", ["a, b", "c"], unmarked="untagged"))
+    assert test.labels == ["a, b; c", "none"]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv"])

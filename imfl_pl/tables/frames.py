@@ -21,9 +21,9 @@ TEXT = "text"  # the column that a list of texts is given
 
 def is_a_column(texts: Any) -> bool:
     """Say whether this is only texts, as a list or a Series is, and not a table or the path of one."""
-    return isinstance(texts, Sequence | pd.Series | pd.Index | np.ndarray | ExtensionArray) and not isinstance(
-        texts, str
-    )
+    if isinstance(texts, str):
+        return False
+    return isinstance(texts, Sequence | pd.Series | pd.Index | np.ndarray | ExtensionArray)
 
 
 def column_as_frame(texts: Any) -> pd.DataFrame:
@@ -64,8 +64,8 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
     for name in frame:
         if not _can_be_stored(frame[[name]]):
             frame[name] = frame[name].astype(object).map(lambda cell: storable(str(cell)), na_action="ignore").array
-    is_named = any(frame.index.names)  # otherwise consecutive numbers are only noted, and are no column
-    return frame.to_parquet(index=True if is_named else None)
+    # With None, an index of consecutive numbers is only noted, and is no column.
+    return frame.to_parquet(index=any(frame.index.names) or None)
 
 
 def _require_no_list_of_files(texts: pd.Series) -> None:

@@ -4,19 +4,18 @@ A row keeps its own columns. It gains its nested fields, and for each question a
 """
 
 import ast
-import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from imfl_pl.errors import InputError, shown
+from imfl_pl.sequences import as_list
 from imfl_pl.tables.cells import PATH, listed_in
 from imfl_pl.tables.table import Table, TableHead, column_key
 
 Record = dict[str, Any]
 Numbered = Iterable[tuple[int, Any]]  # rows, each with its number
-Meaning = tuple[Record, dict[str, list[Any]]]  # of a row: its fields, and by question what each annotator answered
 DOCCANO = "doccano"
 PRODIGY = "Prodigy"
 LABEL_STUDIO = "Label Studio"
@@ -25,12 +24,18 @@ ANSWERED = " (answered)"
 REJECTED = "label (rejected)"
 LABEL_STUDIO_COLUMNS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _RESPONSES = ".responses"
-# By tool, some sets of columns that only its exports have.
+# Sets of columns that only one tool's exports have.
 _SIGNS = {
-    LABEL_STUDIO: ("data annotations", "data completions", "annotation_id lead_time"),
-    PRODIGY: ("answer _input_hash", "answer _task_hash", "answer _view_id", "answer accept"),
-    ARGILLA: ("fields responses", "annotation annotation_agent"),
-    DOCCANO: ("id text label Comments",),
+    "data annotations": LABEL_STUDIO,
+    "data completions": LABEL_STUDIO,
+    "annotation_id lead_time": LABEL_STUDIO,
+    "answer _input_hash": PRODIGY,
+    "answer _task_hash": PRODIGY,
+    "answer _view_id": PRODIGY,
+    "answer accept": PRODIGY,
+    "fields responses": ARGILLA,
+    "annotation annotation_agent": ARGILLA,
+    "id text label Comments": DOCCANO,
 }
 TICK_BOX = re.compile(r"___\w+$|\(choice=.*\)$")  # as REDCap names its columns, in raw exports and with labels
 _FORM_STATUS = re.compile(r"_complete$|^Complete\?")
@@ -38,11 +43,10 @@ _FORM_STATUS = re.compile(r"_complete$|^Complete\?")
 
 def tool_of(columns: Collection[str]) -> str:
     """Name the tool whose rows have these columns, or give an empty string."""
-    names = set(columns)
-    for tool, signs in _SIGNS.items():
-        if any(names.issuperset(sign.split()) for sign in signs):
+    for sign, tool in _SIGNS.items():
+        if set(sign.split()).issubset(columns):
             return tool
-    return ARGILLA if any(name.endswith(".responses.users") for name in names) else ""
+    return ARGILLA if any(name.endswith(".responses.users") for name in columns) else ""
 
 
 def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
@@ -55,11 +59,11 @@ def may_have_chosen_nothing(table: Table, column: str) -> list[bool]:
         return [tool in ("", DOCCANO)] * len(table.rows)
     if table.find("annotation_id"):
         return list(map(bool, table.values("annotation_id")))
-    question = (table.find(column) or "").removesuffix(ANSWERED)
-    annotations = (
-        _submitted(json.loads(cell or "[]")) for cell in table.values(table.find("annotations") or "completions")
-    )
-    return [bool(submitted) and question not in dict(_answers_in(submitted)) for submitted in annotations]
+    annotations = table.held(table.find("annotations") or "completions")
+    answered = table.held(column)  # with None where the annotators disagree
+    return [
+        row not in answered and any(map(_is_submitted, annotations.get(row) or [])) for row in range(len(table.rows))
+    ]
 
 
 def unfinished_rows(table: Table, box: str) -> list[bool]:
@@ -80,23 +84,15 @@ def with_answers(table: TableHead, records: Numbered) -> Numbered:
     gained: Record = {}
     for place, (number, record) in enumerate(records):
         if not place:
-            is_verdict = record.get("answer") in ("accept", "reject", "ignore") and {"label", "text"} <= record.keys()
-            reading.tool = PRODIGY if is_verdict else tool_of(record)
+            reading.tool = _tool_of_row(record)
         if reading.tool in _READERS:
+            answers: dict[str, list[Any]] = defaultdict(list)
             try:
-                fields, answers = _READERS[reading.tool](record, unread)
+                fields = _READERS[reading.tool](record, answers, unread)
                 fields = fields | {name + ANSWERED: _settled(given, unread) for name, given in answers.items()}
                 gained |= fields
                 record = fields | record
-            except (
-                AttributeError,
-                LookupError,
-                TypeError,
-                ValueError,
-                SyntaxError,
-                RecursionError,
-                MemoryError,
-            ) as error:
+            except Exception as error:  # a cell of the wrong form can raise nearly any
                 if place:
                     raise InputError(
                         f"{table.name}, row {number} has the columns of an export of {reading.tool}, but not its form "
@@ -109,57 +105,67 @@ def with_answers(table: TableHead, records: Numbered) -> Numbered:
     reading.aliases = {column_key(name.replace(ANSWERED, end)): name for name in questions for end in ("", _RESPONSES)}
     if len(questions) == 1 and not table.find("label"):
         reading.aliases["label"] = questions[0]
-    if +unread:
-        counts = "; ".join(f"{count:,} {what}" for what, count in (+unread).items())
+    counts = "; ".join(f"{count:,} {what}" for what, count in unread.items() if count)
+    if counts:
         reading.notes.append(f"{table.name} is an export of {reading.tool}. Not taken as labels: {counts}.")
+
+
+def _tool_of_row(record: Record) -> str:
+    """Name the tool that wrote a row. Prodigy's may have lost their hashes, and are then known by the verdict."""
+    match record:
+        case {"answer": "accept" | "reject" | "ignore", "label": _, "text": _}:
+            return PRODIGY
+    return tool_of(record)
 
 
 def _settled(given: Sequence[Any], unread: Counter[str]) -> Any:
     """Give the answer on which all annotators agree, or None."""
-    distinct = {str(sorted(map(str, one)) if isinstance(one, list) else one) for one in given}
+    distinct = {frozenset(map(str, as_list(one))) for one in given}
     unread["rows on which the annotators disagree"] += len(distinct) > 1
     return given[0] if len(distinct) == 1 else None
 
 
-def _label_studio(task: Record, unread: Counter[str]) -> Meaning:
+def _label_studio(task: Record, answers: dict[str, list[Any]], unread: Counter[str]) -> Record:
     if not isinstance(task.get("data"), dict):  # its CSV and JSON-MIN are flat already
-        return {}, {}
+        return {}
     annotations = task.get("annotations") or task.get("completions") or []
-    submitted = _submitted(annotations)
-    counted = [one for one in submitted if one.get("ground_truth")] or submitted
+    submitted = list(filter(_is_submitted, annotations))
     unread["skips"] += len(annotations) - len(submitted)
     unread["rows with only a prediction or a draft"] += bool(
         not annotations and (task.get("predictions") or task.get("drafts"))
     )
-    unread["annotations with nothing chosen"] += sum(not one.get("result") for one in counted)
-    answers: dict[str, list[Any]] = {}
-    for question, value in _answers_in(counted):
-        if value is None:
-            unread["marks on a part of a text"] += 1
-        else:
-            answers.setdefault(question, []).append(value)
-    return task["data"], answers
+    for annotation in [one for one in submitted if one.get("ground_truth")] or submitted:
+        parts = annotation.get("result") or []
+        unread["annotations with nothing chosen"] += not parts
+        for part in parts:
+            answer = _answer_in(part.get("value"))
+            if answer is None:
+                unread["marks on a part of a text"] += 1
+            else:
+                answers[part.get("from_name", "label")].append(answer)
+    return task["data"]
 
 
-def _prodigy(task: Record, unread: Counter[str]) -> Meaning:
+def _prodigy(task: Record, answers: dict[str, list[Any]], unread: Counter[str]) -> Record:
     verdict = task.get("answer")
     label = task.get("label")
     given = label or task.get("user_input")
     fields: Record = {}
-    chosen = _structure(task.get("accept"))
-    if chosen is not None:
-        words = {option["id"]: option.get("text") for option in _structure(task.get("options")) or []}
+    chosen = _structure(task, "accept")
+    if chosen != {}:
+        # Where the options are numbered, their words are the labels.
+        words = {option["id"]: option.get("text") for option in _structure(task, "options")}
         given = [(str(one).isdecimal() and words.get(one)) or str(one) for one in chosen]
     elif label:  # the annotator was asked about this one label
         fields[REJECTED] = label if verdict == "reject" else None
     unread["rows that were ignored, rejected or not answered"] += verdict != "accept" and not fields.get(REJECTED)
-    return fields, {"label": [given] if verdict == "accept" else []}
+    answers["label"] = [given] if verdict == "accept" else []
+    return fields
 
 
-def _argilla(record: Record, unread: Counter[str]) -> Meaning:
-    answers: dict[str, list[Any]] = {}
+def _argilla(record: Record, answers: dict[str, list[Any]], unread: Counter[str]) -> Record:
     for question, value, status in _argilla_responses(record):
-        given = answers.setdefault(question, [])
+        given = answers[question]  # which has a column even if no response to it counts
         # A nested export gives no status for a response, so a draft is told from an answer by its record's.
         if (status or record.get("status") or "submitted") in ("submitted", "completed", "Validated"):
             given.append(value)
@@ -167,42 +173,39 @@ def _argilla(record: Record, unread: Counter[str]) -> Meaning:
             unread["responses that were not submitted, or whose record is not complete"] += 1
     fields: Record = {}
     for group in ("metadata", "inputs", "fields"):
-        fields |= _structure(record.get(group)) or {}
-    return fields, answers
+        fields |= _structure(record, group)
+    return fields
 
 
+# Each gives a row's fields, adds to `answers` what each annotator said to each question, and counts what is `unread`.
 _READERS = {LABEL_STUDIO: _label_studio, PRODIGY: _prodigy, ARGILLA: _argilla}
 
 
-def _submitted(annotations: Sequence[Record]) -> list[Record]:
-    return [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+def _is_submitted(annotation: Record) -> bool:
+    return not (annotation.get("was_cancelled") or annotation.get("skipped"))
 
 
-def _answers_in(annotations: Sequence[Record]) -> Iterator[tuple[str, Any]]:
-    """Give the questions in Label Studio's annotations, with their answers. One about a part of a text is None."""
-    for annotation in annotations:
-        for part in annotation.get("result") or []:
-            match part.get("value"):
-                case {"start": _}:
-                    answer = None
-                case {"taxonomy": paths}:
-                    answer = list(map(PATH.join, paths))
-                case {"choices": answer} | {"text": answer} | {"rating": answer} | {"number": answer}:
-                    pass
-                case _:
-                    answer = None
-            yield part.get("from_name", "label"), answer
+def _answer_in(value: Any) -> Any:
+    """Give the answer in one of Label Studio's results, or None if it is about a part of a text."""
+    match value:
+        case {"start": _}:
+            return None
+        case {"taxonomy": paths}:
+            return list(map(PATH.join, paths))
+        case {"choices": answer} | {"text": answer} | {"rating": answer} | {"number": answer}:
+            return answer
+    return None
 
 
 def _argilla_responses(record: Record) -> Iterator[tuple[str, Any, str | None]]:
     """Give each response's question, value and status: from version 2's nested or flat rows, or from version 1's."""
-    for question, responses in (_structure(record.get("responses")) or {}).items():
+    for question, responses in _structure(record, "responses").items():
         for response in responses or []:
             yield question, response["value"], response.get("status")
     for column in record:
-        values = column.endswith(_RESPONSES) and _structure(record[column])
+        values = column.endswith(_RESPONSES) and _structure(record, column)
         if values:
-            statuses = _structure(record.get(f"{column}.status")) or [None] * len(values)
+            statuses = _structure(record, f"{column}.status") or [None] * len(values)
             for value, status in zip(values, statuses, strict=True):
                 yield column.removesuffix(_RESPONSES), value, status
     annotation = record.get("annotation")
@@ -210,8 +213,9 @@ def _argilla_responses(record: Record) -> Iterator[tuple[str, Any, str | None]]:
         yield "annotation", annotation, None
 
 
-def _structure(cell: Any) -> Any:
-    """Give a cell's list or object, which a CSV holds as pandas printed it."""
-    if not isinstance(cell, str):
-        return cell
-    return (listed_in(cell) or ast.literal_eval(cell)) if cell.strip() else None
+def _structure(record: Record, column: str) -> Any:
+    """Give a cell's list or object, which a CSV holds as pandas printed it. An empty cell is an empty object."""
+    cell = record.get(column)
+    if isinstance(cell, str):
+        return listed_in(cell) or ast.literal_eval(cell.strip() or "{}")
+    return {} if cell is None else cell

@@ -19,18 +19,8 @@ from imfl_pl.tables.table import Reading, Table, TableHead
 ROWS_AT_ONCE = 4096
 _CHARACTERS_AT_ONCE = 2**25
 _BYTES_IN_MEMORY = 1024  # so that a short file needs no temporary one
-_PICKLED = (
-    str,
-    Decimal,
-    UUID,
-    date,
-    time,
-    timedelta,
-    tzinfo,
-    Table,
-    Reading,
-    defaultdict,
-)  # beside Python's own plain types
+# What is pickled as it is, beside Python's own plain types.
+_PICKLED = (str, Decimal, UUID, date, time, timedelta, tzinfo, Table, Reading, defaultdict)
 Kind = TypeVar("Kind")
 
 

@@ -105,14 +105,16 @@ class TableHead:
 
     def find(self, column: str) -> str | None:
         """Give the file's own spelling of a column's name, or None if it has no such column."""
+        if not column:  # no column is asked for, and one named "_" would match
+            return None
         key = column_key(column)
-        if column and key in self.reading.aliases:
+        if key in self.reading.aliases:
             return self.reading.aliases[key]
         if column in self.names:
             return column
         matches = [name for name in self.names if column_key(name) == key]
         if len(matches) > 1:
-            raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
+            raise self._several_named(column)
         return matches[0] if matches else None
 
     def require(self, needed: Needed) -> None:
@@ -120,13 +122,16 @@ class TableHead:
         for column, setting in needed.items():
             name = self.find(column)
             if name in self.reading.repeated and setting not in _MAY_REPEAT:
-                raise InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
+                raise self._several_named(column)
             if setting is not None and not name:
                 fix = f"Set `{setting}` to one of them" if setting else "Add it, or rename one of them"
                 more = " If the file has no header, name its columns with `columns`." if self.reading.header_row else ""
                 raise MissingColumn(
                     f"{self.name} has no column {shown(column)}. Its columns are {listed(self.names)}. {fix}.{more}"
                 )
+
+    def _several_named(self, column: str) -> InputError:
+        return InputError(f"{self.name} has several columns named {shown(column)}. Rename all but one.")
 
 
 @dataclass
@@ -174,7 +179,8 @@ class Table(TableHead):
 
     def rows_as_given(self) -> Iterator[list[str]]:
         """Give each row's cells to be written out again, with their own types, line endings and links."""
-        for index, (number, row) in enumerate(zip(self.numbers, self.rows, strict=True)):
+        for index, number in enumerate(self.numbers):
+            row = self.rows[index]
             texts = ((name, row.get(name, "")) for name in self.columns)
             yield [
                 typed(self._originals[name].get(index, text), text, self.reading.links.get((number, place)))
@@ -183,24 +189,25 @@ class Table(TableHead):
 
     def add(self, number: int, row: Mapping[str, Any]) -> int:
         """Add a row, and return the number of its characters."""
+        index = len(self.rows)
+        self.numbers.append(number)
         cells = {}
         for column, value in row.items():
             text = value
             if type(value) is not str:
                 if isinstance(value, _NESTED) and _is_too_deep(value):
-                    raise too_deep(f"{self.name}, row {number}")
+                    raise too_deep(self.place(index))
                 text = cell_text(value)
-                self._originals[column][len(self.rows)] = value
+                self._originals[column][index] = value
             if len(text) > MOST_CELL_CHARACTERS:
-                raise too_long(f"{self.name}, row {number}: column {shown(column)}", text)
+                raise too_long(f"{self.place(index)}: column {shown(column)}", text)
             if not text.isascii():
                 text = HALF_CHARACTER.sub("\ufffd", text)
             if "\r" in text:
-                self._originals[column].setdefault(len(self.rows), text)
+                self._originals[column].setdefault(index, text)
                 text = with_line_feeds(text)
             cells[column] = text
         self.rows.append(cells)
-        self.numbers.append(number)
         return sum(map(len, cells.values()))
 
     def extend(self, other: "Table") -> None:
