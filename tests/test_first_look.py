@@ -125,3 +125,9 @@ def test_init_writes_no_config_that_plan_would_refuse(project):
     write_csv("mine.csv", [{"text": text, "label": label} for text, label in ("ax", "ay", ("b", ""))])
     project.imfl("init", "mine.csv", "--instruction", "Which?", code=2)
     assert "row 3 gives 'a' a second label" in project.err and not Path("imfl.yaml").exists()
+
+
+def test_initial_labels_of_one_text_must_agree_however_it_is_spaced(project):
+    write_csv("known.csv", [{"text": "my  parcel", "label": "billing"}, {"text": "my parcel", "label": "shipping"}])
+    project.fit("--data.initial_labels", "known.csv", code=2)
+    assert "row 3 gives 'my parcel' a second label" in project.err

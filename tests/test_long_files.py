@@ -51,7 +51,7 @@ def test_a_mapped_pool_gives_the_same_run_and_is_read_once(project, few_at_once,
     assert results("mapped") == expected
     written = Path("mapped/pool.arrow").stat().st_mtime_ns
     with monkeypatch.context() as patch:
-        patch.delattr("imfl_pl.pool.dataset.read_long")
+        patch.delattr("imfl_pl.pool.cache.read_long")
         project.fit(run="mapped")
     assert Path("mapped/pool.arrow").stat().st_mtime_ns == written
     for path in Path(os.environ["IMFL_CACHE_DIR"]).glob("pool-*.arrow"):

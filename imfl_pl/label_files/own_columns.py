@@ -12,6 +12,7 @@ from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.pool.pool import PoolRow
 from imfl_pl.pool.saved_rows import recorded_sources
 from imfl_pl.pool.sources import Sources
+from imfl_pl.sequences import take
 from imfl_pl.tables.read import read_long
 from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import Task
@@ -49,11 +50,14 @@ class OwnColumns:
     def cells(self, row: PoolRow) -> list[Any]:
         """Give the user's cells of a row, reading on until it is found. In an unchanged file, it is the next."""
         key = (row.id if self._has_ids else "", row.text)
-        while key not in self._passed and (following := next(self._coming, None)):
-            self._passed[following[0]].append(following[1])
         if key not in self._passed:
-            self._missed += bool(self.names)
-            return [None] * len(self.names)
+            for other, cells in self._coming:
+                self._passed[other].append(cells)
+                if other == key:
+                    break
+            else:
+                self._missed += bool(self.names)
+                return [None] * len(self.names)
         self._found += bool(row.text)
         cells = self._passed[key].popleft()
         if not self._passed[key]:
@@ -101,11 +105,12 @@ class OwnColumns:
             self.names.append(str(name))
         self.separator = table.reading.separator
         self._has_ids = bool(id_column)
+        places = list(map(table.columns.index, kept))
 
         def rows() -> Iterator[tuple[tuple[str, str], list[Any]]]:
             for batch in batches_for(task, table):
                 keys = zip(batch.values(id_column), task.words_in(batch, texts), strict=True)
                 for key, cells in zip(keys, batch.rows_as_given(), strict=True):
-                    yield key, [cell for name, cell in zip(table.columns, cells, strict=True) if name not in repeated]
+                    yield key, take(cells, places)
 
         self._coming = rows()

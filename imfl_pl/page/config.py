@@ -10,6 +10,7 @@ from typing import Any
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
+from imfl_pl.pool.sources import resolved
 from imfl_pl.project import guessing
 from imfl_pl.project.config import Config, run_dir_for
 from imfl_pl.project.config_edit import with_value
@@ -62,10 +63,12 @@ class PageConfig:
 
     def init_arguments(self, answers: Mapping[str, Any]) -> dict[str, Any]:
         """Check the answers to the `questions`, and turn them into the arguments of `write_config`."""
-        given = {key: answers[key].strip() for key in _ANSWERS if isinstance(answers.get(key), str)}
-        for key in _LISTS:
-            if isinstance(answers.get(key), list):
-                given[key] = list(filter(None, (str(name).strip() for name in answers[key])))
+        given: dict[str, Any] = {}
+        for key, answer in answers.items():
+            if key in _ANSWERS and isinstance(answer, str):
+                given[key] = answer.strip()
+            elif key in _LISTS and isinstance(answer, list):
+                given[key] = list(filter(None, (str(name).strip() for name in answer)))
         if given.get("task") not in guessing.KINDS or not (given.get("instruction") and given.get("text_column")):
             raise InputError("Choose the column of texts and the kind of answer, and write the question.")
         options = InitOptions(output=str(self._to_write), encoder=self.get("data.encoder"), **given)
@@ -108,7 +111,7 @@ class PageConfig:
         saved = RunFolder(self.run_dir).config_path
         for path in filter(Path.is_file, [*places, saved]):
             config = Config().on_top_of(path)
-            if Path(config.located(config.given.get("data.pool"))).resolve() == Path(file).expanduser().resolve():
+            if resolved(config.located(config.given.get("data.pool"))) == resolved(file):
                 say(f"The settings for {file} are those in {path}.")
                 return path
         self._look(self._stated)
@@ -124,10 +127,10 @@ class PageConfig:
         given: dict[str, Any] = {key: answers.get(key) for key in _HOW_TO_READ}
         if not all(isinstance(given[key], kind | None) for key, kind in _HOW_TO_READ.items()):
             raise InputError("Choose a worksheet, and give each row by its number.")
-        self._look(replace(self._stated, **given))
-        return self._questions
+        return self._look(replace(self._stated, **given))
 
-    def _look(self, stated: FileFormat) -> None:
+    def _look(self, stated: FileFormat) -> dict[str, Any]:
+        """Read the file as `stated`, and keep and give the questions about it."""
         try:
             look = FirstLook(self._file, ColumnChoices(), stated)
         except SeveralParts as doubt:  # the page shows which it is, beside the others
@@ -153,4 +156,4 @@ class PageConfig:
             "holdout": _HOLDOUT if len(table.rows) >= 10 * _HOLDOUT else 0,
             "labels": guessing.labels_found(table, look.label_column, look.kind) if look.kind in _NAMED else [],
         }
-        return None
+        return self._questions

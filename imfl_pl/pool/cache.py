@@ -1,27 +1,28 @@
-"""A long pool as a memory-mapped Arrow file in the cache, which serves until the user's file changes."""
+"""The pool's file as Arrow columns. A long one is mapped from the cache, which serves until the file changes."""
 
 import contextlib
 import hashlib
 import itertools
 import json
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow
 
 from imfl_pl.cache import cache_folder
 from imfl_pl.console import remark
+from imfl_pl.errors import InputError, shown
 from imfl_pl.ledger.stamps import file_digest
-from imfl_pl.pool.arrow_rows import read_arrow, write_arrow
-from imfl_pl.pool.sources import resolved
-from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import MOST_BYTES
+from imfl_pl.pool.arrow_rows import make_batch, read_arrow, write_arrow
+from imfl_pl.pool.labelled_files import batches_for, given_labels, true_labels
+from imfl_pl.pool.sources import Sources, resolved
+from imfl_pl.tables.cells import labels_in
+from imfl_pl.tables.read import read_long
+from imfl_pl.tables.table import MOST_BYTES, Table
+from imfl_pl.tasks import Task
 
 _LAYOUT = 3  # raise it when the columns, or the way that a file is read, change
-Read = Callable[[], tuple[LongTable, Iterator[pyarrow.RecordBatch]]]
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,10 @@ class StoredRows:
     version: str = ""
 
 
-def stored_rows(source: Any, settings: object, read: Read) -> StoredRows:
-    """Take a pool's rows from the cache, or else `read` them, and put them there if they are many.
-
-    `settings` are all that the rows depend on beside the file. None says that they cannot be listed.
-    """
-    path = resolved(source)
-    version = _version(path, settings) if path and settings is not None else ""
+def stored_rows(sources: Sources, task: Task) -> StoredRows:
+    """Take the pool's rows from the cache, or else read them, and put them there if they are many."""
+    path = resolved(sources.pool)
+    version = _version(path, sources, task) if path and task.caches_rows else ""
     name = f"pool-{hashlib.sha256(bytes(path or Path())).hexdigest()[:32]}.arrow"
     if version:
         with contextlib.suppress(OSError, pyarrow.ArrowException):  # there is none yet, or it is damaged
@@ -49,8 +47,10 @@ def stored_rows(source: Any, settings: object, read: Read) -> StoredRows:
             if notes["version"] == version:
                 for note in notes["remarks"]:
                     remark(note)
-                return StoredRows(columns, str(Path(source).expanduser()), notes["blank_rows"], version)
-    table, batches = read()
+                return StoredRows(columns, str(Path(sources.pool).expanduser()), notes["blank_rows"], version)
+    table = read_long(sources.pool, sources.needed_in_pool(task), sources.stated)
+    sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
+    batches = (_batch_of(part, task, sources) for part in batches_for(task, table, sources.label_column, gold=True))
     first = next(batches)
     if not table.is_long:
         return StoredRows(pyarrow.table(first), table.name, table.blank_rows)
@@ -66,8 +66,28 @@ def stored_rows(source: Any, settings: object, read: Read) -> StoredRows:
     return StoredRows(columns, table.name, table.blank_rows, version)
 
 
-def _version(path: Path, settings: object) -> str:
+def _batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch:
+    """Put a part of the pool's file into the columns that `Rows` works on."""
+    cells = task.texts(table, sources.text_columns)
+    texts = list(map(task.words_of, cells))
+    html = [cell if cell != text else "" for cell, text in zip(cells, texts, strict=True)]
+    labels_of = given_labels if sources.pool_is_initial else true_labels
+    gold = labels_of(task, table, sources.label_column, texts, sources.context_columns)
+    ids = table.values(sources.id_column or "")
+    for index, text in enumerate(texts if sources.id_column else ()):
+        if text and not ids[index]:
+            raise InputError(f"{table.place(index)} has no id in {shown(sources.id_column)}. Give it one.")
+    context = {column: table.values(column) for column in sources.context_columns}
+    contexts = [{column: cells[index] for column, cells in context.items()} for index in range(len(texts))]
+    answers = {f"llm {place}": labels_in(table, column) for place, column in enumerate(sources.llm_columns)}
+    batch = make_batch(ids, texts, contexts, gold=[label or None for label in gold], cell=html, **answers)
+    return batch.append_column("number", table.numbers)
+
+
+def _version(path: Path, sources: Sources, task: Task) -> str:
     """Hash a file with the settings that it is read by. One that cannot be read has no version."""
+    without_files = replace(sources, pool=None, test=None, initial_labels=None)
+    settings = [without_files, sources.needed_in_pool(task), task.settings, task.keeps_html, sources.pool_is_initial]
     with contextlib.suppress(OSError):  # the reader has the message for it
         if path.is_file() and path.stat().st_size <= MOST_BYTES:
             return hashlib.sha256(repr([_LAYOUT, file_digest(path), settings]).encode()).hexdigest()

@@ -1,8 +1,8 @@
 """Reading a run's files into a pool, a test set and the labels that the user brought."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,15 @@ from imfl_pl.console import each_remark_once, remark, say
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.pool.cache import StoredRows, stored_rows
+from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
 from imfl_pl.pool.initial_labels import read_initial_labels
 from imfl_pl.pool.keys import content_of_key, text_key
-from imfl_pl.pool.labelled_files import batches_for, labelled_set, read_labelled
+from imfl_pl.pool.labelled_files import labelled_set, read_labelled
 from imfl_pl.pool.pool import LabelledSet, Pool, draw
-from imfl_pl.pool.rows import Rows, batch_of
+from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.sources import Sources
-from imfl_pl.tables.read import read_long, read_table
-from imfl_pl.tables.spool import LongTable
+from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
 
 
@@ -50,7 +49,7 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     sources.check_gold(task)
     sources.check_llm_columns(task)
     asked = {question.item.id: question.item for question in reversed(ledger.questions())}
-    rows = Rows(_read_pool(sources, task), sources, asked)
+    rows = Rows(stored_rows(sources, task), sources, asked)
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test = LabelledSet()
@@ -85,20 +84,6 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     for line in llm_columns.describe():
         remark(line)
     return Dataset(rows, pool, test, gold, usable, split, llm_columns)
-
-
-def _read_pool(sources: Sources, task: Task) -> StoredRows:
-    needed = sources.needed_in_pool(task)
-
-    def read() -> tuple[LongTable, Iterator[Any]]:
-        table = read_long(sources.pool, needed, sources.stated)
-        sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
-        parts = batches_for(task, table, sources.label_column, gold=True)
-        return table, (batch_of(part, task, sources) for part in parts)
-
-    without_files = replace(sources, pool=None, test=None, initial_labels=None)
-    settings = [without_files, needed, task.settings, task.keeps_html, sources.pool_is_initial]
-    return stored_rows(sources.pool, settings if task.caches_rows else None, read)
 
 
 def _read_test_set(sources: Sources, task: Task) -> LabelledSet:

@@ -1,7 +1,7 @@
 """The people's labels that a user brings to a run: from a file, or from another run."""
 
 import contextlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,43 +33,41 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
         task, table, label_column, [item.text if item else "" for item in items], sources.context_columns
     )
     given_by = [cell.lower() for cell in table.values("source")]
-    is_an_export = _is_an_export(table, sources, given_by)
-    found: dict[str, tuple[Item, str]] = {}
-    disputed = set()
+    # In the pool, a column of that name is the user's own, unless others of an export stand beside it.
+    may_be_an_export = any(map(table.find, _OF_AN_EXPORT)) or not sources.pool_is_initial
+    is_an_export = may_be_an_export and set(given_by) <= {"human", "llm", ""}
+    found: dict[str, Item] = {}
+    given = defaultdict(list)  # by an item's id, the labels of its rows
     left_out: Counter[str] = Counter()
     for index, (label, item) in enumerate(zip(labels, items, strict=True)):
         if label is None:
             continue
-        variants = rows.items_with_text(texts[index])
-        if len(variants) > 1:
-            item = item_of_row(variants, table, index, ids[index])
+        if texts[index]:
+            item = item_of_row(_items_with_text(texts[index], rows), table, index, ids[index])
         if is_an_export and given_by[index] == "llm":
             left_out["have llm under `source`, as the LLM's labels do in an export"] += 1
-        elif item is None and ids[index] and not any(map(table.find, columns)):
+        elif item:
+            found.setdefault(item.id, item)
+            given[item.id].append(label)
+            if label != given[item.id][0] and not table.reading.tool:  # which writes a row for each annotator
+                raise InputError(f"{table.place(index)} gives {shown(item.text)} a second label. Keep one of the rows.")
+        elif ids[index] and not any(map(table.find, columns)):
             raise InputError(
                 f"{table.place(index)}: the id {shown(ids[index])} is not in the pool. Give the row's text."
             )
-        elif item is None:
+        else:
             left_out["have no text"] += 1
-        elif found.setdefault(item.id, (item, label))[1] != label:
-            if not table.reading.tool:  # which writes a row for each annotator
-                raise InputError(f"{table.place(index)} gives {shown(item.text)} a second label. Keep one of the rows.")
-            disputed.add(item.id)
-    left_out["are of texts on which the annotators disagree"] = sum(
-        item.id in disputed for label, item in zip(labels, items, strict=True) if label and item
-    )
-    for reason, count in (+left_out).items():
+    agreed = []
+    for key, votes in given.items():
+        if len(set(votes)) == 1:
+            agreed.append((found[key], votes[0]))
+        else:
+            left_out["are of texts on which the annotators disagree"] += len(votes)
+    for reason, count in left_out.items():
         remark(f"{table.name}: {count:,} labelled rows {reason}, and are not among the initial labels.")
-    agreed = [pair for key, pair in found.items() if key not in disputed]
     if not agreed:
         raise InputError(f"{table.name} has no labelled row. Check its label column, or unset `data.initial_labels`.")
     return agreed
-
-
-def _is_an_export(table: Table, sources: Sources, given_by: Sequence[str]) -> bool:
-    """Say whether a `source` column with these cells is an export's, and not one of the user's own with that name."""
-    is_the_pool = len(set(sources.paths)) < len(sources.paths)
-    return set(given_by) <= {"human", "llm", ""} and (any(map(table.find, _OF_AN_EXPORT)) or not is_the_pool)
 
 
 def _item_of(text: str, row_id: str, rows: Rows) -> Item | None:

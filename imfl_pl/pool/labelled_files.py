@@ -13,6 +13,7 @@ from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import Needed, OverLimit, Table
 from imfl_pl.tasks import Classification, Task
 from imfl_pl.tasks.classification import MOST_LABELS
+from imfl_pl.tasks.form import FileColumns
 
 
 def with_inputs(needed: Needed, task: Task) -> Needed:
@@ -89,9 +90,10 @@ def _labels_from_verdicts(task: Task, table: Table, column: str, texts: Sequence
     accepted: dict[str, set[str]] = defaultdict(set)
     rejected: dict[str, set[str]] = defaultdict(set)
     for by_text, name in ((accepted, column), (rejected, REJECTED)):
-        for index, (cell, text) in enumerate(zip(labels_in(table, name), texts, strict=True)):
-            if cell:
-                by_text[text].add(task.require(cell, table.place(index), text))
+        # A cell names one label, whatever else the task's own `gold` would make of the file.
+        for text, label in zip(texts, FileColumns.gold(task, table, name, texts), strict=True):
+            if label:
+                by_text[text].add(label)
     labels = {text: _settled(task, text, accepted[text], rejected[text]) for text in {*accepted, *rejected}}
     unsettled = list(labels.values()).count(None)
     if unsettled:

@@ -10,40 +10,18 @@ from pyarrow import compute
 
 from imfl_pl.errors import InputError, shown
 from imfl_pl.items import Item, content_id
-from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at, make_batch
+from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at
 from imfl_pl.pool.cache import StoredRows
 from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, key_of_content, text_key
-from imfl_pl.pool.labelled_files import given_labels, true_labels
 from imfl_pl.pool.pool import Pool, PoolRow
 from imfl_pl.pool.same_text import id_with_context, ids_of_variants
 from imfl_pl.pool.sources import Sources
-from imfl_pl.tables.cells import labels_in
-from imfl_pl.tables.table import Table
-from imfl_pl.tasks import Task
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
 _KEPT, _EMPTY, _DUPLICATE, _TEST = range(4)
 _MANY_ROWS = 20  # a text of so many is named
 _LEAST_ROWS = 3  # and in a short file, one of so many
 _LEAST_SHARE = 0.02  # that are such a share of it
-
-
-def batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch:
-    """Put a part of the pool's file into the columns that `Rows` works on."""
-    cells = task.texts(table, sources.text_columns)
-    texts = list(map(task.words_of, cells))
-    html = [cell if cell != text else "" for cell, text in zip(cells, texts, strict=True)]
-    labels_of = given_labels if sources.pool_is_initial else true_labels
-    gold = labels_of(task, table, sources.label_column, texts, sources.context_columns)
-    ids = table.values(sources.id_column or "")
-    for index, text in enumerate(texts if sources.id_column else ()):
-        if text and not ids[index]:
-            raise InputError(f"{table.place(index)} has no id in {shown(sources.id_column)}. Give it one.")
-    context = {column: table.values(column) for column in sources.context_columns}
-    contexts = [{column: cells[index] for column, cells in context.items()} for index in range(len(texts))]
-    answers = {f"llm {place}": labels_in(table, column) for place, column in enumerate(sources.llm_columns)}
-    batch = make_batch(ids, texts, contexts, gold=[label or None for label in gold], cell=html, **answers)
-    return batch.append_column("number", table.numbers)
 
 
 class Rows:

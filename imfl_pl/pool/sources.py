@@ -59,10 +59,7 @@ class Sources:
 
     def needed_in_pool(self, task: Task) -> dict[str, str]:
         """Map each column that the pool's file must have to the setting that names it."""
-        needed = self.needed_for_texts | task.input_columns
-        needed |= dict.fromkeys(self.context_columns, "data.context_columns")
-        if self.id_column:
-            needed[self.id_column] = "data.id_column"
+        needed = self._input_columns(task) | dict.fromkeys(self.context_columns, "data.context_columns")
         needed |= dict.fromkeys(self.llm_columns, "data.llm_columns")
         if self.test_fraction or (self.label_column and self.test is None and self.initial_labels is None):
             needed |= task.gold_columns(self.label_column)
@@ -75,7 +72,7 @@ class Sources:
                 "`data.test_fraction` needs gold labels, but `data.label_column` is not set. Set it, or use "
                 "`budget.holdout` to have the person label a test set."
             )
-        seen = [*self.text_columns, *task.input_columns, *self.context_columns, self.id_column or ""]
+        seen = [*self._input_columns(task), *self.context_columns]
         for column, setting in self._gold_columns(task).items():
             if any(overlap(column, other) for other in seen):
                 raise InputError(
@@ -88,12 +85,9 @@ class Sources:
 
         `find` gives the file's own name for a column, where the file has been read.
         """
-        taken = self._gold_columns(task)
+        taken = self._gold_columns(task) | self._input_columns(task)
         if self.pool_is_initial and not self.label_column:
-            taken["label"] = "data.initial_labels"
-        taken |= self.needed_for_texts | task.input_columns
-        if self.id_column:
-            taken[self.id_column] = "data.id_column"
+            taken.setdefault("label", "data.initial_labels")
         keys = {""}
         for column in self.llm_columns:
             name = find(column) or column
@@ -101,12 +95,18 @@ class Sources:
                 raise InputError(f"`data.llm_columns` has {shown(column)} twice, or an empty name. Name each once.")
             keys.add(column_key(name))
             for other, setting in taken.items():
-                other_name = find(other) or other
-                if overlap(name, other_name):
+                if overlap(name, find(other) or other):
                     raise InputError(
                         f"`data.llm_columns` has {shown(column)}, which `{setting}` reads too. People's labels and "
                         "the texts must not pass for an LLM's answers: take it out of `data.llm_columns`."
                     )
+
+    def _input_columns(self, task: Task) -> dict[str, str]:
+        """Map the columns of the text and of the id to the settings that name them."""
+        columns = self.needed_for_texts | task.input_columns
+        if self.id_column:
+            columns[self.id_column] = "data.id_column"
+        return columns
 
     def _gold_columns(self, task: Task) -> dict[str, str]:
         return task.gold_columns(self.label_column) | dict.fromkeys(task.sheet_columns, "data.task.tags")

@@ -47,15 +47,16 @@ class ColumnChoices:
 class FirstLook:
     """A table, with the columns that the user has chosen or else the likeliest.
 
-    `text_columns` is empty where any of the `could_be_the_text` could be meant.
+    `text_columns` is empty where any of the `could_be_the_text` could be meant. `id_column` and `label_column` are
+    empty where the table has none.
     """
 
     def __init__(self, source: Any, chosen: ColumnChoices, stated: FileFormat) -> None:
         named = chosen.named_columns
         self.table = table = read_table(source, named if chosen.text_column else {}, stated)
         table.require(named)
-        self.text_columns = list(chosen.text_column) or guessing.text_columns(table, named)
         self.could_be_the_text = guessing.could_be_the_text(table, named)
+        self.text_columns = list(chosen.text_column) or guessing.text_columns(table, self.could_be_the_text)
         for name in filter(table.holds_records, self.text_columns):
             raise InputError(
                 f"{table.name}: {shown(name)} holds fields, and no words. Name the one that is the text, such as "
@@ -63,19 +64,17 @@ class FirstLook:
             )
         self.texts = texts_of(table, self.text_columns or self.could_be_the_text[:1])
         self.id_column = guessing.id_column(table, self.texts) if chosen.id_column is None else chosen.id_column
-        used = [*self.text_columns, self.id_column or "", *chosen.context_columns]
-        self.taken = list(map(table.find, used))
-        self.label_column = chosen.label_column
-        if chosen.label_column is None:
-            self.label_column = guessing.label_column(table, chosen.task, self.taken)
-        self.kind = chosen.task or guessing.task_kind(table, self.label_column)
-        if self.label_column is None:
-            self.label_column = guessing.label_column(table, self.kind, self.taken)
+        self.taken = list(map(table.find, [*self.text_columns, self.id_column, *chosen.context_columns]))
+        has_options = table.find("options") and not table.reading.tool
+        kind = chosen.task or ("MultipleChoice" if has_options else "")
+        label = chosen.label_column
+        self.label_column = guessing.label_column(table, kind, self.taken) if label is None else label
+        self.kind = kind or guessing.kind_of_labels(table, self.label_column)
 
     def first_cells(self) -> dict[str, list[str]]:
         """Give the first cells of each column that a person would read, and of each that is used."""
         table = self.table
-        worth_showing = {*guessing.plain_columns(table), *self.taken, table.find(self.label_column or "")}
+        worth_showing = {*guessing.plain_columns(table), *self.taken, table.find(self.label_column)}
         return {
             name: [html_as_text(row.get(name, ""))[:_CHARACTERS_SHOWN] for row in table.rows[:_ROWS_SHOWN]]
             for name in table.names
@@ -90,7 +89,7 @@ class FirstLook:
         header = f" The header is row {reading.header_row}." if reading.header_row else ""
         yield f"{table.name}{part}: {len(table.rows):,} rows, from row {table.numbers[0]}.{header} Its columns:"
         roles = dict.fromkeys(self.text_columns, "text") or dict.fromkeys(self.could_be_the_text, "text?")
-        roles |= {self.id_column or "": "id", self.label_column or "": "label"}
+        roles |= {self.id_column: "id", self.label_column: "label"}
         marks = {table.find(name): role for name, role in roles.items()}
         for place, (name, cells) in enumerate(self.first_cells().items()):
             if place < _COLUMNS_LISTED or name in marks:

@@ -1,7 +1,8 @@
-"""What an expert would take a file's columns for. Each guess is None or empty where it is not obvious."""
+"""What an expert would take a file's columns for. Each guess is empty where it is not obvious."""
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import chain, compress
 from statistics import fmean
 
 from imfl_pl.errors import InputError, listed
@@ -16,6 +17,8 @@ _ID_NAME = re.compile(r"(?:(?i:^#|#$|(?:^|[\W_])(?:id|no|nr|number|key|ref|uuid|
 _OF_OTHER_THINGS = re.compile("phone|annotat|author|^_", re.IGNORECASE)
 _TEXT_NAME = r"(?:text|body|message|description|comment|content|abstract|ab|review|feedback|sentence|narrative)s?"
 _WORD = re.compile(r"[\u0e00-\u1fff\u3040-\ud7ff]{2}|(?<!\S)[^\W\d_]+(?![\w@/-])")  # some scripts have no spaces
+_ANSWER_NAMES = ["answer_idx", "answer"]
+_LABEL_NAMES = {"Tags": ["tags"], "MultipleChoice": _ANSWER_NAMES, "FreeText": _ANSWER_NAMES}  # beside the usual two
 _ROWS_LOOKED_AT = 1000
 _SENTENCE = 2.5  # words, on average. A person's name has fewer
 _AT_COMMAS = re.compile(r"[,|](?![^()]{0,200}\))")
@@ -38,9 +41,8 @@ def plain_columns(table: Table) -> dict[str, list[str]]:
     return found
 
 
-def text_columns(table: Table, others: Collection[str]) -> list[str]:
-    """Give the columns of the text, beside `others` that the user has named, or none if that is in doubt."""
-    likely = could_be_the_text(table, others)
+def text_columns(table: Table, likely: list[str]) -> list[str]:
+    """Give the columns of the text, or none if several are `likely` and the kind of file does not say."""
     return list(table.reading.text_columns) or (likely if len(likely) == 1 else [])
 
 
@@ -59,12 +61,12 @@ def could_be_the_text(table: Table, others: Collection[str]) -> list[str]:
         for name, cells in plain_columns(table).items()
         if name not in taken
     }
-    first, *rest = sorted(words, key=lambda name: -sum(words[name])) or [*table.columns, ""]
-    rivals = [name for name in rest if name in words and sum(words[name]) >= sum(words[first]) / 2]
+    if not words:
+        return table.columns
+    first, *rest = sorted(words, key=lambda name: -sum(words[name]))
+    rivals = [name for name in rest if sum(words[name]) >= sum(words[first]) / 2]
     if not (rivals or re.fullmatch(rf"(?i)(.*\.|full.)?{_TEXT_NAME}", first)):
-        rivals = [
-            name for name in rest if fmean(words.get(name, [0])) >= _SENTENCE or re.search(rf"(?i){_TEXT_NAME}$", name)
-        ]
+        rivals = [name for name in rest if fmean(words[name]) >= _SENTENCE or re.search(rf"(?i){_TEXT_NAME}$", name)]
     return [first, *rivals]
 
 
@@ -82,31 +84,30 @@ def require_a_header(table: Table) -> None:
         )
 
 
-def id_column(table: Table, texts: Sequence[str]) -> str | None:
+def id_column(table: Table, texts: Sequence[str]) -> str:
     """Find a column that is named like an id, and is filled and distinct wherever there is a text."""
     for name in sorted(table.columns, key=lambda name: (name.lower() != "id", not name.lower().endswith("id"))):
         if _ID_NAME.search(name) and not _OF_OTHER_THINGS.search(name):
-            ids = [cell for cell, text in zip(table.values(name), texts, strict=True) if text]
+            ids = list(compress(table.values(name), texts))
             if all(ids) and len(set(ids)) == len(ids):
                 return name
-    return None
+    return ""
 
 
-def label_column(table: Table, kind: str | None, taken: Collection[str | None]) -> str | None:
-    names = ["label", "labels", *{"Tags": ["tags"], None: [], "Classification": []}.get(kind, ["answer_idx", "answer"])]
-    name = next((name for name in names if table.find(name) not in (None, *taken)), None)
-    if name:
-        return str(table.find(name)).removesuffix(ANSWERED)
-    others = [name for name in table.columns if name not in (*taken, *LABEL_STUDIO_COLUMNS)]
-    return others[0] if table.reading.tool == LABEL_STUDIO and len(others) == 1 else None
+def label_column(table: Table, kind: str, taken: Collection[str | None]) -> str:
+    """Find a column that is named like labels of this `kind` of task, or else a Label Studio form's only question."""
+    for name in map(table.find, ["label", "labels", *_LABEL_NAMES.get(kind, ())]):
+        if name and name not in taken:
+            return name.removesuffix(ANSWERED)
+    others = set(table.columns).difference(taken, LABEL_STUDIO_COLUMNS)
+    return others.pop() if table.reading.tool == LABEL_STUDIO and len(others) == 1 else ""
 
 
 def names_in(table: Table, column: str) -> list[list[str]]:
     """Give the labels that each row lists. Commas separate them only in a column where nothing else does."""
-    cells = labels_in(table, column)
     separator = "#" if table.reading.tool == DOCCANO else ";"
     lists = []
-    for index, cell in enumerate(cells):
+    for index, cell in enumerate(labels_in(table, column)):
         parts = listed_in(cell) or table.parts(index, column)
         lists.append(cell.split(separator) if parts == [cell] else parts)
     if all(len(parts) < 2 for parts in lists) and not (table.reading.tool or table.held(column)):
@@ -114,28 +115,29 @@ def names_in(table: Table, column: str) -> list[list[str]]:
     return [[part.strip() for part in parts if part.strip() not in ("", "[]")] for parts in lists]
 
 
-def task_kind(table: Table, column: str | None) -> str:
-    if not table.reading.tool and table.find("options"):
-        return "MultipleChoice"
-    cells = list(filter(None, labels_in(table, column or "")))
-    if len(set(cells)) > max(4, 0.8 * len(cells)) and sum(len(cell.split()) for cell in cells) > 5 * len(cells):
+def kind_of_labels(table: Table, column: str) -> str:
+    """Say whether a column holds written answers, tags or classes."""
+    cells = list(filter(None, labels_in(table, column)))
+    whole = " ".join(cells)
+    if len(set(cells)) > max(4, 0.8 * len(cells)) and len(whole.split()) > 5 * len(cells):
         return "FreeText"
-    lists = names_in(table, column or "")
+    lists = names_in(table, column)
     alone = {spelling(names[0]) for names in lists if len(names) == 1}
-    is_listed = table.reading.tool or any(cell.startswith(("[", "{")) or "\n" in cell for cell in cells)
-    least = 1 if any(";" in cell for cell in cells) else 2  # "Yes, often" is one label, though "Yes" is another
-    several = (names for names in lists if len(names) > 1)
-    has_tags = any(is_listed or len(alone.intersection(map(spelling, names))) >= least for names in several)
-    return "Tags" if has_tags else "Classification"
+    is_listed = table.reading.tool or "\n" in whole or any(cell.startswith(("[", "{")) for cell in cells)
+    least = 1 if ";" in whole else 2  # "Yes, often" is one label, though "Yes" is another
+    for names in lists:
+        if len(names) > 1 and (is_listed or len(alone.intersection(map(spelling, names))) >= least):
+            return "Tags"
+    return "Classification"
 
 
-def labels_found(table: Table, column: str | None, kind: str) -> list[str]:
+def labels_found(table: Table, column: str, kind: str) -> list[str]:
     """List the labels in a column, each in its first spelling."""
-    lists = names_in(table, column or "")
+    lists = names_in(table, column)
     if kind == "Classification":
-        cells = labels_in(table, column or "")
+        cells = labels_in(table, column)
         lists = [[cell] if len(names) > 1 else names for names, cell in zip(lists, cells, strict=True)]
-    names = [name for names in lists for name in names] + list(filter(None, labels_in(table, REJECTED)))
+    names = list(filter(None, chain(*lists, labels_in(table, REJECTED))))
     found = {spelling(re.sub(r"^(-?\d+)\.0$", r"\1", name)): name for name in reversed(names)}
     if kind == "Tags":
         found.pop("none", None)

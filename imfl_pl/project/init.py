@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,6 @@ from imfl_pl.console import say
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
 from imfl_pl.errors import InputError, listed, shown
-from imfl_pl.items import Item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
@@ -98,32 +98,36 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
         raise InputError(f"--student {options.student} needs classes or tags, and this is {kind}. Leave it out.")
 
     sources = Sources(file, None, None, None, text_columns, label_column, id_column, options.context_columns, stated)
-    if look.label_column != _NO_LABELS:
+    if options.label_column != _NO_LABELS:
         sources = _using_labels(sources, table, task)
     with contextlib.closing(Ledger(":memory:")) as ledger:  # as `plan` will, so that the config is known to run
         dataset = read_dataset(sources, task, ledger, seed=0)
-    items = dataset.pool.sample(MOST_CHECKED, 0)
-    sample = Checked([item.text for item in items], len(dataset.pool))
-    encoder = options.encoder or chosen_encoder(sample, "--encoder")
-    student = student_for(options.student, task.suits_a_probe, sample.texts)
-    _say_what_is_there(dataset, task, encoder, student, items, sample)
+    encoder, student = _models_for(dataset, task, options)
 
     pool = _seen_from(output.parent, file) if Path(file).exists() else file
-    data: dict[str, Any] = {"pool": pool, "text_column": _one_or_all(text_columns), "id_column": id_column}
-    data |= {key: value for key, value in vars(stated).items() if value != getattr(FileFormat, key)}
-    data |= {"context_columns": options.context_columns, "encoder": encoder}
-    data |= {"label_column": sources.label_column, "test_fraction": sources.test_fraction}
-    data["initial_labels"] = sources.initial_labels and pool
+    data = {
+        "pool": pool,
+        "text_column": _one_or_all(text_columns),
+        "id_column": id_column,
+        **vars(stated),
+        "context_columns": options.context_columns,
+        "encoder": encoder,
+        "label_column": sources.label_column,
+        "test_fraction": sources.test_fraction,
+        "initial_labels": sources.initial_labels and pool,
+    }
+    del data["unnamed_cells"]  # which is no setting
     taken = [*look.taken, *map(table.find, [*task.sheet_columns, *task.input_columns])]
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
-    spare = [name for name in offered if name not in taken and not overlap(name, label_column or "")]
+    spare = [name for name in offered if name not in taken and not overlap(name, look.label_column)]
     if spare:
         say(f"Not used: {listed(spare)}. --context_columns shows some to the person; --label_column names labels.")
     sheet = "xlsx" if Path(file).suffix.lower() == ".xlsx" else "csv"
     human = f"{{class_path: Sheet, init_args: {{format: {sheet}}}}}" if options.human == "Sheet" else options.human
-    if options.holdout and sources.test_fraction:
+    holdout = options.holdout
+    if holdout and sources.test_fraction:
         say("No holdout is set aside, since the test set measures each round.")
-    holdout = 0 if sources.test_fraction else options.holdout
+        holdout = 0
     llm_cost = cost_of_all(task, dataset.pool)
     say(f"No LLM is asked until you set one. The one that the config proposes would answer {llm_cost}.")
     text = config_text(data, kind, settings, spare, student, human, llm_cost, holdout)
@@ -185,7 +189,7 @@ def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     """Use a file's labels: as a test set if it is labelled throughout, and else as initial labels."""
     texts = task.words_in(table, sources.text_columns)
     labels = given_labels(task, table, sources.label_column, texts, sources.context_columns)
-    labelled = {text for text, label in zip(texts, labels, strict=True) if text and label}
+    labelled = set(compress(texts, labels)) - {""}
     if not labelled:
         return replace(sources, label_column=None)
     if labelled == set(texts) - {""} and round(_TEST_FRACTION * len(labelled)):
@@ -198,9 +202,12 @@ def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     return replace(sources, initial_labels=sources.pool)
 
 
-def _say_what_is_there(
-    dataset: Dataset, task: Task, encoder: str, student: str, items: list[Item], sample: Checked
-) -> None:
+def _models_for(dataset: Dataset, task: Task, options: InitOptions) -> tuple[str, str]:
+    """Choose the encoder and the student. Say what labels they have to go on, and how much of the texts they read."""
+    items = dataset.pool.sample(MOST_CHECKED, 0)
+    sample = Checked([item.text for item in items], len(dataset.pool))
+    encoder = options.encoder or chosen_encoder(sample, "--encoder")
+    student = student_for(options.student, task.suits_a_probe, sample.texts)
     if dataset.initial:
         say(f"Initial labels: {counts_line(task, Counter(label for _, label in dataset.initial))}.")
     elif dataset.test.items:
@@ -209,7 +216,8 @@ def _say_what_is_there(
 
     lines = lines_about(lambda: encoder_limit(encoder, best_recipe(encoder)), sample)
     if student not in ENCODER_STUDENTS:
-        bodies = Checked([task.prompt(item).body for item in items], len(dataset.pool))
+        bodies = Checked([task.prompt(item).body for item in items], sample.total)
         lines += lines_about(lambda: PromptEncoder(student).text_limit("The student", "model.max_text_tokens"), bodies)
     for line in lines:
         say(line)
+    return encoder, student

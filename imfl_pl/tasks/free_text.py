@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from statistics import fmean, mode
 
 from imfl_pl.errors import InputError, listed, require_at_least, shown
@@ -140,7 +140,7 @@ def _comparable(answer: str) -> str:
     """Drop case, spacing and a full stop, and turn $1,200.00 into 1200. Signs and decimal points count."""
     plain = " ".join(answer.casefold().split()).lstrip("* ").rstrip("*. ")
     amount = _AMOUNT.fullmatch(plain)
-    if amount:
-        digits = f"{Decimal(amount[1] + amount[2].replace(',', '') + (amount[3] or '')):f}"
-        return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return plain
+    if not amount:
+        return plain
+    digits = "".join(amount.groups("")).replace(",", "")
+    return f"{Decimal(digits).normalize(Context(MAX_PREC)):f}"

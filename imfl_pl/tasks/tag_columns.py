@@ -1,6 +1,7 @@
 """How files hold tags: listed in a cell, in repeated columns, in tick boxes, or in a row each."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
@@ -47,7 +48,7 @@ class TagColumns(NamedTask):
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
         """Read the tags' own columns, a column that lists them as an export's does, or as in a sheet both."""
         read = self._listed_gold if self._without_a_column(table) else self._marked_gold
-        labels = read(table, label_column, texts)
+        labels = read(table, label_column or "", texts)
         if self.unmarked == "untagged":
             for row in self._unmarked_rows(table, label_column, texts, labels):
                 labels[row] = NONE
@@ -80,25 +81,27 @@ class TagColumns(NamedTask):
         return self.tags
 
     def sheet_cell(self, table: Table, index: int, cell: str) -> str:
-        row = table.rows[index].items()
-        filled = [(tag, mark.strip()) for column, mark in row if mark.strip() and (tag := self.named(column))]
-        if not filled:
-            return cell
         place = table.place(index)
-        for tag, mark in filled:
-            if is_ticked(mark, tag) is None:
-                raise InputError(f"{place}: {shown(tag)} holds {shown(mark)}. Write 1 or 0.")
-        ticked = [tag for tag, mark in filled if is_ticked(mark, tag)]
+        marked = defaultdict(list)  # the tags that apply are under True, and those that are denied under False
+        for column, written in table.rows[index].items():
+            mark = written.strip()
+            tag = mark and self.named(column)
+            if tag:
+                marked[is_ticked(mark, tag)].append(tag)
+                if None in marked:
+                    raise InputError(f"{place}: {shown(tag)} holds {shown(mark)}. Write 1 or 0.")
+        if not marked:
+            return cell
         absent = self._without_a_column(table)
         if absent:
             raise InputError(f"{place} marks tags, but there is no column for {listed(absent)}. Add it.")
-        blank = len(ticked) < len(filled) and [tag for tag in self.tags if tag not in dict(filled)]
+        blank = False in marked and [tag for tag in self.tags if tag not in marked[True] + marked[False]]
         if blank:
             raise InputError(
                 f"{place} says no to some tags and leaves {listed(blank, 3)} empty. "
                 "Fill in every tag, or mark only those that apply."
             )
-        label = self._joined(ticked)
+        label = self._joined(marked[True])
         if cell and self.match(cell) != label:
             raise InputError(f"{place}: the label {shown(cell)} is not what the row marks. Keep one.")
         return label
@@ -109,15 +112,13 @@ class TagColumns(NamedTask):
     def _lists_tags(self, cells: Sequence[str]) -> bool:
         return any(cells) and all(self.match(cell) or spelling(cell) in ("", "skip") for cell in cells)
 
-    def _marked_gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+    def _marked_gold(self, table: Table, label_column: str, texts: Sequence[str]) -> list[str | None]:
         cells = labels_in(table, label_column or "label")
         lists_tags = self._lists_tags(cells)
         if not (lists_tags or label_column):
             cells = [""] * len(cells)
-        labels: list[str | None] = []
-        for index, cell in enumerate(cells):
-            said = "" if spelling(cell) == "skip" else self.sheet_cell(table, index, cell)
-            labels.append(self.require(said, table.place(index)) if said else None)
+        said = ["" if spelling(cell) == "skip" else self.sheet_cell(table, row, cell) for row, cell in enumerate(cells)]
+        labels = self._labels_of(said, table, texts)
         unfinished = unfinished_rows(table, next(filter(self.named, table.columns)))
         uncoded = [row for row, label in enumerate(labels) if label == NONE and unfinished[row]]
         if uncoded and self.unmarked != "untagged":
@@ -127,18 +128,12 @@ class TagColumns(NamedTask):
             )
             for row in uncoded:
                 labels[row] = None
-        if lists_tags or self.unmarked or self._says_no(table):
-            return labels
-        rows = self._unmarked_rows(table, label_column, texts, labels)
-        if rows:
-            raise InputError(
-                f"{table.place(rows[0])} marks no tag, and the file never writes a 0 or a no. {self._how_to_settle}"
-            )
+        if not (lists_tags or self.unmarked):  # ticks alone leave it open, even in a file of initial labels
+            self.check_left_out(table, label_column, texts, labels)
         return labels
 
-    def _listed_gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:
+    def _listed_gold(self, table: Table, column: str, texts: Sequence[str]) -> list[str | None]:
         """Read a column of lists. An empty one says that no tag applies, though doccano writes it for unseen texts."""
-        column = label_column or ""
         labels = super().gold(table, column, texts)
         is_doccano = table.reading.tool == DOCCANO
         held = table.held(column)
