@@ -14,6 +14,7 @@ from imfl_pl.console import each_remark_once, is_muted, say
 from imfl_pl.device import running_on
 from imfl_pl.errors import GO_ON, InputError, RunStopped, describe_file_error
 from imfl_pl.project.quiet import quieten_libraries
+from imfl_pl.tables.table import FORMAT_KEYS
 
 _COMMANDS = {  # each with its function in this package
     "init": "rounds:init",
@@ -91,7 +92,7 @@ def _run(command: str, words: list[str]) -> int:
     except InputError as error:
         message = str(error)
         if command in _WITH_FORMAT_FLAGS:
-            message = re.sub("`(worksheet|separator|encoding|columns|header_row|first_row|quotes)`", r"`--\1`", message)
+            message = re.sub(f"`({'|'.join(FORMAT_KEYS)})`", r"`--\1`", message)
         say(f"Error: {message}")
         return BAD_INPUT
     except RunStopped as error:

@@ -12,7 +12,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.project.config import Config
 from imfl_pl.project.status_text import ShownStatus
 from imfl_pl.status.status import summarise
-from imfl_pl.tables.read import read_like, read_long
+from imfl_pl.tables.read import read_input
 from imfl_pl.tables.table import FileFormat
 
 
@@ -95,8 +95,6 @@ def _check_columns(input: str, named: LabelledColumns, stated: FileFormat, confi
     needed = dict.fromkeys(named.text_column, "--text_column")
     if named.label_column:
         needed[named.label_column] = "--label_column"
-    with unsaid():
-        if needed and stated == FileFormat():
-            read_like(input, needed, config.file_format())
-        elif needed:
-            read_long(input, needed, stated)
+    if needed:
+        with unsaid():
+            read_input(input, needed, stated, config.file_format())

@@ -19,8 +19,7 @@ def is_wholly_taken(path: Path, file: EditedFile, are_notes_saved: bool) -> bool
         return False
     for others in _other_columns_read(file, are_notes_saved):
         fingerprint = Fingerprint(table.columns, labels, others)
-        cells = table.rows_as_given()
-        keys = list(map(fingerprint.add, cells))
+        keys = list(map(fingerprint.add, table.rows_as_given()))
         gaps = WrittenFiles(file.folder).gaps_of(fingerprint)
         if gaps is not None:
             return _are_labels_saved(file, table.values(labels), [key in gaps for key in keys])

@@ -19,6 +19,7 @@ from imfl_pl.ledger.cap import SAVED_CONFIG, named_by_config
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.moved_paths import with_absolute_paths
 from imfl_pl.sequences import as_list
+from imfl_pl.tables.table import FORMAT_KEYS
 from imfl_pl.tasks.base import config_of
 
 STEPS = {"budget": BudgetDecay, "acquisition": Acquisition, "annotation": Annotation}
@@ -108,7 +109,7 @@ def _data_settings(data: ActiveDataModule) -> dict[str, Any]:
     """Describe the data by what was read, which holds for a subclass with arguments of its own too."""
     settings = dict(data.run.ledger.state.reading or {})
     settings["text_column"] = settings.pop("text_columns")
-    settings |= {key: value for key, value in settings.pop("stated").items() if key != "unnamed_cells"}
+    settings |= {key: value for key, value in settings.pop("stated").items() if key in FORMAT_KEYS}
     settings |= {f"encoder_{key}": value for key, value in asdict(data.embedder.options).items()}
     for key in ("train_on", "batch_size", "validation_fraction", "reinitialise"):
         settings[key] = getattr(data, key)

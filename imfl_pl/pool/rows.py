@@ -1,5 +1,6 @@
 """Every row of the pool's file: its id, its gold label, and whether it is left out."""
 
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -129,7 +130,7 @@ class Rows:
         """Say whether any text has several items."""
         return bool(self._variants)
 
-    @property
+    @functools.cached_property
     def with_html(self) -> int:
         """Count the rows whose HTML is read as its words."""
         return int(np.count_nonzero(compute.binary_length(self.columns["cell"])))

@@ -22,7 +22,7 @@ from imfl_pl.pool.text_limits import MOST_CHECKED, Checked, TextLimit, lines_abo
 from imfl_pl.stats.threshold import DIGITS
 from imfl_pl.status.label_scores import label_scores
 from imfl_pl.status.report_lines import label_lines
-from imfl_pl.tables.read import read_like, read_long
+from imfl_pl.tables.read import read_input
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import FileFormat, Needed, Table, column_key
 from imfl_pl.tables.write import check_output
@@ -213,6 +213,4 @@ class FilePredictor(ABC):
         return table, texts, label
 
     def _read_long(self, source: Any, needed: Needed, stated: FileFormat | None) -> LongTable:
-        if stated and stated != FileFormat():
-            return read_long(source, needed, stated, "test")
-        return read_like(source, needed, self._stated, "test")
+        return read_input(source, needed, stated, self._stated, "test")

@@ -19,7 +19,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.upgrade import current_config
 from imfl_pl.project.config_files import find_config, is_text_key, load_yaml, read_config
 from imfl_pl.sequences import as_list
-from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.table import FORMAT_KEYS, FileFormat
 
 CONFIG = "--config"
 CAP = "budget.max_usd"
@@ -35,7 +35,6 @@ PARTS = (  # the keys that name a class
     "acquisition.warm_start_strategy",
 )
 _WITHOUT_A_VALUE = ("--help", "--print_config")
-_FORMAT_KEYS = ("separator", "encoding", "columns", "worksheet", "header_row", "first_row", "quotes")
 _PATH_KEYS = ("run_dir", "pool")
 
 
@@ -120,7 +119,7 @@ class Config:
 
     def file_format(self, name: str = "data") -> FileFormat:
         """Give the format that a section states: that of the pool, or of an annotator's files."""
-        return FileFormat(**{key: value for key, value in self.section(name).items() if key in _FORMAT_KEYS})
+        return FileFormat(**{key: value for key, value in self.section(name).items() if key in FORMAT_KEYS})
 
     @property
     def run_dir(self) -> Path:

@@ -53,8 +53,8 @@ def default_keys(config: Config, has_a_student: bool = False) -> dict[str, Any]:
             raise InputError(f"Which of {listed(could_be)} holds the texts? Name it as `data.text_column`.")
         say(f"The texts are those of the column {listed(columns)}.")
     cells = texts_of(table, columns)
-    texts = list(map(html_as_text, filter(None, cells))) or [""]  # a wrong column is refused when the run reads it
-    sample = sample_to_check(texts)
+    texts = list(filter(None, cells)) or [""]  # a wrong column is refused when the run reads it
+    sample = list(map(html_as_text, sample_to_check(texts)))
     keys: dict[str, Any] = {"data.text_column": columns}
     keys["data.id_column"] = saved.get("data.id_column") if saved else guessing.id_column(table, cells) or None
     if "data.encoder" not in config.given:

@@ -57,11 +57,12 @@ class FirstLook:
         table.require(named)
         self.could_be_the_text = guessing.could_be_the_text(table, named)
         self.text_columns = list(chosen.text_column) or guessing.text_columns(table, self.could_be_the_text)
-        for name in filter(table.holds_records, self.text_columns):
-            raise InputError(
-                f"{table.name}: {shown(name)} holds fields, and no words. Name the one that is the text, such as "
-                f"{listed(self.could_be_the_text, 3)}."
-            )
+        for name in self.text_columns:
+            if table.holds_records(name):
+                raise InputError(
+                    f"{table.name}: {shown(name)} holds fields, and no words. Name the one that is the text, such as "
+                    f"{listed(self.could_be_the_text, 3)}."
+                )
         self.texts = texts_of(table, self.text_columns or self.could_be_the_text[:1])
         self.id_column = guessing.id_column(table, self.texts) if chosen.id_column is None else chosen.id_column
         self.taken = list(map(table.find, [*self.text_columns, self.id_column, *chosen.context_columns]))

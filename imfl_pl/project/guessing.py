@@ -27,6 +27,7 @@ _AT_COMMAS = re.compile(r"[,|](?![^()]{0,200}\))")
 def plain_columns(table: Table) -> dict[str, list[str]]:
     """Give the first cells of the columns that a person would read: no row numbers, records or a tool's bookkeeping."""
     tools = LABEL_STUDIO_COLUMNS if table.reading.tool == LABEL_STUDIO else ()
+    unnamed = set(table.unnamed)
     found = {}
     for name in table.names[:MOST_COLUMNS]:
         cells = [row.get(name, "").strip() for row in table.rows[:_ROWS_LOOKED_AT]]
@@ -36,7 +37,7 @@ def plain_columns(table: Table) -> dict[str, list[str]]:
             or name.endswith(ANSWERED)
         )
         holds_records = all(cell[:2] in ("", "[]", "{}", "[{", '{"', "{'") for cell in cells)
-        if not (is_a_tools or holds_records or (name in table.unnamed and all(map(str.isdecimal, cells)))):
+        if not (is_a_tools or holds_records or (name in unnamed and all(map(str.isdecimal, cells)))):
             found[name] = cells
     return found
 

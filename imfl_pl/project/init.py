@@ -27,7 +27,7 @@ from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.project.guessing import KINDS
 from imfl_pl.project.label_counts import counts_line
 from imfl_pl.tables.other_tools import DOCCANO
-from imfl_pl.tables.table import FileFormat, Table
+from imfl_pl.tables.table import FORMAT_KEYS, FileFormat, Table
 from imfl_pl.tables.whole import write_whole
 from imfl_pl.tasks import Task
 
@@ -109,14 +109,13 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
         "pool": pool,
         "text_column": _one_or_all(text_columns),
         "id_column": id_column,
-        **vars(stated),
+        **{key: getattr(stated, key) for key in FORMAT_KEYS},
         "context_columns": options.context_columns,
         "encoder": encoder,
         "label_column": sources.label_column,
         "test_fraction": sources.test_fraction,
         "initial_labels": sources.initial_labels and pool,
     }
-    del data["unnamed_cells"]  # which is no setting
     taken = [*look.taken, *map(table.find, [*task.sheet_columns, *task.input_columns])]
     offered = [] if options.context_columns or table.reading.tool else guessing.plain_columns(table)
     spare = [name for name in offered if name not in taken and not overlap(name, look.label_column)]

@@ -12,9 +12,9 @@ from imfl_pl import tasks
 from imfl_pl.console import unsaid
 from imfl_pl.errors import InputError, MissingColumn
 from imfl_pl.launch import was_launched
-from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool import continuity
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.sources import Sources
 from imfl_pl.project.config import Config
@@ -57,10 +57,9 @@ def _read_data(config: Config, task: tasks.Task) -> None:
         llm_probability_of=data.get("llm_probability_of"),
         keep_html=data.get("keep_html"),
     )
-    folder = RunFolder(config.run_dir)
-    if folder.has_a_ledger:  # so that the cached rows are those that the run will want
-        with folder.reading() as ledger:
-            task = task.keeping_html(upgrade.keeps_html(ledger))
+    # The cached rows must be those that the run will want. A change that it refuses is left to the run to say.
+    with RunFolder(config.run_dir).reading_or_blank() as ledger, contextlib.suppress(InputError):
+        task = task.keeping_html(continuity.keeps_html(sources.keep_html, ledger))
     with contextlib.closing(Ledger(":memory:")) as ledger:
         read_dataset(sources, task, ledger, 0)
 

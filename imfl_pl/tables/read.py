@@ -68,6 +68,15 @@ def read_like(source: Any, needed: Needed, stated: FileFormat, split: str = "tra
     return _with_remarks(table)
 
 
+def read_input(
+    source: Any, needed: Needed, stated: FileFormat | None, of_the_pool: FileFormat, split: str = "train"
+) -> LongTable:
+    """Read a file that a model is given: in the format `stated` for it if there is one, or else like the pool."""
+    if stated and stated != FileFormat():
+        return read_long(source, needed, stated, split)
+    return read_like(source, needed, of_the_pool, split)
+
+
 def _with_remarks(table: LongTable) -> LongTable:
     for note in table.reading.notes:
         remark(note)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,6 +67,10 @@ class FileFormat:
     def for_other_files(self) -> "FileFormat":
         """Keep what is likely to hold for any file of this user's. The columns' names depend on a `header_row`."""
         return replace(self, worksheet=None, first_row=None if self.header_row is None else self.first_row)
+
+
+# The fields that a user sets, by a key or a flag.
+FORMAT_KEYS = tuple(one.name for one in fields(FileFormat) if one.name != "unnamed_cells")
 
 
 @dataclass

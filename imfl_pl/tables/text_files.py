@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from itertools import filterfalse
 from pathlib import Path
 
-import chardet
-
 from imfl_pl.errors import InputError, shown
 from imfl_pl.tables.table import MOST_BYTES, MOST_ROW_CHARACTERS, OverLimit, check_rows
 
-_IN_USE = chardet.EncodingEra.MODERN_WEB  # among all that it knows, it takes some Windows files for DOS's or a Mac's
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 # Each step leaps as far as a line may reach, and goes back to the last ending before that.
 _WITHIN_THE_LIMIT = re.compile(rf"(?s:.{{0,{MOST_ROW_CHARACTERS}}}[\r\n])*")
@@ -21,8 +18,11 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
 
     With the text comes a note for the user, if an encoding was assumed that is not Unicode's.
     """
+    import chardet  # here, so that a command that reads no text file starts without it
+
+    in_use = chardet.EncodingEra.MODERN_WEB  # among all that it knows, it takes some Windows files for DOS's or a Mac's
     data = path.read_bytes()
-    found = encoding or chardet.detect(data, encoding_era=_IN_USE, max_bytes=MOST_BYTES)["encoding"] or "utf-8"
+    found = encoding or chardet.detect(data, encoding_era=in_use, max_bytes=MOST_BYTES)["encoding"] or "utf-8"
     try:
         text = data.decode(found).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
