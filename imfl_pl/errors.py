@@ -5,9 +5,28 @@ import errno
 import sqlite3
 import sys
 from collections.abc import Iterable
+from typing import Self
 
 GO_ON = "Every answer so far is saved. Run the same command to go on."
 CLOSE_IT = "If it is open in Excel or another program, close it there and try again. If not, check your rights."
+
+
+class Message(str):
+    """Words for the terminal, with a `plain` form for the page, which names no flag, key or command."""
+
+    plain: str
+
+    def __new__(cls, words: str, plain: str | None = None) -> Self:
+        """With no `plain` form, the words are plain as they stand."""
+        message = super().__new__(cls, words)
+        message.plain = words if plain is None else plain
+        return message
+
+
+def plainly(said: str | BaseException) -> str:
+    """Give the plain form of a message or an error. One that has none is about what only a file or a flag can mend."""
+    words = said.args[0] if isinstance(said, BaseException) and said.args else said
+    return words.plain if isinstance(words, Message) else str(said)
 
 
 class InputError(ValueError):

@@ -197,5 +197,5 @@ def test_on_the_page_the_person_goes_on_while_the_llm_answers_the_pool(project):
         llm.open()
         assert not finish(expert)
         assert expert.get("results")["budget"] == {"human": 12, "llm": 96}
-        assert "written in" in expert.site.set_budget(14)
+        expert.post("budget", human=14)
     assert project.quotas()[:3] == [(6, 96), (3, 0), (3, 0)]

@@ -18,7 +18,7 @@ from imfl_pl.ledger.provenance import provenance
 from imfl_pl.page import turns
 from imfl_pl.page.config import PageConfig
 from imfl_pl.page.guard import MOST_BYTES, Address
-from imfl_pl.project.config_edit import with_value
+from imfl_pl.project.config_edit import with_values
 from imfl_pl.project.config_files import load_yaml
 from imfl_pl.rounds import judging
 from imfl_pl.tables.table import FileFormat
@@ -115,7 +115,7 @@ def test_searching_reviewing_and_a_new_label_are_not_taken_for_random(project):
         assert doubts[0] not in expert.get("review")["doubts"] and expert.get("results")["unlearnt"] == 2
 
         assert "is a label already" in expert.post("label", 400, name="Billing")["error"]
-        assert "config.yaml" in expert.post("label", name="parcel courier")["where"]
+        assert not expert.post("label", name="parcel courier")["where"]
         assert expert.get("task")["choices"][-1]["value"] == "parcel courier"
         assert not finish(expert)
         nearest, *_ = affected = expert.get("review")["affected"]
@@ -171,7 +171,7 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         assert colleague(ana, "bob").get("state")["person"] == "bob" and bob.client.get("state").status_code == 403
         ana.post("people", name="Cy Ö")
         assert (cy := colleague(ana, "Cy Ö")).get("state")["person"] == "Cy Ö"
-        assert all("config.yaml" in ana.post("remove", name=name)["where"] for name in ("bob", "Cy Ö"))
+        assert not any(ana.post("remove", name=name)["where"] for name in ("bob", "Cy Ö"))
         assert cy.client.get("state").status_code == 403 and not finish(ana)
     assert load_yaml(Path("config.yaml").read_text(), "")["annotation"]["people"] == ["ana"]
 
@@ -283,11 +283,11 @@ def test_bad_input_ends_the_command_and_leaves_no_run(project):
 def test_a_config_keeps_its_comments_when_the_page_changes_it(text):
     changes = {"data.task.labels": ["no", "b", 'c: "#ü'], "budget.human": 7, "annotation.people": ["007", "yes"]}
     for key, value in changes.items():
-        text = with_value(text, key, value)
+        text = with_values(text, {key: value})
     config = load_yaml(text, "")
     assert "# mine" in text and config["budget"]["human"] == 7 and config["annotation"]["people"] == ["007", "yes"]
     assert repr(changes["data.task.labels"]) in repr(config)
-    assert with_value(f"x: &a {LABELS}\ndata: {{task: {{labels: *a}}}}", "data.task.labels", [*LABELS, "c"]) is None
+    assert with_values(f"x: &a {LABELS}\ndata: {{task: {{labels: *a}}}}", {"data.task.labels": [*LABELS, "c"]}) is None
 
 
 def test_a_holdout_that_is_added_late_gets_its_share_and_then_the_person_goes_on(project):

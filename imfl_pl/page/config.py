@@ -13,7 +13,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.sources import resolved
 from imfl_pl.project import guessing
 from imfl_pl.project.config import Config, run_dir_for
-from imfl_pl.project.config_edit import with_value
+from imfl_pl.project.config_edit import with_values
 from imfl_pl.project.config_files import find_config, is_shipped
 from imfl_pl.project.first_look import ColumnChoices, FirstLook
 from imfl_pl.project.init import InitOptions
@@ -90,20 +90,24 @@ class PageConfig:
     def get(self, key: str) -> Any:
         return self.current().given.get(key)
 
-    def change(self, key: str, value: Any) -> str:
-        """Set a key in the last of the user's configs, if it counts there, or else as a flag. Returns where it is."""
+    def change(self, settings: Mapping[str, Any]) -> str:
+        """Set some keys in the last of the user's configs, if they count there, or else as flags.
+
+        Returns "", or what the user must know to get them back at the next start.
+        """
         named = Config.of_arguments(self._words).files
         path = next((path for path in map(find_config, reversed(named)) if not is_shipped(path)), None)
-        text = path and with_value(read_text(path)[0], key, value)
+        text = path and with_values(read_text(path)[0], settings)
         if path and text:
             with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
                 partial.write_text(text, encoding="utf-8")
-            if self.get(key) == value:
-                return f"It is written in {path}."
-        self._words.append(f"--{key}={json.dumps(value, ensure_ascii=False)}")
+        current = self.current()
+        if current.given == current.with_keys(settings).given:
+            return ""
+        self._words += [f"--{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
         if not named:
-            return "It is written in the run's own config."
-        return f"It is only in the run's own config, so next time start with `imfl label --run_dir {self.run_dir}`."
+            return ""
+        return f"This is only in the run's own config, so next time start with `imfl label --run_dir {self.run_dir}`."
 
     def _config_of(self, file: str) -> Path:
         """Find a config that names this file as its pool, or else the place for a new one."""

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from imfl_pl import console
-from imfl_pl.errors import InputError, RunStopped, describe_file_error
+from imfl_pl.errors import InputError, Message, RunStopped, describe_file_error, plainly
 from imfl_pl.page.worker import WorkerJob
 from imfl_pl.project.config import Config
 from imfl_pl.project.quiet import quieten_libraries
@@ -33,6 +33,10 @@ def serve(pipe: Connection) -> None:
         with lock, contextlib.suppress(OSError):
             pipe.send(changes)
 
+    def pass_on(line: str) -> None:
+        if isinstance(line, Message):  # any other is for the terminal alone
+            tell(said=line.plain)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server passes a Ctrl-C on, through the pipe
     _interrupt_once_on_sigterm()
     _lower_priority()
@@ -40,7 +44,7 @@ def serve(pipe: Connection) -> None:
     sys.stdout = sys.stderr  # since Windows writes to a console and to a file in different ways
     quieten_libraries()
     sys.path.append("")  # so that a `class_path` can name a class in the working folder
-    console.listeners.append(lambda line: tell(said=line))
+    console.listeners.append(pass_on)
     orders = Orders()
     with contextlib.suppress(KeyboardInterrupt), console.each_remark_once():
         threading.Thread(target=_listen, args=(pipe, orders), daemon=True).start()
@@ -52,9 +56,10 @@ def serve(pipe: Connection) -> None:
             try:
                 do(*order, tell)
             except (InputError, RunStopped, OSError, sqlite3.OperationalError) as fault:
-                error = str(fault) if isinstance(fault, InputError | RunStopped) else describe_file_error(fault)
+                cause = fault if isinstance(fault, InputError | RunStopped) else describe_file_error(fault)
                 is_bad_input = isinstance(fault, InputError)
-                print(console.printable(f"{'Error' if is_bad_input else 'Stopped'}: {error}"), file=sys.stderr)
+                print(console.printable(f"{'Error' if is_bad_input else 'Stopped'}: {cause}"), file=sys.stderr)
+                error = plainly(cause)
             except Exception as fault:
                 traceback.print_exc()
                 error = f"The run failed with {type(fault).__name__}: {fault}. The terminal has the details."

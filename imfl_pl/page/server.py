@@ -20,13 +20,16 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, describe_file_error, shown
+from imfl_pl.errors import InputError, RunStopped, describe_file_error, plainly, shown
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.locks import holding
 from imfl_pl.page import api
 from imfl_pl.page.answer_saver import Conflict
+from imfl_pl.page.asking_first import AskFirst
 from imfl_pl.page.config import PageConfig
+from imfl_pl.page.errands import NotYet
 from imfl_pl.page.guard import MOST_BYTES, Address, Guard
+from imfl_pl.page.handlers import Fields
 from imfl_pl.page.links import Links
 from imfl_pl.page.site import NotReady, Site
 
@@ -116,7 +119,7 @@ def _app(site: Site) -> Guard:
     return Guard(Starlette(routes=routes), site.address, site.holder)
 
 
-def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
+def _reply(site: Site, name: str, holder: str, fields: Fields) -> Response:
     """Handle a request. The page sends an answer again after a 503, and after no other reply."""
     try:
         expert = site.ledger.state.people.expert
@@ -129,8 +132,12 @@ def _reply(site: Site, name: str, holder: str, fields: api.Fields) -> Response:
         return reply if isinstance(reply, Response) else _json(reply, 200)
     except Conflict as conflict:
         return _json({"error": str(conflict), "standing": conflict.standing.label}, 409)
-    except InputError as error:
-        return _json({"error": str(error)}, 400)
+    except AskFirst as question:
+        return _json({"error": str(question), "costs": question.costs, "action": question.action}, 428)
+    except NotYet:
+        return _json({}, 202)
+    except (InputError, RunStopped) as error:
+        return _json({"error": plainly(error)}, 400)
     except NotReady:
         return _json({"error": "The run is still reading its files."}, 503)
     except (OSError, sqlite3.OperationalError) as error:

@@ -3,19 +3,20 @@
 import functools
 import json
 import threading
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from imfl_pl.errors import InputError, shown
 from imfl_pl.launch import login_name
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import People, checked_overlap
-from imfl_pl.ledger.people_changes import record_people, with_names, with_new_name
+from imfl_pl.ledger.people import checked_overlap
+from imfl_pl.ledger.people_changes import record_people
 from imfl_pl.ledger.sheet_reader import SheetReader
 from imfl_pl.page.config import PageConfig
+from imfl_pl.page.errands import Errands
 from imfl_pl.page.guard import Address
 from imfl_pl.page.links import UNNAMED, Links
 from imfl_pl.page.process import serve
@@ -23,11 +24,8 @@ from imfl_pl.page.sheets import SheetWatcher
 from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Worker, WorkerJob
 from imfl_pl.pool import Pool
-from imfl_pl.pool.continuity import record_task
 from imfl_pl.tables.whole import write_whole
-from imfl_pl.tasks import Classification, Task
-from imfl_pl.tasks.base import build_task
-from imfl_pl.tasks.names import spelling
+from imfl_pl.tasks import Task
 
 
 class NotReady(Exception):
@@ -58,6 +56,7 @@ class Site:
             self.ledger.close()
             raise
         self.worker = Worker(serve, config.current, self._on_end)
+        self.errands = Errands()
         self.news = self.worker.news
         self.turns = Turns(self.ledger, self.news)
         self._last_job = WorkerJob("fit")
@@ -68,6 +67,7 @@ class Site:
     def close(self) -> None:
         self.sheets.close()
         self.worker.close()
+        self.errands.close()
         self.ledger.close()
 
     @property
@@ -135,6 +135,12 @@ class Site:
         self._last_job = job
         self.worker.give(job)
 
+    def change(self, settings: Mapping[str, Any]) -> str:
+        """Save some settings, as `PageConfig.change` does, and go on with the rounds under them."""
+        where = self.config.change(settings)
+        self.start(WorkerJob("fit"))
+        return where
+
     def put_check_aside(self) -> None:
         """Stop an evaluation or a certificate. Its answers are kept, and count when it is started again."""
         if self._check_path.exists():
@@ -142,54 +148,6 @@ class Site:
 
     def try_again(self) -> None:
         self.start(replace(self._last_job))
-
-    def add_label(self, name: str) -> str:
-        task = self.task
-        name = " ".join(name.split())
-        if not isinstance(task, Classification):
-            raise InputError("Only a class can be added in the middle of a run.")
-        if not name or spelling(name) in map(spelling, task.labels):
-            raise InputError(f"{shown(name)} is a label already." if name else "Write the new label's name.")
-        labels = [*task.labels, name]
-        renamed = {old: new for old, new in task.renamed.items() if spelling(old) != spelling(name)}
-        arguments = task.settings["init_args"] | {"labels": labels, "renamed": renamed}
-        extended = build_task(task.settings | {"init_args": arguments})
-        if renamed != task.renamed:  # the name was another label's, whose answers the ledger keeps apart
-            self.config.change("data.task.renamed", renamed)
-        where = self._change("data.task.labels", labels)
-        record_task(extended, self.ledger)  # so that it can be given at once
-        self.news.affected = []
-        return where
-
-    def add_colleague(self, name: str, own_name: str) -> str:
-        people = self.ledger.state.people
-        return self._set_people(people, [*(people.names or [people.expert or own_name.strip()]), name.strip()])
-
-    def remove_colleague(self, name: str) -> str:
-        people = self.ledger.state.people
-        names = [other for other in people.names if other != name]
-        if len(names) < 2 and self.config.get("annotation.overlap"):
-            self.config.change("annotation.overlap", None)
-        self.links.withdraw(self.link_names(name))
-        return self._set_people(people, names)
-
-    def rename(self, old: str, new: str) -> str:
-        """Correct a name. The person keeps their answers, their texts and their link."""
-        people = self.ledger.state.people
-        if old not in people.present or not old:
-            raise InputError("Nobody has that name. Reload the page.")
-        if people.named(new) not in (None, old):
-            raise InputError(f"{shown(new)} is, or was, somebody else's name in this run. Choose another.")
-        names = [new if name == old else name for name in people.present]
-        return self._set_people(with_new_name(self.ledger, people, old, new), names)
-
-    def _set_people(self, people: People, names: list[str]) -> str:
-        overlap = checked_overlap(names, self.config.get("annotation.overlap"))
-        changed = with_names(self.ledger, people, names, overlap)
-        where = self.config.change("annotation.people", names)
-        self.ledger.state.people = changed
-        self.start(WorkerJob("fit"))
-        return where
 
     def _take_people_from_config(self) -> None:
         """Record the people now, since their links are given out long before the process has read the config."""
@@ -207,19 +165,6 @@ class Site:
         stated = self.config.current().file_format("annotation.human")
         return SheetReader.of_run(self.ledger, self.task, stated, self.lone_name)
 
-    def set_budget(self, human: int) -> str:
-        spent = self.ledger.spent("human")
-        if human < spent:
-            raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
-        state = self.ledger.state
-        for_llm = state.budget.llm if state.llm_answers_all is None else 0
-        pool = self.pool
-        if pool is not None and human > len(pool) - for_llm:
-            most = len(pool) - for_llm
-            raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
-        self.news.ahead = None
-        return self._change("budget.human", human)
-
     def files(self) -> dict[str, Path]:
         """Say where each download is written. A student's has its number, to tell it from another's later."""
         downloads = self.folder.downloads
@@ -233,11 +178,6 @@ class Site:
             "certify": downloads / f"final{suffix}",
             "evaluate": self.folder.path / "evaluation.html",
         }
-
-    def _change(self, key: str, value: Any) -> str:
-        where = self.config.change(key, value)
-        self.start(WorkerJob("fit"))
-        return where
 
     def _on_end(self, job: WorkerJob) -> None:
         if not self.news.error or self.news.is_bad_input:

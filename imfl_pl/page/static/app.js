@@ -3,9 +3,10 @@
 import { alert, fill, h, notice, own } from "./dom.js";
 import { ignoreRepeats } from "./gestures.js";
 import { labelView } from "./label.js";
-import { historyView, reviewView, searchView } from "./lists.js";
+import { historyView, searchView } from "./lists.js";
 import { peopleView } from "./people.js";
 import { resultsView } from "./results.js";
+import { reviewView } from "./review.js";
 import { get, isSaving, post, saveWhatIsUnsent } from "./server.js";
 import { setupView } from "./setup.js";
 

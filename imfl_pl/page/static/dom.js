@@ -51,6 +51,7 @@ export function table(head, rows) {
 let fading;
 
 export function notice(...children) {
+  if (!children.flat().some(Boolean)) return;
   const place = fill(document.getElementById("notice"), h("p", {}, children));
   clearTimeout(fading);
   fading = setTimeout(() => fill(place), 7000);
@@ -86,4 +87,15 @@ export function dialog(title, ...children) {
   document.body.append(fill(box, children, h("div.closer", {}, close)));
   box.showModal();
   return box;
+}
+
+// Says whether the person agrees to some costs. The focus starts on the button that changes nothing.
+export function confirmed(costs, action) {
+  const title = "Before you go on";
+  const keep = h("button", { type: "button", onclick: () => box.close() }, "Leave it as it is");
+  const agree = h("button.primary", { type: "button", onclick: () => box.close("agreed") }, action);
+  const lines = costs.map((cost) => h("p", {}, cost));
+  const box = dialog(title, h("h2", {}, title), lines, h("div.buttons", {}, keep, agree));
+  keep.focus();
+  return new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue === "agreed")));
 }

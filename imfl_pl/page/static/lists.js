@@ -1,13 +1,13 @@
-// History, Search and Review: lists of texts, any of which opens to be answered.
+// History and Search: lists of texts, any of which opens to be answered.
 
 import { openCard } from "./card.js";
-import { chip, count, fill, h, number, own, section } from "./dom.js";
+import { chip, count, fill, h } from "./dom.js";
 import { get, save } from "./server.js";
 
 const MOST_CHARACTERS = 400; // of a text in a list. It is shown whole once it is opened
 
 // `describe(row)` gives its details, and `request(row)` the kind of answer that it takes.
-function entry(app, row, describe, request) {
+export function entry(app, row, describe, request) {
   const node = h("button.entry", { type: "button", "data-id": row.id, onclick: open });
   const text = row.text.length > MOST_CHARACTERS ? `${row.text.slice(0, MOST_CHARACTERS)}…` : row.text;
   const draw = () => fill(node, h("span.words", { dir: "auto" }, text), h("span.details", {}, describe(row)));
@@ -38,7 +38,7 @@ function stored(task, label) {
     .join("; ");
 }
 
-const answered = (row) => [
+export const answered = (row) => [
   row.is_answered ? chip(row.label) : h("span.muted", {}, "Not labelled by you"),
   row.note && h("bdi.muted", {}, row.note),
   row.is_done && h("span.saved", {}, "Saved"),
@@ -96,71 +96,3 @@ export const searchView = (app) =>
     "Words that a text must hold",
     (total, words) => words && `${count(total, "text")} found`,
   );
-
-const doubted = (row) => [
-  h("span.muted", {}, row.source === "llm" ? "The LLM said" : "Labelled"),
-  chip(row.label),
-  h("span.muted", {}, "Perhaps"),
-  chip(row.likelier),
-];
-const disputed = (row) =>
-  row.votes.map((vote) => [
-    h("bdi.muted", {}, vote.name),
-    chip(vote.label),
-    vote.note && h("i", { dir: "auto" }, vote.note),
-  ]);
-
-export function reviewView(app) {
-  const lists = h("div");
-
-  function part(title, about, rows, describe) {
-    if (!rows?.length) return null;
-    const entries = rows.map((row) =>
-      entry(
-        app,
-        row,
-        (one) => (one.is_done ? answered : describe)(one),
-        () => ({ kind: "revisit" }),
-      ),
-    );
-    return section(
-      [title, h("span.badge", {}, number(rows.length))],
-      h("p.muted", {}, about),
-      h("div.entries", {}, entries),
-    );
-  }
-
-  async function load() {
-    const found = await get("review");
-    const added = found.added.map((label) => ["“", own(label), "” "]);
-    const parts = [
-      part(
-        "Disagreements",
-        "People gave these texts different answers. Yours settles each. The run does not wait for this.",
-        found.disagreements,
-        disputed,
-      ),
-      part(
-        "Answers that a new label may affect",
-        ["You gave these before ", added, "joined the labels, and they are the most like it."],
-        found.affected,
-        answered,
-      ),
-      part(
-        "Labels that may be wrong",
-        "Going by the other answers, these are in doubt. Confirm or change each.",
-        found.doubts,
-        doubted,
-      ),
-    ];
-    fill(
-      lists,
-      parts.some(Boolean) ? parts : h("div.card.idle", {}, h("p", {}, "There is nothing to review at the moment.")),
-    );
-  }
-
-  const reload = () => load().catch((error) => fill(lists, h("p.fault", {}, error.message)));
-  const update = () => app.reviews > 0 && !lists.querySelector(".entry") && reload();
-  reload();
-  return { node: h("div.narrow", {}, h("h1", {}, "Review"), lists), update };
-}

@@ -1,8 +1,9 @@
 // Talking to the server. An answer is kept in this tab until the server says that it is on the disk.
 
-import { alert, notice } from "./dom.js";
+import { alert, confirmed, notice } from "./dom.js";
 
 const PATIENCE = 8000; // milliseconds
+const [UNDER_WAY, ASK_FIRST] = [202, 428];
 const UNSENT = `unsent ${location.pathname}`;
 
 export class Refusal extends Error {
@@ -25,14 +26,22 @@ async function request(path, options, patience) {
     ? JSON.parse(text)
     : { error: reply.status === 403 ? text : `The server answered ${reply.status}.` };
   if (!reply.ok) throw new Refusal(reply.status, body);
+  if (reply.status === UNDER_WAY) return request(path, options, patience);
   return body;
 }
 
 export const get = (name, fields = {}) => request(`${name}?${new URLSearchParams(fields)}`, {}, 8 * PATIENCE);
 
-export function post(name, fields) {
+// A request that would undo work is put to the person first. If they decline, it fails with an empty message.
+export async function post(name, fields) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(fields) };
-  return request(name, options, PATIENCE);
+  try {
+    return await request(name, options, PATIENCE);
+  } catch (error) {
+    if (error.status !== ASK_FIRST) throw error;
+    if (await confirmed(error.body.costs, error.body.action)) return post(name, { ...fields, is_confirmed: true });
+    throw new Refusal(ASK_FIRST, { error: "" });
+  }
 }
 
 export const isSaving = () => sessionStorage.getItem(UNSENT) !== null;

@@ -1,17 +1,26 @@
-"""The figures of the Results view."""
+"""The Results view: its figures, its jobs and its downloads."""
 
+import mimetypes
 from dataclasses import asdict
 from typing import Any
 
+from starlette.responses import FileResponse, Response
+
+from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import item_ids
+from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.freshness import changes_since, standing_evaluation
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
+from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
+from imfl_pl.page.worker import WorkerJob
+from imfl_pl.stats.intervals import require_share
 from imfl_pl.status.advice import about_certifying, about_evaluating, about_rounds
 from imfl_pl.status.status import summarise
 
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
 _IN_THE_PAGES_WORDS = {
     "he student": "he model",
     "Run `imfl evaluate` again.": "Evaluate again.",
@@ -21,6 +30,55 @@ _IN_THE_PAGES_WORDS = {
     "add examples with `imfl import`": "find examples under Search",
     "; `budget.stop_when_settled` ends a run here.": ". To stop here, lower the budget to what has been given.",
 }
+
+
+def results(site: Site, person: str, fields: Fields) -> Json:
+    with site.folder.reading() as ledger, ledger.snapshot():
+        return results_view(site, ledger)
+
+
+def download(site: Site, person: str, fields: Fields) -> Response:
+    name = fields.get("file", "")
+    files = site.files()
+    if name == "labels":
+        export_labels(site.folder.path, files[name])
+        # Another request may replace the file, and a `FileResponse` opens it only after it has stated its length.
+        attached = {"content-disposition": f'attachment; filename="{files[name].name}"'}
+        return Response(files[name].read_bytes(), headers=attached, media_type=mimetypes.guess_type(files[name])[0])
+    with site.folder.reading() as ledger, ledger.snapshot():
+        if name not in current_files(site, ledger):
+            raise InputError("That file has not been made yet, or is out of date. Make it under Results.")
+    if name == "evaluate":
+        return FileResponse(files[name], headers={"content-security-policy": _REPORT_POLICY})
+    return FileResponse(files[name], filename=files[name].name)
+
+
+def start(site: Site, person: str, fields: Fields) -> Json:
+    kind = field(fields, "job", str)
+    options = dict[str, Any]()
+    if kind == "evaluate":
+        options["items"] = field(fields, "items", int)
+        options["with_texts"] = fields.get("with_texts") is True
+        require_at_least("items", options["items"], 1)
+    elif kind == "certify":
+        options["accuracy"] = field(fields, "accuracy", int | float)
+        if options["accuracy"] != 1:
+            require_share("The accuracy", options["accuracy"])
+    elif kind not in ("fit", "predict", "model", "again", "none"):
+        raise InputError("There is no such job.")
+    with site.lock:
+        running = site.worker.job
+        if kind == "none":
+            site.put_check_aside()
+        elif running and running.kind != kind:
+            raise InputError("The run is still at work. Wait until it has finished.")
+        elif kind == "again":
+            site.try_again()
+        elif not running:
+            if kind in ("predict", "model", "certify"):
+                options["output"] = str(site.files()[kind].resolve())
+            site.start(WorkerJob(kind, options))
+    return {}
 
 
 def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
@@ -100,3 +158,6 @@ def _for_the_page(lines: list[str]) -> list[str]:
     for theirs, ours in _IN_THE_PAGES_WORDS.items():
         lines = [line.replace(theirs, ours) for line in lines]
     return lines
+
+
+ROUTES = Routes(for_the_expert={"GET results": results, "GET download": download, "POST start": start})

@@ -1,0 +1,40 @@
+"""Asking before a request undoes work. The page shows the question, and sends the request again with `is_confirmed`."""
+
+from collections.abc import Sequence
+
+from imfl_pl.ledger.freshness import changes_since, standing_evaluation
+from imfl_pl.page.handlers import Fields
+from imfl_pl.page.site import Site
+
+_CHECKS = {"evaluate": "evaluation", "certify": "certificate"}
+
+
+class AskFirst(Exception):
+    """The request has done nothing, since the person has yet to agree to its `costs`."""
+
+    def __init__(self, costs: Sequence[str], action: str) -> None:
+        super().__init__(" ".join(costs))
+        self.costs = list(costs)
+        self.action = action
+
+
+def ask_first(fields: Fields, costs: Sequence[str], action: str) -> None:
+    """Stop a request that has `costs`, a sentence each, unless it is confirmed. `action` names the button for that."""
+    if costs and fields.get("is_confirmed") is not True:
+        raise AskFirst(costs, action)
+
+
+def costs_of_training(site: Site, outdates_a_certificate: bool = False) -> list[str]:
+    """List the work that is undone if the run goes back to its rounds, and trains another model."""
+    costs = []
+    job = site.worker.job
+    if job and job.kind in _CHECKS:
+        costs.append(
+            f"The {_CHECKS[job.kind]} that is under way is put aside. The answers that you gave for it are kept."
+        )
+    if standing_evaluation(site.ledger):
+        costs.append("The model that you have evaluated may be replaced. A new one has to be evaluated anew.")
+    certificate = site.ledger.last_certificate()
+    if outdates_a_certificate and certificate and not changes_since(certificate, site.ledger):
+        costs.append("The certified file goes out of date, so you have to certify again.")
+    return costs

@@ -1,0 +1,1 @@
+"""The requests of each view of the page, and what they reply."""

@@ -1,0 +1,95 @@
+"""The Label view: a person's next text, and saving their answer.
+
+Before someone has answered a text, nothing here gives them another person's answer to it.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from imfl_pl.errors import InputError
+from imfl_pl.items import FOR_THE_EXPERT
+from imfl_pl.page.answer_saver import AnswerSaver, Outcome
+from imfl_pl.page.handlers import Fields, Json, Routes, field
+from imfl_pl.page.site import Site
+from imfl_pl.page.turns import Turn
+from imfl_pl.page.views.task import task_version
+from imfl_pl.page.views.texts import answer_view, item_view
+
+
+def state(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock, site.ledger.snapshot():
+        return state_view(site, person, is_labelling="labelling" in fields)
+
+
+def save(site: Site, person: str, fields: Fields) -> Json:
+    """Save an answer. It is on the disk before the reply, which holds the next text."""
+    kind = field(fields, "kind", str)
+    key = field(fields, "id", str)
+    label = field(fields, "label", str | None)
+    note = (field(fields, "note", str | None) or "").strip()
+    actions: dict[str, Callable[[AnswerSaver], Outcome]] = {
+        "answer": lambda saver: saver.answer(key, label, note),
+        "found": lambda saver: saver.answer(key, field(fields, "label", str), note, is_found=True),
+        "change": lambda saver: saver.change(key, label, note, field(fields, "was", str | None)),
+        "revisit": lambda saver: saver.revisit(key, label, note),
+        "undo": lambda saver: saver.undo(key),
+    }
+    if kind not in actions:
+        raise InputError(f"`kind` must be one of {', '.join(actions)}.")
+    with site.lock:
+        site.sheets.read_changes()  # so that what was filled in before this answer is saved before it
+        with site.ledger.transaction():
+            outcome = actions[kind](AnswerSaver(site, person))
+        return {
+            "outcome": outcome,
+            "state": state(site, person, {"labelling": 1} if kind in ("answer", "undo") else {}),
+        }
+
+
+def state_view(site: Site, person: str, is_labelling: bool) -> Json:
+    """Describe a person's screen. One who `is_labelling` gets a text, which is then theirs for a while."""
+    news = site.news
+    job = site.worker.job
+    is_expert = person == site.ledger.state.people.expert
+    view: Json = {"run": site.folder.path.resolve().name, "person": person, "is_expert": is_expert}
+    view |= {"job": job and job.kind, "doing": news.doing, "error": news.error if is_expert else ""}
+    view["about_sheets"] = site.sheets.lines if is_expert else []
+    if not site.has_begun:
+        return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
+    saver = AnswerSaver(site, person)
+    now = saver.now
+    last = saver.last_asked()
+    turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
+    others = Counter(question.person or now.people.expert for question in now.waiting)
+    return view | {
+        "task": task_version(site),
+        "turn": turn and _turn_view(site, turn),
+        "last": last and answer_view(saver.mine[last.item.id], site.task) | {"can_undo": saver.can_undo(last)},
+        "progress": _progress(saver),
+        "rounds_are_over": not now.rounds,
+        "more_will_come": now.all_room > 0,
+        "waiting_for": {name: count for name, count in others.items() if name != person},
+    }
+
+
+def _turn_view(site: Site, turn: Turn) -> Json:
+    view = item_view(turn.item, site.task)
+    purpose = turn.question.purpose if turn.question else "ahead"
+    if site.ledger.state.suggests and purpose not in FOR_THE_EXPERT:
+        by_llm = [answer for answer in site.ledger.by_asked_llms() if answer.item.id == turn.item.id]
+        if not any(answer.question.is_for_the_expert for answer in by_llm):
+            view["suggestion"] = next((answer.label for answer in reversed(by_llm) if answer.label), None)
+    return view | {"skips_stay_empty": purpose == "certificate"}
+
+
+def _progress(saver: AnswerSaver) -> Json:
+    now = saver.now
+    if now.waiting and now.waiting[0].is_a_check:
+        first = now.waiting[0]
+        asked = (answer.question for answer in now.answers)
+        done = sum((question.round, question.ask) == (first.round, first.ask) for question in asked)
+        return {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
+    return {"of": "rounds", "done": len(now.charged), "total": now.budget}
+
+
+ROUTES = Routes(for_everyone={"GET state": state, "POST save": save})
