@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,26 @@ from imfl_pl.page.config import PageConfig
 from imfl_pl.page.server import serving
 from imfl_pl.tables.table import FileFormat
 from tests.forked import CONTEXT
+
+NOT_PLAIN = re.compile(
+    r"`[^`]*`|(?<!\w)--[a-z]\w+"  # a flag
+    r"|\b(?:data|budget|annotation|acquisition|model|trainer)\.(?!zip)[a-z_]+"  # a key
+    r"|\bimfl (?:init|label|fit|plan|status|export|predict|evaluate|certify)\b"
+    r"|\b(?:student|holdout|audit|stand-in|pool|judge|ledger|fit|config)s?\b",
+    re.IGNORECASE,
+)
+# Users' texts are in a <bdi>, in a box, or under dir=auto.
+OWN_WORDS = """() => {
+    const copy = document.body.cloneNode(true);
+    const names = ["placeholder", "aria-label", "title"];
+    const labels = [...copy.querySelectorAll("*")].flatMap((node) => names.map((name) => node.getAttribute(name)));
+    for (const node of copy.querySelectorAll("bdi, [dir=auto], textarea, [hidden], noscript")) node.remove();
+    for (const node of copy.querySelectorAll("*")) node.after(" ");
+    return [copy.textContent, ...labels].join(" ");
+}"""
+GRAVE_FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter((fault) => ["serious", "critical"].includes(fault.impact))
+    .flatMap((fault) => fault.nodes.map((node) => `${fault.id}: ${node.html} ${node.failureSummary}`))"""
 
 
 @contextlib.contextmanager
@@ -59,7 +80,7 @@ class GatedLLM(ReplayAnnotator):
 
 
 @contextlib.contextmanager
-def chromium(**options):
+def browser_context(**options):
     """A browser's context. A script's error, a breach of the page's policy or a request elsewhere fails the test."""
     from playwright.sync_api import sync_playwright
 
@@ -77,3 +98,30 @@ def chromium(**options):
         yield context
         browser.close()
     assert not faults
+
+
+def check_view(page, allowed=()):
+    """Fail if what is shown has our jargon, but for the `allowed` words, or scrolls sideways on a phone.
+
+    With the path of axe.min.js in AXE_CORE, a serious fault of accessibility fails it too, in either colour scheme.
+    """
+    jargon = set(NOT_PLAIN.findall(page.evaluate(OWN_WORDS))) - set(allowed)
+    assert not jargon, f"The view says {jargon}."
+    size = page.viewport_size
+    _check_accessibility(page, "light")
+    page.set_viewport_size({"width": 375, "height": 700})
+    _check_accessibility(page, "dark")
+    boxes = page.locator("html, dialog[open]")
+    assert not any(boxes.evaluate_all("boxes => boxes.map((box) => box.scrollWidth > box.clientWidth)")), "Too wide."
+    page.set_viewport_size(size)
+
+
+def _check_accessibility(page, scheme):
+    if not os.environ.get("AXE_CORE"):
+        return
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Path(os.environ["AXE_CORE"]).read_text(encoding="utf-8"))
+    page.emulate_media(color_scheme=scheme)
+    faults = page.evaluate(GRAVE_FAULTS)
+    page.emulate_media(color_scheme="light")
+    assert not faults, "\n".join(faults)

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.ledger.folder import RunFolder
 from tests.conftest import LABELS, label_of, make_rows
-from tests.page import chromium, page_of
+from tests.page import browser_context, page_of
 from tests.programs import free_port
 from tests.spreadsheets import write_xlsx
 from tests.tasks import CASES, TAGS
@@ -64,7 +64,7 @@ def test_from_a_workbook_to_a_model_by_keyboard(project, encoder):
     write_xlsx("tickets.xlsx", ["Message", "Channel"], rows)
     settings = ["--data.encoder", encoder, "--model", "EmbeddingProbe", "--budget", "{human: 8, rounds: 2}"]
     settings += ["--data.keep_html", "true"]  # so that the markup reaches the page, where it must stay text
-    with page_of(project, *settings, file="tickets.xlsx") as expert, chromium() as browser:
+    with page_of(project, *settings, file="tickets.xlsx") as expert, browser_context() as browser:
         page = opened(browser, expert.link)
         page.get_by_label("What question").fill("Which <u>team</u>?")
         page.get_by_label("The labels").fill("billing\nBilling")
@@ -109,7 +109,7 @@ def test_from_a_workbook_to_a_model_by_keyboard(project, encoder):
 def test_the_other_tasks_by_keyboard(project, tiny_model, name):
     case = CASES[name]
     case.set_up(project, tiny_model)
-    with page_of(project) as expert, chromium() as browser:
+    with page_of(project) as expert, browser_context() as browser:
         page = opened(browser, expert.link)
         for _ in range(6):
             key = page.locator(".question").get_attribute("data-id")
@@ -137,7 +137,7 @@ def test_searching_among_a_thousand_labels_on_a_phones_width_with_right_to_left_
     project.task["labels"] += [f"intent_{number}_of_many" for number in range(996)] + ["שאלה כללית"]
     project.use_rows([row | {"text": f"הזמנה {row['text']}!\nSecond line {'w' * 200}"} for row in make_rows(60)])
     project.config |= {"budget": {"human": 4, "rounds": 1}, "annotation": {"people": ["ana", "bob"], "overlap": 0}}
-    with page_of(project) as expert, chromium(viewport={"width": 360, "height": 700}) as browser:
+    with page_of(project) as expert, browser_context(viewport={"width": 360, "height": 700}) as browser:
         page = opened(browser, expert.link)
         text_on(page)
         directions = "lines => lines.map(line => getComputedStyle(line).direction)"
@@ -156,7 +156,7 @@ def test_searching_among_a_thousand_labels_on_a_phones_width_with_right_to_left_
 
 @slow
 def test_two_tabs_a_reload_and_a_lost_reply_lose_and_double_nothing(project):
-    with page_of(project) as expert, chromium() as browser:
+    with page_of(project) as expert, browser_context() as browser:
         one, other = opened(browser, expert.link), opened(browser, expert.link)
         one.on("dialog", lambda dialog: dialog.accept())
         assert text_on(one) == text_on(other)
@@ -197,7 +197,7 @@ def test_kill_9_loses_and_doubles_nothing(project):
         process = subprocess.Popen([*command, *port, "--no_browser"], stdout=subprocess.PIPE, start_new_session=True)
         return process, process.stdout.readline().decode().strip()
 
-    with FakeLLM(label_of) as server, chromium() as browser:
+    with FakeLLM(label_of) as server, browser_context() as browser:
         project.use_server(server)
         Path("config.yaml").write_text(yaml.safe_dump(project.config))
         port = ["--port", str(free_port())]
@@ -227,7 +227,7 @@ def test_kill_9_loses_and_doubles_nothing(project):
 def test_a_colleague_a_new_label_and_the_checks_by_clicking(project):
     project.use_rows(make_rows(120), human=12, llm=12, rounds=1)
     project.config["annotation"] |= {"people": ["ana", "bob"], "overlap": 1}
-    with page_of(project) as expert, chromium() as browser:
+    with page_of(project) as expert, browser_context() as browser:
         ana = opened(browser, expert.link)
         first = answer(ana)
         ana.get_by_role("button", name="Add a label").click()

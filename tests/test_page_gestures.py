@@ -8,7 +8,7 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.conftest import LABELS, make_rows, write_csv
-from tests.page import chromium, page_of
+from tests.page import browser_context, page_of
 from tests.tasks import CASES
 from tests.test_page_browser import opened, press, text_on, visit
 from tests.test_saved_files import workbook
@@ -18,7 +18,7 @@ MANY = [f"topic {number}" for number in range(20)] + ["lost or stolen", "refund 
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium(has_touch=True, viewport={"width": 1100, "height": 900}) as context:
+    with browser_context(has_touch=True, viewport={"width": 1100, "height": 900}) as context:
         yield context
 
 

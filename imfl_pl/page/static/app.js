@@ -10,16 +10,18 @@ import { reviewView } from "./review.js";
 import { get, isSaving, post, saveWhatIsUnsent } from "./server.js";
 import { setupView } from "./setup.js";
 
+// In the order of their tabs. One with no `tab` is reached by a link, such as #bulk or #bulk?label=billing.
 const VIEWS = {
-  label: labelView,
-  history: historyView,
-  search: searchView,
-  review: reviewView,
-  results: resultsView,
-  people: peopleView,
+  label: { make: labelView, tab: "Label" },
+  history: { make: historyView, tab: "History" },
+  search: { make: searchView, tab: "Search" },
+  review: { make: reviewView, tab: "Review" },
+  results: { make: resultsView, tab: "Results", isForTheExpert: true },
+  people: { make: peopleView, tab: "People", isForTheExpert: true },
 };
-const FOR_THE_EXPERT = ["results", "people"];
-const [QUICKLY, SLOWLY, REVIEWS_EVERY] = [300, 2000, 6000]; // milliseconds
+const QUICKLY = 300; // milliseconds
+const SLOWLY = 2000;
+const REVIEWS_EVERY = 6000;
 
 let view = { name: null };
 let taken = 0; // counts the states, so that a slow reply cannot replace a newer one
@@ -38,8 +40,10 @@ const app = {
     app.state = state;
     drawFrame();
     const name = wantedView();
-    if (view.name !== name) {
-      view = { name, ...(VIEWS[name] ?? setupView)(app) };
+    const query = location.hash.split("?")[1];
+    if (view.name !== name || view.query !== query) {
+      const make = VIEWS[name]?.make ?? setupView;
+      view = { name, query, ...make(app, new URLSearchParams(query)) };
       const main = fill(document.getElementById("main"), view.node);
       view.focus ? view.focus() : main.focus({ preventScroll: true });
       if (view.isLabelling && !state.turn) app.refresh();
@@ -66,23 +70,25 @@ const app = {
   },
 };
 
-const viewNames = () => Object.keys(VIEWS).filter((name) => app.state.is_expert || !FOR_THE_EXPERT.includes(name));
+const viewNames = () => Object.keys(VIEWS).filter((name) => app.state.is_expert || !VIEWS[name].isForTheExpert);
+const askedView = () => location.hash.slice(1).split("?")[0];
 
 function wantedView() {
   if (!app.state?.task) return "setup";
-  return viewNames().find((name) => name === location.hash.slice(1)) ?? "label";
+  return viewNames().find((name) => name === askedView()) ?? "label";
 }
 
 function drawFrame() {
   const { run, person, doing, error, task, about_sheets } = app.state;
-  const [names, nav] = [task ? viewNames() : [], document.getElementById("views")];
+  const names = task ? viewNames().filter((name) => VIEWS[name].tab) : [];
+  const nav = document.getElementById("views");
   document.title = `${run} · imfl`;
   fill(document.getElementById("run"), run);
   fill(document.getElementById("activity"), doing && h("span.doing", {}, doing), person && own(person));
   if (nav.children.length !== names.length) {
     fill(
       nav,
-      names.map((name) => h("a", { href: `#${name}` }, name[0].toUpperCase() + name.slice(1), h("span.badge"))),
+      names.map((name) => h("a", { href: `#${name}` }, VIEWS[name].tab, h("span.badge"))),
     );
   }
   for (const link of nav.children) {
@@ -114,7 +120,12 @@ async function poll() {
   setTimeout(poll, view.isWaiting?.() && app.state.job ? QUICKLY : SLOWLY);
 }
 
-addEventListener("hashchange", () => app.refresh());
+function changeView() {
+  for (const box of document.querySelectorAll("dialog[open]")) box.close();
+  app.refresh();
+}
+
+addEventListener("hashchange", changeView);
 addEventListener("keydown", (event) => (document.querySelector("dialog[open]") ?? view).onKey?.(event));
 addEventListener("beforeunload", (event) => isSaving() && event.preventDefault());
 document.addEventListener("visibilitychange", () => document.hidden || isSaving() || app.refresh(true));

@@ -1,5 +1,7 @@
 // Building the page. A string only ever becomes a text node, so no text of the user's can act as markup.
 
+import { forgetDrafts } from "./drafts.js";
+
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name);
@@ -74,11 +76,13 @@ export function form(tag, submit, ...children) {
     fill(fault);
     try {
       await submit();
+      forgetDrafts(node);
     } catch (error) {
       fill(fault, error.message);
     }
   };
-  return h(tag, { onsubmit }, children, fault);
+  const node = h(tag, { onsubmit }, children, fault);
+  return node;
 }
 
 export function dialog(title, ...children) {

@@ -131,7 +131,7 @@ function guide(app) {
   const { task, state } = app;
   const described = task.choices.length > 9 ? task.choices.filter((choice) => choice.meaning) : [];
   const meanings = described.map((one) => [h("dt", { dir: "auto" }, one.value), h("dd", { dir: "auto" }, one.meaning)]);
-  const none = h("p.muted", {}, "There are none. Answer as you see fit, and skip what you cannot judge.");
+  const none = h("p.muted", {}, "There are none. Answer as you think best, and skip what you cannot tell.");
   return [
     h("h2", {}, "Guidelines"),
     task.guidelines ? paragraphs(task.guidelines) : none,
