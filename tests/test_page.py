@@ -208,7 +208,7 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
         finish(expert)
         assert (results := expert.get("results"))["unlearnt"] and "evaluate" in results["files"]
         expert.post("budget", 400, human=19)
-        expert.post("budget", human=23)
+        expert.post("budget", human=23, is_confirmed=True)
         assert len(finish(expert)) == 3 and not expert.get("results")["files"]
 
 

@@ -112,7 +112,7 @@ def test_a_sheet_is_known_by_its_column_or_else_by_its_name(pair):
     }
 
 
-@pytest.mark.parametrize(("people", "overlap", "texts"), [("abc", None, 36), ("ab", 1.0, 21), ("ab", 0.0, 40)])
+@pytest.mark.parametrize(("people", "overlap", "texts"), [("abc", None, 36), ("ab", 1.0, 20), ("ab", 0.0, 40)])
 def test_the_overlap_holds_over_the_rounds_and_every_answer_costs_budget(project, people, overlap, texts):
     project.config["annotation"] |= {"people": list(people), "overlap": overlap}
     project.config["budget"] |= {"human": 40, "rounds": 4}

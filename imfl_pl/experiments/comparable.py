@@ -85,7 +85,7 @@ def _check_fit(setup: Setup, limit: float | None) -> Budget:
     llm = setup.annotation.llm
     if setup.budget.llm and not llm:
         raise InputError(f"`budget.llm` is {setup.budget.llm}, but there is no `annotation.llm`. Set one.")
-    budget, _ = setup.budget.plan(data.run, has_llm=bool(llm))
+    budget, _ = setup.budget.plan(data.run, has_llm=bool(llm), overlap=setup.annotation.overlap)
     setup.acquisition.find_models(data.run, setup.model, llm, limit)
     if isinstance(setup.model, Student):
         setup.model.prepare(data.task, data.embedder)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message
 from imfl_pl.items import SOURCES, Question, Source
 from imfl_pl.ledger.findings import stopped_by
 from imfl_pl.ledger.ledger import Ledger
@@ -54,10 +54,12 @@ def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> li
     for source, total in budget.labels.items():
         spent = ledger.spent(source)
         if total < spent:
-            raise InputError(
+            words = (
                 f"`budget.{source}` is {total}, but this run has already spent {spent}. "
                 f"The budget counts the whole run: set it to {spent} or more."
             )
+            who = "People have" if source == "human" else "The LLM has"
+            raise InputError(Message(words, f"{who} labelled {spent:,} already. Choose that many or more."))
     closed = ledger.closed_rounds()
     past = [ledger.spent_by_source(number + 1) for number in range(closed)]
     left = {source: total - sum(quota[source] for quota in past) for source, total in budget.labels.items()}
@@ -65,10 +67,13 @@ def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> li
     holdout = max(0, budget.holdout - held)
     room = left["human"] + bool(left["llm"] or ledger.trainable_ids())  # something must be left to train on
     if holdout and holdout >= room:
-        raise InputError(
+        least = budget.human + holdout - room + 1
+        words = (
             f"`budget.holdout` needs {holdout} of the {left['human']} human labels left. "
-            f"Lower it, or raise `budget.human` to {budget.human + holdout - room + 1} or more."
+            f"Lower it, or raise `budget.human` to {least} or more."
         )
+        plain = f"Some random texts are kept apart to measure the model, so people must label {least:,} or more."
+        raise InputError(Message(words, plain))
     rounds = max(1, budget.rounds - closed)
     split = halving_quotas if budget.schedule == "halving" else equal_quotas
     human = split(left["human"] - holdout, rounds)

@@ -115,7 +115,22 @@ class People:
         """Count those of `more` questions that go to a text which someone else gets too, to keep the run's overlap."""
         budgeted = [question for question in asked if question.is_budgeted and question.ask]
         wanted = round((len(budgeted) + more) * self.overlap / (1 + self.overlap))
-        return max(0, min(more // 2, wanted - sum(question.purpose == "overlap" for question in budgeted)))
+        times = Counter(question.item.id for question in budgeted)
+        given = len(budgeted) - len(times)
+        possible = (more + list(times.values()).count(1)) // 2
+        return max(0, min(more, possible, wanted - given))
+
+    def load_in(self, round: int, answers: Iterable[Answer]) -> Counter[str | None]:
+        """Count the questions that each has answered in a round, and one more for those who are ahead of the others.
+
+        So a round is shared evenly whatever came before it, and its odd texts go to the people in turn.
+        """
+        asked = [answer for answer in answers if answer.question.ask]
+        load = Counter[str | None](self.who(answer) for answer in asked if answer.question.round == round)
+        earlier = Counter(self.who(answer) for answer in asked if answer.question.round < round)
+        fewest = min(earlier[name] for name in self.present)
+        load.update(name for name in self.present if earlier[name] > fewest)
+        return load
 
     def least_busy(self, load: Counter[str | None], among: Sequence[str] | None = None) -> str | None:
         """Choose the person with the fewest questions, and add one to their `load`."""

@@ -40,7 +40,7 @@ def _lines(settings: Settings, run: Run) -> Iterator[str]:
     llm = annotation.llm
     if isinstance(settings.model, EmbeddingProbe):
         settings.model.prepare(run.task, run.embedder)
-    budget, quotas = settings.budget.plan(run, llm is not None, annotation.llm_name(run))
+    budget, quotas = settings.budget.plan(run, llm is not None, annotation.llm_name(run), annotation.overlap)
     standing = standing_cap(run.ledger, settings.budget.max_usd)
     cap = as_limit(standing)
     if isinstance(llm, OpenAIAnnotator):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source, item_ids
-from imfl_pl.ledger.budget import quota_to_ask
+from imfl_pl.items import HELD_OUT, SOURCES, Answer, Item, Purpose, Question, Source, by_item, item_ids
+from imfl_pl.ledger.budget import quota_to_ask, waiting_questions
 from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
 from imfl_pl.selection.base import Candidates, Selector, among, require_fair, without
@@ -109,10 +109,13 @@ class Ask:
         return group
 
     def keep_for_second_opinions(self) -> None:
-        """Keep some of the people's quota for texts of this ask which another person gets too."""
+        """Keep some of the people's quota for texts which another person gets too, or has answered already."""
         drawn = sum(len(group.items) for group in self.groups if group.source == "human")
         labelled = [answer.question for answer in self.ledger.usable_by_people()]
-        due = self.ledger.state.people.second_opinions_due(labelled, drawn + self.human_left)
+        more = drawn + self.human_left
+        due = self.ledger.state.people.second_opinions_due(labelled, more)
+        if due > more // 2:
+            due = min(due, (more + len(self._answered_once())) // 2)
         self._second_opinions = min(due, self.human_left)
         self.human_left -= self._second_opinions
 
@@ -130,7 +133,7 @@ class Ask:
         ledger = self.ledger
         with ledger.transaction():
             people = ledger.state.people
-            load: Counter[str | None] = Counter(map(people.who, ledger.by_people()))
+            load = people.load_in(self.round, ledger.by_people())
             # On the page, people answer and correct while this is put together.
             answered_meanwhile = item_ids(ledger.by_people(after=self._last_answer))
             truths = self.run.true_labels()
@@ -152,10 +155,30 @@ class Ask:
                         ledger.add_unasked(
                             copy, round=self.round, purpose=group.purpose, chance=group.chance, shown=None
                         )
-            for place in self.rng.permutation(len(first_opinions))[: self._second_opinions]:
-                first = first_opinions[place]
+            for first in self._for_a_second_person(first_opinions):
                 person = people.least_busy(load, [name for name in people.names if name != first.person])
-                ledger.ask_like(replace(first, purpose="overlap", chance=None, person=person))
+                if person:  # or the others have left while this was put together
+                    ledger.ask_like(Question(0, first.item, "human", self.round, self.number, "overlap", person=person))
+
+    def _for_a_second_person(self, first_opinions: Sequence[Question]) -> list[Question]:
+        """Choose among this ask's questions, and where those are too few, among earlier ones."""
+        chosen = [first_opinions[place] for place in self.rng.permutation(len(first_opinions))]
+        if len(chosen) < self._second_opinions:
+            earlier = self._answered_once()
+            chosen += [earlier[place] for place in self.rng.permutation(len(earlier))]
+        return chosen[: self._second_opinions]
+
+    def _answered_once(self) -> list[Question]:
+        """List the rounds' questions about texts that only one person has seen, each with that `person`."""
+        people = self.ledger.state.people
+        given = self.ledger.by_people()
+        seen = [replace(answer.question, person=people.who(answer)) for answer in given]
+        waiting = waiting_questions(self.ledger, self.round, "human")
+        pairs = {(question.item.id, question.person) for question in [*seen, *waiting]}
+        viewers = Counter(key for key, _ in pairs)
+        labelled = item_ids(answer for answer in given if answer.label)
+        asked = by_item(question for question in seen if question.ask and question.is_budgeted)
+        return [question for key, question in asked.items() if key in labelled and viewers[key] == 1]
 
     def _record_draw(self, group: QuestionGroup) -> None:
         """Note from which pool the first held-out texts were drawn, and which came up more than once."""

@@ -23,6 +23,7 @@ from imfl_pl.pool import continuity, saved_rows
 from imfl_pl.pool.dataset import read_dataset
 from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.pool.pool import LabelledSet
+from imfl_pl.pool.room import labelled_ids
 from imfl_pl.pool.sources import Sources
 from imfl_pl.rounds.judging import RunEvidence, can_judge
 from imfl_pl.rounds.labels import labelled_set, texts_of
@@ -125,26 +126,23 @@ class Run:
     def askable(self, reviews: bool = False) -> dict[Source, np.ndarray]:
         """For each source, give the `shuffled` places that have no label and that it has not already turned down.
 
-        The LLM's labels do not count for the person where the strategy `reviews`, or where the LLM has been asked about
-        all the texts.
+        The LLM's labels do not count for the person where the strategy `reviews`, where the LLM has been asked about
+        all the texts, or once no other text is left.
         """
         ledger = self.ledger
-        labelled = self.labelled_ids()
+        labelled = labelled_ids(ledger)
         by_people = ledger.by_people()
         by_llm = ledger.by_llm(ledger.llm_name())
         held_out = item_ids(answer for answer in by_people + by_llm if answer.question.is_held_out)
         not_for_people = item_ids(by_people) | held_out
-        if not reviews and ledger.state.llm_answers_all is None:
+        has_others = self.pool.count_without(not_for_people | labelled)
+        if has_others and not reviews and ledger.state.llm_answers_all is None:
             not_for_people |= labelled
         not_for_llm = item_ids(by_llm) | held_out | labelled | self.texts_that_tested_the_server()
         return {
             "human": self.shuffled(~self.mask_of(not_for_people)),
             "llm": self.shuffled(self.pool.is_first_of_its_text & ~self.mask_of(not_for_llm)),
         }
-
-    def labelled_ids(self) -> set[str]:
-        """Give the items that have a label from anywhere but a column, which takes no text away from anybody."""
-        return item_ids(one for one in self.ledger.usable() if one.question.gives_a_label and not one.is_from_a_column)
 
     def texts_that_tested_the_server(self) -> set[str]:
         """Give the ids of the texts that were sent to try out an LLM's server, and are not paid for again."""

@@ -11,6 +11,7 @@ from imfl_pl.ledger.budget import PAPER_LLM, fill_in_budget, pass_on, plan_quota
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Finding
 from imfl_pl.ledger.state import Budget, Quota, Schedule
+from imfl_pl.pool.room import labelled_ids, nothing_to_learn, require_room
 from imfl_pl.rounds.all_texts import end_the_llms_turn, is_held_back, texts_left, texts_left_now
 from imfl_pl.rounds.run import Run
 
@@ -73,14 +74,17 @@ class BudgetStep:
             findings.append("useless_llm")
         return findings
 
-    def plan(self, run: Run, has_llm: bool, llm_name: str | None = None) -> tuple[Budget, list[Quota]]:
+    def plan(
+        self, run: Run, has_llm: bool, llm_name: str | None = None, overlap: float = 0.0
+    ) -> tuple[Budget, list[Quota]]:
         """Work out the whole budget and every round's quotas, and check them against the pool. Nothing is written.
 
-        `llm_name` is that of an LLM which the run has yet to record as its present one.
+        `llm_name` is that of an LLM which the run has yet to record as its present one. `overlap` is the share of the
+        people's texts that two of them get.
         """
         ledger = run.ledger
         initial = {item.id for item, _ in run.dataset.initial}
-        labelled = run.labelled_ids() | initial
+        labelled = labelled_ids(ledger) | initial
         room = sum(map(ledger.spent, SOURCES)) + run.pool.count_without(labelled)
         earlier = ledger.state.budget
         human = self.human
@@ -94,14 +98,7 @@ class BudgetStep:
             human, llm = fill_in_budget(human, self._llm_budget(run, has_llm), room)
         budget = Budget(human, llm, self.rounds, self.holdout, self.schedule)
 
-        if budget != earlier:
-            if asks_all or ledger.state.llm_answers_all is not None:
-                _require_room_for_people(run, human, initial)
-            elif human + llm > room:
-                raise InputError(
-                    f"`budget.human` ({human}) and `budget.llm` ({llm}) add up to {human + llm}, but the pool has only "
-                    f"{room} texts to label. Lower them, or give a larger pool."
-                )
+        require_room(budget, ledger, run.pool, overlap, initial, asks_all)
         columns = run.dataset.llm_columns
         if columns.undirected and not (human or initial or ledger.by_people()):
             raise InputError(
@@ -109,7 +106,7 @@ class BudgetStep:
                 "a `budget.human` of 0 no answers will show which. Name it in `data.llm_probability_of`."
             )
         if not (human or llm or labelled or columns):
-            raise InputError("The budget is 0 for both people and the LLM. Raise `budget.human` or `budget.llm`.")
+            raise nothing_to_learn()
         if self.holdout and run.dataset.test.items:
             raise InputError("`budget.holdout` is for runs with no test set, and this one has one. Set it to 0.")
         return budget, plan_quotas(budget, ledger, llm_at_once=asks_all)
@@ -154,15 +151,6 @@ class BudgetStep:
 def named_cap(callbacks: Iterable[object]) -> float | None:
     """Give the cap that the first `BudgetDecay` among some callbacks names, if there is one."""
     return next((one.max_usd for one in callbacks if isinstance(one, BudgetStep)), None)
-
-
-def _require_room_for_people(run: Run, human: int, initial: set[str]) -> None:
-    """Check the people's budget by itself, for a run in which the LLM takes no text away from them."""
-    room = run.ledger.spent("human") + run.pool.count_without(initial.union(run.ledger.human_labels()))
-    if human > room:
-        raise InputError(
-            f"`budget.human` is {human}, but the pool has only {room} texts to label. Lower it, or give a larger pool."
-        )
 
 
 def close_round_if_full(run: Run, reviews: bool) -> None:

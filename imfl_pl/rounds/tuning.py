@@ -62,7 +62,7 @@ class Tuning(Engine):
         annotation = self.annotation
         has_llm = annotation.llm is not None
         name = annotation.llm_name(run)
-        budget, quotas = self.budget.plan(run, has_llm, name)
+        budget, quotas = self.budget.plan(run, has_llm, name, annotation.overlap)
         has_rounds_left = len(quotas) > ledger.closed_rounds()
         wanted = [source for source in SOURCES if has_rounds_left and budget.labels[source] > ledger.spent(source)]
         limit = spending_limit(ledger, self.budget.max_usd)
@@ -73,7 +73,7 @@ class Tuning(Engine):
         self.acquisition.find_models(run, self.model, annotation.llm, limit)
         if name != annotation.llm_name(run):  # a recording is known for sure only once it has been read
             name = annotation.llm_name(run)
-            budget, quotas = self.budget.plan(run, has_llm, name)
+            budget, quotas = self.budget.plan(run, has_llm, name, annotation.overlap)
 
         run.record()
         with ledger.transaction():

@@ -1,27 +1,29 @@
 """Changing how many labels the people give."""
 
 from imfl_pl.errors import InputError
+from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
-from imfl_pl.page.site import Site
+from imfl_pl.page.site import NotReady, Site
+from imfl_pl.pool.room import check_budget
 
 
 def set_budget(site: Site, person: str, fields: Fields) -> Json:
+    human = field(fields, "human", int)
     with site.lock:
-        return {"where": _set_budget(site, field(fields, "human", int))}
-
-
-def _set_budget(site: Site, human: int) -> str:
-    spent = site.ledger.spent("human")
-    if human < spent:
-        raise InputError(f"{spent:,} labels have been given already. Set the budget to that or more.")
-    state = site.ledger.state
-    for_llm = state.budget.llm if state.llm_answers_all is None else 0
-    pool = site.pool
-    if pool is not None and human > len(pool) - for_llm:
-        most = len(pool) - for_llm
-        raise InputError(f"Beside the LLM's budget, the pool has {most:,} texts. Set the budget to that or less.")
-    site.news.ahead = None
-    return site.change({"budget.human": human})
+        now = site.ledger.state.budget.human
+        is_on_its_way = site.config.get("budget.human") not in (None, now)
+        if human == now and not is_on_its_way:
+            return {"where": "", "is_changed": False}
+        if human < 1:
+            raise InputError("The model learns from what people label. Choose 1 or more.")
+        pool = site.pool
+        if pool is None:
+            raise NotReady
+        check_budget(site.ledger, pool, human=human)
+        is_raised = human > site.ledger.spent("human")
+        ask_first(fields, costs_of_training(site, outdates_a_certificate=is_raised), "Change the budget")
+        site.news.ahead = None
+        return {"where": site.change({"budget.human": human}), "is_changed": True}
 
 
 ROUTES = Routes(for_the_expert={"POST budget": set_budget})
