@@ -5,7 +5,7 @@ import errno
 import sqlite3
 import sys
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self
 
 GO_ON = "Every answer so far is saved. Run the same command to go on."
 CLOSE_IT = "If it is open in Excel or another program, close it there and try again. If not, check your rights."
@@ -41,8 +41,25 @@ class RunStopped(RuntimeError):
     """The run cannot go on for now. The message gives the cause and how to resume (exit code 1)."""
 
 
-class OverBudget(RunStopped):
+LLMFault = Literal["key", "cap", "other"]
+
+
+class LLMStopped(RunStopped):
+    """The LLM cannot go on, though the run could without it. `fault` says what has to be mended."""
+
+    fault: LLMFault = "other"
+
+
+class NeedsKey(LLMStopped):
+    """The LLM's server has no key, or does not accept the one that it has."""
+
+    fault = "key"
+
+
+class OverBudget(LLMStopped):
     """The LLM's next request could pass `budget.max_usd`. The answers that fitted are saved."""
+
+    fault = "cap"
 
 
 class Waiting(RunStopped):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from imfl_pl.errors import RunStopped, shown
+from imfl_pl.errors import LLMStopped, Message, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
@@ -17,10 +17,14 @@ from imfl_pl.tasks import Task
 MOST_UNUSABLE_IN_A_ROW = 12
 
 
-def too_many_unusable(model: str, count: int, last: Answer, advice: str) -> RunStopped:
+def too_many_unusable(model: str, count: int, last: Answer, advice: str) -> LLMStopped:
     """Make the error that stops a run whose LLM has given `MOST_UNUSABLE_IN_A_ROW` unusable answers."""
-    return RunStopped(
-        f"{model} gave no usable answer for {count} items in a row (last: {last.note}; {shown(last.reply)}). {advice}"
+    how = f"in a row (last: {last.note}; {shown(last.reply)})"
+    return LLMStopped(
+        Message(
+            f"{model} gave no usable answer for {count} items {how}. {advice}",
+            f"{model} gave no usable answer for {count} texts {how}. Try another model.",
+        )
     )
 
 
@@ -37,6 +41,7 @@ class Job:
     sample: tuple[int, float] | None = None  # for one of several sampled answers: its number, and the temperature
     may_wait: bool = False  # whether the caller catches `Waiting`, so that an LLM may answer in a later command
     still_open: Callable[[], Sequence[Question]] | None = None  # for a person: the questions as the ledger has them now
+    spent_elsewhere: Callable[[], float] = lambda: 0.0  # of the LLM's cap, by another process with its own ledger
 
     def prompt(self, question: Question) -> Prompt:
         """Make the prompt that an LLM is given for a question, with its examples."""

@@ -2,6 +2,7 @@
 
 import math
 
+from imfl_pl.items import Reply
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
@@ -60,6 +61,14 @@ def pilot_spending(ledger: Ledger) -> Spending:
             with folder.reading() as pilot:
                 return pilot.spending()
     return Spending(0.0, 0.0, 0, 0)
+
+
+def pilot_replies(ledger: Ledger) -> dict[str, list[Reply]]:
+    """Give by digest the replies that the pilot in this run's folder has bought."""
+    if not ledger.home:
+        return {}
+    with RunFolder(ledger.home / PILOT).reading_or_blank() as pilot:
+        return pilot.replies_by_digest()
 
 
 def pilot_limit(run: Ledger, named: float | None, folder: RunFolder) -> float | None:

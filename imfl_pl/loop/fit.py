@@ -18,7 +18,7 @@ from imfl_pl.callbacks.steps import with_default_steps
 from imfl_pl.callbacks.wiring import EngineCallback, callbacks_of, engine_of, plan_next_fit
 from imfl_pl.datamodule import ActiveDataModule, require_pieces
 from imfl_pl.device import choose, running_on
-from imfl_pl.errors import InputError, MissingColumn, OverBudget, RunStopped
+from imfl_pl.errors import InputError, LLMStopped, MissingColumn, NeedsKey, OverBudget, RunStopped
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.progress import is_waiting
@@ -136,7 +136,15 @@ class Fits:
             team.end(result)
             return result
         except BaseException as error:
-            is_ours = type(error) in (InputError, MissingColumn, OverLimit, RunStopped, OverBudget)
+            is_ours = type(error) in (
+                InputError,
+                MissingColumn,
+                OverLimit,
+                RunStopped,
+                LLMStopped,
+                NeedsKey,
+                OverBudget,
+            )
             team.end(error if is_ours else RunStopped(f"The run's first process ended with {error!r}."))
             raise
         finally:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from imfl_pl.console import remark
 from imfl_pl.project.config import Config
+from imfl_pl.servers import origin
 
 _ADDRESSES = {"annotation.llm": "annotation.llm.base_url", "annotation.human": "annotation.human.url"}
 
@@ -13,23 +13,27 @@ _ADDRESSES = {"annotation.llm": "annotation.llm.base_url", "annotation.human": "
 def keys_of_other_servers(config: Config) -> Iterator[str]:
     """Give each `api_key_env` that must be unset, by its place in the parsed config."""
     for part, address in _ADDRESSES.items():
-        key = f"{part}.api_key_env"
-        if any(key in layer.values and layer.folder is None for layer in config.layers):
-            continue  # a flag has named it in this very command
-        variable = server = named_for = None
-        for layer in config.layers:
-            server = layer.values.get(address, server)
-            if key in layer.values:
-                variable = layer.values[key]
-                named_for = server
-        if variable and _origin(named_for) != _origin(server):
-            remark(f"`{key}` was set for another server than `{address}` now names, so it is left unset.")
+        if is_named_for_another_server(config, part):
+            remark(f"`{part}.api_key_env` was set for another server than `{address}` now names, so it is left unset.")
             yield f"{part}.init_args.api_key_env"
 
 
-def _origin(url: Any) -> tuple[str, str] | None:
+def is_named_for_another_server(config: Config, part: str) -> bool:
+    """Say whether the address of an annotator has been moved since its `api_key_env` was set."""
+    key = f"{part}.api_key_env"
+    if any(key in layer.values and layer.folder is None for layer in config.layers):
+        return False  # a flag has named it in this very command
+    variable = server = named_for = None
+    for layer in config.layers:
+        server = layer.values.get(_ADDRESSES[part], server)
+        if key in layer.values:
+            variable = layer.values[key]
+            named_for = server
+    return bool(variable) and _origin(named_for) != _origin(server)
+
+
+def _origin(url: Any) -> str | None:
     try:
-        parts = urlsplit(str(url or ""))
+        return origin(str(url or ""))
     except ValueError:  # the annotator says what is wrong with it
         return None
-    return parts.scheme, parts.netloc.lower()

@@ -10,10 +10,10 @@ from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.annotators.functions import Labeller, as_expert, as_llm
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, OverBudget, RunStopped, Waiting, require_at_least
+from imfl_pl.errors import InputError, LLMStopped, Message, OverBudget, Waiting, require_at_least
 from imfl_pl.items import Answer, Question, Source, item_ids
 from imfl_pl.ledger.batches import open_batches
-from imfl_pl.ledger.cap import standing_cap
+from imfl_pl.ledger.cap import pilot_replies, pilot_spending, standing_cap
 from imfl_pl.ledger.findings import forget_llm
 from imfl_pl.ledger.people import checked_overlap
 from imfl_pl.ledger.people_changes import record_people
@@ -26,6 +26,7 @@ class AnnotationStep:
     """This step gets the answers to the open questions, and saves them in the ledger."""
 
     _asks_llm = False  # which `prepare` settles
+    _pilot_usd = 0.0  # when `prepare` was given the LLM's cap, which leaves that sum out
     _earlier_places: Sequence[Annotator] = ()  # where the people answered before `move_to`
 
     def __init__(
@@ -38,6 +39,7 @@ class AnnotationStep:
         people: list[str] | None = None,
         overlap: float | None = None,
         renamed: dict[str, str] | None = None,
+        pause_llm: bool = False,
     ) -> None:
         """Who answers, and what the LLM is shown.
 
@@ -50,6 +52,7 @@ class AnnotationStep:
             people: The names of those who label. The first is the expert, who settles their disagreements.
             overlap: The share of the people's texts that two of them get. Unset: 0.1 where there are several.
             renamed: A person's old name to their new one. They keep their answers, their sheets and their link.
+            pause_llm: Go on as if there were no `llm`, while its settings stay where they are.
         """
         self.renamed = dict(renamed or {})
         self.people = list(people or [])
@@ -58,9 +61,10 @@ class AnnotationStep:
         if suggest and llm is None:
             raise InputError("`annotation.suggest` is true, but there is no `annotation.llm` to suggest. Set one.")
         self.human = as_expert(human or Sheet())
-        self.llm = as_llm(llm) if llm else None
+        self.pause_llm = pause_llm
+        self.llm = as_llm(llm) if llm and not pause_llm else None
         self.examples = examples
-        self.suggest = suggest
+        self.suggest = suggest and not pause_llm
         self.retrieval: Retrieval = retrieval
 
     def move_to(self, place: Annotator) -> None:
@@ -73,6 +77,7 @@ class AnnotationStep:
     ) -> list[Annotator]:
         """Check the annotators of the sources from which labels are still `wanted`. Returns those annotators."""
         self._asks_llm = "llm" in wanted or (self.suggest and suggests and "human" in wanted)
+        self._pilot_usd = pilot_spending(run.ledger).most_usd
         asked = {}
         if "human" in wanted:
             asked["human"] = self.human
@@ -161,14 +166,22 @@ class AnnotationStep:
         count = self.examples if self.llm.reads_prompts else 0
         items = [question.item for question in questions]
         examples = choose_examples(items, run.human_examples(), count, self.retrieval, run.embedder, run.seed)
+        if isinstance(self.llm, OpenAIAnnotator):
+            self.llm.bought = {**pilot_replies(run.ledger), **self.llm.bought}
+
+        def tried_meanwhile() -> float:
+            """On the page, an LLM can be tried while the rounds go on."""
+            return pilot_spending(run.ledger).most_usd - self._pilot_usd
+
+        job = _job(run, questions, examples=examples, may_wait=may_wait, spent_elsewhere=tried_meanwhile)
         try:
-            self.llm.save_answers(_job(run, questions, examples=examples, may_wait=may_wait))
+            self.llm.save_answers(job)
         except Waiting:
             _say_what_is_unusable(_by_llm_since(run, before))
             raise
         answers = _by_llm_since(run, before)
         if len(answers) < len(questions):
-            raise RunStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
+            raise LLMStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
         _say_what_is_unusable(answers)
 
     def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
@@ -207,7 +220,8 @@ def _say_what_is_unusable(answers: Sequence[Answer]) -> None:
     faults = Counter(answer.note for answer in answers if not answer.label)
     if faults:
         reasons = "; ".join(f"{count}: {note}" for note, count in faults.most_common(4))
-        say(f"{faults.total()} of {len(answers)} LLM answers are unusable and cost no budget ({reasons}).")
+        what = f"{faults.total()} of {len(answers)} LLM answers are unusable"
+        say(Message(f"{what} and cost no budget ({reasons}).", f"{what}, so they give no label ({reasons})."))
 
 
 def _close_deleted(run: Run, questions: Sequence[Question]) -> bool:

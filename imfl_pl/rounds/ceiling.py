@@ -8,7 +8,7 @@ from statistics import fmean
 
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.annotators.llms.openai.expected_cost import typical_prompts
-from imfl_pl.errors import OverBudget
+from imfl_pl.errors import Message, OverBudget
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import Budget
 from imfl_pl.rounds.annotate import AnnotationStep
@@ -68,7 +68,10 @@ def explained(ceiling: Ceiling | None) -> Iterator[None]:
     except OverBudget as error:
         if not (ceiling and ceiling.usd):
             raise
+        what = f"The LLM costs more than was planned, and the next request could take the run past ${ceiling.usd:.2f}."
         raise OverBudget(
-            f"The LLM costs more than was planned, and the next request could take the run past ${ceiling.usd:.2f}. "
-            "To go on, set `budget.max_usd` to the most that the whole run may cost."
+            Message(
+                f"{what} To go on, set `budget.max_usd` to the most that the whole run may cost.",
+                f"{what} To go on, set a cap on what the whole run may cost.",
+            )
         ) from error

@@ -11,7 +11,6 @@ from typing import Any
 
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.annotators.people.label_studio_answers import VIA, Accounts, submitted
-from imfl_pl.annotators.servers import checked_host, label_studio_server
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, RunStopped, shown
 from imfl_pl.items import Answer, Question
@@ -19,6 +18,7 @@ from imfl_pl.ledger.revisions import edited, save_revisions
 from imfl_pl.ledger.state import RunState
 from imfl_pl.pool import Pool
 from imfl_pl.sequences import grouped
+from imfl_pl.servers import checked_host, label_studio_server
 from imfl_pl.tasks import Task
 
 # Every word of the user's, the labels too, arrives as task data. None can then break the form or act as markup.

@@ -7,6 +7,7 @@ from multiprocessing.pool import ThreadPool
 from imfl_pl.annotators.base import Job
 from imfl_pl.annotators.llms.openai.chat_model import ChatModel
 from imfl_pl.console import progress, say
+from imfl_pl.errors import Message, NeedsKey
 from imfl_pl.items import Answer
 
 
@@ -41,6 +42,8 @@ class OpenAIAnnotator(ChatModel):
         from imfl_pl.annotators.llms.openai.dispatch import Dispatch
         from imfl_pl.annotators.llms.openai.requester import Requester
 
+        if self.may_get_a_key_later and self.lacks_key:
+            raise NeedsKey(self.about_the_missing_key())
         collect_batches(self, job)  # first, since the wallet and the requester read what has been bought
         requester = Requester(self, job)
         needs_batches = job.questions and (requester.may_batch or job.ledger.state.batches)
@@ -66,6 +69,6 @@ class OpenAIAnnotator(ChatModel):
                     )
                     requester.wallet.wait()
         for cause, _ in shortened.most_common(1):
-            say(f"{shortened.total()} texts were answered with fewer examples, because {self.host} {cause}")
+            say(Message(f"{shortened.total()} texts were answered with fewer examples, because {self.host} {cause}"))
         if requester.stops:
             raise requester.stops[0]

@@ -12,8 +12,8 @@ import openai
 from imfl_pl.annotators.llms.openai.failures import Failure, read_failure
 from imfl_pl.annotators.llms.openai.payloads import nested, parsed
 from imfl_pl.annotators.llms.openai.sdk_client import sdk_client, without_secrets
-from imfl_pl.annotators.servers import OPENAI_KEY, Server, chat_server
 from imfl_pl.ledger.batches import Batch
+from imfl_pl.servers import OPENAI_KEY, Server, chat_server
 
 ENDPOINT: Any = "/v1/chat/completions"
 _TAG = "imfl_batch"

@@ -13,7 +13,7 @@ from imfl_pl.annotators.llms.openai.chat_model import ChatModel
 from imfl_pl.annotators.llms.openai.failures import Failure
 from imfl_pl.annotators.llms.openai.requester import Requester
 from imfl_pl.console import say
-from imfl_pl.errors import RunStopped
+from imfl_pl.errors import LLMStopped
 from imfl_pl.items import Question, transcript
 from imfl_pl.ledger.batches import Batch, open_batches, save_batch
 from imfl_pl.ledger.ledger import Ledger
@@ -22,7 +22,7 @@ MOST_REQUESTS = 50_000
 MOST_BYTES = 200_000_000
 
 
-class QueueFull(RunStopped):
+class QueueFull(LLMStopped):
     """The server would not make a batch of so many tokens. Nothing stays reserved for it."""
 
 
@@ -69,7 +69,7 @@ class BatchFile:
                 failure = error.failure
                 what = f"{batch.host} {error} when it was sent a batch."
                 if batch.file and (failure.status in (408, 409) or not failure.is_a_client_error):
-                    raise RunStopped(f"{what} The next run looks for it there before it sends anything.") from None
+                    raise LLMStopped(f"{what} The next run looks for it there before it sends anything.") from None
                 close(ledger, batch, "unsent", failure.is_about_a_full_queue)
                 if batch.file:
                     server.delete(batch.file)
@@ -78,7 +78,7 @@ class BatchFile:
                         "Its queue has no room for even one request. Try later, or have the account's quota raised."
                     )
                     raise QueueFull(f"{what} {advice}") from None
-                raise RunStopped(f"{what} {_advice(failure, llm)}") from None
+                raise LLMStopped(f"{what} {_advice(failure, llm)}") from None
         batch = save_batch(ledger, batch, id=made["id"], state=state_of(made))
         cost = f", and will cost at most ${self._most_usd:.4f}" if self._most_usd else ""
         say(f"{batch.title} has gone to {batch.host} with {batch.requests:,} requests{cost}.")

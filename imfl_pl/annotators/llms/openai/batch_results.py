@@ -13,7 +13,7 @@ from imfl_pl.annotators.llms.openai.payloads import nested
 from imfl_pl.annotators.llms.openai.sdk_client import without_secrets
 from imfl_pl.annotators.llms.openai.wallet import Prices
 from imfl_pl.console import say
-from imfl_pl.errors import RunStopped
+from imfl_pl.errors import LLMStopped, RunStopped
 from imfl_pl.ledger.batches import Batch, open_batches, save_batch
 from imfl_pl.ledger.ledger import Ledger
 
@@ -23,7 +23,7 @@ _KEPT_FOR = 32 * 24 * 3600  # seconds: a day to run, and thirty for the results
 SAVED_TOGETHER = 500  # replies, or answers
 
 
-class BatchFailed(RunStopped):
+class BatchFailed(LLMStopped):
     """The server turned the whole batch down. It is closed, and cost nothing."""
 
 
@@ -46,7 +46,7 @@ def collect(ledger: Ledger, batch: Batch, seconds: float, max_retries: int, give
             is_gone = error.failure.status == 404
             if not ((is_gone and gives_up) or time.time() > batch.sent_at + _KEPT_FOR):
                 advice = _advice(error.failure, batch)
-                raise RunStopped(f"{batch.title} could not be collected: {batch.host} {error}. {advice}") from None
+                raise LLMStopped(f"{batch.title} could not be collected: {batch.host} {error}. {advice}") from None
             save_batch(ledger, batch, state="lost", is_open=False)
             say(f"{batch.title} is given up, since {batch.host} {error}. What was reserved for it counts as spent.")
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,12 +12,12 @@ from imfl_pl.annotators.llms.openai.option_changes import EFFORT, LIMIT_FIELD, R
 from imfl_pl.annotators.llms.openai.request_body import ChatRequest, Messages, can_be_strict
 from imfl_pl.annotators.llms.openai.request_options import RequestOptions
 from imfl_pl.annotators.llms.openai.wallet import Prices
-from imfl_pl.annotators.servers import chat_server, checked_host
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import InputError, Message, require_at_least
 from imfl_pl.items import Prompt, Reply
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import TextLimit, start_and_end
+from imfl_pl.servers import chat_server, chat_url, checked_host, origin, typed_keys
 from imfl_pl.tasks import Task
 
 _OPENAI_HOSTS = ("api.openai.com", ".azure.com")
@@ -72,11 +71,13 @@ class ChatModel(Annotator):
     logprobs: bool = True
 
     reads_prompts = True
+    most_failing = 6  # texts in a row, each sent alone, before the fault is the server's
+    may_get_a_key_later = False  # as on the page, where people go on labelling until it is typed in
 
     def __post_init__(self) -> None:
         for key, least in _LEAST.items():
             require_at_least(f"annotation.llm.{key}", getattr(self, key), least)
-        self.url = self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        self.url = chat_url(self.base_url)
         self.host: str = checked_host(self.url, "annotation.llm.base_url" if self.base_url else "OPENAI_BASE_URL")
         self.server = chat_server(self.url, self.api_key_env)
         self.prices = (self.usd_per_million_input, self.usd_per_million_output)
@@ -119,8 +120,11 @@ class ChatModel(Annotator):
 
     @property
     def lacks_key(self) -> bool:
-        """Whether the host is one that always wants a key, and has none."""
-        return not self.server.key and self._is_openai
+        """Whether the host is known to want a key, and has none."""
+        return not self.server.key and (self._is_openai or origin(self.url) in typed_keys)
+
+    def about_the_missing_key(self) -> Message:
+        return Message(f"{self.host} needs a key. {self.server.key_advice()}", f"{self.host} needs its key.")
 
     def cost(self, input_tokens: float, output_tokens: float) -> float | None:
         """Give the price of some tokens, with a batch's discount if `batch` is set. None where it is not known."""
@@ -140,14 +144,18 @@ class ChatModel(Annotator):
         """Refuse a cap that cannot be kept because a price is not known."""
         if max_usd is not None and None in self.prices:
             raise InputError(
-                f"`budget.max_usd` is {max_usd}, but the price of {self.model} is not known. Set "
-                "`usd_per_million_input` and `usd_per_million_output` in `annotation.llm`, to 0 if the server is free."
+                Message(
+                    f"`budget.max_usd` is {max_usd}, but the price of {self.model} is not known. Set "
+                    "`usd_per_million_input` and `usd_per_million_output` in `annotation.llm`, to 0 if the server is "
+                    "free.",
+                    f"The price of {self.model} is not known, so the cap cannot be kept. Give its prices.",
+                )
             )
 
     def prepare(self, task: Task, pool: Pool, max_usd: float | None) -> None:
         self.check_prices(max_usd)
-        if self.lacks_key:
-            raise InputError(f"{self.host} needs a key. {self.server.key_advice()}")
+        if self.lacks_key and not self.may_get_a_key_later:
+            raise InputError(self.about_the_missing_key())
         self.cap = max_usd
         self.pool = pool
         self.state.unusable_in_a_row = 0

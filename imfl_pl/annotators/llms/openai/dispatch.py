@@ -11,10 +11,9 @@ from imfl_pl.annotators.llms.openai.completions import CUT, CUT_BY_CONTEXT, CUT_
 from imfl_pl.annotators.llms.openai.failures import Failure
 from imfl_pl.annotators.llms.openai.requester import Requester
 from imfl_pl.console import say
-from imfl_pl.errors import RunStopped, shown
+from imfl_pl.errors import LLMStopped, Message, shown
 from imfl_pl.items import Answer, Item, Question
 
-MOST_FAILING = 6  # texts in a row, each sent alone, before the fault is the server's
 _FEW = 3  # attempts at a text before it is set aside; failures in a row before the others wait
 _ADVICE = {
     CUT: "Raise `annotation.llm.max_tokens`, or leave it unset.",
@@ -24,7 +23,7 @@ _ADVICE = {
 Outcome = Answer | Failure | None
 
 
-class OnlyBatches(RunStopped):
+class OnlyBatches(LLMStopped):
     """The model takes no direct request. Nothing is in flight, so the caller may go on with a batch."""
 
 
@@ -73,7 +72,7 @@ class Dispatch:
         state = self._state
         failures: list[Failure] = []
         has_waited = False
-        while sum(map(self._weight, failures)) < MOST_FAILING:
+        while sum(map(self._weight, failures)) < self._llm.most_failing:
             attempts = None if self._aside else _FEW
             if has_waited:
                 attempts = 1
@@ -93,7 +92,7 @@ class Dispatch:
                     yield outcome
                 return
             if outcome.wants_a_batch and not state.has_answered:
-                raise OnlyBatches(self._requester.complaint(outcome))
+                raise OnlyBatches(outcome.complaint(self._llm.server))
             failures.append(outcome)
             has_waited |= attempts is None and outcome.may_pass
             if question:
@@ -222,9 +221,8 @@ class Dispatch:
             f"The text {question.item.id} ({shown(question.item.text)}) gets no label from the LLM: {self._llm.host} "
             f"{failure}, while it answers other texts."
         )
-        if failure.is_too_long:
-            message += " To have it read, lower `annotation.llm.max_text_characters` or raise the server's context."
-        say(message)
+        advice = " To have it read, lower `annotation.llm.max_text_characters` or raise the server's context."
+        say(Message(message + advice if failure.is_too_long else message, message))
         return Answer(question, None, self._llm.model, f"the server {failure}")
 
     def _spare_texts(self) -> Iterator[Item]:

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from imfl_pl.annotators.llms.openai.payloads import nested, parsed
+from imfl_pl.errors import LLMStopped, Message, NeedsKey, plainly
+from imfl_pl.servers import Server
 
 LONGEST_PAUSE = 120  # seconds that the SDK will wait when it is asked to
 _MOST_READ = 20_000  # characters
 _MOST_SHOWN = 400
+_ANOTHER_MODEL = "Check the model's name, or try another model."
 _NO_CREDIT_CODES = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active"}
 _LIMIT_CODE = r"(?:spend|usage|hard)_limit|budget_exceeded"
 # How servers word each cause, as patterns for `Failure.says`.
@@ -111,6 +114,21 @@ class Failure:
         is_passing = self.status in (408, 409, 429) or not self.is_a_client_error
         return is_passing and not (self.is_about_the_account or self.is_too_long)
 
+    @property
+    def is_about_the_key(self) -> bool:
+        return self.status == 401 or (self.status == 400 and self.says(_BAD_KEY))
+
+    def as_error(self, server: Server, finding: str = "") -> LLMStopped:
+        """Make the error that stops a job whose every text fails so."""
+        kind = NeedsKey if self.is_about_the_key else LLMStopped
+        return kind(self.complaint(server, finding))
+
+    def complaint(self, server: Server, finding: str = "") -> Message:
+        """Say what the server did, and what to do about it."""
+        what = f"{server.host} {self}. {finding}"
+        advice = self.advice(server.key_advice())
+        return Message(what + advice, what + plainly(advice))
+
     def advice(self, key_advice: str) -> str:
         """Say what to do when every text fails so. `key_advice` is for a server that wants a key, or another one."""
         if self.pause > LONGEST_PAUSE:
@@ -120,35 +138,52 @@ class Failure:
         if self.is_about_the_account or self.says(_NO_CREDIT):
             return "Add credit to the account, or raise its spending limit if it has credit."
         if self.is_too_long and self.status != 429:
-            return (
+            return Message(
                 "Even with no examples a prompt does not fit. Start the server with a longer context, shorten the "
-                "guidelines, or lower `annotation.llm.max_text_characters`."
+                "guidelines, or lower `annotation.llm.max_text_characters`.",
+                "The texts are too long for it. Raise its context length, or try another model.",
             )
-        if self.status == 401 or (self.status == 400 and self.says(_BAD_KEY)):
+        if self.is_about_the_key:
             return key_advice
         if self.wants_more_tokens:
-            return "Raise `annotation.llm.max_tokens`, or lower `reasoning_effort`."
+            return Message("Raise `annotation.llm.max_tokens`, or lower `reasoning_effort`.", _ANOTHER_MODEL)
         if self.wants_a_batch:
-            return "If this model takes only batches, set `annotation.llm.batch` to true. Else check its name."
+            words = "If this model takes only batches, set `annotation.llm.batch` to true. Else check its name."
+            return Message(words, _ANOTHER_MODEL)
         if self.status == 404 or self.says(_UNKNOWN_MODEL):
-            return "Check `annotation.llm.model` and `annotation.llm.base_url`."
+            words = "Check `annotation.llm.model` and `annotation.llm.base_url`."
+            return Message(words, "Check the model's name and the address.")
         if self.is_foreign:
-            return "Check `annotation.llm.base_url`, and whether a proxy or the network wants you to sign in."
+            sign_in = "and whether a proxy or the network wants you to sign in."
+            return Message(f"Check `annotation.llm.base_url`, {sign_in}", f"Check the address, {sign_in}")
         if self.says(_FILTERED):
             return "Its filter stops them all, so look at the instruction and the guidelines, or use another provider."
+        may_use = "Check that the account may use this model."
         by_status = {
-            0: "Check the server, or raise `annotation.llm.timeout`.",
-            403: f"Check that the account may use this model. {key_advice}",
-            429: "Lower `annotation.llm.concurrency`, or try later.",
+            0: Message("Check the server, or raise `annotation.llm.timeout`.", "Try again, or choose a quicker model."),
+            403: Message(f"{may_use} {key_advice}", f"{may_use} {plainly(key_advice)}"),
+            429: Message("Lower `annotation.llm.concurrency`, or try later.", "It is busy, so try again later."),
         }
         if self.status in by_status:
             return by_status[self.status]
         if self.may_pass:
             return "The fault is the server's: see its log or its status page, and try later."
-        return (
+        return Message(
             "Check `annotation.llm.model`, and change any option that the server names: `temperature`, "
-            "`reasoning_effort`, `max_tokens`, `token_limit_field` or `structured`."
+            "`reasoning_effort`, `max_tokens`, `token_limit_field` or `structured`.",
+            _ANOTHER_MODEL,
         )
+
+
+def no_server_at(host: str, cause: object) -> LLMStopped:
+    """Make the error for a server to which there is no connection."""
+    what = f"No server answers at {host}"
+    return LLMStopped(
+        Message(
+            f"{what} ({cause}). Start it, or check `annotation.llm.base_url` and the network.",
+            f"{what}. Check that it is running, that the address is right, and that the network is up.",
+        )
+    )
 
 
 def read_failure(status: int, headers: Mapping[str, str], text: str) -> Failure:

@@ -12,13 +12,13 @@ import openai
 
 from imfl_pl.annotators.llms.openai.chat_model import ChatModel
 from imfl_pl.annotators.llms.openai.completions import billed, cache_writes, read_completion
-from imfl_pl.annotators.llms.openai.failures import Failure, read_failure
+from imfl_pl.annotators.llms.openai.failures import Failure, no_server_at, read_failure
 from imfl_pl.annotators.llms.openai.payloads import parsed
 from imfl_pl.annotators.llms.openai.request_body import ChatRequest
 from imfl_pl.annotators.llms.openai.sdk_client import without_secrets
 from imfl_pl.annotators.llms.openai.wallet import Wallet
 from imfl_pl.console import say
-from imfl_pl.errors import RunStopped
+from imfl_pl.errors import Message, RunStopped
 from imfl_pl.items import Question
 
 MOST_RESPONSE_BYTES = 2**24
@@ -70,8 +70,7 @@ class MeteredClient(openai.DefaultHttpxClient):
             failure = self._book(ticket, response, call, most_usd)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             wallet.settle(ticket, None)
-            advice = "Start it, or check `annotation.llm.base_url` and the network."
-            self._stops.append(RunStopped(f"No server answers at {request.url.netloc.decode()} ({error}). {advice}"))
+            self._stops.append(no_server_at(request.url.netloc.decode(), error))
             raise Halt from None
         except (httpx2.RequestError, _Oversized) as error:
             response = httpx2.Response(0)
@@ -145,6 +144,6 @@ class MeteredClient(openai.DefaultHttpxClient):
         retries = failure.may_pass and (call.attempts is None or call.failures < call.attempts)
         if retries and failure.pause >= _LONG_PAUSE and time.monotonic() > self._paused_until:
             self._paused_until = time.monotonic() + failure.pause
-            say(f"{request.url.netloc.decode()} {failure}, and asks for a pause of {failure.pause:.0f} s.")
+            say(Message(f"{request.url.netloc.decode()} {failure}, and asks for a pause of {failure.pause:.0f} s."))
         hints = {name: headers[name] for name in ("retry-after", "retry-after-ms") if name in headers}
         return httpx2.Response(503, headers=hints | {"x-should-retry": str(retries).lower()}, request=request)

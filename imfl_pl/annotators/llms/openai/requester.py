@@ -18,7 +18,7 @@ from imfl_pl.annotators.llms.openai.sdk_client import sdk_client, without_secret
 from imfl_pl.annotators.llms.openai.token_chances import label_chances
 from imfl_pl.annotators.llms.openai.wallet import Wallet
 from imfl_pl.console import say
-from imfl_pl.errors import RunStopped
+from imfl_pl.errors import Message, RunStopped
 from imfl_pl.items import Answer, Question, transcript
 from imfl_pl.tasks.thinking import without_reasoning
 
@@ -37,7 +37,7 @@ class Requester:
         self.may_batch = llm.batch and job.may_wait
         self.stops: list[RunStopped] = []
         self.shortened: dict[int, str] = {}  # by question, what the server did that lost its prompt some examples
-        self.wallet = Wallet(job.ledger, llm.cap, llm.model)
+        self.wallet = Wallet(job.ledger, llm.cap, llm.model, job.spent_elsewhere)
         self._meter = MeteredClient(llm, self.wallet, self.stops)
         self.client = sdk_client(llm.server, llm.timeout, llm.max_retries, self._meter)
         if not llm.state.has_answered and job.ledger.has_replied_with(llm.model, CUT_WHILE_REASONING):
@@ -45,11 +45,7 @@ class Requester:
 
     def blame_server(self, failure: Failure, finding: str = "") -> None:
         """Stop the job for a failure that is no fault of the text."""
-        self.stops.append(RunStopped(self.complaint(failure, finding)))
-
-    def complaint(self, failure: Failure, finding: str = "") -> str:
-        """Say what the server did, and what to do about it."""
-        return f"{self.llm.host} {failure}. {finding}{failure.advice(self.llm.server.key_advice())}"
+        self.stops.append(failure.as_error(self.llm.server, finding))
 
     def saved_answer(self, question: Question) -> Answer | None:
         """Give the answer if it needs no request. An experiment may have bought the same request in another run."""
@@ -178,10 +174,14 @@ class Requester:
         if 0 < reply.input_tokens < _LEAST_TOKENS_A_WORD * words and not llm.state.cuts_prompts:
             llm.state.cuts_prompts = True
             say(
-                f"{llm.host} read only {reply.input_tokens:,} tokens of a prompt of {words:,} words and signs, so "
-                "it seems to cut prompts to fit its context, as Ollama does. The most similar examples now go last, "
-                "where they are kept. To keep it all, raise the server's context (OLLAMA_CONTEXT_LENGTH), or lower "
-                "`annotation.examples` or `annotation.llm.max_text_characters`."
+                Message(
+                    f"{llm.host} read only {reply.input_tokens:,} tokens of a prompt of {words:,} words and signs, so "
+                    "it seems to cut prompts to fit its context, as Ollama does. The most similar examples now go "
+                    "last, where they are kept. To keep it all, raise the server's context (OLLAMA_CONTEXT_LENGTH), or "
+                    "lower `annotation.examples` or `annotation.llm.max_text_characters`.",
+                    f"{llm.host} reads only a part of what it is sent, so the LLM misses some of your examples. "
+                    "Raise the context length in that program's settings.",
+                )
             )
 
 

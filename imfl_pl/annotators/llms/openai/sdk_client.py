@@ -5,7 +5,7 @@ import os
 import httpx2
 import openai
 
-from imfl_pl.annotators.servers import OPENAI_KEY, Server, is_openais, redacted
+from imfl_pl.servers import OPENAI_KEY, Server, is_openais, redacted
 
 _ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 

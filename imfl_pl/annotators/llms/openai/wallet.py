@@ -2,10 +2,11 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from imfl_pl.errors import OverBudget
+from imfl_pl.errors import Message, OverBudget
 from imfl_pl.items import Question, Reply
 from imfl_pl.ledger.ledger import Ledger
 
@@ -52,8 +53,12 @@ class Wallet:
     than the most shows that `model` overcharges, and every reservation is then raised to match.
     """
 
-    def __init__(self, ledger: Ledger, cap: float | None, model: str) -> None:
+    def __init__(
+        self, ledger: Ledger, cap: float | None, model: str, elsewhere: Callable[[], float] = lambda: 0.0
+    ) -> None:
+        """`elsewhere` gives what another process has taken of the cap by now."""
         self._ledger = ledger
+        self._elsewhere = elsewhere
         self._cap = cap
         self._in_flight: dict[int, tuple[float, float]] = {}  # the most that each should cost, and what was reserved
         self._rate = 1.0
@@ -72,7 +77,7 @@ class Wallet:
     def has_room_for(self, usd: float) -> bool:
         with self._changed:
             committed = self._spent + sum(self.at_most(most) for most, _ in self._in_flight.values())
-            return self._cap is None or committed + usd <= self._cap
+            return self._cap is None or committed + self._elsewhere() + usd <= self._cap
 
     def set_aside(self, usd: float) -> None:
         """Count the cost of a batch, whose requests are in the ledger and are settled by a later wallet."""
@@ -138,9 +143,12 @@ class Wallet:
         """Make the error that stops a job whose next request does not fit."""
         billed = f"This server has billed up to ${self.dearest_overcharge:.4f} for one. "
         return OverBudget(
-            "The next request could pass `budget.max_usd`, so it was not sent. "
-            f"{billed if self.dearest_overcharge else ''}"
-            "Raise the cap to go on, or lower `budget.llm` to what has been spent."
+            Message(
+                "The next request could pass `budget.max_usd`, so it was not sent. "
+                f"{billed if self.dearest_overcharge else ''}"
+                "Raise the cap to go on, or lower `budget.llm` to what has been spent.",
+                "The cap on spending is reached: the next answer could cost more than is left. Raise it to go on.",
+            )
         )
 
     def _learn(self, reserved: float, billed: float) -> None:
