@@ -26,11 +26,12 @@ Purpose = Literal[
     "ahead",
     "found",
     "revisit",
+    "bulk",
     "column",
     "prediction",
 ]
 BUDGETED: tuple[Purpose, ...] = ("train", "warm_start", "holdout", "audit", "study", "overlap", "ahead")
-SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit")  # at a text that had a label, which was shown
+SECOND_LOOKS: tuple[Purpose, ...] = ("correction", "review", "revisit", "bulk")  # with a label of the text in view
 CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the rounds, and on top of their budget
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit", "evaluation")  # never trained on, or shown to anyone as an example
 FOR_THE_EXPERT = (*HELD_OUT, *CHECKS)  # what measures the result
@@ -70,7 +71,7 @@ class Question(Sourced):
     ask: int
     purpose: Purpose
     chance: float | None = None  # of having been drawn, where it was drawn at random
-    shown: str | None = None  # the label that the person corrected or reviewed
+    shown: str | None = None  # the label that the person corrected or reviewed, or that was suggested in bulk
     person: str | None = None  # whom it is for, where several people label
 
     @property
@@ -128,6 +129,7 @@ class Answer(Sourced):
     author: str = ""  # the ledger's name for the annotator, which tells apart two LLMs that go by one name
     via: str = ""  # where a person's answer, or a recorded one, was read from
     task_version: int = field(default=0, compare=False)  # under which it was given. The ledger fills it in
+    had_seen_a_label: bool = field(default=False, compare=False)  # of another's, earlier. The ledger fills it in
 
     @property
     def item(self) -> Item:
@@ -145,6 +147,21 @@ class Answer(Sourced):
     def is_a_copy(self) -> bool:
         """Say whether a random draw came upon a labelled text and recorded its label again, which is no new answer."""
         return self.question.is_held_out and not self.question.ask
+
+    @property
+    def is_in_bulk(self) -> bool:
+        """Say whether it was given among a screenful of texts that had one suggestion."""
+        return self.question.purpose == "bulk"
+
+    @property
+    def is_left_as_suggested(self) -> bool:
+        """Say whether it was only confirmed in bulk. The person may hardly have read the text."""
+        return self.is_in_bulk and self.label == self.question.shown
+
+    @property
+    def is_a_note(self) -> bool:
+        """Say whether it only adds a note to a label that the text had."""
+        return self.question.purpose == "correction" and self.label == self.question.shown
 
     @property
     def is_from_a_column(self) -> bool:

@@ -57,6 +57,20 @@ def colleague(expert, name):
     return Visitor(next(one["link"] for one in expert.get("people")["colleagues"] if one["name"] == name))
 
 
+def edit_task(expert, status=200, add=None, became=None, described=None, **fields):
+    """Send the Task view's form. `became` maps a label to its new name, or to None to remove it."""
+    task = expert.get("task_to_edit")
+    labels = {}
+    for choice in task["choices"]:
+        name = (became or {}).get(choice["value"], choice["value"])
+        if name is not None:
+            label = {"name": name, "description": (described or {}).get(name, choice["meaning"]), "was": []}
+            labels.setdefault(name, label)["was"].append(choice["value"])
+    added = [{"name": add}] if add else []
+    form = {key: task[key] for key in ("version", "instruction", "guidelines")} | {"labels": [*labels.values(), *added]}
+    return expert.post("task", status, **form | fields)
+
+
 class Gated:
     """An LLM that says nothing until there is a file named `go`."""
 

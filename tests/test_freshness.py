@@ -7,7 +7,7 @@ import pytest
 
 from imfl_pl import Predictor
 from tests.conftest import LABELS, make_rows, overlapping_rows, read_csv, write_csv
-from tests.page import page_of
+from tests.page import edit_task, page_of
 from tests.test_certify import certify
 from tests.test_evaluate import evaluated, predict
 
@@ -126,7 +126,7 @@ def test_the_page_serves_only_what_is_current(project):
         run("evaluate", items=3)
         assert "of 30 random texts" in expert.get("results")["evaluation"][0]
         assert expert.client.get("download?file=evaluate").text == report
-        expert.post("label", name="careers")
+        edit_task(expert, add="careers", is_confirmed=True)
         results = expert.get("results")
         assert not results["files"] and "'careers' joined" in results["certificate"][0]
         for name in ("evaluate", "certify", "predict"):

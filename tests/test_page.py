@@ -23,7 +23,7 @@ from imfl_pl.project.config_files import load_yaml
 from imfl_pl.rounds import judging
 from imfl_pl.tables.table import FileFormat
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
-from tests.page import Gated, colleague, page_of
+from tests.page import Gated, colleague, edit_task, page_of
 from tests.test_people import fill, wrong
 
 
@@ -110,18 +110,21 @@ def test_searching_reviewing_and_a_new_label_are_not_taken_for_random(project):
         expert.post("save", kind="found", id=new["id"], label="billing")
         doubts = [doubt for doubt in expert.get("review")["doubts"] if doubt["source"] == "llm"]
         assert doubts and not audit & {doubt["id"] for doubt in doubts}
-        review = {"kind": "revisit", "id": doubts[0]["id"], "label": doubts[0]["label"]}
+        review = {
+            "kind": "revisit",
+            "id": doubts[0]["id"],
+            "label": doubts[0]["label"],
+            "answers": doubts[0]["answers"],
+        }
         assert [expert.post("save", **review)["outcome"] for _ in range(2)] == ["saved", "repeated"]
         assert doubts[0] not in expert.get("review")["doubts"] and expert.get("results")["unlearnt"] == 2
 
-        assert "is a label already" in expert.post("label", 400, name="Billing")["error"]
-        assert not expert.post("label", name="parcel courier")["where"]
+        edit_task(expert, add="parcel courier")
         assert expert.get("task")["choices"][-1]["value"] == "parcel courier"
         assert not finish(expert)
-        nearest, *_ = affected = expert.get("review")["affected"]
+        nearest = expert.post("earlier_answers", key=expert.get("review")["new_labels"][0]["key"])["rows"][0]
         assert {"parcel", "courier"} <= set(nearest["text"].split())
-        expert.post("save", kind="revisit", id=nearest["id"], label="parcel courier")
-        assert expert.get("review")["affected"] == affected[1:]
+        expert.post("save", kind="change", id=nearest["id"], label="parcel courier", was=nearest["label"])
         change = {"kind": "change", "id": nearest["id"], "label": "other"}
         expert.post("save", 409, **change, was="shipping")
         expert.post("save", **change, was="parcel courier")
@@ -144,10 +147,10 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         assert bob.turn() == stale
         found = [row for turn in anas for row in bob.get("search", words=turn["text"])["rows"]]
         assert len(found) >= 5 and not any("label" in row for row in found)
-        assert bob.get("history")["total"] == 0 and bob.get("review") == {"affected": [], "added": []}
+        assert bob.get("history")["total"] == 0 and not any(bob.get("review").values())
         for request in ("results", "people", "download?file=labels"):
             assert bob.client.get(request).status_code == 403
-        bob.post("label", 403, name="x")
+        bob.post("task", 403)
         while turn := ana.get("state", labelling=1)["turn"]:  # she takes over all that she can
             ana.post("save", kind="answer", id=turn["id"], label=label_of(turn["text"]))
         assert list(ana.get("state")["waiting_for"]) == ["bob"]
@@ -162,7 +165,8 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         agreement, disputes = ana.get("results")["agreement"], ana.get("review")["disagreements"]
         assert state["progress"]["done"] == 18 and agreement["items"] == len(disputes) >= 5 and agreement["alpha"] < 0
         assert {vote["name"] for vote in disputes[0]["votes"]} == {"ana", "bob"}
-        ana.post("save", kind="revisit", id=disputes[0]["id"], label=label_of(disputes[0]["text"]))
+        settling = {key: disputes[0][key] for key in ("id", "answers")}
+        ana.post("save", kind="revisit", label=label_of(disputes[0]["text"]), **settling)
         assert ana.get("review")["disagreements"] == disputes[1:]
 
         ana.post("link", name="bob", withdraw=True)

@@ -230,9 +230,12 @@ def test_a_colleague_a_new_label_and_the_checks_by_clicking(project):
     with page_of(project) as expert, browser_context() as browser:
         ana = opened(browser, expert.link)
         first = answer(ana)
+        ana.get_by_role("link", name="Edit the task").click()
         ana.get_by_role("button", name="Add a label").click()
         ana.keyboard.type("1 sun")
         ana.keyboard.press("Enter")
+        ana.get_by_text("The task is saved").wait_for()
+        visit(ana, "Label")
         expect(ana.locator(".choice")).to_have_count(4)
         assert list(theirs(project)) == [first]
         for _ in range(5):
@@ -248,7 +251,7 @@ def test_a_colleague_a_new_label_and_the_checks_by_clicking(project):
         visit(ana, "Review")
         ana.get_by_role("button", name=disputed).first.click()
         ana.get_by_role("dialog").get_by_role("button", name="1 sun").click()
-        expect(ana.get_by_role("button", name=disputed).first).to_contain_text("Saved")
+        expect(ana.get_by_role("heading", name="Disagreements")).to_have_count(0)
         visit(ana, "Results")
         ana.get_by_text("Krippendorff").wait_for()
         ana.get_by_label("Random texts").fill("3")

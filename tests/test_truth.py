@@ -14,7 +14,7 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
 from imfl_pl.rounds.ask import Ask
 from tests.conftest import LABELS, label_of, make_rows, noisy, read_csv, write_csv
-from tests.page import page_of
+from tests.page import edit_task, page_of
 from tests.test_certify import BY_SHEET, asked, by_sheets, certify, right
 from tests.test_evaluate import evaluated
 from tests.test_people import fill
@@ -269,7 +269,7 @@ def test_a_name_that_was_merged_away_can_be_added_on_the_page(project):
     with page_of(project) as expert:
         expert.until(lambda state: not state["job"])
         merged = project.labels()
-        expert.post("label", name="shipping")
+        edit_task(expert, add="shipping")
         expert.until(lambda state: not state["job"])
         assert [one["value"] for one in expert.get("task")["choices"]] == ["billing", "other", "shipping"]
     assert project.labels() == merged and set(merged.values()) == {"billing", "other"}

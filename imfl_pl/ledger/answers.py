@@ -7,17 +7,19 @@ from typing import Any
 
 from imfl_pl.items import BUDGETED, LIVE, SOURCES, Answer, Item, Purpose, Question, Source
 from imfl_pl.ledger.people import People
-from imfl_pl.ledger.state import Quota, TypedValues
+from imfl_pl.ledger.state import Quota
 from imfl_pl.ledger.store import BEYOND_ANY_ROW
 from imfl_pl.ledger.task_history import TaskHistory
+from imfl_pl.ledger.viewings import Viewings
 from imfl_pl.sequences import grouped
 
 _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpose, q.chance, q.shown, q.person"
 _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via, a.task"
+_ANSWER_ID = len(_QUESTION.split(","))  # its place in a row of both
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
 
 
-class Answers(TypedValues):
+class Answers(Viewings):
     """The part of the ledger that knows what was asked and answered. It gives labels and people today's names."""
 
     _cached_answers: tuple[object, Sequence[Answer]] = (None, ())
@@ -229,7 +231,13 @@ class Answers(TypedValues):
         )
         tasks = self.tasks
         people = self.state.people
-        return [self._answer(row, tasks, people) for row in rows]
+        answers = [self._answer(row, tasks, people) for row in rows]
+        seen = self.first_seen()
+        for place, answer in enumerate(answers if seen else []):
+            since = seen.get((people.who(answer), answer.item.id), BEYOND_ANY_ROW)
+            if answer.is_human and since < rows[place][_ANSWER_ID]:
+                answers[place] = replace(answer, had_seen_a_label=True)
+        return answers
 
     def _answer(self, row: Sequence[Any], tasks: TaskHistory, people: People) -> Answer:
         *asked, shown, person, answer_id, label, annotator, note, chances, author, via, given_under = row

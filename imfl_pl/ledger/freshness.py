@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from imfl_pl.errors import listed
-from imfl_pl.items import labels_by_item
+from imfl_pl.items import item_ids, labels_by_item
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.results import Basis, Certified, Download, Evaluated, Scope
@@ -172,9 +172,10 @@ def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
     general = list(_of_any_result(basis, ledger))
     yield from general
     if not general:
-        then = labels_by_item(ledger.truths(basis.last_answer).values())
-        now = labels_by_item(ledger.truths().values())
+        then = labels_by_item(ledger.known_labels(basis.last_answer).values())
+        now = labels_by_item(ledger.known_labels().values())
         changed = {key for key, _ in then.items() ^ now.items()}
+        changed |= item_ids(answer for answer in ledger.by_people(after=basis.last_answer) if answer.is_in_bulk)
         if changed:
             yield Change("answers", f"the person answered or corrected {len(changed):,} more of the texts")
     yield from _of_the_written_file(basis, ledger)

@@ -24,15 +24,27 @@ class Labels(Answers):
     def truths(self, through: int = BEYOND_ANY_ROW) -> dict[str, Answer]:
         """Give the expert's newest label under today's task, or else their skip. All else is only evidence.
 
-        So is an answer that they gave as a colleague, if the expert of that time overruled it.
+        So is an answer that they gave in bulk, or as a colleague if the expert of that time overruled it.
         """
         people = self.state.people
         tasks = self.tasks
         answers = self.answers(through=through)
         theirs = [answer for answer in answers if _is_truth(answer, people, tasks)]
+        answered = item_ids(answer for answer in theirs if not answer.is_a_note)
+        theirs = [answer for answer in theirs if answer.item.id in answered]  # a note makes no evidence true
         truths = by_item(sorted(theirs, key=lambda answer: answer.label is not None))
         settled = people.settled_earlier(answers)
         return {key: answer for key, answer in truths.items() if settled.get(key, answer).label == answer.label}
+
+    def known_labels(self, through: int = BEYOND_ANY_ROW) -> dict[str, Answer]:
+        """Give the `truths`, and what the expert has mended in bulk, which a guarantee need not sample.
+
+        No random check may use the mended ones.
+        """
+        people = self.state.people
+        tasks = self.tasks
+        mended = (one for one in self.answers(through=through) if one.is_in_bulk and not one.is_left_as_suggested)
+        return by_item(one for one in mended if _is_the_experts_today(one, people, tasks)) | self.truths(through)
 
     def asking_for_the_truth(self, questions: Iterable[Question]) -> list[Question]:
         """Keep the questions that were put to today's expert, under today's task."""
@@ -139,6 +151,10 @@ class Labels(Answers):
 
 def _is_truth(answer: Answer, people: People, tasks: TaskHistory) -> bool:
     """Say whether the expert gave this answer in this run, to today's task."""
-    if answer.is_llm or answer.purpose == "initial" or answer.is_a_copy:
+    if answer.is_llm or answer.purpose == "initial" or answer.is_a_copy or answer.is_in_bulk:
         return False
+    return _is_the_experts_today(answer, people, tasks)
+
+
+def _is_the_experts_today(answer: Answer, people: People, tasks: TaskHistory) -> bool:
     return people.who(answer) == people.expert and not tasks.changes_since(answer.task_version).outdates_answers

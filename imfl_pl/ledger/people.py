@@ -99,8 +99,7 @@ class People:
         last: dict[str, Answer] = {}
         for answer in filter(self.is_an_experts, _peoples_labels(answers)):
             before = last.get(answer.item.id)
-            is_a_note = answer.purpose == "correction" and answer.label == answer.question.shown
-            if not (is_a_note and before and self.who(before) != self.who(answer)):
+            if not (answer.is_a_note and before and self.who(before) != self.who(answer)):
                 last[answer.item.id] = answer
         return by_item(one for one in last.values() if one.question.is_a_second_look and self.who(one) != self.expert)
 

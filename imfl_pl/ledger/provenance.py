@@ -30,7 +30,7 @@ def provenance(history: Sequence[Answer], people: People | None = None) -> Prove
         is_firm = _is_insisted_on(last, len(theirs)) or len(agreeing) > 1
     if purposes & {*BUDGETED, *CHECKS}:
         return Provenance("asked", is_firm)
-    review = next((answer for answer in theirs if answer.purpose == "review"), None)
+    review = next((answer for answer in theirs if answer.purpose in ("review", "bulk")), None)
     by_llm = [answer.label for answer in history if answer.is_llm]
     shown = theirs[0].question.shown or next(reversed(by_llm), None)
     if purposes & {"initial", "found"} or (review and not shown):
@@ -41,5 +41,5 @@ def provenance(history: Sequence[Answer], people: People | None = None) -> Prove
 def _is_insisted_on(answer: Answer, labels_by_people: int) -> bool:
     """Say whether it comes of a second look that changed the label, or that confirmed an earlier one of a person's."""
     question = answer.question
-    is_confirmed = question.purpose != "correction" and labels_by_people > 1
+    is_confirmed = question.purpose not in ("correction", "bulk") and labels_by_people > 1
     return question.is_a_second_look and (answer.label != question.shown or is_confirmed)

@@ -24,6 +24,7 @@ class TaskVersion:
     became: dict[str, str] = field(default_factory=dict)  # a label that was dropped has no entry
     after: dict[Table, int] = field(default_factory=dict)  # each table's last row under the earlier versions
     began_at: float = 0.0  # in seconds, as the times of files are
+    is_reworded: bool = False  # whether the expert has vouched that it means what the version before meant
 
     def reads_as(self, other: "TaskVersion") -> bool:
         """Say whether an annotator would see no difference."""
@@ -47,10 +48,11 @@ class TaskChanges:
 
 @dataclass(frozen=True)
 class Addition:
-    """Labels that were added to the task."""
+    """A label that joined the task in the middle of the run."""
 
-    labels: list[str]  # that joined together in the middle of the run
-    last_answer: int  # that was given without them
+    label: str  # today's name
+    version: int  # the first that had it
+    key: str  # which a rename does not change
 
 
 class TaskHistory:
@@ -110,21 +112,21 @@ class TaskHistory:
     def all_today(self, labels: Mapping[str, str], version: int) -> dict[str, str]:
         return {key: self.today(label, version) for key, label in labels.items()}
 
-    def last_addition(self) -> Addition | None:
-        """Find the labels that last joined the task, of those that it still has."""
-        for number in reversed(range(1, len(self.versions))):
-            version = self.versions[number]
-            today = self._successors(number)
-            kept = set(version.became.values())
-            added = [today[label] for label in version.labels if label not in kept and label in today]
-            if added:
-                return Addition(added, version.after["answers"])
-        return None
+    def additions(self) -> list[Addition]:
+        """List the labels that have joined the task, oldest first, but for those since dropped or merged away."""
+        found = []
+        for number in range(1, len(self.versions)):
+            added = self.changes_since(number - 1).added
+            kept = set(self.versions[number].became.values())
+            for name, today in self._successors(number).items():
+                if name not in kept and today in added:
+                    found.append(Addition(today, number, f"{number}/{name}"))
+        return found
 
-    def _successors(self, version: int) -> dict[str, str]:
-        """Map each label of a version to its name today, unless it has been dropped."""
+    def _successors(self, version: int, until: int | None = None) -> dict[str, str]:
+        """Map each label of a version to its name today, or in a later version, unless it has been dropped."""
         names = {label: label for label in self.versions[version].labels}
-        for later in self.versions[version + 1 :]:
+        for later in self.versions[version + 1 : (until or self.now) + 1]:
             names = {label: later.became[name] for label, name in names.items() if name in later.became}
         return names
 
@@ -139,17 +141,25 @@ class TaskHistory:
         return names
 
     def _changes_since(self, version: int) -> TaskChanges:
-        then = self.versions[version]
-        now = self.versions[-1]
         successors = self._successors(version)
-        described = {(new, _words(then.descriptions.get(old, ""))) for old, new in successors.items()}
         kept = set(successors.values())
-        is_described_anew = any((label, _words(now.descriptions.get(label, ""))) not in described for label in kept)
+        meant = (number for number in range(version + 1, self.now + 1) if not self.versions[number].is_reworded)
+        has_a_new_meaning = any(self._guides_otherwise(number - 1, number) for number in meant)
         return TaskChanges(
-            added=[label for label in now.labels if label not in kept],
-            renamed=[label for label in then.labels if successors.get(label) != label],
-            has_new_guidelines=is_described_anew or _words(then.guidelines) != _words(now.guidelines),
+            added=[label for label in self.labels if label not in kept],
+            renamed=[label for label in self.versions[version].labels if successors.get(label) != label],
+            has_new_guidelines=has_a_new_meaning and self._guides_otherwise(version, self.now),
         )
+
+    def _guides_otherwise(self, earlier: int, later: int) -> bool:
+        """Say whether the guidelines differ between two versions, or the description of a label that both have."""
+        then = self.versions[earlier]
+        now = self.versions[later]
+        successors = self._successors(earlier, later)
+        described = {(new, _words(then.descriptions.get(old, ""))) for old, new in successors.items()}
+        kept = successors.values()
+        is_described_anew = any((label, _words(now.descriptions.get(label, ""))) not in described for label in kept)
+        return is_described_anew or _words(then.guidelines) != _words(now.guidelines)
 
 
 def _words(text: str) -> str:

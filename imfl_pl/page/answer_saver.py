@@ -1,5 +1,6 @@
 """Saving what people do on the page. A request that comes twice is saved once."""
 
+import hashlib
 from collections import Counter
 from dataclasses import replace
 from typing import Literal
@@ -40,8 +41,8 @@ class AnswerSaver:
         """Save a first answer. With no `label` the text is skipped. One that `is_found` by a search costs no budget."""
         questions = self.now.own(self.person) if is_found else self.now.open_to(self.person)
         question = next((question for question in questions if question.item.id == key), None)
-        item = question.item if question else self._item(key)
-        label = self._checked(label, note, item)
+        item = question.item if question else self.item(key)
+        label = self.checked(label, note, item)
         question = question or self._open_check(key)
         earlier = self.mine.get(key)
         if earlier and not question:
@@ -51,8 +52,8 @@ class AnswerSaver:
                 raise Conflict(earlier)
             return self.change(key, label, note, label) if label and note else "repeated"
         if not question and is_found:
-            question = self._unasked(item, "found")
-        self._save(question or self._ahead(item, is_skipped=label is None), label, note)
+            question = self.unasked(item, "found")
+        self.save(question or self._ahead(item, is_skipped=label is None), label, note)
         return "saved"
 
     def change(self, key: str, label: str | None, note: str, was: str | None) -> Outcome:
@@ -60,7 +61,7 @@ class AnswerSaver:
         earlier = self.mine.get(key)
         if not earlier:
             raise InputError("You have no answer to this text to change. It may have been undone in another tab.")
-        label = self._checked(label, note, earlier.item)
+        label = self.checked(label, note, earlier.item)
         if label is None:
             raise InputError("A label can be changed, but not taken away. Choose one.")
         if (label, note) == (earlier.label, earlier.note):
@@ -68,22 +69,29 @@ class AnswerSaver:
         if earlier.label not in (was, label):
             raise Conflict(earlier)
         version = earlier.task_version if label == earlier.label else None  # a note is no new answer
-        self._save(self._unasked(earlier.item, "correction", earlier.label), label, note, version)
+        self.save(self.unasked(earlier.item, "correction", earlier.label), label, note, version)
         return "saved"
 
-    def revisit(self, key: str, label: str | None, note: str) -> Outcome:
-        """Confirm or change a label that the run has put up for review, with that label in view."""
+    def revisit(self, key: str, label: str | None, note: str, fingerprint: str) -> Outcome:
+        """Confirm or change a label that the run has put up for review. The `fingerprint` is of what was in view."""
         earlier = self.mine.get(key)
         standing = self.ledger.labels().get(key) if self.person == self.now.people.expert else earlier
-        label = self._checked(label, note, standing.item) if standing else None
+        label = self.checked(label, note, standing.item) if standing else None
         if not standing or label is None:
             raise InputError("This text has no label to review, or none was chosen. Reload the page.")
         newest = next((answer for answer in reversed(self.now.answers) if answer.item.id == key), None)
         if earlier and earlier == newest and (earlier.question.purpose, earlier.label) == ("revisit", label):
             return "repeated"
+        if fingerprint != self.fingerprint(key):
+            raise InputError("Not saved: this text's answers have changed meanwhile. Close it, and look at them again.")
         note = note or (earlier.note if earlier and earlier.label == label else "")
-        self._save(self._unasked(standing.item, "revisit", standing.label), label, note)
+        self.save(self.unasked(standing.item, "revisit", standing.label), label, note)
         return "saved"
+
+    def fingerprint(self, key: str) -> str:
+        """Give a value that changes whenever a person's answer to a text does."""
+        theirs = [(answer.question.id, answer.label) for answer in self.now.answers if answer.item.id == key]
+        return hashlib.sha256(repr(theirs).encode()).hexdigest()[:12]
 
     def last_asked(self) -> Answer | None:
         theirs = (answer for answer in reversed(self.now.answers) if self.now.people.who(answer) == self.person)
@@ -114,7 +122,7 @@ class AnswerSaver:
     def _overrule_sheet(self, earlier: Answer, label: str | None, note: str) -> Outcome:
         """Let the page's answer stand, since the sheet was read while the text was on the screen."""
         if self.can_undo(earlier) and earlier.label is not None:  # a skipped text may have been replaced by now
-            self._save(earlier.question, label, note or earlier.note)
+            self.save(earlier.question, label, note or earlier.note)
             return "saved"
         if label is None:
             raise Conflict(earlier)
@@ -124,15 +132,15 @@ class AnswerSaver:
     def _name(self) -> str:
         return self.person or self.site.lone_name
 
-    def _save(self, question: Question, label: str | None, note: str, task_version: int | None = None) -> None:
+    def save(self, question: Question, label: str | None, note: str, task_version: int | None = None) -> None:
         self.ledger.add_answer(Answer(question, label, self._name, note, via=PAGE), task_version)
 
-    def _checked(self, label: str | None, note: str, item: Item) -> str | None:
+    def checked(self, label: str | None, note: str, item: Item) -> str | None:
         if len(note) > MOST_NOTE_CHARACTERS:
             raise InputError(f"The note has {len(note):,} characters. Shorten it to {MOST_NOTE_CHARACTERS:,}.")
         return None if label is None else self.site.task.require(label, "Not saved", item.text)
 
-    def _item(self, key: str) -> Item:
+    def item(self, key: str) -> Item:
         if key in self.mine:
             return self.mine[key].item
         pool = self.site.pool
@@ -153,7 +161,7 @@ class AnswerSaver:
         checks = [q for q in unanswered if q.item.id == key and q.is_a_check]
         return checks[-1] if checks and key not in self.ledger.truths() else None
 
-    def _unasked(self, item: Item, purpose: Purpose, shown: str | None = None) -> Question:
+    def unasked(self, item: Item, purpose: Purpose, shown: str | None = None) -> Question:
         closed = self.ledger.closed_rounds()
         return self.ledger.ask_like(Question(0, item, "human", closed, 0, purpose, None, shown, self.person or None))
 
@@ -162,10 +170,10 @@ class AnswerSaver:
         now = self.now
         people = now.people
         if any(answer.item.id == item.id for answer in now.answers):
-            return self._unasked(item, "overlap")
+            return self.unasked(item, "overlap")
         number = now.round_to_charge()
         if number is None:
-            return self._unasked(item, "ahead")
+            return self.unasked(item, "ahead")
         question = self.ledger.ask_like(Question(0, item, "human", number, 1, "ahead", person=self.person or None))
         has_room = not is_skipped and min(now.room[number], now.all_room) > 1
         if has_room and people.second_opinions_due([*now.charged, *now.waiting], 2):

@@ -1,7 +1,6 @@
 """The settings of `imfl label`: finding a file's config, asking for one on the page, and changing it from there."""
 
 import contextlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +36,7 @@ class PageConfig:
         self._file = file or ""
         self._stated = stated
         self._words = list(overrides)
+        self._changed: dict[str, Any] = {}  # on the page, where no file of the user's could take it
         self._to_write: Path | None = None  # the config that the page's questions are for
         self._questions: dict[str, Any] = {}
         self.run_dir = run_dir_for(run_dir, file)
@@ -85,27 +85,29 @@ class PageConfig:
     def current(self) -> Config:
         """Give the settings as they now stand, in the files too."""
         words = self._words[1:] if self.questions else self._words  # the first names the config that is to come
-        return Config.of_arguments([*words, f"--run_dir={self.run_dir}"], "label")
+        config = Config.of_arguments([*words, f"--run_dir={self.run_dir}"], "label")
+        return config.with_keys(self._changed) if self._changed else config
 
     def get(self, key: str) -> Any:
         return self.current().given.get(key)
 
     def change(self, settings: Mapping[str, Any]) -> str:
-        """Set some keys in the last of the user's configs, if they count there, or else as flags.
+        """Set some keys in the last of the user's configs, or else in the run's own.
 
         Returns "", or what the user must know to get them back at the next start.
         """
-        named = Config.of_arguments(self._words).files
-        path = next((path for path in map(find_config, reversed(named)) if not is_shipped(path)), None)
+        saved = RunFolder(self.run_dir).config_path
+        path = next((path for path in map(find_config, reversed(self.current().files)) if not is_shipped(path)), None)
         text = path and with_values(read_text(path)[0], settings)
         if path and text:
             with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
                 partial.write_text(text, encoding="utf-8")
         current = self.current()
-        if current.given == current.with_keys(settings).given:
-            return ""
-        self._words += [f"--{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-        if not named:
+        is_the_runs_own = bool(path and path.resolve() == saved.resolve())  # which a job under way may write over
+        counts = current.given == current.with_keys(settings).given
+        if is_the_runs_own or not counts or not self._changed.keys().isdisjoint(settings):
+            self._changed |= settings
+        if counts or is_the_runs_own:
             return ""
         return f"This is only in the run's own config, so next time start with `imfl label --run_dir {self.run_dir}`."
 

@@ -32,7 +32,6 @@ class News:
     doing: str = ""
     pool_copies: int = 0  # how often it has checked the settings, and written the page's copy of the pool
     ahead: list[str] | None = None  # ids of the texts to label while a round has none, best first. None: none may be
-    affected: list[str] = field(default_factory=list)  # ids of labelled texts, those nearest a new label first
     asking: list[int] = field(default_factory=list)  # ids of the open questions of an evaluation or a certificate
     error: str = ""
     is_bad_input: bool = False

@@ -18,22 +18,25 @@ from imfl_pl.tasks import Task
 
 def renames(task: Task, ledger: Ledger) -> dict[str, str]:
     """Map each name that a label of this run has lost to that label's name in the `task`."""
-    return _history_with(task, ledger).former_names
+    return history_with(task, ledger).former_names
 
 
-def record_task(task: Task, ledger: Ledger) -> None:
+def record_task(task: Task, ledger: Ledger, is_reworded: bool = False) -> None:
     """Record a task as today's. The answers so far belong to the versions before it."""
     with ledger.transaction():
         before = ledger.tasks
-        history = _history_with(task, ledger)
+        history = history_with(task, ledger, is_reworded)
         ledger.state.task_versions = [asdict(version) for version in history.versions]
         ledger.state.task = task.settings
         if before.is_recorded and history.changes_since(before.now).outdates_answers:
             forget_settling(ledger)
 
 
-def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
-    """Give the run's history of tasks as it would be with this one as the latest."""
+def history_with(task: Task, ledger: Ledger, is_reworded: bool = False) -> TaskHistory:
+    """Give the run's history of tasks as it would be with this one as the latest.
+
+    `is_reworded` vouches that its guidelines and descriptions mean what the last ones meant.
+    """
     version = TaskVersion(
         labels=list(task.labels),
         guidelines=task.guidelines if task.meanings else task.advice,  # which otherwise holds the labels' names
@@ -42,6 +45,7 @@ def _history_with(task: Task, ledger: Ledger) -> TaskHistory:
         became=_successors(task, ledger.tasks),
         after={table: ledger.last_row(table) for table in TABLES},
         began_at=time.time(),
+        is_reworded=is_reworded,
     )
     return ledger.tasks.followed_by(version)
 
@@ -141,7 +145,7 @@ def follow_edited_texts(rows: Rows, ledger: Ledger) -> None:
             afresh.append(row_id)
             continue
         # The run asked for no label of this text, and charges none.
-        purpose: Purpose = "initial" if earlier.purpose == "initial" else "found"
+        purpose: Purpose = earlier.purpose if earlier.purpose in ("initial", "bulk") else "found"
         mended = replace(item, context=earlier.item.context)
         question = replace(earlier.question, item=mended, chance=None, purpose=purpose)
         ledger.add_unasked(replace(earlier, question=question, via=""), earlier.task_version)

@@ -4,11 +4,9 @@ import contextlib
 import copy
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import numpy as np
-
-from imfl_pl.items import by_item, item_ids
+from imfl_pl.items import item_ids
 from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.ask import Ask
@@ -39,8 +37,7 @@ class Lookahead:
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
-        ledger = self.run.ledger
-        if (self.selector.reviews and open_round(ledger)) or ledger.tasks.last_addition():
+        if self.selector.reviews and open_round(self.run.ledger):
             self.run.embedder.load()  # transformers cannot load two models at once
         self._thread.start()
 
@@ -63,9 +60,6 @@ class Lookahead:
 
     def _look(self) -> None:
         ledger = self.run.ledger
-        added = ledger.tasks.last_addition()
-        if added:
-            self._tell(affected=_nearest_to(self.run, added.labels))
         number = open_round(ledger)
         if not number:
             return
@@ -109,18 +103,3 @@ class Lookahead:
             candidates = judged_candidates(ask, None)
             picks = self.selector.select(candidates, min(count, len(candidates.available)), 0, ask.rng)
         return take(run.pool.ids, picks.human)
-
-
-def _nearest_to(run: Run, new_labels: Sequence[str]) -> list[str]:
-    """Rank the ids of the people's texts by how like they are to a new label's name and to its examples so far."""
-    theirs = list(by_item(run.ledger.usable_by_people()).values())
-    labels = [label for label in new_labels if label in run.task.labels]
-    if not (theirs and labels):
-        return []
-    points = run.embed(answer.item for answer in theirs)
-    likeness = []
-    for label in labels:
-        name = run.embedder.embed([f"{label.replace('_', ' ')} {run.task.meanings.get(label, '')}".strip()])
-        examples = points[[answer.label == label for answer in theirs]]
-        likeness.append(points @ np.vstack([name, examples]).mean(0))
-    return [theirs[row].item.id for row in np.argsort(-np.max(likeness, 0), kind="stable")]

@@ -43,20 +43,21 @@ class Agreement:
 def read_agreement(ledger: Ledger) -> Agreement | None:
     """Compare each person's first answer to a text. A later one may have been given with another's in view.
 
-    A certificate's answers are not compared, since it seeks out the labels that look wrong.
+    A certificate's answers are not compared, since it seeks out the labels that look wrong. Nor is one that came
+    after the person had been shown another's label of that text.
     """
     people = ledger.state.people
     if not people.known:
         return None
     from imfl_pl.status.label_scores import estimate  # which loads NumPy, and one person's `status` must start quickly
 
-    unswayed = [answer for answer in ledger.by_people() if answer.purpose not in (*SECOND_LOOKS, "initial")]
+    firsts = [answer for answer in ledger.by_people() if answer.purpose not in (*SECOND_LOOKS, "initial")]
     split = _splitter(ledger)
     counts: Counter[str] = Counter()
     shared = []  # by person, the labels of each text that several have answered
-    for given in people.votes(reversed(unswayed)).values():
+    for given in people.votes(reversed(firsts)).values():
         counts.update(given.keys())
-        fair = {name: answer for name, answer in given.items() if answer.purpose != "certificate"}
+        fair = {name: answer for name, answer in given.items() if _is_independent(answer)}
         if len(fair) > 1:
             shared.append({name: split(str(answer.label)) for name, answer in fair.items()})
     each = {}
@@ -134,6 +135,10 @@ def agreement_lines(agreement: Agreement) -> list[str]:
             "and `imfl export --disagreements` writes them to a file."
         )
     return lines
+
+
+def _is_independent(answer: Answer) -> bool:
+    return answer.purpose != "certificate" and not answer.had_seen_a_label
 
 
 def _like_the_others(name: str, given: dict[str, Decisions]) -> float:

@@ -101,11 +101,12 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
 
 def _other_answers(answers: list[Answer], usable: Counter[Purpose]) -> dict[str, int]:
     """Count the answers that are not the budget's labels. `usable` counts by purpose those that have a label."""
-    second_looks = [answer for answer in answers if answer.question.is_a_second_look]
+    second_looks = [answer for answer in answers if answer.question.is_a_second_look and not answer.is_in_bulk]
     unchanged = Counter(answer.purpose for answer in second_looks if answer.label == answer.question.shown)
     by_people = Counter(answer.purpose for answer in answers if answer.label and answer.is_human)
     unusable = Counter(answer.source for answer in answers if answer.label is None)
-    only_if_any = +Counter({"found": usable["found"], "from LLM columns": usable["column"]})  # `+` drops a count of 0
+    rare = {"found": usable["found"], "in bulk": usable["bulk"], "from LLM columns": usable["column"]}
+    only_if_any = +Counter(rare)  # `+` drops a count of 0
     return {
         "initial": usable["initial"],
         "corrections": len(second_looks) - unchanged.total(),

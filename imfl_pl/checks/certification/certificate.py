@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, INITIAL, TEST_SET
+from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, IN_BULK, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.console import Shown
@@ -21,6 +21,7 @@ ASSUMPTION = (
 _MOST_SHARES_SHOWN = 12
 _WHOSE = {
     EARLIER: "the expert's answer to an earlier version of the task",
+    IN_BULK: "a suggestion that the expert confirmed in bulk",
     COLLEAGUE: "a colleague's label",
     INITIAL: "their initial label",
     TEST_SET: "their label in the test set",

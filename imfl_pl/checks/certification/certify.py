@@ -178,7 +178,7 @@ class Certifying(Checking):
         """Set the expert's answers beside the model's labels, and beside the bets that were placed on those."""
         state = self.state
         # A label of the same text outranks a skip, and so comes later.
-        truths = sorted(self.ledger.truths().values(), key=lambda answer: answer.label is not None)
+        truths = sorted(self.ledger.known_labels().values(), key=lambda answer: answer.label is not None)
         answered = state.entries_of([answer.item for answer in truths])
         is_in_the_file = answered >= 0
         final = state.model.copy()

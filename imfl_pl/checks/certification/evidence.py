@@ -8,11 +8,13 @@ import numpy as np
 from imfl_pl.fusion.arrays import normalised, one_hot
 from imfl_pl.fusion.calibration import likeliest_slip, with_slips
 from imfl_pl.items import Item
+from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
 from imfl_pl.sequences import take
 
 # Each is also the `label_source` of a row that keeps such a label. Where several agree, the first is named.
 EARLIER = "earlier task"
+IN_BULK = "confirmed in bulk"
 COLLEAGUE = "colleague"
 INITIAL = "initial"
 TEST_SET = "test set"
@@ -31,8 +33,9 @@ class PeoplesLabels:
         people = ledger.state.people
         tested = run.dataset.tested
         self._choices_of = run.evidence.choices_of
-        self._truths = {key: str(answer.label) for key, answer in run.true_labels().items()}
+        self._truths = given_labels(ledger.known_labels().values())
         self._earlier: Said = {}
+        in_bulk: Said = {}
         initial: Said = {}
         colleagues: dict[str, Said] = defaultdict(dict)
         answers = ledger.by_people()
@@ -40,16 +43,26 @@ class PeoplesLabels:
         for answer in answers:
             who = people.who(answer)
             key = answer.item.id
-            if answer.label is None or key in tested or settled.get(key, answer) != answer:
+            if answer.label is None or key in tested or settled.get(key, answer) != answer or answer.is_a_note:
                 continue
             if answer.purpose == "initial":
                 initial[key] = answer.label
             elif who != people.expert:
                 colleagues[who][key] = answer.label
-            elif key not in self._truths or ledger.tasks.changes_since(answer.task_version).outdates_answers:
+            elif ledger.tasks.changes_since(answer.task_version).outdates_answers:
+                self._earlier[key] = answer.label
+            elif answer.is_left_as_suggested:
+                in_bulk[key] = answer.label
+            elif key not in self._truths:
                 self._earlier[key] = answer.label
         of_colleagues = [(COLLEAGUE, said) for said in colleagues.values()]
-        self.sources = [(EARLIER, self._earlier), *of_colleagues, (INITIAL, initial), (TEST_SET, tested)]
+        self.sources = [
+            (EARLIER, self._earlier),
+            (IN_BULK, in_bulk),
+            *of_colleagues,
+            (INITIAL, initial),
+            (TEST_SET, tested),
+        ]
 
     def overturned(self) -> set[str]:
         """Give the ids of the texts whose answer to an earlier task is a label that the expert now often changes.

@@ -225,6 +225,12 @@ def _warnings(ledger: Ledger, sample: Sample) -> Iterator[str]:
             f"The person skipped {len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn, and others "
             "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
         )
+    swayed = sum(answer.had_seen_a_label for answer in set(sample.labelled))
+    if swayed:
+        yield (
+            f"{swayed:,} of these texts were answered after a model's or a colleague's label for them had been in "
+            "view. Those answers are not independent, and if it swayed them, the figures are too high."
+        )
     answers = ledger.answers_for("evaluation")
     current = set(ledger.asking_for_the_truth(answer.question for answer in answers))
     first = labels_by_item(answer for answer in reversed(answers) if answer.question in current)

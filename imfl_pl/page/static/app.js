@@ -1,5 +1,6 @@
 // The page's frame: which view is shown, and keeping it up to date with the server.
 
+import { bulkView, newLabelView } from "./bulk.js";
 import { alert, fill, h, notice, own } from "./dom.js";
 import { ignoreRepeats } from "./gestures.js";
 import { labelView } from "./label.js";
@@ -9,6 +10,7 @@ import { resultsView } from "./results.js";
 import { reviewView } from "./review.js";
 import { get, isSaving, post, saveWhatIsUnsent } from "./server.js";
 import { setupView } from "./setup.js";
+import { taskView } from "./task.js";
 
 // In the order of their tabs. One with no `tab` is reached by a link, such as #bulk or #bulk?label=billing.
 const VIEWS = {
@@ -16,6 +18,9 @@ const VIEWS = {
   history: { make: historyView, tab: "History" },
   search: { make: searchView, tab: "Search" },
   review: { make: reviewView, tab: "Review" },
+  bulk: { make: bulkView, isForTheExpert: true },
+  new_label: { make: newLabelView },
+  task: { make: taskView, tab: "Task", isForTheExpert: true },
   results: { make: resultsView, tab: "Results", isForTheExpert: true },
   people: { make: peopleView, tab: "People", isForTheExpert: true },
 };
@@ -64,8 +69,8 @@ const app = {
 
   async countReviews() {
     countedAt = Date.now();
-    const found = await get("review").catch(() => null);
-    if (found) app.reviews = [found.disagreements, found.doubts, found.affected].flatMap((rows) => rows ?? []).length;
+    const found = await get("review_count").catch(() => null);
+    if (found) app.reviews = found.count;
     drawFrame();
   },
 };

@@ -79,7 +79,8 @@ export function openCard(task, item, options) {
     box.close();
     afterwards?.();
   };
-  const made = card(task, item, { ...options, onAnswer });
+  const commands = options.maySkip ? [{ letter: "S", name: "Skip", run: (note) => onAnswer(null, note) }] : [];
+  const made = card(task, item, { ...options, commands, onAnswer });
   const box = dialog("Choose the answer", made.node);
   box.onKey = made.onKey; // it gets every key, even while nothing in it has the focus
   made.focus();

@@ -1,9 +1,9 @@
 // The Label view: one text at a time.
 
 import { card, openCard } from "./card.js";
-import { chip, count, dialog, field, fill, form, h, notice, number, own, paragraphs } from "./dom.js";
+import { chip, count, fill, h, notice, number, own, paragraphs } from "./dom.js";
 import { takesTyping } from "./picker.js";
-import { isSaving, post, save } from "./server.js";
+import { isSaving, save } from "./server.js";
 
 const TITLES = { rounds: "Labelled", evaluation: "Evaluation", certificate: "Checks for the certificate" };
 const MOST_MEANINGS = 40;
@@ -136,20 +136,12 @@ function guide(app) {
     h("h2", {}, "Guidelines"),
     task.guidelines ? paragraphs(task.guidelines) : none,
     meanings.length > 0 && meanings.length <= MOST_MEANINGS && h("dl", {}, meanings),
-    task.can_add && state.is_expert && h("button", { type: "button", onclick: () => addLabel(app) }, "Add a label"),
+    state.is_expert &&
+      h(
+        "div.buttons",
+        {},
+        h("a.button", { href: "#task" }, "Edit the task"),
+        task.shares_labels && h("a.button", { href: "#bulk" }, "Label in bulk"),
+      ),
   ];
-}
-
-function addLabel(app) {
-  const name = h("input", { dir: "auto", required: true });
-  const submit = async () => {
-    const { where } = await post("label", { name: name.value });
-    box.close();
-    notice(`You can give it now. ${where} Earlier answers that it may affect will be under Review.`);
-    await app.refresh();
-  };
-  const box = dialog(
-    "Add a label",
-    form("form", submit, field("The new label", name), h("button.primary", {}, "Add it")),
-  );
 }

@@ -51,7 +51,7 @@ export async function save(answer) {
   sessionStorage.setItem(UNSENT, JSON.stringify(answer));
   for (let tries = 1; ; tries++) {
     try {
-      const reply = await post("save", answer);
+      const reply = await post(answer.request ?? "save", answer);
       if (tries > 1) notice("The connection is back, and your answer is saved.");
       return settled(reply);
     } catch (error) {

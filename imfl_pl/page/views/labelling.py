@@ -31,7 +31,7 @@ def save(site: Site, person: str, fields: Fields) -> Json:
         "answer": lambda saver: saver.answer(key, label, note),
         "found": lambda saver: saver.answer(key, field(fields, "label", str), note, is_found=True),
         "change": lambda saver: saver.change(key, label, note, field(fields, "was", str | None)),
-        "revisit": lambda saver: saver.revisit(key, label, note),
+        "revisit": lambda saver: saver.revisit(key, label, note, field(fields, "answers", str)),
         "undo": lambda saver: saver.undo(key),
     }
     if kind not in actions:

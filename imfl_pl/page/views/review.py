@@ -1,26 +1,45 @@
-"""The Review view: the labels that are worth a second look."""
+"""The Review view: the labels that are worth a second look, and the people's notes."""
 
 from imfl_pl.items import item_ids
 from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.handlers import Fields, Json, Routes
 from imfl_pl.page.site import Site
-from imfl_pl.page.views.texts import PAGE_SIZE, answer_view, item_view
+from imfl_pl.page.views import new_labels
+from imfl_pl.page.views.texts import item_view
 from imfl_pl.status.agreement import disagreements
 from imfl_pl.status.status import current_report
 
+_MOST_ROWS = 100  # of a list. The rest follow as those are dealt with
+_MOST_NOTES = 500
+
 
 def review(site: Site, person: str, fields: Fields) -> Json:
+    """Give the lists, and note whose labels the expert has now seen."""
+    found = _lists(site, person)
+    with site.lock:
+        site.ledger.note_seen(person, [row["id"] for row in [*found["disagreements"], *found["doubts"]]])
+    return found
+
+
+def review_count(site: Site, person: str, fields: Fields) -> Json:
+    found = _lists(site, person)
+    due = sum(one["is_due"] for one in found["new_labels"])
+    return {"count": len(found["disagreements"]) + len(found["doubts"]) + due}
+
+
+def _lists(site: Site, person: str) -> Json:
+    """Gather the lists on a connection of their own, so that they hold up nobody's answer."""
     with site.folder.reading() as ledger, ledger.snapshot():
-        return review_view(AnswerSaver(site, person, ledger))
-
-
-def review_view(saver: AnswerSaver) -> Json:
-    is_expert = saver.person == saver.now.people.expert
-    added = saver.ledger.tasks.last_addition()
-    unseen = item_ids(saver.now.own(saver.person))
-    lists = {"disagreements": _disagreements(saver), "doubts": _doubts(saver)} if is_expert else {}
-    lists = {name: [row for row in rows if row["id"] not in unseen] for name, rows in lists.items()}
-    return lists | {"affected": _affected(saver), "added": added.labels if added else []}
+        saver = AnswerSaver(site, person, ledger)
+        added = [new_labels.progress(saver, addition) for addition in ledger.tasks.additions()]
+        found = {"disagreements": [], "doubts": [], "notes": [], "new_labels": [one for one in added if one["left"]]}
+        if person != saver.now.people.expert:
+            return found
+        to_answer = item_ids(saver.now.own(person))
+        for name, rows in (("disagreements", _disagreements(saver)), ("doubts", _doubts(saver))):
+            listed = [row for row in rows if row["id"] not in to_answer][:_MOST_ROWS]
+            found[name] = [row | {"answers": saver.fingerprint(row["id"])} for row in listed]
+        return found | {"notes": _notes(saver, to_answer)}
 
 
 def _disagreements(saver: AnswerSaver) -> list[Json]:
@@ -40,23 +59,21 @@ def _doubts(saver: AnswerSaver) -> list[Json]:
     hidden |= item_ids(saver.now.waiting)
     return [
         item_view(labels[doubt.id].item, saver.site.task)
-        | {"label": labels[doubt.id].label, "likelier": doubt.likelier, "source": doubt.source}
+        | {"label": doubt.label, "likelier": doubt.likelier, "source": doubt.source}
         for doubt in report.doubts
-        if doubt.is_listed and doubt.id in labels and doubt.id not in hidden
+        if doubt.is_listed and doubt.id not in hidden and doubt.id in labels and labels[doubt.id].label == doubt.label
     ]
 
 
-def _affected(saver: AnswerSaver) -> list[Json]:
-    """List their answers from before the newest label that lie nearest to it."""
-    added = saver.ledger.tasks.last_addition()
-    if not added:
-        return []
+def _notes(saver: AnswerSaver, hidden: set[str]) -> list[Json]:
+    """List everybody's notes, the newest first. They come without their labels, which could sway a later answer."""
     people = saver.now.people
-    since = saver.ledger.by_people(added.last_answer)
-    again = item_ids(answer for answer in since if people.who(answer) == saver.person)
-    nearest = [saver.mine[key] for key in saver.site.news.affected if key in saver.mine][:PAGE_SIZE]
-    left = (answer for answer in nearest if answer.item.id not in again and answer.label not in added.labels)
-    return [answer_view(answer, saver.site.task) for answer in left if answer.label]
+    noted = [answer for answer in reversed(saver.now.answers) if answer.note and answer.item.id not in hidden]
+    once = {(answer.item.id, people.who(answer), answer.note): answer for answer in noted}
+    return [
+        item_view(answer.item, saver.site.task) | {"name": name, "note": note, "is_a_skip": answer.label is None}
+        for (_, name, note), answer in list(once.items())[:_MOST_NOTES]
+    ]
 
 
-ROUTES = Routes(for_everyone={"GET review": review})
+ROUTES = Routes(for_everyone={"GET review": review, "GET review_count": review_count})

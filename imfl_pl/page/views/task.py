@@ -1,60 +1,134 @@
-"""The Task view: the question, the guidelines and the labels."""
+"""The Task view: the question, the guidelines and the labels, and the expert's edits of them."""
 
 import hashlib
+from collections import Counter
+from dataclasses import replace
+from typing import Any
 
-from imfl_pl.errors import InputError, shown
+import msgspec
+
+from imfl_pl.errors import InputError, listed
+from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
-from imfl_pl.pool.continuity import record_task
-from imfl_pl.tasks import Classification
+from imfl_pl.page.worker import WorkerJob
+from imfl_pl.pool import continuity
+from imfl_pl.project.task_edit import TaskEdit
+from imfl_pl.tasks import Task
 from imfl_pl.tasks.base import build_task
-from imfl_pl.tasks.names import spelling
+from imfl_pl.tasks.names import NamedTask
 
 
 def task(site: Site, person: str, fields: Fields) -> Json:
+    """Give the task as the people answer it."""
     with site.lock:
-        return task_view(site)
+        return _view(site.task)
 
 
-def add_label(site: Site, person: str, fields: Fields) -> Json:
+def task_to_edit(site: Site, person: str, fields: Fields) -> Json:
+    """Give the task as the config has it, so that no edit of that file is overwritten."""
+    with site.lock, site.ledger.snapshot():
+        task = _configured(site)
+        labels = (str(answer.label) for answer in site.ledger.labels().values())
+        return _view(task) | {
+            "has_names": isinstance(task, NamedTask),
+            "texts": Counter(filter(None, (task.match(name) for label in labels for name in task.names_in(label)))),
+            "in_use": sorted(_in_use(task, site.ledger)),
+        }
+
+
+def edit_task(site: Site, person: str, fields: Fields) -> Json:
+    """Check an edit, ask about what it undoes, and then save it in the config and in the run."""
+    try:
+        edit = msgspec.convert(fields, TaskEdit)
+    except msgspec.ValidationError:
+        raise InputError("That is no task. Reload the page.") from None
+    is_reworded = fields.get("is_reworded") is True
     with site.lock:
-        return {"where": _add_label(site, field(fields, "name", str))}
+        ledger = site.ledger
+        before = _configured(site)
+        if field(fields, "version", str) != _version(before.settings):
+            raise InputError("The task has been changed elsewhere since this form was opened. Discard your changes.")
+        changes = edit.changes_to(before, _in_use(before, ledger))
+        edited = _with_arguments(before.settings, changes)
+        if edited.settings == ledger.state.task:
+            return {"where": ""}
+        continuity.check_task(edited, ledger, reworded=True)
+        news = continuity.history_with(edited, ledger, is_reworded).changes_since(ledger.tasks.now)
+        is_only_wording = not (news.outdates_answers or news.renamed) and edited.labels == site.task.labels
+        costs = [*_costs_of_wording(site, edited), *_costs_of_merging(edit)]
+        if not is_only_wording:
+            costs += _costs_of_meaning(site, news.outdates_answers)
+        ask_first(fields, costs, "Save the changes")
+
+        where = site.config.change({f"data.task.{name}": value for name, value in changes.items()})
+        continuity.record_task(edited, ledger, is_reworded)  # so that it is answered from now on
+        site.start(replace(site.worker.job or WorkerJob("open")) if is_only_wording else WorkerJob("fit"))
+        return {"where": where}
 
 
-def task_view(site: Site) -> Json:
-    task = site.task
+def task_version(site: Site) -> str:
+    return _version(site.ledger.state.task)
+
+
+def _version(settings: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(settings)).hexdigest()[:12]
+
+
+def _view(task: Task) -> Json:
     return {
-        "version": task_version(site),
+        "version": _version(task.settings),
         "instruction": task.instruction,
         "guidelines": task.guidelines,
         "form": task.form,
         "choices": [{"value": label, "meaning": task.meanings.get(label, "")} for label in task.labels],
         "final_marker": getattr(task, "final_marker", ""),
-        "can_add": isinstance(task, Classification),
+        "shares_labels": task.suits_a_probe and bool(task.labels),
     }
 
 
-def task_version(site: Site) -> str:
-    return hashlib.sha256(repr(site.ledger.state.task).encode()).hexdigest()[:12]
+def _configured(site: Site) -> Task:
+    """Build the task that the next job will have."""
+    settings: dict[str, Any] = site.task.settings | {"init_args": {}}
+    try:
+        return _with_arguments(settings, site.config.current().section("data.task"))
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"`data.task` in the config cannot be read ({error}). Mend it there.") from None
 
 
-def _add_label(site: Site, name: str) -> str:
-    task = site.task
-    name = " ".join(name.split())
-    if not isinstance(task, Classification):
-        raise InputError("Only a class can be added in the middle of a run.")
-    if not name or spelling(name) in map(spelling, task.labels):
-        raise InputError(f"{shown(name)} is a label already." if name else "Write the new label's name.")
-    labels = [*task.labels, name]
-    renamed = {old: new for old, new in task.renamed.items() if spelling(old) != spelling(name)}
-    arguments = task.settings["init_args"] | {"labels": labels, "renamed": renamed}
-    extended = build_task(task.settings | {"init_args": arguments})
-    if renamed != task.renamed:  # the name was another label's, whose answers the ledger keeps apart
-        site.config.change({"data.task.renamed": renamed})
-    where = site.change({"data.task.labels": labels})
-    record_task(extended, site.ledger)  # so that it can be given at once
-    site.news.affected = []
-    return where
+def _with_arguments(settings: dict[str, Any], arguments: dict[str, Any]) -> Task:
+    return build_task(settings | {"init_args": settings["init_args"] | arguments})
 
 
-ROUTES = Routes(for_everyone={"GET task": task}, for_the_expert={"POST label": add_label})
+def _in_use(task: Task, ledger: Ledger) -> set[str]:
+    """Give the labels that answers have. While an LLM is at work, its replies on the way may have any."""
+    number = open_round(ledger) or ledger.closed_rounds()
+    if ledger.unanswered(number, "llm") and ledger.state.llm:
+        return set(task.labels)
+    names = {name for answer in ledger.usable() for name in task.names_in(str(answer.label))}
+    return set(filter(None, map(task.match, names))).intersection(task.labels)
+
+
+def _costs_of_wording(site: Site, edited: Task) -> list[str]:
+    if edited.instruction == site.task.instruction or not site.ledger.usable_by_people():
+        return []
+    return ["The answers so far will count as answers to the new question. If it asks something else, start anew."]
+
+
+def _costs_of_merging(edit: TaskEdit) -> list[str]:
+    merged = (label for label in edit.labels if len(label.was) > 1)
+    return [f"The texts of {listed(label.was)} become one label, and cannot be told apart again." for label in merged]
+
+
+def _costs_of_meaning(site: Site, outdates_answers: bool) -> list[str]:
+    costs = costs_of_training(site, outdates_a_certificate=True)
+    if costs and outdates_answers:
+        costs.append("Your answers so far are still learnt from, but a new check asks about those texts again.")
+    return costs
+
+
+ROUTES = Routes(
+    for_everyone={"GET task": task}, for_the_expert={"GET task_to_edit": task_to_edit, "POST task": edit_task}
+)

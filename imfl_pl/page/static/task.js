@@ -1,0 +1,165 @@
+// The Task view: the expert's edit of the question, the guidelines and the labels.
+
+import { count, dialog, field, fill, form, h, notice, own, section } from "./dom.js";
+import { forget, keep, kept } from "./drafts.js";
+import { llmAgreement } from "./llm_agreement.js";
+import { get, post } from "./server.js";
+
+const DRAFT = "task";
+
+export function taskView(app) {
+  const place = h("div");
+  const agreement = llmAgreement(app);
+  let version = app.task.version;
+
+  async function load() {
+    try {
+      fill(place, editor(app, await get("task_to_edit"), load));
+    } catch (error) {
+      fill(place, h("p.fault", { role: "alert" }, error.message));
+    }
+  }
+
+  function update(state) {
+    agreement.update(state);
+    if (version === app.task.version) return;
+    version = app.task.version;
+    if (!kept(DRAFT)) load();
+  }
+
+  load();
+  const node = h("div", {}, h("h1", {}, "Task"), h("div.task", {}, place, agreement.node));
+  return { node, update };
+}
+
+const unchanged = (task) => ({
+  version: task.version,
+  instruction: task.instruction,
+  guidelines: task.guidelines,
+  is_reworded: false,
+  labels: task.choices.map(({ value, meaning }) => ({ name: value, description: meaning, was: [value] })),
+});
+
+function editor(app, task, reload) {
+  const edit = kept(DRAFT) ?? unchanged(task);
+  const list = h("ul.labels");
+  const wordingOnly = h("input", { type: "checkbox", checked: edit.is_reworded });
+  const vouching = h(
+    "label.tick",
+    {},
+    wordingOnly,
+    "I only corrected the wording of the guidelines or descriptions. My answers so far still hold.",
+  );
+  const isOutdated = edit.version !== task.version;
+  const outdated = "The task has been changed elsewhere. Copy what you want to keep, and then discard your changes.";
+  const discard = h("button", { type: "button", onclick: () => (forget(DRAFT), reload()) }, "Discard my changes");
+
+  // The tick is offered only while the guidance differs, so that it is never left on by mistake.
+  function changed() {
+    const meanings = Object.fromEntries(task.choices.map(({ value, meaning }) => [value, meaning]));
+    const isDescribedAnew = edit.labels.some(({ was, description }) => was.length && meanings[was[0]] !== description);
+    vouching.hidden = !isDescribedAnew && edit.guidelines === task.guidelines;
+    edit.is_reworded = wordingOnly.checked && !vouching.hidden;
+    discard.hidden = JSON.stringify(edit) === JSON.stringify(unchanged(task));
+    if (discard.hidden) forget(DRAFT);
+    else keep(DRAFT, edit);
+  }
+
+  function box(tag, holder, key, properties) {
+    const oninput = (event) => {
+      holder[key] = event.target.value;
+      changed();
+    };
+    return h(tag, { dir: "auto", value: holder[key], oninput, ...properties });
+  }
+
+  function drawLabels() {
+    fill(list, edit.labels.map(labelRow));
+    changed();
+  }
+
+  function labelRow(label, place) {
+    const texts = label.was.reduce((sum, name) => sum + (Object.hasOwn(task.texts, name) ? task.texts[name] : 0), 0);
+    const merged = label.was.length > 1 && [", with those of ", own(label.was.slice(1).join(", "))];
+    const name = `label ${place + 1}`;
+    const isInUse = label.was.some((one) => task.in_use.includes(one));
+    const takeOut = () => (isInUse ? merge(label) : remove(label));
+    const action = isInUse ? "Merge or remove" : "Remove";
+    return h(
+      "li",
+      {},
+      box("input", label, "name", { required: true, placeholder: "Name", "aria-label": `Name of ${name}` }),
+      box("textarea", label, "description", {
+        rows: 1,
+        placeholder: "When does it apply?",
+        "aria-label": `Description of ${name}`,
+      }),
+      h("small", {}, label.was.length ? [count(texts, "text"), merged] : "New"),
+      h("button.quiet", { type: "button", onclick: takeOut, "aria-label": `${action} ${name}` }, action),
+    );
+  }
+
+  function remove(label) {
+    edit.labels = edit.labels.filter((other) => other !== label);
+    drawLabels();
+    list.lastElementChild?.firstChild.focus();
+  }
+
+  function merge(label) {
+    const others = edit.labels.filter((other) => other !== label);
+    const options = others.map((other, place) => h("option", { value: place, dir: "auto" }, other.name));
+    const heir = h("select", { required: true }, h("option", { value: "" }, "Choose a label"), options);
+    const submit = () => {
+      others[heir.value].was.push(...label.was);
+      asking.close();
+      remove(label);
+    };
+    const asking = dialog(
+      "Merge or remove a label",
+      h("h2", {}, "Merge or remove ", own(label.name)),
+      form(
+        "form",
+        submit,
+        field("Which label do its texts get?", heir, "Nothing changes until you save the task."),
+        h("button.primary", {}, "Give them that label"),
+      ),
+    );
+  }
+
+  function add() {
+    edit.labels.push({ name: "", description: "", was: [] });
+    drawLabels();
+    list.lastElementChild.firstChild.focus();
+  }
+
+  async function submit() {
+    const { where } = await post("task", edit);
+    const isAdded = edit.labels.some((label) => !label.was.length);
+    forget(DRAFT);
+    notice("The task is saved. ", isAdded && "Under Review, look for the new label among your earlier answers. ", where);
+    await Promise.all([reload(), app.refresh(), app.countReviews()]);
+  }
+
+  const adding =
+    task.form === "one"
+      ? h("button", { type: "button", onclick: add }, "Add a label")
+      : h("p.muted", {}, "A tag cannot be added, since every answer so far would deny it.");
+  wordingOnly.addEventListener("input", changed);
+  drawLabels();
+  return form(
+    "form",
+    submit,
+    isOutdated && h("p.hint", {}, outdated),
+    section(
+      "What is asked",
+      field("The question", box("textarea", edit, "instruction", { rows: 2, required: true })),
+      field(
+        "Guidelines",
+        box("textarea", edit, "guidelines", { rows: 8 }),
+        "Advice on hard cases. The people and the LLM all read it.",
+      ),
+    ),
+    task.has_names && section(task.form === "one" ? "Labels" : "Tags", list, adding),
+    h("div.saving", {}, vouching, h("div.buttons", {}, h("button.primary", {}, "Save the task"), discard)),
+  );
+}
