@@ -38,12 +38,12 @@ GRAVE_FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).vio
 
 
 @contextlib.contextmanager
-def page_of(project, *arguments, file=None):
-    """The expert, with the `site` that they visit."""
-    if not file:
+def page_of(project, *arguments, file=None, source=None):
+    """The expert, with the `site` that they visit. With a `file`, or the `source` of its settings, none are written."""
+    if not file and source is None:
         Path("config.yaml").write_text(yaml.safe_dump(project.config))
-    source = [] if file else ["--config", "config.yaml"]
-    config = PageConfig(file, [*source, *map(str, arguments)], "run", FileFormat())
+        source = ["--config", "config.yaml"]
+    config = PageConfig(file, [*(source or []), *map(str, arguments)], "run", FileFormat())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(worker, "CONTEXT", CONTEXT)
         with serving(config, "127.0.0.1", 0) as site:
