@@ -1,0 +1,96 @@
+"""Labelling in bulk, and the Review view: what was in view is known, and a list is of the present."""
+
+import json
+
+from imfl_pl.ledger.provenance import provenance
+from tests.conftest import label_of, make_rows, overlapping_rows, read_csv
+from tests.page import colleague, page_of
+from tests.test_page_task import without_an_llm
+from tests.test_people import wrong
+
+
+def confirm(expert, screen, status=200):
+    ids = [row["id"] for row in screen["rows"]]
+    return expert.post("bulk", status, ids=ids, label=screen["label"], suggestion=screen["label"])
+
+
+def test_bulk_answers_are_saved_once_cost_no_budget_and_can_be_undone(project):
+    without_an_llm(project, make_rows(120), human=30)
+    project.config["budget"]["holdout"] = 6
+    with page_of(project) as expert:
+        asked = {turn["id"] for turn in expert.label(label_of)}
+        screen = expert.post("screenful", label="shipping")
+        first, second, third, *_ = ids = [row["id"] for row in screen["rows"]]
+        assert len(ids) == 20 and not asked & set(ids) and set(screen["labels"]) == {"billing", "shipping", "other"}
+        assert {label_of(row["text"]) for row in screen["rows"]} == {screen["label"]} == {"shipping"}
+        for key, label in ((first, "billing"), (first, "other"), (second, None)):
+            expert.post("bulk", ids=[key], label=label, suggestion="shipping", is_mended=True)
+        expert.post("save", kind="found", id=third, label="other")
+        assert [confirm(expert, screen)["kept"] for _ in range(2)] == [3, 3]
+        assert project.status()["other_answers"]["in bulk"] == 18 and project.status()["labels"]["human"] == 30
+        assert not set(ids) & {row["id"] for row in expert.post("screenful", label="shipping")["rows"]}
+        expert.post("undo_bulk", ids=ids[:10])
+        assert project.status()["other_answers"]["in bulk"] == 11
+        expert.post("save", kind="change", id=ids[-1], label="shipping", was="shipping", note="a note")
+        expert.post("bulk", 400, ids=[*ids, "one too many"], label="other", suggestion="other")
+    with project.ledger() as ledger:
+        assert set(ids) & ledger.truths().keys() == {third}
+        assert set(ids) & ledger.known_labels().keys() == {first, second, third}
+        assert [ledger.labels()[key].label for key in (first, ids[-1])] == ["other", "shipping"]
+        assert provenance(ledger.histories()[ids[-2]]).kind == "reviewed"
+    project.imfl("fit", "--config", "config.yaml", "--run_dir", "run")
+    with project.ledger() as ledger:
+        assert not ledger.unlearnt_by(ledger.last_fit())
+
+
+def test_an_expert_who_confirms_without_reading_sways_no_check(project):
+    without_an_llm(project, overlapping_rows(300, own=0.6), human=60)
+    project.fit("--annotation.human", "GoldLabels")
+    with page_of(project) as expert:
+        expert.until(lambda state: not state["job"])
+        confirmed = {}
+        while (screen := expert.post("screenful"))["rows"]:
+            confirm(expert, screen)
+            confirmed |= {row["text"]: screen["label"] for row in screen["rows"]}
+    mistaken = {text for text, label in confirmed.items() if project.gold[text] != label}
+    assert len(confirmed) > 150 and len(mistaken) > 15
+    gold = ("--annotation.human", "GoldLabels")
+    project.imfl("fit", "--run_dir", "run", *gold)
+    project.imfl("certify", "run", "--accuracy", 0.97, "--output", "final.csv", *gold)
+    final = read_csv("final.csv")
+    assert sum(row["final_label"] == row["label"] for row in final) >= 0.97 * len(final)
+    assert "confirmed in bulk" in {row["label_source"] for row in final}
+    assert all(row["final_label"] == row["label"] for row in final if row["label_source"] == "human")
+    project.imfl("evaluate", "run", "--items", 150, "--json", *gold)
+    assert any("not independent" in warning for warning in json.loads(project.out)["warnings"])
+    with project.ledger() as ledger:
+        evaluated = ledger.evaluations()[-1]
+        texts = {answer.item.id: answer.item.text for answer in ledger.by_people()}
+    assert evaluated.truths == [project.gold[texts[key]] for key in evaluated.ids]
+    assert mistaken & {texts[key] for key in evaluated.ids}
+
+
+def test_review_has_every_note_refuses_an_outdated_list_and_knows_what_was_seen(project):
+    without_an_llm(project, human=16)
+    project.config["annotation"] = {"people": ["ana", "bob"], "overlap": 1}
+    with page_of(project) as ana:
+        first, second, third = ana.label(label_of, 3)
+        bob = colleague(ana, "bob")
+        for turn, label in ((first, label_of(first["text"])), (second, wrong(second["text"]))):
+            bob.post("save", kind="answer", id=turn["id"], label=label, note=f"on {turn['id']}")
+        bob.post("save", kind="answer", id=third["id"], label=None, note="guidelines unclear")
+        assert ana.get("review_count")["count"] == 1 and project.status()["agreement"]["items"] == 2
+        review = ana.get("review")
+        notes = [(row["name"], row["note"], row["is_a_skip"]) for row in review["notes"]]
+        assert notes[0] == ("bob", "guidelines unclear", True) and len(notes) == 3 and not bob.get("review")["notes"]
+
+        (disputed,) = review["disagreements"]
+        right = label_of(second["text"])
+        third_label = ({"billing", "shipping", "other"} - {right, wrong(second["text"])}).pop()
+        bob.post("save", kind="change", id=second["id"], label=third_label, was=wrong(second["text"]))
+        settling = {"kind": "revisit", "id": second["id"], "label": right, "answers": disputed["answers"]}
+        assert "have changed" in ana.post("save", 400, **settling)["error"]
+
+        ana.post("save", kind="undo", id=second["id"])
+        ana.post("save", kind="answer", id=second["id"], label=wrong(second["text"]))
+        assert project.status()["agreement"]["items"] == 1
