@@ -29,6 +29,25 @@ def plainly(said: str | BaseException) -> str:
     return words.plain if isinstance(words, Message) else str(said)
 
 
+STUDENT = Message("student", "model")
+
+
+def filled(template: str, *parts: str) -> Message:
+    """Fill each `{}` of a plain template. A part that is a `Message` gives each form its own words."""
+    return Message(template.format(*parts), template.format(*map(plainly, parts)))
+
+
+def joined(parts: Iterable[str], between: str = " ") -> Message:
+    """Join some words, and beside them their plain forms."""
+    parts = list(parts)
+    return Message(between.join(parts), between.join(map(plainly, parts)))
+
+
+def counted(count: int, noun: str) -> str:
+    """Word a count of something whose plural ends in s."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 class InputError(ValueError):
     """A file or a setting is wrong. The message says where, what was found and what to do (exit code 2)."""
 

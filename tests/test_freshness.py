@@ -116,7 +116,7 @@ def test_the_page_serves_only_what_is_current(project):
 
         def run(job, **options):
             expert.until(lambda state: not state["job"])
-            expert.post("start", job=job, **options)
+            expert.post("start", job=job, is_confirmed=True, **options)
             expert.label(project.gold.get)
             return set(expert.get("results")["files"])
 
@@ -124,11 +124,11 @@ def test_the_page_serves_only_what_is_current(project):
         assert run("predict") == {"evaluate", "certify", "predict"}
         report = expert.client.get("download?file=evaluate").text
         run("evaluate", items=3)
-        assert "of 30 random texts" in expert.get("results")["evaluation"][0]
+        assert expert.get("results")["accuracy"]["texts"] == 30
         assert expert.client.get("download?file=evaluate").text == report
         edit_task(expert, add="careers", is_confirmed=True)
         results = expert.get("results")
-        assert not results["files"] and "'careers' joined" in results["certificate"][0]
+        assert not results["files"] and "'careers' joined" in results["certificate"]["outdated_since"]
         for name in ("evaluate", "certify", "predict"):
             assert expert.client.get(f"download?file={name}").status_code == 400
         assert run("predict") == {"predict"}

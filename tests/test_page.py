@@ -192,7 +192,7 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
         assert expert.until(lambda state: state["turn"])["progress"] == {"of": "evaluation", "done": 3, "total": total}
         assert expert.post("save", kind="undo", id=first["id"])["state"]["turn"] == first
         assert len(finish(expert)) == total - 2
-        assert "Evaluated" in expert.get("results")["evaluation"][0]
+        assert expert.get("results")["accuracy"]["source"] == "evaluation"
         for job in ("certify", "predict", "model"):
             expert.post("start", job=job, accuracy=0.9)
             finish(expert)
@@ -204,7 +204,7 @@ def test_evaluating_certifying_and_the_downloads(project, monkeypatch, tmp_path_
         assert first["text"] in files["labels"].text
         assert "model/predict.py" in zipfile.ZipFile(io.BytesIO(files["model"].content)).namelist()
         expert.post("save", kind="change", id=first["id"], label="other", note="x", was=label_of(first["text"]))
-        expert.post("start", job="evaluate", items=30, with_texts=True)
+        expert.post("start", job="evaluate", items=30, with_texts=True, is_confirmed=True)
         finish(expert)
         assert first["text"] in expert.client.get("download", params={"file": "evaluate"}).text
     monkeypatch.chdir(shutil.copytree(".", tmp_path_factory.mktemp("moved") / "project"))

@@ -86,7 +86,7 @@ def follow_the_tutorial(expert):
     expert.post("start", job="certify", accuracy=number_for("Rows that must be right (%)") / 100)
     expert.label(DEMO_LABELS.get)
     statement = re.search(r"```text\n(.*?)\n```", PAGE)[1]
-    assert statement in " ".join(expert.get("results")["certificate"])
+    assert statement == expert.get("results")["certificate"]["statement"]
     final = pd.read_csv(download(expert, "certify"))
     assert len(final) == 400
     assert (final["final_label"] == final["text"].map(DEMO_LABELS)).mean() >= 0.9
@@ -97,7 +97,7 @@ def follow_the_tutorial(expert):
     zipfile.ZipFile(download(expert, "model")).extractall()
     assert Model("model").predict(["Where is my parcel?"])[0]["label"] in labels
     assert pd.read_csv(download(expert, "predict"))["prediction"].isin(labels).sum() == 400
-    given = pd.read_csv(download(expert, "labels"))
+    given = pd.read_csv(download(expert, "labels")).dropna(subset="label")
     assert len(given) >= 60
     assert given["label"].equals(given["text"].map(DEMO_LABELS))
 

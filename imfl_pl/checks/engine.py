@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message
 from imfl_pl.items import Purpose, Question, Source
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.cap import keep_cap, spending_limit
@@ -41,11 +41,12 @@ class Checking(Engine):
         number = open_round(ledger)
         if number or not ledger.last_fit():
             which = f" round {number}" if number else ""
-            raise InputError(
+            words = (
                 f"{path} has not finished{which}. Run `imfl fit --run_dir {path}` until it says done. To end it with "
                 f"the labels that it has, add `--budget.human {ledger.spent('human')} --budget.llm "
                 f"{ledger.spent('llm')}`."
             )
+            raise InputError(Message(words, "The rounds are not over. Label the rest first, or lower the budget."))
         self.annotation.prepare(run, self.sources, self.max_usd, suggests=False)
         run.record()
         self.annotation.record(run)

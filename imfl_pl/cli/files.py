@@ -20,6 +20,7 @@ def export(
     output: str | None = None,
     all: bool = False,
     disagreements: bool = False,
+    answers: bool = False,
     model: str | None = None,
     format: Literal["onnx", "sentence-transformers"] | None = None,
     adapter: str | None = None,
@@ -33,6 +34,7 @@ def export(
         output: The file for the labels: .csv, .tsv, .xlsx, .json, .jsonl or .parquet.
         all: Write every row of the pool, labelled or not, with your columns.
         disagreements: Write only the texts on which the people differ, with each answer.
+        answers: Write every answer and note of each person and LLM, by name, with its time and how it was given.
         model: A folder for the probe or the tuned encoder, as a model that needs no part of this package.
         format: That of --model. Unset: onnx, which needs no torch.
         adapter: A folder for the LoRA student, as a standard peft adapter.
@@ -43,6 +45,8 @@ def export(
     folders = {kind: folder for kind, folder in wanted.items() if folder}
     if not (output or folders):
         raise InputError("give --output, --model, --adapter or --merged.")
+    if answers and not output:
+        raise InputError("--answers needs --output, the file to write them to.")
     if format and not model:
         raise InputError("--format is that of --model. Give that too, or leave it out.")
     if round is not None and not folders:
@@ -59,7 +63,7 @@ def export(
         if adapter or merged:
             student.require_a_language_model()
     if output:
-        count = project.export_labels(output, all, disagreements)
+        count = project.export_labels(output, all, disagreements, answers)
         say(f"Wrote {count:,} rows to {output}.")
         if disagreements and count:
             say("Put the right label in each row's `label`, and give the file to `imfl import` with --reviewed.")

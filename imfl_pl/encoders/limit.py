@@ -6,7 +6,7 @@ from pathlib import Path
 
 from imfl_pl.encoders.pieces import Splitter
 from imfl_pl.encoders.recipe import MOST_PIECES, Recipe
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.pool.text_limits import (
     DEFAULT_ENCODER,
     MOST_CHARACTERS,
@@ -47,7 +47,8 @@ def encoder_limit(name: str, recipe: Recipe) -> TextLimit:
         f"Raise `data.encoder_pieces`, which is {recipe.pieces} and can be {MOST_PIECES}, or take off any opening "
         "that the texts share."
     )
-    return TextLimit(f"The encoder {Path(name).name}", extent, splitter.part_read, advice, tokenizer, recipe.pieces > 1)
+    reader = Message(f"The encoder {Path(name).name}", "The model")
+    return TextLimit(reader, extent, splitter.part_read, advice, tokenizer, recipe.pieces > 1)
 
 
 def _setting(name: str, file: str, key: str) -> int | None:

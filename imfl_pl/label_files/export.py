@@ -1,12 +1,12 @@
 """A run's labels as a table."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import Answer, item_ids, labels_by_item
+from imfl_pl.items import item_ids, labels_by_item
+from imfl_pl.label_files.every_answer import annotator_of, write_every_answer
 from imfl_pl.label_files.own_columns import OwnColumns
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
@@ -19,25 +19,30 @@ from imfl_pl.tables.write import check_output
 COLUMNS = ["id", "text", "label", "source", "round", "annotator", "note"]
 FUSED_COLUMNS = ["llm_label", "fused_label", "fused_confidence"]
 AS_EXPORTED = "exported_label"  # by which an import tells the edited rows from the others
-_NUMBERED = re.compile(r" \(\d+\)$")  # how the run tells apart two LLMs that sign alike
 HOW_TO_REVIEW = (
     "Change what is wrong in the column `{}`, and leave the other columns as they are. Then give the file to "
     "`imfl import`, with --reviewed if you have checked every row in it."
 )
 
 
-def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = False, disputed: bool = False) -> int:
+def export_labels(
+    run_dir: str | Path, output: str | Path, all_rows: bool = False, disputed: bool = False, answers: bool = False
+) -> int:
     """Write each labelled item, or a selection's picks; with `all_rows`, every row of the pool's file in order.
 
-    Those keep the user's own columns. With `disputed`, it writes only the unsettled disagreements.
-    Returns the row count.
+    Those keep the user's own columns. With `disputed`, it writes only the unsettled disagreements. With
+    `answers`, it writes a row for every answer that anybody has given, by name. Returns the row count.
     """
     folder = RunFolder(run_dir)
     check_output(Path(output))
     if all_rows and disputed:
         raise InputError("--all writes every row, and --disagreements only some. Leave one out.")
+    if answers and (all_rows or disputed):
+        raise InputError("--answers writes a row for each answer, and not for each text. Give it by itself.")
     folder.require()
     file = OutputFile(folder, output)
+    if answers:
+        return write_every_answer(file)
     with folder.reading() as ledger, ledger.snapshot():
         state = ledger.state
         is_a_selection = bool(state.selection)
@@ -69,7 +74,7 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
         if answer:
             is_judged = answer.is_llm and verdict and not is_a_selection  # the judge never overrules a person
             label = verdict if is_judged else answer.label
-            about = [answer.source, answer.question.round, _annotator(answer), answer.note]
+            about = [answer.source, answer.question.round, annotator_of(answer), answer.note]
         row = [label, *about, *left_out, by_llms.get(key), verdict, confidence, label]
         if disputed:
             row.append("\n".join(f"{name}: {vote.label}" for name, vote in votes[key].items()))
@@ -91,12 +96,6 @@ def export_labels(run_dir: str | Path, output: str | Path, all_rows: bool = Fals
     if own:
         own.say_what_has_changed()
     return count
-
-
-def _annotator(answer: Answer) -> str:
-    """Name who gave the answer, with the number that tells apart two LLMs that sign alike."""
-    number = _NUMBERED.search(answer.author)
-    return answer.annotator + number[0] if number and answer.author != answer.annotator else answer.annotator
 
 
 def _fused_labels(ledger: Ledger) -> dict[str, tuple[str | None, float | None]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message
 from imfl_pl.label_files.predictions import PREDICTION
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.labelled_files import batches_for
@@ -18,6 +18,7 @@ from imfl_pl.tables.table import Table, column_key
 from imfl_pl.tasks import Task
 
 INPUT = " (input)"
+_PUT_IT_BACK = "Your own columns come from there, so put the file back as it was. Every answer is still saved."
 
 
 class OwnColumns:
@@ -42,10 +43,11 @@ class OwnColumns:
         try:
             self._read(sources, ledger.state.build_task(), taken)
         except InputError as error:
-            raise InputError(
+            words = (
                 f"--all takes your own columns from the pool's file, which could not be read again. {error} Put it "
                 "back as it was, or give its new place to `imfl fit` as --data.pool. Without --all it is not needed."
-            ) from None
+            )
+            raise InputError(Message(words, f"{self._pool} can no longer be read as it was. {_PUT_IT_BACK}")) from None
 
     def cells(self, row: PoolRow) -> list[Any]:
         """Give the user's cells of a row, reading on until it is found. In an unchanged file, it is the next."""
@@ -67,10 +69,11 @@ class OwnColumns:
     def require_the_same_file(self) -> None:
         """After the last row, raise `InputError` if none was found, since another file has taken the pool's place."""
         if self._missed and not self._found:
-            raise InputError(
+            words = (
                 f"--all takes your own columns from {self._pool}, which no longer has any of the run's rows. Put the "
                 "pool's file back, or give its new place to `imfl fit` as --data.pool. Without --all it is not needed."
             )
+            raise InputError(Message(words, f"{self._pool} no longer has any of the run's rows. {_PUT_IT_BACK}"))
 
     def say_what_has_changed(self) -> None:
         """Say how many rows the pool's file has lost and gained."""

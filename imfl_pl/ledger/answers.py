@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from imfl_pl.items import BUDGETED, LIVE, SOURCES, Answer, Item, Purpose, Question, Source
 from imfl_pl.ledger.people import People
@@ -17,6 +17,14 @@ _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpos
 _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via, a.task"
 _ANSWER_ID = len(_QUESTION.split(","))  # its place in a row of both
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
+
+
+class GivenAnswer(NamedTuple):
+    """An answer, with the time in UTC at which it was saved."""
+
+    answer: Answer
+    at: str
+    is_undone: bool
 
 
 class Answers(Viewings):
@@ -172,6 +180,17 @@ class Answers(Viewings):
         """Give by question id the Unix time of the last answer from a place whose name starts so."""
         times = "SELECT question, strftime('%s', at) FROM answers WHERE instr(via, ?) = 1 AND NOT undo ORDER BY id"
         return {question: int(at) for question, at in self._rows(times, place)}
+
+    def every_answer(self) -> list[GivenAnswer]:
+        """List all that anybody has answered, oldest first, with what was later changed or undone."""
+        is_undone = "EXISTS (SELECT 1 FROM answers WHERE question = q.id AND undo AND id > a.id)"
+        rows = self._rows(
+            f"SELECT a.at, {is_undone}, {_QUESTION}, {_ANSWER} FROM questions q JOIN answers a ON a.question = q.id "
+            "WHERE NOT a.undo AND q.purpose NOT IN ('prompt', 'prediction') ORDER BY a.id"
+        )
+        tasks = self.tasks
+        people = self.state.people
+        return [GivenAnswer(self._answer(row, tasks, people), at, bool(undone)) for at, undone, *row in rows]
 
     def histories(self) -> dict[str, list[Answer]]:
         """Give by item id every label that anyone has given it and not undone, oldest first."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
-from imfl_pl.errors import listed
+from imfl_pl.errors import STUDENT, Message, filled, joined, listed
 from imfl_pl.items import item_ids, labels_by_item
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.ledger import Ledger
@@ -27,6 +27,8 @@ Kind = Literal[
     "earlier release",
 ]
 Result = Fit | Evaluated | Certified | Download
+_ROWS_CHANGED = Message("the pool's rows changed", "your file's rows changed")
+_PERSON_HAS = Message("the person has", "people have")
 _CLEARLY = 2.5  # standard errors
 _ENOUGH_TO_STAND = 100  # texts, from which a sample of the pool goes before any labelled file
 
@@ -57,8 +59,8 @@ def changes_since(result: Result, ledger: Ledger) -> list[Change]:
         return list(rules[type(result)](result, ledger))
 
 
-def in_words(changes: Sequence[Change]) -> str:
-    return " and ".join(change.words for change in changes)
+def in_words(changes: Sequence[Change]) -> Message:
+    return joined((change.words for change in changes), " and ")
 
 
 def current_evaluations(ledger: Ledger) -> list[Evaluated]:
@@ -111,9 +113,9 @@ def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
     if not (then and now):
         return []
     if then["texts"] != now["texts"]:
-        return [Change("pool", f"the pool's rows changed (from {then['texts']:,} texts to {now['texts']:,})")]
+        return [Change("pool", joined([_ROWS_CHANGED, f"(from {then['texts']:,} texts to {now['texts']:,})"]))]
     if then["ids"] != now["ids"] or ("rows" in then and then["rows"] != now.get("rows")):
-        return [Change("pool", "the pool's rows changed")]
+        return [Change("pool", _ROWS_CHANGED)]
     return []
 
 
@@ -149,7 +151,7 @@ def _of_a_student(fit: Fit, ledger: Ledger) -> Iterator[Change]:
     yield from changes_to_learn(fit, ledger)
     unlearnt = ledger.unlearnt_by(fit)
     if unlearnt:
-        yield Change("unlearnt", f"the person has labelled or corrected {len(unlearnt):,} of the texts")
+        yield Change("unlearnt", joined([_PERSON_HAS, f"labelled or corrected {len(unlearnt):,} of the texts"]))
 
 
 def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
@@ -162,7 +164,9 @@ def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
         marked = dict(zip(saved.ids, saved.truths, strict=True))
         changed = len(ledger.tasks.all_today(marked, basis.task).items() - truths.items())
         if changed:
-            yield Change("answers", f"the person has changed {changed:,} of its labels")
+            yield Change(
+                "answers", joined([Message("the person has", "you have"), f"changed {changed:,} of its labels"])
+            )
     if basis.file and basis.file.state(ledger.home) == "edited":  # its figures outlive a file that is only deleted
         yield Change("file", f"{basis.file.place(ledger.home)} has changed")
 
@@ -177,7 +181,8 @@ def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
         changed = {key for key, _ in then.items() ^ now.items()}
         changed |= item_ids(answer for answer in ledger.by_people(after=basis.last_answer) if answer.is_in_bulk)
         if changed:
-            yield Change("answers", f"the person answered or corrected {len(changed):,} more of the texts")
+            what = f"answered or corrected {len(changed):,} more of the texts"
+            yield Change("answers", joined([Message("the person", "you"), what]))
     yield from _of_the_written_file(basis, ledger)
 
 
@@ -195,7 +200,7 @@ def _of_a_download(saved: Download, ledger: Ledger) -> Iterator[Change]:
 
 def _of_the_fit(basis: Basis, ledger: Ledger) -> Iterator[Change]:
     if basis.fits != ledger.fit_count():
-        yield Change("retrained", "the student has been trained again")
+        yield Change("retrained", filled("the {} has been trained again", STUDENT))
 
 
 def _of_any_result(basis: Basis, ledger: Ledger) -> Iterator[Change]:
@@ -211,7 +216,7 @@ def _of_any_result(basis: Basis, ledger: Ledger) -> Iterator[Change]:
     if changes:
         yield from changes
     elif state.pool_file and state.pool_file.state(ledger.home) == "edited":
-        yield Change("pool", "the pool's file changed")
+        yield Change("pool", Message("the pool's file changed", "your file changed"))
 
 
 def _of_the_written_file(basis: Basis, ledger: Ledger) -> Iterator[Change]:

@@ -6,6 +6,14 @@ from typing import NotRequired, TypedDict
 from imfl_pl.ledger.stamps import Stamp
 
 
+class Share(TypedDict):
+    """A label's share of a file's rows, with its interval."""
+
+    value: float
+    low: float
+    high: float
+
+
 class Scope(TypedDict):
     """The pool, as far as a figure about it depends on it."""
 
@@ -36,6 +44,9 @@ class Certified:
     output: str  # as the user named it
     statement: str
     missed_goal: float | None = None  # the accuracy that was asked for, if less was proved
+    confidence: float = 0.9
+    shares: dict[str, Share] = field(default_factory=dict)  # of the rows, by label. Formats up to 6 lack them
+    caveats: list[str] = field(default_factory=list)  # in plain words
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class Evaluated:
     words: str = ""  # of a file's texts, hashed and packed, to tell other files that are unlike it
     is_of_leftovers: bool = False  # whether the texts are those of the pool that picking passed over
     warnings: list[str] = field(default_factory=list)  # reasons why the figures may be too high
+    plain_warnings: list[str] = field(default_factory=list)  # the same in plain words. Formats up to 6 lack them
     notes: list[str] = field(default_factory=list)
     by_label: list[list[str]] = field(default_factory=list)  # its name, precision, recall and texts, in words
 

@@ -12,7 +12,7 @@ import pyarrow
 
 from imfl_pl.cache import cache_folder
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.pool.arrow_rows import make_batch, read_arrow, write_arrow
 from imfl_pl.pool.labelled_files import batches_for, given_labels, true_labels
@@ -46,7 +46,7 @@ def stored_rows(sources: Sources, task: Task) -> StoredRows:
             notes = json.loads(columns.schema.metadata[b"notes"])
             if notes["version"] == version:
                 for note in notes["remarks"]:
-                    remark(note)
+                    remark(Message(note))
                 return StoredRows(columns, str(Path(sources.pool).expanduser()), notes["blank_rows"], version)
     table = read_long(sources.pool, sources.needed_in_pool(task), sources.stated)
     sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Item, Purpose, content_id, item_ids
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.findings import forget_settling
@@ -150,7 +150,8 @@ def follow_edited_texts(rows: Rows, ledger: Ledger) -> None:
         question = replace(earlier.question, item=mended, chance=None, purpose=purpose)
         ledger.add_unasked(replace(earlier, question=question, via=""), earlier.task_version)
     if afresh:
-        say(f"{rows.name}: these ids have other texts than the run asked about, and count as new: {listed(afresh)}.")
+        words = f"{rows.name}: these ids have other texts than the run asked about, and count as new: {listed(afresh)}."
+        say(Message(words))
 
 
 def _is_in_the_pool(item: Item, rows: Rows) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from imfl_pl.console import each_remark_once, remark, say
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message, counted, joined, plainly
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.cache import stored_rows
@@ -66,20 +66,26 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     pool, gold = rows.pool()
     disputed = sources.initial_labels is None and rows.disputed()
     if disputed:
-        say(f"{rows.name}: {disputed:,} texts have different labels in different rows. Each takes that of its first.")
-    remark(rows.describe() + (f" Test set: {len(test.items):,}." if test.items else ""))
+        words = (
+            f"{rows.name}: {disputed:,} texts have different labels in different rows. Each takes that of its first."
+        )
+        say(Message(words, f"A text with different labels in different rows takes its first ({disputed:,} in all)."))
+    remark(joined([rows.describe(), f"Test set: {len(test.items):,}."]) if test.items else rows.describe())
     if rows.with_html:
-        remark(
+        words = (
             f"{rows.name}: the HTML of {rows.with_html:,} rows is read as its words. `data.keep_html` turns that off."
         )
+        remark(Message(words, f"The HTML of {counted(rows.with_html, 'row')} is read as its words."))
     repeated = rows.much_repeated()
     if repeated:
-        remark(f"{rows.name}: {repeated}")
+        remark(Message(f"{rows.name}: {repeated}", plainly(repeated)))
     if not pool:
         raise InputError(f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set.")
     usable = [(item, label) for item, label in initial if content_id(item.text) not in tested]
     if len(usable) < len(initial):
-        say(f"{len(initial) - len(usable):,} initial labels are left out, because their texts are in the test set.")
+        count = len(initial) - len(usable)
+        words = f"{count:,} initial labels are left out, because their texts are in the test set."
+        say(Message(words, f"Labels that you brought for texts of the test set are left out ({count:,} in all)."))
     llm_columns = ColumnCells(rows, task, sources)
     for line in llm_columns.describe():
         remark(line)
@@ -94,7 +100,8 @@ def _read_test_set(sources: Sources, task: Task) -> LabelledSet:
     test = labelled_set(table, sources.text_columns, column, task)
     lacking = len(table.rows) - len(test.items)
     if lacking:
-        say(f"{table.name}: {lacking:,} rows lack a text or a label, and are not in the test set.")
+        words = f"{table.name}: {lacking:,} rows lack a text or a label, and are not in the test set."
+        say(Message(words, f"Rows of the test set that lack a text or a label are left out ({lacking:,} in all)."))
     return test
 
 

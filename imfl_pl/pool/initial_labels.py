@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.items import Item, content_id, spellings_of_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.labelled_files import given_labels, read_labelled
@@ -64,7 +64,8 @@ def read_initial_labels(sources: Sources, rows: Rows, task: Task) -> list[tuple[
         else:
             left_out["are of texts on which the annotators disagree"] += len(votes)
     for reason, count in left_out.items():
-        remark(f"{table.name}: {count:,} labelled rows {reason}, and are not among the initial labels.")
+        words = f"{table.name}: {count:,} labelled rows {reason}, and are not among the initial labels."
+        remark(Message(words, f"The labels of rows that {reason} are not used ({count:,} in all)."))
     if not agreed:
         raise InputError(f"{table.name} has no labelled row. Check its label column, or unset `data.initial_labels`.")
     return agreed

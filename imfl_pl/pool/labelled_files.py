@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.tables.cells import labels_in
@@ -97,10 +97,9 @@ def _labels_from_verdicts(task: Task, table: Table, column: str, texts: Sequence
     labels = {text: _settled(task, text, accepted[text], rejected[text]) for text in {*accepted, *rejected}}
     unsettled = list(labels.values()).count(None)
     if unsettled:
-        remark(
-            f"{table.name}: {unsettled:,} texts get no label, because what was accepted and rejected for them "
-            "leaves more than one answer possible, or none."
-        )
+        why = "what was accepted and rejected for them leaves more than one answer possible, or none"
+        words = f"{table.name}: {unsettled:,} texts get no label, because {why}."
+        remark(Message(words, f"Some texts get no label from your file ({unsettled:,} in all), because {why}."))
     return list(map(labels.get, texts))
 
 

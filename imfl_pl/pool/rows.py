@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow
 from pyarrow import compute
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, counted, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at
 from imfl_pl.pool.cache import StoredRows
@@ -224,10 +224,13 @@ class Rows:
         row = counts.argmax()
         if counts[row] < min(_MANY_ROWS, max(_LEAST_ROWS, _LEAST_SHARE * len(self))):
             return None
-        return (
-            f"{counts[row]:,} rows have the text {shown(self.cell('text', row))} and look the same to the person, so "
-            "one answer labels them all. If they are different things, add a column that tells them apart, such as a "
-            "title, to `data.context_columns`, or in a new run to `data.text_column`."
+        found = f"{counts[row]:,} rows have the text {shown(self.cell('text', row))}"
+        return Message(
+            f"{found} and look the same to the person, so one answer labels them all. If they are different things, "
+            "add a column that tells them apart, such as a title, to `data.context_columns`, or in a new run to "
+            "`data.text_column`.",
+            f"{found}, so one answer labels them all. If they are different things, start a new run that also shows a "
+            "column which tells them apart, such as a title.",
         )
 
     @property
@@ -243,7 +246,10 @@ class Rows:
         kinds = {_EMPTY: "empty", _DUPLICATE: "duplicate", _TEST: "in the test set"}
         left_out = ", ".join(f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind])
         kept = f"{title or self.name}: {counts[_KEPT]:,} texts in the pool"
-        return f"{kept}; left out: {left_out}." if left_out else f"{kept}."
+        plain = f"Your file has {counted(counts[_KEPT], 'text')} to label."
+        if not left_out:
+            return Message(f"{kept}.", plain)
+        return Message(f"{kept}; left out: {left_out}.", f"{plain} Rows that are not asked about: {left_out}.")
 
     def _row_with_id(self, row_id: str) -> int | None:
         return self._by_id.get(id_key(row_id))

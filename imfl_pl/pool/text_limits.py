@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, filled, joined, shown
 from imfl_pl.stats.intervals import share_interval
 
 DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
@@ -25,7 +25,10 @@ _MOST_SPLIT = 0.4  # of the words of a language that a tokenizer knows
 _A_PART = 0.07  # of the texts. Of English tweets about shares, 2% look foreign
 _ENGLISH = re.compile(r"\b(?:the|of|and|for|with|to|in|on|is|you|this|that|my)\b", re.IGNORECASE)
 _NOT_WORDS = re.compile(r"\S{0,200}[/@#$]\S*")  # addresses, handles and tickers
-_ANOTHER_ENCODER = f"Set `data.encoder` to one that knows their language, such as {MULTILINGUAL_ENCODER}."
+_ANOTHER_ENCODER = Message(
+    f"Set `data.encoder` to one that knows their language, such as {MULTILINGUAL_ENCODER}.",
+    f"Only the run's settings file can mend that: set `data.encoder` there to {MULTILINGUAL_ENCODER}.",
+)
 
 
 def sample_to_check(texts: Sequence[str]) -> list[str]:
@@ -79,19 +82,22 @@ def is_foreign(limit: TextLimit, checked: Checked) -> bool:
 def findings(limit: TextLimit, checked: Checked) -> list[str]:
     """List what the user should know of how a model reads these texts. It is empty if it reads them all, whole."""
     parts = list(map(limit.part_read, checked.texts))
-    lines = []
+    lines: list[str] = []
     cut = [part for part, text in zip(parts, checked.texts, strict=True) if part != text]
     if cut:
         counts = Counter(parts)
         alike = sum(counts[part] > 1 for part in cut)
         part = f"{limit.extent}, from the start and the end" if limit.reads_the_end else f"the first {limit.extent}"
-        line = f"{limit.reader} reads only {part}, and so cuts {checked.share(len(cut))}. "
+        part = Message(
+            part, "the start and the end of a long text" if limit.reads_the_end else "the start of a long text"
+        )
+        line = filled("{} reads only {}, and so cuts {}.", limit.reader, part, checked.share(len(cut)))
         if alike:
-            line += f"{alike:,} of them are then the same as another, so it cannot tell them apart. "
-        lines.append(line + limit.advice)
+            line = joined([line, f"{alike:,} of them are then the same as another, so it cannot tell them apart."])
+        lines.append(Message(f"{line} {limit.advice}", line.plain))
     if limit.tokenizer is not None:
-        for line, needs_another in _unknown_words(limit, checked):
-            lines.append(f"{line} {_ANOTHER_ENCODER}" if needs_another else line)
+        for found, needs_another in _unknown_words(limit, checked):
+            lines.append(joined([found, _ANOTHER_ENCODER]) if needs_another else found)
     return lines
 
 
@@ -133,23 +139,16 @@ def _unknown_words(limit: TextLimit, checked: Checked) -> Iterator[tuple[str, bo
             if len(splits) >= 4 and sum(splits) > _MOST_SPLIT * len(splits) and not _ENGLISH.search(text):
                 foreign.append(text)
     if unreadable:
-        line = (
-            f"{limit.reader} cannot read {checked.share(len(unreadable))}, because it does not know their script. "
-            f"One is {shown(unreadable[0], 40)}."
-        )
+        template = "{} cannot read {}, because it does not know their script. One is {}."
+        line = filled(template, limit.reader, checked.share(len(unreadable)), shown(unreadable[0], 40))
         yield line, len(unreadable) > _A_FEW * len(checked.texts)
     if len(tokenizer) < _ONE_LANGUAGE and in_pieces[True] > max(20, _MOST_SPLIT * in_pieces.total()):
-        line = (
-            f"{limit.reader} knows only {in_pieces[False]:,} of the {in_pieces.total():,} words that were tried, "
-            "so the texts seem to be in a language that it does not know."
-        )
-        yield line, True
+        known = f"{in_pieces[False]:,} of the {in_pieces.total():,} words that were tried"
+        template = "{} knows only {}, so the texts seem to be in a language that it does not know."
+        yield filled(template, limit.reader, known), True
     elif len(tokenizer) < _ONE_LANGUAGE and len(foreign) > max(2, _A_PART * len(checked.texts)):
-        line = (
-            f"{limit.reader} seems not to know the language of {checked.share(len(foreign))}. "
-            f"One is {shown(foreign[0], 40)}."
-        )
-        yield line, True
+        template = "{} seems not to know the language of {}. One is {}."
+        yield filled(template, limit.reader, checked.share(len(foreign)), shown(foreign[0], 40)), True
 
 
 def _words(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import progress, say
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.label_files.export import HOW_TO_REVIEW
 from imfl_pl.label_files.predictions import AS_PREDICTED, NO_PREDICTION, PREDICTION
@@ -125,7 +125,11 @@ class FilePredictor(ABC):
         file.sample = [text for _, text in drawn]
         empty = table.count - file.with_text
         if empty or table.blank_rows:
-            say(f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped.")
+            words = f"{empty:,} rows have no text to predict; {table.blank_rows:,} blank ones are dropped."
+            plain = (
+                f"Rows with no text get no prediction ({empty:,}), and blank rows are dropped ({table.blank_rows:,})."
+            )
+            say(Message(words, plain))
         return file
 
     def _write(self, file: CheckedFile, answer: Answers, more: Sequence[str] = ()) -> int:

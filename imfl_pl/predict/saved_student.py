@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from imfl_pl.console import remark, say
 from imfl_pl.device import running_on
-from imfl_pl.errors import InputError
+from imfl_pl.errors import STUDENT, InputError, Message, filled
 from imfl_pl.items import Answer, Item, content_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import changes_since, changes_to_learn, in_words
@@ -47,7 +47,8 @@ class SavedStudent:
             if ledger.state.selection:
                 raise InputError(f"{run_dir} holds selected examples and no student. Prompt with them by `imfl icl`.")
             if not fits:
-                raise InputError(f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first.")
+                words = f"{run_dir} has no trained student yet. Finish a round with `imfl fit` first."
+                raise InputError(Message(words, "There is no model yet. Label the first round's texts."))
             if round is None:
                 fit = student_after(fits)
                 self.notice = notice_of(fits[-1])  # why this is not the last student
@@ -61,9 +62,12 @@ class SavedStudent:
                 self.notice = None
             self._learnt = list(ledger.learnt_texts(fit.last_answer).values())
             if not self._learnt:
-                raise InputError(
+                words = (
                     f"The student of {run_dir} was trained on no label, so it could only guess. Label some texts, "
                     "raising the budget if need be, and run `imfl fit` again."
+                )
+                raise InputError(
+                    Message(words, "The model has learnt no label. Raise the budget, and label some texts.")
                 )
             self.fit = fit
             self.record = record = fit.student
@@ -157,7 +161,12 @@ class SavedStudent:
             last = ledger.fits()[-1]
             changes = changes_since(last, ledger) if self.fit in (last, handed_over(ledger)) else []
         if changes:
-            say(f"Since this student was trained, {in_words(changes)}. For one that has learnt that, run `imfl fit`.")
+            how = Message("run `imfl fit`", "train it again")
+            say(
+                filled(
+                    "Since this {} was trained, {}. For one that has learnt that, {}.", STUDENT, in_words(changes), how
+                )
+            )
 
     def check_asking(self, share: float, min_precision: float | None = None) -> None:
         """Raise `InputError` if the run's LLM cannot be asked about that share of some texts."""
@@ -200,4 +209,4 @@ class SavedStudent:
         if self.is_an_encoder:
             raise InputError(f"{why} Export it with --model.")
         if "rank" not in self.record.arguments:
-            raise InputError(why)
+            raise InputError(Message(why, "This run has a model of your own, which only your own code can export."))

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from imfl_pl.predict.predictor import Predictor
     from imfl_pl.project.results import CertifiedRows
     from imfl_pl.project.settings import Settings
+    from imfl_pl.stats.forecast import Forecast
 
 ModelFormat = Literal["onnx", "sentence-transformers", "adapter", "merged"]
 _TABLE_KEYS = ("data.pool", "data.test", "data.initial_labels")
@@ -264,6 +265,18 @@ class Project:
             rows.table  # noqa: B018  # read now, since the next certificate will replace that file
         return rows
 
+    @_job()
+    def forecast(self) -> Forecast:
+        """Foresee how many texts `certify` will ask about, as in `forecast().texts_for(0.95)`.
+
+        It asks nobody, spends nothing and changes nothing in the run.
+        """
+        settings = self.settings(needs_a_student=False)
+        from imfl_pl.checks.certification.forecast import forecast
+
+        with self._folder.reading() as ledger, ledger.snapshot():
+            return forecast(settings.datamodule.open(self._folder, ledger, settings.seed), settings.model)
+
     def predict(self, texts: Any, **options: Any) -> DataFrame:
         """Give the rows of a DataFrame, a list or a file, with `prediction` and `confidence` added.
 
@@ -332,9 +345,11 @@ class Project:
             about += f"\nIt reads the columns {listed(predictor.fields)} as one text. imfl.json says how to join them."
         return ShownText(about)
 
-    def export_labels(self, output: str | Path, all_rows: bool = False, disputed: bool = False) -> int:
+    def export_labels(
+        self, output: str | Path, all_rows: bool = False, disputed: bool = False, answers: bool = False
+    ) -> int:
         """Write the run's labels to a file, as `imfl_pl.export_labels` does. Returns the number of rows."""
-        return export_labels(self.run_dir, output, all_rows, disputed)
+        return export_labels(self.run_dir, output, all_rows, disputed, answers)
 
     def import_labels(self, edited: Any, **options: Any) -> Imported:
         """Record the corrections in an edited export, or in any table of ids or texts with a `label`.

@@ -8,6 +8,7 @@ from lightning.pytorch import LightningModule
 from imfl_pl.annotators import Annotator
 from imfl_pl.console import say
 from imfl_pl.encoders.limit import encoder_limit
+from imfl_pl.errors import Message, plainly
 from imfl_pl.pool.text_limits import MOST_CHECKED, NOT_CHECKED, Checked, lines_about
 from imfl_pl.rounds.fit_plan import describe_student
 from imfl_pl.rounds.labels import texts_of
@@ -39,9 +40,11 @@ def say_what_is_cut(run: Run, model: LightningModule, annotators: list[Annotator
     parts = [texts, len(run.pool), run.embedder.name, student.recipe, student.class_path, student.init_args, settings]
     key = hashlib.sha256(repr(parts).encode()).hexdigest()
     saved = run.ledger.state.cut_texts
-    if saved.get("key") != key:
-        saved = {"key": key, "lines": list(reading_lines(run, model, annotators, only_findings=True))}
-        if not any(line.startswith(NOT_CHECKED) for line in saved["lines"]):
-            run.ledger.state.cut_texts = saved
-    for line in saved["lines"]:
+    if saved.get("key") == key and "plain" in saved:
+        lines: list[str] = list(map(Message, saved["lines"], saved["plain"]))
+    else:
+        lines = list(reading_lines(run, model, annotators, only_findings=True))
+        if not any(line.startswith(NOT_CHECKED) for line in lines):
+            run.ledger.state.cut_texts = {"key": key, "lines": lines, "plain": list(map(plainly, lines))}
+    for line in lines:
         say(line)

@@ -48,6 +48,11 @@ def risk_of_look(level: float, look: int) -> float:
     return (1 - level) / (look * (look + 1))
 
 
+def level_of_look(level: float, look: int) -> float:
+    """Give the level of a look's intervals. Later ones are wider, so that looking again flatters no figure."""
+    return level if look == 1 else 1 - 2 * risk_of_look(level, look)
+
+
 def require_share(name: str, value: float) -> None:
     """Refuse a setting that is no share, such as 90 for 0.9."""
     if not 0 < value < 1:

@@ -33,6 +33,11 @@ class Goal:
     risk: float
     most_labels: float = math.inf  # that may still be asked for
 
+    @classmethod
+    def of(cls, accuracy: float, confidence: float, rows: int, most_labels: float = math.inf) -> "Goal":
+        """Give the goal that at least this share of some rows is right."""
+        return cls(math.floor((1 - accuracy) * rows + 1e-9), 1 - confidence, most_labels)
+
 
 @dataclass(frozen=True)
 class NextChecks:
@@ -105,13 +110,16 @@ class Proof:
         factors = self.stakes.log_factor[texts]
         return cheapest_plan(chances_wrong[texts], self.rows[texts], factors, needed, goal.allowed, goal.most_labels)
 
+    def labels_for_certainty(self, goal: Goal) -> int:
+        """Count the labels after which so few rows are unchecked that all of them may be wrong."""
+        return int((self.rows[self.worst_first[::-1]].cumsum() > goal.allowed).sum())
+
     def next_sheet(self, goal: Goal, rng: np.random.Generator) -> NextChecks:
         """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
         plan = self.plan(goal, self.chances_wrong)
         planned = plan.labels
-        # After so many labels, so few rows are unchecked that all of them may be wrong.
-        for_certainty = int((self.rows[self.worst_first[::-1]].cumsum() > goal.allowed).sum())
+        for_certainty = self.labels_for_certainty(goal)
         least = min(LEAST_SHEET, planned + _SPARE)
         size = int(min(max(least, _SHARE_OF_PLAN * planned), MOST_SHEET, goal.most_labels))
         if for_certainty <= min(max(planned, size), goal.most_labels) or planned > goal.most_labels:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from imfl_pl.errors import listed
+from imfl_pl.errors import STUDENT, Message, counted, filled, joined, listed, plainly
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger.findings import stopped_by
 from imfl_pl.ledger.fits import Fit
@@ -16,21 +16,33 @@ from imfl_pl.ledger.freshness import (
     pool_changes,
     standing_evaluation,
 )
+from imfl_pl.ledger.handover import notice_of
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Finding, Report
 
 _ROUGH_BELOW = 100  # texts
+_DISPLACED = "The newest model did clearly worse than an earlier or a simpler one, so that one is used."
+_OUTDONE = "The newest model seems clearly worse than an earlier or a simpler one. Evaluate it before you rely on it."
 # Each finding, what the user can do about it, and what the run has done if it was told to act on it.
 _FINDINGS: dict[Finding, tuple[str, str, str]] = {
     "useless_llm": (
-        "Warning: the LLM is adding nothing. So far its answers do not help to foretell the person's.",
-        "Try another annotator or clearer guidelines, or set `budget.stop_useless_llm` to stop paying for it.",
-        "It is no longer asked, because `budget.stop_useless_llm` is true.",
+        Message(
+            "Warning: the LLM is adding nothing. So far its answers do not help to foretell the person's.",
+            "The LLM is adding nothing. So far its answers do not help to foretell yours.",
+        ),
+        Message(
+            "Try another annotator or clearer guidelines, or set `budget.stop_useless_llm` to stop paying for it.",
+            "Try another LLM or clearer guidelines, or go on without it.",
+        ),
+        Message("It is no longer asked, because `budget.stop_useless_llm` is true.", "It is no longer asked."),
     ),
     "settled": (
-        "The student's predictions have settled.",
-        "More labels at this pace are unlikely to change much; `budget.stop_when_settled` ends a run here.",
-        "No new round is begun, because `budget.stop_when_settled` is true.",
+        filled("The {}'s predictions have settled.", STUDENT),
+        Message(
+            "More labels at this pace are unlikely to change much; `budget.stop_when_settled` ends a run here.",
+            "More labels at this pace are unlikely to change much. To stop here, lower the budget to what is given.",
+        ),
+        Message("No new round is begun, because `budget.stop_when_settled` is true.", "No new round is begun."),
     ),
 }
 
@@ -44,14 +56,17 @@ def advice(ledger: Ledger) -> list[str]:
 
 def about_rounds(ledger: Ledger, report: Report) -> list[str]:
     """List what the rounds have found, and what their labels and random checks do not cover."""
-    lines = []
+    lines: list[str] = []
     for finding, (found, to_do, done) in _FINDINGS.items():
         if finding not in report.findings:
             continue
         if finding == "useless_llm" and ledger.llm_name() is None:
-            lines.append(f"{found} That holds for the best of `data.llm_columns`, so the run gives them little weight.")
+            columns = Message("`data.llm_columns`", "your file's columns of LLMs' answers")
+            lines.append(
+                filled("{} That holds for the best of {}, so the run gives them little weight.", found, columns)
+            )
         else:
-            lines.append(f"{found} {done if stopped_by(ledger, finding) else to_do}")
+            lines.append(joined([found, done if stopped_by(ledger, finding) else to_do]))
     if report.llm_is_untested:
         lines.append(
             "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
@@ -59,10 +74,11 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
         )
     if ledger.state.llm_cut_short:
         lines.append(about_all_texts(ledger))
-    lines += report.shortfalls
     fit = ledger.last_fit()
+    shortfall = _DISPLACED if fit and notice_of(fit) else _OUTDONE
+    lines += [Message(line, shortfall) for line in report.shortfalls]
     if fit and (ledger.closed_rounds() or ledger.labels()):
-        lines += [*_about_the_student(fit, ledger), *_about_random_checks(ledger)]
+        lines += [*_about_the_student(fit, ledger), *about_random_checks(ledger)]
     return lines
 
 
@@ -71,13 +87,16 @@ def about_all_texts(ledger: Ledger) -> str:
     cut = ledger.state.llm_cut_short
     assert cut is not None
     if cut["reason"] == "cap":
-        return (
+        return Message(
             f"`budget.max_usd` did not stretch to the whole pool, so the LLM has answered a random part and left out "
-            f"{cut['texts']:,} texts. To have it answer those, raise the cap and run `imfl fit` again."
+            f"{cut['texts']:,} texts. To have it answer those, raise the cap and run `imfl fit` again.",
+            f"The cap did not stretch to the whole file, so the LLM has answered a random part and left out "
+            f"{counted(cut['texts'], 'text')}. To have it answer those, raise the cap.",
         )
-    return (
+    return Message(
         f"The LLM added nothing on the person's texts, so it was not asked about the other {cut['texts']:,}. To have "
-        "it answer those all the same, set `budget.stop_useless_llm` to false."
+        "it answer those all the same, set `budget.stop_useless_llm` to false.",
+        f"The LLM added nothing on the texts that you labelled, so it was not asked about the other {cut['texts']:,}.",
     )
 
 
@@ -90,20 +109,32 @@ def counts_by_label(ledger: Ledger) -> dict[str, dict[str, int]]:
 def _about_the_student(fit: Fit, ledger: Ledger) -> Iterator[str]:
     changes = changes_to_learn(fit, ledger)
     if changes:
-        yield f"The student is out of date, since {in_words(changes)}. `imfl fit` trains it again."
+        since = in_words(changes)
+        yield Message(
+            f"The student is out of date, since {since}. `imfl fit` trains it again.",
+            f"The model is out of date, since {plainly(since)}.",
+        )
     labels = ledger.labels()
     taught = {name for key in ledger.trainable_ids() for name in _names(labels[key].label)}
     missing = [name for name in ledger.fixed_labels() if name not in taught]
     if not taught:
-        yield "No text has a label to train on, so the student is untrained. Raise the budget, and label some."
+        yield filled(
+            "No text has a label to train on, so the {} is untrained. Raise the budget, and label some.", STUDENT
+        )
     elif missing:
-        yield (
-            f"There are no examples of {listed(missing)} to train on, so the student has not learnt to give "
-            f"{'it' if len(missing) == 1 else 'them'}. Buy more labels, or add examples with `imfl import`."
+        yield filled(
+            "There are no examples of {} to train on, so the {} has not learnt to give {}. {}",
+            listed(missing),
+            STUDENT,
+            "it" if len(missing) == 1 else "them",
+            Message(
+                "Buy more labels, or add examples with `imfl import`.", "Search for examples, or label more texts."
+            ),
         )
 
 
-def _about_random_checks(ledger: Ledger) -> Iterator[str]:
+def about_random_checks(ledger: Ledger) -> Iterator[str]:
+    """Say why the figures from the texts that the rounds set aside may not hold."""
     questions = ledger.questions()
     first_pick = next((question.id for question in questions if question.purpose == "train"), math.inf)
     for purpose in ("holdout", "audit"):
@@ -113,15 +144,18 @@ def _about_random_checks(ledger: Ledger) -> Iterator[str]:
         changes = pool_changes(ledger.state.when_drawn(purpose).scope, ledger.state.scope)
         changes += changes_outdating_answers(ledger.tasks.version_of("questions", first.id), ledger)
         if changes:
-            since = " and before ".join(change.words for change in changes)
-            yield (
+            since = joined((change.words for change in changes), " and before ")
+            yield Message(
                 f"The {purpose} is older than the data: it was drawn before {since}, so its figures say nothing "
-                "about what is new. `imfl evaluate` measures the student on the pool as it is."
+                "about what is new. `imfl evaluate` measures the student on the pool as it is.",
+                f"The random texts that measure the model were set aside before {since.plain}, so they say nothing "
+                "about what is new. An evaluation measures the model on your file as it is.",
             )
         if first.chance is None and first.id > first_pick:
-            yield (
+            yield Message(
                 f"An earlier release drew the {purpose} from the texts that picking had left over. Those are the easy "
-                "ones, so its figures are too high for new texts."
+                "ones, so its figures are too high for new texts.",
+                "An earlier release set only easy texts aside to measure the model, so those figures are too high.",
             )
 
 

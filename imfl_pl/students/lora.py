@@ -16,7 +16,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from imfl_pl import words
 from imfl_pl.encoders.embeddings import Embedder
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import STUDENT, InputError, filled, require_at_least
 from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.lm import LanguageModel, PromptEncoder, hardware, kernels, search
 from imfl_pl.lm.hardware import Precision
@@ -120,7 +120,7 @@ class LoRAModule(Student):
         self.searches = as_summed and task.takes_one_choice and search.trunk(answers) is not None
 
     def text_limit(self) -> TextLimit:
-        return self.encoder.text_limit("The student", "model.max_text_tokens")
+        return self.encoder.text_limit(filled("The {}", STUDENT), "model.max_text_tokens")
 
     def trainer_defaults(self, examples: int, unseen: int) -> dict[str, Any]:
         # A fit goes on from the last one's weights, so its length follows the new labels and not all of them.

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from imfl_pl.errors import InputError, listed
+from imfl_pl.errors import InputError, Message, listed
 from imfl_pl.students.prediction import traits_of
 from imfl_pl.tables.whole import write_whole
 
@@ -85,10 +85,12 @@ def read(path: Path) -> dict[str, torch.Tensor]:
 
 def require_whole(path: Path) -> None:
     if not is_whole(path):
-        raise InputError(
+        words = (
             f"{path} is missing or damaged. To train the student again from the run's labels, run "
             f"`imfl fit --run_dir {path.parent.parent}`, or your own `fit_rounds`."
         )
+        plain = "The model's file is missing or damaged. Close the page's program and start it again, to train it anew."
+        raise InputError(Message(words, plain))
 
 
 def is_whole(path: Path) -> bool:

@@ -82,7 +82,13 @@ def unguarded(text: str) -> str:
 def _write_delimited(path: Path, columns: Sequence[str], rows: Rows, separator: str) -> None:
     plain = all(str(value).isascii() for row in itertools.chain([columns], rows) for value in row)
     with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:  # Excel needs the mark
-        csv.writer(file, delimiter=separator).writerows(map(guarded, row) for row in itertools.chain([columns], rows))
+        spelt = _with_decimal_comma if separator == ";" else guarded
+        csv.writer(file, delimiter=separator).writerows(map(spelt, row) for row in itertools.chain([columns], rows))
+
+
+def _with_decimal_comma(cell: Any) -> Any:
+    """Spell our own figures for a spreadsheet that writes semicolons, and would take 0.95 for a text."""
+    return str(cell).replace(".", ",") if isinstance(cell, float) else guarded(cell)
 
 
 def _write_json(path: Path, columns: Sequence[str], rows: Rows, as_list: bool) -> None:

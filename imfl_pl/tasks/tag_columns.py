@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.sequences import grouped, take
 from imfl_pl.tables.cells import labels_in
 from imfl_pl.tables.other_tools import DOCCANO, may_have_chosen_nothing, unfinished_rows
@@ -122,10 +122,12 @@ class TagColumns(NamedTask):
         unfinished = unfinished_rows(table, next(filter(self.named, table.columns)))
         uncoded = [row for row, label in enumerate(labels) if label == NONE and unfinished[row]]
         if uncoded and self.unmarked != "untagged":
-            remark(
+            words = (
                 f"{table.name}: {len(uncoded):,} rows tick no box and are not marked complete, so they are taken as "
                 "unlabelled. If no tag applies to them, set `unmarked` to untagged."
             )
+            plain = f"Rows that tick no box and are not marked complete count as unlabelled ({len(uncoded):,} in all)."
+            remark(Message(words, plain))
             for row in uncoded:
                 labels[row] = None
         if not (lists_tags or self.unmarked):  # ticks alone leave it open, even in a file of initial labels
@@ -143,7 +145,8 @@ class TagColumns(NamedTask):
         if table.reading.tool not in ("", DOCCANO):  # these write a list only where someone has answered
             meaning = "untagged"
         elif empty and not self.unmarked:
-            remark(f"{table.name}: {len(empty):,} rows list no tag, and are taken as {meaning}. {self._how_to_settle}")
+            words = f"{table.name}: {len(empty):,} rows list no tag, and are taken as {meaning}. {self._how_to_settle}"
+            remark(Message(words, f"Rows that list no tag are taken as {meaning} ({len(empty):,} in all)."))
         for row in empty:
             labels[row] = NONE if meaning == "untagged" else None
         return labels

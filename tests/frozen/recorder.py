@@ -149,7 +149,7 @@ def _without_passing_hashes(record):
         return record | {"digest": "<hash>"}
     if record.get("key") == "imported_files":
         return record | {"value": ["<hash>"] * len(record["value"])}
-    if record.keys() == {"key", "lines"}:
+    if record.keys() == {"key", "lines", "plain"}:
         return record | {"key": "<hash>"}
     return record
 

@@ -10,7 +10,8 @@ from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, IN_BULK, I
 from imfl_pl.checks.certification.final_file import label_sources
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.console import Shown
-from imfl_pl.errors import abridged
+from imfl_pl.errors import Message, abridged, joined, plainly
+from imfl_pl.ledger.results import Basis, Certified, Share
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.shares import label_counts
 
@@ -56,6 +57,12 @@ class Certificate(Shown):
     notes: list[str]
     left_empty: int = 0
 
+    def record(self, basis: Basis, output: str, missed_goal: float | None) -> Certified:
+        """Give what the ledger keeps of it."""
+        shares = {name: Share(value=one.value, low=one.low, high=one.high) for name, one in self.shares.items()}
+        caveats = list(map(plainly, self.notes))
+        return Certified(basis, output, self.statement, missed_goal, self.confidence, shares, caveats)
+
     def __str__(self) -> str:
         ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
         shares = [
@@ -87,18 +94,21 @@ def certificate_of(
         "of these labels are what the expert would say"
     )
     statement += ", with every tag right." if state.run.task.has_tags else "."
-    notes = []
+    notes: list[str] = []
     if not is_reached:
-        notes.append(f"{wanted} is not proved: it stopped at --max_human. To go on, raise that or leave it out.")
+        missed = f"{wanted} is not proved: it stopped at"
+        notes.append(Message(f"{missed} --max_human. To go on, raise that or leave it out.", f"{missed} its limit."))
     empty_rows = proof.rows * state.is_empty(proof.final)
     left_empty = int(empty_rows.sum())
     if left_empty:
         statement += " An empty row counts as right only if they would skip it."
         skipped = empty_rows @ proof.is_answered
-        notes.append(
+        words = (
             f"{left_empty:,} rows are left empty: the person skipped {skipped:,}, and the model expects them to skip "
             f"{left_empty - skipped:,} more."
         )
+        plain = f"Rows left empty: {skipped:,} that you skipped, and {left_empty - skipped:,} that seem like those."
+        notes.append(Message(words, plain))
     return Certificate(
         rows=state.filled_rows,
         by_person=int(proof.rows @ proof.is_answered),
@@ -136,13 +146,18 @@ def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
     for source, whose in _WHOSE.items():
         count = proof.rows @ (sources == source)
         if count:
-            yield f"{count:,} rows keep {whose}. Such labels are sampled like the model's."
+            kept = Message(f"{count:,} rows keep {whose}.", f"Rows that keep {whose}: {count:,}.")
+            yield joined([kept, "Such labels are sampled like the model's."])
     rows = state.run.dataset.rows
     repeated = rows.much_repeated()
     if repeated:
         yield repeated
     empty = len(rows) - state.filled_rows
     if empty:
-        yield f"{empty:,} rows have no text, so they have no label and are not counted."
+        yield Message(
+            f"{empty:,} rows have no text, so they have no label and are not counted.",
+            f"Rows with no text have no label, and are not counted ({empty:,} in all).",
+        )
     if rows.blank_rows:
-        yield f"{rows.blank_rows:,} blank rows are dropped."
+        blank = rows.blank_rows
+        yield Message(f"{blank:,} blank rows are dropped.", f"Blank rows are dropped ({blank:,} in all).")

@@ -28,7 +28,7 @@ from imfl_pl.checks.certification.whole_pool import label_if_due
 from imfl_pl.checks.engine import Checking
 from imfl_pl.console import say
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.errors import InputError, OverBudget, require_at_least
+from imfl_pl.errors import InputError, Message, OverBudget, counted, filled, require_at_least
 from imfl_pl.items import SOURCES, Question, Source
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.cap import standing_cap
@@ -36,7 +36,6 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import basis_now
 from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.ledger.progress import is_waiting
-from imfl_pl.ledger.results import Certified
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.loop.fit import Fits
 from imfl_pl.rounds.annotate import AnnotationStep
@@ -98,10 +97,11 @@ def certify(
     if not was_launched():  # or this may be a helper, which reads no file of the run's
         folder.require()
     if not data.task.labels:
-        raise InputError(
+        words = (
             f"`data.task` is {type(data.task).__name__}, whose answers are written and not chosen, so they cannot be "
             "certified. `imfl evaluate` measures the student, and `imfl predict` answers every row."
         )
+        raise InputError(Message(words, "Answers that are written, and not chosen, cannot be certified."))
     request = Request(accuracy, confidence, max_human, max_llm)
 
     def lead(run: Run) -> Certificate | None:
@@ -140,7 +140,7 @@ def _conclude(engine: "Certifying", file: OutputFile) -> Certificate | None:
     write_final_file(engine.state, proof, file)
     basis = replace(basis, file=Stamp.of(file.path, ledger.home))
     missed_goal = None if certificate.is_reached else request.accuracy
-    ledger.add_result(Certified(basis, str(file.path), certificate.statement, missed_goal))
+    ledger.add_result(certificate.record(basis, str(file.path), missed_goal))
     return certificate
 
 
@@ -170,9 +170,8 @@ class Certifying(Checking):
     def goal(self) -> Goal:
         """Turn the request into a count of wrong rows, a risk, and the labels that are left."""
         request = self.request
-        allowed = math.floor((1 - request.accuracy) * self.state.filled_rows + 1e-9)
         left = math.inf if request.max_human is None else request.max_human - self._count_charged()
-        return Goal(allowed, 1 - request.confidence, max(0, left))
+        return Goal.of(request.accuracy, request.confidence, self.state.filled_rows, max(0, left))
 
     def proof(self) -> FileProof:
         """Set the expert's answers beside the model's labels, and beside the bets that were placed on those."""
@@ -215,7 +214,8 @@ class Certifying(Checking):
             super().annotate()
         except OverBudget:
             left = len(self.open_questions("llm"))
-            say(f"`budget.max_usd` is used up, so it goes on without the LLM's answers to {left:,} texts.")
+            cap = Message("`budget.max_usd`", "The cap")
+            say(filled("{} is used up, so it goes on without the LLM's answers to {}.", cap, counted(left, "text")))
             self.ledger.state.cap_reached = self.max_usd
 
     def open_questions(self, source: Source) -> list[Question]:
@@ -256,7 +256,8 @@ class Certifying(Checking):
             rest = "They are the last that --max_human allows."
         else:
             rest = f"The checks so far prove an accuracy of {percent_down(proof.accuracy_at_least(goal.risk))}."
-        say(f"The person is asked about {len(texts):,} texts, {kind}. {rest}")
+        words = f"The person is asked about {len(texts):,} texts, {kind}. {rest}"
+        say(Message(words, f"The certificate asks you about {counted(len(texts), 'text')}, {kind}. {rest}"))
         return True
 
     def _ask_llm(self, proof: Proof) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from imfl_pl.checks.certification.evidence import PeoplesLabels
 from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.console import progress
-from imfl_pl.errors import RunStopped
+from imfl_pl.errors import Message, RunStopped
 from imfl_pl.label_files.certified_labels import CERTIFIED, COLUMNS, DIGITS, record_written
 from imfl_pl.label_files.export import HOW_TO_REVIEW
 from imfl_pl.ledger.output_file import OutputFile
@@ -47,7 +47,8 @@ def write_final_file(state: CertificateState, proof: FileProof, output: OutputFi
     def cells(text: str) -> list[Any]:
         of_text, of_item = next(keys, (None, NO_TEXT))
         if of_text != text_key(text):
-            raise RunStopped(f"{table.name} has changed since this command began.")
+            words = f"{table.name} has changed since this command began."
+            raise RunStopped(Message(words, "Your file has changed while it was being certified. Try again."))
         if not text:
             return [None] * len(COLUMNS)
         entry = state.keys.searchsorted(of_item)

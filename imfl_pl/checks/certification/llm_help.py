@@ -8,6 +8,7 @@ from imfl_pl.annotators import Annotator
 from imfl_pl.annotators.price import Price
 from imfl_pl.checks.certification.state import CertificateState
 from imfl_pl.console import say
+from imfl_pl.errors import Message, counted, filled, plainly
 from imfl_pl.items import Question
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.sequences import take
@@ -28,7 +29,8 @@ def could_help(ledger: Ledger, max_llm: int | None) -> bool:
         why = "the run gave it no budget"
     else:
         return True
-    say(f"The LLM is not asked, since {why}. To have it answer up to N texts, add --max_llm N.")
+    not_asked = f"The LLM is not asked, since {why}."
+    say(Message(f"{not_asked} To have it answer up to N texts, add --max_llm N.", not_asked))
     return False
 
 
@@ -60,17 +62,19 @@ def worth_asking(proof: Proof, goal: Goal, is_new: np.ndarray, most: int) -> np.
 
 def offer_line(llm: Annotator, count: int, price: Price) -> str:
     """Say what a paid LLM that has no leave to spend could do."""
-    return (
+    return Message(
         f"The LLM ({llm.title}) could spare the person labels by answering {count:,} texts, {price.words}. That was "
-        f"not in the plan, so it is not asked. To have it help, set `budget.max_usd`, or add --max_llm {count}."
+        f"not in the plan, so it is not asked. To have it help, set `budget.max_usd`, or add --max_llm {count}.",
+        f"The LLM could spare you labels by answering {counted(count, 'text')}, {plainly(price.words)}. It is not "
+        "asked, since it has no cap on what it may spend.",
     )
 
 
 def price_line(ledger: Ledger, llm: Annotator, count: int, price: Price, cap: float | None) -> str:
     """Say what the LLM is asked, and whether the cap will cover it."""
-    asking = f"The LLM ({llm.title}) is asked about the {count:,} most doubtful texts, {price.words}."
+    asking = filled("The LLM ({}) is asked about the {} most doubtful texts, {}.", llm.title, f"{count:,}", price.words)
     if cap is None or not price.usd:
         return asking
     left = max(0, cap - ledger.spending().most_usd)
     stop = ", so it is likely to stop before the least doubtful" if price.usd > left else ""
-    return f"{asking} `budget.max_usd` leaves ${left:.4f}{stop}."
+    return filled("{} {} leaves ${}{}.", asking, Message("`budget.max_usd`", "The cap"), f"{left:.4f}", stop)

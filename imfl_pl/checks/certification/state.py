@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imfl_pl.console import say
+from imfl_pl.errors import Message, filled
 from imfl_pl.items import Item
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.freshness import changes_outdating_answers, expert_changes, in_words
@@ -111,10 +112,11 @@ class CertificateState:
             proof, stakes=self.stakes, is_answered=proof.is_answered & ~corrected, differs=proof.differs & ~corrected
         )
         if found > before.most_wrong(risk):
-            say(
-                f"The person has corrected {found:,} of the model's rows, which is more than the checks allowed for. "
+            words = (
+                "{} corrected {} of the model's rows, which is more than the checks allowed for. "
                 "So the earlier statement did not hold, and the random checks begin again."
             )
+            say(filled(words, Message("The person has", "You have"), f"{found:,}"))
             self.stakes = Stakes.none(len(self.keys))
             self.relabelled.clear()
             self.save()
@@ -144,7 +146,7 @@ class CertificateState:
         expert = str(saved.get("expert", ""))
         changes = [*changes_outdating_answers(self._saved_task, ledger), *expert_changes(expert, ledger)]
         if changes:
-            say(f"The earlier checks were made before {in_words(changes)}, so they begin again.")
+            say(filled("The earlier checks were made before {}, so they begin again.", in_words(changes)))
             return {}
         return saved
 

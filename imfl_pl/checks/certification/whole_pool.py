@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from imfl_pl.checks.certification.evidence import PeoplesLabels
 from imfl_pl.checks.certification.state import EMPTY, UNLABELLED, CertificateState, FileProof
 from imfl_pl.console import progress, remark
+from imfl_pl.errors import Message
 from imfl_pl.fusion.evidence import Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
@@ -61,6 +62,13 @@ def label_if_due(state: CertificateState, proof: FileProof, model: LightningModu
         state.relabel(entries[taken], state.codes(labels)[taken], doubts[taken])
     state.scored_for = basis
     state.save()
+
+
+def doubts_of_a_sample(state: CertificateState, model: LightningModule) -> tuple[np.ndarray, np.ndarray]:
+    """Give the entries of up to `PART` random texts, and the chance that the model would label each wrongly."""
+    run = state.run
+    places, _, doubts = next(_labelled_parts(run, state.pool, PeoplesLabels(run), _students_opinions(run, model)))
+    return state.entries[places], doubts
 
 
 def _labelled_parts(
@@ -144,7 +152,10 @@ def _students_opinions(run: Run, model: LightningModule) -> Opinions | None:
     if not trained:
         return None
     if fit.student.task["labels"] != run.task.labels:
-        remark("The student was trained on other labels than the task's, so it is not heard. `imfl fit` trains it.")
+        words = "The student was trained on other labels than the task's, so it is not heard. `imfl fit` trains it."
+        remark(
+            Message(words, "The model was trained on other labels than today's, so the certificate does without it.")
+        )
         return None
     is_own = fit.student.init_args is None
     if is_own and type(model).__name__ != fit.student.class_name:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.stats import binomtest
 
 from imfl_pl.checks.evaluation.figures import Choice, Way
+from imfl_pl.errors import STUDENT, filled, joined
 from imfl_pl.stats.estimate import Estimate
 
-_NAMES: dict[Way, str] = {"student": "the student", "llm": "the LLM", "both": "both together"}
+_NAMES: dict[Way, str] = {"student": filled("the {}", STUDENT), "llm": "the LLM", "both": "both together"}
 
 
 def choose(right: Mapping[Way, np.ndarray], rows: np.ndarray, level: float, llm_name: str, about_both: str) -> Choice:
@@ -34,15 +35,17 @@ def choose(right: Mapping[Way, np.ndarray], rows: np.ndarray, level: float, llm_
     beaten = [_NAMES[way] for way in right if beats(use, way)]
     tied = [_NAMES[way] for way in right if way != use and not beats(use, way)]
 
-    verdict = f"Use both: {about_both}." if use == "both" else f"Use {_NAMES[use]} alone."
+    verdict: list[str] = [
+        filled("Use both: {}.", about_both) if use == "both" else filled("Use {} alone.", _NAMES[use])
+    ]
     if beaten:
-        verdict += f" That is clearly better than {' and than '.join(beaten)}."
+        verdict.append(filled("That is clearly better than {}.", joined(beaten, " and than ")))
     if tied:
-        verdict += f" This sample cannot tell it apart from {' or from '.join(tied)}."
+        verdict.append(filled("This sample cannot tell it apart from {}.", joined(tied, " or from ")))
         if use == "student":
-            verdict += " The student needs no LLM, and more texts may yet show a difference."
+            verdict.append(filled("The {} needs no LLM, and more texts may yet show a difference.", STUDENT))
     if "both" not in right:
-        verdict += f" {about_both}"
+        verdict.append(about_both)
     return Choice(
         llm_name=llm_name,
         items=int(rows.sum()),
@@ -51,5 +54,5 @@ def choose(right: Mapping[Way, np.ndarray], rows: np.ndarray, level: float, llm_
         both=shares.get("both"),
         use=use,
         is_clear=not tied,
-        verdict=verdict,
+        verdict=joined(verdict),
     )

@@ -20,7 +20,7 @@ from imfl_pl.checks.evaluation.stand_in import (
 )
 from imfl_pl.checks.evaluation.wording import advice
 from imfl_pl.datamodule import ActiveDataModule
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message, counted, filled, joined
 from imfl_pl.items import Item, labels_by_item
 from imfl_pl.launch import was_launched
 from imfl_pl.ledger.folder import RunFolder
@@ -47,6 +47,7 @@ from imfl_pl.stats.intervals import require_share
 from imfl_pl.students import Student, weights
 
 _MUCH_OF_THE_POOL = 0.25
+_POOL = Message("pool", "file")
 
 
 def evaluate(
@@ -119,10 +120,11 @@ def check_request(items: int | None, confidence: float) -> None:
 def _require_the_runs_student(run: Run, model: LightningModule) -> None:
     """Check that the student can be measured, before the person is asked."""
     if describe_student(model, run).identity != run.ledger.fits()[-1].student.identity:
-        raise InputError(
+        words = (
             "`model` or the task's labels are not those that the run's student was trained with. Restore them, or "
             f"train the new student first with `imfl fit --run_dir {run.folder.path}`."
         )
+        raise InputError(Message(words, "The model was trained with other labels or settings. Train it again first."))
     weights.require_whole(run.folder.path / handed_over(run.ledger).checkpoint)
     require_first_weights(run, model)
 
@@ -137,7 +139,8 @@ def _conclude(
         basis = basis_now(ledger)
         sample = engine.sample()
     if not sample.labelled:
-        raise InputError("The person has skipped every text of the pool, so there is nothing to measure on.")
+        who = Message("The person has skipped every text of the pool", "You have skipped every text")
+        raise InputError(filled("{}, so there is nothing to measure on.", who))
     items = [answer.item for answer in sample.labelled]
     ids = [item.id for item in items]
     truths = [str(answer.label) for answer in sample.labelled]
@@ -163,7 +166,7 @@ def _conclude(
     marked = MarkedSample(run.task, map(Marked, ids, texts_of(items), truths, given, confidences), skipped)
 
     evaluation = measure(marked, level, count_look(marked, ledger))
-    evaluation.source = f"{len(ids):,} random texts of the pool"
+    evaluation.source = Message(f"{len(ids):,} random texts of the pool", counted(len(ids), "random text"))
     if skipped:
         evaluation.stands_for = "texts like them that the person can label"
     evaluation.warnings += _warnings(ledger, sample)
@@ -200,30 +203,36 @@ def _student(fits: Fits, run: Run) -> Predictor:
 
 def _notes(tuning: Tuning, ids: Sequence[str], wanted: int, stand_ins: StandIns) -> Iterator[str]:
     if len(ids) < wanted:
-        yield f"The pool has only {len(ids):,} texts to draw, and not {wanted:,}."
+        only = f"has only {len(ids):,} texts to draw, and not {wanted:,}."
+        yield joined([Message("The pool", "The file"), only])
     repeats = len(ids) - len(set(ids))
     if repeats:
-        yield f"The rows were drawn, so {repeats:,} of the texts repeat another, as in the pool."
+        yield filled("The rows were drawn, so {} of the texts repeat another, as in the {}.", f"{repeats:,}", _POOL)
     if stand_ins.seen:
         yield stand_ins.note
     held = len(tuning.ledger.drawn_ids(["evaluation"]))
     texts = len(tuning.run.pool)
     if held > _MUCH_OF_THE_POOL * texts:
-        yield (
+        yield Message(
             f"{held:,} of the pool's {texts:,} texts are now kept for evaluating, and no later student is trained on "
-            "them. Add rows to the pool before you buy more labels."
+            "them. Add rows to the pool before you buy more labels.",
+            f"{held:,} of the file's {texts:,} texts are now kept for evaluating, and no later model learns from them.",
         )
     if tuning.fits.is_due():
-        yield (
-            "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated anew."
+        yield Message(
+            "The run has labels that this student has not learnt. `imfl fit` would train another, to be evaluated "
+            "anew.",
+            "The run has labels that this model has not learnt. One that is trained again has to be evaluated anew.",
         )
 
 
 def _warnings(ledger: Ledger, sample: Sample) -> Iterator[str]:
     if sample.skipped:
-        yield (
-            f"The person skipped {len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn, and others "
-            "took their place. The accuracy leaves the skipped kind out, and --min_precision counts it as wrong."
+        skipped = f"{len(sample.skipped):,} of the {sample.drawn:,} texts that were drawn"
+        yield Message(
+            f"The person skipped {skipped}, and others took their place. The accuracy leaves the skipped kind out, "
+            "and --min_precision counts it as wrong.",
+            f"You skipped {skipped}, and others took their place. The accuracy leaves the skipped kind out.",
         )
     swayed = sum(answer.had_seen_a_label for answer in set(sample.labelled))
     if swayed:
@@ -236,7 +245,9 @@ def _warnings(ledger: Ledger, sample: Sample) -> Iterator[str]:
     first = labels_by_item(answer for answer in reversed(answers) if answer.question in current)
     changed = sum(first.get(answer.item.id) not in (None, answer.label) for answer in set(sample.labelled))
     if changed:
-        yield (
+        yield Message(
             f"The person has changed {changed:,} of these labels since giving them. If they looked again only at the "
-            "student's mistakes, the figures are too high."
+            "student's mistakes, the figures are too high.",
+            f"You have changed {changed:,} of these labels since giving them. If you looked again only at the model's "
+            "mistakes, the figures are too high.",
         )

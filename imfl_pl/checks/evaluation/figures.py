@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from imfl_pl.errors import Message
 from imfl_pl.items import content_id
 from imfl_pl.stats.estimate import Estimate
-from imfl_pl.stats.intervals import risk_of_look
+from imfl_pl.stats.intervals import level_of_look
 from imfl_pl.stats.threshold import DIGITS, Ranking, Threshold
 from imfl_pl.tasks import Task
 
@@ -101,7 +102,8 @@ class Choice:
 
     @property
     def figures(self) -> dict[str, Estimate]:
-        named = {"The student": self.student, f"The LLM ({self.llm_name})": self.llm, "Both together": self.both}
+        student = Message("The student", "The model")
+        named = {student: self.student, f"The LLM ({self.llm_name})": self.llm, "Both together": self.both}
         return {name: share for name, share in named.items() if share}
 
 
@@ -135,11 +137,6 @@ class Evaluation:
 def confidence_of(prediction: "Prediction") -> float:
     """Give a prediction's confidence as a file of predictions has it."""
     return round(prediction.probability, DIGITS)
-
-
-def level_of_look(level: float, look: int) -> float:
-    """Give the level of a look's intervals. Later ones are wider, so that looking again flatters no figure."""
-    return level if look == 1 else 1 - 2 * risk_of_look(level, look)
 
 
 def measure(sample: MarkedSample, level: float, look: int = 1) -> Evaluation:

@@ -14,7 +14,7 @@ from imfl_pl.checks.evaluation.page import page_request
 from imfl_pl.checks.evaluation.saving import count_look, save
 from imfl_pl.checks.evaluation.shown import ShownEvaluation
 from imfl_pl.checks.evaluation.wording import advice
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import STUDENT, InputError, Message, filled, listed, shown
 from imfl_pl.items import Item, content_id
 from imfl_pl.label_files.predictions import AS_PREDICTED, PREDICTION
 from imfl_pl.launch import stopping_when_killed
@@ -140,13 +140,14 @@ def _notes(left_out: Sequence[str], skipped: int, repeats: int) -> Iterator[str]
     for reason in left_out:
         yield f"Left out: {reason}."
     if skipped:
-        yield (
+        yield Message(
             f"{skipped:,} rows between labelled ones have no label. They are taken as skipped, which --min_precision "
-            "counts as wrong. If nobody has looked at them, delete them."
+            "counts as wrong. If nobody has looked at them, delete them.",
+            f"Rows with no label, between labelled ones, are taken as skipped ({skipped:,} in all).",
         )
     if repeats:
         yield f"{repeats:,} rows repeat an earlier one. They count, and narrow no interval."
-    yield "The figures take the file for a random sample of the texts that the student is for."
+    yield filled("The figures take the file for a random sample of the texts that the {} is for.", STUDENT)
 
 
 def _require_todays_labels(student: Predictor, ledger: Ledger) -> None:
@@ -226,8 +227,10 @@ def _about_leftovers(folder: RunFolder, ledger: Ledger, marked: Sequence[Marked]
     texts = {content_id(one.text) for one in marked}
     in_pool = {content_id(row.text) for row in pool_rows(folder, ledger) if not row.left_out} & texts
     if len(in_pool) > _FEW_LEFTOVERS * len(texts):
-        yield (
+        yield Message(
             f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in the pool, and were not "
             "picked for training. Picking leaves the easy texts, so --min_precision can use this only for the pool's "
-            "own rows. `imfl evaluate` with no --input draws a fair sample."
+            "own rows. `imfl evaluate` with no --input draws a fair sample.",
+            f"{len(in_pool):,} of the {len(texts):,} texts that it was measured on are in your own file, and were not "
+            "picked for training. Picking leaves the easy texts, so it may do worse on new ones.",
         )

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from imfl_pl.annotators.price import is_free
 from imfl_pl.checks.evaluation.choice import choose
-from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample, Way, level_of_look
-from imfl_pl.errors import InputError, RunStopped, listed
+from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample, Way
+from imfl_pl.errors import InputError, Message, RunStopped, joined, listed, plainly
 from imfl_pl.items import Item, content_id
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.predict.decisions import likeliest
@@ -18,6 +18,7 @@ from imfl_pl.predict.predictor import Predictor
 from imfl_pl.predict.runs_llm import RunsLLM, annotation_of
 from imfl_pl.predict.weighing import LEAST_GAIN, Weighing
 from imfl_pl.rounds.labels import texts_of
+from imfl_pl.stats.intervals import level_of_look
 
 MOST_COMPARED = 2000  # texts of a labelled file, so that a long one does not take the LLM all day
 _MOST_MISSING = 0.05  # of the texts. The LLM's answers in the rounds are to close calls, and so no fair sample
@@ -69,7 +70,7 @@ class LLMSide:
         The `sample`'s texts are the items. `probabilities` are the student's for them, if it `needs_probabilities`.
         """
         if self._why_not:
-            evaluation.notes.append(" ".join(self._why_not))
+            evaluation.notes.append(joined(self._why_not))
         if not self._labels:
             return
         name = next(name for name in [*self._ledger.state.llm_ranking, *self._labels] if name in self._labels)
@@ -104,7 +105,8 @@ class LLMSide:
                 f"`imfl predict {student.folder.path} --ask_llm 1` asks the LLM wherever it could change the label, "
                 f"which here is {is_asked @ rows / rows.sum():.0%} of the texts"
             )
-        return [likeliest(student.task, one)[0] for one in probabilities], ", and ".join(ways)
+        how = Message(", and ".join(ways), "a certificate weighs the LLM's answers together with the model's")
+        return [likeliest(student.task, one)[0] for one in probabilities], how
 
     def _missing(self) -> list[Item]:
         """List the items that the run's LLM has not answered, if it has one, in the order of their content ids."""
@@ -115,9 +117,10 @@ class LLMSide:
             if is_free(annotation_of(self._student.folder, self._student.callbacks).llm):
                 self._ask()
             else:
-                self._why_not.append("`imfl evaluate --ask_llm` asks it, at its usual price.")
+                how = "`imfl evaluate --ask_llm` asks it, at its usual price."
+                self._why_not.append(Message(how, "It was not asked, since that would cost money."))
         except (InputError, RunStopped) as error:
-            self._why_not.append(f"It could not be asked: {error}")
+            self._why_not.append(Message(f"It could not be asked: {error}", f"It could not be asked: {plainly(error)}"))
 
     def _ask(self) -> None:
         llm = RunsLLM(self._student, self._ledger, self._student.callbacks, "evaluate")

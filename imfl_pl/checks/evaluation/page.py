@@ -10,12 +10,12 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from imfl_pl.checks.evaluation import wording
 from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample
 from imfl_pl.console import printable
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, plainly
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.output_file import OutputFile
@@ -55,11 +55,11 @@ def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sampl
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_in_plain_words,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": percent, "code": _with_code, "why_nothing": wording.why_nothing}
+    templates.filters |= {"percent": percent, "why_nothing": wording.why_nothing}
     labels = wording.in_order(evaluation)
     is_long = len(labels) > wording.MOST_LABELS
     matrix: Counter[tuple[str, str]] = Counter()
@@ -68,7 +68,7 @@ def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sampl
     page = templates.get_template("page.html").render(
         e=evaluation,
         task=sample.task,
-        student=f"{fit.student.class_name} after round {fit.round}",
+        round=fit.round,
         with_texts=with_texts,
         date=datetime.date.today(),
         labels=labels,
@@ -82,10 +82,11 @@ def write_page(file: OutputFile, with_texts: bool, evaluation: Evaluation, sampl
     return page
 
 
-def _with_code(sentence: str) -> Markup:
-    """Escape a sentence, and show what it has between backticks as code."""
-    escaped = str(escape(printable(sentence)))
-    return Markup(re.sub("`([^`]*)`?", r"<code>\1</code>", escaped))
+def _in_plain_words(value: object) -> object:
+    """Give a message's plain form, since the report is read by people who have no terminal."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(plainly(value))
+    return value
 
 
 def _plot(ranking: Ranking, evaluation: Evaluation) -> Markup:

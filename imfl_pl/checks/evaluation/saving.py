@@ -8,6 +8,7 @@ from imfl_pl.checks.evaluation.figures import Evaluation, MarkedSample
 from imfl_pl.checks.evaluation.page import OTHER_PAGE, PAGE, PageRequest, write_page
 from imfl_pl.checks.evaluation.shown import ShownEvaluation
 from imfl_pl.console import say
+from imfl_pl.errors import Message, plainly
 from imfl_pl.ledger.freshness import standing_evaluation, would_stand
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.ledger import Ledger
@@ -47,6 +48,7 @@ def save(
         skipped=sample.skipped,
         look=evaluation.look,
         warnings=evaluation.warnings,
+        plain_warnings=list(map(plainly, evaluation.warnings)),
         notes=evaluation.notes,
         by_label=wording.label_rows(evaluation.labels.items()),
         **kept,
@@ -54,7 +56,8 @@ def save(
     file = page.file
     standing = None if would_stand(saved, ledger) else standing_evaluation(ledger)
     if standing:
-        say(f"The run goes on quoting an evaluation that is stronger than this one. {standing.finding}")
+        stronger = "The run goes on quoting an evaluation that is stronger than this one."
+        say(Message(f"{stronger} {standing.finding}", stronger))
         if ledger.home and file.path.resolve() == ledger.home / PAGE:
             file = OutputFile(file.folder, file.path.with_name(OTHER_PAGE), is_named_by_run=True)
     evaluation.html = str(file.path)

@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, LightningModule
 
 from imfl_pl.callbacks.shared_work import scorer
 from imfl_pl.console import say
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message
 from imfl_pl.items import Item, content_id, item_ids
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.handover import handed_over
@@ -66,9 +66,14 @@ def plan_stand_ins(run: Run, items: Sequence[Item]) -> StandIns:
         f"stand-in: the same model, fitted without that text, its near-copies and up to {max(lacking, 0.01):.0%} of "
         "the training texts."
     )
+    plain = (
+        f"The model had learnt {len(seen):,} of these texts, or texts nearly like them. So that it gets no credit for "
+        "remembering, each of those was put to a copy of the model that was trained without it."
+    )
     if lacking > _NOTICEABLE:
         note += " Such a stand-in is weaker than the student, so the figures are likely to be too low."
-    return StandIns(seen, count, note)
+        plain += " Such a copy has learnt less than the model, so the figures are likely to be too low."
+    return StandIns(seen, count, Message(note, plain))
 
 
 def texts_to_forget(items: Sequence[Item], trained: Mapping[str, str], learnt: Collection[str]) -> dict[Item, set[str]]:

@@ -5,9 +5,10 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from imfl_pl.checks.evaluation.figures import Evaluation, LabelFigures, Offer, level_of_look
-from imfl_pl.errors import listed, shown
+from imfl_pl.checks.evaluation.figures import Evaluation, LabelFigures, Offer
+from imfl_pl.errors import Message, joined, listed, shown
 from imfl_pl.stats.estimate import Estimate
+from imfl_pl.stats.intervals import level_of_look
 from imfl_pl.stats.threshold import percent
 from imfl_pl.tasks import Task
 
@@ -113,7 +114,7 @@ def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iter
         level = "" if evaluation.confidence == 0.9 else f" --confidence {evaluation.confidence}"
         rest = ", and leaves the others for a person" if best.threshold else ""
         command = f"imfl predict {run_dir} --min_precision {best.min_precision}{level}"
-        yield f"To use it, `{command}` {_what_it_keeps(best)}{rest}."
+        yield Message(f"To use it, `{command}` {_what_it_keeps(best)}{rest}.", _how_to_keep(best, evaluation))
     yield _about_more_labels(evaluation, run_dir, most_items)
     few = {label: one.support for label, one in evaluation.labels.items() if one.support < FEW_TEXTS}
     if few:
@@ -125,16 +126,31 @@ def advice(evaluation: Evaluation, run_dir: str, most_items: int | None) -> Iter
             f"every label, it takes about {needed:,} texts in all{'' if fewest else ', or more'}."
         )
     if evaluation.mistakes:
-        step = (
+        step = Message(
             f"To improve it, raise `--budget.human` in `imfl fit --run_dir {run_dir}`, and evaluate again on the same "
-            "labels."
+            "labels.",
+            "To improve it, label more texts. The next evaluation uses these labels again.",
         )
         first = next(iter(evaluation.confusions), None)
         if first and first.count > 2:
-            step += f" Most often it says {shown(first.prediction)} for {shown(first.label)}."
+            step = joined([step, f"Most often it says {shown(first.prediction)} for {shown(first.label)}."])
         yield step
     if most_items is not None and evaluation.labels:
-        yield f"To have every row of the pool labelled at a guaranteed accuracy, run `imfl certify {run_dir}`."
+        yield Message(
+            f"To have every row of the pool labelled at a guaranteed accuracy, run `imfl certify {run_dir}`.",
+            "To have every row of your file labelled at a guaranteed accuracy, certify it.",
+        )
+
+
+def _how_to_keep(offer: Offer, evaluation: Evaluation) -> str:
+    """Say how someone with only the file of predictions gets what an offer promises."""
+    promise = f"With {percent(evaluation.confidence)} confidence, at least {percent(offer.min_precision)} of them"
+    if not offer.threshold:
+        return f"You can use all its predictions. {promise} are right."
+    return (
+        f"Use the predictions whose confidence is {offer.threshold} or more, and have a person check the others. That "
+        f"keeps {offer.coverage} of the texts. {promise} are right."
+    )
 
 
 def _what_it_keeps(offer: Offer) -> str:
@@ -156,14 +172,18 @@ def _about_more_labels(evaluation: Evaluation, run_dir: str, most_items: int | N
             gains[size] = width
     now = f"The accuracy's interval is {accuracy.points:.1f} points wide."
     if not gains:
-        return f"{now} The pool has too few texts left, so only a larger pool or a labelled file would narrow it."
+        return Message(
+            f"{now} The pool has too few texts left, so only a larger pool or a labelled file would narrow it.",
+            f"{now} Your file has too few texts left to narrow it.",
+        )
     least = min(gains)
     most = max(gains)
     gain = f"{least - items:,} more labels would narrow it to about {gains[least]:.1f}"
     if most > least:
         gain += f", and {most - items:,} more to about {gains[most]:.1f}"
     how = f"`imfl evaluate {run_dir} --items {most}` asks for them" if most_items else "add them to the file"
-    return f"{now} {gain}: {how}."
+    plain_how = f"evaluate again, on {most:,} random texts" if most_items else how
+    return Message(f"{now} {gain}: {how}.", f"{now} {gain}: {plain_how}.")
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

@@ -1,35 +1,34 @@
-"""The Results view: its figures, its jobs and its downloads."""
+"""The Results view: its figures, and the jobs that it starts."""
 
-import mimetypes
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from starlette.responses import FileResponse, Response
-
-from imfl_pl.errors import InputError, require_at_least
+from imfl_pl.errors import InputError, plainly
 from imfl_pl.items import item_ids
-from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.budget import open_round
-from imfl_pl.ledger.freshness import changes_since, standing_evaluation
+from imfl_pl.ledger.freshness import changes_since, in_words
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
+from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
+from imfl_pl.page.views.downloads import current_files, download, state_of_the_users_file
+from imfl_pl.page.views.trying import accuracy_of, boxes, forecast, try_text
 from imfl_pl.page.worker import WorkerJob
-from imfl_pl.stats.intervals import require_share
-from imfl_pl.status.advice import about_certifying, about_evaluating, about_rounds
+from imfl_pl.stats.estimate import Estimate
+from imfl_pl.status.advice import about_rounds
+from imfl_pl.status.estimates import label_shares, model_accuracy
 from imfl_pl.status.status import summarise
 
-_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
-_IN_THE_PAGES_WORDS = {
-    "he student": "he model",
-    "Run `imfl evaluate` again.": "Evaluate again.",
-    "Run `imfl certify` again.": "Certify again.",
-    " `imfl fit` trains it again.": "",
-    "have `imfl evaluate` measure it": "evaluate it",
-    "add examples with `imfl import`": "find examples under Search",
-    "; `budget.stop_when_settled` ends a run here.": ". To stop here, lower the budget to what has been given.",
-}
+_MOST_ITEMS = 100_000  # random texts of an evaluation
+_PUT_ASIDE = (
+    "It stops here, with no result yet. The answers that you gave for it are kept, and count when you start it again."
+)
+_OUTDATES_THE_CERTIFICATE = (
+    "The certified file will lack the answers that you give now, so you will have to certify again to download it. "
+    "The checks that you made for it still count."
+)
 
 
 def results(site: Site, person: str, fields: Fields) -> Json:
@@ -37,94 +36,115 @@ def results(site: Site, person: str, fields: Fields) -> Json:
         return results_view(site, ledger)
 
 
-def download(site: Site, person: str, fields: Fields) -> Response:
-    name = fields.get("file", "")
-    files = site.files()
-    if name == "labels":
-        export_labels(site.folder.path, files[name])
-        # Another request may replace the file, and a `FileResponse` opens it only after it has stated its length.
-        attached = {"content-disposition": f'attachment; filename="{files[name].name}"'}
-        return Response(files[name].read_bytes(), headers=attached, media_type=mimetypes.guess_type(files[name])[0])
-    with site.folder.reading() as ledger, ledger.snapshot():
-        if name not in current_files(site, ledger):
-            raise InputError("That file has not been made yet, or is out of date. Make it under Results.")
-    if name == "evaluate":
-        return FileResponse(files[name], headers={"content-security-policy": _REPORT_POLICY})
-    return FileResponse(files[name], filename=files[name].name)
-
-
 def start(site: Site, person: str, fields: Fields) -> Json:
     kind = field(fields, "job", str)
-    options = dict[str, Any]()
-    if kind == "evaluate":
-        options["items"] = field(fields, "items", int)
-        options["with_texts"] = fields.get("with_texts") is True
-        require_at_least("items", options["items"], 1)
-    elif kind == "certify":
-        options["accuracy"] = field(fields, "accuracy", int | float)
-        if options["accuracy"] != 1:
-            require_share("The accuracy", options["accuracy"])
-    elif kind not in ("fit", "predict", "model", "again", "none"):
-        raise InputError("There is no such job.")
+    options = _options_of(kind, fields)
     with site.lock:
         running = site.worker.job
         if kind == "none":
+            if running and running.kind in ("evaluate", "certify"):
+                ask_first(fields, [_PUT_ASIDE], "Put it aside")
             site.put_check_aside()
         elif running and running.kind != kind:
             raise InputError("The run is still at work. Wait until it has finished.")
         elif kind == "again":
             site.try_again()
         elif not running:
+            _check_before(kind, site, fields)
             if kind in ("predict", "model", "certify"):
                 options["output"] = str(site.files()[kind].resolve())
             site.start(WorkerJob(kind, options))
     return {}
 
 
-def results_view(site: Site, ledger: Ledger) -> dict[str, Any]:
+def _options_of(kind: str, fields: Fields) -> dict[str, Any]:
+    if kind == "evaluate":
+        items = field(fields, "items", int)
+        if not 1 <= items <= _MOST_ITEMS:
+            raise InputError(f"Give the number of random texts, from 1 to {_MOST_ITEMS:,}. 200 is usual.")
+        return {"items": items, "with_texts": fields.get("with_texts") is True}
+    if kind == "certify":
+        return {"accuracy": accuracy_of(fields)}
+    if kind not in ("open", "fit", "predict", "model", "again", "none"):
+        raise InputError("There is no such job.")
+    return {}
+
+
+def _check_before(kind: str, site: Site, fields: Fields) -> None:
+    """Ask before a job that undoes work, and refuse a download that would be out of date as soon as it was made."""
+    ledger = site.ledger
+    certificate = ledger.last_certificate()
+    if kind == "fit":
+        ask_first(fields, costs_of_training(site), "Train again")
+    elif kind == "evaluate" and certificate and not changes_since(certificate, ledger):
+        ask_first(fields, [_OUTDATES_THE_CERTIFICATE], "Evaluate")
+    elif kind in ("predict", "model") and state_of_the_users_file(ledger) == "edited":
+        raise InputError("Your file has changed since the run read it. Have it read again first.")
+
+
+def results_view(site: Site, ledger: Ledger) -> Json:
     """Gather the figures. `ledger` is a connection of its own, so that this holds up nobody's answer."""
     status = summarise(ledger)
     fit = ledger.last_fit()
     report = status.report or Report(0)
+    task = site.task
     return {
         **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "unconfirmed_usd")},
+        "texts": Counter(answer.source for answer in ledger.labels().values()),
         "usd": status.usd + status.pilot_usd,
         "extra_llm_answers": status.extra_llm_answers,
         "other_answers": status.other_answers,
         "most_usd": status.max_usd,
         "rounds": {"closed": ledger.closed_rounds(), "all": len(ledger.state.quotas)},
         "is_finished": bool(fit and open_round(ledger) is None and fit.round == ledger.closed_rounds()),
+        "has_a_model": bool(fit and ledger.trainable_ids(fit.last_answer)),
+        "is_behind": bool(fit and changes_since(fit, ledger)),
         "unlearnt": len(ledger.unlearnt_by(fit)) if fit else 0,
         "curve": _curve(ledger),
         "llm": asdict(report.llm) if report.llm and not report.by_tag else None,
         "agreement": status.agreement and asdict(status.agreement),
         "is_settled": "settled" in report.findings,
-        "advice": _for_the_page(about_rounds(ledger, report)),
-        "evaluation": _for_the_page(list(about_evaluating(ledger, report))),
-        "certificate": _for_the_page(list(about_certifying(ledger))),
-        "can_certify": bool(site.task.labels),
+        "advice": list(map(plainly, about_rounds(ledger, report))),
+        "accuracy": _accuracy(ledger),
+        "since_the_evaluation": _since_the_evaluation(ledger),
+        "certificate": _certificate(ledger),
+        "shares": _shares(site, ledger),
+        "can_certify": bool(task.labels),
+        "boxes": boxes(ledger, task),
+        "users_file": state_of_the_users_file(ledger),
         "files": current_files(site, ledger),
-        "messages": list(site.news.messages),
+        "messages": list(dict.fromkeys(reversed(site.news.messages.copy()))),
     }
 
 
-def current_files(site: Site, ledger: Ledger) -> list[str]:
-    """Name the downloads that have been made, and that are still of the run as it stands."""
-    results = {
-        "predict": ledger.outputs.of("predict").download,
-        "model": ledger.outputs.of("model").download,
-        "certify": ledger.last_certificate(),
-    }
-    stamps = {name: one.basis.file for name, one in results.items() if one and not changes_since(one, ledger)}
-    evaluation = standing_evaluation(ledger)
-    if evaluation:
-        stamps["evaluate"] = evaluation.page
-    files = site.files()
-    return [
-        name
-        for name, stamp in stamps.items()
-        if stamp and stamp.place(ledger.home) == files[name].resolve() and stamp.state(ledger.home) == "same"
-    ]
+def _accuracy(ledger: Ledger) -> Json | None:
+    accuracy = model_accuracy(ledger)
+    return asdict(accuracy) | {"share": _share(accuracy.share)} if accuracy else None
+
+
+def _since_the_evaluation(ledger: Ledger) -> str:
+    """Word what has changed since the last evaluation, if anything."""
+    evaluations = ledger.evaluations()
+    return plainly(in_words(changes_since(evaluations[-1], ledger))) if evaluations else ""
+
+
+def _certificate(ledger: Ledger) -> Json | None:
+    saved = ledger.last_certificate()
+    if not saved:
+        return None
+    since = plainly(in_words(changes_since(saved, ledger)))
+    return {"statement": saved.statement, "caveats": saved.caveats, "output": saved.output, "outdated_since": since}
+
+
+def _shares(site: Site, ledger: Ledger) -> Json | None:
+    shares = label_shares(ledger, site.task)
+    if not shares:
+        return None
+    return asdict(shares) | {"by_label": [[label, _share(share)] for label, share in shares.by_label.items()]}
+
+
+def _share(share: Estimate) -> Json:
+    return asdict(share) | {"figure": share.figure, "range": share.range}
 
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:
@@ -154,10 +174,12 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
     return points
 
 
-def _for_the_page(lines: list[str]) -> list[str]:
-    for theirs, ours in _IN_THE_PAGES_WORDS.items():
-        lines = [line.replace(theirs, ours) for line in lines]
-    return lines
-
-
-ROUTES = Routes(for_the_expert={"GET results": results, "GET download": download, "POST start": start})
+ROUTES = Routes(
+    for_the_expert={
+        "GET results": results,
+        "GET download": download,
+        "POST start": start,
+        "POST try": try_text,
+        "POST forecast": forecast,
+    }
+)

@@ -14,7 +14,7 @@ from imfl_pl import words
 from imfl_pl.console import say
 from imfl_pl.encoders.adapted import merge
 from imfl_pl.encoders.network import SentenceEncoder
-from imfl_pl.errors import InputError, RunStopped
+from imfl_pl.errors import InputError, Message, RunStopped, filled
 from imfl_pl.predict.saved_student import SavedStudent
 from imfl_pl.predict.shipping.card import ExportAgreement, model_card
 from imfl_pl.predict.shipping.forms import FORMS, Parts
@@ -69,7 +69,8 @@ def export_model(
                 (partial / "README.md").write_text(model_card(student, parts, format, agreement), encoding="utf-8")
                 return agreement
             say(f"In {bits} bits the model is too far from the run's. {agreement}")
-        raise RunStopped(f"The exported model did not predict as the run does, so {target} was not written.")
+        failed = "The exported model did not predict as the run does, so {} was not written."
+        raise RunStopped(filled(failed, Message(str(target), "it")))
 
 
 def _parts(student: SavedStudent) -> Parts:
@@ -93,7 +94,12 @@ def _texts_to_check(student: SavedStudent, parts: Parts, whole: bool) -> Sequenc
     try:
         texts = student.pool_texts(_CHECKED)
     except (OSError, ValueError) as error:
-        raise InputError(f"The export is checked on the pool, and {error}. `imfl fit` writes it again.") from error
+        raise InputError(
+            Message(
+                f"The export is checked on the pool, and {error}. `imfl fit` writes it again.",
+                "The run's copy of your texts is missing or damaged. Close the page's program and start it again.",
+            )
+        ) from error
     if not whole:
         firsts = [parts.encoder.splitter.pieces(text)[0] for text in texts]
         cut = sum(map(operator.ne, firsts, texts))

@@ -1,0 +1,198 @@
+// The parts of the Results view that only show figures.
+
+import { curve } from "./curve.js";
+import { count, estimate, h, number, own, percent, section, table } from "./dom.js";
+import { isEvaluated } from "./results_next.js";
+
+const TOO_WIDE = 0.3; // of an accuracy's interval, at which its value says nothing
+const AT_EACH_END = 6; // rows of a long table
+const MEASURED_ON = {
+  evaluation: "random text",
+  "labelled file": "labelled text",
+  "test set": "test text",
+  "set aside": "random text",
+};
+const BEYOND_THE_PLAN = {
+  evaluation: "for evaluating",
+  certificate: "for certifying",
+  "in bulk": "in bulk",
+  found: "by searching",
+  initial: "brought along",
+};
+
+export const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+export const lines = (said) => said.map((line) => h("p", { dir: "auto" }, line));
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
+
+export function quality(results) {
+  const title = h("h2", {}, "How good is the model?");
+  const since = results.since_the_evaluation;
+  const outdated = since && !isEvaluated(results) && h("p.muted", {}, "Since the last evaluation, ", own(since), ".");
+  if (!results.accuracy) {
+    const why = results.has_a_model ? "It has not been measured on random texts." : "It has not been trained yet.";
+    return [title, h("p.headline", {}, "Not known yet"), h("p", {}, why), outdated];
+  }
+  const { share, texts, source, caveats } = results.accuracy;
+  const isTooRough = !isEvaluated(results) && share.high - share.low > TOO_WIDE;
+  const sample = count(texts, MEASURED_ON[source]);
+  const words = isTooRough
+    ? `It has been measured on only ${sample}, so it could be right on anything from ${share.range}.`
+    : `With 90% confidence, it is right on ${share.range} of texts like the ${sample} that it was measured on.`;
+  const report =
+    results.files.includes("evaluate") &&
+    h("p", {}, h("a", { href: "api/download?file=evaluate", target: "_blank" }, "Open the full report"));
+  const headline = h("p.headline", {}, isTooRough ? "Not known yet" : `Right on ${share.figure}`);
+  return [title, headline, h("p", {}, words), h("div.muted", {}, lines(caveats)), outdated, report];
+}
+
+export function figures(results) {
+  const figure = (value, name, more) =>
+    h("div.card.figure", {}, h("b", {}, value), h("span", {}, name), more && h("small", {}, more));
+  const { texts, other_answers: others } = results;
+  const given = (source) => `Planned labels: ${number(results.labels[source])} of ${number(results.budget[source])}.`;
+  const labelled = (source, by) => [number(texts[source] ?? 0), `${texts[source] === 1 ? "text" : "texts"} ${by}`];
+  const beyond = Object.keys(BEYOND_THE_PLAN)
+    .filter((kind) => others[kind])
+    .map((kind) => `${number(others[kind])} ${BEYOND_THE_PLAN[kind]}`);
+  const people = sentences(
+    given("human"),
+    beyond.length > 0 && `Also ${beyond.join(", ")}.`,
+    others.skipped > 0 && `Skipped: ${number(others.skipped)}.`,
+  );
+  const inColumns = others["from LLM columns"] ?? 0;
+  const llm = sentences(
+    given("llm"),
+    inColumns > 0 && `Also ${count(inColumns, "answer")} from the file’s own columns.`,
+    results.extra_llm_answers > 0 && `Also ${count(results.extra_llm_answers, "answer")} outside the plan.`,
+    results.llm && `It agrees with you on ${estimate(results.llm)} of ${count(results.llm.items, "random text")}.`,
+  );
+  const money = sentences(
+    results.most_usd != null && `The cap is ${dollars(Number(results.most_usd))}.`,
+    results.unconfirmed_usd > 0 && `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
+  );
+  const hasLLM = results.budget.llm || results.extra_llm_answers || inColumns || texts.llm;
+  return h(
+    "div.figures",
+    {},
+    figure(...labelled("human", "labelled by people"), people),
+    hasLLM
+      ? figure(...labelled("llm", "labelled by the LLM alone"), llm)
+      : figure("No LLM", "helps with the labelling", h("a", { href: "#llm" }, "Connect one")),
+    Boolean(hasLLM || results.usd) && figure(dollars(results.usd), "spent on the LLM", money),
+    figure(`${results.rounds.closed} of ${results.rounds.all}`, "rounds labelled"),
+  );
+}
+
+// The rows go from the commonest to the rarest. Both ends matter, so it is the middle of a long table that is folded.
+function longTable(head, rows) {
+  const made = table(head, rows);
+  made.tabIndex = 0;
+  const middle = [...made.querySelectorAll("tbody tr")].slice(AT_EACH_END, -AT_EACH_END);
+  if (middle.length > 2) {
+    const unfold = () => {
+      made.classList.add("unfolded");
+      made.focus();
+    };
+    const button = h("button.quiet", { type: "button", onclick: unfold }, `Show the ${middle.length} between`);
+    middle[0].before(h("tr.fold", {}, h("td", { colspan: head.length }, button)));
+    for (const row of middle) row.classList.add("folded");
+  }
+  return h("div.counts", {}, made);
+}
+
+function bar(...parts) {
+  const spans = parts.map(([kind, share]) => {
+    const span = h(`span.${kind}`);
+    span.style.width = `${100 * share}%`;
+    return span;
+  });
+  return h("div.stack", {}, spans);
+}
+
+export function shares(results) {
+  const title = "How common each label is";
+  if (!results.shares) {
+    const how = "Not known yet. An evaluation gives rough shares, and a certificate gives closer ones.";
+    return Object.keys(results.by_label).length > 0 && section(title, h("p.muted", {}, how));
+  }
+  const { by_label, confidence, source, drawn, skipped, lacks_the_test_set } = results.shares;
+  const rows = by_label.toSorted(([, one], [, other]) => other.value - one.value);
+  const most = Math.max(...rows.map(([, share]) => share.high)) || 1;
+  const cells = rows.map(([label, share]) => [
+    own(label),
+    bar(["human", share.value / most]),
+    share.figure,
+    share.range,
+  ]);
+  const about = sentences(
+    source === "certificate"
+      ? "These are shares of your file’s rows, from the certificate."
+      : `These are shares of your file’s rows, from your own answers to ${count(drawn, "random row")}.`,
+    skipped > 0 && `You skipped ${number(skipped)} of those, which count for no label.`,
+    lacks_the_test_set && "The rows of the test set are left out.",
+    `Each range holds with ${percent(confidence)} confidence.`,
+  );
+  return section(title, longTable(["Label", "", "Share", "Range"], cells), h("p.muted", {}, about));
+}
+
+export function labels(results) {
+  const total = ({ human, llm }) => human + llm;
+  const rows = Object.entries(results.by_label).sort(([, one], [, other]) => total(other) - total(one));
+  if (!rows.length) return null;
+  const most = Math.max(1, total(rows[0][1]));
+  const hasLLM = results.texts.llm > 0;
+  const cells = rows.map(([label, { human, llm }]) => [
+    own(label),
+    bar(["human", human / most], ["llm", llm / most]),
+    number(human),
+    ...(hasLLM ? [number(llm)] : []),
+  ]);
+  const head = ["Label", "", "People", ...(hasLLM ? ["LLM alone"] : [])];
+  const about = h("p.muted", {}, "The run chose most of these texts, so this is not how common each label is.");
+  return section("Texts by label", longTable(head, cells), about);
+}
+
+export function learning(results) {
+  const measured = results.curve.filter((point) => point.accuracy);
+  if (measured.length) {
+    const { round, on, accuracy } = measured.at(-1);
+    const same = measured.filter((point) => point.on === on);
+    const points = same.map((point) => ({ labels: point.labels, value: point.accuracy.accuracy, ...point.accuracy }));
+    const texts = count(accuracy.items, on === "test set" ? "test text" : "random text");
+    const about =
+      `After round ${round}, the model was right on ${estimate(accuracy)} of ${texts} that it never learns from. ` +
+      "Each range holds with 90% confidence.";
+    return section("How it has learnt", curve(points, about), h("p.muted", {}, about));
+  }
+  const points = results.curve
+    .filter((point) => point.changed)
+    .map(({ labels, changed }) => ({ labels, value: changed.count / changed.of }));
+  if (!points.length) return null;
+  const about = "The share of some fixed texts on which each round changed the model’s answer.";
+  const top = Math.max(0.2, Math.ceil(5 * Math.max(...points.map((point) => point.value))) / 5);
+  return section("How much each round changed", curve(points, about, top), h("p.muted", {}, about));
+}
+
+export function agreement(results) {
+  if (!results.agreement) return null;
+  const { alpha, low, high, items, unsettled, people } = results.agreement;
+  const rows = Object.entries(people).map(([name, one]) => [
+    own(name),
+    number(one.answers),
+    one.with_others ? `${estimate(one.with_others)} of ${count(one.with_others.items, "text")}` : "Not known yet",
+  ]);
+  const finding =
+    alpha === null
+      ? "How well people agree is not known yet. That takes texts that two people have answered, of more than one label."
+      : `On a scale from 0 for chance to 1 for full agreement, people score ${alpha.toFixed(2)} ` +
+        `(${low.toFixed(2)} to ${high.toFixed(2)}) on ${count(items, "text")} that several have answered. ` +
+        "Papers call this score Krippendorff’s alpha. Each range holds with 90% confidence.";
+  const queue =
+    unsettled > 0 && h("p", {}, h("a", { href: "#review" }, `${count(unsettled, "disagreement")} to settle`));
+  return section(
+    "Agreement",
+    h("p", {}, finding),
+    table(["Person", "Texts", "Agrees with the others on"], rows),
+    queue,
+  );
+}
