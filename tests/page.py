@@ -1,4 +1,7 @@
-"""The real server on a free port, with a process behind it that starts at once."""
+"""The real server on a free port, with a process behind it that starts at once.
+
+PAGE_BROWSER=firefox runs the tests in Firefox, and PAGE_PROXY=nginx behind a TLS proxy. `make test-page` sets both.
+"""
 
 import contextlib
 import os
@@ -15,7 +18,21 @@ from imfl_pl.page.config import PageConfig
 from imfl_pl.page.server import serving
 from imfl_pl.tables.table import FileFormat
 from tests.forked import CONTEXT
+from tests.programs import free_port
+from tests.proxy import tls_proxy
 
+IS_FIREFOX = os.environ.get("PAGE_BROWSER") == "firefox"
+IS_BEHIND_A_PROXY = os.environ.get("PAGE_PROXY") == "nginx"
+needs_chromium = pytest.mark.skipif(IS_FIREFOX, reason="only Chromium's own protocol can time clicks and taps")
+# Playwright turns off updates and telemetry. These end what is left of Firefox's own connections.
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "browser.region.network.url": "",
+}
 NOT_PLAIN = re.compile(
     r"`[^`]*`|(?<!\w)--[a-z]\w+"  # a flag
     r"|\b(?:data|budget|annotation|acquisition|model|trainer)\.(?!zip)[a-z_]+"  # a key
@@ -23,12 +40,12 @@ NOT_PLAIN = re.compile(
     r"|\b(?:student|holdout|audit|stand-in|pool|judge|ledger|fit|config)s?\b",
     re.IGNORECASE,
 )
-# Users' texts are in a <bdi>, in a box, or under dir=auto.
+# Users' texts are in a <bdi>, in a box, or under a `dir`.
 OWN_WORDS = """() => {
     const copy = document.body.cloneNode(true);
     const names = ["placeholder", "aria-label", "title"];
     const labels = [...copy.querySelectorAll("*")].flatMap((node) => names.map((name) => node.getAttribute(name)));
-    for (const node of copy.querySelectorAll("bdi, [dir=auto], textarea, [hidden], noscript")) node.remove();
+    for (const node of copy.querySelectorAll("bdi, [dir], textarea, [hidden], noscript")) node.remove();
     for (const node of copy.querySelectorAll("*")) node.after(" ");
     return [copy.textContent, ...labels].join(" ");
 }"""
@@ -44,9 +61,15 @@ def page_of(project, *arguments, file=None, source=None):
         Path("config.yaml").write_text(yaml.safe_dump(project.config))
         source = ["--config", "config.yaml"]
     config = PageConfig(file, [*(source or []), *map(str, arguments)], "run", FileFormat())
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
         patch.setattr(worker, "CONTEXT", CONTEXT)
-        with serving(config, "127.0.0.1", 0) as site:
+        port = 0
+        public_url = None
+        if IS_BEHIND_A_PROXY:
+            port = free_port()
+            public_url, certificates, _ = stack.enter_context(tls_proxy(port))
+            patch.setattr(Visitor, "trusts", certificates)
+        with serving(config, "127.0.0.1", port, public_url) as site:
             expert = Visitor(site.link_of(""), patience=90)
             expert.site = site
             with expert.client:
@@ -98,20 +121,29 @@ def browser_context(**options):
     """A browser's context. A script's error, a breach of the page's policy or a request elsewhere fails the test."""
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    if not program:
-        pytest.skip("needs chromium on the PATH, or its path in CHROMIUM")
     faults = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        context = browser.new_context(**options)
+        browser = _launch(playwright)
+        context = browser.new_context(ignore_https_errors=IS_BEHIND_A_PROXY, **options)
         context.on("weberror", lambda error: faults.append(error.error))
-        context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        context.on("console", lambda said: re.search("Content.Security", said.text) and faults.append(said.text))
+        context.on("request", lambda sent: re.match(r"https?://127\.0\.0\.1:", sent.url) or faults.append(sent.url))
         context.set_default_timeout(60_000)
         yield context
         browser.close()
-    assert not faults
+    assert not faults, faults
+
+
+def _launch(playwright):
+    variable, name = ("FIREFOX", "firefox-esr") if IS_FIREFOX else ("CHROMIUM", "chromium")
+    program = shutil.which(os.environ.get(variable, name))
+    if not program:
+        pytest.skip(f"needs {name} on the PATH, or its path in {variable}")
+    if IS_FIREFOX:
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, firefox_user_prefs=FIREFOX_OFFLINE
+        )
+    return playwright.chromium.launch(executable_path=program)
 
 
 def check_view(page, allowed=()):

@@ -8,7 +8,7 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.conftest import LABELS, make_rows, write_csv
-from tests.page import browser_context, page_of
+from tests.page import browser_context, needs_chromium, page_of
 from tests.tasks import CASES
 from tests.test_page_browser import opened, press, text_on, visit
 from tests.test_saved_files import workbook
@@ -68,6 +68,7 @@ def one_long_round(project):
     project.config["annotation"] = {}
 
 
+@needs_chromium
 def test_a_double_click_a_double_tap_and_a_held_key_each_answer_once(project, browser):
     one_long_round(project)
     with page_of(project) as expert:
@@ -128,6 +129,7 @@ def test_a_double_click_a_double_tap_and_a_held_key_each_answer_once(project, br
         page.close()
 
 
+@needs_chromium
 def test_among_many_labels_letters_go_to_the_search_box(project, browser):
     one_long_round(project)
     project.task["labels"] += MANY
@@ -149,6 +151,7 @@ def test_among_many_labels_letters_go_to_the_search_box(project, browser):
         page.close()
 
 
+@needs_chromium
 def test_tags_are_typed_and_ticked_once(project, browser):
     task = {"instruction": "What about?", "tags": MANY}
     project.config["data"] |= {"label_column": None, "test_fraction": None}
@@ -176,6 +179,7 @@ def test_tags_are_typed_and_ticked_once(project, browser):
         page.close()
 
 
+@needs_chromium
 def test_a_written_answer_goes_on_after_a_click_in_the_text(project, browser, tiny_model):
     CASES["FreeText"].set_up(project, tiny_model)
     one_long_round(project)

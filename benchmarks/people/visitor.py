@@ -1,5 +1,6 @@
 """A simulated person, who makes the requests that the page would."""
 
+import ssl
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +11,11 @@ Json = dict[str, Any]
 
 
 class Visitor:
+    trusts: ssl.SSLContext | bool = True  # the certificates of a proxy in front of the page
+
     def __init__(self, link: str, patience: float = 120) -> None:
         self.link, self.patience = link, patience
-        self.client = httpx2.Client(base_url=f"{link}api/", trust_env=False, timeout=patience)
+        self.client = httpx2.Client(base_url=f"{link}api/", trust_env=False, timeout=patience, verify=self.trusts)
 
     def get(self, request: str, /, **fields: Any) -> Json:
         return self.client.get(request, params=fields).raise_for_status().json()

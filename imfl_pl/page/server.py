@@ -34,6 +34,7 @@ from imfl_pl.page.links import Links
 from imfl_pl.page.site import NotReady, Site
 
 DEFAULT_PORT = 8642
+_TOO_LONG = f"That is too long to be saved. A request must state its length, and hold at most {MOST_BYTES:,} bytes."
 _STATIC = Path(__file__).parent / "static"
 # Windows takes these from its registry, where other programs change them. A browser runs no script of another type.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -101,7 +102,7 @@ def _app(site: Site) -> Guard:
         if request.method == "POST":
             length = request.headers.get("content-length", "")
             if not length.isdecimal() or int(length) > MOST_BYTES:
-                return _json({"error": f"A request must state its length, and hold at most {MOST_BYTES:,} bytes."}, 413)
+                return _json({"error": _TOO_LONG}, 413)
             fields = None
             with contextlib.suppress(ValueError, RecursionError):
                 fields = await request.json()
@@ -131,7 +132,8 @@ def _reply(site: Site, name: str, holder: str, fields: Fields) -> Response:
         reply = handler(site, holder or expert, fields)
         return reply if isinstance(reply, Response) else _json(reply, 200)
     except Conflict as conflict:
-        return _json({"error": str(conflict), "standing": conflict.standing.label}, 409)
+        standing = conflict.standing
+        return _json({"error": str(conflict), "standing": standing.label, "note": standing.note}, 409)
     except AskFirst as question:
         return _json({"error": str(question), "costs": question.costs, "action": question.action}, 428)
     except NotYet:

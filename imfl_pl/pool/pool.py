@@ -13,6 +13,7 @@ import numpy as np
 from imfl_pl.items import Item, content_id
 from imfl_pl.pool.arrow_rows import ById, Ids, item_at, make_batch, read_arrow, write_arrow
 from imfl_pl.pool.keys import Lookup, text_key
+from imfl_pl.pool.search import pattern_of
 from imfl_pl.tables.whole import write_whole
 
 _MOST_DRAWN_BY_ID = 50_000  # beyond it, a hash of every id would take longer than a round
@@ -96,10 +97,11 @@ class Pool:
             write_arrow(partial, table.schema, [table])
 
     def search(self, words: Sequence[str]) -> np.ndarray:
-        """Give the positions of the texts that hold all these words, in any case."""
+        """Give the positions of the texts that hold all these words or phrases, as `search.pattern_of` reads them."""
         from pyarrow import compute
 
-        found = (compute.match_substring(self._columns["text"], word, ignore_case=True).to_numpy() for word in words)
+        texts = self._columns["text"]
+        found = (compute.match_substring_regex(texts, pattern_of(word), ignore_case=True).to_numpy() for word in words)
         return np.flatnonzero(functools.reduce(np.logical_and, found)[self._rows])
 
     def __len__(self) -> int:

@@ -27,6 +27,7 @@ const VIEWS = {
 const QUICKLY = 300; // milliseconds
 const SLOWLY = 2000;
 const REVIEWS_EVERY = 6000;
+const STATE_WITHIN = 60_000;
 
 let view = { name: null };
 let taken = 0; // counts the states, so that a slow reply cannot replace a newer one
@@ -58,8 +59,9 @@ const app = {
 
   async refresh(mayMoveOn = false) {
     const before = taken;
+    const isLabelling = wantedView() === "label" || !app.state?.task;
     try {
-      const state = await get("state", wantedView() === "label" || !app.state?.task ? { labelling: 1 } : {});
+      const state = await get("state", isLabelling ? { labelling: 1 } : {}, STATE_WITHIN);
       alert("connection");
       if (before === taken) await app.take(state, mayMoveOn);
     } catch (error) {
@@ -106,7 +108,8 @@ function drawFrame() {
       (refusal) => notice(refusal.message),
     );
   const retry = !app.state.needs_setup && h("button", { onclick: again }, "Try again");
-  alert("run", error && [h("span", {}, h("b", {}, "The run has stopped. "), error), retry]);
+  const title = app.state.needs_setup ? "The set-up did not work. " : "The run has stopped. ";
+  alert("run", error && [h("span", {}, h("b", {}, title), error), retry]);
   drawSheetsAlert(about_sheets.join("\n"));
 }
 

@@ -1,38 +1,44 @@
 // One text with its context, the picker and a note: on the Label view, and in a dialog over a list.
 
-import { dialog, fill, h, isTyping, key, own, paragraphs } from "./dom.js";
+import { dialog, fill, h, key, own, paragraphs } from "./dom.js";
+import { answerOf, drafted, forget, hasDraft, noteOf } from "./drafts.js";
 import { picker } from "./picker.js";
 import { isSaving } from "./server.js";
-import { typingIn } from "./typing.js";
+import { MODIFIER, isComposing, isShortcut, typingIn } from "./typing.js";
 
 const ARROWS = ["ArrowUp", "ArrowDown"];
 
 // `onAnswer(label, note)` may throw, which the card then shows. `commands` are {letter, name, run(note)}.
-export function card(task, item, { given, note = "", above, commands = [], onAnswer }) {
-  const draft = `note ${location.pathname} ${item.id}`;
+// With `savesNoteAlone`, a button saves a note beside the `given` answer, which must be the person's own.
+export function card(task, item, { given, note = "", above, commands = [], savesNoteAlone, onAnswer }) {
   const fault = h("p.fault", { role: "alert" });
   const attempt = async (action) => {
     if (isSaving()) return;
     node.setAttribute("aria-busy", "true");
     try {
       await action(noteBox.value);
-      sessionStorage.removeItem(draft);
     } catch (error) {
-      fill(fault, error.message);
+      fill(fault, error.message).scrollIntoView({ block: "nearest" });
     }
     node.removeAttribute("aria-busy");
   };
   const picking = picker(task, item, given, (label) => attempt((written) => onAnswer(label, written)));
-  const noteBox = h("input.note", { dir: "auto", placeholder: "A note, saved with your answer", "aria-label": "Note" });
-  noteBox.hidden = !(noteBox.value = note || sessionStorage.getItem(draft) || "");
-  noteBox.addEventListener("input", () => sessionStorage.setItem(draft, noteBox.value));
-  const writeNote = () => Object.assign(noteBox, { hidden: false }).focus();
+  const placeholder = "A note, saved with your answer";
+  const noteBox = drafted(noteOf(item), h("input", { dir: "auto", placeholder, "aria-label": "Note", value: note }));
+  const saveNote = () => attempt((written) => onAnswer(given, written));
+  const canSaveNote = Boolean(given && savesNoteAlone);
+  const saveButton = canSaveNote && h("button", { type: "button", onclick: saveNote }, "Save the note");
+  const noteLine = h("div.note", { hidden: !(note || noteBox.value) }, noteBox, saveButton);
+  const writeNote = () => {
+    noteLine.hidden = false;
+    noteBox.focus();
+  };
   const all = [
     ...commands.map((command) => ({ ...command, onclick: () => attempt(command.run) })),
     { letter: "N", name: "Note", onclick: writeNote },
   ];
   const buttons = all.map(({ letter, name, onclick }) =>
-    h("button.quiet", { type: "button", onclick }, name, key(picking.box ? `Alt ${letter}` : letter)),
+    h("button.quiet", { type: "button", onclick }, name, key(picking.box ? `${MODIFIER} ${letter}` : letter)),
   );
   const context = item.context.map(([name, value]) => [
     h("dt", { dir: "auto" }, name),
@@ -47,7 +53,7 @@ export function card(task, item, { given, note = "", above, commands = [], onAns
     above,
     item.suggestion && h("p.hint", {}, "The LLM suggests ", own(item.suggestion), "."),
     picking.node,
-    noteBox,
+    noteLine,
     fault,
     h("div.commands", {}, buttons),
   );
@@ -60,10 +66,10 @@ export function card(task, item, { given, note = "", above, commands = [], onAns
 
   function onKey(event) {
     if (typing.takes(event)) return;
-    if (event.isComposing || ((event.ctrlKey || event.metaKey) && event.key !== "Enter")) return;
+    if (isComposing(event)) return;
     if (event.repeat && !ARROWS.includes(event.key)) return; // a key that is held down must not label text after text
     const letter = /^[a-z]$/i.test(event.key) ? event.key.toUpperCase() : event.code.replace("Key", "");
-    const command = (event.altKey || !isTyping(event)) && all.find((one) => one.letter === letter);
+    const command = isShortcut(event) && all.find((one) => one.letter === letter);
     if (event.target === noteBox && ["Enter", "Escape"].includes(event.key)) focus();
     else if (command) command.onclick();
     else if (!picking.onKey(event)) return typing.unused(event);
@@ -80,8 +86,26 @@ export function openCard(task, item, options) {
     afterwards?.();
   };
   const commands = options.maySkip ? [{ letter: "S", name: "Skip", run: (note) => onAnswer(null, note) }] : [];
-  const made = card(task, item, { ...options, commands, onAnswer });
-  const box = dialog("Choose the answer", made.node);
-  box.onKey = made.onKey; // it gets every key, even while nothing in it has the focus
-  made.focus();
+  const place = h("div");
+  const box = dialog("Choose the answer", place);
+
+  function discard() {
+    forget(noteOf(item));
+    forget(answerOf(item));
+    draw();
+  }
+
+  function draw() {
+    const isBegun = hasDraft({ id: item.id, label: options.given, note: options.note });
+    const button = h("button", { type: "button", onclick: discard }, "Discard it");
+    const unsaved = isBegun && h("p.hint.details", {}, "Below is what you began earlier. It is not saved yet.", button);
+    const made = card(task, item, { ...options, above: [options.above, unsaved], commands, onAnswer });
+    fill(place, made.node);
+    box.onKey = made.onKey; // it gets every key, even while nothing in it has the focus
+    made.focus();
+    box.scrollTop = 0;
+  }
+
+  draw();
+  return box;
 }

@@ -2,6 +2,10 @@
 
 import { forgetDrafts } from "./drafts.js";
 
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
+const RIGHT_TO_LEFT_SHARE = 0.4; // of a text's words
+const MOST_IN_A_CHIP = 120; // characters
+
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name);
@@ -12,7 +16,15 @@ export function h(tag, properties = {}, ...children) {
     else if (value === true) node.setAttribute(key, "");
     else if (value !== false && value != null) node.setAttribute(key, value);
   }
-  return fill(node, ...children);
+  fill(node, ...children);
+  if (node.matches("bdi, [dir=auto]") && isRightToLeft(node.textContent)) node.dir = "rtl";
+  return node;
+}
+
+// A browser goes by the first letter alone, which in Arabic or Hebrew is often that of a Latin name.
+function isRightToLeft(text) {
+  const words = text.slice(0, 1000).match(/[\p{L}\p{M}]+/gu) ?? [];
+  return words.filter((word) => RIGHT_TO_LEFT.test(word)).length > RIGHT_TO_LEFT_SHARE * words.length;
 }
 
 export function fill(node, ...children) {
@@ -21,7 +33,6 @@ export function fill(node, ...children) {
 }
 
 export const own = (text) => h("bdi", {}, text);
-export const chip = (label) => h("bdi.chip", {}, label ?? "skipped");
 export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
 export const field = (name, input, hint) =>
   h("label.field", {}, h("span", {}, name), input, hint && h("small", {}, hint));
@@ -31,6 +42,13 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const estimate = (one) => `${percent(one.accuracy)} (${percent(one.low)} to ${percent(one.high)})`;
 export const isTyping = (event) => event.target.matches("input, textarea, select");
+
+// An answer. Given its `item`, an option has its words beside its letter.
+export function chip(label, item) {
+  const words = item?.choices?.find((choice) => choice.value === label)?.words;
+  const whole = words ? `${label}. ${words}` : (label ?? "skipped");
+  return h("bdi.chip", {}, whole.length > MOST_IN_A_CHIP ? `${whole.slice(0, MOST_IN_A_CHIP)}…` : whole);
+}
 
 // Each paragraph takes its own direction.
 export const paragraphs = (text) => text.split("\n").map((line) => h("p", { dir: "auto" }, line));
@@ -68,18 +86,21 @@ export function alert(name, ...children) {
   if (made) document.getElementById("alerts").append(made);
 }
 
-// A form that shows the server's refusal under its fields.
+// A form that shows the server's refusal under its fields. It is not sent again while it waits for the reply.
 export function form(tag, submit, ...children) {
   const fault = h("p.fault", { role: "alert" });
   const onsubmit = async (event) => {
     event.preventDefault();
+    if (node.hasAttribute("aria-busy")) return;
+    node.setAttribute("aria-busy", "true");
     fill(fault);
     try {
       await submit();
       forgetDrafts(node);
     } catch (error) {
-      fill(fault, error.message);
+      fill(fault, error.message).scrollIntoView({ block: "nearest" });
     }
+    node.removeAttribute("aria-busy");
   };
   const node = h(tag, { onsubmit }, children, fault);
   return node;

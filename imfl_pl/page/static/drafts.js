@@ -28,3 +28,13 @@ export function forgetDrafts(node) {
     if (names.has(box)) forget(names.get(box));
   }
 }
+
+// The names of the drafts that belong to a text: its note, and its written answer or ticked tags.
+export const noteOf = (item) => `note ${item.id}`;
+export const answerOf = (item) => `answer ${item.id}`;
+
+// Says whether something was typed or ticked for a text, beyond its saved `label` and `note`.
+export function hasDraft(item) {
+  const differs = (draft, saved) => draft !== null && draft.trim() !== (saved ?? "");
+  return differs(kept(noteOf(item)), item.note) || differs(kept(answerOf(item)), item.label);
+}

@@ -2,14 +2,19 @@
 
 import { card, openCard } from "./card.js";
 import { chip, count, fill, h, notice, number, own, paragraphs } from "./dom.js";
+import { answerOf, hasDraft, keep, kept, noteOf } from "./drafts.js";
 import { takesTyping } from "./picker.js";
 import { isSaving, save } from "./server.js";
+import { hasModifier, isBare } from "./typing.js";
 
 const TITLES = { rounds: "Labelled", evaluation: "Evaluation", certificate: "Checks for the certificate" };
 const MOST_MEANINGS = 40;
 
 export function labelView(app) {
-  const [progress, stage, last, side] = [h("div.progress"), h("div.card.stage"), h("p.last"), h("aside")];
+  const progress = h("div.progress");
+  const stage = h("div.card.stage");
+  const last = h("p.last");
+  const side = h("aside", { tabindex: 0, "aria-label": "Guidelines" }); // which may scroll
   let shown = null; // the text on the screen, with its card
   let version = null;
 
@@ -21,13 +26,15 @@ export function labelView(app) {
       await app.take(state);
     } catch (error) {
       if (error.status !== 409) throw error;
-      const change = { ...answer, kind: "change", was: error.body.standing };
+      const notes = new Set([error.body.note, answer.note.trim()].filter(Boolean));
+      const change = { ...answer, kind: "change", was: error.body.standing, note: [...notes].join(" ") };
       const overrule = () =>
         save(change).then(
           () => notice("Changed."),
           (refusal) => notice(refusal.message),
         );
-      notice(error.message, answer.label && h("button", { onclick: overrule }, "Change it to ", own(answer.label)));
+      const offer = answer.label && h("button", { onclick: overrule }, "Change it to ", chip(answer.label, shown?.turn));
+      notice(error.message, hasDraft({ id: answer.id }) && " What you typed here is under History.", offer);
       shown = null;
       await app.refresh();
     }
@@ -37,15 +44,17 @@ export function labelView(app) {
     const answer = app.state.last;
     if (!answer) return notice("There is nothing to undo.");
     if (answer.can_undo) {
+      keep(noteOf(answer), kept(noteOf(answer)) ?? answer.note);
+      if (app.task.form === "text") keep(answerOf(answer), kept(answerOf(answer)) ?? answer.label);
       await send({ kind: "undo", id: answer.id });
-      return notice("Undone. It was ", chip(answer.label), ".");
+      return notice("Undone. It was ", chip(answer.label, answer), ".");
     }
     const above = h("p.hint", {}, "This answer can no longer be taken back, but you can change it.");
     const onAnswer = async (label, note) => {
       await save({ kind: "change", id: answer.id, label, note, was: answer.label });
       return () => (app.refresh(), shown?.card.focus());
     };
-    openCard(app.task, answer, { given: answer.label, note: answer.note, above, onAnswer });
+    openCard(app.task, answer, { given: answer.label, note: answer.note, above, savesNoteAlone: true, onAnswer });
   }
 
   function ask(turn) {
@@ -70,7 +79,10 @@ export function labelView(app) {
       fill(side, guide(app));
       if (shown) ask(shown.turn);
     }
-    if (shown && mayMoveOn && !isSaving() && state.turn?.id !== shown.turn.id) {
+    const hasGone = shown && mayMoveOn && !isSaving() && state.turn?.id !== shown.turn.id;
+    if (hasGone && hasDraft({ id: shown.turn.id })) {
+      notice("This text has been answered elsewhere. Answer it here too, to save what you have typed.");
+    } else if (hasGone) {
       notice("The text that was here has been answered elsewhere.");
       shown = null;
     }
@@ -91,7 +103,7 @@ export function labelView(app) {
       last,
       state.last && [
         h("span", {}, "Saved"),
-        chip(state.last.label),
+        chip(state.last.label, state.last),
         h("bdi.clipped", {}, state.last.text.slice(0, 200)),
       ],
     );
@@ -99,8 +111,9 @@ export function labelView(app) {
 
   function onKey(event) {
     if (shown) return shown.card.onKey(event);
-    if (event.code !== "KeyU" || event.repeat || event.ctrlKey || event.metaKey || isSaving()) return;
-    if (event.altKey || !takesTyping(app.task, app.state.last ?? {})) undo().catch((error) => notice(error.message));
+    if (event.code !== "KeyU" || event.repeat || isSaving()) return;
+    const mayBeBare = !takesTyping(app.task, app.state.last ?? {});
+    if (hasModifier(event) || (mayBeBare && isBare(event))) undo().catch((error) => notice(error.message));
   }
 
   const node = h("div.labelling", {}, h("div", {}, progress, stage, last), side);

@@ -1,9 +1,17 @@
 // Talking to the server. An answer is kept in this tab until the server says that it is on the disk.
 
 import { alert, confirmed, notice } from "./dom.js";
+import { answerOf, forget, noteOf } from "./drafts.js";
 
-const PATIENCE = 8000; // milliseconds
-const [UNDER_WAY, ASK_FIRST] = [202, 428];
+const PATIENCE = 600_000; // milliseconds, in which a large file can be read
+const SHORT_PATIENCE = 8000; // for what is quick, and is sent again by itself
+const UNDER_WAY = 202;
+const ASK_FIRST = 428;
+const NO_CONNECTION =
+  "The page has no connection to imfl. Check your network. If imfl was closed, start it again as before, or ask " +
+  "whoever started it. The page then goes on by itself.";
+// What a proxy in front of the page means by a status.
+const FROM_A_PROXY = { 413: "That is too long to be saved. Shorten it.", 502: NO_CONNECTION, 504: NO_CONNECTION };
 const UNSENT = `unsent ${location.pathname}`;
 
 export class Refusal extends Error {
@@ -19,24 +27,24 @@ async function request(path, options, patience) {
     reply = await fetch(`api/${path}`, { ...options, signal: AbortSignal.timeout(patience) });
     text = await reply.text();
   } catch {
-    throw new Refusal(0, { error: "The page has no connection to imfl. Check that `imfl label` is running." });
+    throw new Refusal(0, { error: NO_CONNECTION });
   }
   const isJson = reply.headers.get("content-type") === "application/json";
-  const body = isJson
-    ? JSON.parse(text)
-    : { error: reply.status === 403 ? text : `The server answered ${reply.status}.` };
+  const words = reply.status === 403 ? text : FROM_A_PROXY[reply.status];
+  const body = isJson ? JSON.parse(text) : { error: words ?? `The server answered ${reply.status}.` };
   if (!reply.ok) throw new Refusal(reply.status, body);
   if (reply.status === UNDER_WAY) return request(path, options, patience);
   return body;
 }
 
-export const get = (name, fields = {}) => request(`${name}?${new URLSearchParams(fields)}`, {}, 8 * PATIENCE);
+export const get = (name, fields = {}, patience = PATIENCE) =>
+  request(`${name}?${new URLSearchParams(fields)}`, {}, patience);
 
 // A request that would undo work is put to the person first. If they decline, it fails with an empty message.
-export async function post(name, fields) {
+export async function post(name, fields, patience = PATIENCE) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(fields) };
   try {
-    return await request(name, options, PATIENCE);
+    return await request(name, options, patience);
   } catch (error) {
     if (error.status !== ASK_FIRST) throw error;
     if (await confirmed(error.body.costs, error.body.action)) return post(name, { ...fields, is_confirmed: true });
@@ -51,7 +59,8 @@ export async function save(answer) {
   sessionStorage.setItem(UNSENT, JSON.stringify(answer));
   for (let tries = 1; ; tries++) {
     try {
-      const reply = await post(answer.request ?? "save", answer);
+      const reply = await post(answer.request ?? "save", answer, SHORT_PATIENCE);
+      if (answer.kind !== "undo") forgetWhatWasSaved(answer);
       if (tries > 1) notice("The connection is back, and your answer is saved.");
       return settled(reply);
     } catch (error) {
@@ -64,6 +73,12 @@ export async function save(answer) {
       await new Promise((resolve) => setTimeout(resolve, Math.min(250 * tries, 1500)));
     }
   }
+}
+
+// A half-written answer outlasts a skip, and a note that is saved alone.
+function forgetWhatWasSaved(answer) {
+  forget(noteOf(answer));
+  if (answer.label && answer.label !== answer.was) forget(answerOf(answer));
 }
 
 function settled(outcome) {

@@ -4,14 +4,32 @@ import { isTyping, notice } from "./dom.js";
 
 const EDITING_KEYS = ["Backspace", "Delete", "Dead", "Process"]; // the last two begin an accent or an IME's word
 const PAUSE = 1000; // milliseconds with no key, which end a word
+const IS_A_MAC = /^(Mac|iP)/.test(navigator.platform);
+
+// The key that makes a shortcut where a bare letter would be typed. On a Mac, Option writes letters such as ß.
+export const MODIFIER = IS_A_MAC ? "Ctrl" : "Alt";
 
 const isCharacter = (event) => [...event.key].length === 1;
+// A Mac's keyboard may also reach another system, as through a remote desktop.
+const isMadeByAlt = (event) =>
+  IS_A_MAC || event.key === "Dead" || (event.code.startsWith("Key") && /^(?![A-Za-z])\p{sc=Latin}$/u.test(event.key));
+
+export function hasModifier(event) {
+  if (event.metaKey || event.ctrlKey === event.altKey) return false;
+  return IS_A_MAC ? event.ctrlKey : event.altKey && !isMadeByAlt(event);
+}
+
+export const isBare = (event) => !(event.altKey || event.ctrlKey || event.metaKey);
+export const isShortcut = (event) => hasModifier(event) || (isBare(event) && !isTyping(event));
+
+// Safari ends the composition before it reports the Enter that did so, which only its code then gives away.
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
 function writes(event) {
   if (event.key === " " && event.target.matches("button, a")) return false; // which presses it
   if (event.ctrlKey && event.altKey) return isCharacter(event); // as Windows reports AltGr
   if (event.ctrlKey || event.metaKey) return event.key.toLowerCase() === "v";
-  return !event.altKey && (isCharacter(event) || EDITING_KEYS.includes(event.key));
+  return !hasModifier(event) && (isCharacter(event) || EDITING_KEYS.includes(event.key));
 }
 
 // `answerBox` is the card's box for a label's name or a written answer, if it has one.

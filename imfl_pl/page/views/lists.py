@@ -1,52 +1,72 @@
-"""The History and Search views."""
+"""The History and Search views. The page keeps asking for what it shows, and is sent rows only if they have changed."""
 
-from imfl_pl.errors import InputError
-from imfl_pl.items import Answer
+from collections.abc import Mapping
+
+from imfl_pl.items import Answer, Item
 from imfl_pl.page.answer_saver import AnswerSaver
-from imfl_pl.page.handlers import Fields, Json, Routes, start_of
+from imfl_pl.page.handlers import Fields, Json, Routes
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.page.views.texts import PAGE_SIZE, answer_view, item_view
+from imfl_pl.pool.search import Query
 
-_MOST_WORDS = 20  # of a search
+Answers = Mapping[str, Answer]  # a person's, by item id
 
 
 def history(site: Site, person: str, fields: Fields) -> Json:
-    with site.lock, site.ledger.snapshot():
-        return history_view(AnswerSaver(site, person), fields.get("words", ""), start_of(fields))
+    query = Query(fields.get("words", ""))
+    mine = _answers_of(site, person)
+    version = _version(site, mine, fields)
+    if version == fields.get("version"):
+        return {}
+    found = [
+        answer.item
+        for key, answer in mine.items()
+        if key == query.typed or query.is_in(f"{answer.item.text} {answer.label or 'skipped'} {answer.note}")
+    ]
+    rows = [_row(site, item, mine, query) for item in found[: _rows_wanted(fields)]]
+    return {"version": version, "total": len(found), "rows": rows}
 
 
 def search(site: Site, person: str, fields: Fields) -> Json:
-    places = search_view(site, fields.get("words", ""))
-    with site.lock, site.ledger.snapshot():
-        return found_view(AnswerSaver(site, person), places, start_of(fields))
-
-
-def history_view(saver: AnswerSaver, words: str, start: int) -> Json:
-    def matches(answer: Answer) -> bool:
-        held = f"{answer.item.text} {answer.label or 'skipped'} {answer.note}".casefold()
-        return all(word in held for word in words.casefold().split())
-
-    found = list(filter(matches, reversed(saver.mine.values())))
-    return {"total": len(found), "rows": [answer_view(a, saver.site.task) for a in found[start : start + PAGE_SIZE]]}
-
-
-def search_view(site: Site, words: str) -> list[int]:
-    """Find the texts' places in the pool. It reads no ledger, so that it holds up nobody's answer."""
-    if len(words.split()) > _MOST_WORDS:
-        raise InputError(f"Search for up to {_MOST_WORDS} words.")
+    """Search the pool, with no lock held, so that it holds up nobody's answer."""
+    query = Query(fields.get("words", ""))
+    mine = _answers_of(site, person)
+    version = _version(site, mine, fields)
+    if version == fields.get("version"):
+        return {}
     pool = site.pool
     if pool is None:
         raise NotReady
-    return pool.search(words.split()).tolist() if words.split() else []
+    places = pool.search(query.terms).tolist() if query.terms else []
+    by_id = pool.positions.get(query.typed)
+    if by_id is not None:
+        places = [by_id, *(place for place in places if place != by_id)]
+    rows = [_row(site, item, mine, query) for item in pool.take(places[: _rows_wanted(fields)])]
+    return {"version": version, "total": len(places), "rows": rows}
 
 
-def found_view(saver: AnswerSaver, places: list[int], start: int) -> Json:
-    pool = saver.site.pool
-    assert pool is not None
-    items = pool.take(places[start : start + PAGE_SIZE])
-    task = saver.site.task
-    rows = [answer_view(saver.mine[x.id], task) if x.id in saver.mine else item_view(x, task) for x in items]
-    return {"total": len(places), "rows": rows}
+def _answers_of(site: Site, person: str) -> Answers:
+    """Give a person's answers, the newest first. A changed one keeps its place, so that no row moves under them."""
+    with site.lock, site.ledger.snapshot():
+        saver = AnswerSaver(site, person)
+        keys = dict.fromkeys(answer.item.id for answer in saver.now.answers if saver.now.people.who(answer) == person)
+    return {key: saver.mine[key] for key in reversed(keys) if key in saver.mine}
+
+
+def _version(site: Site, mine: Answers, fields: Fields) -> str:
+    """Give a hash of all that a list depends on."""
+    answers = tuple((key, answer.label, answer.note) for key, answer in mine.items())
+    return str(hash((answers, site.news.pool_copies, fields.get("words"), _rows_wanted(fields))))
+
+
+def _rows_wanted(fields: Fields) -> int:
+    pages = fields.get("pages", "")[:3]
+    return PAGE_SIZE * (int(pages) if pages.isdecimal() else 1)
+
+
+def _row(site: Site, item: Item, mine: Answers, query: Query) -> Json:
+    view = answer_view(mine[item.id], site.task) if item.id in mine else item_view(item, site.task)
+    return view | {"excerpt": query.excerpt(item.text), "has_that_id": item.id == query.typed}
 
 
 ROUTES = Routes(for_everyone={"GET history": history, "GET search": search})
