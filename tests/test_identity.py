@@ -47,7 +47,7 @@ def test_a_link_stays_its_persons_when_the_expert_changes(pair):
     with page_of(pair) as bob:
         assert secret_in(bob.link) == secret_in(bobs) and opens_as(bob, annas) == "Anna"
         assert colleague(bob, "Anna").client.get("results").status_code == 403
-        bob.post("link", name="Anna", withdraw=True)
+        bob.post("link", name="Anna", withdraw=True, is_confirmed=True)
         assert opens_as(bob, annas) is None
     name_people(pair, "Anna", "Bob")
     with page_of(pair) as anna:

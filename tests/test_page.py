@@ -169,13 +169,13 @@ def test_colleagues_have_links_of_their_own_and_see_no_other_answer(project):
         ana.post("save", kind="revisit", label=label_of(disputes[0]["text"]), **settling)
         assert ana.get("review")["disagreements"] == disputes[1:]
 
-        ana.post("link", name="bob", withdraw=True)
+        ana.post("link", name="bob", withdraw=True, is_confirmed=True)
         assert bob.client.get("state").status_code == 403 and ana.get("people")["colleagues"][0]["link"] is None
         ana.post("link", name="bob", withdraw=False)
         assert colleague(ana, "bob").get("state")["person"] == "bob" and bob.client.get("state").status_code == 403
         ana.post("people", name="Cy Ö")
         assert (cy := colleague(ana, "Cy Ö")).get("state")["person"] == "Cy Ö"
-        assert not any(ana.post("remove", name=name)["where"] for name in ("bob", "Cy Ö"))
+        assert not any(ana.post("remove", name=name, is_confirmed=True)["where"] for name in ("bob", "Cy Ö"))
         assert cy.client.get("state").status_code == 403 and not finish(ana)
     assert load_yaml(Path("config.yaml").read_text(), "")["annotation"]["people"] == ["ana"]
 

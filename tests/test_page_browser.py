@@ -246,6 +246,7 @@ def test_a_colleague_a_new_label_and_the_checks_by_clicking(project):
         disputed, *_ = [answer(bob, wrong), *(answer(bob) for _ in range(5))]
         expect(bob.get_by_role("navigation").get_by_role("link")).to_have_count(4)
         ana.get_by_role("button", name="Withdraw").click()
+        ana.get_by_role("dialog").get_by_role("button", name="Withdraw the link").click()
         expect(bob.locator(".alert")).to_contain_text("no longer, valid")
 
         visit(ana, "Review")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from imfl_pl.items import BUDGETED, LIVE, SOURCES, Answer, Item, Purpose, Question, Source
-from imfl_pl.ledger.people import People
+from imfl_pl.ledger.people import LoneLabeller, People
 from imfl_pl.ledger.state import Quota
 from imfl_pl.ledger.store import BEYOND_ANY_ROW
 from imfl_pl.ledger.task_history import TaskHistory
@@ -135,7 +135,7 @@ class Answers(Viewings):
 
     def answers(self, after: int = 0, through: int = BEYOND_ANY_ROW) -> list[Answer]:
         """List each question's answer as it stood at the row `through`, oldest first, and without its prompt."""
-        wanted = (after, through, self.last_answer(), self.tasks, self.state.people.former)
+        wanted = (after, through, self.last_answer(), self.tasks, self.state.people.former, self.state.lone_labeller)
         cached_for, answers = self._cached_answers
         if wanted != cached_for:  # rows are only ever added, so what was read holds until there is a newer one
             newest = "a.id = (SELECT max(id) FROM answers WHERE question = q.id AND id <= ?) AND a.id > ?"
@@ -190,7 +190,8 @@ class Answers(Viewings):
         )
         tasks = self.tasks
         people = self.state.people
-        return [GivenAnswer(self._answer(row, tasks, people), at, bool(undone)) for at, undone, *row in rows]
+        lone = self.state.lone_labeller
+        return [GivenAnswer(self._answer(row, tasks, people, lone), at, bool(undone)) for at, undone, *row in rows]
 
     def histories(self) -> dict[str, list[Answer]]:
         """Give by item id every label that anyone has given it and not undone, oldest first."""
@@ -250,7 +251,8 @@ class Answers(Viewings):
         )
         tasks = self.tasks
         people = self.state.people
-        answers = [self._answer(row, tasks, people) for row in rows]
+        lone = self.state.lone_labeller
+        answers = [self._answer(row, tasks, people, lone) for row in rows]
         seen = self.first_seen()
         for place, answer in enumerate(answers if seen else []):
             since = seen.get((people.who(answer), answer.item.id), BEYOND_ANY_ROW)
@@ -258,7 +260,7 @@ class Answers(Viewings):
                 answers[place] = replace(answer, had_seen_a_label=True)
         return answers
 
-    def _answer(self, row: Sequence[Any], tasks: TaskHistory, people: People) -> Answer:
+    def _answer(self, row: Sequence[Any], tasks: TaskHistory, people: People, lone: LoneLabeller | None) -> Answer:
         *asked, shown, person, answer_id, label, annotator, note, chances, author, via, given_under = row
         asked_under = tasks.version_of("questions", asked[0])
         written_under = tasks.version_of("answers", answer_id)
@@ -268,6 +270,8 @@ class Answers(Viewings):
             chances = {tasks.today(name, written_under): chance for name, chance in self._document(chances).items()}
         question = self._question([*asked, shown and tasks.today(shown, asked_under), person], people)
         if question.is_human:
+            if lone and annotator == lone.signature and answer_id <= lone.last_answer:
+                annotator = lone.name
             annotator = people.today(annotator)
         return Answer(
             question,

@@ -76,7 +76,7 @@ class Labels(Answers):
                 return 0, standing[answer.author]
             return 1, people.who(answer) == people.expert, _is_truth(answer, people, tasks)
 
-        usable = [answer for answer in self.usable() if answer.question.gives_a_label]
+        usable = people.without_overtaken_notes([answer for answer in self.usable() if answer.question.gives_a_label])
         best = by_item(sorted(usable, key=rank)) | people.settled_earlier(usable)
         in_order = by_item(sorted(usable, key=lambda answer: answer.question.id))
         return in_order | best

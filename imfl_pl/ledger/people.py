@@ -1,16 +1,26 @@
 """Who labels, where several people do: whose an answer is, and who gets a question."""
 
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Answer, Question, by_item
 
 MOST_PEOPLE = 100
 DEFAULT_OVERLAP = 0.1
-_NAME = re.compile(r"\w(?:[\w .@+'-]{0,58}\w)?")  # it becomes part of a file's name
+_MOST_CHARACTERS = 60  # of a name, which becomes part of a file's
+_SIGNS = " .@+'-_,\u2019\u00b7\u30fb\u200c\u200d"  # with a curly apostrophe, middle dots and the joiners of Persian
+
+
+@dataclass(frozen=True)
+class LoneLabeller:
+    """The person who labelled before anyone was named, under a `signature`, up to the row `last_answer`."""
+
+    signature: str
+    name: str
+    last_answer: int
 
 
 @dataclass(frozen=True)
@@ -77,8 +87,8 @@ class People:
 
     def named(self, spelling: str) -> str | None:
         """Find the person who has this name, or has had it, whatever its case."""
-        wanted = spelling.strip().casefold()
-        return next((self.today(name) for name in [*self.known, *self.former] if name.casefold() == wanted), None)
+        wanted = folded(spelling.strip())
+        return next((self.today(name) for name in [*self.known, *self.former] if folded(name) == wanted), None)
 
     def who(self, answer: Answer) -> str:
         """Say whose an answer is. One from nobody named, which was asked of nobody, stays the first expert's."""
@@ -99,9 +109,19 @@ class People:
         last: dict[str, Answer] = {}
         for answer in filter(self.is_an_experts, _peoples_labels(answers)):
             before = last.get(answer.item.id)
-            if not (answer.is_a_note and before and self.who(before) != self.who(answer)):
+            is_on_their_settling = before and before.question.is_a_second_look and self.who(before) == self.who(answer)
+            if not answer.is_a_note or is_on_their_settling:
                 last[answer.item.id] = answer
         return by_item(one for one in last.values() if one.question.is_a_second_look and self.who(one) != self.expert)
+
+    def without_overtaken_notes(self, answers: Sequence[Answer]) -> list[Answer]:
+        """Leave out a colleague's note on a label that another has answered after, or it would be the newest again."""
+        newest = by_item(answer for answer in _peoples_labels(answers) if not answer.is_a_note)
+
+        def is_overtaken(note: Answer) -> bool:
+            return self.who(note) not in (self.expert, self.who(newest.get(note.item.id, note)))
+
+        return [answer for answer in answers if not (answer.is_a_note and is_overtaken(answer))]
 
     def votes(self, answers: Iterable[Answer]) -> dict[str, dict[str, Answer]]:
         """Give by item id and person the last of these answers that is a person's label."""
@@ -160,16 +180,20 @@ class People:
 def checked_overlap(names: Sequence[str], overlap: float | None) -> float:
     """Give the share of the texts that two people label, after refusing names and shares that cannot work."""
     if len(names) > MOST_PEOPLE:
-        raise InputError(f"`annotation.people` has {len(names):,} names. Give up to {MOST_PEOPLE}.")
-    bad = [name for name in names if not _NAME.fullmatch(name)]
+        words = f"`annotation.people` has {len(names):,} names. Give up to {MOST_PEOPLE}."
+        raise InputError(Message(words, f"Up to {MOST_PEOPLE} people can label. Remove someone first."))
+    bad = [name for name in names if not _is_a_name(name)]
     if bad:
-        raise InputError(
-            f"`annotation.people` has {listed(bad)}. A name is part of a sheet's name: write up to 60 letters and "
-            "digits, with spaces or . @ + ' - between them."
+        advice = (
+            f"up to {_MOST_CHARACTERS} letters and digits of any script, with spaces or . , @ + ' - after the first."
         )
-    twice = [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]
+        words = f"`annotation.people` has {listed(bad)}. A name is part of a sheet's name: write {advice}"
+        raise InputError(Message(words, f"{listed(bad)} cannot be a name here. Write {advice}"))
+    twice = [name for name, count in Counter(map(folded, names)).items() if count > 1]
     if twice:
-        raise InputError(f"`annotation.people` has {shown(twice[0])} twice. Give each person a name of their own.")
+        advice = "Give each person a name of their own."
+        words = f"`annotation.people` has {shown(twice[0])} twice. {advice}"
+        raise InputError(Message(words, f"Somebody has that name already. {advice}"))
     if overlap is None:
         return DEFAULT_OVERLAP if len(names) > 1 else 0.0
     if not 0 <= overlap <= 1:
@@ -179,6 +203,18 @@ def checked_overlap(names: Sequence[str], overlap: float | None) -> float:
             f"`annotation.overlap` is {overlap}, which takes two people. Name them in `annotation.people`, or unset it."
         )
     return overlap
+
+
+def folded(name: str) -> str:
+    """Give a form of a name that is the same whatever its case, its apostrophe and the way its accents are stored."""
+    return unicodedata.normalize("NFC", name.casefold()).replace("\u2019", "'")
+
+
+def _is_a_name(name: str) -> bool:
+    """Say whether it has only letters, their marks, digits, and signs that every system allows in a file's name."""
+    if not (name[:1].isalnum() or name.startswith("_")) or name.endswith(" ") or len(name) > _MOST_CHARACTERS:
+        return False
+    return all(unicodedata.category(one)[0] in "LMN" or one in _SIGNS for one in name)
 
 
 def _peoples_labels(answers: Iterable[Answer]) -> list[Answer]:

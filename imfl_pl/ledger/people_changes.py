@@ -4,11 +4,13 @@ import difflib
 import itertools
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
+from imfl_pl.launch import login_name
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import People
+from imfl_pl.ledger.people import LoneLabeller, People, folded
 
 _ALIKE = 0.75  # the share of two names' letters that match, from which one may be the other misspelt
 
@@ -19,6 +21,8 @@ def record_people(ledger: Ledger, names: Sequence[str], overlap: float, renamed:
         people = ledger.state.people
         if not (names or people.known):
             return
+        if not people.known:
+            people = _with_the_lone_labeller(ledger, names, renamed)
         for old, new in renamed.items():
             people = with_new_name(ledger, people, old, new)
         staying = set(map(people.named, names))
@@ -27,6 +31,7 @@ def record_people(ledger: Ledger, names: Sequence[str], overlap: float, renamed:
         settled = {people.named(old) for old, new in renamed.items() if old == new}
         _refuse_to_guess([name for name in leavers if name not in settled], newcomers)
         ledger.state.people = with_names(ledger, people, names, overlap)
+        _correct_the_lone_labeller(ledger, renamed)
     if leavers and newcomers:
         say(
             f"Taken off `annotation.people`: {listed(leavers)}. New: {listed(newcomers)}. "
@@ -38,10 +43,12 @@ def with_names(ledger: Ledger, people: People, names: Sequence[str], overlap: fl
     """Give the people once these names are the list. Two names of one person are refused."""
     for one, other in itertools.combinations(names, 2):
         if people.named(one) and people.named(one) == people.named(other):
-            raise InputError(
-                f"`annotation.people` has {shown(one)} and {shown(other)}, which have been one person's names in "
-                "this run. Keep one, and give anybody else a name of their own."
+            both = f"{shown(one)} and {shown(other)}"
+            words = (
+                f"`annotation.people` has {both}, which have been one person's names in this run. Keep one, and give "
+                "anybody else a name of their own."
             )
+            raise InputError(Message(words, f"{both} have been one person's names in this run. Choose another."))
     return people.changed_to(names, overlap, ledger.last_row("questions"))
 
 
@@ -60,6 +67,30 @@ def with_new_name(ledger: Ledger, people: People, old: str, new: str) -> People:
                 "`annotation.people` at once. Choose a name that nobody has had."
             )
     return people.renamed(person, other)
+
+
+def _with_the_lone_labeller(ledger: Ledger, names: Sequence[str], renamed: Mapping[str, str]) -> People:
+    """Find among the first names the person who has labelled alone, wherever they stand. By default it is the first."""
+    signatures = {answer.annotator for answer in ledger.by_people()}
+    signature = next((one for one in [*renamed, login_name()] if one in signatures), None)
+    if signature is None:
+        return People()
+    wanted = folded(renamed.get(signature, signature))
+    name = next((name for name in names if folded(name) == wanted), names[0])
+    if folded(name) != wanted and len(names) > 1:
+        say(
+            f"The answers that are signed {shown(signature)} count as those of {shown(name)}. If they are someone "
+            f"else's, say so with `annotation.renamed: {{{signature}: NAME}}`."
+        )
+    ledger.state.lone_labeller = LoneLabeller(signature, name, ledger.last_answer())
+    return People().changed_to([name], 0)
+
+
+def _correct_the_lone_labeller(ledger: Ledger, renamed: Mapping[str, str]) -> None:
+    state = ledger.state
+    lone = state.lone_labeller
+    if lone and lone.signature in renamed:
+        state.lone_labeller = replace(lone, name=state.people.named(renamed[lone.signature]) or lone.name)
 
 
 def _refuse_to_guess(leavers: Sequence[str], newcomers: Sequence[str]) -> None:

@@ -47,7 +47,7 @@ def _overruled(ledger: Ledger) -> dict[tuple[str, str | None], int]:
         key = answer.item.id
         who = people.who(answer)
         answered_by[key].add(who)
-        if answer.question.is_a_second_look and people.is_an_experts(answer):
+        if answer.question.is_a_second_look and not answer.is_a_note and people.is_an_experts(answer):
             for other in answered_by[key] - {who}:
                 found.setdefault((key, other), answer.question.id)
     return found

@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, plainly, shown
 from imfl_pl.items import Answer, Question, content_id
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import People
+from imfl_pl.ledger.people import People, folded
 from imfl_pl.ledger.revisions import asked_again, save_revisions
 from imfl_pl.ledger.task_history import TaskHistory
 from imfl_pl.sequences import grouped
@@ -61,6 +61,11 @@ def sheet_paths(folder: RunFolder) -> list[Path]:
     return sorted(path for path in documents if path.name != GUIDE and not _SYSTEM_FILE.match(path.name))
 
 
+def read_sheet(path: Path, stated: FileFormat) -> Table:
+    """Read a sheet, with the cells that stand under no header."""
+    return read_table(path, {"id": "", "label": ""}, replace(stated, unnamed_cells=True))
+
+
 @dataclass
 class SheetReader:
     """One reading of all the sheets, with what was wrong in them.
@@ -71,7 +76,7 @@ class SheetReader:
     asked: Sequence[Question]
     task: Task
     stated: FileFormat
-    name: str  # of the person, where a row gives none
+    name: str  # of the person, where a row gives none and was asked of nobody
     people: People
     answered_by: Mapping[int, str]  # by question id
     sheets_asking_again: Mapping[int, str]  # by question id, where the task has changed
@@ -92,6 +97,9 @@ class SheetReader:
         for repeats in grouped(asked_again(ledger), lambda question: (question.round, question.ask)).values():
             stem = sheet_stem(repeats[-1], asked)
             again |= {question.id: stem for question in repeats}
+        lone = ledger.state.lone_labeller
+        if lone and lone.signature == name:
+            name = people.today(lone.name)
         return cls(asked, task, stated, name, people, answered_by, again, ledger.tasks)
 
     def save(self, folder: RunFolder, ledger: Ledger) -> None:
@@ -105,8 +113,13 @@ class SheetReader:
             answer = saved.get(key)
             if answer and answer.label and answer.via in place:
                 say(f"{place} has lost its label. The saved one, {shown(answer.label)}, stays until you type another.")
-        for remark in [*self.remarks, *(f"Not read: {error}" for error in self.unreadable.values())]:
+        for remark in self.remarks:
             say(remark)
+        for path, error in self.unreadable.items():
+            advice = (
+                "Save it as a workbook (.xlsx) that has the columns 'id' and 'label', or take it out of the folder."
+            )
+            say(Message(f"Not read: {error}", f"{path} cannot be read as a sheet. {advice}"))
 
     def read(self, folder: RunFolder) -> list[Answer]:
         """List the answers in the order asked, so that sorting a sheet changes nothing."""
@@ -145,7 +158,7 @@ class SheetReader:
     def _tables(self, folder: RunFolder) -> Iterator[Table]:
         for path in sheet_paths(folder):
             try:
-                table = read_table(path, {"id": "", "label": ""}, replace(self.stated, unnamed_cells=True))
+                table = read_sheet(path, self.stated)
             except InputError as error:
                 self.unreadable[path] = error
             else:
@@ -194,18 +207,21 @@ class SheetReader:
             is_whole = len(asked_text) < MOST_CHARACTERS
             is_known = content_id(text) in known_texts
             if is_whole and is_known and content_id(text) != content_id(asked_text):
-                fault = f"the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
+                fault: str = f"the id {shown(row_id)} belongs to another text. Was one column sorted alone?"
             elif is_whole and comments and text and not is_known and asked_text.startswith(text):
                 fault = "the text has spilt into the next cells. Put quotes around it."
             elif not person and len({one.person for one in meant}) > 1:
-                fault = "two people were asked this. Write whose it is in the `annotator` column."
+                fault = Message(
+                    "two people were asked this. Write whose it is in the `annotator` column.",
+                    "two people were asked this. Write whose it is in a column named 'annotator'.",
+                )
             elif label is None and not is_skipped:
                 fault = task.fault(cell, asked_text)
             else:
-                annotator = person or who or self.name
+                annotator = person or who or question.person or self.name
                 yield place, Answer(question, label, annotator, _joined(note, *comments), via=VIA + file.name)
                 continue
-            self.faults.append(f"{place}: {fault}")
+            self.faults.append(Message(f"{place}: {fault}", f"{place}: {plainly(fault)}"))
 
     def _meant(self, questions: Sequence[Question], sheet: str) -> list[Question]:
         """Keep those of a text's questions that a row of this sheet may answer.
@@ -218,10 +234,10 @@ class SheetReader:
 
     def _person_in(self, file_stem: str) -> str | None:
         """Find the first, and then the longest, of the people's names that stands in a file's."""
-        stem = _SHEET_NUMBER.sub("", file_stem)
+        stem = folded(_SHEET_NUMBER.sub("", file_stem))
         found = []
         for name in [*self.people.known, *self.people.former]:
-            match = re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I)
+            match = re.search(rf"(?<![^\W_]){re.escape(folded(name))}(?![^\W_])", stem)
             if match:
                 found.append((match.start(), -len(name), name))
         return self.people.today(min(found)[-1]) if found else None
@@ -238,7 +254,8 @@ class SheetReader:
         added = [name for name in table.columns if column_key(name) not in known and not self.task.match(name)]
         filled = [name for name in added if any(table.values(name))]
         if filled:
-            self.remarks.append(f"{table.name}: {listed(filled)} is not read. Put what should be saved under `note`.")
+            words = f"{table.name}: {listed(filled)} is not read. Put what should be saved under"
+            self.remarks.append(Message(f"{words} `note`.", f"{words} 'note'."))
 
 
 def _joined(*notes: str) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from imfl_pl.items import Source
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.keyed_values import KeyedValues
-from imfl_pl.ledger.people import People
+from imfl_pl.ledger.people import LoneLabeller, People
 from imfl_pl.ledger.report import Finding, Report
 from imfl_pl.ledger.results import Download, Scope
 from imfl_pl.ledger.stamps import Stamp
@@ -168,6 +168,7 @@ class RunState(_Keys):
     llm_columns: Key[dict[str, LLMColumn]] = Key({})  # by the column's name
     llm_ranking: Key[list[str]] = Key([])  # the authors of several LLMs and columns, the best first
     _people = Key(People(), People, key="people")
+    lone_labeller: Key[LoneLabeller | None] = Key(None, LoneLabeller)
     suggests = Key(False)  # whether the people are shown the LLM's answers
 
     budget = Key(Budget(0, 0, 0, 0, "equal"), Budget)  # 0 rounds until it is set

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.items import Answer, Item, Purpose, Question
+from imfl_pl.items import Answer, Item, Purpose, Question, item_ids
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.revisions import PAGE
 from imfl_pl.ledger.sheet_reader import VIA as SHEETS
@@ -94,8 +94,9 @@ class AnswerSaver:
         return hashlib.sha256(repr(theirs).encode()).hexdigest()[:12]
 
     def last_asked(self) -> Answer | None:
+        """Give the answer that Undo is about: their last, also if they gave it under Search or History."""
         theirs = (answer for answer in reversed(self.now.answers) if self.now.people.who(answer) == self.person)
-        return next((answer for answer in theirs if answer.question.ask), None)
+        return next((answer for answer in theirs if answer.question.ask or answer.via == PAGE), None)
 
     def can_undo(self, answer: Answer) -> bool:
         """Say whether an answer can be taken back. Once its round has closed, it can only be changed."""
@@ -151,7 +152,7 @@ class AnswerSaver:
             return item
         if pool is None:
             raise NotReady
-        raise InputError("Not saved: this text is no longer in the pool. Reload the page.")
+        raise InputError("Not saved: this text is no longer in your file. Reload the page.")
 
     def _open_check(self, key: str) -> Question | None:
         """Find a check's open question, whose answer can arrive after a restart, before the check goes on."""
@@ -169,14 +170,16 @@ class AnswerSaver:
         """Record a question that no round has asked, and charge it to one with room, unless someone was quicker."""
         now = self.now
         people = now.people
-        if any(answer.item.id == item.id for answer in now.answers):
+        if any(answer.item.id == item.id and answer.purpose != "overlap" for answer in now.answers):
             return self.unasked(item, "overlap")
         number = now.round_to_charge()
         if number is None:
             return self.unasked(item, "ahead")
         question = self.ledger.ask_like(Question(0, item, "human", number, 1, "ahead", person=self.person or None))
         has_room = not is_skipped and min(now.room[number], now.all_room) > 1
-        if has_room and people.second_opinions_due([*now.charged, *now.waiting], 2):
+        asked = [*now.charged, *now.waiting]
+        has_a_second = item.id in item_ids(asked)  # from before an undo
+        if has_room and not has_a_second and people.second_opinions_due(asked, 2):
             load = Counter[str | None](other.person for other in now.waiting)
             second = people.least_busy(load, [name for name in people.names if name != self.person])
             self.ledger.ask_like(replace(question, purpose="overlap", person=second))

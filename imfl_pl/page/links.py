@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -65,6 +65,12 @@ class Links:
     def withdraw(self, names: Sequence[str]) -> None:
         self._save(dict.fromkeys(names))
 
+    def keep_only(self, names: Sequence[str]) -> None:
+        """Forget the secrets, and the withdrawals, of all but these names."""
+        gone = self._secrets.keys() - set(names)
+        if gone:
+            self._save({}, gone)
+
     def keep_port(self, port: int) -> None:
         self.port = port
         self._save({})
@@ -92,9 +98,9 @@ class Links:
         if len(experts) > 1:  # that link went with the role, so two people know it
             self._secrets.pop(UNNAMED, None)
 
-    def _save(self, changes: dict[str, str | None]) -> None:
+    def _save(self, changes: dict[str, str | None], gone: Collection[str] = ()) -> None:
         with self._lock:
-            changed = self._secrets | changes
+            changed = {name: secret for name, secret in self._secrets.items() if name not in gone} | changes
             if self._path:
                 self._write(self._path, changed)
             self._secrets = changed

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from imfl_pl import console
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, plainly
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.sheet_reader import SheetReader, sheet_paths
@@ -55,10 +55,10 @@ class SheetWatcher:
                 reader = self._new_reader()
                 reader.save(self._folder, self._ledger)
         except InputError as error:
-            return [f"The sheets are not read. {error}"]
+            return [f"The sheets are not read. {plainly(error)}"]
         finally:
             console.listeners.remove(said.append)
-        return [*(f"Not saved: {fault}" for fault in reader.faults), *said]
+        return [*(f"Not saved: {plainly(fault)}" for fault in reader.faults), *map(plainly, said)]
 
     def _watch(self) -> None:
         before = None

@@ -12,14 +12,13 @@ from imfl_pl.launch import login_name
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.people import checked_overlap
-from imfl_pl.ledger.people_changes import record_people
 from imfl_pl.ledger.sheet_reader import SheetReader
 from imfl_pl.page.config import PageConfig
 from imfl_pl.page.errands import Errands
 from imfl_pl.page.guard import Address
-from imfl_pl.page.links import UNNAMED, Links
+from imfl_pl.page.links import Links
 from imfl_pl.page.process import serve
+from imfl_pl.page.roster import Roster
 from imfl_pl.page.sheets import SheetWatcher
 from imfl_pl.page.turns import Turns
 from imfl_pl.page.worker import Worker, WorkerJob
@@ -49,8 +48,9 @@ class Site:
         self._check_path = folder.page / "check.json"
         self._began_with_a_config = config.questions is None
         self.sheets = SheetWatcher(folder, self.ledger, self.lock, self._sheet_reader)
+        self.roster = Roster(folder, self.ledger, links, config)
         try:
-            self._take_people_from_config()
+            self.roster.follow_config()
             self.sheets.start()
         except BaseException:
             self.ledger.close()
@@ -58,7 +58,7 @@ class Site:
         self.worker = Worker(serve, config.current, self._on_end)
         self.errands = Errands()
         self.news = self.worker.news
-        self.turns = Turns(self.ledger, self.news)
+        self.turns = Turns(self.ledger, self.news, folder.page / "shown.json")
         self._last_job = WorkerJob("fit")
         if self._began_with_a_config:
             is_checking = self._check_path.exists() and not open_round(self.ledger)
@@ -68,6 +68,7 @@ class Site:
         self.sheets.close()
         self.worker.close()
         self.errands.close()
+        self.roster.save_in_the_runs_config()
         self.ledger.close()
 
     @property
@@ -107,27 +108,22 @@ class Site:
         person = people.today(name or people.first)
         return person if person in people.present else None
 
-    def link_names(self, person: str) -> list[str]:
-        """List the names under which a person's link may be kept."""
-        people = self.ledger.state.people
-        names = people.spellings(person)
-        return [*names, UNNAMED] if person and person == people.first else names
-
     @property
     def experts_secret(self) -> str:
         """The secret in the expert's link. One that they lost as a colleague is made anew, as nobody else could."""
-        names = self.link_names(self.ledger.state.people.expert)
+        names = self.roster.link_names(self.ledger.state.people.expert)
         if not self.links.secret_of(names):
             self.links.renew(names)
         return str(self.links.secret_of(names))
 
     def link_of(self, person: str) -> str | None:
         """Give a person's link. With no name, it is the expert's."""
-        secret = self.links.secret_of(self.link_names(person)) if person else self.experts_secret
+        secret = self.links.secret_of(self.roster.link_names(person)) if person else self.experts_secret
         return secret and f"{self.address.shared_url}/{secret}/"
 
     def start(self, job: WorkerJob) -> None:
         """Give the process a job. An evaluation or a certificate is noted, so that it goes on after a restart."""
+        self.roster.follow_config()
         self._check_path.unlink(missing_ok=True)
         if job.kind in ("evaluate", "certify"):
             with write_whole(self._check_path) as partial:
@@ -148,18 +144,6 @@ class Site:
 
     def try_again(self) -> None:
         self.start(replace(self._last_job))
-
-    def _take_people_from_config(self) -> None:
-        """Record the people now, since their links are given out long before the process has read the config."""
-        if not self.has_begun:
-            return
-        names = self.config.get("annotation.people") or []
-        overlap = self.config.get("annotation.overlap")
-        renamed = self.config.get("annotation.renamed") or {}
-        if not (isinstance(names, list) and isinstance(overlap, int | float | None) and isinstance(renamed, dict)):
-            return  # which that process refuses
-        if all(isinstance(name, str) for name in [*names, *renamed.values()]):
-            record_people(self.ledger, names, checked_overlap(names, overlap), renamed)
 
     def _sheet_reader(self) -> SheetReader:
         stated = self.config.current().file_format("annotation.human")

@@ -91,15 +91,17 @@ def krippendorffs_alpha(units: Sequence[Sequence[Decisions]]) -> tuple[float, fl
 
 
 def disagreements(ledger: Ledger) -> dict[str, dict[str, Answer]]:
-    """Give by item id and person the labels that differ, until an expert has looked at the text again."""
+    """Give by item id and person the labels that differ, until an expert has looked at the text again.
+
+    A note settles nothing, and opens nothing again.
+    """
     people = ledger.state.people
     if len(people.known) < 2:
         return {}
     answers = ledger.usable_by_people()
     split = _splitter(ledger)
-    settled = {
-        key for key, last in by_item(answers).items() if last.question.is_a_second_look and people.is_an_experts(last)
-    }
+    newest = by_item(answer for answer in answers if not answer.is_a_note)
+    settled = {key for key, last in newest.items() if last.question.is_a_second_look and people.is_an_experts(last)}
     return {
         key: given
         for key, given in people.votes(answers).items()

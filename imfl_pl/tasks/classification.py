@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from imfl_pl.errors import InputError, listed, nearest, shown
+from imfl_pl.errors import InputError, Message, listed, nearest, shown
 from imfl_pl.items import Item, Prompt
 from imfl_pl.tasks import measures
 from imfl_pl.tasks.names import NamedTask, translated
@@ -48,10 +48,8 @@ class Classification(NamedTask, caches_rows=True):
         return self.named(name)
 
     def fault(self, name: str, text: str = "") -> str:
-        return (
-            f"{shown(name)} is not a label. Did you mean {shown(nearest(name, self.labels))}? "
-            f"Correct it, or add it to `data.task.labels` ({listed(self.labels)})."
-        )
+        words = f"{shown(name)} is not a label. Did you mean {shown(nearest(name, self.labels))}?"
+        return Message(f"{words} Correct it, or add it to `data.task.labels` ({listed(self.labels)}).", words)
 
     def parse(self, reply: str, label_map: Mapping[str, str] | None = None, text: str = "") -> str | None:
         return find_label(reply, lambda name: self.match(translated(name, label_map)))

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message, plainly
 
 
 class LabelSpace(ABC):
@@ -60,7 +60,8 @@ class LabelSpace(ABC):
         label = self.match(name, text)
         if label:
             return label
-        raise InputError(f"{place}: {self.fault(name, text)}")
+        fault = self.fault(name, text)
+        raise InputError(Message(f"{place}: {fault}", f"{place}: {plainly(fault)}"))
 
     def also_known_as(self, renamed: Mapping[str, str]) -> Self:
         """Give this task as one that also knows the names that its labels had earlier in a run."""

@@ -24,8 +24,8 @@ class Page(Annotator):
         self._tell(asking=asking, doing="")
         seen = None
         while True:
-            newest = job.ledger.last_answer()
-            if newest != seen and not job.still_open():  # which is slow, so it is asked only after an answer
+            newest = (job.ledger.last_answer(), job.ledger.state.people.names)
+            if newest != seen and not job.still_open():  # which is slow, so it is asked only after a change
                 break
             seen = newest
             time.sleep(_LOOKS_EVERY)

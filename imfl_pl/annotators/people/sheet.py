@@ -1,10 +1,13 @@
 """A person with a spreadsheet."""
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from imfl_pl.annotators.base import Annotator, Job
+from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Question
 from imfl_pl.launch import login_name
 from imfl_pl.ledger.people import People
@@ -16,6 +19,7 @@ from imfl_pl.ledger.sheet_reader import (
     OWN_COLUMNS,
     VIA,
     SheetReader,
+    read_sheet,
     sheet_id,
     sheet_stem,
     skip_word,
@@ -107,12 +111,31 @@ class Sheet(Annotator):
         stem = sheet_stem(job.questions[0], asked)
         first_for = {question.id: question.person for question in asked}
 
+        ids_in = functools.cache(self._ids_in)
+
+        def lacks(path: Path, question: Question) -> bool:
+            ids = ids_in(path) if people.known else None
+            return ids is not None and sheet_id(question.item.id) not in ids
+
         def sheet_of(question: Question) -> Path:
             stems = _stems(stem, people, question.person or people.expert, first_for[question.id])
-            paths = [job.folder.sheets / f"{one}.{self.format}" for one in stems]
-            return next(filter(_copies, paths), paths[0])
+            for number in itertools.count(1):
+                ending = f"-{number}" if number > 1 else ""
+                paths = [job.folder.sheets / f"{one}{ending}.{self.format}" for one in stems]
+                path = next(filter(_copies, paths), paths[0])
+                if not lacks(path, question):
+                    break
+            return path
 
         return grouped(job.questions, sheet_of)
+
+    def _ids_in(self, sheet: Path) -> set[str] | None:
+        """Give the ids in a sheet's copies, or None if it has yet to be written or cannot be read."""
+        try:
+            tables = [read_sheet(path, self.stated) for path in _copies(sheet)]
+        except InputError:
+            return None
+        return {row_id for table in tables for row_id in table.values("id")} if tables else None
 
     def _write(self, job: Job, questions: Sequence[Question], path: Path) -> None:
         task = job.task

@@ -121,23 +121,37 @@ export function labelView(app) {
 }
 
 function idle(state) {
-  const others = Object.entries(state.waiting_for).map(([name, left]) => `${name} (${count(left, "text")})`);
   const isChecking = state.is_expert && ["evaluate", "certify"].includes(state.job);
+  const waitsForOthers = Object.keys(state.waiting_for).length > 0 && !state.doing;
   const isComing = state.more_will_come || isChecking;
-  let [title, words] = ["That is all of your labels", "Thank you. Everything is saved, and the model is trained."];
-  if (isChecking)
-    [title, words] = [
-      "Working on it",
-      "Any texts for you will appear here by themselves, and the outcome under Results.",
-    ];
-  else if (isComing && state.job) [title, words] = ["Choosing your next texts", "They will appear here by themselves."];
-  else if (others.length) words = `Thank you. The run now waits for ${others.join(", ")}.`;
-  else if (state.job)
-    words = "Thank you. Everything is saved. The model is still being made, for as long as imfl runs.";
-  else if (!state.rounds_are_over)
-    [title, words] = ["The run has stopped", "Everything is saved. It goes on when the expert starts it again."];
+  const isAtWork = isComing && state.job && !waitsForOthers;
+  const { title, words } = idleWords(state, isChecking, isAtWork);
   const results = state.is_expert && !isComing && h("a.button.primary", { href: "#results" }, "See the results");
-  return h("div.idle", {}, isComing && state.job && h("div.spinner"), h("h1", {}, title), h("p", {}, words), results);
+  return h("div.idle", {}, isAtWork && h("div.spinner"), h("h1", {}, title), h("p", {}, words), results);
+}
+
+function idleWords(state, isChecking, isAtWork) {
+  if (isChecking) {
+    const words = "Any texts for you will appear here by themselves, and the outcome under Results.";
+    return { title: "Working on it", words };
+  }
+  if (isAtWork) return { title: "Choosing your next texts", words: "They will appear here by themselves." };
+  const title = "That is all of your labels";
+  const others = Object.entries(state.waiting_for).map(([name, left], place) => [
+    place > 0 && ", ",
+    own(name),
+    ` (${count(left, "text")})`,
+  ]);
+  if (others.length && state.job && state.more_will_come) {
+    const words = ["The run waits for ", others, ". Any more texts for you will then appear here by themselves."];
+    return { title: "Nothing for you just now", words };
+  }
+  if (!state.job && !state.rounds_are_over) {
+    return { title: "The run has stopped", words: "Everything is saved. It goes on when the expert starts it again." };
+  }
+  if (others.length) return { title, words: ["Thank you. The run now waits for ", others, "."] };
+  if (!state.job) return { title, words: "Thank you. Everything is saved, and the model is trained." };
+  return { title, words: "Thank you. Everything is saved. The model is still being made, for as long as imfl runs." };
 }
 
 function guide(app) {

@@ -1,20 +1,68 @@
 // The People view: colleagues and their links.
 
-import { dialog, field, fill, form, h, notice, own, percent, section } from "./dom.js";
+import { count, dialog, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
+import { drafted } from "./drafts.js";
 import { agreement } from "./results.js";
 import { get, post } from "./server.js";
 
+const AT_LEAST_EVERY = 10000; // milliseconds. Not every answer shows in the state
+
+// A place that is drawn again only when its data changes, so that a refresh takes no focus and nothing typed.
+function part(draw) {
+  const node = h("div");
+  let drawn;
+  function show(data) {
+    if (JSON.stringify(data) === drawn) return;
+    drawn = JSON.stringify(data);
+    fill(node, draw(data));
+  }
+  return { node, show };
+}
+
 export function peopleView(app) {
-  const body = h("div");
+  const about = part(aboutSharing);
+  const list = part(everyone);
+  const waiting = part(textsThatWait);
+  const newcomer = part(adding);
+  const agreeing = part(agreement);
   const failed = (error) => notice(error.message);
+  let latest = 0;
+  let loadedAt = 0;
+  let loadedFor;
+
+  async function load() {
+    const mine = ++latest;
+    loadedAt = Date.now();
+    const people = await get("people");
+    if (mine !== latest) return;
+    const { expert, login, colleagues, is_local } = people;
+    about.show(people);
+    list.show({ expert, colleagues, is_local });
+    waiting.show(colleagues.length ? people.waiting : {});
+    newcomer.show({ isNamed: Boolean(expert), login });
+    agreeing.show({ agreement: people.agreement });
+  }
+
+  function update(state) {
+    const news = JSON.stringify([state.progress, state.waiting_for]);
+    if (news === loadedFor && Date.now() - loadedAt < AT_LEAST_EVERY) return;
+    loadedFor = news;
+    load().catch(() => (loadedFor = null)); // the frame says what is wrong, and the next state tries again
+  }
+
+  async function send(request, fields, words) {
+    const { where } = await post(request, fields);
+    notice([words, where].filter(Boolean).join(" "));
+    await load();
+    await app.refresh();
+  }
 
   function renaming(name) {
     function open() {
-      const to = h("input", { dir: "auto", required: true, value: name });
+      const to = drafted(`rename ${name}`, h("input", { dir: "auto", required: true, value: name }));
       const submit = async () => {
-        notice((await post("rename", { name, to: to.value })).where);
+        await send("rename", { name, to: to.value }, "The name is corrected.");
         box.close();
-        await Promise.all([load(), app.refresh()]);
       };
       const hint = "For the same person, who keeps their answers and their link. Add anybody else as a colleague.";
       const save = h("button.primary", {}, "Correct it");
@@ -24,7 +72,6 @@ export function peopleView(app) {
   }
 
   function colleague({ name, link }) {
-    const change = (withdraw) => () => post("link", { name, withdraw }).then(load, failed);
     const box = h("input", {
       readonly: true,
       value: link ?? "",
@@ -36,68 +83,72 @@ export function peopleView(app) {
         () => notice("Copied."),
         () => box.focus(),
       );
-    const removed = ({ where }) => (notice("They are off the list, and their answers stay. ", where), load());
-    const remove = () => post("remove", { name }).then(removed, failed);
-    const buttons = link
-      ? [
-          navigator.clipboard && h("button", { onclick: copy }, "Copy"),
-          h("button", { onclick: change(true) }, "Withdraw"),
-        ]
-      : [
-          h("button", { onclick: change(false) }, "Make a new link"),
-          h("button", { onclick: remove }, "Hand their texts on"),
-        ];
-    return h(
-      "div.colleague",
-      {},
-      h("b", {}, own(name)),
-      link ? box : h("span.muted", {}, "Their link is withdrawn."),
-      buttons,
+    const withdraw = () => send("link", { name, withdraw: true }, "The link is withdrawn.").catch(failed);
+    const renew = () => send("link", { name, withdraw: false }, "Send them their new link.").catch(failed);
+    const remove = () => send("remove", { name }, "They are off the list, and their answers stay.").catch(failed);
+    const ofTheLink = link
+      ? [box, navigator.clipboard && h("button", { onclick: copy }, "Copy")]
+      : [h("span.muted", {}, "Their link is withdrawn."), h("button", { onclick: renew }, "Make a new link")];
+    const actions = [
       renaming(name),
-    );
-  }
-
-  function adding(people) {
-    const [name, ownName] = [
-      h("input", { dir: "auto", required: true }),
-      h("input", { dir: "auto", required: true, value: people.login }),
+      link && h("button.quiet", { onclick: withdraw, "aria-label": `Withdraw link of ${name}` }, "Withdraw link"),
+      h("button.quiet", { onclick: remove, "aria-label": `Remove ${name}` }, "Remove"),
     ];
+    return h("li", {}, heading(own(name), actions), h("div.link", {}, ofTheLink));
+  }
+
+  function everyone({ expert, colleagues, is_local }) {
+    if (!expert) return null;
+    const you = h("li", {}, heading([own(expert), h("span.muted", {}, " (you)")], renaming(expert)));
+    const local = h(
+      "p.hint",
+      {},
+      "These links work only on this machine. For others to reach it, start it again with --host, or behind a proxy with --public_url.",
+    );
+    return [h("ul.people", {}, you, colleagues.map(colleague)), is_local && colleagues.length > 0 && local];
+  }
+
+  function adding({ isNamed, login }) {
+    const name = drafted("colleague", h("input", { dir: "auto", required: true }));
+    const ownName = drafted("own name", h("input", { dir: "auto", required: true, value: login }));
     const submit = async () => {
-      notice((await post("people", { name: name.value, own_name: ownName.value })).where);
-      await Promise.all([load(), app.refresh()]);
+      const { where } = await post("people", { name: name.value, own_name: ownName.value });
+      notice("Send them their link. ", where);
+      name.value = "";
+      app.refresh();
+      load().catch(failed);
     };
-    return form(
-      "form.inline",
-      submit,
-      !people.expert && field("Your name", ownName),
-      field("A colleague’s name", name),
-      h("button.primary", {}, "Add"),
-    );
+    const fields = [!isNamed && field("Your name", ownName), field("A colleague’s name", name)];
+    return form("form.inline", submit, fields, h("button.primary", {}, "Add"));
   }
 
-  async function load() {
-    const [people, results] = await Promise.all([get("people"), get("results")]);
-    const about = people.colleagues.length
-      ? `Each has a link of their own. ${percent(people.overlap)} of the texts go to two people, and nobody sees another’s answer first. You settle the disagreements.`
-      : "Colleagues share the texts and the budget with you. Some texts then go to two people, which shows how far you agree.";
-    const local =
-      people.is_local &&
-      people.colleagues.length > 0 &&
-      h(
-        "p.hint",
-        {},
-        "These links work only on this machine. For others to reach it, start imfl label with --host, or behind a proxy with --public_url.",
-      );
-    const expert =
-      people.expert &&
-      h("div.colleague", {}, h("b", {}, own(people.expert)), h("span.muted", {}, "You"), renaming(people.expert));
-    fill(
-      body,
-      section("Colleagues", h("p.muted", {}, about), expert, people.colleagues.map(colleague), local, adding(people)),
-      agreement(results),
+  const colleagues = section("Colleagues", about.node, list.node, waiting.node, newcomer.node);
+  return { node: h("div.narrow", {}, h("h1", {}, "People"), colleagues, agreeing.node), update };
+}
+
+const heading = (name, actions) => h("div.person", {}, h("b", {}, name), h("div", {}, actions));
+
+function aboutSharing({ colleagues, overlap, texts, texts_with_two }) {
+  const paragraph = (...sentences) => h("p.muted", {}, sentences.filter(Boolean).join(" "));
+  if (!colleagues.length) {
+    return paragraph(
+      "Colleagues share the texts and the budget with you.",
+      "Some texts then go to two people, which shows how far you agree.",
     );
   }
+  if (!overlap) return paragraph("Each has a link of their own, and each text goes to one person.");
+  return paragraph(
+    `Each has a link of their own. The run aims to give ${percent(overlap)} of the texts to two people.`,
+    texts > 0 && `So far, two have labelled ${number(texts_with_two)} of the ${count(texts, "text")}.`,
+    "Nobody sees another’s answer first, and you settle the disagreements.",
+  );
+}
 
-  load().catch(failed);
-  return { node: h("div.narrow", {}, h("h1", {}, "People"), body) };
+function textsThatWait(waiting) {
+  const shares = Object.entries(waiting).map(([name, left], place) => [
+    place > 0 && ", ",
+    `${count(left, "text")} for `,
+    own(name),
+  ]);
+  return shares.length > 0 && h("p.muted", {}, "Waiting now: ", shares, ".");
 }

@@ -1,47 +1,83 @@
 """The People view: colleagues, their names and their links."""
 
+from collections import Counter
+from dataclasses import asdict
+
 from imfl_pl.errors import InputError, shown
-from imfl_pl.ledger.people import People, checked_overlap
-from imfl_pl.ledger.people_changes import with_names, with_new_name
+from imfl_pl.page.asking_first import ask_first
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
-from imfl_pl.page.worker import WorkerJob
+from imfl_pl.page.turns import Standing
+from imfl_pl.status.agreement import read_agreement
 
 
 def people(site: Site, person: str, fields: Fields) -> Json:
-    return people_view(site)
+    with site.folder.reading() as ledger, ledger.snapshot():
+        now = Standing(ledger, site.news)
+        agreement = read_agreement(ledger)
+    answers_per_text = Counter(question.item.id for question in now.charged)
+    with site.lock:  # so that no link is made for someone who has just been removed
+        people = site.ledger.state.people
+        colleagues = [{"name": name, "link": site.link_of(name)} for name in people.names[1:]]
+    return {
+        "expert": people.expert,
+        "login": site.lone_name,
+        "colleagues": colleagues,
+        "is_local": site.address.is_local and not site.address.public_url,
+        "overlap": people.overlap,
+        "texts": len(answers_per_text),
+        "texts_with_two": sum(count > 1 for count in answers_per_text.values()),
+        "waiting": now.waiting_by_person(),
+        "agreement": agreement and asdict(agreement),
+    }
 
 
 def add_colleague(site: Site, person: str, fields: Fields) -> Json:
+    name = _typed_name(fields, "name")
     with site.lock:
-        return {"where": _add_colleague(site, field(fields, "name", str), field(fields, "own_name", str | None) or "")}
-
-
-def change_link(site: Site, person: str, fields: Fields) -> Json:
-    change = site.links.withdraw if field(fields, "withdraw", bool) else site.links.renew
-    change(site.link_names(_colleague(site, fields)))
-    return {}
+        site.roster.follow_config()
+        people = site.ledger.state.people
+        if people.expert:
+            return {"where": site.roster.change([*people.present, name], {})}
+        own_name = _typed_name(fields, "own_name")
+        return {"where": site.roster.change([own_name, name], {site.lone_name: own_name})}
 
 
 def rename_person(site: Site, person: str, fields: Fields) -> Json:
+    """Correct a name. The person keeps their answers, their texts and their link."""
+    old = field(fields, "name", str)
+    new = _typed_name(fields, "to")
     with site.lock:
-        return {"where": _rename(site, field(fields, "name", str), field(fields, "to", str).strip())}
+        site.roster.follow_config()
+        people = site.ledger.state.people
+        if old not in people.present or not old:
+            raise InputError("Nobody has that name. Reload the page.")
+        if people.named(new) not in (None, old):
+            raise InputError(f"{shown(new)} is, or was, somebody else's name in this run. Choose another.")
+        names = [new if name == old else name for name in people.present]
+        return {"where": site.roster.change(names, {old: new})}
+
+
+def change_link(site: Site, person: str, fields: Fields) -> Json:
+    with site.lock:
+        name = _colleague(site, fields)
+        names = site.roster.link_names(name)
+        if field(fields, "withdraw", bool):
+            cost = f"The link of {name} stops working for good. Their answers stay, and you can make them a new one."
+            ask_first(fields, [cost], "Withdraw the link")
+            site.links.withdraw(names)
+        else:
+            site.links.renew(names)
+    return {}
 
 
 def remove_colleague(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
-        return {"where": _remove_colleague(site, _colleague(site, fields))}
-
-
-def people_view(site: Site) -> Json:
-    people = site.ledger.state.people
-    return {
-        "expert": people.expert,
-        "login": site.lone_name,
-        "overlap": people.overlap,
-        "colleagues": [{"name": name, "link": site.link_of(name)} for name in people.names[1:]],
-        "is_local": site.address.is_local and not site.address.public_url,
-    }
+        site.roster.follow_config()
+        name = _colleague(site, fields)
+        cost = f"{name} can label no more, and the texts that wait for them go to the others. Their answers stay."
+        ask_first(fields, [cost], "Remove them")
+        return {"where": site.roster.change([other for other in site.ledger.state.people.names if other != name], {})}
 
 
 def _colleague(site: Site, fields: Fields) -> str:
@@ -51,38 +87,8 @@ def _colleague(site: Site, fields: Fields) -> str:
     return name
 
 
-def _add_colleague(site: Site, name: str, own_name: str) -> str:
-    people = site.ledger.state.people
-    return _set_people(site, people, [*(people.names or [people.expert or own_name.strip()]), name.strip()])
-
-
-def _remove_colleague(site: Site, name: str) -> str:
-    people = site.ledger.state.people
-    names = [other for other in people.names if other != name]
-    if len(names) < 2 and site.config.get("annotation.overlap"):
-        site.config.change({"annotation.overlap": None})
-    site.links.withdraw(site.link_names(name))
-    return _set_people(site, people, names)
-
-
-def _rename(site: Site, old: str, new: str) -> str:
-    """Correct a name. The person keeps their answers, their texts and their link."""
-    people = site.ledger.state.people
-    if old not in people.present or not old:
-        raise InputError("Nobody has that name. Reload the page.")
-    if people.named(new) not in (None, old):
-        raise InputError(f"{shown(new)} is, or was, somebody else's name in this run. Choose another.")
-    names = [new if name == old else name for name in people.present]
-    return _set_people(site, with_new_name(site.ledger, people, old, new), names)
-
-
-def _set_people(site: Site, people: People, names: list[str]) -> str:
-    overlap = checked_overlap(names, site.config.get("annotation.overlap"))
-    changed = with_names(site.ledger, people, names, overlap)
-    where = site.config.change({"annotation.people": names})
-    site.ledger.state.people = changed
-    site.start(WorkerJob("fit"))
-    return where
+def _typed_name(fields: Fields, key: str) -> str:
+    return " ".join(field(fields, key, str).split())
 
 
 ROUTES = Routes(
