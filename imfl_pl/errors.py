@@ -96,6 +96,8 @@ def describe_file_error(error: OSError | sqlite3.OperationalError) -> str:
         advice = CLOSE_IT
     elif getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
         advice = "Another program keeps the run's ledger locked. Close it, and try again."
+        plain = "Another program keeps the run's file of answers locked. Close it, and try again."
+        return Message(f"A file could not be read or written ({error}). {advice}", plain)
     return f"A file could not be read or written ({error}). {advice}"
 
 

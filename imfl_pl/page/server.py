@@ -143,7 +143,7 @@ def _reply(site: Site, name: str, holder: str, fields: Fields) -> Response:
     except NotReady:
         return _json({"error": "The run is still reading its files."}, 503)
     except (OSError, sqlite3.OperationalError) as error:
-        return _json({"error": describe_file_error(error)}, 503)
+        return _json({"error": plainly(describe_file_error(error))}, 503)
 
 
 def _json(body: object, status: int) -> Response:
