@@ -1,5 +1,7 @@
 """Choosing the texts that a person goes through a screenful at a time."""
 
+from collections import Counter
+
 import numpy as np
 
 from imfl_pl.fusion.arrays import at_choices
@@ -7,27 +9,32 @@ from imfl_pl.items import by_item, item_ids
 from imfl_pl.rounds.run import Run
 
 LIKELY = 0.6  # the least chance of a label that is suggested
+_HALF_A_SCREENFUL = 10
 
 
 def suggestions(run: Run) -> dict[str, list[str]]:
     """Give by label the ids of the texts that probably have it, and that no person has answered.
 
-    They come in a random order. The surest texts are much alike, and confirming those would teach the least.
+    The texts come in a random order. The first label is the one of whose texts the smallest share has been gone
+    through in bulk, so that taking it each time keeps the labels in their proportions.
     """
     with run.ledger.snapshot():
         posterior = run.evidence.informed_posterior()
-        answered = item_ids(run.ledger.by_people())
+        by_people = run.ledger.by_people()
     if posterior is None:
         return {}
     chances = posterior.judge.chances  # (items, decisions, alternatives)
     likeliest = chances.argmax(-1)
     is_likely = at_choices(chances, likeliest).prod(-1) >= LIKELY
+    answered = item_ids(by_people)
     found: dict[str, list[str]] = {}
     for row in np.random.default_rng(run.seed).permutation(np.flatnonzero(is_likely)):
         key = posterior.items[row].id
         if key not in answered and key in run.pool.positions:
             found.setdefault(run.task.label_of(likeliest[row].tolist()), []).append(key)
-    return found
+    done = Counter(answer.question.shown for answer in by_people if answer.is_in_bulk)
+    in_turn = sorted(found, key=lambda label: (done[label] + _HALF_A_SCREENFUL) / len(found[label]))
+    return {label: found[label] for label in in_turn}
 
 
 def nearest_to(run: Run, label: str) -> list[str]:

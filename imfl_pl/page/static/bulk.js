@@ -67,24 +67,23 @@ const nothing = (words, link) => h("div.card.idle", {}, h("p", {}, words), link)
 
 export function bulkView(app) {
   const place = h("div");
-  let suggestion = null;
+  let wanted = null; // the label that the person has chosen. With none, the labels take turns
 
   const next = loader(place, async () => {
-    const found = await post("screenful", { label: suggestion });
-    suggestion = found.label;
-    if (suggestion) return [choosing(found.labels), suggested(found.rows, suggestion)];
+    const found = await post("screenful", { label: wanted });
+    if (found.label) return [choosing(found.labels), suggested(found.rows, found.label)];
     const link = h("a.button.primary", { href: "#label" }, "Label one at a time");
     return nothing("The model is not sure enough of any text that is left. It gets surer as you label more.", link);
   });
 
   function choosing(labels) {
-    const options = labels.map((label) => h("option", { value: label, selected: label === suggestion, dir: "auto" }, label));
-    const menu = h("select", {}, options);
+    const options = labels.map((label) => h("option", { value: label, selected: label === wanted, dir: "auto" }, label));
+    const menu = h("select", {}, h("option", { value: "" }, "Each in its turn"), options);
     const submit = () => {
-      suggestion = menu.value;
+      wanted = menu.value;
       next();
     };
-    return form("form.inline", submit, field("Another label", menu), h("button", {}, "Show its texts"));
+    return form("form.inline", submit, field("Which labels?", menu), h("button", {}, "Show"));
   }
 
   function suggested(rows, suggestion) {

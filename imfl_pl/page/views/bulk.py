@@ -14,7 +14,7 @@ from imfl_pl.page.views.texts import item_view
 
 
 def screenful(site: Site, person: str, fields: Fields) -> Json:
-    """Offer texts for the label that is asked for, or else for the one that has the most."""
+    """Offer texts for the label that is asked for, or else for the one whose turn it is."""
     pool = site.pool
     if pool is None:
         raise NotReady
@@ -24,13 +24,13 @@ def screenful(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         taken = _taken(site.ledger)
         free = {label: [key for key in ids if key not in taken] for label, ids in suggested.items()}
-        labels = sorted(filter(free.get, free), key=lambda label: -len(free[label]))
+        labels = [label for label in free if free[label]]
         wanted = field(fields, "label", str | None)
         label = wanted if wanted in labels else next(iter(labels), None)
         places = [pool.positions[key] for key in free.get(label, [])[:SCREENFUL] if key in pool.positions]
         items = screenful_of(pool.take(places))
         site.ledger.note_seen(person, [item.id for item in items])
-        return {"labels": labels, "label": label, "rows": [item_view(item, site.task) for item in items]}
+        return {"labels": sorted(labels), "label": label, "rows": [item_view(item, site.task) for item in items]}
 
 
 def save_bulk(site: Site, person: str, fields: Fields) -> Json:
