@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from imfl_pl.errors import InputError, Message
 
 OPENAI_URL = "https://api.openai.com/v1"
+USUAL_MODEL = "gpt-6-luna"
 OPENAI_KEY = "OPENAI_API_KEY"
 LABEL_STUDIO_KEY = "LABEL_STUDIO_API_KEY"
 _OPENAI_HOST = r"(?:[a-z0-9-]+\.)?api\.openai\.com"  # with its regions, such as eu.api.openai.com
@@ -75,6 +76,12 @@ class Server:
             who_sees = "on this machine" if is_on_this_machine(self.url) else "so others on the network can read it"
             line += f" over plain http, {who_sees}"
         return f"{line}." if self.key else f"{line}. That variable is not set now."
+
+
+def use_typed_keys(keys: dict[str, str]) -> None:
+    """Make these the `typed_keys` of this process."""
+    typed_keys.clear()
+    typed_keys.update(keys)
 
 
 def chat_url(named: str | None) -> str:

@@ -14,7 +14,7 @@ from imfl_pl.errors import InputError, RunStopped
 from imfl_pl.experiments.pilot_items import LEAST_ITEMS, how_to_get_random_labels, pilot_items
 from imfl_pl.experiments.pilot_report import Labels, Pilot, Trial
 from imfl_pl.experiments.setup import Setup
-from imfl_pl.items import Item
+from imfl_pl.items import Answer, Item, by_item
 from imfl_pl.ledger.cap import PILOT, keep_cap, pilot_limit
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.payments import Spending
@@ -94,7 +94,14 @@ def _kinds_of_examples(llm: Annotator, count: int) -> list[str]:
 
 
 def _trial(llm: Annotator, items: Sequence[Item], job: Job) -> tuple[Labels, Spending]:
-    """Get the usable answers and their cost. The ledger keeps each distinct trial as a round."""
+    """Get the usable labels and their cost."""
+    answers, spending = answers_in_trial(llm, items, job)
+    labels = {item.id: answers[item.id].label for item in items if item.id in answers}
+    return {key: label for key, label in labels.items() if label}, spending
+
+
+def answers_in_trial(llm: Annotator, items: Sequence[Item], job: Job) -> tuple[dict[str, Answer], Spending]:
+    """Get the answers by item id, and their cost. The ledger keeps each distinct trial as a round."""
     ledger = job.ledger
     fingerprint = _fingerprint(llm, items, job)
     trials = list(dict.fromkeys([*ledger.state.trials, fingerprint]))
@@ -105,10 +112,9 @@ def _trial(llm: Annotator, items: Sequence[Item], job: Job) -> tuple[Labels, Spe
     questions = ledger.unanswered(number, "llm")
     if questions:
         if isinstance(llm, OpenAIAnnotator):
-            llm.bought = ledger.replies_by_digest()
+            llm.bought = {**llm.bought, **ledger.replies_by_digest()}
         llm.save_answers(replace(job, questions=questions))
-    labels = {a.item.id: a.label for a in ledger.answers() if a.question.round == number and a.label}
-    return {item.id: labels[item.id] for item in items if item.id in labels}, ledger.spending(number)
+    return by_item(answer for answer in ledger.answers() if answer.question.round == number), ledger.spending(number)
 
 
 def _fingerprint(llm: Annotator, items: Sequence[Item], job: Job) -> str:

@@ -1,7 +1,21 @@
 """Every request that the page makes, and who may make it."""
 
-from imfl_pl.page.views import budget, bulk, labelling, lists, new_labels, people, results, review, setup, task
+from imfl_pl.page.views import (
+    budget,
+    bulk,
+    labelling,
+    lists,
+    llm,
+    llm_agreement,
+    new_labels,
+    people,
+    results,
+    review,
+    setup,
+    task,
+)
 
-_ROUTES = [view.ROUTES for view in (budget, bulk, labelling, lists, new_labels, people, results, review, setup, task)]
+_VIEWS = (budget, bulk, labelling, lists, llm, llm_agreement, new_labels, people, results, review, setup, task)
+_ROUTES = [view.ROUTES for view in _VIEWS]
 FOR_EVERYONE = {name: handler for routes in _ROUTES for name, handler in routes.for_everyone.items()}
 FOR_THE_EXPERT = {name: handler for routes in _ROUTES for name, handler in routes.for_the_expert.items()}

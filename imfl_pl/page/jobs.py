@@ -10,6 +10,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.annotators.functions import Labeller
 from imfl_pl.annotators.people.page import Page
 from imfl_pl.console import say
@@ -108,6 +109,10 @@ class _PageProject(Project):
                 "here. `imfl fit` can train on the same labels with more."
             )
         settings.callbacks.append(_Progress(self._tell))
+        llm = settings.annotation.llm
+        if isinstance(llm, OpenAIAnnotator):
+            llm.may_get_a_key_later = True
+            self._tell(lacks_key=llm.host if llm.lacks_key else "")
         return settings
 
     def on_checked(self, settings: Settings) -> None:

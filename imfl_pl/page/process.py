@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from imfl_pl import console
-from imfl_pl.errors import InputError, Message, RunStopped, describe_file_error, plainly
-from imfl_pl.page.worker import WorkerJob
-from imfl_pl.project.config import Config
+from imfl_pl.errors import InputError, LLMStopped, Message, RunStopped, describe_file_error, plainly
+from imfl_pl.page.worker import Order
 from imfl_pl.project.quiet import quieten_libraries
+from imfl_pl.servers import use_typed_keys
 
-Orders = queue.SimpleQueue[tuple[WorkerJob, Config] | None]
+Orders = queue.SimpleQueue[Order | None]
 _NICENESS = 10
 _AGAIN_AFTER = 0.05  # seconds, by when the finaliser has ended
 _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' handle for it
@@ -51,15 +51,19 @@ def serve(pipe: Connection) -> None:
         from imfl_pl.page.jobs import do  # which loads torch, in this process alone
 
         while order := orders.get():
+            job, config, keys = order
+            use_typed_keys(keys)
             error = ""
             is_bad_input = False
             try:
-                do(*order, tell)
+                do(job, config, tell)
             except (InputError, RunStopped, OSError, sqlite3.OperationalError) as fault:
                 cause = fault if isinstance(fault, InputError | RunStopped) else describe_file_error(fault)
                 is_bad_input = isinstance(fault, InputError)
                 print(console.printable(f"{'Error' if is_bad_input else 'Stopped'}: {cause}"), file=sys.stderr)
                 error = plainly(cause)
+                if isinstance(fault, LLMStopped):
+                    tell(llm_fault=fault.fault)
             except Exception as fault:
                 traceback.print_exc()
                 error = f"The run failed with {type(fault).__name__}: {fault}. The terminal has the details."
@@ -71,11 +75,11 @@ def _listen(pipe: Connection, orders: Orders) -> None:
     with contextlib.suppress(EOFError, OSError):
         while order := pipe.recv():
             orders.put(order)
-    _send_sigterm()
+    send_sigterm()
     orders.put(None)
 
 
-def _send_sigterm() -> None:
+def send_sigterm() -> None:
     if sys.platform == "win32":
         signal.raise_signal(signal.SIGTERM)  # `os.kill` would end the process outright
     else:
@@ -97,7 +101,7 @@ def _interrupt_once_on_sigterm() -> None:
         nonlocal has_come
         if ignored.exc_type is KeyboardInterrupt:
             has_come = False
-            threading.Timer(_AGAIN_AFTER, _send_sigterm).start()
+            threading.Timer(_AGAIN_AFTER, send_sigterm).start()
         else:
             sys.__unraisablehook__(ignored)
 

@@ -16,6 +16,7 @@ from imfl_pl.ledger.sheet_reader import SheetReader
 from imfl_pl.page.config import PageConfig
 from imfl_pl.page.errands import Errands
 from imfl_pl.page.guard import Address
+from imfl_pl.page.keys import Keys
 from imfl_pl.page.links import Links
 from imfl_pl.page.process import serve
 from imfl_pl.page.roster import Roster
@@ -55,8 +56,9 @@ class Site:
         except BaseException:
             self.ledger.close()
             raise
-        self.worker = Worker(serve, config.current, self._on_end)
-        self.errands = Errands()
+        self.keys = Keys(folder)
+        self.worker = Worker(serve, config.current, self.keys.all, self._on_end)
+        self.errands = Errands(self.keys.all)
         self.news = self.worker.news
         self.turns = Turns(self.ledger, self.news, folder.page / "shown.json")
         self._last_job = WorkerJob("fit")

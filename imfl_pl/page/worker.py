@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Literal
 
 from imfl_pl.console import say
+from imfl_pl.errors import LLMFault
 from imfl_pl.project.config import Config
 
 CONTEXT: Any = multiprocessing.get_context("spawn")
@@ -25,6 +26,9 @@ class WorkerJob:
     options: dict[str, Any] = field(default_factory=dict)
 
 
+Order = tuple[WorkerJob, Config, dict[str, str]]  # the last has the typed keys
+
+
 @dataclass
 class News:
     """The process sends changes to these fields, lines that it has `said`, and how a job has `ended`."""
@@ -35,6 +39,8 @@ class News:
     asking: list[int] = field(default_factory=list)  # ids of the open questions of an evaluation or a certificate
     error: str = ""
     is_bad_input: bool = False
+    llm_fault: LLMFault | None = None  # where the error is the LLM's
+    lacks_key: str = ""  # the host of an LLM that will stop for want of its key
     messages: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_MESSAGES))
 
 
@@ -45,12 +51,14 @@ class Worker:
         self,
         serve: Callable[[Connection], None],
         config: Callable[[], Config],
+        keys: Callable[[], dict[str, str]],
         on_end: Callable[[WorkerJob], None],
     ) -> None:
-        """`serve` is the process's main function, and `config` gives the settings when a job begins."""
+        """`serve` is the process's main function. `config` and `keys` give the settings and typed keys for each job."""
         self.news = News()
         self._serve = serve
         self._config = config
+        self._keys = keys
         self._on_end = on_end
         self.job: WorkerJob | None = None  # the last that was given, until it ends
         self._jobs = queue.Queue[WorkerJob | None]()
@@ -82,7 +90,7 @@ class Worker:
         self._process.start()
         theirs.close()
 
-    def _send(self, order: tuple[WorkerJob, Config] | None) -> None:
+    def _send(self, order: Order | None) -> None:
         with contextlib.suppress(OSError):  # the process has ended, which `_follow` reports
             self._pipe.send(order)
 
@@ -95,9 +103,10 @@ class Worker:
                     continue
                 if not self._process.is_alive():
                     self._start()
+                self.news.llm_fault = None
                 self._is_at_work = True
                 self._is_interrupted = False
-                self._send((job, self._config()))
+                self._send((job, self._config(), self._keys()))
             error, is_bad_input = self._follow()
             with self._lock:
                 self._is_at_work = False

@@ -43,6 +43,18 @@ def exact_interval(hits: float, count: float, level: float) -> Interval:
     return float(low), float(high)
 
 
+def paired_interval(gained: int, lost: int, count: int, level: float = 0.95) -> Interval:
+    """Give the interval of the change in a share, where of `count` pairs so many were `gained` and `lost`.
+
+    It is Bonett and Price's (2012, "Adjusted Wald confidence interval for a difference of binomial proportions based on
+    paired data"), which adds one pair of each kind.
+    """
+    up = (gained + 1) / (count + 2)
+    down = (lost + 1) / (count + 2)
+    margin = statistics.NormalDist().inv_cdf((1 + level) / 2) * math.sqrt((up + down - (up - down) ** 2) / (count + 2))
+    return max(-1, up - down - margin), min(1, up - down + margin)
+
+
 def risk_of_look(level: float, look: int) -> float:
     """Share the risk of a figure that is too high among all the looks at a growing sample: 1/2, 1/6, 1/12 and so on."""
     return (1 - level) / (look * (look + 1))

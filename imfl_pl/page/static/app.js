@@ -5,6 +5,7 @@ import { alert, fill, h, notice, own } from "./dom.js";
 import { ignoreRepeats } from "./gestures.js";
 import { labelView } from "./label.js";
 import { historyView, searchView } from "./lists.js";
+import { llmAlert, llmView } from "./llm.js";
 import { peopleView } from "./people.js";
 import { resultsView } from "./results.js";
 import { reviewView } from "./review.js";
@@ -21,6 +22,7 @@ const VIEWS = {
   bulk: { make: bulkView, isForTheExpert: true },
   new_label: { make: newLabelView },
   task: { make: taskView, tab: "Task", isForTheExpert: true },
+  llm: { make: llmView, tab: "LLM", isForTheExpert: true },
   results: { make: resultsView, tab: "Results", isForTheExpert: true },
   people: { make: peopleView, tab: "People", isForTheExpert: true },
 };
@@ -109,7 +111,8 @@ function drawFrame() {
     );
   const retry = !app.state.needs_setup && h("button", { onclick: again }, "Try again");
   const title = app.state.needs_setup ? "The set-up did not work. " : "The run has stopped. ";
-  alert("run", error && [h("span", {}, h("b", {}, title), error), retry]);
+  const stopped = error && [h("span", {}, h("b", {}, title), error), retry];
+  alert("run", llmAlert(app, retry) ?? stopped);
   drawSheetsAlert(about_sheets.join("\n"));
 }
 

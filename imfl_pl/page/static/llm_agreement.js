@@ -37,16 +37,16 @@ function disagreement({ text, yours, llms, note }) {
   );
 }
 
-function disagreements({ rows, shown, llm }) {
+function disagreements({ rows, differing, shown, llm }) {
   if (!shown) return null;
-  const list = (some) => h("ul.disagreements", {}, some.map(disagreement));
+  const list = (some) => h("ul.compared", {}, some.map(disagreement));
   const rest = rows.slice(FIRST_SHOWN);
   return [
     h(
       "p",
       {},
       own(llm),
-      ` disagrees with you on ${rows.length} of ${count(shown, "text")}. `,
+      ` disagrees with you on ${differing} of ${count(shown, "text")}. `,
       h("span.muted", {}, "About as many more are kept out of sight, to test your edits on."),
     ),
     rows.length > 0 && list(rows.slice(0, FIRST_SHOWN)),
@@ -59,7 +59,7 @@ function nextStep(found) {
   if (!found.to_ask) return "Label some texts first. The LLM can then be asked about the same ones.";
   if (!found.is_checked) return "Ask the LLM before you edit, and again afterwards, to see whether the edit has helped.";
   if (found.is_outdated) return "You have edited the task since the LLM was asked. Ask it again to see what that did.";
-  return null;
+  return !found.comparison && "Edit the guidelines or the descriptions, and then ask again to see whether that helps.";
 }
 
 const connectLink = () => h("a", { href: "#llm" }, "connect one");
@@ -89,7 +89,7 @@ export function llmAgreement(app) {
     if (drawn === JSON.stringify(found)) return;
     drawn = JSON.stringify(found);
     const step = nextStep(found);
-    const earlier = `You gave ${found.earlier_answers} of these answers before the task last changed. They are taken as they stand.`;
+    const earlier = `You gave ${found.earlier_answers} of these answers before the task last changed. The LLM is compared with your latest answer to each.`;
     fill(
       body,
       found.comparison && comparison(found.comparison),

@@ -12,6 +12,7 @@ from imfl_pl.page.answer_saver import AnswerSaver, Outcome
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
 from imfl_pl.page.turns import Turn
+from imfl_pl.page.views.llm import llm_state
 from imfl_pl.page.views.task import task_version
 from imfl_pl.page.views.texts import answer_view, item_view
 
@@ -63,6 +64,7 @@ def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     others = Counter(question.person or now.people.expert for question in now.waiting)
     return view | {
         "task": task_version(site),
+        "llm": llm_state(site) if is_expert else None,
         "turn": turn and _turn_view(site, turn),
         "last": last and answer_view(saver.mine[last.item.id], site.task) | {"can_undo": saver.can_undo(last)},
         "progress": _progress(saver),

@@ -17,7 +17,7 @@ from imfl_pl.errors import InputError, Message, require_at_least
 from imfl_pl.items import Prompt, Reply
 from imfl_pl.pool import Pool
 from imfl_pl.pool.text_limits import TextLimit, start_and_end
-from imfl_pl.servers import chat_server, chat_url, checked_host, origin, typed_keys
+from imfl_pl.servers import USUAL_MODEL, chat_server, chat_url, checked_host, origin, typed_keys
 from imfl_pl.tasks import Task
 
 _OPENAI_HOSTS = ("api.openai.com", ".azure.com")
@@ -51,7 +51,7 @@ class ChatModel(Annotator):
     `OpenAIAnnotator` describes the fields.
     """
 
-    model: str = "gpt-6-luna"
+    model: str = USUAL_MODEL
     base_url: str | None = None
     usd_per_million_input: float | None = None
     usd_per_million_output: float | None = None
