@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+from playwright.sync_api import expect
+
 from imfl_pl.ledger.provenance import provenance
-from tests.conftest import label_of, make_rows, overlapping_rows, read_csv
-from tests.page import colleague, page_of
-from tests.test_page_task import without_an_llm
+from tests.conftest import LABELS, label_of, make_rows, overlapping_rows, read_csv
+from tests.page import browser_context, check_view, colleague, page_of
+from tests.test_page_browser import opened, visit
+from tests.test_page_task import configured, without_an_llm
 from tests.test_people import wrong
 
 
@@ -94,3 +98,55 @@ def test_review_has_every_note_refuses_an_outdated_list_and_knows_what_was_seen(
         ana.post("save", kind="undo", id=second["id"])
         ana.post("save", kind="answer", id=second["id"], label=wrong(second["text"]))
         assert project.status()["agreement"]["items"] == 1
+
+
+@pytest.mark.slow
+def test_the_task_a_new_label_and_bulk_by_clicking(project):
+    without_an_llm(project, make_rows(150), human=45)
+    project.fit("--annotation.human", "GoldLabels")
+    with page_of(project) as expert, browser_context() as browser:
+        page = opened(browser, expert.link + "#task")
+        page.get_by_role("textbox", name="Guidelines").fill("Refunds are billing.")
+        page.get_by_label("Name of label 1").fill("payments")
+        page.get_by_role("button", name="Add a label").click()
+        page.keyboard.type("parcel")
+        page.get_by_role("button", name="Merge or remove label 3").click()
+        page.get_by_label("Which label do its texts get?").select_option(label="shipping")
+        check_view(page)
+        page.get_by_role("button", name="Give them that label").click()
+        page.reload()
+        expect(page.get_by_role("textbox", name="Guidelines")).to_have_value("Refunds are billing.")
+        expect(page.get_by_label("Name of label 3")).to_have_value("parcel")
+        check_view(page)
+        page.get_by_role("button", name="Save the task").dblclick()
+        page.get_by_role("button", name="Leave it as it is").click()
+        assert configured()["labels"] == LABELS
+        page.get_by_role("button", name="Save the task").press("Enter")
+        check_view(page)
+        page.get_by_role("button", name="Save the changes").click()
+        page.get_by_text("The task is saved").wait_for()
+        assert configured()["labels"] == ["payments", "shipping", "parcel"]
+
+        visit(page, "Review")
+        page.get_by_role("link", name="Look for parcel").wait_for()
+        check_view(page)
+        page.get_by_role("link", name="Look for parcel").click()
+        page.locator(".entry").first.click()
+        page.keyboard.press("3")
+        expect(page.locator(".mended")).to_contain_text("parcel")
+        check_view(page)
+        page.get_by_role("button", name="The rest are fine").click()
+        page.get_by_role("button", name="They are all fine").press("Enter")
+        page.get_by_text("The last screenful had no").wait_for()
+
+        page.goto(expert.link + "#bulk")
+        page.locator(".entry").first.click()
+        page.keyboard.press("s")
+        expect(page.locator(".mended")).to_contain_text("skipped")
+        check_view(page)
+        page.get_by_role("button", name="Confirm the other 19").dblclick()
+        page.get_by_role("button", name="Confirm all 20").wait_for()
+        assert project.status()["other_answers"]["in bulk"] == 19
+        page.get_by_role("button", name="Undo").click()
+        page.get_by_text("Undone").wait_for()
+        assert "in bulk" not in project.status()["other_answers"]

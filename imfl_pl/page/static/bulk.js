@@ -25,8 +25,8 @@ function loader(place, load) {
   };
 }
 
-// Each row has the `label` that it keeps unless `mend(row, label, note)` saves another.
-function screenful(app, { title, rows, mend, maySkip, confirm, confirming }) {
+// Each row has the `label` that it keeps unless `mend(row, label, note)` saves another. The `shared` one is in the title.
+function screenful(app, { title, rows, shared, mend, maySkip, confirm, confirming }) {
   const done = h("button.primary");
   const rest = () => rows.filter((row) => !row.isMended);
 
@@ -35,9 +35,9 @@ function screenful(app, { title, rows, mend, maySkip, confirm, confirming }) {
     const context = row.context.map(([name, value]) => h("bdi.muted", {}, `${name}: ${value}`));
 
     function draw() {
-      const details = [chip(row.label), row.isMended && h("span.saved", {}, "Saved"), context];
+      const details = [row.label !== shared && chip(row.label), row.isMended && h("span.saved", {}, "Saved"), context];
       node.classList.toggle("mended", Boolean(row.isMended));
-      fill(done, rest().length ? confirming(rest().length) : "Go on");
+      fill(done, h("span", {}, rest().length ? confirming(rest().length) : "Go on"));
       return fill(node, h("div.words", {}, paragraphs(row.text)), h("span.details", {}, details));
     }
 
@@ -67,6 +67,7 @@ const nothing = (words, link) => h("div.card.idle", {}, h("p", {}, words), link)
 
 export function bulkView(app) {
   const place = h("div");
+  const last = h("p.details", { role: "status" });
   let wanted = null; // the label that the person has chosen. With none, the labels take turns
 
   const next = loader(place, async () => {
@@ -83,7 +84,7 @@ export function bulkView(app) {
       wanted = menu.value;
       next();
     };
-    return form("form.inline", submit, field("Which labels?", menu), h("button", {}, "Show"));
+    return form("form.inline", submit, field("Which labels?", menu, wanted && "Keeping to one label can tilt the model towards it."), h("button", {}, "Show"));
   }
 
   function suggested(rows, suggestion) {
@@ -91,20 +92,20 @@ export function bulkView(app) {
 
     async function undo(rest) {
       await save({ request: "undo_bulk", ids: ids(rest) });
-      notice(`Undone: ${count(rest.length, "text")}. What you mended stays.`);
+      fill(last, `Undone: ${count(rest.length, "text")}. What you mended stays.`);
       next();
     }
 
     async function confirm(rest) {
       const { kept } = await send({ ids: ids(rest), label: suggestion });
-      const undoing = h("button", { onclick: () => undo(rest) }, "Undo");
-      const others = kept > 0 && ` ${count(kept, "text")} kept the answer that you gave elsewhere.`;
-      if (rest.length) notice(`Saved ${count(rest.length - kept, "text")} as `, chip(suggestion), ".", others, undoing);
+      const undoing = h("button.quiet", { onclick: () => undo(rest).catch((error) => notice(error.message)) }, "Undo");
+      const others = kept > 0 && `${count(kept, "text")} kept the answer that you gave elsewhere.`;
+      fill(last, rest.length > 0 && [`Saved ${count(rest.length - kept, "text")} as`, chip(suggestion), others, undoing]);
       next();
     }
 
     async function mend(row, label, note) {
-      const { kept } = await send({ ids: [row.id], label, note, is_mended: true });
+      const { kept } = await send({ id: row.id, ids: [row.id], label, note, is_mended: true });
       if (kept) throw new Error("You have answered this text elsewhere. Change that answer under History.");
     }
 
@@ -112,6 +113,7 @@ export function bulkView(app) {
       title: ["Are these all ", chip(suggestion), "?"],
       rows: rows.map((row) => ({ ...row, label: suggestion })),
       mend,
+      shared: suggestion,
       maySkip: true,
       confirm,
       confirming: (left) => [left === rows.length ? `Confirm all ${left} as ` : `Confirm the other ${left} as `, own(suggestion)],
@@ -122,7 +124,7 @@ export function bulkView(app) {
     "Open any text whose label is wrong, and then confirm the rest. This costs no budget. " +
     "Since you see the suggestion, these answers never count as checks of the model.";
   next();
-  return { node: h("div.narrow.bulk", {}, h("h1", {}, "Label in bulk"), h("p.muted", {}, about), place) };
+  return { node: h("div.narrow.bulk", {}, h("h1", {}, "Label in bulk"), h("p.muted", {}, about), last, place) };
 }
 
 export function newLabelView(app, params) {

@@ -31,7 +31,7 @@ function newLabel({ key, label, left, is_due }) {
   const about = is_due
     ? `Some of your earlier answers may now belong under it. You have not looked through ${number(left)} of them.`
     : `The last screenful had none. You have not looked through ${count(left, "answer")} that are less like it.`;
-  return section(["The new label ", chip(label)], h("p.muted", {}, about), fill(link, "Look for ", own(label)));
+  return section(["The new label ", chip(label)], h("p.muted", {}, about), fill(link, h("span", {}, "Look for ", own(label))));
 }
 
 const noted = ({ name, note, text, is_a_skip }) =>

@@ -1,6 +1,6 @@
 // The Task view: the expert's edit of the question, the guidelines and the labels.
 
-import { count, dialog, field, fill, form, h, notice, own, section } from "./dom.js";
+import { chip, count, dialog, field, fill, form, h, notice, own, section } from "./dom.js";
 import { forget, keep, kept } from "./drafts.js";
 import { llmAgreement } from "./llm_agreement.js";
 import { get, post } from "./server.js";
@@ -80,7 +80,7 @@ function editor(app, task, reload) {
 
   function labelRow(label, place) {
     const texts = label.was.reduce((sum, name) => sum + (Object.hasOwn(task.texts, name) ? task.texts[name] : 0), 0);
-    const merged = label.was.length > 1 && [", with those of ", own(label.was.slice(1).join(", "))];
+    const merged = label.was.length > 1 && [", with those of “", own(label.was.slice(1).join("”, “")), "”"];
     const name = `label ${place + 1}`;
     const isInUse = label.was.some((one) => task.in_use.includes(one));
     const takeOut = () => (isInUse ? merge(label) : remove(label));
@@ -116,7 +116,7 @@ function editor(app, task, reload) {
     };
     const asking = dialog(
       "Merge or remove a label",
-      h("h2", {}, "Merge or remove ", own(label.name)),
+      h("h2", {}, "Merge or remove ", chip(label.name)),
       form(
         "form",
         submit,
@@ -146,7 +146,8 @@ function editor(app, task, reload) {
       : h("p.muted", {}, "A tag cannot be added, since every answer so far would deny it.");
   wordingOnly.addEventListener("input", changed);
   drawLabels();
-  return form(
+  const saving = h("div.saving", {}, vouching, h("div.buttons", {}, h("button.primary", {}, "Save the task"), discard));
+  const node = form(
     "form",
     submit,
     isOutdated && h("p.hint", {}, outdated),
@@ -155,11 +156,13 @@ function editor(app, task, reload) {
       field("The question", box("textarea", edit, "instruction", { rows: 2, required: true })),
       field(
         "Guidelines",
-        box("textarea", edit, "guidelines", { rows: 8 }),
+        box("textarea", edit, "guidelines", { rows: 6 }),
         "Advice on hard cases. The people and the LLM all read it.",
       ),
     ),
     task.has_names && section(task.form === "one" ? "Labels" : "Tags", list, adding),
-    h("div.saving", {}, vouching, h("div.buttons", {}, h("button.primary", {}, "Save the task"), discard)),
+    saving,
   );
+  saving.prepend(node.lastChild); // a refusal must be seen, however long the list is
+  return node;
 }
