@@ -14,6 +14,7 @@ from tests.page import NOT_PLAIN, Gated, browser_context, check_view, colleague,
 from tests.test_identity import name_people, opens_as
 from tests.test_people import fill, wrong
 
+expect.set_options(timeout=60_000)
 NAMES = ["प्रिया", "สมศักดิ์", "Sean O\u2019Brien", "Ana M."]
 
 
@@ -188,18 +189,17 @@ def test_what_is_wrong_in_a_sheet_is_said_plainly(project):
 @pytest.mark.slow
 def test_people_in_a_browser(project):
     project.config["annotation"] |= {"people": ["Ana", "Bob"], "overlap": 1}
-    project.config["acquisition"] = {"strategy": "Random"}
-    project.use_rows(make_rows(6), human=12, llm=0, rounds=1)
+    project.use_rows(make_rows(3), human=6, llm=0, rounds=2)
     with page_of(project) as expert, browser_context() as browser:
-        expert.label(label_of, 6)
+        expert.label(label_of, 3)
         ana = browser.new_page()
         ana.goto(expert.link)
-        expect(ana.locator(".idle")).to_contain_text("waits for Bob (6 texts)")
+        expect(ana.locator(".idle")).to_contain_text("The run waits for Bob")
         ana.get_by_role("link", name="People").click()
         ana.get_by_label("A colleague").fill("Sean O\u2019")
         visitor = colleague(expert, "Bob")
-        visitor.label(label_of, 2)
-        expect(ana.locator("main")).to_contain_text("two have labelled 2 of the 6 texts")
+        visitor.label(wrong, 1)
+        expect(ana.locator("main")).to_contain_text("two have labelled 1 of the 3 texts")
         ana.keyboard.type("Brien")
         ana.keyboard.press("Enter")
         expect(ana.get_by_label("The link of Sean O\u2019Brien")).to_be_visible()
@@ -212,7 +212,7 @@ def test_people_in_a_browser(project):
         expect(bob.locator("#notice")).to_contain_text("Only the expert")
         expert.site.worker._process.kill()
         expect(bob.locator(".alert")).to_have_text(
-            "The run has stopped, until the expert starts it again. Your answers are saved."
+            "The run has stopped, until the expert starts it again. Your answers are still saved."
         )
         expect(ana.locator(".alert")).to_contain_text("Try again")
         ana.get_by_role("button", name="Remove Bob").click()

@@ -93,7 +93,7 @@ class AnswerSaver:
         theirs = [(answer.question.id, answer.label) for answer in self.now.answers if answer.item.id == key]
         return hashlib.sha256(repr(theirs).encode()).hexdigest()[:12]
 
-    def last_asked(self) -> Answer | None:
+    def last_given(self) -> Answer | None:
         """Give the answer that Undo is about: their last, also if they gave it under Search or History."""
         theirs = (answer for answer in reversed(self.now.answers) if self.now.people.who(answer) == self.person)
         return next((answer for answer in theirs if answer.question.ask or answer.via == PAGE), None)

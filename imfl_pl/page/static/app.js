@@ -26,6 +26,7 @@ const VIEWS = {
   results: { make: resultsView, tab: "Results", isForTheExpert: true },
   people: { make: peopleView, tab: "People", isForTheExpert: true },
 };
+const STOPPED_FOR_A_COLLEAGUE = "The run has stopped, until the expert starts it again. Your answers are still saved.";
 const QUICKLY = 300; // milliseconds
 const SLOWLY = 2000;
 const REVIEWS_EVERY = 6000;
@@ -46,6 +47,10 @@ const app = {
     if (state.task && state.task !== app.task?.version) app.task = await get("task");
     if (mine !== taken) return;
     app.state = state;
+    if (!state.is_expert && VIEWS[askedView()]?.isForTheExpert) {
+      notice("Only the expert can open that view. Here are your texts to label.");
+      history.replaceState(null, "", "#label");
+    }
     drawFrame();
     const name = wantedView();
     const query = location.hash.split("?")[1];
@@ -112,7 +117,8 @@ function drawFrame() {
   const retry = !app.state.needs_setup && h("button", { onclick: again }, "Try again");
   const title = app.state.needs_setup ? "The set-up did not work. " : "The run has stopped. ";
   const stopped = error && [h("span", {}, h("b", {}, title), error), retry];
-  alert("run", llmAlert(app, retry) ?? stopped);
+  if (app.state.is_expert) alert("run", llmAlert(app, retry) ?? stopped);
+  else alert("run", app.state.has_stopped && STOPPED_FOR_A_COLLEAGUE);
   drawSheetsAlert(about_sheets.join("\n"));
 }
 

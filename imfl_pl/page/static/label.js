@@ -8,6 +8,7 @@ import { isSaving, save } from "./server.js";
 import { hasModifier, isBare } from "./typing.js";
 
 const TITLES = { rounds: "Labelled", evaluation: "Evaluation", certificate: "Checks for the certificate" };
+const CHECKS = ["evaluate", "certify"];
 const MOST_MEANINGS = 40;
 
 export function labelView(app) {
@@ -79,7 +80,8 @@ export function labelView(app) {
       fill(side, guide(app));
       if (shown) ask(shown.turn);
     }
-    const hasGone = shown && mayMoveOn && !isSaving() && state.turn?.id !== shown.turn.id;
+    const isResuming = !state.turn && state.doing && CHECKS.includes(state.job); // as after a restart
+    const hasGone = shown && mayMoveOn && !isSaving() && !isResuming && state.turn?.id !== shown.turn.id;
     if (hasGone && hasDraft({ id: shown.turn.id })) {
       notice("This text has been answered elsewhere. Answer it here too, to save what you have typed.");
     } else if (hasGone) {
@@ -121,7 +123,7 @@ export function labelView(app) {
 }
 
 function idle(state) {
-  const isChecking = state.is_expert && ["evaluate", "certify"].includes(state.job);
+  const isChecking = state.is_expert && CHECKS.includes(state.job);
   const waitsForOthers = Object.keys(state.waiting_for).length > 0 && !state.doing;
   const isComing = state.more_will_come || isChecking;
   const isAtWork = isComing && state.job && !waitsForOthers;

@@ -3,7 +3,6 @@
 Before someone has answered a text, nothing here gives them another person's answer to it.
 """
 
-from collections import Counter
 from collections.abc import Callable
 
 from imfl_pl.errors import InputError
@@ -36,7 +35,7 @@ def save(site: Site, person: str, fields: Fields) -> Json:
         "undo": lambda saver: saver.undo(key),
     }
     if kind not in actions:
-        raise InputError(f"`kind` must be one of {', '.join(actions)}.")
+        raise InputError("There is no such kind of answer. Reload the page.")
     with site.lock:
         site.sheets.read_changes()  # so that what was filled in before this answer is saved before it
         with site.ledger.transaction():
@@ -54,14 +53,16 @@ def state_view(site: Site, person: str, is_labelling: bool) -> Json:
     is_expert = person == site.ledger.state.people.expert
     view: Json = {"run": site.folder.path.resolve().name, "person": person, "is_expert": is_expert}
     view |= {"job": job and job.kind, "doing": news.doing, "error": news.error if is_expert else ""}
+    view["has_stopped"] = bool(news.error)  # which is all that a colleague is told
     view["about_sheets"] = site.sheets.lines if is_expert else []
     if not site.has_begun:
         return view | {"needs_setup": site.config.questions is not None, "messages": list(news.messages)}
     saver = AnswerSaver(site, person)
     now = saver.now
-    last = saver.last_asked()
+    last = saver.last_given()
     turn = site.turns.next_for(person, now, site.pool) if is_labelling else None
-    others = Counter(question.person or now.people.expert for question in now.waiting)
+    others = now.waiting_by_person()
+    others.update(name for name, theirs in site.turns.of_others(person, now).items() if not theirs.question)
     return view | {
         "task": task_version(site),
         "llm": llm_state(site) if is_expert else None,
