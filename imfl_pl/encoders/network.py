@@ -12,7 +12,7 @@ from torch import nn
 from imfl_pl.encoders.pieces import Splitter
 from imfl_pl.encoders.recipe import Recipe
 from imfl_pl.encoders.streams import in_streams
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.lm import hardware
 from imfl_pl.pool.text_limits import MOST_CHARACTERS
 from imfl_pl.sequences import chunked, take
@@ -34,10 +34,15 @@ class SentenceEncoder(nn.Module):
             with torch.random.fork_rng():  # whether the cache was warm must not change the run's random numbers
                 self.model: Any = SentenceTransformer(name, device=str(device) if device else None).eval()
         except (OSError, ValueError) as error:
-            raise InputError(
+            words = (
                 f"`data.encoder` is {shown(name, 200)}, which could not be loaded "
                 f"({str(error).splitlines()[0]}). Set it to a sentence-transformers id or folder."
-            ) from error
+            )
+            plain = (
+                f"The model that reads the texts, {shown(name, 200)}, could not be loaded. The first start downloads "
+                "it, so check the connection to the internet, and try again. The terminal has the details."
+            )
+            raise InputError(Message(words, plain)) from error
         if self._device.type == "cpu":
             self.model.float()  # it is loaded as it was saved, and in fp16 a CPU takes seven times as long
         self.recipe = recipe

@@ -28,9 +28,3 @@ def field(fields: Fields, name: str, kind: Any) -> Any:
     if not isinstance(value, kind):
         raise InputError(f"The request lacks its {name}, or has one of the wrong kind. Reload the page.")
     return value
-
-
-def start_of(fields: Fields) -> int:
-    """Give the place in a list from which a request wants its rows."""
-    given = fields.get("start", "")[:9]
-    return int(given) if given.isdecimal() else 0

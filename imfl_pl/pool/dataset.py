@@ -80,7 +80,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     if repeated:
         remark(Message(f"{rows.name}: {repeated}", plainly(repeated)))
     if not pool:
-        raise InputError(f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set.")
+        words = f"{rows.name} leaves no text for the pool. Check `data.text_column` and the test set."
+        raise InputError(Message(words, f"{rows.name} has no text to label. Check which column holds the texts."))
     usable = [(item, label) for item, label in initial if content_id(item.text) not in tested]
     if len(usable) < len(initial):
         count = len(initial) - len(usable)

@@ -69,11 +69,11 @@ class Rows:
         if clashes.any():
             row = clashes.argmax()
             numbers = self.columns["number"]
-            raise InputError(
+            words = (
                 f"{self.name}, row {numbers[row]} has the id {shown(self.cell('id', row))}, as row "
-                f"{numbers[earlier[row]]} does with another text. Make the ids distinct, or leave out "
-                "`data.id_column`."
+                f"{numbers[earlier[row]]} does with another text. Make the ids distinct, or"
             )
+            raise InputError(Message(f"{words} leave out `data.id_column`.", f"{words} take no column for the ids."))
 
     def _set_apart_edited(self, asked: Mapping[str, Item]) -> None:
         """Make a new item of each row whose text has changed since it was `asked` about, so an id means one text."""

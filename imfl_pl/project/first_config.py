@@ -77,6 +77,7 @@ def config_text(
     human: str,
     llm_cost: str,
     holdout: int = 0,
+    human_labels: int | None = None,
 ) -> str:
     """Write the config. `spare` are columns to offer as context, and `llm_cost` is that of the proposed LLM."""
     settings = _block({key: value for key, value in data.items() if value not in (None, (), [])}, "  ")
@@ -88,6 +89,7 @@ def config_text(
     else:
         model = f"LoRAModule\n  init_args: {{name: {student}}}"
     held_out = f"holdout: {holdout}" if holdout else "# holdout: 40"
+    budget = f"human: {human_labels}" if human_labels else "# human: 200"
     return f"""\
 data:
 {settings}
@@ -99,7 +101,7 @@ model:
   class_path: {model}
 budget:
   rounds: 5
-  # human: 200    # unset: 200, or fewer for a small pool
+  {budget}    # unset: 200, or fewer for a small pool
   llm: all        # or a number. With the LLM below: {llm_cost}
   {held_out}   # with no test set, so many of the human labels measure each round
   # max_usd: 5.0  # a cap on the LLM's cost

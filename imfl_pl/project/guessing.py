@@ -71,14 +71,19 @@ def could_be_the_text(table: Table, others: Collection[str]) -> list[str]:
     return [first, *rivals]
 
 
-def require_a_header(table: Table) -> None:
-    """Refuse names that could all be cells: one is a sentence, and the others hold digits or recur below."""
+def seems_to_lack_a_header(table: Table) -> bool:
+    """Say whether the names could all be cells: one is a sentence, and the others hold digits or recur below."""
     sentences = [name for name in table.columns if len(name.split()) > 5]
     if not (sentences and table.reading.header_row):
-        return
+        return False
     is_a_question = any(name.endswith("?") and not table.values(name)[0].endswith("?") for name in sentences)
     like_cells = (name in sentences or re.search(r"\d", name) or name in table.values(name) for name in table.columns)
-    if all(like_cells) and not is_a_question:
+    return all(like_cells) and not is_a_question
+
+
+def require_a_header(table: Table) -> None:
+    """Refuse a table whose first row may be one of its texts."""
+    if seems_to_lack_a_header(table):
         raise InputError(
             f"{table.name} seems to have no header: it starts with {listed(table.columns, 3)}. Set `header_row` to 0 "
             "if it has none, or to 1 if that is the header. If each line is one text, set `separator` to none."

@@ -14,7 +14,7 @@ from imfl_pl import tasks
 from imfl_pl.console import say
 from imfl_pl.encoders.limit import encoder_limit
 from imfl_pl.encoders.recipe import best_recipe
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.labelled_files import given_labels
@@ -53,6 +53,7 @@ class InitOptions(ColumnChoices):
         final_marker: For FreeText, what stands before a solution's final answer.
         human: Where the person labels.
         student: Unset: the best for this machine.
+        human_labels: How many texts the people have time for. Unset: 200, or fewer for a small file.
         holdout: How many human labels measure each round.
         encoder: Unset: one that reads the texts' language.
     """
@@ -65,11 +66,20 @@ class InitOptions(ColumnChoices):
     final_marker: str | None = None
     human: Literal["Sheet", "Terminal", "LabelStudio", "GoldLabels"] = "Sheet"
     student: Literal["TunedEncoder", "EmbeddingProbe", "LoRAModule"] | None = None
+    human_labels: int | None = None
     holdout: int = 0
     encoder: str | None = None
 
     def __post_init__(self) -> None:
         self.labels = self.labels or self.tags
+        if self.human_labels is not None and self.human_labels <= self.holdout:
+            raise InputError(
+                Message(
+                    f"--human_labels is {self.human_labels}. Make it more than {self.holdout}.",
+                    f"With {self.holdout} labels on random texts, none would be left to learn from. "
+                    "Allow for more texts, or spend none on random ones.",
+                )
+            )
         if self.task:
             kinds = {kind.lower(): kind for kind in KINDS}
             letters = "".join(filter(str.isalpha, self.task.lower()))
@@ -127,9 +137,14 @@ def write_config(file: str, options: InitOptions, stated: FileFormat) -> None:
     if holdout and sources.test_fraction:
         say("No holdout is set aside, since the test set measures each round.")
         holdout = 0
+    human_labels = options.human_labels
+    unlabelled = dataset.pool.count_without(item.id for item, _ in dataset.initial)
+    if human_labels and human_labels > unlabelled:
+        say(Message(f"The file has only {unlabelled:,} texts to label, so you will be asked for no more."))
+        human_labels = unlabelled
     llm_cost = cost_of_all(task, dataset.pool)
     say(f"No LLM is asked until you set one. The one that the config proposes would answer {llm_cost}.")
-    text = config_text(data, kind, settings, spare, student, human, llm_cost, holdout)
+    text = config_text(data, kind, settings, spare, student, human, llm_cost, holdout, human_labels)
     with write_whole(output) as partial:
         partial.write_text(text, encoding="utf-8")
 
@@ -192,11 +207,12 @@ def _using_labels(sources: Sources, table: Table, task: Task) -> Sources:
     if not labelled:
         return replace(sources, label_column=None)
     if labelled == set(texts) - {""} and round(_TEST_FRACTION * len(labelled)):
-        say(
-            "Every text has a label, so a fifth of them will be the test set, and the other labels stay hidden. "
+        words = "Every text has a label, so a fifth of them will be the test set, and the other labels stay hidden."
+        advice = (
             "To train on these labels and label other texts, run `imfl init` on those, and give this file as "
             "`data.initial_labels`."
         )
+        say(Message(f"{words} {advice}", words))
         return replace(sources, test_fraction=_TEST_FRACTION)
     return replace(sources, initial_labels=sources.pool)
 

@@ -6,7 +6,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import median_high
 
-from imfl_pl.errors import InputError, listed
+from imfl_pl.errors import InputError, Message, listed
 from imfl_pl.sequences import grouped
 from imfl_pl.tables.other_tools import Numbered, Record, tool_of, with_answers
 from imfl_pl.tables.spool import LongTable
@@ -15,6 +15,7 @@ from imfl_pl.tables.table import (
     MOST_CELL_CHARACTERS,
     PAST_THE_HEADER,
     FileFormat,
+    InDoubt,
     Needed,
     check_width,
     column_key,
@@ -80,7 +81,8 @@ def from_grid(path: Path, grid: Iterable[Cells], needed: Needed, stated: FileFor
     rows = _checked(path, grid)
     head, header, start = find_header(rows, needed, stated)
     if not header:
-        raise InputError(f"{path} is empty, or its `header_row` is. Give a file with a header and a row for each text.")
+        words = f"{path} is empty, or its `header_row` is. Give a file with a header and a row for each text."
+        raise InputError(Message(words, "That part or row of the file is empty. Choose another."))
     check_width(path, len(header))
     table = LongTable(path, [])
     reading = table.reading
@@ -137,10 +139,13 @@ def _named(table: LongTable, header: Cells, rows: Numbered, stated: FileFormat) 
         past = len(cells) > width and "; ".join(filter(None, map(str.strip, cells[width:])))
         if past:
             if not stated.unnamed_cells:
-                raise InputError(
-                    f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns. Name "
-                    "the extra column, put quotes around text that holds the separator, or set `separator` or "
-                    "`header_row`."
+                fault = f"{table.name}, row {number} has {len(cells)} cells, but the header names {width} columns."
+                raise InDoubt(
+                    Message(
+                        f"{fault} Name the extra column, put quotes around text that holds the separator, or set "
+                        "`separator` or `header_row`.",
+                        f"{fault} Say how the file is to be read, or correct that row in the file.",
+                    )
                 )
             row[PAST_THE_HEADER] = past
         if width == 1 or cells != header:  # joined files repeat their header

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import Message
 from imfl_pl.tables.grid import Cells
-from imfl_pl.tables.table import Quotes
+from imfl_pl.tables.table import InDoubt, Quotes
 from imfl_pl.tables.text_files import lines_of
 
 IN_PROSE = ",;"  # the separators that sentences have too
@@ -15,7 +15,7 @@ _FEW_LINES = 5
 _BY_CHANCE = 3  # other rows of several lines, for each that is doubtful
 
 
-class StrayQuote(InputError):
+class StrayQuote(InDoubt):
     """A quotation mark stands where the CSV standard allows none, or may not be meant as the standard reads it."""
 
 
@@ -42,14 +42,21 @@ def quoted_rows(path: Path, text: str, separator: str, stated: Quotes | None) ->
             last_line = reader.line_num
             yield cells
     except csv.Error as error:
+        fault = f"{path}, row {number + 1}: a quotation mark is out of place"
         raise StrayQuote(
-            f"{path}, row {number + 1}: a quotation mark is out of place ({error}). Put quotes around the whole cell, "
-            'and double any " inside it. If no cell of the file is in quotes, set `quotes` to none.'
+            Message(
+                f"{fault} ({error}). Put quotes around the whole cell, "
+                'and double any " inside it. If no cell of the file is in quotes, set `quotes` to none.',
+                f"{fault}. Say that such marks are part of the texts, or correct that row in the file.",
+            )
         ) from error
     if len(others) / _BY_CHANCE < len(doubtful) <= 1 + number / 10:
+        fault = f"{path}, row {doubtful[0]}: quotation marks join lines into one cell, and each could be a row."
         raise StrayQuote(
-            f"{path}, row {doubtful[0]}: quotation marks join lines into one cell, and each could be a row. "
-            "Set `quotes` to none if they are rows, or to standard if they are one text."
+            Message(
+                f"{fault} Set `quotes` to none if they are rows, or to standard if they are one text.",
+                f"{fault} Say whether such marks enclose cells, or are part of the texts.",
+            )
         )
 
 

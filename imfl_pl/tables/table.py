@@ -33,6 +33,10 @@ Quotes = Literal["standard", "none"]
 Needed = Mapping[str, str | None]
 
 
+class InDoubt(InputError):
+    """The file could be read if the user said more of its format, which the page then asks."""
+
+
 class OverLimit(InputError):
     """The input is too large. No other columns or settings could mend that, so it is not read again with them."""
 

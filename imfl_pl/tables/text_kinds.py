@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message
 from imfl_pl.tables.delimited import ONE_COLUMN, read_delimited, separator_of
 from imfl_pl.tables.grid import from_grid, held
 from imfl_pl.tables.json_files import STARTS_AS_JSON, json_records, read_json
 from imfl_pl.tables.quotes import unquoted_rows
 from imfl_pl.tables.references import FIRST_REFERENCE, read_references
 from imfl_pl.tables.spool import LongTable
-from imfl_pl.tables.table import FileFormat, Needed, lone_column
+from imfl_pl.tables.table import FileFormat, InDoubt, Needed, lone_column
 from imfl_pl.tables.text_files import check_lines, read_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -62,7 +62,9 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
     start = "\n".join(text[:_CHARACTERS_LOOKED_AT].splitlines()) + "\n"
     if suffix in JSON_SUFFIXES or (STARTS_AS_JSON.match(start) and not stated.separator):
         return read_json(path, json_records(path, text, needed, stated), needed, stated)
-    _refuse(path, _NO_TEXTS.match(start), "")
+    found = _NO_TEXTS.match(start)
+    if found:
+        raise InputError(_not_read(path, found))
     check_lines(path, text)
     is_a_table = suffix in TABLE_SUFFIXES
     if FIRST_REFERENCE.search(start) and not (is_a_table or stated.separator):
@@ -72,10 +74,11 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
     if is_a_table or separator != ONE_COLUMN:
         return read_delimited(path, text, separator, needed, stated)
     if not stated.separator:
-        advice = " If each line is a text after all, set `separator` to none."
-        _refuse(path, _NO_PROSE.search(start), advice)
+        found = _NO_PROSE.search(start)
+        if found:
+            raise _unless_prose(_not_read(path, found))
         if suffix not in PROSE_SUFFIXES:
-            raise InputError(f"{path} is a {suffix} file, and holds no table. Save it as xlsx or CSV.{advice}")
+            raise _unless_prose(f"{path} is a {suffix} file, and holds no table. Save it as xlsx or CSV.")
     # Each line is a text, which a line feed cannot split. The first may be the name of their column.
     columns = [lone_column(stated.columns or needed)]
     has_a_header = held(start.lstrip().split("\n")[:1], columns)
@@ -83,7 +86,11 @@ def _read(path: Path, text: str, needed: Needed, stated: FileFormat) -> LongTabl
     return from_grid(path, unquoted_rows(text, "\n"), {}, prose)
 
 
-def _refuse(path: Path, found: re.Match[str] | None, advice: str) -> None:
-    if found:
-        kind = str(found.lastgroup).replace("_", " ")
-        raise InputError(f"{path} holds {kind}, which is not read. Export or save its texts as xlsx or CSV.{advice}")
+def _not_read(path: Path, found: re.Match[str]) -> str:
+    kind = str(found.lastgroup).replace("_", " ")
+    return f"{path} holds {kind}, which is not read. Export or save its texts as xlsx or CSV."
+
+
+def _unless_prose(fault: str) -> InDoubt:
+    words = f"{fault} If each line is a text after all,"
+    return InDoubt(Message(f"{words} set `separator` to none.", f"{words} say that nothing separates the columns."))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.tables.cells import labels_in, texts_of
 from imfl_pl.tables.table import Table
@@ -181,10 +181,11 @@ def _by_letter(options: Sequence[Any] | dict[Any, Any], place: str) -> dict[str,
         if [one and one[2] and one[1].upper() for one in found] == letters:  # they bring their own letters
             words = [one[2] for one in found if one]
     if any(isinstance(one, list | dict) for one in words):
-        raise InputError(
+        fault = (
             f"{place} has options with fields of their own, which may give the answer away. "
-            "Keep only their words, or name the field that lists them, as in `options_column: choices.text`."
+            "Keep only their words, or name the field that lists them"
         )
+        raise InputError(Message(f"{fault}, as in `options_column: choices.text`.", f"{fault}."))
     return {letter: str(option or "") for letter, option in zip(letters, words, strict=True)}
 
 

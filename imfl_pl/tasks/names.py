@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Self
 
-from imfl_pl.errors import InputError, listed, shown
+from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.tables.table import OverLimit, column_key
 from imfl_pl.tasks.base import Task
 from imfl_pl.tasks.replies import sole
@@ -68,23 +68,30 @@ class NamedTask(Task):
         count = len(self.labels)
         if count > most:
             raise OverLimit(
-                f"`data.task.{key}` has {count:,} {key}, over the limit of {most:,}. Merge the rare ones. "
-                f"If they come from a file, check that its column holds {key}, and not ids or texts."
+                _about(
+                    key,
+                    f"{count:,} {key}, over the limit of {most:,}. Merge the rare ones. "
+                    f"If they come from a file, check that its column holds {key}, and not ids or texts.",
+                )
             )
         if count < least:
-            raise InputError(f"`data.task.{key}` has {count} {key}. Give from {least} to {most}.")
+            raise InputError(_about(key, f"{count} {key}. Give from {least} to {most}."))
         if "" in self._by_spelling:
-            raise InputError(f"`data.task.{key}` has an empty name. Fill it in, or remove it.")
+            raise InputError(_about(key, "an empty name. Fill it in, or remove it."))
         if len(self._by_spelling) < count:
             spellings = list(map(spelling, self.labels))
             same = [label for label in self.labels if spellings.count(spelling(label)) > 1]
-            raise InputError(f"`data.task.{key}` has {key} that read the same: {listed(same)}. Keep one of each.")
+            raise InputError(_about(key, f"{key} that read the same: {listed(same)}. Keep one of each."))
         for old, new in self.renamed.items():
             if new not in self.labels or self._by_spelling.get(spelling(old), new) != new:
                 raise InputError(
                     f"`data.task.renamed` turns {shown(old)} into {shown(new)}. "
                     f"List the new name in `data.task.{key}`, and take the old one out."
                 )
+
+
+def _about(key: str, fault: str) -> Message:
+    return Message(f"`data.task.{key}` has {fault}", f"The list of {key} has {fault}")
 
 
 @functools.lru_cache(maxsize=4096)

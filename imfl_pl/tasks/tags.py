@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.errors import InputError, listed, nearest, shown
+from imfl_pl.errors import InputError, Message, listed, nearest, shown
 from imfl_pl.items import Example, Item, Prompt
 from imfl_pl.tables.cells import listed_in
 from imfl_pl.tasks import measures
@@ -56,10 +56,11 @@ class Tags(TagColumns, caches_rows=True):
         self.unmarked = unmarked
         bad = [tag for tag in self.tags if spelling(tag) in _RESERVED or re.search("[;\n]", tag)]
         if bad:
-            raise InputError(
-                f"`data.task.tags` has {listed(bad)}. Rename it: a tag holds no semicolon, and sheets keep these "
+            fault = (
+                f"{listed(bad)}. Rename it: a tag holds no semicolon, and sheets keep these "
                 f"words for themselves: {', '.join(_RESERVED)}."
             )
+            raise InputError(Message(f"`data.task.tags` has {fault}", f"The list of tags has {fault}"))
         self.reply_form = "an object with true or false for every tag"
         self.reply_tokens = 128 + len(self.reply(NONE).encode()) // 2
         self._answers = tuple(f"{tag}: {word}" for tag in self.tags for word in ("no", "yes"))

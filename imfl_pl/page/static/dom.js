@@ -53,6 +53,14 @@ export function chip(label, item) {
 // Each paragraph takes its own direction.
 export const paragraphs = (text) => text.split("\n").map((line) => h("p", { dir: "auto" }, line));
 
+// `options` are pairs of a value and its name.
+export const menu = (options, chosen) =>
+  h(
+    "select",
+    {},
+    options.map(([value, name]) => h("option", { value, selected: value === chosen }, name)),
+  );
+
 export function table(head, rows) {
   const line = (cell, cells) =>
     h(
@@ -65,7 +73,7 @@ export function table(head, rows) {
     {},
     rows.map((cells) => line("td", cells)),
   );
-  return h("div.scroll", {}, h("table", {}, h("thead", {}, line("th", head)), body));
+  return h("div.scroll", { tabindex: 0 }, h("table", {}, h("thead", {}, line("th", head)), body));
 }
 
 let fading;
