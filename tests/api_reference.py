@@ -53,6 +53,7 @@ RESULTS = [
     "imfl_pl.checks.evaluation.shown.ShownEvaluation",
     "imfl_pl.project.results.CertifiedRows",
     "imfl_pl.stats.estimate.Estimate",
+    "imfl_pl.stats.forecast.Forecast",
     "imfl_pl.label_files.corrections.Imported",
     "imfl_pl.label_files.corrections.Correction",
     "imfl_pl.predict.shipping.export.ExportAgreement",

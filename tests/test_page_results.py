@@ -59,10 +59,10 @@ def test_the_figures_are_plain_and_the_downloads_are_the_users_file_as_it_stands
         with project.ledger() as ledger:
             (evaluation,) = ledger.evaluations()
         accuracy = results["accuracy"]
-        assert f"right on {accuracy['share']['range']}" in evaluation.finding
+        assert f"right on {accuracy['range']}" in evaluation.finding
         assert accuracy["caveats"][0].startswith("You skipped 1 of the 31")
-        share = dict(results["shares"]["by_label"])["billing"]
-        assert share["range"] == Estimate.of(evaluation.truths.count("billing"), 31, 0.9).range
+        share = Estimate(**results["shares"]["by_label"]["billing"])
+        assert share == Estimate.of(evaluation.truths.count("billing"), 31, 0.9)
         report = re.sub("<(style|svg).*?</\\1>|<[^>]*>", " ", fetched(expert, "evaluate").text, flags=re.DOTALL)
         assert "What to do next" in report and not NOT_PLAIN.findall(report)
 
@@ -89,7 +89,7 @@ def test_the_figures_are_plain_and_the_downloads_are_the_users_file_as_it_stands
         finish(expert)
         results = expert.get("results")
         assert results["shares"]["source"] == "certificate"
-        assert all(one["low"] <= 1 / 3 <= one["high"] + 0.02 for _, one in results["shares"]["by_label"])
+        assert all(one["low"] <= 1 / 3 <= one["high"] + 0.02 for one in results["shares"]["by_label"].values())
         caveats = results["certificate"]["caveats"]
         assert "Rows left empty: 1 that you skipped" in caveats[0] and "as the truth" in caveats[-1]
 
@@ -110,6 +110,9 @@ def test_the_figures_are_plain_and_the_downloads_are_the_users_file_as_it_stands
             results["certificate"]["outdated_since"],
         ]
         assert not NOT_PLAIN.findall(" ".join(said))
+        Path("pool.csv").unlink()
+        assert expert.get("results")["users_file"] == "gone"
+        assert {row["label"] for row in rows_in(fetched(expert, "labels"))} == set(LABELS)
 
 
 def test_a_workbook_keeps_its_links_and_every_answer_has_its_name(project):
@@ -162,6 +165,22 @@ def test_a_workbook_keeps_its_links_and_every_answer_has_its_name(project):
     assert first["how"] != second["how"] and re.fullmatch(r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d", first["time_utc"])
     assert {row["annotator"] for row in answers if row["source"] == "llm"} == {"recorded.csv"}
     project.imfl("export", "run", "--output", "x.csv", "--answers", "--all", code=2)
+
+
+def test_what_is_noticed_in_a_file_is_plain_also_when_it_is_said_again(project, english_encoder):
+    rows = [row | {"text": f"{row['text']} café" + " invoice" * 900 * (row["id"] == "r0n1")} for row in make_rows(60)]
+    rows += [{"id": f"same{number}", "text": "no text", "label": "other"} for number in range(30)]
+    project.use_rows(rows, human=6, llm=0, rounds=1)
+    write_csv("tickets.csv", rows, encoding="cp1252")
+    project.config["data"] |= {"pool": "tickets.csv", "encoder": english_encoder}
+    project.config["annotation"] = {"human": "SheetAnnotator"}
+    project.fit(code=75)
+    assert "`data.encoder_pieces`" in project.err and "set `encoding`" in project.err
+    with page_of(project) as expert:
+        expert.turn()
+        said = " ".join(expert.get("results")["messages"]).replace(str(project.folder), "")
+    assert all(words in said for words in ("not UTF-8", "30 rows have the text", "The model reads only", "cuts 1 of"))
+    assert not NOT_PLAIN.findall(said)
 
 
 def test_every_way_of_answering_has_its_words():

@@ -12,7 +12,7 @@ import pyarrow
 
 from imfl_pl.cache import cache_folder
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, Message, shown
+from imfl_pl.errors import InputError, Message, plainly, shown
 from imfl_pl.ledger.stamps import file_digest
 from imfl_pl.pool.arrow_rows import make_batch, read_arrow, write_arrow
 from imfl_pl.pool.labelled_files import batches_for, given_labels, true_labels
@@ -45,8 +45,8 @@ def stored_rows(sources: Sources, task: Task) -> StoredRows:
             columns = read_arrow(cache_folder() / name)
             notes = json.loads(columns.schema.metadata[b"notes"])
             if notes["version"] == version:
-                for note in notes["remarks"]:
-                    remark(Message(note))
+                for note, plain in zip(notes["remarks"], notes.get("plain", notes["remarks"]), strict=True):
+                    remark(Message(note, plain))
                 return StoredRows(columns, str(Path(sources.pool).expanduser()), notes["blank_rows"], version)
     table = read_long(sources.pool, sources.needed_in_pool(task), sources.stated)
     sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
@@ -54,7 +54,13 @@ def stored_rows(sources: Sources, task: Task) -> StoredRows:
     first = next(batches)
     if not table.is_long:
         return StoredRows(pyarrow.table(first), table.name, table.blank_rows)
-    notes = {"version": version, "blank_rows": table.blank_rows, "remarks": table.reading.notes}
+    remarks = table.reading.notes
+    notes = {
+        "version": version,
+        "blank_rows": table.blank_rows,
+        "remarks": remarks,
+        "plain": list(map(plainly, remarks)),
+    }
     schema = first.schema.with_metadata({"notes": json.dumps(notes)})
     # On NFS, a folder cannot be removed while a file that was in it is mapped.
     with tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as folder:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from imfl_pl.console import remark
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, plainly, shown
 from imfl_pl.tables.text_files import read_text
 from imfl_pl.tasks.classification import MOST_LABELS
 from imfl_pl.tasks.tags import MOST_TAGS
@@ -70,7 +70,7 @@ def read_config(path: Path) -> dict[str, Any]:
     text, notes = read_text(path)
     config = load_yaml(text, str(path))
     for note in notes:
-        remark(note.replace(", or set `encoding`", ""))
+        remark(plainly(note))
     if not isinstance(config, dict | None):
         raise InputError(f"{path} does not hold `key: value` settings. `imfl init` writes a config to start from.")
     return config or {}

@@ -11,6 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from imfl_pl.console import remark
+from imfl_pl.errors import Message
 from imfl_pl.items import Answer, Example, Item, by_item
 from imfl_pl.pool.pool import LabelledSet, draw
 from imfl_pl.rounds.ask import Ask
@@ -51,7 +52,10 @@ def _trust_in(run: Run, author: str) -> float:
     """
 
     def none_since(reason: str) -> float:
-        remark(f"The student is not trained on the labels of {author}, since {reason}.")
+        words = f"The student is not trained on the labels of {author}, since {reason}."
+        remark(
+            Message(words, f"The model is not trained on the labels of {author}, which have not shown that they help.")
+        )
         return 0.0
 
     ledger = run.ledger

@@ -8,7 +8,7 @@ from typing import Literal
 from lightning.pytorch import LightningModule
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError
+from imfl_pl.errors import InputError, Message, joined
 from imfl_pl.items import Answer, Example, by_item, item_ids
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.fits import Fit, StudentRecord
@@ -121,7 +121,8 @@ class FitPlanner:
                 last_answer=ledger.last_answer(),
             )
             if self.has_lost_weights():
-                say("The student's saved weights are missing or damaged, so it is trained again on all the labels.")
+                what = Message("The student's saved weights are", "The model's file is")
+                say(joined([what, "missing or damaged, so it is trained again on all the labels."]))
             start = self._fit_to_continue()  # None where it starts from the first weights
             answers = []
             if self.is_due():

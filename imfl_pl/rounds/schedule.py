@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from imfl_pl.console import say
-from imfl_pl.errors import InputError, listed, require_at_least, shown
+from imfl_pl.errors import InputError, Message, counted, listed, require_at_least, shown
 from imfl_pl.items import SOURCES
 from imfl_pl.ledger.budget import PAPER_LLM, fill_in_budget, pass_on, plan_quotas, quota_left, quota_to_ask
 from imfl_pl.ledger.ledger import Ledger
@@ -171,7 +171,9 @@ def close_round_if_full(run: Run, reviews: bool) -> None:
     if any(len(free[source]) for source in short):
         return
     for source in short:
-        say(f"Round {number} is {left[source]} {source} labels short: no text is left to ask about.")
+        words = f"Round {number} is {left[source]} {source} labels short: no text is left to ask about."
+        whom = "the LLM" if source == "llm" else "people"
+        say(Message(words, f"Round {number} is {counted(left[source], 'label')} short: no text is left to ask {whom}."))
 
     skipped = left["human"] - to_ask["human"]
     if skipped and number < len(ledger.state.quotas):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from imfl_pl.console import remark, unsaid
-from imfl_pl.errors import CLOSE_IT, InputError, Message, may_be_in_use
+from imfl_pl.errors import CLOSE_IT, InputError, Message, may_be_in_use, plainly
 from imfl_pl.tables import statistics_files
 from imfl_pl.tables.data_sets import HUB_ID, read_dataset, read_hub, read_parquet
 from imfl_pl.tables.spool import LongTable
@@ -79,7 +79,7 @@ def read_input(
 
 def _with_remarks(table: LongTable) -> LongTable:
     for note in table.reading.notes:
-        remark(Message(note))
+        remark(Message(note, plainly(note)))
     return table
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import filterfalse
 from pathlib import Path
 
-from imfl_pl.errors import InputError, shown
+from imfl_pl.errors import InputError, Message, shown
 from imfl_pl.tables.table import MOST_BYTES, MOST_ROW_CHARACTERS, OverLimit, check_rows
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
@@ -30,10 +30,11 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     if encoding or found.lower().startswith(("utf", "ascii")):
         return text, []
     sample = next(filterfalse(str.isascii, lines_of(text)), "").strip()
-    return text, [
+    note = (
         f"{path} is not UTF-8, and is read as {found}. It then has {shown(sample, 200)}. "
-        "If that looks wrong, save the file as UTF-8, or set `encoding`."
-    ]
+        "If that looks wrong, save the file as UTF-8"
+    )
+    return text, [Message(f"{note}, or set `encoding`.", f"{note}.")]
 
 
 def lines_of(text: str) -> Iterator[str]:

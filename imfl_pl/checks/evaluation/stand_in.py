@@ -67,8 +67,8 @@ def plan_stand_ins(run: Run, items: Sequence[Item]) -> StandIns:
         "the training texts."
     )
     plain = (
-        f"The model had learnt {len(seen):,} of these texts, or texts nearly like them. So that it gets no credit for "
-        "remembering, each of those was put to a copy of the model that was trained without it."
+        f"The model had learnt {len(seen):,} of the drawn texts, or texts nearly like them. So that it gets no credit "
+        "for remembering, each of those was put to a copy of the model that was trained without it."
     )
     if lacking > _NOTICEABLE:
         note += " Such a stand-in is weaker than the student, so the figures are likely to be too low."

@@ -126,7 +126,7 @@ function workInWords(goal, { low, high }) {
   return [
     `For ${goal}, expect to check `,
     h("b", {}, range),
-    ". In trials, such a range held about nine times in ten. You can put it aside at any time.",
+    ". In trials, such a range held about nine times in ten, and otherwise it took more.",
   ];
 }
 
@@ -210,7 +210,8 @@ function advice(results, app) {
       `${count(changed.of, "text")}. They count as settled after two rounds that change hardly any.`
     : "It is too early to say whether more labels would change the model’s answers.";
   const isOffered = isIdle(results) && results.is_behind && !shouldTrain(results);
-  const unlearnt = results.unlearnt > 0 && `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`;
+  const unlearnt =
+    results.unlearnt > 0 && `The model has not learnt the newest answers to ${count(results.unlearnt, "text")}.`;
   const behind = h(
     "div.buttons",
     {},

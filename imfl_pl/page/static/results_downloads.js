@@ -14,6 +14,7 @@ export function downloads(results, app) {
     if (results.job === job) return muted(`Preparing ${name}…`);
     if (!results.is_finished) return muted("After the last round");
     if (results.users_file === "edited") return muted("Once your changed file has been read");
+    if (results.users_file === "gone" && job === "predict") return muted("Once your file is back");
     return isIdle(results) ? starter(app, job, `Prepare ${name}`) : muted("Once the run has finished its work");
   }
 

@@ -5,6 +5,7 @@ import { count, estimate, h, number, own, percent, section, table } from "./dom.
 import { isEvaluated } from "./results_next.js";
 
 const TOO_WIDE = 0.3; // of an accuracy's interval, at which its value says nothing
+const RARE = 0.05; // a share below which all are shown to a tenth of a point
 const AT_EACH_END = 6; // rows of a long table
 const MEASURED_ON = {
   evaluation: "random text",
@@ -32,16 +33,16 @@ export function quality(results) {
     const why = results.has_a_model ? "It has not been measured on random texts." : "It has not been trained yet.";
     return [title, h("p.headline", {}, "Not known yet"), h("p", {}, why), outdated];
   }
-  const { share, texts, source, caveats } = results.accuracy;
+  const { share, figure, range, texts, source, caveats } = results.accuracy;
   const isTooRough = !isEvaluated(results) && share.high - share.low > TOO_WIDE;
   const sample = count(texts, MEASURED_ON[source]);
   const words = isTooRough
-    ? `It has been measured on only ${sample}, so it could be right on anything from ${share.range}.`
-    : `With 90% confidence, it is right on ${share.range} of texts like the ${sample} that it was measured on.`;
+    ? `It has been measured on only ${sample}, so it could be right on anything from ${range}.`
+    : `With 90% confidence, it is right on ${range} of texts like the ${sample} that it was measured on.`;
   const report =
     results.files.includes("evaluate") &&
     h("p", {}, h("a", { href: "api/download?file=evaluate", target: "_blank" }, "Open the full report"));
-  const headline = h("p.headline", {}, isTooRough ? "Not known yet" : `Right on ${share.figure}`);
+  const headline = h("p.headline", {}, isTooRough ? "Not known yet" : `Right on ${figure}`);
   return [title, headline, h("p", {}, words), h("div.muted", {}, lines(caveats)), outdated, report];
 }
 
@@ -116,17 +117,19 @@ export function shares(results) {
     return Object.keys(results.by_label).length > 0 && section(title, h("p.muted", {}, how));
   }
   const { by_label, confidence, source, drawn, skipped, lacks_the_test_set } = results.shares;
-  const rows = by_label.toSorted(([, one], [, other]) => other.value - one.value);
+  const rows = Object.entries(by_label).sort(([, one], [, other]) => other.value - one.value);
   const most = Math.max(...rows.map(([, share]) => share.high)) || 1;
-  const cells = rows.map(([label, share]) => [
+  const steps = rows.at(-1)[1].value < RARE ? 1000 : 100;
+  const inPercent = (share, round) => `${round(Number((steps * share).toFixed(6))) / (steps / 100)}%`;
+  const cells = rows.map(([label, { value, low, high }]) => [
     own(label),
-    bar(["human", share.value / most]),
-    share.figure,
-    share.range,
+    bar(["human", value / most]),
+    inPercent(value, Math.round),
+    `${inPercent(low, Math.floor)} to ${inPercent(high, Math.ceil)}`,
   ]);
   const about = sentences(
     source === "certificate"
-      ? "These are shares of your file’s rows, from the certificate."
+      ? "These are shares of your file’s rows, from the certificate, which takes your answers as the truth."
       : `These are shares of your file’s rows, from your own answers to ${count(drawn, "random row")}.`,
     skipped > 0 && `You skipped ${number(skipped)} of those, which count for no label.`,
     lacks_the_test_set && "The rows of the test set are left out.",

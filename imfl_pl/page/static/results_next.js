@@ -43,6 +43,9 @@ function stepFor(results, app) {
     return { words: `Label more texts. The plan has ${left} to go.`, button: link("label", "Go on labelling") };
   }
   if (job) return { words: "Wait while the run finishes what it is doing. This view follows by itself." };
+  if (results.users_file === "gone") {
+    return { words: "Your file is no longer where it was. Put it back there, since the run reads its rows from it." };
+  }
   if (results.users_file === "edited" || !results.is_finished) {
     const words = results.is_finished
       ? "Your file has changed since the run read it, so nothing here covers what is new."

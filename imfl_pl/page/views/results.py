@@ -16,7 +16,6 @@ from imfl_pl.page.site import Site
 from imfl_pl.page.views.downloads import current_files, download, state_of_the_users_file
 from imfl_pl.page.views.trying import accuracy_of, boxes, forecast, try_text
 from imfl_pl.page.worker import WorkerJob
-from imfl_pl.stats.estimate import Estimate
 from imfl_pl.status.advice import about_rounds
 from imfl_pl.status.estimates import label_shares, model_accuracy
 from imfl_pl.status.status import summarise
@@ -88,6 +87,7 @@ def results_view(site: Site, ledger: Ledger) -> Json:
     fit = ledger.last_fit()
     report = status.report or Report(0)
     task = site.task
+    shares = label_shares(ledger, task)
     return {
         **{key: getattr(status, key) for key in ("labels", "budget", "by_label", "unconfirmed_usd")},
         "texts": Counter(answer.source for answer in ledger.labels().values()),
@@ -108,7 +108,7 @@ def results_view(site: Site, ledger: Ledger) -> Json:
         "accuracy": _accuracy(ledger),
         "since_the_evaluation": _since_the_evaluation(ledger),
         "certificate": _certificate(ledger),
-        "shares": _shares(site, ledger),
+        "shares": shares and asdict(shares),
         "can_certify": bool(task.labels),
         "boxes": boxes(ledger, task),
         "users_file": state_of_the_users_file(ledger),
@@ -119,7 +119,9 @@ def results_view(site: Site, ledger: Ledger) -> Json:
 
 def _accuracy(ledger: Ledger) -> Json | None:
     accuracy = model_accuracy(ledger)
-    return asdict(accuracy) | {"share": _share(accuracy.share)} if accuracy else None
+    if not accuracy:
+        return None
+    return asdict(accuracy) | {"figure": accuracy.share.figure, "range": accuracy.share.range}
 
 
 def _since_the_evaluation(ledger: Ledger) -> str:
@@ -134,17 +136,6 @@ def _certificate(ledger: Ledger) -> Json | None:
         return None
     since = plainly(in_words(changes_since(saved, ledger)))
     return {"statement": saved.statement, "caveats": saved.caveats, "output": saved.output, "outdated_since": since}
-
-
-def _shares(site: Site, ledger: Ledger) -> Json | None:
-    shares = label_shares(ledger, site.task)
-    if not shares:
-        return None
-    return asdict(shares) | {"by_label": [[label, _share(share)] for label, share in shares.by_label.items()]}
-
-
-def _share(share: Estimate) -> Json:
-    return asdict(share) | {"figure": share.figure, "range": share.range}
 
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:
