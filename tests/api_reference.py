@@ -59,9 +59,10 @@ RESULTS = [
     "imfl_pl.predict.shipping.export.ExportAgreement",
 ]
 MEMBERS = {
-    "Project": "open run_dir status plan fit label predict predict_file evaluate evaluate_on certify export "
+    "Project": "open run_dir status plan fit label predict predict_file evaluate evaluate_on certify forecast export "
     "export_labels import_labels predictor",
     "CertifiedRows": "table table_with_sources",
+    "Forecast": "texts_for",
     "Predictor": "predict probabilities predict_file validate test",
     "ActiveDataModule": "use_run",
     "Task": "caches_rows row_by_row match require target texts gold how_to_fill_in sheet_columns prompt parse "
@@ -75,7 +76,7 @@ MEMBERS = {
     "LanguageModel": "score likeliest generate",
     "PromptedModel": "predict predict_file",
 }
-MADE_BY_THE_RUN = {"Pool", "PromptedModel"}
+MADE_BY_THE_RUN = {"Pool", "PromptedModel", "Forecast"}
 
 
 def source_of(thing):

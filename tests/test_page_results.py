@@ -173,7 +173,7 @@ def test_what_is_noticed_in_a_file_is_plain_also_when_it_is_said_again(project, 
     project.use_rows(rows, human=6, llm=0, rounds=1)
     write_csv("tickets.csv", rows, encoding="cp1252")
     project.config["data"] |= {"pool": "tickets.csv", "encoder": english_encoder}
-    project.config["annotation"] = {"human": "SheetAnnotator"}
+    project.config["annotation"] = {}
     project.fit(code=75)
     assert "`data.encoder_pieces`" in project.err and "set `encoding`" in project.err
     with page_of(project) as expert:

@@ -269,7 +269,7 @@ class Project:
     def forecast(self) -> Forecast:
         """Foresee how many texts `certify` will ask about, as in `forecast().texts_for(0.95)`.
 
-        It asks nobody, spends nothing and changes nothing in the run.
+        It asks nobody, spends nothing and leaves the ledger as it is.
         """
         settings = self.settings(needs_a_student=False)
         from imfl_pl.checks.certification.forecast import forecast

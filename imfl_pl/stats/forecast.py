@@ -5,7 +5,6 @@ will learn from them. `docs/benchmarks/certify.md` says how its constants were c
 """
 
 import math
-from dataclasses import dataclass
 
 from scipy.special import expit, logit
 
@@ -18,18 +17,18 @@ _MOST_OF_PLAN = 1.6
 _STEP = 10  # texts, to which the range is rounded outwards
 
 
-@dataclass(frozen=True, repr=False)
 class Forecast:
     """The work that a certificate will take, from the checks so far and the model's doubts of the other texts."""
 
-    proof: Proof
+    def __init__(self, proof: Proof) -> None:
+        self._proof = proof
 
     def texts_for(self, accuracy: float, confidence: float = 0.9) -> tuple[int, int]:
         """Give the range of how many more texts the expert will be asked about, to prove that `accuracy`."""
         if accuracy != 1:
             require_share("`accuracy`", accuracy)
         require_share("`confidence`", confidence)
-        proof = self.proof
+        proof = self._proof
         goal = Goal.of(accuracy, confidence, int(proof.rows.sum()))
         if proof.reaches(goal):
             return 0, 0
