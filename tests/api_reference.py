@@ -76,7 +76,7 @@ MEMBERS = {
     "LanguageModel": "score likeliest generate",
     "PromptedModel": "predict predict_file",
 }
-MADE_BY_THE_RUN = {"Pool", "PromptedModel", "Forecast"}
+MADE_BY_THE_RUN = {"Pool", "PromptedModel"}
 
 
 def source_of(thing):
@@ -167,7 +167,8 @@ def class_entry(kind, imports):
     elif imports and name not in MADE_BY_THE_RUN and getattr(kind.__init__, "__module__", "").startswith("imfl_pl"):
         made_by = signature(kind.__init__, name)
     body = "\n".join([f"class {name}:", *(declared[one] for one in fields)]) if fields else None
-    parts = [code(imports, made_by, body), *meaning(kind)]
+    parts = [code(imports, made_by, body)] if imports or body else []
+    parts += meaning(kind)
     if heading and inspect.signature(kind).parameters:
         parts[-1] = f"[The config reference](config.md#{heading}) describes its arguments."
     for member in (one for one in members if one not in declared):

@@ -162,7 +162,9 @@ def test_predict_and_test(project):
     project.imfl("predict", "run", "--input", "new.csv", "--output", "out.csv")
     predicted = read_csv("out.csv", delimiter=";")
     assert [row["id"] for row in predicted] == [*(row["id"] for row in rows), "007", rows[0]["id"]]
-    assert predicted.pop(30)["prediction"] == "" and all(1 / 3 <= float(row["confidence"].replace(",", ".")) <= 1 for row in predicted)
+    assert predicted.pop(30)["prediction"] == "" and all(
+        1 / 3 <= float(row["confidence"].replace(",", ".")) <= 1 for row in predicted
+    )
     project.imfl("test", "run", "--input", "new.csv")
     right = sum(row["prediction"] == row["label"] for row in predicted)
     assert json.loads(project.out)["accuracy"] == pytest.approx(right / 31) and right > 25

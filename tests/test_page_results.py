@@ -177,9 +177,10 @@ def test_what_is_noticed_in_a_file_is_plain_also_when_it_is_said_again(project, 
     project.fit(code=75)
     assert "`data.encoder_pieces`" in project.err and "set `encoding`" in project.err
     with page_of(project) as expert:
-        expert.turn()
+        expert.until(lambda state: expert.site.news.pool_copies)
         said = " ".join(expert.get("results")["messages"]).replace(str(project.folder), "")
-    assert all(words in said for words in ("not UTF-8", "30 rows have the text", "The model reads only", "cuts 1 of"))
+    for words in ("not UTF-8", "30 rows have the text", "The model reads only", "cuts 1 of"):
+        assert words in said
     assert not NOT_PLAIN.findall(said)
 
 
