@@ -13,6 +13,7 @@ from keyring.backends import SecretService, fail
 from scipy.stats import multinomial
 
 from benchmarks.fake_llm import FakeLLM, Handler
+from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.page.keys import system_keyring
 from imfl_pl.page.views import llm as llm_view
@@ -214,6 +215,34 @@ def test_the_run_goes_on_without_an_llm_that_fails_and_takes_it_back(alone, serv
         assert expert.get("llm")["answered"] == 20
 
 
+@pytest.mark.slow
+def test_a_certificate_goes_on_without_an_llm_that_fails(alone, server):
+    with page_of(alone) as expert:
+        expert.turn()
+        expert.post("llm", **form(server, texts=4))
+        finished(expert)
+        server.outcome_of = lambda text: "no_credit"
+        expert.post("start", job="certify", accuracy=0.9)
+        while not (state := expert.until(lambda state: state["error"] or state["turn"]))["error"]:
+            expert.label(label_of, 1)
+        assert "Add credit" in state["error"]
+        expert.post("llm-pause", is_paused=True)
+        expert.label(label_of)
+        assert "certify" in expert.get("results")["files"]
+
+
+@pytest.mark.slow
+def test_closing_the_page_ends_a_check_and_keeps_its_replies(alone, server):
+    with page_of(alone) as expert:
+        expert.label(label_of, 10)
+        expert.post("llm", **form(server))
+        expert.post("llm-check", 428)
+        server.seconds = 1.5
+        assert expert.client.post("llm-check", json={"is_confirmed": True}).status_code == 202
+    with RunFolder("run/pilot").reading() as pilot:
+        assert 0 < len(server.requests) < 10 and pilot.spending().most_usd == pytest.approx(server.billed(*PRICES))
+
+
 def test_after_a_restart_the_key_is_asked_for_unless_the_keyring_has_it(alone, server, monkeypatch):
     vault = Vault()
     monkeypatch.setattr(keyring.core, "_keyring_backend", vault)
@@ -222,7 +251,8 @@ def test_after_a_restart_the_key_is_asked_for_unless_the_keyring_has_it(alone, s
         expert.post("llm", **form(server))
     as_it_was_left = ["--config", "config.yaml"]
     with page_of(alone, source=as_it_was_left) as expert:
-        assert expert.until(lambda state: state["llm"]["lacks_key"])["llm"]["lacks_key"] in server.url
+        state = expert.until(lambda state: state["llm"]["lacks_key"] and expert.site.pool)
+        assert state["llm"]["lacks_key"] in server.url
         expert.label(label_of, 6)
         assert stopped(expert)[0] == "key" and not server.requests and not expert.site.refused.is_set()
         monkeypatch.setattr(llm_view, "PROVIDERS", [llm_view.Provider("Acme", server.url)])
@@ -230,6 +260,7 @@ def test_after_a_restart_the_key_is_asked_for_unless_the_keyring_has_it(alone, s
         expert.post("llm", **form(server, remember=True))
         assert list(vault.entries.values()) == [KEY]
     with page_of(alone, source=as_it_was_left) as expert:
+        expert.until(lambda state: expert.site.pool)
         finished(expert)
         assert (expert.get("llm")["answered"], expert.get("llm")["chat"]["key"]) == (20, "keyring")
         expert.post("llm-forget-key")
@@ -261,6 +292,11 @@ def test_a_key_of_the_environment_stays_with_its_host():
     assert arguments(config, "http://127.0.0.1:2/v1")["api_key_env"] is None
     moved = config.with_flag("annotation.llm.base_url", "http://127.0.0.1:2/v1")
     assert arguments(moved, "http://127.0.0.1:2/v1")["api_key_env"] is None
+    elsewhere = ChatSettings("http://127.0.0.1:2/v1", "m", 0, 0, "all", None)
+    moved = config.with_keys(elsewhere.as_keys(config))
+    assert arguments(moved, "http://127.0.0.1:3/v1")["api_key_env"] is None
+    with pytest.raises(InputError, match="without that flag"):
+        elsewhere.as_keys(config.with_flag("annotation.llm.api_key_env", "MINE"))
 
 
 def test_a_keyring_that_is_not_the_systems_is_not_used(monkeypatch):

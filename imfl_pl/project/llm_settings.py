@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from imfl_pl.errors import InputError
 from imfl_pl.project.config import CAP, Config
-from imfl_pl.project.named_keys import is_named_for_another_server
+from imfl_pl.project.named_keys import is_named_by_a_flag, is_named_for_another_server
 from imfl_pl.servers import USUAL_MODEL, chat_url, is_on_this_machine, origin
 
 LLM = "annotation.llm"
 PAUSED = "annotation.pause_llm"
+_KEY_VARIABLE = f"{LLM}.api_key_env"
 _CHAT = "OpenAIAnnotator"
 _AT_ONCE_LOCALLY = 2  # requests. More would only wait in the server's queue until they time out
 
@@ -36,13 +38,18 @@ class ChatSettings:
             arguments = config.section(LLM)
         elif is_on_this_machine(self.url):
             arguments["concurrency"] = _AT_ONCE_LOCALLY
-        if config.given.get(f"{LLM}.api_key_env"):  # a null is written out, to overrule a lower config or a flag
+        if any(layer.values.get(_KEY_VARIABLE) for layer in config.layers):  # a null overrules a lower config
             arguments["api_key_env"] = key_variable(config, self.url)
         prices = {"usd_per_million_input": self.usd_in, "usd_per_million_output": self.usd_out}
         return arguments | {"model": self.model, "base_url": self.url} | prices
 
     def as_keys(self, config: Config) -> dict[str, Any]:
         """Give the changes to a config that connect this LLM."""
+        if is_named_by_a_flag(config, LLM) and config.given.get(_KEY_VARIABLE) and not key_variable(config, self.url):
+            raise InputError(
+                f"imfl was started with --{_KEY_VARIABLE}, so the same command would send that key to the new address "
+                "next time. Start it again without that flag, and then connect this LLM."
+            )
         keys: dict[str, Any] = {LLM: {"class_path": _CHAT, "init_args": self.arguments(config)}}
         keys["budget.llm"] = self.texts
         if self.cap is not None:
@@ -79,4 +86,4 @@ def key_variable(config: Config, url: str) -> str | None:
     present = chat_settings(config)
     if not present or origin(present.url) != origin(url) or is_named_for_another_server(config, LLM):
         return None
-    return config.given.get(f"{LLM}.api_key_env")
+    return config.given.get(_KEY_VARIABLE)

@@ -21,8 +21,8 @@ def keys_of_other_servers(config: Config) -> Iterator[str]:
 def is_named_for_another_server(config: Config, part: str) -> bool:
     """Say whether the address of an annotator has been moved since its `api_key_env` was set."""
     key = f"{part}.api_key_env"
-    if any(key in layer.values and layer.folder is None for layer in config.layers):
-        return False  # a flag has named it in this very command
+    if is_named_by_a_flag(config, part):
+        return False
     variable = server = named_for = None
     for layer in config.layers:
         server = layer.values.get(_ADDRESSES[part], server)
@@ -30,6 +30,11 @@ def is_named_for_another_server(config: Config, part: str) -> bool:
             variable = layer.values[key]
             named_for = server
     return bool(variable) and _origin(named_for) != _origin(server)
+
+
+def is_named_by_a_flag(config: Config, part: str) -> bool:
+    """Say whether this very command names an annotator's `api_key_env`, which then goes to whatever address it has."""
+    return any(f"{part}.api_key_env" in layer.values and layer.folder is None for layer in config.layers)
 
 
 def _origin(url: Any) -> str | None:

@@ -91,6 +91,7 @@ def connect(site: Site, person: str, fields: Fields) -> Json:
         config = site.config.current()
         chat = _chosen(site, fields)
         key = _key(site, config, chat.url, fields)
+        changes = chat.as_keys(config)
         has_new_work = _has_new_work(site, config, chat)
         costs = costs_of_training(site) if has_new_work else []
         if llm_class(config) and not chat_settings(config):
@@ -99,7 +100,7 @@ def connect(site: Site, person: str, fields: Fields) -> Json:
             costs.append("You have said that this LLM is free. If it does charge, no cap can stop it.")
         ask_first(fields, costs, "Connect")
         _keep_key(site, origin(chat.url), key, fields.get("remember") is True)
-        where = site.config.change(chat.as_keys(config))
+        where = site.config.change(changes)
         keep_cap(site.ledger, chat.cap)  # an unchanged config would not raise one that a command has lowered
         _go_on(site, has_new_work)
     return {"where": where}
