@@ -63,3 +63,12 @@ def test_colleagues_who_join_late_share_the_round_and_make_up_the_overlap(projec
     project.config["annotation"] |= {"people": ["ana", "bob"], "overlap": 0.25}
     project.fit("--budget.human", 40)
     assert answers_per_text(project) == {1: 24, 2: 8}
+
+
+def test_a_budget_that_leaves_nothing_beside_the_holdout_is_refused_before_the_run_meets_it(project):
+    project.use_rows(make_rows(30), human=10, llm=0, rounds=1, holdout=4)
+    project.config["annotation"] = {"human": "Sheet"}
+    project.fit(code=75)
+    assert "people must label 5 or more" in refusal(project, human=4)
+    project.fit("--budget.human", 4, code=2)
+    project.fit("--budget.human", 5, code=75)

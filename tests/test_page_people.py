@@ -127,7 +127,7 @@ def test_a_note_neither_settles_a_disagreement_nor_opens_one_again(project):
         visitor.post("save", kind="change", id=turn["id"], label=label, was=label, note=words)
 
     project.use_rows(make_rows(12), human=2, llm=0, rounds=1)
-    project.config["annotation"] = {"people": ["ana", "bob"], "overlap": 1}
+    project.config["annotation"] = {"people": ["ana", "bob", "cy"], "overlap": 1}
     with page_of(project) as ana:
         (turn,) = ana.label(label_of, 1)
         bob = colleague(ana, "bob")
@@ -137,7 +137,26 @@ def test_a_note_neither_settles_a_disagreement_nor_opens_one_again(project):
         ana.post("save", kind="revisit", id=turn["id"], label="other", answers=dispute["answers"])
         note(bob, turn, wrong(turn["text"]), "hard")
         assert not ana.get("review")["disagreements"]
-    assert project.labels() == {turn["text"]: "other"}
+
+        other = next(row for row in ana.get("search", words="0-")["rows"] if "label" not in row)
+        bob.post("save", kind="found", id=other["id"], label="billing")
+        colleague(ana, "cy").post("save", kind="found", id=other["id"], label="shipping")
+        note(bob, other, "billing", "which does not make it the newest label")
+    assert project.labels() == {turn["text"]: "other", other["text"]: "shipping"}
+
+
+def test_two_people_label_every_text_of_a_small_file(project):
+    project.use_rows(make_rows(9), human=18, llm=0, rounds=3)
+    project.config["annotation"] = {"people": ["ana", "bob"], "overlap": 1}
+    with page_of(project) as ana:
+        ana.turn()
+        both = [ana, colleague(ana, "bob")]
+        while ana.get("state")["job"]:
+            for visitor in both:
+                if turn := visitor.get("state", labelling=1)["turn"]:
+                    answer(visitor, turn)
+        people = ana.get("people")
+        assert (people["texts"], people["texts_with_two"], ana.get("state")["error"]) == (9, 9, "")
 
 
 @pytest.mark.parametrize("when", ["by their login", "at once", "later"])

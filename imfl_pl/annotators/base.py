@@ -60,6 +60,7 @@ class Annotator(ABC):
 
     reads_prompts = False  # whether examples are worth retrieving for it
     is_a_person = False
+    records_the_people = False  # once the run has begun, so that they can change while a job is under way
     host: str | None = None  # to which it sends the texts, if they leave this machine
 
     @property

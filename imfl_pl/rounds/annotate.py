@@ -9,7 +9,6 @@ from imfl_pl.annotators import Annotator, GoldLabels, Job, OpenAIAnnotator, Shee
 from imfl_pl.annotators.authors import name_of_llm, record_llm
 from imfl_pl.annotators.examples import Retrieval, choose_examples
 from imfl_pl.annotators.functions import Labeller, as_expert, as_llm
-from imfl_pl.annotators.people.page import Page
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, LLMStopped, Message, OverBudget, Waiting, require_at_least
 from imfl_pl.items import Answer, Question, Source, item_ids
@@ -108,7 +107,7 @@ class AnnotationStep:
     def record(self, run: Run) -> None:
         """Note which people, and which LLM, answer from now on."""
         ledger = run.ledger
-        if not (isinstance(self.human, Page) and ledger.state.budget.rounds):  # whose server has them more freshly
+        if not (self.human.records_the_people and ledger.state.budget.rounds):
             record_people(ledger, self.people, self.overlap, self.renamed)
         if self.suggest != ledger.state.suggests:
             ledger.state.suggests = self.suggest

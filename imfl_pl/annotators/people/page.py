@@ -13,6 +13,7 @@ class Page(Annotator):
     """Waits for the people on the page, whose server writes their answers to the ledger itself."""
 
     is_a_person = True
+    records_the_people = True
     WAITING_ON = "the page"
 
     def __init__(self, tell: Callable[..., None]) -> None:

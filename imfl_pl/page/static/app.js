@@ -118,7 +118,7 @@ function drawFrame() {
   const title = app.state.needs_setup ? "The set-up did not work. " : "The run has stopped. ";
   const stopped = error && [h("span", {}, h("b", {}, title), error), retry];
   if (app.state.is_expert) alert("run", llmAlert(app, retry) ?? stopped);
-  else alert("run", app.state.has_stopped && STOPPED_FOR_A_COLLEAGUE);
+  else alert("run", app.state.has_stopped && !app.state.rounds_are_over && STOPPED_FOR_A_COLLEAGUE);
   drawSheetsAlert(about_sheets.join("\n"));
 }
 

@@ -103,7 +103,11 @@ export function peopleView(app) {
     const local = h(
       "p.hint",
       {},
-      "These links work only on this machine. For others to reach it, start it again with --host, or behind a proxy with --public_url.",
+      "These links work only on this machine. For others to reach it, start it again with ",
+      h("code.flag", {}, "--host 0.0.0.0"),
+      ", or behind a proxy with ",
+      h("code.flag", {}, "--public_url"),
+      ".",
     );
     return [h("ul.people", {}, you, colleagues.map(colleague)), is_local && colleagues.length > 0 && local];
   }
