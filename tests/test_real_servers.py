@@ -37,11 +37,18 @@ def llama_cpp(home, context):
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    """A folder with the model's file, which Ollama has been given too."""
+def gguf(tmp_path_factory):
+    """A folder with the model's file."""
     folder, online = tmp_path_factory.mktemp("servers"), os.environ | {"HF_HUB_OFFLINE": "0"}
     convert = [sys.executable, "-m", "tests.smollm_gguf", MODEL, folder / "model.gguf"]
     subprocess.run(convert, cwd=ROOT, env=online, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def home(gguf):
+    """The same, once Ollama has been given the model too."""
+    folder = gguf
     (folder / "Modelfile").write_text("FROM ./model.gguf\nPARAMETER num_thread 1\n")
     with ollama(folder, 2048) as url:
         client = os.environ | {"HOME": str(folder), "OLLAMA_HOST": url.removesuffix("/v1")}
