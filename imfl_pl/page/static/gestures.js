@@ -16,7 +16,7 @@ export function ignoreRepeats() {
     isSoon = event.timeStamp - clicked.timeStamp < SAME_GESTURE;
   }
 
-  // `detail` counts the clicks by the system's own setting, which may allow a slower double click. A key makes it 0.
+  // `detail` counts the clicks by the system's own setting, which may allow a slower double click.
   function swallowRepeat(event) {
     const isRepeat = event.detail > 0 && isNear && (isSoon || event.detail === 2);
     if (!isRepeat || !event.target.closest("button, a")) return;
@@ -31,6 +31,7 @@ export function ignoreRepeats() {
 
   // The browser would press the button that has the focus, or send the form, for as long as Enter is held.
   function onKey(event) {
+    isNear = false; // Firefox gives a `detail` of 1 to the click that Enter makes on a link
     if (event.repeat && event.key === "Enter" && !event.target.matches("textarea")) event.preventDefault();
   }
 

@@ -97,7 +97,7 @@ export function readingForm(file, onRead) {
     file.is_plain_text &&
       h(
         "details",
-        { open: Boolean(isStated || !isReadable) },
+        { open: Boolean(isStated || file.doubt) },
         h("summary", {}, "If the columns or the letters look wrong"),
         h(
           "div.inline.reading",
