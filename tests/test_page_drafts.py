@@ -58,6 +58,7 @@ def test_a_note_outlasts_an_undo_another_tab_and_a_closed_dialog(project, browse
         page.get_by_role("button", name="Change it to").click()
         expect(page.locator("#notice")).to_have_text("Changed.")
 
+        page.locator(".text").dblclick()  # after which Firefox's Enter on a link looks like one more click
         visit(page, "History")
         entry = page.locator(".entry").last
         entry.press("Enter")
@@ -204,3 +205,36 @@ def test_history_and_search_follow_what_is_done_elsewhere(project, browser):
         expert.post("save", kind="change", id=done[2], label="billing", was="other")
         expect(page.locator(".entry .chip")).to_have_text("billing")
         page.close()
+
+
+def test_history_shows_an_options_words(project, browser, tiny_model):
+    CASES["MultipleChoice"].set_up(project, tiny_model)
+    one_long_round(project)
+    with page_of(project) as expert:
+        words = expert.label(lambda text: "B", 1)[0]["choices"][1]["words"]
+        page = opened(browser, f"{expert.link}#history")
+        expect(page.locator(".entry .chip")).to_have_text(f"B. {words}")
+        page.close()
+
+
+@pytest.mark.slow
+def test_a_forms_error_stays_and_a_lost_connection_is_put_plainly(project, browser):
+    one_long_round(project)
+    with page_of(project) as expert:
+        expert.label(label_of, 3)
+        page = opened(browser, expert.link)
+        for view, name, value in (("Results", "labels in all", "1000"), ("People", "A colleague", "a/b")):
+            visit(page, view)
+            if view == "People":
+                page.get_by_label("Your name").fill("Ana")
+            page.get_by_label(name).fill(value)
+            page.get_by_label(name).press("Enter")
+            fault = page.locator(".fault:not(:empty)")
+            words = fault.inner_text()
+            expert.label(label_of, 1)
+            page.wait_for_timeout(4500)  # in which the view is brought up to date
+            expect(fault).to_have_text(words)
+            expect(page.get_by_label(name)).to_have_value(value)
+    expect(page.locator(".alert")).to_contain_text("start it again as before")
+    check_view(page)
+    page.close()
