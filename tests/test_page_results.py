@@ -202,9 +202,9 @@ def test_a_forecast_changes_nothing_of_the_certificate(project):
     assert Project.open("run").forecast().texts_for(0.9) == (0, 0)
 
 
-@pytest.mark.parametrize("name", ["Tags", pytest.param("MultipleChoice", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["Tags", "MultipleChoice", "FreeText"])
 def test_the_model_is_tried_on_a_row_of_several_columns(project, tiny_model, name):
-    CASES[name].set_up(project, tiny_model if name == "MultipleChoice" else None)
+    CASES[name].set_up(project, None if CASES[name].probe else tiny_model)
     rows = [json.loads(line) | {"title": "a letter"} for line in Path("pool.jsonl").read_text().splitlines()]
     Path("pool.jsonl").write_text("\n".join(map(json.dumps, rows)))
     project.config["data"]["text_column"] = ["title", "text"]
@@ -214,10 +214,10 @@ def test_the_model_is_tried_on_a_row_of_several_columns(project, tiny_model, nam
     (expected,) = Project.open("run").predict(write_csv("new.csv", [cells])).to_dict("records")
     with page_of(project) as expert:
         columns = [box["column"] for box in expert.get("results")["boxes"]]
-        assert columns == list(cells)[: 2 if name == "Tags" else 3]
+        assert columns == list(cells)[: 3 if name == "MultipleChoice" else 2]
         first, *others = expert.post("try", cells=cells)["answers"]
         assert first["confidence"] == pytest.approx(expected["confidence"], abs=1e-3)
-        if name == "Tags":
+        if name != "MultipleChoice":
             assert (first["label"], others) == (expected["prediction"], [])
         else:
             assert {first["label"], others[0]["label"]} == {"A. billing", "B. shipping"}

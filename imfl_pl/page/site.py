@@ -155,10 +155,11 @@ class Site:
         """Say where each download is written. A student's has its number, to tell it from another's later."""
         downloads = self.folder.downloads
         fit = len(self.ledger.fits())
-        is_a_workbook = any(path.lower().endswith(".xlsx") for path in self.ledger.state.source_paths[:1])
-        suffix = ".xlsx" if is_a_workbook else ".csv"
+        theirs = next((Path(path).suffix.lower() for path in self.ledger.state.source_paths), "")
+        suffix = theirs if theirs in (".xlsx", ".tsv") else ".csv"
         return {
             "labels": downloads / f"labels{suffix}",
+            "answers": downloads / f"answers{suffix}",
             "predict": downloads / f"predictions-{fit}{suffix}",
             "model": downloads / f"model-{fit}.zip",
             "certify": downloads / f"final{suffix}",

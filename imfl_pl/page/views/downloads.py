@@ -49,7 +49,7 @@ def state_of_the_users_file(ledger: Ledger) -> str:
 
 
 def _written_now(site: Site, name: str) -> Response:
-    path = site.files()["labels"].with_stem(name)
+    path = site.files()[name]
     if name == "answers":
         export_labels(site.folder.path, path, answers=True)
     else:  # the labels are never held back because the user's own columns cannot be had
