@@ -178,7 +178,8 @@ def test_what_is_noticed_in_a_file_is_plain_also_when_it_is_said_again(project, 
     assert "`data.encoder_pieces`" in project.err and "set `encoding`" in project.err
     with page_of(project) as expert:
         expert.until(lambda state: expert.site.news.pool_copies)
-        said = " ".join(expert.get("results")["messages"]).replace(str(project.folder), "")
+        said = " ".join(expert.get("results")["messages"])
+    assert said.count("tickets.csv") == 1 and str(project.folder) not in said
     for words in ("not UTF-8", "30 rows have the text", "The model reads only", "cuts 1 of"):
         assert words in said
     assert not NOT_PLAIN.findall(said)
@@ -275,7 +276,7 @@ def test_the_view_leads_from_the_last_round_to_the_certified_file(project):
         page.locator(".question").wait_for()
         finish(expert)
         page.goto(f"{expert.link}#results")
-        expect(verdict).to_contain_text("labelled and certified")
+        expect(verdict).to_contain_text(re.compile("at least 88%.*the model alone.*labelled and certified"))
         expect(page.locator("#certificate")).to_contain_text("at least 88% of these labels")
         expect(page.get_by_text("from the certificate")).to_be_visible()
         page.get_by_role("button", name="Train again").click()

@@ -37,6 +37,10 @@ def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, spl
     """Read as `read_table` does, from a file that may be too long to hold."""
     if isinstance(source, str | Path):
         table = _read_named(str(source), needed, stated or FileFormat(), split)
+        path = Path(source).expanduser()  # which differs from one reading to the next, so the page gets only its name
+        table.reading.notes = [
+            Message(note, plainly(note).replace(str(path), path.name)) for note in table.reading.notes
+        ]
     elif hasattr(source, "with_format") and not isinstance(source, dict):  # a DatasetDict holds several
         table = read_dataset(source, IN_MEMORY, needed)
     else:
@@ -79,7 +83,7 @@ def read_input(
 
 def _with_remarks(table: LongTable) -> LongTable:
     for note in table.reading.notes:
-        remark(Message(note, plainly(note)))
+        remark(note)
     return table
 
 

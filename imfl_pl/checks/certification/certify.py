@@ -253,14 +253,10 @@ class Certifying(Checking):
             return False
         kind = "drawn at random" if sheet.draw else "among the most doubtful"
         if len(texts) >= goal.most_labels:
-            rest = Message("They are the last that --max_human allows.", "They were the last that it may ask about.")
+            rest = "They are the last that --max_human allows."
         else:
-            proved = percent_down(proof.accuracy_at_least(goal.risk))
-            rest = Message(
-                f"The checks so far prove an accuracy of {proved}.", f"The checks before them proved {proved}."
-            )
-        words = f"The person is asked about {len(texts):,} texts, {kind}. {rest}"
-        say(Message(words, f"The certificate chose {counted(len(texts), 'text')} for you, {kind}. {rest.plain}"))
+            rest = f"The checks so far prove an accuracy of {percent_down(proof.accuracy_at_least(goal.risk))}."
+        say(f"The person is asked about {len(texts):,} texts, {kind}. {rest}")
         return True
 
     def _ask_llm(self, proof: Proof) -> bool:

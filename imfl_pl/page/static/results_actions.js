@@ -88,7 +88,7 @@ function certificate(results) {
   const elsewhere =
     !results.files.includes("certify") && h("p", {}, "It is about ", own(output), ". Certify again to get it here.");
   const listed = caveats.map((caveat) => h("li", { dir: "auto" }, caveat));
-  return [h("p.statement", {}, statement), elsewhere, h("ul.muted", {}, listed)];
+  return [h("p", {}, statement), elsewhere, h("ul.muted", {}, listed)];
 }
 
 // The first estimate runs the model on many texts, so it waits to be asked for. From then on it follows the box.

@@ -2,7 +2,7 @@
 
 import { curve } from "./curve.js";
 import { count, estimate, h, number, own, percent, section, table } from "./dom.js";
-import { isEvaluated } from "./results_next.js";
+import { isCertified, isEvaluated } from "./results_next.js";
 
 const TOO_WIDE = 0.3; // of an accuracy's interval, at which its value says nothing
 const RARE = 0.05; // a share below which all are shown to a tenth of a point
@@ -25,8 +25,15 @@ export const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 export const lines = (said) => said.map((line) => h("p", { dir: "auto" }, line));
 const sentences = (...parts) => parts.filter(Boolean).join(" ");
 
+// The file's guarantee and the model's accuracy are two things. The first counts the rows that the person checked.
 export function quality(results) {
-  const title = h("h2", {}, "How good is the model?");
+  if (!isCertified(results)) return ofTheModel(results);
+  const file = [h("h2", {}, "How good is your labelled file?"), h("p.statement", {}, results.certificate.statement)];
+  return [file, h("div.beside", {}, ofTheModel(results))];
+}
+
+function ofTheModel(results) {
+  const title = h("h2", {}, isCertified(results) ? "How good is the model alone, on new texts?" : "How good is the model?");
   const since = results.since_the_evaluation;
   const outdated = since && !isEvaluated(results) && h("p.muted", {}, "Since the last evaluation, ", own(since), ".");
   if (!results.accuracy) {
