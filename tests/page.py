@@ -131,6 +131,8 @@ def browser_context(**options):
         context.set_default_timeout(60_000)
         yield context
         browser.close()
+    # Firefox looks for an icon by itself, which the policy of the evaluation's report rightly blocks.
+    faults = [fault for fault in faults if "/favicon.ico" not in str(fault)]
     assert not faults, faults
 
 

@@ -20,6 +20,15 @@ from tests.tasks import CASES, TAGS
 from tests.test_people import wrong
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><b>{{ 1 }}</b>"
+LOSE_ONE_REPLY = """() => {
+    const real = fetch;
+    window.fetch = async (path, options) => {
+        const reply = await real(path, options);
+        if (path !== "api/save") return reply;
+        window.fetch = real;
+        throw new TypeError("The answer is saved, and its reply is lost.");
+    };
+}"""
 slow = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
@@ -168,7 +177,7 @@ def test_two_tabs_a_reload_and_a_lost_reply_lose_and_double_nothing(project):
         expect(other.locator("#notice")).to_have_text("Changed.")
         other.close()
 
-        one.route("**/api/save", lambda route: (route.fetch(), route.abort()), times=1)  # saved, and the reply lost
+        one.evaluate(LOSE_ONE_REPLY)
         unheard = answer(one)
         expect(one.locator("#notice")).to_contain_text("counts once")
         is_offline = True  # and not `unroute`, which can leave the requests of a loading page hanging

@@ -63,7 +63,7 @@ def test_a_note_outlasts_an_undo_another_tab_and_a_closed_dialog(project, browse
         entry = page.locator(".entry").last
         entry.press("Enter")
         note.fill("first thoughts")
-        page.go_back()
+        page.evaluate("history.back()")
         expect(page.get_by_role("dialog")).to_have_count(0)
         visit(page, "History")
         expect(entry).to_contain_text("not saved")
@@ -227,7 +227,8 @@ def test_a_forms_error_stays_and_a_lost_connection_is_put_plainly(project, brows
             visit(page, view)
             if view == "People":
                 page.get_by_label("Your name").fill("Ana")
-            page.get_by_label(name).fill(value)
+            page.get_by_label(name).press("Control+a")  # in Firefox, `fill` adds to a number
+            page.keyboard.type(value)
             page.get_by_label(name).press("Enter")
             fault = page.locator(".fault:not(:empty)")
             words = fault.inner_text()

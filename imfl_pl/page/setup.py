@@ -113,7 +113,7 @@ class Setup:
         notes = list(map(plainly, reading.notes))
         if self._rivals:
             notes.append(
-                f"The texts could be those of {listed(self._rivals)}. Only one of them is labelled: choose it."
+                f"The texts could be those of {listed(self._rivals)}. A run works on one of them: choose which."
             )
         may_lack_a_header = stated.header_row is None and guessing.seems_to_lack_a_header(table)
         return {
