@@ -8,7 +8,7 @@ import yaml
 from playwright.sync_api import expect
 
 from imfl_pl.errors import InputError, plainly
-from imfl_pl.page.setup import Setup
+from imfl_pl.page.setup import FileSetup
 from imfl_pl.project.init import write_config
 from imfl_pl.tables.table import FileFormat
 from tests.conftest import LABELS, make_rows, write_csv
@@ -86,7 +86,7 @@ def test_a_file_that_cannot_be_read_as_it_is_gets_the_page_too(project):
 )
 def test_a_doubt_is_put_plainly_and_settled(tmp_path, name, lines, settled, rows):
     (tmp_path / name).write_text("\n".join(lines))
-    setup = Setup(str(tmp_path / name), FileFormat())
+    setup = FileSetup(str(tmp_path / name), FileFormat())
     assert setup.questions["doubt"] and not NOT_PLAIN.search(setup.questions["doubt"])
     setup.read_again(settled)
     assert not setup.questions["doubt"] and setup.questions["rows"] == rows
@@ -109,7 +109,7 @@ def test_a_failed_set_up_says_why_in_plain_words(project, answers, said):
     write_csv("a.csv", [{"text": line, "team": "parcels", "empty": ""} for line in LINES])
     usual = {"task": "Classification", "instruction": "Which?", "text_column": ["text"], "labels": ["a", "b"]}
     with pytest.raises(InputError) as error:
-        arguments = Setup("a.csv", FileFormat()).init_arguments(usual | answers, Path("imfl.yaml"), None)
+        arguments = FileSetup("a.csv", FileFormat()).init_arguments(usual | answers, Path("imfl.yaml"), None)
         write_config(**arguments)
     assert said in plainly(error.value) and not NOT_PLAIN.search(plainly(error.value))
     assert not Path("imfl.yaml").exists()

@@ -51,7 +51,7 @@ def download(expert, name):
 
 def test_the_page_has_every_question_and_button_that_its_tutorial_names():
     scripts = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "imfl_pl/page/static").glob("*.js"))
-    scripts += scripts.replace("${name}", "model") + scripts.replace("${name}", "predictions")
+    scripts = "".join(scripts.replace("${name}", name) for name in re.findall(r'"(the [a-z ]+)"\)', scripts))
     for words in [*answers_to_the_page(), *re.findall(r"\*\*(.*?)\*\*", PAGE)]:
         assert words in scripts
 

@@ -8,7 +8,7 @@ from typing import Any
 from imfl_pl.console import say
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
-from imfl_pl.page.setup import Setup
+from imfl_pl.page.setup import FileSetup
 from imfl_pl.pool.sources import resolved
 from imfl_pl.project.config import Config, run_dir_for
 from imfl_pl.project.config_edit import with_values
@@ -26,7 +26,7 @@ class PageConfig:
         self._words = list(overrides)
         self._changed: dict[str, Any] = {}  # on the page, where no file of the user's could take it
         self._to_write: Path | None = None  # the config that the page's questions are for
-        self._setup: Setup | None = None
+        self._setup: FileSetup | None = None
         self.run_dir = run_dir_for(run_dir, file)
         if file:
             if Config.of_arguments(overrides).files:
@@ -45,7 +45,7 @@ class PageConfig:
         self.run_dir = config.run_dir
 
     @property
-    def setup(self) -> Setup | None:
+    def setup(self) -> FileSetup | None:
         """The set-up that asks for a config, while there is none."""
         return self._setup if self._to_write and not self._to_write.exists() else None
 
@@ -97,7 +97,7 @@ class PageConfig:
             if resolved(config.located(config.given.get("data.pool"))) == resolved(file):
                 say(f"The settings for {file} are those in {path}.")
                 return path
-        self._setup = Setup(file, stated)
+        self._setup = FileSetup(file, stated)
         if saved.is_file():
             raise InputError(f"{self.run_dir} holds a run on another file. Give another --run_dir.")
         self._to_write = next((path for path in places if not path.exists()), None)

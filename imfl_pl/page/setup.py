@@ -24,7 +24,7 @@ _ANSWERS = ("task", "instruction", "guidelines", "id_column", "label_column", "f
 _LISTS = ("text_column", "labels", "context_columns", "options_column")
 
 
-class Setup:
+class FileSetup:
     """Asks about a file. Its `questions` have no columns while the file cannot be read without the person's help."""
 
     def __init__(self, file: str, stated: FileFormat) -> None:

@@ -171,6 +171,7 @@ function guide(app) {
         {},
         h("a.button", { href: "#task" }, "Edit the task"),
         task.shares_labels && h("a.button", { href: "#bulk" }, "Label in bulk"),
+        !state.llm.is_in_use && h("a.button", { href: "#llm" }, "Have an LLM help"),
       ),
   ];
 }

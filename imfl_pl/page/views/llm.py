@@ -139,7 +139,11 @@ def llm_state(site: Site) -> Json:
     state = site.ledger.state
     is_wanted = news.lacks_key and open_round(site.ledger)
     is_still_asked = is_wanted and (state.suggests or state.budget.llm > site.ledger.spent("llm"))
-    return {"fault": news.error and news.llm_fault, "lacks_key": news.lacks_key if is_still_asked else ""}
+    return {
+        "fault": news.error and news.llm_fault,
+        "lacks_key": news.lacks_key if is_still_asked else "",
+        "is_in_use": bool(state.llm or state.budget.llm or state.llm_columns),
+    }
 
 
 def _go_on(site: Site, has_new_work: bool) -> None:
