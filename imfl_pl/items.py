@@ -130,6 +130,7 @@ class Answer(Sourced):
     via: str = ""  # where a person's answer, or a recorded one, was read from
     task_version: int = field(default=0, compare=False)  # under which it was given. The ledger fills it in
     had_seen_a_label: bool = field(default=False, compare=False)  # of another's, earlier. The ledger fills it in
+    is_as_shown: bool = field(default=False, compare=False)  # when it was given. A merge since does not make it so
 
     @property
     def item(self) -> Item:
@@ -156,12 +157,12 @@ class Answer(Sourced):
     @property
     def is_left_as_suggested(self) -> bool:
         """Say whether it was only confirmed in bulk. The person may hardly have read the text."""
-        return self.is_in_bulk and self.label == self.question.shown
+        return self.is_in_bulk and self.is_as_shown
 
     @property
     def is_a_note(self) -> bool:
         """Say whether it only adds a note to a label that the text had."""
-        return self.question.purpose == "correction" and self.label == self.question.shown
+        return self.question.purpose == "correction" and self.is_as_shown
 
     @property
     def is_from_a_column(self) -> bool:

@@ -43,7 +43,7 @@ class Server:
     def key(self) -> str:
         """The key, which is read each time so that no object that gets pickled or printed holds it."""
         typed = typed_keys.get(origin(self.url))
-        if typed:
+        if typed is not None:  # one that has been lost is empty. The environment's might bill another account
             return typed
         key = os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
         if not (key.isascii() and key.isprintable()):  # the HTTP client's own complaint would quote the key

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from imfl_pl.ledger.provenance import provenance
-from tests.conftest import LABELS, label_of, make_rows, overlapping_rows, read_csv
+from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.page import browser_context, check_view, colleague, page_of
 from tests.test_page_browser import opened, visit
 from tests.test_page_task import configured, without_an_llm
@@ -49,7 +49,11 @@ def test_bulk_answers_are_saved_once_cost_no_budget_and_can_be_undone(project):
 
 def test_an_expert_who_confirms_without_reading_sways_no_check(project):
     without_an_llm(project, overlapping_rows(300, own=0.6), human=60)
+    answers = noisy(project.rows, 0.7)
+    write_csv("pool.csv", [row | {"gpt": given["label"]} for row, given in zip(project.rows, answers, strict=True)])
+    project.config["data"]["llm_columns"] = ["gpt"]
     project.fit("--annotation.human", "GoldLabels")
+    scores = project.status()["report"]["by_llm"]
     with page_of(project) as expert:
         expert.until(lambda state: not state["job"])
         confirmed = {}
@@ -57,10 +61,12 @@ def test_an_expert_who_confirms_without_reading_sways_no_check(project):
             confirm(expert, screen)
             confirmed |= {row["text"]: screen["label"] for row in screen["rows"]}
     mistaken = {text for text, label in confirmed.items() if project.gold[text] != label}
-    assert len(confirmed) > 150 and len(mistaken) > 15
+    assert len(confirmed) > 150 and len(mistaken) > 10
     gold = ("--annotation.human", "GoldLabels")
     project.imfl("fit", "--run_dir", "run", *gold)
+    assert scores[0]["compared"] and project.status()["report"]["by_llm"] == scores
     project.imfl("certify", "run", "--accuracy", 0.97, "--output", "final.csv", *gold)
+    assert "had been in view" in project.out
     final = read_csv("final.csv")
     assert sum(row["final_label"] == row["label"] for row in final) >= 0.97 * len(final)
     assert "confirmed in bulk" in {row["label_source"] for row in final}

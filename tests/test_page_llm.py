@@ -13,12 +13,14 @@ from keyring.backends import SecretService, fail
 from scipy.stats import multinomial
 
 from benchmarks.fake_llm import FakeLLM, Handler
+from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.page.keys import system_keyring
 from imfl_pl.page.views import llm as llm_view
 from imfl_pl.project.config import Config
 from imfl_pl.project.llm_settings import ChatSettings
+from imfl_pl.servers import typed_keys
 from imfl_pl.stats.intervals import paired_interval
 from imfl_pl.status.llm_agreement import is_shown
 from tests.conftest import label_of, make_rows
@@ -241,6 +243,29 @@ def test_closing_the_page_ends_a_check_and_keeps_its_replies(alone, server):
         assert expert.client.post("llm-check", json={"is_confirmed": True}).status_code == 202
     with RunFolder("run/pilot").reading() as pilot:
         assert 0 < len(server.requests) < 10 and pilot.spending().most_usd == pytest.approx(server.billed(*PRICES))
+
+
+def test_a_check_is_bought_once_and_stops_with_the_llm(alone, server):
+    with page_of(alone) as expert:
+        expert.label(label_of, 10)
+        expert.post("llm", **form(server))
+        expert.post("llm-check", 428)
+        server.seconds = 1.5
+        waiting = expert.client.post("llm-check", json={"is_confirmed": True}).json()
+        edit_task(expert, guidelines="Refunds are billing.")
+        assert expert.client.post("llm-check", json={"is_confirmed": True} | waiting).json() == waiting
+        expert.post("llm-pause", is_paused=True)
+        assert "interrupted" in expert.post("llm-check", 400, is_confirmed=True, **waiting)["error"]
+        assert "interrupted" in expert.post("llm-check", 400, is_confirmed=True, ticket="of an earlier start")["error"]
+        assert 0 < len(server.requests) < 10 and expert.get("llm")["usd"] == pytest.approx(server.billed(*PRICES))
+        assert "No LLM is in use" in expert.post("llm-check", 400)["error"]
+
+
+def test_the_environments_key_never_stands_in_for_a_typed_one_that_is_lost(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert not OpenAIAnnotator().lacks_key
+    monkeypatch.setitem(typed_keys, "https://api.openai.com", "")
+    assert OpenAIAnnotator().lacks_key
 
 
 def test_after_a_restart_the_key_is_asked_for_unless_the_keyring_has_it(alone, server, monkeypatch):

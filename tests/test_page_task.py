@@ -56,9 +56,10 @@ def test_a_typo_undoes_nothing_and_a_new_meaning_asks_first(project):
         assert "count as answers to the new question" in edit_task(expert, 428, instruction="Which team?")["error"]
         edit_task(expert, instruction="Which team?", is_confirmed=True)
         assert expert.get("state")["job"] == "evaluate" and expert.get("task")["instruction"] == "Which team?"
-        assert expert.label(label_of)
         edit_task(expert, guidelines="Refunds are billing.", is_reworded=True)
-        assert not expert.label(label_of)
+        assert expert.label(label_of)
+        saved = yaml.safe_load(Path("run/config.yaml").read_text())["data"]["task"]["init_args"]
+        assert (saved["instruction"], saved["guidelines"]) == ("Which team?", "Refunds are billing.")
         with project.ledger() as ledger:
             fits = ledger.fit_count()
         assert any(line.startswith("Evaluated:") for line in project.status()["advice"])
@@ -79,6 +80,9 @@ def test_an_edit_builds_on_a_hand_edit_of_the_config(project):
         text = Path("config.yaml").read_text().replace("- other\n", "- other  # the rest\n      - careers  # mine\n")
         Path("config.yaml").write_text(text)
         assert "changed elsewhere" in edit_task(expert, 400, add="legal", version=version)["error"]
+        edit_task(expert, became={"careers": None})
+        assert configured()["labels"] == LABELS
+        Path("config.yaml").write_text(text)
         edit_task(expert, add="legal", became={"billing": "payments"}, guidelines='One "rule".\nAnd: another.')
         labels = [choice["value"] for choice in expert.get("task")["choices"]]
         expert.turn()
@@ -88,6 +92,23 @@ def test_an_edit_builds_on_a_hand_edit_of_the_config(project):
         "- other  # the rest\n" in Path("config.yaml").read_text()
         and "careers  # mine" in Path("config.yaml").read_text()
     )
+
+
+def test_a_label_that_only_the_file_has_cannot_just_be_removed(project):
+    without_an_llm(project)
+    with page_of(project) as expert:
+        expert.turn()
+        assert "Choose the label" in edit_task(expert, 400, became={"other": None})["error"]
+
+
+def test_corrections_between_two_labels_stay_true_when_those_are_merged(project):
+    project.fit()
+    rows = [row for row in project.export() if row["source"] == "llm" and row["label"] == "other"]
+    project.import_rows([row | {"label": "shipping"} for row in rows])
+    project.task |= {"labels": ["billing", "shipping"], "renamed": {"other": "shipping"}}
+    project.fit()
+    with project.ledger() as ledger:
+        assert rows and {row["id"] for row in rows} <= ledger.truths().keys()
 
 
 def test_an_edit_lasts_where_the_run_has_only_its_own_config(project):

@@ -23,7 +23,7 @@ class Visitor:
     def post(self, request: str, /, status: int = 200, **fields: Any) -> Json:
         reply = self.client.post(request, json=fields)
         while reply.status_code == 202:  # an errand is under way
-            reply = self.client.post(request, json=fields)
+            reply = self.client.post(request, json=fields | reply.json())
         assert reply.status_code == status, reply.text
         return reply.json()
 

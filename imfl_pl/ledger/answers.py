@@ -282,4 +282,5 @@ class Answers(Viewings):
             author=author or annotator,
             via=via or "",
             task_version=given_under,
+            is_as_shown=label is not None and label == shown,
         )

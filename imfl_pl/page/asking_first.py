@@ -28,7 +28,7 @@ def costs_of_training(site: Site, outdates_a_certificate: bool = False) -> list[
     """List the work that is undone if the run goes back to its rounds, and trains another model."""
     costs = []
     job = site.worker.job
-    if job and job.kind in _CHECKS:
+    if job and job.is_a_check:
         costs.append(
             f"The {_CHECKS[job.kind]} that is under way is put aside. The answers that you gave for it are kept."
         )

@@ -24,7 +24,8 @@ class PageConfig:
 
     def __init__(self, file: str | None, overrides: Sequence[str], run_dir: str | None, stated: FileFormat) -> None:
         self._words = list(overrides)
-        self._changed: dict[str, Any] = {}  # on the page, where no file of the user's could take it
+        self._changed: dict[str, Any] = {}  # on the page
+        self._on_top: dict[str, Any] = {}  # those of them that no file of the user's could take
         self._to_write: Path | None = None  # the config that the page's questions are for
         self._setup: FileSetup | None = None
         self.run_dir = run_dir_for(run_dir, file)
@@ -63,30 +64,42 @@ class PageConfig:
         """Give the settings as they now stand, in the files too."""
         words = self._words[1:] if self.questions else self._words  # the first names the config that is to come
         config = Config.of_arguments([*words, f"--run_dir={self.run_dir}"], "label")
-        return config.with_keys(self._changed) if self._changed else config
+        return config.with_keys(self._on_top) if self._on_top else config
 
     def get(self, key: str) -> Any:
         return self.current().given.get(key)
 
     def change(self, settings: Mapping[str, Any]) -> str:
-        """Set some keys in the last of the user's configs, or else in the run's own.
+        """Set some keys in the last of the user's configs, and in the run's own.
 
         Returns "", or what the user must know to get them back at the next start.
         """
         saved = RunFolder(self.run_dir).config_path
         path = next((path for path in map(find_config, reversed(self.current().files)) if not is_shipped(path)), None)
-        text = path and with_values(read_text(path)[0], settings)
-        if path and text:
-            with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
-                partial.write_text(text, encoding="utf-8")
-        current = self.current()
+        if path:
+            _write(path, settings)
         is_the_runs_own = bool(path and path.resolve() == saved.resolve())  # which a job under way may write over
-        counts = current.given == current.with_keys(settings).given
-        if is_the_runs_own or not counts or not self._changed.keys().isdisjoint(settings):
-            self._changed |= settings
+        counts = _has(self.current(), settings)
+        if is_the_runs_own or not counts or not self._on_top.keys().isdisjoint(settings):
+            self._on_top |= settings
+        self._changed |= settings
+        self.save_in_the_runs_own()
         if counts or is_the_runs_own:
             return ""
         return f"This is only in the run's own config, so next time start with `imfl label --run_dir {self.run_dir}`."
+
+    def save_in_the_runs_own(self) -> None:
+        """Put the page's changes where the other commands read them, but for those since changed again by hand.
+
+        Only the rounds save that config, and a job that began before a change may write over it.
+        """
+        folder = RunFolder(self.run_dir)
+        if self._changed and folder.config_path.is_file() and not folder.has_the_users_config():
+            with contextlib.suppress(InputError):  # the user's own is being edited, and cannot be read
+                current = self.current()
+                _write(
+                    folder.config_path, {key: one for key, one in self._changed.items() if _has(current, {key: one})}
+                )
 
     def _config_of(self, file: str, stated: FileFormat) -> Path:
         """Find a config that names this file as its pool, or else the place for a new one."""
@@ -104,3 +117,14 @@ class PageConfig:
         if not self._to_write:
             raise InputError(f"{places[0]} and {places[1]} are for other files. Run `imfl init --output` first.")
         return self._to_write
+
+
+def _has(config: Config, settings: Mapping[str, Any]) -> bool:
+    return config.given == config.with_keys(settings).given
+
+
+def _write(path: Path, settings: Mapping[str, Any]) -> None:
+    text = with_values(read_text(path)[0], settings)
+    if text:
+        with contextlib.suppress(PermissionError), write_whole(path.resolve()) as partial:
+            partial.write_text(text, encoding="utf-8")

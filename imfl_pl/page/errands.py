@@ -3,10 +3,11 @@
 import contextlib
 import multiprocessing
 import os
+import secrets
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
@@ -19,11 +20,17 @@ from imfl_pl.project.quiet import quieten_libraries
 from imfl_pl.servers import use_typed_keys
 
 _PATIENCE = 2  # seconds that a request waits. A proxy would cut off one that waited for the libraries to load
+_MOST_TICKETS = 50
+_INTERRUPTED = "That was interrupted, by a restart or a change of the LLM. Try again."
 _at_work = threading.Lock()  # which an errand holds, in the other process
 
 
 class NotYet(Exception):
-    """The errand is under way. The page sends the same request again."""
+    """The errand is under way. The page sends the same request again, with the `ticket`."""
+
+    def __init__(self, ticket: str) -> None:
+        super().__init__()
+        self.ticket = ticket
 
 
 class Errands:
@@ -32,39 +39,66 @@ class Errands:
     def __init__(self, keys: Callable[[], dict[str, str]]) -> None:
         """`keys` gives the typed keys for each errand."""
         self._keys = keys
-        self._closed, self._open = worker.CONTEXT.Pipe(duplex=False)  # the process sees when our end closes
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._process: ProcessPoolExecutor | None = None
-        self._under_way: dict[Callable[..., Any], tuple[tuple[Any, ...], Future[Any]]] = {}
+        self._pipe: tuple[Connection, ...] = ()  # the process sees when it is closed
+        self._by_ticket: dict[str, Future[Any]] = {}
+        self._spending: list[Future[Any]] = []
 
-    def result(self, errand: Callable[..., Any], *arguments: Any) -> Any:
+    def result(
+        self, request: Mapping[str, Any], errand: Callable[..., Any], *arguments: Any, may_spend: bool = False
+    ) -> Any:
         """Give what a function returns in the other process, or raise its error, or else `NotYet`.
 
-        A call with the same arguments joins the one that is under way. The function imports what is slow inside itself.
+        A `request` with a ticket only waits, so nothing is done twice. The function imports what is slow inside itself.
         """
-        arguments = (self._keys(), *arguments)
         with self._lock:
-            begun_with, future = self._under_way.get(errand, (None, None))
-            if future is None or begun_with != arguments:
-                self._process = self._process or ProcessPoolExecutor(1, worker.CONTEXT, _begin, (self._closed,))
-                future = self._process.submit(_run, errand, *arguments)
-                self._under_way[errand] = (arguments, future)
+            ticket = str(request.get("ticket") or self._submit(errand, arguments, may_spend))
+            future = self._by_ticket.get(ticket)
+        if future is None or future.cancelled():
+            raise RunStopped(_INTERRUPTED)
         if not wait([future], _PATIENCE).done:
-            raise NotYet
+            raise NotYet(ticket)
         with self._lock:
-            if self._under_way.get(errand) == (arguments, future):
-                del self._under_way[errand]
-            if isinstance(future.exception(), BrokenProcessPool):
-                self._process = None
-                raise RunStopped("That could not be finished, perhaps for lack of memory. Try again.")
+            self._by_ticket.pop(ticket, None)
+        if future.cancelled() or isinstance(future.exception(), KeyboardInterrupt):
+            raise RunStopped(_INTERRUPTED)
+        if isinstance(future.exception(), BrokenProcessPool):
+            raise RunStopped("That could not be finished, perhaps for lack of memory. Try again.")
         return future.result()
 
-    def close(self) -> None:
+    def stop_spending(self) -> None:
+        """Interrupt whatever is asking an LLM, since it has the cap and the key of the time when it began."""
+        with self._lock:
+            if not all(future.done() for future in self._spending):
+                self.close(waits=False)
+
+    def close(self, waits: bool = True) -> None:
         """End the process. An errand is interrupted as by Ctrl-C, so it saves the paid replies on their way."""
-        self._open.close()
-        if self._process:
-            self._process.shutdown(cancel_futures=True)
-        self._closed.close()
+        with self._lock:
+            for end in self._pipe:
+                end.close()
+            if self._process:
+                self._process.shutdown(waits, cancel_futures=True)
+            self._process = None
+            self._spending = []
+
+    def _submit(self, errand: Callable[..., Any], arguments: tuple[Any, ...], may_spend: bool) -> str:
+        if self._process is None:
+            self._pipe = worker.CONTEXT.Pipe(duplex=False)
+            self._process = ProcessPoolExecutor(1, worker.CONTEXT, _begin, self._pipe[:1])
+        try:
+            future = self._process.submit(_run, errand, self._keys(), *arguments)
+        except BrokenProcessPool:  # it died in an earlier errand
+            self.close()
+            return self._submit(errand, arguments, may_spend)
+        if may_spend:
+            self._spending.append(future)
+        if len(self._by_ticket) >= _MOST_TICKETS:  # the oldest has been given up, as by closing its tab
+            self._by_ticket.pop(next(iter(self._by_ticket))).cancel()
+        ticket = secrets.token_hex(8)
+        self._by_ticket[ticket] = future
+        return ticket
 
 
 def _run(errand: Callable[..., Any], keys: dict[str, str], *arguments: Any) -> Any:

@@ -3,25 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.people import DEFAULT_OVERLAP, checked_overlap
 from imfl_pl.ledger.people_changes import record_people
 from imfl_pl.page.config import PageConfig
 from imfl_pl.page.links import UNNAMED, Links
-from imfl_pl.project.config_edit import with_values
-from imfl_pl.tables.whole import write_whole
 
 
 class Roster:
     """Keeps the people the same in the ledger, the configs and the links."""
 
-    def __init__(self, folder: RunFolder, ledger: Ledger, links: Links, config: PageConfig) -> None:
-        self._folder = folder
+    def __init__(self, ledger: Ledger, links: Links, config: PageConfig) -> None:
         self._ledger = ledger
         self._links = links
         self._config = config
-        self._changed: dict[str, Any] = {}  # the settings that the page has changed
 
     def link_names(self, person: str) -> list[str]:
         """List the names under which a person's link may be kept."""
@@ -52,20 +47,7 @@ class Roster:
             record_people(self._ledger, names, checked_overlap(names, overlap), renamed)
             where = self._config.change(settings)
         self._end_leavers_links()
-        self._changed |= settings
-        self.save_in_the_runs_config()
         return where
-
-    def save_in_the_runs_config(self) -> None:
-        """Put the changes where the other commands read them. A job that began before them may have written there."""
-        path = self._folder.config_path
-        settings = {key: self._config.get(key) for key in self._changed}
-        if not (settings and path.is_file()) or self._folder.has_the_users_config():
-            return
-        text = with_values(path.read_text(encoding="utf-8"), settings)
-        if text:
-            with write_whole(path) as partial:
-                partial.write_text(text, encoding="utf-8")
 
     def _overlap_for(self, names: Sequence[str]) -> float | None:
         """Give the setting. One person can have none, so it is set again when they are joined by another."""

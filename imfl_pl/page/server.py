@@ -136,8 +136,8 @@ def _reply(site: Site, name: str, holder: str, fields: Fields) -> Response:
         return _json({"error": str(conflict), "standing": standing.label, "note": standing.note}, 409)
     except AskFirst as question:
         return _json({"error": str(question), "costs": question.costs, "action": question.action}, 428)
-    except NotYet:
-        return _json({}, 202)
+    except NotYet as errand:
+        return _json({"ticket": errand.ticket}, 202)
     except (InputError, RunStopped) as error:
         return _json({"error": plainly(error)}, 400)
     except NotReady:

@@ -49,7 +49,7 @@ class Site:
         self._check_path = folder.page / "check.json"
         self._began_with_a_config = config.questions is None
         self.sheets = SheetWatcher(folder, self.ledger, self.lock, self._sheet_reader)
-        self.roster = Roster(folder, self.ledger, links, config)
+        self.roster = Roster(self.ledger, links, config)
         try:
             self.roster.follow_config()
             self.sheets.start()
@@ -70,7 +70,7 @@ class Site:
         self.sheets.close()
         self.worker.close()
         self.errands.close()
-        self.roster.save_in_the_runs_config()
+        self.config.save_in_the_runs_own()
         self.ledger.close()
 
     @property
@@ -127,7 +127,7 @@ class Site:
         """Give the process a job. An evaluation or a certificate is noted, so that it goes on after a restart."""
         self.roster.follow_config()
         self._check_path.unlink(missing_ok=True)
-        if job.kind in ("evaluate", "certify"):
+        if job.is_a_check:
             with write_whole(self._check_path) as partial:
                 partial.write_text(json.dumps(asdict(job)), encoding="utf-8")
         self._last_job = job

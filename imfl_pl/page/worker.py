@@ -25,6 +25,10 @@ class WorkerJob:
     kind: Literal["init", "open", "fit", "evaluate", "certify", "predict", "model", "rest"]
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_a_check(self) -> bool:
+        return self.kind in ("evaluate", "certify")
+
 
 Order = tuple[WorkerJob, Config, dict[str, str]]  # the last has the typed keys
 

@@ -42,5 +42,9 @@ def ids_and_labels(texts: LabelledSet) -> list[tuple[str, str]]:
 
 
 def not_volunteered(answers: Iterable[Answer], histories: Mapping[str, Sequence[Answer]]) -> list[Answer]:
-    """Leave out the labels that people gave only to correct a model, which would make any LLM look bad."""
-    return [answer for answer in answers if provenance(histories[answer.item.id]).kind != "volunteered"]
+    """Leave out the labels that people gave only to correct a model, which would make any LLM look bad.
+
+    Those given in bulk are left out too, since the LLM has helped to suggest them.
+    """
+    unswayed = (answer for answer in answers if not answer.is_in_bulk)
+    return [answer for answer in unswayed if provenance(histories[answer.item.id]).kind != "volunteered"]

@@ -35,7 +35,7 @@ def check_llm(run: Run, is_judged: bool) -> LLMCheck:
     with ledger.snapshot():
         by_llms = [answer for answer in ledger.usable() if answer.is_llm]
         by_llm = given_labels(ledger.by_llm(name))
-        by_both = [answer for key, answer in ledger.human_labels().items() if key in by_llm]
+        by_both = [answer for key, answer in ledger.human_labels().items() if key in by_llm and not answer.is_in_bulk]
         fair = not_volunteered(by_both, ledger.histories())
     by_person = given_labels(by_both)
 

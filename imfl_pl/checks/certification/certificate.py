@@ -148,6 +148,12 @@ def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
         if count:
             kept = Message(f"{count:,} rows keep {whose}.", f"Rows that keep {whose}: {count:,}.")
             yield joined([kept, "Such labels are sampled like the model's."])
+    swayed = sum(answer.had_seen_a_label for answer in state.run.ledger.truths().values())
+    if swayed:
+        yield Message(
+            f"The expert answered {swayed:,} of the texts after a model's or a colleague's label for them had been in "
+            "view. Those answers are taken as the truth too."
+        )
     rows = state.run.dataset.rows
     repeated = rows.much_repeated()
     if repeated:

@@ -74,7 +74,7 @@ export function bulkView(app) {
     const found = await post("screenful", { label: wanted });
     if (found.label) return [choosing(found.labels), suggested(found.rows, found.label)];
     const link = h("a.button.primary", { href: "#label" }, "Label one at a time");
-    return nothing("The model is not sure enough of any text that is left. It gets surer as you label more.", link);
+    return nothing("The model has no more suggestions that it is sure enough of. It gets surer as you label more.", link);
   });
 
   function choosing(labels) {
@@ -137,7 +137,10 @@ export function newLabelView(app, params) {
     const { label, rows, left, is_due } = await post("earlier_answers", { key });
     if (!rows.length) return nothing(["You have looked through all your earlier answers for ", chip(label), "."], back());
     if (!is_due && !isWanted) {
-      const more = () => ((isWanted = true), next());
+      const more = () => {
+        isWanted = true;
+        next();
+      };
       const words = ["The last screenful had no ", chip(label), `. The other ${count(left, "answer")} are less like it.`];
       return nothing(words, h("div.buttons", {}, back(), h("button", { onclick: more }, "Look at more all the same")));
     }

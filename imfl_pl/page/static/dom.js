@@ -61,6 +61,12 @@ export const menu = (options, chosen) =>
     options.map(([value, name]) => h("option", { value, selected: value === chosen }, name)),
   );
 
+export function dollars(usd) {
+  if (usd > 0 && usd < 0.0001) return "under $0.0001";
+  const maximumFractionDigits = usd < 0.1 ? 4 : 2;
+  return usd.toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits });
+}
+
 export function table(head, rows) {
   const line = (cell, cells) =>
     h(

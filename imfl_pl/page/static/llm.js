@@ -1,7 +1,7 @@
 // The LLM view: what is connected, and the form that tries and connects another.
 
-import { count, fill, form, h, notice, number, own, section } from "./dom.js";
-import { dollars, llmForm } from "./llm_form.js";
+import { count, dollars, fill, form, h, notice, number, own, section } from "./dom.js";
+import { llmForm } from "./llm_form.js";
 import { get, post } from "./server.js";
 
 const KEY_PLACES = {

@@ -1,17 +1,11 @@
 // The form that tries an LLM on a few texts, and connects it. The key is never kept in the browser.
 
-import { chip, count, field, fill, form, h, paragraphs } from "./dom.js";
+import { chip, count, dollars, field, fill, form, h, paragraphs } from "./dom.js";
 import { drafted } from "./drafts.js";
 import { post } from "./server.js";
 
 const ANOTHER = "another";
 const SOME = 800; // texts
-
-export function dollars(usd) {
-  if (usd > 0 && usd < 0.0001) return "under $0.0001";
-  const maximumFractionDigits = usd < 0.1 ? 4 : 2;
-  return usd.toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits });
-}
 
 function parts(address) {
   try {

@@ -2,7 +2,7 @@
 
 import { count, dialog, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
 import { drafted } from "./drafts.js";
-import { agreement } from "./results.js";
+import { agreement } from "./results_figures.js";
 import { get, post } from "./server.js";
 
 const AT_LEAST_EVERY = 10000; // milliseconds. Not every answer shows in the state

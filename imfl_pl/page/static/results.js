@@ -7,8 +7,6 @@ import { agreement, figures, labels, learning, quality, shares } from "./results
 import { nextStep } from "./results_next.js";
 import { get } from "./server.js";
 
-export { agreement };
-
 const FRESH_FOR = 3000; // milliseconds
 
 export function resultsView(app) {

@@ -1,8 +1,8 @@
 // The parts of the Results view that have boxes: evaluating, certifying, trying the model, and the budget.
 
-import { count, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
+import { count, dollars, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
 import { drafted } from "./drafts.js";
-import { dollars, lines } from "./results_figures.js";
+import { lines } from "./results_figures.js";
 import { isCertified, isEvaluated, isIdle, shouldTrain, start, starter } from "./results_next.js";
 import { post } from "./server.js";
 

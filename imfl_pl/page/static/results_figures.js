@@ -1,7 +1,7 @@
 // The parts of the Results view that only show figures.
 
 import { curve } from "./curve.js";
-import { count, estimate, h, number, own, percent, section, table } from "./dom.js";
+import { count, dollars, estimate, h, number, own, percent, section, table } from "./dom.js";
 import { isCertified, isEvaluated } from "./results_next.js";
 
 const TOO_WIDE = 0.3; // of an accuracy's interval, at which its value says nothing
@@ -21,7 +21,6 @@ const BEYOND_THE_PLAN = {
   initial: "brought along",
 };
 
-export const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 export const lines = (said) => said.map((line) => h("p", { dir: "auto" }, line));
 const sentences = (...parts) => parts.filter(Boolean).join(" ");
 

@@ -5,7 +5,6 @@ import { answerOf, forget, noteOf } from "./drafts.js";
 
 const PATIENCE = 600_000; // milliseconds, in which a large file can be read
 const SHORT_PATIENCE = 8000; // for what is quick, and is sent again by itself
-const UNDER_WAY = 202;
 const ASK_FIRST = 428;
 const NO_CONNECTION =
   "The page has no connection to imfl. Check your network. If imfl was closed, start it again as before, or ask " +
@@ -33,7 +32,6 @@ async function request(path, options, patience) {
   const words = reply.status === 403 ? text : FROM_A_PROXY[reply.status];
   const body = isJson ? JSON.parse(text) : { error: words ?? `The server answered ${reply.status}.` };
   if (!reply.ok) throw new Refusal(reply.status, body);
-  if (reply.status === UNDER_WAY) return request(path, options, patience);
   return body;
 }
 
@@ -41,10 +39,14 @@ export const get = (name, fields = {}, patience = PATIENCE) =>
   request(`${name}?${new URLSearchParams(fields)}`, {}, patience);
 
 // A request that would undo work is put to the person first. If they decline, it fails with an empty message.
+// One that takes long replies with a ticket, and is sent again with that until it is done.
 export async function post(name, fields, patience = PATIENCE) {
-  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(fields) };
+  const headers = { "content-type": "application/json" };
+  const send = (ticket) => request(name, { method: "POST", headers, body: JSON.stringify({ ...fields, ticket }) }, patience);
   try {
-    return await request(name, options, patience);
+    let reply = await send();
+    while (reply.ticket) reply = await send(reply.ticket);
+    return reply;
   } catch (error) {
     if (error.status !== ASK_FIRST) throw error;
     if (await confirmed(error.body.costs, error.body.action)) return post(name, { ...fields, is_confirmed: true });

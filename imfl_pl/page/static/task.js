@@ -52,7 +52,12 @@ function editor(app, task, reload) {
   );
   const isOutdated = edit.version !== task.version;
   const outdated = "The task has been changed elsewhere. Copy what you want to keep, and then discard your changes.";
-  const discard = h("button", { type: "button", onclick: () => (forget(DRAFT), reload()) }, "Discard my changes");
+  const discard = h("button", { type: "button", onclick: startAgain }, "Discard my changes");
+
+  function startAgain() {
+    forget(DRAFT);
+    reload();
+  }
 
   // The tick is offered only while the guidance differs, so that it is never left on by mistake.
   function changed() {

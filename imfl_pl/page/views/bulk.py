@@ -20,7 +20,7 @@ def screenful(site: Site, person: str, fields: Fields) -> Json:
         raise NotReady
     if not (site.task.suits_a_probe and site.task.labels):
         raise InputError("Texts can be labelled in bulk only where they all have the same labels to choose among.")
-    suggested = site.errands.result(screenful_errands.suggest, *what_is_read(site))
+    suggested = site.errands.result(fields, screenful_errands.suggest, *what_is_read(site))
     with site.lock:
         taken = _taken(site.ledger)
         free = {label: [key for key in ids if key not in taken] for label, ids in suggested.items()}

@@ -70,7 +70,7 @@ def llm(site: Site, person: str, fields: Fields) -> Json:
 def models(site: Site, person: str, fields: Fields) -> Json:
     config = site.config.current()
     url = _address(fields)
-    names = site.errands.result(llm_errands.models, config, url, _key(site, config, url, fields))
+    names = site.errands.result(fields, llm_errands.models, config, url, _key(site, config, url, fields))
     if not names:
         raise InputError("That server lists no models. Check the address, or type the model's name.")
     return {"models": names}
@@ -80,7 +80,8 @@ def trial(site: Site, person: str, fields: Fields) -> Json:
     config = site.config.current()
     with site.lock:
         chat = _chosen(site, fields)
-    found = site.errands.result(llm_errands.trial, config, chat, _key(site, config, chat.url, fields))
+    key = _key(site, config, chat.url, fields)
+    found = site.errands.result(fields, llm_errands.trial, config, chat, key, may_spend=True)
     with site.lock:
         site.ledger.note_seen(person, [tried["item"]["id"] for tried in found["texts"]])
         return found | {"usd_left": chat.cap and max(0, chat.cap - _spent_usd(site.ledger))}
@@ -148,6 +149,7 @@ def llm_state(site: Site) -> Json:
 
 def _go_on(site: Site, has_new_work: bool) -> None:
     """Have the process take up the new settings and keys. A check that is under way or has stopped goes on."""
+    site.errands.stop_spending()
     site.news.lacks_key = ""
     if has_new_work:
         site.start(WorkerJob("fit"))
@@ -229,8 +231,9 @@ def _keep_key(site: Site, server: str, typed: str, is_remembered: bool) -> None:
 
 def _key_place(site: Site, config: Config, url: str) -> str | None:
     """Say where the key that a server gets is kept, if it gets one."""
-    place = site.keys.place_of(origin(url))
-    return place or ("environment" if chat_server(url, key_variable(config, url)).key else None)
+    if origin(url) in site.keys.all():
+        return site.keys.place_of(origin(url))
+    return "environment" if chat_server(url, key_variable(config, url)).key else None
 
 
 def _text(fields: Fields, name: str, what: str) -> str:

@@ -47,7 +47,8 @@ def disagreements(site: Site, person: str, fields: Fields) -> Json:
 
 def check(site: Site, person: str, fields: Fields) -> Json:
     """Ask the LLM about the expert's texts. If that is not free, they are told the price first."""
-    offer = site.errands.result(llm_errands.agreement, site.config.current(), fields.get("is_confirmed") is True)
+    is_confirmed = fields.get("is_confirmed") is True
+    offer = site.errands.result(fields, llm_errands.agreement, site.config.current(), is_confirmed, may_spend=True)
     if offer:
         count, usd = offer
         price = "Its price is not known." if usd is None else f"That should cost about ${max(usd, 0.0001):.4f}."

@@ -15,7 +15,7 @@ def earlier_answers(site: Site, person: str, fields: Fields) -> Json:
     """Offer the next screenful, those most like the label and its examples first."""
     with site.lock:
         addition = _addition(site, fields)
-    nearest = site.errands.result(screenful_errands.rank_for, *what_is_read(site), addition.label)
+    nearest = site.errands.result(fields, screenful_errands.rank_for, *what_is_read(site), addition.label)
     with site.lock, site.ledger.snapshot():
         saver = AnswerSaver(site, person)
         left = _left(saver, addition)

@@ -41,7 +41,7 @@ def start(site: Site, person: str, fields: Fields) -> Json:
     with site.lock:
         running = site.worker.job
         if kind == "none":
-            if running and running.kind in ("evaluate", "certify"):
+            if running and running.is_a_check:
                 ask_first(fields, [_PUT_ASIDE], "Put it aside")
             site.put_check_aside()
         elif running and running.kind != kind:

@@ -53,7 +53,9 @@ def edit_task(site: Site, person: str, fields: Fields) -> Json:
             raise InputError("The task has been changed elsewhere since this form was opened. Discard your changes.")
         changes = edit.changes_to(before, _in_use(before, ledger))
         edited = _with_arguments(before.settings, changes)
-        if edited.settings == ledger.state.task:
+        recorded = ledger.state.task["init_args"]
+        changes |= {name: value for name, value in edited.settings["init_args"].items() if value != recorded.get(name)}
+        if not changes:
             return {"where": ""}
         continuity.check_task(edited, ledger, reworded=True)
         news = continuity.history_with(edited, ledger, is_reworded).changes_since(ledger.tasks.now)
@@ -103,11 +105,13 @@ def _with_arguments(settings: dict[str, Any], arguments: dict[str, Any]) -> Task
 
 
 def _in_use(task: Task, ledger: Ledger) -> set[str]:
-    """Give the labels that answers have. While an LLM is at work, its replies on the way may have any."""
+    """Give the labels that answers or the file may have. An LLM's replies on their way may have any."""
     number = open_round(ledger) or ledger.closed_rounds()
     if ledger.unanswered(number, "llm") and ledger.state.llm:
         return set(task.labels)
     names = {name for answer in ledger.usable() for name in task.names_in(str(answer.label))}
+    if ledger.state.columns["label"] or ledger.state.llm_columns:  # whose other rows may have any label from the start
+        names |= set(ledger.tasks.labels) - {addition.label for addition in ledger.tasks.additions()}
     return set(filter(None, map(task.match, names))).intersection(task.labels)
 
 

@@ -32,7 +32,7 @@ class _TypedRow(Table):
 def try_text(site: Site, person: str, fields: Fields) -> Json:
     ledger = site.ledger
     text = _text_of(field(fields, "cells", dict), ledger, site.task)
-    return site.errands.result(_predict, site.folder.path, ledger.fit_count(), text)
+    return site.errands.result(fields, _predict, site.folder.path, ledger.fit_count(), text)
 
 
 def forecast(site: Site, person: str, fields: Fields) -> Json:
@@ -40,7 +40,7 @@ def forecast(site: Site, person: str, fields: Fields) -> Json:
     if not (site.task.labels and site.ledger.fit_count()):
         raise InputError("Only chosen labels can be certified, and only once a model has been trained.")
     basis = repr(basis_now(site.ledger))
-    low, high = site.errands.result(_texts_for, site.config.current(), basis, accuracy)
+    low, high = site.errands.result(fields, _texts_for, site.config.current(), basis, accuracy)
     return {"low": low, "high": high}
 
 
