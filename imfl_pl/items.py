@@ -160,6 +160,11 @@ class Answer(Sourced):
         return self.is_in_bulk and self.is_as_shown
 
     @property
+    def was_sought_out(self) -> bool:
+        """Say whether its text was chosen to finish the file, in bulk or for a certificate, and not to learn from."""
+        return self.question.purpose in ("bulk", "certificate")
+
+    @property
     def is_a_note(self) -> bool:
         """Say whether it only adds a note to a label that the text had."""
         return self.question.purpose == "correction" and self.is_as_shown

@@ -76,7 +76,7 @@ def test_an_earlier_round_is_handed_over_where_the_last_went_wrong(project):
     assert "scored by a stand-in" in " ".join(evaluation.notes)
     with project.ledger() as ledger:
         assert all(ledger.evaluations()[-1].right)
-    assert "Words after round 1" in Path("run/evaluation.html").read_text(encoding="utf-8")
+    assert "The model of round 1," in Path("run/evaluation.html").read_text(encoding="utf-8")
     assert model.accuracy() == 1
     assert Predictor("run", Words()).threshold(0.6).least is not None
 

@@ -271,7 +271,7 @@ def test_bad_input_ends_the_command_and_leaves_no_run(project):
     for arguments in ([], ["absent.csv"], ["pool.csv", "--config", "config.yaml"]):
         project.imfl("label", *arguments, code=2)
     with page_of(project, "--budget.human", 500) as expert:
-        assert expert.site.refused.wait(60) and "the pool has only" in expert.get("state")["error"]
+        assert expert.site.refused.wait(60) and "leave room for at most 72" in expert.get("state")["error"]
     assert not Path("run").exists() and not Path("lightning_logs").exists()
 
 

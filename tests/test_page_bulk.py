@@ -42,9 +42,22 @@ def test_bulk_answers_are_saved_once_cost_no_budget_and_can_be_undone(project):
         assert set(ids) & ledger.known_labels().keys() == {first, second, third}
         assert [ledger.labels()[key].label for key in (first, ids[-1])] == ["other", "shipping"]
         assert provenance(ledger.histories()[ids[-2]]).kind == "reviewed"
+    assert {row["id"] for row in project.export() if row["confirmed_in_bulk"]} == set(ids[10:-1])
     project.imfl("fit", "--config", "config.yaml", "--run_dir", "run")
     with project.ledger() as ledger:
         assert not ledger.unlearnt_by(ledger.last_fit())
+
+
+def test_rounds_for_which_bulk_has_left_no_text_promise_no_labels_and_show_no_settling(project):
+    without_an_llm(project, make_rows(60), human=50)
+    project.config["budget"]["rounds"] = 5
+    with page_of(project) as expert:
+        expert.label(label_of, 24)
+        while (screen := expert.post("screenful"))["rows"]:
+            confirm(expert, screen)
+        assert expert.get("results")["labels_to_go"] == len(expert.label(label_of)) < 10
+        assert not expert.get("results")["is_settled"]
+    project.imfl("fit", "--config", "config.yaml", "--run_dir", "run")
 
 
 def test_an_expert_who_confirms_without_reading_sways_no_check(project):
@@ -119,7 +132,7 @@ def test_the_task_a_new_label_and_bulk_by_clicking(project):
         page.get_by_role("button", name="Merge or remove label 3").click()
         page.get_by_label("Which label do its texts get?").select_option(label="shipping")
         check_view(page)
-        page.get_by_role("button", name="Give them that label").click()
+        page.get_by_role("button", name="Take it off the list").click()
         page.reload()
         expect(page.get_by_role("textbox", name="Guidelines")).to_have_value("Refunds are billing.")
         expect(page.get_by_label("Name of label 3")).to_have_value("parcel")

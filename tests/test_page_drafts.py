@@ -65,6 +65,7 @@ def test_a_note_outlasts_an_undo_another_tab_and_a_closed_dialog(project, browse
         note.fill("first thoughts")
         page.evaluate("history.back()")
         expect(page.get_by_role("dialog")).to_have_count(0)
+        page.locator(".labelling .question").wait_for()  # which takes the focus
         visit(page, "History")
         expect(entry).to_contain_text("not saved")
         entry.press("Enter")

@@ -261,6 +261,41 @@ def test_a_check_is_bought_once_and_stops_with_the_llm(alone, server):
         assert "No LLM is in use" in expert.post("llm-check", 400)["error"]
 
 
+def test_an_edit_of_the_task_buys_nothing_unasked(alone, server):
+    alone.task["guidelines"] = "Teh refunds are billing."
+    with page_of(alone) as expert:
+        expert.turn()
+        expert.post("llm", **form(server, texts="all"))
+        expert.label(label_of)
+        bought = len(server.requests)
+        edit_task(expert, guidelines="The refunds are billing.", is_reworded=True)
+        assert not expert.label(label_of) and len(server.requests) == bought
+        assert "asked again about up to" in edit_task(expert, 428, add="careers")["error"]
+        edit_task(expert, add="careers", is_confirmed=True)
+        assert not expert.label(label_of) and len(server.requests) == bought + 12
+        assert expert.get("llm")["of_earlier_llms"] == 48 and "48 texts, for" in expert.post("llm-again", 428)["error"]
+        expert.post("llm-again", is_confirmed=True)
+        assert not expert.label(label_of) and len(server.requests) == bought + 60
+        assert not expert.get("llm")["of_earlier_llms"]
+
+
+def test_a_higher_cap_buys_no_text_that_was_labelled_in_bulk(alone, server):
+    with page_of(alone) as expert:
+        expert.turn()
+        expert.post("llm", **form(server, texts="all", cap=0.6))
+        expert.label(label_of)
+        left_out = expert.get("llm")["left_out"]["texts"]
+        screen = expert.post("screenful")
+        expert.post(
+            "bulk", ids=[row["id"] for row in screen["rows"]], label=screen["label"], suggestion=screen["label"]
+        )
+        still = (expert.get("llm")["left_out"] or {"texts": 0})["texts"]
+        bought = len(server.requests)
+        expert.post("llm", **form(server, texts="all", cap=5))
+        expert.label(label_of)
+        assert len(server.requests) - bought == still < left_out
+
+
 def test_the_environments_key_never_stands_in_for_a_typed_one_that_is_lost(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert not OpenAIAnnotator().lacks_key

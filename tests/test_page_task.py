@@ -13,6 +13,7 @@ from imfl_pl.project.task_edit import LabelEdit, TaskEdit
 from imfl_pl.tasks import Classification, FreeText, Tags
 from tests.conftest import LABELS, label_of, make_rows
 from tests.page import edit_task, page_of
+from tests.tasks import CASES
 
 
 def without_an_llm(project, rows=None, human=12):
@@ -101,6 +102,21 @@ def test_a_label_that_only_the_file_has_cannot_just_be_removed(project):
         assert "Choose the label" in edit_task(expert, 400, became={"other": None})["error"]
 
 
+def test_a_tag_that_is_removed_comes_off_its_texts(project):
+    case = CASES["Tags"]
+    case.set_up(project, None)
+    project.config["data"] |= {"label_column": None, "test_fraction": None}
+    project.config |= {"annotation": {}, "budget": {"human": 12, "llm": 0, "rounds": 1}}
+    with page_of(project) as expert:
+        given = {turn["text"]: case.answer(turn["text"]) for turn in expert.label(case.answer)}
+        assert "Every text loses 'billing'" in edit_task(expert, 428, became={"billing": None})["error"]
+        edit_task(expert, became={"billing": None}, is_confirmed=True)
+        assert not expert.label(case.answer)
+    left = {text: [tag for tag in label.split("; ") if tag != "billing"] for text, label in given.items()}
+    assert project.labels() == {text: "; ".join(tags) or "none" for text, tags in left.items()} != given
+    project.imfl("fit", "--config", "config.yaml", "--run_dir", "run")
+
+
 def test_corrections_between_two_labels_stay_true_when_those_are_merged(project):
     project.fit()
     rows = [row for row in project.export() if row["source"] == "llm" and row["label"] == "other"]
@@ -133,6 +149,7 @@ def test_each_new_label_is_offered_for_as_long_as_the_expert_finds_some(project)
         expert.label(label_of)
     with page_of(project, source=["--config", "config.yaml"]) as expert:
         parcel, weather = expert.get("review")["new_labels"]
+        assert expert.get("results")["new_labels"] == [parcel, weather]
         screens = 0
         while (found := expert.post("earlier_answers", key=parcel["key"]))["is_due"]:
             for row in found["rows"]:

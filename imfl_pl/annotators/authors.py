@@ -16,7 +16,7 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     name = name_of_llm(llm, task, ledger)
     state = ledger.state
     with ledger.transaction():
-        state.llm_signatures |= {name: _signature(llm, task)}
+        state.llm_signatures |= {name: _signature(llm, task.advice)}
         state.llm = name
         state.llm_tasks |= {name: ledger.tasks.now}
         if isinstance(llm, ReplayAnnotator) and llm.is_a_file:
@@ -26,15 +26,19 @@ def record_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
 
 def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Give the name that it had before in this run, or else a new one. Nothing is written."""
-    signature = _signature(llm, task)
+    tasks = ledger.tasks
     given = grouped(ledger.by_asked_llms(), lambda answer: answer.author)
     names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too
 
     def is_the_same(name: str) -> bool:
         answers = given.get(name)
-        version = ledger.state.llm_tasks.get(name, answers[-1].task_version if answers else ledger.tasks.now)
-        if llm.reads_prompts and ledger.tasks.changes_since(version).added:
+        version = ledger.state.llm_tasks.get(name, answers[-1].task_version if answers else tasks.now)
+        if llm.reads_prompts and tasks.changes_since(version).added:
             return False
+        advice = task.advice
+        if tasks.is_only_reworded_since(version) and advice == tasks.versions[-1].advice:
+            advice = tasks.versions[version].advice
+        signature = _signature(llm, advice)
         has_its_signature = ledger.state.llm_signatures.get(name, signature) == signature
         return has_its_signature and (not answers or llm.could_have_given(answers))
 
@@ -50,6 +54,6 @@ def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     return name
 
 
-def _signature(llm: Annotator, task: Task) -> str:
-    described = [llm.signature, task.advice if llm.reads_prompts else ""]
+def _signature(llm: Annotator, advice: str) -> str:
+    described = [llm.signature, advice if llm.reads_prompts else ""]
     return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()[:16]

@@ -35,10 +35,7 @@ def export_labels(
     """
     folder = RunFolder(run_dir)
     check_output(Path(output))
-    if all_rows and disputed:
-        raise InputError("--all writes every row, and --disagreements only some. Leave one out.")
-    if answers and (all_rows or disputed):
-        raise InputError("--answers writes a row for each answer, and not for each text. Give it by itself.")
+    _require_one_kind(all_rows, disputed, answers)
     folder.require()
     file = OutputFile(folder, output)
     if answers:
@@ -58,6 +55,9 @@ def export_labels(
         if disputed:
             keys = votes = disagreements(ledger)
             columns.append("answers")
+        in_bulk = item_ids(answer for answer in labels.values() if answer.is_left_as_suggested)
+        if in_bulk:
+            columns.append("confirmed_in_bulk")
         own = None
         html = {} if all_rows else html_cells(folder, ledger, labels)
         if all_rows and task:
@@ -78,6 +78,8 @@ def export_labels(
         row = [label, *about, *left_out, by_llms.get(key), verdict, confidence, label]
         if disputed:
             row.append("\n".join(f"{name}: {vote.label}" for name, vote in votes[key].items()))
+        if in_bulk:
+            row.append("yes" if key in in_bulk else None)
         return row
 
     def rows() -> Iterator[list[Any]]:
@@ -96,6 +98,13 @@ def export_labels(
     if own:
         own.say_what_has_changed()
     return count
+
+
+def _require_one_kind(all_rows: bool, disputed: bool, answers: bool) -> None:
+    if all_rows and disputed:
+        raise InputError("--all writes every row, and --disagreements only some. Leave one out.")
+    if answers and (all_rows or disputed):
+        raise InputError("--answers writes a row for each answer, and not for each text. Give it by itself.")
 
 
 def _fused_labels(ledger: Ledger) -> dict[str, tuple[str | None, float | None]]:

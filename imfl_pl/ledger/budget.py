@@ -11,6 +11,7 @@ from imfl_pl.ledger.state import Budget, Quota
 
 PAPER_HUMAN = 200
 PAPER_LLM = 800
+TEXTS_FOR_A_NEW_LLM = 40  # of the person's, beside the audit
 _PAPER_TOTAL = PAPER_HUMAN + PAPER_LLM
 
 

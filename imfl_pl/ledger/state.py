@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import asdict, dataclass, is_dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import msgspec
 
@@ -53,6 +53,7 @@ class CutShort(TypedDict):
     reason: Reason
     cap: float | None  # that was reached
     texts: int  # that were left
+    last_answer: NotRequired[int]  # at that time. Format 6 lacks it
 
 
 class SavedCeiling(TypedDict):

@@ -11,6 +11,7 @@ from imfl_pl.ledger.stamps import as_file
 Table = Literal["questions", "answers", "fits", "outputs"]
 TABLES: tuple[Table, ...] = ("questions", "answers", "fits", "outputs")
 _BETWEEN_TAGS = "; "
+_NO_TAG = "none"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class TaskVersion:
     after: dict[Table, int] = field(default_factory=dict)  # each table's last row under the earlier versions
     began_at: float = 0.0  # in seconds, as the times of files are
     is_reworded: bool = False  # whether the expert has vouched that it means what the version before meant
+
+    @property
+    def advice(self) -> str:
+        """That of the task at the time."""
+        from imfl_pl.tasks.names import advice_of  # which loads NumPy, and `status` must start quickly
+
+        return advice_of(self.labels, self.descriptions, self.guidelines)
 
     def reads_as(self, other: "TaskVersion") -> bool:
         """Say whether an annotator would see no difference."""
@@ -100,14 +108,19 @@ class TaskHistory:
         return next((new for old, new in names.items() if _words(old) == _words(cell)), self.today(cell, version))
 
     def today(self, label: str, version: int) -> str:
-        """Give today's name of a label that was written under a version. A label of tags names several."""
+        """Give today's name of a label that was written under a version. A label of tags loses those dropped."""
         if self.now == 0:
             return label
         names = self.names(version)
         if not self.versions[-1].has_tags:
             return names.get(label, label)
         tags = {names.get(tag, tag) for tag in label.split(_BETWEEN_TAGS)}
-        return _BETWEEN_TAGS.join(tag for tag in self.labels if tag in tags) or label
+        return _BETWEEN_TAGS.join(tag for tag in self.labels if tag in tags) or _NO_TAG
+
+    def is_only_reworded_since(self, version: int) -> bool:
+        """Say whether the expert has since corrected the guidance's wording, and nothing of its meaning."""
+        is_reworded = any(later.is_reworded for later in self.versions[version + 1 :])
+        return is_reworded and not self.changes_since(version).outdates_answers
 
     def all_today(self, labels: Mapping[str, str], version: int) -> dict[str, str]:
         return {key: self.today(label, version) for key, label in labels.items()}

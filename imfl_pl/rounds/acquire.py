@@ -9,12 +9,12 @@ from imfl_pl.annotators import Annotator
 from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Purpose, by_item, item_ids
 from imfl_pl.ledger import upgrade
-from imfl_pl.ledger.budget import skips_not_replaced
+from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, skips_not_replaced
 from imfl_pl.pool.pool import draw
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import Prompting
 from imfl_pl.prompting.models import frozen_model, prompter_of_selector
-from imfl_pl.rounds.all_texts import TEXTS_FOR_A_NEW_LLM, cut_short, texts_left_now
+from imfl_pl.rounds.all_texts import cut_short, texts_left_now
 from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.candidates import judged_candidates, plain_candidates, prompted_candidates, scoring_for
 from imfl_pl.rounds.earned import prepare_comparison

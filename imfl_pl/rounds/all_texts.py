@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imfl_pl.console import say
+from imfl_pl.errors import Message
 from imfl_pl.items import item_ids
-from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, open_round
 from imfl_pl.ledger.cap import standing_cap
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.state import CutShort, Reason
@@ -20,7 +21,6 @@ from imfl_pl.rounds.run import Run
 from imfl_pl.status.advice import about_all_texts
 
 MOST_TEXTS = 5000  # the judge embeds and reads every text that has an answer
-TEXTS_FOR_A_NEW_LLM = 40  # of the person's, beside the audit
 _MOST_FIRST = 500  # of the person's texts, so that many initial labels do not crowd out the others
 
 
@@ -55,7 +55,8 @@ def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
         tried = len((own & labelled) - audited)
         trial = draw((by_others & labelled) - audited, max(0, TEXTS_FOR_A_NEW_LLM - tried), run.seed)
         kept_back = by_others.difference(audited, trial)
-    barred = own | skipped | kept_back | (run.texts_that_tested_the_server() - audited)
+    settled = item_ids(one for one in labels.values() if one.was_sought_out) - audited  # which need no LLM
+    barred = own | skipped | settled | kept_back | (run.texts_that_tested_the_server() - audited)
     wanted = run.shuffled((run.pool.is_first_of_its_text | run.mask_of(audited)) & ~run.mask_of(barred))
 
     asked_for = item_ids(answer for answer in labels.values() if answer.question.ask) | audited
@@ -94,9 +95,9 @@ def cut_short(run: Run, reason: Reason) -> None:
     left = len(texts_left_now(run).places)
     cap = standing_cap(ledger) if reason == "cap" else None
     with ledger.transaction():
-        ledger.state.llm_cut_short = CutShort(reason=reason, cap=cap, texts=left)
+        ledger.state.llm_cut_short = CutShort(reason=reason, cap=cap, texts=left, last_answer=ledger.last_answer())
         end_the_llms_turn(ledger)
-    say(about_all_texts(ledger))
+    say(about_all_texts(ledger, left))
 
 
 def end_the_llms_turn(ledger: Ledger) -> None:
@@ -112,11 +113,14 @@ def end_the_llms_turn(ledger: Ledger) -> None:
 
 def lines_about(left: TextsLeft, llm: str | None) -> list[str]:
     """Say which texts the LLM will not answer."""
-    lines = []
+    lines: list[str] = []
     if left.beyond_the_limit:
         lines.append(
-            f"`budget.llm: all` covers at most {MOST_TEXTS:,} texts, so the LLM answers a random part of the pool and "
-            f"leaves out {left.beyond_the_limit:,} texts. For more, set `budget.llm` to a number."
+            Message(
+                f"`budget.llm: all` covers at most {MOST_TEXTS:,} texts, so the LLM answers a random part of the pool "
+                f"and leaves out {left.beyond_the_limit:,} texts. For more, set `budget.llm` to a number.",
+                f"The LLM answers a random {MOST_TEXTS:,} of your texts. For more, give it a number of texts.",
+            )
         )
     if left.of_earlier_llms:
         lines.append(

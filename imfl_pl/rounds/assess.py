@@ -159,7 +159,9 @@ def _best_other(verdict: np.ndarray, answer: np.ndarray) -> list[int]:
 
 
 def _had_learnt_the_round(ledger: Ledger, number: int) -> bool:
-    """Say whether the last student had most of this round's answers, from the page. Agreement is then no news."""
+    """Say whether the last student had most of this round's answers, or it had none. Agreement is then no news."""
+    if not any(ledger.spent_by_source(number).values()):
+        return True
     earlier = max((fit.last_answer for fit in ledger.fits() if fit.round < number), default=0)
     known = (answer.question for answer in ledger.usable(through=earlier) if answer.is_human)
     ahead = sum(question.round == number and question.ask > 0 for question in known)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from imfl_pl.errors import STUDENT, Message, counted, filled, joined, listed, plainly
-from imfl_pl.items import SOURCES
+from imfl_pl.items import SOURCES, item_ids
 from imfl_pl.ledger.findings import stopped_by
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.freshness import (
@@ -72,8 +72,9 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
             "There is too little evidence to say whether the LLM helps. That takes more texts which both it and the "
             "person have answered, of more than one label."
         )
-    if ledger.state.llm_cut_short:
-        lines.append(about_all_texts(ledger))
+    left_out = texts_left_out(ledger)
+    if left_out:
+        lines.append(about_all_texts(ledger, left_out))
     fit = ledger.last_fit()
     shortfall = _DISPLACED if fit and notice_of(fit) else _OUTDONE
     lines += [Message(line, shortfall) for line in report.shortfalls]
@@ -82,21 +83,30 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
     return lines
 
 
-def about_all_texts(ledger: Ledger) -> str:
-    """Say why the LLM has stopped short of the whole pool."""
+def texts_left_out(ledger: Ledger) -> int:
+    """Count the texts that an LLM which was to answer all has stopped short of, unless people have since done them."""
+    cut = ledger.state.llm_cut_short
+    if not cut:
+        return 0
+    done = item_ids(answer for answer in ledger.by_people(cut.get("last_answer", 0)) if answer.was_sought_out)
+    return max(0, cut["texts"] - len(done - ledger.answered_by_the_llm()))
+
+
+def about_all_texts(ledger: Ledger, texts: int) -> str:
+    """Say why the LLM has left out so many texts of the pool."""
     cut = ledger.state.llm_cut_short
     assert cut is not None
     if cut["reason"] == "cap":
         return Message(
             f"`budget.max_usd` did not stretch to the whole pool, so the LLM has answered a random part and left out "
-            f"{cut['texts']:,} texts. To have it answer those, raise the cap and run `imfl fit` again.",
+            f"{texts:,} texts. To have it answer those, raise the cap and run `imfl fit` again.",
             f"The cap did not stretch to the whole file, so the LLM has answered a random part and left out "
-            f"{counted(cut['texts'], 'text')}. To have it answer those, raise the cap.",
+            f"{counted(texts, 'text')}. To have it answer those, raise the cap.",
         )
     return Message(
-        f"The LLM added nothing on the person's texts, so it was not asked about the other {cut['texts']:,}. To have "
+        f"The LLM added nothing on the person's texts, so it was not asked about the other {texts:,}. To have "
         "it answer those all the same, set `budget.stop_useless_llm` to false.",
-        f"The LLM added nothing on the texts that you labelled, so it was not asked about the other {cut['texts']:,}.",
+        f"The LLM added nothing on the texts that you labelled, so it was not asked about the other {texts:,}.",
     )
 
 

@@ -3,7 +3,7 @@
 import copy
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from imfl_pl.errors import InputError, Message, listed, shown
@@ -42,8 +42,7 @@ class NamedTask(Task):
 
     @property
     def advice(self) -> str:
-        lines = [f"{label}: {self.described[label]}" for label in self.labels if label in self.described]
-        return "\n".join([*lines, self.guidelines]).strip()
+        return advice_of(self.labels, self.described, self.guidelines)
 
     @property
     def meanings(self) -> Mapping[str, str]:
@@ -92,6 +91,12 @@ class NamedTask(Task):
 
 def _about(key: str, fault: str) -> Message:
     return Message(f"`data.task.{key}` has {fault}", f"The list of {key} has {fault}")
+
+
+def advice_of(labels: Sequence[str], descriptions: Mapping[str, str], guidelines: str) -> str:
+    """Put together what annotators are told beyond the instruction."""
+    lines = [f"{label}: {descriptions[label]}" for label in labels if label in descriptions]
+    return "\n".join([*lines, guidelines]).strip()
 
 
 @functools.lru_cache(maxsize=4096)

@@ -149,7 +149,8 @@ function idleWords(state, isChecking, isAtWork) {
     return { title: "Nothing for you just now", words };
   }
   if (!state.job && !state.rounds_are_over) {
-    return { title: "The run has stopped", words: "Everything is saved. It goes on when the expert starts it again." };
+    const next = state.is_expert ? "Results says how to go on." : "It goes on when the expert starts it again.";
+    return { title: "The run has stopped", words: `Everything is saved. ${next}` };
   }
   if (others.length) return { title, words: ["Thank you. The run now waits for ", others, "."] };
   if (!state.job) return { title, words: "Thank you. Everything is saved, and the model is trained." };

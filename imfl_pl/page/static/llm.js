@@ -66,6 +66,8 @@ export function llmView(app, params) {
     const name = chat ? [h("b", {}, own(chat.model)), " at ", own(new URL(chat.url).host)] : other;
     const isTyped = ["memory", "keyring"].includes(chat?.key);
     const waiting = planned > answered && !is_paused;
+    const isBehind = found.of_earlier_llms > 0 && !is_paused;
+    const behind = `On ${count(found.of_earlier_llms, "text")}, the answer is that of an earlier LLM or an earlier task.`;
     return section(
       is_paused ? "Not in use" : "Connected",
       h("p", {}, name),
@@ -76,11 +78,13 @@ export function llmView(app, params) {
         waiting && `${number(planned - answered)} more are planned. It takes its turn when you have finished a round. `,
         [spending(found), KEY_PLACES[chat?.key]].filter(Boolean).join(" "),
       ),
+      isBehind && h("p.hint", {}, behind),
       found.left_out && !is_paused && leftOut(found.left_out),
       h(
         "div.buttons",
         {},
         action(is_paused ? "Use it again" : "Go on without it", () => setPaused(app, !is_paused)),
+        isBehind && action("Have it answer those too", () => post("llm-again", {})),
         isTyped && action("Forget the key", () => post("llm-forget-key", {})),
       ),
     );

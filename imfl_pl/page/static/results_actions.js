@@ -75,7 +75,7 @@ function aboutCertifying(results) {
     {},
     "The model labels every row, and you check texts until it is proved that enough of the rows are right. ",
     "Rows like those that you skip are left empty. ",
-    results.budget.llm > 0 && llm,
+    results.asks_an_llm && llm,
   );
 }
 

@@ -1,6 +1,6 @@
 // The one thing that the Results view advises doing next.
 
-import { count, h, notice } from "./dom.js";
+import { chip, count, h, notice } from "./dom.js";
 import { post } from "./server.js";
 
 const CHECKS = { evaluate: "evaluation", certify: "certificate" };
@@ -22,7 +22,7 @@ export const isIdle = (results) => results.is_finished && !results.job;
 
 // A model that has been measured is not given up unless the person wants that.
 export const shouldTrain = (results) =>
-  isIdle(results) && results.is_behind && !isEvaluated(results) && !results.certificate;
+  isIdle(results) && results.is_behind && !isEvaluated(results) && !isCertified(results);
 
 export function nextStep(results, app) {
   const { words, button } = stepFor(results, app);
@@ -31,15 +31,15 @@ export function nextStep(results, app) {
 
 function stepFor(results, app) {
   const link = (view, name) => h("a.button.primary", { href: `#${view}` }, name);
-  const { job, labels, budget, agreement } = results;
+  const { job, labels_to_go, agreement } = results;
   if (job in CHECKS) {
     return { words: `Finish the ${CHECKS[job]} that is under way.`, button: link("label", "Go on labelling") };
   }
   if (!results.is_finished && app.state.error) {
     return { words: "The run has stopped. The message at the top of the page says why." };
   }
-  if (!results.is_finished && !app.state.rounds_are_over && labels.human < budget.human) {
-    const left = count(budget.human - labels.human, "label");
+  if (!results.is_finished && !app.state.rounds_are_over && labels_to_go > 0) {
+    const left = count(labels_to_go, "label");
     return { words: `Label more texts. The plan has ${left} to go.`, button: link("label", "Go on labelling") };
   }
   if (job) return { words: "Wait while the run finishes what it is doing. This view follows by itself." };
@@ -57,6 +57,11 @@ function stepFor(results, app) {
   }
   if (isCertified(results) && results.files.includes("certify")) {
     return { words: "Your file is labelled and certified. Download it.", button: jump("downloads", "the downloads") };
+  }
+  if (results.new_labels.length) {
+    const { key, label } = results.new_labels[0];
+    const words = ["Look for ", chip(label), " among your earlier answers, so that the model has examples of it."];
+    return { words, button: link(`new_label?${new URLSearchParams({ key })}`, "Look for it") };
   }
   if (agreement?.unsettled) {
     const words = `Settle ${count(agreement.unsettled, "disagreement")}, so that the model learns the right answers.`;

@@ -87,9 +87,8 @@ function editor(app, task, reload) {
     const texts = label.was.reduce((sum, name) => sum + (Object.hasOwn(task.texts, name) ? task.texts[name] : 0), 0);
     const merged = label.was.length > 1 && [", with those of “", own(label.was.slice(1).join("”, “")), "”"];
     const name = `label ${place + 1}`;
-    const isInUse = label.was.some((one) => task.in_use.includes(one));
-    const takeOut = () => (isInUse ? merge(label) : remove(label));
-    const action = isInUse ? "Merge or remove" : "Remove";
+    const takeOut = () => (label.was.length ? merge(label) : remove(label));
+    const action = label.was.length ? "Merge or remove" : "Remove";
     return h(
       "li",
       {},
@@ -113,9 +112,11 @@ function editor(app, task, reload) {
   function merge(label) {
     const others = edit.labels.filter((other) => other !== label);
     const options = others.map((other, place) => h("option", { value: place, dir: "auto" }, other.name));
-    const heir = h("select", { required: true }, h("option", { value: "" }, "Choose a label"), options);
+    const isInUse = label.was.some((one) => task.in_use.includes(one));
+    const none = !isInUse && h("option", { value: "none" }, "None: just remove it");
+    const heir = h("select", { required: true }, h("option", { value: "" }, "Choose…"), none, options);
     const submit = () => {
-      others[heir.value].was.push(...label.was);
+      others[heir.value]?.was.push(...label.was);
       asking.close();
       remove(label);
     };
@@ -126,7 +127,7 @@ function editor(app, task, reload) {
         "form",
         submit,
         field("Which label do its texts get?", heir, "Nothing changes until you save the task."),
-        h("button.primary", {}, "Give them that label"),
+        h("button.primary", {}, "Take it off the list"),
       ),
     );
   }

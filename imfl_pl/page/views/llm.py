@@ -6,6 +6,7 @@ from typing import Any
 
 from imfl_pl.console import dollars
 from imfl_pl.errors import InputError
+from imfl_pl.items import item_ids
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.cap import as_limit, keep_cap, pilot_spending, standing_cap
 from imfl_pl.ledger.ledger import Ledger
@@ -19,6 +20,7 @@ from imfl_pl.pool.room import check_budget
 from imfl_pl.project.config import Config
 from imfl_pl.project.llm_settings import PAUSED, ChatSettings, chat_settings, key_variable, llm_class
 from imfl_pl.servers import OPENAI_URL, chat_server, checked_host, holds_a_key, is_on_this_machine, origin
+from imfl_pl.status.advice import texts_left_out
 
 _LONGEST = {"address": 500, "model's name": 200, "key": 4000}  # in characters
 _DEAREST = 10**6  # dollars, as a price or a cap
@@ -61,7 +63,8 @@ def llm(site: Site, person: str, fields: Fields) -> Json:
             "is_paused": bool(config.given.get(PAUSED)),
             "answered": ledger.spent("llm"),
             "planned": ledger.state.budget.llm,
-            "left_out": ledger.state.llm_cut_short,
+            "left_out": _left_out(ledger),
+            "of_earlier_llms": _of_earlier_llms(ledger),
             "usd": _spent_usd(ledger),
             "cap": as_limit(standing_cap(ledger)),
         }
@@ -132,6 +135,38 @@ def forget_key(site: Site, person: str, fields: Fields) -> Json:
             site.keys.forget(origin(chat.url), is_still_needed=True)
             _go_on(site, has_new_work=False)
     return {}
+
+
+def answer_again(site: Site, person: str, fields: Fields) -> Json:
+    """Have the present LLM answer the texts that only an earlier one has answered."""
+    with site.lock:
+        texts = _of_earlier_llms(site.ledger)
+        if not texts:
+            raise InputError("The LLM has no such texts to answer.")
+        ask_first(fields, [cost_of_asking(site.ledger, texts), *costs_of_training(site)], "Have it answer them")
+        return {"where": site.change({"budget.llm_again": site.ledger.llm_name()})}
+
+
+def cost_of_asking(ledger: Ledger, texts: int) -> str:
+    """Say that the LLM is to be asked about so many texts, and what that may cost, going by the answers so far."""
+    usd = texts * ledger.spending().usd / max(1, len(ledger.by_asked_llms()))
+    price = f", for roughly {dollars(math.ceil(100 * usd) / 100)} at the prices so far" if usd else ""
+    return f"The LLM is asked again about up to {texts:,} texts{price}."
+
+
+def _left_out(ledger: Ledger) -> Json | None:
+    cut = ledger.state.llm_cut_short
+    texts = texts_left_out(ledger)
+    return {"reason": cut["reason"], "texts": texts} if cut and texts else None
+
+
+def _of_earlier_llms(ledger: Ledger) -> int:
+    """Count the texts whose label is still an earlier LLM's, where the present one answers all but those."""
+    state = ledger.state
+    if not state.llm_answers_all or state.llm_again == state.llm:
+        return 0
+    by_llms = item_ids(answer for answer in ledger.by_asked_llms() if answer.label)
+    return len(by_llms - ledger.answered_by_the_llm() - item_ids(ledger.by_people()))
 
 
 def llm_state(site: Site) -> Json:
@@ -258,6 +293,7 @@ ROUTES = Routes(
     for_the_expert={
         "GET llm": llm,
         "POST llm": connect,
+        "POST llm-again": answer_again,
         "POST llm-models": models,
         "POST llm-trial": trial,
         "POST llm-pause": pause,

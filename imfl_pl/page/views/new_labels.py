@@ -30,6 +30,15 @@ def looked_through(site: Site, person: str, fields: Fields) -> Json:
     return {"outcome": "saved"}
 
 
+def due(saver: AnswerSaver) -> list[Json]:
+    """List the `progress` of each added label that is still worth looking for."""
+    return [one for one in every_progress(saver) if one["is_due"]]
+
+
+def every_progress(saver: AnswerSaver) -> list[Json]:
+    return [progress(saver, addition) for addition in saver.ledger.tasks.additions()]
+
+
 def progress(saver: AnswerSaver, addition: Addition) -> Json:
     """Say how many answers are left, and whether they are still worth a look: the last screenful had the label."""
     looks = saver.ledger.looks(saver.person, addition)

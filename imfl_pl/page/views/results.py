@@ -1,5 +1,6 @@
 """The Results view: its figures, and the jobs that it starts."""
 
+import math
 from collections import Counter
 from dataclasses import asdict
 from typing import Any
@@ -10,12 +11,15 @@ from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.freshness import changes_since, in_words
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
+from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
+from imfl_pl.page.views import new_labels
 from imfl_pl.page.views.downloads import current_files, download, state_of_the_users_file
 from imfl_pl.page.views.trying import accuracy_of, boxes, forecast, try_text
 from imfl_pl.page.worker import WorkerJob
+from imfl_pl.project.llm_settings import PAUSED
 from imfl_pl.status.advice import about_rounds
 from imfl_pl.status.estimates import label_shares, model_accuracy
 from imfl_pl.status.status import summarise
@@ -99,6 +103,9 @@ def results_view(site: Site, ledger: Ledger) -> Json:
         "is_finished": bool(fit and open_round(ledger) is None and fit.round == ledger.closed_rounds()),
         "has_a_model": bool(fit and ledger.trainable_ids(fit.last_answer)),
         "is_behind": bool(fit and changes_since(fit, ledger)),
+        "labels_to_go": _labels_to_go(ledger),
+        "new_labels": new_labels.due(AnswerSaver(site, ledger.state.people.expert, ledger)),
+        "asks_an_llm": bool(status.budget["llm"]) and not site.config.get(PAUSED),
         "unlearnt": len(ledger.unlearnt_by(fit)) if fit else 0,
         "curve": _curve(ledger),
         "llm": asdict(report.llm) if report.llm and not report.by_tag else None,
@@ -115,6 +122,14 @@ def results_view(site: Site, ledger: Ledger) -> Json:
         "files": current_files(site, ledger),
         "messages": list(dict.fromkeys(reversed(site.news.messages.copy()))),
     }
+
+
+def _labels_to_go(ledger: Ledger) -> int:
+    """Count what is left of the people's budget, as far as there are texts for it."""
+    state = ledger.state
+    texts = state.scope["texts"] - len(item_ids(ledger.by_people())) if state.scope else 0
+    answers = math.ceil(texts * (1 + state.people.overlap))
+    return max(0, min(state.budget.human - ledger.spent("human"), answers))
 
 
 def _accuracy(ledger: Ledger) -> Json | None:

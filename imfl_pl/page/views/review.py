@@ -31,7 +31,7 @@ def _lists(site: Site, person: str) -> Json:
     """Gather the lists on a connection of their own, so that they hold up nobody's answer."""
     with site.folder.reading() as ledger, ledger.snapshot():
         saver = AnswerSaver(site, person, ledger)
-        added = [new_labels.progress(saver, addition) for addition in ledger.tasks.additions()]
+        added = new_labels.every_progress(saver)
         found = {"disagreements": [], "doubts": [], "notes": [], "new_labels": [one for one in added if one["left"]]}
         if person != saver.now.people.expert:
             return found

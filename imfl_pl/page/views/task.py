@@ -8,13 +8,15 @@ from typing import Any
 import msgspec
 
 from imfl_pl.errors import InputError, listed
-from imfl_pl.ledger.budget import open_round
+from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, open_round
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
+from imfl_pl.page.views.llm import cost_of_asking
 from imfl_pl.page.worker import WorkerJob
 from imfl_pl.pool import continuity
+from imfl_pl.project.llm_settings import PAUSED
 from imfl_pl.project.task_edit import TaskEdit
 from imfl_pl.tasks import Task
 from imfl_pl.tasks.base import build_task
@@ -31,10 +33,9 @@ def task_to_edit(site: Site, person: str, fields: Fields) -> Json:
     """Give the task as the config has it, so that no edit of that file is overwritten."""
     with site.lock, site.ledger.snapshot():
         task = _configured(site)
-        labels = (str(answer.label) for answer in site.ledger.labels().values())
         return _view(task) | {
             "has_names": isinstance(task, NamedTask),
-            "texts": Counter(filter(None, (task.match(name) for label in labels for name in task.names_in(label)))),
+            "texts": _texts_by_label(task, site.ledger),
             "in_use": sorted(_in_use(task, site.ledger)),
         }
 
@@ -57,12 +58,15 @@ def edit_task(site: Site, person: str, fields: Fields) -> Json:
         changes |= {name: value for name, value in edited.settings["init_args"].items() if value != recorded.get(name)}
         if not changes:
             return {"where": ""}
-        continuity.check_task(edited, ledger, reworded=True)
+        if not edited.has_tags:  # a tag that is dropped comes off its texts
+            continuity.check_task(edited, ledger, reworded=True)
         news = continuity.history_with(edited, ledger, is_reworded).changes_since(ledger.tasks.now)
         is_only_wording = not (news.outdates_answers or news.renamed) and edited.labels == site.task.labels
-        costs = [*_costs_of_wording(site, edited), *_costs_of_merging(edit)]
+        costs = [*_costs_of_wording(site, edited), *_costs_of_merging(edit), *_costs_of_dropping(edit, before, ledger)]
         if not is_only_wording:
             costs += _costs_of_meaning(site, news.outdates_answers)
+        if news.added or (edited.advice != site.task.advice and (news.has_new_guidelines or not is_reworded)):
+            costs += _costs_for_the_llm(site)
         ask_first(fields, costs, "Save the changes")
 
         where = site.config.change({f"data.task.{name}": value for name, value in changes.items()})
@@ -105,14 +109,20 @@ def _with_arguments(settings: dict[str, Any], arguments: dict[str, Any]) -> Task
 
 
 def _in_use(task: Task, ledger: Ledger) -> set[str]:
-    """Give the labels that answers or the file may have. An LLM's replies on their way may have any."""
+    """Give the labels that cannot just be dropped: a class that is in use, and whatever the user's files may have."""
     number = open_round(ledger) or ledger.closed_rounds()
-    if ledger.unanswered(number, "llm") and ledger.state.llm:
-        return set(task.labels)
-    names = {name for answer in ledger.usable() for name in task.names_in(str(answer.label))}
+    if not task.has_tags and ledger.unanswered(number, "llm") and ledger.state.llm:
+        return set(task.labels)  # since its replies on their way may have any
+    answers = ledger.answers_for("initial") if task.has_tags else ledger.usable()
+    names = {name for answer in answers for name in task.names_in(str(answer.label))}
     if ledger.state.columns["label"] or ledger.state.llm_columns:  # whose other rows may have any label from the start
         names |= set(ledger.tasks.labels) - {addition.label for addition in ledger.tasks.additions()}
     return set(filter(None, map(task.match, names))).intersection(task.labels)
+
+
+def _texts_by_label(task: Task, ledger: Ledger) -> Counter[str]:
+    names = (name for answer in ledger.labels().values() for name in task.names_in(str(answer.label)))
+    return Counter(filter(None, map(task.match, names)))
 
 
 def _costs_of_wording(site: Site, edited: Task) -> list[str]:
@@ -124,6 +134,23 @@ def _costs_of_wording(site: Site, edited: Task) -> list[str]:
 def _costs_of_merging(edit: TaskEdit) -> list[str]:
     merged = (label for label in edit.labels if len(label.was) > 1)
     return [f"The texts of {listed(label.was)} become one label, and cannot be told apart again." for label in merged]
+
+
+def _costs_of_dropping(edit: TaskEdit, before: Task, ledger: Ledger) -> list[str]:
+    kept = {old for label in edit.labels for old in label.was}
+    dropped = [tag for tag in _texts_by_label(before, ledger) if tag in before.labels and tag not in kept]
+    if not (before.has_tags and dropped):
+        return []
+    return [f"Every text loses {listed(dropped)}. A tag cannot be added back."]
+
+
+def _costs_for_the_llm(site: Site) -> list[str]:
+    """Warn that an LLM which answers all the texts is measured anew under a new task, in one more round."""
+    ledger = site.ledger
+    if not (ledger.state.llm_answers_all and ledger.spent("llm")) or site.config.get(PAUSED):
+        return []
+    texts = TEXTS_FOR_A_NEW_LLM + len(ledger.drawn_ids(["audit"]))
+    return [f"{cost_of_asking(ledger, texts)} That shows how well it follows the new task."]
 
 
 def _costs_of_meaning(site: Site, outdates_answers: bool) -> list[str]:
