@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 listeners: list[Callable[[str], None]] = []  # each is also given what is said
+llm_watchers: list[Callable[[tuple[int, int] | None], None]] = []  # each is told the answers so far and in all
 _muted = False
 _is_unsaid = False
 _remarked: set[str] | None = None
@@ -86,6 +87,29 @@ def progress(description: str | None, total: int, unit: str = "item") -> "tqdm[A
         mininterval=interval,
         file=sys.stderr,
     )
+
+
+@contextlib.contextmanager
+def llm_progress(description: str | None, total: int) -> Iterator[Callable[[], None]]:
+    """Give a function that counts an LLM's answer, on a bar and for the `llm_watchers`. They get None at the end."""
+    done = 0
+
+    def tell(count: tuple[int, int] | None) -> None:
+        for watcher in llm_watchers:
+            watcher(count)
+
+    def count_one() -> None:
+        nonlocal done
+        done += 1
+        bar.update()
+        tell((done, total))
+
+    with progress(description, total) as bar:
+        tell((0, total) if total else None)
+        try:
+            yield count_one
+        finally:
+            tell(None)
 
 
 def dollars(usd: float) -> str:

@@ -274,9 +274,11 @@ def test_an_edit_of_the_task_buys_nothing_unasked(alone, server):
         edit_task(expert, add="careers", is_confirmed=True)
         assert not expert.label(label_of) and len(server.requests) == bought + 12
         assert expert.get("llm")["of_earlier_llms"] == 48 and "48 texts, for" in expert.post("llm-again", 428)["error"]
+        server.seconds = 0.1
         expert.post("llm-again", is_confirmed=True)
+        assert expert.until(lambda state: state["llm"]["progress"])["llm"]["progress"][1] == 48
         assert not expert.label(label_of) and len(server.requests) == bought + 60
-        assert not expert.get("llm")["of_earlier_llms"]
+        assert not expert.get("llm")["of_earlier_llms"] and not expert.get("state")["llm"]["progress"]
 
 
 def test_a_higher_cap_buys_no_text_that_was_labelled_in_bulk(alone, server):

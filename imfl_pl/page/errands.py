@@ -43,6 +43,7 @@ class Errands:
         self._process: ProcessPoolExecutor | None = None
         self._pipe: tuple[Connection, ...] = ()  # the process sees when it is closed
         self._by_ticket: dict[str, Future[Any]] = {}
+        self._ahead: dict[Callable[..., Any], tuple[tuple[Any, ...], str]] = {}  # its arguments and its ticket
         self._spending: list[Future[Any]] = []
 
     def result(
@@ -53,7 +54,8 @@ class Errands:
         A `request` with a ticket only waits, so nothing is done twice. The function imports what is slow inside itself.
         """
         with self._lock:
-            ticket = str(request.get("ticket") or self._submit(errand, arguments, may_spend))
+            ticket = str(request.get("ticket") or self._begun(errand, arguments) or "")
+            ticket = ticket or self._submit(errand, arguments, may_spend)
             future = self._by_ticket.get(ticket)
         if future is None or future.cancelled():
             raise RunStopped(_INTERRUPTED)
@@ -66,6 +68,11 @@ class Errands:
         if isinstance(future.exception(), BrokenProcessPool):
             raise RunStopped("That could not be finished, perhaps for lack of memory. Try again.")
         return future.result()
+
+    def begin_ahead(self, errand: Callable[..., Any], *arguments: Any) -> None:
+        """Begin an errand now, for the next call of `result` that has the same arguments."""
+        with self._lock:
+            self._ahead[errand] = (arguments, self._submit(errand, arguments, may_spend=False))
 
     def stop_spending(self) -> None:
         """Interrupt whatever is asking an LLM, since it has the cap and the key of the time when it began."""
@@ -81,7 +88,12 @@ class Errands:
             if self._process:
                 self._process.shutdown(waits, cancel_futures=True)
             self._process = None
+            self._ahead = {}
             self._spending = []
+
+    def _begun(self, errand: Callable[..., Any], arguments: tuple[Any, ...]) -> str | None:
+        begun_with, ticket = self._ahead.pop(errand, (None, None))
+        return ticket if begun_with == arguments and ticket in self._by_ticket else None
 
     def _submit(self, errand: Callable[..., Any], arguments: tuple[Any, ...], may_spend: bool) -> str:
         if self._process is None:

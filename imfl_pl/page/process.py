@@ -45,6 +45,7 @@ def serve(pipe: Connection) -> None:
     quieten_libraries()
     sys.path.append("")  # so that a `class_path` can name a class in the working folder
     console.listeners.append(pass_on)
+    console.llm_watchers.append(lambda count: tell(llm_progress=count))
     orders = Orders()
     with contextlib.suppress(KeyboardInterrupt), console.each_remark_once():
         threading.Thread(target=_listen, args=(pipe, orders), daemon=True).start()

@@ -44,6 +44,7 @@ class News:
     error: str = ""
     is_bad_input: bool = False
     llm_fault: LLMFault | None = None  # where the error is the LLM's
+    llm_progress: tuple[int, int] | None = None  # its answers so far and in all, while it is asked
     lacks_key: str = ""  # the host of an LLM that will stop for want of its key
     messages: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_MESSAGES))
 
@@ -115,6 +116,7 @@ class Worker:
             with self._lock:
                 self._is_at_work = False
                 self.news.asking = []
+                self.news.llm_progress = None
                 if job is self.job:
                     self.news.error = error
                     self.news.is_bad_input = is_bad_input

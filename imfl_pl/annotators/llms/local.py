@@ -9,7 +9,7 @@ from pathlib import Path
 from scipy.special import softmax
 
 from imfl_pl.annotators.base import MOST_UNUSABLE_IN_A_ROW, Annotator, Job, too_many_unusable
-from imfl_pl.console import progress
+from imfl_pl.console import llm_progress
 from imfl_pl.items import Answer, Item, Prompt, Question
 from imfl_pl.lm import LanguageModel, PromptEncoder
 from imfl_pl.lm.hardware import Precision
@@ -81,12 +81,12 @@ class LocalAnnotator(Annotator):
         self._unusable_in_a_row = 0
 
     def answer(self, job: Job) -> Iterator[Answer]:
-        with progress("LLM labelling", len(job.questions)) as bar:
+        with llm_progress("LLM labelling", len(job.questions)) as count_one:
             for questions in chunked(job.questions, _SAVED_EVERY):
                 for answer in self._answers(job, questions):
                     yield answer
+                    count_one()
                     self._unusable_in_a_row = 0 if answer.label else self._unusable_in_a_row + 1
-                bar.update(len(questions))
                 if self._unusable_in_a_row >= MOST_UNUSABLE_IN_A_ROW:
                     advice = "Try another model or a higher `max_answer_tokens`."
                     raise too_many_unusable(self.name, self._unusable_in_a_row, answer, advice)

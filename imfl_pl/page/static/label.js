@@ -129,7 +129,15 @@ function idle(state) {
   const isAtWork = isComing && state.job && !waitsForOthers;
   const { title, words } = idleWords(state, isChecking, isAtWork);
   const results = state.is_expert && !isComing && h("a.button.primary", { href: "#results" }, "See the results");
-  return h("div.idle", {}, isAtWork && h("div.spinner"), h("h1", {}, title), h("p", {}, words), results);
+  return h("div.idle", {}, isAtWork && h("div.spinner"), h("h1", {}, title), h("p", {}, words), llmAtWork(state), results);
+}
+
+// A small computer can take seconds for each answer.
+function llmAtWork(state) {
+  if (!state.llm?.progress) return null;
+  const [done, total] = state.llm.progress;
+  const leaving = h("a", { href: "#llm" }, "go on without it");
+  return h("p", {}, `The LLM has answered ${number(done)} of ${count(total, "text")}. If that is too slow, `, leaving, ".");
 }
 
 function idleWords(state, isChecking, isAtWork) {

@@ -20,7 +20,8 @@ def screenful(site: Site, person: str, fields: Fields) -> Json:
         raise NotReady
     if not (site.task.suits_a_probe and site.task.labels):
         raise InputError("Texts can be labelled in bulk only where they all have the same labels to choose among.")
-    suggested = site.errands.result(fields, screenful_errands.suggest, *what_is_read(site))
+    arguments = what_is_read(site)
+    suggested = site.errands.result(fields, screenful_errands.suggest, *arguments)
     with site.lock:
         taken = _taken(site.ledger)
         free = {label: [key for key in ids if key not in taken] for label, ids in suggested.items()}
@@ -30,6 +31,8 @@ def screenful(site: Site, person: str, fields: Fields) -> Json:
         places = [pool.positions[key] for key in free.get(label, [])[:SCREENFUL] if key in pool.positions]
         items = screenful_of(pool.take(places))
         site.ledger.note_seen(person, [item.id for item in items])
+        if items:  # so the next screenful is chosen while this one is read
+            site.errands.begin_ahead(screenful_errands.suggest, *arguments)
         return {"labels": sorted(labels), "label": label, "rows": [item_view(item, site.task) for item in items]}
 
 

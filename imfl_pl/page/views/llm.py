@@ -178,6 +178,7 @@ def llm_state(site: Site) -> Json:
     return {
         "fault": news.error and news.llm_fault,
         "lacks_key": news.lacks_key if is_still_asked else "",
+        "progress": news.llm_progress,
         "is_in_use": bool(state.llm or state.budget.llm or state.llm_columns),
     }
 

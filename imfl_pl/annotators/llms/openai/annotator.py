@@ -6,7 +6,7 @@ from multiprocessing.pool import ThreadPool
 
 from imfl_pl.annotators.base import Job
 from imfl_pl.annotators.llms.openai.chat_model import ChatModel
-from imfl_pl.console import progress, say
+from imfl_pl.console import llm_progress, say
 from imfl_pl.errors import Message, NeedsKey
 from imfl_pl.items import Answer
 
@@ -51,7 +51,11 @@ class OpenAIAnnotator(ChatModel):
         title = None if requester.may_batch else "LLM"
         shortened = Counter[str]()
         # Its threads are daemons, so that nothing waits for one that only sleeps before a retry.
-        with requester.client, ThreadPool(self.concurrency) as workers, progress(title, len(job.questions)) as bar:
+        with (
+            requester.client,
+            ThreadPool(self.concurrency) as workers,
+            llm_progress(title, len(job.questions)) as count_one,
+        ):
             answers = dispatch(requester, workers).answers(job.questions)
             try:
                 for answer in answers:
@@ -59,7 +63,7 @@ class OpenAIAnnotator(ChatModel):
                     if answer.label and cause:
                         shortened[cause] += 1
                     yield answer
-                    bar.update()
+                    count_one()
             finally:
                 in_flight = requester.wallet.close()
                 if in_flight:
