@@ -74,17 +74,27 @@ export function bulkView(app) {
     const found = await post("screenful", { label: wanted });
     if (found.label) return [choosing(found.labels), suggested(found.rows, found.label)];
     const link = h("a.button.primary", { href: "#label" }, "Label one at a time");
-    return nothing("The model has no more suggestions that it is sure enough of. It gets surer as you label more.", link);
+    return nothing(
+      "The model has no more suggestions that it is sure enough of. It gets surer as you label more.",
+      link,
+    );
   });
 
   function choosing(labels) {
-    const options = labels.map((label) => h("option", { value: label, selected: label === wanted, dir: "auto" }, label));
+    const options = labels.map((label) =>
+      h("option", { value: label, selected: label === wanted, dir: "auto" }, label),
+    );
     const menu = h("select", {}, h("option", { value: "" }, "Each in its turn"), options);
     const submit = () => {
       wanted = menu.value;
       next();
     };
-    return form("form.inline", submit, field("Which labels?", menu, wanted && "Keeping to one label can tilt the model towards it."), h("button", {}, "Show"));
+    return form(
+      "form.inline",
+      submit,
+      field("Which labels?", menu, wanted && "Keeping to one label can tilt the model towards it."),
+      h("button", {}, "Show"),
+    );
   }
 
   function suggested(rows, suggestion) {
@@ -100,7 +110,10 @@ export function bulkView(app) {
       const { kept } = await send({ ids: ids(rest), label: suggestion });
       const undoing = h("button.quiet", { onclick: () => undo(rest).catch((error) => notice(error.message)) }, "Undo");
       const others = kept > 0 && `${count(kept, "text")} kept the answer that you gave elsewhere.`;
-      fill(last, rest.length > 0 && [`Saved ${count(rest.length - kept, "text")} as`, chip(suggestion), others, undoing]);
+      fill(
+        last,
+        rest.length > 0 && [`Saved ${count(rest.length - kept, "text")} as`, chip(suggestion), others, undoing],
+      );
       next();
     }
 
@@ -116,7 +129,10 @@ export function bulkView(app) {
       shared: suggestion,
       maySkip: true,
       confirm,
-      confirming: (left) => [left === rows.length ? `Confirm all ${left} as ` : `Confirm the other ${left} as `, own(suggestion)],
+      confirming: (left) => [
+        left === rows.length ? `Confirm all ${left} as ` : `Confirm the other ${left} as `,
+        own(suggestion),
+      ],
     });
   }
 
@@ -135,13 +151,18 @@ export function newLabelView(app, params) {
 
   const next = loader(place, async () => {
     const { label, rows, left, is_due } = await post("earlier_answers", { key });
-    if (!rows.length) return nothing(["You have looked through all your earlier answers for ", chip(label), "."], back());
+    if (!rows.length)
+      return nothing(["You have looked through all your earlier answers for ", chip(label), "."], back());
     if (!is_due && !isWanted) {
       const more = () => {
         isWanted = true;
         next();
       };
-      const words = ["The last screenful had no ", chip(label), `. The other ${count(left, "answer")} are less like it.`];
+      const words = [
+        "The last screenful had no ",
+        chip(label),
+        `. The other ${count(left, "answer")} are less like it.`,
+      ];
       return nothing(words, h("div.buttons", {}, back(), h("button", { onclick: more }, "Look at more all the same")));
     }
     isWanted = false;

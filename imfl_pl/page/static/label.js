@@ -34,7 +34,8 @@ export function labelView(app) {
           () => notice("Changed."),
           (refusal) => notice(refusal.message),
         );
-      const offer = answer.label && h("button", { onclick: overrule }, "Change it to ", chip(answer.label, shown?.turn));
+      const offer =
+        answer.label && h("button", { onclick: overrule }, "Change it to ", chip(answer.label, shown?.turn));
       notice(error.message, hasDraft({ id: answer.id }) && " What you typed here is under History.", offer);
       shown = null;
       await app.refresh();
@@ -64,8 +65,7 @@ export function labelView(app) {
       { letter: "S", name: "Skip", run: (note) => answer(null, note) },
       { letter: "U", name: "Undo", run: undo },
     ];
-    const above =
-      turn.skips_stay_empty && h("p.hint", {}, "Here a skipped text is left empty, as are texts like it.");
+    const above = turn.skips_stay_empty && h("p.hint", {}, "Here a skipped text is left empty, as are texts like it.");
     shown = { turn, card: card(app.task, turn, { above, commands, onAnswer: answer }) };
     fill(stage, shown.card.node);
     if (document.querySelector("dialog")) return;
@@ -129,7 +129,15 @@ function idle(state) {
   const isAtWork = isComing && state.job && !waitsForOthers;
   const { title, words } = idleWords(state, isChecking, isAtWork);
   const results = state.is_expert && !isComing && h("a.button.primary", { href: "#results" }, "See the results");
-  return h("div.idle", {}, isAtWork && h("div.spinner"), h("h1", {}, title), h("p", {}, words), llmAtWork(state), results);
+  return h(
+    "div.idle",
+    {},
+    isAtWork && h("div.spinner"),
+    h("h1", {}, title),
+    h("p", {}, words),
+    llmAtWork(state),
+    results,
+  );
 }
 
 // A small computer can take seconds for each answer.
@@ -137,7 +145,13 @@ function llmAtWork(state) {
   if (!state.llm?.progress) return null;
   const [done, total] = state.llm.progress;
   const leaving = h("a", { href: "#llm" }, "go on without it");
-  return h("p", {}, `The LLM has answered ${number(done)} of ${count(total, "text")}. If that is too slow, `, leaving, ".");
+  return h(
+    "p",
+    {},
+    `The LLM has answered ${number(done)} of ${count(total, "text")}. If that is too slow, `,
+    leaving,
+    ".",
+  );
 }
 
 function idleWords(state, isChecking, isAtWork) {

@@ -34,7 +34,10 @@ export function llmAlert(app, retry) {
 
 async function setPaused(app, is_paused) {
   const { where } = await post("llm-pause", { is_paused });
-  notice(is_paused ? "The run goes on without the LLM. You can use it again under LLM. " : "It is in use again. ", where);
+  notice(
+    is_paused ? "The run goes on without the LLM. You can use it again under LLM. " : "It is in use again. ",
+    where,
+  );
   await app.refresh();
 }
 

@@ -32,7 +32,12 @@ function disagreement({ text, yours, llms, note }) {
     "li",
     {},
     h("div.words", { tabindex: 0 }, paragraphs(text)),
-    h("div.details", {}, h("span", {}, "You ", chip(yours)), h("span", {}, "The LLM ", chip(llms ?? "no usable answer"))),
+    h(
+      "div.details",
+      {},
+      h("span", {}, "You ", chip(yours)),
+      h("span", {}, "The LLM ", chip(llms ?? "no usable answer")),
+    ),
     note && h("p.muted", {}, "Your note: ", own(note)),
   );
 }
@@ -57,7 +62,8 @@ function disagreements({ rows, differing, shown, llm }) {
 function nextStep(found) {
   if (!found.has_llm) return ["To see where an LLM reads your guidelines otherwise, ", connectLink(), "."];
   if (!found.to_ask) return "Label some texts first. The LLM can then be asked about the same ones.";
-  if (!found.is_checked) return "Ask the LLM before you edit, and again afterwards, to see whether the edit has helped.";
+  if (!found.is_checked)
+    return "Ask the LLM before you edit, and again afterwards, to see whether the edit has helped.";
   if (found.is_outdated) return "You have edited the task since the LLM was asked. Ask it again to see what that did.";
   return !found.comparison && "Edit the guidelines or the descriptions, and then ask again to see whether that helps.";
 }

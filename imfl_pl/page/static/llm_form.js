@@ -37,7 +37,10 @@ function triedText({ item, label, fault, own, agrees }) {
 function trialResult({ texts, seconds, usd, planned, planned_usd, usd_left }) {
   const usable = texts.filter((text) => text.label !== null).length;
   const price = usd_left === null ? "" : `, and cost ${dollars(usd)}`;
-  const took = seconds === null ? "It had answered these before, so they were not asked again" : `That took ${seconds.toFixed(1)} seconds${price}`;
+  const took =
+    seconds === null
+      ? "It had answered these before, so they were not asked again"
+      : `That took ${seconds.toFixed(1)} seconds${price}`;
   const expected = usd_left === null ? "nothing" : `roughly ${dollars(planned_usd)}`;
   return [
     h("h2", {}, `It answered ${usable} of ${count(texts.length, "text")}`),
@@ -45,7 +48,9 @@ function trialResult({ texts, seconds, usd, planned, planned_usd, usd_left }) {
       "p",
       {},
       `${took}. Labelling ${count(planned, "text")} should cost ${expected}. `,
-      usd_left !== null && planned_usd > usd_left && h("b", {}, `Your cap leaves ${dollars(usd_left)}, so it would stop early.`),
+      usd_left !== null &&
+        planned_usd > usd_left &&
+        h("b", {}, `Your cap leaves ${dollars(usd_left)}, so it would stop early.`),
     ),
     usable < texts.length / 2 && h("p.fault", {}, "This model does not seem to suit the task. Try another."),
     h("ul.compared", {}, texts.map(triedText)),
@@ -57,7 +62,8 @@ export function llmForm(first, onConnected) {
   let saved = first;
   const box = (name, properties) => drafted(`llm ${name}`, h("input", properties));
   const money = (name, value) => box(name, { type: "number", min: 0, step: "any", value: value ?? "" });
-  const choice = (name, value, ...options) => drafted(`llm ${name}`, Object.assign(h("select", {}, options), { value }));
+  const choice = (name, value, ...options) =>
+    drafted(`llm ${name}`, Object.assign(h("select", {}, options), { value }));
   const group = (label, is_local) =>
     h(
       "optgroup",
@@ -97,13 +103,22 @@ export function llmForm(first, onConnected) {
   const offered = h("div");
   const busy = h("span.muted", { role: "status" });
   const result = h("section.card", { hidden: true, tabindex: -1 });
-  const addressField = field("Its address", address, "That of a server which works as OpenAI’s does. It usually ends in /v1.");
+  const addressField = field(
+    "Its address",
+    address,
+    "That of a server which works as OpenAI’s does. It usually ends in /v1.",
+  );
   const freeField = h("p", {}, tick(free, "It costs nothing"));
   const textsField = field("The number of texts", texts, "In the whole run.");
   const prices = h(
     "div",
     {},
-    h("div.pair", {}, field("Dollars for a million input tokens", usdIn), field("Dollars for a million output tokens", usdOut)),
+    h(
+      "div.pair",
+      {},
+      field("Dollars for a million input tokens", usdIn),
+      field("Dollars for a million output tokens", usdOut),
+    ),
     h("p.muted.under", {}, "Copy both from the provider’s price list. The spending is counted by them."),
     field("The cap, in dollars", cap, "The LLM stops before this run costs more. Trials count too."),
   );
@@ -196,8 +211,15 @@ export function llmForm(first, onConnected) {
       const { models } = await waitFor("", post("llm-models", { url: address.value, key: key.value }));
       if (asked !== keyIsFor) return;
       if (models.length === 1) set(model, models[0]);
-      const options = models.map((name) => h("option", { value: name, selected: name === model.value, dir: "auto" }, name));
-      const list = h("select", { onchange: () => set(model, list.value) }, h("option", { value: "" }, "Choose…"), options);
+      const options = models.map((name) =>
+        h("option", { value: name, selected: name === model.value, dir: "auto" }, name),
+      );
+      const list = h(
+        "select",
+        { onchange: () => set(model, list.value) },
+        h("option", { value: "" }, "Choose…"),
+        options,
+      );
       fill(offered, field(`It has ${count(models.length, "model")}`, list));
       list.focus();
     } catch (error) {

@@ -200,7 +200,8 @@ function ticking(choices, item, given, onAnswer) {
     if (typed()) {
       const [best, ...others] = matching(choices, typed());
       const isSure = best && (!others.length || plain(best.value) === plain(typed()));
-      if (!isSure) return fill(summary, h("span.fault", {}, "Choose a tag for “", own(typed()), "”, or empty the box."));
+      if (!isSure)
+        return fill(summary, h("span.fault", {}, "Choose a tag for “", own(typed()), "”, or empty the box."));
       if (!ticked.has(best.value)) toggle(best.value);
     }
     if (chosen().length) onAnswer(chosen().join("; "));

@@ -83,7 +83,8 @@ export function readingForm(file, onRead) {
         "div.hint",
         {},
         h("p", {}, file.doubt),
-        isReadable && h("p.buttons", {}, headerIs(0, "It is a text"), headerIs(file.header_row, "It names the columns")),
+        isReadable &&
+          h("p.buttons", {}, headerIs(0, "It is a text"), headerIs(file.header_row, "It names the columns")),
       ),
     h(
       "div.inline.reading",

@@ -38,7 +38,12 @@ export function evaluating(view) {
     "Those that you have labelled already are not asked again.";
   return named(
     "evaluation",
-    section("Measure the model", h("p.muted", {}, about), view.live(whyNot("evaluate")), view.shownIf(isIdle, controls)),
+    section(
+      "Measure the model",
+      h("p.muted", {}, about),
+      view.live(whyNot("evaluate")),
+      view.shownIf(isIdle, controls),
+    ),
   );
 }
 

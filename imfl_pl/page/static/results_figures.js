@@ -32,7 +32,11 @@ export function quality(results) {
 }
 
 function ofTheModel(results) {
-  const title = h("h2", {}, isCertified(results) ? "How good is the model alone, on new texts?" : "How good is the model?");
+  const title = h(
+    "h2",
+    {},
+    isCertified(results) ? "How good is the model alone, on new texts?" : "How good is the model?",
+  );
   const since = results.since_the_evaluation;
   const outdated = since && !isEvaluated(results) && h("p.muted", {}, "Since the last evaluation, ", own(since), ".");
   if (!results.accuracy) {
@@ -75,7 +79,8 @@ export function figures(results) {
   );
   const money = sentences(
     results.most_usd != null && `The cap is ${dollars(Number(results.most_usd))}.`,
-    results.unconfirmed_usd > 0 && `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
+    results.unconfirmed_usd > 0 &&
+      `At most ${dollars(results.unconfirmed_usd)} more is for requests with no reply yet.`,
   );
   const hasLLM = results.budget.llm || results.extra_llm_answers || inColumns || texts.llm;
   return h(

@@ -31,7 +31,11 @@ function newLabel({ key, label, left, is_due }) {
   const about = is_due
     ? `Some of your earlier answers may now belong under it. You have not looked through ${number(left)} of them.`
     : `The last screenful had none. You have not looked through ${count(left, "answer")} that are less like it.`;
-  return section(["The new label ", chip(label)], h("p.muted", {}, about), fill(link, h("span", {}, "Look for ", own(label))));
+  return section(
+    ["The new label ", chip(label)],
+    h("p.muted", {}, about),
+    fill(link, h("span", {}, "Look for ", own(label))),
+  );
 }
 
 const noted = ({ name, note, text, is_a_skip }) =>
@@ -95,7 +99,9 @@ export function reviewView(app) {
   }
 
   const isBulkOffered = app.state.is_expert && app.task.shares_labels;
-  const bulk = isBulkOffered && h("p", {}, h("a", { href: "#bulk" }, "Label in bulk"), ": confirm a screenful of like texts at once.");
+  const bulk =
+    isBulkOffered &&
+    h("p", {}, h("a", { href: "#bulk" }, "Label in bulk"), ": confirm a screenful of like texts at once.");
   const update = () => Date.now() - loadedAt > FRESH_FOR && !document.hidden && load();
   return { node: h("div.narrow", {}, h("h1", {}, "Review"), bulk, lists), update };
 }

@@ -42,7 +42,8 @@ export const get = (name, fields = {}, patience = PATIENCE) =>
 // One that takes long replies with a ticket, and is sent again with that until it is done.
 export async function post(name, fields, patience = PATIENCE) {
   const headers = { "content-type": "application/json" };
-  const send = (ticket) => request(name, { method: "POST", headers, body: JSON.stringify({ ...fields, ticket }) }, patience);
+  const send = (ticket) =>
+    request(name, { method: "POST", headers, body: JSON.stringify({ ...fields, ticket }) }, patience);
   try {
     let reply = await send();
     while (reply.ticket) reply = await send(reply.ticket);

@@ -142,7 +142,11 @@ function editor(app, task, reload) {
     const { where } = await post("task", edit);
     const isAdded = edit.labels.some((label) => !label.was.length);
     forget(DRAFT);
-    notice("The task is saved. ", isAdded && "Under Review, look for the new label among your earlier answers. ", where);
+    notice(
+      "The task is saved. ",
+      isAdded && "Under Review, look for the new label among your earlier answers. ",
+      where,
+    );
     await Promise.all([reload(), app.refresh(), app.countReviews()]);
   }
 
