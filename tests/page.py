@@ -148,6 +148,12 @@ def _launch(playwright):
     return playwright.chromium.launch(executable_path=program)
 
 
+def retype(box, number):
+    """Replace a number as a person would. In Firefox, Playwright's `fill` would add to it."""
+    box.press("ControlOrMeta+a")
+    box.press_sequentially(str(number))
+
+
 def check_view(page, allowed=()):
     """Fail if what is shown has our jargon, but for the `allowed` words, or scrolls sideways on a phone.
 

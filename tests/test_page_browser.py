@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from benchmarks.fake_llm import FakeLLM
 from imfl_pl.ledger.folder import RunFolder
 from tests.conftest import LABELS, label_of, make_rows
-from tests.page import browser_context, page_of
+from tests.page import browser_context, page_of, retype
 from tests.programs import free_port
 from tests.spreadsheets import write_xlsx
 from tests.tasks import CASES, TAGS
@@ -264,7 +264,7 @@ def test_a_colleague_a_new_label_and_the_checks_by_clicking(project):
         expect(ana.get_by_role("heading", name="Disagreements")).to_have_count(0)
         visit(ana, "Results")
         ana.get_by_text("Krippendorff").wait_for()
-        ana.get_by_label("Random texts").fill("3")
+        retype(ana.get_by_label("Random texts"), 3)
         ana.get_by_role("button", name="Evaluate").click()
         expect(ana.locator(".progress")).to_contain_text("Evaluation")
         for _ in range(expert.get("state")["progress"]["total"]):

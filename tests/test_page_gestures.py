@@ -8,7 +8,7 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.conftest import LABELS, make_rows, write_csv
-from tests.page import browser_context, needs_chromium, page_of
+from tests.page import browser_context, needs_chromium, page_of, retype
 from tests.tasks import CASES
 from tests.test_page_browser import opened, press, text_on, visit
 from tests.test_saved_files import workbook
@@ -262,7 +262,7 @@ def test_the_set_up_shows_the_first_rows_and_reads_the_file_as_the_person_says(p
         expect(page.get_by_role("cell", name="What was bad?")).to_be_visible()
         page.get_by_label("Which part").select_option("June")
         expect(page.get_by_text("It has 13 rows")).to_be_visible()
-        page.get_by_label("First row of texts").fill("3")
+        retype(page.get_by_label("First row of texts"), 3)
         page.get_by_label("First row of texts").press("Enter")
         expect(page.get_by_text("It has 12 rows")).to_be_visible()
         page.get_by_role("button", name="Start labelling").click()

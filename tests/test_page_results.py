@@ -17,7 +17,7 @@ from imfl_pl.label_files.every_answer import HOW_GIVEN
 from imfl_pl.page.views.trying import MOST_CHARACTERS
 from imfl_pl.stats.estimate import Estimate
 from tests.conftest import LABELS, WORDS, label_of, make_rows, overlapping_rows, read_csv, write_csv
-from tests.page import NOT_PLAIN, browser_context, check_view, colleague, page_of
+from tests.page import NOT_PLAIN, browser_context, check_view, colleague, page_of, retype
 from tests.tasks import CASES
 from tests.test_page_browser import opened
 
@@ -250,8 +250,8 @@ def test_the_view_leads_from_the_last_round_to_the_certified_file(project):
         expect(page.locator(".tried .chip")).to_have_text("shipping")
         confidence = expert.post("try", cells={"text": "late parcel"})
 
-        page.get_by_label("Rows that must be right").fill("88")
-        page.get_by_label("labels in all").fill("44")
+        retype(page.get_by_label("Rows that must be right"), 88)
+        retype(page.get_by_label("labels in all"), 44)
         expert.post("budget", human=21)
         expect(verdict).to_contain_text("6 labels to go")
         finish(expert)
@@ -260,7 +260,7 @@ def test_the_view_leads_from_the_last_round_to_the_certified_file(project):
         expect(page.get_by_label("labels in all")).to_have_value("44")
         assert expert.post("try", cells={"text": "late parcel"}) != confidence
 
-        page.get_by_label("Random texts").fill("30")
+        retype(page.get_by_label("Random texts"), 30)
         page.get_by_role("button", name="Evaluate").click()
         page.locator(".question").wait_for()
         asked = len(finish(expert))
@@ -269,9 +269,9 @@ def test_the_view_leads_from_the_last_round_to_the_certified_file(project):
         expect(page.locator(".figure").first).to_contain_text(f"{21 + asked}texts labelled by people")
         page.get_by_role("button", name="Estimate the work").click()
         expect(page.locator("#certificate")).to_contain_text("For 88%, expect to check")
-        page.get_by_label("Rows that must be right").fill("20")
+        retype(page.get_by_label("Rows that must be right"), 20)
         expect(page.locator("#certificate")).to_contain_text("20% is proved already")
-        page.get_by_label("Rows that must be right").fill("88")
+        retype(page.get_by_label("Rows that must be right"), 88)
         page.get_by_role("button", name="Certify", exact=True).click()
         page.locator(".question").wait_for()
         finish(expert)

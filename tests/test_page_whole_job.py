@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchmarks.fake_llm import FakeLLM
 from tests.conftest import LABELS, label_of, make_rows
-from tests.page import browser_context, check_view, page_of
+from tests.page import browser_context, check_view, page_of, retype
 from tests.spreadsheets import read_xlsx
 from tests.test_page_browser import opened, press, text_on, visit
 from tests.test_real_servers import gguf, llama_cpp  # noqa: F401  # the first is a fixture
@@ -54,12 +54,13 @@ def test_from_a_workbook_through_an_llm_and_a_changed_label_to_the_downloads(pro
 
     settings = ["--data.encoder", encoder, "--model", "EmbeddingProbe"]
     with page_of(project, *settings, file="tickets.xlsx") as expert, browser_context() as browser:
+        browser.set_default_timeout(600_000)  # in which llama.cpp answers a hundred texts on one thread
         page = opened(browser, expert.link)
         page.get_by_label("Which part holds the texts?").select_option("Open")
         page.get_by_role("columnheader", name="Shop").wait_for()
         page.get_by_label("What question").fill("Whcih team?")
         page.get_by_label("The labels").fill("\n".join(LABELS))
-        page.get_by_label("How many texts").fill("24")
+        retype(page.get_by_label("How many texts"), 24)
         check_view(page)
         page.get_by_role("button", name="Start labelling").press("Enter")
         for _ in range(6):
@@ -71,7 +72,7 @@ def test_from_a_workbook_through_an_llm_and_a_changed_label_to_the_downloads(pro
         page.get_by_label("Its address").fill(llm_address)
         page.get_by_label("The model").fill("small")
         page.get_by_label("Which texts it labels").select_option("some")
-        page.get_by_label("The number of texts").fill("20")
+        retype(page.get_by_label("The number of texts"), 20)
         page.get_by_role("button", name="Try it on a few texts").press("Enter")
         page.get_by_text("It answered 5 of 5 texts").wait_for()
         check_view(page)
@@ -89,7 +90,7 @@ def test_from_a_workbook_through_an_llm_and_a_changed_label_to_the_downloads(pro
         page.get_by_text("The task is saved").wait_for()
 
         visit(page, "Results")
-        page.get_by_label("Rows that must be right").fill("85")
+        retype(page.get_by_label("Rows that must be right"), 85)
         page.get_by_role("button", name="Estimate the work").press("Enter")
         page.get_by_text("expect to check").wait_for()
         check_view(page)
