@@ -150,6 +150,7 @@ def _launch(playwright):
 
 def retype(box, number):
     """Replace a number as a person would. In Firefox, Playwright's `fill` would add to it."""
+    box.wait_for()  # since a key is pressed whether or not the box is shown yet
     box.press("ControlOrMeta+a")
     box.press_sequentially(str(number))
 
