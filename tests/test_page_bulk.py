@@ -139,6 +139,7 @@ def test_the_task_a_new_label_and_bulk_by_clicking(project):
         check_view(page)
         page.get_by_role("button", name="Save the task").dblclick()
         page.get_by_role("button", name="Leave it as it is").click()
+        expect(page.locator("[aria-busy]")).to_have_count(0)  # until then, the form takes a press for a repeat
         assert configured()["labels"] == LABELS
         page.get_by_role("button", name="Save the task").press("Enter")
         check_view(page)
