@@ -233,25 +233,28 @@ def test_a_certificate_goes_on_without_an_llm_that_fails(alone, server):
         assert "certify" in expert.get("results")["files"]
 
 
+def begin_a_slow_check(expert, server):
+    """Returns the reply that has its ticket."""
+    expert.label(label_of, 10)
+    expert.post("llm", **form(server))
+    expert.post("llm-check", 428)
+    server.seconds = 1.5
+    reply = expert.client.post("llm-check", json={"is_confirmed": True})
+    assert reply.status_code == 202
+    return reply.json()
+
+
 @pytest.mark.slow
 def test_closing_the_page_ends_a_check_and_keeps_its_replies(alone, server):
     with page_of(alone) as expert:
-        expert.label(label_of, 10)
-        expert.post("llm", **form(server))
-        expert.post("llm-check", 428)
-        server.seconds = 1.5
-        assert expert.client.post("llm-check", json={"is_confirmed": True}).status_code == 202
+        begin_a_slow_check(expert, server)
     with RunFolder("run/pilot").reading() as pilot:
         assert 0 < len(server.requests) < 10 and pilot.spending().most_usd == pytest.approx(server.billed(*PRICES))
 
 
 def test_a_check_is_bought_once_and_stops_with_the_llm(alone, server):
     with page_of(alone) as expert:
-        expert.label(label_of, 10)
-        expert.post("llm", **form(server))
-        expert.post("llm-check", 428)
-        server.seconds = 1.5
-        waiting = expert.client.post("llm-check", json={"is_confirmed": True}).json()
+        waiting = begin_a_slow_check(expert, server)
         edit_task(expert, guidelines="Refunds are billing.")
         assert expert.client.post("llm-check", json={"is_confirmed": True} | waiting).json() == waiting
         expert.post("llm-pause", is_paused=True)

@@ -255,8 +255,10 @@ class Answers(Viewings):
         answers = [self._answer(row, tasks, people, lone) for row in rows]
         seen = self.first_seen()
         for place, answer in enumerate(answers if seen else []):
+            if not answer.is_human:
+                continue
             since = seen.get((people.who(answer), answer.item.id), BEYOND_ANY_ROW)
-            if answer.is_human and since < rows[place][_ANSWER_ID]:
+            if since < rows[place][_ANSWER_ID]:
                 answers[place] = replace(answer, had_seen_a_label=True)
         return answers
 

@@ -38,7 +38,7 @@ Rows = Mapping[str, int]  # by item id, the row in the judge's arrays
 
 def can_judge(task: Task) -> bool:
     """Say whether the task has a judge. That reads embeddings, so the labels must mean the same for every text."""
-    return task.suits_a_probe and bool(task.labels)
+    return task.shares_labels
 
 
 @dataclass(eq=False)

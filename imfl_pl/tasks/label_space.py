@@ -34,6 +34,11 @@ class LabelSpace(ABC):
         return self.takes_one_choice and self.suits_a_probe
 
     @property
+    def shares_labels(self) -> bool:
+        """Whether all the texts have the same classes or tags to choose among."""
+        return self.suits_a_probe and bool(self.labels)
+
+    @property
     def takes_text(self) -> bool:
         """Whether an answer is written, and not chosen."""
         return self.form == "text"

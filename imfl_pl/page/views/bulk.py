@@ -1,9 +1,7 @@
 """Labelling in bulk: a screenful of texts that probably share a label, of which the expert mends the exceptions."""
 
-from collections.abc import Iterable
-
 from imfl_pl.errors import InputError
-from imfl_pl.items import Answer, Question, item_ids
+from imfl_pl.items import Answer, item_ids
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.page import screenful_errands
 from imfl_pl.page.answer_saver import AnswerSaver
@@ -18,7 +16,7 @@ def screenful(site: Site, person: str, fields: Fields) -> Json:
     pool = site.pool
     if pool is None:
         raise NotReady
-    if not (site.task.suits_a_probe and site.task.labels):
+    if not site.task.shares_labels:
         raise InputError("Texts can be labelled in bulk only where they all have the same labels to choose among.")
     arguments = what_is_read(site)
     suggested = site.errands.result(fields, screenful_errands.suggest, *arguments)
@@ -72,7 +70,7 @@ def undo_bulk(site: Site, person: str, fields: Fields) -> Json:
 
 def _taken(ledger: Ledger) -> set[str]:
     """Give the texts that a person has answered or is to answer, and those that measure the result."""
-    questions: Iterable[Question] = (one for one in ledger.asked() if one.is_human or one.is_held_out)
+    questions = (one for one in ledger.asked() if one.is_human or one.is_held_out)
     return item_ids(questions) | item_ids(ledger.by_people())
 
 

@@ -1,6 +1,6 @@
 """The History and Search views. The page keeps asking for what it shows, and is sent rows only if they have changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from imfl_pl.items import Answer, Item
 from imfl_pl.page.answer_saver import AnswerSaver
@@ -10,30 +10,39 @@ from imfl_pl.page.views.texts import PAGE_SIZE, answer_view, item_view
 from imfl_pl.pool.search import Query
 
 Answers = Mapping[str, Answer]  # a person's, by item id
+Found = tuple[int, list[Item]]  # how many texts match, and the first of them
+Finder = Callable[[Site, Answers, Query, int], Found]
 
 
 def history(site: Site, person: str, fields: Fields) -> Json:
+    return _listing(site, person, fields, _among_answers)
+
+
+def search(site: Site, person: str, fields: Fields) -> Json:
+    return _listing(site, person, fields, _in_the_pool)
+
+
+def _listing(site: Site, person: str, fields: Fields, find: Finder) -> Json:
+    """List the texts that are found, with no lock held, so that it holds up nobody's answer."""
     query = Query(fields.get("words", ""))
     mine = _answers_of(site, person)
     version = _version(site, mine, fields)
     if version == fields.get("version"):
         return {}
+    total, items = find(site, mine, query, _rows_wanted(fields))
+    return {"version": version, "total": total, "rows": [_row(site, item, mine, query) for item in items]}
+
+
+def _among_answers(site: Site, mine: Answers, query: Query, most: int) -> Found:
     found = [
         answer.item
         for key, answer in mine.items()
         if key == query.typed or query.is_in(f"{answer.item.text} {answer.label or 'skipped'} {answer.note}")
     ]
-    rows = [_row(site, item, mine, query) for item in found[: _rows_wanted(fields)]]
-    return {"version": version, "total": len(found), "rows": rows}
+    return len(found), found[:most]
 
 
-def search(site: Site, person: str, fields: Fields) -> Json:
-    """Search the pool, with no lock held, so that it holds up nobody's answer."""
-    query = Query(fields.get("words", ""))
-    mine = _answers_of(site, person)
-    version = _version(site, mine, fields)
-    if version == fields.get("version"):
-        return {}
+def _in_the_pool(site: Site, mine: Answers, query: Query, most: int) -> Found:
     pool = site.pool
     if pool is None:
         raise NotReady
@@ -41,8 +50,7 @@ def search(site: Site, person: str, fields: Fields) -> Json:
     by_id = pool.positions.get(query.typed)
     if by_id is not None:
         places = [by_id, *(place for place in places if place != by_id)]
-    rows = [_row(site, item, mine, query) for item in pool.take(places[: _rows_wanted(fields)])]
-    return {"version": version, "total": len(places), "rows": rows}
+    return len(places), pool.take(places[:most])
 
 
 def _answers_of(site: Site, person: str) -> Answers:

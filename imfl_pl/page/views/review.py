@@ -36,7 +36,8 @@ def _lists(site: Site, person: str) -> Json:
         if person != saver.now.people.expert:
             return found
         to_answer = item_ids(saver.now.own(person))
-        for name, rows in (("disagreements", _disagreements(saver)), ("doubts", _doubts(saver))):
+        disputed = _disagreements(saver)
+        for name, rows in (("disagreements", disputed), ("doubts", _doubts(saver, disputed))):
             listed = [row for row in rows if row["id"] not in to_answer][:_MOST_ROWS]
             found[name] = [row | {"answers": saver.fingerprint(row["id"])} for row in listed]
         return found | {"notes": _notes(saver, to_answer)}
@@ -50,12 +51,12 @@ def _disagreements(saver: AnswerSaver) -> list[Json]:
     ]
 
 
-def _doubts(saver: AnswerSaver) -> list[Json]:
+def _doubts(saver: AnswerSaver, disputed: list[Json]) -> list[Json]:
     report = current_report(saver.ledger)
     if not (report and report.doubts):
         return []
     labels = saver.ledger.labels()
-    hidden = saver.ledger.held_out_ids() | disagreements(saver.ledger).keys()
+    hidden = saver.ledger.held_out_ids() | {row["id"] for row in disputed}
     hidden |= item_ids(saver.now.waiting)
     return [
         item_view(labels[doubt.id].item, saver.site.task)

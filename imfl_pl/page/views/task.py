@@ -91,7 +91,7 @@ def _view(task: Task) -> Json:
         "form": task.form,
         "choices": [{"value": label, "meaning": task.meanings.get(label, "")} for label in task.labels],
         "final_marker": getattr(task, "final_marker", ""),
-        "shares_labels": task.suits_a_probe and bool(task.labels),
+        "shares_labels": task.shares_labels,
     }
 
 
