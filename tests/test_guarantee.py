@@ -12,7 +12,7 @@ from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.stats.bets import Draw, Stakes, most_wrong, pivotal_sample
-from imfl_pl.stats.proof import Goal, Proof
+from imfl_pl.stats.proof import Proof, Tolerance
 from imfl_pl.stats.shares import label_counts
 
 
@@ -84,7 +84,7 @@ def test_the_bound_holds_whatever_the_model_says_and_a_good_one_saves_labels(mod
     rows = np.where(np.arange(600) % 100, 1, 12)
     for _ in range(12):
         is_wrong = rng.random(600) < chances
-        proof = played(fresh(doubts, rows), Goal(33, 0.1), is_wrong, rng)
+        proof = played(fresh(doubts, rows), Tolerance(33, 0.1), is_wrong, rng)
         failures += rows[proof.unchecked] @ is_wrong[proof.unchecked] > proof.most_wrong(0.1)
         asked.append(proof.is_answered.mean())
     assert failures <= 2 and (np.mean(asked) < 0.35 if model == "calibrated" else np.mean(asked) > 0.5)
@@ -95,7 +95,7 @@ def test_a_limit_on_labels_is_kept_and_spent_on_the_best_bound():
     doubts = rng.beta(0.3, 3, 2000)
     is_wrong, bounds = rng.random(2000) < doubts, []
     for most in (1, 30, 200):
-        proof = played(fresh(doubts), Goal(20, 0.1, most), is_wrong, rng)
+        proof = played(fresh(doubts), Tolerance(20, 0.1, most), is_wrong, rng)
         assert proof.is_answered.sum() == most
         bounds.append(proof.most_wrong(0.1))
     assert bounds[0] > bounds[1] > bounds[2] >= is_wrong[proof.unchecked].sum() and bounds[2] < 300
@@ -119,7 +119,7 @@ def test_shares_are_corrected_for_a_model_that_leans_one_way():
     truth, doubts = rng.choice(3, 1500), rng.beta(0.5, 8, 1500)
     model = np.where(rng.random(1500) < doubts, 0, truth)
     for _ in range(30):
-        proof = played(fresh(doubts), Goal(110, 0.1), model != truth, rng)
+        proof = played(fresh(doubts), Tolerance(110, 0.1), model != truth, rng)
         final = np.where(proof.is_answered, truth, model)
         found.append([(final == 0).sum(), *label_counts(proof, model, final, np.eye(3), np.zeros(3), 0.9)[:, 0]])
     counted, value, low, high = np.array(found).T - (truth == 0).sum()

@@ -26,7 +26,7 @@ from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
-from imfl_pl.stats.proof import Goal, Proof
+from imfl_pl.stats.proof import Proof, Tolerance
 from imfl_pl.stats.shares import label_counts
 
 TABLES = {"EmbeddingProbe": RESULTS / "certify.csv", "TunedEncoder": RESULTS / "certify-tuned.csv"}
@@ -61,7 +61,7 @@ def main() -> None:
 
 def _measured(run: Path, recording: str, seed: int) -> Row:
     """One run of the whole command on a copy, and repeats of its random sheets."""
-    before: list[tuple[Certifying, Proof, Goal, np.ndarray]] = []
+    before: list[tuple[Certifying, Proof, Tolerance, np.ndarray]] = []
     ask_person = Certifying._ask_person
 
     def watched(engine: Certifying, proof: Proof, rng: np.random.Generator) -> bool:
@@ -102,7 +102,7 @@ def _measured(run: Path, recording: str, seed: int) -> Row:
     }
 
 
-def _played(proof: Proof, goal: Goal, is_wrong: np.ndarray, rng: np.random.Generator) -> Proof:
+def _played(proof: Proof, goal: Tolerance, is_wrong: np.ndarray, rng: np.random.Generator) -> Proof:
     while proof.most_wrong(goal.risk) > goal.allowed:
         sheet, is_asked = proof.next_sheet(goal, rng), np.zeros(len(is_wrong), bool)
         is_asked[sheet.texts] = True
@@ -112,7 +112,7 @@ def _played(proof: Proof, goal: Goal, is_wrong: np.ndarray, rng: np.random.Gener
     return proof
 
 
-def _repeated(start: Proof, goal: Goal, model: np.ndarray, truth: np.ndarray, labels: int, seed: int) -> Row:
+def _repeated(start: Proof, goal: Tolerance, model: np.ndarray, truth: np.ndarray, labels: int, seed: int) -> Row:
     """`hidden` is the hardest case: the model is wrong only where it is surest, and just too often."""
     is_wrong, hidden, found = model != truth, np.zeros(len(truth), bool), []
     hidden[start.unchecked[np.argsort(start.doubts[start.unchecked])[: round(1.1 * goal.allowed)]]] = True

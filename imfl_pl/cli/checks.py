@@ -99,23 +99,29 @@ def evaluate_run(
 def certify_run(
     run_dir: str,
     *,
-    accuracy: float,
     output: str,
+    accuracy: float | None = None,
+    recall: str | None = None,
+    margin: float | None = None,
+    by: str | None = None,
     confidence: float = 0.9,
     max_human: int | None = None,
     max_llm: int | None = None,
     json: bool = False,
     overrides: list[str],
 ) -> int | None:
-    """Write the pool's file with a final label in every row, and a guarantee on how many are right.
+    """Write the pool's file with a final label in every row, and a guarantee on its accuracy, shares or recall.
 
     It asks the LLM where that helps, and the person as little as it can. Any --config FILE or --KEY VALUE is added to
     the run's own config, as in --budget.max_usd 5.
 
     Args:
         run_dir: The run's folder.
-        accuracy: The share of rows that must be right, as in 0.95.
         output: The file to write: .csv, .tsv, .xlsx, .json, .jsonl or .parquet.
+        accuracy: The share of rows that must be right, as in 0.95.
+        recall: In place of --accuracy, a label and the share of its rows to find, as in relevant=0.95.
+        margin: Go on until each label's share is known within this, as in 0.02. Alone, or beside another goal.
+        by: A column. The shares are also given for each of its values, and --margin holds for those.
         confidence: That the guarantee holds.
         max_human: Ask the person about at most so many texts, on top of the rounds.
         max_llm: The same for the LLM. A paid one needs this or a cap.
@@ -124,7 +130,14 @@ def certify_run(
     project = Project.of_config(Config.of_run(run_dir, overrides, "certify"))
     with as_progress():
         certificate = project.certify(
-            accuracy, output=output, confidence=confidence, max_human=max_human, max_llm=max_llm
+            accuracy,
+            output=output,
+            recall=recall,
+            margin=margin,
+            by=by,
+            confidence=confidence,
+            max_human=max_human,
+            max_llm=max_llm,
         )
     if certificate is None:
         return _waiting(project, json)

@@ -43,7 +43,7 @@ class Certified:
     basis: Basis
     output: str  # as the user named it
     statement: str
-    missed_goal: float | None = None  # the accuracy that was asked for, if less was proved
+    missed_goal: str = ""  # what was asked for, in words, if less was proved
     confidence: float = 0.9
     shares: dict[str, Share] = field(default_factory=dict)  # of the rows, by label. Formats up to 6 lack them
     caveats: list[str] = field(default_factory=list)  # in plain words

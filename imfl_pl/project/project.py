@@ -231,12 +231,18 @@ class Project:
 
     @_job()
     def certify(
-        self, accuracy: float, expert: Labeller | None = None, *, output: str | Path | None = None, **options: Any
+        self,
+        accuracy: float | None = None,
+        expert: Labeller | None = None,
+        *,
+        output: str | Path | None = None,
+        **options: Any,
     ) -> CertifiedRows | None:
         """Label every row, so that at least the share `accuracy` is right. Returns None while it waits for a sheet.
 
         The rows are the result's `table`, and are written to `output` if you name one. The `options` are
-        `confidence`, `max_human` and `max_llm`, as for `imfl_pl.certify`, where the way to the bound begins.
+        those of `imfl_pl.certify`, where the way to the bound begins. They name other goals, as in `margin=0.02,
+        by="region"` or `recall={"relevant": 0.95}`, and the `confidence`, `max_human` and `max_llm`.
         """
         settings = self.settings(expert, needs_a_student=False)
         from imfl_pl.checks.certification.certify import certify

@@ -9,7 +9,7 @@ import math
 from scipy.special import expit, logit
 
 from imfl_pl.stats.intervals import require_share
-from imfl_pl.stats.proof import LEAST_SHEET, Goal, Proof
+from imfl_pl.stats.proof import LEAST_SHEET, Proof, Tolerance
 
 _LUCKY_ODDS = 1 / 8  # of a wrong label, against those that the model states
 _LEAST_OF_PLAN = 0.3
@@ -29,12 +29,12 @@ class Forecast:
             require_share("`accuracy`", accuracy)
         require_share("`confidence`", confidence)
         proof = self._proof
-        goal = Goal.of(accuracy, confidence, int(proof.rows.sum()))
-        if proof.reaches(goal):
+        tolerance = Tolerance.of(accuracy, confidence, int(proof.rows.sum()))
+        if proof.reaches(tolerance):
             return 0, 0
-        planned = proof.plan(goal, proof.chances_wrong).labels
-        if_lucky = proof.plan(goal, expit(logit(proof.chances_wrong) + math.log(_LUCKY_ODDS))).labels
+        planned = proof.plan(tolerance, proof.chances_wrong).labels
+        if_lucky = proof.plan(tolerance, expit(logit(proof.chances_wrong) + math.log(_LUCKY_ODDS))).labels
         low = _STEP * math.floor(max(if_lucky, _LEAST_OF_PLAN * planned) / _STEP)
         high = _STEP * math.ceil((_MOST_OF_PLAN * planned + LEAST_SHEET) / _STEP)
-        most = proof.labels_for_certainty(goal)
+        most = proof.labels_for_certainty(tolerance)
         return min(max(1, low), most), min(high, most)

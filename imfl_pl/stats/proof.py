@@ -26,16 +26,16 @@ _SHIFT_SPREAD = 0.3
 
 
 @dataclass(frozen=True)
-class Goal:
-    """What is to be proved, and with how many labels at most."""
+class Tolerance:
+    """How many rows may be wrong, at what risk, and with how many labels at most that is to be proved."""
 
     allowed: int  # wrong rows
     risk: float
     most_labels: float = math.inf  # that may still be asked for
 
     @classmethod
-    def of(cls, accuracy: float, confidence: float, rows: int, most_labels: float = math.inf) -> "Goal":
-        """Give the goal that at least this share of some rows is right."""
+    def of(cls, accuracy: float, confidence: float, rows: int, most_labels: float = math.inf) -> "Tolerance":
+        """Give the wrong rows that are allowed if at least this share of some rows is right."""
         return cls(math.floor((1 - accuracy) * rows + 1e-9), 1 - confidence, most_labels)
 
 
@@ -69,8 +69,8 @@ class Proof:
         rows = int(self.rows.sum())
         return (rows - self.most_wrong(risk)) / rows
 
-    def reaches(self, goal: Goal) -> bool:
-        return self.most_wrong(goal.risk) <= goal.allowed
+    def reaches(self, tolerance: Tolerance) -> bool:
+        return self.most_wrong(tolerance.risk) <= tolerance.allowed
 
     def most_wrong(self, risk: float) -> int:
         """Give the most rows that can be wrong in the final file, but for that `risk`. Checked rows are right."""
@@ -103,26 +103,28 @@ class Proof:
 
         return expit(line(minimize(cost, np.zeros(2)).x, odds))
 
-    def plan(self, goal: Goal, chances_wrong: np.ndarray) -> Plan:
+    def plan(self, tolerance: Tolerance, chances_wrong: np.ndarray) -> Plan:
         """Plan the checks of the unchecked texts, if they have these chances of being wrong."""
         texts = self.unchecked
-        needed = -math.log(goal.risk) - self.log_wealth
+        needed = -math.log(tolerance.risk) - self.log_wealth
         factors = self.stakes.log_factor[texts]
-        return cheapest_plan(chances_wrong[texts], self.rows[texts], factors, needed, goal.allowed, goal.most_labels)
+        return cheapest_plan(
+            chances_wrong[texts], self.rows[texts], factors, needed, tolerance.allowed, tolerance.most_labels
+        )
 
-    def labels_for_certainty(self, goal: Goal) -> int:
+    def labels_for_certainty(self, tolerance: Tolerance) -> int:
         """Count the labels after which so few rows are unchecked that all of them may be wrong."""
-        return int((self.rows[self.worst_first[::-1]].cumsum() > goal.allowed).sum())
+        return int((self.rows[self.worst_first[::-1]].cumsum() > tolerance.allowed).sum())
 
-    def next_sheet(self, goal: Goal, rng: np.random.Generator) -> NextChecks:
+    def next_sheet(self, tolerance: Tolerance, rng: np.random.Generator) -> NextChecks:
         """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
-        plan = self.plan(goal, self.chances_wrong)
+        plan = self.plan(tolerance, self.chances_wrong)
         planned = plan.labels
-        for_certainty = self.labels_for_certainty(goal)
+        for_certainty = self.labels_for_certainty(tolerance)
         least = min(LEAST_SHEET, planned + _SPARE)
-        size = int(min(max(least, _SHARE_OF_PLAN * planned), MOST_SHEET, goal.most_labels))
-        if for_certainty <= min(max(planned, size), goal.most_labels) or planned > goal.most_labels:
+        size = int(min(max(least, _SHARE_OF_PLAN * planned), MOST_SHEET, tolerance.most_labels))
+        if for_certainty <= min(max(planned, size), tolerance.most_labels) or planned > tolerance.most_labels:
             return NextChecks(self.worst_first[: min(for_certainty, size)])
         outright = (plan.part(1).chances >= _SURE_DRAW).sum()
         if outright >= LEAST_SHEET:

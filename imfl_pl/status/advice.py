@@ -192,7 +192,7 @@ def about_certifying(ledger: Ledger) -> Iterator[str]:
     if changes:
         yield f"The certificate of {saved.output} is out of date, since {in_words(changes)}. Run `imfl certify` again."
     elif saved.missed_goal:
-        yield f"{100 * saved.missed_goal:g}% is not proved for {saved.output}. {saved.statement}"
+        yield f"{saved.missed_goal} is not proved for {saved.output}. {saved.statement}"
     else:
         yield f"Certified in {saved.output}: {saved.statement}"
 

@@ -1,13 +1,14 @@
-"""What is asked of `certify`, and what it states of the file that it has written."""
+"""What `certify` states of the file that it has written."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from imfl_pl.checks.certification.certifying import Certifying
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, IN_BULK, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
+from imfl_pl.checks.certification.percents import percent, percent_down, percent_up
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.console import Shown
 from imfl_pl.errors import Message, abridged, joined, plainly
@@ -15,9 +16,9 @@ from imfl_pl.ledger.results import Basis, Certified, Share
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.shares import label_counts
 
-ASSUMPTION = (
+_ASSUMPTION = (
     "This takes the expert's answers as the truth, and assumes that they would answer the unchecked rows in the same "
-    "way. It is about the file as a whole: one label, or one part of the file, can be worse."
+    "way."
 )
 _MOST_SHARES_SHOWN = 12
 _WHOSE = {
@@ -27,16 +28,6 @@ _WHOSE = {
     INITIAL: "their initial label",
     TEST_SET: "their label in the test set",
 }
-
-
-@dataclass(frozen=True)
-class Request:
-    """The goal and the limits of a certificate. The limits count all that a run's certificates have asked."""
-
-    accuracy: float
-    confidence: float
-    max_human: int | None
-    max_llm: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +48,7 @@ class Certificate(Shown):
     notes: list[str]
     left_empty: int = 0
 
-    def record(self, basis: Basis, output: str, missed_goal: float | None) -> Certified:
+    def record(self, basis: Basis, output: str, missed_goal: str) -> Certified:
         """Give what the ledger keeps of it."""
         shares = {name: Share(value=one.value, low=one.low, high=one.high) for name, one in self.shares.items()}
         caveats = list(map(plainly, self.notes))
@@ -66,7 +57,7 @@ class Certificate(Shown):
     def __str__(self) -> str:
         ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
         shares = [
-            f"{name}: {share.value:.1%} ({percent_down(share.low)} to {math.ceil(1000 * share.high) / 10:g}%)"
+            f"{name}: {share.value:.1%} ({percent_down(share.low)} to {percent_up(share.high)})"
             for name, share in ranked
         ]
         urgent = 0 if self.is_reached else 1  # the note that the goal is missed
@@ -75,7 +66,7 @@ class Certificate(Shown):
                 *self.notes[:urgent],
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
                 f"In this run, certifying has asked about {self.asked:,} texts.",
-                f"Each label's share of the rows, with its {_percent(self.confidence)} interval:",
+                f"Each label's share of the rows, with its {percent(self.confidence)} interval:",
                 *(f"  {line}" for line in abridged(shares, _MOST_SHARES_SHOWN, "labels (see --json)")),
                 *self.notes[urgent:],
                 "",
@@ -84,24 +75,19 @@ class Certificate(Shown):
         )
 
 
-def certificate_of(
-    state: CertificateState, proof: FileProof, request: Request, proved: float, is_reached: bool, asked: int
-) -> Certificate:
-    """Word the accuracy that was `proved`, and add each label's share and where the labels came from."""
-    wanted = _percent(request.accuracy)
-    statement = (
-        f"With {_percent(request.confidence)} confidence, at least {wanted if is_reached else percent_down(proved)} "
-        "of these labels are what the expert would say"
-    )
-    statement += ", with every tag right." if state.run.task.has_tags else "."
+def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
+    """Word what was proved of each goal, and add each label's share and where the labels came from."""
+    state = engine.state
+    request = engine.request
+    outcomes = [goal.outcome(proof) for goal in engine.goals]
     notes: list[str] = []
-    if not is_reached:
-        missed = f"{wanted} is not proved: it stopped at"
+    pending = engine.pending(proof)
+    if pending:
+        missed = f"{pending.outcome(proof).wanted} is not proved: it stopped at"
         notes.append(Message(f"{missed} --max_human. To go on, raise that or leave it out.", f"{missed} its limit."))
     empty_rows = proof.rows * state.is_empty(proof.final)
     left_empty = int(empty_rows.sum())
     if left_empty:
-        statement += " An empty row counts as right only if they would skip it."
         skipped = empty_rows @ proof.is_answered
         words = (
             f"{left_empty:,} rows are left empty: the person skipped {skipped:,}, and the model expects them to skip "
@@ -112,24 +98,16 @@ def certificate_of(
     return Certificate(
         rows=state.filled_rows,
         by_person=int(proof.rows @ proof.is_answered),
-        accuracy_at_least=proved,
+        accuracy_at_least=proof.accuracy_at_least(request.risk),
         confidence=request.confidence,
-        is_reached=is_reached,
-        asked=asked,
+        is_reached=pending is None,
+        asked=len(engine.asked("human")),
         shares=_shares(state, proof, request.confidence),
-        statement=statement,
-        notes=[*notes, *_about_the_rows(state, proof), ASSUMPTION],
+        statement=" ".join(outcome.statement for outcome in outcomes),
+        notes=[*notes, *_about_the_rows(state, proof), " ".join([_ASSUMPTION, *(one.assumption for one in outcomes)])],
         left_empty=left_empty,
+        **{name: figure for outcome in outcomes for name, figure in outcome.figures.items()},
     )
-
-
-def percent_down(share: float) -> str:
-    """Round a proved share down, to a tenth of a point."""
-    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:g}%"
 
 
 def _shares(state: CertificateState, proof: FileProof, level: float) -> dict[str, Estimate]:

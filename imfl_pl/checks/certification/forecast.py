@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 from lightning.pytorch import LightningModule
 
-from imfl_pl.checks.certification.certificate import Request
-from imfl_pl.checks.certification.certify import Certifying
 from imfl_pl.checks.certification.state import CertificateState
 from imfl_pl.checks.certification.whole_pool import doubts_of_a_sample
 from imfl_pl.rounds.run import Run
@@ -17,10 +15,9 @@ _LEAST_DOUBT = 1e-6
 
 def forecast(run: Run, model: LightningModule) -> Forecast:
     """Look at a run as a certificate would find it. In a large file, a random part stands for the other texts."""
-    engine = Certifying(run, model, [], Request(accuracy=1, confidence=0.9, max_human=None, max_llm=0))
-    engine.state = CertificateState(run)
-    proof = engine.proof()
-    entries, sampled = doubts_of_a_sample(engine.state, model)
+    state = CertificateState(run)
+    proof = state.proof()
+    entries, sampled = doubts_of_a_sample(state, model)
     is_open = ~proof.is_answered[entries]
     expected = np.resize(sampled[is_open], len(proof.rows))
     expected[entries] = sampled

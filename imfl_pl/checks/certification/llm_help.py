@@ -12,7 +12,7 @@ from imfl_pl.errors import Message, counted, filled, plainly
 from imfl_pl.items import Question
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.sequences import take
-from imfl_pl.stats.proof import Goal, Proof
+from imfl_pl.stats.proof import Proof, Tolerance
 
 _REQUESTS_A_LABEL = 500  # that are worth buying to spare the person one
 _DOUBT_LEFT = 0.5  # of a text's, once the LLM has answered
@@ -48,14 +48,14 @@ def is_new_to_the_llm(state: CertificateState, waiting: Sequence[Question]) -> n
     return state.is_among(candidates) & ~state.is_empty(state.model)
 
 
-def worth_asking(proof: Proof, goal: Goal, is_new: np.ndarray, most: int) -> np.ndarray:
+def worth_asking(proof: Proof, tolerance: Tolerance, is_new: np.ndarray, most: int) -> np.ndarray:
     """Take the most doubtful of the new texts, as far as they are expected to spare the person work."""
     texts = proof.worst_first[is_new[proof.worst_first]][:most]
 
     def work(count: int) -> float:
         chances = proof.chances_wrong.copy()
         chances[texts[:count]] *= _DOUBT_LEFT
-        return proof.plan(Goal(goal.allowed, goal.risk), chances).labels + count / _REQUESTS_A_LABEL
+        return proof.plan(Tolerance(tolerance.allowed, tolerance.risk), chances).labels + count / _REQUESTS_A_LABEL
 
     return texts[: min((round(share * len(texts)) for share in _SHARES_TRIED), key=work)]
 

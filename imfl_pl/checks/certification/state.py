@@ -19,6 +19,7 @@ from imfl_pl.stats.proof import Proof
 
 UNLABELLED = -1
 EMPTY = ""  # the label of a text that the expert skips, which is proved like any other
+_KEPT = "kept "  # before the name of a goal's own array
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class CertificateState:
         self.doubts = np.zeros(size)
         self.stakes = Stakes.none(size)
         self.relabelled: dict[int, float] = defaultdict(float)  # by code, the weight that it gained as labels changed
+        self._kept: dict[str, np.ndarray] = {}
         self.scored_for = self.llm_asked_for = ""  # what held when the model last labelled, and the LLM was last asked
         if saved:
             self._restore(saved, self.keys.searchsorted(earlier))
@@ -90,6 +92,29 @@ class CertificateState:
         """Say of every entry whether it is one of these."""
         return np.isin(np.arange(len(self.keys)), entries)
 
+    def proof(self) -> FileProof:
+        """Set the expert's answers beside the model's labels, and beside the bets that were placed on those."""
+        ledger = self.run.ledger
+        # A label of the same text outranks a skip, and so comes later.
+        truths = sorted(ledger.known_labels().values(), key=lambda answer: answer.label is not None)
+        answered = self.entries_of([answer.item for answer in truths])
+        is_in_the_file = answered >= 0
+        final = self.model.copy()
+        final[answered[is_in_the_file]] = self.codes(answer.label or EMPTY for answer in truths)[is_in_the_file]
+        differs = (final != self.model) & (self.model != UNLABELLED)
+        # Corrections are all errors. They are no fair sample, and must not make the other texts look better.
+        checks = [question for question in ledger.questions_for("certificate") if question.is_human and question.ask]
+        asked = [question.item for question in ledger.asking_for_the_truth(checks)]
+        is_unasked = self.is_among(np.setdiff1d(answered, self.entries_of(asked)))
+        factors = self.stakes.log_factor
+        stakes = self.stakes._replace(log_factor=np.where(is_unasked, factors.clip(max=0), factors))
+        doubts = np.where(is_unasked, 0, self.doubts)
+        return FileProof(self.rows, doubts, stakes, self.is_among(answered), differs, final)
+
+    def kept(self, name: str) -> np.ndarray:
+        """Give a goal's own array, to change in place. It is saved with the stakes, and a new entry is 0."""
+        return self._kept.setdefault(name, np.zeros(len(self.keys)))
+
     def relabel(self, entries: np.ndarray, codes: np.ndarray, doubts: np.ndarray) -> None:
         """Change the model's labels. What was won on a text's old label says nothing of its new one, and is dropped."""
         stakes = self.stakes
@@ -104,8 +129,9 @@ class CertificateState:
     def relabelled_weights(self) -> np.ndarray:
         return np.array([self.relabelled[code] for code in self._codes.values()])
 
-    def begin_again_if_refuted(self, proof: Proof, risk: float) -> None:
+    def begin_again_if_refuted(self, risk: float) -> None:
         """Drop the stakes if the person has corrected more rows, unasked, than the checks had left room for."""
+        proof = self.proof()
         corrected = proof.differs & (proof.doubts == 0) & (self.stakes.log_factor > 0)
         found = self.rows[corrected].sum()
         before = replace(
@@ -134,6 +160,7 @@ class CertificateState:
                 stakes=self.stakes,
                 relabelled=self.relabelled_weights(),
                 basis=[self.scored_for, self.llm_asked_for],
+                **{_KEPT + name: array for name, array in self._kept.items()},
             )
 
     def _saved(self) -> dict[str, np.ndarray]:
@@ -161,6 +188,9 @@ class CertificateState:
             own[entries] = kept
         for code, weight in zip(codes, saved["relabelled"], strict=False):
             self.relabelled[code] += weight
+        for name, array in saved.items():
+            if name.startswith(_KEPT):
+                self.kept(name.removeprefix(_KEPT))[entries] = array
         self.scored_for, self.llm_asked_for = saved["basis"].tolist()
 
     def _find(self, keys: list[int]) -> np.ndarray:

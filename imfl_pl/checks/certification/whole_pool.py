@@ -38,7 +38,7 @@ _MOST_LEARNT = 3000  # texts of each kind
 Opinions = Callable[[list[Item], list[Item]], dict[str, ArrayLike]]  # of a part and of further items, by item id
 
 
-def label_if_due(state: CertificateState, proof: FileProof, model: LightningModule, accuracy: float) -> None:
+def label_if_due(state: CertificateState, proof: FileProof, model: LightningModule, goal: str) -> None:
     """Have the model label again when it has more to go by, but not for a random sheet, which would teach it little.
 
     A skip in a random sheet does count, since it may be the first of its kind.
@@ -47,7 +47,7 @@ def label_if_due(state: CertificateState, proof: FileProof, model: LightningModu
     ledger = run.ledger
     people = PeoplesLabels(run)
     heard = sum(a.is_llm or a.question.chance is None or not a.label for a in ledger.answers())
-    basis = repr((heard, ledger.fit_count(), run.pool.digest, accuracy))
+    basis = repr((heard, ledger.fit_count(), run.pool.digest, goal))
     if run.dataset.llm_columns:  # most of their answers are only in the file
         basis += run.dataset.llm_columns.digest
     if people.overturned():  # then every sheet teaches it what the old answers cannot

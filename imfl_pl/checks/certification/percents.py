@@ -1,0 +1,17 @@
+"""Shares in words. A proved figure is rounded away from the claim, so that it stays true."""
+
+import math
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def percent_down(share: float) -> str:
+    """Round a share down, to a tenth of a point."""
+    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
+
+
+def percent_up(share: float) -> str:
+    """Round a share up, to a tenth of a point."""
+    return f"{math.ceil(1000 * share - 1e-9) / 10:g}%"
