@@ -47,6 +47,9 @@ class Certified:
     confidence: float = 0.9
     shares: dict[str, Share] = field(default_factory=dict)  # of the rows, by label. Formats up to 6 lack them
     caveats: list[str] = field(default_factory=list)  # in plain words
+    by: str = ""  # the column whose values are the groups of the next two
+    shares_by: dict[str, dict[str, Share]] = field(default_factory=dict)  # of a group's rows, by group and label
+    rows_by: dict[str, int] = field(default_factory=dict)  # by group, the largest first
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What `certify` states of the file that it has written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -47,12 +47,24 @@ class Certificate(Shown):
     statement: str
     notes: list[str]
     left_empty: int = 0
+    by: str = ""
+    shares_by: dict[str, dict[str, Estimate]] = field(default_factory=dict)
+    rows_by: dict[str, int] = field(default_factory=dict)
 
     def record(self, basis: Basis, output: str, missed_goal: str) -> Certified:
         """Give what the ledger keeps of it."""
-        shares = {name: Share(value=one.value, low=one.low, high=one.high) for name, one in self.shares.items()}
-        caveats = list(map(plainly, self.notes))
-        return Certified(basis, output, self.statement, missed_goal, self.confidence, shares, caveats)
+        return Certified(
+            basis,
+            output,
+            self.statement,
+            missed_goal,
+            self.confidence,
+            shares=_as_kept(self.shares),
+            caveats=list(map(plainly, self.notes)),
+            by=self.by,
+            shares_by={group: _as_kept(shares) for group, shares in self.shares_by.items()},
+            rows_by=self.rows_by,
+        )
 
     def __str__(self) -> str:
         ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
@@ -108,6 +120,10 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
         left_empty=left_empty,
         **{name: figure for outcome in outcomes for name, figure in outcome.figures.items()},
     )
+
+
+def _as_kept(shares: dict[str, Estimate]) -> dict[str, Share]:
+    return {name: Share(value=one.value, low=one.low, high=one.high) for name, one in shares.items()}
 
 
 def _shares(state: CertificateState, proof: FileProof, level: float) -> dict[str, Estimate]:
