@@ -105,7 +105,8 @@ def test_sheets_end_as_the_simulated_person_does_and_corrections_count(fitted):
     half = read_csv(waiting["waiting_on"])
     write_csv(waiting["waiting_on"], [row | {"label": project.gold[row["text"]]} for row in half[:7]] + half[7:])
     result, sheets = by_sheets(project)
-    assert result == expected and read_csv("final.csv") == written
+    assert result | {"methods": ""} == expected | {"methods": ""}  # which says who was simulated
+    assert read_csv("final.csv") == written
     assert sheets == [f"certificate-{number + 1}.csv" for number in range(len(sheets))]
 
     # Nothing but an edit is imported, although the file has the user's own `label` column too.

@@ -69,6 +69,11 @@ class Annotator(ABC):
         return type(self).__name__
 
     @property
+    def settings_in_words(self) -> list[str]:
+        """What a methods paragraph says of it beside its title, such as "temperature 0"."""
+        return ["our own annotator"]
+
+    @property
     def identity(self) -> object:
         """The settings that its answers depend on. While they stay the same, a pilot keeps the answers that it has."""
         return {key: value for key, value in vars(self).items() if isinstance(value, str | int | float | None)}

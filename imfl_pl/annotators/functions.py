@@ -35,6 +35,10 @@ class FunctionAnnotator(Annotator):
         return getattr(self.function, "__name__", type(self.function).__name__)
 
     @property
+    def settings_in_words(self) -> list[str]:
+        return ["called through a function of ours"]
+
+    @property
     def signature(self) -> object:
         """A function is known by its name, as a server's model is."""
         return ["function", self.title]

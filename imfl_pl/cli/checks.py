@@ -141,7 +141,7 @@ def certify_run(
         )
     if certificate is None:
         return _waiting(project, json)
-    say(f"Wrote {output}.")
+    say(f"Wrote {output}. For a methods paragraph, run `imfl status {run_dir} --methods`.")
     _show_result(certificate, json)
     return None
 

@@ -4,16 +4,21 @@ from dataclasses import asdict
 
 from imfl_pl.cli.showing import show, show_json
 from imfl_pl.project.status_text import ShownStatus
+from imfl_pl.status.methods import read_methods
 from imfl_pl.status.status import read_status
 
 
-def status(run_dir: str, *, json: bool = False) -> None:
+def status(run_dir: str, *, json: bool = False, methods: bool = False) -> None:
     """Show where a run stands. It is safe while the run is working.
 
     Args:
         run_dir: The run's folder.
         json: Print one JSON object instead of a table.
+        methods: Print the last certificate's methods paragraph instead.
     """
+    if methods:
+        paragraph = read_methods(run_dir)
+        return show_json({"methods": paragraph}) if json else show(paragraph)
     found = read_status(run_dir)
     if json:
         show_json(asdict(found))

@@ -50,6 +50,7 @@ class Certified:
     by: str = ""  # the column whose values are the groups of the next two
     shares_by: dict[str, dict[str, Share]] = field(default_factory=dict)  # of a group's rows, by group and label
     rows_by: dict[str, int] = field(default_factory=dict)  # by group, the largest first
+    methods: str = ""  # the paragraph
 
 
 @dataclass(frozen=True)

@@ -165,11 +165,14 @@ class RunState(_Keys):
     recipes: Key[dict[str, dict[str, Any]] | None] = Key(None)  # by an encoder's own name, how it reads
     llm: Key[str | None] = Key(None)  # the `author` of the present LLM's answers
     llm_signatures: Key[dict[str, str]] = Key({}, key="llms")  # by author
+    llm_settings: Key[dict[str, list[str]]] = Key({})  # by author, in words, each with which it has answered
     llm_tasks: Key[dict[str, int]] = Key({})  # by author, the version of the task that it was last asked
     llm_columns: Key[dict[str, LLMColumn]] = Key({})  # by the column's name
     llm_ranking: Key[list[str]] = Key([])  # the authors of several LLMs and columns, the best first
     _people = Key(People(), People, key="people")
     lone_labeller: Key[LoneLabeller | None] = Key(None, LoneLabeller)
+    expert_programs: Key[list[str]] = Key([])  # the titles of the annotators that have stood in for a person
+    strategies: Key[list[str]] = Key([])  # the selectors that have picked the people's texts, other than at random
     suggests = Key(False)  # whether the people are shown the LLM's answers
 
     budget = Key(Budget(0, 0, 0, 0, "equal"), Budget)  # 0 rounds until it is set

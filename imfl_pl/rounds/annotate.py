@@ -21,6 +21,8 @@ from imfl_pl.ledger.progress import record_state
 from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
 
+NOT_RECORDED = "settings not recorded"
+
 
 class AnnotationStep:
     """This step gets the answers to the open questions, and saves them in the ledger."""
@@ -111,11 +113,17 @@ class AnnotationStep:
             record_people(ledger, self.people, self.overlap, self.renamed)
         if self.suggest != ledger.state.suggests:
             ledger.state.suggests = self.suggest
+        if not self.human.is_a_person:
+            ledger.state.expert_programs = sorted({*ledger.state.expert_programs, self.human.title})
         if self.llm and self._asks_llm:
             with ledger.transaction():
                 before = ledger.llm_name()
-                if record_llm(self.llm, run.task, ledger) != before:
+                name = record_llm(self.llm, run.task, ledger)
+                if name != before:
                     forget_llm(ledger)
+                if name not in ledger.state.llm_settings:  # it may have answered under a release that noted none
+                    has_answered = self.llm.reads_prompts and ledger.by_llm(name)
+                    ledger.state.llm_settings |= {name: [NOT_RECORDED] if has_answered else []}
 
     def look_back(self, run: Run) -> None:
         """Save what the person has changed in earlier rounds. Sheets are read even if they now label elsewhere."""
@@ -180,10 +188,26 @@ class AnnotationStep:
         except Waiting:
             _say_what_is_unusable(_by_llm_since(run, before))
             raise
+        finally:
+            if _by_llm_since(run, before):
+                self._record_llm_settings(run)
         answers = _by_llm_since(run, before)
         if len(answers) < len(questions):
             raise LLMStopped(f"{type(self.llm).__name__} answered {len(answers)} of {len(questions)} questions.")
         _say_what_is_unusable(answers)
+
+    def _record_llm_settings(self, run: Run) -> None:
+        """Note for the methods paragraph with which settings the LLM has just answered."""
+        assert self.llm
+        state = run.ledger.state
+        words = self.llm.settings_in_words
+        if self.llm.reads_prompts and self.examples:
+            words = [*words, f"up to {self.examples} {self.retrieval.replace('_', ' ')} labelled examples a prompt"]
+        elif self.llm.reads_prompts:
+            words = [*words, "zero-shot"]
+        author = run.ledger.llm_name() or ""
+        so_far = [*state.llm_settings.get(author, []), ", ".join(words)]
+        state.llm_settings |= {author: list(dict.fromkeys(so_far))}
 
     def _suggestions(self, run: Run, questions: Sequence[Question]) -> dict[str, str]:
         """By item id, give the LLM's labels of the person's texts. It is first asked for those that it lacks."""

@@ -50,6 +50,7 @@ class Ask:
         self.free = run.askable(reviews)
         self.newly_held_out: set[str] = set()  # the ids of the drawn texts that already had a label
         self._second_opinions = 0
+        self._strategies: set[str] = set()
 
     @property
     def room_for_people(self) -> int:
@@ -65,6 +66,8 @@ class Ask:
         for source, places in zip(SOURCES, (picks.human, for_llm), strict=True):
             chance = len(places) / len(self.free[source]) if selector.is_random and places else None
             self.groups.append(QuestionGroup(source, purpose, self.run.pool.take(places), chance))
+        if picks.human and not selector.is_random:
+            self._strategies.add(type(selector).__name__)
         return picks.human
 
     def add_for_llm(self, purpose: Purpose, items: Sequence[Item], chance: float | None = None) -> None:
@@ -132,6 +135,8 @@ class Ask:
         """Save the questions. Each of the people's goes to the least busy person, and some go to a second one too."""
         ledger = self.ledger
         with ledger.transaction():
+            if self._strategies:
+                ledger.state.strategies = sorted(self._strategies.union(ledger.state.strategies))
             people = ledger.state.people
             load = people.load_in(self.round, ledger.by_people())
             # On the page, people answer and correct while this is put together.

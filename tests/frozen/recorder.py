@@ -26,6 +26,7 @@ import imfl_pl
 from imfl_pl.cli import main
 
 PASSING = {
+    r"(version \d+, of) \d{4}-\d\d-\d\d": r"\1 <date>",
     r"127\.0\.0\.1:\d+": "127.0.0.1:<port>",
     r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?": "<date>",
     r"\b(first|opinions|folds|episodes|policy|concepts)(-[0-9a-f]{8,})+": r"\1-<hash>",

@@ -50,6 +50,11 @@ class LocalAnnotator(Annotator):
         return self.name
 
     @property
+    def settings_in_words(self) -> list[str]:
+        weights = ["4-bit weights"] if self.load_in_4bit else []
+        return ["run locally", *weights, f"texts of up to {self.max_text_tokens:,} tokens"]
+
+    @property
     def identity(self) -> object:
         return list(astuple(self))
 

@@ -75,6 +75,10 @@ class ReplayAnnotator(Annotator):
         return self._name if column_key(self.label_column) == "label" else f"{self._name}:{self.label_column}"
 
     @property
+    def settings_in_words(self) -> list[str]:
+        return ["replayed from a recording"]
+
+    @property
     def identity(self) -> object:
         return [self._recorded, self._confidences] if self._confidences else self._recorded
 

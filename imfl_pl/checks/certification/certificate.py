@@ -8,6 +8,7 @@ import numpy as np
 from imfl_pl.checks.certification.certifying import Certifying
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, IN_BULK, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
+from imfl_pl.checks.certification.methods.paragraph import methods_paragraph
 from imfl_pl.checks.certification.percents import percent, percent_down, percent_up
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.console import Shown
@@ -50,6 +51,7 @@ class Certificate(Shown):
     by: str = ""
     shares_by: dict[str, dict[str, Estimate]] = field(default_factory=dict)
     rows_by: dict[str, int] = field(default_factory=dict)
+    methods: str = ""
 
     def record(self, basis: Basis, output: str, missed_goal: str) -> Certified:
         """Give what the ledger keeps of it."""
@@ -64,6 +66,7 @@ class Certificate(Shown):
             by=self.by,
             shares_by={group: _as_kept(shares) for group, shares in self.shares_by.items()},
             rows_by=self.rows_by,
+            methods=self.methods,
         )
 
     def __str__(self) -> str:
@@ -118,6 +121,7 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
         statement=" ".join(outcome.statement for outcome in outcomes),
         notes=[*notes, *_about_the_rows(state, proof), " ".join([_ASSUMPTION, *(one.assumption for one in outcomes)])],
         left_empty=left_empty,
+        methods=methods_paragraph(state, proof, outcomes, request.confidence),
         **{name: figure for outcome in outcomes for name, figure in outcome.figures.items()},
     )
 

@@ -111,6 +111,15 @@ class ChatModel(Annotator):
         return self.model
 
     @property
+    def settings_in_words(self) -> list[str]:
+        sent = self.learnt.fitted({"max_tokens": 1} | self._options)  # a server may have refused some
+        temperature = sent.get("temperature")
+        words = ["the server's own temperature" if temperature is None else f"temperature {temperature:g}"]
+        if sent.get(EFFORT):
+            words.append(f"reasoning effort {sent[EFFORT]}")
+        return [*words, f"texts of up to {self.max_text_characters:,} characters"]
+
+    @property
     def identity(self) -> object:
         return [self.url, self.model, self._options, self.max_tokens, self.max_text_characters, self.structured]
 

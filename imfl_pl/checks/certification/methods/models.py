@@ -1,0 +1,59 @@
+"""What the methods paragraph says of the encoder, the student, the LLMs and the judge."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from imfl_pl.checks.certification.methods.codebook import in_a_row
+from imfl_pl.errors import counted
+from imfl_pl.ledger.handover import handed_over
+from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.rounds.annotate import NOT_RECORDED
+from imfl_pl.rounds.judging import can_judge
+from imfl_pl.rounds.run import Run
+from imfl_pl.sequences import grouped
+
+
+def about_the_models(run: Run) -> Iterator[str]:
+    """Name each model, and say which of them labelled the rows that nobody checked."""
+    ledger = run.ledger
+    yield from _about_the_llms(ledger)
+    yield f"The student, which the rounds trained, was {_student(ledger)}."
+    reads = f" on the texts' words and their embeddings by {_public(run.embedder.name)}" if can_judge(run.task) else ""
+    yield (
+        f"The rows that the expert did not answer were labelled by a logistic regression{reads}, fitted to the "
+        "people's answers. Any other model's answers were at most its inputs."
+    )
+
+
+def _about_the_llms(ledger: Ledger) -> Iterator[str]:
+    state = ledger.state
+    by_author = grouped(ledger.by_asked_llms(), lambda answer: answer.author)
+    for author, answers in by_author.items():
+        settings = "; later ".join(state.llm_settings.get(author) or [NOT_RECORDED])
+        usable = sum(answer.label is not None for answer in answers)
+        words = f"The LLM {_public(answers[-1].annotator)} ({settings}) gave {counted(usable, 'usable answer')}"
+        if usable < len(answers):
+            words += f" to {len(answers):,} questions"
+        yield f"{words}."
+    if state.llm_columns:
+        columns = in_a_row([f"the column “{column}”" for column in state.llm_columns])
+        yield f"LLMs' answers that came with the data were read from {columns}."
+    elif not by_author:
+        yield "No LLM answered any of the texts."
+
+
+def _student(ledger: Ledger) -> str:
+    fit = handed_over(ledger)
+    student = fit.student
+    if student.init_args is None:
+        return f"a module of our own ({student.class_name})"
+    if fit.is_a_probe:
+        return f"a linear classifier on embeddings by {_public(student.encoder)}"
+    model = student.arguments.get("name") or student.encoder  # a language model has a name of its own
+    return f"{_public(model)}, fine-tuned ({student.class_name})"
+
+
+def _public(model: str) -> str:
+    """Leave out a local model's folder, whose path may hold a person's name."""
+    path = Path(model)
+    return path.name if path.is_absolute() or path.is_dir() else model
