@@ -191,7 +191,6 @@ def test_a_label_that_the_model_changes_loses_its_winnings(fitted):
         state.save()
         again = CertificateState(run)
     assert again.stakes.log_factor[:4].tolist() == [0, 0, 0.25, 0.25]
-    assert dict(zip(again.names, again.relabelled_weights(), strict=True)) == {"billing": -0.5, "other": 0.5}
 
 
 @pytest.mark.parametrize("batch", [False, True])

@@ -13,7 +13,6 @@ from imfl_pl.fusion.neighbours import smoothed
 from imfl_pl.fusion.words import Words
 from imfl_pl.stats.bets import Draw, Stakes, most_wrong, pivotal_sample
 from imfl_pl.stats.proof import Proof, Tolerance
-from imfl_pl.stats.shares import label_counts
 
 
 def fresh(doubts, rows=None):
@@ -112,21 +111,6 @@ def test_unanswered_new_and_vanished_texts_count_against_the_bound():
     assert gone.most_wrong(0.1) == 14
     new = proof.stakes._replace(log_factor=proof.stakes.log_factor * (np.arange(300) >= 30))
     assert replace(proof, stakes=new).most_wrong(0.1) == 11 + 20
-
-
-def test_shares_are_corrected_for_a_model_that_leans_one_way():
-    rng, found = np.random.default_rng(0), []
-    truth, doubts = rng.choice(3, 1500), rng.beta(0.5, 8, 1500)
-    model = np.where(rng.random(1500) < doubts, 0, truth)
-    for _ in range(30):
-        proof = played(fresh(doubts), Tolerance(110, 0.1), model != truth, rng)
-        final = np.where(proof.is_answered, truth, model)
-        found.append([(final == 0).sum(), *label_counts(proof, model, final, np.eye(3), np.zeros(3), 0.9)[:, 0]])
-    counted, value, low, high = np.array(found).T - (truth == 0).sum()
-    assert counted.mean() > 30 and abs(value.mean()) < 10
-    assert ((low <= 0) & (high >= 0)).sum() >= 26 and (high - low).mean() < 150
-    none = label_counts(fresh(doubts), model, model, np.eye(3), np.zeros(3), 0.9)
-    assert none[1:].tolist() == [[0] * 3, [1500] * 3]
 
 
 @pytest.mark.parametrize("kind", ["telling", "backwards", "noise"])

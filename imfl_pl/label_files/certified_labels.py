@@ -14,6 +14,9 @@ from imfl_pl.tables.table import Table
 CERTIFIED = "final_label"
 SOURCE = "label_source"
 COLUMNS = (CERTIFIED, SOURCE, "confidence")
+CHANCE = "chance"
+MODEL_LABEL = "model_label"
+SAMPLE_COLUMNS = (CHANCE, MODEL_LABEL)  # for a corrected regression, where the shares were asked for
 DIGITS = 4
 
 

@@ -188,6 +188,27 @@ def task_of_stakes(ledger: Readable) -> int:
     return ledger.tasks.version_of("outputs", ledger.saved_rows("stakes")[-1].id)
 
 
+def sample_of_stakes(saved: dict[str, Any], rows: Any) -> dict[str, Any]:
+    """Give the sample behind a certificate's shares, whose weights a format up to 6 kept among the stakes.
+
+    They are given up if the model changed its labels between draws, since the earlier labels were not kept by text.
+    """
+    import numpy as np  # which a quick command should not wait for
+
+    from imfl_pl.stats.sample import Sample
+
+    sample = Sample.none(len(rows))
+    _, shortfall, variance = saved["stakes"]
+    is_staked = (shortfall != 0) & (rows > 0)
+    if (shortfall[is_staked] > 0).any() and not saved["relabelled"].any():
+        shortfall = is_staked * shortfall / rows.clip(min=1)
+        precision = np.full(len(rows), np.median(shortfall[shortfall > 0]))
+        variance = variance / rows.clip(min=1) ** 2
+        doubts = saved["doubts"] * is_staked
+        sample = sample._replace(doubts=doubts, precision=precision, shortfall=shortfall, variance=variance)
+    return {"sample": sample, "frozen": saved["model"]}
+
+
 def pool_path(path: Path) -> Path:
     """Find the copy of the pool that belongs at `path`. Until its next fit, format 1 or 2 has it as JSON Lines."""
     return next(filter(Path.exists, [path, path.with_suffix(".jsonl")]), path)

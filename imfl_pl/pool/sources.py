@@ -73,7 +73,7 @@ class Sources:
                 "`budget.holdout` to have the person label a test set."
             )
         seen = [*self._input_columns(task), *self.context_columns]
-        for column, setting in self._gold_columns(task).items():
+        for column, setting in self.gold_columns(task).items():
             if any(overlap(column, other) for other in seen):
                 raise InputError(
                     f"`{setting}` names {shown(column)}, which is also a text, id or context column, or part of one. "
@@ -85,7 +85,7 @@ class Sources:
 
         `find` gives the file's own name for a column, where the file has been read.
         """
-        taken = self._gold_columns(task) | self._input_columns(task)
+        taken = self.gold_columns(task) | self._input_columns(task)
         if self.pool_is_initial and not self.label_column:
             taken.setdefault("label", "data.initial_labels")
         keys = {""}
@@ -108,7 +108,8 @@ class Sources:
             columns[self.id_column] = "data.id_column"
         return columns
 
-    def _gold_columns(self, task: Task) -> dict[str, str]:
+    def gold_columns(self, task: Task) -> dict[str, str]:
+        """Map the columns that hold the gold labels to the settings that name them."""
         return task.gold_columns(self.label_column) | dict.fromkeys(task.sheet_columns, "data.task.tags")
 
 

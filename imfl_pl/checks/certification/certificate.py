@@ -3,25 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from imfl_pl.checks.certification.certifying import Certifying
 from imfl_pl.checks.certification.evidence import COLLEAGUE, EARLIER, IN_BULK, INITIAL, TEST_SET
 from imfl_pl.checks.certification.final_file import label_sources
 from imfl_pl.checks.certification.methods.paragraph import methods_paragraph
 from imfl_pl.checks.certification.percents import percent, percent_down, percent_up
-from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
+from imfl_pl.checks.certification.state import CertificateState, FileProof
+from imfl_pl.checks.certification.tally import shares_of, tally_of
 from imfl_pl.console import Shown
-from imfl_pl.errors import Message, abridged, joined, plainly
+from imfl_pl.errors import Message, abridged, counted, joined, plainly, shown
 from imfl_pl.ledger.results import Basis, Certified, Share
 from imfl_pl.stats.estimate import Estimate
-from imfl_pl.stats.shares import label_counts
 
 _ASSUMPTION = (
     "This takes the expert's answers as the truth, and assumes that they would answer the unchecked rows in the same "
     "way."
 )
 _MOST_SHARES_SHOWN = 12
+_MOST_SHARES_OF_A_GROUP = 6
+_MOST_GROUPS_SHOWN = 12
 _WHOSE = {
     EARLIER: "the expert's answer to an earlier version of the task",
     IN_BULK: "a suggestion that the expert confirmed in bulk",
@@ -70,11 +70,6 @@ class Certificate(Shown):
         )
 
     def __str__(self) -> str:
-        ranked = sorted(self.shares.items(), key=lambda pair: -pair[1].value)
-        shares = [
-            f"{name}: {share.value:.1%} ({percent_down(share.low)} to {percent_up(share.high)})"
-            for name, share in ranked
-        ]
         urgent = 0 if self.is_reached else 1  # the note that the goal is missed
         return "\n".join(
             [
@@ -82,12 +77,27 @@ class Certificate(Shown):
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
                 f"In this run, certifying has asked about {self.asked:,} texts.",
                 f"Each label's share of the rows, with its {percent(self.confidence)} interval:",
-                *(f"  {line}" for line in abridged(shares, _MOST_SHARES_SHOWN, "labels (see --json)")),
+                *_share_lines(self.shares, _MOST_SHARES_SHOWN),
+                *self._group_lines(),
                 *self.notes[urgent:],
                 "",
                 self.statement,
             ]
         )
+
+    def _group_lines(self) -> Iterator[str]:
+        groups = list(self.shares_by)
+        for group in groups[:_MOST_GROUPS_SHOWN]:
+            yield f"Where {shown(self.by)} is {shown(group)} ({counted(self.rows_by[group], 'row')}):"
+            yield from _share_lines(self.shares_by[group], _MOST_SHARES_OF_A_GROUP)
+        if len(groups) > _MOST_GROUPS_SHOWN:
+            yield f"Smaller groups: {len(groups) - _MOST_GROUPS_SHOWN} (see --json)."
+
+
+def _share_lines(shares: dict[str, Estimate], most: int) -> list[str]:
+    ranked = sorted(shares.items(), key=lambda pair: -pair[1].value)
+    lines = [f"{name}: {one.value:.1%} ({percent_down(one.low)} to {percent_up(one.high)})" for name, one in ranked]
+    return [f"  {line}" for line in abridged(lines, most, "labels (see --json)")]
 
 
 def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
@@ -110,6 +120,10 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
         )
         plain = f"Rows left empty: {skipped:,} that you skipped, and {left_empty - skipped:,} that seem like those."
         notes.append(Message(words, plain))
+    groups = engine.groups
+    names = groups.names if groups else []
+    tally = tally_of(state, proof, groups, request.confidence)
+    shares, *shares_by = shares_of(state, tally)
     return Certificate(
         rows=state.filled_rows,
         by_person=int(proof.rows @ proof.is_answered),
@@ -117,26 +131,20 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
         confidence=request.confidence,
         is_reached=pending is None,
         asked=len(engine.asked("human")),
-        shares=_shares(state, proof, request.confidence),
+        shares=shares,
         statement=" ".join(outcome.statement for outcome in outcomes),
         notes=[*notes, *_about_the_rows(state, proof), " ".join([_ASSUMPTION, *(one.assumption for one in outcomes)])],
         left_empty=left_empty,
         methods=methods_paragraph(state, proof, outcomes, request.confidence),
+        by=groups.column if groups else "",
+        shares_by=dict(zip(names, shares_by, strict=True)),
+        rows_by=dict(zip(names, map(int, tally.sizes[1:, 0]), strict=True)),
         **{name: figure for outcome in outcomes for name, figure in outcome.figures.items()},
     )
 
 
 def _as_kept(shares: dict[str, Estimate]) -> dict[str, Share]:
     return {name: Share(value=one.value, low=one.low, high=one.high) for name, one in shares.items()}
-
-
-def _shares(state: CertificateState, proof: FileProof, level: float) -> dict[str, Estimate]:
-    """Estimate each label's share of the rows. An option's letter that no row has is left out."""
-    task = state.run.task
-    members = np.array([np.zeros(len(task.labels)) if name == EMPTY else task.target(name) for name in state.names])
-    counts = label_counts(proof, state.model, proof.final, members, state.relabelled_weights(), level)
-    shares = zip(task.labels, (counts / state.filled_rows).T.tolist(), members.sum(0), strict=True)
-    return {name: Estimate(*share) for name, share, is_used in shares if is_used or task.suits_a_probe}
 
 
 def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:

@@ -113,7 +113,7 @@ def _conclude(engine: Certifying, file: OutputFile) -> Certificate | None:
         basis = basis_now(ledger)
         proof = engine.state.proof()
     certificate = certificate_of(engine, proof)
-    write_final_file(engine.state, proof, file)
+    write_final_file(engine.state, proof, file, request.is_about_shares)
     basis = replace(basis, file=Stamp.of(file.path, ledger.home))
     pending = engine.pending(proof)
     missed_goal = pending.outcome(proof).wanted if pending else ""

@@ -8,7 +8,9 @@ from lightning.pytorch import Callback, LightningModule
 
 from imfl_pl.annotators.price import MOST_REQUESTS, is_free, price_of
 from imfl_pl.checks.certification.goals.base import Goal
+from imfl_pl.checks.certification.goals.shares import SharesGoal
 from imfl_pl.checks.certification.goals.wanted import goals_of
+from imfl_pl.checks.certification.groups import read_groups
 from imfl_pl.checks.certification.llm_help import could_help, is_new_to_the_llm, offer_line, price_line
 from imfl_pl.checks.certification.request import Request
 from imfl_pl.checks.certification.state import CertificateState, FileProof
@@ -42,12 +44,13 @@ class Certifying(Checking):
         super().__init__(run, annotation, SOURCES if self._llm and may_spend else ["human"], max_usd)
         self.model = model
         self.request = request
+        self.groups = None if request.by is None else read_groups(run, request.by)
 
     def record(self) -> None:
         super().record()
         self.state = CertificateState(self.run)
         self.pool = self.state.pool
-        self.goals = goals_of(self.request, self.state, self.model)
+        self.goals = goals_of(self.request, self.state, self.model, self.groups)
 
     def pending(self, proof: FileProof) -> Goal | None:
         """Give the first goal that is not proved yet."""
@@ -104,6 +107,8 @@ class Certifying(Checking):
         left = self._labels_left
         so_far = goal.so_far(proof)
         sheet = goal.next_checks(proof, left, rng)
+        if sheet.draw and not isinstance(goal, SharesGoal):  # every draw serves the shares, whose goal notes its own
+            state.add_to_sample(proof, sheet.draw.chances, sheet.texts)
         texts = rng.permutation(sheet.texts)  # so that a text's place tells the person nothing
         places = state.positions[texts]
         # A row of the test set is checked like any other, and must stay unknown to every student.

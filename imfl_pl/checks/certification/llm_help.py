@@ -1,6 +1,6 @@
 """Which texts are worth putting to the LLM, and what that will cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -49,13 +49,22 @@ def is_new_to_the_llm(state: CertificateState, waiting: Sequence[Question]) -> n
 
 
 def worth_asking(proof: Proof, tolerance: Tolerance, is_new: np.ndarray, most: int) -> np.ndarray:
-    """Take the most doubtful of the new texts, as far as they are expected to spare the person work."""
+    """Choose the texts for the LLM where the goal is a bound on the wrong rows."""
+    unlimited = Tolerance(tolerance.allowed, tolerance.risk)
+    return sparing_work(proof, is_new, most, lambda chances: proof.plan(unlimited, chances).labels)
+
+
+def sparing_work(proof: Proof, is_new: np.ndarray, most: int, labels_for: Callable[[np.ndarray], float]) -> np.ndarray:
+    """Take the most doubtful of the new texts, as far as they are expected to spare the person work.
+
+    `labels_for` counts the labels that the goal takes, given each text's chance of being wrong.
+    """
     texts = proof.worst_first[is_new[proof.worst_first]][:most]
 
     def work(count: int) -> float:
         chances = proof.chances_wrong.copy()
         chances[texts[:count]] *= _DOUBT_LEFT
-        return proof.plan(Tolerance(tolerance.allowed, tolerance.risk), chances).labels + count / _REQUESTS_A_LABEL
+        return labels_for(chances) + count / _REQUESTS_A_LABEL
 
     return texts[: min((round(share * len(texts)) for share in _SHARES_TRIED), key=work)]
 

@@ -64,5 +64,9 @@ class Request:
         require_at_least("--max_llm", self.max_llm, 0)
 
     @property
+    def is_about_shares(self) -> bool:
+        return self.margin is not None or self.by is not None
+
+    @property
     def risk(self) -> float:
         return 1 - self.confidence

@@ -1,6 +1,5 @@
 """What a certificate keeps in the ledger between sheets: the model's label and the stakes of every text."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.rounds.run import Run
 from imfl_pl.stats.bets import Stakes
 from imfl_pl.stats.proof import Proof
+from imfl_pl.stats.sample import Sample
 
 UNLABELLED = -1
 EMPTY = ""  # the label of a text that the expert skips, which is proved like any other
@@ -58,7 +58,8 @@ class CertificateState:
         self.model = np.full(size, UNLABELLED)  # the code of the model's label
         self.doubts = np.zeros(size)
         self.stakes = Stakes.none(size)
-        self.relabelled: dict[int, float] = defaultdict(float)  # by code, the weight that it gained as labels changed
+        self.sample = Sample.none(size)
+        self._frozen = np.full(size, UNLABELLED)  # the model's label at a text's first draw
         self._kept: dict[str, np.ndarray] = {}
         self.scored_for = self.llm_asked_for = ""  # what held when the model last labelled, and the LLM was last asked
         if saved:
@@ -68,6 +69,11 @@ class CertificateState:
     def names(self) -> list[str]:
         """List the answers that the codes stand for."""
         return list(self._codes)
+
+    @property
+    def labels_before_checks(self) -> np.ndarray:
+        """The shares are measured against these codes. A text keeps the label of its first draw, right or wrong."""
+        return np.where(self.sample.is_frozen, self._frozen, self.model)
 
     def code(self, label: str) -> int:
         """Give a label's code. A new label gets the next one."""
@@ -117,17 +123,20 @@ class CertificateState:
 
     def relabel(self, entries: np.ndarray, codes: np.ndarray, doubts: np.ndarray) -> None:
         """Change the model's labels. What was won on a text's old label says nothing of its new one, and is dropped."""
-        stakes = self.stakes
-        is_changed = (self.model[entries] != codes) & (stakes.weight[entries] != 0)
-        for entry, code in zip(entries[is_changed], codes[is_changed], strict=True):
-            self.relabelled[code] += stakes.weight[entry]
-            self.relabelled[self.model[entry]] -= stakes.weight[entry]
-            stakes.log_factor[entry] = min(0, stakes.log_factor[entry])
+        changed = entries[self.model[entries] != codes]
+        self.stakes.log_factor[changed] = self.stakes.log_factor[changed].clip(max=0)
         self.model[entries] = codes
         self.doubts[entries] = doubts.astype(np.float16).clip(min=1e-6)
 
-    def relabelled_weights(self) -> np.ndarray:
-        return np.array([self.relabelled[code] for code in self._codes.values()])
+    def set_sample(self, sample: Sample) -> None:
+        """Take on a sample with a further draw in it, and freeze the labels of the texts that are new to it."""
+        self._frozen = self.labels_before_checks
+        self.sample = sample
+
+    def add_to_sample(self, proof: FileProof, chances: np.ndarray, drawn: np.ndarray) -> None:
+        """Let the shares profit from a sheet that another goal has drawn."""
+        sample = self.sample.with_doubts(proof.chances_wrong, proof.unchecked)
+        self.set_sample(sample.after_sheet(chances, self.is_among(drawn), self.is_among(proof.unchecked), self.rows))
 
     def begin_again_if_refuted(self, risk: float) -> None:
         """Drop the stakes if the person has corrected more rows, unasked, than the checks had left room for."""
@@ -137,14 +146,17 @@ class CertificateState:
         before = replace(
             proof, stakes=self.stakes, is_answered=proof.is_answered & ~corrected, differs=proof.differs & ~corrected
         )
-        if found > before.most_wrong(risk):
+        is_wrong = proof.is_answered & (proof.final != self.labels_before_checks)
+        is_unasked = is_wrong & (proof.doubts == 0)
+        if found > before.most_wrong(risk) or self.sample.is_refuted(is_wrong, is_unasked, self.rows, risk):
+            found = max(found, self.rows @ (is_unasked & self.sample.is_frozen))
             words = (
                 "{} corrected {} of the model's rows, which is more than the checks allowed for. "
                 "So the earlier statement did not hold, and the random checks begin again."
             )
             say(filled(words, Message("The person has", "You have"), f"{found:,}"))
             self.stakes = Stakes.none(len(self.keys))
-            self.relabelled.clear()
+            self.sample = Sample.none(len(self.keys))
             self.save()
 
     def save(self) -> None:
@@ -158,7 +170,8 @@ class CertificateState:
                 model=self.model.astype(np.int32),
                 doubts=self.doubts.astype(np.float16),
                 stakes=self.stakes,
-                relabelled=self.relabelled_weights(),
+                sample=self.sample,
+                frozen=self._frozen.astype(np.int32),
                 basis=[self.scored_for, self.llm_asked_for],
                 **{_KEPT + name: array for name, array in self._kept.items()},
             )
@@ -186,8 +199,11 @@ class CertificateState:
         self.doubts[entries] = saved["doubts"]
         for own, kept in zip(self.stakes, saved["stakes"], strict=True):
             own[entries] = kept
-        for code, weight in zip(codes, saved["relabelled"], strict=False):
-            self.relabelled[code] += weight
+        if "sample" not in saved:
+            saved |= upgrade.sample_of_stakes(saved, self.rows[entries])
+        self._frozen[entries] = np.take([*codes, UNLABELLED], saved["frozen"])
+        for own, kept in zip(self.sample, saved["sample"], strict=True):
+            own[entries] = kept
         for name, array in saved.items():
             if name.startswith(_KEPT):
                 self.kept(name.removeprefix(_KEPT))[entries] = array

@@ -4,13 +4,17 @@ from lightning.pytorch import LightningModule
 
 from imfl_pl.checks.certification.goals.accuracy import AccuracyGoal
 from imfl_pl.checks.certification.goals.base import Goal
+from imfl_pl.checks.certification.goals.shares import SharesGoal
+from imfl_pl.checks.certification.groups import Groups
 from imfl_pl.checks.certification.request import Request
 from imfl_pl.checks.certification.state import CertificateState
 
 
-def goals_of(request: Request, state: CertificateState, model: LightningModule) -> list[Goal]:
+def goals_of(request: Request, state: CertificateState, model: LightningModule, groups: Groups | None) -> list[Goal]:
     """List the goals. The shares come last, since the checks for another goal often narrow them enough."""
     goals: list[Goal] = []
     if request.accuracy is not None:
         goals.append(AccuracyGoal(state, model, request.confidence, request.accuracy))
+    if request.margin is not None:
+        goals.append(SharesGoal(state, model, request.confidence, request.margin, groups))
     return goals
