@@ -21,11 +21,13 @@ from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.loaders import Loaders
 from imfl_pl.logs.run_logs import RunLogs
 from imfl_pl.pool import continuity
+from imfl_pl.pool.input_file import InputFile
 from imfl_pl.pool.sources import Sources
 from imfl_pl.pool.text_limits import DEFAULT_ENCODER
 from imfl_pl.rounds.acquire import AcquisitionStep
 from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.fit_plan import FitPlan, TrainingOptions
+from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.schedule import BudgetStep
@@ -163,10 +165,16 @@ class ActiveDataModule(LightningDataModule):
         """Say whether the user has asked for the paper's method as it stands."""
         return self.training_options.is_as_published
 
-    def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run:
-        """Read the files and check them against what the run has recorded. Nothing is written."""
+    def open(
+        self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False, input: InputFile | None = None
+    ) -> Run:
+        """Read the files and check them against what the run has recorded. Nothing is written.
+
+        An `input` is read in the place of the pool.
+        """
         continuity.check_task(self.task, ledger, reworded)
-        self.run = Run(folder, ledger, seed, self.sources, self.task, self.embedder)
+        parts = (folder, ledger, seed, self.sources, self.task, self.embedder)
+        self.run = InputRun(*parts, input) if input else Run(*parts)
         self.plan = FitPlan(folder, seed)
         self.task = self.run.task
         self.run_folder = folder

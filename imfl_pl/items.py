@@ -1,6 +1,7 @@
 """The plain records that the parts hand to each other."""
 
 import hashlib
+import json
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ CHECKS: tuple[Purpose, ...] = ("evaluation", "certificate")  # asked after the r
 HELD_OUT: tuple[Purpose, ...] = ("holdout", "audit", "evaluation")  # never trained on, or shown to anyone as an example
 FOR_THE_EXPERT = (*HELD_OUT, *CHECKS)  # what measures the result
 LIVE = ("page", "terminal")  # the places, as an answer's `via`, that always show today's task
+NO_TEXT = -1  # the key of an empty cell
+_IN_CONTEXT = "c"  # in the place of the first letter of a content id
 NOT_A_COMPLETION = "not a chat completion"  # the fault of a reply that was billed, and holds no message
 
 
@@ -250,6 +253,44 @@ def content_id(text: str) -> str:
     """Give a text an id that spacing does not change. Its first letter stops a spreadsheet reading a number."""
     canonical = unicodedata.normalize("NFC", " ".join(text.split()))
     return "t" + hashlib.sha256(canonical.encode()).hexdigest()[:15]
+
+
+def id_key(item_id: str) -> int:
+    """Hash an id to a number that fits a signed 64 bits."""
+    return int.from_bytes(hashlib.blake2b(item_id.encode(errors="replace"), digest_size=8).digest()) >> 1
+
+
+def text_key(text: str) -> int:
+    """Give a text's content id as a number."""
+    return key_of_content(content_id(text)) if text else NO_TEXT
+
+
+def key_of_content(content: str) -> int:
+    return int(content[1:], 16)
+
+
+def content_of_key(key: int) -> str:
+    return f"t{key:015x}"
+
+
+def id_with_context(item: Item) -> str:
+    """Make the id of a row that has none of its own, and whose text alone does not tell it from another."""
+    return content_id(f"{item.text} {json.dumps(dict(item.context), sort_keys=True)}")
+
+
+def id_in_context(item: Item) -> str:
+    """Make the id of an input's item, whose answer holds for its text only beside this context."""
+    return _IN_CONTEXT + id_with_context(item)[1:]
+
+
+def is_bound_to_its_context(item: Item) -> bool:
+    """Say whether an item has its `id_in_context`. Then only that finds it, and not its text."""
+    return item.id.startswith(_IN_CONTEXT) and item.id == id_in_context(item)
+
+
+def key_by_text(item: Item) -> int:
+    """Give the key by which an item is found in a file that does not tell it by its id."""
+    return NO_TEXT if is_bound_to_its_context(item) else text_key(item.text)
 
 
 def item_ids(records: Iterable[Question | Answer | Example]) -> set[str]:

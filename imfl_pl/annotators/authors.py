@@ -28,6 +28,8 @@ def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
     """Give the name that it had before in this run, or else a new one. Nothing is written."""
     tasks = ledger.tasks
     given = grouped(ledger.by_asked_llms(), lambda answer: answer.author)
+    # A text that two files share may have another recorded answer in each.
+    for_inputs = {question.id for question in ledger.asked_for_inputs()}
     names = [*ledger.authors_of_requests(), *given]  # one whose replies are all still out has a name too
 
     def is_the_same(name: str) -> bool:
@@ -40,7 +42,8 @@ def name_of_llm(llm: Annotator, task: Task, ledger: Ledger) -> str:
             advice = tasks.versions[version].advice
         signature = _signature(llm, advice)
         has_its_signature = ledger.state.llm_signatures.get(name, signature) == signature
-        return has_its_signature and (not answers or llm.could_have_given(answers))
+        of_the_pool = [answer for answer in answers or [] if answer.question.id not in for_inputs]
+        return has_its_signature and (not answers or llm.could_have_given(of_the_pool or answers))
 
     for earlier in [ledger.llm_name(), *reversed(names)]:
         if earlier and earlier in names and is_the_same(earlier):

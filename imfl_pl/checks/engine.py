@@ -65,13 +65,16 @@ class Checking(Engine):
         number = ledger.closed_rounds()
         ask = 1 + max((question.ask for question in ledger.questions_in(number)), default=0)
         person = ledger.state.people.expert if source == "human" else ""
+        items = self.pool.take(places)
         with ledger.transaction():
-            for item, chance in zip_longest(self.pool.take(places), chances):
+            if items:
+                ledger.note_ask(self.run.file_number, number, ask)
+            for item, chance in zip_longest(items, chances):
                 ledger.ask([item], source, number, ask, self.purpose, chance, person=person or None)
 
     def asked(self, source: Source) -> list[Question]:
-        """List all that checks of this kind have asked of the person, or of the LLM."""
-        return [q for q in self.ledger.questions_for(self.purpose) if q.source == source and q.ask]
+        """List all that checks of this kind have asked of the person, or of the LLM, about this file."""
+        return [question for question in self.run.checks(self.purpose) if question.source == source]
 
     def unanswered(self, source: Source) -> list[Question]:
         """List the questions that still need an answer.

@@ -100,6 +100,7 @@ def certify_run(
     run_dir: str,
     *,
     output: str,
+    input: str | None = None,
     accuracy: float | None = None,
     recall: str | None = None,
     margin: float | None = None,
@@ -108,9 +109,11 @@ def certify_run(
     max_human: int | None = None,
     max_llm: int | None = None,
     json: bool = False,
+    text_column: Sequence[str] = (),
+    stated: FileFormat,
     overrides: list[str],
 ) -> int | None:
-    """Write the pool's file with a final label in every row, and a guarantee on its accuracy, shares or recall.
+    """Write the pool's file or a new one with a label in every row, and a guarantee on its accuracy, shares or recall.
 
     It asks the LLM where that helps, and the person as little as it can. Any --config FILE or --KEY VALUE is added to
     the run's own config, as in --budget.max_usd 5.
@@ -118,6 +121,7 @@ def certify_run(
     Args:
         run_dir: The run's folder.
         output: The file to write: .csv, .tsv, .xlsx, .json, .jsonl or .parquet.
+        input: A new file to certify by itself, with all that the run has learnt. Unset: the pool's.
         accuracy: The share of rows that must be right, as in 0.95.
         recall: In place of --accuracy, a label and the share of its rows to find, as in relevant=0.95.
         margin: Go on until each label's share is known within this, as in 0.02. Alone, or beside another goal.
@@ -126,12 +130,16 @@ def certify_run(
         max_human: Ask the person about at most so many texts, on top of the rounds.
         max_llm: The same for the LLM. A paid one needs this or a cap.
         json: Print one JSON object instead of the summary.
+        text_column: That of --input. Unset: the run's.
     """
     project = Project.of_config(Config.of_run(run_dir, overrides, "certify"))
     with as_progress():
         certificate = project.certify(
             accuracy,
             output=output,
+            input=input,
+            text_columns=text_column,
+            stated=stated,
             recall=recall,
             margin=margin,
             by=by,

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfl_pl.errors import InputError
-from imfl_pl.items import Item
+from imfl_pl.items import Item, id_key, text_key
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.packed import packed, unpacked
-from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.tables.table import Table
 
 CERTIFIED = "final_label"

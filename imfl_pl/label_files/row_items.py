@@ -3,8 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from imfl_pl.items import Item, content_id, spellings_of_id
+from imfl_pl.items import Item, content_id, id_in_context, is_bound_to_its_context, spellings_of_id
+from imfl_pl.label_files.certified_labels import CERTIFIED
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.same_text import item_of_row
@@ -25,6 +27,8 @@ def items_of_rows(
     rows = [row for row in pool_rows(folder, ledger) if row.text and {row.id, content_id(row.text)} & named]
     by_id = {row.id: Item(row.item, row.text) for row in rows}
     labelled = [answer.item for answer in ledger.labels().values()]
+    in_context = _items_in_context(table, texts, labelled, ledger)
+    labelled = [item for item in labelled if not is_bound_to_its_context(item)]
     by_text = {content_id(item.text): item for item in [*by_id.values(), *labelled]}
     # A row whose text has been edited is another item now, and the user's id means that one.
     by_id |= {item.id: item for item in labelled if by_id.get(item.id, item).id == item.id}
@@ -35,6 +39,8 @@ def items_of_rows(
     own_ids = table.values((ledger.state.reading or {}).get("id_column") or "id")
 
     def item_of(index: int, key: str) -> Item | None:
+        if index in in_context:
+            return in_context[index]
         # The text goes first, because a spreadsheet may have turned the id 007 into another row's 7.
         if key in variants:
             row_id = ids[index][0].removeprefix("id:")
@@ -48,3 +54,20 @@ def items_of_rows(
 
     tested = {row.item for row in rows if row.left_out == "test"}
     return [item_of(index, key) for index, key in enumerate(keys)], tested
+
+
+def _items_in_context(table: Table, texts: Sequence[str], labelled: Sequence[Item], ledger: Ledger) -> dict[int, Item]:
+    """Find by row the items of other certified files that only their context tells from another of the same text."""
+    named = (ledger.state.reading or {}).get("context_columns", [])
+    if not (named and ledger.state.inputs):
+        return {}
+    columns = {column: table.values(column) for column in named if table.find(column)}
+    exported = {item.id: item for item in labelled if is_bound_to_its_context(item)}
+    candidates = []
+    for index, (text, row_id) in enumerate(zip(texts, table.values("id"), strict=True)):
+        item = Item("", text, {column: cells[index] for column, cells in columns.items()})
+        candidates.append(exported.get(row_id) or replace(item, id=id_in_context(item)))
+    known = set(exported)
+    if table.find(CERTIFIED):
+        known.update(*(ledger.ids_in_file(number, candidates) for number in range(1, len(ledger.state.inputs) + 1)))
+    return {index: item for index, item in enumerate(candidates) if item.id in known}

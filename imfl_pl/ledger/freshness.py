@@ -9,8 +9,9 @@ from typing import Any, Literal
 from imfl_pl.errors import STUDENT, Message, filled, joined, listed
 from imfl_pl.items import item_ids, labels_by_item
 from imfl_pl.ledger.fits import Fit
+from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.ledger.results import Basis, Certified, Download, Evaluated, Scope
+from imfl_pl.ledger.results import Basis, Certified, CertifiedInput, Download, Evaluated, Scope
 from imfl_pl.ledger.stamps import Stamp
 
 Kind = Literal[
@@ -174,16 +175,41 @@ def _of_an_evaluation(saved: Evaluated, ledger: Ledger) -> Iterator[Change]:
 def _of_a_certificate(saved: Certified, ledger: Ledger) -> Iterator[Change]:
     basis = saved.basis
     general = list(_of_any_result(basis, ledger))
+    if saved.input:
+        general += [*expert_changes(basis.expert, ledger), *_of_the_input(saved.input, ledger)]
     yield from general
     if not general:
-        then = labels_by_item(ledger.known_labels(basis.last_answer).values())
-        now = labels_by_item(ledger.known_labels().values())
-        changed = {key for key, _ in then.items() ^ now.items()}
-        changed |= item_ids(answer for answer in ledger.by_people(after=basis.last_answer) if answer.is_in_bulk)
+        changed = _answered_since(saved, ledger)
         if changed:
             what = f"answered or corrected {len(changed):,} more of the texts"
             yield Change("answers", joined([Message("the person", "you"), what]))
     yield from _of_the_written_file(basis, ledger)
+
+
+def _of_the_input(read: CertifiedInput, ledger: Ledger) -> Iterator[Change]:
+    """Yield an edit of the file. Its certificate outlives one that is deleted, or that next month's has replaced."""
+    if read.file is None or read.file.state(ledger.home) != "edited":
+        return
+    later = [other.file.path for other in ledger.state.inputs[read.number :] if other.file]
+    if read.file.path not in later:
+        yield Change("pool", f"{read.name} changed")
+
+
+def _answered_since(saved: Certified, ledger: Ledger) -> set[str]:
+    """Give the items of a certificate's file whose answer is new. The checks of another file leave it as it is."""
+    last = saved.basis.last_answer
+    then = ledger.known_labels(last)
+    now = ledger.known_labels()
+    keys = {key for key, _ in labels_by_item(then.values()).items() ^ labels_by_item(now.values()).items()}
+    changed = [now.get(key) or then[key] for key in keys]
+    changed += [answer for answer in ledger.by_people(after=last) if answer.is_in_bulk]
+    if not (changed and ledger.state.inputs):
+        return item_ids(changed)
+    number = saved.input.number if saved.input else POOL
+    questions = [answer.question for answer in changed]
+    checks = [question for question in questions if question.purpose == "certificate"]
+    others = [question.item for question in questions if question.purpose != "certificate"]
+    return item_ids(ledger.asked_for_file(number, checks)) | ledger.ids_in_file(number, others)
 
 
 def _of_a_download(saved: Download, ledger: Ledger) -> Iterator[Change]:

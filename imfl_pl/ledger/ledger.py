@@ -12,18 +12,22 @@ import msgspec
 from imfl_pl.items import item_ids
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.fits import Fit, StudentRecord
+from imfl_pl.ledger.inputs import Inputs
 from imfl_pl.ledger.labels import Labels
 from imfl_pl.ledger.moved_paths import with_paths_found
 from imfl_pl.ledger.payments import Payments
 from imfl_pl.ledger.report import Report
-from imfl_pl.ledger.results import Certified, Evaluated
+from imfl_pl.ledger.results import Certified, Evaluated, SavedInput
+
+_OF_INPUTS = "certificate/inputs"
 
 
-class Ledger(Labels, Payments):
+class Ledger(Labels, Payments, Inputs):
     """A run's record. Each write is on the disk when its call returns, and other processes may read it meanwhile.
 
     This file has its rounds, fits and results. It inherits the rest: questions and answers from `answers.py`, the
-    labels that count from `labels.py`, money from `payments.py`, and `state`, `outputs` and `tasks` from `state.py`.
+    labels that count from `labels.py`, money from `payments.py`, other files' checks from `inputs.py`, and `state`,
+    `outputs` and `tasks` from `state.py`.
     """
 
     def is_empty(self) -> bool:
@@ -85,7 +89,10 @@ class Ledger(Labels, Payments):
         return self.outputs.report or Report(0)
 
     def add_result(self, result: Evaluated | Certified) -> None:
-        self.set("evaluation" if isinstance(result, Evaluated) else "certificate", asdict(result))
+        if isinstance(result, Evaluated):
+            self.set("evaluation", asdict(result))
+        else:
+            self.set(_OF_INPUTS if result.input else "certificate", asdict(result))
 
     def evaluations(self) -> list[Evaluated]:
         """List all that were made, oldest first. `freshness` says which of them still hold."""
@@ -93,7 +100,26 @@ class Ledger(Labels, Payments):
         return [upgrade.evaluated(row, self) or msgspec.convert(row.value, Evaluated) for row in rows]
 
     def last_certificate(self) -> Certified | None:
+        """Give the pool's."""
         rows = self.saved_rows("certificate")
         if not rows:
             return None
         return upgrade.certified(rows[-1], self) or msgspec.convert(rows[-1].value, Certified)
+
+    def input_certificates(self) -> list[Certified]:
+        """List the last certificate of each other file, oldest first, unless a later one has replaced its output."""
+        by_input: dict[tuple[int, str], Certified] = {}
+        for row in self.saved_rows(_OF_INPUTS):
+            saved = msgspec.convert(row.value, Certified)
+            assert saved.input
+            key = (saved.input.number, saved.input.name)
+            by_input = {
+                other: one for other, one in by_input.items() if other != key and not one.shares_its_output(saved)
+            }
+            by_input[key] = saved
+        return list(by_input.values())
+
+    def uncertified_inputs(self) -> list[SavedInput]:
+        """List the other files whose checks have begun and have not led to a certificate yet."""
+        certified = {row.value["input"]["number"] for row in self.saved_rows(_OF_INPUTS)}
+        return [saved for number, saved in enumerate(self.state.inputs, 1) if saved.asks and number not in certified]

@@ -169,6 +169,7 @@ def _inputs(folder: RunFolder) -> list[str | Path]:
         data = [found_again(path, state.home, ledger.home) for path in state.source_paths]
         recordings = [found_again(path, state.home, ledger.home) for path in state.recordings]
         evaluated = [str(one.basis.file.place(ledger.home)) for one in ledger.evaluations() if one.basis.file]
+        inputs = [str(one.file.place(ledger.home)) for one in state.inputs if one.file]
     config = folder.saved_config()
     configured = paths_in(folder.with_paths_found(config)) if config else []
-    return [*data, *configured, *filter(os.path.exists, recordings + evaluated)]
+    return [*data, *configured, *filter(os.path.exists, recordings + evaluated + inputs)]

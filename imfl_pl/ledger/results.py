@@ -37,6 +37,24 @@ class Basis:
 
 
 @dataclass(frozen=True)
+class SavedInput:
+    """A file that is certified beside the pool, as it was last read."""
+
+    name: str = ""
+    file: Stamp | None = None  # None for a table in memory
+    asks: list[tuple[int, int]] = field(default_factory=list)  # the round and number of each that was for it
+
+
+@dataclass(frozen=True)
+class CertifiedInput:
+    """The file that a certificate read in the place of the pool."""
+
+    number: int  # under which its checks are kept
+    name: str
+    file: Stamp | None
+
+
+@dataclass(frozen=True)
 class Certified:
     """A certificate, and the file that it is about."""
 
@@ -51,6 +69,10 @@ class Certified:
     shares_by: dict[str, dict[str, Share]] = field(default_factory=dict)  # of a group's rows, by group and label
     rows_by: dict[str, int] = field(default_factory=dict)  # by group, the largest first
     methods: str = ""  # the paragraph
+    input: CertifiedInput | None = None  # None for the pool
+
+    def shares_its_output(self, other: "Certified") -> bool:
+        return bool(self.basis.file and other.basis.file and self.basis.file.path == other.basis.file.path)
 
 
 @dataclass(frozen=True)

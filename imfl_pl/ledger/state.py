@@ -11,7 +11,7 @@ from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.keyed_values import KeyedValues
 from imfl_pl.ledger.people import LoneLabeller, People
 from imfl_pl.ledger.report import Finding, Report
-from imfl_pl.ledger.results import Download, Scope
+from imfl_pl.ledger.results import Download, SavedInput, Scope
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
 from imfl_pl.tables.table import FileFormat
@@ -145,7 +145,13 @@ class Key(Generic[Value]):
         return copy.deepcopy(self.default) if saved is None else msgspec.convert(saved, self.record)
 
     def __set__(self, owner: "_Keys", value: Value) -> None:
-        owner.ledger.set(self.key + owner.suffix, asdict(value) if is_dataclass(value) else value)  # type: ignore[arg-type]
+        owner.ledger.set(self.key + owner.suffix, _as_json(value))
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return asdict(value) if is_dataclass(value) else value  # type: ignore[arg-type]
 
 
 @dataclass(slots=True)  # so that a misspelt name is an error, and not a value that is never saved
@@ -199,6 +205,7 @@ class RunState(_Keys):
     split: Key[Split | None] = Key(None)  # what `data.test_fraction` took
     scope: Key[Scope | None] = Key(None)  # what the run's figures can speak for
     pool_file: Key[Stamp | None] = Key(None, Stamp)  # as it was when last read
+    inputs: Key[list[SavedInput]] = Key([], list[SavedInput])  # the other files that are certified
     tested_ids: Key[list[str]] = Key([])  # the items of the test set that a certificate has asked about
     repeats: Key[dict[str, int]] = Key({})  # `when_drawn`: by item id, how often it came up, if more than once
     rows_version = Key("")  # of the rows in the run's copy of the pool

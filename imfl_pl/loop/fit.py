@@ -24,6 +24,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.progress import is_waiting
 from imfl_pl.logs.run_logs import RunLogs
 from imfl_pl.loop.trainer import PLACED_BY_A_STUDENT, default_trainer
+from imfl_pl.pool.input_file import InputFile
 from imfl_pl.rounds.fit_plan import FitPlan
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR, own_seed, quiet_lightning, working_on
 from imfl_pl.rounds.run import Run
@@ -117,7 +118,14 @@ class Fits:
         """Say whether the Trainer has `fast_dev_run`, once `join` has built one."""
         return bool(self._last_trainer.fast_dev_run)
 
-    def work(self, run_dir: str | Path, seed: int | None, reworded: bool, lead: Callable[[Run], Result]) -> Result:
+    def work(
+        self,
+        run_dir: str | Path,
+        seed: int | None,
+        reworded: bool,
+        lead: Callable[[Run], Result],
+        input: InputFile | None = None,
+    ) -> Result:
         """Have the first process open the run and call `lead`. The others help with its fits, and get its result."""
         data = self.data
         team = self.team
@@ -131,7 +139,7 @@ class Fits:
                     team.assemble(self.make_trainer(), self.model)
             if team.rank:
                 return self._help(seed)
-            with working_on(run_dir, data, seed, reworded) as run, running_on(None):
+            with working_on(run_dir, data, seed, reworded, input) as run, running_on(None):
                 result = lead(run)
             team.end(result)
             return result

@@ -99,8 +99,10 @@ class _PageProject(Project):
             else:
                 self.fit()
 
-    def settings(self, expert: Labeller | None = None, needs_a_student: bool = True) -> Settings:
-        settings = super().settings(expert, needs_a_student)
+    def settings(
+        self, expert: Labeller | None = None, needs_a_student: bool = True, reads_the_pool: bool = True
+    ) -> Settings:
+        settings = super().settings(expert, needs_a_student, reads_the_pool)
         with quiet_lightning():
             processes = settings.make_trainer().world_size
         if processes > 1:

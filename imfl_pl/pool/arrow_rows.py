@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from imfl_pl.items import Item
-from imfl_pl.pool.keys import Lookup, content_of_key, id_key, text_key
+from imfl_pl.items import Item, content_of_key, id_key, text_key
+from imfl_pl.pool.keys import Lookup
 
 
 def make_batch(

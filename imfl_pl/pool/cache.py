@@ -35,10 +35,10 @@ class StoredRows:
     version: str = ""
 
 
-def stored_rows(sources: Sources, task: Task) -> StoredRows:
+def stored_rows(sources: Sources, task: Task, reads_gold: bool = True) -> StoredRows:
     """Take the pool's rows from the cache, or else read them, and put them there if they are many."""
     path = resolved(sources.pool)
-    version = _version(path, sources, task) if path and task.caches_rows else ""
+    version = _version(path, sources, task, reads_gold) if path and task.caches_rows else ""
     name = f"pool-{hashlib.sha256(bytes(path or Path())).hexdigest()[:32]}.arrow"
     if version:
         with contextlib.suppress(OSError, pyarrow.ArrowException):  # there is none yet, or it is damaged
@@ -50,7 +50,8 @@ def stored_rows(sources: Sources, task: Task) -> StoredRows:
                 return StoredRows(columns, str(Path(sources.pool).expanduser()), notes["blank_rows"], version)
     table = read_long(sources.pool, sources.needed_in_pool(task), sources.stated)
     sources.check_llm_columns(task, table.find)  # another tool's export may have two names for one column
-    batches = (_batch_of(part, task, sources) for part in batches_for(task, table, sources.label_column, gold=True))
+    parts = batches_for(task, table, sources.label_column, gold=reads_gold)
+    batches = (_batch_of(part, task, sources, reads_gold) for part in parts)
     first = next(batches)
     if not table.is_long:
         return StoredRows(pyarrow.table(first), table.name, table.blank_rows)
@@ -72,13 +73,15 @@ def stored_rows(sources: Sources, task: Task) -> StoredRows:
     return StoredRows(columns, table.name, table.blank_rows, version)
 
 
-def _batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch:
+def _batch_of(table: Table, task: Task, sources: Sources, reads_gold: bool) -> pyarrow.RecordBatch:
     """Put a part of the pool's file into the columns that `Rows` works on."""
     cells = task.texts(table, sources.text_columns)
     texts = list(map(task.words_of, cells))
     html = [cell if cell != text else "" for cell, text in zip(cells, texts, strict=True)]
     labels_of = given_labels if sources.pool_is_initial else true_labels
-    gold = labels_of(task, table, sources.label_column, texts, sources.context_columns)
+    gold: list[str | None] = [None] * len(texts)
+    if reads_gold:
+        gold = labels_of(task, table, sources.label_column, texts, sources.context_columns)
     ids = table.values(sources.id_column or "")
     for index, text in enumerate(texts if sources.id_column else ()):
         if text and not ids[index]:
@@ -90,11 +93,11 @@ def _batch_of(table: Table, task: Task, sources: Sources) -> pyarrow.RecordBatch
     return batch.append_column("number", table.numbers)
 
 
-def _version(path: Path, sources: Sources, task: Task) -> str:
+def _version(path: Path, sources: Sources, task: Task, reads_gold: bool) -> str:
     """Hash a file with the settings that it is read by. One that cannot be read has no version."""
     without_files = replace(sources, pool=None, test=None, initial_labels=None)
     settings = [without_files, sources.needed_in_pool(task), task.settings, task.keeps_html, sources.pool_is_initial]
     with contextlib.suppress(OSError):  # the reader has the message for it
         if path.is_file() and path.stat().st_size <= MOST_BYTES:
-            return hashlib.sha256(repr([_LAYOUT, file_digest(path), settings]).encode()).hexdigest()
+            return hashlib.sha256(repr([_LAYOUT, file_digest(path), settings, reads_gold]).encode()).hexdigest()
     return ""

@@ -9,6 +9,7 @@ from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Item, Purpose, content_id, item_ids
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.findings import forget_settling
+from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
 from imfl_pl.pool.respelling import is_respelt
@@ -100,7 +101,7 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
     """
     tested = {content_id(item.text) for item in test}
     never_learnt = set(ledger.state.tested_ids)
-    for question in ledger.questions():
+    for question in ledger.asked_for_file(POOL, ledger.questions()):
         item = question.item
         if content_id(item.text) in tested and item.id not in never_learnt:
             raise InputError(
@@ -113,7 +114,7 @@ def check_items(rows: Rows, test: Sequence[Item], ledger: Ledger) -> None:
                 f"The id {shown(item.id)} now has another text, and the one that was asked about under it has the id "
                 f"{shown(moved[0].id)}, so the ids seem to have shifted. Restore them, or give the new text a new id."
             )
-    asked = [question.item for question in ledger.asked()]
+    asked = [question.item for question in ledger.asked_for_file(POOL, ledger.asked())]
     for item in asked:
         is_there = any(not item.context or other.context == item.context for other in rows.items_with_text(item.text))
         if is_there and not rows.item_with_id(item.id):

@@ -10,12 +10,11 @@ import numpy as np
 
 from imfl_pl.console import each_remark_once, remark, say
 from imfl_pl.errors import InputError, Message, counted, joined, plainly
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, content_id, content_of_key, text_key
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
 from imfl_pl.pool.initial_labels import read_initial_labels
-from imfl_pl.pool.keys import content_of_key, text_key
 from imfl_pl.pool.labelled_files import labelled_set, read_labelled
 from imfl_pl.pool.pool import LabelledSet, Pool, draw
 from imfl_pl.pool.rows import Rows
@@ -50,12 +49,13 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     sources.check_llm_columns(task)
     asked = {question.item.id: question.item for question in reversed(ledger.questions())}
     rows = Rows(stored_rows(sources, task), sources, asked)
+    rows.take_over(dict.fromkeys(question.item for question in ledger.asked_for_inputs()), asked)
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test = LabelledSet()
     split = None
     if sources.test is not None:
-        test = _read_test_set(sources, task)
+        test = read_test_set(sources, task)
     elif sources.test_fraction:
         known = {item.id for item, _ in initial}.union(asked)
         split = _split(rows, known, sources.test_fraction, ledger, seed)
@@ -93,7 +93,8 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     return Dataset(rows, pool, test, gold, usable, split, llm_columns)
 
 
-def _read_test_set(sources: Sources, task: Task) -> LabelledSet:
+def read_test_set(sources: Sources, task: Task) -> LabelledSet:
+    """Read the file that `data.test` names."""
     is_like_the_pool = _suffix(sources.test) == _suffix(sources.pool)
     stated = sources.stated.for_other_files() if is_like_the_pool else None
     read = functools.partial(read_table, sources.test, stated=stated, split="test")

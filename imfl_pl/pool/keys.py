@@ -1,30 +1,6 @@
-"""Hashes of ids and texts, and finding a row by one."""
-
-import hashlib
+"""Finding a row by the hash of its id or text."""
 
 import numpy as np
-
-from imfl_pl.items import content_id
-
-NO_TEXT = -1
-
-
-def id_key(item_id: str) -> int:
-    """Hash an id to a number that fits a signed 64 bits."""
-    return int.from_bytes(hashlib.blake2b(item_id.encode(errors="replace"), digest_size=8).digest()) >> 1
-
-
-def text_key(text: str) -> int:
-    """Give a text's content id as a number."""
-    return key_of_content(content_id(text)) if text else NO_TEXT
-
-
-def key_of_content(content: str) -> int:
-    return int(content[1:], 16)
-
-
-def content_of_key(key: int) -> str:
-    return f"t{key:015x}"
 
 
 class Lookup:

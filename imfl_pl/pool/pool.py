@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, content_id, text_key
 from imfl_pl.pool.arrow_rows import ById, Ids, item_at, make_batch, read_arrow, write_arrow
-from imfl_pl.pool.keys import Lookup, text_key
+from imfl_pl.pool.keys import Lookup
 from imfl_pl.pool.search import pattern_of
 from imfl_pl.tables.whole import write_whole
 

@@ -10,12 +10,21 @@ import pyarrow
 from pyarrow import compute
 
 from imfl_pl.errors import InputError, Message, counted, shown
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import (
+    NO_TEXT,
+    Item,
+    content_id,
+    id_key,
+    id_with_context,
+    is_bound_to_its_context,
+    key_of_content,
+    text_key,
+)
 from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at
 from imfl_pl.pool.cache import StoredRows
-from imfl_pl.pool.keys import NO_TEXT, Lookup, id_key, key_of_content, text_key
+from imfl_pl.pool.keys import Lookup
 from imfl_pl.pool.pool import Pool, PoolRow
-from imfl_pl.pool.same_text import id_with_context, ids_of_variants
+from imfl_pl.pool.same_text import ids_of_variants, same_item
 from imfl_pl.pool.sources import Sources
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
@@ -45,7 +54,7 @@ class Rows:
         # For each row, the row that names its item.
         self._firsts = np.where(self._has_text, self._by_text.of(self.text_keys), np.arange(len(self)))
         self._variants: dict[int, list[int]] = {}  # by the key of a text that has several items, their rows
-        self.edited: dict[str, str] = {}  # from the id of an item whose text has been edited, to the user's id
+        self.edited: dict[str, str] = {}  # from the id of an edited or `take_over` item, to the user's id
         self._edited_ids: dict[str, str] = {}  # the reverse
         if sources.id_column:
             self._set_apart_edited(asked)
@@ -57,7 +66,38 @@ class Rows:
         self._is_first = self._firsts == np.arange(len(self))
         self._left_out = np.select([~self._has_text, self._is_first], [_EMPTY, _KEPT], _DUPLICATE).astype(np.int8)
         self._gold_rows = self.first_rows_with(self.columns["gold"].is_valid().to_numpy())
-        self.item_keys = np.where(self._have_texts(self._variants), self._id_keys[self._firsts], self.text_keys)
+        self._is_keyed_by_id = self._have_texts(self._variants)
+
+    @functools.cached_property
+    def item_keys(self) -> np.ndarray:
+        return np.where(self._is_keyed_by_id, self._id_keys[self._firsts], self.text_keys)
+
+    def key_items_by_id(self) -> None:
+        """Tell every item by its id, where another file may have its text in another context."""
+        self._is_keyed_by_id = self._has_text
+
+    def rename_items(self, ids: Mapping[str, str]) -> None:
+        """Give some items other ids, in all their rows."""
+        new_ids = {id_key(old): new for old, new in ids.items() if old != new}
+        keys = self._id_keys[self._firsts]
+        self._replace_ids({row: new_ids[keys[row]] for row in np.flatnonzero(np.isin(keys, list(new_ids)))})
+
+    def take_over(self, of_inputs: Iterable[Item], asked: Mapping[str, Item]) -> None:
+        """Let the rows that the user has since added from another file keep the ids under which they were asked."""
+        taken: dict[str, Item] = {}  # by the id that the row has here
+        for item in of_inputs:
+            if self._row_with_id(item.id) is None:
+                same = same_item(item, self.items_with_text(item.text), is_alone=True)
+                if same and same.id not in asked:
+                    taken[same.id] = item
+        if not taken:
+            return
+        for row_id, item in taken.items():
+            self.edited[item.id] = self.edited.pop(row_id, row_id)
+            self._edited_ids[self.edited[item.id]] = item.id
+        self._replace_ids({self._row_with_id(row_id): item.id for row_id, item in taken.items()})
+        bound = filter(is_bound_to_its_context, taken.values())
+        self._is_keyed_by_id |= self._have_texts(text_key(item.text) for item in bound)
 
     def _index_ids(self) -> None:
         self._id_keys = np.where(self._has_text, self.columns["id_key"], NO_TEXT)
@@ -102,10 +142,10 @@ class Rows:
         if not has_ids:
             ids: dict[int, str] = {}
             for key, variants in self._variants.items():
-                ids.update(zip(variants, ids_of_variants(self._items_of(key), asked), strict=True))
+                ids.update(zip(variants, ids_of_variants(self.items_with_key(key), asked), strict=True))
             self._replace_ids({row: ids[self._firsts[row]] for row in rows})
 
-    def _replace_ids(self, new_ids: Mapping[int, str]) -> None:
+    def _replace_ids(self, new_ids: Mapping[Any, str]) -> None:
         if not new_ids:
             return
         ids = self.columns["id"].to_pylist()
@@ -127,8 +167,17 @@ class Rows:
 
     @property
     def has_variants(self) -> bool:
-        """Say whether any text has several items."""
-        return bool(self._variants)
+        """Say whether any text has several items, here or in another file."""
+        return bool(self._is_keyed_by_id.any())
+
+    @property
+    def keys_with_variants(self) -> set[int]:
+        """Give the keys of the texts that have several items."""
+        return set(self._variants)
+
+    @functools.cached_property
+    def has_context(self) -> bool:
+        return bool(np.count_nonzero(compute.binary_length(self.columns["context"])))
 
     @functools.cached_property
     def with_html(self) -> int:
@@ -147,14 +196,18 @@ class Rows:
         for row, (row_id, text, cell) in enumerate(zip(*columns, strict=True)):
             first = self._firsts[row]
             item = row_id if first == row else self.cell("id", first)
-            context = self.cell("context", first) if self._variants and self.text_keys[row] in self._variants else ""
+            context = self.cell("context", first) if self.has_context else ""
             yield PoolRow(
                 self.edited.get(row_id, row_id), text, text and item, _LEFT_OUT[self._left_out[row]], context, cell
             )
 
     def items_with_text(self, text: str) -> list[Item]:
         """Give the items that have this text, each with its context."""
-        return self._items_of(text_key(text)) if text else []
+        return self.items_with_key(text_key(text)) if text else []
+
+    def items_with_key(self, key: int) -> list[Item]:
+        """Give the items whose text has this key."""
+        return [item_at(self.columns, row) for row in self._rows_of(key)]
 
     def item_with_id(self, row_id: str) -> Item | None:
         """Give the item of the row with this id. It bears the id of the row that names it, and no context."""
@@ -258,9 +311,6 @@ class Rows:
         """Give the rows that name the items of a text."""
         row = self._by_text.get(key)
         return [] if row is None else self._variants.get(key, [self._firsts[row]])
-
-    def _items_of(self, key: int) -> list[Item]:
-        return [item_at(self.columns, row) for row in self._rows_of(key)]
 
     def _have_texts(self, keys: Iterable[int]) -> np.ndarray:
         """Say for each row whether its text has one of these keys."""

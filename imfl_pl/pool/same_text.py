@@ -1,16 +1,24 @@
 """Rows that have one text. Where the person sees different context beside it, they are different items."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 from imfl_pl.errors import InputError, shown
-from imfl_pl.items import Item, content_id, spellings_of_id
+from imfl_pl.items import Item, content_id, id_with_context, spellings_of_id
 from imfl_pl.tables.table import Table
 
 
-def id_with_context(item: Item) -> str:
-    """Make the id of a row that has none of its own, and whose text alone does not tell it from another."""
-    return content_id(f"{item.text} {json.dumps(dict(item.context), sort_keys=True)}")
+def same_item(item: Item, known: Sequence[Item], is_alone: bool) -> Item | None:
+    """Find which of the `known` items of its text an item of another file is.
+
+    Where a file lacks context columns the others must do, but only if the text `is_alone` in both files.
+    """
+    for other in known:
+        if other.context == item.context:
+            return other
+    agreeing = [
+        other for other in known if all(item.context.get(name, cell) == cell for name, cell in other.context.items())
+    ]
+    return agreeing[0] if is_alone and len({other.id for other in agreeing}) == 1 else None
 
 
 def ids_of_variants(variants: Sequence[Item], asked: Mapping[str, Item]) -> list[str]:

@@ -100,9 +100,7 @@ def load_rows(path: Path) -> Iterator[PoolRow]:
 def _save_rows(path: Path, rows: "Rows") -> None:
     import pyarrow
 
-    names = [
-        field.name for field in fields(PoolRow) if rows.has_variants or rows.with_html or field.name not in _SELDOM
-    ]
+    names = [field.name for field in fields(PoolRow) if rows.has_context or rows.with_html or field.name not in _SELDOM]
     schema = pyarrow.schema(dict.fromkeys(names, pyarrow.large_string()))
     batches = (pyarrow.RecordBatch.from_pylist(list(map(vars, batch)), schema) for batch in batched(rows))
     with write_whole(path) as partial:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from imfl_pl.console import say
-from imfl_pl.items import item_ids
+from imfl_pl.items import id_key, item_ids
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.results import Scope
-from imfl_pl.pool.keys import id_key
 from imfl_pl.pool.pool import PoolRow
 
 

@@ -12,10 +12,9 @@ from typing import IO
 import numpy as np
 
 from imfl_pl.console import progress, say
-from imfl_pl.items import Item, content_id
+from imfl_pl.items import Item, content_id, content_of_key, key_of_content
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.pool.keys import content_of_key, key_of_content
 from imfl_pl.predict.file_columns import LLMColumnReader, SaidByAuthor
 from imfl_pl.predict.file_predictor import CheckedFile
 from imfl_pl.predict.llm_answers import LLMAnswers

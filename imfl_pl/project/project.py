@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from imfl_pl.console import each_remark_once, say
 from imfl_pl.device import running_on
 from imfl_pl.errors import InputError, listed
+from imfl_pl.items import content_id
 from imfl_pl.label_files.corrections import Imported, import_file
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.folder import RunFolder
@@ -235,28 +236,41 @@ class Project:
         accuracy: float | None = None,
         expert: Labeller | None = None,
         *,
+        input: Any = None,
         output: str | Path | None = None,
         **options: Any,
     ) -> CertifiedRows | None:
         """Label every row, so that at least the share `accuracy` is right. Returns None while it waits for a sheet.
 
-        The rows are the result's `table`, and are written to `output` if you name one. The `options` are
+        The rows are the pool's, or those of an `input`: a DataFrame, a path or a list of texts, which is certified by
+        itself. They are the result's `table`, and are written to `output` if you name one. The `options` are
         those of `imfl_pl.certify`, where the way to the bound begins. They name other goals, as in `margin=0.02,
         by="region"` or `recall={"relevant": 0.95}`, and the `confidence`, `max_human` and `max_llm`.
         """
-        settings = self.settings(expert, needs_a_student=False)
+        settings = self.settings(expert, needs_a_student=False, reads_the_pool=input is None)
         from imfl_pl.checks.certification.certify import certify
+        from imfl_pl.project import frames
         from imfl_pl.project.results import CertifiedRows
+        from imfl_pl.tables.frames import TEXT, is_a_column
 
         def on_checked() -> None:
             settings.cap.note(settings.datamodule.run.ledger)
             self.on_checked(settings)
 
-        file = output or self._folder.downloads / "final.parquet"
+        frame = self._frame
+        name = "final"
+        if input is not None:
+            frame = None if isinstance(input, str | Path) else frames.as_frame(input)
+            if is_a_column(input):
+                options["text_columns"] = [TEXT]
+            input = _as_file(input, self._folder)
+            name += "-" + content_id(str(Path(input).expanduser().absolute()))[-8:]
+        file = output or self._folder.downloads / f"{name}.parquet"
         certificate = certify(
             settings.model,
             settings.datamodule,
             self._own.make_trainer,
+            input=input,
             accuracy=accuracy,
             output=file,
             callbacks=settings.callbacks,
@@ -266,7 +280,7 @@ class Project:
         )
         if certificate is None:
             return None
-        rows = CertifiedRows(certificate, Path(file), settings.datamodule, self._frame)
+        rows = CertifiedRows(certificate, Path(file), settings.datamodule, frame)
         if output is None:
             rows.table  # noqa: B018  # read now, since the next certificate will replace that file
         return rows
@@ -373,7 +387,9 @@ class Project:
 
         return Predictor(self.run_dir, self._own_module(), round)
 
-    def settings(self, expert: Labeller | None = None, needs_a_student: bool = True) -> Settings:
+    def settings(
+        self, expert: Labeller | None = None, needs_a_student: bool = True, reads_the_pool: bool = True
+    ) -> Settings:
         """Build the run's Lightning parts anew, with the project's functions in place of the config's annotators."""
         from imfl_pl.project.quick_check import quick_check
 
@@ -381,7 +397,8 @@ class Project:
         is_saved = str(self._folder.config_path) in config.files
         if needs_a_student and is_saved and self._own.model is None and "model" not in config.given:
             raise needs_own_code(self.run_dir)
-        quick_check(config)
+        if reads_the_pool:
+            quick_check(config)
         return self._built(config, expert or self.expert, needs_a_student)
 
     def on_checked(self, settings: Settings) -> None:

@@ -36,7 +36,7 @@ class CertifiedRows(Certificate):
 
     @functools.cached_property
     def _rows(self) -> DataFrame:
-        sources = self._data.sources
+        sources = self._data.run.sources
         read = functools.partial(read_long, needed=sources.needed_for_texts, stated=sources.stated)  # as the run did
         frame = frames.as_frame(sources.pool, read) if self._frame is None else self._frame
         written = frames.written_rows(self._file, len(frame))

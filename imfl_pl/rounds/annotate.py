@@ -1,6 +1,6 @@
 """Putting the open questions to the person, and then to the LLM."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -92,13 +92,13 @@ class AnnotationStep:
             asked["llm"] = self.llm
         for source, annotator in asked.items():
             if isinstance(annotator, GoldLabels):
-                if not run.dataset.gold:
+                annotator.gold = run.gold_labels()
+                if not annotator.gold:
                     raise InputError(
                         f"`annotation.{source}` is GoldLabels, but the pool has no gold labels. Set "
                         "`data.label_column` to the pool's column of labels (for Tags, give each tag a column), or "
                         "have a person label with Sheet."
                     )
-                annotator.gold = ChainMap(run.dataset.tested, run.dataset.gold)  # type: ignore[arg-type]
             annotator.prepare(run.task, run.pool, max_usd)
         return list(asked.values())
 

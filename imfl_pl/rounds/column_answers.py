@@ -16,6 +16,7 @@ from imfl_pl.ledger.state import LLMColumn
 from imfl_pl.pool.llm_columns import as_format, probability_in
 from imfl_pl.pool.pool import draw
 from imfl_pl.rounds.all_texts import MOST_TEXTS
+from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.llm_ranking import labels_to_compare, ranked
 from imfl_pl.rounds.run import Run
 
@@ -26,6 +27,8 @@ _LEAST_OF_EACH = 3  # label, before the two labels' probabilities are set agains
 
 def follow_llms(run: Run) -> None:
     """Record what the columns now say, and which of the run's LLMs is the best. With one LLM it writes nothing."""
+    if isinstance(run, InputRun):  # whose columns would displace the pool's
+        return
     ledger = run.ledger
     has_columns = run.dataset.llm_columns or ledger.state.llm_columns
     if not has_columns and len({ledger.llm_name(), *(answer.author for answer in ledger.by_asked_llms())}) < 2:
@@ -44,12 +47,17 @@ def follow_llms(run: Run) -> None:
         _record(run, columns, on_compared + _read(run, others, columns, only_heard=True))
 
 
-def column_answers(run: Run, items: Iterable[Item], only_heard: bool = False) -> list[Answer]:
+def column_answers(run: Run, items: Sequence[Item], only_heard: bool = False) -> list[Answer]:
     """Read what the columns say of any items of the file. Nothing is saved.
 
     With `only_heard` it gives just those that the judge hears: for each item, the best column's that has any.
+    An input lacks the pool's items, so for those it gives what the ledger has.
     """
-    return _read(run, items, run.ledger.state.llm_columns, only_heard)
+    answers = _read(run, items, run.ledger.state.llm_columns, only_heard)
+    if isinstance(run, InputRun):
+        unheard = {item.id for item in items} - item_ids(answers)
+        answers += [answer for answer in run.ledger.answers_for("column") if answer.item.id in unheard]
+    return answers
 
 
 def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], only_heard: bool = False) -> list[Answer]:

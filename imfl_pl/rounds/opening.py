@@ -13,6 +13,7 @@ from imfl_pl.errors import RunStopped, describe_file_error
 from imfl_pl.launch import stopping_when_killed
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.pool.input_file import InputFile
 from imfl_pl.rounds.run import Run
 
 DEFAULT_RUN_DIR = "lightning_logs/run"
@@ -32,16 +33,20 @@ _EXPECTED_WARNINGS = (
 class RunSource(Protocol):
     """This is what `working_on` needs of an `ActiveDataModule`."""
 
-    def open(self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False) -> Run: ...
+    def open(
+        self, folder: RunFolder, ledger: Ledger, seed: int, reworded: bool = False, input: InputFile | None = None
+    ) -> Run: ...
 
 
 @contextlib.contextmanager
-def working_on(run_dir: str | Path, data: RunSource, seed: int | None, reworded: bool) -> Iterator[Run]:
-    """Open the run for this process alone."""
+def working_on(
+    run_dir: str | Path, data: RunSource, seed: int | None, reworded: bool, input: InputFile | None = None
+) -> Iterator[Run]:
+    """Open the run for this process alone, on its pool or on an `input`."""
     folder = RunFolder(run_dir)
     try:
         with stopping_when_killed(), folder.working() as ledger, quiet_lightning(), own_seed(seed) as run_seed:
-            yield data.open(folder, ledger, run_seed, reworded)
+            yield data.open(folder, ledger, run_seed, reworded, input)
     except (OSError, sqlite3.OperationalError) as error:
         raise RunStopped(describe_file_error(error)) from error
 

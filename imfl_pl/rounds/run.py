@@ -1,7 +1,8 @@
 """An open run, and what the steps of a round ask of it."""
 
 import copy
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -16,11 +17,12 @@ from imfl_pl.ledger.budget import open_round, waiting_questions
 from imfl_pl.ledger.findings import forget_settling
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import pool_changes
+from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.results import Scope
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.pool import continuity, saved_rows
-from imfl_pl.pool.dataset import read_dataset
+from imfl_pl.pool.dataset import Dataset, read_dataset
 from imfl_pl.pool.near_copies import without_copies
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.room import labelled_ids
@@ -38,6 +40,8 @@ class Run:
     Making one reads the user's files and checks them against the ledger. Nothing is written until `record`.
     """
 
+    file_number = POOL  # under which the ledger keeps the checks of the file that was read
+
     def __init__(
         self, folder: RunFolder, ledger: Ledger, seed: int, sources: Sources, task: Task, embedder: Embedder
     ) -> None:
@@ -48,9 +52,7 @@ class Run:
         self.embedder = embedder
         task = task.keeping_html(continuity.keeps_html(sources.keep_html, ledger))
         self.task = task.also_known_as(continuity.renames(task, ledger))
-        self._pool_file = Stamp.of(sources.pool, ledger.home, ledger.state.pool_file)
-        self.dataset = read_dataset(sources, self.task, ledger, seed)
-        continuity.check_items(self.dataset.rows, self.dataset.test.items, ledger)
+        self.dataset = self._read()
         self.pool = self.dataset.pool
         self._encoder_name = Path(embedder.name).name  # without its folder, which may move
         recipe = upgrade.saved_recipe(ledger, self._encoder_name)
@@ -74,8 +76,7 @@ class Run:
         saved_rows.keep(self.folder, ledger, self.dataset.rows, sources)
         with ledger.transaction():
             state.began_with_eeq = upgrade.began_with_eeq(ledger)
-            state.recipes = (state.recipes or {}) | {self._encoder_name: asdict(self.embedder.recipe)}
-            continuity.record_task(self.task, ledger)
+            self._record_task()
             state.pool_file = self._pool_file
             state.source_paths = sources.paths
             state.file_format = sources.stated.for_other_files()
@@ -87,6 +88,15 @@ class Run:
                 state.split = {"fraction": sources.test_fraction, "texts": self.dataset.split}
             self._record_initial_labels()
             continuity.follow_edited_texts(self.dataset.rows, ledger)
+
+    def gold_labels(self) -> Mapping[str, str]:
+        """Give by item id what the simulated person answers."""
+        return ChainMap(self.dataset.tested, self.dataset.gold) if self.dataset.gold else {}  # type: ignore[arg-type]
+
+    def checks(self, purpose: Purpose) -> list[Question]:
+        """List what evaluations, or certificates, have asked about this file."""
+        asked = [question for question in self.ledger.questions_for(purpose) if question.ask]
+        return self.ledger.asked_for_file(self.file_number, asked)
 
     def places_of(self, ids: Iterable[str]) -> list[int]:
         """Give the places in the pool of those of these items that are in it."""
@@ -189,6 +199,18 @@ class Run:
             if key in drawn and key in truths:
                 answers += [truths[key]] * repeats.get(key, 1)
         return labelled_set(answers)
+
+    def _read(self) -> Dataset:
+        ledger = self.ledger
+        self._pool_file = Stamp.of(self.sources.pool, ledger.home, ledger.state.pool_file)
+        dataset = read_dataset(self.sources, self.task, ledger, self.seed)
+        continuity.check_items(dataset.rows, dataset.test.items, ledger)
+        return dataset
+
+    def _record_task(self) -> None:
+        state = self.ledger.state
+        state.recipes = (state.recipes or {}) | {self._encoder_name: asdict(self.embedder.recipe)}
+        continuity.record_task(self.task, self.ledger)
 
     def _record_scope(self, before: Scope | None) -> None:
         state = self.ledger.state

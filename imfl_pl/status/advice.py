@@ -19,6 +19,7 @@ from imfl_pl.ledger.freshness import (
 from imfl_pl.ledger.handover import notice_of
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Finding, Report
+from imfl_pl.ledger.results import Certified
 
 _ROUGH_BELOW = 100  # texts
 _DISPLACED = "The newest model did clearly worse than an earlier or a simpler one, so that one is used."
@@ -89,6 +90,7 @@ def texts_left_out(ledger: Ledger) -> int:
     if not cut:
         return 0
     done = item_ids(answer for answer in ledger.by_people(cut.get("last_answer", 0)) if answer.was_sought_out)
+    done -= item_ids(ledger.asked_for_inputs())
     return max(0, cut["texts"] - len(done - ledger.answered_by_the_llm()))
 
 
@@ -184,17 +186,25 @@ def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
 
 
 def about_certifying(ledger: Ledger) -> Iterator[str]:
-    """Quote the last certificate, or say that it is out of date."""
-    saved = ledger.last_certificate()
-    if not saved:
-        return
+    """Quote the last certificate of the pool and of each other file, and name the files that have none yet."""
+    for saved in filter(None, [ledger.last_certificate(), *ledger.input_certificates()]):
+        yield _about_a_certificate(saved, ledger)
+    for one in ledger.uncertified_inputs():
+        yield f"The checks of {one.name} have begun. To go on with them, run `imfl certify` with that --input again."
+
+
+def _about_a_certificate(saved: Certified, ledger: Ledger) -> str:
+    output = saved.output
+    again = "Run `imfl certify` again."
+    if saved.input:
+        output += f" (from {saved.input.name})"
+        again = "Run `imfl certify` with that --input again."
     changes = changes_since(saved, ledger)
     if changes:
-        yield f"The certificate of {saved.output} is out of date, since {in_words(changes)}. Run `imfl certify` again."
-    elif saved.missed_goal:
-        yield f"{saved.missed_goal} is not proved for {saved.output}. {saved.statement}"
-    else:
-        yield f"Certified in {saved.output}: {saved.statement}"
+        return f"The certificate of {output} is out of date, since {in_words(changes)}. {again}"
+    if saved.missed_goal:
+        return f"{saved.missed_goal} is not proved for {output}. {saved.statement}"
+    return f"Certified in {output}: {saved.statement}"
 
 
 def _names(label: str | None) -> set[str]:

@@ -37,6 +37,7 @@ def read_long(source: Any, needed: Needed, stated: FileFormat | None = None, spl
     """Read as `read_table` does, from a file that may be too long to hold."""
     if isinstance(source, str | Path):
         table = _read_named(str(source), needed, stated or FileFormat(), split)
+        table.reading.stated = stated or FileFormat()
         path = Path(source).expanduser()  # which differs from one reading to the next, so the page gets only its name
         table.reading.notes = [
             Message(note, plainly(note).replace(str(path), path.name)) for note in table.reading.notes

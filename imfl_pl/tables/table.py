@@ -85,6 +85,7 @@ class Reading:
     is_encoding_assumed: bool = False
     aliases: dict[str, str] = field(default_factory=dict)  # from a `column_key` to the column that it stands for
     tool: str = ""  # whose export it is
+    stated: FileFormat = FileFormat()  # with which it can be read again
     fields: list[str] = field(default_factory=list)  # read like columns: nested ones, and repeated ones as a list
     repeated: dict[str, list[str]] = field(default_factory=dict)  # by such a name, its columns
     text_columns: Sequence[str] = ()  # where the kind of file says which they are

@@ -1,8 +1,9 @@
 """LLM answers that were recorded earlier."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from imfl_pl.annotators.base import Annotator, Job
 from imfl_pl.annotators.llms.confidence import stated_in
@@ -56,6 +57,17 @@ class ReplayAnnotator(Annotator):
         self.confidence_column = confidence_column
         self._recorded: dict[str, tuple[str | None, str]] = {}
         self._confidences: dict[str, float] = {}
+        self._goes_on_as = ""
+
+    def for_another_file(self) -> Self:
+        """Give a copy for texts that are not the pool's. It is the LLM that answered in a column of this name before.
+
+        It matches by text, since another file's ids may be the pool's all over again.
+        """
+        other = copy.copy(self)
+        other.id_column = None
+        other._goes_on_as = self._name
+        return other
 
     @property
     def is_a_file(self) -> bool:
@@ -67,7 +79,7 @@ class ReplayAnnotator(Annotator):
 
     @property
     def _name(self) -> str:
-        return Path(self.path).name if self.is_a_file else "recording"
+        return self._goes_on_as or (Path(self.path).name if self.is_a_file else "recording")
 
     @property
     def title(self) -> str:
@@ -89,6 +101,8 @@ class ReplayAnnotator(Annotator):
     def could_have_given(self, answers: Sequence[Answer]) -> bool:
         if any(answer.via not in ("", self._via) for answer in answers):  # two LLMs may well agree on a few texts
             return False
+        if self._goes_on_as:
+            return True
         known = [answer for answer in answers if answer.label and answer.item.id in self._recorded]
         if not known:
             return answers[-1].annotator in (self.title, self._name)  # earlier releases named no column

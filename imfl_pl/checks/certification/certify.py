@@ -6,12 +6,14 @@ Each module of `goals/` says how its stated figure arises.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from imfl_pl.checks.certification.certificate import Certificate, certificate_of
 from imfl_pl.checks.certification.certifying import Certifying
 from imfl_pl.checks.certification.final_file import write_final_file
+from imfl_pl.checks.certification.new_file import say_if_unlike
 from imfl_pl.checks.certification.request import Recall, Request
 from imfl_pl.datamodule import ActiveDataModule
 from imfl_pl.errors import InputError, Message
@@ -22,9 +24,12 @@ from imfl_pl.ledger.output_file import OutputFile
 from imfl_pl.ledger.progress import is_waiting
 from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.loop.fit import Fits
+from imfl_pl.pool.input_file import InputFile
+from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.tuning import prepare_student
+from imfl_pl.tables.table import FileFormat
 from imfl_pl.tables.write import check_output
 
 
@@ -34,6 +39,9 @@ def certify(
     make_trainer: Callable[[], Trainer] | None = None,
     *,
     output: str | Path,
+    input: Any = None,
+    text_columns: Sequence[str] = (),
+    stated: FileFormat | None = None,
     accuracy: float | None = None,
     recall: str | Mapping[str, float] | None = None,
     margin: float | None = None,
@@ -48,12 +56,15 @@ def certify(
     on_checked: Callable[[], None] | None = None,
     load_weights: bool = False,
 ) -> Certificate | None:
-    """Write a finished run's pool with a final label in every row. Returns None while it waits for answers.
+    """Write a finished run's pool, or an `input`, with a final label in every row. Returns None while it waits.
 
     The other arguments are those that `fit_rounds` had. `Annotation` says who labels, and `BudgetDecay` has the cap.
 
     Args:
         output: The file to write.
+        input: Another file, a DataFrame or a list of texts, to certify by itself with all that the run has learnt.
+        text_columns: Those of the `input`. Unset: the run's.
+        stated: The format of the `input`, where it cannot be worked out and is not the pool's.
         accuracy: The share of the rows that must have the label which the person would give.
         recall: In place of `accuracy`, a label and the share of its rows to find, as in `{"relevant": 0.95}`.
         margin: Go on until each label's share is known within this, in place of `accuracy` or beside it.
@@ -72,6 +83,7 @@ def certify(
     fits = Fits(model, data, make_trainer, callbacks)
     to_find = None if recall is None else Recall.of(recall)
     request = Request(accuracy, to_find, margin, by, confidence, max_human, max_llm)
+    other_file = _input_file(input, text_columns, stated)
     check_output(output)
     folder = RunFolder(run_dir)
     if not was_launched():  # or this may be a helper, which reads no file of the run's
@@ -84,38 +96,49 @@ def certify(
         raise InputError(Message(words, "Answers that are written, and not chosen, cannot be certified."))
 
     def lead(run: Run) -> Certificate | None:
-        file = OutputFile(folder, output, data.sources.paths)
+        file = OutputFile(folder, output, [*data.sources.paths, input])
         if load_weights:
             prepare_student(fits.model, run)
         if make_trainer or load_weights:
             fits.join(run)
             fits.ready_to_check(run)
         engine = Certifying(run, fits.model, fits.all_callbacks, request)
+        if isinstance(run, InputRun) and run.is_new:
+            say_if_unlike(run)
         engine.start(on_checked)
         certificate = _conclude(engine, file)
         if load_weights:
             fits.load_student(run)
         return certificate
 
-    return fits.work(run_dir, seed, reworded, lead)
+    return fits.work(run_dir, seed, reworded, lead, other_file)
+
+
+def _input_file(source: Any, text_columns: Sequence[str], stated: FileFormat | None) -> InputFile | None:
+    if source is not None:
+        return InputFile(source, text_columns, stated)
+    if text_columns or stated not in (None, FileFormat()):
+        raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
+    return None
 
 
 def _conclude(engine: Certifying, file: OutputFile) -> Certificate | None:
     """Ask until the goal is reached, and then write the file and save the statement."""
     ledger = engine.ledger
     request = engine.request
+    read = engine.run.as_certified if isinstance(engine.run, InputRun) else None
     engine.state.begin_again_if_refuted(request.risk)
     file.check()  # again, since the run may read another recording now
     engine.run_rounds()  # which repeats `acquire` and `annotate`, until it `is_done` or waits for the person
     if is_waiting(ledger):
         return None
     with ledger.snapshot():
-        basis = basis_now(ledger)
+        basis = basis_now(ledger, is_of_the_pool=read is None)
         proof = engine.state.proof()
     certificate = certificate_of(engine, proof)
     write_final_file(engine.state, proof, file, request.is_about_shares)
     basis = replace(basis, file=Stamp.of(file.path, ledger.home))
     pending = engine.pending(proof)
     missed_goal = pending.outcome(proof).wanted if pending else ""
-    ledger.add_result(certificate.record(basis, str(file.path), missed_goal))
+    ledger.add_result(replace(certificate.record(basis, str(file.path), missed_goal), input=read))
     return certificate

@@ -12,6 +12,7 @@ from imfl_pl.checks.certification.goals.shares import SharesGoal
 from imfl_pl.checks.certification.goals.wanted import goals_of
 from imfl_pl.checks.certification.groups import read_groups
 from imfl_pl.checks.certification.llm_help import could_help, is_new_to_the_llm, offer_line, price_line
+from imfl_pl.checks.certification.new_file import annotation_for
 from imfl_pl.checks.certification.request import Request
 from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.checks.engine import Checking
@@ -20,6 +21,7 @@ from imfl_pl.errors import Message, OverBudget, counted, filled
 from imfl_pl.items import SOURCES, Question, Source
 from imfl_pl.ledger.cap import standing_cap
 from imfl_pl.rounds.annotate import AnnotationStep
+from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.schedule import named_cap
 from imfl_pl.students.prediction import Predict
@@ -36,6 +38,8 @@ class Certifying(Checking):
 
     def __init__(self, run: Run, model: LightningModule, callbacks: Sequence[Callback], request: Request) -> None:
         annotation = next((one for one in callbacks if isinstance(one, AnnotationStep)), AnnotationStep())
+        if isinstance(run, InputRun):
+            annotation = annotation_for(run, annotation)
         max_usd = named_cap(callbacks)
         self._llm = annotation.llm  # until it is known to be of no help
         if self._llm and not could_help(run.ledger, request.max_llm):
@@ -72,7 +76,8 @@ class Certifying(Checking):
         proof = self.state.proof()
         if goal.is_reached(proof) or self._ask_llm(goal, proof):
             return
-        rng = np.random.default_rng([self.run.seed, len(self.asked("human")), *b"certificate"])
+        stream = b"certificate" + b"+" * self.run.file_number  # no two files may share their luck
+        rng = np.random.default_rng([self.run.seed, len(self.asked("human")), *stream])
         while self._labels_left and not goal.is_reached(proof) and not self._ask_person(goal, proof, rng):
             proof = self.state.proof()  # a small draw may come out empty
 
@@ -135,7 +140,7 @@ class Certifying(Checking):
         if not llm or basis == state.llm_asked_for:
             return False
         room = max(0, (most or MOST_REQUESTS) - len(self.asked("llm")))
-        is_new = is_new_to_the_llm(state, self.unanswered("llm"))
+        is_new = is_new_to_the_llm(state, self.unanswered("llm") + self._sent_for_other_files())
         places = state.positions[goal.worth_asking(proof, is_new, room)]
         count = len(places)
         if count:
@@ -151,6 +156,11 @@ class Certifying(Checking):
             state.save()
             self.ask("llm", places)
         return bool(count)
+
+    def _sent_for_other_files(self) -> list[Question]:
+        """List the LLM's questions of other files' certificates, some of which may be out in a batch."""
+        own = set(self.asked("llm"))
+        return [one for one in self.ledger.questions_for(self.purpose) if one.is_llm and one not in own]
 
     def _count_charged(self) -> int:
         """Count the questions for `max_human`: all but those that a change of task or expert left unanswered."""

@@ -9,10 +9,10 @@ from imfl_pl.checks.certification.evidence import PeoplesLabels
 from imfl_pl.checks.certification.groups import changed_meanwhile, read_again
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.console import progress
+from imfl_pl.items import NO_TEXT, text_key
 from imfl_pl.label_files.certified_labels import CERTIFIED, COLUMNS, DIGITS, SAMPLE_COLUMNS, record_written
 from imfl_pl.label_files.export import HOW_TO_REVIEW
 from imfl_pl.ledger.output_file import OutputFile
-from imfl_pl.pool.keys import NO_TEXT, text_key
 from imfl_pl.pool.labelled_files import batches_for
 from imfl_pl.predict.file_predictor import with_added_columns
 

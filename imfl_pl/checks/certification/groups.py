@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imfl_pl.errors import InputError, Message, RunStopped, listed, shown
-from imfl_pl.pool.keys import NO_TEXT
+from imfl_pl.items import NO_TEXT
 from imfl_pl.pool.sources import overlap
 from imfl_pl.rounds.run import Run
 from imfl_pl.tables.cells import labels_in

@@ -7,11 +7,10 @@ import numpy as np
 
 from imfl_pl.console import say
 from imfl_pl.errors import Message, filled
-from imfl_pl.items import Item
+from imfl_pl.items import Item, id_key, key_by_text
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.freshness import changes_outdating_answers, expert_changes, in_words
 from imfl_pl.ledger.packed import packed, unpacked
-from imfl_pl.pool.keys import id_key, text_key
 from imfl_pl.rounds.run import Run
 from imfl_pl.stats.bets import Stakes
 from imfl_pl.stats.proof import Proof
@@ -42,9 +41,10 @@ class CertificateState:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._outputs = run.ledger.outputs_of_file(run.file_number)
         self.pool, in_pool = run.dataset.rows.all_items()
         saved = self._saved()
-        earlier = unpacked(run.ledger.outputs.staked_texts)["keys"] if saved else in_pool
+        earlier = unpacked(self._outputs.staked_texts)["keys"] if saved else in_pool
         self.keys = np.union1d(earlier, in_pool)
         size = len(self.keys)
         self.entries = self.keys.searchsorted(in_pool)  # by position in the pool
@@ -88,7 +88,7 @@ class CertificateState:
 
     def entries_of(self, items: list[Item]) -> np.ndarray:
         """Find each item's entry, or -1 if it has none."""
-        entries = self._find([text_key(item.text) for item in items])
+        entries = self._find(list(map(key_by_text, items)))
         if not self.run.dataset.rows.has_variants:
             return entries
         by_id = self._find([id_key(item.id) for item in items])
@@ -109,7 +109,7 @@ class CertificateState:
         final[answered[is_in_the_file]] = self.codes(answer.label or EMPTY for answer in truths)[is_in_the_file]
         differs = (final != self.model) & (self.model != UNLABELLED)
         # Corrections are all errors. They are no fair sample, and must not make the other texts look better.
-        checks = [question for question in ledger.questions_for("certificate") if question.is_human and question.ask]
+        checks = [question for question in self.run.checks("certificate") if question.is_human]
         asked = [question.item for question in ledger.asking_for_the_truth(checks)]
         is_unasked = self.is_among(np.setdiff1d(answered, self.entries_of(asked)))
         factors = self.stakes.log_factor
@@ -162,8 +162,8 @@ class CertificateState:
     def save(self) -> None:
         ledger = self.run.ledger
         with ledger.transaction():
-            ledger.outputs.staked_texts = packed(keys=self.keys)
-            ledger.outputs.stakes = packed(
+            self._outputs.staked_texts = packed(keys=self.keys)
+            self._outputs.stakes = packed(
                 task=ledger.tasks.now,
                 expert=ledger.state.people.expert,
                 names=self.names,
@@ -179,9 +179,9 @@ class CertificateState:
     def _saved(self) -> dict[str, np.ndarray]:
         """Load the saved arrays. The bets were made on what one expert would answer to one task, and end with those."""
         ledger = self.run.ledger
-        if not ledger.outputs.stakes:
+        if not self._outputs.stakes:
             return {}
-        saved = unpacked(ledger.outputs.stakes)
+        saved = unpacked(self._outputs.stakes)
         self._saved_task = int(saved["task"]) if "task" in saved else upgrade.task_of_stakes(ledger)
         expert = str(saved.get("expert", ""))
         changes = [*changes_outdating_answers(self._saved_task, ledger), *expert_changes(expert, ledger)]
