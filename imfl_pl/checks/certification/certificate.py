@@ -48,6 +48,8 @@ class Certificate(Shown):
     statement: str
     notes: list[str]
     left_empty: int = 0
+    recall_at_least: float | None = None
+    found: int | None = None
     by: str = ""
     shares_by: dict[str, dict[str, Estimate]] = field(default_factory=dict)
     rows_by: dict[str, int] = field(default_factory=dict)

@@ -125,7 +125,7 @@ class Certifying(Checking):
             self.ask("human", places, sheet.draw.chances[texts] if sheet.draw else ())
         if not len(texts):
             return False
-        kind = "drawn at random" if sheet.draw else "among the most doubtful"
+        kind = "drawn at random" if sheet.draw else goal.outright
         rest = "They are the last that --max_human allows." if len(texts) >= left else so_far
         say(f"The person is asked about {len(texts):,} texts, {kind}. {rest}")
         return True

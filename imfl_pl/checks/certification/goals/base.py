@@ -26,6 +26,8 @@ class Outcome:
 class Goal(ABC):
     """Something to prove of a file. The engine saves the state and asks the questions, and a goal chooses them."""
 
+    outright = "among the most doubtful"  # the texts that it asks about without a draw
+
     def __init__(self, state: CertificateState, model: LightningModule, confidence: float) -> None:
         self.state = state
         self.model = model

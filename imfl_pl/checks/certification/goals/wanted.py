@@ -4,6 +4,7 @@ from lightning.pytorch import LightningModule
 
 from imfl_pl.checks.certification.goals.accuracy import AccuracyGoal
 from imfl_pl.checks.certification.goals.base import Goal
+from imfl_pl.checks.certification.goals.recall import RecallGoal
 from imfl_pl.checks.certification.goals.shares import SharesGoal
 from imfl_pl.checks.certification.groups import Groups
 from imfl_pl.checks.certification.request import Request
@@ -15,6 +16,8 @@ def goals_of(request: Request, state: CertificateState, model: LightningModule, 
     goals: list[Goal] = []
     if request.accuracy is not None:
         goals.append(AccuracyGoal(state, model, request.confidence, request.accuracy))
+    if request.recall:
+        goals.append(RecallGoal(state, model, request.confidence, request.recall))
     if request.margin is not None:
         goals.append(SharesGoal(state, model, request.confidence, request.margin, groups))
     return goals
