@@ -263,7 +263,7 @@ class Project:
             frame = None if isinstance(input, str | Path) else frames.as_frame(input)
             if is_a_column(input):
                 options["text_columns"] = [TEXT]
-            input = _as_file(input, self._folder)
+            input = _as_file(input if frame is None else frame, self._folder)
             name += "-" + content_id(str(Path(input).expanduser().absolute()))[-8:]
         file = output or self._folder.downloads / f"{name}.parquet"
         certificate = certify(

@@ -77,7 +77,7 @@ class Certificate(Shown):
             [
                 *self.notes[:urgent],
                 f"The person labelled {self.by_person:,} of the {self.rows:,} rows ({self.by_person / self.rows:.0%}). "
-                f"In this run, certifying has asked about {self.asked:,} texts.",
+                f"For this file, certifying has asked about {self.asked:,} texts.",
                 f"Each label's share of the rows, with its {percent(self.confidence)} interval:",
                 *_share_lines(self.shares, _MOST_SHARES_SHOWN),
                 *self._group_lines(),
@@ -156,7 +156,8 @@ def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
         if count:
             kept = Message(f"{count:,} rows keep {whose}.", f"Rows that keep {whose}: {count:,}.")
             yield joined([kept, "Such labels are sampled like the model's."])
-    swayed = sum(answer.had_seen_a_label for answer in state.run.ledger.truths().values())
+    truths = state.run.ledger.truths()
+    swayed = sum(answer.had_seen_a_label for key, answer in truths.items() if key in state.pool.positions)
     if swayed:
         yield Message(
             f"The expert answered {swayed:,} of the texts after a model's or a colleague's label for them had been in "

@@ -1,18 +1,20 @@
 """The engine of a certificate: it asks the LLM and then the person, a sheet at a time, for each goal in turn."""
 
+import copy
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from lightning.pytorch import Callback, LightningModule
 
+from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.annotators.price import MOST_REQUESTS, is_free, price_of
 from imfl_pl.checks.certification.goals.base import Goal
 from imfl_pl.checks.certification.goals.shares import SharesGoal
 from imfl_pl.checks.certification.goals.wanted import goals_of
 from imfl_pl.checks.certification.groups import read_groups
 from imfl_pl.checks.certification.llm_help import could_help, is_new_to_the_llm, offer_line, price_line
-from imfl_pl.checks.certification.new_file import annotation_for
+from imfl_pl.checks.certification.new_file import recording_for
 from imfl_pl.checks.certification.request import Request
 from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.checks.engine import Checking
@@ -38,12 +40,13 @@ class Certifying(Checking):
 
     def __init__(self, run: Run, model: LightningModule, callbacks: Sequence[Callback], request: Request) -> None:
         annotation = next((one for one in callbacks if isinstance(one, AnnotationStep)), AnnotationStep())
-        if isinstance(run, InputRun):
-            annotation = annotation_for(run, annotation)
         max_usd = named_cap(callbacks)
         self._llm = annotation.llm  # until it is known to be of no help
         if self._llm and not could_help(run.ledger, request.max_llm):
             self._llm = None
+        if isinstance(run, InputRun) and isinstance(self._llm, ReplayAnnotator):
+            annotation = copy.copy(annotation)
+            annotation.llm = self._llm = recording_for(run, self._llm)
         may_spend = request.max_llm or standing_cap(run.ledger, max_usd) is not None or is_free(self._llm)
         super().__init__(run, annotation, SOURCES if self._llm and may_spend else ["human"], max_usd)
         self.model = model

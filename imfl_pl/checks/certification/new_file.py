@@ -1,32 +1,19 @@
 """What a certificate does otherwise for a file that is not the run's own."""
 
-import copy
-
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.console import say, unsaid
 from imfl_pl.errors import InputError, Message, listed
 from imfl_pl.pool.saved_sample import sample_texts
 from imfl_pl.pool.sources import resolved
 from imfl_pl.predict.unlike import Likeness, Reference
-from imfl_pl.rounds.annotate import AnnotationStep
 from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.labels import texts_of
 
 _COMPARED = 1000  # texts of each file
 
 
-def annotation_for(run: InputRun, annotation: AnnotationStep) -> AnnotationStep:
-    """Give a copy whose recorded LLM answers about the new file, or that has no LLM if nothing is recorded of it."""
-    if not isinstance(annotation.llm, ReplayAnnotator):
-        return annotation
-    annotation = copy.copy(annotation)
-    assert isinstance(annotation.llm, ReplayAnnotator)
-    annotation.llm = _recording_for(run, annotation.llm)
-    return annotation
-
-
-def _recording_for(run: InputRun, llm: ReplayAnnotator) -> ReplayAnnotator | None:
-    """Look in the new file for a recording that is a column of the pool's, and else in its own file."""
+def recording_for(run: InputRun, llm: ReplayAnnotator) -> ReplayAnnotator | None:
+    """Give the recorded LLM for the new file, if it has answers. One in a column of the pool is in that of the file."""
     sources = run.sources
     path = resolved(llm.path)
     is_a_column = llm.path is run.own_sources.pool or (
