@@ -31,8 +31,10 @@ class RunFolder:
         self.curves = self.path / "tensorboard"
         self.tables = self.path / "tables"
         self.downloads = self.path / "downloads"
+        self.uploads = self.path / "uploads"
         self.page = self.path / "page"
         self.page_pool = self.page / "pool.arrow"
+        self.page_upload = self.page / "upload"  # a file that is still arriving
         self._lock_path = self.path / ".lock"
 
     @property

@@ -13,7 +13,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.annotators import OpenAIAnnotator
 from imfl_pl.annotators.functions import Labeller
 from imfl_pl.annotators.people.page import Page
-from imfl_pl.console import say
+from imfl_pl.console import say, unsaid
 from imfl_pl.errors import InputError
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.folder import RunFolder
@@ -28,8 +28,10 @@ from imfl_pl.project.config import Config
 from imfl_pl.project.init import write_config
 from imfl_pl.project.project import Project
 from imfl_pl.project.settings import Settings
+from imfl_pl.rounds.input_run import InputRun
 from imfl_pl.rounds.lookahead import Lookahead
 from imfl_pl.rounds.opening import quiet_lightning
+from imfl_pl.rounds.run import Run
 
 Tell = Callable[..., None]  # sends changes of the worker's `News` to the server
 _BATCH_SECONDS = 60  # between looks at an LLM's batch
@@ -119,14 +121,25 @@ class _PageProject(Project):
 
     def on_checked(self, settings: Settings) -> None:
         run = settings.datamodule.run
-        run.pool.save(self._folder.page_pool, order=run.pool.shuffled(settings.seed))
-        self._tell(pool_copies=1)
+        self._tell(file_number=run.file_number)
+        if isinstance(run, InputRun):
+            return self._copy_the_own_pool(run)
+        self._copy_pool(run)
         if self._job.kind == "open" and _would_outdate_an_evaluation(run.ledger):
             settings.annotation.look_back(run)
             raise _NothingToDo
         lookahead = Lookahead(run, settings.acquisition.strategy, self._tell)
         lookahead.start()
         self._threads.callback(lookahead.stop)
+
+    def _copy_pool(self, run: Run) -> None:
+        run.pool.save(self._folder.page_pool, order=run.pool.shuffled(run.seed))
+        self._tell(pool_copies=1)
+
+    def _copy_the_own_pool(self, run: InputRun) -> None:
+        """Search is about the run's own texts while another file is certified, if their file can still be read."""
+        with contextlib.suppress(InputError), unsaid():
+            self._copy_pool(Run(run.folder, run.ledger, run.seed, run.own_sources, run.task, run.embedder))
 
     def make_download(self) -> None:
         """Write the predictions or the model. The page offers the file only while what it rests on holds."""

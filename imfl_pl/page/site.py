@@ -32,6 +32,12 @@ class NotReady(Exception):
     """The process behind the page has yet to read the user's files. The page asks again."""
 
 
+def table_suffix(source: str | Path) -> str:
+    """Choose the format in which the user gets a file of theirs back."""
+    suffix = Path(source).suffix.lower()
+    return suffix if suffix in (".xlsx", ".tsv") else ".csv"
+
+
 class Site:
     """An open page. Making one starts the process behind it, and takes up the job that was last under way."""
 
@@ -155,8 +161,7 @@ class Site:
         """Say where each download is written. A student's has its number, to tell it from another's later."""
         downloads = self.folder.downloads
         fit = len(self.ledger.fits())
-        theirs = next((Path(path).suffix.lower() for path in self.ledger.state.source_paths), "")
-        suffix = theirs if theirs in (".xlsx", ".tsv") else ".csv"
+        suffix = table_suffix(next(iter(self.ledger.state.source_paths), ""))
         return {
             "labels": downloads / f"labels{suffix}",
             "answers": downloads / f"answers{suffix}",

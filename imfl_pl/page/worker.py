@@ -41,6 +41,7 @@ class News:
     pool_copies: int = 0  # how often it has checked the settings, and written the page's copy of the pool
     ahead: list[str] | None = None  # ids of the texts to label while a round has none, best first. None: none may be
     asking: list[int] = field(default_factory=list)  # ids of the open questions of an evaluation or a certificate
+    file_number: int | None = None  # of the file that a certificate is about, once the job has read it
     error: str = ""
     is_bad_input: bool = False
     llm_fault: LLMFault | None = None  # where the error is the LLM's
@@ -81,6 +82,7 @@ class Worker:
                 self._send(None)  # and no signal: on Windows that kills outright, and paid replies would be lost
             self.job = job
             self.news.error = ""
+            self.news.file_number = None
             self.news.doing = "Starting"
             self._jobs.put(job)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from imfl_pl.checks.certification.request import MOST_GROUPS
 from imfl_pl.errors import InputError, Message, RunStopped, listed, shown
 from imfl_pl.items import NO_TEXT
 from imfl_pl.pool.sources import overlap
@@ -15,7 +16,6 @@ from imfl_pl.tables.read import read_long
 from imfl_pl.tables.spool import LongTable
 from imfl_pl.tables.table import column_key
 
-MOST_GROUPS = 100
 NO_GROUP = "(empty)"
 _NEEDLESS_ZEROS = re.compile(r"^(-?\d+)\.0+$")  # pandas writes 7 as 7.0 in a column that has a gap
 

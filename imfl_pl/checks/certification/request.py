@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from imfl_pl.errors import InputError, Message, require_at_least, shown
 from imfl_pl.stats.intervals import require_share
 
+MOST_GROUPS = 100  # that a column may have
 _WIDEST_MARGIN = 0.5
 
 
@@ -46,16 +47,18 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.accuracy is None and self.recall is None and self.margin is None:
-            raise InputError(
+            words = (
                 "Say what to prove: --accuracy 0.95 for the share of right rows, --margin 0.02 for each label's "
                 "share, or --recall LABEL=0.95 to find a label's rows."
             )
+            raise InputError(Message(words, "Choose what you need proved."))
         if self.accuracy is not None and self.recall:
-            raise InputError("--recall stands in place of --accuracy. Give one of the two.")
-        if self.accuracy not in (None, 1):
-            require_share("--accuracy", self.accuracy or 0)
-        if self.recall and self.recall.share != 1:
-            require_share("The share in --recall", self.recall.share)
+            words = "--recall stands in place of --accuracy. Give one of the two."
+            raise InputError(Message(words, "Ask either for enough right rows or for one label's texts, and not both."))
+        if self.accuracy is not None:
+            _require_up_to_all("--accuracy", "The rows that must be right", self.accuracy)
+        if self.recall:
+            _require_up_to_all("The share in --recall", "The texts to find", self.recall.share)
         if self.margin is not None and not 0 < self.margin < _WIDEST_MARGIN:
             words = f"--margin is {self.margin:g}. Set it between 0 and {_WIDEST_MARGIN}, such as 0.02 for two points."
             raise InputError(Message(words, "Give a margin of more than 0 and less than 50 points. 2 is usual."))
@@ -70,3 +73,13 @@ class Request:
     @property
     def risk(self) -> float:
         return 1 - self.confidence
+
+
+def _require_up_to_all(name: str, plain_name: str, share: float) -> None:
+    if share == 1:
+        return
+    try:
+        require_share(name, share)
+    except InputError as error:
+        plain = f"{plain_name} are a percentage. Give one above 0 and up to 100, such as 95."
+        raise InputError(Message(str(error), plain)) from None

@@ -4,11 +4,12 @@ import { card, openCard } from "./card.js";
 import { chip, count, fill, h, notice, number, own, paragraphs } from "./dom.js";
 import { answerOf, hasDraft, keep, kept, noteOf } from "./drafts.js";
 import { takesTyping } from "./picker.js";
+import { progressOf } from "./progress.js";
 import { isSaving, save } from "./server.js";
 import { hasModifier, isBare } from "./typing.js";
 
-const TITLES = { rounds: "Labelled", evaluation: "Evaluation", certificate: "Checks for the certificate" };
 const CHECKS = ["evaluate", "certify"];
+const SHORT_GAP = 2500; // milliseconds, for which a check's last text stays while the next are chosen
 const MOST_MEANINGS = 40;
 
 export function labelView(app) {
@@ -18,12 +19,14 @@ export function labelView(app) {
   const side = h("aside", { tabindex: 0, "aria-label": "Guidelines" }); // which may scroll
   let shown = null; // the text on the screen, with its card
   let version = null;
+  let answeredAt = -Infinity;
 
   async function send(answer) {
     try {
       const { state, outcome } = await save(answer);
       if (outcome === "repeated" && answer.kind === "answer") notice("That answer was saved already, and counts once.");
       shown = null;
+      answeredAt = Date.now();
       await app.take(state);
     } catch (error) {
       if (error.status !== 409) throw error;
@@ -88,19 +91,15 @@ export function labelView(app) {
       notice("The text that was here has been answered elsewhere.");
       shown = null;
     }
+    const answered = !shown && stage.querySelector(".question");
+    const isBetweenBatches = answered && state.job === "certify" && Date.now() - answeredAt < SHORT_GAP;
     if (!shown && state.turn) ask(state.turn);
+    else if (isBetweenBatches) Object.assign(answered, { inert: true, ariaBusy: "true" });
     else if (!shown) {
       const made = idle(state);
       if (made.textContent !== stage.textContent) fill(stage, made);
     }
-    const { of, done, total } = state.progress;
-    const bar = h("progress", { max: Math.max(total, 1), "aria-label": TITLES[of] });
-    fill(
-      progress,
-      h("span", {}, TITLES[of]),
-      Object.assign(bar, { value: done }),
-      h("b", {}, `${number(done)} of ${number(total)}`),
-    );
+    fill(progress, progressOf(state.progress));
     fill(
       last,
       state.last && [

@@ -1,7 +1,9 @@
 // The Results view: how good the model is, what to do next, and what can be taken away.
 
 import { fill, h, section } from "./dom.js";
-import { certifying, evaluating, improving, trying } from "./results_actions.js";
+import { keep, kept } from "./drafts.js";
+import { evaluating, improving, trying } from "./results_actions.js";
+import { certifying } from "./results_certificate.js";
 import { downloads } from "./results_downloads.js";
 import { agreement, figures, labels, learning, quality, shares } from "./results_figures.js";
 import { nextStep } from "./results_next.js";
@@ -14,6 +16,7 @@ export function resultsView(app) {
   const node = h("div.results", {}, h("h1", {}, "Results"));
   let loadedAt = 0;
   let job = null;
+  let loads = 0; // so that a slow reply about one file cannot replace that about another
 
   // Boxes are made once and never drawn again, so that what is typed in them stays, and so does the focus.
   const view = {
@@ -23,11 +26,21 @@ export function resultsView(app) {
     // Gives a place that shows what `draw` makes of the newest results.
     live(draw) {
       const place = h("div");
+      let drawn = "";
       view.follow((results) => {
         const made = fill(h("div"), draw(results, app));
-        if (made.textContent !== place.textContent) fill(place, [...made.childNodes]);
+        if (made.innerHTML !== drawn) {
+          drawn = made.innerHTML;
+          fill(place, [...made.childNodes]);
+        }
       });
       return place;
+    },
+
+    // Puts the file of this key in view.
+    choose(key) {
+      keep("source", key);
+      return load();
     },
 
     shownIf(holds, part) {
@@ -51,8 +64,10 @@ export function resultsView(app) {
 
   async function load() {
     loadedAt = Infinity;
+    const mine = ++loads;
     try {
-      const results = await get("results");
+      const results = await get("results", { source: kept("source") ?? "" });
+      if (mine !== loads) return;
       job = app.state.job;
       for (const update of followers) update({ ...results, job });
       if (!body[0].isConnected) node.append(...body);

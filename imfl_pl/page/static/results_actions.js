@@ -1,20 +1,21 @@
-// The parts of the Results view that have boxes: evaluating, certifying, trying the model, and the budget.
+// The parts of the Results view that have boxes: evaluating, trying the model, and the budget.
 
-import { count, dollars, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
+import { count, field, fill, form, h, notice, number, own, percent, section } from "./dom.js";
 import { drafted } from "./drafts.js";
 import { lines } from "./results_figures.js";
-import { isCertified, isEvaluated, isIdle, shouldTrain, start, starter } from "./results_next.js";
+import { isEvaluated, isIdle, shouldTrain, start, starter } from "./results_next.js";
 import { post } from "./server.js";
-
-const PAUSE = 400; // milliseconds after the last key, before the work is estimated anew
 
 const named = (id, node) => Object.assign(node, { id });
 
 // Stands in for a check's form, while that cannot be used.
-function whyNot(job) {
+export function whyNot(job) {
   return (results, app) => {
     if (results.job === job) {
-      return h("div.buttons", {}, h("span", {}, "It is under way."), starter(app, "none", "Put it aside"));
+      const words = results.being_certified
+        ? ["It is under way for ", own(results.being_certified)]
+        : "It is under way";
+      return h("div.buttons", {}, h("span", {}, words, "."), starter(app, "none", "Put it aside"));
     }
     if (isIdle(results)) return null;
     const when = results.is_finished ? "the run has finished what it is doing" : "the last round has been trained on";
@@ -45,94 +46,6 @@ export function evaluating(view) {
       view.shownIf(isIdle, controls),
     ),
   );
-}
-
-export function certifying(view) {
-  const input = h("input", { type: "number", min: 1, max: 100, step: "any", required: true, value: 95 });
-  const accuracy = drafted("accuracy", input);
-  const wanted = () => Number((accuracy.value / 100).toFixed(6));
-  const work = forecasting(view, accuracy, wanted);
-  const controls = form(
-    "form.inline",
-    () => start(view.app, "certify", { accuracy: wanted() }),
-    field("Rows that must be right (%)", accuracy),
-    work.button,
-    h("button", {}, "Certify"),
-    work.place,
-  );
-  const card = section(
-    "Label the whole file, with a guarantee",
-    view.live(aboutCertifying),
-    view.live(certificate),
-    view.live(whyNot("certify")),
-    view.shownIf(isIdle, controls),
-  );
-  return view.shownIf((results) => results.can_certify, named("certificate", card));
-}
-
-function aboutCertifying(results) {
-  const llm =
-    results.most_usd != null
-      ? `The LLM helps too, within its cap of ${dollars(results.most_usd)}.`
-      : "An LLM that costs money is not asked, unless it has a cap.";
-  return h(
-    "p.muted",
-    {},
-    "The model labels every row, and you check texts until it is proved that enough of the rows are right. ",
-    "Rows like those that you skip are left empty. ",
-    results.asks_an_llm && llm,
-  );
-}
-
-function certificate(results) {
-  if (!results.certificate) return null;
-  const { statement, caveats, output, outdated_since } = results.certificate;
-  if (!isCertified(results)) {
-    return h("p.hint", {}, "The last certificate is out of date, since ", own(outdated_since), ".");
-  }
-  const elsewhere =
-    !results.files.includes("certify") && h("p", {}, "It is about ", own(output), ". Certify again to get it here.");
-  const listed = caveats.map((caveat) => h("li", { dir: "auto" }, caveat));
-  return [h("p", {}, statement), elsewhere, h("ul.muted", {}, listed)];
-}
-
-// The first estimate runs the model on many texts, so it waits to be asked for. From then on it follows the box.
-function forecasting(view, box, wanted) {
-  const place = h("p.whole", { role: "status" });
-  let asked = 0; // counts the requests, so that a slow reply cannot replace a newer one
-  let timer;
-
-  async function estimate() {
-    const mine = ++asked;
-    const goal = `${box.value}%`;
-    fill(place, h("span.muted", {}, "Estimating… The first time can take a few minutes."));
-    const words = await post("forecast", { accuracy: wanted() }).then(
-      (range) => workInWords(goal, range),
-      (error) => h("span.fault", {}, error.message),
-    );
-    if (mine === asked) fill(place, words);
-  }
-
-  box.addEventListener("input", () => {
-    if (!asked) return;
-    asked++;
-    fill(place);
-    clearTimeout(timer);
-    if (box.checkValidity()) timer = setTimeout(estimate, PAUSE);
-  });
-  view.follow((results) => results.job && fill(place));
-  const onclick = () => box.reportValidity() && estimate();
-  return { place, button: h("button", { type: "button", onclick }, "Estimate the work") };
-}
-
-function workInWords(goal, { low, high }) {
-  if (!high) return `${goal} is proved already, so you will be asked about no more texts.`;
-  const range = low === high ? `about ${count(high, "more text")}` : `${number(low)} to ${count(high, "more text")}`;
-  return [
-    `For ${goal}, expect to check `,
-    h("b", {}, range),
-    ". In trials, such a range held about nine times in ten, and otherwise it took more.",
-  ];
 }
 
 export function trying(view) {

@@ -21,7 +21,7 @@ export function downloads(results, app) {
   const rows = [
     results.can_certify && [
       "The certified file",
-      "Your file with a label for every row, whose it is, and a guarantee of how many are right. Use it to count or to report.",
+      "Your file with a label for every row, and whose it is. The certificate says what is proved of them.",
       results.files.includes("certify") ? link("certify", "the certified file") : muted("Once you have certified it"),
     ],
     [
@@ -50,5 +50,6 @@ export function downloads(results, app) {
   const entries = rows
     .filter(Boolean)
     .map(([name, purpose, control]) => h("li", {}, h("div", {}, h("b", {}, name), h("small", {}, purpose)), control));
-  return Object.assign(section("Downloads", h("ul.downloads", {}, entries)), { id: "downloads" });
+  const title = results.sources.length > 1 ? "Downloads for your first file" : "Downloads";
+  return Object.assign(section(title, h("ul.downloads", {}, entries)), { id: "downloads" });
 }

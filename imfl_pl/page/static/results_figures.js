@@ -6,6 +6,7 @@ import { isCertified, isEvaluated } from "./results_next.js";
 
 const TOO_WIDE = 0.3; // of an accuracy's interval, at which its value says nothing
 const RARE = 0.05; // a share below which all are shown to a tenth of a point
+const MOST_OPEN = 4; // labels whose groups are all shown at first
 const AT_EACH_END = 6; // rows of a long table
 const MEASURED_ON = {
   evaluation: "random text",
@@ -26,8 +27,10 @@ const sentences = (...parts) => parts.filter(Boolean).join(" ");
 
 // The file's guarantee and the model's accuracy are two things. The first counts the rows that the person checked.
 export function quality(results) {
-  if (!isCertified(results)) return ofTheModel(results);
-  const file = [h("h2", {}, "How good is your labelled file?"), h("p.statement", {}, results.certificate.statement)];
+  const { source } = results;
+  if (!isCertified(source)) return ofTheModel(results);
+  const title = h("h2", {}, "What is proved of ", own(source.name), "?");
+  const file = [title, h("p.statement", { dir: "auto" }, source.certificate.statement)];
   return [file, h("div.beside", {}, ofTheModel(results))];
 }
 
@@ -35,7 +38,7 @@ function ofTheModel(results) {
   const title = h(
     "h2",
     {},
-    isCertified(results) ? "How good is the model alone, on new texts?" : "How good is the model?",
+    isCertified(results.source) ? "How good is the model alone, on new texts?" : "How good is the model?",
   );
   const since = results.since_the_evaluation;
   const outdated = since && !isEvaluated(results) && h("p.muted", {}, "Since the last evaluation, ", own(since), ".");
@@ -121,23 +124,58 @@ function bar(...parts) {
   return h("div.stack", {}, spans);
 }
 
+// `rows` are pairs of a name and its share. The bars' whole width stands for the share `most`.
+function sharesTable(head, rows, most, isFine) {
+  const steps = isFine ? 1000 : 100;
+  const inPercent = (share, round) => `${round(Number((steps * share).toFixed(6))) / (steps / 100)}%`;
+  const cells = rows.map(([name, { value, low, high }]) => [
+    name,
+    bar(["human", value / (most || 1)]),
+    inPercent(value, Math.round),
+    `${inPercent(low, Math.floor)} to ${inPercent(high, Math.ceil)}`,
+  ]);
+  return longTable([head, "", "Share", "Range"], cells);
+}
+
+const highest = (shares) => Math.max(...shares.map((share) => share.high));
+const commonestFirst = (byLabel) => Object.entries(byLabel).sort(([, one], [, other]) => other.value - one.value);
+
+function labelsTable(byLabel, isFine) {
+  const rows = commonestFirst(byLabel).map(([label, share]) => [own(label), share]);
+  return sharesTable("Label", rows, highest(Object.values(byLabel)), isFine || rows.at(-1)[1].value < RARE);
+}
+
+// A certificate's ranges are shown to a tenth of a point, or rounding outwards would make them wider than its margin.
+export function certifiedShares({ shares, by, shares_by, rows_by, confidence }) {
+  const all = Object.values(shares);
+  if (!by && all.every((share) => share.high - share.low > TOO_WIDE)) return null;
+  const groups = Object.keys(shares_by).sort((one, other) => rows_by[other] - rows_by[one]);
+  const ofLabel = ([label]) => {
+    const rows = groups.map((group) => [
+      [own(group), " ", h("small", {}, count(rows_by[group], "row"))],
+      shares_by[group][label],
+    ]);
+    const table = sharesTable(own(by), rows, highest(rows.map(([, share]) => share)), true);
+    return h("details", { open: all.length <= MOST_OPEN }, h("summary", {}, own(label)), table);
+  };
+  const about = `These are shares of the rows, from the certificate. Each range holds with ${percent(confidence)} confidence.`;
+  return [
+    h("h3", {}, "How common each label is"),
+    h("p.muted", {}, about),
+    h("div.groups", {}, labelsTable(shares, true)),
+    by && [h("h3", {}, "For each ", own(by)), h("div.groups", {}, commonestFirst(shares).map(ofLabel))],
+  ];
+}
+
 export function shares(results) {
-  const title = "How common each label is";
+  const title = results.source.key ? "How common each label is in your first file" : "How common each label is";
   if (!results.shares) {
     const how = "Not known yet. An evaluation gives rough shares, and a certificate gives closer ones.";
     return Object.keys(results.by_label).length > 0 && section(title, h("p.muted", {}, how));
   }
   const { by_label, confidence, source, drawn, skipped, lacks_the_test_set } = results.shares;
-  const rows = Object.entries(by_label).sort(([, one], [, other]) => other.value - one.value);
-  const most = Math.max(...rows.map(([, share]) => share.high)) || 1;
-  const steps = rows.at(-1)[1].value < RARE ? 1000 : 100;
-  const inPercent = (share, round) => `${round(Number((steps * share).toFixed(6))) / (steps / 100)}%`;
-  const cells = rows.map(([label, { value, low, high }]) => [
-    own(label),
-    bar(["human", value / most]),
-    inPercent(value, Math.round),
-    `${inPercent(low, Math.floor)} to ${inPercent(high, Math.ceil)}`,
-  ]);
+  const isShownAbove = source === "certificate" && !results.source.key && isCertified(results);
+  if (isShownAbove) return null;
   const about = sentences(
     source === "certificate"
       ? "These are shares of your file’s rows, from the certificate, which takes your answers as the truth."
@@ -146,7 +184,7 @@ export function shares(results) {
     lacks_the_test_set && "The rows of the test set are left out.",
     `Each range holds with ${percent(confidence)} confidence.`,
   );
-  return section(title, longTable(["Label", "", "Share", "Range"], cells), h("p.muted", {}, about));
+  return section(title, labelsTable(by_label, source === "certificate"), h("p.muted", {}, about));
 }
 
 export function labels(results) {

@@ -1,6 +1,6 @@
 // The one thing that the Results view advises doing next.
 
-import { chip, count, h, notice } from "./dom.js";
+import { chip, count, h, notice, own } from "./dom.js";
 import { post } from "./server.js";
 
 const CHECKS = { evaluate: "evaluation", certify: "certificate" };
@@ -17,7 +17,8 @@ export function starter(app, job, name, tag = "button") {
 }
 
 export const isEvaluated = (results) => ["evaluation", "labelled file"].includes(results.accuracy?.source);
-export const isCertified = (results) => Boolean(results.certificate) && !results.certificate.outdated_since;
+// It takes the results, which are about the run's own file, or their `source`, which is the file in view.
+export const isCertified = ({ certificate }) => Boolean(certificate) && !certificate.outdated_since;
 export const isIdle = (results) => results.is_finished && !results.job;
 
 // A model that has been measured is not given up unless the person wants that.
@@ -43,6 +44,13 @@ function stepFor(results, app) {
     return { words: `Label more texts. The plan has ${left} to go.`, button: link("label", "Go on labelling") };
   }
   if (job) return { words: "Wait while the run finishes what it is doing. This view follows by itself." };
+  if (results.source.key && results.is_finished) {
+    const name = own(results.source.name);
+    const words = results.source.is_served
+      ? [name, " is labelled and certified. Download it."]
+      : ["Certify ", name, "."];
+    return { words, button: jump("certificate", "the certificate") };
+  }
   if (results.users_file === "gone") {
     return { words: "Your file is no longer where it was. Put it back there, since the run reads its rows from it." };
   }
@@ -96,7 +104,7 @@ function jump(id, name) {
   const onclick = () => {
     const part = document.getElementById(id);
     part.scrollIntoView({ block: "start" });
-    part.querySelector("input, a, button")?.focus({ preventScroll: true });
+    part.querySelector("select, input, a, button")?.focus({ preventScroll: true });
   };
   return h("button.primary", { type: "button", onclick }, `Go to ${name}`);
 }

@@ -1,6 +1,7 @@
 """The files that the Results view offers. None is served unless it is of the run as it stands."""
 
 import mimetypes
+from pathlib import Path
 
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
@@ -8,9 +9,12 @@ from imfl_pl.errors import InputError, plainly
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.freshness import changes_since, standing_evaluation
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.stamps import Stamp
 from imfl_pl.page.handlers import Fields
 from imfl_pl.page.site import Site
+from imfl_pl.page.views.files import OWN, FileToCertify, chosen_file
 
+_NOT_MADE = "That file has not been made yet, or is out of date. Go back to Results and make it."
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -18,6 +22,8 @@ def download(site: Site, person: str, fields: Fields) -> Response:
     """Serve a file. A browser comes here by a link and shows the reply itself, so a refusal is in words."""
     name = fields.get("file", "")
     try:
+        if name == "certify":
+            return _certified(site, fields)
         return _written_now(site, name) if name in ("labels", "answers") else _made_earlier(site, name)
     except InputError as error:
         return PlainTextResponse(plainly(error), 400)
@@ -35,11 +41,17 @@ def current_files(site: Site, ledger: Ledger) -> list[str]:
     if evaluation:
         stamps["evaluate"] = evaluation.page
     files = site.files()
-    return [
-        name
-        for name, stamp in stamps.items()
-        if stamp and stamp.place(ledger.home) == files[name].resolve() and stamp.state(ledger.home) == "same"
-    ]
+    return [name for name, stamp in stamps.items() if _lies_at(stamp, files[name], ledger)]
+
+
+def is_served(file: FileToCertify, ledger: Ledger) -> bool:
+    """Say whether the page has written the file with its labels, under a certificate that still holds."""
+    saved = file.certificate
+    return bool(saved and _lies_at(saved.basis.file, file.output, ledger) and not changes_since(saved, ledger))
+
+
+def _lies_at(stamp: Stamp | None, path: Path, ledger: Ledger) -> bool:
+    return bool(stamp and stamp.place(ledger.home) == path.resolve() and stamp.state(ledger.home) == "same")
 
 
 def state_of_the_users_file(ledger: Ledger) -> str:
@@ -59,10 +71,19 @@ def _written_now(site: Site, name: str) -> Response:
     return Response(path.read_bytes(), headers=attached, media_type=mimetypes.guess_type(path)[0])
 
 
+def _certified(site: Site, fields: Fields) -> Response:
+    with site.folder.reading() as ledger, ledger.snapshot():
+        file = chosen_file(site, ledger, fields)
+        if not is_served(file, ledger):
+            raise InputError(_NOT_MADE)
+    name = file.output.name if file.key == OWN else f"{Path(file.name).stem}-final{file.output.suffix}"
+    return FileResponse(file.output, filename=name)
+
+
 def _made_earlier(site: Site, name: str) -> Response:
     with site.folder.reading() as ledger, ledger.snapshot():
         if name not in current_files(site, ledger):
-            raise InputError("That file has not been made yet, or is out of date. Go back to Results and make it.")
+            raise InputError(_NOT_MADE)
     path = site.files()[name]
     if name == "evaluate":
         return FileResponse(path, headers={"content-security-policy": _REPORT_POLICY})

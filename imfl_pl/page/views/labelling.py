@@ -3,7 +3,9 @@
 Before someone has answered a text, nothing here gives them another person's answer to it.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 from imfl_pl.errors import InputError
 from imfl_pl.items import FOR_THE_EXPERT
@@ -86,13 +88,36 @@ def _turn_view(site: Site, turn: Turn) -> Json:
 
 
 def _progress(saver: AnswerSaver) -> Json:
+    """Count the answers to the rounds, or to a check's present batch."""
     now = saver.now
+    job = saver.site.worker.job
+    batch = {"of": "certificate", "done": 0, "total": 0}
     if now.waiting and now.waiting[0].is_a_check:
         first = now.waiting[0]
         asked = (answer.question for answer in now.answers)
         done = sum((question.round, question.ask) == (first.round, first.ask) for question in asked)
-        return {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
+        batch = {"of": first.purpose, "done": done, "total": done + len(now.waiting)}
+    if job and job.kind == "certify" and saver.person == now.people.expert:
+        return batch | _of_the_certificate(saver, job.options)
+    if batch["of"] == "evaluation":
+        return batch
     return {"of": "rounds", "done": len(now.charged), "total": now.budget}
+
+
+def _of_the_certificate(saver: AnswerSaver, options: Json) -> Json:
+    """Name the goal and the file, and count the expert's answers to that file's checks under today's task."""
+    ledger = saver.ledger
+    number = saver.site.news.file_number
+    labels = {answer.question: answer.label for answer in saver.now.answers if answer.purpose == "certificate"}
+    checks = [] if number is None else ledger.asking_for_the_truth(ledger.asked_for_file(number, labels))
+    view = {"of": "certificate", "file": Path(options.get("input", "")).name, "answered": len(checks)}
+    if "recall" not in options:
+        return view | {"goal": "accuracy" if "accuracy" in options else "shares"}
+    (wanted,) = options["recall"]
+    task = saver.site.task
+    given = Counter(labels[question] for question in checks)
+    found = sum(count for label, count in given.items() if label and task.target(label)[task.labels.index(wanted)])
+    return view | {"goal": "recall", "label": wanted, "found": found}
 
 
 ROUTES = Routes(for_everyone={"GET state": state, "POST save": save})

@@ -16,8 +16,9 @@ from imfl_pl.page.asking_first import ask_first, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import new_labels
+from imfl_pl.page.views.certificates import ask_before_replacing, certificate_view, certify_options, files_view
 from imfl_pl.page.views.downloads import current_files, download, state_of_the_users_file
-from imfl_pl.page.views.trying import accuracy_of, boxes, forecast, try_text
+from imfl_pl.page.views.trying import boxes, forecast, try_text
 from imfl_pl.page.worker import WorkerJob
 from imfl_pl.project.llm_settings import PAUSED
 from imfl_pl.status.advice import about_rounds
@@ -36,25 +37,25 @@ _OUTDATES_THE_CERTIFICATE = (
 
 def results(site: Site, person: str, fields: Fields) -> Json:
     with site.folder.reading() as ledger, ledger.snapshot():
-        return results_view(site, ledger)
+        return results_view(site, ledger) | files_view(site, ledger, fields.get("source", ""))
 
 
 def start(site: Site, person: str, fields: Fields) -> Json:
     kind = field(fields, "job", str)
-    options = _options_of(kind, fields)
     with site.lock:
+        options = certify_options(site, fields) if kind == "certify" else _options_of(kind, fields)
         running = site.worker.job
         if kind == "none":
             if running and running.is_a_check:
                 ask_first(fields, [_PUT_ASIDE], "Put it aside")
             site.put_check_aside()
-        elif running and running.kind != kind:
+        elif running and (running.kind != kind or (kind == "certify" and running.options != options)):
             raise InputError("The run is still at work. Wait until it has finished.")
         elif kind == "again":
             site.try_again()
         elif not running:
             _check_before(kind, site, fields)
-            if kind in ("predict", "model", "certify"):
+            if kind in ("predict", "model"):
                 options["output"] = str(site.files()[kind].resolve())
             site.start(WorkerJob(kind, options))
     return {}
@@ -66,8 +67,6 @@ def _options_of(kind: str, fields: Fields) -> dict[str, Any]:
         if not 1 <= items <= _MOST_ITEMS:
             raise InputError(f"Give the number of random texts, from 1 to {_MOST_ITEMS:,}. 200 is usual.")
         return {"items": items, "with_texts": fields.get("with_texts") is True}
-    if kind == "certify":
-        return {"accuracy": accuracy_of(fields)}
     if kind not in ("open", "fit", "predict", "model", "again", "none"):
         raise InputError("There is no such job.")
     return {}
@@ -79,6 +78,8 @@ def _check_before(kind: str, site: Site, fields: Fields) -> None:
     certificate = ledger.last_certificate()
     if kind == "fit":
         ask_first(fields, costs_of_training(site), "Train again")
+    elif kind == "certify":
+        ask_before_replacing(site, fields)
     elif kind == "evaluate" and certificate and not changes_since(certificate, ledger):
         ask_first(fields, [_OUTDATES_THE_CERTIFICATE], "Evaluate")
     elif kind in ("predict", "model") and state_of_the_users_file(ledger) == "edited":
@@ -114,9 +115,10 @@ def results_view(site: Site, ledger: Ledger) -> Json:
         "advice": list(map(plainly, about_rounds(ledger, report))),
         "accuracy": _accuracy(ledger),
         "since_the_evaluation": _since_the_evaluation(ledger),
-        "certificate": _certificate(ledger),
+        "certificate": certificate_view(ledger.last_certificate(), ledger),
         "shares": shares and asdict(shares),
         "can_certify": bool(task.labels),
+        "labels_to_find": ledger.fixed_labels(),
         "boxes": boxes(ledger, task),
         "users_file": state_of_the_users_file(ledger),
         "files": current_files(site, ledger),
@@ -143,14 +145,6 @@ def _since_the_evaluation(ledger: Ledger) -> str:
     """Word what has changed since the last evaluation, if anything."""
     evaluations = ledger.evaluations()
     return plainly(in_words(changes_since(evaluations[-1], ledger))) if evaluations else ""
-
-
-def _certificate(ledger: Ledger) -> Json | None:
-    saved = ledger.last_certificate()
-    if not saved:
-        return None
-    since = plainly(in_words(changes_since(saved, ledger)))
-    return {"statement": saved.statement, "caveats": saved.caveats, "output": saved.output, "outdated_since": since}
 
 
 def _curve(ledger: Ledger) -> list[dict[str, Any]]:

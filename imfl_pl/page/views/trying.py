@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from imfl_pl.checks.certification.request import Request
 from imfl_pl.console import unsaid
 from imfl_pl.errors import InputError
 from imfl_pl.items import Item
@@ -36,20 +37,13 @@ def try_text(site: Site, person: str, fields: Fields) -> Json:
 
 
 def forecast(site: Site, person: str, fields: Fields) -> Json:
-    accuracy = accuracy_of(fields)
+    accuracy = field(fields, "accuracy", int | float)
+    Request(accuracy)
     if not (site.task.labels and site.ledger.fit_count()):
         raise InputError("Only chosen labels can be certified, and only once a model has been trained.")
     basis = repr(basis_now(site.ledger))
     low, high = site.errands.result(fields, _texts_for, site.config.current(), basis, accuracy)
     return {"low": low, "high": high}
-
-
-def accuracy_of(fields: Fields) -> float:
-    """Give the share of the rows that a request wants to be right."""
-    accuracy = field(fields, "accuracy", int | float)
-    if not 0 < accuracy <= 1:
-        raise InputError("The rows that must be right are a percentage. Give one above 0 and up to 100, such as 95.")
-    return accuracy
 
 
 def boxes(ledger: Ledger, task: Task) -> list[Json]:
