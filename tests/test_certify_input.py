@@ -2,17 +2,21 @@
 
 import json
 import random
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import imfl_pl
+from benchmarks.fake_batches import FakeBatches
 from imfl_pl import Project
 from imfl_pl.checks.certification import whole_pool
 from imfl_pl.items import content_id
-from tests.conftest import LABELS, noisy, overlapping_rows, read_csv, write_csv
+from imfl_pl.project.config import Config
+from imfl_pl.project.settings import Settings
+from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
+from tests.tasks import CASES
 
 BY_SHEET = ("--annotation.human", "Sheet")
 
@@ -127,7 +131,6 @@ def test_a_file_is_known_by_its_texts(fitted):
 def test_the_sheets_of_two_files_can_be_open_at_once(fitted):
     project = fitted
     files = {"february.csv": month(2), "march.csv": [*month(3, 150), *month(2)[:50]]}
-    shutil.copytree("run", "before")
     for name, rows in files.items():
         write_csv(name, [{"text": row["text"]} for row in rows])
     results = {name: certify(project, name, *BY_SHEET, code=75) for name in files}
@@ -287,3 +290,61 @@ def test_a_project_gives_the_new_rows_back_with_their_index(project, encoder):
     frames[2].to_json("march.jsonl", orient="records", lines=True)
     assert list(ours.certify(0.9, input="march.jsonl").table["body"]) == texts
     assert [line.startswith("Certified in") for line in about_certificates(project)] == [True] * 3
+
+
+def test_every_goal_is_about_the_new_file(fitted):
+    project = fitted
+    rows = [row | {"region": "north" if place % 2 else "south"} for place, row in enumerate(month(2))]
+    command = ("certify", "run", "--output", "final.csv", "--json", "--input")
+    project.imfl(*command, write_csv("february.csv", rows), "--margin", 0.08, "--by", "region")
+    north = [row["label"] == "billing" for row in rows if row["region"] == "north"]
+    share = json.loads(project.out)["shares_by"]["north"]["billing"]
+    assert share["low"] <= np.mean(north) <= share["high"]
+
+    rows = month(3)
+    wanted = {row["text"] for row in rows if row["label"] == "billing"}
+    before = len(questions(project))
+    project.imfl(*command, write_csv("march.csv", rows), "--recall", "billing=0.9", "--max_llm", 0)
+    assert len(wanted) >= json.loads(project.out)["found"] >= 0.9 * len(wanted)
+    first_read = questions(project)[before : before + 5]
+    assert len(wanted.intersection(first_read)) >= 4  # which only the earlier files can have taught it
+
+
+def test_two_files_batches_buy_no_text_twice(project):
+    files = {"february.csv": month(2, 60), "march.csv": [*month(2, 20), *month(3, 40)]}
+    project.use_rows(month(1, 60), human=20, llm=20, rounds=1, max_usd=1)
+    gold = project.gold | {row["text"]: row["label"] for rows in files.values() for row in rows}
+    in_a_batch = ("--annotation.llm.init_args.batch", True)
+    with FakeBatches(gold.get) as server:
+        project.use_server(server)
+        project.fit()
+        server.ending = None
+        for name, rows in files.items():
+            certify(project, write_csv(name, rows), *in_a_batch, code=75)
+        server.ending = "completed"
+        for name in files:
+            while certify(project, name, *in_a_batch, code=None)["state"] == "waiting":
+                assert project.status()["batches"]
+        texts = [request.text for request in server.requests]
+        assert len(set(texts)) == len(texts) and {text[-2:] for text in texts} == {"m1", "m2", "m3"}
+        assert project.status()["usd"] == pytest.approx(server.billed(1, 4)) and not project.status()["batches"]
+
+
+def test_a_program_can_certify_a_table_of_tags(project):
+    case = CASES["Tags"]
+    case.set_up(project, None)
+    project.config["budget"] = {"human": 12, "llm": 0, "rounds": 1}
+    project.fit()
+    frame = pd.DataFrame([{"text": row["text"], **case.row(row["text"])} for row in make_rows(60, seed=5)])
+    parts = Settings(Config.of_run("run"))
+    result = imfl_pl.certify(
+        parts.model,
+        parts.datamodule,
+        input=frame,
+        accuracy=0.8,
+        output="final.csv",
+        callbacks=parts.callbacks,
+        run_dir="run",
+    )
+    assert np.mean([row["final_label"] == case.answer(row["text"]) for row in read_csv("final.csv")]) >= 0.8
+    assert about_certificates(project) == [f"Certified in final.csv (from table 1): {result.statement}"]

@@ -16,14 +16,15 @@ from imfl_pl.checks.certification.request import Recall
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.errors import InputError, Message, counted, listed, nearest, shown
 from imfl_pl.fusion.search import LabelSearch
-from imfl_pl.items import Item
-from imfl_pl.rounds.searching import ClueReader, works_by_sheets
+from imfl_pl.items import Answer, Item
+from imfl_pl.rounds.searching import ClueReader, makes_choice, works_by_sheets
 from imfl_pl.stats.bets import Draw
 from imfl_pl.stats.proof import NextChecks
 from imfl_pl.stats.recall import Clocks, RecallProof
 from imfl_pl.tasks import Task
 
 _PART = 20_000  # texts. The clues to the first part are kept, and those to the others are worked out for each sheet
+_MOST_ELSEWHERE = 3000  # labels of other files that the ranking learns from
 _METHOD = (
     "The expert read the texts that were likeliest to have the label, as ranked by a model that was fitted again as "
     "their answers came in, and then a random sample of the others. The number of unread texts with the label was "
@@ -135,13 +136,22 @@ class RecallGoal(Goal):
         reader = self._reader
         read = np.flatnonzero(proof.is_answered & (proof.rows > 0))
         items: list[Item] = state.pool.take(state.positions[read])
+        elsewhere = self._labelled_elsewhere()
+        items += [answer.item for answer in elsewhere]
+        has_label = np.append(self._has_label(proof)[read], makes_choice(state.run, elsewhere, self._choice))
         sample = reader.of_sample(self._choice)
-        search = LabelSearch(sample, reader.of(items, self._choice), self._has_label(proof)[read])
+        search = LabelSearch(sample, reader.of(items, self._choice), has_label)
         chances = np.zeros(len(state.keys))
         for part in self._parts:
             clues = sample if part is self._parts[0] else reader.of(state.pool.take(part), self._choice)
             chances[state.entries[part]] = search.chances(clues)
         return chances
+
+    def _labelled_elsewhere(self) -> list[Answer]:
+        """List the expert's newest labels of texts that are not in this file, such as last month's."""
+        state = self.state
+        truths = reversed(state.run.true_labels().values())
+        return [answer for answer in truths if answer.item.id not in state.pool.positions][:_MOST_ELSEWHERE]
 
 
 def _label_named(name: str, task: Task) -> str:
