@@ -42,8 +42,6 @@ def test_a_wrong_label_neither_wins_nor_loses_on_average():
         return draw.chances * of(drawn) + (1 - draw.chances) * of(passed)
 
     assert mean(lambda stakes: np.exp(stakes.log_factor)) == pytest.approx(1)
-    assert mean(lambda stakes: stakes.weight) == pytest.approx(0)
-    assert mean(lambda stakes: stakes.weight**2) == pytest.approx(drawn.variance)
 
 
 def test_a_draw_has_its_chances_a_fixed_size_and_no_texts_that_go_together():

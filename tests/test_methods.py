@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from imfl_pl.checks.certification.methods.codebook import about_the_codebook
 from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
 from imfl_pl.stats.bets import Stakes
 from imfl_pl.stats.proof import Proof, Tolerance
+from imfl_pl.stats.sample import Sample
 from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
 from imfl_pl.tasks import Classification
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -57,7 +59,7 @@ def test_every_figure_of_the_paragraph_is_true(project):
     assert "/" not in methods  # the encoder is in a folder
 
     truth = 100 * np.mean([row["final_label"] == row["label"] for row in unchecked])
-    low, high = figures(r"alone are [\d.]+% right \(90% interval ([\d.]+)% to ([\d.]+)%", methods)
+    low, high = figures(r"alone are about [\d.]+% right \(90% interval ([\d.]+)% to ([\d.]+)%", methods)
     (least,) = figures(r"at least ([\d.]+)% of them", methods)
     assert low <= truth <= high and least <= truth
     assert least == pytest.approx(100 - 100 * (1 - result["accuracy_at_least"]) * 520 / len(unchecked), abs=0.1)
@@ -115,17 +117,35 @@ def test_it_says_what_each_version_of_the_codebook_changed():
     )
 
 
+def test_each_file_has_a_paragraph_of_its_own(project):
+    project.use_rows(overlapping_rows(100, own=0.8), human=20, llm=0, rounds=1)
+    project.config["annotation"] = {"human": "GoldLabels"}
+    project.fit()
+    first = certify(project)
+    write_csv("may.csv", overlapping_rows(80, seed=1, own=0.8))
+    may = Project.open("run").certify(margin=0.1, input="may.csv", output="may-final.csv")
+    assert "We labelled 80 rows" in may.methods and "The proof implies" not in may.methods
+    assert f"rounds were on another file, and {may.asked} answers went to certifying this one" in may.methods
+    assert f"gave {20 + first['asked'] + may.asked} answers" in may.methods
+    project.imfl("status", "run", "--methods", "--json")
+    assert json.loads(project.out) == {"final.csv": first["methods"], "may-final.csv (from may.csv)": may.methods}
+
+
 def checked_until_proved(doubts, is_wrong, rows, rng):
     nothing = np.zeros(len(rows), bool)
     proof = Proof(rows, doubts, Stakes.none(len(rows)), nothing, nothing)
+    sample = Sample.none(len(rows))
     tolerance = Tolerance.of(0.9, 0.9, rows.sum())
     while not proof.reaches(tolerance):
         sheet = proof.next_sheet(tolerance, rng)
         is_asked = np.isin(np.arange(len(rows)), sheet.texts)
-        stakes = proof.stakes.after(sheet.draw, is_asked) if sheet.draw else proof.stakes
+        if sheet.draw:
+            sample = sample.with_doubts(doubts, proof.unchecked)
+            sample = sample.after_sheet(sheet.draw.chances, is_asked, ~proof.is_answered, rows)
+            proof = replace(proof, stakes=proof.stakes.after(sheet.draw, is_asked))
         is_answered = proof.is_answered | is_asked
-        proof = replace(proof, stakes=stakes, is_answered=is_answered, differs=is_answered & is_wrong)
-    return proof
+        proof = replace(proof, is_answered=is_answered, differs=is_answered & is_wrong)
+    return proof, sample
 
 
 @pytest.mark.parametrize("runs", [40, pytest.param(300, marks=pytest.mark.slow)])
@@ -137,9 +157,27 @@ def test_the_interval_of_the_models_rows_covers_though_its_doubts_mislead(runs):
         doubts = rng.beta(0.4, 3, 600).clip(1e-4, 0.7)
         is_wrong = rng.random(600) < doubts / 2 + 0.06
         rows = rng.zipf(3, 600).clip(max=20)
-        proof = checked_until_proved(doubts, is_wrong, rows, rng)
+        proof, sample = checked_until_proved(doubts, is_wrong, rows, rng)
         truth = np.average(~is_wrong[proof.unchecked], weights=rows[proof.unchecked])
-        estimate = unchecked_accuracy(proof, 0.9)
+        estimate = unchecked_accuracy(proof, sample, proof.differs, 0.9)
         missed.append([not estimate.low <= truth <= estimate.high, truth < unchecked_at_least(proof, 0.1)])
         errors.append(estimate.value - truth)
     assert (np.mean(missed, 0) <= 0.125).all() and abs(np.mean(errors)) < 0.015
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("goal", [{"accuracy": 0.9}, {"margin": 0.04}, {"recall": {"billing": 0.8}}], ids=min)
+def test_the_stated_interval_of_the_models_rows_covers_for_each_goal(project, goal):
+    found = []
+    for seed in range(30):
+        project.use_rows(overlapping_rows(600, seed, own=0.6), human=30, llm=0, rounds=1)
+        project.config["annotation"] = {"human": "GoldLabels"}
+        project.fit("--seed_everything", seed, run=f"run{seed}")
+        result = Project.open(f"run{seed}").certify(**goal)
+        if "alone are about" in result.methods:
+            unchecked = result.table_with_sources.query("label_source != 'human'")
+            truth = 100 * (unchecked["final_label"] == unchecked["label"]).mean()
+            value, low, high = figures(r"about (\S+)% right \(90% interval (\S+)% to (\S+)%", result.methods)
+            found.append((not low <= truth <= high, value - truth, high - low))
+    missed, bias, width = np.mean(found, 0)
+    assert len(found) >= 20 and missed <= 0.17 and abs(bias) < 2 and width < 30

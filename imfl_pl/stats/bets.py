@@ -22,13 +22,11 @@ class Stakes(NamedTuple):
     """What the draws so far have made of each text. Only a text that has been bet on has any but zeros."""
 
     log_factor: np.ndarray  # that the wealth has, if the text's frozen label is wrong
-    weight: np.ndarray  # the same to first order, with a mean of zero; the labels' shares are corrected by it
-    variance: np.ndarray  # the weight's
 
     @classmethod
     def none(cls, texts: int) -> Self:
         """Give the stakes from before any draw."""
-        return cls(*np.zeros((3, texts)))
+        return cls(np.zeros(texts))
 
     def after(self, draw: Draw, is_drawn: np.ndarray) -> "Stakes":
         """Add a draw. A drawn text gets the factor that makes the mean factor 1.
@@ -38,12 +36,7 @@ class Stakes(NamedTuple):
         chances, bets = draw
         with np.errstate(all="ignore"):  # a chance may be 0 or 1
             if_drawn = np.log(-np.expm1(bets + np.log1p(-chances)) / chances)
-            odds = np.where(chances > 0, (1 - chances) / chances, 0)
-        return Stakes(
-            self.log_factor + np.where(is_drawn, if_drawn, bets),
-            self.weight + bets * np.where(is_drawn, -odds, 1),
-            self.variance + bets**2 * odds,
-        )
+        return Stakes(self.log_factor + np.where(is_drawn, if_drawn, bets))
 
 
 def most_wrong(log_factors: np.ndarray, rows: np.ndarray, log_wealth: float, risk: float) -> int:

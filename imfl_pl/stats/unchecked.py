@@ -5,6 +5,7 @@ from scipy.stats import gamma
 
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.proof import Proof
+from imfl_pl.stats.sample import Sample
 
 
 def unchecked_at_least(proof: Proof, risk: float) -> float:
@@ -13,31 +14,33 @@ def unchecked_at_least(proof: Proof, risk: float) -> float:
     return (rows - proof.most_wrong(risk)) / rows
 
 
-def unchecked_accuracy(proof: Proof, level: float) -> Estimate | None:
-    """Estimate the share of the unchecked rows that is right, unless most of them have been in no random draw.
+def unchecked_accuracy(proof: Proof, sample: Sample, is_changed: np.ndarray, level: float) -> Estimate | None:
+    """Estimate the share of the unchecked rows that is right, unless the draws speak for fewer than half of them.
 
-    The stakes' weights have a mean of zero, so the weighted errors of the unchecked texts are about minus those that
-    were found. A few errors carry large weights, which a normal interval would not cover.
+    `is_changed` tells which texts' final label is not the one that they had at their first draw. Each error that was
+    drawn stands for as many unchecked ones as its weight is above 1. Those are few and heavy, so that a normal interval
+    would not cover.
     """
-    stakes = proof.stakes
-    unchecked = proof.unchecked
-    rate = np.median(stakes.weight[unchecked] / proof.rows[unchecked])
-    if rate <= 0:
-        return None
-    found = -stakes.weight[proof.differs] / rate
-    errors = max(0, found.sum())
-    sampled = unchecked[stakes.weight[unchecked] > 0]
-    heaviest = (stakes.variance[sampled] / stakes.weight[sampled]).max() / rate
-    fewest, most = _gamma_interval(errors, found @ found + np.abs(found).sum(), max(1, heaviest), level)
-
+    rows = proof.rows
+    is_open = (rows > 0) & ~proof.is_answered
+    sample = sample.as_answered(is_open)
+    weights = sample.weights()
     # No draw speaks for an added row, or for a label that the model has changed since, so those may be wrong or right.
-    is_open = ~proof.is_answered
-    weights = stakes.weight[is_open] / rate
-    of_this_label = np.minimum(weights, stakes.log_factor[is_open] / rate)
-    covered = np.minimum(of_this_label, proof.rows[is_open])
-    most += (proof.rows[is_open] - covered).sum()
-    fewest -= (weights - covered).sum()
-    accuracies = 1 - np.array([errors, most, fewest]) / proof.rows[unchecked].sum()
+    open_weights = (rows * weights)[is_open]
+    relabelled = rows @ (is_open & is_changed & (weights <= 0))
+    unknown_up = open_weights.clip(min=0).sum() + relabelled
+    unknown_down = relabelled - open_weights.clip(max=0).sum()
+    total = rows @ is_open
+    if 2 * unknown_up > total:
+        return None
+
+    is_found = proof.is_answered & is_changed
+    errors = max(0, (rows * (weights - 1)) @ is_found)
+    variance = (rows**2 * np.abs(weights * (weights - 1))) @ is_found
+    odds = sample.variances(sample.chances, sample.is_census(proof.is_answered))
+    heaviest = (rows * odds)[is_open].max(initial=1)
+    fewest, most = _gamma_interval(errors, max(variance, errors), heaviest, level)
+    accuracies = 1 - np.array([errors, most + unknown_up, fewest - unknown_down]) / total
     return Estimate(*accuracies.clip(0, 1).tolist())
 
 

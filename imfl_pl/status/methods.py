@@ -1,4 +1,4 @@
-"""Reading a certificate's methods paragraph back from a run."""
+"""Reading the certificates' methods paragraphs back from a run."""
 
 from pathlib import Path
 
@@ -7,13 +7,18 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.freshness import changes_since, in_words
 
 
-def read_methods(run_dir: str | Path) -> str:
-    """Give the last certificate's paragraph, unless it is out of date. It outlives the file, which may be moved."""
+def read_methods(run_dir: str | Path) -> dict[str, str]:
+    """Give by certified file each paragraph that is not out of date. It outlives that file, which may be moved."""
+    paragraphs = {}
+    refusal = f"{run_dir} has no methods paragraph yet. `imfl certify` writes one."
     with RunFolder(run_dir).reading() as ledger:
-        saved = ledger.last_certificate()
-        if not (saved and saved.methods):
-            raise InputError(f"{run_dir} has no methods paragraph yet. `imfl certify` writes one.")
-        changes = [change for change in changes_since(saved, ledger) if change.kind != "file"]
-    if changes:
-        raise InputError(f"The methods paragraph is out of date, since {in_words(changes)}. Run `imfl certify` again.")
-    return saved.methods
+        for saved in filter(None, [ledger.last_certificate(), *ledger.input_certificates()]):
+            changes = [change for change in changes_since(saved, ledger) if change.kind != "file"]
+            if changes:
+                refusal = f"The methods paragraph is out of date, since {in_words(changes)}. Run `imfl certify` again."
+            elif saved.methods:
+                name = f"{saved.output} (from {saved.input.name})" if saved.input else saved.output
+                paragraphs[name] = saved.methods
+    if not paragraphs:
+        raise InputError(refusal)
+    return paragraphs

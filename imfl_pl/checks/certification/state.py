@@ -197,8 +197,7 @@ class CertificateState:
         codes = [UNLABELLED if name is None else self.code(name) for name in names]
         self.model[entries] = np.take([*codes, UNLABELLED], saved["model"])  # of which -1 takes the last
         self.doubts[entries] = saved["doubts"]
-        for own, kept in zip(self.stakes, saved["stakes"], strict=True):
-            own[entries] = kept
+        self.stakes.log_factor[entries] = saved["stakes"][0]  # formats up to 6 have two more rows
         if "sample" not in saved:
             saved |= upgrade.sample_of_stakes(saved, self.rows[entries])
         self._frozen[entries] = np.take([*codes, UNLABELLED], saved["frozen"])

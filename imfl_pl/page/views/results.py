@@ -9,6 +9,7 @@ from imfl_pl.errors import InputError, plainly
 from imfl_pl.items import item_ids
 from imfl_pl.ledger.budget import open_round
 from imfl_pl.ledger.freshness import changes_since, in_words
+from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
 from imfl_pl.page.answer_saver import AnswerSaver
@@ -129,7 +130,8 @@ def results_view(site: Site, ledger: Ledger) -> Json:
 def _labels_to_go(ledger: Ledger) -> int:
     """Count what is left of the people's budget, as far as there are texts for it."""
     state = ledger.state
-    texts = state.scope["texts"] - len(item_ids(ledger.by_people())) if state.scope else 0
+    answered = item_ids(ledger.asked_for_file(POOL, (answer.question for answer in ledger.by_people())))
+    texts = state.scope["texts"] - len(answered) if state.scope else 0
     answers = math.ceil(texts * (1 + state.people.overlap))
     return max(0, min(state.budget.human - ledger.spent("human"), answers))
 

@@ -19,9 +19,12 @@ def about_the_models(run: Run) -> Iterator[str]:
     yield from _about_the_llms(ledger)
     yield f"The student, which the rounds trained, was {_student(ledger)}."
     reads = f" on the texts' words and their embeddings by {_public(run.embedder.name)}" if can_judge(run.task) else ""
+    blended = ""
+    if can_judge(run.task) and not run.task.has_tags:
+        blended = " and blended with its beliefs about similar texts (by kernel ridge regression)"
     yield (
         f"The rows that the expert did not answer were labelled by a logistic regression{reads}, fitted to the "
-        "people's answers. Any other model's answers were at most its inputs."
+        f"people's answers{blended}. Any other model's answers were at most its inputs."
     )
 
 

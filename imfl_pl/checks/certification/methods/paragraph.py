@@ -11,6 +11,8 @@ from imfl_pl.checks.certification.methods.people import about_the_people
 from imfl_pl.checks.certification.percents import percent, percent_down, percent_up
 from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.errors import counted
+from imfl_pl.ledger.inputs import POOL
+from imfl_pl.rounds.run import Run
 from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
 
 
@@ -22,16 +24,31 @@ def methods_paragraph(state: CertificateState, proof: FileProof, outcomes: Seque
     software = f"imfl_pl {version('imfl_pl')} (seed {run.seed})"
     sentences = [
         f"We labelled {counted(state.filled_rows, 'row')} ({texts}) with {software}.",
+        *_about_other_files(run),
         *about_the_codebook(run.task, ledger.tasks),
         *about_the_people(ledger),
         *about_the_models(run),
         *(outcome.method for outcome in outcomes),
         *_about_the_rows(state, proof),
         *(outcome.statement for outcome in outcomes),
-        *_about_the_model_alone(proof, confidence),
+        *_about_the_model_alone(state, proof, confidence),
         "These figures take the expert's answers as the truth.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _about_other_files(run: Run) -> Iterator[str]:
+    """Say which of the run's answers were asked for this file, where the run has worked on others too."""
+    ledger = run.ledger
+    if not ledger.state.inputs:
+        return
+    asked = set(run.checks("certificate"))
+    own = sum(answer.question in asked for answer in ledger.by_people())
+    trained = "this file" if run.file_number == POOL else "another file"
+    yield (
+        f"The counts of answers below cover the whole project, which has several files: its training rounds were on "
+        f"{trained}, and {counted(own, 'answer')} went to certifying this one."
+    )
 
 
 def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
@@ -47,15 +64,15 @@ def _about_the_rows(state: CertificateState, proof: FileProof) -> Iterator[str]:
     yield f"{words} make up the {state.filled_rows:,} labels of the final file."
 
 
-def _about_the_model_alone(proof: FileProof, confidence: float) -> Iterator[str]:
+def _about_the_model_alone(state: CertificateState, proof: FileProof, confidence: float) -> Iterator[str]:
     if not len(proof.unchecked):
         return
     level = percent(confidence)
-    estimate = unchecked_accuracy(proof, confidence)
+    estimate = unchecked_accuracy(proof, state.sample, proof.final != state.labels_before_checks, confidence)
     least = unchecked_at_least(proof, 1 - confidence)
     if estimate:
         yield (
-            f"By the weighted errors of the random checks, the model's rows alone are {estimate.value:.1%} right "
+            f"By the weighted errors of the random checks, the model's rows alone are about {estimate.value:.1%} right "
             f"({level} interval {percent_down(estimate.low)} to {percent_up(estimate.high)})."
         )
     else:
