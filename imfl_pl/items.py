@@ -134,6 +134,8 @@ class Answer(Sourced):
     task_version: int = field(default=0, compare=False)  # under which it was given. The ledger fills it in
     had_seen_a_label: bool = field(default=False, compare=False)  # of another's, earlier. The ledger fills it in
     is_as_shown: bool = field(default=False, compare=False)  # when it was given. A merge since does not make it so
+    # Those of its label, if that has since been split. Such an answer comes only from `Ledger.with_split`.
+    parts: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def item(self) -> Item:

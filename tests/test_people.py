@@ -16,6 +16,7 @@ from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.reliability import likeliest_reliability
 from imfl_pl.items import Item, Question
 from imfl_pl.ledger.people import People
+from imfl_pl.ledger.task_history import TaskHistory
 from imfl_pl.status.agreement import krippendorffs_alpha
 from tests.conftest import LABELS, label_of, read_csv, write_csv
 
@@ -197,10 +198,11 @@ def test_label_studio_keeps_each_named_accounts_answer_and_says_when_it_cannot(c
 
     question, emails = Question(1, Item("a", "text"), "human", 1, 1, "train"), {1: "Ana@x.org", 2: "bob@x.org"}
     given = [annotation(1, "billing", "1"), annotation(2, "other", "2"), annotation(1, "shipping", "3")]
-    sent, task = {1: SimpleNamespace(id=9, annotations=given)}, Classification("?", LABELS)
+    sent = {1: SimpleNamespace(id=9, annotations=given)}
+    job = SimpleNamespace(task=Classification("?", LABELS), ledger=SimpleNamespace(tasks=TaskHistory()))
 
     def read(people, owner):
-        return [(a.annotator, a.label) for a in submitted([question], sent, task, Accounts(emails, people, owner), [])]
+        return [(a.annotator, a.label) for a in submitted([question], sent, job, Accounts(emails, people, owner), [])]
 
     assert read(People().changed_to(["ana", "bob@x.org"], 0), "bob@x.org") == [
         ("bob@x.org", "other"),

@@ -1,5 +1,6 @@
 """What an annotator is given, and what it answers."""
 
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -47,9 +48,16 @@ class Job:
         """Make the prompt that an LLM is given for a question, with its examples."""
         return self.task.annotator_prompt(question.item, self.examples.get(question.item.id, ()))
 
+    @functools.cached_property
+    def parts(self) -> dict[str, str]:
+        """List the parts of the label that the person gave each text earlier, where that has been split."""
+        return {key: "; ".join(answer.parts) for key, answer in self.ledger.narrowing(self.questions).items()}
+
     def details(self, item: Item) -> list[str]:
-        """List the lines that a person is shown under a text: its context, and the LLM's suggestion."""
+        """List the lines that a person is shown under a text: its context, its `parts`, and the LLM's suggestion."""
         lines = [f"{column}: {value}" for column, value in item.context.items() if value]
+        if item.id in self.parts:
+            lines.append(f"By your earlier answer, one of: {self.parts[item.id]}")
         if item.id in self.suggestions:
             lines.append(f"The LLM suggests: {self.suggestions[item.id]}")
         return lines
@@ -111,7 +119,8 @@ class Annotator(ABC):
         answers = self.answer(job)
         try:
             for answer in answers:
-                if answer.label is not None and job.task.match(answer.label, answer.item.text) != answer.label:
+                is_known = answer.label is None or job.task.match(answer.label, answer.item.text) == answer.label
+                if not (is_known or job.ledger.tasks.parts_of(answer.label)):  # a sheet may be older than a split
                     raise ValueError(f"{type(self).__name__} answered {answer.label!r}, which is not a label.")
                 job.ledger.add_answer(answer)
         finally:

@@ -81,7 +81,7 @@ class Checking(Engine):
 
         One needs none if its row has gone, it was answered elsewhere, or the task or the expert has changed.
         """
-        answered = {answer.question.id for answer in self.ledger.answers()}
+        answered = {answer.question.id for answer in self.ledger.with_split().answers()}
         waiting = [q for q in self.asked(source) if q.id not in answered and q.item.id in self.pool.positions]
         if source == "llm":
             return waiting

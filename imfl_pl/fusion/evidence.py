@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imfl_pl.fusion.arrays import one_hot
+from imfl_pl.fusion.arrays import normalised, one_hot
+from imfl_pl.fusion.calibration import with_slips
 
 UNANSWERED = -1
 # How a person's answer came to be. Each reviewed file has a number of its own, from REVIEWED up.
 ASKED, INITIAL, VOLUNTEERED, REVIEWED = range(4)
 RARE_SHARE = 0.2  # of an even share: a tenth of the texts where there are two labels
 MOST_LABELS_FOR_RARITY = 20  # among more, every label has few texts
+SLIP_OF_PARTS = 0.03  # how often a person is taken to have given a split label by chance
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Evidence:
     confidences: np.ndarray | None = None  # as `llm`: the probability that it gave its own answer, or NaN
     names: np.ndarray | None = None  # (classes or tags, width): the embedding of each one's name and description
     votes: Votes | None = None  # where several people answer. `human` then has the expert's, or else another's
+    # An answer to a label that has since been split is UNANSWERED above, and is true here for each of the parts.
+    parts: np.ndarray | None = None  # (items, decisions, alternatives): of a person's, where there is no other
+    llm_parts: Sequence[np.ndarray] = ()  # the same for each of the `llms`
 
     @property
     def decisions(self) -> int:
@@ -84,7 +89,32 @@ class Evidence:
     @property
     def has_llm(self) -> np.ndarray:
         """Say of each item whether any LLM has answered it."""
-        return np.any([llm[:, 0] != UNANSWERED for llm in self.llms], 0)
+        with_parts = [parts.any((1, 2)) for parts in self.llm_parts]
+        return np.any([llm[:, 0] != UNANSWERED for llm in self.llms] + with_parts, 0)
+
+    @functools.cached_property
+    def by_parts(self) -> np.ndarray:
+        """These items have a person's answer that narrows their label to some `parts`."""
+        return np.zeros(0, int) if self.parts is None else np.flatnonzero(self.parts.any((1, 2)))
+
+    @functools.cached_property
+    def shares_of_parts(self) -> np.ndarray:
+        """Count those answers for each alternative, each shared evenly among its parts."""
+        return np.zeros(self.shape[1:]) if self.parts is None else normalised(self.parts[self.by_parts]).sum(0)
+
+    def with_parts(self, likelihoods: np.ndarray) -> np.ndarray:
+        """Add the answers that have `parts` to the chances of the people's answers, for each item and label."""
+        if self.parts is None:
+            return likelihoods
+        likelihoods = likelihoods.copy()
+        likelihoods[self.by_parts] = with_slips(self.parts[self.by_parts], SLIP_OF_PARTS)
+        return likelihoods
+
+    def narrowed(self, beliefs: np.ndarray) -> np.ndarray:
+        """Give the beliefs about all the items after the answers that have `parts`."""
+        if self.parts is None:
+            return beliefs
+        return normalised(beliefs * self.with_parts(np.ones(self.shape)))
 
     @property
     def by_person(self) -> np.ndarray:

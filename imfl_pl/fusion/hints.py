@@ -48,7 +48,7 @@ class LLMHints:
             answers = _centred(chosen, shares)
             trend = evidence.points @ slopes
             trend[answered] = (trend[answered] - own_share * answers) / (1 - own_share)
-            weights = (chosen * _surprise(shares)).sum(-1, keepdims=True)  # 0 where this LLM has not spoken
+            weights = (chosen * _surprise(shares)).max(-1, keepdims=True)  # 0 where this LLM has not spoken
             said = np.zeros(evidence.shape)
             said[answered] = (answers - _EXPECTED_SHARE * trend[answered]).reshape(chosen.shape) * weights
             hints += [trend.reshape(evidence.shape).astype(float), said]
@@ -83,8 +83,12 @@ def _surprise(shares: np.ndarray) -> np.ndarray:
 
 
 def _chosen_by_llms(evidence: Evidence) -> list[np.ndarray]:
-    """Give each LLM's one-hot answers to the items that any of them has answered."""
-    return [one_hot(llm[evidence.has_llm], evidence.alternatives) for llm in evidence.llms]
+    """Give each LLM's one-hot answers to the items that any of them has answered. A split label marks all its parts."""
+    answered = evidence.has_llm
+    chosen = [one_hot(llm[answered], evidence.alternatives) for llm in evidence.llms]
+    for own, parts in zip(chosen, evidence.llm_parts, strict=False):
+        own |= parts[answered]
+    return chosen
 
 
 def _centred(chosen: np.ndarray, shares: np.ndarray) -> np.ndarray:

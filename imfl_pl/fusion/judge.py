@@ -120,7 +120,7 @@ class Judge:
     @functools.cached_property
     def beliefs(self) -> np.ndarray:
         """These are the regression's own probabilities, before any calibration."""
-        return self._model()
+        return self.evidence.narrowed(self._model())
 
     def beliefs_of(self, other: Evidence) -> np.ndarray:
         """Give its beliefs about other items, which have the same LLMs. It learns nothing from them."""
@@ -130,7 +130,7 @@ class Judge:
     def beliefs_without_student(self) -> np.ndarray:
         if self.evidence.opinions is None:
             return self.beliefs
-        return self._fitted_to_all(self._without_student)()
+        return self.evidence.narrowed(self._fitted_to_all(self._without_student)())
 
     @property
     def unseen_beliefs(self) -> np.ndarray:
@@ -185,8 +185,8 @@ class Judge:
         count = evidence.alternatives
         if count > MOST_LABELS_FOR_RARITY:
             return []
-        by_person = answer_counts(evidence.human, count)
-        answered = len(self._answered)
+        by_person = answer_counts(evidence.human, count) + evidence.shares_of_parts
+        answered = len(self._answered) + len(evidence.by_parts)
         shares = (by_person + answer_counts(evidence.llm, count)) / max(1, answered + len(evidence.by_llm))
         shares = np.maximum(shares, (by_person - 1) / max(1, answered))
         is_rare = np.minimum(shares, self.beliefs_without_student.mean(0)) < RARE_SHARE / count
@@ -210,7 +210,7 @@ class Judge:
         if self._has_llm.any():
             hints = self._without_llm_answers()
             foretold = self._cross_validated(hints, self._folds.scale).beliefs
-            beliefs = self._fitted_to_all(hints)()
+            beliefs = self.evidence.narrowed(self._fitted_to_all(hints)())
         else:
             foretold = self._weighing.foretold
             beliefs = self.beliefs
@@ -343,8 +343,8 @@ class Judge:
 
     @functools.cached_property
     def _known(self) -> np.ndarray:
-        """Say whether each label has been given, or is known by its name."""
-        return self.given | self._name_hint.telling(self.sample)
+        """Say whether each label has been given, also as a part of a split one, or is known by its name."""
+        return self.given | (self.evidence.shares_of_parts > 0) | self._name_hint.telling(self.sample)
 
     def _evened(self, beliefs: np.ndarray) -> np.ndarray:
         """Move the shares of many labels towards even ones, in place. The result is not normalised."""

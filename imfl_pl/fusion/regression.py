@@ -38,6 +38,12 @@ def fit_model(
     not how often the model that was corrected is right. `scale` is the prior's s.d. for a weight on the embedding.
     `likelihoods` holds, for each item and label, the chance of the people's answers if that is its label.
     """
+    # An answer to a label that has been split teaches as any other does, through the likelihood of all its parts.
+    if evidence.parts is not None:
+        narrowed = evidence.by_parts
+        known = np.union1d(known, narrowed)
+        sample = np.union1d(sample, narrowed[evidence.origin[narrowed] <= INITIAL])
+        likelihoods = evidence.with_parts(likelihoods)
     rate = _RATE_SCALE if evidence.alternatives <= _FEW_LABELS else 1.0
 
     def features_of(points: np.ndarray, is_chosen: np.ndarray, hints: Iterable[np.ndarray]) -> np.ndarray:

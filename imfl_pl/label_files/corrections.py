@@ -70,7 +70,7 @@ def import_file(
         notes_count = state.prompting.get("reasoning")  # a prompt shows them
         disputed = disagreements(ledger)
         people = state.people
-        peoples_labels = ledger.human_labels()
+        peoples_labels = ledger.with_split().human_labels()
         truths = ledger.truths()
         with ledger.transaction():
             if annotator and people.known and not people.named(annotator):  # whose labels would pass for the expert's

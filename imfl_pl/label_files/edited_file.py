@@ -64,11 +64,11 @@ class EditedFile:
         self.folder = folder
         self.ledger = ledger
         self._is_reviewed = is_reviewed
-        self._task = ledger.state.build_task()
+        self._task = ledger.state.build_task().accepting_split_labels()
         self._tasks = ledger.tasks
         self.saved_under = self.written_under = self._tasks.version_of_file(source)
-        self._labels = ledger.labels()
-        self.histories = ledger.histories()
+        self._labels = ledger.with_split().labels()
+        self.histories = ledger.with_split().histories()
         columns = text_columns or ledger.state.columns["text"]
         self.table = table = _read(source, columns, stated)
         # The column of the file that `predict` or `certify` wrote, if it is one of those.
@@ -282,7 +282,8 @@ class EditedFile:
             version = self._tasks.version_of("outputs", row.id)
             for key, (label, _) in row.value["by_item"].items():
                 fused.add((key, self._task.match(self._tasks.today(label, version))))
-        return {"llm_label": {(one.item.id, one.label) for one in self.ledger.by_llms()}, "fused_label": fused}
+        by_llms = self.ledger.with_split().by_llms()
+        return {"llm_label": {(one.item.id, one.label) for one in by_llms}, "fused_label": fused}
 
 
 def _was_exported_as(answer: Answer, cells: Mapping[str, str]) -> bool:

@@ -69,6 +69,8 @@ def _rows(ledger: Ledger) -> Iterator[list[Any]]:
             status = "answered again later"
         elif answer.label is None:
             status = "skipped" if answer.is_human else "no usable answer"
+        elif answer.parts:
+            status = "label split since"
         else:
             status = "current"
         how = HOW_GIVEN[answer.purpose]

@@ -26,7 +26,7 @@ def items_of_rows(
     named = set(keys).union(*ids)
     rows = [row for row in pool_rows(folder, ledger) if row.text and {row.id, content_id(row.text)} & named]
     by_id = {row.id: Item(row.item, row.text) for row in rows}
-    labelled = [answer.item for answer in ledger.labels().values()]
+    labelled = [answer.item for answer in ledger.with_split().labels().values()]
     in_context = _items_in_context(table, texts, labelled, ledger)
     labelled = [item for item in labelled if not is_bound_to_its_context(item)]
     by_text = {content_id(item.text): item for item in [*by_id.values(), *labelled]}

@@ -39,7 +39,7 @@ def _other_columns_read(file: EditedFile, are_notes_saved: bool) -> list[list[st
 
 def _are_labels_saved(file: EditedFile, cells: Sequence[str], were_empty: Sequence[bool]) -> bool:
     """Say whether each label that may be a person's is in the ledger. An import never takes an emptied cell."""
-    histories = file.ledger.histories()
+    histories = file.ledger.with_split().histories()
     saved = set[str]()
     for row in file.rows:
         if any(answer.is_human and answer.label == row.label for answer in histories.get(row.item.id, [])):

@@ -1,12 +1,14 @@
 """The ledger's questions and answers: recording them, and the named queries that read them."""
 
+import copy
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from imfl_pl.items import BUDGETED, LIVE, SOURCES, Answer, Item, Purpose, Question, Source
 from imfl_pl.ledger.people import LoneLabeller, People
+from imfl_pl.ledger.split_answers import without_split
 from imfl_pl.ledger.state import Quota
 from imfl_pl.ledger.store import BEYOND_ANY_ROW
 from imfl_pl.ledger.task_history import TaskHistory
@@ -17,6 +19,7 @@ _QUESTION = "q.id, q.item, q.text, q.context, q.source, q.round, q.ask, q.purpos
 _ANSWER = "a.id, a.label, a.annotator, a.note, a.probabilities, a.author, a.via, a.task"
 _ANSWER_ID = len(_QUESTION.split(","))  # its place in a row of both
 _NEWEST_ANSWER = "a.id = (SELECT max(id) FROM answers WHERE question = q.id)"
+_SINCE_SPLIT = "its label has since been split"
 
 
 class GivenAnswer(NamedTuple):
@@ -28,9 +31,25 @@ class GivenAnswer(NamedTuple):
 
 
 class Answers(Viewings):
-    """The part of the ledger that knows what was asked and answered. It gives labels and people today's names."""
+    """The part of the ledger that knows what was asked and answered. It gives labels and people today's names.
+
+    An answer whose label has since been split is neither a label nor a skip, so most queries leave it out.
+    """
 
     _cached_answers: tuple[object, Sequence[Answer]] = (None, ())
+    _shows_split = False
+
+    def with_split(self) -> Self:
+        """Give a view, to be read at once, whose queries also give the answers whose label has been split.
+
+        Such an answer has `parts`, and a `label` that is none of the task's.
+        """
+        with self._lock:  # so that it is not of another thread's snapshot
+            if not self.tasks.splits:
+                return self
+            view = copy.copy(self)
+        view._shows_split = True
+        return view
 
     def ask(
         self,
@@ -128,10 +147,13 @@ class Answers(Viewings):
             "WHERE q.purpose = 'prediction' ORDER BY q.id"
         )
         tasks = self.tasks
-        return [
-            (question, item, label and tasks.today(label, tasks.version_of("answers", answer)), note)
-            for question, item, answer, label, note in rows
-        ]
+        asked = []
+        for question, item, answer, label, note in rows:
+            today = label and tasks.today(label, tasks.version_of("answers", answer))
+            asked.append(
+                (question, item, None, _SINCE_SPLIT) if today in tasks.splits else (question, item, today, note)
+            )
+        return asked
 
     def answers(self, after: int = 0, through: int = BEYOND_ANY_ROW) -> list[Answer]:
         """List each question's answer as it stood at the row `through`, oldest first, and without its prompt."""
@@ -142,11 +164,15 @@ class Answers(Viewings):
             answers = self._answers(newest, through, after)
             if not after and (self._is_a_snapshot or not self._connection.in_transaction):
                 self._cached_answers = (wanted, answers)
-        return list(answers)
+        return self._shown(answers)
 
     def usable(self, after: int = 0, through: int = BEYOND_ANY_ROW) -> list[Answer]:
         """List the `answers` that have a label, which leaves out skips and unusable replies."""
         return [answer for answer in self.answers(after, through) if answer.label is not None]
+
+    def of_split_labels(self) -> list[Answer]:
+        """List the answers whose label has been split."""
+        return [answer for answer in self.with_split().answers() if answer.parts] if self.tasks.splits else []
 
     def answers_for(self, *purposes: Purpose) -> list[Answer]:
         """List the `answers` to the questions that have one of these purposes."""
@@ -154,7 +180,7 @@ class Answers(Viewings):
 
     def by_people(self, after: int = 0) -> list[Answer]:
         """List the people's `answers`. This is quick however many an LLM has given."""
-        return self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER} AND a.id > ?", after)
+        return self._shown(self._answers(f"q.source = 'human' AND {_NEWEST_ANSWER} AND a.id > ?", after))
 
     def usable_by_people(self, after: int = 0) -> list[Answer]:
         """List the people's `answers` without their skips."""
@@ -199,7 +225,7 @@ class Answers(Viewings):
             "a.question = q.id AND a.label IS NOT NULL "
             "AND NOT EXISTS (SELECT 1 FROM answers WHERE question = q.id AND undo AND id > a.id)"
         )
-        return grouped(labels, lambda answer: answer.item.id)
+        return grouped(self._shown(labels), lambda answer: answer.item.id)
 
     def have_columns_changed(self, since: int) -> bool:
         """Say whether an answer from a column has been taken back since an answer's row."""
@@ -232,6 +258,11 @@ class Answers(Viewings):
             round,
             count,
         )
+
+    def _shown(self, answers: Sequence[Answer]) -> list[Answer]:
+        if self._shows_split or not self.tasks.splits:
+            return list(answers)
+        return without_split(answers, self.state.people)
 
     def _questions(self, clauses: str, *values: Any) -> list[Question]:
         rows = self._rows(f"SELECT {_QUESTION} FROM questions q {clauses} ORDER BY q.id", *values)
@@ -270,14 +301,16 @@ class Answers(Viewings):
             given_under = written_under if via in LIVE else asked_under
         if chances:
             chances = {tasks.today(name, written_under): chance for name, chance in self._document(chances).items()}
+            chances = {name: chance for name, chance in chances.items() if name not in tasks.splits}
         question = self._question([*asked, shown and tasks.today(shown, asked_under), person], people)
         if question.is_human:
             if lone and annotator == lone.signature and answer_id <= lone.last_answer:
                 annotator = lone.name
             annotator = people.today(annotator)
+        today = label and tasks.today(label, written_under)
         return Answer(
             question,
-            label and tasks.today(label, written_under),
+            today,
             annotator,
             note,
             probabilities=chances,
@@ -285,4 +318,5 @@ class Answers(Viewings):
             via=via or "",
             task_version=given_under,
             is_as_shown=label is not None and label == shown,
+            parts=tasks.parts_of(today),
         )

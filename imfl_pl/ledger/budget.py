@@ -64,7 +64,8 @@ def plan_quotas(budget: Budget, ledger: Ledger, llm_at_once: bool = False) -> li
     closed = ledger.closed_rounds()
     past = [ledger.spent_by_source(number + 1) for number in range(closed)]
     left = {source: total - sum(quota[source] for quota in past) for source, total in budget.labels.items()}
-    held = sum(answer.purpose == "holdout" and answer.question.round <= closed for answer in ledger.usable())
+    usable = ledger.with_split().usable()
+    held = sum(answer.purpose == "holdout" and answer.question.round <= closed for answer in usable)
     holdout = max(0, budget.holdout - held)
     room = left["human"] + bool(left["llm"] or ledger.trainable_ids())  # something must be left to train on
     if holdout and holdout >= room:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
-from imfl_pl.errors import STUDENT, Message, filled, joined, listed
+from imfl_pl.errors import STUDENT, Message, filled, joined, listed, shown
 from imfl_pl.items import item_ids, labels_by_item
 from imfl_pl.ledger.fits import Fit
 from imfl_pl.ledger.inputs import POOL
@@ -18,6 +18,7 @@ Kind = Literal[
     "retrained",
     "labels added",
     "labels renamed",
+    "labels split",
     "guidelines",
     "expert",
     "answers",
@@ -123,8 +124,11 @@ def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
 def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
     """Yield how today's task differs from one of its versions."""
     changes = ledger.tasks.changes_since(version)
-    if changes.added:
-        yield Change("labels added", f"{listed(changes.added)} joined the labels")
+    added = [label for label in changes.added if not any(label in parts for parts in changes.split.values())]
+    if added:
+        yield Change("labels added", f"{listed(added)} joined the labels")
+    for label, parts in changes.split.items():
+        yield Change("labels split", f"{shown(label)} was split into {listed(parts)}")
     if changes.renamed:
         yield Change("labels renamed", f"the task renamed, merged or dropped {listed(changes.renamed)}")
     if changes.has_new_guidelines:

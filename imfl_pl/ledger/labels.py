@@ -65,7 +65,8 @@ class Labels(Answers):
         """Give each labelled item's label, in the order asked.
 
         It is the truth, else the newest other label under the expert's name, else a colleague's, else the best LLM's.
-        What an earlier expert settled goes before them all.
+        What an earlier expert settled goes before them all. Where a person's label has been split, an LLM's must be one
+        of its parts.
         """
         people = self.state.people
         tasks = self.tasks
@@ -77,9 +78,26 @@ class Labels(Answers):
             return 1, people.who(answer) == people.expert, _is_truth(answer, people, tasks)
 
         usable = people.without_overtaken_notes([answer for answer in self.usable() if answer.question.gives_a_label])
+        parts = {one.item.id: one.parts for one in self.of_split_labels() if one.is_human}
+        usable = [one for one in usable if one.is_human or one.label in parts.get(one.item.id, [one.label])]
         best = by_item(sorted(usable, key=rank)) | people.settled_earlier(usable)
         in_order = by_item(sorted(usable, key=lambda answer: answer.question.id))
         return in_order | best
+
+    def awaiting_a_part(self) -> dict[str, Answer]:
+        """Give the answer about each item that has no label because its label has been split."""
+        if not self.tasks.splits:
+            return {}
+        labels = self.labels()
+        return {key: one for key, one in self.with_split().labels().items() if one.parts and key not in labels}
+
+    def narrowing(self, questions: Iterable[Question]) -> dict[str, Answer]:
+        """Give the askee's own earlier answer, where its label has been split. A check is answered without it."""
+        people = self.state.people
+        own = {(one.item.id, people.who(one)): one for one in self.of_split_labels() if one.is_human}
+        asked = (question for question in questions if not question.is_for_the_expert)
+        keys = ((question.item.id, question.person or people.expert) for question in asked)
+        return by_item(own[key] for key in keys if key in own)
 
     def human_labels(self) -> dict[str, Answer]:
         """Give the `labels` that are a person's."""
@@ -87,7 +105,7 @@ class Labels(Answers):
 
     def drawn_ids(self, purposes: Sequence[Purpose]) -> frozenset[str]:
         """Give the items that were labelled for any of these purposes."""
-        return frozenset(answer.item.id for answer in self.answers_for(*purposes) if answer.label)
+        return frozenset(answer.item.id for answer in self.with_split().answers_for(*purposes) if answer.label)
 
     def held_out_ids(self) -> frozenset[str]:
         """Give the items that no student may learn."""
@@ -103,8 +121,8 @@ class Labels(Answers):
         return [answer for answer in self.trainable() if answer.is_human]
 
     def trainable_ids(self, through: int = BEYOND_ANY_ROW) -> frozenset[str]:
-        """Give the items that had a label and were not held out, as of an answer's row."""
-        usable = [answer.question for answer in self.usable(through=through)]
+        """Give the items that had a label, even one since split, and were not held out, as of an answer's row."""
+        usable = [answer.question for answer in self.with_split().usable(through=through)]
         labelled = frozenset(question.item.id for question in usable if question.gives_a_label)
         held = item_ids(question for question in usable if question.is_held_out)
         return labelled.difference(held, self.state.tested_ids)
@@ -112,7 +130,7 @@ class Labels(Answers):
     def learnt_texts(self, through: int) -> dict[str, str]:
         """Give by content id the texts whose labels a student has learnt if it loaded the answers up to that row."""
         ids = self.trainable_ids(through)
-        texts = (answer.item.text for answer in self.answers(through=through) if answer.item.id in ids)
+        texts = (answer.item.text for answer in self.with_split().answers(through=through) if answer.item.id in ids)
         return {content_id(text): text for text in dict.fromkeys(texts)}
 
     def picks(self) -> dict[str, Answer]:
@@ -131,7 +149,8 @@ class Labels(Answers):
 
     def answered_by_the_llm(self) -> set[str]:
         """Give the items that the present LLM has replied about, usably or not."""
-        return item_ids(answer for answer in self.by_llm(self.llm_name()) if not answer.is_from_a_column)
+        replies = self.with_split().by_llm(self.llm_name())
+        return item_ids(answer for answer in replies if not answer.is_from_a_column)
 
     def llm_standing(self) -> Counter[str]:
         """Give each author a number that is higher for a better LLM, and 0 for one that has not been ranked."""

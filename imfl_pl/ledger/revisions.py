@@ -16,21 +16,28 @@ PAGE = "page"  # the `via` of an answer that was given there
 
 
 def asked_again(ledger: Ledger) -> list[Question]:
-    """List the questions that put a text to the expert anew.
+    """List the questions that put a text to a person anew.
 
-    Either the task had changed since the last, or an earlier expert had overruled their answer.
+    For a check, the task had changed since the last, or an earlier expert had overruled the expert's answer. In the
+    rounds, a label had been split.
     """
     tasks = ledger.tasks
     overruled = _overruled(ledger)
     if not (tasks.now or overruled):
         return []
     versions: dict[str, int] = {}
+    first_versions: dict[str, int] = {}
     again = []
     for question in ledger.asked_of_people():
         key = question.item.id
         version = tasks.version_of("questions", question.id)
         was_overruled = overruled.get((key, question.person), math.inf) < question.id
-        if (versions.get(key, version) < version or was_overruled) and question.is_for_the_expert:
+        is_from_an_earlier_task = first_versions.setdefault(key, version) < version
+        if question.is_for_the_expert:
+            is_again = versions.get(key, version) < version or was_overruled
+        else:
+            is_again = is_from_an_earlier_task and bool(tasks.versions[version].splits)
+        if is_again:
             again.append(question)
         versions[key] = version
     return again
@@ -62,9 +69,11 @@ class _Earlier:
     def __init__(self, ledger: Ledger, place: str) -> None:
         self._people = ledger.state.people
         self._again = grouped(asked_again(ledger), lambda question: question.item.id)
-        self._readings = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
         self._times_on_the_page = ledger.times_via(PAGE)
-        self._newest = {self._key_of(answer): answer for answer in ledger.by_people() if not answer.is_a_copy}
+        given = ledger.with_split().by_people()
+        self._newest = {self._key_of(answer): answer for answer in given if not answer.is_a_copy}
+        self._answered_by = {answer.question.id: self._people.who(answer) for answer in given}
+        self._readings = {self._row_of(answer): answer for answer in ledger.answers_via(place)}
 
     def last_reading(self, row: Answer) -> Answer | None:
         return self._readings.get(self._row_of(row))
@@ -92,8 +101,15 @@ class _Earlier:
         return None
 
     def _askings(self, answer: Answer) -> list[int]:
-        is_the_experts = self._people.who(answer) == self._people.expert
-        return [question.id for question in self._again.get(answer.item.id, []) if is_the_experts]
+        who = self._people.who(answer)
+        return [question.id for question in self._again.get(answer.item.id, []) if who in self._askees(question)]
+
+    def _askees(self, question: Question) -> list[str | None]:
+        """List the people in whose sheets a question may have a row."""
+        people = self._people
+        if question.is_for_the_expert:
+            return [people.expert]
+        return [question.person or people.first, self._answered_by.get(question.id)]
 
     def _key_of(self, answer: Answer) -> tuple[str, str]:
         return answer.item.id, self._people.who(answer)
@@ -112,7 +128,7 @@ def edited(
     """
     people = ledger.state.people
     earlier = _Earlier(ledger, place)
-    given = ledger.by_people()
+    given = ledger.with_split().by_people()
     saved = {answer.question.id: answer for answer in given}
     votes = people.votes(given)
     for answer in answers:
@@ -163,7 +179,7 @@ def save_revisions(
     """Save the answers that are `edited`. In a finished round they are corrections, and cost no budget."""
     closed = ledger.closed_rounds()
     people = ledger.state.people
-    usable = ledger.usable_by_people()
+    usable = ledger.with_split().usable_by_people()
     votes = people.votes(usable)
     labelled = {answer.question.id for answer in usable}
     changed = 0

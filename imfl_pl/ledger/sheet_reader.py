@@ -24,7 +24,8 @@ from imfl_pl.tasks import Task
 VIA = "sheets/"
 GUIDE = "how-to-label.txt"
 ASKED_IN = "asked_in"  # the column that names a sheet, in one that repeats texts of an earlier sheet
-OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion", ASKED_IN)
+ONE_OF = "one_of"  # the column with the parts of a text's earlier label, where that has been split
+OWN_COLUMNS = ("id", "text", "label", "note", "annotator", "suggestion", ONE_OF, ASKED_IN)
 MOST_CHARACTERS = 32_000  # of a cell, just under what Excel keeps
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SURVIVES = re.compile(rf"[1-9]\d{{0,8}}|(?!{_MONTH}|true$|false$|id:)[a-z][\w.:-]*", re.I | re.A)
@@ -92,7 +93,7 @@ class SheetReader:
         """Make a reader for all that the run has asked its people so far."""
         asked = ledger.asked_of_people()
         people = ledger.state.people
-        answered_by = {answer.question.id: people.who(answer) for answer in ledger.by_people()}
+        answered_by = {answer.question.id: people.who(answer) for answer in ledger.with_split().by_people()}
         again: dict[int, str] = {}
         for repeats in grouped(asked_again(ledger), lambda question: (question.round, question.ask)).values():
             stem = sheet_stem(repeats[-1], asked)
@@ -202,8 +203,10 @@ class SheetReader:
                 self.faults.append(f"{place}: the id {shown(row_id)} was not asked in this run. Put the row's id back.")
                 continue
             asked_text = question.item.text
-            named_today = self.tasks.as_typed(cell, self.tasks.version_of("questions", question.id))
+            asked_under = self.tasks.version_of("questions", question.id)
+            named_today = self.tasks.as_typed(cell, asked_under)
             label = None if is_skipped else task.match(named_today, asked_text)
+            label = self.tasks.split_since(cell, asked_under) or label
             is_whole = len(asked_text) < MOST_CHARACTERS
             is_known = content_id(text) in known_texts
             if is_whole and is_known and content_id(text) != content_id(asked_text):

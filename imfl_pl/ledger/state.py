@@ -207,6 +207,7 @@ class RunState(_Keys):
     pool_file: Key[Stamp | None] = Key(None, Stamp)  # as it was when last read
     inputs: Key[list[SavedInput]] = Key([], list[SavedInput])  # the other files that are certified
     tested_ids: Key[list[str]] = Key([])  # the items of the test set that a certificate has asked about
+    split_test_texts = Key(0)  # which no figure counts, since their label has been split
     repeats: Key[dict[str, int]] = Key({})  # `when_drawn`: by item id, how often it came up, if more than once
     rows_version = Key("")  # of the rows in the run's copy of the pool
     rows_digest: Key[str | None] = Key(None)  # of that file

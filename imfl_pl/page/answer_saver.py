@@ -75,7 +75,9 @@ class AnswerSaver:
     def revisit(self, key: str, label: str | None, note: str, fingerprint: str) -> Outcome:
         """Confirm or change a label that the run has put up for review. The `fingerprint` is of what was in view."""
         earlier = self.mine.get(key)
-        standing = self.ledger.labels().get(key) if self.person == self.now.people.expert else earlier
+        standing = earlier
+        if self.person == self.now.people.expert:
+            standing = self.ledger.labels().get(key) or self.ledger.awaiting_a_part().get(key)
         label = self.checked(label, note, standing.item) if standing else None
         if not standing or label is None:
             raise InputError("This text has no label to review, or none was chosen. Reload the page.")

@@ -28,7 +28,7 @@ class Standing:
         state = ledger.state
         first = open_round(ledger)
         self.people = state.people
-        self.answers = ledger.by_people()
+        self.answers = ledger.with_split().by_people()
         self.budget = state.budget.human
         charged = (answer.question for answer in self.answers if answer.label is not None)
         self.charged = [question for question in charged if question.is_budgeted and question.ask]

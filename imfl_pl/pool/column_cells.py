@@ -10,6 +10,7 @@ from pyarrow import compute
 
 from imfl_pl.errors import InputError, listed, shown
 from imfl_pl.items import Item
+from imfl_pl.ledger.task_history import TaskHistory
 from imfl_pl.pool.arrow_rows import cells_of
 from imfl_pl.pool.llm_columns import CellAnswer, CellFormat, format_of, read_cell, two_answers
 from imfl_pl.pool.rows import Rows
@@ -23,7 +24,10 @@ _MOST_CHECKED = 3000  # cells of each column, from all over the file
 class ColumnCells:
     """The LLMs' columns, each of which is checked when this is made. An item's first filled cell counts."""
 
-    def __init__(self, rows: Rows, task: Task, sources: Sources) -> None:
+    def __init__(self, rows: Rows, task: Task, sources: Sources, history: TaskHistory) -> None:
+        task = task.accepting_split_labels()
+        self._history = history
+        self._split: dict[str, dict[str, str]] = {}  # by column, what its split labels have become
         self._rows = rows
         self._task = task
         self._cells = {column: rows.columns[f"llm {place}"] for place, column in enumerate(sources.llm_columns)}
@@ -45,11 +49,16 @@ class ColumnCells:
             row = -1 if first is None else self._filled_rows[column][first]
             yield self._cells[column][row].as_py() if row >= 0 else ""
 
-    def read(self, cell: str, item: Item, how: CellFormat) -> CellAnswer | None:
-        """Give the answer that one of an item's cells holds."""
-        if self._task.suits_a_probe:  # a cell then means the same beside any text
-            return self._read_once(cell, "", how)
-        return read_cell(self._task, cell, item.text, how)
+    def read(self, column: str, cell: str, item: Item, how: CellFormat) -> CellAnswer | None:
+        """Give the answer that one of an item's cells holds. A split label is given as `TaskHistory.today` does."""
+        if not self._task.suits_a_probe:
+            return read_cell(self._task, cell, item.text, how)
+        said = self._read_once(cell, "", how)  # a cell means the same beside any text
+        split = self._split.get(column)
+        if not (said and split):
+            return said
+        stated = {name: chance for name, chance in (said.probabilities or {}).items() if name not in split}
+        return CellAnswer(split.get(said.label, said.label), stated or None)
 
     @property
     def undirected(self) -> list[str]:
@@ -82,6 +91,10 @@ class ColumnCells:
         sample = [cells[row].as_py() for row in checked]
         texts = ["" if self._task.suits_a_probe else self._rows.cell("text", row) for row in checked]
         self.formats[column], unread = format_of(self._task, column, sample, texts, probability_of)
+        if self._history.splits:
+            said = (self._read_once(cell, "", self.formats[column]) for cell in compute.unique(cells).to_pylist())
+            named = {name for one in said if one for name in one.probabilities or [one.label]}
+            self._split[column] = self._history.split_in_a_file(named)
         if unread:
             self._unread.append(
                 f"  {shown(column)}: {len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "

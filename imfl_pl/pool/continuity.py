@@ -2,23 +2,26 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from imfl_pl.console import say
 from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.items import Item, Purpose, content_id, item_ids
 from imfl_pl.ledger import upgrade
+from imfl_pl.ledger.batches import open_batches
 from imfl_pl.ledger.findings import forget_settling
 from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.task_history import TABLES, TaskHistory, TaskVersion
 from imfl_pl.pool.respelling import is_respelt
 from imfl_pl.pool.rows import Rows
+from imfl_pl.pool.succession import Succession
 from imfl_pl.tasks import Task
+from imfl_pl.tasks.renaming import Renamed
 
 
-def renames(task: Task, ledger: Ledger) -> dict[str, str]:
-    """Map each name that a label of this run has lost to that label's name in the `task`."""
+def renames(task: Task, ledger: Ledger) -> Renamed:
+    """Map each name that a label of this run has lost to that label's name in the `task`, or to its parts."""
     return history_with(task, ledger).former_names
 
 
@@ -27,7 +30,7 @@ def record_task(task: Task, ledger: Ledger, is_reworded: bool = False) -> None:
     with ledger.transaction():
         before = ledger.tasks
         history = history_with(task, ledger, is_reworded)
-        ledger.state.task_versions = [asdict(version) for version in history.versions]
+        ledger.state.task_versions = [version.to_json() for version in history.versions]
         ledger.state.task = task.settings
         if before.is_recorded and history.changes_since(before.now).outdates_answers:
             forget_settling(ledger)
@@ -38,49 +41,62 @@ def history_with(task: Task, ledger: Ledger, is_reworded: bool = False) -> TaskH
 
     `is_reworded` vouches that its guidelines and descriptions mean what the last ones meant.
     """
+    succession = Succession(task, ledger.tasks)
     version = TaskVersion(
         labels=list(task.labels),
         guidelines=task.guidelines if task.meanings else task.advice,  # which otherwise holds the labels' names
         descriptions=dict(task.meanings),
         has_tags=task.has_tags,
-        became=_successors(task, ledger.tasks),
+        became=succession.became,
         after={table: ledger.last_row(table) for table in TABLES},
         began_at=time.time(),
         is_reworded=is_reworded,
+        splits=succession.splits,
     )
     return ledger.tasks.followed_by(version)
-
-
-def _successors(task: Task, history: TaskHistory) -> dict[str, str]:
-    """Find each of today's labels in the task: by its name, or else by its former ones, as when a rename is undone."""
-    found = {}
-    for label in history.labels:
-        former = {task.match(old) for old, new in history.former_names.items() if new == label} - {None}
-        successor = task.match(label) or (former.pop() if len(former) == 1 else None)
-        if successor:
-            found[label] = successor
-    return found
 
 
 def check_task(task: Task, ledger: Ledger, reworded: bool) -> None:
     """Refuse a task that the run's answers no longer fit. `reworded` vouches for a changed instruction."""
     _ = task.settings  # a task that cannot be saved is refused before any work
-    in_use = {str(answer.label) for answer in ledger.usable() if not answer.is_from_a_column}  # a column is read anew
-    task = task.also_known_as(renames(task, ledger))
+    answers = (one for one in ledger.with_split().usable() if not one.is_from_a_column)  # a column is read anew
+    in_use = {label for answer in answers for label in answer.parts or [str(answer.label)]}
+    history = history_with(task, ledger)
+    task = task.also_known_as(history.former_names)
     if in_use and ledger.state.task:
         task.check_follows(ledger.state.task)
-    lost = sorted(label for label in in_use if not task.match(label))
+    accepting = task.accepting_split_labels()
+    lost = sorted(label for label in in_use if not accepting.match(label))
     if lost:
         raise InputError(
             f"`data.task` no longer has {listed(lost)}, which this run's answers use. Put it back, or say what "
             "it has become with `data.task.renamed: {old: new}`."
         )
+    _check_splits(history, ledger)
     before = ledger.state.task.get("instruction", task.instruction)
     if in_use and not reworded and before.casefold().split() != task.instruction.casefold().split():
         raise InputError(
             f"`data.task.instruction` has changed from {shown(before, 200)}, the question that this run's labels "
             "answer. If it means the same, add `--reworded true`. A new question needs a new run folder."
         )
+
+
+def _check_splits(history: TaskHistory, ledger: Ledger) -> None:
+    """Refuse a new split after which an answer to the earlier task could not be told from one to today's."""
+    for key, split in history.splits.items():
+        if key in ledger.tasks.splits:
+            continue
+        name = shown(split.name)
+        if split.name in split.parts and not split.new_parts:
+            words = "one of its parts must be a new label. If only some of its texts belong elsewhere, correct those."
+            raise InputError(
+                Message(f"`data.task.renamed` keeps the name {name}, so {words}", f"{name} keeps its name, so {words}")
+            )
+        if open_batches(ledger):
+            why = f"{name} cannot be split while a batch is out, since its replies answer the task as it is."
+            raise InputError(
+                Message(f"{why} Collect it with the earlier `data.task`, and then split.", f"{why} Wait for it.")
+            )
 
 
 def keeps_html(wanted: bool | None, ledger: Ledger) -> bool:

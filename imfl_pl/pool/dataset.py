@@ -2,18 +2,20 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from imfl_pl.console import each_remark_once, remark, say
-from imfl_pl.errors import InputError, Message, counted, joined, plainly
+from imfl_pl.errors import InputError, Message, counted, joined, listed, plainly
 from imfl_pl.items import Item, content_id, content_of_key, text_key
 from imfl_pl.ledger.ledger import Ledger
+from imfl_pl.ledger.task_history import TaskHistory
 from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
+from imfl_pl.pool.continuity import history_with
 from imfl_pl.pool.initial_labels import read_initial_labels
 from imfl_pl.pool.labelled_files import labelled_set, read_labelled
 from imfl_pl.pool.pool import LabelledSet, Pool, draw
@@ -21,6 +23,10 @@ from imfl_pl.pool.rows import Rows
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.read import read_table
 from imfl_pl.tasks import Task
+
+Labelled = list[tuple[Item, str]]
+_NARROWING = "They narrow the choice to that label's parts."
+_NOT_MEASURED = "Their texts are left out of the figures until the file gives each its part."
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,19 @@ class Dataset:
     initial: list[tuple[Item, str]]
     split: list[str] | None  # content ids that `test_fraction` took
     llm_columns: ColumnCells
+    # These have labels that have since been split, in the form that `TaskHistory.today` gives them.
+    split_initial: list[tuple[Item, str]] = field(default_factory=list)
+    split_test: LabelledSet = field(default_factory=LabelledSet)  # on which nothing can be measured
+    split_gold: Mapping[str, str] = field(default_factory=dict)  # by a gold label in the pool's file
 
     @functools.cached_property
     def tested(self) -> dict[str, str]:
         """Give the gold labels of the file's rows that are in the test set, by item id."""
-        by_text = self.test.by_content()
-        return {item.id: label or by_text[content_id(item.text)] for item, label in self.rows.tested_items()}
+        by_text = self.test.by_content() | self.split_test.by_content()
+        tested = {}
+        for item, label in self.rows.tested_items():
+            tested[item.id] = self.split_gold.get(label, label) if label else by_text[content_id(item.text)]
+        return tested
 
 
 @each_remark_once()
@@ -48,8 +61,11 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
     sources.check_gold(task)
     sources.check_llm_columns(task)
     asked = {question.item.id: question.item for question in reversed(ledger.questions())}
+    history = history_with(task, ledger)
+    task = task.accepting_split_labels()
     rows = Rows(stored_rows(sources, task), sources, asked)
     rows.take_over(dict.fromkeys(question.item for question in ledger.asked_for_inputs()), asked)
+    split_gold = history.split_in_a_file(rows.label_counts()) if history.splits else {}
     initial = read_initial_labels(sources, rows, task) if sources.initial_labels is not None else []
 
     test = LabelledSet()
@@ -63,7 +79,7 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
 
     tested = test.by_content()
     rows.leave_out_for_testing(test.items)
-    pool, gold = rows.pool()
+    pool, gold = rows.pool(without_gold=split_gold)
     disputed = sources.initial_labels is None and rows.disputed()
     if disputed:
         words = (
@@ -87,10 +103,24 @@ def read_dataset(sources: Sources, task: Task, ledger: Ledger, seed: int) -> Dat
         count = len(initial) - len(usable)
         words = f"{count:,} initial labels are left out, because their texts are in the test set."
         say(Message(words, f"Labels that you brought for texts of the test set are left out ({count:,} in all)."))
-    llm_columns = ColumnCells(rows, task, sources)
+    llm_columns = ColumnCells(rows, task, sources, history)
     for line in llm_columns.describe():
         remark(line)
-    return Dataset(rows, pool, test, gold, usable, split, llm_columns)
+    usable, split_initial = _apart_from_split(usable, history, "initial labels", _NARROWING)
+    measured, split_test = _apart_from_split(list(test.pairs()), history, "test labels", _NOT_MEASURED)
+    test = LabelledSet.of(measured)
+    return Dataset(
+        rows, pool, test, gold, usable, split, llm_columns, split_initial, LabelledSet.of(split_test), split_gold
+    )
+
+
+def _apart_from_split(labelled: Labelled, history: TaskHistory, what: str, effect: str) -> tuple[Labelled, Labelled]:
+    """Part a file's labels into those of today's task and those that have been split, and say so if there are any."""
+    keys = history.split_in_a_file({label for _, label in labelled})
+    split = [(item, keys[label]) for item, label in labelled if label in keys]
+    if split:
+        remark(f"{len(split):,} of the {what} are read as {listed(sorted(set(keys.values())))}. {effect}")
+    return [(item, label) for item, label in labelled if label not in keys], split
 
 
 def read_test_set(sources: Sources, task: Task) -> LabelledSet:

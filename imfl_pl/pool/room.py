@@ -23,7 +23,7 @@ def check_budget(ledger: Ledger, pool: Pool, human: int | None = None, llm: int 
         budget = replace(budget, llm=ledger.spent("llm") + 1)  # it takes what is left, so any number stands for it
     elif llm is not None:
         budget = replace(budget, llm=llm)
-    if not (budget.human or budget.llm or ledger.usable()):
+    if not (budget.human or budget.llm or ledger.with_split().usable()):
         raise nothing_to_learn()
     require_room(budget, ledger, pool, state.people.overlap, llm_answers_all=llm == "all")
     plan_quotas(budget, ledger)
@@ -51,7 +51,8 @@ def require_room(
     free = pool.count_without(by_people)
     unlabelled = pool.count_without(by_people | labelled_ids(ledger))
     people = replace(state.people, overlap=overlap)
-    charged = [one.question for one in ledger.usable_by_people() if one.question.is_budgeted and one.question.ask]
+    given = ledger.with_split().usable_by_people()
+    charged = [one.question for one in given if one.question.is_budgeted and one.question.ask]
 
     def new_texts(human: int) -> int:
         more = max(0, human - len(charged))

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -254,10 +254,14 @@ class Rows:
     def leave_out_for_testing(self, items: Iterable[Item]) -> None:
         self._left_out[self._have_texts(text_key(item.text) for item in items)] = _TEST
 
-    def pool(self) -> tuple[Pool, Mapping[str, str]]:
-        """Give the items that are not left out, and their gold labels by id."""
+    def pool(self, without_gold: Collection[str] = ()) -> tuple[Pool, Mapping[str, str]]:
+        """Give the items that are not left out, and by id their gold labels other than those named."""
         is_kept = self._left_out == _KEPT
         rows = np.flatnonzero(is_kept & (self._gold_rows >= 0))
+        if without_gold:
+            codes, names = self._codes("gold")
+            is_wanted = np.array([name not in without_gold for name in names.to_pylist()])
+            rows = rows[is_wanted[codes[self._gold_rows[rows]]]]
         gold = ById(Ids(self.columns["id"], rows), Lookup(self._id_keys[rows]), lambda at: self._gold_label(rows[at]))
         return self._pool_of(is_kept), gold
 

@@ -123,7 +123,7 @@ class AcquisitionStep:
     def _fill(self, ask: Ask, predict: Predict, has_own_view: bool) -> None:
         """Add the holdout, and then either the warm start, or the audit and the strategy's picks."""
         ledger = ask.ledger
-        labelled = Counter(answer.purpose for answer in ledger.usable())
+        labelled = Counter(answer.purpose for answer in ledger.with_split().usable())
         ask.add_random("holdout", ledger.state.budget.holdout - labelled["holdout"])
         warm = min(self.warm_start - labelled["warm_start"] - skips_not_replaced(ledger), ask.room_for_people)
         if warm > 0 and ask.round == 1 and not labelled["train"]:
@@ -189,7 +189,7 @@ def _add_audit(ask: Ask, share: float) -> None:
     ledger = ask.ledger
     asked = ledger.questions_for("audit")
     audited = ledger.drawn_ids(["audit"])
-    done = [key for key in ledger.human_labels() if key in audited]
+    done = [key for key in ledger.with_split().human_labels() if key in audited]
     size = min(round(share * ledger.state.budget.human), ledger.state.quotas[ask.round - 1]["human"] // 2)
     has_llm = ask.llm_left or ask.run.dataset.llm_columns
     is_due = asked[0].round == ask.round if asked else has_llm

@@ -41,7 +41,7 @@ class TextsLeft:
 def texts_left(run: Run, llm: str | None, again: str | None) -> TextsLeft:
     """Find the texts for the LLM of this name. It gets those of earlier LLMs only if it is the one named `again`."""
     ledger = run.ledger
-    replies = ledger.by_asked_llms()
+    replies = ledger.with_split().by_asked_llms()
     sent = item_ids(replies)
     own = item_ids(answer for answer in replies if answer.author == llm)
     by_others = given_labels(replies).keys() - own

@@ -114,7 +114,7 @@ class Ask:
     def keep_for_second_opinions(self) -> None:
         """Keep some of the people's quota for texts which another person gets too, or has answered already."""
         drawn = sum(len(group.items) for group in self.groups if group.source == "human")
-        labelled = [answer.question for answer in self.ledger.usable_by_people()]
+        labelled = [answer.question for answer in self.ledger.with_split().usable_by_people()]
         more = drawn + self.human_left
         due = self.ledger.state.people.second_opinions_due(labelled, more)
         if due > more // 2:
@@ -196,7 +196,7 @@ class Ask:
     def _population(self, purpose: Purpose) -> np.ndarray:
         """Give the places from which random texts are drawn. The audit leaves the user's initial labels alone."""
         people = self.ledger.state.people
-        by_expert = [answer for answer in self.ledger.by_people() if people.who(answer) == people.expert]
+        by_expert = [answer for answer in self.ledger.with_split().by_people() if people.who(answer) == people.expert]
         # An evaluation's texts stay in. It asks only about unlabelled ones, so what it leaves is no fair population.
         spared = ("holdout", "audit", "initial") if purpose == "audit" else ("holdout", "audit")
         barred = item_ids(answer for answer in by_expert if answer.purpose in spared)

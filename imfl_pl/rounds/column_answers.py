@@ -41,14 +41,14 @@ def follow_llms(run: Run) -> None:
     compared = _items_to_compare(run, theirs)
     columns = _formats(run, [(item, labels[item.id]) for item in compared if item.id in labels])
     on_compared = _read(run, compared, columns)
-    ledger.state.llm_ranking = ranked(run.task, ledger, columns, on_compared, labels)
+    ledger.state.llm_ranking = ranked(run.task, ledger, columns, [one for one in on_compared if not one.parts], labels)
     if has_columns:
         others = theirs + run.pool.sample(MOST_TEXTS, run.seed)
         _record(run, columns, on_compared + _read(run, others, columns, only_heard=True))
 
 
 def column_answers(run: Run, items: Sequence[Item], only_heard: bool = False) -> list[Answer]:
-    """Read what the columns say of any items of the file. Nothing is saved.
+    """Read what the columns say of any items of the file. Nothing is saved. Some may have `parts`.
 
     With `only_heard` it gives just those that the judge hears: for each item, the best column's that has any.
     An input lacks the pool's items, so for those it gives what the ledger has.
@@ -56,7 +56,8 @@ def column_answers(run: Run, items: Sequence[Item], only_heard: bool = False) ->
     answers = _read(run, items, run.ledger.state.llm_columns, only_heard)
     if isinstance(run, InputRun):
         unheard = {item.id for item in items} - item_ids(answers)
-        answers += [answer for answer in run.ledger.answers_for("column") if answer.item.id in unheard]
+        recorded = run.ledger.with_split().answers_for("column")
+        answers += [answer for answer in recorded if answer.item.id in unheard]
     return answers
 
 
@@ -68,14 +69,16 @@ def _read(run: Run, items: Iterable[Item], columns: Mapping[str, LLMColumn], onl
         return []
     best_first.sort(key=lambda column: standing[columns[column]["author"]], reverse=True)
     formats = {column: as_format(columns[column]) for column in best_first}
+    tasks = run.ledger.tasks
     answers = []
     for item in items:
         for column, cell in zip(best_first, cells.cells_about(item, best_first), strict=True):
-            said = cells.read(cell, item, formats[column])
+            said = cells.read(column, cell, item, formats[column])
             if said:
                 author = columns[column]["author"]
                 question = Question(0, item, "llm", 0, 0, "column")
-                answers.append(Answer(question, said.label, author, probabilities=said.probabilities, author=author))
+                answer = Answer(question, said.label, author, probabilities=said.probabilities, author=author)
+                answers.append(replace(answer, parts=tasks.parts_of(said.label)))
                 if only_heard:
                     break
     return answers
@@ -143,7 +146,7 @@ def _label_of_probabilities(run: Run, column: str, labelled: Sequence[tuple[Item
 def _record(run: Run, columns: dict[str, LLMColumn], wanted: Sequence[Answer]) -> None:
     """Add the `wanted` answers, and correct or take back those that the file no longer holds."""
     ledger = run.ledger
-    recorded = _by_cell(ledger.answers_for("column"))
+    recorded = _by_cell(ledger.with_split().answers_for("column"))
     now = _by_cell(wanted)
     unseen = dict.fromkeys(item_id for item_id, author in recorded if (item_id, author) not in now)
     for cell, answer in _by_cell(_read(run, run.items_of(unseen), columns)).items():

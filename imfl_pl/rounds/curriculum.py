@@ -43,19 +43,30 @@ def judged_stages(
     labelled = fused.fuse(answers, run.task, verdicts)
     theirs = [example for example in labelled if example.is_human]
     others = [example for example in labelled if not example.is_human]
+    narrowed = fused.unlabelled(_awaiting_a_part(run, posterior, barred), run.task, verdicts) if lessons.few else []
     if len(theirs) >= lessons.enough_of_each * len(run.task.labels) and not (others and _has_an_llm_of_use(run)):
-        return [], theirs  # the judge knows no more than these, and frozen embeddings would hold the student back
+        # The judge knows no more than these, and frozen embeddings would hold the student back.
+        return [], theirs + narrowed
 
     # The pool is taught only while labels are few, and not where a label is rare, whose examples it would drown.
     unlabelled = []
     if len(labelled) < lessons.few and not posterior.judge.rare:
-        known = item_ids(run.ledger.usable()) | run.ledger.held_out_ids()
+        known = item_ids(run.ledger.with_split().usable()) | run.ledger.held_out_ids()
         items = [item for item in posterior.items if item.id not in known and content_id(item.text) not in barred]
         unlabelled = fused.unlabelled(items[: _room_for(items, labelled, lessons)], run.task, verdicts)
+    unlabelled += narrowed
     others += unlabelled
     if not (lessons.in_stages and theirs and others):
         return [], labelled + unlabelled
     return _towards_the_llm(run, others, answers, posterior), _with_reminders(theirs, others, run.seed)
+
+
+def _awaiting_a_part(run: Run, posterior: Posterior, barred: Collection[str]) -> list[Item]:
+    """List the texts whose label has been split. The judge's view of their parts is all that can be taught of them."""
+    items = (answer.item for answer in run.ledger.awaiting_a_part().values())
+    held_out = run.ledger.held_out_ids()
+    seen = (item for item in items if item.id in posterior.rows and item.id not in held_out)
+    return [item for item in seen if content_id(item.text) not in barred]
 
 
 def _has_an_llm_of_use(run: Run) -> bool:

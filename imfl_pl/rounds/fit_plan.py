@@ -209,7 +209,9 @@ class FitPlanner:
                 posterior = posterior.with_words
             first, second = judged_stages(run, targets, training, posterior, lessons, barred)
             plan.has_rare_label = bool(posterior.judge.rare)
-            for key in by_item(self.ledger.trainable()):
+            held_out = self.ledger.held_out_ids()
+            narrowed = (key for key in self.ledger.awaiting_a_part() if key not in held_out)
+            for key in [*by_item(self.ledger.trainable()), *narrowed]:
                 if key not in aside:
                     plan.fused[key] = posterior.likeliest(key, run.task)
         elif isinstance(targets, Earned):

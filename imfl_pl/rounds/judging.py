@@ -100,7 +100,7 @@ class RunEvidence:
             state = self.ledger.state
             hidden = self.ledger.held_out_ids().union(withheld)
             settings = (state.budget, state.llm, state.llm_ranking, state.student, state.people)
-            inputs = (self.ledger.last_answer(), settings, hidden)
+            inputs = (self.ledger.last_answer(), self.ledger.tasks.now, settings, hidden)
             if not self._last or self._last[0] != inputs:
                 self._last = (inputs, self._fit(hidden))
         return self._last[1]
@@ -160,13 +160,16 @@ class RunEvidence:
     ) -> Evidence:
         """Put together the evidence about some items, from their labels and the student's `opinions` by item id."""
         rows = _rows_of(items)
+        heard = self._heard(answers)
+        split = [answer for answer in answers if answer.parts]
+        answers = [answer for answer in answers if not answer.parts]
         by_person = [answer for answer in answers if answer.is_human]
         standing = self.ledger.labels() if by_person else {}
         by_person.sort(key=lambda answer: answer == standing.get(answer.item.id))  # the last about an item counts
         by_place: dict[int, list[Answer]] = {place: [] for place in sorted(places.values())}
-        for answer in self._heard(answers):
+        for answer in heard:
             by_place[places[answer.author]].append(answer)
-        of_present_llm, *of_others = by_place.values()
+        of_present_llm, *of_others = ([one for one in given if not one.parts] for given in by_place.values())
 
         _, alternatives = self._shape
         even = np.full(self._shape, 1 / alternatives)
@@ -181,11 +184,15 @@ class RunEvidence:
             names=self._names(),
             votes=self._votes(by_person, rows),
         )
+        if split:
+            theirs = self._narrowing(split, item_ids(by_person))
+            llm_parts = [self._parts(given, rows) for given in by_place.values()]
+            evidence = replace(evidence, parts=self._parts(theirs, rows), llm_parts=llm_parts)
         return self._with_origins(evidence, items) if by_person else evidence
 
     def sample(self) -> list[Item]:
         """Give the texts that the judge reads beside the answered ones."""
-        answers = self.ledger.answers()
+        answers = self.ledger.with_split().answers()
         state = self.ledger.state
         if not answers and state.quotas:
             return self._first_look(state.quotas[0])
@@ -211,7 +218,8 @@ class RunEvidence:
         return labels["human"] if self.ledger.state.llm_answers_all else sum(labels.values())
 
     def _fit(self, withheld: Collection[str]) -> Posterior:
-        usable = [answer for answer in self.ledger.usable() if answer.item.id not in withheld]
+        usable = [*self.ledger.of_split_labels(), *self.ledger.usable()]
+        usable = [answer for answer in usable if answer.item.id not in withheld]
         known = {item.id: item for item in self.sample()} | {answer.item.id: answer.item for answer in usable}
         ids = sorted(known)
         items = take(known, ids)
@@ -248,6 +256,20 @@ class RunEvidence:
             for answer, choice in zip(answers, self._choices(answers), strict=True):
                 said[rows[answer.item.id]] = choice
         return said
+
+    def _narrowing(self, split: Sequence[Answer], labelled: Collection[str]) -> list[Answer]:
+        """Keep the people's answers about the items that no person has `labelled`. The one that counts comes last."""
+        people = self.ledger.state.people
+        theirs = (answer for answer in split if answer.is_human and answer.item.id not in labelled)
+        return sorted(theirs, key=lambda answer: people.who(answer) == people.expert)
+
+    def _parts(self, answers: Sequence[Answer], rows: Rows) -> np.ndarray:
+        """Mark the parts of each row's last answer, if its label has been split."""
+        places = {label: place for place, label in enumerate(self.task.labels)}
+        parts = np.zeros((len(rows), *self._shape), bool)
+        for key, answer in by_item(answers).items():
+            parts[rows[key], 0, take(places, answer.parts)] = True
+        return parts
 
     def _confidences(self, answers: Sequence[Answer], rows: Rows) -> np.ndarray:
         """For each decision, give the probability that the LLM gave to what it chose, or NaN where it gave none."""
@@ -288,19 +310,20 @@ class RunEvidence:
 
     def _with_origins(self, evidence: Evidence, items: Sequence[Item]) -> Evidence:
         """Add how each of the person's labels came to be."""
-        histories = self.ledger.histories()
+        histories = self.ledger.with_split().histories()
         people = self.ledger.state.people
         files: dict[str, int] = {}
         origins = np.full(len(items), ASKED)
         firm = np.zeros(len(items), bool)
         shown = np.full_like(evidence.human, UNANSWERED)
-        for row in evidence.by_person:
+        for row in np.union1d(evidence.by_person, evidence.by_parts):
             found = provenance(histories[items[row].id], people)
             origins[row] = _ORIGINS[found.kind]
             firm[row] = found.is_firm
             if found.shown:
                 origins[row] += files.setdefault(found.file, len(files))
                 shown[row] = self.choices_of([found.shown], [items[row]])[0]
+        firm[evidence.by_parts] = False
         return replace(evidence, origins=origins, shown=shown, firm=firm)
 
 

@@ -17,12 +17,14 @@ def run_without(run: Run, fit: Fit, texts: Collection[str]) -> Iterator[Run]:
 
     That holds no answer about the `texts` (content ids), no answer that came after the `fit`, and no student.
     """
-    answers = [one for one in run.ledger.answers(through=fit.last_answer) if content_id(one.item.text) not in texts]
+    given = run.ledger.with_split().answers(through=fit.last_answer)
+    answers = [one for one in given if content_id(one.item.text) not in texts]
     with contextlib.closing(Ledger(":memory:")) as ledger:
         with ledger.transaction():
             for setting in vars(RunState).values():
-                if isinstance(setting, Key) and setting.key != "task_versions":  # the copies have today's names
+                if isinstance(setting, Key):
                     ledger.set(setting.key, run.ledger.get(setting.key))
+            ledger.state.task_versions = [run.ledger.tasks.versions[-1].to_json()]  # the copies have today's names
             questions = sorted((answer.question for answer in answers), key=lambda question: question.id)
             asked = {question.id: ledger.ask_like(question) for question in questions}
             for answer in answers:

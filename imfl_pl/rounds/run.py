@@ -86,6 +86,8 @@ class Run:
             self._record_scope(scope_before)
             if self.dataset.split is not None:
                 state.split = {"fraction": sources.test_fraction, "texts": self.dataset.split}
+            if self.dataset.split_test.items or state.split_test_texts:
+                state.split_test_texts = len(self.dataset.split_test.items)
             self._record_initial_labels()
             continuity.follow_edited_texts(self.dataset.rows, ledger)
 
@@ -137,14 +139,14 @@ class Run:
         """For each source, give the `shuffled` places that have no label and that it has not already turned down.
 
         The LLM's labels do not count for the person where the strategy `reviews`, where the LLM has been asked about
-        all the texts, or once no other text is left.
+        all the texts, or once no other text is left. A person's label that has been split does not count either.
         """
         ledger = self.ledger
         labelled = labelled_ids(ledger)
-        by_people = ledger.by_people()
-        by_llm = ledger.by_llm(ledger.llm_name())
+        by_people = ledger.with_split().by_people()
+        by_llm = ledger.with_split().by_llm(ledger.llm_name())
         held_out = item_ids(answer for answer in by_people + by_llm if answer.question.is_held_out)
-        not_for_people = item_ids(by_people) | held_out
+        not_for_people = item_ids(last for last in by_item(by_people).values() if not last.parts) | held_out
         has_others = self.pool.count_without(not_for_people | labelled)
         if has_others and not reviews and ledger.state.llm_answers_all is None:
             not_for_people |= labelled
@@ -226,10 +228,10 @@ class Run:
     def _record_initial_labels(self) -> None:
         """Save those that differ from what the file said last time. The others would undo a later correction."""
         source = self.sources.initial_labels
-        known = by_item(self.ledger.answers_for("initial"))
+        known = by_item(self.ledger.with_split().answers_for("initial"))
         new = [
             (item, label, "")
-            for item, label in self.dataset.initial
+            for item, label in self.dataset.initial + self.dataset.split_initial
             if not (item.id in known and self.ledger.says_the_same(label, known[item.id]))
         ]
         self.ledger.add_labels(new, "initial", 0, Path(source).name if isinstance(source, str | Path) else "data set")

@@ -20,6 +20,7 @@ from imfl_pl.ledger.handover import notice_of
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Finding, Report
 from imfl_pl.ledger.results import Certified
+from imfl_pl.status.splits import about_splits
 
 _ROUGH_BELOW = 100  # texts
 _DISPLACED = "The newest model did clearly worse than an earlier or a simpler one, so that one is used."
@@ -81,7 +82,7 @@ def about_rounds(ledger: Ledger, report: Report) -> list[str]:
     lines += [Message(line, shortfall) for line in report.shortfalls]
     if fit and (ledger.closed_rounds() or ledger.labels()):
         lines += [*_about_the_student(fit, ledger), *about_random_checks(ledger)]
-    return lines
+    return [*lines, *about_splits(ledger)]
 
 
 def texts_left_out(ledger: Ledger) -> int:
@@ -127,7 +128,8 @@ def _about_the_student(fit: Fit, ledger: Ledger) -> Iterator[str]:
             f"The model is out of date, since {plainly(since)}.",
         )
     labels = ledger.labels()
-    taught = {name for key in ledger.trainable_ids() for name in _names(labels[key].label)}
+    taught = {name for key in ledger.trainable_ids() & labels.keys() for name in _names(labels[key].label)}
+    taught.update(part for answer in ledger.of_split_labels() for part in answer.parts)  # which `about_splits` covers
     missing = [name for name in ledger.fixed_labels() if name not in taught]
     if not taught:
         yield filled(

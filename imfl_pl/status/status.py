@@ -63,7 +63,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
         elif state == "running":
             state = "stopped"
             detail = "The process ended before it could say why. Run the same command to go on."
-        usable = ledger.usable()
+        usable = ledger.with_split().usable()
         purposes = Counter(answer.purpose for answer in usable)
         extra_llm_answers = sum(not answer.question.gives_a_label for answer in usable)
         extra_llm_answers += sum(label is not None for _, _, label, _ in ledger.asked_for_predictions())
@@ -78,7 +78,7 @@ def summarise(ledger: Ledger, busy: bool = False) -> Status:
             reason=detail if state == "stopped" else None,
             labels=ledger.spent_by_source(),
             budget=ledger.state.budget.labels,
-            other_answers=_other_answers(ledger.answers(), purposes),
+            other_answers=_other_answers(ledger.with_split().answers(), purposes),
             usd=spending.usd,
             unconfirmed_usd=spending.unconfirmed_usd + pilot.unconfirmed_usd,
             tokens={"input": spending.input_tokens, "output": spending.output_tokens},

@@ -19,7 +19,8 @@ class Classification(NamedTask, caches_rows=True):
         instruction: The question, as you would put it to a colleague.
         labels: The allowed answers. Labels can be added in the middle of a run.
         guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
-        renamed: Old label to new, to rename labels in the middle of a run. Giving two the same name merges them.
+        renamed: Old label to new, to rename labels in the middle of a run. Giving two the same name merges them,
+            and giving one a list of labels splits it into those.
         template: How the instruction and the labels are put to a language model.
         descriptions: What some or all of the labels mean. They are shown with the guidelines.
     """
@@ -29,7 +30,7 @@ class Classification(NamedTask, caches_rows=True):
         instruction: str,
         labels: list[str],
         guidelines: str = "",
-        renamed: dict[str, str] | None = None,
+        renamed: dict[str, str | list[str]] | None = None,
         template: str = TEMPLATE,
         descriptions: dict[str, str] | None = None,
     ) -> None:
@@ -48,6 +49,9 @@ class Classification(NamedTask, caches_rows=True):
         return self.named(name)
 
     def fault(self, name: str, text: str = "") -> str:
+        parts = self.parts_of(name)
+        if parts:
+            return f"{shown(name)} has been split into {listed(parts)}. Give one of those."
         words = f"{shown(name)} is not a label. Did you mean {shown(nearest(name, self.labels))}?"
         return Message(f"{words} Correct it, or add it to `data.task.labels` ({listed(self.labels)}).", words)
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from imfl_pl.errors import InputError, Message, plainly
+from imfl_pl.tasks.renaming import Renamed
 
 
 class LabelSpace(ABC):
@@ -17,6 +18,7 @@ class LabelSpace(ABC):
     labels: list[str]  # what a student's logits stand for; empty where answers are written
     form: Literal["one", "several", "text"] = "one"  # what a person is given to fill in
     suits_a_probe = True  # whether a label means the same for every text
+    splits: Mapping[str, list[str]] = {}  # by the name of a label that the config splits, its parts
 
     @property
     def has_tags(self) -> bool:
@@ -68,8 +70,12 @@ class LabelSpace(ABC):
         fault = self.fault(name, text)
         raise InputError(Message(f"{place}: {fault}", f"{place}: {plainly(fault)}"))
 
-    def also_known_as(self, renamed: Mapping[str, str]) -> Self:
+    def also_known_as(self, renamed: Renamed) -> Self:
         """Give this task as one that also knows the names that its labels had earlier in a run."""
+        return self
+
+    def accepting_split_labels(self) -> Self:
+        """Give this task as one that matches the name of a split label to itself, for files from before the split."""
         return self
 
     def target(self, label: str) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ from typing import Self
 from imfl_pl.errors import InputError, Message, listed, shown
 from imfl_pl.tables.table import OverLimit, column_key
 from imfl_pl.tasks.base import Task
+from imfl_pl.tasks.renaming import Renamed, labels_now, tidied
 from imfl_pl.tasks.replies import sole
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d{1,15})?")
@@ -22,18 +23,22 @@ class NamedTask(Task):
         instruction: str,
         names: list[str],
         guidelines: str,
-        renamed: dict[str, str] | None,
+        renamed: Renamed | None,
         descriptions: dict[str, str] | None,
         key: str,
         bounds: tuple[int, int],
     ) -> None:
         super().__init__(instruction, guidelines)
         self.labels = [str(name).strip() for name in names]
-        self.renamed = {str(old): str(new) for old, new in (renamed or {}).items()}
+        self.renamed = tidied(renamed or {})
         self.descriptions = {str(name): str(text).strip() for name, text in (descriptions or {}).items()}
         self._by_spelling = {spelling(label): label for label in self.labels}
         self._check_names(key, *bounds)
-        self._by_spelling |= {spelling(old): new for old, new in self.renamed.items()}
+        became = {old: labels_now(old, self.renamed, self.labels) for old in self.renamed}
+        self._check_renamed(became, key)
+        self.splits = {old: labels for old, labels in became.items() if len(labels) > 1}
+        self._by_spelling |= {spelling(old): labels[0] for old, labels in became.items() if old not in self.splits}
+        self._split_names = dict(self.splits)  # with those that only the run remembers
         self._numbers = {label: float(label) for label in self.labels if _NUMBER.fullmatch(label)}
         unknown = [name for name in self.descriptions if not self.named(name)]
         if unknown:
@@ -48,11 +53,21 @@ class NamedTask(Task):
     def meanings(self) -> Mapping[str, str]:
         return self.described
 
-    def also_known_as(self, renamed: Mapping[str, str]) -> Self:
+    def also_known_as(self, renamed: Renamed) -> Self:
         task = copy.copy(self)
-        earlier = {spelling(old): new for old, new in renamed.items() if new in self.labels}
+        earlier = {spelling(old): new for old, new in renamed.items() if isinstance(new, str) and new in self.labels}
         task._by_spelling = earlier | self._by_spelling
+        task._split_names = self._split_names | {old: new for old, new in renamed.items() if isinstance(new, list)}
         return task
+
+    def accepting_split_labels(self) -> Self:
+        task = copy.copy(self)
+        task._by_spelling = {spelling(old): old for old in self._split_names} | self._by_spelling
+        return task
+
+    def parts_of(self, name: str) -> list[str]:
+        """List the labels into which one of that name has been split, if it has."""
+        return next((parts for old, parts in self._split_names.items() if spelling(old) == spelling(name)), [])
 
     def named(self, name: str) -> str | None:
         """Give the one of `labels` that `name` spells, whatever its case and spacing."""
@@ -81,12 +96,27 @@ class NamedTask(Task):
             spellings = list(map(spelling, self.labels))
             same = [label for label in self.labels if spellings.count(spelling(label)) > 1]
             raise InputError(_about(key, f"{key} that read the same: {listed(same)}. Keep one of each."))
-        for old, new in self.renamed.items():
-            if new not in self.labels or self._by_spelling.get(spelling(old), new) != new:
+
+    def _check_renamed(self, became: Mapping[str, list[str]], key: str) -> None:
+        for old, new in became.items():
+            unknown = [name for name in new if name not in self.labels]
+            is_still_there = self._by_spelling.get(spelling(old), new[0]) not in new
+            if len(new) == 1 and (unknown or is_still_there):
                 raise InputError(
-                    f"`data.task.renamed` turns {shown(old)} into {shown(new)}. "
+                    f"`data.task.renamed` turns {shown(old)} into {shown(new[0])}. "
                     f"List the new name in `data.task.{key}`, and take the old one out."
                 )
+            if len(new) == 1:
+                continue
+            splits = f"`data.task.renamed` splits {shown(old)} into {listed(new)}"
+            if self.has_tags:
+                raise InputError(
+                    f"{splits}, but a tag cannot be split. Keep it, or start a new run folder with the new tags."
+                )
+            if unknown:
+                raise InputError(f"{splits}, and `data.task.{key}` lacks {listed(unknown)}. List every part there.")
+            if is_still_there:
+                raise InputError(f"{splits}. Take it out of `data.task.{key}`, or name it as one of its own parts.")
 
 
 def _about(key: str, fault: str) -> Message:

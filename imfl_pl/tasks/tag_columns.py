@@ -42,7 +42,7 @@ class TagColumns(NamedTask):
     _how_to_settle = _SET_UNMARKED
 
     def gold_columns(self, label_column: str | None) -> dict[str, str]:
-        in_file = {new: old for old, new in self.renamed.items()}  # a file keeps the name that a tag had
+        in_file = {str(new): old for old, new in self.renamed.items()}  # a file keeps the name that a tag had
         return super().gold_columns(label_column) or {in_file.get(tag, tag): "data.task.tags" for tag in self.tags}
 
     def gold(self, table: Table, label_column: str | None, texts: Sequence[str]) -> list[str | None]:

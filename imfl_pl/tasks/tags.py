@@ -34,7 +34,7 @@ class Tags(TagColumns, caches_rows=True):
         instruction: The question, as you would put it to a colleague.
         tags: Their names. They can be renamed in the middle of a run, but none can be added.
         guidelines: Longer advice for the person and the LLM annotator. The student does not read it.
-        renamed: Old tag to new. Giving two the same name merges them.
+        renamed: Old tag to new. Giving two the same name merges them. A tag cannot be split.
         descriptions: For some or all of the tags, a yes-or-no question that says when it applies.
         unmarked: Where a file marks or lists only the tags that apply: what a row with none is.
     """
@@ -47,7 +47,7 @@ class Tags(TagColumns, caches_rows=True):
         instruction: str,
         tags: list[str],
         guidelines: str = "",
-        renamed: dict[str, str] | None = None,
+        renamed: dict[str, str | list[str]] | None = None,
         descriptions: dict[str, str] | None = None,
         unmarked: Unmarked | None = None,
     ) -> None:

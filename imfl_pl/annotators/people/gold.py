@@ -7,11 +7,12 @@ from imfl_pl.items import Answer
 
 
 class GoldLabels(Annotator):
-    """A simulated person, who answers from `data.label_column` and skips the rows where it is empty."""
+    """A simulated person, who answers from `data.label_column` and skips the rows where it is empty or split."""
 
     def __init__(self) -> None:
         self.gold: Mapping[str, str] = {}
 
     def answer(self, job: Job) -> Iterator[Answer]:
         for question in job.questions:
-            yield Answer(question, self.gold.get(question.item.id), "simulated")
+            label = self.gold.get(question.item.id)
+            yield Answer(question, None if job.ledger.tasks.parts_of(label) else label, "simulated")

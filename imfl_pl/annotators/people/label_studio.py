@@ -98,7 +98,7 @@ class LabelStudio(Annotator):
         faults: list[InputError] = []
         for name, tasks in sent.items():
             person = name and state.people.today(name)
-            answers = submitted(job.questions, tasks, job.task, Accounts(emails, state.people, person), faults)
+            answers = submitted(job.questions, tasks, job, Accounts(emails, state.people, person), faults)
             save_revisions(answers, job.ledger, VIA)
         if faults:
             raise faults[0]
@@ -160,7 +160,7 @@ def _exchange(client: Any, job: Job, person: str | None, faults: list[InputError
             _await_import(client, state)
     asked = job.ledger.questions_in(job.questions[0].round)
     accounts = Accounts(_emails(client), job.ledger.state.people, person)
-    answers = list(submitted(asked, sent, job.task, accounts, faults))
+    answers = list(submitted(asked, sent, job, accounts, faults))
     yield from edited(answers, job.ledger, VIA)
     for question in set(asked).difference(answer.question for answer in answers):
         task = sent.get(question.id)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from imfl_pl.annotators.base import Job
 from imfl_pl.console import remark
 from imfl_pl.errors import InputError
 from imfl_pl.items import Answer, Question
 from imfl_pl.ledger.people import People
-from imfl_pl.tasks import Task
 
 VIA = "Label Studio"
 
@@ -28,7 +28,7 @@ class Accounts:
 
 
 def submitted(
-    asked: Sequence[Question], sent: Mapping[int, Any], task: Task, accounts: Accounts, faults: list[InputError]
+    asked: Sequence[Question], sent: Mapping[int, Any], job: Job, accounts: Accounts, faults: list[InputError]
 ) -> Iterator[Answer]:
     """Yield each person's newest annotation of each task, or a skip if all theirs were cancelled. Drafts are none."""
     for question in asked:
@@ -48,12 +48,12 @@ def submitted(
             )
         for name, annotation in sorted(newest.values(), key=lambda pair: pair[0] != accounts.owner):
             try:
-                yield from _answer(question, annotation, task, name, place)
+                yield from _answer(question, annotation, job, name, place)
             except InputError as fault:
                 faults.append(fault)
 
 
-def _answer(question: Question, annotation: Mapping[str, Any], task: Task, who: str, place: str) -> Iterator[Answer]:
+def _answer(question: Question, annotation: Mapping[str, Any], job: Job, who: str, place: str) -> Iterator[Answer]:
     values = {part.get("from_name"): part["value"] for part in annotation["result"] or []}
     note = " ".join(values.get("note", {}).get("text", []))
     given = values.get("label", {})
@@ -61,4 +61,6 @@ def _answer(question: Question, annotation: Mapping[str, Any], task: Task, who: 
     if annotation["was_cancelled"]:
         yield Answer(question, None, who, note, via=VIA)
     elif said:
-        yield Answer(question, task.require(said, place, question.item.text), who, note, via=VIA)
+        tasks = job.ledger.tasks
+        split = tasks.split_since(said, tasks.version_of("questions", question.id))
+        yield Answer(question, split or job.task.require(said, place, question.item.text), who, note, via=VIA)

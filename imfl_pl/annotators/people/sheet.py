@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from imfl_pl.ledger.sheet_reader import (
     ASKED_IN,
     GUIDE,
     MOST_CHARACTERS,
+    ONE_OF,
     OWN_COLUMNS,
     VIA,
     SheetReader,
@@ -150,15 +152,15 @@ class Sheet(Annotator):
             if question.id in again:
                 last.setdefault(ASKED_IN, again[question.id])
         blank = ["label", *task.sheet_columns, "note"]
-        suggested = ["suggestion"] if job.suggestions else []
+        hints = {"suggestion": job.suggestions, ONE_OF: replace(job, questions=questions).parts}
+        hints = {name: by_item for name, by_item in hints.items() if by_item}
         context = dict.fromkeys(name for item in items for name in item.context)
         own = {*OWN_COLUMNS, *map(column_key, blank)}
         shown_as = [f"{name} (context)" if column_key(name) in own else name for name in context]
         rows = []
         for item in items:
             row = [sheet_id(item.id), item.text] + [""] * len(blank)
-            if suggested:
-                row.append(job.suggestions.get(item.id, ""))
+            row += [by_item.get(item.id, "") for by_item in hints.values()]
             row += [item.context.get(name, "") for name in context]
             rows.append([cell[:MOST_CHARACTERS] for cell in [*row, *last.values()]])
         choices = {choice: task.meanings.get(choice, "") for item in items for choice in task.choices(item.text)}
@@ -166,7 +168,7 @@ class Sheet(Annotator):
         choices[skip_word(task)] = f"You cannot judge this text. {skipping}"
         _write_guide(job, first)
         notes = _instructions(task, first, task.guidelines if task.meanings else task.advice)
-        write_table(path, ["id", "text", *blank, *suggested, *shown_as, *last], rows, choices, notes)
+        write_table(path, ["id", "text", *blank, *hints, *shown_as, *last], rows, choices, notes)
 
     def _reader(self, job: Job) -> SheetReader:
         return SheetReader.of_run(job.ledger, job.task, self.stated, self.name or login_name())

@@ -168,6 +168,6 @@ class Certifying(Checking):
     def _count_charged(self) -> int:
         """Count the questions for `max_human`: all but those that a change of task or expert left unanswered."""
         asked = self.asked("human")
-        charged = {answer.question.id for answer in self.ledger.by_people()}
+        charged = {answer.question.id for answer in self.ledger.with_split().by_people()}
         charged.update(question.id for question in self.ledger.asking_for_the_truth(asked))
         return sum(question.id in charged for question in asked)

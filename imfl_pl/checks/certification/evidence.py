@@ -7,6 +7,7 @@ import numpy as np
 
 from imfl_pl.fusion.arrays import normalised, one_hot
 from imfl_pl.fusion.calibration import likeliest_slip, with_slips
+from imfl_pl.fusion.evidence import SLIP_OF_PARTS
 from imfl_pl.items import Item
 from imfl_pl.rounds.labels import given_labels
 from imfl_pl.rounds.run import Run
@@ -56,12 +57,16 @@ class PeoplesLabels:
             elif key not in self._truths:
                 self._earlier[key] = answer.label
         of_colleagues = [(COLLEAGUE, said) for said in colleagues.values()]
+        self._labels = run.task.labels
+        self._parts = {one.item.id: one.parts for one in ledger.of_split_labels() if one.is_human}
+        self._parts |= {key: ledger.tasks.parts_of(label) for key, label in tested.items()}
+        self._parts = {key: parts for key, parts in self._parts.items() if parts}
         self.sources = [
             (EARLIER, self._earlier),
             (IN_BULK, in_bulk),
             *of_colleagues,
             (INITIAL, initial),
-            (TEST_SET, tested),
+            (TEST_SET, {key: label for key, label in tested.items() if key not in self._parts}),
         ]
 
     def overturned(self) -> set[str]:
@@ -80,9 +85,14 @@ class PeoplesLabels:
         """Join the judge's `beliefs`, which have not seen these labels, with each source as far as it proves reliable.
 
         Its rate of slips is learnt from the texts that the expert has answered too, and from how often the judge
-        disputes the others. Which labels it confuses is learnt from the first alone.
+        disputes the others. Which labels it confuses is learnt from the first alone. An answer whose label has been
+        split speaks for all its parts alike.
         """
         _, count, alternatives = beliefs.shape
+        for row, item in enumerate(items):
+            if item.id in self._parts:
+                is_a_part = np.isin(self._labels, self._parts[item.id])
+                beliefs[row] = normalised(beliefs[row] * with_slips(is_a_part, SLIP_OF_PARTS))
         decisions = np.arange(count)
         for _, said in self.sources:
             rows = [row for row, item in enumerate(items) if item.id in said]

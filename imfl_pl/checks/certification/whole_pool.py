@@ -79,7 +79,7 @@ def _labelled_parts(
     The judge learns from the first part and from the answered texts, the held-out ones too.
     """
     misleading = people.overturned()
-    answers = [answer for answer in run.ledger.usable() if not answer.is_from_a_column]
+    answers = [answer for answer in run.ledger.of_split_labels() + run.ledger.usable() if not answer.is_from_a_column]
     answers = [answer for answer in answers if answer.is_llm or answer.item.id not in misleading]
     by_item = grouped(answers, lambda answer: answer.item.id)
     llm_places = run.evidence.llm_places(answers)

@@ -8,6 +8,14 @@ import { MODIFIER, isComposing, isShortcut, typingIn } from "./typing.js";
 
 const ARROWS = ["ArrowUp", "ArrowDown"];
 
+const splitHint = ({ split, source }) => [
+  source === "llm" ? "The LLM said “" : "This was labelled “",
+  own(split.name),
+  "”, which has since been split into “",
+  own(split.parts.join("”, “")),
+  "”.",
+];
+
 // `onAnswer(label, note)` may throw, which the card then shows. `commands` are {letter, name, run(note)}.
 // With `savesNoteAlone`, a button saves a note beside the `given` answer, which must be the person's own.
 export function card(task, item, { given, note = "", above, commands = [], savesNoteAlone, onAnswer }) {
@@ -51,6 +59,7 @@ export function card(task, item, { given, note = "", above, commands = [], saves
     h("div.text", {}, paragraphs(item.text)),
     context.length > 0 && h("dl.context", {}, context),
     above,
+    item.split && h("p.hint", {}, splitHint(item)),
     item.suggestion && h("p.hint", {}, "The LLM suggests ", own(item.suggestion), "."),
     picking.node,
     noteLine,

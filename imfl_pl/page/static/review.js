@@ -13,6 +13,7 @@ const doubted = (row) => [
   h("span.muted", {}, "Perhaps"),
   chip(row.likelier),
 ];
+const undecided = (row) => [h("span.muted", {}, row.source === "llm" ? "The LLM said" : "Was"), chip(row.split.name)];
 const disputed = (row) =>
   row.votes.map((vote) => [
     h("bdi.muted", {}, vote.name),
@@ -69,6 +70,11 @@ export function reviewView(app) {
         "Disagreements",
         "People gave these texts different answers. Yours settles each. The run does not wait for this.",
         listed(found.disagreements, disputed),
+      ),
+      part(
+        "Which part?",
+        "The label of these texts was split, and the model cannot yet tell their part. Give a few, and train it again.",
+        listed(found.parts, undecided),
       ),
       part(
         "Labels that may be wrong",

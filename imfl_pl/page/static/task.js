@@ -32,6 +32,8 @@ export function taskView(app) {
   return { node, update };
 }
 
+const quoted = (names) => ["“", own(names.join("”, “")), "”"];
+
 const unchanged = (task) => ({
   version: task.version,
   instruction: task.instruction,
@@ -54,6 +56,10 @@ function editor(app, task, reload) {
   const outdated = "The task has been changed elsewhere. Copy what you want to keep, and then discard your changes.";
   const discard = h("button", { type: "button", onclick: startAgain }, "Discard my changes");
 
+  const isSplit = (name) => edit.labels.filter((label) => label.was.includes(name)).length > 1;
+  const textsWith = (name) => (Object.hasOwn(task.texts, name) ? task.texts[name] : 0);
+  const textsOf = (names) => names.reduce((sum, name) => sum + textsWith(name), 0);
+
   function startAgain() {
     forget(DRAFT);
     reload();
@@ -62,7 +68,8 @@ function editor(app, task, reload) {
   // The tick is offered only while the guidance differs, so that it is never left on by mistake.
   function changed() {
     const meanings = Object.fromEntries(task.choices.map(({ value, meaning }) => [value, meaning]));
-    const isDescribedAnew = edit.labels.some(({ was, description }) => was.length && meanings[was[0]] !== description);
+    const whole = edit.labels.filter(({ was }) => was.length && !isSplit(was[0]));
+    const isDescribedAnew = whole.some(({ was, description }) => meanings[was[0]] !== description);
     vouching.hidden = !isDescribedAnew && edit.guidelines === task.guidelines;
     edit.is_reworded = wordingOnly.checked && !vouching.hidden;
     discard.hidden = JSON.stringify(edit) === JSON.stringify(unchanged(task));
@@ -83,12 +90,21 @@ function editor(app, task, reload) {
     changed();
   }
 
+  function origin(label) {
+    if (!label.was.length) return "New";
+    const whole = label.was.filter((name) => !isSplit(name));
+    const split = label.was.filter(isSplit);
+    const merged = whole.length > 1 && [", with those of ", quoted(whole.slice(1))];
+    if (!whole.length) return ["Part of ", quoted(split)];
+    return [count(textsOf(whole), "text"), merged, split.length > 0 && [", and part of ", quoted(split)]];
+  }
+
   function labelRow(label, place) {
-    const texts = label.was.reduce((sum, name) => sum + (Object.hasOwn(task.texts, name) ? task.texts[name] : 0), 0);
-    const merged = label.was.length > 1 && [", with those of “", own(label.was.slice(1).join("”, “")), "”"];
     const name = `label ${place + 1}`;
-    const takeOut = () => (label.was.length ? merge(label) : remove(label));
-    const action = label.was.length ? "Merge or remove" : "Remove";
+    const isOnlyAPart = label.was.every(isSplit); // as a new label is too, so that no answer depends on it
+    const takeOut = () => (isOnlyAPart ? remove(label) : merge(label));
+    const maySplit = task.form === "one" && label.was.length > 0;
+    const action = isOnlyAPart ? "Remove" : "Merge or remove";
     return h(
       "li",
       {},
@@ -98,8 +114,14 @@ function editor(app, task, reload) {
         placeholder: "When does it apply?",
         "aria-label": `Description of ${name}`,
       }),
-      h("small", {}, label.was.length ? [count(texts, "text"), merged] : "New"),
-      h("button.quiet", { type: "button", onclick: takeOut, "aria-label": `${action} ${name}` }, action),
+      h("small", {}, origin(label)),
+      h(
+        "div.actions",
+        {},
+        maySplit &&
+          h("button.quiet", { type: "button", onclick: () => split(label), "aria-label": `Split ${name}` }, "Split"),
+        h("button.quiet", { type: "button", onclick: takeOut, "aria-label": `${action} ${name}` }, action),
+      ),
     );
   }
 
@@ -132,6 +154,43 @@ function editor(app, task, reload) {
     );
   }
 
+  // A part may keep the label's name, or be a label that is on the list already.
+  function split(label) {
+    const names = h("textarea", { rows: 4, required: true, dir: "auto" });
+    const submit = () => {
+      const typed = [...new Set(names.value.split("\n").map((line) => line.trim()))].filter(Boolean);
+      if (typed.length < 2) throw new Error("Write two parts or more, each on a line of its own.");
+      const place = edit.labels.indexOf(label);
+      const others = edit.labels.filter((other) => other !== label);
+      for (const other of others) if (typed.includes(other.name)) other.was.push(...label.was);
+      const parts = typed
+        .filter((name) => !others.some((other) => other.name === name))
+        .map((name) => ({ name, description: name === label.name ? label.description : "", was: [...label.was] }));
+      edit.labels.splice(place, 1, ...parts);
+      asking.close();
+      drawLabels();
+      list.children[place]?.firstChild.focus();
+    };
+    const asking = dialog(
+      "Split a label",
+      h("h2", {}, "Split ", chip(label.name)),
+      h(
+        "p",
+        {},
+        `It is the label of ${count(textsOf(label.was), "text")}. Those answers are kept, and narrow the choice to `,
+        "its parts. You are asked again only where the part is in doubt, and a text has no label until one is chosen.",
+      ),
+      h("p", {}, "Answers with other labels are still learnt from. An evaluation or a certificate must be made anew."),
+      form(
+        "form",
+        submit,
+        field("Its parts, one on each line", names, "One may keep the name. Nothing changes until you save the task."),
+        h("button.primary", {}, "Put the parts on the list"),
+      ),
+    );
+    names.focus();
+  }
+
   function add() {
     edit.labels.push({ name: "", description: "", was: [] });
     drawLabels();
@@ -141,10 +200,12 @@ function editor(app, task, reload) {
   async function submit() {
     const { where } = await post("task", edit);
     const isAdded = edit.labels.some((label) => !label.was.length);
+    const hasASplit = edit.labels.some((label) => label.was.some(isSplit));
     forget(DRAFT);
     notice(
       "The task is saved. ",
       isAdded && "Under Review, look for the new label among your earlier answers. ",
+      hasASplit && "Review lists the texts whose part is in doubt. ",
       where,
     );
     await Promise.all([reload(), app.refresh(), app.countReviews()]);

@@ -15,7 +15,7 @@ from imfl_pl.page.site import Site
 from imfl_pl.page.turns import Turn
 from imfl_pl.page.views.llm import llm_state
 from imfl_pl.page.views.task import task_version
-from imfl_pl.page.views.texts import answer_view, item_view
+from imfl_pl.page.views.texts import answer_view, item_view, split_view
 
 
 def state(site: Site, person: str, fields: Fields) -> Json:
@@ -84,6 +84,9 @@ def _turn_view(site: Site, turn: Turn) -> Json:
         by_llm = [answer for answer in site.ledger.by_asked_llms() if answer.item.id == turn.item.id]
         if not any(answer.question.is_for_the_expert for answer in by_llm):
             view["suggestion"] = next((answer.label for answer in reversed(by_llm) if answer.label), None)
+    if turn.question:
+        for earlier in site.ledger.narrowing([turn.question]).values():
+            view["split"] = split_view(earlier, site.ledger)
     return view | {"skips_stay_empty": purpose == "certificate"}
 
 

@@ -157,7 +157,8 @@ def _curve(ledger: Ledger) -> list[dict[str, Any]]:
     before = dict[str, str]()
     for number in sorted(fits.keys() & reports.keys()):
         report = reports[number]
-        theirs = item_ids(answer for answer in ledger.usable(through=fits[number].last_answer) if answer.is_human)
+        usable = ledger.with_split().usable(through=fits[number].last_answer)
+        theirs = item_ids(answer for answer in usable if answer.is_human)
         is_of_an_earlier_task = ledger.tasks.changes_since(fits[number].task_version).outdates_answers
         measured = None if is_of_an_earlier_task or report.by_tag else report.tested or report.student
         now = ledger.watched_labels(number)

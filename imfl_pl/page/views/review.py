@@ -5,8 +5,9 @@ from imfl_pl.page.answer_saver import AnswerSaver
 from imfl_pl.page.handlers import Fields, Json, Routes
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import new_labels
-from imfl_pl.page.views.texts import item_view
+from imfl_pl.page.views.texts import item_view, split_view
 from imfl_pl.status.agreement import disagreements
+from imfl_pl.status.splits import in_doubt
 from imfl_pl.status.status import current_report
 
 _MOST_ROWS = 100  # of a list. The rest follow as those are dealt with
@@ -17,14 +18,16 @@ def review(site: Site, person: str, fields: Fields) -> Json:
     """Give the lists, and note whose labels the expert has now seen."""
     found = _lists(site, person)
     with site.lock:
-        site.ledger.note_seen(person, [row["id"] for row in [*found["disagreements"], *found["doubts"]]])
+        site.ledger.note_seen(
+            person, [row["id"] for row in [*found["disagreements"], *found["doubts"], *found["parts"]]]
+        )
     return found
 
 
 def review_count(site: Site, person: str, fields: Fields) -> Json:
     found = _lists(site, person)
     due = sum(one["is_due"] for one in found["new_labels"])
-    return {"count": len(found["disagreements"]) + len(found["doubts"]) + due}
+    return {"count": len(found["disagreements"]) + len(found["doubts"]) + len(found["parts"]) + due}
 
 
 def _lists(site: Site, person: str) -> Json:
@@ -32,12 +35,14 @@ def _lists(site: Site, person: str) -> Json:
     with site.folder.reading() as ledger, ledger.snapshot():
         saver = AnswerSaver(site, person, ledger)
         added = new_labels.every_progress(saver)
-        found = {"disagreements": [], "doubts": [], "notes": [], "new_labels": [one for one in added if one["left"]]}
+        found: Json = {"disagreements": [], "doubts": [], "parts": [], "notes": []}
+        found["new_labels"] = [one for one in added if one["left"]]
         if person != saver.now.people.expert:
             return found
         to_answer = item_ids(saver.now.own(person))
         disputed = _disagreements(saver)
-        for name, rows in (("disagreements", disputed), ("doubts", _doubts(saver, disputed))):
+        lists = {"disagreements": disputed, "doubts": _doubts(saver, disputed), "parts": _parts_in_doubt(saver)}
+        for name, rows in lists.items():
             listed = [row for row in rows if row["id"] not in to_answer][:_MOST_ROWS]
             found[name] = [row | {"answers": saver.fingerprint(row["id"])} for row in listed]
         return found | {"notes": _notes(saver, to_answer)}
@@ -64,6 +69,21 @@ def _doubts(saver: AnswerSaver, disputed: list[Json]) -> list[Json]:
         for doubt in report.doubts
         if doubt.is_listed and doubt.id not in hidden and doubt.id in labels and labels[doubt.id].label == doubt.label
     ]
+
+
+def _parts_in_doubt(saver: AnswerSaver) -> list[Json]:
+    """List the texts whose label has been split, the least sure first. Each offers that label's parts first."""
+    task = saver.site.task
+    awaiting = saver.ledger.awaiting_a_part()
+    hidden = item_ids(saver.now.waiting)
+    rows = []
+    for key in [key for key in in_doubt(saver.ledger) if key not in hidden][:_MOST_ROWS]:
+        answer = awaiting[key]
+        offered = dict.fromkeys([*answer.parts, *task.labels])
+        choices = [{"value": label, "meaning": task.meanings.get(label, "")} for label in offered]
+        about = {"split": split_view(answer, saver.ledger), "source": answer.source, "choices": choices}
+        rows.append(item_view(answer.item, task) | about)
+    return rows
 
 
 def _notes(saver: AnswerSaver, hidden: set[str]) -> list[Json]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from imfl_pl.errors import InputError, listed
+from imfl_pl.errors import InputError, counted, listed, shown
 from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, open_round
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.page.asking_first import ask_first, costs_of_training
@@ -63,6 +63,7 @@ def edit_task(site: Site, person: str, fields: Fields) -> Json:
         news = continuity.history_with(edited, ledger, is_reworded).changes_since(ledger.tasks.now)
         is_only_wording = not (news.outdates_answers or news.renamed) and edited.labels == site.task.labels
         costs = [*_costs_of_wording(site, edited), *_costs_of_merging(edit), *_costs_of_dropping(edit, before, ledger)]
+        costs += _costs_of_splitting(news.split, before, ledger)
         if not is_only_wording:
             costs += _costs_of_meaning(site, news.outdates_answers)
         if news.added or (edited.advice != site.task.advice and (news.has_new_guidelines or not is_reworded)):
@@ -113,8 +114,8 @@ def _in_use(task: Task, ledger: Ledger) -> set[str]:
     number = open_round(ledger) or ledger.closed_rounds()
     if not task.has_tags and ledger.unanswered(number, "llm") and ledger.state.llm:
         return set(task.labels)  # since its replies on their way may have any
-    answers = ledger.answers_for("initial") if task.has_tags else ledger.usable()
-    names = {name for answer in answers for name in task.names_in(str(answer.label))}
+    answers = ledger.answers_for("initial") if task.has_tags else ledger.with_split().usable()
+    names = {name for answer in answers for name in answer.parts or task.names_in(str(answer.label))}
     if ledger.state.columns["label"] or ledger.state.llm_columns:  # whose other rows may have any label from the start
         names |= set(ledger.tasks.labels) - {addition.label for addition in ledger.tasks.additions()}
     return set(filter(None, map(task.match, names))).intersection(task.labels)
@@ -132,8 +133,20 @@ def _costs_of_wording(site: Site, edited: Task) -> list[str]:
 
 
 def _costs_of_merging(edit: TaskEdit) -> list[str]:
-    merged = (label for label in edit.labels if len(label.was) > 1)
-    return [f"The texts of {listed(label.was)} become one label, and cannot be told apart again." for label in merged]
+    became = edit.became
+    wholes = ([old for old in dict.fromkeys(label.was) if len(became[old]) == 1] for label in edit.labels)
+    merged = (names for names in wholes if len(names) > 1)
+    return [f"The texts of {listed(names)} become one label, and cannot be told apart again." for names in merged]
+
+
+def _costs_of_splitting(split: dict[str, list[str]], before: Task, ledger: Ledger) -> list[str]:
+    texts = _texts_by_label(before, ledger)
+    return [
+        f"{shown(label)} is split into {listed(parts)}. That leaves {counted(texts[label], 'text')} with no label "
+        "until a part is chosen. The old answers are kept, and narrow the choice."
+        for label, parts in split.items()
+        if texts[label]
+    ]
 
 
 def _costs_of_dropping(edit: TaskEdit, before: Task, ledger: Ledger) -> list[str]:

@@ -1,6 +1,7 @@
 """A text and an answer, as every view sends them."""
 
 from imfl_pl.items import Answer, Item
+from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.page.handlers import Json
 from imfl_pl.tasks import MultipleChoice, Task
 from imfl_pl.tasks.multiple_choice import options_of
@@ -17,6 +18,11 @@ def item_view(item: Item, task: Task) -> Json:
     if task.takes_one_choice and task.choices(item.text) != task.labels:
         view["choices"] = [{"value": label} for label in task.choices(item.text)]
     return view
+
+
+def split_view(answer: Answer, ledger: Ledger) -> Json:
+    """Give the name and the parts of an answer's label, which has been split."""
+    return {"name": ledger.tasks.splits[str(answer.label)].name, "parts": answer.parts}
 
 
 def answer_view(answer: Answer, task: Task) -> Json:

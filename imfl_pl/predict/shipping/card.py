@@ -162,7 +162,7 @@ def _how_made(ledger: Ledger, fit: Fit) -> Iterator[str]:
     yield f"It is {kind}. `imfl_pl` trained it after round {fit.round}."
     learnt = ledger.trainable_ids(fit.last_answer)
     given = {}
-    for answer in ledger.usable(through=fit.last_answer):
+    for answer in ledger.with_split().usable(through=fit.last_answer):
         if answer.item.id in learnt and answer.question.gives_a_label:
             who = "an LLM" if answer.is_llm else "a person"
             given[answer.item.id, answer.source] = "a simulated person" if answer.annotator == "simulated" else who
