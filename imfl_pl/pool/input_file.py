@@ -14,6 +14,7 @@ from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.cache import stored_rows
 from imfl_pl.pool.column_cells import ColumnCells
+from imfl_pl.pool.continuity import history_with
 from imfl_pl.pool.dataset import Dataset, read_test_set
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.rows import Rows
@@ -93,7 +94,7 @@ class InputReader:
         """Give the file as a pool that leaves no text out, and has no gold labels."""
         rows = self._with_known_ids(Rows(self._stored, self._sources, {}))
         pool, _ = rows.pool()
-        llm_columns = ColumnCells(rows, self._task, self._sources)
+        llm_columns = ColumnCells(rows, self._task, self._sources, history_with(self._task, self._ledger))
         for line in llm_columns.describe():
             remark(line)
         return Dataset(rows, pool, LabelledSet(), {}, [], None, llm_columns)
@@ -109,7 +110,7 @@ class InputReader:
         tested = set(self._tested)
         if self._own.test is not None:
             with contextlib.suppress(InputError), unsaid():
-                tested.update(read_test_set(self._own, self._task).by_content())
+                tested.update(read_test_set(self._own, self._task.accepting_split_labels()).by_content())
         return tested
 
     def _items_of_the_pool(self, folder: RunFolder) -> Iterator[Item]:
