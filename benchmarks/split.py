@@ -19,7 +19,6 @@ from imfl_pl.label_files.corrections import import_file
 from imfl_pl.label_files.export import export_labels
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.pool.pool import draw
-from imfl_pl.status.splits import in_doubt
 
 RESULTS = Path(__file__).parent / "results/split.csv"
 QUESTION = "What is the bill's topic?"
@@ -88,16 +87,19 @@ def from_the_start(case: Case, run: Path) -> dict[str, int]:
     return {}
 
 
-def split(case: Case, run: Path) -> dict[str, int]:
-    """Split, and count what became of the old answers."""
+def split(case: Case, run: Path) -> dict[str, float]:
+    """Split, and count the old answers that were asked again, and the others whose part the judge has right."""
     case.go_on(run, case.parts, AFTER)
     with RunFolder(run).reading() as ledger:
         old = [answer for answer in ledger.of_split_labels() if answer.is_human]
         awaiting = ledger.awaiting_a_part()
-        sure = awaiting.keys() - in_doubt(ledger).keys()
         fused = ledger.outputs.fused["by_item"]
-    right = sum(fused[key][0] == case.answer(awaiting[key].item.text) for key in sure)
-    return {"old_answers": len(old), "asked_again": len(old) - len(awaiting), "sure": len(sure), "sure_right": right}
+    return {
+        "old_answers": len(old),
+        "asked_again": len(old) - len(awaiting),
+        "judged_right": sum(fused[key][0] == case.answer(answer.item.text) for key, answer in awaiting.items()),
+        "expected_right": round(sum(fused[key][1] for key in awaiting), 2),
+    }
 
 
 def added(case: Case, run: Path) -> dict[str, int]:
@@ -154,7 +156,7 @@ def print_tables(results: Path) -> None:
                 gaps = by_seed[way] - by_seed[FROM_THE_START]
                 margin = stats.t.ppf(0.975, len(gaps) - 1) * gaps.sem()
                 print(f"  {group}, {way}: {by_seed[way].mean():.1f} ({gaps.mean():+.1f} ± {margin:.1f})")
-    counts = ["old_answers", "asked_again", "sure", "sure_right"]
+    counts = ["old_answers", "asked_again", "judged_right", "expected_right"]
     print(rows.groupby(["group", "way"])[counts].mean().dropna(how="all").round(1).to_string())
 
 

@@ -271,6 +271,8 @@ def test_a_split_outdates_the_checks_and_the_student(project):
     project.imfl("certify", "run", "--accuracy", 0.9, "--output", "final.csv", *flags)
     assert "'billing' was split into 'billing', 'shipping', so they begin again" in project.out + project.err
     assert sum(row["final_label"] == row["label"] for row in read_csv("final.csv")) >= 108
+    project.imfl("status", "run", "--methods")
+    assert "version 2 split “billing” into “billing” and “shipping”." in " ".join(project.out.split())
     project.imfl("predict", "run", "--input", "pool.csv", "--output", "out.csv")
     assert "Since this student was trained, 'billing' was split" in project.out + project.err
     project.fit(*flags)

@@ -116,6 +116,19 @@ class Evidence:
             return beliefs
         return normalised(beliefs * self.with_parts(np.ones(self.shape)))
 
+    def wary_of_parts(self, chances: np.ndarray) -> np.ndarray:
+        """Even out the chances among an item's `parts`, as if each part had one more example that told nothing.
+
+        While a split label's parts have few examples, the judge is far surer between them than it is right.
+        """
+        if self.parts is None:
+            return chances
+        parts = self.parts[self.by_parts]
+        examples = (answer_counts(self.human, self.alternatives) * parts).sum(-1, keepdims=True)
+        chances = chances.copy()
+        chances[self.by_parts] = normalised(examples * chances[self.by_parts] + parts)
+        return chances
+
     @property
     def by_person(self) -> np.ndarray:
         return np.flatnonzero(self.human[:, 0] != UNANSWERED)

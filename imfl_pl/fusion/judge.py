@@ -164,6 +164,7 @@ class Judge:
         with_llm = tempered(self.beliefs, temperature)
         beliefs = np.where(self._has_llm[:, None, None], with_llm, self._by_text_alone(rows, slip))
         chances = with_slips(normalised(self._evened(beliefs)), experts_slip)
+        chances = evidence.wary_of_parts(chances)
         chances[self._answered] = weighing.verdicts[self._answered]
         return chances
 

@@ -124,9 +124,8 @@ def pool_changes(then: Scope | None, now: Scope | None) -> list[Change]:
 def task_changes(version: int, ledger: Ledger) -> Iterator[Change]:
     """Yield how today's task differs from one of its versions."""
     changes = ledger.tasks.changes_since(version)
-    added = [label for label in changes.added if not any(label in parts for parts in changes.split.values())]
-    if added:
-        yield Change("labels added", f"{listed(added)} joined the labels")
+    if changes.added_alone:
+        yield Change("labels added", f"{listed(changes.added_alone)} joined the labels")
     for label, parts in changes.split.items():
         yield Change("labels split", f"{shown(label)} was split into {listed(parts)}")
     if changes.renamed:

@@ -65,6 +65,11 @@ class TaskChanges:
     split: dict[str, list[str]]  # by the earlier name of each label that was split, its parts
 
     @property
+    def added_alone(self) -> list[str]:
+        """List the labels that were `added`, but for the parts of a split one."""
+        return [label for label in self.added if not any(label in parts for parts in self.split.values())]
+
+    @property
     def outdates_answers(self) -> bool:
         """Say whether the expert might now answer otherwise. A renamed or merged label takes its answers with it."""
         return bool(self.added or self.split) or self.has_new_guidelines

@@ -63,6 +63,7 @@ class ClueReader:
         run = self._run
         rows = {item.id: row for row, item in enumerate(items)}
         asked = by_item(answer for answer in run.ledger.by_asked_llms() if answer.label)
+        by_columns = [answer for answer in by_columns if not answer.parts]  # a split label makes no one choice
         said = np.full((len(items), 2), np.nan)
         for column, answers in enumerate([by_columns, [asked[key] for key in asked if key in rows]]):
             for answer, makes_it in zip(answers, makes_choice(run, answers, choice), strict=True):

@@ -49,9 +49,11 @@ def _changes(history: TaskHistory, number: int) -> list[str]:
     version = history.versions[number]
     changes = TaskHistory(history.versions[: number + 1]).changes_since(number - 1)
     words = []
-    if changes.added:
-        words.append(f"added {_named(changes.added)}")
-    for new, old in grouped(version.became, version.became.get).items():
+    if changes.added_alone:
+        words.append(f"added {_named(changes.added_alone)}")
+    words += [f"split “{label}” into {_named(parts)}" for label, parts in changes.split.items()]
+    followed = [label for label in before.labels if label in version.became and label not in changes.split]
+    for new, old in grouped(followed, version.became.get).items():
         if len(old) > 1:
             words.append(f"merged {_named(old)} into “{new}”")
         elif old != [new]:

@@ -30,7 +30,7 @@ def about_the_models(run: Run) -> Iterator[str]:
 
 def _about_the_llms(ledger: Ledger) -> Iterator[str]:
     state = ledger.state
-    by_author = grouped(ledger.by_asked_llms(), lambda answer: answer.author)
+    by_author = grouped(ledger.with_split().by_asked_llms(), lambda answer: answer.author)
     for author, answers in by_author.items():
         settings = "; later ".join(state.llm_settings.get(author) or [NOT_RECORDED])
         usable = sum(answer.label is not None for answer in answers)

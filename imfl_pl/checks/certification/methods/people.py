@@ -16,7 +16,7 @@ _OCCASIONS = {"evaluation": "to evaluate the student", "certificate": "to certif
 
 def about_the_people(ledger: Ledger) -> Iterator[str]:
     """Count the people and their answers. An answer that was undone, or replaced in its sheet, does not count."""
-    answers = ledger.by_people()
+    answers = ledger.with_split().by_people()
     given = [
         answer
         for answer in answers
