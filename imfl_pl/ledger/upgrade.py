@@ -201,6 +201,7 @@ def sample_of_stakes(saved: dict[str, Any], rows: Any) -> dict[str, Any]:
     _, shortfall, variance = saved["stakes"]
     is_staked = (shortfall != 0) & (rows > 0)
     if (shortfall[is_staked] > 0).any() and not saved["relabelled"].any():
+        sample = sample._replace(hazard=shortfall.clip(min=0))
         shortfall = is_staked * shortfall / rows.clip(min=1)
         precision = np.full(len(rows), np.median(shortfall[shortfall > 0]))
         variance = variance / rows.clip(min=1) ** 2

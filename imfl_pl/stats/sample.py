@@ -19,7 +19,8 @@ class Sample(NamedTuple):
     """What the random draws have made of each text. One that has been in no draw has only zeros."""
 
     doubts: np.ndarray  # the chance that its label was wrong, as it was held to be at its first draw
-    # These three are sums over the sheets of other goals.
+    # These four are sums over the sheets of other goals.
+    hazard: np.ndarray  # minus the logarithm of the chance of being passed over
     precision: np.ndarray
     shortfall: np.ndarray  # of the weight from 1, times the precision
     variance: np.ndarray  # the shortfall's
@@ -57,6 +58,7 @@ class Sample(NamedTuple):
         precision = (rows > 0) / mean_odds.clip(min=0.01)[cohorts]
         at_stake = precision * is_open * (chances > 0)
         return self._replace(
+            hazard=self.hazard + is_open * hazard_of(chances),
             precision=self.precision + precision,
             shortfall=self.shortfall + at_stake * np.where(is_drawn, -odds, 1),
             variance=self.variance + at_stake**2 * odds,
@@ -94,10 +96,12 @@ class Sample(NamedTuple):
         weights = self.weights()
         return (rng.random(len(weights)) < weights) / weights.clip(min=1)
 
-    def variances(self, chances: np.ndarray, is_census: np.ndarray) -> np.ndarray:
+    def variances(self, chances: np.ndarray, is_answered: np.ndarray) -> np.ndarray:
         """Give the variance of each text's weight, if the survey has these `chances`."""
         surveyed = self._survey_precision(chances)
-        return (self.variance + surveyed * ~is_census) / ((self.precision + surveyed) ** 2).clip(min=1e-300)
+        return (self.variance + surveyed * ~self.is_census(is_answered)) / ((self.precision + surveyed) ** 2).clip(
+            min=1e-300
+        )
 
     def is_refuted(self, is_wrong: np.ndarray, is_unasked: np.ndarray, rows: np.ndarray, risk: float) -> bool:
         """Say whether more rows have been corrected, unasked, than the errors that were drawn leave room for."""
@@ -107,7 +111,7 @@ class Sample(NamedTuple):
             return False
         found = is_wrong & (weights > 1)
         more = (rows * (weights - 1))[found]
-        usual = self.variances(self.chances, self.sheet == CENSUS)[is_passed_over].mean()
+        usual = self.variances(self.chances, is_wrong)[is_passed_over].mean()
         room = more.sum() + norm.isf(risk) * np.sqrt(more @ (rows * weights)[found]) - np.log(risk) * (1 + usual)
         return rows @ (is_unasked & is_passed_over) > room
 
@@ -119,3 +123,8 @@ class Sample(NamedTuple):
 def odds_against(chances: np.ndarray) -> np.ndarray:
     """Give the variance of a weight that is one over the chance for a drawn text, and 0 for any other."""
     return (1 - chances) / chances.clip(min=1 / _MOST_ODDS)
+
+
+def hazard_of(chances: np.ndarray) -> np.ndarray:
+    """Give minus the logarithm of the chance of being passed over, which adds up over draws and over texts."""
+    return -np.log((1 - chances).clip(min=_LEAST_ODDS))

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.bets import most_wrong
+from imfl_pl.stats.foreseen import calibrated, flip_chances
+from imfl_pl.stats.sample import Sample, hazard_of
 
-_UNSEEN_ERRORS = 1.0  # that a group's sample is taken to have just missed
-_OWN = 0.0
-_BLEND = 0.0
-_PRIOR_ERRORS = 10  # the weight of the model's doubts, beside the errors that were found
-_EVEN_SHARE = 0.1  # of the errors, which are taken to fall on any text alike
+_CONTINUITY = 0.5  # rows, since a count is a whole number
+_HIDING = 0.7  # the part of an interval's risk with which errors may hide from every draw
+_UNFORESEEN = 3  # errors that are added to a variance where the model did not foresee those that were found
 
 
 class Cells(NamedTuple):
@@ -44,7 +44,7 @@ class Tally:
 
     cells: Cells
     members: np.ndarray  # (answers, labels): 1 where an answer has a label. The next two give rows of it
-    frozen: np.ndarray  # each text's label from before it was checked
+    frozen: np.ndarray  # each text's label from before it was checked. If it had none, -1 takes a last row of zeros
     final: np.ndarray
     is_answered: np.ndarray
     sample: Sample
@@ -56,33 +56,35 @@ class Tally:
         return np.bincount(self.cells.groups, self.cells.rows)[:, None]
 
     @functools.cached_property
-    def is_in_the_file(self) -> np.ndarray:
-        return np.bincount(self.cells.texts, minlength=len(self.final)) > 0
+    def rows(self) -> np.ndarray:
+        """Count each text's rows in the whole file."""
+        return np.bincount(self.cells.texts, self.cells.rows * (self.cells.groups == 0), len(self.final))
 
     @functools.cached_property
     def is_open(self) -> np.ndarray:
         """Tell which texts are in the file, and unanswered."""
-        return self.is_in_the_file & ~self.is_answered
+        return (self.rows > 0) & ~self.is_answered
 
-    @functools.cached_property
-    def usable(self) -> Sample:
-        """The sample, as far as it has been answered."""
-        return self.sample.as_answered(self.is_open)
+    @property
+    def is_unknown(self) -> np.ndarray:
+        """Tell which open texts no answer stands for: no draw could reach them, or they were drawn themselves."""
+        return self.is_open & (self._weights != 0)
 
-    @functools.cached_property
-    def weights(self) -> np.ndarray:
-        return self.usable.weights()
+    @property
+    def risk_of_hiding(self) -> float:
+        return _HIDING * (1 - self.confidence)
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
         """The estimates have the shape (3, groups, labels): the value, and the ends of its interval."""
-        answered = self.weights * self.is_answered
+        weights = self._weights
+        answered = weights * self.is_answered
         value = self._total(1 - answered, self.frozen) + self._total(answered, self.final)
-        margin = self.margins(self.usable.chances)
-        # An unanswered text has a weight if no draw could reach it, or one did. It could have any label.
-        unknown = np.abs(self.weights) * self.is_open
-        down = self._total(unknown, self.frozen)
-        up = self._by_group(unknown) - down
+        # The errors that the model foresees are counted for every text, and the sample then only corrects that count.
+        value += self._by_answer((1 - weights) * self._doubts, self.frozen) @ (self._flips * (1 - 2 * self.members))
+        margin = np.maximum(self.margins(self._answered_sample.chances), self._hidden_rows())
+        down = self._total(weights * self.is_unknown, self.frozen)
+        up = self._by_group(weights * self.is_unknown) - down
         least = self._total(self.is_answered, self.final)
         most = least + self._by_group(self.is_open)
         return np.clip([value, value - margin - down, value + margin + up], least, most) / self.sizes
@@ -93,84 +95,88 @@ class Tally:
         return float(np.abs(self.shares - self.shares[0]).max())
 
     def margins(self, chances: np.ndarray) -> np.ndarray:
-        """Give the intervals' half-widths in rows, as they are expected to be when the survey has these `chances`."""
-        return self._z * np.sqrt(self._expected(chances) * self._surprise)
+        """Give the normal intervals' half-widths in rows, as they will be when the survey has these `chances`."""
+        return self._z * np.sqrt(self._expected_variances(chances) * self._surprise) + _CONTINUITY
 
-    def errors_in_cells(self, chances: np.ndarray) -> np.ndarray:
-        """Give each of the `cells` its chance of being wrong, times its rows squared.
-
-        A sample that finds no error does not show that there is none. So each group gets as many further errors as its
-        sample could well have missed, and they are spread evenly, whatever the model believes.
-        """
+    def costs(self, prices: np.ndarray) -> np.ndarray:
+        """Give the squared error that each text is expected to bring to the counts, which have these `prices`."""
         groups, texts, rows = self.cells
-        is_frozen = self.sample.is_frozen
-        missed = self._by_group(self._variances(chances) * is_frozen) / self._frozen_rows**2
-        return (self._doubts[texts] + _UNSEEN_ERRORS * missed[groups, 0].clip(max=0.5) * is_frozen[texts]) * rows**2
-
-    @functools.cached_property
-    def flips(self) -> np.ndarray:
-        """Give for each answer and label the chance that an error in that answer changes the label's count."""
-        found = self._found
-        had = self.members[self.frozen[found]]
-        has = self.members[self.final[found]]
-        doubted = np.bincount(self.frozen % len(self.members), self.sample.doubts, len(self.members))
-        out = doubted @ self.members
-        # Until errors are found, about as many are taken to be missing from a label as to be wrongly in it.
-        prior = np.clip(out / (doubted.sum() - out + 1e-9), 1 / max(1, len(out) - 1), 1)
-        strength = 2 / prior
-        lost = ((had > has).sum(0) + 2) / (had.sum(0) + 2)
-        gained = ((had < has).sum(0) + strength * prior) / ((1 - had).sum(0) + strength)
-        return np.where(self.members, lost, gained)
+        doubts = self._doubts[texts]
+        places = (groups, self.frozen[texts])
+        squared = doubts * (prices @ self._flips.T)[places] - doubts**2 * (prices @ self._flips.T**2)[places]
+        return np.bincount(texts, rows**2 * squared.clip(min=0), len(self.final))
 
     @functools.cached_property
     def _z(self) -> float:
         return norm.ppf((1 + self.confidence) / 2)
 
     @functools.cached_property
-    def _frozen_rows(self) -> np.ndarray:
-        return self._by_group(self.sample.is_frozen).clip(min=1)
+    def _answered_sample(self) -> Sample:
+        return self.sample.as_answered(self.is_open)
 
     @functools.cached_property
-    def _found(self) -> np.ndarray:
-        """List the texts of the draws whose labels were found wrong."""
-        return np.flatnonzero(self.is_answered & (self.frozen != self.final) & self.sample.is_frozen)
+    def _weights(self) -> np.ndarray:
+        return self._answered_sample.weights()
+
+    @functools.cached_property
+    def _is_drawn(self) -> np.ndarray:
+        return self.sample.is_frozen & self.is_answered & (self._weights > 0)
+
+    @functools.cached_property
+    def _is_wrong(self) -> np.ndarray:
+        return self.is_answered & (self.frozen != self.final) & (self.frozen >= 0)
 
     @functools.cached_property
     def _doubts(self) -> np.ndarray:
-        """Scale the frozen doubts to the number of errors that the draws have found."""
-        doubts = self.sample.doubts
-        is_drawn = self.is_answered & (self.weights > 0)
-        scale = (is_drawn[self._found].sum() + _PRIOR_ERRORS) / (doubts @ is_drawn + _PRIOR_ERRORS)
-        mean = doubts.sum() / max(1, self.sample.is_frozen.sum())
-        return (scale * ((1 - _EVEN_SHARE) * doubts + _EVEN_SHARE * mean * self.sample.is_frozen)).clip(max=1)
+        return calibrated(self.sample.doubts, self._is_drawn, self._is_wrong)
 
     @functools.cached_property
-    def _is_census(self) -> np.ndarray:
-        return self.sample.is_census(self.is_answered)
+    def _flips(self) -> np.ndarray:
+        doubted = self._by_answer(self.sample.doubts, self.frozen)[0]
+        return flip_chances(self.members, doubted, self.frozen[self._is_wrong], self.final[self._is_wrong])
 
-    def _variances(self, chances: np.ndarray) -> np.ndarray:
-        return self.sample.variances(chances, self._is_census)
-
-    def _expected(self, chances: np.ndarray) -> np.ndarray:
+    def _expected_variances(self, chances: np.ndarray) -> np.ndarray:
         """Give the variance of each count, if the model errs as it expects to."""
-        variances = self.errors_in_cells(chances) * self._variances(chances)[self.cells.texts]
-        own = _OWN * (self._by_group(self._variances(chances) * self.sample.is_frozen) / self._frozen_rows) ** 2
-        return self._by_answer(variances, self.frozen) @ self.flips + own
+        weighted = self._doubts * self.sample.variances(chances, self.is_answered)
+        means = self._by_answer(weighted, self.frozen, power=2) @ self._flips
+        squared_means = self._by_answer(weighted * self._doubts, self.frozen, power=2) @ self._flips**2
+        return (means - squared_means).clip(min=0)
 
     @functools.cached_property
     def _surprise(self) -> np.ndarray:
-        """Say by what factor each count's variance, as the sample shows it, is above what was expected."""
-        is_found = np.isin(self.cells.texts, self._found)
-        groups, texts, rows = (part[is_found] for part in self.cells)
-        weights = self.weights[texts]
-        is_flipped = self.members[self.frozen[texts]] != self.members[self.final[texts]]
-        expected = self._expected(self.usable.chances)
-        terms = (rows**2 * np.abs(weights * (weights - 1)))[:, None] * is_flipped
+        """Say by what factor each count's variance, as the sample shows it, is above what was expected.
+
+        Among many counts some have one heavy error by luck, so the heaviest is left out. But where a group has more
+        errors than were foreseen, the sample alone speaks for it and may have seen too few, so further ones are added.
+        """
+        groups, texts, rows = (part[self._is_drawn[self.cells.texts]] for part in self.cells)
+        weights = self._weights[texts]
+        frozen = self.frozen[texts]
+        is_flipped = self.members[frozen] != self.members[self.final[texts]]
+        residuals = is_flipped - self._doubts[texts, None] * self._flips[frozen]
+        terms = (rows**2 * np.abs(weights * (weights - 1)))[:, None] * residuals**2
+        expected = self._expected_variances(self._answered_sample.chances)
         seen = np.zeros_like(expected)
         np.add.at(seen, groups, terms)
-        largest = np.zeros_like(expected)
-        np.maximum.at(largest, groups, terms)
-        return np.divide(seen - _BLEND * largest, expected, np.ones_like(seen), where=expected > 1e-6).clip(min=1)
+        heaviest = np.zeros_like(expected)
+        np.maximum.at(heaviest, groups, terms)
+
+        is_sampled = self._is_drawn & (self._weights > 1)
+        found = self._by_group(is_sampled & self._is_wrong).clip(min=1e-9)
+        foreseen = (self._by_group(is_sampled * self._doubts) / found).clip(max=1)
+        seen += (_UNFORESEEN * (1 - foreseen) - foreseen) * heaviest
+        return (seen / expected.clip(min=1e-9)).clip(min=1)
+
+    def _hidden_rows(self) -> np.ndarray:
+        """Count the rows of each group that could all be wrong, and yet all have been passed over.
+
+        No interval is narrower, since a sample that finds no error does not show that there is none.
+        """
+        groups, texts, rows = self.cells
+        hazards = (self.sample.hazard + hazard_of(self._answered_sample.chances))[texts]
+        is_passed_over = (self.is_open & ~self.is_unknown)[texts]
+        parts = (np.flatnonzero(is_passed_over & (groups == group)) for group in range(len(self.sizes)))
+        return np.array([[most_wrong(hazards[part], rows[part], 0, self.risk_of_hiding)] for part in parts])
 
     def _by_group(self, weights: np.ndarray) -> np.ndarray:
         """Count each group's rows, as a column, with a weight for each text."""
@@ -178,10 +184,11 @@ class Tally:
 
     def _total(self, weights: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Count the rows to which these `answers` give each label, with a weight for each text."""
-        return self._by_answer(self.cells.rows * weights[self.cells.texts], answers) @ self.members
+        return self._by_answer(weights, answers) @ self.members
 
-    def _by_answer(self, values: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """Sum a value for each of the `cells`, as an array of shape (groups, answers)."""
+    def _by_answer(self, weights: np.ndarray, answers: np.ndarray, power: int = 1) -> np.ndarray:
+        """Sum each text's weight, times a `power` of its rows, as an array of shape (groups, answers)."""
+        groups, texts, rows = self.cells
         kinds = len(self.members)
-        places = self.cells.groups * kinds + answers[self.cells.texts] % kinds
-        return np.bincount(places, values, len(self.sizes) * kinds).reshape(-1, kinds)
+        places = groups * kinds + answers[texts] % kinds
+        return np.bincount(places, weights[texts] * rows**power, len(self.sizes) * kinds).reshape(-1, kinds)

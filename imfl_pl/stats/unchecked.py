@@ -37,7 +37,7 @@ def unchecked_accuracy(proof: Proof, sample: Sample, is_changed: np.ndarray, lev
     is_found = proof.is_answered & is_changed
     errors = max(0, (rows * (weights - 1)) @ is_found)
     variance = (rows**2 * np.abs(weights * (weights - 1))) @ is_found
-    odds = sample.variances(sample.chances, sample.is_census(proof.is_answered))
+    odds = sample.variances(sample.chances, proof.is_answered)
     heaviest = (rows * odds)[is_open].max(initial=1)
     fewest, most = _gamma_interval(errors, max(variance, errors), heaviest, level)
     accuracies = 1 - np.array([errors, most + unknown_up, fewest - unknown_down]) / total
