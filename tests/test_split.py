@@ -14,8 +14,10 @@ from imfl_pl.fusion.judge import Judge
 from imfl_pl.items import Item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.continuity import check_task, record_task
+from imfl_pl.status.agreement import undisputed_examples
 from imfl_pl.tasks import Classification, Tags
 from tests.conftest import LABELS, label_of, read_csv, write_csv
+from tests.old_runs import unpack
 
 PARTS = ["billing", "shipping"]
 WHOLES = pytest.mark.parametrize("whole", ["orders", "billing"], ids=["a new name for each part", "the name is kept"])
@@ -39,8 +41,12 @@ def split(project, whole, gold=True):
         write_csv("pool.csv", project.rows)
 
 
-def fill_in(sheet, label_for):
-    write_csv(sheet, [row | {"label": label_for(row["text"])} for row in read_csv(sheet)])
+def fill_in(round, label_for):
+    """Fill in everybody's sheet of a round, and give their rows."""
+    rows = []
+    for sheet in Path("run/sheets").glob(f"round-{round}*.csv"):
+        rows += read_csv(write_csv(sheet, [row | {"label": label_for(row["text"])} for row in read_csv(sheet)]))
+    return rows
 
 
 def change(ledger, labels, **renamed):
@@ -197,6 +203,11 @@ def test_a_finished_run_asks_again_only_about_the_split_label_and_invents_no_par
     assert f"{whole} (before its split)" in {row["answer"] for row in project.export("--answers")}
     project.import_rows(before)
     assert project.export() == rows
+    with project.ledger() as ledger:
+        assert {label for _, label in undisputed_examples(ledger)} == {"other"}
+    chosen = next(row for row in rows if row["source"] == "human" and label_of(row["text"]) == "billing")
+    project.import_rows([row | {"label": "billing"} if row is chosen else row for row in rows])
+    assert [text for text, label in project.labels().items() if label in PARTS] == [chosen["text"]]
 
     del project.task["renamed"]
     project.fit("--budget", "{human: 44, rounds: 5}")
@@ -209,25 +220,24 @@ def test_a_finished_run_asks_again_only_about_the_split_label_and_invents_no_par
     assert sum(row["prediction"] == row["label"] for row in read_csv("out.csv")) > 110
 
 
-@WHOLES
-def test_a_sheet_that_is_out_answers_the_task_that_it_was_written_for(project, whole):
+@pytest.mark.parametrize(("whole", "people"), [("orders", []), ("billing", ["Ana", "Bob"])])
+def test_a_sheet_that_is_out_answers_the_task_that_it_was_written_for(project, whole, people):
     begin_coarse(project, whole, human=40, llm=0, rounds=3)
-    project.config["annotation"] = {"human": "Sheet"}
+    project.config["annotation"] = {"human": "Sheet", "people": people, "overlap": 0.3 if people else None}
     project.fit(code=75)
-    fill_in("run/sheets/round-1.csv", project.gold.get)
+    fill_in(1, project.gold.get)
     project.fit(code=75)
     split(project, whole)
     project.fit(code=75)
-    fill_in("run/sheets/round-2.csv", project.gold.get)
+    fill_in(2, project.gold.get)
     project.fit(code=75)
     assert {row["label"] for row in project.export()} == {"", "other"} and project.status()["labels"]["human"] == 30
-    last = read_csv("run/sheets/round-3.csv")
-    assert {row["one_of"] for row in last if row["text"] in project.labels()} == {"billing; shipping"}
     if whole == "orders":
-        fill_in("run/sheets/round-3.csv", project.gold.get)
+        fill_in(3, project.gold.get)
         project.fit(code=2)
         assert "'orders' has been split into 'billing', 'shipping'" in project.err
-    fill_in("run/sheets/round-3.csv", label_of)
+    last = fill_in(3, label_of)
+    assert {row.get("one_of") for row in last} - {"", None} == {"billing; shipping"}
     for _ in range(2):
         project.fit()
         assert all(project.labels()[row["text"]] == label_of(row["text"]) for row in last)
@@ -257,6 +267,18 @@ def test_files_from_before_the_split_narrow_the_choice(project, whole):
     certified = read_csv("final.csv")
     assert sum(row["final_label"] == label_of(row["text"]) for row in certified) >= 108
     assert {row["label_source"] for row in certified if row["final_label"] in PARTS} <= {"human", "model"}
+    Project.open("run", {"data.task.labels": [whole, "other"], "data.task.renamed": {}}).fit()
+    assert set(project.labels().values()) == {whole, "other"} and "was split" not in str(project.status()["advice"])
+
+
+def test_a_run_of_an_earlier_release_can_be_split(project):
+    unpack("format_6", project)
+    before = project.labels("runs/checked")
+    changed = {"data.task.labels": [*LABELS, "refunds"], "data.task.renamed": {"billing": ["billing", "refunds"]}}
+    Project.open("runs/checked", changed).fit()
+    after = project.labels("runs/checked")
+    assert after.keys() == before.keys() and "" in after.values()
+    assert all(after[text] == "" for text in before if before[text] == "billing")
 
 
 def test_a_split_outdates_the_checks_and_the_student(project):

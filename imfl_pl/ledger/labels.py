@@ -94,7 +94,8 @@ class Labels(Answers):
     def narrowing(self, questions: Iterable[Question]) -> dict[str, Answer]:
         """Give the askee's own earlier answer, where its label has been split. A check is answered without it."""
         people = self.state.people
-        own = {(one.item.id, people.who(one)): one for one in self.of_split_labels() if one.is_human}
+        given = self.with_split().by_people() if self.tasks.splits else []
+        own = {(one.item.id, people.who(one)): one for one in given if one.parts}
         asked = (question for question in questions if not question.is_for_the_expert)
         keys = ((question.item.id, question.person or people.expert) for question in asked)
         return by_item(own[key] for key in keys if key in own)

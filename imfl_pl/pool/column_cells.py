@@ -92,14 +92,20 @@ class ColumnCells:
         texts = ["" if self._task.suits_a_probe else self._rows.cell("text", row) for row in checked]
         self.formats[column], unread = format_of(self._task, column, sample, texts, probability_of)
         if self._history.splits:
-            said = (self._read_once(cell, "", self.formats[column]) for cell in compute.unique(cells).to_pylist())
-            named = {name for one in said if one for name in one.probabilities or [one.label]}
-            self._split[column] = self._history.split_in_a_file(named)
+            self._split[column] = self._split_labels(sample, self.formats[column])
         if unread:
             self._unread.append(
                 f"  {shown(column)}: {len(unread):,} of {len(sample):,} filled cells give no label, and count as empty "
                 f"({listed(dict.fromkeys(unread), 3)})."
             )
+
+    def _split_labels(self, sample: Iterable[str], how: CellFormat) -> dict[str, str]:
+        """Give what a column's split labels have become. The `sample` shows what a name means that a part has kept."""
+        history = self._history
+        said = filter(None, (self._read_once(cell, "", how) for cell in sample))
+        named = {name for one in said for name in one.probabilities or [one.label]}
+        gone = {name: key for name, key in history.names(history.now).items() if key in history.splits}
+        return gone | history.split_in_a_file(named)
 
 
 def _named_label(task: Task, name: str | None) -> str | None:

@@ -21,8 +21,10 @@ class Succession:
         self.splits: dict[str, SplitLabel] = {}
         self._heirs = self._heirs_by_name()  # for each of the run's labels, those of the task that its texts may have
         self._new = set(task.labels).difference(*self._heirs.values())
-        entries = {name: parts for name, parts in task.splits.items() if not self._is_recorded(name, parts)}
-        divided = {label: entries.pop(name) for name in list(entries) for label in self._labels_called(name)}
+        as_spelt = {spelling(name): name for name in [*history.former_names, *history.labels]}
+        entries = {as_spelt.get(spelling(name), name): parts for name, parts in task.splits.items()}
+        entries = {name: parts for name, parts in entries.items() if not self._is_recorded(name, parts)}
+        divided = {label: entries.pop(label) for label in history.labels if label in entries}
         self._heirs |= divided
         self._wholes = self._taken_back(divided)  # by a split's key, the label that it is again
         for key, whole in self._wholes.items():
@@ -49,9 +51,6 @@ class Succession:
             if heir:
                 heirs[label] = [heir]
         return heirs
-
-    def _labels_called(self, name: str) -> list[str]:
-        return [label for label in self._history.labels if spelling(label) == spelling(name)]
 
     def _is_recorded(self, name: str, parts: list[str]) -> bool:
         """Say whether an entry is that of an earlier split, one of whose parts has kept the name."""

@@ -166,6 +166,12 @@ def _require_labels_of_todays_task(source: Any, table: Table, labels: Sequence[s
             f"{table.name} was last saved before {listed(unknown)} joined the labels, so its labels answer an earlier "
             "task. Go through it with today's labels and save it, or run `imfl evaluate` with no --input."
         )
+    split = ledger.tasks.split_in_a_file(set(filter(None, labels)))
+    if split:
+        raise InputError(
+            f"{table.name} has {listed(split)} and none of the labels that were split from it, so its labels answer an "
+            "earlier task. Give those rows their parts, or run `imfl evaluate` with no --input."
+        )
 
 
 def _usable_rows(

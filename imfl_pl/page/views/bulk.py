@@ -71,7 +71,7 @@ def undo_bulk(site: Site, person: str, fields: Fields) -> Json:
 def _taken(ledger: Ledger) -> set[str]:
     """Give the texts that a person has answered or is to answer, and those that measure the result."""
     questions = (one for one in ledger.asked() if one.is_human or one.is_held_out)
-    return item_ids(questions) | item_ids(ledger.by_people())
+    return item_ids(questions) | item_ids(ledger.with_split().by_people())
 
 
 ROUTES = Routes(for_the_expert={"POST screenful": screenful, "POST bulk": save_bulk, "POST undo_bulk": undo_bulk})
