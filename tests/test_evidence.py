@@ -137,9 +137,9 @@ def test_the_llms_rare_finds_reach_the_person_and_the_student(project, seed):
     project.use_rows(rows, human=30, llm=150, stop_useless_llm=True)
     project.fit("--seed_everything", seed)
     said, status = project.out + project.err, project.status()
-    found = [row for row in project.export() if row["llm_label"] == "rare"]
+    found = [row for row in project.export() if "rare" in (row["llm_label"], row["label"])]
     assert "adding nothing" not in said and status["labels"] == {"human": 30, "llm": 150}
-    assert len(found) >= 3 and {row["source"] for row in found} == {"human"}
+    assert len(found) >= 8 and {row["source"] for row in found} == {"human"}
     assert status["report"]["rare_labels"] == ["rare"] and "Few texts are 'rare'" in said
     new = [row["text"] for row in make_rows(60, seed=1) if row["label"] == "billing"]
     assert fmean(label == "rare" for label, _ in Predictor("run").predict(new)) > 0.8

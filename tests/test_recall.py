@@ -188,3 +188,14 @@ def test_a_tag_is_found_when_no_answer_is_to_todays_task(project):
     theirs = [row for row in read_csv("final.csv") if row["label_source"] == "human"]
     assert result["is_reached"] and result["found"] == sum("late, lost" in row["final_label"] for row in theirs) >= 14
     assert len(theirs) < 60
+
+
+def test_initial_labels_lead_the_search_but_are_not_found_until_the_expert_agrees(project):
+    rows = overlapping_rows(300, shares=(1, 15, 15), own=0.9)
+    known = [row for row in rows if row["label"] == "billing"][:4]
+    project.use_rows(rows, human=0, llm=0, rounds=1)
+    project.config["data"]["initial_labels"] = write_csv("initial.csv", known + rows[:10])
+    del project.config["annotation"]["llm"]
+    project.fit()
+    assert certify(project, "billing=0.9", "--max_human", 0)["found"] == 0
+    assert certify(project, "billing=0.9", "--max_human", 5)["found"] >= 4

@@ -9,6 +9,7 @@ from typing import Any
 
 from imfl_pl.errors import LLMStopped, Message, shown
 from imfl_pl.items import Answer, Item, Prompt, Question
+from imfl_pl.ledger.budget import first_ask_has_ended
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool import Pool
@@ -61,6 +62,14 @@ class Job:
         if item.id in self.suggestions:
             lines.append(f"The LLM suggests: {self.suggestions[item.id]}")
         return lines
+
+
+def _ends_its_ask(answer: Answer, job: Job) -> bool:
+    """Say whether the ask's other questions are no longer wanted. Only a run's first ask can end so."""
+    question = answer.question
+    if answer.was_waited_for or not (job.still_open and question.round == question.ask == 1):
+        return False
+    return first_ask_has_ended(job.ledger) and not job.still_open()
 
 
 class Annotator(ABC):
@@ -123,6 +132,8 @@ class Annotator(ABC):
                 if not (is_known or job.ledger.tasks.parts_of(answer.label)):  # a sheet may be older than a split
                     raise ValueError(f"{type(self).__name__} answered {answer.label!r}, which is not a label.")
                 job.ledger.add_answer(answer)
+                if _ends_its_ask(answer, job):
+                    break
         finally:
             if isinstance(answers, Generator):
                 answers.close()  # lets requests in flight finish while the ledger is open

@@ -1,6 +1,7 @@
 """How many labels each round may buy."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 from imfl_pl.errors import InputError, Message
@@ -12,6 +13,8 @@ from imfl_pl.ledger.state import Budget, Quota
 PAPER_HUMAN = 200
 PAPER_LLM = 800
 TEXTS_FOR_A_NEW_LLM = 40  # of the person's, beside the audit
+_ENOUGH_FOR_RARITY = 30  # answers
+_RARE = 0.1  # of the answers
 _PAPER_TOTAL = PAPER_HUMAN + PAPER_LLM
 
 
@@ -140,9 +143,28 @@ def waiting_questions(ledger: Ledger, round: int, source: Source) -> list[Questi
     """List a round's unanswered questions, as far as its quota still wants them."""
     questions = list(filter(_was_picked, ledger.unanswered(round, source)))
     people = ledger.state.people
+    if questions and source == "human" and round == 1 and first_ask_has_ended(ledger):
+        questions = [question for question in questions if question.ask > 1 or question.purpose != "train"]
     if questions and source == "human" and people.known:
         questions = people.handed_on(questions, ledger.by_people())
     return questions and questions[: quota_left(ledger, round)[source]]
+
+
+def first_ask_has_ended(ledger: Ledger) -> bool:
+    """Say whether the first answers have shown a rare label. The search for it then replaces their ask's other texts.
+
+    Those were picked with no answer to go by. A sheet is filled in whole, and so is an ask that several people share.
+    """
+    if not ledger.state.first_ask_may_end or len(ledger.state.people.names) > 1:
+        return False
+    given = (answer for answer in ledger.usable_by_people() if answer.question.round == answer.question.ask == 1)
+    counts: Counter[str | None] = Counter()
+    for answer in given:
+        counts[answer.label] += 1
+        is_enough = counts.total() >= _ENOUGH_FOR_RARITY and not answer.was_waited_for
+        if is_enough and len(counts) > 1 and min(counts.values()) < _RARE * counts.total():
+            return True
+    return False
 
 
 def _was_picked(question: Question) -> bool:

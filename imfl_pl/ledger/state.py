@@ -206,6 +206,7 @@ class RunState(_Keys):
     scope: Key[Scope | None] = Key(None)  # what the run's figures can speak for
     pool_file: Key[Stamp | None] = Key(None, Stamp)  # as it was when last read
     inputs: Key[list[SavedInput]] = Key([], list[SavedInput])  # the other files that are certified
+    first_ask_may_end = Key(False)  # whether its rest is dropped once the answers show that one of two labels is rare
     tested_ids: Key[list[str]] = Key([])  # the items of the test set that a certificate has asked about
     split_test_texts = Key(0)  # which no figure counts, since their label has been split
     repeats: Key[dict[str, int]] = Key({})  # `when_drawn`: by item id, how often it came up, if more than once

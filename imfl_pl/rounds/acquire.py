@@ -10,6 +10,7 @@ from imfl_pl.errors import InputError, require_at_least
 from imfl_pl.items import Purpose, by_item, item_ids
 from imfl_pl.ledger import upgrade
 from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, skips_not_replaced
+from imfl_pl.pool.llm_columns import two_answers
 from imfl_pl.pool.pool import draw
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import Prompting
@@ -22,12 +23,15 @@ from imfl_pl.rounds.judging import can_judge
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.llm_check import check_llm
 from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.searching import works_by_sheets
 from imfl_pl.selection import EEQ, Random, Review, Selector
 from imfl_pl.selection.base import among
 from imfl_pl.students.prediction import Predict
 from imfl_pl.tasks import Task
 
 AUDIT_SHARE = 0.1
+_FEW = 8  # texts of one ask, in the search for a rare label
+_SPENT_FOR_EACH = 15  # or one for so many answers, since each then teaches less
 
 
 class AcquisitionStep:
@@ -133,6 +137,8 @@ class AcquisitionStep:
             return
 
         _add_audit(ask, self.audit_share)
+        if self.strategy.reviews:
+            _pace_the_search(ask)
         ask.keep_for_second_opinions()
         if ledger.state.llm_answers_all:
             ask.leave_out_llm()
@@ -227,6 +233,18 @@ def _add_reviewed(ask: Ask, selector: Selector, student: Predict | None) -> None
     human = min(ask.room_for_people, len(candidates.available))
     llm = min(ask.llm_left, len(among(candidates.available, ask.free["llm"])))
     ask.select(selector, "train", candidates, human, llm)
+
+
+def _pace_the_search(ask: Ask) -> None:
+    """Where one label of two is rare, give a person who answers at once a few texts, and learn from those first."""
+    ledger = ask.ledger
+    run = ask.run
+    if not (ask.human_left and two_answers(run.task)) or works_by_sheets(ledger):
+        return
+    if not ledger.human_trainable():
+        ledger.state.first_ask_may_end = True
+    elif run.evidence.posterior().judge.rare:
+        ask.human_left = min(ask.human_left, max(_FEW, ledger.spent("human") // _SPENT_FOR_EACH))
 
 
 def _llm_goes_first(ask: Ask) -> bool:

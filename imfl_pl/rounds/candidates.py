@@ -17,6 +17,7 @@ from imfl_pl.rounds.ask import Ask
 from imfl_pl.rounds.junk import Junk
 from imfl_pl.rounds.labels import distributions_of, texts_of
 from imfl_pl.rounds.run import Run
+from imfl_pl.rounds.searching import rare_chances
 from imfl_pl.selection import ActivePrompt, Selector
 from imfl_pl.selection.base import Candidates, among, closest_calls, without
 from imfl_pl.students.prediction import Predict
@@ -125,6 +126,7 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
         asked_llm=frozenset(asked_llm.tolist()),
         llm_choices=lambda places: posterior.newest_llm[rows(places)],
         rare=judge.rare if by_person else (),
+        search=lambda places: rare_chances(run, posterior)[rows(places)],
         never_given=_never_given(judge, run.task),
     )
 

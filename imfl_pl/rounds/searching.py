@@ -4,11 +4,13 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
-from imfl_pl.fusion.search import Clues, Terms
+from imfl_pl.fusion.search import Clues, LabelSearch, Terms
 from imfl_pl.items import Answer, Item, by_item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.column_answers import column_answers
+from imfl_pl.rounds.judging import Posterior
 from imfl_pl.rounds.labels import texts_of
 from imfl_pl.rounds.run import Run
 
@@ -39,8 +41,7 @@ class ClueReader:
     def __init__(self, run: Run, sample: Sequence[Item]) -> None:
         self._run = run
         self._sample = sample
-        self._terms = Terms(texts_of(sample[:_TEXTS_FOR_TERMS]))
-        self._words = self._terms.of(texts_of(sample))
+        self._terms, self._words = _words_of(tuple(texts_of(sample)))
         self._points = run.embed(sample)
         self._rows = {item.id: row for row, item in enumerate(sample)}
         self._by_columns = functools.lru_cache(1)(lambda _: column_answers(run, sample, only_heard=True))
@@ -80,3 +81,35 @@ class ClueReader:
         if makes_it:
             return _UNSTATED
         return 1 - stated.get(answer.label, _UNSTATED)
+
+
+def rare_chances(run: Run, posterior: Posterior) -> np.ndarray:
+    """Give each of the judge's texts its chance of having each rare label, in the shape (texts, labels).
+
+    The search learns from the people's answers, and from the judge's verdicts on the LLMs' texts. Until a label has an
+    example, only its name says where to look, and the judge reads that. Without names it would only point at oddities.
+    """
+    judge = posterior.judge
+    evidence = judge.evidence
+    by_llm = np.setdiff1d(np.flatnonzero(evidence.has_llm), evidence.by_person)
+    read = np.concatenate([evidence.by_person, by_llm])
+    choices = evidence.human[read]
+    if len(by_llm):
+        choices[-len(by_llm) :] = judge.verdicts[by_llm].argmax(-1)
+    reader = ClueReader(run, posterior.items)
+    chances = np.zeros((len(posterior.items), len(judge.rare)))
+    for column, (decision, alternative) in enumerate(judge.rare):
+        has_label = choices[:, decision] == alternative
+        if has_label.any():
+            clues = reader.of_sample((decision, alternative))
+            chances[:, column] = LabelSearch(clues, clues[read], has_label).chances(clues)
+        elif evidence.names is not None or judge.given[decision, alternative]:
+            chances[:, column] = judge.beliefs[:, decision, alternative]
+    return chances
+
+
+@functools.lru_cache(1)
+def _words_of(texts: tuple[str, ...]) -> tuple[Terms, sparse.csr_array]:
+    """Weigh the words of a sample. The last result is kept, since the asks of a run share theirs."""
+    terms = Terms(texts[:_TEXTS_FOR_TERMS])
+    return terms, terms.of(texts)

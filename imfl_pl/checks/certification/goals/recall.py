@@ -6,6 +6,7 @@ better ranking needs less reading, but the bound holds whatever it is.
 
 import functools
 import math
+from itertools import compress
 
 import numpy as np
 from lightning.pytorch import LightningModule
@@ -16,7 +17,7 @@ from imfl_pl.checks.certification.request import Recall
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
 from imfl_pl.errors import InputError, Message, counted, listed, nearest, shown
 from imfl_pl.fusion.search import LabelSearch
-from imfl_pl.items import Answer, Item
+from imfl_pl.items import Item
 from imfl_pl.rounds.searching import ClueReader, makes_choice, works_by_sheets
 from imfl_pl.stats.bets import Draw
 from imfl_pl.stats.proof import NextChecks
@@ -24,7 +25,7 @@ from imfl_pl.stats.recall import Clocks, RecallProof
 from imfl_pl.tasks import Task
 
 _PART = 20_000  # texts. The clues to the first part are kept, and those to the others are worked out for each sheet
-_MOST_ELSEWHERE = 3000  # labels of other files that the ranking learns from
+_MOST_OTHERS = 3000  # labels that the search learns from beside the expert's in this file, the newest first
 _METHOD = (
     "The expert read the texts that were likeliest to have the label, as ranked by a model that was fitted again as "
     "their answers came in, and then a random sample of the others. The number of unread texts with the label was "
@@ -130,15 +131,24 @@ class RecallGoal(Goal):
     def _reader(self) -> ClueReader:
         return ClueReader(self.state.run, self.state.pool.take(self._parts[0]))
 
+    def _examples(self, proof: FileProof) -> tuple[list[Item], np.ndarray]:
+        """Give the texts that the search learns from, and whether each has the label.
+
+        The expert's come first. Then come others with a person's label, such as a colleague's or last month's file's.
+        """
+        state = self.state
+        read = np.flatnonzero(proof.is_answered & (proof.rows > 0))
+        labelled = list(state.run.ledger.human_labels().values())
+        is_read = np.isin(state.entries_of([answer.item for answer in labelled]), read)
+        others = list(compress(labelled, ~is_read))[::-1][:_MOST_OTHERS]
+        items = state.pool.take(state.positions[read]) + [answer.item for answer in others]
+        return items, np.append(self._has_label(proof)[read], makes_choice(state.run, others, self._choice))
+
     def _chances(self, proof: FileProof) -> np.ndarray:
         """Give each entry's chance of having the label."""
         state = self.state
         reader = self._reader
-        read = np.flatnonzero(proof.is_answered & (proof.rows > 0))
-        items: list[Item] = state.pool.take(state.positions[read])
-        elsewhere = self._labelled_elsewhere()
-        items += [answer.item for answer in elsewhere]
-        has_label = np.append(self._has_label(proof)[read], makes_choice(state.run, elsewhere, self._choice))
+        items, has_label = self._examples(proof)
         sample = reader.of_sample(self._choice)
         search = LabelSearch(sample, reader.of(items, self._choice), has_label)
         chances = np.zeros(len(state.keys))
@@ -146,12 +156,6 @@ class RecallGoal(Goal):
             clues = sample if part is self._parts[0] else reader.of(state.pool.take(part), self._choice)
             chances[state.entries[part]] = search.chances(clues)
         return chances
-
-    def _labelled_elsewhere(self) -> list[Answer]:
-        """List the expert's newest labels of texts that are not in this file, such as last month's."""
-        state = self.state
-        truths = reversed(state.run.true_labels().values())
-        return [answer for answer in truths if answer.item.id not in state.pool.positions][:_MOST_ELSEWHERE]
 
 
 def _label_named(name: str, task: Task) -> str:
