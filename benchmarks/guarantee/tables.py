@@ -36,10 +36,6 @@ class Runs:
     def percent(self, column: str) -> str:
         return "" if np.isnan(mean := self[column].mean()) else f"{100 * mean:.1f}"
 
-    @property
-    def shares_missed(self) -> np.ndarray:
-        return np.sum([list(map(int, row["shares_missed"].split())) for row in self.rows], 0)
-
 
 def _with_interval(shares: np.ndarray) -> str:
     low, high = mean_interval((100 * shares).tolist()) or (0, 100)
@@ -73,7 +69,6 @@ def _failures(runs: Runs) -> dict[str, str]:
         "Repeats": f"{runs['repeats'].sum():.0f}",
         "The bound failed": f"{runs['failed'].sum():.0f}",
         "With hidden errors": f"{runs['failed_hidden'].sum():.0f}",
-        "A share's interval missed: mean (worst)": f"{runs.shares_missed.mean():.1f} ({runs.shares_missed.max()})",
         "The file's true accuracy, %": runs.percent("accuracy"),
     }
 
@@ -81,17 +76,6 @@ def _failures(runs: Runs) -> dict[str, str]:
 def _unseen(runs: Runs) -> dict[str, str]:
     names = {"The model": "model_right", "Its mean confidence": "model_confidence", "The LLM": "llm_right"}
     return {name: runs.percent(column) for name, column in names.items()}
-
-
-def _widths(runs: Runs) -> dict[str, str]:
-    ours = runs["share_width"].mean()
-    return {
-        "Our width, points": f"{100 * ours:.2f}",
-        "Ours / PPI with the LLM": f"{ours / runs['ppi_llm_width'].mean():.2f}",
-        "Ours / PPI with our judge": f"{ours / runs['ppi_judge_width'].mean():.2f}",
-        "Our misses, %": f"{100 * runs.shares_missed.mean() / runs['repeats'].sum():.1f}",
-        "PPI's, %": f"{runs.percent('ppi_llm_missed')}, {runs.percent('ppi_judge_missed')}",
-    }
 
 
 def _picture(cases: dict[str, Runs]) -> Figure:
@@ -123,7 +107,7 @@ def _by_recording(rows: list[dict[str, str]]) -> dict[str, Runs]:
 def main() -> None:
     rows = kept.read(RESULTS / "certify.csv")
     tuned, linear = _by_recording(kept.read(RESULTS / "certify-tuned.csv")), _by_recording(rows)
-    for cases, cells_of in [(tuned, _tuned), *((linear, one) for one in (_labels, _failures, _unseen, _widths))]:
+    for cases, cells_of in [(tuned, _tuned), *((linear, one) for one in (_labels, _failures, _unseen))]:
         cells = [{"Data, LLM": name} | cells_of(runs) for name, runs in cases.items()]
         print(markdown_table(list(cells[0]), [list(row.values()) for row in cells]), end="\n\n")
     every = Runs(rows)

@@ -163,7 +163,7 @@ class Judge:
         temperature = label_temperature(weighing.foretold[paired], evidence.said[paired], slip)
         with_llm = tempered(self.beliefs, temperature)
         beliefs = np.where(self._has_llm[:, None, None], with_llm, self._by_text_alone(rows, slip))
-        chances = with_slips(normalised(self._evened(beliefs)), experts_slip)
+        chances = with_slips(normalised(self.evened(beliefs)), experts_slip)
         chances = evidence.wary_of_parts(chances)
         chances[self._answered] = weighing.verdicts[self._answered]
         return chances
@@ -252,7 +252,7 @@ class Judge:
         verdicts = tempered(beliefs, np.where(has_llm, with_llm, without)[:, None, None])
         if votes:
             verdicts[telling] = calibrated  # as they were when the people's reliability was fitted
-        verdicts = self._among_known(self._evened(verdicts))
+        verdicts = self._among_known(self.evened(verdicts))
 
         wary = with_slips(verdicts[rows], 1 / peers[rows, :, None] ** 2)
         verdicts[rows] = normalised(wary * likelihoods[rows])
@@ -347,7 +347,7 @@ class Judge:
         """Say whether each label has been given, also as a part of a split one, or is known by its name."""
         return self.given | (self.evidence.shares_of_parts > 0) | self._name_hint.telling(self.sample)
 
-    def _evened(self, beliefs: np.ndarray) -> np.ndarray:
+    def evened(self, beliefs: np.ndarray) -> np.ndarray:
         """Move the shares of many labels towards even ones, in place. The result is not normalised."""
         known = self._known[0]
         if known.sum() > MOST_LABELS_FOR_RARITY:

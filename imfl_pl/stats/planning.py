@@ -24,7 +24,7 @@ class Plan(NamedTuple):
         """The plan is expected to take so many labels."""
         return self.part(1).chances.sum()
 
-    def part(self, share: float) -> Draw:
+    def part(self, share: float | np.ndarray) -> Draw:
         """Give the draw that comes to the whole plan when it is made 1 / `share` times."""
         return Draw(1 - (np.exp(-self.bets) * (1 - self.extras)) ** share, self.bets * share)
 

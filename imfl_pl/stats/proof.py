@@ -13,15 +13,19 @@ from imfl_pl.stats.planning import Plan, cheapest_plan
 
 LEAST_SHEET = 40
 MOST_SHEET = 5000
-_SPARE = 8  # labels beyond the plan in a short last sheet, so that it usually is the last
-_SHARE_OF_PLAN = 0.5  # that one sheet takes, so that the next can profit from it
-_SURE_DRAW = 0.9  # texts with so high a chance are asked outright, and the model learns from them
+_SPARE = 6  # labels beyond the plan in a short last sheet, so that it usually is the last
+_SHARE_OF_PLAN = 0.3  # that one sheet takes, so that the next can profit from it
+_HOPE = (
+    0.85  # of the expected errors, that a plan allows for: bad luck costs another sheet, and good luck ends the work
+)
+_SURE_DRAW = 0.7  # texts with so high a chance are asked outright, and the model learns from them
+_LEAST_OUTRIGHT = 30  # such texts, for which a sheet of them is asked
 _GROWTH = 0.5  # the most that such a sheet adds to the labels so far
 _GREED = 4  # outright texts go by this power of their doubt, so that some sure ones test the model too
 _LEAST_DOUBT = 0.0005
 # The prior of the line from stated log-odds to true ones.
-_SLOPE = 0.8
-_SLOPE_SPREAD = 0.2
+_SLOPE = 0.75
+_SLOPE_SPREAD = 0.13  # small, since the checked texts are the doubtful ones, and say little of the sure ones
 _SHIFT_SPREAD = 0.3
 
 
@@ -119,7 +123,7 @@ class Proof:
     def next_sheet(self, tolerance: Tolerance, rng: np.random.Generator) -> NextChecks:
         """Take the most doubtful texts outright where that is cheapest, and otherwise draw a part of the plan."""
         texts = self.unchecked
-        plan = self.plan(tolerance, self.chances_wrong)
+        plan = self.plan(tolerance, _HOPE * self.chances_wrong)
         planned = plan.labels
         for_certainty = self.labels_for_certainty(tolerance)
         least = min(LEAST_SHEET, planned + _SPARE)
@@ -127,13 +131,14 @@ class Proof:
         if for_certainty <= min(max(planned, size), tolerance.most_labels) or planned > tolerance.most_labels:
             return NextChecks(self.worst_first[: min(for_certainty, size)])
         outright = (plan.part(1).chances >= _SURE_DRAW).sum()
-        if outright >= LEAST_SHEET:
+        if outright >= _LEAST_OUTRIGHT:
             ranks = -_GREED * np.log((self.chances_wrong * self.rows)[texts]) - rng.gumbel(size=len(texts))
             taught = max(LEAST_SHEET, min(_SHARE_OF_PLAN * outright, _GROWTH * self.is_answered.sum()))
             return NextChecks(texts[np.argsort(ranks)[: min(size, int(taught))]])
         share = size / planned
-        is_level = np.ptp(self.stakes.log_factor[texts] / self.rows[texts]) < 1e-9
-        part = plan.part(share if is_level else max(1, share))  # new rows catch up in one sheet
+        rates = self.stakes.log_factor[texts] / self.rows[texts]
+        behind = (rates.max() - rates) * self.rows[texts] / plan.bets  # new rows and labels catch up in one sheet
+        part = plan.part(share + max(0, 1 - share) * behind.clip(max=1))
         of_all = np.zeros((2, len(self.rows)))
         of_all[:, texts] = part
         draw = Draw(*of_all)

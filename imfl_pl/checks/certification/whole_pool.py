@@ -12,9 +12,11 @@ from imfl_pl.checks.certification.evidence import PeoplesLabels
 from imfl_pl.checks.certification.state import EMPTY, UNLABELLED, CertificateState, FileProof
 from imfl_pl.console import progress, remark
 from imfl_pl.errors import Message
+from imfl_pl.fusion.arrays import normalised
 from imfl_pl.fusion.evidence import Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.fusion.neighbours import smoothed
+from imfl_pl.fusion.peers import with_peers
 from imfl_pl.fusion.words import Words
 from imfl_pl.items import Answer, Item, item_ids
 from imfl_pl.ledger.handover import handed_over
@@ -34,6 +36,7 @@ from imfl_pl.tasks.decisions import on_offer
 
 PART = 4000  # texts
 _MOST_LEARNT = 3000  # texts of each kind
+_WORDS = 0.7  # their weight beside the embedding's
 
 Opinions = Callable[[list[Item], list[Item]], dict[str, ArrayLike]]  # of a part and of further items, by item id
 
@@ -105,11 +108,16 @@ def _labelled_parts(
         for part in parts:
             if part is parts[0]:
                 own = first
+                known = judge.evidence
                 beliefs = judge.beliefs
             else:
                 own = pool.take(part)
-                beliefs = judge.beliefs_of(evidence(own, [], hears_people=False))
+                known = evidence(own, [], hears_people=False)
+                beliefs = judge.beliefs_of(known)
             beliefs = np.array([unseen.get(item.id, beliefs[row]) for row, item in enumerate(own)])
+            if can_judge(run.task) and not run.task.has_tags:
+                evened = normalised(judge.evened(beliefs))
+                beliefs[:, 0] = with_peers(evened[:, 0], known.points[: len(own)], known.chosen[: len(own), 0])
             people.weigh_into(beliefs, own)
             yield part, *_likeliest(run.task, beliefs, junk.chances(own), own)
             bar.update(len(own))
@@ -128,7 +136,7 @@ def _placing(run: Run, sample: list[str]) -> Callable[[list[str]], np.ndarray]:
     embed = run.embedder.embed
     centre = embed(sample).mean(0)
     words = Words(sample)
-    return lambda texts: np.hstack([smoothed(embed(texts), centre), words.points(texts)])
+    return lambda texts: np.hstack([smoothed(embed(texts), centre), _WORDS * words.points(texts)])
 
 
 def _likeliest(task: Task, beliefs: np.ndarray, skips: np.ndarray, items: list[Item]) -> tuple[list[str], np.ndarray]:
