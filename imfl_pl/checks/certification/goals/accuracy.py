@@ -14,7 +14,7 @@ import math
 import numpy as np
 from lightning.pytorch import LightningModule
 
-from imfl_pl.checks.certification.goals.base import Goal, Outcome
+from imfl_pl.checks.certification.goals.base import Goal, Proved
 from imfl_pl.checks.certification.llm_help import worth_asking
 from imfl_pl.checks.certification.percents import percent, percent_down
 from imfl_pl.checks.certification.state import CertificateState, FileProof
@@ -58,7 +58,7 @@ class AccuracyGoal(Goal):
     def so_far(self, proof: FileProof) -> str:
         return f"The checks so far prove an accuracy of {self._proved(proof)}."
 
-    def outcome(self, proof: FileProof) -> Outcome:
+    def outcome(self, proof: FileProof) -> Proved:
         wanted = percent(self.accuracy)
         statement = (
             f"With {percent(self.confidence)} confidence, at least "
@@ -67,7 +67,7 @@ class AccuracyGoal(Goal):
         statement += ", with every tag right." if self.state.run.task.has_tags else "."
         if proof.rows @ self.state.is_empty(proof.final):
             statement += " An empty row counts as right only if they would skip it."
-        return Outcome(wanted, statement, _METHOD, _ASSUMPTION)
+        return Proved(wanted, statement, _METHOD, _ASSUMPTION)
 
     def _proved(self, proof: FileProof) -> str:
         return percent_down(proof.accuracy_at_least(1 - self.confidence))

@@ -13,7 +13,7 @@ from imfl_pl.stats.proof import NextChecks
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Proved:
     """What the checks have shown of one goal."""
 
     wanted: str  # words that can go before "is not proved"
@@ -59,5 +59,5 @@ class Goal(ABC):
         """Say in a sentence how far the checks have come."""
 
     @abstractmethod
-    def outcome(self, proof: FileProof) -> Outcome:
+    def outcome(self, proof: FileProof) -> Proved:
         """Word what is proved."""

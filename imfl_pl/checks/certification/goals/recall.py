@@ -11,7 +11,7 @@ from itertools import compress
 import numpy as np
 from lightning.pytorch import LightningModule
 
-from imfl_pl.checks.certification.goals.base import Goal, Outcome
+from imfl_pl.checks.certification.goals.base import Goal, Proved
 from imfl_pl.checks.certification.percents import percent, percent_down
 from imfl_pl.checks.certification.request import Recall
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
@@ -83,7 +83,7 @@ class RecallGoal(Goal):
         recall = self._recall(proof)
         return f"Found so far: {recall.found:,}. Unread: {counted(len(recall.unread), 'text')}."
 
-    def outcome(self, proof: FileProof) -> Outcome:
+    def outcome(self, proof: FileProof) -> Proved:
         recall = self._recall(proof)
         label = shown(self.label)
         found = f"The expert has given {label} to {counted(recall.found, 'row')}."
@@ -99,7 +99,7 @@ class RecallGoal(Goal):
             )
         wanted = f"A recall of {percent(self.share)}"
         figures = {"recall_at_least": recall.recall_at_least, "found": recall.found}
-        return Outcome(wanted, statement, _METHOD, _ASSUMPTION, figures)
+        return Proved(wanted, statement, _METHOD, _ASSUMPTION, figures)
 
     def _recall(self, proof: FileProof) -> RecallProof:
         clocks = Clocks(*(self.state.kept(f"{name} of {self._identity}") for name in Clocks._fields))

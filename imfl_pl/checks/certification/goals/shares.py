@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from lightning.pytorch import LightningModule
 
-from imfl_pl.checks.certification.goals.base import Goal, Outcome
+from imfl_pl.checks.certification.goals.base import Goal, Proved
 from imfl_pl.checks.certification.groups import Groups
 from imfl_pl.checks.certification.llm_help import sparing_work
 from imfl_pl.checks.certification.percents import percent, points, points_up
@@ -73,14 +73,14 @@ class SharesGoal(Goal):
             return "Only random checks can narrow the shares, and none has been made yet."
         return f"So far, each share is known within {points_up(self._tally(proof).widest)}."
 
-    def outcome(self, proof: FileProof) -> Outcome:
+    def outcome(self, proof: FileProof) -> Proved:
         within = points(self.margin) if self.is_reached(proof) else points_up(self._tally(proof).widest)
         where = f", in the whole file and in each group by {shown(self.groups.column)}," if self.groups else ""
         statement = (
             f"Each label's share of the rows{where} is within {within} of its stated value, with "
             f"{percent(self.confidence)} confidence for each."
         )
-        return Outcome(f"A margin of {points(self.margin)}", statement, _METHOD, _ASSUMPTION)
+        return Proved(f"A margin of {points(self.margin)}", statement, _METHOD, _ASSUMPTION)
 
     def _is_learning(self, proof: FileProof) -> np.ndarray:
         """Tell which texts are unchecked, and have been in no draw."""

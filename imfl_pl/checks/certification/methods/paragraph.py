@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from imfl_pl.checks.certification.final_file import label_sources
-from imfl_pl.checks.certification.goals.base import Outcome
+from imfl_pl.checks.certification.goals.base import Proved
 from imfl_pl.checks.certification.methods.codebook import about_the_codebook
 from imfl_pl.checks.certification.methods.models import about_the_models
 from imfl_pl.checks.certification.methods.people import about_the_people
@@ -16,7 +16,7 @@ from imfl_pl.rounds.run import Run
 from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
 
 
-def methods_paragraph(state: CertificateState, proof: FileProof, outcomes: Sequence[Outcome], confidence: float) -> str:
+def methods_paragraph(state: CertificateState, proof: FileProof, outcomes: Sequence[Proved], confidence: float) -> str:
     """Write it from the ledger. Its answers and models are the whole run's, and its rows are this file's."""
     run = state.run
     ledger = run.ledger
