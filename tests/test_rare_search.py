@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.conftest import overlapping_rows, read_csv, write_csv
+from tests.page import page_of
 
 
 def use_two_labels(project, others):
@@ -45,3 +46,13 @@ def test_sheets_are_not_split(project):
         write_csv(path, [row | {"label": project.gold[row["text"]]} for row in sheet])
         sizes.append(len(sheet))
     assert sizes == [35, 35]
+
+
+def test_the_page_leaves_the_first_ask_too(project):
+    use_two_labels(project, others=24)
+    with page_of(project, "--budget.human", 36) as expert:
+        done = expert.label(project.gold.get)
+    assert len(done) == len({turn["id"] for turn in done}) == project.status()["labels"]["human"] == 36
+    with project.ledger() as ledger:
+        assert sum(one.purpose == "train" and one.question.ask == 1 for one in ledger.by_people()) < 36
+    assert project.status()["state"] == "done"

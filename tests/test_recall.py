@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -122,6 +123,12 @@ def test_it_finds_the_label_and_goes_on_after_a_limit_a_rename_and_a_higher_goal
     with project.ledger() as ledger:
         asks = {question.ask for question in ledger.questions_for("certificate")}
         assert len(ledger.saved_rows("stakes")) <= 8 < len(asks)
+
+    shutil.copytree("run", "corrected")
+    missed = [row | {"final_label": "billing"} for row in read_csv("final.csv") if row["label_source"] == "model"]
+    project.imfl("import", "corrected", "--input", write_csv("edited.csv", missed[:30]))
+    refuted = certify(project, "billing=0.8", "--max_human", 0, run="corrected")
+    assert "did not hold" in project.err and refuted["found"] > found and refuted["recall_at_least"] < 0.5
 
     project.task |= {"labels": ["payments", "shipping", "other"], "renamed": {"billing": "payments"}}
     project.fit()

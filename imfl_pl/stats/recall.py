@@ -20,7 +20,7 @@ _MULTIPLES = np.array([1, 2, 1 / 2, 1 / 4])
 _SHARES = np.array([0.94, 0.01, 0.04, 0.01])
 _BETS_TRIED = np.linspace(0.05, 1, 20)  # as shares of the misses that are to be ruled out
 _LONGEST = 30.0  # time, by which every row is all but sure to be drawn
-_BELIEVED = 0.4  # of the stated chances, which run two or three times too high among the texts that are left
+_POWER = 1.15  # of a stated chance, since small ones run about twice too high among the texts that are left
 _FEW = 5  # texts between two fits of the model
 _GROWTH = 0.04  # or else this share of those read
 _MOST_FITS = 400  # or else so large a share of the file
@@ -88,7 +88,7 @@ class RecallProof:
         large sheet.
         """
         unread = self.unread
-        chances = _BELIEVED * chances
+        chances = chances**_POWER
         bet, least_chance = self._plan(chances)
         worth = np.count_nonzero(chances[unread] >= least_chance)
         time = self._time_needed(bet)

@@ -6,6 +6,7 @@ better ranking needs less reading, but the bound holds whatever it is.
 
 import functools
 import math
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -15,6 +16,7 @@ from imfl_pl.checks.certification.goals.base import Goal, Proved
 from imfl_pl.checks.certification.percents import percent, percent_down
 from imfl_pl.checks.certification.request import Recall
 from imfl_pl.checks.certification.state import EMPTY, CertificateState, FileProof
+from imfl_pl.console import say
 from imfl_pl.errors import InputError, Message, counted, listed, nearest, shown
 from imfl_pl.fusion.search import LabelSearch
 from imfl_pl.items import Item
@@ -47,6 +49,7 @@ class RecallGoal(Goal):
         self.share = recall.share
         self._place = task.labels.index(self.label)
         self._choice = (self._place, 1) if task.has_tags else (0, self._place)
+        self._begin_again_if_refuted()
 
     @property
     def name(self) -> str:
@@ -100,6 +103,22 @@ class RecallGoal(Goal):
         wanted = f"A recall of {percent(self.share)}"
         figures = {"recall_at_least": recall.recall_at_least, "found": recall.found}
         return Proved(wanted, statement, _METHOD, _ASSUMPTION, figures)
+
+    def _begin_again_if_refuted(self) -> None:
+        """Drop the draws if the expert has since come upon more rows with the label than they had left room for."""
+        proof = self.state.proof()
+        recall = self._recall(proof)
+        is_unasked = recall.has_label & (proof.doubts == 0) & (recall.clocks.times > 0)
+        before = replace(recall, is_answered=recall.is_answered & ~is_unasked, has_label=recall.has_label & ~is_unasked)
+        count = proof.rows @ is_unasked
+        if count > before.most_missed:
+            say(
+                f"{shown(self.label)} has been given to {count:,} more rows, which is more than the checks allowed "
+                "for. So the earlier statement did not hold, and the random checks begin again."
+            )
+            for kept in recall.clocks:
+                kept[:] = 0
+            self.state.save()
 
     def _recall(self, proof: FileProof) -> RecallProof:
         clocks = Clocks(*(self.state.kept(f"{name} of {self._identity}") for name in Clocks._fields))
