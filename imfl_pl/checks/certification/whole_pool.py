@@ -89,7 +89,10 @@ def _labelled_parts(
     parts = np.array_split(pool.shuffled(run.seed), math.ceil(len(pool) / PART))
     first = pool.take(parts[0])
     more = [by_item[key][0].item for key in sorted(_learnt_from(answers, run.seed) - {item.id for item in first})]
-    points_of = _placing(run, texts_of(first))
+    more.sort(key=lambda item: all(answer.is_llm for answer in by_item[item.id]))
+    # A short file is filled up with the texts of earlier ones, the people's first, which lend it words and peers.
+    filled_up = (first + more)[:PART]
+    points_of = _placing(run, texts_of(filled_up))
 
     def evidence(own: list[Item], more: list[Item], hears_people: bool) -> Evidence:
         items = own + more
@@ -108,16 +111,18 @@ def _labelled_parts(
         for part in parts:
             if part is parts[0]:
                 own = first
+                peers = filled_up
                 known = judge.evidence
                 beliefs = judge.beliefs
             else:
-                own = pool.take(part)
+                own = peers = pool.take(part)
                 known = evidence(own, [], hears_people=False)
                 beliefs = judge.beliefs_of(known)
-            beliefs = np.array([unseen.get(item.id, beliefs[row]) for row, item in enumerate(own)])
+            beliefs = np.array([unseen.get(item.id, beliefs[row]) for row, item in enumerate(peers)])
             if can_judge(run.task) and not run.task.has_tags:
                 evened = normalised(judge.evened(beliefs))
-                beliefs[:, 0] = with_peers(evened[:, 0], known.points[: len(own)], known.chosen[: len(own), 0])
+                beliefs[:, 0] = with_peers(evened[:, 0], known.points[: len(peers)], known.chosen[: len(peers), 0])
+            beliefs = beliefs[: len(own)]
             people.weigh_into(beliefs, own)
             yield part, *_likeliest(run.task, beliefs, junk.chances(own), own)
             bar.update(len(own))
