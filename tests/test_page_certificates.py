@@ -138,7 +138,7 @@ def test_an_expert_gets_shares_by_group_and_then_searches_next_months_file(fitte
         page.get_by_label("How common each label is").check()
         expect(page.get_by_role("button", name="Estimate the work")).to_be_hidden()
         retype(page.get_by_label("Margin"), 10)
-        page.get_by_label("Also for each").select_option("shop")
+        page.get_by_label("Group the rows by").select_option("shop")
         check_view(page)
         page.get_by_role("button", name="Certify", exact=True).click()
         expect(page.locator(".progress")).to_contain_text(

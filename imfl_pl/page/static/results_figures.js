@@ -127,7 +127,8 @@ function bar(...parts) {
 // `rows` are pairs of a name and its share. The bars' whole width stands for the share `most`.
 function sharesTable(head, rows, most, isFine) {
   const steps = isFine ? 1000 : 100;
-  const inPercent = (share, round) => `${round(Number((steps * share).toFixed(6))) / (steps / 100)}%`;
+  const inPercent = (share, round) =>
+    `${((100 * round(Number((steps * share).toFixed(6)))) / steps).toFixed(isFine ? 1 : 0)}%`;
   const cells = rows.map(([name, { value, low, high }]) => [
     name,
     bar(["human", value / (most || 1)]),
@@ -137,7 +138,7 @@ function sharesTable(head, rows, most, isFine) {
   return longTable([head, "", "Share", "Range"], cells);
 }
 
-const highest = (shares) => Math.max(...shares.map((share) => share.high));
+const highest = (shares) => shares.reduce((most, share) => Math.max(most, share.high), 0);
 const commonestFirst = (byLabel) => Object.entries(byLabel).sort(([, one], [, other]) => other.value - one.value);
 
 function labelsTable(byLabel, isFine) {
@@ -150,12 +151,13 @@ export function certifiedShares({ shares, by, shares_by, rows_by, confidence }) 
   const all = Object.values(shares);
   if (!by && all.every((share) => share.high - share.low > TOO_WIDE)) return null;
   const groups = Object.keys(shares_by).sort((one, other) => rows_by[other] - rows_by[one]);
+  const most = highest(groups.flatMap((group) => Object.values(shares_by[group])));
   const ofLabel = ([label]) => {
     const rows = groups.map((group) => [
       [own(group), " ", h("small", {}, count(rows_by[group], "row"))],
       shares_by[group][label],
     ]);
-    const table = sharesTable(own(by), rows, highest(rows.map(([, share]) => share)), true);
+    const table = sharesTable(own(by), rows, most, true);
     return h("details", { open: all.length <= MOST_OPEN }, h("summary", {}, own(label)), table);
   };
   const about = `These are shares of the rows, from the certificate. Each range holds with ${percent(confidence)} confidence.`;

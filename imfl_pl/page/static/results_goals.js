@@ -91,7 +91,7 @@ function sharesGoal() {
   return {
     title: "How common each label is",
     about: "You check a random sample until each label’s share is known closely.",
-    controls: [field("Margin (percentage points)", box), field("Also for each", by), said],
+    controls: [field("Margin (percentage points)", box), field("Group the rows by", by), said],
     fields: () => ({ margin: asShare(box), by: by.value }),
     show,
   };

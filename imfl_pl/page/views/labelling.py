@@ -16,6 +16,7 @@ from imfl_pl.page.turns import Turn
 from imfl_pl.page.views.llm import llm_state
 from imfl_pl.page.views.task import task_version
 from imfl_pl.page.views.texts import answer_view, item_view, split_view
+from imfl_pl.tasks import Task
 
 
 def state(site: Site, person: str, fields: Fields) -> Json:
@@ -117,10 +118,14 @@ def _of_the_certificate(saver: AnswerSaver, options: Json) -> Json:
     if "recall" not in options:
         return view | {"goal": "accuracy" if "accuracy" in options else "shares"}
     (wanted,) = options["recall"]
-    task = saver.site.task
     given = Counter(labels[question] for question in checks)
-    found = sum(count for label, count in given.items() if label and task.target(label)[task.labels.index(wanted)])
+    found = sum(count for label, count in given.items() if label and _has(saver.site.task, label, wanted))
     return view | {"goal": "recall", "label": wanted, "found": found}
+
+
+def _has(task: Task, answer: str, label: str) -> bool:
+    """Say whether an answer gives a label or a tag. Either may have left the task since."""
+    return label in task.labels and task.match(answer) == answer and bool(task.target(answer)[task.labels.index(label)])
 
 
 ROUTES = Routes(for_everyone={"GET state": state, "POST save": save})

@@ -30,7 +30,7 @@ def methods_paragraph(state: CertificateState, proof: FileProof, outcomes: Seque
         *about_the_models(run),
         *(outcome.method for outcome in outcomes),
         *_about_the_rows(state, proof),
-        *(outcome.statement for outcome in outcomes),
+        *(f"{outcome.statement} {outcome.assumption}" for outcome in outcomes),
         *_about_the_model_alone(state, proof, confidence),
         "These figures take the expert's answers as the truth.",
     ]
