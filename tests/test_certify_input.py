@@ -16,6 +16,7 @@ from imfl_pl.items import content_id
 from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
+from tests.old_runs import unpack
 from tests.tasks import CASES
 
 BY_SHEET = ("--annotation.human", "Sheet")
@@ -348,3 +349,12 @@ def test_a_program_can_certify_a_table_of_tags(project):
     )
     assert np.mean([row["final_label"] == case.answer(row["text"]) for row in read_csv("final.csv")]) >= 0.8
     assert about_certificates(project) == [f"Certified in final.csv (from table 1): {result.statement}"]
+
+
+def test_a_run_of_an_earlier_release_takes_a_new_file_and_keeps_its_certificate(project):
+    unpack("format_6", project)
+    before = project.status("runs/checked")["advice"]
+    write_csv("february.csv", make_rows(60, seed=7))
+    project.imfl("certify", "runs/checked", "--input", "february.csv", "--accuracy", 0.9, "--output", "final.csv")
+    *of_the_pool, of_february = project.status("runs/checked")["advice"]
+    assert of_the_pool == before and of_february.startswith("Certified in final.csv") and right("final.csv") >= 0.9

@@ -9,7 +9,7 @@ from typing import Any
 
 from imfl_pl.console import remark, unsaid
 from imfl_pl.errors import InputError, listed
-from imfl_pl.items import NO_TEXT, Item, content_id, id_in_context, text_key
+from imfl_pl.items import NO_TEXT, Item, content_id, content_of_key, id_in_context, text_key
 from imfl_pl.ledger.folder import RunFolder
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.cache import stored_rows
@@ -136,18 +136,23 @@ class InputReader:
     def _with_known_ids(self, rows: Rows) -> Rows:
         """Rename the items that the run knows, and those that only their context tells from another."""
         is_by_context = bool(self._own.context_columns)
-        ids = {}
-        for key in self._known.keys() | rows.keys_with_variants:
-            items = rows.items_with_key(key)
-            known = list(self._known[key].values())
-            for item in items:
-                same = same_item(item, known, is_alone=len(items) == 1) if is_by_context else known[0]
-                ids[item.id] = same.id if same else id_in_context(item)
-        rows.rename_items(ids)
+        if is_by_context:
+            rows.rename_items(dict(self._ids_by_context(rows)))
+        else:
+            rows.rename_items({content_of_key(key): next(iter(known)) for key, known in self._known.items()})
         self.has_the_pools_items = bool(self._pool_ids) and self._pool_ids == set(rows.all_items()[0].ids)
         if is_by_context and not self.has_the_pools_items:
             rows.key_items_by_id()
         return rows
+
+    def _ids_by_context(self, rows: Rows) -> Iterator[tuple[str, str]]:
+        """Yield the old and the new id of each item whose text is known, or has several contexts in this file."""
+        for key in self._known.keys() | rows.keys_with_variants:
+            items = rows.items_with_key(key)
+            known = list(self._known.get(key, {}).values())
+            for item in items:
+                same = same_item(item, known, is_alone=len(items) == 1)
+                yield item.id, same.id if same else id_in_context(item)
 
 
 def _asked_items(ledger: Ledger) -> list[Item]:
