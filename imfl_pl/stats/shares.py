@@ -94,6 +94,9 @@ class Tally:
         """Every interval ends within this of its value."""
         return float(np.abs(self.shares - self.shares[0]).max())
 
+    def is_within(self, margin: float) -> bool:
+        return self.widest <= margin + 1e-12
+
     def margins(self, chances: np.ndarray) -> np.ndarray:
         """Give the normal intervals' half-widths in rows, as they will be when the survey has these `chances`."""
         return self._z * np.sqrt(self._expected_variances(chances) * self._surprise) + _CONTINUITY

@@ -126,6 +126,10 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
     names = groups.names if groups else []
     tally = tally_of(state, proof, groups, request.confidence)
     shares, *shares_by = shares_of(state, tally)
+    unknown = int(tally.rows @ tally.is_unknown)
+    if unknown and request.is_about_shares:
+        words = f"The random checks do not speak for {unknown:,} of the rows, so the intervals allow those any label."
+        notes.append(Message(f"{words} A regression with `chance` does not correct them.", words))
     return Certificate(
         rows=state.filled_rows,
         by_person=int(proof.rows @ proof.is_answered),

@@ -52,7 +52,7 @@ class SharesGoal(Goal):
             super().update(proof)
 
     def is_reached(self, proof: FileProof) -> bool:
-        return self._tally(proof).widest <= self.margin + 1e-12
+        return self._tally(proof).is_within(self.margin)
 
     def worth_asking(self, proof: FileProof, is_new: np.ndarray, most: int) -> np.ndarray:
         def labels_for(doubts: np.ndarray) -> float:
