@@ -18,6 +18,7 @@ from imfl_pl.stats.sample import Sample, hazard_of
 _CONTINUITY = 0.5  # rows, since a count is a whole number
 _HIDING = 0.7  # the part of an interval's risk with which errors may hide from every draw
 _UNFORESEEN = 3  # errors that are added to a variance where the model did not foresee those that were found
+_STOPPED_EARLY = 1.5  # times the variance of other goals' sheets, which end soonest when they find too few errors
 
 
 class Cells(NamedTuple):
@@ -149,15 +150,16 @@ class Tally:
     def _surprise(self) -> np.ndarray:
         """Say by what factor each count's variance, as the sample shows it, is above what was expected.
 
-        Among many counts some have one heavy error by luck, so the heaviest is left out. But where a group has more
-        errors than were foreseen, the sample alone speaks for it and may have seen too few, so further ones are added.
+        Where a group has more errors than were foreseen, the sample alone speaks for it and may have seen too few, so
+        further ones like the heaviest are added.
         """
         groups, texts, rows = (part[self._is_drawn[self.cells.texts]] for part in self.cells)
         weights = self._weights[texts]
         frozen = self.frozen[texts]
         is_flipped = self.members[frozen] != self.members[self.final[texts]]
         residuals = is_flipped - self._doubts[texts, None] * self._flips[frozen]
-        terms = (rows**2 * np.abs(weights * (weights - 1)))[:, None] * residuals**2
+        allowances = np.where(self.sample.sheet[texts] > 0, 1, _STOPPED_EARLY)
+        terms = (allowances * rows**2 * np.abs(weights * (weights - 1)))[:, None] * residuals**2
         expected = self._expected_variances(self._answered_sample.chances)
         seen = np.zeros_like(expected)
         np.add.at(seen, groups, terms)
@@ -167,7 +169,7 @@ class Tally:
         is_sampled = self._is_drawn & (self._weights > 1)
         found = self._by_group(is_sampled & self._is_wrong).clip(min=1e-9)
         foreseen = (self._by_group(is_sampled * self._doubts) / found).clip(max=1)
-        seen += (_UNFORESEEN * (1 - foreseen) - foreseen) * heaviest
+        seen += _UNFORESEEN * (1 - foreseen) * heaviest
         return (seen / expected.clip(min=1e-9)).clip(min=1)
 
     def _hidden_rows(self) -> np.ndarray:
