@@ -129,6 +129,17 @@ def test_added_rows_widen_the_shares_and_many_corrections_refute_them(fitted):
     assert "did not hold" in project.err
 
 
+def test_a_margin_holds_beside_recall_in_a_new_file(fitted):
+    project = fitted
+    rows = [row | {"Shop": f"shop {at % 2}"} for at, row in enumerate(overlapping_rows(300, 2, own=0.7))]
+    goals = ["--recall", "billing=0.8", "--margin", 0.06, "--by", "shop", "--max_llm", 0]
+    result = certify(project, "--input", write_csv("next.csv", rows), *goals)
+    assert result["rows_by"] == {"shop 0": 150, "shop 1": 150} and result["recall_at_least"] >= 0.8
+    assert widest(*result["shares_by"].values()) <= 0.06 and result["by_person"] < 280
+    for label, count in Counter(row["label"] for row in rows[::2]).items():
+        assert result["shares_by"]["shop 0"][label]["value"] == pytest.approx(count / 150, abs=0.08)
+
+
 def test_a_bad_column_is_refused_before_anything_is_asked_or_loaded(fitted, monkeypatch):
     monkeypatch.setattr(Embedder, "embed", None)
     for column, words in [

@@ -70,7 +70,7 @@ class Sample(NamedTuple):
         sheet[self.is_census(is_answered)] = CENSUS
         return self._replace(chances=chances, earlier_chances=self.chances, sheet=sheet)
 
-    def is_census(self, is_answered: np.ndarray) -> np.ndarray:
+    def is_census(self, is_answered: np.ndarray | bool) -> np.ndarray:
         """Tell which texts the survey need not draw, since they were answered before it gave them a chance."""
         return (self.sheet == CENSUS) | (is_answered & (self.chances == 0))
 
@@ -96,8 +96,11 @@ class Sample(NamedTuple):
         weights = self.weights()
         return (rng.random(len(weights)) < weights) / weights.clip(min=1)
 
-    def variances(self, chances: np.ndarray, is_answered: np.ndarray) -> np.ndarray:
-        """Give the variance of each text's weight, if the survey has these `chances`."""
+    def variances(self, chances: np.ndarray, is_answered: np.ndarray | bool = False) -> np.ndarray:
+        """Give the variance of each text's weight, if the survey has these `chances`.
+
+        Chances above today's need `is_answered` too, to tell which texts would join the survey as a census.
+        """
         surveyed = self._survey_precision(chances)
         return (self.variance + surveyed * ~self.is_census(is_answered)) / ((self.precision + surveyed) ** 2).clip(
             min=1e-300
@@ -111,7 +114,7 @@ class Sample(NamedTuple):
             return False
         found = is_wrong & (weights > 1)
         more = (rows * (weights - 1))[found]
-        usual = self.variances(self.chances, is_wrong)[is_passed_over].mean()
+        usual = self.variances(self.chances)[is_passed_over].mean()
         room = more.sum() + norm.isf(risk) * np.sqrt(more @ (rows * weights)[found]) - np.log(risk) * (1 + usual)
         return rows @ (is_unasked & is_passed_over) > room
 

@@ -16,6 +16,7 @@ from imfl_pl.stats.foreseen import calibrated, flip_chances
 from imfl_pl.stats.sample import Sample, hazard_of
 
 _CONTINUITY = 0.5  # rows, since a count is a whole number
+_ROUNDING = 1e-8  # rows, so that an interval of just the margin is not wider than it in floats
 _HIDING = 0.7  # the part of an interval's risk with which errors may hide from every draw
 _UNFORESEEN = 3  # errors that are added to a variance where the model did not foresee those that were found
 _STOPPED_EARLY = 1.5  # times the variance of other goals' sheets, which end soonest when they find too few errors
@@ -83,7 +84,7 @@ class Tally:
         value = self._total(1 - answered, self.frozen) + self._total(answered, self.final)
         # The errors that the model foresees are counted for every text, and the sample then only corrects that count.
         value += self._by_answer((1 - weights) * self._doubts, self.frozen) @ (self._flips * (1 - 2 * self.members))
-        margin = np.maximum(self.margins(self._answered_sample.chances), self._hidden_rows())
+        margin = np.maximum(self.margins(self._answered_sample.chances), self._hidden_rows() - _ROUNDING)
         down = self._total(weights * self.is_unknown, self.frozen)
         up = self._by_group(weights * self.is_unknown) - down
         least = self._total(self.is_answered, self.final)
@@ -96,7 +97,7 @@ class Tally:
         return float(np.abs(self.shares - self.shares[0]).max())
 
     def is_within(self, margin: float) -> bool:
-        return self.widest <= margin + 1e-12
+        return self.widest <= margin
 
     def margins(self, chances: np.ndarray) -> np.ndarray:
         """Give the normal intervals' half-widths in rows, as they will be when the survey has these `chances`."""
