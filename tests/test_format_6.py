@@ -62,6 +62,10 @@ def test_an_evaluation_and_a_certificate_still_stand_and_nothing_is_asked_again(
     assert kept and kept <= {(row["id"], row["prediction"]) for row in read_csv("said/kept.csv")}
     final = read_csv("final-checked.csv")
     certify(old, "checked")
+    stated = json.loads(old.out)  # whose shares rest on the old draws, and not only on the answers
+    assert all(
+        one["high"] - one["low"] < 0.5 * (1 - stated["by_person"] / stated["rows"]) for one in stated["shares"].values()
+    )
     assert [row["final_label"] for row in read_csv("final-checked.csv")] == [row["final_label"] for row in final]
     assert old.status(run)["advice"] == said("checked")["advice"]
     old.imfl("evaluate", run)  # which fits its stand-ins again, by today's method
