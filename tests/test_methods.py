@@ -13,7 +13,7 @@ from imfl_pl.checks.certification.methods.codebook import about_the_codebook
 from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
 from imfl_pl.stats.bets import Stakes
 from imfl_pl.stats.proof import Proof, Tolerance
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.sample import WeightedSample
 from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
 from imfl_pl.tasks import Classification
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -134,7 +134,7 @@ def test_each_file_has_a_paragraph_of_its_own(project):
 def checked_until_proved(doubts, is_wrong, rows, rng):
     nothing = np.zeros(len(rows), bool)
     proof = Proof(rows, doubts, Stakes.none(len(rows)), nothing, nothing)
-    sample = Sample.none(len(rows))
+    sample = WeightedSample.none(len(rows))
     tolerance = Tolerance.of(0.9, 0.9, rows.sum())
     while not proof.reaches(tolerance):
         sheet = proof.next_sheet(tolerance, rng)

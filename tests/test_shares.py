@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.guarantee import surveys
 from imfl_pl.stats import survey
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.sample import WeightedSample
 from imfl_pl.stats.shares import Cells, Tally
 
 TEXTS = 1200
@@ -21,7 +21,7 @@ def leaning(seed=0, rows=None):
     doubts = rng.beta(0.5, 5, TEXTS)
     model = np.where(rng.random(TEXTS) < doubts, 0, truth)
     is_answered = np.arange(TEXTS) < 300
-    sample = Sample.none(TEXTS).with_doubts(doubts, np.flatnonzero(~is_answered))
+    sample = WeightedSample.none(TEXTS).with_doubts(doubts, np.flatnonzero(~is_answered))
     cells = Cells.of(np.ones(TEXTS, int) if rows is None else rows)
     return Tally(cells, np.eye(4, 3), model, np.where(is_answered, truth, model), is_answered, sample, 0.9), truth
 

@@ -195,9 +195,9 @@ def sample_of_stakes(saved: dict[str, Any], rows: Any) -> dict[str, Any]:
     """
     import numpy as np  # which a quick command should not wait for
 
-    from imfl_pl.stats.sample import Sample
+    from imfl_pl.stats.sample import WeightedSample
 
-    sample = Sample.none(len(rows))
+    sample = WeightedSample.none(len(rows))
     _, shortfall, variance = saved["stakes"]
     is_staked = (shortfall != 0) & (rows > 0)
     if (shortfall[is_staked] > 0).any() and not saved["relabelled"].any():

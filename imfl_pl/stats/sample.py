@@ -15,7 +15,7 @@ _LEAST_ODDS = 1e-9
 _MOST_ODDS = 1e9
 
 
-class Sample(NamedTuple):
+class WeightedSample(NamedTuple):
     """What the random draws have made of each text. One that has been in no draw has only zeros."""
 
     doubts: np.ndarray  # the chance that its label was wrong, as it was held to be at its first draw
@@ -39,14 +39,16 @@ class Sample(NamedTuple):
         """Tell which texts have been in a draw, and so are measured against the label that they had then."""
         return self.doubts > 0
 
-    def with_doubts(self, doubts: np.ndarray, unchecked: np.ndarray) -> "Sample":
+    def with_doubts(self, doubts: np.ndarray, unchecked: np.ndarray) -> "WeightedSample":
         """Freeze the doubts of the `unchecked` texts that are new to the draws."""
         frozen = self.doubts.copy()
         new = unchecked[~self.is_frozen[unchecked]]
         frozen[new] = doubts[new].astype(np.float16).clip(min=1e-6)
         return self._replace(doubts=frozen)
 
-    def after_sheet(self, chances: np.ndarray, is_drawn: np.ndarray, is_open: np.ndarray, rows: np.ndarray) -> "Sample":
+    def after_sheet(
+        self, chances: np.ndarray, is_drawn: np.ndarray, is_open: np.ndarray, rows: np.ndarray
+    ) -> "WeightedSample":
         """Add another goal's sheet, which was drawn with these `chances` from the texts that were open.
 
         The sheet's precision is found apart for texts that joined the file at different times.
@@ -64,7 +66,7 @@ class Sample(NamedTuple):
             variance=self.variance + at_stake**2 * odds,
         )
 
-    def grown(self, chances: np.ndarray, is_drawn: np.ndarray, is_answered: np.ndarray) -> "Sample":
+    def grown(self, chances: np.ndarray, is_drawn: np.ndarray, is_answered: np.ndarray) -> "WeightedSample":
         """Add a sheet of the survey, which has raised its chances to these."""
         sheet = np.where(is_drawn, self.sheet.max(initial=0) + 1, self.sheet)
         sheet[self.is_census(is_answered)] = CENSUS
@@ -74,7 +76,7 @@ class Sample(NamedTuple):
         """Tell which texts the survey need not draw, since they were answered before it gave them a chance."""
         return (self.sheet == CENSUS) | (is_answered & (self.chances == 0))
 
-    def as_answered(self, is_open: np.ndarray) -> "Sample":
+    def as_answered(self, is_open: np.ndarray) -> "WeightedSample":
         """Leave out the survey's last sheet while any of it is open, since those who answer may pick and choose."""
         is_last = self.sheet == self.sheet.max(initial=1)
         if not (is_last & is_open).any():

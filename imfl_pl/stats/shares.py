@@ -13,7 +13,7 @@ from scipy.stats import norm
 
 from imfl_pl.stats.bets import most_wrong
 from imfl_pl.stats.foreseen import calibrated, flip_chances
-from imfl_pl.stats.sample import Sample, hazard_of
+from imfl_pl.stats.sample import WeightedSample, hazard_of
 
 _CONTINUITY = 0.5  # rows, since a count is a whole number
 _ROUNDING = 1e-8  # rows, so that an interval of just the margin is not wider than it in floats
@@ -49,7 +49,7 @@ class Tally:
     frozen: np.ndarray  # each text's label from before it was checked. If it had none, -1 takes a last row of zeros
     final: np.ndarray
     is_answered: np.ndarray
-    sample: Sample
+    sample: WeightedSample
     confidence: float
 
     @functools.cached_property
@@ -116,7 +116,7 @@ class Tally:
         return norm.ppf((1 + self.confidence) / 2)
 
     @functools.cached_property
-    def _answered_sample(self) -> Sample:
+    def _answered_sample(self) -> WeightedSample:
         return self.sample.as_answered(self.is_open)
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 from imfl_pl.stats.bets import Draw, pivotal_sample
 from imfl_pl.stats.proof import MOST_SHEET, NextChecks
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.sample import WeightedSample
 from imfl_pl.stats.shares import Tally
 
 _TEACHING = 1.25  # the model is taught while its errors would cost this many times the labels that it has had
@@ -22,7 +22,9 @@ _LEAST_GROWTH = 0.1  # of the survey with each sheet, so that there are few of t
 _STEPS = 20
 
 
-def next_sheet(tally: Tally, margin: float, most: float, rng: np.random.Generator) -> tuple[NextChecks, Sample | None]:
+def next_sheet(
+    tally: Tally, margin: float, most: float, rng: np.random.Generator
+) -> tuple[NextChecks, WeightedSample | None]:
     """Choose at most so many texts. If they are drawn at random, also give the sample with them in it."""
     most = min(most, MOST_SHEET)
     owed = np.flatnonzero(tally.is_open & (tally.sample.sheet != 0))  # their answers have been taken back
@@ -42,7 +44,7 @@ def labels_needed(tally: Tally, margin: float) -> float:
     return _planned(tally, _needs(tally, margin))
 
 
-def _drawn(tally: Tally, needs: np.ndarray, most: float, rng: np.random.Generator) -> tuple[NextChecks, Sample]:
+def _drawn(tally: Tally, needs: np.ndarray, most: float, rng: np.random.Generator) -> tuple[NextChecks, WeightedSample]:
     """Raise the survey's chances a part of the way to the `needs`, and draw the texts that this adds to it."""
     sample = tally.sample
     planned = _planned(tally, needs)
@@ -107,6 +109,6 @@ def _raised(tally: Tally, needs: np.ndarray, size: float) -> np.ndarray:
     return np.clip(np.exp(log_scale) * needs, tally.sample.chances, 1)
 
 
-def _to_draw(sample: Sample, chances: np.ndarray) -> np.ndarray:
+def _to_draw(sample: WeightedSample, chances: np.ndarray) -> np.ndarray:
     """Give the chance with which a text that was passed over must be drawn now, to have had these `chances` in all."""
     return (chances - sample.chances) / (1 - sample.chances).clip(min=1e-12)

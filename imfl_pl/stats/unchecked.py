@@ -5,7 +5,7 @@ from scipy.stats import gamma
 
 from imfl_pl.stats.estimate import Estimate
 from imfl_pl.stats.proof import Proof
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.sample import WeightedSample
 
 
 def unchecked_at_least(proof: Proof, risk: float) -> float:
@@ -14,7 +14,7 @@ def unchecked_at_least(proof: Proof, risk: float) -> float:
     return (rows - proof.most_wrong(risk)) / rows
 
 
-def unchecked_accuracy(proof: Proof, sample: Sample, is_changed: np.ndarray, level: float) -> Estimate | None:
+def unchecked_accuracy(proof: Proof, sample: WeightedSample, is_changed: np.ndarray, level: float) -> Estimate | None:
     """Estimate the share of the unchecked rows that is right, unless the draws speak for fewer than half of them.
 
     `is_changed` tells which texts' final label is not the one that they had at their first draw. Each error that was

@@ -14,7 +14,7 @@ from imfl_pl.ledger.packed import packed, unpacked
 from imfl_pl.rounds.run import Run
 from imfl_pl.stats.bets import Stakes
 from imfl_pl.stats.proof import Proof
-from imfl_pl.stats.sample import Sample
+from imfl_pl.stats.sample import WeightedSample
 
 UNLABELLED = -1
 EMPTY = ""  # the label of a text that the expert skips, which is proved like any other
@@ -58,7 +58,7 @@ class CertificateState:
         self.model = np.full(size, UNLABELLED)  # the code of the model's label
         self.doubts = np.zeros(size)
         self.stakes = Stakes.none(size)
-        self.sample = Sample.none(size)
+        self.sample = WeightedSample.none(size)
         self._frozen = np.full(size, UNLABELLED)  # the model's label at a text's first draw
         self._kept: dict[str, np.ndarray] = {}
         self.scored_for = self.llm_asked_for = ""  # what held when the model last labelled, and the LLM was last asked
@@ -128,7 +128,7 @@ class CertificateState:
         self.model[entries] = codes
         self.doubts[entries] = doubts.astype(np.float16).clip(min=1e-6)
 
-    def set_sample(self, sample: Sample) -> None:
+    def set_sample(self, sample: WeightedSample) -> None:
         """Take on a sample with a further draw in it, and freeze the labels of the texts that are new to it."""
         self._frozen = self.labels_before_checks
         self.sample = sample
@@ -156,7 +156,7 @@ class CertificateState:
             )
             say(filled(words, Message("The person has", "You have"), f"{found:,}"))
             self.stakes = Stakes.none(len(self.keys))
-            self.sample = Sample.none(len(self.keys))
+            self.sample = WeightedSample.none(len(self.keys))
             self.save()
 
     def save(self) -> None:
