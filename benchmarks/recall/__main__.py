@@ -61,6 +61,16 @@ def repeat(name: str, seeds: range, data: Path) -> None:
         kept.update(REPEATS, [row], ("review", "case"))
 
 
+def hide_from_the_rival(name: str, seeds: range, data: Path) -> None:
+    frame = review(name, data)
+    truth = next(truth for case, _, truth in cases(frame) if case == "just enough hidden")
+    reads = [asreview_with_buscar(frame.assign(label=truth.astype(int)), seed) for seed in seeds]
+    row = {"review": name, "case": "just enough hidden, asreview", "repeats": len(reads)}
+    row["failures"] = sum(truth[read].sum() < RECALL * truth.sum() for read in reads)
+    row["saved"] = f"{100 * fmean(1 - len(read) / len(truth) for read in reads):.1f}"
+    kept.update(REPEATS, [row], ("review", "case"))
+
+
 def show() -> None:
     runs = pd.read_csv(RESULTS)
     runs["saved"] = 100 * (1 - runs["read"] / runs["texts"])
@@ -77,17 +87,19 @@ def show() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["ours", "ours-llm", "asreview", "repeats", "table"])
+    parser.add_argument("step", choices=["ours", "ours-llm", "asreview", "repeats", "asreview-hidden", "table"])
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--reviews", nargs="+", choices=FILES, default=[*COHEN, "depression"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     if options.step == "table":
         return show()
     for name in options.reviews:
         if options.step == "repeats":
             repeat(name, range(options.seeds), options.data_dir)
+        elif options.step == "asreview-hidden":
+            hide_from_the_rival(name, range(options.seeds), options.data_dir)
         else:
             measure(options.step, name, range(options.seeds), options.data_dir, options.run_dir)
 
