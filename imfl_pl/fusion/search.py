@@ -1,7 +1,7 @@
 """The search for one label: each text's chance of having it, from its words, its embedding and what LLMs say of it.
 
-The rounds read in this order where a label is rare, and so does a certificate of recall. It is far quicker to fit
-than the judge, and it ranks better while the label has only a few examples.
+The rounds read in this order where one label of two is rare, and so does a certificate of recall.
+It is far quicker to fit than the judge.
 """
 
 from collections.abc import Sequence

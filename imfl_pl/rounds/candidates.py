@@ -10,6 +10,7 @@ from imfl_pl.annotators.examples import Shot
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.items import Answer, Item, Source
 from imfl_pl.lm.perplexity import perplexities
+from imfl_pl.pool.llm_columns import two_answers
 from imfl_pl.prompting.base import Prompter
 from imfl_pl.prompting.few_shot import FewShot, Prompting
 from imfl_pl.prompting.local import LocalPrompter
@@ -116,6 +117,8 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
         run.evidence.record_opinions(run.pool.take(available), student)
         posterior = run.evidence.posterior()
     judge = posterior.judge
+    # Among more than two labels, the judge was measured to find more of a rare one than the search does.
+    is_a_search = by_person and two_answers(run.task) and judge.rare
     return Candidates(
         available,
         embeddings=lambda places: judge.evidence.points[rows(places)],
@@ -126,7 +129,7 @@ def judged_candidates(ask: Ask, student: Predict | None) -> Candidates:
         asked_llm=frozenset(asked_llm.tolist()),
         llm_choices=lambda places: posterior.newest_llm[rows(places)],
         rare=judge.rare if by_person else (),
-        search=lambda places: rare_chances(run, posterior)[rows(places)],
+        search=(lambda places: rare_chances(run, posterior)[rows(places)]) if is_a_search else None,
         never_given=_never_given(judge, run.task),
     )
 

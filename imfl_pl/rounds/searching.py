@@ -84,28 +84,25 @@ class ClueReader:
 
 
 def rare_chances(run: Run, posterior: Posterior) -> np.ndarray:
-    """Give each of the judge's texts its chance of having each rare label, in the shape (texts, labels).
+    """Give each of the judge's texts its chance of having the one rare label.
 
-    The search learns from the people's answers, and from the judge's verdicts on the LLMs' texts. Until a label has an
-    example, only its name says where to look, and the judge reads that. Without names it would only point at oddities.
+    The search learns from the people's answers, and from the judge's verdicts on the LLMs' texts. Until the label has
+    an example, only its name says where to look, and the judge reads that. With no name it would point at oddities.
     """
     judge = posterior.judge
     evidence = judge.evidence
+    choice = decision, alternative = judge.rare[0]
     by_llm = np.setdiff1d(np.flatnonzero(evidence.has_llm), evidence.by_person)
     read = np.concatenate([evidence.by_person, by_llm])
-    choices = evidence.human[read]
+    choices = evidence.human[read, decision]
     if len(by_llm):
-        choices[-len(by_llm) :] = judge.verdicts[by_llm].argmax(-1)
-    reader = ClueReader(run, posterior.items)
-    chances = np.zeros((len(posterior.items), len(judge.rare)))
-    for column, (decision, alternative) in enumerate(judge.rare):
-        has_label = choices[:, decision] == alternative
-        if has_label.any():
-            clues = reader.of_sample((decision, alternative))
-            chances[:, column] = LabelSearch(clues, clues[read], has_label).chances(clues)
-        elif evidence.names is not None or judge.given[decision, alternative]:
-            chances[:, column] = judge.beliefs[:, decision, alternative]
-    return chances
+        choices[-len(by_llm) :] = judge.verdicts[by_llm, decision].argmax(-1)
+    if alternative in choices:
+        clues = ClueReader(run, posterior.items).of_sample(choice)
+        return LabelSearch(clues, clues[read], choices == alternative).chances(clues)
+    if evidence.names is None and not judge.given[choice]:
+        return np.zeros(len(posterior.items))
+    return judge.beliefs[:, decision, alternative]
 
 
 @functools.lru_cache(1)

@@ -37,7 +37,7 @@ class Candidates:
     grades: Callable[[np.ndarray], np.ndarray] | None = None  # a model's doubt of its own answer, from 0 to 1
     llm_choices: Callable[[np.ndarray], np.ndarray] | None = None  # (items, decisions): its alternatives, or -1
     rare: Sequence[tuple[int, int]] = ()  # the (decision, alternative) of each label that few texts have
-    search: Callable[[np.ndarray], np.ndarray] | None = None  # (items, `rare`): the chance of each of those
+    search: Callable[[np.ndarray], np.ndarray] | None = None  # if it is one of two: each item's chance of it
     never_given: Sequence[tuple[int, int]] = ()  # and of each that nobody has given
 
 

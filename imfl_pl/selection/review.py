@@ -24,7 +24,7 @@ class Review(Selector):
     Before those, the person gets a text for each label that its name speaks for, and that nobody has given yet. With
     no label of a person's to go by, the rest are typical texts, and the LLM answers them too, which shows how far it
     can be trusted. Where a label is rare, the person first gets the texts that the LLM gave it, and then those that
-    are likeliest to have it. If it is one of only two, all the texts of both are picked so.
+    are likeliest to have it. If it is one of only two, the person and the LLM get nothing but the likeliest.
 
     Args:
         second_opinion: Count the doubts of a student that reads the texts itself. It then scores, each round, three
@@ -59,17 +59,16 @@ class Review(Selector):
             count = llm - len(paired)
             return Picks(chosen, paired + (others[:count].tolist() if human else varied(others, count)))
 
-        said = candidates.llm_choices(order) if candidates.llm_choices else np.full(beliefs.shape[:2], -1)
-        rare = candidates.rare
-        chances = _chances_of_rare(candidates, order, beliefs)
-        if rare and beliefs[0].size == 2:  # the one question is which texts have the rare label
-            likeliest = order[np.argsort(-chances[:, 0], kind="stable")]
-            if rare[0] in candidates.never_given:  # its name may mislead
+        if candidates.search:
+            likeliest = order[np.argsort(-candidates.search(order).round(6), kind="stable")]
+            if candidates.never_given:  # the label has no example yet, and its name may mislead
                 likeliest = np.array(_in_turns([likeliest, order]))
             chosen = likeliest[:human].tolist()
             return Picks(chosen, without(likeliest, [*chosen, *candidates.asked_llm])[:llm].tolist())
-        named, suspected = _likely_rare(chances, said, rare, human)
-        room = human * min(0.5, len(rare) / beliefs.shape[-1])  # the rare labels' even share
+
+        said = candidates.llm_choices(order) if candidates.llm_choices else np.full(beliefs.shape[:2], -1)
+        named, suspected = _likely_rare(beliefs, said, candidates.rare, human)
+        room = human * min(0.5, len(candidates.rare) / beliefs.shape[-1])  # the rare labels' even share
         chosen = order[named[: math.ceil(_MORE_IF_NAMED * room)]].tolist()
         chosen += varied(without(order[suspected], chosen), max(0, math.ceil(room) - len(chosen)), _RARE_SHORTLIST)
         chosen += without(believed, chosen)[: human - len(chosen)].tolist()
@@ -78,21 +77,14 @@ class Review(Selector):
         return Picks(chosen, varied(without(closest, [*chosen, *candidates.asked_llm]), llm, _LLM_SHORTLIST))
 
 
-def _chances_of_rare(candidates: Candidates, order: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
-    """Give each item's chance of having each rare label, by the search if there is one."""
-    if candidates.rare and candidates.search:
-        return candidates.search(order).round(6)
-    decisions, alternatives = np.array(candidates.rare, int).reshape(-1, 2).T
-    return beliefs[:, decisions, alternatives].round(6)
-
-
 def _likely_rare(
-    chances: np.ndarray, said: np.ndarray, rare: Sequence[tuple[int, int]], quota: int
+    beliefs: np.ndarray, said: np.ndarray, rare: Sequence[tuple[int, int]], quota: int
 ) -> tuple[list[int], list[int]]:
     """Give the places that the LLM gave a rare label, and those that may have one. Labels take turns."""
     named = []
     suspected = []
-    for (decision, alternative), chance in zip(rare, chances.T, strict=True):
+    for decision, alternative in rare:
+        chance = beliefs[:, decision, alternative].round(6)
         ranked = np.argsort(-chance, kind="stable")
         named.append(ranked[said[ranked, decision] == alternative][:quota])
         suspected.append(ranked[chance[ranked] <= _SURE][: _RARE_SHORTLIST * quota])
