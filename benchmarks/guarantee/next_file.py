@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True, help="the folder with gpt_labels")
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=list(RECORDINGS), default=list(RECORDINGS))
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="100 and up are not kept")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(2), help="100 and up are not kept")
     options = parser.parse_args()
     for seed, name in itertools.product(options.seeds, options.sets):
         folder = options.run_dir.absolute() / name / f"seed-{seed}"
