@@ -52,6 +52,16 @@ def test_a_perfect_ranking_leaves_as_much_unread_as_any_valid_rule_could(share, 
     assert len(proof.unread) / 4000 == pytest.approx(left, abs=0.03)
 
 
+def test_a_draw_that_is_cut_short_runs_the_clocks_only_until_its_last_text():
+    is_read = np.arange(2040) < 40
+    proof = RecallProof(np.ones(2040, int), is_read, is_read, Clocks(*np.zeros((2, 2040))), 0.9, 0.1)
+    rng = np.random.default_rng(0)
+    readings = [proof.next_reading(np.full(2040, 1e-6), False, 2, rng) for _ in range(150)]
+    assert {len(reading.texts) for reading in readings} == {2}
+    assert np.mean([reading.clocks.times.sum() for reading in readings]) == pytest.approx(2, abs=0.3)
+    assert np.mean([(1 / one.chances[one.texts]).sum() for one in readings]) == pytest.approx(2000, rel=0.2)
+
+
 def test_deleting_a_drawn_text_does_not_wipe_out_what_it_showed():
     times = np.array([0] * 20 + [0.5] + [1.5] * 50, float)
     clocks = Clocks(times, (times == 0.5) * 2.0)

@@ -176,13 +176,18 @@ class RecallProof:
         running = unread[bets[unread] == 0]
         rows = self.rows[running]
         drawn_at = (times[running] + rng.exponential(size=len(running))) / rows
-        if most < len(running):
-            time = min(time, np.sort(drawn_at)[int(most)])
         if not self._bet:  # only a drawn text can record the bet
             time = max(time, np.nextafter(drawn_at.min(), np.inf))
+        time_to_beat = time
+        if most < len(running):
+            last, first_left = np.sort(drawn_at)[[int(most) - 1, int(most)]]
+            # A text's chance is that of beating the first one left. The clocks must not wait for that one, or its draw
+            # would be wiped out, and they would have run for longer than the draws account for.
+            time_to_beat = min(time, first_left)
+            time = min(time, np.nextafter(last, np.inf))
         chances = np.zeros(len(times))
         chances[unread] = 1
-        chances[running] = -np.expm1((times[running] - time * rows).clip(max=0))
+        chances[running] = -np.expm1((times[running] - time_to_beat * rows).clip(max=0))
         times[running] = np.maximum(times[running], np.minimum(drawn_at, time) * rows)
         bets[running[drawn_at < time]] = bet
         return NextReading(unread[bets[unread] > 0], chances, Clocks(times, bets))
