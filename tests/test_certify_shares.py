@@ -126,7 +126,28 @@ def test_added_rows_widen_the_shares_and_many_corrections_refute_them(fitted):
     theirs = [row for row in read_csv("final.csv") if row["label_source"] == "model"]
     project.import_rows([row | {"final_label": LABELS[LABELS.index(row["final_label"]) - 1]} for row in theirs[:150]])
     assert not certify(project, "--margin", 0.06, "--max_human", again["asked"])["is_reached"]
-    assert "did not hold" in project.err
+    assert "shares may not have held" in project.err
+
+
+def test_corrections_that_refute_only_the_shares_leave_the_accuracy_proved(fitted):
+    project = fitted
+    first = certify(project, "--accuracy", 0.7, "--margin", 0.04)
+    allowed = int((1 - first["accuracy_at_least"]) * first["rows"])
+    theirs = [row for row in read_csv("final.csv") if row["label_source"] == "model" and "copy" not in row["id"]]
+    changed = theirs[1 : allowed * 3 // 4]
+    project.import_rows([row | {"final_label": LABELS[LABELS.index(row["final_label"]) - 1]} for row in changed])
+    again = certify(project, "--accuracy", 0.7)
+    assert "shares may not have held" in project.err and "did not hold" not in project.err
+    assert again["asked"] == first["asked"]
+
+
+def test_the_sample_begins_again_if_the_checked_rows_are_deleted(fitted):
+    project = fitted
+    first = certify(project, "--margin", 0.06)
+    drawn = {row["text"] for row in read_csv("final.csv") if float(row["chance"] or 1) < 1}
+    write_csv("pool.csv", [row for row in project.rows if row["text"] not in drawn])
+    assert certify(project, "--margin", 0.06)["asked"] > first["asked"]
+    assert "shares begins again" in project.err
 
 
 def test_a_margin_holds_beside_recall_in_a_new_file(fitted):

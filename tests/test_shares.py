@@ -109,3 +109,16 @@ def test_a_margin_of_less_than_a_row_ends_in_a_census():
     start, truth = leaning()
     end = surveys.to_margin(start, truth, 1e-6, np.random.default_rng(0))
     assert not end.is_open.any() and end.shares[0] == pytest.approx(surveys.true_shares(end, truth))
+
+
+def test_deletions_bias_the_sample_only_if_they_follow_the_draws():
+    start, truth = leaning()
+    noticed = 0
+    for rng in map(np.random.default_rng, range(10)):
+        end = surveys.to_margin(start, truth, 0.025, rng)
+        is_drawn = end.sample.sheet > 0
+        is_one = np.arange(TEXTS) == end.sample.weights().argmax()
+        for is_gone in (is_one, rng.random(TEXTS) < 0.02, rng.random(TEXTS) < 0.5):
+            assert not end.sample.is_biased_by_deletions(1 - is_gone)
+        noticed += end.sample.is_biased_by_deletions(1 - (is_drawn & (end.frozen != truth)))
+    assert noticed >= 8  # a sample may have found too few errors to tell by

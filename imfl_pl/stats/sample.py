@@ -13,6 +13,8 @@ from scipy.stats import norm
 CENSUS = -1  # the `sheet` of a text that had been answered before the survey came to it
 _LEAST_ODDS = 1e-9
 _MOST_ODDS = 1e9
+_BY_CHANCE = 3  # standard deviations, by which the deleted texts' weights may stray from their number
+_HARMLESS = 0.5  # of the standard error of the count of wrong rows
 
 
 class WeightedSample(NamedTuple):
@@ -119,6 +121,19 @@ class WeightedSample(NamedTuple):
         usual = self.variances(self.chances)[is_passed_over].mean()
         room = more.sum() + norm.isf(risk) * np.sqrt(more @ (rows * weights)[found]) - np.log(risk) * (1 + usual)
         return rows @ (is_unasked & is_passed_over) > room
+
+    def is_biased_by_deletions(self, rows: np.ndarray) -> bool:
+        """Say whether texts have left the file according to whether they were drawn, as junk does that a sheet showed.
+
+        Texts that leave for any other reason stand for about as many as they are.
+        """
+        weights = self.weights()
+        gone = np.flatnonzero(rows == 0)
+        gone = gone[np.argsort(weights[gone])][:-1]  # any one text may have been drawn by chance
+        variances = self.variances(self.chances)
+        by_chance = _BY_CHANCE * np.sqrt(variances[gone].sum())
+        harmless = _HARMLESS * np.sqrt((self.doubts * rows**2) @ variances)
+        return abs(weights[gone].sum() - len(gone)) > max(by_chance, harmless)
 
     @staticmethod
     def _survey_precision(chances: np.ndarray) -> np.ndarray:

@@ -19,6 +19,10 @@ from imfl_pl.stats.sample import WeightedSample
 UNLABELLED = -1
 EMPTY = ""  # the label of a text that the expert skips, which is proved like any other
 _KEPT = "kept "  # before the name of a goal's own array
+_BIASED_BY_DELETIONS = (
+    "Rows have been deleted or edited according to whether they were checked, so the checked ones no longer stand for "
+    "the others. The sample for the labels' shares begins again."
+)
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,10 @@ class CertificateState:
         self.set_sample(sample.after_sheet(chances, self.is_among(drawn), self.is_among(proof.unchecked), self.rows))
 
     def begin_again_if_refuted(self, risk: float) -> None:
-        """Drop the stakes if the person has corrected more rows, unasked, than the checks had left room for."""
+        """Drop the stakes if the person has corrected more rows, unasked, than the checks had left room for.
+
+        The sample goes with them. It can also fail by itself, which says nothing against the accuracy's bound.
+        """
         proof = self.proof()
         corrected = proof.differs & (proof.doubts == 0) & (self.stakes.log_factor > 0)
         found = self.rows[corrected].sum()
@@ -148,16 +155,20 @@ class CertificateState:
         )
         is_wrong = proof.is_answered & (proof.final != self.labels_before_checks)
         is_unasked = is_wrong & (proof.doubts == 0)
-        if found > before.most_wrong(risk) or self.sample.is_refuted(is_wrong, is_unasked, self.rows, risk):
-            found = max(found, self.rows @ (is_unasked & self.sample.is_frozen))
-            words = (
-                "{} corrected {} of the model's rows, which is more than the checks allowed for. "
-                "So the earlier statement did not hold, and the random checks begin again."
-            )
-            say(filled(words, Message("The person has", "You have"), f"{found:,}"))
+        who = Message("The person has", "You have")
+        too_many = "{} corrected {} of the model's rows, which is more than the checks allowed for. So the earlier "
+        if found > before.most_wrong(risk):
+            say(filled(too_many + "statement did not hold, and the random checks begin again.", who, f"{found:,}"))
             self.stakes = Stakes.none(len(self.keys))
-            self.sample = WeightedSample.none(len(self.keys))
-            self.save()
+        elif self.sample.is_refuted(is_wrong, is_unasked, self.rows, risk):
+            found = self.rows @ (is_unasked & self.sample.is_frozen)
+            say(filled(too_many + "shares may not have held, and their sample begins again.", who, f"{found:,}"))
+        elif self.sample.is_biased_by_deletions(self.rows):
+            say(Message(_BIASED_BY_DELETIONS))
+        else:
+            return
+        self.sample = WeightedSample.none(len(self.keys))
+        self.save()
 
     def save(self) -> None:
         ledger = self.run.ledger
