@@ -12,7 +12,9 @@ import imfl_pl
 from benchmarks.fake_batches import FakeBatches
 from imfl_pl import Project
 from imfl_pl.checks.certification import whole_pool
-from imfl_pl.items import content_id
+from imfl_pl.errors import InputError
+from imfl_pl.items import Item, content_id
+from imfl_pl.pool.same_text import same_items
 from imfl_pl.project.config import Config
 from imfl_pl.project.settings import Settings
 from tests.conftest import LABELS, make_rows, noisy, overlapping_rows, read_csv, write_csv
@@ -358,3 +360,18 @@ def test_a_run_of_an_earlier_release_takes_a_new_file_and_keeps_its_certificate(
     project.imfl("certify", "runs/checked", "--input", "february.csv", "--accuracy", 0.9, "--output", "final.csv")
     *of_the_pool, of_february = project.status("runs/checked")["advice"]
     assert of_the_pool == before and of_february.startswith("Certified in final.csv") and right("final.csv") >= 0.9
+
+
+def test_a_text_in_very_many_contexts_is_matched_at_once():
+    items = [Item(str(number), "ok", {"order": str(number)}) for number in range(60_000)]
+    assert same_items(items[20_000:], items[:40_000]) == items[20_000:40_000] + [None] * 20_000
+
+
+def test_a_mistyped_goal_is_refused_before_the_file_is_recorded(fitted):
+    write_csv("february.csv", month(2))
+    fitted.imfl("certify", "run", "--input", "february.csv", "--recall", "biling=0.9", "--output", "f.csv", code=2)
+    assert "Did you mean 'billing'" in fitted.err
+    with pytest.raises(InputError, match="one column"):
+        Project.open("run").certify(input="february.csv", margin=0.1, by=["id", "gpt"])
+    with fitted.ledger() as ledger:
+        assert not ledger.state.inputs

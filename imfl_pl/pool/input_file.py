@@ -18,7 +18,7 @@ from imfl_pl.pool.continuity import history_with
 from imfl_pl.pool.dataset import Dataset, read_test_set
 from imfl_pl.pool.pool import LabelledSet
 from imfl_pl.pool.rows import Rows
-from imfl_pl.pool.same_text import same_item
+from imfl_pl.pool.same_text import same_items
 from imfl_pl.pool.saved_rows import pool_rows
 from imfl_pl.pool.sources import Sources
 from imfl_pl.tables.read import read_input
@@ -150,8 +150,7 @@ class InputReader:
         for key in self._known.keys() | rows.keys_with_variants:
             items = rows.items_with_key(key)
             known = list(self._known.get(key, {}).values())
-            for item in items:
-                same = same_item(item, known, is_alone=len(items) == 1)
+            for item, same in zip(items, same_items(items, known), strict=True):
                 yield item.id, same.id if same else id_in_context(item)
 
 

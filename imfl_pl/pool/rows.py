@@ -24,7 +24,7 @@ from imfl_pl.pool.arrow_rows import ById, Ids, cells_of, item_at
 from imfl_pl.pool.cache import StoredRows
 from imfl_pl.pool.keys import Lookup
 from imfl_pl.pool.pool import Pool, PoolRow
-from imfl_pl.pool.same_text import ids_of_variants, same_item
+from imfl_pl.pool.same_text import ids_of_variants, same_items
 from imfl_pl.pool.sources import Sources
 
 _LEFT_OUT = ("", "empty", "duplicate", "test")
@@ -85,9 +85,10 @@ class Rows:
     def take_over(self, of_inputs: Iterable[Item], asked: Mapping[str, Item]) -> None:
         """Let the rows that the user has since added from another file keep the ids under which they were asked."""
         taken: dict[str, Item] = {}  # by the id that the row has here
+        items_with_text = functools.cache(self.items_with_text)  # a text may be here in thousands of contexts
         for item in of_inputs:
             if self._row_with_id(item.id) is None:
-                same = same_item(item, self.items_with_text(item.text), is_alone=True)
+                (same,) = same_items([item], items_with_text(item.text))
                 if same and same.id not in asked:
                     taken[same.id] = item
         if not taken:

@@ -7,18 +7,20 @@ from imfl_pl.items import Item, content_id, id_with_context, spellings_of_id
 from imfl_pl.tables.table import Table
 
 
-def same_item(item: Item, known: Sequence[Item], is_alone: bool) -> Item | None:
-    """Find which of the `known` items of its text an item of another file is.
+def same_items(items: Sequence[Item], known: Sequence[Item]) -> list[Item | None]:
+    """Find which of the `known` items of one text each of its `items` in another file is.
 
-    Where a file lacks context columns the others must do, but only if the text `is_alone` in both files.
+    Where a file lacks context columns the others must do, but only if the text has one item in both files.
     """
-    for other in known:
-        if other.context == item.context:
-            return other
+    by_context = {frozenset(other.context.items()): other for other in reversed(known)}
+    found = [by_context.get(frozenset(item.context.items())) for item in items]
+    if found != [None]:
+        return found
+    context = items[0].context
     agreeing = [
-        other for other in known if all(item.context.get(name, cell) == cell for name, cell in other.context.items())
+        other for other in known if all(context.get(name, cell) == cell for name, cell in other.context.items())
     ]
-    return agreeing[0] if is_alone and len({other.id for other in agreeing}) == 1 else None
+    return [agreeing[0] if len({other.id for other in agreeing}) == 1 else None]
 
 
 def ids_of_variants(variants: Sequence[Item], asked: Mapping[str, Item]) -> list[str]:

@@ -13,6 +13,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from imfl_pl.checks.certification.certificate import Certificate, certificate_of
 from imfl_pl.checks.certification.certifying import Certifying
 from imfl_pl.checks.certification.final_file import write_final_file
+from imfl_pl.checks.certification.goals.recall import label_named
 from imfl_pl.checks.certification.new_file import say_if_unlike
 from imfl_pl.checks.certification.request import Recall, Request
 from imfl_pl.datamodule import ActiveDataModule
@@ -95,6 +96,8 @@ def certify(
             "certified. `imfl evaluate` measures the student, and `imfl predict` answers every row."
         )
         raise InputError(Message(words, "Answers that are written, and not chosen, cannot be certified."))
+    if to_find:  # so that a mistyped label is refused before a model loads, or a new file is recorded
+        label_named(to_find.label, data.task)
 
     def lead(run: Run) -> Certificate | None:
         file = OutputFile(folder, output, [*data.sources.paths, input])

@@ -87,7 +87,7 @@ def _checked_name(run: Run, table: LongTable, column: str) -> str:
 
 def _too_many(table: LongTable, column: str, names: list[str]) -> InputError:
     found = (
-        f"{shown(column)} has more different values than the limit of {MOST_GROUPS} groups ({listed(names, 3)}, ...)."
+        f"{shown(column)} has more different values than the limit of {MOST_GROUPS} groups ({listed(names[:3])}, ...)."
     )
     fix = "Choose a column with fewer, such as a month in place of a date."
     return InputError(Message(f"{table.name}: column {found} {fix}", f"The column {found} {fix}"))

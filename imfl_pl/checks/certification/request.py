@@ -62,6 +62,8 @@ class Request:
         if self.margin is not None and not 0 < self.margin < _WIDEST_MARGIN:
             words = f"--margin is {self.margin:g}. Set it between 0 and {_WIDEST_MARGIN}, such as 0.02 for two points."
             raise InputError(Message(words, "Give a margin of more than 0 and less than 50 points. 2 is usual."))
+        if not isinstance(self.by, str | None):
+            raise InputError("`by` takes the name of one column. To group by several, add a column that joins them.")
         require_share("--confidence", self.confidence)
         require_at_least("--max_human", self.max_human, 0)
         require_at_least("--max_llm", self.max_llm, 0)

@@ -45,7 +45,7 @@ class RecallGoal(Goal):
     def __init__(self, state: CertificateState, model: LightningModule, confidence: float, recall: Recall) -> None:
         super().__init__(state, model, confidence)
         task = state.run.task
-        self.label = _label_named(recall.label, task)
+        self.label = label_named(recall.label, task)
         self.share = recall.share
         self._place = task.labels.index(self.label)
         self._choice = (self._place, 1) if task.has_tags else (0, self._place)
@@ -177,7 +177,7 @@ class RecallGoal(Goal):
         return chances
 
 
-def _label_named(name: str, task: Task) -> str:
+def label_named(name: str, task: Task) -> str:
     """Find the class or tag that the user means."""
     if not task.shares_labels:
         words = "needs classes or tags, and this run's answers differ from text to text."
