@@ -12,6 +12,7 @@ from imfl_pl.errors import InputError
 from imfl_pl.fusion.evidence import UNANSWERED, Evidence
 from imfl_pl.fusion.judge import Judge
 from imfl_pl.items import Item
+from imfl_pl.ledger.batches import Batch, save_batch
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.pool.continuity import check_task, record_task
 from imfl_pl.status.agreement import undisputed_examples
@@ -269,6 +270,28 @@ def test_files_from_before_the_split_narrow_the_choice(project, whole):
     assert {row["label_source"] for row in certified if row["final_label"] in PARTS} <= {"human", "model"}
     Project.open("run", {"data.task.labels": [whole, "other"], "data.task.renamed": {}}).fit()
     assert set(project.labels().values()) == {whole, "other"} and "was split" not in str(project.status()["advice"])
+
+
+def test_what_was_skipped_is_still_junk_after_a_split(project):
+    junk = [{"id": f"j{number}", "text": f"Out of office until day {number}", "label": ""} for number in range(30)]
+    project.use_rows(project.rows + junk)
+    begin_coarse(project, "orders", human=30, llm=0, rounds=1)
+    project.fit()
+    Project.open("run").certify(0.9)
+    split(project, "orders")
+    project.fit()
+    table = Project.open("run").certify(0.9, max_human=0).table
+    assert (table["final_label"].fillna("") == "").tolist() == [False] * 120 + [True] * 30
+
+
+def test_a_split_waits_for_a_batch_that_is_out(ledger):
+    batch = Batch("tag", "", None, "model", [], 1, "round 1", 1, 1, 1, 0.0)
+    save_batch(ledger, batch)
+    with pytest.raises(InputError, match="while a batch is out"):
+        change(ledger, "b c x", a=["b", "c"])
+    save_batch(ledger, batch, is_open=False)
+    change(ledger, "b c x", a=["b", "c"])
+    assert known(ledger)["one"] == {"b", "c"}
 
 
 def test_a_run_of_an_earlier_release_can_be_split(project):

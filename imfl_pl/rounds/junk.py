@@ -53,16 +53,18 @@ def _examples(run: Run) -> list[Answer]:
     """Give one answer for each text: the expert's, or else anybody's label, or else their skip.
 
     Initial labels were given by other rules. So was a skip under an earlier task, which may now have a label for it.
+    A split makes room for no further text, so the skips outlast it.
     """
     ledger = run.ledger
     skips = []
     labelled = []
-    for answer in ledger.by_people():
+    for answer in ledger.with_split().by_people():
         if answer.purpose == "initial":
             continue
+        changes = ledger.tasks.changes_since(answer.task_version)
         if answer.label:
             labelled.append(answer)
-        elif not ledger.tasks.changes_since(answer.task_version).outdates_answers:
+        elif not (changes.added_alone or changes.has_new_guidelines):
             skips.append(answer)
     if not skips:
         return []
