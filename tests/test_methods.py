@@ -18,6 +18,7 @@ from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
 from imfl_pl.tasks import Classification
 from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
 from tests.test_certify import certify
+from tests.test_split import begin_coarse, coarse, split
 
 
 def figures(pattern, paragraph):
@@ -86,6 +87,7 @@ def test_it_counts_the_people_and_names_none_of_them(project):
     assert f"The expert gave {agreement['people']['Anna']['answers']} of them" in methods
     stated = figures(r"On the (\d+) texts .* alpha was (\S+) \(90% interval (\S+) to (\S+)\)", methods)
     assert stated == pytest.approx([agreement[key] for key in ("items", "alpha", "low", "high")], abs=0.005)
+    assert "checked no further text. The checks stopped at a limit on their number, short of their aim" in methods
     assert "No LLM answered" in methods and "alone was not measured" in methods
     assert not re.search("Anna|Bertil|simulated|The proof implies", methods)
 
@@ -99,8 +101,8 @@ def test_it_gives_each_setting_with_which_an_llm_answered_and_admits_a_function(
         changed = {"annotation.llm.temperature": 0.7, "annotation.examples": 0}
         methods = Project.open("run", changed).certify(1, expert=project.gold.get, max_llm=5).methods
     assert "fake (temperature 0, texts of up to 8,000 characters, up to 5 similar labelled examples a prompt" in methods
-    assert "12 were simulated" in methods and "A program or a recording supplied 108 of the answers" in methods
-    assert "every row has the expert's own answer" in methods and "rows alone" not in methods
+    assert "12 were simulated" in methods and "108 of the expert's answers through a program" in methods
+    assert "every row has the expert's own answer" in methods and not re.search("rows alone|martingale", methods)
 
 
 def test_it_says_what_each_version_of_the_codebook_changed():
@@ -129,6 +131,28 @@ def test_each_file_has_a_paragraph_of_its_own(project):
     assert f"gave {20 + first['asked'] + may.asked} answers" in may.methods
     project.imfl("status", "run", "--methods", "--json")
     assert json.loads(project.out) == {"final.csv": first["methods"], "may-final.csv (from may.csv)": may.methods}
+
+
+def test_its_counts_hold_across_a_split_and_a_change_of_goal(project):
+    junk = [{"id": f"j{number}", "text": "n/a", "label": ""} for number in range(5)]
+    project.use_rows(make_rows(100) + junk)
+    begin_coarse(project, "orders", human=12, llm=6, rounds=1)
+    write_csv("may.csv", coarse(make_rows(30, 1), "orders"))
+    with FakeLLM(lambda text: "other") as server:
+        project.use_server(server)
+        project.fit()
+        Project.open("run").certify(0.8, input="may.csv", output="may-final.csv", max_llm=0)
+        before = certify(project, "--max_llm", 0)
+        split(project, "orders")
+        project.fit("--budget", "{human: 16, llm: 10, rounds: 2}")
+        Project.open("run").certify(recall={"billing": 0.8}, max_llm=0)
+        result = Project.open("run").certify(margin=0.2, max_llm=0)
+    methods = result.methods
+    assert f"and {result.asked} answers went to certifying this one" in methods
+    picked, drawn = figures(r"checked (\d+) texts that a model picked .* and (\d+) texts drawn at random", methods)
+    assert picked + drawn == result.asked - before["asked"]
+    assert methods.count("The LLM") == 1 and "10 usable answers, 6 of them under an earlier codebook" in methods
+    assert "It has no label in 5 rows" in methods
 
 
 def checked_until_proved(doubts, is_wrong, rows, rng):

@@ -109,8 +109,9 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
     outcomes = [goal.outcome(proof) for goal in engine.goals]
     notes: list[str] = []
     pending = engine.pending(proof)
+    missed_goal = pending.outcome(proof).wanted if pending else ""
     if pending:
-        missed = f"{pending.outcome(proof).wanted} is not proved: it stopped at"
+        missed = f"{missed_goal} is not proved: it stopped at"
         notes.append(Message(f"{missed} --max_human. To go on, raise that or leave it out.", f"{missed} its limit."))
     empty_rows = proof.rows * state.is_empty(proof.final)
     left_empty = int(empty_rows.sum())
@@ -141,7 +142,7 @@ def certificate_of(engine: Certifying, proof: FileProof) -> Certificate:
         statement=" ".join(outcome.statement for outcome in outcomes),
         notes=[*notes, *_about_the_rows(state, proof), " ".join([_ASSUMPTION, *(one.assumption for one in outcomes)])],
         left_empty=left_empty,
-        methods=methods_paragraph(state, proof, outcomes, request.confidence),
+        methods=methods_paragraph(state, proof, outcomes, missed_goal, request.confidence),
         by=groups.column if groups else "",
         shares_by=dict(zip(names, shares_by, strict=True)),
         rows_by=dict(zip(names, map(int, tally.sizes[1:, 0]), strict=True)),

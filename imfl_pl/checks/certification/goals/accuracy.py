@@ -21,9 +21,8 @@ from imfl_pl.checks.certification.state import CertificateState, FileProof
 from imfl_pl.stats.proof import NextChecks, Tolerance
 
 _METHOD = (
-    "The expert labelled the texts that the model doubted most, and then a random sample of the others, drawn with "
-    "known chances that rose with the model's doubt. The number of wrong labels that remain was bounded by a betting "
-    "martingale (after Shekhar and others, 2023), which stays valid although the checks stopped once it sufficed."
+    "The number of wrong labels that remain was bounded by a betting martingale (after Shekhar and others, 2023), "
+    "which stays valid whenever the checks stop."
 )
 _ASSUMPTION = "It is about the file as a whole: one label, or one part of the file, can be worse."
 

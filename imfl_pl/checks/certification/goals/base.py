@@ -18,7 +18,7 @@ class Proved:
 
     wanted: str  # words that can go before "is not proved"
     statement: str  # the sentence to quote, which is true whether or not the goal is reached
-    method: str  # how the texts were drawn and the figure was found, in the past tense, for a methods paragraph
+    method: str  # how the figure was found, for a methods paragraph. It holds whichever goal has asked the checks
     assumption: str  # what the statement does not say
     figures: dict[str, Any] = field(default_factory=dict)  # further fields of the `Certificate`
 

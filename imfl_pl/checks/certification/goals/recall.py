@@ -29,10 +29,8 @@ from imfl_pl.tasks import Task
 _PART = 20_000  # texts. The clues to the first part are kept, and those to the others are worked out for each sheet
 _MOST_OTHERS = 3000  # labels that the search learns from beside the expert's in this file, the newest first
 _METHOD = (
-    "The expert read the texts that were likeliest to have the label, as ranked by a model that was fitted again as "
-    "their answers came in, and then a random sample of the others. The number of unread texts with the label was "
-    "bounded by a betting martingale, which assumes nothing of the ranking and stays valid although the reading "
-    "stopped once it sufficed."
+    "The number of unread texts with the label was bounded by a betting martingale, which assumes nothing of the "
+    "model's ranking and stays valid whenever the reading stops."
 )
 _ASSUMPTION = "It is about that one label: the other labels of the unread rows are the model's, and are not proved."
 

@@ -24,10 +24,10 @@ from imfl_pl.stats.proof import NextChecks
 from imfl_pl.stats.shares import Tally
 
 _METHOD = (
-    "Each share is the count of the model's labels, corrected by the errors that the expert found in a random sample, "
-    "each weighted by the inverse of its chance of being drawn (a difference estimator, as in prediction-powered "
-    "inference). The chances were known, and rose with the error that a text was expected to bring to the shares. "
-    "The intervals rest on a normal approximation, and the sample grew until all of them were narrow enough."
+    "Each share is the count of the model's labels, corrected by the errors that the expert found in the random "
+    "checks, each weighted by the inverse of its chance of being drawn (a difference estimator, as in "
+    "prediction-powered inference). The intervals rest on a normal approximation, and their width was looked at after "
+    "each batch of checks to decide whether to go on."
 )
 _ASSUMPTION = "Each interval holds by itself, so among many a few will miss."
 

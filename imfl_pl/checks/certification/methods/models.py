@@ -5,6 +5,7 @@ from pathlib import Path
 
 from imfl_pl.checks.certification.methods.codebook import in_a_row
 from imfl_pl.errors import counted
+from imfl_pl.items import Answer
 from imfl_pl.ledger.handover import handed_over
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.annotate import NOT_RECORDED
@@ -17,7 +18,7 @@ def about_the_models(run: Run) -> Iterator[str]:
     """Name each model, and say which of them labelled the rows that nobody checked."""
     ledger = run.ledger
     yield from _about_the_llms(ledger)
-    yield f"The student, which the rounds trained, was {_student(ledger)}."
+    yield f"The run's final student was {_student(ledger)}."
     reads = f" on the texts' words and their embeddings by {_public(run.embedder.name)}" if can_judge(run.task) else ""
     blended = ""
     if can_judge(run.task) and not run.task.has_tags:
@@ -30,18 +31,24 @@ def about_the_models(run: Run) -> Iterator[str]:
 
 def _about_the_llms(ledger: Ledger) -> Iterator[str]:
     state = ledger.state
-    by_author = grouped(ledger.with_split().by_asked_llms(), lambda answer: answer.author)
-    for author, answers in by_author.items():
+    # A new codebook gives an LLM a new `author`, though a reader would take it for the same.
+    by_name: dict[str, list[Answer]] = {}
+    for author, answers in grouped(ledger.with_split().by_asked_llms(), lambda answer: answer.author).items():
         settings = "; later ".join(state.llm_settings.get(author) or [NOT_RECORDED])
-        usable = sum(answer.label is not None for answer in answers)
-        words = f"The LLM {_public(answers[-1].annotator)} ({settings}) gave {counted(usable, 'usable answer')}"
-        if usable < len(answers):
+        by_name.setdefault(f"{_public(answers[-1].annotator)} ({settings})", []).extend(answers)
+    for name, answers in by_name.items():
+        usable = [answer for answer in answers if answer.label is not None]
+        words = f"The LLM {name} gave {counted(len(usable), 'usable answer')}"
+        if len(usable) < len(answers):
             words += f" to {len(answers):,} questions"
+        earlier = sum(ledger.tasks.changes_since(answer.task_version).outdates_answers for answer in usable)
+        if earlier:
+            words += f", {earlier:,} of them under an earlier codebook"
         yield f"{words}."
     if state.llm_columns:
         columns = in_a_row([f"the column “{column}”" for column in state.llm_columns])
         yield f"LLMs' answers that came with the data were read from {columns}."
-    elif not by_author:
+    elif not by_name:
         yield "No LLM answered any of the texts."
 
 

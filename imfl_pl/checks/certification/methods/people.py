@@ -70,7 +70,7 @@ def _who_answered(ledger: Ledger, given: Sequence[Answer]) -> Iterator[str]:
     programs = set(ledger.state.expert_programs) - {_SIMULATED}
     by_programs = sum(answer.annotator in programs for answer in given)
     if by_programs:
-        yield f"A program or a recording supplied {by_programs:,} of the answers, as the expert's."
+        yield f"The run received {by_programs:,} of the expert's answers through a program or from a recording."
 
 
 def _occasion(answer: Answer) -> str:
