@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from imfl_pl.page.views import files
 from imfl_pl.tables.table import MOST_BYTES
 from tests.conftest import LABELS, overlapping_rows, read_csv, write_csv
-from tests.page import NOT_PLAIN, browser_context, check_view, colleague, page_of, retype
+from tests.page import NOT_PLAIN, browser_context, check_view, colleague, edit_task, page_of, retype
 from tests.test_page_browser import opened
 from tests.test_page_results import rows_in
 
@@ -88,6 +88,9 @@ def test_each_file_has_its_own_goal_result_and_download_across_a_restart(fitted)
         assert counts.total() == 120 and counts["billing", "billing"] >= 0.9 * wanted
         assert len(rows_in(certified(expert))) == 200
         assert "no certificate" in expert.post("remove_file", 400, source=may)["error"]
+        warned = expert.post("start", 428, job="evaluate", items=20)["costs"]
+        assert "('may.csv') goes out of date, if you answer" in warned[1]
+        assert "('may.csv') goes out of date." in edit_task(expert, 428, add="returns")["costs"][1]
 
 
 def test_an_added_file_is_checked_and_stays_inside_the_run(fitted, monkeypatch):

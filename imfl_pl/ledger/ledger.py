@@ -119,6 +119,10 @@ class Ledger(Labels, Payments, Inputs):
             by_input[key] = saved
         return list(by_input.values())
 
+    def certificates(self) -> list[Certified]:
+        """List the pool's last certificate and the `input_certificates`."""
+        return list(filter(None, [self.last_certificate(), *self.input_certificates()]))
+
     def uncertified_inputs(self) -> list[SavedInput]:
         """List the other files whose checks have begun and have not led to a certificate yet."""
         certified = {row.value["input"]["number"] for row in self.saved_rows(_OF_INPUTS)}

@@ -189,7 +189,7 @@ def about_evaluating(ledger: Ledger, report: Report) -> Iterator[str]:
 
 def about_certifying(ledger: Ledger) -> Iterator[str]:
     """Quote the last certificate of the pool and of each other file, and name the files that have none yet."""
-    for saved in filter(None, [ledger.last_certificate(), *ledger.input_certificates()]):
+    for saved in ledger.certificates():
         yield _about_a_certificate(saved, ledger)
     for one in ledger.uncertified_inputs():
         yield f"The checks of {one.name} have begun. To go on with them, run `imfl certify` with that --input again."

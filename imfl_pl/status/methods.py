@@ -12,7 +12,7 @@ def read_methods(run_dir: str | Path) -> dict[str, str]:
     paragraphs = {}
     refusal = f"{run_dir} has no methods paragraph yet. `imfl certify` writes one."
     with RunFolder(run_dir).reading() as ledger:
-        for saved in filter(None, [ledger.last_certificate(), *ledger.input_certificates()]):
+        for saved in ledger.certificates():
             changes = [change for change in changes_since(saved, ledger) if change.kind != "file"]
             if changes:
                 refusal = f"The methods paragraph is out of date, since {in_words(changes)}. Run `imfl certify` again."

@@ -1,7 +1,7 @@
 """Changing how many labels the people give."""
 
 from imfl_pl.errors import InputError
-from imfl_pl.page.asking_first import ask_first, costs_of_training
+from imfl_pl.page.asking_first import ask_first, costs_for_certificates, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import NotReady, Site
 from imfl_pl.pool.room import check_budget
@@ -20,8 +20,10 @@ def set_budget(site: Site, person: str, fields: Fields) -> Json:
         if pool is None:
             raise NotReady
         check_budget(site.ledger, pool, human=human)
-        is_raised = human > site.ledger.spent("human")
-        ask_first(fields, costs_of_training(site, outdates_a_certificate=is_raised), "Change the budget")
+        costs = costs_of_training(site)
+        if human > site.ledger.spent("human"):
+            costs += costs_for_certificates(site)
+        ask_first(fields, costs, "Change the budget")
         site.news.ahead = None
         return {"where": site.change({"budget.human": human}), "is_changed": True}
 

@@ -13,7 +13,7 @@ from imfl_pl.ledger.inputs import POOL
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.ledger.report import Report
 from imfl_pl.page.answer_saver import AnswerSaver
-from imfl_pl.page.asking_first import ask_first, costs_of_training
+from imfl_pl.page.asking_first import ask_first, costs_for_certificates, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
 from imfl_pl.page.views import new_labels
@@ -29,10 +29,6 @@ from imfl_pl.status.status import summarise
 _MOST_ITEMS = 100_000  # random texts of an evaluation
 _PUT_ASIDE = (
     "It stops here, with no result yet. The answers that you gave for it are kept, and count when you start it again."
-)
-_OUTDATES_THE_CERTIFICATE = (
-    "The certified file will lack the answers that you give now, so you will have to certify again to download it. "
-    "The checks that you made for it still count."
 )
 
 
@@ -75,15 +71,13 @@ def _options_of(kind: str, fields: Fields) -> dict[str, Any]:
 
 def _check_before(kind: str, site: Site, fields: Fields) -> None:
     """Ask before a job that undoes work, and refuse a download that would be out of date as soon as it was made."""
-    ledger = site.ledger
-    certificate = ledger.last_certificate()
     if kind == "fit":
         ask_first(fields, costs_of_training(site), "Train again")
     elif kind == "certify":
         ask_before_replacing(site, fields)
-    elif kind == "evaluate" and certificate and not changes_since(certificate, ledger):
-        ask_first(fields, [_OUTDATES_THE_CERTIFICATE], "Evaluate")
-    elif kind in ("predict", "model") and state_of_the_users_file(ledger) == "edited":
+    elif kind == "evaluate":
+        ask_first(fields, costs_for_certificates(site), "Evaluate")
+    elif kind in ("predict", "model") and state_of_the_users_file(site.ledger) == "edited":
         raise InputError("Your file has changed since the run read it. Have it read again first.")
 
 

@@ -10,7 +10,7 @@ import msgspec
 from imfl_pl.errors import InputError, counted, listed, shown
 from imfl_pl.ledger.budget import TEXTS_FOR_A_NEW_LLM, open_round
 from imfl_pl.ledger.ledger import Ledger
-from imfl_pl.page.asking_first import ask_first, costs_of_training
+from imfl_pl.page.asking_first import ask_first, costs_for_certificates, costs_of_training
 from imfl_pl.page.handlers import Fields, Json, Routes, field
 from imfl_pl.page.site import Site
 from imfl_pl.page.views.llm import cost_of_asking
@@ -167,7 +167,7 @@ def _costs_for_the_llm(site: Site) -> list[str]:
 
 
 def _costs_of_meaning(site: Site, outdates_answers: bool) -> list[str]:
-    costs = costs_of_training(site, outdates_a_certificate=True)
+    costs = costs_of_training(site) + costs_for_certificates(site, is_a_new_task=True)
     if costs and outdates_answers:
         costs.append("Your answers so far are still learnt from, but a new check asks about those texts again.")
     return costs
