@@ -1,6 +1,7 @@
 """The reading that it takes to prove 95% recall on systematic reviews, with a simulated person. A command resumes."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,12 +10,13 @@ import pandas as pd
 
 from benchmarks import kept
 from benchmarks.recall.repeats import cases, replay
-from benchmarks.recall.reviews import COHEN, CONFIDENCE, ENCODER, FILES, RECALL, review
+from benchmarks.recall.reviews import COHEN, CONFIDENCE, ENCODER, FILES, RECALL, llm_columns, review
 from benchmarks.recall.rival import asreview_with_buscar
 from imfl_pl.experiments.reporting import markdown_table
 
 RESULTS = Path(__file__).parents[1] / "results/recall.csv"
 REPEATS = RESULTS.with_name("recall-repeats.csv")
+BY_LLM = RESULTS.with_name("recall-llms.csv")
 BUDGET = 30  # labels in the run's one round
 
 
@@ -71,6 +73,16 @@ def hide_from_the_rival(name: str, seeds: range, data: Path) -> None:
     kept.update(REPEATS, [row], ("review", "case"))
 
 
+def try_every_llm(seeds: range, data: Path) -> None:
+    """Replay depression with each recording in turn. As in the product, even odds are no answer."""
+    _, clues, truth = next(cases(review("depression", data)))
+    for column in llm_columns(data):
+        stated = pd.to_numeric(review("depression", data, column)["llm"], errors="coerce")
+        with_llm = replace(clues, said=stated.mask(stated == 0.5).to_numpy()[:, None])
+        saved = fmean(1 - replay(with_llm, truth, seed).is_answered.mean() for seed in seeds)
+        kept.update(BY_LLM, [{"column": column, "repeats": len(seeds), "saved": f"{100 * saved:.1f}"}], ["column"])
+
+
 def show() -> None:
     runs = pd.read_csv(RESULTS)
     runs["saved"] = 100 * (1 - runs["read"] / runs["texts"])
@@ -87,7 +99,9 @@ def show() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["ours", "ours-llm", "asreview", "repeats", "asreview-hidden", "table"])
+    parser.add_argument(
+        "step", choices=["ours", "ours-llm", "asreview", "repeats", "asreview-hidden", "every-llm", "table"]
+    )
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("--reviews", nargs="+", choices=FILES, default=[*COHEN, "depression"])
@@ -95,6 +109,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.step == "table":
         return show()
+    if options.step == "every-llm":
+        return try_every_llm(range(options.seeds), options.data_dir)
     for name in options.reviews:
         if options.step == "repeats":
             repeat(name, range(options.seeds), options.data_dir)

@@ -17,13 +17,18 @@ RECALL = 0.95
 CONFIDENCE = 0.9
 
 
-def review(name: str, data: Path) -> pd.DataFrame:
+def llm_columns(data: Path) -> list[str]:
+    """List the depression review's recordings."""
+    return [column for column in read_table(data / "screening" / FILES["depression"], {}).columns if "|" in column]
+
+
+def review(name: str, data: Path, llm: str = LLM_COLUMN) -> pd.DataFrame:
     """Give `title`, `abstract`, `text` and `label`, and `llm` where there is one. The leaking column is not read."""
     table = read_table(data / "screening" / FILES[name], {})
     frame = pd.DataFrame({column: table.values(column) for column in ("title", "abstract")})
     frame["text"] = list(texts_of(table, ["title", "abstract"]))
     frame["label"] = [int(label) for label in table.values("label_included")]
-    if LLM_COLUMN in table.columns:
-        frame["llm"] = table.values(LLM_COLUMN)
+    if llm in table.columns:
+        frame["llm"] = table.values(llm)
     frame["label"] = frame.groupby("text")["label"].transform("max")
     return frame[frame["text"] != ""].drop_duplicates("text").reset_index(drop=True)
