@@ -1,207 +1,130 @@
-import json
-import re
-from dataclasses import replace
-from datetime import UTC, datetime
-from importlib.metadata import version
+"""The worked examples of IMFL and KATE, and the rules behind them."""
 
 import numpy as np
 import pytest
+import torch
 
-from benchmarks.fake_llm import FakeLLM
-from imfl_pl import Project
-from imfl_pl.checks.certification.methods.codebook import about_the_codebook
-from imfl_pl.ledger.task_history import TaskHistory, TaskVersion
-from imfl_pl.stats.bets import Stakes
-from imfl_pl.stats.proof import Proof, Tolerance
-from imfl_pl.stats.sample import WeightedSample
-from imfl_pl.stats.unchecked import unchecked_accuracy, unchecked_at_least
-from imfl_pl.tasks import Classification
-from tests.conftest import LABELS, label_of, make_rows, noisy, overlapping_rows, read_csv, write_csv
-from tests.test_certify import certify
-from tests.test_split import begin_coarse, coarse, split
+from imfl_pl import Classification
+from imfl_pl.items import Answer, Item, Question
+from imfl_pl.ledger.budget import equal_quotas, fill_in_budget, halving_quotas
+from imfl_pl.selection import EEQ, Candidates, CoreSet, Entropy, KMeans, LeastConfidence, Margin, Picks, Random
+from imfl_pl.selection.kate import most_similar
+from imfl_pl.selection.representatives import representatives
+from imfl_pl.students import EmbeddingProbe, Student
+from imfl_pl.targets import Targets, TwoMeans
 
 
-def figures(pattern, paragraph):
-    found = re.search(pattern, paragraph)
-    assert found, paragraph
-    return [float(figure.replace(",", "")) for figure in found.groups()]
+def at(*degrees):
+    return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], axis=1)
 
 
-def test_every_figure_of_the_paragraph_is_true(project):
-    rows = overlapping_rows(500, own=0.7)
-    copies = [rows[0] | {"id": f"copy{number}"} for number in range(20)]
-    project.use_rows(rows + copies, noisy(rows, 0.8), human=30, llm=40, rounds=2)
-    project.config["data"]["initial_labels"] = str(write_csv("initial.csv", rows[100:110]))
-    project.fit("--seed_everything", 7)
-    project.imfl("status", "run", "--methods", code=2)
-    assert "no methods paragraph yet" in project.err
-
-    result = certify(project)
-    methods = result["methods"]
-    written = read_csv("final.csv")
-    unchecked = [row for row in written if row["label_source"] != "human"]
-    with project.ledger() as ledger:
-        by_llm = len(ledger.by_llms())
-        assert ledger.last_certificate().methods == methods
-    for words in (
-        f"520 rows (500 distinct texts) with imfl_pl {version('imfl_pl')} (seed 7)",
-        f"(version 1, of {datetime.now(UTC):%Y-%m-%d}) had the instruction “Which team?”, 3 labels (“{LABELS[0]}”",
-        f"One expert, simulated from the data's own labels, gave {30 + result['asked']} answers",
-        f"(30 in the training rounds and {result['asked']} to certify)",
-        "Existing labels of 10 texts",
-        "agreement was not measured",
-        "The 2 training rounds with such answers covered 3 texts drawn at random and 27 texts picked",
-        "(strategy Review)",
-        f"recorded.csv (replayed from a recording) gave {by_llm} usable answers",
-        f"The expert's {520 - len(unchecked)} rows and the model's {len(unchecked)} ",
-        result["statement"],
-    ):
-        assert words in methods
-    assert "/" not in methods  # the encoder is in a folder
-
-    truth = 100 * np.mean([row["final_label"] == row["label"] for row in unchecked])
-    low, high = figures(r"alone are about [\d.]+% right \(90% interval ([\d.]+)% to ([\d.]+)%", methods)
-    (least,) = figures(r"at least ([\d.]+)% of them", methods)
-    assert low <= truth <= high and least <= truth
-    assert least == pytest.approx(100 - 100 * (1 - result["accuracy_at_least"]) * 520 / len(unchecked), abs=0.1)
-
-    project.imfl("status", "run", "--methods")
-    assert project.out.strip() == methods
-    project.import_rows([unchecked[0] | {"final_label": next(x for x in LABELS if x != unchecked[0]["final_label"])}])
-    project.imfl("status", "run", "--methods", code=2)
-    assert "out of date" in project.err
+F = at(0, 10, 25, 45, 100, 112, 130, 200)
 
 
-def test_it_counts_the_people_and_names_none_of_them(project):
-    project.use_rows(make_rows(80), human=30, llm=0, rounds=1)
-    project.config["annotation"] = {"human": "Sheet", "people": ["Anna", "Bertil"], "overlap": 0.5}
-    project.fit(code=75)
-    for sheet in project.folder.glob("run/sheets/*.csv"):
-        rows = [row | {"label": project.gold[row["text"]]} for row in read_csv(sheet)]
-        write_csv(sheet, noisy(rows, 0.6) if "Bertil" in sheet.name else rows)
-    project.fit()
-    result = certify(project, "--max_human", 0)
-    methods = result["methods"]
-    agreement = project.status()["agreement"]
-    assert "One expert and 1 other annotator gave 30 answers" in methods
-    assert f"The expert gave {agreement['people']['Anna']['answers']} of them" in methods
-    stated = figures(r"On the (\d+) texts .* alpha was (\S+) \(90% interval (\S+) to (\S+)\)", methods)
-    assert stated == pytest.approx([agreement[key] for key in ("items", "alpha", "low", "high")], abs=0.005)
-    assert "checked no further text. The checks stopped at a limit on their number, short of their aim" in methods
-    assert "No LLM answered" in methods and "alone was not measured" in methods
-    assert not re.search("Anna|Bertil|simulated|The proof implies", methods)
+def candidates(embeddings, confidence, available=None):
+    available = np.arange(len(embeddings)) if available is None else available
+    return Candidates(available, embeddings.__getitem__, confidence.__getitem__)
 
 
-def test_it_gives_each_setting_with_which_an_llm_answered_and_admits_a_function(project):
-    rows = overlapping_rows(120, own=0.7)
-    project.use_rows(rows, human=12, llm=10, rounds=1)
-    with FakeLLM(label_of) as server:
-        project.use_server(server)
-        project.fit()
-        changed = {"annotation.llm.temperature": 0.7, "annotation.examples": 0}
-        methods = Project.open("run", changed).certify(1, expert=project.gold.get, max_llm=5).methods
-    assert "fake (temperature 0, texts of up to 8,000 characters, up to 5 similar labelled examples a prompt" in methods
-    assert "12 were simulated" in methods and "108 of the expert's answers through a program" in methods
-    assert "every row has the expert's own answer" in methods and not re.search("rows alone|martingale", methods)
+def test_published_quotas():
+    assert halving_quotas(200, 5) == [100, 50, 25, 13, 12]
+    assert halving_quotas(100, 5) == [50, 25, 13, 7, 5]
+    assert halving_quotas(3, 5) == [2, 1, 0, 0, 0]
+    assert equal_quotas(800, 5) == [160] * 5
+    assert equal_quotas(7, 5) == [1, 1, 1, 2, 2]
 
 
-def test_it_says_what_each_version_of_the_codebook_changed():
-    versions = [
-        TaskVersion(["a", "b", "c", "d"]),
-        TaskVersion(["a", "x", "y"], became={"a": "a", "b": "x", "c": "x"}),
-        TaskVersion(["z", "x", "y"], "Be strict.", became={"a": "z", "x": "x", "y": "y"}, began_at=86_400),
-    ]
-    today, changes = about_the_codebook(Classification("Which?", ["z", "x", "y"]), TaskHistory(versions))
-    assert "(version 3, of 1970-01-02)" in today and "written guidelines" in today
-    assert changes == (
-        "It changed during the work: version 2 added “y”, merged “b” and “c” into “x” and dropped “d”; "
-        "version 3 renamed “a” to “z” and changed the guidelines or descriptions."
-    )
+def test_quotas_sum_to_the_budget_and_never_rise():
+    for total in range(300):
+        for rounds in range(1, 12):
+            quotas = halving_quotas(total, rounds)
+            assert sum(quotas) == sum(equal_quotas(total, rounds)) == total
+            assert quotas == sorted(quotas, reverse=True) and len(quotas) == rounds
 
 
-def test_each_file_has_a_paragraph_of_its_own(project):
-    project.use_rows(overlapping_rows(100, own=0.8), human=20, llm=0, rounds=1)
-    project.config["annotation"] = {"human": "GoldLabels"}
-    project.fit()
-    first = certify(project)
-    write_csv("may.csv", overlapping_rows(80, seed=1, own=0.8))
-    may = Project.open("run").certify(margin=0.1, input="may.csv", output="may-final.csv")
-    assert "We labelled 80 rows" in may.methods and "The proof implies" not in may.methods
-    assert f"rounds were on another file, and {may.asked} answers went to certifying this one" in may.methods
-    assert f"gave {20 + first['asked'] + may.asked} answers" in may.methods
-    project.imfl("status", "run", "--methods", "--json")
-    assert json.loads(project.out) == {"final.csv": first["methods"], "may-final.csv (from may.csv)": may.methods}
+def test_the_default_budget_fits_the_pool():
+    assert fill_in_budget(None, None, 1000) == (200, 800)
+    assert fill_in_budget(None, None, 100) == (18, 72)
+    assert fill_in_budget(50, None, 100) == (50, 40)
+    assert all(0 < sum(fill_in_budget(None, llm, pool)) <= pool for pool in range(1, 1200) for llm in (None, 0))
 
 
-def test_its_counts_hold_across_a_split_and_a_change_of_goal(project):
-    junk = [{"id": f"j{number}", "text": "n/a", "label": ""} for number in range(5)]
-    project.use_rows(make_rows(100) + junk)
-    begin_coarse(project, "orders", human=12, llm=6, rounds=1)
-    write_csv("may.csv", coarse(make_rows(30, 1), "orders"))
-    with FakeLLM(lambda text: "other") as server:
-        project.use_server(server)
-        project.fit()
-        Project.open("run").certify(0.8, input="may.csv", output="may-final.csv", max_llm=0)
-        before = certify(project, "--max_llm", 0)
-        split(project, "orders")
-        project.fit("--budget", "{human: 16, llm: 10, rounds: 2}")
-        Project.open("run").certify(recall={"billing": 0.8}, max_llm=0)
-        result = Project.open("run").certify(margin=0.2, max_llm=0)
-    methods = result.methods
-    assert f"and {result.asked} answers went to certifying this one" in methods
-    picked, drawn = figures(r"checked (\d+) texts that a model picked .* and (\d+) texts drawn at random", methods)
-    assert picked + drawn == result.asked - before["asked"]
-    assert methods.count("The LLM") == 1 and "10 usable answers, 6 of them under an earlier codebook" in methods
-    assert "It has no label in 5 rows" in methods
+@pytest.mark.parametrize("seed", range(5))
+def test_representatives_and_eeq_on_the_fixture(seed):
+    assert representatives(F, 3, np.random.default_rng(seed)) == [2, 5, 7]
+    probabilities = np.array([0.1, 1, 0.9, 1, 1, 0.4, 1, 0.6])
+    picks = EEQ().select(candidates(F, np.log(probabilities)), 1, 2, np.random.default_rng(seed))
+    assert (picks.human, sorted(picks.llm)) == ([5], [2, 7])
 
 
-def checked_until_proved(doubts, is_wrong, rows, rng):
-    nothing = np.zeros(len(rows), bool)
-    proof = Proof(rows, doubts, Stakes.none(len(rows)), nothing, nothing)
-    sample = WeightedSample.none(len(rows))
-    tolerance = Tolerance.of(0.9, 0.9, rows.sum())
-    while not proof.reaches(tolerance):
-        sheet = proof.next_sheet(tolerance, rng)
-        is_asked = np.isin(np.arange(len(rows)), sheet.texts)
-        if sheet.draw:
-            sample = sample.with_doubts(doubts, proof.unchecked)
-            sample = sample.after_sheet(sheet.draw.chances, is_asked, ~proof.is_answered, rows)
-            proof = replace(proof, stakes=proof.stakes.after(sheet.draw, is_asked))
-        is_answered = proof.is_answered | is_asked
-        proof = replace(proof, is_answered=is_answered, differs=is_answered & is_wrong)
-    return proof, sample
-
-
-@pytest.mark.parametrize("runs", [40, pytest.param(300, marks=pytest.mark.slow)])
-def test_the_interval_of_the_models_rows_covers_though_its_doubts_mislead(runs):
-    missed = []
-    errors = []
-    for seed in range(runs):
+@pytest.mark.parametrize("selector", [EEQ(), EEQ(sample_size=2), Random(), KMeans(), CoreSet(), LeastConfidence()])
+def test_picks_are_distinct_available_and_repeatable(selector):
+    for seed in range(25):
         rng = np.random.default_rng(seed)
-        doubts = rng.beta(0.4, 3, 600).clip(1e-4, 0.7)
-        is_wrong = rng.random(600) < doubts / 2 + 0.06
-        rows = rng.zipf(3, 600).clip(max=20)
-        proof, sample = checked_until_proved(doubts, is_wrong, rows, rng)
-        truth = np.average(~is_wrong[proof.unchecked], weights=rows[proof.unchecked])
-        estimate = unchecked_accuracy(proof, sample, proof.differs, 0.9)
-        missed.append([not estimate.low <= truth <= estimate.high, truth < unchecked_at_least(proof, 0.1)])
-        errors.append(estimate.value - truth)
-    assert (np.mean(missed, 0) <= 0.125).all() and abs(np.mean(errors)) < 0.015
+        embeddings = rng.integers(0, 2, (30, 2)).astype(float)  # many repeats, and zero vectors
+        available = rng.choice(30, rng.integers(1, 30), replace=False)
+        human = rng.integers(0, len(available) + 1)
+        llm = rng.integers(0, len(available) - human + 1)
+        pool = candidates(embeddings, -rng.random(30), available)
+        first, second = (selector.select(pool, human, llm, np.random.default_rng(seed)) for _ in range(2))
+        assert first == second and (len(first.human), len(first.llm)) == (human, llm)
+        assert len(set(first.human + first.llm) & set(available)) == human + llm
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("goal", [{"accuracy": 0.9}, {"margin": 0.04}, {"recall": {"billing": 0.8}}], ids=min)
-def test_the_stated_interval_of_the_models_rows_covers_for_each_goal(project, goal):
-    found = []
-    for seed in range(30):
-        project.use_rows(overlapping_rows(600, seed, own=0.6), human=30, llm=0, rounds=1)
-        project.config["annotation"] = {"human": "GoldLabels"}
-        project.fit("--seed_everything", seed, run=f"run{seed}")
-        result = Project.open(f"run{seed}").certify(**goal)
-        if "alone are about" in result.methods:
-            unchecked = result.table_with_sources.query("label_source != 'human'")
-            truth = 100 * (unchecked["final_label"] == unchecked["label"]).mean()
-            value, low, high = figures(r"about (\S+)% right \(90% interval (\S+)% to (\S+)%", result.methods)
-            found.append((not low <= truth <= high, value - truth, high - low))
-    missed, bias, width = np.mean(found, 0)
-    assert len(found) >= 20 and missed <= 0.17 and abs(bias) < 2 and width < 30
+def test_too_large_a_budget_and_nan_are_errors():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="Cannot pick 9 of 8"):
+        EEQ().select(candidates(F, np.zeros(8)), 4, 5, rng)
+    with pytest.raises(ValueError, match="scores hold NaN"):
+        EEQ().select(candidates(F, np.full(8, np.nan)), 1, 2, rng)
+    with pytest.raises(ValueError, match="embeddings hold NaN"):
+        EEQ().select(candidates(F * np.nan, np.zeros(8)), 1, 2, rng)
+
+
+def test_kate():
+    assert most_similar(F, at(20), 3).tolist() == [[2, 1, 0]]
+    assert most_similar(F[:2], at(20), 5).tolist() == [[1, 0]]
+    assert most_similar(F, np.zeros((1, 2)), 2).tolist() == [[0, 1]]
+
+
+@pytest.mark.filterwarnings("ignore:You are trying to `self.log")
+@pytest.mark.parametrize(("targets", "expected"), [(TwoMeans(), 3.0), (Targets(), 4 / 3)])
+def test_the_loss_is_the_sum_of_two_means(targets, expected):
+    sources = ["human"] * 2 + ["llm"] * 4
+    answers = [Answer(Question(0, Item("", ""), source, 1, 1, "train"), "a", "") for source in sources]
+    student = EmbeddingProbe()
+    student.losses = lambda batch: torch.tensor([1, 3, 0.5, 0.5, 1, 2])
+    assert Student.training_step(
+        student, targets.examples(answers, Classification("?", ["a", "b"])), 0
+    ).item() == pytest.approx(expected)
+    assert TwoMeans().weights(answers) == [3, 3, 1.5, 1.5, 1.5, 1.5]
+
+
+def uncertain(rows):
+    """Candidates whose student gives these distributions, of shape (items, decisions, alternatives)."""
+    table = np.array(rows)
+    return Candidates(np.arange(len(rows)), None, lambda i: np.log(table[i].max(-1)).sum(-1), {}, lambda i: table[i])
+
+
+@pytest.mark.parametrize(
+    ("selector", "order"), [(LeastConfidence, [1, 2, 0]), (Margin, [0, 1, 2]), (Entropy, [2, 1, 0])]
+)
+def test_each_uncertainty_has_its_own_order(selector, order):
+    rows = [[[0.5, 0.5, 0, 0]], [[0.4, 0.35, 0.25, 0]], [[0.45, 0.2, 0.2, 0.15]], [[0.97, 0.01, 0.01, 0.01]]]
+    assert selector().select(uncertain(rows), 1, 2, np.random.default_rng(0)) == Picks(order[:1], order[1:])
+
+
+def test_of_several_tags_the_closest_call_is_the_margin_and_entropies_add():
+    rows = [[[0.5, 0.5], [1, 0]], [[0.6, 0.4], [0.6, 0.4]]]
+    picks = [kind().select(uncertain(rows), 1, 0, np.random.default_rng(0)).human for kind in (Margin, Entropy)]
+    assert picks == [[0], [1]]
+
+
+def test_core_set_goes_farthest_from_what_is_labelled_or_picked():
+    candidates = Candidates(np.arange(1, 8), lambda indices: F[indices], None, {0: "a"})
+    assert CoreSet().select(candidates, 1, 2, np.random.default_rng(0)) == Picks([7], [4, 3])
+
+
+def test_k_means_takes_the_representatives():
+    picks = KMeans().select(Candidates(np.arange(8), lambda i: F[i], None), 1, 2, np.random.default_rng(0))
+    assert len(picks.human) == 1 and sorted(picks.human + picks.llm) == [2, 5, 7]

@@ -81,9 +81,11 @@ def offer_line(llm: Annotator, count: int, price: Price) -> str:
 
 def price_line(ledger: Ledger, llm: Annotator, count: int, price: Price, cap: float | None) -> str:
     """Say what the LLM is asked, and whether the cap will cover it."""
-    asking = filled("The LLM ({}) is asked about the {} most doubtful texts, {}.", llm.title, f"{count:,}", price.words)
+    asking = filled(
+        "The LLM ({}) is asked about the {} texts where it should help most, {}.", llm.title, f"{count:,}", price.words
+    )
     if cap is None or not price.usd:
         return asking
     left = max(0, cap - ledger.spending().most_usd)
-    stop = ", so it is likely to stop before the least doubtful" if price.usd > left else ""
+    stop = ", so it is likely to stop before the last of them" if price.usd > left else ""
     return filled("{} {} leaves ${}{}.", asking, Message("`budget.max_usd`", "The cap"), f"{left:.4f}", stop)
