@@ -1,11 +1,9 @@
-"""BARGAIN and ppi-python on the same pools. `pip install bargain ppi-python` gives them."""
+"""BARGAIN on the same pools. `pip install bargain` gives it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from BARGAIN import BARGAIN_A, Oracle, Proxy
-from ppi_py import ppi_mean_ci
 
 from imfl_pl.fusion.evidence import UNANSWERED
 
@@ -38,10 +36,3 @@ def bargain(
     person, proxy = _Person(truth), _Ranked(np.where(known, truth, llm), ranks)
     labels = BARGAIN_A(proxy, person, accuracy, risk, verbose=False, seed=seed).process(order)
     return (person.asked | known).mean(), (np.array(labels) == truth[order]).mean()
-
-
-def ppi_intervals(truth: np.ndarray, predicted: np.ndarray, labels: int, risk: float, seed: int) -> Iterator[Any]:
-    """For each label, from so many random human labels. Both arrays have a column for each label."""
-    drawn, others = np.split(np.random.default_rng(seed).permutation(len(truth)), [labels])
-    for has, said in zip(truth.T.astype(float), predicted.T.astype(float), strict=True):
-        yield np.ravel(ppi_mean_ci(has[drawn], said[drawn], said[others], alpha=risk)).clip(0, 1)

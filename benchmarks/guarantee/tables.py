@@ -53,17 +53,6 @@ def _labels(runs: Runs) -> dict[str, str]:
     }
 
 
-def _tuned(runs: Runs) -> dict[str, str]:
-    return {
-        "The command": f"{100 * (runs['by_person'] / runs['rows']).mean():.1f}",
-        "Its repeats": runs.percent("mean_by_person"),
-        "BARGAIN, LLM's confidence": runs.percent("bargain_own"),
-        "BARGAIN, our judge": runs.percent("bargain_judge"),
-        "The bound failed": f"{runs['failed'].sum():.0f} of {runs['repeats'].sum():.0f}",
-        "The file's true accuracy": runs.percent("accuracy"),
-    }
-
-
 def _failures(runs: Runs) -> dict[str, str]:
     return {
         "Repeats": f"{runs['repeats'].sum():.0f}",
@@ -106,13 +95,13 @@ def _by_recording(rows: list[dict[str, str]]) -> dict[str, Runs]:
 
 def main() -> None:
     rows = kept.read(RESULTS / "certify.csv")
-    tuned, linear = _by_recording(kept.read(RESULTS / "certify-tuned.csv")), _by_recording(rows)
-    for cases, cells_of in [(tuned, _tuned), *((linear, one) for one in (_labels, _failures, _unseen))]:
+    cases = _by_recording(rows)
+    for cells_of in (_labels, _failures, _unseen):
         cells = [{"Data, LLM": name} | cells_of(runs) for name, runs in cases.items()]
         print(markdown_table(list(cells[0]), [list(row.values()) for row in cells]), end="\n\n")
     every = Runs(rows)
     print(f"The command's bound failed in {(every['accuracy'] < every['stated']).sum()} of {len(rows)} runs.")
-    _picture(tuned).savefig(PICTURE, dpi=110)
+    _picture(cases).savefig(PICTURE, dpi=110)
 
 
 if __name__ == "__main__":

@@ -159,6 +159,6 @@ function workInWords(goal, { low, high }) {
   return [
     `For ${goal}, expect to check `,
     h("b", {}, range),
-    ". In trials, such a range held about nine times in ten, and otherwise it took more.",
+    ". In trials, such a range held about four times in five, and otherwise it took more.",
   ];
 }
