@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from imfl_pl.checks.certification.goals import recall as goal
-from imfl_pl.fusion.search import Clues, LabelSearch, Terms
+from imfl_pl.fusion.search import Clues, LabelSearch
+from imfl_pl.fusion.words import Terms
 from imfl_pl.stats.recall import Clocks, RecallProof
 from tests.conftest import WORDS, overlapping_rows, read_csv, write_csv
 from tests.tasks import CASES

@@ -8,7 +8,8 @@ import pandas as pd
 
 from benchmarks.recall.reviews import CONFIDENCE, ENCODER, RECALL
 from imfl_pl.encoders.embeddings import Embedder
-from imfl_pl.fusion.search import Clues, LabelSearch, Terms
+from imfl_pl.fusion.search import Clues, LabelSearch
+from imfl_pl.fusion.words import Terms
 from imfl_pl.stats.recall import Clocks, RecallProof
 
 FIRST = 30  # random texts, which stand for the rounds

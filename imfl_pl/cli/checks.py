@@ -13,7 +13,7 @@ from imfl_pl.errors import InputError, listed
 from imfl_pl.project.config import Config
 from imfl_pl.project.project import Project
 from imfl_pl.stats.intervals import require_share
-from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.table import FileFormat, require_no_flags_of_a_file
 from imfl_pl.tasks.form import Unmarked
 
 
@@ -30,6 +30,10 @@ class LabelledColumns:
     text_column: Sequence[str] = ()
     label_column: str = ""
     unmarked: Unmarked | None = None
+
+    @property
+    def are_given(self) -> bool:
+        return any(vars(self).values())
 
     def with_format(self, stated: FileFormat) -> dict[str, Any]:
         """Give the arguments by which a predictor reads the file."""
@@ -75,7 +79,7 @@ def evaluate_run(
     options: dict[str, Any] = {"confidence": confidence, "html": html, "with_texts": with_texts, "ask_llm": ask_llm}
     with as_progress():
         if input is None:
-            _require_no_flags_of_a_file(named, stated)
+            require_no_flags_of_a_file(named.are_given, stated)
             evaluation = project.evaluate(items=items, **options)
         else:
             unused = [] if ask_llm else overrides
@@ -179,15 +183,10 @@ def test(
         round: Use that round's student. Unset: the one that the run hands over.
     """
     if input is None:
-        _require_no_flags_of_a_file(named, stated)
+        require_no_flags_of_a_file(named.are_given, stated)
     predictor = Project.open(run_dir).predictor(round)
     predictor.say_if_displaced()
     show_json(predictor.test(input, **named.with_format(stated)))
-
-
-def _require_no_flags_of_a_file(named: LabelledColumns, stated: FileFormat) -> None:
-    if any(vars(named).values()) or stated != FileFormat():
-        raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
 
 
 def _show_result(result: Any, as_json: bool) -> None:

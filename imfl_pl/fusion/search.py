@@ -4,17 +4,13 @@ The rounds read in this order where one label of two is rare, and so does a cert
 It is far quicker to fit than the judge.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
-from sklearn.feature_extraction.text import TfidfVectorizer
 
-_MOST_TERMS = 100_000
-_MOST_CHARACTERS = 20_000  # of a text
 _EMBEDDING = 0.55  # the length of a text's embedding, beside its words' length of 1
 _WEIGHT = 0.4  # in the ridge regression, of all the texts of either kind together, for each text that has been read
 _MOST_OF_A_KIND = 750  # texts with the label, and without it, that the ridge regression learns from
@@ -36,24 +32,6 @@ class Clues:
 
     def __getitem__(self, rows: np.ndarray) -> "Clues":
         return Clues(self.words[rows], self.points[rows], self.said[rows])
-
-
-class Terms:
-    """TF-IDF of the words, and pairs of words, that at least two of the `texts` have."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._terms = TfidfVectorizer(
-            ngram_range=(1, 2), min_df=2, max_features=_MOST_TERMS, sublinear_tf=True, dtype=np.float32
-        )
-        try:
-            self._terms.fit(text[:_MOST_CHARACTERS] for text in texts)
-        except ValueError:  # no word is shared, as in a script that has no spaces
-            self._terms = None
-
-    def of(self, texts: Sequence[str]) -> sparse.csr_array:
-        if self._terms is None:
-            return sparse.csr_array((len(texts), 0), dtype=np.float32)
-        return sparse.csr_array(self._terms.transform(text[:_MOST_CHARACTERS] for text in texts))
 
 
 class LabelSearch:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from imfl_pl.fusion.search import Clues, LabelSearch, Terms
+from imfl_pl.fusion.search import Clues, LabelSearch
+from imfl_pl.fusion.words import Terms
 from imfl_pl.items import Answer, Item, by_item
 from imfl_pl.ledger.ledger import Ledger
 from imfl_pl.rounds.column_answers import column_answers

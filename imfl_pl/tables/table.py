@@ -273,3 +273,9 @@ def check_width(name: str | Path, columns: int) -> None:
 def _is_too_deep(value: list[Any] | dict[Any, Any], depth: int = 1) -> bool:
     parts = value.values() if isinstance(value, dict) else value
     return depth > MOST_NESTING or any(_is_too_deep(part, depth + 1) for part in parts if isinstance(part, _NESTED))
+
+
+def require_no_flags_of_a_file(names_columns: bool, stated: FileFormat | None) -> None:
+    """Refuse the columns and the format of an input, where none was given."""
+    if names_columns or stated not in (None, FileFormat()):
+        raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")

@@ -31,7 +31,7 @@ from imfl_pl.rounds.opening import DEFAULT_RUN_DIR
 from imfl_pl.rounds.run import Run
 from imfl_pl.rounds.tuning import prepare_student
 from imfl_pl.sequences import as_list
-from imfl_pl.tables.table import FileFormat
+from imfl_pl.tables.table import FileFormat, require_no_flags_of_a_file
 from imfl_pl.tables.write import check_output
 
 
@@ -121,8 +121,7 @@ def certify(
 def _input_file(source: Any, text_columns: Sequence[str], stated: FileFormat | None) -> InputFile | None:
     if source is not None:
         return InputFile(source, as_list(text_columns), stated)
-    if text_columns or stated not in (None, FileFormat()):
-        raise InputError("The flags for a file's columns and format are for --input. Give that too, or leave them out.")
+    require_no_flags_of_a_file(bool(text_columns), stated)
     return None
 
 

@@ -10,7 +10,6 @@ from lightning.pytorch import Callback, LightningModule
 from imfl_pl.annotators import ReplayAnnotator
 from imfl_pl.annotators.price import MOST_REQUESTS, is_free, price_of
 from imfl_pl.checks.certification.goals.base import Goal
-from imfl_pl.checks.certification.goals.shares import SharesGoal
 from imfl_pl.checks.certification.goals.wanted import goals_of
 from imfl_pl.checks.certification.groups import read_groups
 from imfl_pl.checks.certification.llm_help import could_help, is_new_to_the_llm, offer_line, price_line
@@ -115,8 +114,6 @@ class Certifying(Checking):
         left = self._labels_left
         so_far = goal.so_far(proof)
         sheet = goal.next_checks(proof, left, rng)
-        if sheet.draw and not isinstance(goal, SharesGoal):  # every draw serves the shares, whose goal notes its own
-            state.add_to_sample(proof, sheet.draw.chances, sheet.texts)
         texts = rng.permutation(sheet.texts)  # so that a text's place tells the person nothing
         places = state.positions[texts]
         # A row of the test set is checked like any other, and must stay unknown to every student.

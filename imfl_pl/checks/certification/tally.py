@@ -10,9 +10,10 @@ from imfl_pl.stats.shares import Cells, Tally
 
 def tally_of(state: CertificateState, proof: FileProof, groups: Groups | None, confidence: float) -> Tally:
     """Count the whole file, and then each of its `groups`."""
-    cells = Cells.of(state.rows)
     if groups:
         cells = Cells.of(state.rows, state.keys.searchsorted(groups.item_keys), groups.places)
+    else:
+        cells = Cells.of(state.rows)
     _, members = _labels(state)
     return Tally(cells, members, state.labels_before_checks, proof.final, proof.is_answered, state.sample, confidence)
 

@@ -52,6 +52,7 @@ class AccuracyGoal(Goal):
         checks = proof.next_sheet(self.tolerance(most), rng)
         if checks.draw:
             state.stakes = state.stakes.after(checks.draw, state.is_among(checks.texts))
+            state.add_to_sample(proof, checks.draw.chances, checks.texts)
         return checks
 
     def so_far(self, proof: FileProof) -> str:

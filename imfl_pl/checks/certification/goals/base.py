@@ -52,7 +52,7 @@ class Goal(ABC):
 
     @abstractmethod
     def next_checks(self, proof: FileProof, most: float, rng: np.random.Generator) -> NextChecks:
-        """Choose at most so many entries for the person. A draw is noted in the state, which the engine then saves."""
+        """Choose at most so many entries for the person. A draw is noted in the state, its `sample` included."""
 
     @abstractmethod
     def so_far(self, proof: FileProof) -> str:

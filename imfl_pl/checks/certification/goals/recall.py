@@ -78,6 +78,7 @@ class RecallGoal(Goal):
             return NextChecks(texts)
         for kept, new in zip(recall.clocks, clocks, strict=True):
             kept[:] = new
+        self.state.add_to_sample(proof, chances, texts)
         return NextChecks(texts, Draw(chances, np.zeros(len(chances))))
 
     def so_far(self, proof: FileProof) -> str:
